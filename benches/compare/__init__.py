@@ -1,0 +1,1 @@
+"""Compares lossd with its peers. Start it with benches/run.sh."""

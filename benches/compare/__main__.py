@@ -1,0 +1,38 @@
+"""Runs the sections of the comparison, and prints a table for each."""
+
+import argparse
+import importlib
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+
+from .harness import Row, programs
+
+# Each section, and whether it is also run on a single core.
+SECTIONS = {"kernels": True, "transport": False}
+
+
+def measure(section: str, cores: list[int]) -> list[Row]:
+    # Before the peers are imported: they size their thread pools by the cores that they may use.
+    os.sched_setaffinity(0, cores)
+    rows: list[Row] = list(importlib.import_module(f"compare.{section}").run())
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    sections = parser.parse_args().sections or list(SECTIONS)
+    programs()
+    every_core = sorted(os.sched_getaffinity(0))
+    for section in sections:
+        print(f"\n## {section}\n\n{Row.HEADER}")
+        for cores in [every_core[:1], every_core] if SECTIONS[section] else [every_core]:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                worker = importlib.import_module("compare.__main__").measure
+                for row in process.submit(worker, section, cores).result():
+                    print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

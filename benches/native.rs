@@ -1,0 +1,89 @@
+//! The Rust side of the comparison in `benches/compare`, which starts it and reads its timings.
+
+use std::hint::black_box;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Parser;
+use lossd::grpc::pb::{EvaluateRequest, loss_service_client::LossServiceClient};
+use lossd::numeric::Context;
+use prost::Message;
+use serde_json::json;
+use tonic::transport::Endpoint;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+enum Command {
+    /// Times an encoded request in process, and replaces the file with the reply
+    Kernel { request: PathBuf, rounds: usize },
+    /// Times an encoded request over loopback, in turns with raw TCP moving as many bytes
+    Wire { request: PathBuf, rounds: usize, address: String },
+}
+
+fn main() -> Result<()> {
+    if std::env::args().any(|argument| argument == "--bench") {
+        println!("run benches/run.sh, which compares this program with its peers");
+        return Ok(());
+    }
+    let seconds = match Command::parse() {
+        Command::Kernel { request, rounds } => kernel(&request, rounds)?,
+        Command::Wire { request, rounds, address } => wire(read(&request)?, rounds, &address)?,
+    };
+    println!("{seconds}");
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<EvaluateRequest> {
+    Ok(EvaluateRequest::decode(bytes::Bytes::from(std::fs::read(path)?))?)
+}
+
+fn kernel(path: &Path, rounds: usize) -> Result<serde_json::Value> {
+    let (request, context) = (read(path)?, Context::default());
+    let time = |_| {
+        let start = Instant::now();
+        black_box(request.answer(&context)?);
+        Ok(start.elapsed().as_secs_f64())
+    };
+    // From inside the pool, as in the server.
+    let seconds: Result<Vec<f64>> = rayon::ThreadPoolBuilder::new().build()?.install(|| (0..rounds).map(time).collect());
+    std::fs::write(path, request.answer(&context)?.encode_to_vec())?;
+    Ok(json!({"lossd": seconds?}))
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn wire(request: EvaluateRequest, rounds: usize, address: &str) -> Result<serde_json::Value> {
+    let endpoint = lossd::server::tuned_endpoint(Endpoint::from_shared(format!("http://{address}"))?);
+    let mut client = LossServiceClient::new(endpoint.connect().await?).max_decoding_message_size(usize::MAX);
+    let reply = client.evaluate(request.clone()).await?.into_inner();
+    let (sent, mut received) = (request.encode_to_vec(), reply.encode_to_vec());
+    let mut socket = raw_peer(sent.len(), received.clone())?;
+
+    let (mut lossd, mut tcp) = (Vec::new(), Vec::new());
+    for _ in 0..rounds {
+        let start = Instant::now();
+        black_box(client.evaluate(request.clone()).await?);
+        lossd.push(start.elapsed().as_secs_f64());
+        let start = Instant::now();
+        socket.write_all(&sent)?;
+        socket.read_exact(&mut received)?;
+        tcp.push(start.elapsed().as_secs_f64());
+    }
+    Ok(json!({"lossd": lossd, "tcp": tcp}))
+}
+
+/// Connects to a thread that answers each `length` bytes with `reply`, and does nothing else.
+fn raw_peer(length: usize, reply: Vec<u8>) -> Result<TcpStream> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let client = TcpStream::connect(listener.local_addr()?)?;
+    let (mut server, _) = listener.accept()?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let mut request = vec![0; length];
+    std::thread::spawn(move || while server.read_exact(&mut request).and_then(|()| server.write_all(&reply)).is_ok() {});
+    Ok(client)
+}

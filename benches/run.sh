@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Compares lossd with its peers, and prints the tables of docs/performance.md.
+# Arguments name the sections to run; see --help. Set PYTHON to use an existing environment.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if [ -z "${PYTHON:-}" ]; then
+  python3 -m venv target/bench-venv
+  PYTHON=$PWD/target/bench-venv/bin/python
+  "$PYTHON" -m pip install --quiet -r benches/requirements.txt
+fi
+mkdir -p target/bench-stubs
+"$PYTHON" -m grpc_tools.protoc -Iproto --python_out=target/bench-stubs proto/lossd/v1/*.proto
+PYTHONPATH=benches:target/bench-stubs exec "$PYTHON" -m compare "$@"

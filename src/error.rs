@@ -1,0 +1,119 @@
+//! The one error type: a stable reason, the field at fault, and what to change.
+
+use std::fmt;
+
+/// The result of anything that can refuse its input.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The bytes are not the message that the method takes.
+    MalformedMessage,
+    /// The message has a field or an enum value that this version does not know.
+    UnknownField,
+    /// A required field is unset.
+    MissingField,
+    /// A tensor's shape, type and contents disagree with each other.
+    MalformedTensor,
+    /// A tensor's shape does not suit the loss or the other tensors.
+    ShapeMismatch,
+    /// An element is outside its allowed range.
+    InvalidValue,
+    /// A parameter is outside its allowed range, or does not apply.
+    InvalidParameter,
+    /// The request is past one of the stated limits.
+    LimitExceeded,
+    /// A result is infinite, or too large for its type.
+    Overflow,
+    /// Some features are linear combinations of others.
+    CollinearFeatures,
+    /// There is too little data for the number of coefficients.
+    TooFewRows,
+    /// A fit did not settle.
+    NotConverged,
+    /// The caller no longer wants the result.
+    Cancelled,
+    /// A fault in lossd.
+    Internal,
+}
+
+/// A refusal. It reads as a sentence whose subject is the field at fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    reason: Reason,
+    /// `None` if no field is to blame, and empty if it is the one that the error is put within.
+    field: Option<String>,
+    problem: String,
+}
+
+impl Error {
+    /// Blames `field`, with `problem` as the rest of the sentence.
+    pub(crate) fn new(
+        reason: Reason,
+        field: impl Into<String>,
+        problem: impl Into<String>,
+    ) -> Self {
+        Self { reason, field: Some(field.into()), problem: problem.into() }
+    }
+
+    /// An error that no one field is to blame for.
+    pub(crate) fn general(reason: Reason, problem: impl Into<String>) -> Self {
+        Self { reason, field: None, problem: problem.into() }
+    }
+
+    pub(crate) fn missing(field: &str) -> Self {
+        Self::new(Reason::MissingField, field, "is required")
+    }
+
+    pub(crate) fn parameter(name: &str, value: f64, allowed: impl fmt::Display) -> Self {
+        let problem = format!("is {}; it must be {allowed}", Number(value));
+        Self::new(Reason::InvalidParameter, name, problem)
+    }
+
+    /// Refuses a loss for the use that it was put to, saying what is `allowed`.
+    pub(crate) fn unsuitable(allowed: &str) -> Self {
+        Self::new(Reason::InvalidParameter, "", format!("cannot be used here; {allowed}"))
+    }
+
+    /// Puts the field under `parent`.
+    #[must_use]
+    pub(crate) fn within(mut self, parent: &str) -> Self {
+        self.field = self.field.map(|field| {
+            if field.is_empty() { parent.to_owned() } else { format!("{parent}.{field}") }
+        });
+        self
+    }
+
+    /// Why the call was refused.
+    pub fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    /// The path of the field at fault, such as `target[17]`, if there is one.
+    pub fn field(&self) -> Option<&str> {
+        self.field.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field() {
+            Some(field) => write!(f, "{field} {}", self.problem),
+            None => f.write_str(&self.problem),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A float as a caller would have typed it: `2`, `0.5`, `1e300`.
+pub(crate) struct Number<T>(pub T);
+
+impl<T: fmt::Debug> fmt::Display for Number<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{:?}", self.0);
+        f.write_str(text.strip_suffix(".0").unwrap_or(&text))
+    }
+}

@@ -1,0 +1,165 @@
+//! The coordinates that a fit works in, and the way back to the caller's.
+//!
+//! Columns are centred and scaled by order statistics, not by means: a few wild rows must not cost
+//! the others their digits.
+
+use faer::Mat;
+
+use super::Model;
+use super::data::Rows;
+use crate::numeric::dense::{binade, times};
+use crate::numeric::{Dtype, Tensor};
+
+/// How many rows the centres and scales are read from. They only need to be roughly right.
+const SAMPLE: usize = 255;
+
+/// One column's map to (x - center) / unit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Axis {
+    /// One of the column's own values, so that subtracting it from its neighbours is exact.
+    pub center: f64,
+    /// A power of two.
+    pub unit: f64,
+    /// The median distance from the centre, in units. 0 for a column that is mostly one value.
+    pub spread: f64,
+}
+
+impl Axis {
+    pub const IDENTITY: Self = Self { center: 0.0, unit: 1.0, spread: 1.0 };
+
+    /// Measures the column of `tensor` whose entry for a row is at `place(row)`.
+    fn measure(
+        tensor: &Tensor<'_>,
+        rows: &Rows<'_>,
+        sample: &[usize],
+        place: impl Fn(usize) -> usize,
+    ) -> Self {
+        let ranked =
+            |values: &mut [f64], rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1;
+        let mut values: Vec<f64> = sample.iter().map(|&row| tensor.get(place(row))).collect();
+        let center = if rows.data.intercept { ranked(&mut values, sample.len() / 2) } else { 0.0 };
+        let distance = |value: f64| (value - center).abs().min(f64::MAX);
+        values.iter_mut().for_each(|value| *value = distance(*value));
+        let typical = ranked(&mut values, (sample.len() - 1) / 2);
+        values.retain(|&distance| distance > 0.0);
+        if values.is_empty() && sample.len() < rows.kept.len() {
+            values.extend(
+                rows.kept
+                    .iter()
+                    .map(|&row| distance(tensor.get(place(row))))
+                    .filter(|&distance| distance > 0.0),
+            );
+        }
+        let unit = match values.len() {
+            0 => 1.0,
+            _ if typical > 0.0 => binade(typical),
+            count => binade(ranked(&mut values, count / 4)),
+        };
+        Self { center, unit, spread: typical / unit }
+    }
+
+    /// How far the centre is from 0, in units.
+    pub fn offset(self) -> f64 {
+        (self.center / self.unit).abs()
+    }
+}
+
+/// The map between working coefficients and a [`Model`].
+#[derive(Clone)]
+pub(super) struct Basis {
+    pub intercept: bool,
+    pub features: Vec<Axis>,
+    pub target: Axis,
+    /// The relative rounding of the features as they were sent.
+    pub rounding: f64,
+    /// If set, the design was multiplied by this to make its columns orthogonal.
+    pub whitening: Option<Mat<f64>>,
+}
+
+impl Basis {
+    pub fn measure(rows: &Rows<'_>) -> Self {
+        let (data, count, width) = (rows.data, rows.kept.len(), rows.data.feature_count());
+        let sample: Vec<usize> = if count <= SAMPLE {
+            rows.kept.clone()
+        } else {
+            // Steps of the golden ratio fall in with no period that the rows may have.
+            let place = |index| (index as f64 * 0.618_033_988_749_895).fract() * count as f64;
+            (0..SAMPLE).map(|index| rows.kept[place(index) as usize]).collect()
+        };
+        let features = data.features.iter().flat_map(|features| {
+            let sample = &sample;
+            (0..width).map(move |column| {
+                Axis::measure(features, rows, sample, |row| row * width + column)
+            })
+        });
+        let single =
+            data.features.as_ref().is_some_and(|features| features.dtype() == Dtype::Float32);
+        Self {
+            intercept: data.intercept,
+            features: features.collect(),
+            target: Axis::measure(&data.target, rows, &sample, |row| row),
+            rounding: if single { f32::EPSILON.into() } else { f64::EPSILON },
+            whitening: None,
+        }
+    }
+
+    /// The axis of each of the design's columns before whitening, the intercept's first.
+    pub fn axes(&self) -> impl Iterator<Item = Axis> {
+        self.intercept.then_some(Axis::IDENTITY).into_iter().chain(self.features.iter().copied())
+    }
+
+    fn unwhitened(&self, working: &[f64]) -> Vec<f64> {
+        self.whitening
+            .as_ref()
+            .map_or_else(|| working.to_vec(), |whitening| times(whitening.as_ref(), working))
+    }
+
+    /// The model that working coefficients stand for.
+    pub fn model(&self, working: &[f64]) -> Model {
+        let mut coefficients = self.unwhitened(working);
+        for (coefficient, axis) in coefficients.iter_mut().zip(self.axes()) {
+            *coefficient = *coefficient * self.target.unit / axis.unit + 0.0;
+        }
+        let mut intercept = 0.0;
+        if self.intercept {
+            let at_center = coefficients.remove(0) + self.target.center;
+            intercept = coefficients
+                .iter()
+                .zip(&self.features)
+                .fold(at_center, |sum, (slope, axis)| slope.mul_add(-axis.center, sum));
+        }
+        Model { intercept, coefficients }
+    }
+
+    /// Takes a root F of the working covariance F F' to one for the model about the centres.
+    pub fn centered_root(&self, root: Mat<f64>) -> Mat<f64> {
+        let mut root = match &self.whitening {
+            Some(whitening) => whitening * root,
+            None => root,
+        };
+        for (row, axis) in root.row_iter_mut().zip(self.axes()) {
+            row.iter_mut().for_each(|entry| *entry = *entry * self.target.unit / axis.unit);
+        }
+        root
+    }
+
+    /// The size of a typical row's residual that rounding alone explains, in working units.
+    pub fn noise(&self, working: &[f64]) -> Noise {
+        let (mut near, mut far) = (1.0, self.target.offset());
+        for (coefficient, axis) in self.unwhitened(working).iter().zip(self.axes()) {
+            near += coefficient.abs() * axis.spread;
+            far += coefficient.abs() * axis.offset();
+        }
+        let arithmetic = 32.0 * f64::EPSILON * near;
+        Noise { arithmetic, total: arithmetic + f64::EPSILON * far }
+    }
+}
+
+/// How small a residual can be told from 0.
+#[derive(Clone, Copy)]
+pub(super) struct Noise {
+    /// From computing it.
+    pub arithmetic: f64,
+    /// That, and from the rounding of data that lies far from 0.
+    pub total: f64,
+}

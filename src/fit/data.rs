@@ -1,0 +1,222 @@
+//! The caller's table, and which of its rows take part.
+
+use std::ops::Range;
+
+use crate::error::{Error, Number, Reason, Result};
+use crate::loss::domain::Domain;
+use crate::numeric::{Context, Tensor, chunks};
+
+/// A table to fit.
+#[derive(Clone, Debug)]
+pub struct Data<'a> {
+    /// `[n, p]`, or `[n]` for one feature. With none, the fit is of location and scale.
+    pub features: Option<Tensor<'a>>,
+    /// `[n]`.
+    pub target: Tensor<'a>,
+    /// `[n]` counts: 2 is the row twice.
+    pub weight: Option<Tensor<'a>>,
+    /// `[n]` inverse variances: the row is scaled by the root.
+    pub precision: Option<Tensor<'a>>,
+    /// Whether the model has a constant term.
+    pub intercept: bool,
+    /// Whether NaN in features or target drops the row instead of failing the fit.
+    pub skip_missing: bool,
+}
+
+impl<'a> Data<'a> {
+    /// Unweighted rows, fitted with an intercept.
+    pub fn new(features: impl Into<Tensor<'a>>, target: impl Into<Tensor<'a>>) -> Self {
+        Self { features: Some(features.into()), ..Self::location(target) }
+    }
+
+    /// A sample of which location and scale are wanted.
+    pub fn location(target: impl Into<Tensor<'a>>) -> Self {
+        Self {
+            features: None,
+            target: target.into(),
+            weight: None,
+            precision: None,
+            intercept: true,
+            skip_missing: false,
+        }
+    }
+
+    pub(super) fn feature_count(&self) -> usize {
+        self.features.as_ref().map_or(0, |features| features.shape().get(1).copied().unwrap_or(1))
+    }
+
+    /// Reads the features of one row.
+    pub(super) fn read_row(&self, row: usize, out: &mut [f64]) {
+        if let Some(features) = &self.features {
+            features.copy_to(row * self.feature_count(), out);
+        }
+    }
+
+    fn check_shapes(&self) -> Result<()> {
+        if let Some(features) = self.features.as_ref().filter(|features| features.shape().len() > 2)
+        {
+            return Err(features.refuse_shape("features", "be [n, p], or [n] for one feature"));
+        }
+        let count = self.features.as_ref().unwrap_or(&self.target).shape()[0];
+        let columns = [
+            ("target", Some(&self.target)),
+            ("weight", self.weight.as_ref()),
+            ("precision", self.precision.as_ref()),
+        ];
+        for (name, column) in columns {
+            if let Some(column) = column.filter(|column| !column.has_shape(&[count])) {
+                return Err(
+                    column.refuse_shape(name, format_args!("have one entry a row, [{count}]"))
+                );
+            }
+        }
+        if count == 0 {
+            return Err(Error::new(Reason::TooFewRows, "target", "is empty; a fit needs rows"));
+        }
+        if !self.intercept && self.feature_count() == 0 {
+            return Err(Error::new(
+                Reason::MissingField,
+                "features",
+                "is required under no_intercept: there would be nothing to fit",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The rows in `range` that hold NaN or infinity.
+    fn non_finite_rows(&self, range: Range<usize>) -> Vec<usize> {
+        let mut rows = Vec::new();
+        for (tensor, width) in
+            [(Some(&self.target), 1), (self.features.as_ref(), self.feature_count())]
+        {
+            if let Some(tensor) =
+                tensor.filter(|tensor| !tensor.is_finite(range.start * width..range.end * width))
+            {
+                rows.extend(
+                    range.clone().filter(|row| !tensor.is_finite(row * width..(row + 1) * width)),
+                );
+            }
+        }
+        rows.sort_unstable();
+        rows.dedup();
+        rows
+    }
+
+    /// Refuses a row that holds NaN or infinity, unless it is one to skip.
+    fn check_row(&self, row: usize) -> Result<()> {
+        let width = self.feature_count();
+        let features = self.features.iter().flat_map(|features| {
+            (row * width..(row + 1) * width).map(move |index| ("features", features, index))
+        });
+        let mut cells = features.chain([("target", &self.target, row)]);
+        if self.skip_missing && cells.clone().any(|(_, tensor, index)| tensor.get(index).is_nan()) {
+            return Ok(());
+        }
+        cells.try_for_each(|(name, tensor, index)| Domain::Any.check("a fit", name, tensor, index))
+    }
+}
+
+/// The rows that a fit uses: finite, and of positive weight and precision.
+pub(super) struct Rows<'a> {
+    pub data: &'a Data<'a>,
+    /// Their places in the caller's table, ascending.
+    pub kept: Vec<usize>,
+    /// The places of the rows left out for holding NaN or, having no weight, infinity.
+    pub skipped: Vec<usize>,
+    /// The sum of their weights.
+    pub count: f64,
+}
+
+impl<'a> Rows<'a> {
+    pub fn select(data: &'a Data<'a>, context: &Context) -> Result<Self> {
+        data.check_shapes()?;
+        let length = data.target.len();
+        let mut used = vec![true; length];
+        for (name, factors) in [("weight", &data.weight), ("precision", &data.precision)] {
+            let Some(factors) = factors else { continue };
+            for (row, (used, factor)) in
+                used.iter_mut().zip(factors.to_vec::<f64>(0..length)).enumerate()
+            {
+                if !(0.0..f64::INFINITY).contains(&factor) {
+                    return Err(factors.refuse(name, row, "it must be finite and at least 0"));
+                }
+                *used &= factor > 0.0;
+            }
+            if !used.contains(&true) {
+                return Err(Error::new(
+                    Reason::TooFewRows,
+                    name,
+                    "is 0 for every row that could be fitted",
+                ));
+            }
+        }
+        let piece = (1_usize << 17).div_ceil(data.feature_count() + 1);
+        let skipped =
+            context.map(chunks(length, piece), |range| Ok(data.non_finite_rows(range)))?.concat();
+        for &row in &skipped {
+            if std::mem::take(&mut used[row]) {
+                data.check_row(row)?;
+            }
+        }
+        let mut kept: Vec<usize> = (0..length).collect();
+        kept.retain(|&row| used[row]);
+        if kept.is_empty() {
+            return Err(Error::new(
+                Reason::TooFewRows,
+                "target",
+                "has no row left once those with NaN are skipped",
+            ));
+        }
+        let count = data
+            .weight
+            .as_ref()
+            .map_or(kept.len() as f64, |weight| kept.iter().map(|&row| weight.get(row)).sum());
+        if count.is_infinite() {
+            return Err(Error::new(
+                Reason::Overflow,
+                "weight",
+                "sums to more than a float64 holds",
+            ));
+        }
+        Ok(Self { data, kept, skipped, count })
+    }
+
+    /// The kept rows' entries of a column of the table.
+    pub fn gather(&self, column: &Tensor<'_>) -> Vec<f64> {
+        let all = column.to_vec(0..column.len());
+        if self.kept.len() == all.len() {
+            all
+        } else {
+            self.kept.iter().map(|&row| all[row]).collect()
+        }
+    }
+
+    /// The number of coefficients, the intercept included.
+    pub fn coefficient_count(&self) -> usize {
+        self.data.feature_count() + usize::from(self.data.intercept)
+    }
+
+    /// Refuses data that cannot determine the coefficients without a penalty.
+    pub fn require_enough(&self) -> Result<()> {
+        let (data, coefficients) = (self.data, self.coefficient_count());
+        if self.kept.len() >= coefficients && self.count > coefficients as f64 {
+            return Ok(());
+        }
+        if data.weight.is_some()
+            && self.count <= coefficients as f64
+            && data.target.len() > coefficients
+        {
+            let problem = format!(
+                "sums to {}, and must sum to more than the {coefficients} coefficients. Weights are counts: 2 is the row twice. For relative weights or inverse variances, use precision",
+                Number(self.count)
+            );
+            return Err(Error::new(Reason::TooFewRows, "weight", problem));
+        }
+        let field = if data.features.is_some() { "features" } else { "target" };
+        let problem = format!(
+            "has {} usable rows for {coefficients} coefficients; without a penalty there must be more rows than coefficients",
+            self.kept.len()
+        );
+        Err(Error::new(Reason::TooFewRows, field, problem))
+    }
+}

@@ -1,0 +1,82 @@
+//! Minimising along a direction.
+//!
+//! The search goes by the slope alone. One gross outlier makes the objective so large that its
+//! changes are lost in rounding, while its slope stays accurate.
+
+use super::problem::Problem;
+use crate::loss::PointwiseLoss;
+use crate::loss::pointwise::Span;
+use crate::numeric::chunks;
+use crate::numeric::dense::dot;
+
+/// The mean loss at `start + t * direction`.
+pub(super) struct Line<'a> {
+    pub problem: &'a Problem,
+    pub loss: &'a PointwiseLoss,
+    pub start: &'a [f64],
+    pub direction: &'a [f64],
+    pub targets: &'a [f64],
+}
+
+impl Line<'_> {
+    /// The value and the slope at `t`.
+    pub fn at(&self, t: f64) -> (f64, f64) {
+        const BLOCK: usize = 256;
+        let (mut point, mut slopes) = ([0.0; BLOCK], [0.0; BLOCK]);
+        let (mut value, mut slope) = (0.0, 0.0);
+        for rows in chunks(self.start.len(), BLOCK) {
+            let (point, slopes, direction) = (
+                &mut point[..rows.len()],
+                &mut slopes[..rows.len()],
+                &self.direction[rows.clone()],
+            );
+            for (point, (start, step)) in
+                point.iter_mut().zip(self.start[rows.clone()].iter().zip(direction))
+            {
+                *point = start + t * step;
+            }
+            let weight = bytemuck::cast_slice(&self.problem.weights[rows.clone()]);
+            let span = Span { weight, gradient: slopes, ..Span::new(point, &self.targets[rows]) };
+            value += self.loss.run(self.problem.context().isa(), span).sum;
+            slope += dot(slopes, direction);
+        }
+        (value, slope)
+    }
+}
+
+/// A step in (0, `longest`] at which `slope_at` has nearly risen from `initial`, below 0, to 0.
+/// It tries 1 first, which is right for a Newton direction near the solution.
+pub(super) fn search(initial: f64, longest: f64, mut slope_at: impl FnMut(f64) -> f64) -> f64 {
+    const FLAT: f64 = 0.02;
+    let (mut low, mut high) = ((0.0, initial), None::<(f64, f64)>);
+    let (mut t, mut width) = (longest.min(1.0), f64::INFINITY);
+    for round in 0..200 {
+        let slope = slope_at(t);
+        if slope.abs() <= -FLAT * initial || (slope < 0.0 && t == longest) {
+            return t;
+        }
+        // NaN, from an overflow, counts as having gone too far.
+        if slope < 0.0 {
+            low = (t, slope)
+        } else {
+            high = Some((t, slope))
+        }
+        let Some(high) = high else {
+            let secant = t * initial / (initial - slope);
+            t = if secant > t { secant.min(t * 16.0) } else { t * 16.0 }.min(longest);
+            continue;
+        };
+        let gap = high.0 - low.0;
+        if gap <= 1e-13 * high.0 {
+            break;
+        }
+        let secant = low.0 + gap * low.1 / (low.1 - high.1);
+        let stalled = round % 2 == 1 && gap > 0.5 * std::mem::replace(&mut width, gap);
+        t = match (secant > low.0 && secant < high.0 && !stalled, low.0 > 0.0) {
+            (true, _) => secant,
+            (false, true) => (low.0 * high.0).sqrt(),
+            (false, false) => high.0 / 16.0,
+        };
+    }
+    low.0
+}

@@ -1,0 +1,158 @@
+//! A table in working coordinates, ready for an estimator.
+
+use super::basis::Basis;
+use super::data::Rows;
+use super::design::Design;
+use super::rank::{self, Leverage};
+use crate::error::{Error, Reason, Result};
+use crate::loss::PointwiseLoss;
+use crate::loss::pointwise::Span;
+use crate::numeric::dense::{Cholesky, binade};
+use crate::numeric::{Context, median};
+
+/// The most coefficients that one dense system is solved for.
+pub(super) const MAX_COEFFICIENTS: usize = 4096;
+
+/// Vectors with an entry a row have the design's padded length, with weight 0 in the padding.
+#[derive(Clone)]
+pub(super) struct Problem {
+    pub design: Design,
+    pub basis: Basis,
+    pub target: Vec<f64>,
+    /// They sum to 1, so weighted sums are means.
+    pub weights: Vec<f64>,
+    pub weights_are_equal: bool,
+    /// The number of observations: the sum of the weights as they were sent.
+    pub count: f64,
+    /// What one working unit of residual is in the target's units, at precision 1.
+    pub residual_unit: f64,
+    /// X' W X, once the columns are known to be independent.
+    pub gram: Option<Cholesky>,
+}
+
+/// A loss at each row, with derivatives times the weights.
+pub(super) struct Jets {
+    pub mean: f64,
+    pub slopes: Vec<f64>,
+    pub curvatures: Vec<f64>,
+}
+
+impl Problem {
+    /// For an estimator without a penalty, which needs enough rows and independent columns.
+    pub fn unpenalized(rows: &Rows<'_>, leverage: Leverage, context: &Context) -> Result<Self> {
+        rows.require_enough()?;
+        if rows.coefficient_count() > MAX_COEFFICIENTS {
+            let problem = format!(
+                "makes {} coefficients; without a penalty at most {MAX_COEFFICIENTS} are allowed",
+                rows.coefficient_count()
+            );
+            return Err(Error::new(Reason::LimitExceeded, "features", problem));
+        }
+        let mut roots = precision_roots(rows);
+        let root_unit = roots.clone().map_or(1.0, |mut roots| binade(median(&mut roots)));
+        roots.iter_mut().flatten().for_each(|root| *root /= root_unit);
+        let mut problem = Self::new(rows, Basis::measure(rows), roots.as_deref(), context)?;
+        problem.residual_unit *= root_unit;
+        problem.gram =
+            rank::condition(&mut problem.design, &mut problem.basis, &problem.weights, leverage)?;
+        Ok(problem)
+    }
+
+    /// Puts `rows` in the coordinates of `basis`, each times its entry of `roots`.
+    pub fn new(
+        rows: &Rows<'_>,
+        basis: Basis,
+        roots: Option<&[f64]>,
+        context: &Context,
+    ) -> Result<Self> {
+        let (data, columns, first) =
+            (rows.data, rows.coefficient_count(), usize::from(basis.intercept));
+        let (centers, factors): (Vec<f64>, Vec<f64>) =
+            basis.axes().map(|axis| (axis.center, axis.unit.recip())).unzip();
+        let design = Design::build(rows.kept.len(), columns, context, |range, buffer| {
+            for (index, out) in range.zip(buffer.chunks_exact_mut(columns)) {
+                out[0] = 1.0;
+                data.read_row(rows.kept[index], &mut out[first..]);
+                let root = roots.map_or(1.0, |roots| roots[index]);
+                for (entry, (center, factor)) in out.iter_mut().zip(centers.iter().zip(&factors)) {
+                    *entry = ((*entry - center) * factor * root).clamp(-LARGEST, LARGEST);
+                }
+            }
+        })?;
+
+        let mut target = rows.gather(&data.target);
+        for (index, value) in target.iter_mut().enumerate() {
+            let root = roots.map_or(1.0, |roots| roots[index]);
+            *value = ((*value - basis.target.center) / basis.target.unit * root)
+                .clamp(-LARGEST, LARGEST);
+        }
+        let mut weights = data
+            .weight
+            .as_ref()
+            .map_or_else(|| vec![1.0; target.len()], |weight| rows.gather(weight));
+        let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
+        weights.iter_mut().for_each(|weight| *weight /= rows.count);
+        target.resize(design.padded_rows(), 0.0);
+        weights.resize(design.padded_rows(), 0.0);
+        Ok(Self {
+            design,
+            residual_unit: basis.target.unit,
+            basis,
+            target,
+            weights,
+            weights_are_equal,
+            count: rows.count,
+            gram: None,
+        })
+    }
+
+    pub fn context(&self) -> &Context {
+        self.design.context()
+    }
+
+    /// Fitted minus target, the sign that losses take.
+    pub fn residuals(&self, coefficients: &[f64]) -> Result<Vec<f64>> {
+        let mut residuals = self.design.times(coefficients)?;
+        residuals.iter_mut().zip(&self.target).for_each(|(fitted, target)| *fitted -= target);
+        Ok(residuals)
+    }
+
+    pub fn least_squares(&self) -> Result<Vec<f64>> {
+        let weighted: Vec<f64> =
+            self.target.iter().zip(&self.weights).map(|(target, weight)| target * weight).collect();
+        Ok(self.gram.as_ref().ok_or_else(too_wild)?.solve(self.design.transposed_times(&weighted)?))
+    }
+
+    /// `loss` at each of `predictions` against `targets`.
+    pub fn jets(&self, loss: &PointwiseLoss, predictions: &[f64], targets: &[f64]) -> Jets {
+        let (mut slopes, mut curvatures) =
+            (vec![0.0; predictions.len()], vec![0.0; predictions.len()]);
+        let span = Span {
+            weight: bytemuck::cast_slice(&self.weights),
+            gradient: &mut slopes,
+            hessian: &mut curvatures,
+            ..Span::new(predictions, targets)
+        };
+        let mean = loss.run(self.context().isa(), span).sum;
+        Jets { mean, slopes, curvatures }
+    }
+}
+
+/// Working values stop here, which is as far from the bulk as infinity for every purpose of a fit.
+const LARGEST: f64 = 1e300;
+
+pub(super) fn precision_roots(rows: &Rows<'_>) -> Option<Vec<f64>> {
+    rows.data
+        .precision
+        .as_ref()
+        .map(|precision| rows.gather(precision).into_iter().map(f64::sqrt).collect())
+}
+
+/// For arithmetic that overflowed although every column was scaled.
+pub(super) fn too_wild() -> Error {
+    Error::new(
+        Reason::Overflow,
+        "features",
+        "or target holds values so far apart that the fit overflows float64",
+    )
+}

@@ -1,0 +1,285 @@
+//! The iteration behind every estimator that minimises a loss of residual over scale.
+//!
+//! A loss that is not convex has several solutions, and the estimate is defined as the one that
+//! reweighted least squares reaches. So that runs until the solution is in sight, and Newton's
+//! method, which needs far fewer passes, takes it from there.
+
+use super::iterations::Iterations;
+use super::line_search::{Line, search};
+use super::problem::{Jets, Problem, too_wild};
+use super::scale::{ScaleRule, ScaleSearch};
+use crate::error::Result;
+use crate::loss::PointwiseLoss;
+use crate::numeric::dense::{Cholesky, add_scaled, dot};
+
+/// A fit has converged when it moves by less than this many scales.
+const TOLERANCE: f64 = 1e-9;
+/// Reweighting has chosen its solution when it moves by less than this many scales.
+const IN_SIGHT: f64 = 1e-3;
+const MOST_REWEIGHTINGS: usize = 200;
+
+/// Coefficients with their residuals and scale, in working units. Scale 0 is an exact fit.
+#[derive(Clone)]
+pub(super) struct Solution {
+    pub coefficients: Vec<f64>,
+    pub residuals: Vec<f64>,
+    pub scale: f64,
+}
+
+impl Solution {
+    /// Residuals over the scale.
+    pub fn standardized(&self) -> Vec<f64> {
+        let factor = self.scale.recip();
+        self.residuals
+            .iter()
+            .map(|residual| (residual * factor).clamp(-f64::MAX, f64::MAX))
+            .collect()
+    }
+
+    /// For an exact fit, which rows lie on the plane. A far row is allowed more rounding.
+    pub fn on_plane(&self, problem: &Problem) -> Vec<bool> {
+        let noise = 8.0 * problem.basis.noise(&self.coefficients).total;
+        let rows = itertools::izip!(&self.residuals, problem.design.row_sizes(), &problem.target);
+        rows.map(|(residual, size, target)| {
+            residual.abs() <= noise * size.max(1.0) + 64.0 * f64::EPSILON * target.abs()
+        })
+        .collect()
+    }
+}
+
+/// Solves for the coefficients and the scale together, from `start`.
+pub(super) fn solve(
+    problem: &Problem,
+    loss: &PointwiseLoss,
+    rule: ScaleRule,
+    start: Vec<f64>,
+    iterations: &mut Iterations,
+) -> Result<Solution> {
+    let residuals = problem.residuals(&start)?;
+    let mut solver = Solver {
+        problem,
+        loss,
+        rule,
+        zeros: vec![0.0; residuals.len()],
+        at: Solution { coefficients: start, residuals, scale: 0.0 },
+        hessian: problem.gram.clone().filter(|_| loss.is_convex()),
+        last_move: f64::INFINITY,
+        travelled: 0.0,
+    };
+    solver.at.scale = solver.residual_scale()?;
+    if !loss.is_convex() {
+        solver.reweight(iterations)?;
+    }
+    if solver.at.scale > 0.0 {
+        solver.settle(iterations)?;
+    }
+    if solver.at.scale == 0.0 {
+        solver.snap_to_plane()?;
+    }
+    Ok(solver.at)
+}
+
+struct Solver<'a> {
+    problem: &'a Problem,
+    loss: &'a PointwiseLoss,
+    rule: ScaleRule,
+    zeros: Vec<f64>,
+    at: Solution,
+    /// Kept for as long as steps by it shrink fast: forming it costs several passes.
+    hessian: Option<Cholesky>,
+    last_move: f64,
+    /// How far the residuals have been moved since they were last computed afresh.
+    travelled: f64,
+}
+
+impl Solver<'_> {
+    fn residual_scale(&mut self) -> Result<f64> {
+        if self.travelled > 16.0 * self.at.scale {
+            (self.at.residuals, self.travelled) =
+                (self.problem.residuals(&self.at.coefficients)?, 0.0);
+        }
+        let noise = self.problem.basis.noise(&self.at.coefficients).total;
+        let scale = self.rule.apply(self.problem, &self.at.residuals, noise);
+        if scale.is_finite() { Ok(scale) } else { Err(too_wild()) }
+    }
+
+    /// Convergence can be asked for no more closely than residuals can be computed.
+    fn tolerance(&self) -> f64 {
+        TOLERANCE + self.problem.basis.noise(&self.at.coefficients).arithmetic / self.at.scale
+    }
+
+    fn reweight(&mut self, iterations: &mut Iterations) -> Result<()> {
+        for _ in 0..MOST_REWEIGHTINGS {
+            if self.at.scale == 0.0 || !iterations.take()? {
+                break;
+            }
+            let standardized = self.at.standardized();
+            let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
+            let factor = self.factor(&secant_weights(&standardized, &jets))?;
+            let step = self.step(&factor, &jets)?;
+            let (moved, before) = (self.advance(&step, 1.0), self.at.scale);
+            self.at.scale = self.residual_scale()?;
+            if moved.max((self.at.scale / before - 1.0).abs()) < IN_SIGHT {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Alternates between minimising at a fixed scale and moving the scale.
+    fn settle(&mut self, iterations: &mut Iterations) -> Result<()> {
+        let mut scales = ScaleSearch::new();
+        // While the scale closes in fast, one rough step between its moves is enough.
+        let (mut gap, mut rough) = (f64::INFINITY, true);
+        loop {
+            let tolerance = self.tolerance();
+            let enough = if rough { 0.5 * gap } else { 0.0 }.max(tolerance);
+            let moved = loop {
+                if !iterations.take()? {
+                    self.at.scale = self.residual_scale()?;
+                    return Ok(());
+                }
+                let moved = self.descend()?;
+                if moved <= enough.min(1.0) {
+                    break moved;
+                }
+            };
+            let (scale, found) = (self.at.scale, self.residual_scale()?);
+            let last_gap = std::mem::replace(&mut gap, (found / scale - 1.0).abs());
+            if found == 0.0 || gap.max(moved) <= tolerance {
+                self.at.scale = found;
+                return Ok(());
+            }
+            rough &= gap < 0.5 * last_gap;
+            if gap > tolerance {
+                match scales.next(scale, found, moved <= tolerance) {
+                    Some(next) => self.at.scale = next,
+                    None => {
+                        return iterations.give_up("the scale still jumped between two solutions");
+                    }
+                }
+            }
+        }
+    }
+
+    /// One Newton step at the present scale. Returns how far it moved, in scales.
+    fn descend(&mut self) -> Result<f64> {
+        let standardized = self.at.standardized();
+        let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
+        let factor = match self.hessian.take() {
+            Some(factor) => factor,
+            None => self.newton_factor(&standardized, &jets)?,
+        };
+        let mut step = self.step(&factor, &jets)?;
+        let line = Line {
+            problem: self.problem,
+            loss: self.loss,
+            start: &standardized,
+            direction: &step.residuals,
+            targets: &self.zeros,
+        };
+        let (mut value, longest) = (jets.mean, if self.loss.is_convex() { f64::MAX } else { 16.0 });
+        let mut length = 0.0;
+        if step.slope < 0.0 {
+            let slope_at = |t| {
+                let slope;
+                (value, slope) = line.at(t);
+                slope
+            };
+            // The slope of so short a step is mostly rounding.
+            length = if -step.slope < self.tolerance().powi(2) {
+                1.0
+            } else {
+                search(step.slope, longest, slope_at)
+            };
+        }
+        if !self.loss.is_convex() && value > jets.mean * (1.0 + 1e-12) {
+            // Newton's step crossed a ridge. A reweighted one always goes down.
+            (step, length) =
+                (self.step(&self.factor(&secant_weights(&standardized, &jets))?, &jets)?, 1.0);
+        }
+        let moved = self.advance(&step, length);
+        let worth_keeping = self.problem.design.columns() > 6 && moved < 0.3 * self.last_move;
+        (self.hessian, self.last_move) = (worth_keeping.then_some(factor), moved);
+        Ok(moved)
+    }
+
+    fn newton_factor(&self, standardized: &[f64], jets: &Jets) -> Result<Cholesky> {
+        // A trace of the secant weights gives a way to go where too few rows are curved.
+        let mut weights = secant_weights(standardized, jets);
+        let blended: Vec<f64> = jets
+            .curvatures
+            .iter()
+            .zip(&weights)
+            .map(|(curvature, secant)| curvature + 1e-6 * secant)
+            .collect();
+        if !self.loss.is_convex() {
+            if let Some(factor) = Cholesky::new(self.problem.design.gram(&blended)?.as_ref(), 1e-12)
+            {
+                return Ok(factor);
+            }
+        } else {
+            weights = blended;
+        }
+        self.factor(&weights)
+    }
+
+    fn factor(&self, weights: &[f64]) -> Result<Cholesky> {
+        Cholesky::damped(self.problem.design.gram(weights)?).ok_or_else(too_wild)
+    }
+
+    fn step(&self, factor: &Cholesky, jets: &Jets) -> Result<Step> {
+        let gradient = self.problem.design.transposed_times(&jets.slopes)?;
+        let coefficients = factor.solve(gradient.iter().map(|slope| -slope).collect());
+        let slope = dot(&gradient, &coefficients);
+        if !slope.is_finite() {
+            return Err(too_wild());
+        }
+        Ok(Step { residuals: self.problem.design.times(&coefficients)?, coefficients, slope })
+    }
+
+    /// Takes `length` times `step`, and returns the root mean square move of the rows that count.
+    fn advance(&mut self, step: &Step, length: f64) -> f64 {
+        add_scaled(&mut self.at.coefficients, length * self.at.scale, &step.coefficients);
+        add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
+        let moved = (length * step.slope).abs().sqrt();
+        self.travelled += moved * self.at.scale;
+        moved
+    }
+
+    /// Refits the rows that lie on the plane, to take out what is left of the others' pull.
+    fn snap_to_plane(&mut self) -> Result<()> {
+        let problem = self.problem;
+        self.at.residuals = problem.residuals(&self.at.coefficients)?;
+        let on_plane = self.at.on_plane(problem);
+        let weights: Vec<f64> = on_plane
+            .iter()
+            .zip(&problem.weights)
+            .map(|(&on, &weight)| if on { weight } else { 0.0 })
+            .collect();
+        let pulls: Vec<f64> = weights
+            .iter()
+            .zip(&self.at.residuals)
+            .map(|(&weight, residual)| if weight > 0.0 { weight * residual } else { 0.0 })
+            .collect();
+        let correction = self.factor(&weights)?.solve(problem.design.transposed_times(&pulls)?);
+        add_scaled(&mut self.at.coefficients, -1.0, &correction);
+        self.at.residuals = problem.residuals(&self.at.coefficients)?;
+        Ok(())
+    }
+}
+
+/// A direction, in units of the scale.
+struct Step {
+    coefficients: Vec<f64>,
+    residuals: Vec<f64>,
+    /// Of the mean loss along it.
+    slope: f64,
+}
+
+/// psi(u) / u times each row's weight: the weights of reweighted least squares.
+pub(super) fn secant_weights(standardized: &[f64], jets: &Jets) -> Vec<f64> {
+    let rows = itertools::izip!(standardized, &jets.slopes, &jets.curvatures);
+    rows.map(|(&u, slope, &curvature)| if u.abs() > 1e-100 { slope / u } else { curvature })
+        .collect()
+}

@@ -1,0 +1,75 @@
+//! `Evaluate`: its request to a batch, and an evaluation to its reply.
+
+use super::tensor::{Form, optional, required};
+use super::{known, loss, pb};
+use crate::error::{Error, Reason, Result};
+use crate::loss::{Batch, Evaluation, Hessian, Loss, Reduction};
+use crate::numeric::{Context, Dtype, Float};
+
+impl pb::EvaluateRequest {
+    /// Roughly how many nanoseconds of one core it will take.
+    pub(super) fn work(&self) -> Result<u64> {
+        let (loss, batch) = self.decode_domain()?;
+        Ok(loss.work(&batch))
+    }
+
+    /// Computes the reply in this process.
+    pub fn answer(&self, context: &Context) -> Result<pb::EvaluateResponse> {
+        let (loss, batch) = self.decode_domain()?;
+        let form = Form::of(&self.prediction);
+        Ok(match batch.prediction.dtype() {
+            Dtype::Float32 => encode(loss.evaluate::<f32>(&batch, context)?, form),
+            _ => encode(loss.evaluate::<f64>(&batch, context)?, form),
+        })
+    }
+
+    fn decode_domain(&self) -> Result<(Loss, Batch<'_>)> {
+        let loss = loss::with_kind("loss", &self.loss, loss::any)?;
+        let batch = Batch {
+            prediction: required("prediction", &self.prediction)?,
+            target: optional("target", &self.target)?,
+            weight: optional("weight", &self.weight)?,
+            group: optional("group", &self.group)?,
+            reduction: match known("reduction", "Reduction", self.reduction)? {
+                pb::Reduction::Unspecified | pb::Reduction::Mean => Reduction::Mean,
+                pb::Reduction::Sum => Reduction::Sum,
+                pb::Reduction::None => Reduction::None,
+            },
+            gradient: self.gradient,
+            hessian: match known("hessian", "Hessian", self.hessian)? {
+                pb::Hessian::VectorProduct => {
+                    Hessian::VectorProduct(required("vector", &self.vector)?)
+                }
+                _ if self.vector.is_some() => {
+                    return Err(Error::new(
+                        Reason::InvalidParameter,
+                        "vector",
+                        "is set, but only HESSIAN_VECTOR_PRODUCT uses it",
+                    ));
+                }
+                pb::Hessian::Unspecified => Hessian::None,
+                pb::Hessian::Diagonal => Hessian::Diagonal,
+                pb::Hessian::Block => Hessian::Block,
+            },
+            skip_missing: self.skip_missing,
+        };
+        Ok((loss, batch))
+    }
+}
+
+fn encode<T: Float>(evaluation: Evaluation<T>, form: Form) -> pb::EvaluateResponse {
+    let groups = evaluation.groups.iter().map(|group| pb::GroupLoss {
+        id: group.id,
+        loss: group.loss,
+        total_weight: group.total_weight,
+    });
+    pb::EvaluateResponse {
+        loss: evaluation.loss,
+        groups: groups.collect(),
+        losses: evaluation.losses.map(|array| form.array(array)),
+        gradient: evaluation.gradient.map(|array| form.array(array)),
+        hessian: evaluation.hessian.map(|array| form.array(array)),
+        total_weight: evaluation.total_weight,
+        skipped: evaluation.skipped as u64,
+    }
+}

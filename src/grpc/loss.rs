@@ -1,0 +1,82 @@
+//! A `Loss` message to the loss that it names. The defaults live here.
+
+use super::pb::{self, loss::Kind};
+use crate::error::{Error, Reason, Result};
+use crate::loss::*;
+
+/// The name of a loss's field in the `Loss` message.
+fn name_of(kind: &Kind) -> String {
+    let mut bytes = Vec::new();
+    kind.encode(&mut bytes);
+    let number = prost::encoding::decode_key(&mut &bytes[..]).map_or(0, |(number, _)| number);
+    let field = super::catalogue::loss_message().get_field(number);
+    field.map_or_else(String::new, |field| field.name().to_owned())
+}
+
+/// Builds something from the loss in the field `name`, and blames any fault on that loss.
+pub(super) fn with_kind<T>(
+    name: &str,
+    loss: &Option<pb::Loss>,
+    build: impl FnOnce(&Kind) -> Result<T>,
+) -> Result<T> {
+    let Some(kind) = loss.as_ref().and_then(|loss| loss.kind.as_ref()) else {
+        return Err(Error::new(
+            Reason::MissingField,
+            name,
+            "is required, and must name one of the losses that ListLosses gives",
+        ));
+    };
+    build(kind).map_err(|error| error.within(&name_of(kind)).within(name))
+}
+
+pub(super) fn any(kind: &Kind) -> Result<Loss> {
+    pointwise(kind).map(Loss::from)
+}
+
+pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
+    Ok(match kind {
+        Kind::SquaredError(_) => SquaredError.into(),
+        Kind::AbsoluteError(_) => AbsoluteError.into(),
+        Kind::Huber(p) => Huber::new(p.delta.unwrap_or(1.0))?.into(),
+        Kind::SmoothL1(p) => SmoothL1::new(p.beta.unwrap_or(1.0))?.into(),
+        Kind::PseudoHuber(p) => PseudoHuber::new(p.delta.unwrap_or(1.0))?.into(),
+        Kind::LogCosh(_) => LogCosh.into(),
+        Kind::Quantile(p) => Quantile::new(p.tau.unwrap_or(0.5))?.into(),
+        Kind::QuantileHuber(p) => {
+            QuantileHuber::new(p.tau.unwrap_or(0.5), p.delta.unwrap_or(1.0))?.into()
+        }
+        Kind::Expectile(p) => Expectile::new(p.tau.unwrap_or(0.5))?.into(),
+        Kind::EpsilonInsensitive(p) => EpsilonInsensitive::new(p.epsilon.unwrap_or(0.1))?.into(),
+        Kind::EpsilonHuber(p) => {
+            EpsilonHuber::new(p.epsilon.unwrap_or(0.1), p.delta.unwrap_or(1.0))?.into()
+        }
+        Kind::GeneralizedHuber(p) => GeneralizedHuber::new(p.delta.unwrap_or(1.0))?.into(),
+        Kind::LaplaceKl(p) => LaplaceKl::new(p.alpha.unwrap_or(1.0), p.beta.unwrap_or(1.0))?.into(),
+        Kind::SquaredLogError(_) => SquaredLogError.into(),
+        Kind::TukeyBiweight(p) => TukeyBiweight::new(p.c.unwrap_or(4.685))?.into(),
+        Kind::Hampel(p) => hampel(p)?.into(),
+        Kind::Cauchy(p) => Cauchy::new(p.c.unwrap_or(2.385))?.into(),
+        Kind::Welsch(p) => Welsch::new(p.c.unwrap_or(2.985))?.into(),
+        Kind::Barron(p) => Barron::new(p.alpha.unwrap_or(1.0), p.c.unwrap_or(1.0))?.into(),
+        Kind::Poisson(_) => Poisson.into(),
+        Kind::Gamma(_) => Gamma.into(),
+        Kind::Tweedie(p) => Tweedie::new(p.power.unwrap_or(1.5))?.into(),
+        Kind::ZeroOne(_) => ZeroOne.into(),
+        Kind::Hinge(_) => Hinge.into(),
+        Kind::SquaredHinge(_) => SquaredHinge.into(),
+        Kind::SmoothHinge(_) => SmoothHinge.into(),
+        Kind::HuberizedHinge(p) => HuberizedHinge::new(p.delta.unwrap_or(2.0))?.into(),
+        Kind::ModifiedHuber(_) => ModifiedHuber.into(),
+        Kind::Exponential(_) => Exponential.into(),
+        Kind::BinaryCrossEntropy(p) => {
+            let loss =
+                BinaryCrossEntropy::new(p.label_smoothing(), p.positive_weight.unwrap_or(1.0))?;
+            if p.from_probabilities() { loss.on_probabilities().into() } else { loss.into() }
+        }
+        Kind::BinaryFocal(p) => BinaryFocal::new(p.gamma.unwrap_or(2.0), p.alpha)?.into(),
+    })
+}
+
+pub(super) fn hampel(p: &pb::Hampel) -> Result<Hampel> {
+    Hampel::new(p.a.unwrap_or(2.0), p.b.unwrap_or(4.0), p.c.unwrap_or(8.0))
+}

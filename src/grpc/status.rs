@@ -1,0 +1,40 @@
+//! The one mapping from an error to a gRPC status.
+
+use std::collections::HashMap;
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::error::{Error, Reason};
+
+/// The code, and the `ErrorInfo` reason that clients may rely on.
+fn classify(reason: Reason) -> (Code, &'static str) {
+    match reason {
+        Reason::MalformedMessage => (Code::InvalidArgument, "MALFORMED_MESSAGE"),
+        Reason::UnknownField => (Code::InvalidArgument, "UNKNOWN_FIELD"),
+        Reason::MissingField => (Code::InvalidArgument, "MISSING_FIELD"),
+        Reason::MalformedTensor => (Code::InvalidArgument, "MALFORMED_TENSOR"),
+        Reason::ShapeMismatch => (Code::InvalidArgument, "SHAPE_MISMATCH"),
+        Reason::InvalidValue => (Code::InvalidArgument, "INVALID_VALUE"),
+        Reason::InvalidParameter => (Code::InvalidArgument, "INVALID_PARAMETER"),
+        Reason::LimitExceeded => (Code::InvalidArgument, "LIMIT_EXCEEDED"),
+        Reason::CollinearFeatures => (Code::InvalidArgument, "COLLINEAR_FEATURES"),
+        Reason::TooFewRows => (Code::InvalidArgument, "TOO_FEW_ROWS"),
+        Reason::Overflow => (Code::OutOfRange, "OVERFLOW"),
+        Reason::NotConverged => (Code::FailedPrecondition, "NOT_CONVERGED"),
+        Reason::Cancelled => (Code::Cancelled, "CANCELLED"),
+        Reason::Internal => (Code::Internal, "INTERNAL"),
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let (code, reason) = classify(error.reason());
+        let message = error.to_string();
+        let mut details = ErrorDetails::with_error_info(reason, "lossd", HashMap::new());
+        if let Some(field) = error.field() {
+            details.add_bad_request_violation(field, &message);
+        }
+        Self::with_error_details(code, message, details)
+    }
+}

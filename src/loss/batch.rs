@@ -1,0 +1,164 @@
+//! What goes into an evaluation, and what comes out.
+
+use ndarray::ArrayD;
+
+use crate::error::{Error, Result};
+use crate::numeric::{Float, Tensor};
+
+/// How the samples' losses become one number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reduction {
+    /// `sum(w l) / sum(w)`, and 0 where no weight is left.
+    #[default]
+    Mean,
+    /// `sum(w l)`.
+    Sum,
+    /// The sum, with each sample's `w l` as well.
+    None,
+}
+
+/// The form in which second derivatives are wanted.
+#[derive(Clone, Debug, Default)]
+pub enum Hessian<'a> {
+    /// Not at all.
+    #[default]
+    None,
+    /// The diagonal, in the prediction's shape.
+    Diagonal,
+    /// `[n, m, m]`, for `m` elements a sample.
+    Block,
+    /// The product with a vector in the prediction's shape.
+    VectorProduct(Tensor<'a>),
+}
+
+/// Samples, and what to compute from them.
+#[derive(Clone, Debug)]
+pub struct Batch<'a> {
+    /// What derivatives are taken by.
+    pub prediction: Tensor<'a>,
+    /// What the prediction is compared with.
+    pub target: Option<Tensor<'a>>,
+    /// One weight a sample or, for a pointwise loss, one an index of the first axis.
+    pub weight: Option<Tensor<'a>>,
+    /// One non-negative integer id a sample.
+    pub group: Option<Tensor<'a>>,
+    /// How samples are reduced.
+    pub reduction: Reduction,
+    /// Whether to compute the gradient.
+    pub gradient: bool,
+    /// Which second derivatives to compute.
+    pub hessian: Hessian<'a>,
+    /// Whether NaN in prediction or target drops the sample instead of failing the call.
+    pub skip_missing: bool,
+}
+
+impl<'a> Batch<'a> {
+    /// A batch that asks for the unweighted mean alone.
+    pub fn new(prediction: impl Into<Tensor<'a>>, target: impl Into<Tensor<'a>>) -> Self {
+        Self {
+            prediction: prediction.into(),
+            target: Some(target.into()),
+            weight: None,
+            group: None,
+            reduction: Reduction::Mean,
+            gradient: false,
+            hessian: Hessian::None,
+            skip_missing: false,
+        }
+    }
+
+    pub(super) fn required_target(&self) -> Result<&Tensor<'a>> {
+        self.target.as_ref().ok_or_else(|| Error::missing("target"))
+    }
+
+    /// The vector of a vector product, once its shape is checked.
+    pub(super) fn vector(&self) -> Result<Option<&Tensor<'a>>> {
+        match &self.hessian {
+            Hessian::VectorProduct(vector) => self.like_prediction("vector", vector).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn like_prediction<'t>(
+        &self,
+        name: &str,
+        tensor: &'t Tensor<'a>,
+    ) -> Result<&'t Tensor<'a>> {
+        let shape = self.prediction.shape();
+        if tensor.has_shape(shape) {
+            return Ok(tensor);
+        }
+        Err(tensor.refuse_shape(name, format_args!("match the prediction's, {shape:?}")))
+    }
+}
+
+/// A loss and its derivatives, all finite. Dropped samples report 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Evaluation<T> {
+    /// The reduced loss.
+    pub loss: f64,
+    /// Under [`Reduction::None`], each sample's loss times its weight.
+    pub losses: Option<ArrayD<T>>,
+    /// The derivative of `loss`, if asked for.
+    pub gradient: Option<ArrayD<T>>,
+    /// The second derivatives of `loss`, in the form asked for.
+    pub hessian: Option<ArrayD<T>>,
+    /// The sum of the kept samples' weights.
+    pub total_weight: f64,
+    /// How many samples were dropped for holding NaN.
+    pub skipped: usize,
+    /// Each group reduced alone, in ascending order of id.
+    pub groups: Vec<GroupLoss>,
+}
+
+/// One group, reduced alone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GroupLoss {
+    /// The id that the batch gave it.
+    pub id: u64,
+    /// Its loss under the batch's reduction.
+    pub loss: f64,
+    /// The sum of its kept samples' weights.
+    pub total_weight: f64,
+}
+
+/// The arrays that a driver fills. One that was not asked for is empty.
+pub(super) struct Outputs<'a, T> {
+    pub losses: &'a mut [T],
+    pub gradient: &'a mut [T],
+    pub hessian: &'a mut [T],
+}
+
+impl<T: Float> Evaluation<T> {
+    /// Makes room for what `batch` asks for, given the shape of its samples.
+    pub(super) fn outputs(&mut self, batch: &Batch<'_>, samples: &[usize]) -> Outputs<'_, T> {
+        let shape = batch.prediction.shape();
+        let count = samples.iter().product::<usize>();
+        let width = shape[samples.len()..].iter().product::<usize>();
+        let block = [count, width, width];
+        let hessian = match batch.hessian {
+            Hessian::None => None,
+            Hessian::Block => Some(&block[..]),
+            Hessian::Diagonal | Hessian::VectorProduct(_) => Some(shape),
+        };
+        Outputs {
+            losses: reuse(
+                &mut self.losses,
+                (batch.reduction == Reduction::None).then_some(samples),
+            ),
+            gradient: reuse(&mut self.gradient, batch.gradient.then_some(shape)),
+            hessian: reuse(&mut self.hessian, hessian),
+        }
+    }
+}
+
+fn reuse<'a, T: Float>(slot: &'a mut Option<ArrayD<T>>, shape: Option<&[usize]>) -> &'a mut [T] {
+    let old = slot.take().filter(|old| Some(old.shape()) == shape && old.is_standard_layout());
+    *slot = old.or_else(|| shape.map(|shape| ArrayD::from_elem(shape, T::default())));
+    slot.as_mut().and_then(ArrayD::as_slice_mut).unwrap_or_default()
+}
+
+/// Splits off the first `length` elements. An output that was not asked for stays empty.
+pub(super) fn take_front<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
+    slice.split_off_mut(..length).unwrap_or_default()
+}

@@ -1,0 +1,127 @@
+//! The values that a loss takes.
+
+use crate::error::{Number, Result};
+use crate::numeric::{Real, Tensor};
+
+/// The range of a prediction or a target. None holds NaN or infinity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    Any,
+    NonNegative,
+    Positive,
+    AboveMinusOne,
+    Probability,
+    /// 0/1 or -1/+1.
+    Label,
+    /// A label, or anything in [0, 1].
+    SoftLabel,
+}
+
+impl Domain {
+    /// The lanes that are out of range. NaN and infinity are left to the caller.
+    #[inline(always)]
+    pub(super) fn excludes_lanes<R: Real>(self, x: R) -> R::Mask {
+        match self {
+            Self::Any => x.splat(0.0).lt(0.0),
+            Self::NonNegative => x.lt(0.0),
+            Self::Positive => x.le(0.0),
+            Self::AboveMinusOne => x.le(-1.0),
+            Self::Probability => x.lt(0.0) | x.gt(1.0),
+            Self::Label => !(x.abs().eq(1.0) | x.eq(0.0)),
+            Self::SoftLabel => (x.lt(0.0) | x.gt(1.0)) & !x.eq(-1.0),
+        }
+    }
+
+    fn contains(self, x: f64) -> bool {
+        x.is_finite()
+            && match self {
+                Self::Any => true,
+                Self::NonNegative => x >= 0.0,
+                Self::Positive => x > 0.0,
+                Self::AboveMinusOne => x > -1.0,
+                Self::Probability => (0.0..=1.0).contains(&x),
+                Self::Label => x.abs() == 1.0 || x == 0.0,
+                Self::SoftLabel => (0.0..=1.0).contains(&x) || x == -1.0,
+            }
+    }
+
+    pub(crate) const fn is_label(self) -> bool {
+        matches!(self, Self::Label | Self::SoftLabel)
+    }
+
+    /// Refuses the element at `index` of the field `name` unless it is in range for `loss`.
+    pub(crate) fn check(
+        self,
+        loss: &str,
+        name: &str,
+        tensor: &Tensor<'_>,
+        index: usize,
+    ) -> Result<()> {
+        let value = tensor.get(index);
+        if self.contains(value) {
+            return Ok(());
+        }
+        let allowed = match self {
+            Self::Any => "finite numbers",
+            Self::NonNegative => "finite numbers of at least 0",
+            Self::Positive => "finite numbers above 0",
+            Self::AboveMinusOne => "finite numbers above -1",
+            Self::Probability => "probabilities in [0, 1]",
+            Self::Label => "labels 0/1 or -1/+1",
+            Self::SoftLabel => "labels 0/1 or -1/+1, or soft targets in [0, 1]",
+        };
+        let advice = if value.is_nan() && name != "vector" {
+            " (set skip_missing to drop such samples)"
+        } else {
+            ""
+        };
+        Err(tensor.refuse(name, index, format_args!("{loss} takes {allowed}{advice}")))
+    }
+}
+
+/// Which ways of writing the negative class a batch has used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Labels {
+    pub minus_one: bool,
+    /// 0, or a soft target.
+    pub below_one: bool,
+}
+
+impl Labels {
+    pub(crate) fn of(label: f64) -> Self {
+        Self { minus_one: label == -1.0, below_one: (0.0..1.0).contains(&label) }
+    }
+
+    pub(crate) fn merge(self, other: Self) -> Self {
+        Self {
+            minus_one: self.minus_one | other.minus_one,
+            below_one: self.below_one | other.below_one,
+        }
+    }
+
+    pub(crate) fn are_mixed(self) -> bool {
+        self.minus_one && self.below_one
+    }
+
+    /// Refuses the first of the `kept` elements at which `target` has used both ways.
+    pub(crate) fn check(
+        loss: &str,
+        target: &Tensor<'_>,
+        kept: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let (mut seen, mut earlier) = (Self::default(), 0.0);
+        for index in kept {
+            let label = target.get(index);
+            seen = seen.merge(Self::of(label));
+            if seen.are_mixed() {
+                let why = format_args!(
+                    "an earlier one is {}, and {loss} takes labels 0/1 or -1/+1, not a mix",
+                    Number(earlier)
+                );
+                return Err(target.refuse("target", index, why));
+            }
+            earlier = if label < 1.0 { label } else { earlier };
+        }
+        Ok(())
+    }
+}

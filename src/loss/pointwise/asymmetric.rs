@@ -1,0 +1,109 @@
+//! Losses that weigh targets above the prediction by tau, and the rest by 1 - tau.
+
+use super::basic::AbsoluteError;
+use super::huber::unit_huber;
+use super::{Curve, Jet, Variable};
+use crate::error::Result;
+use crate::loss::parameter::{are_moderate, between, positive};
+use crate::numeric::Real;
+
+#[inline(always)]
+fn side_weight<R: Real>(residual: R, tau: f64) -> R {
+    R::select(residual.lt(0.0), tau, 1.0 - tau)
+}
+
+/// The pinball loss.
+#[derive(Clone, Copy, Debug)]
+pub struct Quantile {
+    tau: f64,
+}
+
+impl Quantile {
+    /// Takes `tau` strictly between 0 and 1.
+    pub fn new(tau: f64) -> Result<Self> {
+        Ok(Self { tau: between("tau", tau, 0.0, 1.0)? })
+    }
+}
+
+impl Curve for Quantile {
+    const NAME: &'static str = "quantile";
+    const VARIABLE: Variable = Variable::Residual;
+
+    #[inline(always)]
+    fn jet<R: Real>(&self, residual: R) -> Jet<R> {
+        AbsoluteError.jet(residual).times(side_weight(residual, self.tau))
+    }
+
+    fn is_convex(&self) -> bool {
+        true
+    }
+
+    fn suits_f32(&self) -> bool {
+        are_moderate(&[self.tau])
+    }
+}
+
+/// The pinball loss with its corner rounded (Dabney et al. 2018).
+#[derive(Clone, Copy, Debug)]
+pub struct QuantileHuber {
+    tau: f64,
+    delta: f64,
+}
+
+impl QuantileHuber {
+    /// Takes `tau` strictly between 0 and 1 and `delta` above 0.
+    pub fn new(tau: f64, delta: f64) -> Result<Self> {
+        Ok(Self { tau: between("tau", tau, 0.0, 1.0)?, delta: positive("delta", delta)? })
+    }
+}
+
+impl Curve for QuantileHuber {
+    const NAME: &'static str = "quantile_huber";
+    const VARIABLE: Variable = Variable::Residual;
+
+    #[inline(always)]
+    fn jet<R: Real>(&self, residual: R) -> Jet<R> {
+        unit_huber(residual, self.delta).times(side_weight(residual, self.tau))
+    }
+
+    fn is_convex(&self) -> bool {
+        true
+    }
+
+    fn suits_f32(&self) -> bool {
+        are_moderate(&[self.tau, self.delta])
+    }
+}
+
+/// Asymmetric least squares (Newey and Powell 1987).
+#[derive(Clone, Copy, Debug)]
+pub struct Expectile {
+    tau: f64,
+}
+
+impl Expectile {
+    /// Takes `tau` strictly between 0 and 1.
+    pub fn new(tau: f64) -> Result<Self> {
+        Ok(Self { tau: between("tau", tau, 0.0, 1.0)? })
+    }
+}
+
+impl Curve for Expectile {
+    const NAME: &'static str = "expectile";
+    const VARIABLE: Variable = Variable::Residual;
+
+    #[inline(always)]
+    fn jet<R: Real>(&self, residual: R) -> Jet<R> {
+        let weight = side_weight(residual, self.tau);
+        let weighted = weight * residual;
+        Jet { value: weighted * residual, slope: weighted * 2.0, curvature: weight * 2.0 }
+    }
+
+    fn is_convex(&self) -> bool {
+        true
+    }
+
+    fn suits_f32(&self) -> bool {
+        are_moderate(&[self.tau])
+    }
+}

@@ -1,0 +1,140 @@
+//! Generalisations of the Huber loss: by a shape parameter, and by a link.
+
+use super::{Curve, Jet, PARABOLIC, Pointwise, Variable};
+use crate::error::Result;
+use crate::loss::domain::Domain;
+use crate::loss::parameter::{are_moderate, finite, positive};
+use crate::numeric::{Elementary, Mask, Real};
+
+/// The general robust loss of Barron 2019, with its limits at `alpha` 0 and 2.
+#[derive(Clone, Copy, Debug)]
+pub struct Barron {
+    alpha: f64,
+    c: f64,
+}
+
+impl Barron {
+    /// Takes `alpha` finite and `c` above 0.
+    pub fn new(alpha: f64, c: f64) -> Result<Self> {
+        Ok(Self { alpha: finite("alpha", alpha)?, c: positive("c", c)? })
+    }
+}
+
+impl Curve for Barron {
+    const NAME: &'static str = "barron";
+    const VARIABLE: Variable = Variable::Residual;
+
+    #[inline(always)]
+    fn jet<R: Real>(&self, residual: R) -> Jet<R> {
+        let Self { alpha, c } = *self;
+        let scaled = residual / c;
+        let parabola = scaled * (scaled * 0.5);
+        if alpha == 2.0 {
+            return Jet {
+                value: parabola,
+                slope: scaled / c,
+                curvature: scaled.splat(1.0 / c / c),
+            };
+        }
+        // With z = (r/c)²/b: `log` is ln(1 + z), and the cosine and sine are those of atan(sqrt z).
+        let b = (alpha - 2.0).abs();
+        let tangent = scaled * b.sqrt().recip();
+        let z = tangent.square();
+        let (mut log, mut cosine) = (z.ln_1p(), (z + 1.0).sqrt().recip());
+        let mut sine = tangent * cosine;
+        let far = z.gt(1e30);
+        if far.any() {
+            log = R::select(far, (residual.abs().ln() - (c.ln() + 0.5 * b.ln())) * 2.0, log);
+            cosine = R::select(far, tangent.abs().recip(), cosine);
+            sine = R::select(far, residual.sign(), sine);
+        }
+        let value =
+            if alpha.abs() < 1e-20 { log } else { (log * (0.5 * alpha)).exp_m1() * (b / alpha) };
+        let growth = (log * (0.5 * (alpha - 1.0))).exp();
+        let bend = sine.square().mul_add(alpha - 1.0, cosine.square());
+        Jet {
+            value: R::select((z * alpha.abs().max(1.0)).lt(PARABOLIC), parabola, value),
+            slope: growth * (sine * (b.sqrt() / c)),
+            curvature: growth * (cosine * c.recip()) * (bend * c.recip()),
+        }
+    }
+
+    fn is_convex(&self) -> bool {
+        self.alpha >= 1.0
+    }
+
+    fn suits_f32(&self) -> bool {
+        are_moderate(&[self.alpha, self.alpha - 2.0, self.c])
+    }
+}
+
+/// The Huber loss of Draxler 2019, for a score under the link sign(x) ln(1 + |x|).
+#[derive(Clone, Copy, Debug)]
+pub struct GeneralizedHuber {
+    /// e^delta - 1
+    growth: f64,
+}
+
+impl GeneralizedHuber {
+    /// Takes `delta` above 0.
+    pub fn new(delta: f64) -> Result<Self> {
+        Ok(Self { growth: positive("delta", delta)?.min(709.0).exp_m1() })
+    }
+
+    /// h(x + delta) - h(x) and its derivatives by x, given `level` = h(x), where h is the inverse
+    /// link. On each side of 0, h is one exponential, so no other is needed and nothing cancels.
+    #[inline(always)]
+    fn rise<R: Real>(&self, level: R) -> Jet<R> {
+        let (size, growth) = (level.abs(), self.growth);
+        let (positive, negative) = (level.gt(0.0), level.le(-growth));
+        let one_side = (size + 1.0) * R::select(positive, growth, growth / (1.0 + growth));
+        let end = (-size + growth) / (size + 1.0);
+        let crosses = !(positive | negative);
+        Jet {
+            value: R::select(crosses, end + size, one_side),
+            slope: R::select(crosses, end - size, R::select(positive, one_side, -one_side)),
+            curvature: R::select(crosses, (end + 1.0) - level.sign() * (size + 1.0), one_side),
+        }
+    }
+}
+
+impl Pointwise for GeneralizedHuber {
+    const NAME: &'static str = "generalized_huber";
+    const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Any };
+
+    #[inline(always)]
+    fn at<R: Real>(&self, score: R, target: R) -> Jet<R> {
+        // The loss is even, so mirror it until the target lies above the fitted value.
+        let fitted = score.abs().exp_m1().copysign(score);
+        let mirror = R::select(target.lt(fitted), -1.0, 1.0);
+        let (fitted, target) = (fitted * mirror, target * mirror);
+        let error = target - fitted;
+        let rate = fitted.abs() + 1.0;
+        let bend = fitted.sign() * rate;
+        let (a, b) = (self.rise(fitted), self.rise(-target).value);
+
+        let (over_a, over_b) = (a.value.recip(), b.recip());
+        let (relative_slope, relative_curvature) = (a.slope * over_a, a.curvature * over_a);
+        let (part, parts) = (error * over_a, error * over_a + error * over_b);
+        let inner_slope = rate * parts * -2.0 - error * part * relative_slope;
+        let inner_curvature = (rate * (rate * over_a + rate * over_b) - bend * parts) * 2.0
+            + part
+                * (rate * relative_slope * 4.0
+                    - error * (relative_curvature - relative_slope.square() * 2.0));
+
+        let inner = error.le(a.value);
+        Jet {
+            value: R::select(inner, error * parts, (error - (a.value + b) * 0.25) * 4.0),
+            slope: R::select(inner, inner_slope, rate * -4.0 - a.slope) * mirror,
+            curvature: R::select(inner, inner_curvature, bend * -4.0 - a.curvature),
+        }
+    }
+
+    fn is_convex(&self) -> bool {
+        false
+    }
+
+    fn suits_f32(&self) -> bool {
+        are_moderate(&[self.growth])
+    }
+}

@@ -1,0 +1,150 @@
+//! Losses with one sample an element.
+//!
+//! A loss implements [`Curve`] if it is a function of the residual or the margin alone, and
+//! [`Pointwise`] otherwise. Weights, reductions and checks live in the kernel and the driver.
+
+mod asymmetric;
+mod basic;
+mod driver;
+mod generalized;
+mod hinge;
+mod huber;
+mod kernel;
+mod likelihood;
+mod logistic;
+mod redescending;
+
+pub(super) mod catalogue {
+    pub use super::asymmetric::{Expectile, Quantile, QuantileHuber};
+    pub use super::basic::{AbsoluteError, EpsilonInsensitive, SquaredError, SquaredLogError};
+    pub use super::generalized::{Barron, GeneralizedHuber};
+    pub use super::hinge::{
+        Hinge, HuberizedHinge, ModifiedHuber, SmoothHinge, SquaredHinge, ZeroOne,
+    };
+    pub use super::huber::{EpsilonHuber, Huber, LaplaceKl, LogCosh, PseudoHuber, SmoothL1};
+    pub use super::likelihood::{Gamma, Poisson, Tweedie};
+    pub use super::logistic::{
+        BinaryCrossEntropy, BinaryFocal, Exponential, ProbabilityCrossEntropy,
+    };
+    pub use super::redescending::{Cauchy, Hampel, TukeyBiweight, Welsch};
+}
+
+use std::fmt::Debug;
+
+pub(super) use driver::evaluate;
+pub use kernel::PointwiseLoss;
+pub(crate) use kernel::Span;
+
+use super::domain::Domain;
+use crate::numeric::Real;
+
+/// A value with its first and second derivative.
+#[derive(Clone, Copy, Debug)]
+pub struct Jet<R> {
+    pub value: R,
+    pub slope: R,
+    pub curvature: R,
+}
+
+impl<R: Real> Jet<R> {
+    #[inline(always)]
+    fn times(self, factor: R) -> Self {
+        Self {
+            value: self.value * factor,
+            slope: self.slope * factor,
+            curvature: self.curvature * factor,
+        }
+    }
+}
+
+/// What a loss is a function of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variable {
+    /// Prediction minus target.
+    Residual,
+    /// The prediction times the label as -1 or +1.
+    Margin,
+    /// Prediction and target apart, each in its own range.
+    Both { prediction: Domain, target: Domain },
+}
+
+impl Variable {
+    pub(crate) const fn prediction(self) -> Domain {
+        match self {
+            Self::Residual | Self::Margin => Domain::Any,
+            Self::Both { prediction, .. } => prediction,
+        }
+    }
+
+    pub(crate) const fn target(self) -> Domain {
+        match self {
+            Self::Residual => Domain::Any,
+            Self::Margin => Domain::Label,
+            Self::Both { target, .. } => target,
+        }
+    }
+}
+
+/// A loss of one prediction and one target.
+pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
+    const NAME: &'static str;
+    const VARIABLE: Variable;
+
+    /// The loss and its derivatives by the prediction. Must be `#[inline(always)]`.
+    fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R>;
+
+    fn is_convex(&self) -> bool;
+
+    /// Whether `f32` can carry the parameters. If not, `f32` batches are computed in `f64`.
+    fn suits_f32(&self) -> bool {
+        true
+    }
+}
+
+/// A loss of the residual or the margin alone.
+pub trait Curve: Copy + Debug + Send + Sync + 'static {
+    const NAME: &'static str;
+    const VARIABLE: Variable;
+
+    /// The loss and its derivatives by the variable. Must be `#[inline(always)]`.
+    fn jet<R: Real>(&self, variable: R) -> Jet<R>;
+
+    fn is_convex(&self) -> bool;
+
+    /// See [`Pointwise::suits_f32`].
+    fn suits_f32(&self) -> bool {
+        true
+    }
+}
+
+impl<L: Curve> Pointwise for L {
+    const NAME: &'static str = <L as Curve>::NAME;
+    const VARIABLE: Variable = <L as Curve>::VARIABLE;
+
+    #[inline(always)]
+    fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R> {
+        if const { matches!(<L as Curve>::VARIABLE, Variable::Residual) } {
+            return self.jet(prediction - target);
+        }
+        let sign = label_sign(target);
+        let jet = self.jet(prediction * sign);
+        Jet { slope: jet.slope * sign, ..jet }
+    }
+
+    fn is_convex(&self) -> bool {
+        Curve::is_convex(self)
+    }
+
+    fn suits_f32(&self) -> bool {
+        Curve::suits_f32(self)
+    }
+}
+
+/// A label, 0/1 or -1/+1, as -1 or +1.
+#[inline(always)]
+fn label_sign<R: Real>(label: R) -> R {
+    R::select(label.gt(0.0), 1.0, -1.0)
+}
+
+/// Below this square of a scaled residual, a smooth loss equals its parabola to the last bit.
+const PARABOLIC: f64 = 1e-18;

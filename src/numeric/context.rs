@@ -1,0 +1,80 @@
+//! Where a computation runs, and whether it is still wanted.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rayon::prelude::*;
+
+use super::Isa;
+use crate::error::{Error, Reason, Result};
+
+/// The instruction set and threads that a computation may use, and a switch that stops it.
+///
+/// Work is cut into pieces by its size alone, and the pieces' results are combined in order, so a
+/// result is bit-identical on any number of threads.
+#[derive(Clone, Debug)]
+pub struct Context {
+    isa: Isa,
+    parallel: bool,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Default for Context {
+    /// Spreads large jobs over the current rayon pool.
+    fn default() -> Self {
+        Self { isa: Isa::best(), parallel: true, cancelled: Arc::default() }
+    }
+}
+
+impl Context {
+    /// Keeps all work on the calling thread.
+    #[must_use]
+    pub fn serial(self) -> Self {
+        Self { parallel: false, ..self }
+    }
+
+    /// Uses `isa` instead of the widest instruction set.
+    #[must_use]
+    pub fn with_isa(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    /// Stops work under this context and its clones, within a chunk or an iteration.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// Fails once the context is cancelled.
+    pub(crate) fn proceed(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) {
+            return Err(Error::general(Reason::Cancelled, "the call was cancelled"));
+        }
+        Ok(())
+    }
+
+    /// Applies `work` to each piece. Of several failures, the first piece's is returned.
+    pub(crate) fn map<P: Send, T: Send>(
+        &self,
+        pieces: impl IntoIterator<Item = P>,
+        work: impl Fn(P) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let work = |piece| self.proceed().and_then(|()| work(piece));
+        let pieces = pieces.into_iter();
+        if !self.parallel || pieces.size_hint().1 == Some(1) {
+            return pieces.map(work).collect();
+        }
+        let pieces: Vec<P> = pieces.collect();
+        let results: Vec<Result<T>> = pieces.into_par_iter().map(work).collect();
+        results.into_iter().collect()
+    }
+}
+
+/// `0..count` in pieces of `size`.
+pub fn chunks(count: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}

@@ -1,0 +1,172 @@
+//! Exponentials and logarithms of vectors, accurate over the whole range, subnormals included.
+//!
+//! The stated bounds hold with and without fused multiply-add. NaN in gives an unspecified result.
+
+use std::f64::consts::{LN_2, LOG2_E};
+
+use super::{Float, Mask, Real};
+
+/// ln 2 in two parts. The first is so short that its product with any exponent is exact.
+const LN_2_HIGH: f64 = 0.693_145_751_953_125;
+const LN_2_LOW: f64 = 1.428_606_820_309_417_3e-6;
+
+/// 1/2!, 1/3!, ...
+const EXP_SERIES: [f64; 12] = {
+    let mut terms = [0.5; 12];
+    let (mut index, mut factorial) = (1, 2.0);
+    while index < terms.len() {
+        factorial *= (index + 2) as f64;
+        terms[index] = 1.0 / factorial;
+        index += 1;
+    }
+    terms
+};
+
+/// 2/3, 2/5, ...: the series of 2 atanh, after its first term.
+const ATANH_SERIES: [f64; 10] = {
+    let mut terms = [0.0; 10];
+    let mut index = 0;
+    while index < terms.len() {
+        terms[index] = 2.0 / (2 * index + 3) as f64;
+        index += 1;
+    }
+    terms
+};
+
+/// Elementary functions of any [`Real`].
+pub trait Elementary: Real {
+    /// The range of [`Elementary::exp_remainder`].
+    const NEAR_ZERO: f64 = LN_2 / 2.0;
+
+    /// e^x, within 1.5 ulp.
+    #[inline(always)]
+    fn exp(self) -> Self {
+        let (fraction, exponent) = reduce(self);
+        scale(fraction + 1.0, exponent)
+    }
+
+    /// e^x - 1, within 2.5 ulp.
+    #[inline(always)]
+    fn exp_m1(self) -> Self {
+        let (fraction, exponent) = reduce(self);
+        // Beyond this many doublings either the 1 or the exponential is lost in rounding.
+        let reach = f64::from(Self::Scalar::FRACTION_BITS + 3);
+        let power = exponent.clamp(-reach, reach).exp2_whole();
+        let near = power.mul_add(fraction, power - 1.0);
+        Self::select(exponent.gt(reach), self.exp(), near)
+    }
+
+    /// (e^x - 1 - x) / x^2, for |x| up to [`Elementary::NEAR_ZERO`].
+    #[inline(always)]
+    fn exp_remainder(self) -> Self {
+        if is_single::<Self>() {
+            polynomial(self, &EXP_SERIES[..6])
+        } else {
+            polynomial(self, &EXP_SERIES)
+        }
+    }
+
+    /// The natural logarithm of x >= 0, within 1.5 ulp.
+    #[inline(always)]
+    fn ln(self) -> Self {
+        const LIFT: u32 = 60;
+        let subnormal = self.lt(Self::Scalar::MIN_POSITIVE);
+        let lifted = Self::select(subnormal, self * (1_u64 << LIFT) as f64, self);
+        let (fraction, exponent) = lifted.split_exponent();
+        let exponent = exponent - Self::select(subnormal, f64::from(LIFT), 0.0);
+        with_limits(self, logarithm(fraction - 1.0, exponent))
+    }
+
+    /// ln(1 + x) for x >= -1, within 2 ulp.
+    #[inline(always)]
+    fn ln_1p(self) -> Self {
+        let sum = self + 1.0;
+        let (fraction, exponent) = sum.split_exponent();
+        // Rounding 1 + x loses x's low bits, so scale x and the 1 apart while the 1 still counts.
+        let reach = f64::from(Self::Scalar::FRACTION_BITS);
+        let shrink = (-exponent.min(reach)).exp2_whole();
+        let apart = self.mul_add(shrink, shrink - 1.0);
+        let offset = Self::select(exponent.abs().gt(reach), fraction - 1.0, apart);
+        with_limits(sum, logarithm(offset, exponent))
+    }
+
+    /// ln(1 + x) for x in [0, 1], within 2 ulp, at about half the cost of [`Elementary::ln_1p`].
+    #[inline(always)]
+    fn ln_1p_unit(self) -> Self {
+        let upper = self.gt(std::f64::consts::SQRT_2 - 1.0);
+        let offset = Self::select(upper, self.mul_add(0.5, -0.5), self);
+        logarithm(offset, Self::select(upper, 1.0, 0.0))
+    }
+}
+
+impl<R: Real> Elementary for R {}
+
+const fn is_single<R: Real>() -> bool {
+    size_of::<R::Scalar>() == 4
+}
+
+/// Even and odd terms run as two chains, which halves the latency. `terms` has an even length.
+#[inline(always)]
+fn polynomial<R: Real>(x: R, terms: &[f64]) -> R {
+    let square = x * x;
+    let mut index = terms.len() - 2;
+    let (mut even, mut odd) = (x.splat(terms[index]), x.splat(terms[index + 1]));
+    while index > 0 {
+        index -= 2;
+        even = even.mul_add(square, terms[index]);
+        odd = odd.mul_add(square, terms[index + 1]);
+    }
+    odd.mul_add(x, even)
+}
+
+/// `(f, k)` with e^x = (1 + f) 2^k.
+#[inline(always)]
+fn reduce<R: Real>(x: R) -> (R, R) {
+    let reach = if is_single::<R>() { 110.0 } else { 760.0 };
+    let x = x.clamp(-reach, reach);
+    let exponent = round_product(x, LOG2_E);
+    let rest = exponent.mul_add(-LN_2_LOW, exponent.mul_add(-LN_2_HIGH, x));
+    (rest.square().mul_add(rest.exp_remainder(), rest), exponent)
+}
+
+/// The whole number nearest to `x * factor`: beside the anchor, no bits are left for a fraction.
+#[inline(always)]
+fn round_product<R: Real>(x: R, factor: f64) -> R {
+    let anchor = (3_u64 << (R::Scalar::FRACTION_BITS - 1)) as f64;
+    x.mul_add(factor, anchor) - anchor
+}
+
+/// x 2^k in two steps, so that it overflows and underflows as the exact product does.
+#[inline(always)]
+fn scale<R: Real>(x: R, exponent: R) -> R {
+    let half = round_product(exponent, 0.5);
+    x * half.exp2_whole() * (exponent - half).exp2_whole()
+}
+
+/// ln((1 + f) 2^k), from ln(1 + f) = 2 atanh(s) with s = f / (2 + f), where 2s = f - sf.
+#[inline(always)]
+fn logarithm<R: Real>(offset: R, exponent: R) -> R {
+    let ratio = offset / (offset + 2.0);
+    let square = ratio.square();
+    let series = if is_single::<R>() {
+        polynomial(square, &ATANH_SERIES[..4])
+    } else {
+        polynomial(square, &ATANH_SERIES)
+    };
+    let small = ratio.mul_add(square.mul_add(series, -offset), exponent * LN_2_LOW);
+    exponent.mul_add(LN_2_HIGH, small + offset)
+}
+
+/// Gives the logarithms of 0 and infinity their limits.
+#[inline(always)]
+fn with_limits<R: Real>(argument: R, logarithm: R) -> R {
+    let (zero, infinite) = (argument.eq(0.0), argument.eq(f64::INFINITY));
+    if (zero | infinite).any() {
+        R::select(zero, f64::NEG_INFINITY, R::select(infinite, f64::INFINITY, logarithm))
+    } else {
+        logarithm
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,81 @@
+//! Run-time choice of instruction set.
+
+use std::sync::LazyLock;
+
+use fearless_simd::{Fallback, Level};
+
+/// An instruction set that this machine has.
+#[derive(Clone, Copy, Debug)]
+pub struct Isa(pub(crate) Token);
+
+/// Proof that the set is present. SSE levels are left to the portable code: each level is one more
+/// copy of every kernel to compile.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Token {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::x86::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::x86::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::aarch64::Neon),
+    Portable(Fallback),
+}
+
+impl Isa {
+    /// Every set that this machine has, widest first. The last is the portable one.
+    pub fn available() -> &'static [Self] {
+        static FOUND: LazyLock<Vec<Isa>> = LazyLock::new(|| {
+            let tokens = [
+                #[cfg(target_arch = "x86_64")]
+                Level::new().as_avx512().map(Token::Avx512),
+                #[cfg(target_arch = "x86_64")]
+                Level::new().as_avx2().map(Token::Avx2),
+                #[cfg(target_arch = "aarch64")]
+                Level::new().as_neon().map(Token::Neon),
+                Some(Token::Portable(Fallback::new())),
+            ];
+            tokens.into_iter().flatten().map(Isa).collect()
+        });
+        &FOUND
+    }
+
+    /// The widest set that this machine has.
+    pub fn best() -> Self {
+        Self::available()[0]
+    }
+
+    /// Its usual name.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(_) => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(_) => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(_) => "NEON",
+            Token::Portable(_) => "portable",
+        }
+    }
+}
+
+/// Compiles `$body` once for each instruction set and runs the copy for `$isa`.
+///
+/// Whatever the body calls with vectors must be `#[inline(always)]`, closures included, or it is
+/// compiled without the set and runs ten times slower. For that reason rayon goes outside.
+macro_rules! dispatch {
+    ($isa:expr, $simd:ident => $body:expr) => {
+        match $isa.0 {
+            #[cfg(target_arch = "x86_64")]
+            $crate::numeric::Token::Avx512($simd) => dispatch!(@run $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::numeric::Token::Avx2($simd) => dispatch!(@run $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::numeric::Token::Neon($simd) => dispatch!(@run $simd, $body),
+            $crate::numeric::Token::Portable($simd) => dispatch!(@run $simd, $body),
+        }
+    };
+    (@run $simd:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+    };
+}
+pub(crate) use dispatch;

@@ -1,0 +1,24 @@
+//! Numbers, vectors of them, and how work on them is spread. Nothing here knows of losses or fits.
+
+mod context;
+pub(crate) mod dense;
+mod elementary;
+mod isa;
+mod lanes;
+mod real;
+mod select;
+mod tensor;
+
+pub use context::Context;
+pub(crate) use context::chunks;
+pub(crate) use elementary::Elementary;
+pub use isa::Isa;
+pub(crate) use isa::{Token, dispatch};
+pub use lanes::Float;
+pub(crate) use lanes::WIDEST;
+pub(crate) use real::{Mask, Real};
+pub(crate) use select::{median, weighted_quantile};
+pub use tensor::{Dtype, Element, Tensor};
+
+#[cfg(target_endian = "big")]
+compile_error!("tensors are read in place as little-endian");

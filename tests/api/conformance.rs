@@ -1,0 +1,128 @@
+//! The reference cases in `tests/data`, over a real socket.
+
+use lossd::grpc::{catalogue, pb};
+use serde_json::Value;
+use tonic::{Code, Status};
+
+use crate::support::*;
+
+fn cases(file: &str) -> Vec<Value> {
+    let text = std::fs::read_to_string(format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR")))
+        .unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).filter(is_served).collect()
+}
+
+fn is_served(case: &Value) -> bool {
+    let request = &case["request"];
+    match request["loss"].as_object() {
+        Some(loss) => loss.keys().all(|name| catalogue().iter().any(|loss| &loss.name == name)),
+        None => request["m"].is_object() && request["m"]["scale"] != "SCALE_JOINT",
+    }
+}
+
+fn flatten(value: &Value) -> Vec<f64> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(flatten).collect(),
+        Value::Object(group) => [flatten(&group["id"]), flatten(&group["loss"])].concat(),
+        Value::Bool(flag) => vec![f64::from(*flag)],
+        number => vec![number.as_f64().unwrap()],
+    }
+}
+
+fn evaluated(reply: &pb::EvaluateResponse, key: &str) -> Vec<f64> {
+    match key {
+        "loss" => vec![reply.loss],
+        "total_weight" => vec![reply.total_weight],
+        "losses" => values(&reply.losses),
+        "gradient" => values(&reply.gradient),
+        "hessian" => values(&reply.hessian),
+        "groups" => reply.groups.iter().flat_map(|group| [group.id as f64, group.loss]).collect(),
+        _ => panic!("no check for {key}"),
+    }
+}
+
+fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
+    match key {
+        "intercept" => parameters(reply)[..1].to_vec(),
+        "coefficients" => parameters(reply)[1..].to_vec(),
+        "scale" => vec![reply.scale],
+        "objective" => vec![reply.objective],
+        "exact_fit" => vec![reply.exact_fit.into()],
+        "standard_errors" => reply.standard_errors.clone(),
+        "outliers" => reply.outliers.iter().map(|&row| row.into()).collect(),
+        "fitted" => values(&reply.fitted),
+        _ => panic!("no check for {key}"),
+    }
+}
+
+fn fault<R>(
+    case: &Value,
+    outcome: Result<R, Status>,
+    read: fn(&R, &str) -> Vec<f64>,
+) -> Option<String> {
+    let expect = case["expect"].as_object().unwrap();
+    let code = expect.get("error").map(|code| match code.as_str().unwrap() {
+        "INVALID_ARGUMENT" => Code::InvalidArgument,
+        "OUT_OF_RANGE" => Code::OutOfRange,
+        other => panic!("no check for {other}"),
+    });
+    match (outcome, code) {
+        (Ok(_), Some(_)) => Some("was answered".to_owned()),
+        (Err(status), code) => {
+            let right = Some(status.code()) == code
+                && blamed(&status).split(['.', '[']).next() == expect["field"].as_str()
+                && !reason(&status).is_empty();
+            (!right).then(|| format!("{:?}: {}", status.code(), status.message()))
+        }
+        (Ok(reply), None) => expect.iter().find_map(|(key, want)| {
+            let (rtol, atol) = (case["rtol"].as_f64().unwrap(), case["atol"].as_f64().unwrap());
+            difference(&read(&reply, key), &flatten(want), rtol, atol)
+                .map(|why| format!("{key}: {why}"))
+        }),
+    }
+}
+
+async fn check(file: &str, at_least: usize) {
+    let server = Server::start(&[]).await;
+    let (cases, mut faults) = (cases(file), Vec::new());
+    assert!(cases.len() >= at_least, "only {} cases", cases.len());
+    for case in &cases {
+        let json = case["request"].clone();
+        let fault = if json.get("loss").is_some() {
+            let mut request = message(json);
+            if case["dtype"] == "float32" {
+                request = in_float32(&request);
+            }
+            let outcome =
+                server.losses().evaluate(request.clone()).await.map(tonic::Response::into_inner);
+            if let Some(reply) = outcome.as_ref().ok().filter(|_| request.gradient) {
+                assert_eq!(shape(&reply.gradient), shape(&request.prediction));
+                assert_eq!(
+                    reply.gradient.as_ref().unwrap().dtype,
+                    request.prediction.unwrap().dtype
+                );
+            }
+            fault(case, outcome, evaluated)
+        } else {
+            let request = pb::FitRequest { diagnostics: true, ..message(json) };
+            fault(case, server.fits().fit(request).await.map(tonic::Response::into_inner), fitted)
+        };
+        faults.extend(fault.map(|fault| format!("{}: {fault}", case["name"])));
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[tokio::test]
+async fn losses_match_their_references() {
+    check("losses.jsonl", 290).await;
+}
+
+#[tokio::test]
+async fn fits_match_their_references() {
+    check("fit.jsonl", 8).await;
+}
+
+#[tokio::test]
+async fn faults_reported_of_other_libraries_are_absent() {
+    check("reported.jsonl", 8).await;
+}

@@ -1,0 +1,93 @@
+//! M-estimates satisfy the equations that define them.
+
+use lossd::grpc::pb;
+use rand::RngExt;
+use serde_json::json;
+
+use super::table::Table;
+use crate::support::*;
+
+type Psi = fn(f64) -> f64;
+
+const NORMS: [(&str, Psi); 3] = [
+    ("huber", |u| u.clamp(-1.345, 1.345)),
+    ("tukey_biweight", |u| u * (1.0 - (u / 4.685).powi(2)).max(0.0).powi(2)),
+    ("hampel", |u| u.abs().min(2.0).min((8.0 - u.abs()) / 2.0).max(0.0).copysign(u)),
+];
+
+/// The weighted mean of psi(residual / scale) times each column, the intercept's first.
+pub fn scores(table: &Table, reply: &pb::FitResponse, psi: impl Fn(f64) -> f64) -> Vec<f64> {
+    let pulls: Vec<f64> = values(&reply.residuals)
+        .iter()
+        .map(|residual| psi(residual / reply.scale) / table.rows.len() as f64)
+        .collect();
+    let columns = (0..table.rows[0].len())
+        .map(|j| table.rows.iter().zip(&pulls).map(|(row, pull)| row[j] * pull).sum());
+    [pulls.iter().sum()].into_iter().chain(columns).collect()
+}
+
+fn mad(residuals: &[f64]) -> f64 {
+    let mut sizes: Vec<f64> = residuals.iter().map(|residual| residual.abs()).collect();
+    sizes.sort_by(f64::total_cmp);
+    (sizes[(sizes.len() - 1) / 2] + sizes[sizes.len() / 2]) / 2.0 / 0.674_489_750_196_081_7
+}
+
+#[test]
+fn small_heavy_tailed_samples_converge_to_a_solution() {
+    let mut rng = seeded(1);
+    for (round, (loss, psi)) in itertools::iproduct!(0..300, NORMS) {
+        let width = rng.random_range(1..4);
+        let count = rng.random_range(3 * width + 6..40);
+        let mut table = Table::normal(&mut rng, count, width);
+        table.target.iter_mut().for_each(|y| *y += rng.random_range(-1.55_f64..1.55).tan());
+        let reply = fit(&table.request(&json!({"m": {"loss": {loss: {}}}, "diagnostics": true})));
+        let what = format!("{loss}, round {round}");
+        assert_close(&scores(&table, &reply, psi), &vec![0.0; width + 1], 0.0, 1e-7, &what);
+        assert_close(&[reply.scale], &[mad(&values(&reply.residuals))], 1e-7, 0.0, &what);
+    }
+}
+
+#[test]
+fn how_far_off_an_outlier_is_does_not_matter() {
+    for (loss, _) in NORMS {
+        let mut table = Table::normal(&mut seeded(2), 80, 2);
+        let replies = [1e3, 1e15, 1e150, 1e300].map(|far| {
+            table.target[11] = far;
+            fit(&table.request(&json!({"m": {"loss": {loss: {}}}})))
+        });
+        for reply in &replies[1..] {
+            assert_close(&parameters(reply), &parameters(&replies[0]), 1e-7, 0.0, loss);
+        }
+    }
+}
+
+#[test]
+fn location_and_scale_need_no_features() {
+    // By symmetry the location is 10, and the median distance from it is 2.
+    let reply = fit(&message(
+        json!({"target": {"values": [-90, 8, 9, 10, 11, 12, 110]}, "m": {}, "diagnostics": true}),
+    ));
+    assert_close(
+        &[parameters(&reply), vec![reply.scale]].concat(),
+        &[10.0, 2.0 / 0.674_489_750_196_081_7],
+        1e-9,
+        0.0,
+        "location",
+    );
+    assert_eq!(reply.outliers, [0, 6]);
+    assert_close(
+        &values(&reply.residuals),
+        &[-100.0, -2.0, -1.0, 0.0, 1.0, 2.0, 100.0],
+        0.0,
+        1e-8,
+        "residuals",
+    );
+    let far = 1.345 * reply.scale / 100.0;
+    assert_close(
+        &values(&reply.robust_weights),
+        &[far, 1.0, 1.0, 1.0, 1.0, 1.0, far],
+        1e-8,
+        0.0,
+        "weights",
+    );
+}

@@ -1,0 +1,60 @@
+//! Random regression tables.
+
+use lossd::grpc::pb;
+use serde_json::Value;
+
+use crate::support::*;
+
+#[derive(Clone)]
+pub struct Table {
+    pub rows: Vec<Vec<f64>>,
+    pub target: Vec<f64>,
+}
+
+impl Table {
+    /// Standard normal features and errors, around an intercept of 1 and coefficients 2, 3, ...
+    pub fn normal(rng: &mut Rng, count: usize, width: usize) -> Self {
+        let rows: Vec<_> = (0..count).map(|_| normals(rng, width)).collect();
+        let target = rows
+            .iter()
+            .zip(normals(rng, count))
+            .map(|(row, error)| Self::plane(row) + error)
+            .collect();
+        Self { rows, target }
+    }
+
+    /// The same, with every tenth target far too high.
+    pub fn contaminated(rng: &mut Rng, count: usize, width: usize) -> Self {
+        let mut table = Self::normal(rng, count, width);
+        table.target.iter_mut().step_by(10).for_each(|target| *target += 30.0);
+        table
+    }
+
+    pub fn plane(row: &[f64]) -> f64 {
+        1.0 + row.iter().zip(2..).map(|(x, slope)| x * f64::from(slope)).sum::<f64>()
+    }
+
+    /// The intercept and coefficients that the table was drawn from.
+    pub fn truth(&self) -> Vec<f64> {
+        (1..).take(self.rows[0].len() + 1).map(f64::from).collect()
+    }
+
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let (rows, target) =
+            rows.into_iter().map(|row| (self.rows[row].clone(), self.target[row])).unzip();
+        Self { rows, target }
+    }
+
+    pub fn features(&self) -> Option<pb::Tensor> {
+        Some(pb::Tensor::listed(&[self.rows.len(), self.rows[0].len()], self.rows.concat()))
+    }
+
+    /// A request for this table, with the other fields in `json`.
+    pub fn request(&self, json: &Value) -> pb::FitRequest {
+        pb::FitRequest {
+            features: self.features(),
+            target: column(&self.target),
+            ..message(json.clone())
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A folder of `src` imports only from those below it.
+
+use std::path::{Path, PathBuf};
+
+/// From the top down.
+const LAYERS: [&str; 8] = ["cli", "server", "grpc", "engine", "fit", "loss", "numeric", "error"];
+const TRANSPORT_CRATES: [&str; 4] = ["tonic", "prost", "tokio", "tower"];
+
+fn sources(path: PathBuf) -> Vec<PathBuf> {
+    match std::fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| sources(entry.unwrap().path())).collect(),
+        Err(_) => vec![path],
+    }
+}
+
+fn violations(layer: &str, code: &str) -> Vec<String> {
+    let depth = |name: &str| LAYERS.iter().position(|layer| *layer == name);
+    let own = depth(layer).unwrap_or_else(|| panic!("{layer} has no place among the layers"));
+    let mut found = Vec::new();
+    for line in code.lines().filter(|line| !line.trim_start().starts_with("//")) {
+        let named = line
+            .split("crate::")
+            .skip(1)
+            .map(|path| path.split(|c: char| !c.is_alphanumeric()).next().unwrap());
+        // `crate::{a, b}` names no layer here, and is refused so that it cannot hide one.
+        let upward = named.into_iter().any(|name| depth(name).is_none_or(|other| other < own));
+        let escapes = LAYERS[..own].iter().any(|above| line.contains(&format!("super::{above}::")));
+        let transport =
+            Some(own) >= depth("fit") && TRANSPORT_CRATES.iter().any(|name| line.contains(name));
+        if upward || escapes || transport {
+            found.push(line.to_owned());
+        }
+    }
+    found
+}
+
+#[test]
+fn imports_point_down() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for file in sources(root.clone()) {
+        let top = file.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap();
+        if !["lib.rs", "main.rs"].contains(&top) {
+            let found =
+                violations(top.trim_end_matches(".rs"), &std::fs::read_to_string(&file).unwrap());
+            assert!(found.is_empty(), "{}: {found:?}", file.display());
+        }
+    }
+}
+
+#[test]
+fn the_check_sees_each_kind_of_violation() {
+    for line in [
+        "use crate::fit::Model;",
+        "use crate::{grpc, numeric};",
+        "use super::super::fit::Model;",
+        "use tokio::sync;",
+    ] {
+        assert_eq!(violations("loss", line), [line]);
+    }
+    assert!(violations("loss", "use crate::numeric::Real;").is_empty());
+}
