@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Parser;
-use lossd::grpc::pb::{EvaluateRequest, loss_service_client::LossServiceClient};
+use lossd::grpc::{Client, pb::EvaluateRequest};
 use lossd::numeric::Context;
 use prost::Message;
+use rayon::prelude::*;
 use serde_json::json;
 use tonic::transport::Endpoint;
 
@@ -21,6 +22,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Times an encoded request in process, and replaces the file with the reply
     Kernel { request: PathBuf, rounds: usize },
+    /// Times reading the request's two arrays and writing two more: the least that a loss can take
+    Floor { request: PathBuf, rounds: usize },
     /// Times an encoded request over loopback, in turns with raw TCP moving as many bytes
     Wire { request: PathBuf, rounds: usize, address: String },
 }
@@ -32,6 +35,7 @@ fn main() -> Result<()> {
     }
     let seconds = match Command::parse() {
         Command::Kernel { request, rounds } => kernel(&request, rounds)?,
+        Command::Floor { request, rounds } => floor(&read(&request)?, rounds),
         Command::Wire { request, rounds, address } => wire(read(&request)?, rounds, &address)?,
     };
     println!("{seconds}");
@@ -50,16 +54,42 @@ fn kernel(path: &Path, rounds: usize) -> Result<serde_json::Value> {
         Ok(start.elapsed().as_secs_f64())
     };
     // From inside the pool, as in the server.
-    let seconds: Result<Vec<f64>> = rayon::ThreadPoolBuilder::new().build()?.install(|| (0..rounds).map(time).collect());
+    let seconds: Result<Vec<f64>> =
+        rayon::ThreadPoolBuilder::new().build()?.install(|| (0..rounds).map(time).collect());
     std::fs::write(path, request.answer(&context)?.encode_to_vec())?;
     Ok(json!({"lossd": seconds?}))
 }
 
+fn floor(request: &EvaluateRequest, rounds: usize) -> serde_json::Value {
+    let [left, right] = [&request.prediction, &request.target]
+        .map(|tensor| tensor.clone().unwrap_or_default().data);
+    let (mut first, mut second) = (left.to_vec(), left.to_vec());
+    let piece = left.len().div_ceil(rayon::current_num_threads());
+    let time = |_| {
+        let start = Instant::now();
+        let pieces = (
+            left.par_chunks(piece),
+            right.par_chunks(piece),
+            first.par_chunks_mut(piece),
+            second.par_chunks_mut(piece),
+        );
+        pieces.into_par_iter().for_each(|(left, right, first, second)| {
+            for ((left, right), (first, second)) in
+                left.iter().zip(right).zip(first.iter_mut().zip(second))
+            {
+                (*first, *second) = (left ^ right, left & right);
+            }
+        });
+        black_box((&first, &second));
+        start.elapsed().as_secs_f64()
+    };
+    json!({"floor": rayon::scope(|_| (0..rounds).map(time).collect::<Vec<_>>())})
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn wire(request: EvaluateRequest, rounds: usize, address: &str) -> Result<serde_json::Value> {
-    let endpoint = lossd::server::tuned_endpoint(Endpoint::from_shared(format!("http://{address}"))?);
-    let mut client = LossServiceClient::new(endpoint.connect().await?).max_decoding_message_size(usize::MAX);
-    let reply = client.evaluate(request.clone()).await?.into_inner();
+    let client = Client::connect(Endpoint::from_shared(format!("http://{address}"))?).await?;
+    let reply = client.evaluate(request.clone()).await?;
     let (sent, mut received) = (request.encode_to_vec(), reply.encode_to_vec());
     let mut socket = raw_peer(sent.len(), received.clone())?;
 
@@ -84,6 +114,8 @@ fn raw_peer(length: usize, reply: Vec<u8>) -> Result<TcpStream> {
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let mut request = vec![0; length];
-    std::thread::spawn(move || while server.read_exact(&mut request).and_then(|()| server.write_all(&reply)).is_ok() {});
+    std::thread::spawn(move || {
+        while server.read_exact(&mut request).and_then(|()| server.write_all(&reply)).is_ok() {}
+    });
     Ok(client)
 }

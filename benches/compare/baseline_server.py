@@ -4,16 +4,19 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import grpc
 import numpy as np
 from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
+
+import grpc
 
 from .harness import cores, tensor
 from .numpy_losses import huber
 
 
 def evaluate(request: Any, _: grpc.ServicerContext) -> Any:
-    prediction, target = (np.frombuffer(t.data, "<f4") for t in (request.prediction, request.target))
+    prediction, target = (
+        np.frombuffer(t.data, "<f4") for t in (request.prediction, request.target)
+    )
     value, gradient, hessian = huber(np, prediction, target)
     return EvaluateResponse(
         loss=value, gradient=tensor(gradient), hessian=tensor(hessian), total_weight=len(target)

@@ -19,7 +19,10 @@ def run() -> Iterator[Row]:
         target = rng.integers(0, 2, ELEMENTS).astype(dtype)
         ours, encoded = native("kernel", evaluation(name, prediction, target), 300)
         reply = loss_service_pb2.EvaluateResponse.FromString(encoded)
-        answer = reply.loss, *(np.frombuffer(t.data, dtype) for t in (reply.gradient, reply.hessian))
+        answer = (
+            reply.loss,
+            *(np.frombuffer(t.data, dtype) for t in (reply.gradient, reply.hessian)),
+        )
         times = {}
         for peer, work in peers(name, prediction, target).items():
             for got, want in zip(answer, work(), strict=True):
@@ -27,3 +30,6 @@ def run() -> Iterator[Row]:
             times[peer] = median_time(work)
         fastest = min(times, key=lambda peer: times[peer])
         yield Row(f"{name}, {dtype}, threads: {cores()}", ours["lossd"], fastest, times[fastest], 3)
+        if name == "huber":
+            floor, _ = native("floor", evaluation(name, prediction, target), 300)
+            yield Row("the same", ours["lossd"], "moving the bytes", floor["floor"], None)

@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import grpc
 import numpy as np
 from lossd.v1.loss_service_pb2 import EvaluateResponse
+
+import grpc
 
 from .harness import Row, evaluation, lossd_command, native, running
 

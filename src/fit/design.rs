@@ -7,9 +7,7 @@ use fearless_simd::Simd;
 
 use crate::error::Result;
 use crate::numeric::dense::add_scaled;
-use crate::numeric::{Context, Float, Real, WIDEST, chunks, dispatch};
-
-type Lanes<S> = <f64 as Float>::Lanes<S>;
+use crate::numeric::{Context, F64s, Real, WIDEST, chunks, dispatch};
 
 /// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
 ///
@@ -192,18 +190,13 @@ impl Design {
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, values: &[f64], at: usize) -> Lanes<S> {
-    f64::load(simd, bytemuck::cast_slice(&values[at..at + Lanes::<S>::LANES]))
-}
-
-#[inline(always)]
 fn combine_columns<S: Simd>(simd: S, panel: &[f64], coefficients: &[f64], out: &mut [f64]) {
-    let (height, lanes) = (out.len(), Lanes::<S>::LANES);
+    let (height, lanes) = (out.len(), F64s::<S>::LANES);
     out.fill(0.0);
     for (column, &coefficient) in panel.chunks_exact(height).zip(coefficients) {
         if coefficient != 0.0 {
             for (out, column) in out.chunks_exact_mut(lanes).zip(column.chunks_exact(lanes)) {
-                load(simd, column, 0).mul_add(coefficient, load(simd, out, 0)).store(out);
+                F64s::load(simd, column).mul_add(coefficient, F64s::load(simd, out)).store(out);
             }
         }
     }
@@ -213,12 +206,13 @@ fn combine_columns<S: Simd>(simd: S, panel: &[f64], coefficients: &[f64], out: &
 fn add_column_dots<S: Simd>(simd: S, panel: &[f64], vector: &[f64], sums: &mut [f64]) {
     for (column, sum) in panel.chunks_exact(vector.len()).zip(sums) {
         // Independent sums hide the latency of the multiply-add.
-        let mut parts = [f64::splat(simd, 0.0); WIDEST];
-        let parts = &mut parts[..WIDEST / Lanes::<S>::LANES];
+        let mut parts = [F64s::new(simd, 0.0); WIDEST];
+        let parts = &mut parts[..WIDEST / F64s::<S>::LANES];
         for (column, vector) in column.chunks_exact(WIDEST).zip(vector.chunks_exact(WIDEST)) {
             for (index, part) in parts.iter_mut().enumerate() {
-                let at = index * Lanes::<S>::LANES;
-                *part = load(simd, column, at).mul_add(load(simd, vector, at), *part);
+                let at = index * F64s::<S>::LANES;
+                *part =
+                    F64s::load(simd, &column[at..]).mul_add(F64s::load(simd, &vector[at..]), *part);
             }
         }
         let mut total = parts[0];
@@ -233,7 +227,7 @@ fn add_column_dots<S: Simd>(simd: S, panel: &[f64], vector: &[f64], sums: &mut [
 /// that fills the 16 vector registers of AVX2.
 #[inline(always)]
 fn add_gram<S: Simd>(simd: S, panel: &[f64], weights: &[f64], gram: &mut [f64]) {
-    let (height, lanes) = (weights.len(), Lanes::<S>::LANES);
+    let (height, lanes) = (weights.len(), F64s::<S>::LANES);
     let size = panel.len() / height;
     // A tile that overhangs the edge repeats the last column, and those sums are dropped.
     let column = |index: usize| &panel[index.min(size - 1) * height..][..height];
@@ -247,7 +241,7 @@ fn add_gram<S: Simd>(simd: S, panel: &[f64], weights: &[f64], gram: &mut [f64]) 
             }
         }
         for left in (0..size.min(top + 3)).step_by(4) {
-            let mut tile = [[f64::splat(simd, 0.0); 4]; 3];
+            let mut tile = [[F64s::new(simd, 0.0); 4]; 3];
             let steps = itertools::izip!(
                 weighted[..height].chunks_exact(lanes),
                 weighted[height..2 * height].chunks_exact(lanes),
@@ -258,9 +252,9 @@ fn add_gram<S: Simd>(simd: S, panel: &[f64], weights: &[f64], gram: &mut [f64]) 
                 column(left + 3).chunks_exact(lanes),
             );
             for (a0, a1, a2, b0, b1, b2, b3) in steps {
-                let down = [load(simd, a0, 0), load(simd, a1, 0), load(simd, a2, 0)];
+                let down = [F64s::load(simd, a0), F64s::load(simd, a1), F64s::load(simd, a2)];
                 for (j, across) in [b0, b1, b2, b3].into_iter().enumerate() {
-                    let across = load(simd, across, 0);
+                    let across = F64s::load(simd, across);
                     for i in 0..3 {
                         tile[i][j] = down[i].mul_add(across, tile[i][j]);
                     }

@@ -17,6 +17,8 @@ const TOLERANCE: f64 = 1e-9;
 /// Reweighting has chosen its solution when it moves by less than this many scales.
 const IN_SIGHT: f64 = 1e-3;
 const MOST_REWEIGHTINGS: usize = 200;
+/// Below this the MAD is so uneven that a convex loss can have several solutions too.
+const FEW_ROWS: usize = 500;
 
 /// Coefficients with their residuals and scale, in working units. Scale 0 is an exact fit.
 #[derive(Clone)]
@@ -67,7 +69,7 @@ pub(super) fn solve(
         travelled: 0.0,
     };
     solver.at.scale = solver.residual_scale()?;
-    if !loss.is_convex() {
+    if !loss.is_convex() || problem.design.rows() < FEW_ROWS {
         solver.reweight(iterations)?;
     }
     if solver.at.scale > 0.0 {

@@ -1,8 +1,9 @@
 //! The handlers of `LossService`.
 
-use tonic::{Request, Response, Status};
+use tonic::metadata::MetadataMap;
+use tonic::{Extensions, Request, Response, Status};
 
-use super::{catalogue, pb};
+use super::{bulk, catalogue, pb};
 use crate::engine::Engine;
 
 /// Serves `lossd.v1.LossService`.
@@ -16,7 +17,13 @@ impl pb::loss_service_server::LossService for LossHandler {
         request: Request<pb::EvaluateRequest>,
     ) -> Result<Response<pb::EvaluateResponse>, Status> {
         let request = request.into_inner();
-        Ok(self.0.run(request.work()?, move |context| request.answer(context)).await?.into())
+        let mut reply = self.0.run(request.work()?, move |context| request.answer(context)).await?;
+        let mut extensions = Extensions::new();
+        bulk::detach(
+            [(2, &mut reply.losses), (3, &mut reply.gradient), (4, &mut reply.hessian)],
+            &mut extensions,
+        );
+        Ok(Response::from_parts(MetadataMap::new(), reply, extensions))
     }
 
     async fn list_losses(

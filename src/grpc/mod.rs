@@ -1,6 +1,8 @@
 //! The wire contract: generated messages, their conversion to and from domain types, and handlers.
 
+pub(crate) mod bulk;
 mod catalogue;
+mod client;
 pub mod codec;
 mod evaluate;
 mod fit;
@@ -10,12 +12,14 @@ mod loss;
 mod loss_service;
 mod status;
 mod tensor;
+pub(crate) mod transport;
 
 use std::sync::LazyLock;
 
 use prost_reflect::DescriptorPool;
 
 pub use catalogue::catalogue;
+pub use client::Client;
 pub use fit_service::FitHandler;
 pub use loss_service::LossHandler;
 

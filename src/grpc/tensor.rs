@@ -5,7 +5,7 @@ use ndarray::ArrayD;
 
 use super::{known, pb};
 use crate::error::{Error, Reason, Result};
-use crate::numeric::{Dtype, Element, Tensor};
+use crate::numeric::{Dtype, Element, Tensor, recycle};
 
 /// Views the field `name`, if it is set.
 pub(super) fn optional<'a>(
@@ -72,7 +72,13 @@ impl pb::Tensor {
     }
 }
 
-struct Elements<E>(Vec<E>);
+struct Elements<E: Element>(Vec<E>);
+
+impl<E: Element> Drop for Elements<E> {
+    fn drop(&mut self) {
+        recycle(std::mem::take(&mut self.0));
+    }
+}
 
 impl<E: Element> AsRef<[u8]> for Elements<E> {
     fn as_ref(&self) -> &[u8] {

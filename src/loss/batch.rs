@@ -3,7 +3,7 @@
 use ndarray::ArrayD;
 
 use crate::error::{Error, Result};
-use crate::numeric::{Float, Tensor};
+use crate::numeric::{Float, Tensor, stale_buffer};
 
 /// How the samples' losses become one number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -122,7 +122,7 @@ pub struct GroupLoss {
     pub total_weight: f64,
 }
 
-/// The arrays that a driver fills. One that was not asked for is empty.
+/// The arrays that a driver must overwrite in full. One that was not asked for is empty.
 pub(super) struct Outputs<'a, T> {
     pub losses: &'a mut [T],
     pub gradient: &'a mut [T],
@@ -142,19 +142,19 @@ impl<T: Float> Evaluation<T> {
             Hessian::Diagonal | Hessian::VectorProduct(_) => Some(shape),
         };
         Outputs {
-            losses: reuse(
+            losses: allocate(
                 &mut self.losses,
                 (batch.reduction == Reduction::None).then_some(samples),
             ),
-            gradient: reuse(&mut self.gradient, batch.gradient.then_some(shape)),
-            hessian: reuse(&mut self.hessian, hessian),
+            gradient: allocate(&mut self.gradient, batch.gradient.then_some(shape)),
+            hessian: allocate(&mut self.hessian, hessian),
         }
     }
 }
 
-fn reuse<'a, T: Float>(slot: &'a mut Option<ArrayD<T>>, shape: Option<&[usize]>) -> &'a mut [T] {
-    let old = slot.take().filter(|old| Some(old.shape()) == shape && old.is_standard_layout());
-    *slot = old.or_else(|| shape.map(|shape| ArrayD::from_elem(shape, T::default())));
+fn allocate<'a, T: Float>(slot: &'a mut Option<ArrayD<T>>, shape: Option<&[usize]>) -> &'a mut [T] {
+    *slot = shape
+        .and_then(|shape| ArrayD::from_shape_vec(shape, stale_buffer(shape.iter().product())).ok());
     slot.as_mut().and_then(ArrayD::as_slice_mut).unwrap_or_default()
 }
 

@@ -60,19 +60,6 @@ impl Loss {
         batch: &Batch<'_>,
         context: &Context,
     ) -> Result<Evaluation<T>> {
-        let mut evaluation = Evaluation::default();
-        self.evaluate_into(batch, context, &mut evaluation)?;
-        Ok(evaluation)
-    }
-
-    /// As [`Loss::evaluate`], but reuses the arrays of an earlier evaluation where they fit.
-    /// After an error their contents are unspecified.
-    pub fn evaluate_into<T: Float>(
-        &self,
-        batch: &Batch<'_>,
-        context: &Context,
-        out: &mut Evaluation<T>,
-    ) -> Result<()> {
-        pointwise::evaluate(&self.0, batch, context, out)
+        pointwise::evaluate(&self.0, batch, context)
     }
 }

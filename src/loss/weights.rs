@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Reduction;
 use crate::error::{Error, Reason, Result};
 use crate::numeric::dense::binade;
-use crate::numeric::{Context, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
+use crate::numeric::{Context, F64s, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
 
 const CHUNK: usize = 1 << 14;
 
@@ -141,16 +141,15 @@ impl<'a> Weights<'a> {
 /// The summary of some weights, and whether they are all valid.
 #[inline(always)]
 fn summarise<S: fearless_simd::Simd>(simd: S, weights: &[f64]) -> (Summary, bool) {
-    let zero = f64::splat(simd, 0.0);
-    let (mut total, mut invalid, mut extreme) = (zero.empty_sum(), zero.lt(0.0), zero.lt(0.0));
-    for chunk in weights.chunks_exact(<f64 as Float>::Lanes::<S>::LANES) {
-        let weight = f64::load(simd, bytemuck::cast_slice(chunk));
-        total = weight.add_to(total);
+    let zero = F64s::new(simd, 0.0);
+    let (mut total, mut invalid, mut extreme) = (zero, zero.lt(0.0), zero.lt(0.0));
+    for chunk in weights.chunks_exact(F64s::<S>::LANES) {
+        let weight = F64s::load(simd, chunk);
+        total = total + weight;
         invalid = invalid | !(weight.ge(0.0) & weight.le(f64::MAX));
         extreme = extreme | weight.gt(1e20) | (weight.gt(0.0) & weight.lt(1e-30));
     }
-    let total = <f64 as Float>::Lanes::<S>::total(total);
-    (Summary { total, moderate: !extreme.any() }, !invalid.any())
+    (Summary { total: total.sum_lanes(), moderate: !extreme.any() }, !invalid.any())
 }
 
 /// Division by the total weight, in two steps so that no sum overflows or underflows on the way:

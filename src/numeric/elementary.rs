@@ -41,19 +41,28 @@ pub trait Elementary: Real {
     /// e^x, within 1.5 ulp.
     #[inline(always)]
     fn exp(self) -> Self {
-        let (fraction, exponent) = reduce(self);
+        let (fraction, exponent, _) = reduce(self.clamp(-reach::<Self>(), reach::<Self>()), 0.0);
         scale(fraction + 1.0, exponent)
+    }
+
+    /// e^x for x <= 0, within 1.5 ulp, in fewer steps than [`Elementary::exp`].
+    #[inline(always)]
+    fn exp_negative(self) -> Self {
+        // One power of two is enough if it is lifted clear of the subnormals, and lowered after.
+        const LIFT: f64 = 80.0;
+        let (fraction, _, power) = reduce(self.max(-reach::<Self>()), LIFT);
+        fraction.mul_add(power, power) * (-LIFT).exp2()
     }
 
     /// e^x - 1, within 2.5 ulp.
     #[inline(always)]
     fn exp_m1(self) -> Self {
-        let (fraction, exponent) = reduce(self);
+        let (fraction, exponent, _) = reduce(self.clamp(-reach::<Self>(), reach::<Self>()), 0.0);
         // Beyond this many doublings either the 1 or the exponential is lost in rounding.
-        let reach = f64::from(Self::Scalar::FRACTION_BITS + 3);
-        let power = exponent.clamp(-reach, reach).exp2_whole();
-        let near = power.mul_add(fraction, power - 1.0);
-        Self::select(exponent.gt(reach), self.exp(), near)
+        let most = f64::from(Self::Scalar::FRACTION_BITS + 3);
+        let power = exp2_whole(exponent.clamp(-most, most));
+        let (near, far) = (power.mul_add(fraction, power - 1.0), exponent.gt(most));
+        if far.any() { Self::select(far, scale(fraction + 1.0, exponent), near) } else { near }
     }
 
     /// (e^x - 1 - x) / x^2, for |x| up to [`Elementary::NEAR_ZERO`].
@@ -84,7 +93,7 @@ pub trait Elementary: Real {
         let (fraction, exponent) = sum.split_exponent();
         // Rounding 1 + x loses x's low bits, so scale x and the 1 apart while the 1 still counts.
         let reach = f64::from(Self::Scalar::FRACTION_BITS);
-        let shrink = (-exponent.min(reach)).exp2_whole();
+        let shrink = exp2_whole(-exponent.min(reach));
         let apart = self.mul_add(shrink, shrink - 1.0);
         let offset = Self::select(exponent.abs().gt(reach), fraction - 1.0, apart);
         with_limits(sum, logarithm(offset, exponent))
@@ -119,28 +128,37 @@ fn polynomial<R: Real>(x: R, terms: &[f64]) -> R {
     odd.mul_add(x, even)
 }
 
-/// `(f, k)` with e^x = (1 + f) 2^k.
-#[inline(always)]
-fn reduce<R: Real>(x: R) -> (R, R) {
-    let reach = if is_single::<R>() { 110.0 } else { 760.0 };
-    let x = x.clamp(-reach, reach);
-    let exponent = round_product(x, LOG2_E);
-    let rest = exponent.mul_add(-LN_2_LOW, exponent.mul_add(-LN_2_HIGH, x));
-    (rest.square().mul_add(rest.exp_remainder(), rest), exponent)
+/// Beyond this, e^x is 0 or infinite.
+const fn reach<R: Real>() -> f64 {
+    if is_single::<R>() { 110.0 } else { 760.0 }
 }
 
-/// The whole number nearest to `x * factor`: beside the anchor, no bits are left for a fraction.
+/// Added to a small number, this leaves no bits for a fraction: the sum holds the nearest whole
+/// number, as an exponent field, in its lowest bits.
+const fn anchor<R: Real>() -> f64 {
+    (3_u64 << (R::Scalar::FRACTION_BITS - 1)) as f64 + R::Scalar::EXPONENT_BIAS
+}
+
+/// 2^k, for a whole k in the exponent range of normal floats.
 #[inline(always)]
-fn round_product<R: Real>(x: R, factor: f64) -> R {
-    let anchor = (3_u64 << (R::Scalar::FRACTION_BITS - 1)) as f64;
-    x.mul_add(factor, anchor) - anchor
+fn exp2_whole<R: Real>(exponent: R) -> R {
+    (exponent + anchor::<R>()).low_bits_as_exponent()
+}
+
+/// `(f, k, 2^(k + lift))` with e^x = (1 + f) 2^k. The last is meaningful only if it is normal.
+#[inline(always)]
+fn reduce<R: Real>(x: R, lift: f64) -> (R, R, R) {
+    let anchored = x.mul_add(LOG2_E, anchor::<R>() + lift);
+    let exponent = anchored - (anchor::<R>() + lift);
+    let rest = exponent.mul_add(-LN_2_LOW, exponent.mul_add(-LN_2_HIGH, x));
+    (rest.square().mul_add(rest.exp_remainder(), rest), exponent, anchored.low_bits_as_exponent())
 }
 
 /// x 2^k in two steps, so that it overflows and underflows as the exact product does.
 #[inline(always)]
 fn scale<R: Real>(x: R, exponent: R) -> R {
-    let half = round_product(exponent, 0.5);
-    x * half.exp2_whole() * (exponent - half).exp2_whole()
+    let anchored = exponent.mul_add(0.5, anchor::<R>());
+    x * anchored.low_bits_as_exponent() * exp2_whole(exponent - (anchored - anchor::<R>()))
 }
 
 /// ln((1 + f) 2^k), from ln(1 + f) = 2 atanh(s) with s = f / (2 + f), where 2s = f - sf.

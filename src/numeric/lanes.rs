@@ -9,14 +9,16 @@ use super::real::{Mask, Operand, Real};
 use super::tensor::Element;
 
 /// The most lanes that any vector has. A slice of a multiple of this has no tail.
-pub const WIDEST: usize = 16;
+pub const WIDEST: usize = 32;
 
 /// A type that losses are computed in: `f32` or `f64`.
 pub trait Float: Element + Debug + Default + PartialOrd + Mul<Output = Self> {
     #[doc(hidden)]
-    type Lanes<S: Simd>: Real<Scalar = Self>;
+    type Lanes<S: Simd>: Real<Scalar = Self, Simd = S>;
     /// The bits of the significand that are stored.
     const FRACTION_BITS: u32;
+    /// What the exponent field of 1 holds.
+    const EXPONENT_BIAS: f64;
     /// The largest finite value.
     const MAX: f64;
     /// The smallest positive normal value.
@@ -24,13 +26,6 @@ pub trait Float: Element + Debug + Default + PartialOrd + Mul<Output = Self> {
 
     /// The nearest value.
     fn from_f64(value: f64) -> Self;
-
-    /// Reads one vector's worth of bytes, which need not be aligned.
-    #[doc(hidden)]
-    fn load<S: Simd>(simd: S, bytes: &[u8]) -> Self::Lanes<S>;
-
-    #[doc(hidden)]
-    fn splat<S: Simd>(simd: S, value: f64) -> Self::Lanes<S>;
 }
 
 macro_rules! operators {
@@ -95,6 +90,7 @@ macro_rules! lanes {
         impl Float for $float {
             type Lanes<S: Simd> = $name<S>;
             const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
+            const EXPONENT_BIAS: f64 = ($float::MAX_EXP - 1) as f64;
             const MAX: f64 = $float::MAX as f64;
             const MIN_POSITIVE: f64 = $float::MIN_POSITIVE as f64;
 
@@ -102,27 +98,28 @@ macro_rules! lanes {
             fn from_f64(value: f64) -> Self {
                 value as $float
             }
-
-            #[inline(always)]
-            fn load<S: Simd>(simd: S, bytes: &[u8]) -> $name<S> {
-                $name(S::u8s::from_slice(simd, bytes).bitcast())
-            }
-
-            #[inline(always)]
-            fn splat<S: Simd>(simd: S, value: f64) -> $name<S> {
-                $name(S::$vector::splat(simd, value as $float))
-            }
         }
 
         impl<S: Simd> Real for $name<S> {
             type Scalar = $float;
+            type Simd = S;
             type Mask = $mask<S>;
-            type Sum = S::f64s;
+            type Wide = F64s<S>;
             const LANES: usize = S::$vector::LEN;
 
             #[inline(always)]
-            fn splat(self, value: f64) -> Self {
-                <$float as Float>::splat(self.0.token(), value)
+            fn new(simd: S, value: f64) -> Self {
+                Self(S::$vector::splat(simd, value as $float))
+            }
+
+            #[inline(always)]
+            fn from_bytes(simd: S, bytes: &[u8]) -> Self {
+                Self(S::u8s::from_slice(simd, bytes).bitcast())
+            }
+
+            #[inline(always)]
+            fn simd(self) -> S {
+                self.0.token()
             }
 
             #[inline(always)]
@@ -141,8 +138,8 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
-            fn copysign(self, sign: Self) -> Self {
-                Self(self.0.copysign(sign.0))
+            fn copysign(self, sign: impl Operand<Self>) -> Self {
+                Self(self.0.copysign(sign.lanes(self).0))
             }
 
             #[inline(always)]
@@ -177,16 +174,13 @@ macro_rules! lanes {
 
             #[inline(always)]
             fn select(mask: $mask<S>, set: impl Operand<Self>, clear: impl Operand<Self>) -> Self {
-                let like = <$float as Float>::splat(mask.0.token(), 0.0);
+                let like = Self::new(mask.0.token(), 0.0);
                 Self(mask.0.select(set.lanes(like).0, clear.lanes(like).0))
             }
 
             #[inline(always)]
-            fn exp2_whole(self) -> Self {
-                // Beside 2^FRACTION_BITS a whole number sits in the lowest bits.
-                let anchor = (1_u64 << $float::FRACTION_BITS) as f64;
-                let biased = self + (anchor + f64::from($float::MAX_EXP - 1));
-                Self(S::$vector::from_bits(biased.0.to_bits() << $float::FRACTION_BITS))
+            fn low_bits_as_exponent(self) -> Self {
+                Self(S::$vector::from_bits(self.0.to_bits() << $float::FRACTION_BITS))
             }
 
             #[inline(always)]
@@ -201,18 +195,18 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
-            fn empty_sum(self) -> S::f64s {
-                S::f64s::splat(self.0.token(), 0.0)
+            fn partial_sums(self) -> F64s<S> {
+                F64s($widen(self.0))
             }
 
             #[inline(always)]
-            fn add_to(self, sum: S::f64s) -> S::f64s {
-                sum + $widen(self.0)
+            fn sum_lanes(self) -> f64 {
+                self.partial_sums().0.reduce_sum()
             }
 
             #[inline(always)]
-            fn total(sum: S::f64s) -> f64 {
-                sum.reduce_sum()
+            fn max_lane(self) -> f64 {
+                self.0.reduce_max().into()
             }
         }
     };

@@ -5,19 +5,24 @@ pub(crate) mod dense;
 mod elementary;
 mod isa;
 mod lanes;
+mod pair;
 mod real;
 mod select;
+mod spare;
 mod tensor;
 
 pub use context::Context;
 pub(crate) use context::chunks;
 pub(crate) use elementary::Elementary;
 pub use isa::Isa;
-pub(crate) use isa::{Token, dispatch};
+pub(crate) use isa::{Token, dispatch, dispatch_interleaved};
 pub use lanes::Float;
-pub(crate) use lanes::WIDEST;
+pub(crate) use lanes::{F64s, WIDEST};
+pub(crate) use pair::Pair;
 pub(crate) use real::{Mask, Real};
 pub(crate) use select::{median, weighted_quantile};
+pub use spare::recycle;
+pub(crate) use spare::stale_buffer;
 pub use tensor::{Dtype, Element, Tensor};
 
 #[cfg(target_endian = "big")]

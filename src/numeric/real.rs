@@ -2,6 +2,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
+use fearless_simd::Simd;
+
 use super::Float;
 
 /// The outcome of a comparison in each lane.
@@ -43,18 +45,25 @@ pub trait Real:
     + Div<f64, Output = Self>
 {
     type Scalar: Float;
+    /// Proof that the machine has the instruction set.
+    type Simd: Simd;
     type Mask: Mask;
-    /// A running sum of such vectors, kept in `f64`.
-    type Sum: Copy;
+    /// One machine vector of `f64`, which sums are kept in.
+    type Wide: Real<Scalar = f64, Simd = Self::Simd>;
     const LANES: usize;
+    const BYTES: usize = Self::LANES * size_of::<Self::Scalar>();
 
-    /// `value` in every lane. It takes `self` as proof of the instruction set.
-    fn splat(self, value: f64) -> Self;
+    /// `value` in every lane.
+    fn new(simd: Self::Simd, value: f64) -> Self;
+    /// Reads exactly [`Real::BYTES`], which need not be aligned.
+    fn from_bytes(simd: Self::Simd, bytes: &[u8]) -> Self;
+    fn simd(self) -> Self::Simd;
+    /// Writes exactly [`Real::LANES`] elements.
     fn store(self, out: &mut [Self::Scalar]);
 
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
-    fn copysign(self, sign: Self) -> Self;
+    fn copysign(self, sign: impl Operand<Self>) -> Self;
     /// `self * factor + term`, fused where the machine can.
     fn mul_add(self, factor: impl Operand<Self>, term: impl Operand<Self>) -> Self;
     /// Which operand a NaN gives differs between instruction sets.
@@ -67,14 +76,27 @@ pub trait Real:
     fn le(self, other: impl Operand<Self>) -> Self::Mask;
     fn select(mask: Self::Mask, set: impl Operand<Self>, clear: impl Operand<Self>) -> Self;
 
-    /// 2 to the power of `self`, a whole number in the exponent range of normal floats.
-    fn exp2_whole(self) -> Self;
+    /// The float whose exponent field is the lowest bits of `self`, and whose fraction is 0.
+    fn low_bits_as_exponent(self) -> Self;
     /// `(m, k)` with `self = m * 2^k` and m in [sqrt(1/2), sqrt(2)), for a positive normal float.
     fn split_exponent(self) -> (Self, Self);
 
-    fn empty_sum(self) -> Self::Sum;
-    fn add_to(self, sum: Self::Sum) -> Self::Sum;
-    fn total(sum: Self::Sum) -> f64;
+    /// Lanes that add up to the sum of these, with no rounding to `f32` on the way.
+    fn partial_sums(self) -> Self::Wide;
+    fn sum_lanes(self) -> f64;
+    fn max_lane(self) -> f64;
+
+    /// Reads the first [`Real::LANES`] of `values`.
+    #[inline(always)]
+    fn load(simd: Self::Simd, values: &[Self::Scalar]) -> Self {
+        Self::from_bytes(simd, bytemuck::cast_slice(&values[..Self::LANES]))
+    }
+
+    /// `value` in every lane of a vector like this one.
+    #[inline(always)]
+    fn splat(self, value: f64) -> Self {
+        Self::new(self.simd(), value)
+    }
 
     #[inline(always)]
     fn gt(self, other: impl Operand<Self>) -> Self::Mask {
@@ -99,11 +121,6 @@ pub trait Real:
     #[inline(always)]
     fn square(self) -> Self {
         self * self
-    }
-
-    #[inline(always)]
-    fn sum_lanes(self) -> f64 {
-        Self::total(self.add_to(self.empty_sum()))
     }
 
     /// -1, 0 or 1.

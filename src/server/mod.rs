@@ -2,23 +2,21 @@
 
 mod config;
 mod metrics;
-mod transport;
 
 use std::net::SocketAddr;
 
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
-use tower::util::MapRequestLayer;
+use tower::util::{MapRequestLayer, MapResponseLayer};
 
 pub use config::Config;
-pub use transport::tuned_endpoint;
 
 use crate::engine::Engine;
 use crate::grpc::pb::{
     fit_service_server::FitServiceServer, loss_service_server::LossServiceServer,
 };
-use crate::grpc::{DESCRIPTOR_SET, FitHandler, LossHandler};
+use crate::grpc::{DESCRIPTOR_SET, FitHandler, LossHandler, bulk, transport};
 use metrics::Metrics;
 
 /// A server that holds its ports and is ready to serve.
@@ -75,6 +73,7 @@ impl Server {
                 counter.count_call(request.uri().path());
                 request
             }))
+            .layer(MapResponseLayer::new(bulk::reattach_response))
             .add_service(
                 LossServiceServer::new(LossHandler(engine.clone()))
                     .max_decoding_message_size(limit),

@@ -12,7 +12,7 @@ use crate::support::*;
 async fn health_is_serving_overall_and_for_each_service() {
     let server = Server::start(&[]).await;
     for service in ["", "lossd.v1.LossService", "lossd.v1.FitService"] {
-        let reply = HealthClient::new(server.channel.clone())
+        let reply = HealthClient::new(server.channel())
             .check(HealthCheckRequest { service: service.into() })
             .await;
         assert_eq!(reply.unwrap().into_inner().status(), ServingStatus::Serving);
@@ -39,7 +39,7 @@ macro_rules! reflection_test {
                 message_request: Some(MessageRequest::FileContainingSymbol(symbol.into())),
                 ..Default::default()
             });
-            let mut client = ServerReflectionClient::new(server.channel.clone());
+            let mut client = ServerReflectionClient::new(server.channel());
             let mut replies = client
                 .server_reflection_info(tokio_stream::iter(requests))
                 .await
@@ -100,15 +100,16 @@ async fn a_large_reply_is_bit_identical_on_any_number_of_threads() {
     let request = in_float32(&pb::EvaluateRequest {
         prediction: column(&normals(&mut rng, count)),
         target: column(&normals(&mut rng, count)),
+        weight: column(&normals(&mut rng, count).iter().map(|x| x.abs()).collect::<Vec<_>>()),
+        vector: column(&normals(&mut rng, count)),
         ..message(
-            json!({"loss": {"log_cosh": {}}, "gradient": true, "hessian": "HESSIAN_DIAGONAL"}),
+            json!({"loss": {"log_cosh": {}}, "reduction": "REDUCTION_NONE", "gradient": true, "hessian": "HESSIAN_VECTOR_PRODUCT"}),
         )
     });
-    let mut replies = Vec::new();
+    let want = request.answer(&lossd::numeric::Context::default().serial()).unwrap();
     for threads in ["--threads=1", "--threads=5"] {
         let server = Server::start(&[threads]).await;
-        replies.push(server.losses().evaluate(request.clone()).await.unwrap().into_inner());
+        assert!(server.evaluate(request.clone()).await.unwrap() == want);
+        assert!(server.losses().evaluate(request.clone()).await.unwrap().into_inner() == want);
     }
-    assert_eq!(shape(&replies[0].hessian), [count]);
-    assert!(replies[0] == replies[1]);
 }

@@ -18,8 +18,8 @@ pub(in crate::loss) fn evaluate<T: Float>(
     loss: &PointwiseLoss,
     batch: &Batch<'_>,
     context: &Context,
-    out: &mut Evaluation<T>,
-) -> Result<()> {
+) -> Result<Evaluation<T>> {
+    let mut out = Evaluation::default();
     let prediction = &batch.prediction;
     let (samples, count) = (prediction.shape(), prediction.len());
     let target = batch.like_prediction("target", batch.required_target()?)?;
@@ -63,7 +63,7 @@ pub(in crate::loss) fn evaluate<T: Float>(
         Some(groups) => groups.reduce(batch.reduction, &values, &weights.to_vec(0..count))?,
         None => Vec::new(),
     };
-    Ok(())
+    Ok(out)
 }
 
 /// Marks the samples that hold NaN. Empty if there is none.

@@ -3,13 +3,11 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use fearless_simd::Simd;
-
 use super::{Pointwise, Variable};
 use crate::loss::batch::take_front;
 use crate::loss::domain::Labels;
 use crate::loss::weights::Normaliser;
-use crate::numeric::{Dtype, Float, Isa, Mask, Real, WIDEST, dispatch};
+use crate::numeric::{Dtype, Float, Isa, Mask, Real, WIDEST, dispatch, dispatch_interleaved};
 
 /// A run of samples. Inputs are the bytes of `T`s; an optional input or output is empty if unused.
 pub(crate) struct Span<'a, T> {
@@ -60,7 +58,7 @@ impl<'a, T: Float> Span<'a, T> {
 pub(crate) struct Tally {
     /// Of value times weight times the normaliser's unit.
     pub sum: f64,
-    /// Whether every kept input was in range, and every output finite.
+    /// If set, every kept input was in range and every output finite. If not, one may not be.
     pub clean: bool,
     pub labels: Labels,
 }
@@ -191,79 +189,84 @@ impl<L: Pointwise> Kernel for L {
     }
 
     fn run_f32(&self, isa: Isa, span: Span<'_, f32>) -> Tally {
-        dispatch!(isa, simd => pass(simd, *self, span))
+        dispatch_interleaved!(isa, simd, R of f32 => pass::<R, L>(simd, *self, span))
     }
 
     fn run_f64(&self, isa: Isa, span: Span<'_, f64>) -> Tally {
-        dispatch!(isa, simd => pass(simd, *self, span))
+        dispatch_interleaved!(isa, simd, R of f64 => pass::<R, L>(simd, *self, span))
     }
 }
 
 #[inline(always)]
-fn pass<S: Simd, T: Float, L: Pointwise>(simd: S, loss: L, span: Span<'_, T>) -> Tally {
+fn pass<R: Real, L: Pointwise>(simd: R::Simd, loss: L, span: Span<'_, R::Scalar>) -> Tally {
     let Span { prediction, target, weight, vector, normaliser, values, gradient, hessian } = span;
-    let lanes = T::Lanes::<S>::LANES;
-    let width = lanes * size_of::<T>();
-    let (mut weights, mut vectors) = (weight.chunks_exact(width), vector.chunks_exact(width));
-    let mut values = values.chunks_exact_mut(lanes);
-    let mut gradient = gradient.chunks_exact_mut(lanes);
-    let mut hessian = hessian.chunks_exact_mut(lanes);
+    let (mut weights, mut vectors) = (weight.chunks_exact(R::BYTES), vector.chunks_exact(R::BYTES));
+    let mut values = values.chunks_exact_mut(R::LANES);
+    let mut gradient = gradient.chunks_exact_mut(R::LANES);
+    let mut hessian = hessian.chunks_exact_mut(R::LANES);
+    let (unit, rest) = (normaliser.unit, normaliser.divisor.recip());
+    let (mut sum, mut clean, mut labels) = (R::Wide::new(simd, 0.0), true, Labels::default());
 
-    let zero = T::splat(simd, 0.0);
-    let (unit, rest) = (zero.splat(normaliser.unit), zero.splat(normaliser.divisor.recip()));
-    let (mut sum, none) = (zero.empty_sum(), zero.lt(0.0));
-    let (mut out_of_range, mut minus_one, mut below_one) = (none, none, none);
-    // Anything finite times 0 is 0, and anything else is NaN, which sticks. That needs no branch.
-    let mut poison = zero;
+    for (prediction, target) in prediction.chunks_exact(R::BYTES).zip(target.chunks_exact(R::BYTES))
+    {
+        let (mut prediction, mut target) =
+            (R::from_bytes(simd, prediction), R::from_bytes(simd, target));
+        let weight = weights.next().map(
+            #[inline(always)]
+            |weight| R::from_bytes(simd, weight),
+        );
+        if let Some(weight) = weight {
+            // A dropped sample may hold anything, so give it values that every loss takes.
+            prediction = R::select(weight.gt(0.0), prediction, 1.0);
+            target = R::select(weight.gt(0.0), target, 1.0);
+        }
+        clean &= !(const { L::VARIABLE.prediction() }.excludes_lanes(prediction)
+            | const { L::VARIABLE.target() }.excludes_lanes(target))
+        .any();
+        if const { L::VARIABLE.target().is_label() } {
+            labels = labels.merge(Labels {
+                minus_one: target.lt(0.0).any(),
+                below_one: target.abs().lt(1.0).any(),
+            });
+        }
 
-    for (prediction, target) in prediction.chunks_exact(width).zip(target.chunks_exact(width)) {
-        let (prediction, target) = (T::load(simd, prediction), T::load(simd, target));
         let mut jet = loss.at(prediction, target);
         if let Some(vector) = vectors.next() {
-            jet.curvature = jet.curvature * T::load(simd, vector);
+            jet.curvature = jet.curvature * R::from_bytes(simd, vector);
         }
-        let mut taint = prediction.mul_add(0.0, target * 0.0);
-        let (mut share, mut factor, mut kept) = (unit, unit * rest, !none);
-        if let Some(weight) = weights.next() {
-            let weight = T::load(simd, weight);
-            (share, kept) = (weight * unit, weight.gt(0.0));
-            factor = share * rest;
-            jet.value = Real::select(kept, jet.value, 0.0);
-            jet.slope = Real::select(kept, jet.slope, 0.0);
-            jet.curvature = Real::select(kept, jet.curvature, 0.0);
-            taint = Real::select(kept, taint, 0.0);
-        }
+        let factor = match weight {
+            Some(weight) => {
+                let (kept, share) = (weight.gt(0.0), weight * unit);
+                jet.value = R::select(kept, jet.value, 0.0);
+                jet.slope = R::select(kept, jet.slope, 0.0);
+                jet.curvature = R::select(kept, jet.curvature, 0.0);
+                sum = sum + (jet.value * share).partial_sums();
+                share * rest
+            }
+            None => {
+                sum = sum + (jet.value * unit).partial_sums();
+                R::new(simd, unit) * rest
+            }
+        };
 
-        let excluded = const { L::VARIABLE.prediction() }.excludes_lanes(prediction)
-            | const { L::VARIABLE.target() }.excludes_lanes(target);
-        out_of_range = out_of_range | (excluded & kept);
-        if const { L::VARIABLE.target().is_label() } {
-            minus_one = minus_one | (target.lt(0.0) & kept);
-            below_one = below_one | (target.abs().lt(1.0) & kept);
-        }
-
-        sum = (jet.value * share).add_to(sum);
+        // NaN and infinity survive any sum, so one test covers inputs and outputs alike.
+        let mut taint = prediction - target;
         // Adding 0 turns -0 into 0.
         if let Some(out) = values.next() {
             (jet.value + 0.0).store(out);
         }
         if let Some(out) = gradient.next() {
             let slope = jet.slope.mul_add(factor, 0.0);
-            taint = slope.mul_add(0.0, taint);
+            taint = taint + slope;
             slope.store(out);
         }
         if let Some(out) = hessian.next() {
             let curvature = jet.curvature.mul_add(factor, 0.0);
-            taint = curvature.mul_add(0.0, taint);
+            taint = taint + curvature;
             curvature.store(out);
         }
-        poison = poison + taint;
+        clean &= !(!(taint * 0.0).eq(0.0)).any();
     }
-
-    let sum = T::Lanes::<S>::total(sum);
-    Tally {
-        sum,
-        clean: sum.is_finite() && !(out_of_range | !poison.eq(0.0)).any(),
-        labels: Labels { minus_one: minus_one.any(), below_one: below_one.any() },
-    }
+    let sum = sum.sum_lanes();
+    Tally { sum, clean: clean && sum.is_finite(), labels }
 }

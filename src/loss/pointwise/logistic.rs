@@ -21,7 +21,7 @@ impl<R: Real> Odds<R> {
     #[inline(always)]
     fn of(logit: R) -> Self {
         // Working from exp(-|x|) keeps both tails relatively accurate.
-        let tail = (-logit.abs()).exp();
+        let tail = (-logit.abs()).exp_negative();
         let likely = (tail + 1.0).recip();
         let (unlikely, surprise) = (tail * likely, tail.ln_1p_unit());
         let leans_negative = logit.lt(0.0);
@@ -164,7 +164,7 @@ impl Pointwise for BinaryFocal {
         let odds = Odds::of(logit * sign);
         let (right, wrong, surprise) = (odds.positive, odds.negative, odds.positive_surprise);
         let class_weight = R::select(label.gt(0.0), self.positive_weight, self.negative_weight);
-        let focus = (odds.negative_surprise * -gamma).exp() * class_weight;
+        let focus = (odds.negative_surprise * -gamma).exp_negative() * class_weight;
         let pull = right * surprise * gamma;
         Jet {
             value: focus * surprise,

@@ -9,6 +9,7 @@ use crate::numeric::{Float, Isa, Real, WIDEST, dispatch};
 #[derive(Clone, Copy, Debug)]
 enum Function {
     Exp,
+    ExpNegative,
     ExpM1,
     Ln,
     Ln1p,
@@ -21,7 +22,7 @@ const PRECISION: usize = 128;
 impl Function {
     fn bound(self) -> f64 {
         match self {
-            Exp | Ln => 1.5,
+            Exp | ExpNegative | Ln => 1.5,
             Ln1p | Ln1pUnit => 2.0,
             ExpM1 => 2.5,
         }
@@ -30,6 +31,7 @@ impl Function {
     fn takes(self, x: f64) -> bool {
         match self {
             Exp | ExpM1 => x.abs() < 800.0,
+            ExpNegative => (-800.0..=0.0).contains(&x),
             Ln => x > 0.0,
             Ln1p => x > -1.0,
             Ln1pUnit => (0.0..=1.0).contains(&x),
@@ -38,7 +40,7 @@ impl Function {
 
     fn in_double(self, x: f64) -> f64 {
         match self {
-            Exp => x.exp(),
+            Exp | ExpNegative => x.exp(),
             ExpM1 => x.exp_m1(),
             Ln => x.ln(),
             Ln1p | Ln1pUnit => x.ln_1p(),
@@ -50,7 +52,7 @@ impl Function {
         match self {
             // The next term, x^2/2, is below a thousandth of an ulp.
             ExpM1 | Ln1p | Ln1pUnit if x.abs() < 1e-19 => big,
-            Exp => big.exp(PRECISION, ToEven, constants),
+            Exp | ExpNegative => big.exp(PRECISION, ToEven, constants),
             ExpM1 => big.exp(2 * PRECISION, ToEven, constants).sub(&one, PRECISION, ToEven),
             Ln => big.ln(PRECISION, ToEven, constants),
             Ln1p | Ln1pUnit => {
@@ -70,9 +72,10 @@ impl Function {
     #[inline(always)]
     fn overwrite<S: fearless_simd::Simd, T: Float>(self, simd: S, values: &mut [T]) {
         for chunk in values.chunks_exact_mut(T::Lanes::<S>::LANES) {
-            let x = T::load(simd, bytemuck::cast_slice(chunk));
+            let x = T::Lanes::<S>::load(simd, chunk);
             let y = match self {
                 Exp => x.exp(),
+                ExpNegative => x.exp_negative(),
                 ExpM1 => x.exp_m1(),
                 Ln => x.ln(),
                 Ln1p => x.ln_1p(),
@@ -98,7 +101,7 @@ fn ulp<T: Float>(x: f64) -> f64 {
     binade * 0.5_f64.powi(T::FRACTION_BITS as i32)
 }
 
-const FUNCTIONS: [Function; 5] = [Exp, ExpM1, Ln, Ln1p, Ln1pUnit];
+const FUNCTIONS: [Function; 6] = [Exp, ExpNegative, ExpM1, Ln, Ln1p, Ln1pUnit];
 
 #[test]
 fn float32_stays_within_its_bounds_over_every_binade() {

@@ -5,17 +5,15 @@ use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
 use bytes::{Buf, BufMut, Bytes};
-use lossd::grpc::pb::{
-    fit_service_client::FitServiceClient, loss_service_client::LossServiceClient,
-};
+use lossd::grpc::Client;
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Endpoint;
 
 pub struct Server {
     process: Child,
     metrics: String,
-    pub channel: Channel,
+    client: Client,
 }
 
 impl Server {
@@ -33,21 +31,13 @@ impl Server {
         let logged =
             |key| line.split(' ').find_map(|word| word.strip_prefix(key)).expect(&line).to_owned();
         let endpoint = Endpoint::from_shared(format!("http://{}", logged("grpc="))).unwrap();
-        let channel = lossd::server::tuned_endpoint(endpoint).connect().await.unwrap();
-        Self { process, metrics: logged("metrics="), channel }
-    }
-
-    pub fn losses(&self) -> LossServiceClient<Channel> {
-        LossServiceClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
-    }
-
-    pub fn fits(&self) -> FitServiceClient<Channel> {
-        FitServiceClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+        let client = Client::connect(endpoint).await.unwrap();
+        Self { process, metrics: logged("metrics="), client }
     }
 
     /// Calls `path` with any bytes as the message.
     pub async fn call(&self, path: &'static str, message: Vec<u8>) -> Result<Bytes, Status> {
-        let mut client = tonic::client::Grpc::new(self.channel.clone());
+        let mut client = tonic::client::Grpc::new(self.channel());
         client.ready().await.unwrap();
         let reply =
             client.unary(tonic::Request::new(message), path.parse().unwrap(), Verbatim).await?;
@@ -60,6 +50,14 @@ impl Server {
         let mut text = String::new();
         socket.read_to_string(&mut text).unwrap();
         text
+    }
+}
+
+impl std::ops::Deref for Server {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
     }
 }
 

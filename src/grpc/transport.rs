@@ -6,15 +6,14 @@ const FRAME: u32 = 1 << 20;
 const STREAM_WINDOW: u32 = 8 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 
-pub(super) fn tuned_server() -> Server {
+pub(crate) fn tuned_server() -> Server {
     Server::builder()
         .max_frame_size(FRAME)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
 }
 
-/// Gives a client the same settings as the server.
-pub fn tuned_endpoint(endpoint: Endpoint) -> Endpoint {
+pub(super) fn tuned_endpoint(endpoint: Endpoint) -> Endpoint {
     endpoint
         .max_frame_size(FRAME)
         .initial_stream_window_size(STREAM_WINDOW)
