@@ -5,3 +5,5 @@ lint:
   use:
     - STANDARD
     - COMMENTS
+  ignore:
+    - proto/google

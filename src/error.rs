@@ -31,6 +31,10 @@ pub enum Reason {
     CollinearFeatures,
     /// There is too little data for the number of coefficients.
     TooFewRows,
+    /// The loss falls for ever as the coefficients grow, as it does on separable classes.
+    NoMinimum,
+    /// An upload's messages are out of order, or do not add up to what was declared.
+    BrokenUpload,
     /// A fit did not settle.
     NotConverged,
     /// The caller no longer wants the result.

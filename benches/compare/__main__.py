@@ -9,13 +9,13 @@ from concurrent.futures import ProcessPoolExecutor
 from .harness import Row, programs
 
 # Each section, and whether it is also run on a single core.
-SECTIONS = {"kernels": True, "transport": False}
+SECTIONS = {"kernels": True, "transport": False, "fits": False}
 
 
-def measure(section: str, cores: list[int]) -> list[Row]:
+def measure(section: str, cores: list[int]) -> list[Row | str]:
     # Before the peers are imported: they size their thread pools by the cores that they may use.
     os.sched_setaffinity(0, cores)
-    rows: list[Row] = list(importlib.import_module(f"compare.{section}").run())
+    rows: list[Row | str] = list(importlib.import_module(f"compare.{section}").run())
     return rows
 
 

@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+import grpc
 import numpy as np
 from lossd.v1 import loss_service_pb2, tensor_pb2
 
@@ -62,15 +63,21 @@ def programs() -> dict[str, str]:
     return {item["target"]["name"]: item["executable"] for item in built if item.get("executable")}
 
 
+@dataclass
+class Running:
+    address: str
+    pid: int
+
+
 @contextmanager
-def running(command: list[str]) -> Iterator[str]:
-    """Starts a server that logs `grpc=ADDRESS` on its first line, and gives that address."""
+def running(command: list[str]) -> Iterator[Running]:
+    """Starts a server that logs `grpc=ADDRESS` on its first line."""
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             line = process.stderr.readline() if process.stderr else ""
             if not (found := re.search(r"grpc=(\S+)", line)):
                 raise RuntimeError(f"{command[0]} did not start: {line}")
-            yield found[1]
+            yield Running(found[1], process.pid)
         finally:
             process.kill()
 
@@ -116,3 +123,29 @@ def evaluation(loss: str, prediction: np.ndarray, target: np.ndarray) -> Any:
         gradient=True,
         hessian="HESSIAN_DIAGONAL",
     )
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def field(number: int, pieces: list[Any]) -> list[Any]:
+    """A length-delimited protobuf field, as pieces that are yet to be joined."""
+    return [varint(number << 3 | 2) + varint(sum(map(len, pieces))), *pieces]
+
+
+def tensor_field(number: int, array: np.ndarray) -> list[Any]:
+    """A float64 tensor field that refers to the array's memory."""
+    head = tensor_pb2.Tensor(shape=array.shape, dtype="DTYPE_FLOAT64").SerializeToString()
+    return field(number, [head, *field(3, [array.data.cast("B")])])
+
+
+@cache
+def channel(address: str) -> Any:
+    options = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+    return grpc.insecure_channel(address, options)
+
+
+def call(address: str, method: str, pieces: list[Any]) -> bytes:
+    reply: bytes = channel(address).unary_unary(f"/lossd.v1.{method}")(b"".join(pieces))
+    return reply

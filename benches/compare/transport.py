@@ -42,11 +42,11 @@ def seconds_a_call(address: str, request: Any, calls: int) -> tuple[float, Any]:
 
 def run() -> Iterator[Row]:
     small = huber_call(16)
-    with running([sys.executable, "-m", "compare.baseline_server"]) as address:
-        python, python_reply = seconds_a_call(address, small, 15_000)
-    with running(lossd_command()) as address:
-        ours, reply = seconds_a_call(address, small, 300_000)
-        large, _ = native("wire", huber_call(1_000_000), 300, address)
+    with running([sys.executable, "-m", "compare.baseline_server"]) as server:
+        python, python_reply = seconds_a_call(server.address, small, 15_000)
+    with running(lossd_command()) as server:
+        ours, reply = seconds_a_call(server.address, small, 300_000)
+        large, _ = native("wire", huber_call(1_000_000), 300, server.address)
     np.testing.assert_allclose(reply.loss, python_reply.loss, rtol=1e-6)
     yield Row("Huber on 1M float32, Rust client", large["lossd"], "raw TCP", large["tcp"], 1 / 1.5)
     yield Row("Huber on 16 float32, a call under load", ours, "grpcio and NumPy", python, 10)

@@ -37,18 +37,28 @@ impl Engine {
         work: u64,
         job: impl FnOnce(&Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.run_in(Context::default(), work, job).await
+    }
+
+    /// As [`Engine::run`], under a context that the caller can watch.
+    pub async fn run_in<T: Send + 'static>(
+        &self,
+        context: Context,
+        work: u64,
+        job: impl FnOnce(&Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         if work < INLINE_WORK {
-            return guarded(job, &Context::default().serial());
+            return guarded(job, &context.serial());
         }
-        let caller = CancelOnDrop(Context::default());
-        let context = caller.0.clone();
+        let _caller = CancelOnDrop(context.clone());
         let (sender, receiver) = oneshot::channel();
         self.pool.spawn(move || drop(sender.send(guarded(job, &context))));
         receiver.await.unwrap_or_else(|_| Err(internal()))
     }
 }
 
-fn guarded<T>(job: impl FnOnce(&Context) -> Result<T>, context: &Context) -> Result<T> {
+/// Runs `job`, and turns a panic into an error.
+pub(crate) fn guarded<T>(job: impl FnOnce(&Context) -> Result<T>, context: &Context) -> Result<T> {
     context.proceed()?;
     catch_unwind(AssertUnwindSafe(|| job(context))).unwrap_or_else(|_| Err(internal()))
 }

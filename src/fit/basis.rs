@@ -3,7 +3,8 @@
 //! Columns are centred and scaled by order statistics, not by means: a few wild rows must not cost
 //! the others their digits.
 
-use faer::Mat;
+use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
+use faer::{Mat, MatMut, Par};
 
 use super::Model;
 use super::data::Rows;
@@ -74,6 +75,8 @@ pub(super) struct Basis {
     pub rounding: f64,
     /// If set, the design was multiplied by this to make its columns orthogonal.
     pub whitening: Option<Mat<f64>>,
+    /// The size of a typical fitted value in working units.
+    pub resolution: f64,
 }
 
 impl Basis {
@@ -100,7 +103,20 @@ impl Basis {
             target: Axis::measure(&data.target, rows, &sample, |row| row),
             rounding: if single { f32::EPSILON.into() } else { f64::EPSILON },
             whitening: None,
+            resolution: 1.0,
         }
+    }
+
+    /// Leaves the target in its own units, as a loss with a parameter in those units needs. It stays
+    /// centred only if the loss is a function of the residual.
+    pub fn with_target_unscaled(mut self, residual: bool) -> Self {
+        let Axis { center, unit, spread } = self.target;
+        (self.target, self.resolution) = if residual {
+            (Axis { center, unit: 1.0, spread: spread * unit }, unit)
+        } else {
+            (Axis::IDENTITY, 1.0)
+        };
+        self
     }
 
     /// The axis of each of the design's columns before whitening, the intercept's first.
@@ -128,7 +144,25 @@ impl Basis {
                 .zip(&self.features)
                 .fold(at_center, |sum, (slope, axis)| slope.mul_add(-axis.center, sum));
         }
-        Model { intercept, coefficients }
+        Model { intercept, coefficients, ..Model::default() }
+    }
+
+    /// The working coefficients for these, which are by the columns before whitening.
+    pub fn whitened(&self, mut coefficients: Vec<f64>) -> Vec<f64> {
+        if let Some(whitening) = &self.whitening {
+            let column =
+                MatMut::from_column_major_slice_mut(&mut coefficients, whitening.nrows(), 1);
+            solve_upper_triangular_in_place(whitening.as_ref(), column, Par::Seq);
+        }
+        coefficients
+    }
+
+    /// The basis of these of the design's columns, which start with the intercept if there is one.
+    pub fn select(&self, columns: &[usize]) -> Self {
+        let first = usize::from(self.intercept);
+        let features =
+            columns[first..].iter().map(|column| self.features[column - first]).collect();
+        Self { features, whitening: None, ..*self }
     }
 
     /// Takes a root F of the working covariance F F' to one for the model about the centres.
@@ -145,7 +179,7 @@ impl Basis {
 
     /// The size of a typical row's residual that rounding alone explains, in working units.
     pub fn noise(&self, working: &[f64]) -> Noise {
-        let (mut near, mut far) = (1.0, self.target.offset());
+        let (mut near, mut far) = (self.resolution, self.target.offset());
         for (coefficient, axis) in self.unwhitened(working).iter().zip(self.axes()) {
             near += coefficient.abs() * axis.spread;
             far += coefficient.abs() * axis.offset();

@@ -198,9 +198,13 @@ impl<'a> Rows<'a> {
 
     /// Refuses data that cannot determine the coefficients without a penalty.
     pub fn require_enough(&self) -> Result<()> {
-        let (data, coefficients) = (self.data, self.coefficient_count());
+        self.require_enough_for(self.coefficient_count())
+    }
+
+    pub fn require_enough_for(&self, coefficients: usize) -> Result<()> {
+        let data = self.data;
         if self.kept.len() >= coefficients && self.count > coefficients as f64 {
-            return Ok(());
+            return require_solvable(coefficients);
         }
         if data.weight.is_some()
             && self.count <= coefficients as f64
@@ -219,4 +223,17 @@ impl<'a> Rows<'a> {
         );
         Err(Error::new(Reason::TooFewRows, field, problem))
     }
+}
+
+/// The most coefficients that are solved for at once. Time grows with the cube of their number.
+pub(super) const MAX_COEFFICIENTS: usize = 4096;
+
+pub(super) fn require_solvable(coefficients: usize) -> Result<()> {
+    if coefficients <= MAX_COEFFICIENTS {
+        return Ok(());
+    }
+    let problem = format!(
+        "needs {coefficients} coefficients solved for at once; the limit is {MAX_COEFFICIENTS}. Use fewer features, or a larger l1 penalty"
+    );
+    Err(Error::new(Reason::LimitExceeded, "features", problem))
 }

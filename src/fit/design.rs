@@ -16,6 +16,7 @@ use crate::numeric::{Context, F64s, Real, WIDEST, chunks, dispatch};
 pub(super) struct Design {
     rows: usize,
     columns: usize,
+    panel_height: usize,
     panels: Vec<Vec<f64>>,
     context: Context,
 }
@@ -28,8 +29,14 @@ impl Design {
         context: &Context,
         fill: impl Fn(Range<usize>, &mut [f64]) + Sync,
     ) -> Result<Self> {
-        let mut design = Self { rows, columns, panels: Vec::new(), context: context.clone() };
-        let height = design.panel_height();
+        let mut design = Self {
+            rows,
+            columns,
+            panel_height: if columns > 128 { 128 } else { 256 },
+            panels: Vec::new(),
+            context: context.clone(),
+        };
+        let height = design.panel_height;
         let tasks = context.map(chunks(rows, design.task_height()), |task| {
             let mut buffer = vec![0.0; height.min(task.len()) * columns];
             let panels = chunks(task.len(), height).map(|part| {
@@ -64,33 +71,58 @@ impl Design {
         &self.context
     }
 
-    fn panel_height(&self) -> usize {
-        if self.columns > 128 { 128 } else { 256 }
-    }
-
     /// Rows a parallel task. It grows with the width, so that the tasks' p-by-p sums stay small
     /// beside the matrix.
     fn task_height(&self) -> usize {
-        ((1 << 17) / self.columns.max(8))
-            .max(4 * self.columns)
-            .next_multiple_of(self.panel_height())
+        ((1 << 17) / self.columns.max(8)).max(4 * self.columns).next_multiple_of(self.panel_height)
     }
 
     /// Each task's rows, with its panels.
     fn tasks(&self) -> impl ExactSizeIterator<Item = (Range<usize>, &[Vec<f64>])> {
         chunks(self.padded_rows(), self.task_height())
-            .zip(self.panels.chunks(self.task_height() / self.panel_height()))
+            .zip(self.panels.chunks(self.task_height() / self.panel_height))
     }
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
-        let panel = &self.panels[row / self.panel_height()];
-        panel[row % self.panel_height()..].iter().step_by(panel.len() / self.columns).copied()
+        let panel = &self.panels[row / self.panel_height];
+        panel[row % self.panel_height..].iter().step_by(panel.len() / self.columns).copied()
+    }
+
+    pub fn column(&self, column: usize) -> Vec<f64> {
+        self.select_columns(&[column]).panels.concat()
+    }
+
+    /// The matrix of these rows alone.
+    pub fn select_rows(&self, rows: &[usize]) -> Result<Self> {
+        Self::build(rows.len(), self.columns, &self.context, |range, buffer| {
+            for (&row, out) in rows[range].iter().zip(buffer.chunks_exact_mut(self.columns)) {
+                out.iter_mut().zip(self.row(row)).for_each(|(out, entry)| *out = entry);
+            }
+        })
+    }
+
+    /// The matrix of these columns alone.
+    pub fn select_columns(&self, columns: &[usize]) -> Self {
+        let panels = self.panels.iter().map(|panel| {
+            let height = panel.len() / self.columns;
+            columns
+                .iter()
+                .map(|column| &panel[column * height..][..height])
+                .collect::<Vec<_>>()
+                .concat()
+        });
+        Self {
+            columns: columns.len(),
+            panels: panels.collect(),
+            context: self.context.clone(),
+            ..*self
+        }
     }
 
     /// Each row's largest magnitude.
     pub fn row_sizes(&self) -> Vec<f64> {
         let mut sizes = vec![0.0_f64; self.padded_rows()];
-        for (panel, sizes) in self.panels.iter().zip(sizes.chunks_mut(self.panel_height())) {
+        for (panel, sizes) in self.panels.iter().zip(sizes.chunks_mut(self.panel_height)) {
             for column in panel.chunks_exact(sizes.len()) {
                 for (size, entry) in sizes.iter_mut().zip(column) {
                     *size = size.max(entry.abs());
@@ -104,7 +136,7 @@ impl Design {
     pub fn times(&self, coefficients: &[f64]) -> Result<Vec<f64>> {
         let mut product = vec![0.0; self.padded_rows()];
         self.context.map(self.tasks().zip(product.chunks_mut(self.task_height())), |((_, panels), out)| {
-            for (panel, out) in panels.iter().zip(out.chunks_mut(self.panel_height())) {
+            for (panel, out) in panels.iter().zip(out.chunks_mut(self.panel_height)) {
                 dispatch!(self.context.isa(), simd => combine_columns(simd, panel, coefficients, out));
             }
             Ok(())
@@ -136,7 +168,7 @@ impl Design {
     ) -> Result<Vec<f64>> {
         let parts = self.context.map(self.tasks(), |(rows, panels)| {
             let mut sums = vec![0.0; length];
-            for (panel, by_row) in panels.iter().zip(by_row[rows].chunks(self.panel_height())) {
+            for (panel, by_row) in panels.iter().zip(by_row[rows].chunks(self.panel_height)) {
                 self.context.proceed()?;
                 add(panel, by_row, &mut sums);
             }
@@ -153,19 +185,19 @@ impl Design {
     pub fn triangle(&self, row_factors: &[f64]) -> Result<Mat<f64>> {
         let size = self.columns;
         let mut upper = Mat::zeros(size, size);
-        let panels_a_step = (2 * size).div_ceil(self.panel_height());
+        let panels_a_step = (2 * size).div_ceil(self.panel_height);
         for (panels, factors) in self
             .panels
             .chunks(panels_a_step)
-            .zip(row_factors.chunks(panels_a_step * self.panel_height()))
+            .zip(row_factors.chunks(panels_a_step * self.panel_height))
         {
             self.context.proceed()?;
             let stacked =
                 Mat::from_fn(size + factors.len(), size, |i, j| match i.checked_sub(size) {
                     None => upper[(i, j)],
                     Some(row) => {
-                        let panel = &panels[row / self.panel_height()];
-                        factors[row] * panel[j * (panel.len() / size) + row % self.panel_height()]
+                        let panel = &panels[row / self.panel_height];
+                        factors[row] * panel[j * (panel.len() / size) + row % self.panel_height]
                     }
                 });
             upper = stacked.qr().thin_R().to_owned();

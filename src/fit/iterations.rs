@@ -1,6 +1,7 @@
 //! Counting a fit's iterations against its cap.
 
 use crate::error::{Error, Reason, Result};
+use crate::numeric::Context;
 
 const DEFAULT_CAP: u32 = 2_000;
 
@@ -8,20 +9,27 @@ pub(super) struct Iterations {
     taken: u32,
     cap: Option<u32>,
     cut_short: bool,
+    context: Context,
 }
 
 impl Iterations {
-    pub fn new(cap: Option<u32>) -> Result<Self> {
+    pub fn new(cap: Option<u32>, context: &Context) -> Result<Self> {
         if cap == Some(0) {
             return Err(Error::parameter("max_iterations", 0.0, "at least 1, or unset"));
         }
-        Ok(Self { taken: 0, cap, cut_short: false })
+        Ok(Self { taken: 0, cap, cut_short: false, context: context.clone() })
+    }
+
+    /// A count for an inner stage, which is allowed to stop short.
+    pub fn inner(cap: u32, context: &Context) -> Self {
+        Self { taken: 0, cap: Some(cap), cut_short: false, context: context.clone() }
     }
 
     /// Whether one more may be taken. If not, the solver returns what it has.
     pub fn take(&mut self) -> Result<bool> {
         if self.taken < self.cap.unwrap_or(DEFAULT_CAP) {
             self.taken += 1;
+            self.context.count_iteration();
             return Ok(true);
         }
         self.give_up("the coefficients were still moving")?;

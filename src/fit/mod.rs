@@ -1,38 +1,49 @@
 //! Robust regression.
 //!
 //! ```
-//! use lossd::fit::{Data, Estimator, MEstimator, Options, fit};
+//! use lossd::fit::{Data, Estimator, Options, fit};
 //! use lossd::numeric::Context;
 //! use ndarray::array;
 //!
 //! let x = array![1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
 //! let y = array![3.0, 5.0, 7.0, 90.0, 11.0, 13.0, 15.0];
-//! let estimator = Estimator::M(MEstimator::default());
-//! let line = fit(&Data::new(x.view(), y.view()), &estimator, &Options::default(), &Context::default())?;
+//! let line = fit(&Data::new(x.view(), y.view()), &Estimator::Mm, &Options::default(), &Context::default())?;
 //! assert!((line.model.coefficients[0] - 2.0).abs() < 1e-12);
 //! assert_eq!(line.outliers, [3]);
 //! # Ok::<(), lossd::Error>(())
 //! ```
 
 mod basis;
+mod convex;
 mod data;
 mod design;
-mod inference;
+mod estimate;
+mod isotonic;
 mod iterations;
 mod line_search;
 mod m;
+mod mm;
 mod model;
 mod norm;
+mod penalized;
+mod predict;
 mod problem;
+mod quantile;
 mod rank;
 mod report;
 mod robust;
 mod scale;
+mod scale_search;
+mod solution;
 
+pub use convex::SubsetSearch;
 pub use data::Data;
-pub use m::MEstimator;
-pub use model::Model;
+pub use isotonic::IsotonicEstimator;
+pub use m::{MEstimator, Scale};
+pub use model::{Knots, Model, Uncertainty};
 pub use norm::Norm;
+pub use penalized::PenalizedEstimator;
+pub use predict::{Interval, Prediction, Query};
 pub use report::{Diagnostics, Fit};
 
 use crate::error::Result;
@@ -41,10 +52,22 @@ use data::Rows;
 use iterations::Iterations;
 
 /// How to fit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Estimator {
+    /// A bisquare S-estimate at 50% breakdown, then an M-step at 95% efficiency, as R's `lmrob`.
+    #[default]
+    Mm,
     /// An M-estimate from a least-squares start.
     M(MEstimator),
+    /// Exact quantile regression, as R's `rq`.
+    Quantile {
+        /// The quantile, strictly between 0 and 1.
+        tau: f64,
+    },
+    /// Any convex pointwise loss, with or without penalties.
+    Penalized(PenalizedEstimator),
+    /// A monotone function of one feature.
+    Isotonic(IsotonicEstimator),
 }
 
 /// What applies to every estimator.
@@ -52,6 +75,8 @@ pub enum Estimator {
 pub struct Options {
     /// Whether to return [`Diagnostics`].
     pub diagnostics: bool,
+    /// Seeds the random starts of [`Estimator::Mm`].
+    pub seed: u64,
     /// With a cap, a fit that reaches it is returned as not converged. Without one, a fit that does
     /// not converge is an error.
     pub max_iterations: Option<u32>,
@@ -61,7 +86,16 @@ impl Estimator {
     /// Roughly how many nanoseconds of one core a fit of `data` will take.
     pub fn work(&self, data: &Data<'_>) -> u64 {
         let (rows, columns) = (data.target.len() as f64, data.feature_count() as f64 + 1.0);
-        (20_000.0 + rows * (200.0 + columns * (10.0 + columns))) as u64
+        let pass = rows * (10.0 + columns * (0.5 + 0.05 * columns.min(rows)))
+            + 0.02 * columns.min(rows).powi(3);
+        let (overhead, passes) = match self {
+            Self::M(_) => (2e4, 20.0),
+            Self::Mm => (2e6, 40.0),
+            Self::Isotonic(_) => (1e5, 50.0),
+            Self::Penalized(PenalizedEstimator { max_nonzero: Some(_), .. }) => (1e9, 500.0),
+            Self::Quantile { .. } | Self::Penalized(_) => (2e5, 60.0),
+        };
+        (overhead + passes * pass) as u64
     }
 }
 
@@ -72,10 +106,14 @@ pub fn fit(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    let mut iterations = Iterations::new(options.max_iterations)?;
+    let mut iterations = Iterations::new(options.max_iterations, context)?;
     let rows = Rows::select(data, context)?;
     let estimate = match estimator {
+        Estimator::Mm => mm::fit(&rows, options.seed, &mut iterations, context)?,
         Estimator::M(m) => m.fit(&rows, &mut iterations, context)?,
+        Estimator::Quantile { tau } => quantile::fit(&rows, *tau, &mut iterations, context)?,
+        Estimator::Penalized(penalized) => penalized.fit(&rows, &mut iterations, context)?,
+        Estimator::Isotonic(isotonic) => isotonic.fit(&rows, context)?,
     };
     report::finish(estimate, &rows, &iterations, options, context)
 }

@@ -1,19 +1,92 @@
 //! A fitted model.
 
-/// A linear model on the caller's own features.
+use faer::Mat;
+
+use crate::loss::Link;
+
+/// A model on the caller's own features, with all that a prediction needs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     /// The constant term; 0 for a fit without one.
     pub intercept: f64,
     /// One a feature.
     pub coefficients: Vec<f64>,
+    /// How the score becomes the response.
+    pub link: Link,
+    /// For an isotonic model, its function, in place of the intercept and coefficients.
+    pub knots: Option<Knots>,
+    /// For a model with a covariance.
+    pub uncertainty: Option<Uncertainty>,
+}
+
+/// A function that is linear between these points, and constant beyond the first and the last.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Knots {
+    /// Strictly ascending.
+    pub x: Vec<f64>,
+    /// The value at each.
+    pub y: Vec<f64>,
+}
+
+/// A covariance in a form that keeps its accuracy for features far from 0, such as timestamps.
+///
+/// The variance of the score at x is the squared length of (1, x - `center`) times `root`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Uncertainty {
+    /// One a feature.
+    pub center: Vec<f64>,
+    /// A row-major square with a row for the intercept and one a feature.
+    pub root: Vec<f64>,
+    /// Of Student's t for a confidence interval.
+    pub degrees_of_freedom: f64,
+    /// The centre of the errors about the score.
+    pub error_center: f64,
+    /// The standard deviation of the errors at precision 1, outliers aside.
+    pub error_scale: f64,
+    /// Of Student's t for a prediction interval.
+    pub error_degrees_of_freedom: f64,
 }
 
 impl Model {
+    pub(super) fn feature_count(&self) -> usize {
+        if self.knots.is_some() { 1 } else { self.coefficients.len() }
+    }
+
     pub(super) fn score(&self, features: &[f64]) -> f64 {
-        features
-            .iter()
-            .zip(&self.coefficients)
-            .fold(self.intercept, |sum, (x, slope)| sum + x * slope)
+        match &self.knots {
+            Some(knots) => knots.at(features[0]),
+            None => features
+                .iter()
+                .zip(&self.coefficients)
+                .fold(self.intercept, |sum, (x, slope)| sum + x * slope),
+        }
+    }
+}
+
+impl Knots {
+    fn at(&self, x: f64) -> f64 {
+        let right = self.x.partition_point(|&knot| knot <= x);
+        let left = right.saturating_sub(1);
+        if right == 0 || right == self.x.len() || self.y[left] == self.y[right] {
+            return self.y[left];
+        }
+        // Halves, and a sum of two shares, so that no difference overflows.
+        let share = (x / 2.0 - self.x[left] / 2.0)
+            / (self.x[right] / 2.0 - self.x[left] / 2.0).max(f64::MIN_POSITIVE);
+        (1.0 - share) * self.y[left] + share * self.y[right]
+    }
+}
+
+impl Uncertainty {
+    /// F with F F' the covariance of the intercept and the coefficients.
+    pub(super) fn root_about_origin(&self) -> Mat<f64> {
+        let side = self.center.len() + 1;
+        let at_origin = |j| {
+            self.center
+                .iter()
+                .zip(1..)
+                .fold(self.root[j], |sum, (center, i)| sum - center * self.root[i * side + j])
+        };
+        Mat::from_fn(side, side, |i, j| if i == 0 { at_origin(j) } else { self.root[i * side + j] })
     }
 }

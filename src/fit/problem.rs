@@ -10,11 +10,7 @@ use crate::loss::pointwise::Span;
 use crate::numeric::dense::{Cholesky, binade};
 use crate::numeric::{Context, median};
 
-/// The most coefficients that one dense system is solved for.
-pub(super) const MAX_COEFFICIENTS: usize = 4096;
-
 /// Vectors with an entry a row have the design's padded length, with weight 0 in the padding.
-#[derive(Clone)]
 pub(super) struct Problem {
     pub design: Design,
     pub basis: Basis,
@@ -38,24 +34,56 @@ pub(super) struct Jets {
 }
 
 impl Problem {
-    /// For an estimator without a penalty, which needs enough rows and independent columns.
-    pub fn unpenalized(rows: &Rows<'_>, leverage: Leverage, context: &Context) -> Result<Self> {
+    /// For an estimator that has no penalty and does not care for the target's units.
+    pub fn equivariant(rows: &Rows<'_>, leverage: Leverage, context: &Context) -> Result<Self> {
         rows.require_enough()?;
-        if rows.coefficient_count() > MAX_COEFFICIENTS {
-            let problem = format!(
-                "makes {} coefficients; without a penalty at most {MAX_COEFFICIENTS} are allowed",
-                rows.coefficient_count()
-            );
-            return Err(Error::new(Reason::LimitExceeded, "features", problem));
-        }
         let mut roots = precision_roots(rows);
         let root_unit = roots.clone().map_or(1.0, |mut roots| binade(median(&mut roots)));
         roots.iter_mut().flatten().for_each(|root| *root /= root_unit);
         let mut problem = Self::new(rows, Basis::measure(rows), roots.as_deref(), context)?;
         problem.residual_unit *= root_unit;
-        problem.gram =
-            rank::condition(&mut problem.design, &mut problem.basis, &problem.weights, leverage)?;
-        Ok(problem)
+        problem.conditioned(leverage)
+    }
+
+    /// Refuses collinear columns, and makes the rest safe for normal equations.
+    pub fn conditioned(mut self, leverage: Leverage) -> Result<Self> {
+        self.gram = rank::condition(&mut self.design, &mut self.basis, &self.weights, leverage)?;
+        Ok(self)
+    }
+
+    /// The problem on these rows alone, with these weights.
+    pub fn select_rows(&self, rows: &[usize], mut weights: Vec<f64>) -> Result<Self> {
+        let design = self.design.select_rows(rows)?;
+        let mut target: Vec<f64> = rows.iter().map(|&row| self.target[row]).collect();
+        let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
+        target.resize(design.padded_rows(), 0.0);
+        weights.resize(design.padded_rows(), 0.0);
+        Ok(Self {
+            design,
+            basis: self.basis.clone(),
+            target,
+            weights,
+            weights_are_equal,
+            gram: None,
+            ..*self
+        })
+    }
+
+    /// The problem on these columns alone, which start with the intercept if there is one.
+    pub fn select_columns(&self, columns: &[usize]) -> Self {
+        self.with_design(self.design.select_columns(columns), self.basis.select(columns))
+    }
+
+    /// The same rows, described by other columns.
+    pub fn with_design(&self, design: Design, basis: Basis) -> Self {
+        Self {
+            design,
+            basis,
+            target: self.target.clone(),
+            weights: self.weights.clone(),
+            gram: None,
+            ..*self
+        }
     }
 
     /// Puts `rows` in the coordinates of `basis`, each times its entry of `roots`.

@@ -1,18 +1,15 @@
 //! From an estimator's result to what the caller is told.
 
-use faer::Mat;
+use ndarray::Array2;
 
 use super::data::Rows;
+use super::estimate::Estimate;
 use super::iterations::Iterations;
-use super::problem::{Jets, Problem, too_wild};
-use super::robust::{Solution, secant_weights};
-use super::{Model, Options};
+use super::problem::too_wild;
+use super::{Model, Options, SubsetSearch};
 use crate::error::Result;
-use crate::loss::PointwiseLoss;
+use crate::loss::Link;
 use crate::numeric::Context;
-
-/// A residual beyond this many scales marks an outlier.
-const OUTLIER_SCALES: f64 = 2.5;
 
 /// A fit. Row indices refer to the caller's table, and every number is finite.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,7 +20,7 @@ pub struct Fit {
     pub scale: f64,
     /// The intercept's, if there is one, then the coefficients'. Empty if there is no covariance.
     pub standard_errors: Vec<f64>,
-    /// The weighted mean loss.
+    /// The weighted mean loss, plus penalties.
     pub objective: f64,
     /// The rows beyond 2.5 scales or, for an exact fit, off the plane.
     pub outliers: Vec<usize>,
@@ -33,78 +30,27 @@ pub struct Fit {
     pub iterations: u32,
     /// False only if [`Options::max_iterations`] stopped the fit.
     pub converged: bool,
+    /// A robust share of the variation explained, for the estimators that have one.
+    pub r_squared: Option<f64>,
+    /// How the subset was found, if one was asked for.
+    pub subset_search: Option<SubsetSearch>,
     /// If asked for.
     pub diagnostics: Option<Diagnostics>,
     /// The rows left out for holding NaN.
     pub skipped_rows: Vec<usize>,
 }
 
-/// One entry for each row that was not skipped, in order.
+/// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnostics {
-    /// The model's value.
+    /// The model's response.
     pub fitted: Vec<f64>,
     /// Target minus fitted.
     pub residuals: Vec<f64>,
     /// How much the row counted, from 0 to 1.
     pub robust_weights: Vec<f64>,
-}
-
-/// What an estimator found. Rows are counted among the kept ones.
-#[derive(Default)]
-pub(super) struct Estimate {
-    pub fit: Fit,
-    pub robust_weights: Vec<f64>,
-}
-
-impl Estimate {
-    /// For an estimator that minimised `loss` of residual over scale.
-    pub fn robust(
-        problem: &Problem,
-        loss: &PointwiseLoss,
-        solution: &Solution,
-        covariance_root: impl FnOnce(&Jets) -> Result<Option<Mat<f64>>>,
-    ) -> Result<Self> {
-        let (rows, columns) = (problem.design.rows(), problem.design.columns());
-        let mut fit = Fit {
-            model: problem.basis.model(&solution.coefficients),
-            scale: solution.scale * problem.residual_unit,
-            exact_fit: solution.scale == 0.0,
-            ..Fit::default()
-        };
-        let (robust_weights, root);
-        if fit.exact_fit {
-            let on_plane = solution.on_plane(problem);
-            fit.outliers = (0..rows).filter(|&row| !on_plane[row]).collect();
-            robust_weights = on_plane.into_iter().map(f64::from).collect();
-            root = Some(Mat::zeros(columns, columns));
-        } else {
-            let standardized = solution.standardized();
-            let jets = problem.jets(loss, &standardized, &vec![0.0; standardized.len()]);
-            fit.objective = jets.mean;
-            fit.outliers =
-                (0..rows).filter(|&row| standardized[row].abs() > OUTLIER_SCALES).collect();
-            let weighted = secant_weights(&standardized, &jets);
-            robust_weights = weighted
-                .iter()
-                .zip(&problem.weights)
-                .map(|(weighted, weight)| (weighted / weight.max(f64::MIN_POSITIVE)).min(1.0) + 0.0)
-                .collect();
-            root = covariance_root(&jets)?;
-        }
-        if let Some(root) = root {
-            let mut root = problem.basis.centered_root(root);
-            if problem.basis.intercept {
-                for (row, axis) in (1..).zip(&problem.basis.features) {
-                    for column in 0..columns {
-                        root[(0, column)] -= axis.center * root[(row, column)];
-                    }
-                }
-            }
-            fit.standard_errors = root.row_iter().map(|row| row.norm_l2()).collect();
-        }
-        Ok(Self { fit, robust_weights })
-    }
+    /// In the order of the standard errors, if there is one and it does not overflow.
+    pub covariance: Option<Array2<f64>>,
 }
 
 pub(super) fn finish(
@@ -119,8 +65,14 @@ pub(super) fn finish(
     fit.outliers.iter_mut().for_each(|row| *row = rows.kept[*row]);
     fit.skipped_rows = rows.skipped.clone();
     let numbers = [fit.model.intercept, fit.scale, fit.objective];
+    let spread = fit
+        .model
+        .uncertainty
+        .as_ref()
+        .map_or([0.0; 2], |known| [known.error_center, known.error_scale]);
     if !numbers
         .iter()
+        .chain(&spread)
         .chain(&fit.model.coefficients)
         .chain(&fit.standard_errors)
         .all(|number| number.is_finite())
@@ -143,13 +95,27 @@ fn diagnose(
     let (data, mut diagnostics) = (rows.data, Diagnostics::default());
     let mut features = vec![0.0; data.feature_count()];
     let mut kept = rows.kept.iter().zip(robust_weights).peekable();
+    diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
+        let root = uncertainty.root_about_origin();
+        let root = root.get(usize::from(!data.intercept).., ..);
+        let covariance = root * root.transpose();
+        covariance
+            .is_all_finite()
+            .then(|| Array2::from_shape_fn(covariance.shape(), |index| covariance[index]))
+    });
     skipped.clear();
     for row in 0..data.target.len() {
         data.read_row(row, &mut features);
-        let fitted = model.score(&features);
-        let residual = data.target.get(row) - fitted;
+        let fitted = model.link.response(model.score(&features));
+        // The label -1 is the probability 0.
+        let least = if matches!(model.link, Link::Logit | Link::HalfLogit) {
+            0.0
+        } else {
+            f64::NEG_INFINITY
+        };
+        let residual = data.target.get(row).clamp(least, f64::INFINITY) - fitted;
         let weight = kept.next_if(|(kept, _)| **kept == row).map(|(_, weight)| *weight);
-        match (residual.is_finite(), weight) {
+        match (residual.is_finite() && features.iter().all(|x| x.is_finite()), weight) {
             (false, Some(_)) => return Err(too_wild()),
             (false, None) => skipped.push(row),
             (true, _) => {

@@ -7,7 +7,9 @@
 use super::iterations::Iterations;
 use super::line_search::{Line, search};
 use super::problem::{Jets, Problem, too_wild};
-use super::scale::{ScaleRule, ScaleSearch};
+use super::scale::ScaleRule;
+use super::scale_search::ScaleSearch;
+use super::solution::Solution;
 use crate::error::Result;
 use crate::loss::PointwiseLoss;
 use crate::numeric::dense::{Cholesky, add_scaled, dot};
@@ -19,35 +21,6 @@ const IN_SIGHT: f64 = 1e-3;
 const MOST_REWEIGHTINGS: usize = 200;
 /// Below this the MAD is so uneven that a convex loss can have several solutions too.
 const FEW_ROWS: usize = 500;
-
-/// Coefficients with their residuals and scale, in working units. Scale 0 is an exact fit.
-#[derive(Clone)]
-pub(super) struct Solution {
-    pub coefficients: Vec<f64>,
-    pub residuals: Vec<f64>,
-    pub scale: f64,
-}
-
-impl Solution {
-    /// Residuals over the scale.
-    pub fn standardized(&self) -> Vec<f64> {
-        let factor = self.scale.recip();
-        self.residuals
-            .iter()
-            .map(|residual| (residual * factor).clamp(-f64::MAX, f64::MAX))
-            .collect()
-    }
-
-    /// For an exact fit, which rows lie on the plane. A far row is allowed more rounding.
-    pub fn on_plane(&self, problem: &Problem) -> Vec<bool> {
-        let noise = 8.0 * problem.basis.noise(&self.coefficients).total;
-        let rows = itertools::izip!(&self.residuals, problem.design.row_sizes(), &problem.target);
-        rows.map(|(residual, size, target)| {
-            residual.abs() <= noise * size.max(1.0) + 64.0 * f64::EPSILON * target.abs()
-        })
-        .collect()
-    }
-}
 
 /// Solves for the coefficients and the scale together, from `start`.
 pub(super) fn solve(
@@ -69,14 +42,20 @@ pub(super) fn solve(
         travelled: 0.0,
     };
     solver.at.scale = solver.residual_scale()?;
-    if !loss.is_convex() || problem.design.rows() < FEW_ROWS {
+    let path_matters = match rule {
+        ScaleRule::Mad => !loss.is_convex() || problem.design.rows() < FEW_ROWS,
+        ScaleRule::Fixed(_) => !loss.is_convex(),
+        // These minimise something, and any way down will do.
+        ScaleRule::Joint { .. } | ScaleRule::Breakdown => false,
+    };
+    if path_matters {
         solver.reweight(iterations)?;
     }
     if solver.at.scale > 0.0 {
         solver.settle(iterations)?;
     }
     if solver.at.scale == 0.0 {
-        solver.snap_to_plane()?;
+        solver.at.snap_to_plane(problem)?;
     }
     Ok(solver.at)
 }
@@ -101,7 +80,7 @@ impl Solver<'_> {
                 (self.problem.residuals(&self.at.coefficients)?, 0.0);
         }
         let noise = self.problem.basis.noise(&self.at.coefficients).total;
-        let scale = self.rule.apply(self.problem, &self.at.residuals, noise);
+        let scale = self.rule.apply(self.problem, &self.at.residuals, noise, self.at.scale);
         if scale.is_finite() { Ok(scale) } else { Err(too_wild()) }
     }
 
@@ -247,27 +226,6 @@ impl Solver<'_> {
         let moved = (length * step.slope).abs().sqrt();
         self.travelled += moved * self.at.scale;
         moved
-    }
-
-    /// Refits the rows that lie on the plane, to take out what is left of the others' pull.
-    fn snap_to_plane(&mut self) -> Result<()> {
-        let problem = self.problem;
-        self.at.residuals = problem.residuals(&self.at.coefficients)?;
-        let on_plane = self.at.on_plane(problem);
-        let weights: Vec<f64> = on_plane
-            .iter()
-            .zip(&problem.weights)
-            .map(|(&on, &weight)| if on { weight } else { 0.0 })
-            .collect();
-        let pulls: Vec<f64> = weights
-            .iter()
-            .zip(&self.at.residuals)
-            .map(|(&weight, residual)| if weight > 0.0 { weight * residual } else { 0.0 })
-            .collect();
-        let correction = self.factor(&weights)?.solve(problem.design.transposed_times(&pulls)?);
-        add_scaled(&mut self.at.coefficients, -1.0, &correction);
-        self.at.residuals = problem.residuals(&self.at.coefficients)?;
-        Ok(())
     }
 }
 

@@ -1,80 +1,117 @@
-//! Robust scales of residuals, and the search for one that reproduces itself.
+//! Robust scales of residuals.
 
 use super::problem::Problem;
-use crate::numeric::{median, weighted_quantile};
+use crate::numeric::{F64s, Real, dispatch, median, weighted_quantile};
 
 /// The median of |z| for a standard normal z.
-const NORMAL_MAD: f64 = 0.674_489_750_196_081_7;
+pub(super) const NORMAL_MAD: f64 = 0.674_489_750_196_081_7;
+
+/// The bisquare constant that gives an S-estimate its 50% breakdown.
+pub(super) const BREAKDOWN_C: f64 = 1.54764;
 
 /// How the scale follows the residuals.
 #[derive(Clone, Copy)]
 pub(super) enum ScaleRule {
+    /// It does not.
+    Fixed(f64),
     Mad,
+    /// Solves mean min(u², delta²) = 1.
+    Joint {
+        delta: f64,
+    },
+    /// Solves sum chi(u) = (n - p) / 2, for the bisquare chi that rises to 1.
+    Breakdown,
 }
 
 impl ScaleRule {
-    /// The scale of `residuals`; 0 if it is at most `noise`.
-    pub fn apply(self, problem: &Problem, residuals: &[f64], noise: f64) -> f64 {
+    /// The scale of `residuals`; 0 if it is at most `noise`. A `guess` above 0 speeds it up.
+    pub fn apply(self, problem: &Problem, residuals: &[f64], noise: f64, guess: f64) -> f64 {
         let scale = match self {
+            Self::Fixed(scale) => return scale,
             Self::Mad => mad(problem, residuals),
+            Self::Joint { delta } => {
+                Equation { problem, residuals, noise, cap: delta, bisquare: false }
+                    .solve(delta.powi(-2), guess)
+            }
+            Self::Breakdown => {
+                let share = 0.5 * (1.0 - problem.design.columns() as f64 / problem.count);
+                Equation { problem, residuals, noise, cap: BREAKDOWN_C, bisquare: true }
+                    .solve(share, guess)
+            }
         };
         if scale <= noise { 0.0 } else { scale }
     }
 }
 
+/// mean chi(v) as a function of the scale s, with v = min((r / (cap s))², 1), and chi either v or
+/// the bisquare 1 - (1 - v)³.
+struct Equation<'a> {
+    problem: &'a Problem,
+    residuals: &'a [f64],
+    noise: f64,
+    cap: f64,
+    bisquare: bool,
+}
+
+impl Equation<'_> {
+    /// The mean is concave in 1/s², so once s is too large Newton's method closes in from that side.
+    fn solve(&self, share: f64, guess: f64) -> f64 {
+        let mut scale =
+            if guess > 0.0 { guess } else { mad(self.problem, self.residuals) }.max(self.noise);
+        let mut leap: f64 = 4.0;
+        for _ in 0..200 {
+            let [mean, slope, off_plane] =
+                dispatch!(self.problem.context().isa(), simd => self.sums(simd, scale));
+            if off_plane <= share * (1.0 + 1e-12) {
+                return 0.0;
+            }
+            let factor = 1.0 + (share - mean) / slope;
+            if factor > 1.0 / 16.0 || mean <= share {
+                scale /= factor.min(1e100).sqrt();
+            } else {
+                (scale, leap) = (scale * leap, (leap * leap).min(1e20));
+            }
+            if (factor - 1.0).abs() < 1e-7 || scale <= self.noise {
+                break;
+            }
+        }
+        scale
+    }
+
+    /// The mean, its derivative by ln(1/s²), and the weight of the residuals above the noise.
+    #[inline(always)]
+    fn sums<S: fearless_simd::Simd>(&self, simd: S, scale: f64) -> [f64; 3] {
+        let [mut mean, mut slope, mut off_plane] = [F64s::new(simd, 0.0); 3];
+        let (factor, lanes) = ((self.cap * scale).recip(), F64s::<S>::LANES);
+        for (residual, weight) in
+            self.residuals.chunks_exact(lanes).zip(self.problem.weights.chunks_exact(lanes))
+        {
+            let (size, weight) = (F64s::load(simd, residual).abs(), F64s::load(simd, weight));
+            let square = (size * factor).square();
+            let v = F64s::select(square.lt(1.0), square, 1.0);
+            let room = -v + 1.0;
+            let (chi, rate) = if self.bisquare {
+                (v * room.mul_add(room + 1.0, 1.0), v * room.square() * 3.0)
+            } else {
+                (v, F64s::select(square.lt(1.0), v, 0.0))
+            };
+            (mean, slope) = (chi.mul_add(weight, mean), rate.mul_add(weight, slope));
+            off_plane = off_plane + F64s::select(size.le(self.noise), 0.0, weight);
+        }
+        [mean.sum_lanes(), slope.sum_lanes(), off_plane.sum_lanes()]
+    }
+}
+
 /// The median absolute residual, about zero, scaled to estimate a normal standard deviation.
 pub(super) fn mad(problem: &Problem, residuals: &[f64]) -> f64 {
-    let sizes = residuals[..problem.design.rows()].iter().map(|residual| residual.abs());
-    let middle = if problem.weights_are_equal {
-        median(&mut sizes.collect::<Vec<_>>())
-    } else {
-        weighted_quantile(&mut sizes.zip(problem.weights.iter().copied()).collect::<Vec<_>>(), 0.5)
-    };
-    middle / NORMAL_MAD
+    quantile(problem, residuals.iter().map(|residual| residual.abs()), 0.5) / NORMAL_MAD
 }
 
-/// Finds a scale s at which the fit's residuals have scale s.
-///
-/// Taking the residuals' scale as the next s can crawl or cycle. This goes the same way, but by
-/// secant steps, and once the root is bracketed it cannot lose it.
-pub(super) struct ScaleSearch {
-    /// The last scale tried, and its residuals' scale minus it.
-    last: Option<(f64, f64)>,
-    /// The last step over the plain one.
-    stride: f64,
-    low: f64,
-    high: f64,
-    /// The bracket's width two steps and one step ago.
-    widths: [f64; 2],
-}
-
-impl ScaleSearch {
-    pub fn new() -> Self {
-        Self { last: None, stride: 1.0, low: 0.0, high: f64::INFINITY, widths: [f64::INFINITY; 2] }
+/// The weighted quantile of a value a row.
+pub(super) fn quantile(problem: &Problem, values: impl Iterator<Item = f64>, share: f64) -> f64 {
+    let values = values.take(problem.design.rows());
+    if problem.weights_are_equal && share == 0.5 {
+        return median(&mut values.collect::<Vec<_>>());
     }
-
-    /// The next scale to try, given that a fit at `scale` left residuals of scale `found`. Only an
-    /// `exact` fit may narrow the bracket. `None` if it has closed on a jump instead of a root.
-    pub fn next(&mut self, scale: f64, found: f64, exact: bool) -> Option<f64> {
-        let gap = found - scale;
-        if exact {
-            *(if gap > 0.0 { &mut self.low } else { &mut self.high }) = scale;
-        }
-        if let Some((last_scale, last_gap)) = self.last.replace((scale, gap)) {
-            // Strides grow gradually, so as not to leap over the nearest of several roots.
-            let (secant, most) =
-                ((scale - last_scale) / (last_gap - gap), 2.0 * self.stride.max(1.0));
-            self.stride = if secant > 0.0 { secant.min(most) } else { most };
-        }
-        let next =
-            (scale + self.stride * gap).clamp(found.min(scale / 16.0), found.max(scale * 4.0));
-        let width = self.high - self.low;
-        let stalled = self.low > 0.0 && width > 0.5 * self.widths[0];
-        self.widths = [self.widths[1], width];
-        if self.low < next && next < self.high && !stalled {
-            return Some(next);
-        }
-        (width > 1e-13 * self.high)
-            .then(|| self.low.midpoint(self.high.min(4.0 * scale.max(found))))
-    }
+    weighted_quantile(&mut values.zip(problem.weights.iter().copied()).collect::<Vec<_>>(), share)
 }

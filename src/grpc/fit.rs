@@ -1,25 +1,29 @@
-//! `Fit`: its request to data and an estimator, and a fit to its reply.
+//! `Fit` and `FitBatch`: a request to data and an estimator, and a fit to its reply.
 
-use super::pb::{self, fit_request, loss::Kind};
+use super::estimator::estimator;
+use super::pb::{self, fit_result::Outcome};
+use super::status::embedded;
 use super::tensor::{Form, optional, required};
-use super::{known, loss};
-use crate::error::{Error, Result};
-use crate::fit::{Data, Estimator, Fit, MEstimator, Norm, Options, fit};
-use crate::loss::{Huber, TukeyBiweight};
+use crate::engine::guarded;
+use crate::error::Result;
+use crate::fit::{Data, Fit, Options, SubsetSearch, fit};
 use crate::numeric::Context;
 
 impl pb::FitRequest {
     /// Roughly how many nanoseconds of one core it will take.
     pub(super) fn work(&self) -> Result<u64> {
-        Ok(self.estimator()?.work(&self.data()?))
+        Ok(estimator(&self.estimator)?.work(&self.data()?))
     }
 
     /// Computes the reply in this process.
     pub fn answer(&self, context: &Context) -> Result<pb::FitResponse> {
-        let options =
-            Options { diagnostics: self.diagnostics, max_iterations: self.max_iterations };
+        let options = Options {
+            diagnostics: self.diagnostics,
+            seed: self.seed,
+            max_iterations: self.max_iterations,
+        };
         Ok(encode(
-            fit(&self.data()?, &self.estimator()?, &options, context)?,
+            fit(&self.data()?, &estimator(&self.estimator)?, &options, context)?,
             Form::of(&self.target),
         ))
     }
@@ -34,38 +38,30 @@ impl pb::FitRequest {
             skip_missing: self.skip_missing,
         })
     }
-
-    fn estimator(&self) -> Result<Estimator> {
-        let Some(fit_request::Estimator::M(m)) = &self.estimator else {
-            return Err(Error::missing("m"));
-        };
-        let (pb::Scale::Unspecified | pb::Scale::Mad) = known("m.scale", "Scale", m.scale)?;
-        let norm = match &m.loss {
-            None => Norm::default(),
-            loss => loss::with_kind("m.loss", loss, norm)?,
-        };
-        Ok(Estimator::M(MEstimator { norm }))
-    }
 }
 
-fn norm(kind: &Kind) -> Result<Norm> {
-    Ok(match kind {
-        Kind::Huber(p) => Norm::Huber(Huber::new(p.delta.unwrap_or(Norm::HUBER_DELTA))?),
-        Kind::TukeyBiweight(p) => {
-            Norm::TukeyBiweight(TukeyBiweight::new(p.c.unwrap_or(Norm::TUKEY_C))?)
-        }
-        Kind::Hampel(p) => Norm::Hampel(loss::hampel(p)?),
-        _ => return Err(Error::unsuitable("m takes huber, tukey_biweight or hampel")),
-    })
+impl pb::FitBatchRequest {
+    pub(super) fn work(&self) -> u64 {
+        self.requests
+            .iter()
+            .fold(0, |sum, request| sum.saturating_add(request.work().unwrap_or(2_000)))
+    }
+
+    /// Computes the reply in this process.
+    pub fn answer(&self, context: &Context) -> Result<pb::FitBatchResponse> {
+        let results = context.map(&self.requests, |request| {
+            let outcome = guarded(|context| request.answer(context), context)
+                .map_or_else(|error| Outcome::Error(embedded(error)), Outcome::Response);
+            Ok(pb::FitResult { outcome: Some(outcome) })
+        })?;
+        Ok(pb::FitBatchResponse { results })
+    }
 }
 
 fn encode(fit: Fit, form: Form) -> pb::FitResponse {
     let indices = |rows: Vec<usize>| rows.into_iter().map(|row| row as u32).collect();
     let mut reply = pb::FitResponse {
-        model: Some(pb::Model {
-            intercept: fit.model.intercept,
-            coefficients: fit.model.coefficients,
-        }),
+        model: Some(fit.model.into()),
         scale: fit.scale,
         standard_errors: fit.standard_errors,
         objective: fit.objective,
@@ -74,9 +70,18 @@ fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         iterations: fit.iterations,
         converged: fit.converged,
         skipped_rows: indices(fit.skipped_rows),
+        r_squared: fit.r_squared,
+        subset_search: match fit.subset_search {
+            None => pb::SubsetSearch::Unspecified,
+            Some(SubsetSearch::Exact) => pb::SubsetSearch::Exact,
+            Some(SubsetSearch::Local) => pb::SubsetSearch::Local,
+        }
+        .into(),
         ..pb::FitResponse::default()
     };
     if let Some(diagnostics) = fit.diagnostics {
+        reply.covariance =
+            diagnostics.covariance.map(|covariance| form.array(covariance.into_dyn()));
         reply.fitted = Some(form.column(diagnostics.fitted));
         reply.residuals = Some(form.column(diagnostics.residuals));
         reply.robust_weights = Some(form.column(diagnostics.robust_weights));

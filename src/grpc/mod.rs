@@ -4,15 +4,18 @@ pub(crate) mod bulk;
 mod catalogue;
 mod client;
 pub mod codec;
+mod estimator;
 mod evaluate;
 mod fit;
 mod fit_service;
 mod inspect;
 mod loss;
 mod loss_service;
+mod model;
 mod status;
 mod tensor;
 pub(crate) mod transport;
+mod upload;
 
 use std::sync::LazyLock;
 

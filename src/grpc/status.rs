@@ -20,6 +20,8 @@ fn classify(reason: Reason) -> (Code, &'static str) {
         Reason::LimitExceeded => (Code::InvalidArgument, "LIMIT_EXCEEDED"),
         Reason::CollinearFeatures => (Code::InvalidArgument, "COLLINEAR_FEATURES"),
         Reason::TooFewRows => (Code::InvalidArgument, "TOO_FEW_ROWS"),
+        Reason::NoMinimum => (Code::InvalidArgument, "NO_MINIMUM"),
+        Reason::BrokenUpload => (Code::InvalidArgument, "BROKEN_UPLOAD"),
         Reason::Overflow => (Code::OutOfRange, "OVERFLOW"),
         Reason::NotConverged => (Code::FailedPrecondition, "NOT_CONVERGED"),
         Reason::Cancelled => (Code::Cancelled, "CANCELLED"),
@@ -37,4 +39,9 @@ impl From<Error> for Status {
         }
         Self::with_error_details(code, message, details)
     }
+}
+
+/// An error as it stands in the result of one item of a batch or a stream.
+pub(super) fn embedded(error: Error) -> tonic_types::Status {
+    prost::Message::decode(Status::from(error).details()).unwrap_or_default()
 }

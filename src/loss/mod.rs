@@ -22,7 +22,7 @@ pub(crate) mod pointwise;
 mod weights;
 
 pub use batch::{Batch, Evaluation, GroupLoss, Hessian, Reduction};
-pub use pointwise::{PointwiseLoss, catalogue::*};
+pub use pointwise::{Link, PointwiseLoss, catalogue::*};
 
 use crate::error::Result;
 use crate::numeric::{Context, Float};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use rayon::prelude::*;
 
@@ -17,13 +17,19 @@ use crate::error::{Error, Reason, Result};
 pub struct Context {
     isa: Isa,
     parallel: bool,
-    cancelled: Arc<AtomicBool>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    cancelled: AtomicBool,
+    iterations: AtomicU32,
 }
 
 impl Default for Context {
     /// Spreads large jobs over the current rayon pool.
     fn default() -> Self {
-        Self { isa: Isa::best(), parallel: true, cancelled: Arc::default() }
+        Self { isa: Isa::best(), parallel: true, shared: Arc::default() }
     }
 }
 
@@ -42,7 +48,16 @@ impl Context {
 
     /// Stops work under this context and its clones, within a chunk or an iteration.
     pub fn cancel(&self) {
-        self.cancelled.store(true, Ordering::Relaxed);
+        self.shared.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// How many iterations the fits under this context and its clones have taken so far.
+    pub fn iterations(&self) -> u32 {
+        self.shared.iterations.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn count_iteration(&self) {
+        self.shared.iterations.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) fn isa(&self) -> Isa {
@@ -51,7 +66,7 @@ impl Context {
 
     /// Fails once the context is cancelled.
     pub(crate) fn proceed(&self) -> Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) {
+        if self.shared.cancelled.load(Ordering::Relaxed) {
             return Err(Error::general(Reason::Cancelled, "the call was cancelled"));
         }
         Ok(())

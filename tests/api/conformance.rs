@@ -16,7 +16,7 @@ fn is_served(case: &Value) -> bool {
     let request = &case["request"];
     match request["loss"].as_object() {
         Some(loss) => loss.keys().all(|name| catalogue().iter().any(|loss| &loss.name == name)),
-        None => request["m"].is_object() && request["m"]["scale"] != "SCALE_JOINT",
+        None => true,
     }
 }
 
@@ -119,7 +119,7 @@ async fn losses_match_their_references() {
 
 #[tokio::test]
 async fn fits_match_their_references() {
-    check("fit.jsonl", 8).await;
+    check("fit.jsonl", 46).await;
 }
 
 #[tokio::test]

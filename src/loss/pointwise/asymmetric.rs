@@ -2,7 +2,7 @@
 
 use super::basic::AbsoluteError;
 use super::huber::unit_huber;
-use super::{Curve, Jet, Variable};
+use super::{Corners, Curve, Jet, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, between, positive};
 use crate::numeric::Real;
@@ -32,6 +32,10 @@ impl Curve for Quantile {
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         AbsoluteError.jet(residual).times(side_weight(residual, self.tau))
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        Some(Corners::Residual { left: -self.tau, right: 1.0 - self.tau, band: 0.0 })
     }
 
     fn is_convex(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Squared and absolute errors, and their plain variants.
 
-use super::{Curve, Jet, Pointwise, Variable};
+use super::{Corners, Curve, Jet, Pointwise, Variable};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, non_negative};
@@ -37,6 +37,10 @@ impl Curve for AbsoluteError {
         Jet { value: residual.abs(), slope: residual.sign(), curvature: residual.splat(0.0) }
     }
 
+    fn corners(&self) -> Option<Corners> {
+        Some(Corners::ABSOLUTE)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -62,6 +66,10 @@ impl Curve for EpsilonInsensitive {
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         AbsoluteError.jet(beyond(residual, self.epsilon))
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        Some(Corners::Residual { left: -1.0, right: 1.0, band: self.epsilon })
     }
 
     fn is_convex(&self) -> bool {

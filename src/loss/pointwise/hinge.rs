@@ -1,7 +1,7 @@
 //! The hinge loss and its relatives, as functions of the margin z.
 
 use super::huber::unit_huber;
-use super::{Curve, Jet, Variable};
+use super::{Corners, Curve, Jet, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::Real;
@@ -53,6 +53,10 @@ impl Curve for Hinge {
             slope: R::select(margin.lt(1.0), -1.0, 0.0),
             curvature: margin.splat(0.0),
         }
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        Some(Corners::Hinge)
     }
 
     fn is_convex(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::basic::{AbsoluteError, beyond};
-use super::{Curve, Jet, Variable};
+use super::{Corners, Curve, Jet, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, non_negative, positive};
 use crate::numeric::{Elementary, Real};
@@ -37,6 +37,11 @@ pub struct Huber {
 }
 
 impl Huber {
+    /// Where it turns linear.
+    pub fn delta(self) -> f64 {
+        self.delta
+    }
+
     /// Takes `delta` above 0.
     pub fn new(delta: f64) -> Result<Self> {
         Ok(Self { delta: positive("delta", delta)? })
@@ -81,6 +86,10 @@ impl Curve for SmoothL1 {
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         if self.beta == 0.0 { AbsoluteError.jet(residual) } else { unit_huber(residual, self.beta) }
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        (self.beta == 0.0).then_some(Corners::ABSOLUTE)
     }
 
     fn is_convex(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use super::{Pointwise, Variable};
+use super::{Corners, Link, Pointwise, Variable};
 use crate::loss::batch::take_front;
 use crate::loss::domain::Labels;
 use crate::loss::weights::Normaliser;
@@ -88,6 +88,14 @@ impl PointwiseLoss {
         self.0.variable()
     }
 
+    pub(crate) fn link(&self) -> Link {
+        self.0.link()
+    }
+
+    pub(crate) fn corners(&self) -> Option<Corners> {
+        self.0.corners()
+    }
+
     pub(super) fn suits_f32(&self) -> bool {
         self.0.suits_f32()
     }
@@ -165,6 +173,8 @@ fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
 trait Kernel: Debug + Send + Sync {
     fn name(&self) -> &'static str;
     fn variable(&self) -> Variable;
+    fn link(&self) -> Link;
+    fn corners(&self) -> Option<Corners>;
     fn is_convex(&self) -> bool;
     fn suits_f32(&self) -> bool;
     fn run_f32(&self, isa: Isa, span: Span<'_, f32>) -> Tally;
@@ -178,6 +188,14 @@ impl<L: Pointwise> Kernel for L {
 
     fn variable(&self) -> Variable {
         L::VARIABLE
+    }
+
+    fn link(&self) -> Link {
+        L::LINK
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        Pointwise::corners(self)
     }
 
     fn is_convex(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Negative log-likelihoods under a log link, without their constants.
 
-use super::{Jet, Pointwise, Variable};
+use super::{Jet, Link, Pointwise, Variable};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, between};
@@ -28,6 +28,7 @@ impl Pointwise for Poisson {
     const NAME: &'static str = "poisson";
     const VARIABLE: Variable =
         Variable::Both { prediction: Domain::Any, target: Domain::NonNegative };
+    const LINK: Link = Link::Log;
 
     #[inline(always)]
     fn at<R: Real>(&self, log_mean: R, target: R) -> Jet<R> {
@@ -51,6 +52,7 @@ pub struct Gamma;
 impl Pointwise for Gamma {
     const NAME: &'static str = "gamma";
     const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Positive };
+    const LINK: Link = Link::Log;
 
     #[inline(always)]
     fn at<R: Real>(&self, log_mean: R, target: R) -> Jet<R> {
@@ -85,6 +87,7 @@ impl Pointwise for Tweedie {
     const NAME: &'static str = "tweedie";
     const VARIABLE: Variable =
         Variable::Both { prediction: Domain::Any, target: Domain::NonNegative };
+    const LINK: Link = Link::Log;
 
     #[inline(always)]
     fn at<R: Real>(&self, log_mean: R, target: R) -> Jet<R> {

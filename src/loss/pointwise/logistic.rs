@@ -1,6 +1,6 @@
 //! The log loss and its relatives.
 
-use super::{Curve, Jet, Pointwise, Variable, label_sign};
+use super::{Curve, Jet, Link, Pointwise, Variable, label_sign};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, fraction, non_negative};
@@ -69,6 +69,7 @@ impl Pointwise for BinaryCrossEntropy {
     const NAME: &'static str = "binary_cross_entropy";
     const VARIABLE: Variable =
         Variable::Both { prediction: Domain::Any, target: Domain::SoftLabel };
+    const LINK: Link = Link::Logit;
 
     #[inline(always)]
     fn at<R: Real>(&self, logit: R, target: R) -> Jet<R> {
@@ -157,6 +158,7 @@ impl BinaryFocal {
 impl Pointwise for BinaryFocal {
     const NAME: &'static str = "binary_focal";
     const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Label };
+    const LINK: Link = Link::Logit;
 
     #[inline(always)]
     fn at<R: Real>(&self, logit: R, label: R) -> Jet<R> {
@@ -190,6 +192,7 @@ pub struct Exponential;
 impl Curve for Exponential {
     const NAME: &'static str = "exponential";
     const VARIABLE: Variable = Variable::Margin;
+    const LINK: Link = Link::HalfLogit;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {

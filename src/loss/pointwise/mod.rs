@@ -13,6 +13,7 @@ mod kernel;
 mod likelihood;
 mod logistic;
 mod redescending;
+mod structure;
 
 pub(super) mod catalogue {
     pub use super::asymmetric::{Expectile, Quantile, QuantileHuber};
@@ -34,6 +35,8 @@ use std::fmt::Debug;
 pub(super) use driver::evaluate;
 pub use kernel::PointwiseLoss;
 pub(crate) use kernel::Span;
+pub use structure::Link;
+pub(crate) use structure::{Corner, Corners};
 
 use super::domain::Domain;
 use crate::numeric::Real;
@@ -89,11 +92,17 @@ impl Variable {
 pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
     const NAME: &'static str;
     const VARIABLE: Variable;
+    const LINK: Link = Link::Identity;
 
     /// The loss and its derivatives by the prediction. Must be `#[inline(always)]`.
     fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R>;
 
     fn is_convex(&self) -> bool;
+
+    /// Must be given by a convex loss that is piecewise linear.
+    fn corners(&self) -> Option<Corners> {
+        None
+    }
 
     /// Whether `f32` can carry the parameters. If not, `f32` batches are computed in `f64`.
     fn suits_f32(&self) -> bool {
@@ -105,11 +114,17 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
 pub trait Curve: Copy + Debug + Send + Sync + 'static {
     const NAME: &'static str;
     const VARIABLE: Variable;
+    const LINK: Link = Link::Identity;
 
     /// The loss and its derivatives by the variable. Must be `#[inline(always)]`.
     fn jet<R: Real>(&self, variable: R) -> Jet<R>;
 
     fn is_convex(&self) -> bool;
+
+    /// See [`Pointwise::corners`].
+    fn corners(&self) -> Option<Corners> {
+        None
+    }
 
     /// See [`Pointwise::suits_f32`].
     fn suits_f32(&self) -> bool {
@@ -120,6 +135,7 @@ pub trait Curve: Copy + Debug + Send + Sync + 'static {
 impl<L: Curve> Pointwise for L {
     const NAME: &'static str = <L as Curve>::NAME;
     const VARIABLE: Variable = <L as Curve>::VARIABLE;
+    const LINK: Link = <L as Curve>::LINK;
 
     #[inline(always)]
     fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R> {
@@ -133,6 +149,10 @@ impl<L: Curve> Pointwise for L {
 
     fn is_convex(&self) -> bool {
         Curve::is_convex(self)
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        Curve::corners(self)
     }
 
     fn suits_f32(&self) -> bool {

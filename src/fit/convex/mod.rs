@@ -1,0 +1,130 @@
+//! Minimising a convex loss plus penalties.
+
+mod interior_point;
+mod lasso;
+mod newton;
+mod screening;
+mod separation;
+mod subset;
+mod wide;
+
+pub use subset::SubsetSearch;
+pub(super) use subset::best_subset;
+
+use super::basis::Basis;
+use super::iterations::Iterations;
+use super::problem::Problem;
+use crate::error::Result;
+use crate::loss::PointwiseLoss;
+
+/// The weights of |b| and of b²/2 on each working coefficient.
+#[derive(Clone)]
+pub(super) struct Penalty {
+    l1: Vec<f64>,
+    l2: Vec<f64>,
+}
+
+impl Penalty {
+    /// From the weights on the caller's coefficients. The intercept is free.
+    pub fn new(basis: &Basis, l1: f64, l2: f64) -> Self {
+        let free = basis.intercept.then_some((0.0, 0.0));
+        let scaled = basis
+            .features
+            .iter()
+            .map(|axis| ((l1 / axis.unit).min(1e150), (l2 / axis.unit / axis.unit).min(1e250)));
+        let (l1, l2) = free.into_iter().chain(scaled).unzip();
+        Self { l1, l2 }
+    }
+
+    fn select(&self, columns: &[usize]) -> Self {
+        let (l1, l2) = columns.iter().map(|&column| (self.l1[column], self.l2[column])).unzip();
+        Self { l1, l2 }
+    }
+
+    fn has_l1(&self) -> bool {
+        self.l1.iter().any(|&weight| weight > 0.0)
+    }
+
+    fn has_l2(&self) -> bool {
+        self.l2.iter().any(|&weight| weight > 0.0)
+    }
+
+    fn value(&self, coefficients: &[f64]) -> f64 {
+        itertools::izip!(coefficients, &self.l1, &self.l2)
+            .map(|(b, l1, l2)| l1 * b.abs() + 0.5 * l2 * b * b)
+            .sum()
+    }
+}
+
+/// The mean of `loss` over the rows of `problem`, plus `penalty`.
+#[derive(Clone, Copy)]
+pub(super) struct Objective<'a> {
+    pub problem: &'a Problem,
+    pub loss: &'a PointwiseLoss,
+    pub penalty: &'a Penalty,
+}
+
+#[derive(Clone)]
+pub(super) struct Minimum {
+    pub coefficients: Vec<f64>,
+    pub value: f64,
+    /// Each row's weight times its slope. At a corner, the slope that balances the other rows.
+    slopes: Vec<f64>,
+}
+
+impl Objective<'_> {
+    /// Minimises over any number of columns.
+    pub fn minimise(self, iterations: &mut Iterations) -> Result<Minimum> {
+        separation::refuse_one_sided(self)?;
+        wide::minimise(self, iterations)
+    }
+
+    /// Minimises over all columns at once, at a cost that grows with the cube of their number.
+    pub fn minimise_from(self, start: Vec<f64>, iterations: &mut Iterations) -> Result<Minimum> {
+        super::data::require_solvable(start.len())?;
+        match self.loss.corners() {
+            _ if start.is_empty() => self.at(start),
+            Some(corners) => screening::minimise(self, corners, start, iterations),
+            None => newton::minimise(self, start, newton::TOLERANCE, iterations),
+        }
+    }
+
+    /// Minimises over `columns` with the other coefficients 0, starting from `start`'s.
+    fn minimise_over(
+        self,
+        columns: &[usize],
+        start: &[f64],
+        iterations: &mut Iterations,
+    ) -> Result<Minimum> {
+        let (problem, penalty) =
+            (self.problem.select_columns(columns), self.penalty.select(columns));
+        let start = columns.iter().map(|&column| start[column]).collect();
+        let mut minimum = Objective { problem: &problem, penalty: &penalty, ..self }
+            .minimise_from(start, iterations)?;
+        let few = std::mem::replace(&mut minimum.coefficients, self.origin());
+        columns.iter().zip(few).for_each(|(&column, value)| minimum.coefficients[column] = value);
+        Ok(minimum)
+    }
+
+    pub fn origin(self) -> Vec<f64> {
+        vec![0.0; self.problem.design.columns()]
+    }
+
+    /// The columns that are always in the model: the intercept, if there is one.
+    fn fixed_columns(self) -> Vec<usize> {
+        (0..usize::from(self.problem.basis.intercept)).collect()
+    }
+
+    pub fn at(self, coefficients: Vec<f64>) -> Result<Minimum> {
+        let jets = self.problem.jets(
+            self.loss,
+            &self.problem.design.times(&coefficients)?,
+            &self.problem.target,
+        );
+        Ok(Minimum {
+            value: jets.mean + self.penalty.value(&coefficients),
+            coefficients,
+            slopes: jets.slopes,
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! Noticing that a loss has no minimum.
+//!
+//! Under a link, a row's loss may fall for ever on one side: a label's does towards its own class,
+//! and a count of 0's does downwards. If some direction moves rows only to such sides, no fit exists.
+
+use itertools::izip;
+
+use super::Objective;
+use crate::error::{Error, Reason, Result};
+use crate::loss::Link;
+
+/// The sides on which each row's loss never rises.
+#[derive(Default)]
+pub(super) struct Watch {
+    up: Vec<bool>,
+    down: Vec<bool>,
+    row_sizes: Vec<f64>,
+    counts: bool,
+}
+
+impl Watch {
+    /// With a penalty, or without a link, it watches for nothing.
+    pub fn new(objective: Objective<'_>) -> Self {
+        if objective.penalty.has_l1() || objective.penalty.has_l2() {
+            Self::default()
+        } else {
+            Self::of_rows(objective)
+        }
+    }
+
+    fn of_rows(objective: Objective<'_>) -> Self {
+        let Objective { problem, loss, .. } = objective;
+        if loss.link() == Link::Identity {
+            return Self::default();
+        }
+        let slopes_at = |score| {
+            problem
+                .jets(loss, &vec![score; problem.target.len()], &problem.target)
+                .slopes
+                .into_iter()
+                .take(problem.design.rows())
+        };
+        Self {
+            up: slopes_at(1e6).map(|slope| slope <= 0.0).collect(),
+            down: slopes_at(-1e6).map(|slope| slope >= 0.0).collect(),
+            row_sizes: problem.design.row_sizes(),
+            counts: loss.link() == Link::Log,
+        }
+    }
+
+    /// Refuses the fit if moving the scores by `direction` raises no row's loss.
+    pub fn check(&self, direction: &[f64]) -> Result<()> {
+        let moves = || {
+            izip!(direction, &self.row_sizes, &self.up, &self.down)
+                .filter(|row| !(*row.2 && *row.3))
+                .map(|(by, size, up, down)| (by / size.max(f64::MIN_POSITIVE), *up, *down))
+        };
+        let largest = moves().fold(0.0, |largest, (by, ..)| by.abs().max(largest));
+        if largest == 0.0
+            || moves().any(|(by, up, down)| {
+                by.abs() > 1e-8 * largest && !if by > 0.0 { up } else { down }
+            })
+        {
+            return Ok(());
+        }
+        let what = if self.counts { "its zeros" } else { "its classes" };
+        let problem = format!(
+            "is separable: a plane in the features sets {what} apart, so the loss has no minimum and the coefficients would grow without bound. Add an l2 or l1 penalty"
+        );
+        Err(Error::new(Reason::NoMinimum, "target", problem))
+    }
+}
+
+/// No penalty holds back the intercept, so it runs away if all rows pull one way.
+pub(super) fn refuse_one_sided(objective: Objective<'_>) -> Result<()> {
+    let Watch { up, down, counts, .. } = Watch::of_rows(objective);
+    if !objective.problem.basis.intercept || up.contains(&false) == down.contains(&false) {
+        return Ok(());
+    }
+    let what = if counts { "is 0 in every row" } else { "has one class only" };
+    Err(Error::new(
+        Reason::NoMinimum,
+        "target",
+        format!("{what}, so the loss has no minimum: the intercept would grow without bound"),
+    ))
+}

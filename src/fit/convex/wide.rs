@@ -1,0 +1,97 @@
+//! Many columns, solved through a few.
+
+use faer::Mat;
+use itertools::{Itertools, izip};
+
+use super::{Minimum, Objective, Penalty};
+use crate::error::Result;
+use crate::fit::basis::{Axis, Basis};
+use crate::fit::data::require_solvable;
+use crate::fit::design::Design;
+use crate::fit::iterations::Iterations;
+use crate::numeric::dense::times;
+
+/// Up to this many columns, solving for all at once is quickest.
+const NARROW: usize = 64;
+
+pub(super) fn minimise(objective: Objective<'_>, iterations: &mut Iterations) -> Result<Minimum> {
+    let (design, penalty) = (&objective.problem.design, objective.penalty);
+    if design.columns() > NARROW && penalty.has_l1() {
+        by_working_set(objective, iterations)
+    } else if design.columns() > NARROW.max(design.rows() + 1) && penalty.has_l2() {
+        in_row_space(objective, iterations)
+    } else {
+        objective.minimise_from(objective.origin(), iterations)
+    }
+}
+
+/// An l1 penalty holds most coefficients at 0, so columns join only as the rows' slopes call for them.
+fn by_working_set(objective: Objective<'_>, iterations: &mut Iterations) -> Result<Minimum> {
+    let (mut columns, fixed) = (objective.fixed_columns(), objective.fixed_columns().len());
+    let mut minimum = objective.minimise_over(&columns, &objective.origin(), iterations)?;
+    for round in 0.. {
+        let pulls = objective.problem.design.transposed_times(&minimum.slopes)?;
+        let mut demands =
+            izip!(&pulls, &objective.penalty.l1).map(|(pull, l1)| pull.abs() / l1).collect_vec();
+        let tight = |column: usize| {
+            column < fixed || minimum.coefficients[column] != 0.0 || demands[column] > 0.9
+        };
+        let staying =
+            columns.iter().copied().filter(|&column| round >= 30 || tight(column)).collect_vec();
+        columns.iter().for_each(|&column| demands[column] = 0.0);
+        let mut wanted = demands.iter().positions(|&demand| demand > 1.0 + 1e-9).collect_vec();
+        if wanted.is_empty() || !iterations.converged() {
+            break;
+        }
+        wanted.sort_by(|&a, &b| demands[b].total_cmp(&demands[a]));
+        wanted.truncate(staying.len().max(NARROW / 2));
+        columns = staying.into_iter().chain(wanted).sorted().collect();
+        minimum = objective.minimise_over(&columns, &minimum.coefficients, iterations)?;
+    }
+    Ok(minimum)
+}
+
+/// A ridge keeps the coefficients in the span of the rows, and is the same in any rotated basis.
+fn in_row_space(objective: Objective<'_>, iterations: &mut Iterations) -> Result<Minimum> {
+    let Objective { problem, penalty, .. } = objective;
+    let (rows, first, axes) =
+        (problem.design.rows(), objective.fixed_columns().len(), &problem.basis.features);
+    require_solvable(rows + first)?;
+    // Householder's QR is accurate on rows of unlike sizes if the large ones come first.
+    let order =
+        (0..axes.len()).sorted_by(|&a, &b| axes[b].unit.total_cmp(&axes[a].unit)).collect_vec();
+    let unit = axes[order[order.len() / 2]].unit;
+    let mut transposed = Mat::zeros(axes.len(), rows);
+    for (row, out) in transposed.col_iter_mut().enumerate() {
+        let entries = problem.design.row(row).skip(first).collect_vec();
+        izip!(out.iter_mut(), &order)
+            .for_each(|(out, &feature)| *out = entries[feature] * (axes[feature].unit / unit));
+    }
+    let factors = transposed.qr();
+    problem.context().proceed()?;
+    let (triangle, constant) = (factors.thin_R(), problem.design.column(0));
+    let design = Design::build(rows, first + rows, problem.context(), |range, buffer| {
+        for (row, out) in range.zip(buffer.chunks_exact_mut(first + rows)) {
+            out[0] = constant[row];
+            izip!(&mut out[first..], triangle.col(row).iter())
+                .for_each(|(out, entry)| *out = *entry);
+        }
+    })?;
+    let rotated = problem.with_design(
+        design,
+        Basis {
+            features: vec![Axis { spread: 0.0, ..Axis::IDENTITY }; rows],
+            whitening: None,
+            ..problem.basis
+        },
+    );
+    let ridge = Penalty::new(&rotated.basis, 0.0, penalty.l2[first + order[order.len() / 2]]);
+    let reduced = Objective { problem: &rotated, penalty: &ridge, ..objective };
+    let mut coefficients = reduced.minimise_from(reduced.origin(), iterations)?.coefficients;
+    let spanned = times(factors.compute_thin_Q().as_ref(), &coefficients[first..]);
+    coefficients.resize(first + axes.len(), 0.0);
+    izip!(order, spanned).for_each(|(feature, value)| {
+        coefficients[first + feature] = value * (axes[feature].unit / unit)
+    });
+    objective.at(coefficients)
+}

@@ -1,0 +1,260 @@
+//! The search for the S-estimate's basin: many rough starts on a sample of the rows.
+//!
+//! Random planes (Salibian-Barrera and Yohai 2006) are seldom free of outliers once there are many
+//! columns. So they are joined by least-squares fits to halves of the rows, cut in ways that leave
+//! a cluster of outliers on the other side.
+
+use itertools::{Itertools, izip};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::elemental::plane_through;
+use crate::error::Result;
+use crate::fit::problem::Problem;
+use crate::fit::robust::secant_weights;
+use crate::fit::scale::{ScaleRule, quantile};
+use crate::fit::solution::Solution;
+use crate::loss::PointwiseLoss;
+use crate::numeric::{chunks, median};
+
+/// Random starts that share one generator, as one parallel task.
+const STARTS_A_TASK: usize = 50;
+/// How many of the best starts are refined until they settle.
+const SHORTLIST: usize = 12;
+const MOST_COLUMNS_CUT: usize = 24;
+
+/// A few distinct coefficient vectors, one of which should lead to the S-estimate.
+pub(super) fn promising_starts(
+    problem: &Problem,
+    chi: &PointwiseLoss,
+    seed: u64,
+) -> Result<Vec<Vec<f64>>> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let (columns, size) = (problem.design.columns(), (25 * problem.design.columns()).max(1_000));
+    let sample = if problem.design.rows() > size {
+        Some(sample_rows(problem, size, &mut rng)?)
+    } else {
+        None
+    };
+    let search = Search::new(sample.as_ref().unwrap_or(problem), chi);
+    let context = problem.context();
+
+    let starts = match (columns, problem.design.rows()) {
+        (..=2, _) => 200,
+        // With few rows the objective has many minima that are nearly as good as each other.
+        (..=10, ..=200) => 1_500,
+        _ => (500 * 24 * 24 / (columns * columns)).clamp(10, 500),
+    };
+    let tasks =
+        chunks(starts, STARTS_A_TASK).map(|starts| (starts.len(), rng.random())).collect_vec();
+    let mut found =
+        context.map(tasks, |(starts, seed)| search.random_starts(starts, seed))?.concat();
+    found.extend(context.map(search.cuts(), |cut| search.half_start(&cut))?.into_iter().flatten());
+    let mut found = search.settled(found)?;
+    if let Some(best) = found.first().filter(|best| best.scale > 0.0) {
+        // A tight cluster of outliers may be what the best plane fits. Then the rest are good rows.
+        let misfits = best.residuals.iter().map(|residual| -residual.abs()).collect_vec();
+        found.extend(search.settled(search.half_start(&misfits)?.into_iter().collect())?);
+        found.sort_by(|a, b| a.scale.total_cmp(&b.scale));
+    }
+
+    // On a sample, starts that end close together are one basin seen through noise.
+    let (apart, margin) = if sample.is_some() { (0.7, 1.15) } else { (0.02, 1.03) };
+    let mut distinct: Vec<Solution> = Vec::new();
+    for start in found {
+        let differs = |other: &Solution| {
+            let distances = izip!(&start.residuals, &other.residuals).map(|(a, b)| (a - b).abs());
+            quantile(search.problem, distances, 0.9) > 2.0 * apart * other.scale
+        };
+        if distinct.first().is_none_or(|best| start.scale < margin * best.scale)
+            && distinct.iter().all(differs)
+        {
+            distinct.push(start);
+        }
+    }
+    Ok(distinct.into_iter().take(5).map(|start| start.coefficients).collect())
+}
+
+/// One random row from each of `size` equal slices of the total weight.
+fn sample_rows(problem: &Problem, size: usize, rng: &mut Xoshiro256PlusPlus) -> Result<Problem> {
+    let running = running_weights(problem);
+    let draws =
+        (0..size).map(|slice| row_at(&running, (slice as f64 + rng.random::<f64>()) / size as f64));
+    let (weights, rows): (Vec<f64>, Vec<usize>) =
+        draws.dedup_with_count().map(|(count, row)| (count as f64 / size as f64, row)).unzip();
+    problem.select_rows(&rows, weights)
+}
+
+fn running_weights(problem: &Problem) -> Vec<f64> {
+    let running = problem.weights[..problem.design.rows()].iter().scan(0.0, |sum, weight| {
+        *sum += weight;
+        Some(*sum)
+    });
+    running.collect()
+}
+
+fn row_at(running: &[f64], share: f64) -> usize {
+    running.partition_point(|&sum| sum <= share).min(running.len() - 1)
+}
+
+struct Search<'a> {
+    problem: &'a Problem,
+    chi: &'a PointwiseLoss,
+    /// The design, row-major.
+    rows: Vec<f64>,
+    running_weights: Vec<f64>,
+    /// The weight that a rejected row keeps; see `reweighted`.
+    traces: Vec<f64>,
+    zeros: Vec<f64>,
+}
+
+impl<'a> Search<'a> {
+    fn new(problem: &'a Problem, chi: &'a PointwiseLoss) -> Self {
+        let design = &problem.design;
+        Self {
+            problem,
+            chi,
+            rows: (0..design.rows()).flat_map(|row| design.row(row)).collect(),
+            running_weights: running_weights(problem),
+            traces: izip!(design.row_sizes(), &problem.weights)
+                .map(|(size, weight)| 1e-4 * weight / size.max(1.0).powi(2))
+                .collect(),
+            zeros: vec![0.0; design.padded_rows()],
+        }
+    }
+
+    fn scored(&self, coefficients: Vec<f64>, guess: f64) -> Result<Option<Solution>> {
+        Ok(Some(Solution::new(self.problem, coefficients, ScaleRule::Breakdown, guess)?)
+            .filter(|start| start.scale.is_finite()))
+    }
+
+    /// Up to `steps` of reweighted least squares.
+    fn reweighted(&self, mut start: Solution, steps: usize) -> Result<Solution> {
+        for _ in 0..if start.scale > 0.0 { steps } else { 0 } {
+            let standardized = start.standardized();
+            let mut weights = secant_weights(
+                &standardized,
+                &self.problem.jets(self.chi, &standardized, &self.zeros),
+            );
+            // Where every row that bears on a coefficient is rejected, this pulls it to their median.
+            for (weight, trace, u) in izip!(&mut weights, &self.traces, &standardized) {
+                *weight += trace / u.abs().max(1.0);
+            }
+            let Some(coefficients) = start.refitted(self.problem, &weights)? else { break };
+            let Some(next) = self.scored(coefficients, start.scale)? else { break };
+            let settled = next.scale == 0.0 || next.scale > start.scale * (1.0 - 1e-5);
+            start = next;
+            if settled {
+                break;
+            }
+        }
+        Ok(start)
+    }
+
+    /// The best few of `count` planes through random rows.
+    fn random_starts(&self, count: usize, seed: u64) -> Result<Vec<Solution>> {
+        let (columns, rows) = (self.problem.design.columns(), self.problem.design.rows());
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (mut found, mut guess) = (Vec::with_capacity(count), 0.0);
+        for _ in 0..count {
+            // If random rows keep missing a rare level, a sweep over all of them finds it.
+            let sweep = (0..rows).cycle().skip(rng.random_range(0..rows)).take(rows);
+            let drawn =
+                (0..3 * columns).map(|_| row_at(&self.running_weights, rng.random())).chain(sweep);
+            let plane = plane_through(
+                columns,
+                drawn.map(|row| (&self.rows[row * columns..][..columns], self.problem.target[row])),
+            );
+            let Some(start) = self.scored(plane, guess)? else { continue };
+            let start = self.reweighted(start, if rows <= 200 { 2 } else { 1 })?;
+            guess = 2.0 * if guess > 0.0 { start.scale.min(guess) } else { start.scale };
+            found.push(start);
+            if guess == 0.0 {
+                break;
+            }
+        }
+        Ok(best(found, 4))
+    }
+
+    /// Ways to order the rows, in each of which the lower half may be free of outliers.
+    fn cuts(&self) -> Vec<Vec<f64>> {
+        let (design, first) = (&self.problem.design, usize::from(self.problem.basis.intercept));
+        // A column by its distances from its median, in units of their median, with its tail's reach.
+        let standardize = |mut values: Vec<f64>| {
+            values.truncate(design.rows());
+            let center = median(&mut values.clone());
+            let distances = || values.iter().map(|value| (value - center).abs());
+            let (spread, tail) = (
+                quantile(self.problem, distances(), 0.5),
+                quantile(self.problem, distances(), 0.8),
+            );
+            (spread > 0.0).then(|| {
+                (values.iter().map(|value| (value - center) / spread).collect_vec(), tail / spread)
+            })
+        };
+        let mut columns = (first..design.columns())
+            .filter_map(|column| standardize(design.column(column)))
+            .collect_vec();
+        columns.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut distances = vec![0.0; design.rows()];
+        for (column, _) in &columns {
+            distances
+                .iter_mut()
+                .zip(column)
+                .for_each(|(distance, value)| *distance += value * value);
+        }
+        columns.truncate(MOST_COLUMNS_CUT.min(2_000 / design.columns()).max(2));
+        let lines = columns
+            .into_iter()
+            .chain(standardize(self.problem.target.clone()))
+            .map(|(values, _)| values);
+        let mut cuts = vec![
+            vec![0.0; design.rows()],
+            distances.iter().map(|distance| -distance).collect(),
+            distances,
+        ];
+        for values in lines {
+            cuts.extend([
+                values.iter().map(|value| value.abs()).collect(),
+                values.iter().map(|value| -value).collect(),
+                values,
+            ]);
+        }
+        cuts
+    }
+
+    /// Least squares on the half of the rows that are lowest in `order`, then a few robust steps.
+    fn half_start(&self, order: &[f64]) -> Result<Option<Solution>> {
+        let middle = quantile(self.problem, order.iter().copied(), 0.5);
+        let mut weights = self.zeros.clone();
+        for (weight, rank, own) in izip!(&mut weights, order, &self.problem.weights) {
+            *weight = if *rank <= middle { *own } else { 0.0 };
+        }
+        let origin = Solution::new(
+            self.problem,
+            vec![0.0; self.problem.design.columns()],
+            ScaleRule::Fixed(1.0),
+            0.0,
+        )?;
+        let Some(coefficients) = origin.refitted(self.problem, &weights)? else { return Ok(None) };
+        self.scored(coefficients, 0.0)?.map(|start| self.reweighted(start, 3)).transpose()
+    }
+
+    /// The best of `starts`, each refined until it settles, best first.
+    fn settled(&self, starts: Vec<Solution>) -> Result<Vec<Solution>> {
+        let steps = if self.problem.design.columns() > 50 { 8 } else { 40 };
+        Ok(best(
+            self.problem
+                .context()
+                .map(best(starts, SHORTLIST), |start| self.reweighted(start, steps))?,
+            SHORTLIST,
+        ))
+    }
+}
+
+fn best(mut starts: Vec<Solution>, count: usize) -> Vec<Solution> {
+    starts.sort_by(|a, b| a.scale.total_cmp(&b.scale));
+    starts.dedup_by(|a, b| a.scale <= b.scale * (1.0 + 1e-9));
+    starts.truncate(count);
+    starts
+}

@@ -1,0 +1,184 @@
+//! Putting the chunks of a `FitStream` together into one request.
+
+use bytes::Bytes;
+
+use super::pb::{self, fit_stream_request::Part};
+use super::tensor::optional;
+use crate::error::{Error, Reason, Result};
+use crate::numeric::Tensor;
+
+const FIELDS: [&str; 4] = ["features", "target", "weight", "precision"];
+
+fn broken(field: &str, problem: impl Into<String>) -> Error {
+    Error::new(Reason::BrokenUpload, field, problem)
+}
+
+/// The rows received so far.
+pub(super) struct Upload {
+    request: pb::FitRequest,
+    declared: usize,
+    received: usize,
+    /// In the order of [`FIELDS`], once a chunk has shown which are used.
+    columns: Option<[Option<Column>; 4]>,
+}
+
+/// One tensor's rows, in the type that they came in, or as float64 once the types have differed.
+struct Column {
+    dtype: pb::Dtype,
+    width: usize,
+    bytes: Vec<u8>,
+}
+
+impl Upload {
+    pub fn start(first: Option<pb::FitStreamRequest>) -> Result<Self> {
+        let Some(Part::Header(header)) = first.and_then(|message| message.part) else {
+            return Err(broken("header", "must be the first message of the stream"));
+        };
+        let request = header.request.unwrap_or_default();
+        let tensors = [&request.features, &request.target, &request.weight, &request.precision];
+        if let Some(place) = tensors.iter().position(|tensor| tensor.is_some()) {
+            return Err(broken(
+                &format!("header.request.{}", FIELDS[place]),
+                "is set; rows go in chunks",
+            ));
+        }
+        if header.rows == 0 {
+            return Err(broken(
+                "header.rows",
+                "is 0; it must be the number of rows that the chunks hold",
+            ));
+        }
+        super::estimator::estimator(&request.estimator)
+            .map_err(|error| error.within("header.request"))?;
+        Ok(Self { request, declared: header.rows as usize, received: 0, columns: None })
+    }
+
+    pub fn received(&self) -> u32 {
+        self.received as u32
+    }
+
+    pub fn add(&mut self, message: pb::FitStreamRequest) -> Result<()> {
+        let Some(Part::Chunk(chunk)) = message.part else {
+            return Err(broken("chunk", "is required in every message after the header"));
+        };
+        self.add_chunk(&chunk).map_err(|error| error.within("chunk"))
+    }
+
+    fn add_chunk(&mut self, chunk: &pb::FitChunk) -> Result<()> {
+        let messages = [&chunk.features, &chunk.target, &chunk.weight, &chunk.precision];
+        let rows =
+            optional("target", &chunk.target)?.ok_or_else(|| Error::missing("target"))?.shape()[0];
+        if self.received + rows > self.declared {
+            return Err(broken(
+                "target",
+                format!(
+                    "brings the rows to {}, but the header declared {}",
+                    self.received + rows,
+                    self.declared
+                ),
+            ));
+        }
+        let first = self.columns.is_none();
+        for ((name, message), column) in
+            FIELDS.into_iter().zip(messages).zip(self.columns.get_or_insert_default())
+        {
+            let tensor = optional(name, message)?;
+            if let (true, Some(tensor), Some(message)) = (first, &tensor, message) {
+                let width = if name == "features" {
+                    tensor.shape().get(1).copied().unwrap_or(1)
+                } else {
+                    1
+                };
+                *column = Some(Column { dtype: message.dtype(), width, bytes: Vec::new() });
+            }
+            match (column, tensor, message) {
+                (Some(column), Some(tensor), Some(message))
+                    if tensor.has_shape(&[rows, column.width]) =>
+                {
+                    column.append(&tensor, message, self.declared)?
+                }
+                (Some(column), Some(tensor), _) => {
+                    return Err(
+                        tensor.refuse_shape(name, format_args!("be [{rows}, {}]", column.width))
+                    );
+                }
+                (None, None, _) => {}
+                _ => return Err(broken(name, "must be set in every chunk or in none")),
+            }
+        }
+        self.received += rows;
+        Ok(())
+    }
+
+    /// The whole request. A cancelled stream ends as a closed one does, so only the count tells.
+    pub fn finish(mut self) -> Result<pb::FitRequest> {
+        if self.received < self.declared {
+            return Err(broken(
+                "header.rows",
+                format!(
+                    "is {}, but the stream ended after {} rows; nothing was fitted",
+                    self.declared, self.received
+                ),
+            ));
+        }
+        let request = &mut self.request;
+        let tensors = [
+            &mut request.features,
+            &mut request.target,
+            &mut request.weight,
+            &mut request.precision,
+        ];
+        for (tensor, column) in tensors.into_iter().zip(self.columns.unwrap_or_default()) {
+            *tensor = column.map(|column| column.into_tensor(self.declared));
+        }
+        Ok(self.request)
+    }
+}
+
+impl Column {
+    fn append(&mut self, tensor: &Tensor<'_>, message: &pb::Tensor, rows: usize) -> Result<()> {
+        let wide = |dtype| matches!(dtype, pb::Dtype::Unspecified | pb::Dtype::Float64);
+        if message.dtype() != self.dtype && !wide(self.dtype) {
+            let earlier = pb::Tensor {
+                data: std::mem::take(&mut self.bytes).into(),
+                dtype: self.dtype.into(),
+                ..pb::Tensor::default()
+            };
+            let earlier = earlier.view()?;
+            (self.dtype, self.bytes) = (
+                pb::Dtype::Float64,
+                bytemuck::cast_slice(&earlier.to_vec::<f64>(0..earlier.len())).to_vec(),
+            );
+        }
+        let mut scratch = Vec::new();
+        let bytes = if wide(self.dtype) {
+            tensor.bytes_as::<f64>(0..tensor.len(), &mut scratch)
+        } else {
+            &message.data[..]
+        };
+        // All at once, as growing would copy. Pages that are not yet written cost nothing.
+        let whole =
+            (bytes.len() / tensor.len().max(1)).saturating_mul(self.width).saturating_mul(rows);
+        if self.bytes.try_reserve_exact(whole.saturating_sub(self.bytes.len())).is_err() {
+            return Err(Error::general(
+                Reason::LimitExceeded,
+                format!("the declared rows take {whole} bytes, which is more than the server has"),
+            ));
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn into_tensor(self, rows: usize) -> pb::Tensor {
+        let shape = pb::Tensor::listed(
+            &[rows, self.width][..if self.width == 1 { 1 } else { 2 }],
+            Vec::new(),
+        );
+        match self.dtype {
+            pb::Dtype::Unspecified => {
+                pb::Tensor { values: bytemuck::pod_collect_to_vec(&self.bytes), ..shape }
+            }
+            dtype => pb::Tensor { data: Bytes::from(self.bytes), dtype: dtype.into(), ..shape },
+        }
+    }
+}
