@@ -13,9 +13,10 @@ from lossd.v1 import fit_service_pb2 as messages
 from sklearn.linear_model import HuberRegressor
 from sklearn.svm import LinearSVC
 
-from .harness import Row, call, field, lossd_command, median_time, running, tensor_field
+from .harness import Row, call, channel, field, lossd_command, median_time, running, tensor_field
 
 ROWS, FEATURES = 100_000, 20
+CHUNK_ROWS = 20_000
 JOINT_HUBER = {"m": {"loss": {"huber": {"delta": 1.35}}, "scale": "SCALE_JOINT"}}
 L1, L2 = 0.01, 1e-3
 
@@ -39,12 +40,22 @@ def parameters(reply: Any) -> Array:
     return np.array([reply.model.intercept, *reply.model.coefficients])
 
 
-def in_lossd(address: str, estimator: dict[str, Any], x: Array, y: Array) -> tuple[float, Array]:
-    def fit() -> Array:
-        reply = call(address, "FitService/Fit", request(estimator, x, y))
-        return parameters(messages.FitResponse.FromString(reply))
+def fit(address: str, estimator: dict[str, Any], x: Array, y: Array) -> Array:
+    """Through FitStream: in Python, one large message costs three times as much to send."""
 
-    return median_time(fit, 1), fit()
+    def upload() -> Iterator[bytes]:
+        header = {"rows": len(y), "request": estimator}
+        yield messages.FitStreamRequest(header=header).SerializeToString()
+        for start in range(0, len(y), CHUNK_ROWS):
+            rows = slice(start, start + CHUNK_ROWS)
+            yield b"".join(field(2, request({}, x[rows], y[rows])))
+
+    *_, last = channel(address).stream_stream("/lossd.v1.FitService/FitStream")(upload())
+    return parameters(messages.FitStreamResponse.FromString(last).result)
+
+
+def in_lossd(address: str, estimator: dict[str, Any], x: Array, y: Array) -> tuple[float, Array]:
+    return median_time(lambda: fit(address, estimator, x, y), 1), fit(address, estimator, x, y)
 
 
 def in_python(model: Any, x: Array, y: Array) -> tuple[float, Array]:
@@ -81,8 +92,8 @@ def growth(name: str, estimator: dict[str, Any], labels: bool) -> str:
     """Time at ten times the rows, and the peak memory of a fresh server's first such fit."""
     x, y = table(10 * ROWS, FEATURES)
     y = np.sign(y) if labels else y
-    with running(lossd_command("--max-message-mib=256")) as server:
-        call(server.address, "FitService/Fit", request(estimator, x, y))
+    with running(lossd_command()) as server:
+        fit(server.address, estimator, x, y)
         status = Path(f"/proc/{server.pid}/status").read_text()
         peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / (x.nbytes + y.nbytes)
         large, small = (in_lossd(server.address, estimator, x[:n], y[:n])[0] for n in (None, ROWS))

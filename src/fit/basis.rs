@@ -184,8 +184,14 @@ impl Basis {
             near += coefficient.abs() * axis.spread;
             far += coefficient.abs() * axis.offset();
         }
-        let arithmetic = 32.0 * f64::EPSILON * near;
-        Noise { arithmetic, total: arithmetic + f64::EPSILON * far }
+        let total = f64::EPSILON * (32.0 * near + far);
+        if self.whitening.is_some() {
+            // Whitening did its cancelling once. What that lost is now part of the data.
+            near = near.min(
+                self.resolution + working.iter().map(|coefficient| coefficient.abs()).sum::<f64>(),
+            );
+        }
+        Noise { arithmetic: 32.0 * f64::EPSILON * near, total }
     }
 }
 

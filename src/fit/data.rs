@@ -52,6 +52,25 @@ impl<'a> Data<'a> {
         }
     }
 
+    /// The features of these ascending rows as row-major float64, in place where they already are so.
+    pub(super) fn feature_bytes<'s>(
+        &'s self,
+        rows: &[usize],
+        scratch: &'s mut Vec<f64>,
+    ) -> &'s [u8] {
+        let (Some(features), width @ 1..) = (&self.features, self.feature_count()) else {
+            return &[];
+        };
+        if rows[rows.len() - 1] - rows[0] == rows.len() - 1 {
+            return features.bytes_as(rows[0] * width..(rows[0] + rows.len()) * width, scratch);
+        }
+        scratch.resize(rows.len() * width, 0.0);
+        rows.iter()
+            .zip(scratch.chunks_exact_mut(width))
+            .for_each(|(&row, out)| self.read_row(row, out));
+        bytemuck::cast_slice(scratch)
+    }
+
     fn check_shapes(&self) -> Result<()> {
         if let Some(features) = self.features.as_ref().filter(|features| features.shape().len() > 2)
         {

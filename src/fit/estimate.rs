@@ -17,6 +17,7 @@ const OUTLIER_DEVIATIONS: f64 = 2.5;
 /// What an estimator found. Rows are counted among the kept ones.
 pub(super) struct Estimate {
     pub fit: Fit,
+    /// Empty if all are 1.
     pub robust_weights: Vec<f64>,
 }
 
@@ -45,7 +46,7 @@ impl Estimate {
     /// The model alone.
     pub fn new(problem: &Problem, coefficients: &[f64]) -> Self {
         let fit = Fit { model: problem.basis.model(coefficients), ..Fit::default() };
-        Self { fit, robust_weights: vec![1.0; problem.design.rows()] }
+        Self { fit, robust_weights: Vec::new() }
     }
 
     /// The model, its scale, and the rows that are far from it by the yardstick `deviation`.
@@ -72,6 +73,7 @@ impl Estimate {
     ) -> Result<Self> {
         let mut estimate = Self::with_outliers(problem, solution, errors.deviation);
         if estimate.fit.exact_fit {
+            estimate.robust_weights = vec![1.0; problem.design.rows()];
             for &row in &estimate.fit.outliers {
                 estimate.robust_weights[row] = 0.0;
             }
@@ -83,25 +85,27 @@ impl Estimate {
                 errors,
             ));
         }
-        let standardized = solution.standardized();
-        let jets = problem.jets(loss, &standardized, &vec![0.0; standardized.len()]);
-        let weighted = secant_weights(&standardized, &jets);
+        let (jets, weighted) = {
+            let standardized = solution.standardized();
+            let jets = problem.jets(loss, &standardized, &vec![0.0; standardized.len()]);
+            let weighted = secant_weights(&standardized, &jets);
+            (jets, weighted)
+        };
         let moments =
             Moments::of(loss, errors.deviation.max(0.1 * solution.scale) / solution.scale);
         estimate.fit.objective = jets.mean;
         estimate.fit.r_squared =
             r_squared(problem, solution, &weighted, moments.weight / moments.curvature);
-        estimate.set_robust_weights(problem, &weighted, 1.0);
+        estimate.set_robust_weights(problem, weighted, 1.0);
         Ok(estimate.with_covariance(problem, covariance_root(&jets)?, errors))
     }
 
     /// Takes the rows' own weights out of `weighted`, and divides by the weight of a `perfect` row.
-    pub fn set_robust_weights(&mut self, problem: &Problem, weighted: &[f64], perfect: f64) {
-        for (robust, weighted, weight) in
-            izip!(&mut self.robust_weights, weighted, &problem.weights)
-        {
-            *robust = (weighted / (weight * perfect).max(f64::MIN_POSITIVE)).min(1.0) + 0.0;
+    pub fn set_robust_weights(&mut self, problem: &Problem, mut weighted: Vec<f64>, perfect: f64) {
+        for (weighted, weight) in izip!(&mut weighted, &problem.weights) {
+            *weighted = (*weighted / (weight * perfect).max(f64::MIN_POSITIVE)).min(1.0) + 0.0;
         }
+        self.robust_weights = weighted;
     }
 
     /// Adds standard errors and what intervals need, from a root F of the working covariance F F'.

@@ -93,7 +93,7 @@ impl IsotonicEstimator {
                 .collect(),
             ..Fit::default()
         };
-        Ok(Estimate { fit, robust_weights: vec![1.0; x.len()] })
+        Ok(Estimate { fit, robust_weights: Vec::new() })
     }
 }
 

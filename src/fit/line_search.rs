@@ -3,7 +3,9 @@
 //! The search goes by the slope alone. One gross outlier makes the objective so large that its
 //! changes are lost in rounding, while its slope stays accurate.
 
-use super::problem::Problem;
+use std::ops::Range;
+
+use super::problem::{PIECE, Problem};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::chunks;
@@ -21,10 +23,20 @@ pub(super) struct Line<'a> {
 impl Line<'_> {
     /// The value and the slope at `t`.
     pub fn at(&self, t: f64) -> (f64, f64) {
+        let parts = self
+            .problem
+            .context()
+            .map_to_end(chunks(self.start.len(), PIECE), |piece| self.piece_at(piece, t));
+        parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0, sums.1 + part.1))
+    }
+
+    fn piece_at(&self, piece: Range<usize>, t: f64) -> (f64, f64) {
         const BLOCK: usize = 256;
         let (mut point, mut slopes) = ([0.0; BLOCK], [0.0; BLOCK]);
         let (mut value, mut slope) = (0.0, 0.0);
-        for rows in chunks(self.start.len(), BLOCK) {
+        for rows in chunks(piece.len(), BLOCK)
+            .map(|block| piece.start + block.start..piece.start + block.end)
+        {
             let (point, slopes, direction) = (
                 &mut point[..rows.len()],
                 &mut slopes[..rows.len()],

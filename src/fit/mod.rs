@@ -25,6 +25,7 @@ mod m;
 mod mm;
 mod model;
 mod norm;
+mod panel;
 mod penalized;
 mod predict;
 mod problem;

@@ -105,7 +105,7 @@ impl PenalizedEstimator {
                 .zip(&problem.weights)
                 .fold(0.0, |most, (weighted, weight)| (weighted / weight).max(most));
             if heaviest > 0.0 {
-                estimate.set_robust_weights(problem, &weighted, heaviest);
+                estimate.set_robust_weights(problem, weighted, heaviest);
             }
         }
         Ok(estimate)

@@ -8,7 +8,10 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::dense::{Cholesky, binade};
-use crate::numeric::{Context, median};
+use crate::numeric::{Context, chunks, median};
+
+/// Rows a parallel task, for work that does not touch the design.
+pub(super) const PIECE: usize = 1 << 14;
 
 /// Vectors with an entry a row have the design's padded length, with weight 0 in the padding.
 pub(super) struct Problem {
@@ -93,20 +96,35 @@ impl Problem {
         roots: Option<&[f64]>,
         context: &Context,
     ) -> Result<Self> {
-        let (data, columns, first) =
-            (rows.data, rows.coefficient_count(), usize::from(basis.intercept));
-        let (centers, factors): (Vec<f64>, Vec<f64>) =
-            basis.axes().map(|axis| (axis.center, axis.unit.recip())).unzip();
-        let design = Design::build(rows.kept.len(), columns, context, |range, buffer| {
-            for (index, out) in range.zip(buffer.chunks_exact_mut(columns)) {
-                out[0] = 1.0;
-                data.read_row(rows.kept[index], &mut out[first..]);
-                let root = roots.map_or(1.0, |roots| roots[index]);
-                for (entry, (center, factor)) in out.iter_mut().zip(centers.iter().zip(&factors)) {
-                    *entry = ((*entry - center) * factor * root).clamp(-LARGEST, LARGEST);
+        let data = rows.data;
+        let design =
+            Design::build(rows.kept.len(), rows.coefficient_count(), context, |range, columns| {
+                let mut scratch = Vec::new();
+                let cells =
+                    data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
+                let features = basis.features.iter().enumerate().map(Some);
+                for (feature, out) in
+                    basis.intercept.then_some(None).into_iter().chain(features).zip(columns)
+                {
+                    match feature {
+                        None => out.fill(1.0),
+                        Some((column, axis)) => {
+                            out.iter_mut()
+                                .zip(cells.chunks_exact(basis.features.len()))
+                                .for_each(|(out, row)| *out = f64::from_le_bytes(row[column]));
+                            let factor = axis.unit.recip();
+                            out.iter_mut().for_each(|entry| {
+                                *entry = ((*entry - axis.center) * factor).clamp(-LARGEST, LARGEST)
+                            });
+                        }
+                    }
+                    if let Some(roots) = roots {
+                        out.iter_mut().zip(&roots[range.clone()]).for_each(|(entry, root)| {
+                            *entry = (*entry * root).clamp(-LARGEST, LARGEST)
+                        });
+                    }
                 }
-            }
-        })?;
+            })?;
 
         let mut target = rows.gather(&data.target);
         for (index, value) in target.iter_mut().enumerate() {
@@ -155,13 +173,22 @@ impl Problem {
     pub fn jets(&self, loss: &PointwiseLoss, predictions: &[f64], targets: &[f64]) -> Jets {
         let (mut slopes, mut curvatures) =
             (vec![0.0; predictions.len()], vec![0.0; predictions.len()]);
-        let span = Span {
-            weight: bytemuck::cast_slice(&self.weights),
-            gradient: &mut slopes,
-            hessian: &mut curvatures,
-            ..Span::new(predictions, targets)
-        };
-        let mean = loss.run(self.context().isa(), span).sum;
+        let pieces = chunks(predictions.len(), PIECE)
+            .zip(slopes.chunks_mut(PIECE).zip(curvatures.chunks_mut(PIECE)));
+        let sums = self.context().map_to_end(pieces, |(rows, (gradient, hessian))| {
+            let weight = bytemuck::cast_slice(&self.weights[rows.clone()]);
+            loss.run(
+                self.context().isa(),
+                Span {
+                    weight,
+                    gradient,
+                    hessian,
+                    ..Span::new(&predictions[rows.clone()], &targets[rows])
+                },
+            )
+            .sum
+        });
+        let mean = sums.iter().sum();
         Jets { mean, slopes, curvatures }
     }
 }

@@ -27,8 +27,8 @@ pub(super) fn fit(
     let problem = Problem::equivariant(rows, Leverage::Followed, context)?;
     let penalty = Penalty::new(&problem.basis, 0.0, 0.0);
     let objective = Objective { problem: &problem, loss: &loss, penalty: &penalty };
-    let minimum = objective.minimise_from(objective.origin(), iterations)?;
-    let mut solution = Solution::new(&problem, minimum.coefficients, ScaleRule::Mad, 0.0)?;
+    let coefficients = objective.minimise_from(objective.origin(), iterations)?.coefficients;
+    let mut solution = Solution::new(&problem, coefficients, ScaleRule::Mad, 0.0)?;
     if iterations.converged() {
         solution = onto_vertex(&problem, solution)?;
     }
@@ -92,12 +92,15 @@ fn errors(problem: &Problem, solution: &Solution) -> Errors {
 fn covariance_root(objective: Objective<'_>, tau: f64, start: &[f64]) -> Result<Option<Mat<f64>>> {
     let problem = objective.problem;
     let width = bandwidth(tau, problem.count);
-    let planes = problem.context().map([tau - width, tau + width], |tau| {
-        let mut iterations = Iterations::inner(400, problem.context());
-        let minimum = Objective { loss: &Quantile::new(tau)?.into(), ..objective }
-            .minimise_from(start.to_vec(), &mut iterations)?;
-        Ok(iterations.converged().then_some(minimum.coefficients))
-    })?;
+    let planes = [tau - width, tau + width]
+        .into_iter()
+        .map(|tau| {
+            let mut iterations = Iterations::inner(400, problem.context());
+            let minimum = Objective { loss: &Quantile::new(tau)?.into(), ..objective }
+                .minimise_from(start.to_vec(), &mut iterations)?;
+            Ok(iterations.converged().then_some(minimum.coefficients))
+        })
+        .collect::<Result<Vec<_>>>()?;
     let [Some(low), Some(high)] = &planes[..] else { return Ok(None) };
     let gaps =
         problem.design.times(&izip!(high, low).map(|(high, low)| high - low).collect_vec())?;

@@ -94,7 +94,8 @@ fn diagnose(
 ) -> Result<Diagnostics> {
     let (data, mut diagnostics) = (rows.data, Diagnostics::default());
     let mut features = vec![0.0; data.feature_count()];
-    let mut kept = rows.kept.iter().zip(robust_weights).peekable();
+    let mut kept =
+        rows.kept.iter().zip(robust_weights.iter().chain(std::iter::repeat(&1.0))).peekable();
     diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
         let root = uncertainty.root_about_origin();
         let root = root.get(usize::from(!data.intercept).., ..);

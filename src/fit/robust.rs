@@ -14,7 +14,8 @@ use crate::error::Result;
 use crate::loss::PointwiseLoss;
 use crate::numeric::dense::{Cholesky, add_scaled, dot};
 
-/// A fit has converged when it moves by less than this many scales.
+/// A fit has converged when it moves by less than this many scales. With many rows each step is far
+/// smaller than the last, so up to a hundred times this leaves as little to go.
 const TOLERANCE: f64 = 1e-9;
 /// Reweighting has chosen its solution when it moves by less than this many scales.
 const IN_SIGHT: f64 = 1e-3;
@@ -75,18 +76,21 @@ struct Solver<'a> {
 
 impl Solver<'_> {
     fn residual_scale(&mut self) -> Result<f64> {
-        if self.travelled > 16.0 * self.at.scale {
+        let noise = self.problem.basis.noise(&self.at.coefficients).total;
+        let mut scale = self.rule.apply(self.problem, &self.at.residuals, noise, self.at.scale);
+        // Each update rounds the residuals, by an amount in proportion to its size.
+        if self.travelled > 1e3 * scale {
             (self.at.residuals, self.travelled) =
                 (self.problem.residuals(&self.at.coefficients)?, 0.0);
+            scale = self.rule.apply(self.problem, &self.at.residuals, noise, scale);
         }
-        let noise = self.problem.basis.noise(&self.at.coefficients).total;
-        let scale = self.rule.apply(self.problem, &self.at.residuals, noise, self.at.scale);
         if scale.is_finite() { Ok(scale) } else { Err(too_wild()) }
     }
 
     /// Convergence can be asked for no more closely than residuals can be computed.
     fn tolerance(&self) -> f64 {
-        TOLERANCE + self.problem.basis.noise(&self.at.coefficients).arithmetic / self.at.scale
+        TOLERANCE * (self.problem.design.rows() as f64 / 1e3).clamp(1.0, 100.0)
+            + self.problem.basis.noise(&self.at.coefficients).arithmetic / self.at.scale
     }
 
     fn reweight(&mut self, iterations: &mut Iterations) -> Result<()> {
@@ -187,22 +191,17 @@ impl Solver<'_> {
 
     fn newton_factor(&self, standardized: &[f64], jets: &Jets) -> Result<Cholesky> {
         // A trace of the secant weights gives a way to go where too few rows are curved.
-        let mut weights = secant_weights(standardized, jets);
-        let blended: Vec<f64> = jets
-            .curvatures
-            .iter()
-            .zip(&weights)
-            .map(|(curvature, secant)| curvature + 1e-6 * secant)
-            .collect();
-        if !self.loss.is_convex() {
-            if let Some(factor) = Cholesky::new(self.problem.design.gram(&blended)?.as_ref(), 1e-12)
-            {
-                return Ok(factor);
-            }
-        } else {
-            weights = blended;
+        let mut blended = secant_weights(standardized, jets);
+        blended
+            .iter_mut()
+            .zip(&jets.curvatures)
+            .for_each(|(weight, curvature)| *weight = curvature + 1e-6 * *weight);
+        if self.loss.is_convex() {
+            return self.factor(&blended);
         }
-        self.factor(&weights)
+        let definite = Cholesky::new(self.problem.design.gram(&blended)?.as_ref(), 1e-12);
+        drop(blended);
+        definite.map_or_else(|| self.factor(&secant_weights(standardized, jets)), Ok)
     }
 
     fn factor(&self, weights: &[f64]) -> Result<Cholesky> {

@@ -1,7 +1,9 @@
 //! Robust scales of residuals.
 
-use super::problem::Problem;
-use crate::numeric::{F64s, Real, dispatch, median, weighted_quantile};
+use std::ops::Range;
+
+use super::problem::{PIECE, Problem};
+use crate::numeric::{F64s, Real, chunks, dispatch, median, weighted_quantile};
 
 /// The median of |z| for a standard normal z.
 pub(super) const NORMAL_MAD: f64 = 0.674_489_750_196_081_7;
@@ -60,8 +62,13 @@ impl Equation<'_> {
             if guess > 0.0 { guess } else { mad(self.problem, self.residuals) }.max(self.noise);
         let mut leap: f64 = 4.0;
         for _ in 0..200 {
+            let context = self.problem.context();
+            let parts = context.map_to_end(
+                chunks(self.residuals.len(), PIECE),
+                |rows| dispatch!(context.isa(), simd => self.sums(simd, rows, scale)),
+            );
             let [mean, slope, off_plane] =
-                dispatch!(self.problem.context().isa(), simd => self.sums(simd, scale));
+                [0, 1, 2].map(|sum| parts.iter().map(|part| part[sum]).sum::<f64>());
             if off_plane <= share * (1.0 + 1e-12) {
                 return 0.0;
             }
@@ -80,11 +87,12 @@ impl Equation<'_> {
 
     /// The mean, its derivative by ln(1/s²), and the weight of the residuals above the noise.
     #[inline(always)]
-    fn sums<S: fearless_simd::Simd>(&self, simd: S, scale: f64) -> [f64; 3] {
+    fn sums<S: fearless_simd::Simd>(&self, simd: S, rows: Range<usize>, scale: f64) -> [f64; 3] {
         let [mut mean, mut slope, mut off_plane] = [F64s::new(simd, 0.0); 3];
         let (factor, lanes) = ((self.cap * scale).recip(), F64s::<S>::LANES);
-        for (residual, weight) in
-            self.residuals.chunks_exact(lanes).zip(self.problem.weights.chunks_exact(lanes))
+        for (residual, weight) in self.residuals[rows.clone()]
+            .chunks_exact(lanes)
+            .zip(self.problem.weights[rows].chunks_exact(lanes))
         {
             let (size, weight) = (F64s::load(simd, residual).abs(), F64s::load(simd, weight));
             let square = (size * factor).square();

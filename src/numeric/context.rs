@@ -80,12 +80,29 @@ impl Context {
     ) -> Result<Vec<T>> {
         let work = |piece| self.proceed().and_then(|()| work(piece));
         let pieces = pieces.into_iter();
-        if !self.parallel || pieces.size_hint().1 == Some(1) {
+        if self.is_serial(&pieces) {
+            pieces.map(work).collect()
+        } else {
+            self.map_to_end(pieces, work).into_iter().collect()
+        }
+    }
+
+    /// As [`Context::map`], for work so short that it need not stop on cancellation.
+    pub(crate) fn map_to_end<P: Send, T: Send>(
+        &self,
+        pieces: impl Iterator<Item = P>,
+        work: impl Fn(P) -> T + Sync,
+    ) -> Vec<T> {
+        if self.is_serial(&pieces) {
             return pieces.map(work).collect();
         }
-        let pieces: Vec<P> = pieces.collect();
-        let results: Vec<Result<T>> = pieces.into_par_iter().map(work).collect();
-        results.into_iter().collect()
+        // Through a trait object, so that rayon's machinery is not compiled anew for each closure.
+        let work: &(dyn Fn(P) -> T + Sync) = &work;
+        pieces.collect::<Vec<P>>().into_par_iter().map(work).collect()
+    }
+
+    fn is_serial(&self, pieces: &impl Iterator) -> bool {
+        !self.parallel || pieces.size_hint().1 == Some(1)
     }
 }
 

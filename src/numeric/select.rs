@@ -2,13 +2,41 @@
 
 /// The median of `values`, which must not be empty. Reorders them.
 pub fn median(values: &mut [f64]) -> f64 {
-    let even = values.len().is_multiple_of(2);
-    let (below, &mut upper, _) = values.select_nth_unstable_by(values.len() / 2, f64::total_cmp);
+    let (upper, even) = (values.len() / 2, values.len().is_multiple_of(2));
+    match middle_band(values) {
+        Some((below, mut band)) if below < upper && upper < below + band.len() => {
+            middle(&mut band, upper - below, even)
+        }
+        _ => middle(values, upper, even),
+    }
+}
+
+fn middle(values: &mut [f64], rank: usize, even: bool) -> f64 {
+    let (below, &mut upper, _) = values.select_nth_unstable_by(rank, f64::total_cmp);
     if even {
         below.iter().copied().fold(f64::NEG_INFINITY, f64::max).midpoint(upper)
     } else {
         upper
     }
+}
+
+/// For many values, the tenth or so that a sample puts around the median, and how many lie below.
+fn middle_band(values: &[f64]) -> Option<(usize, Vec<f64>)> {
+    const SAMPLE: usize = 1024;
+    let stride = Some(values.len() / SAMPLE).filter(|&stride| stride >= 8)?;
+    let mut sample: Vec<f64> =
+        (0..SAMPLE).map(|index| values[index * stride + index % stride]).collect();
+    let [low, high] = [SAMPLE / 2 - 50, SAMPLE / 2 + 50]
+        .map(|rank| *sample.select_nth_unstable_by(rank, f64::total_cmp).1);
+    let (mut band, mut length, mut below) = (vec![0.0; values.len() / 4], 0, 0);
+    // Every value is written and few are kept, as a branch here would be mispredicted.
+    for &value in values {
+        *band.get_mut(length)? = value;
+        length += usize::from((value >= low) & (value <= high));
+        below += usize::from(value < low);
+    }
+    band.truncate(length);
+    Some((below, band))
 }
 
 /// The value at which the running weight of `(value, weight)` pairs passes `share` of the total,
@@ -44,6 +72,24 @@ mod tests {
     use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
     use super::*;
+
+    #[test]
+    fn the_median_of_many_is_exact_whatever_their_order_or_ties() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        for (length, levels) in itertools::iproduct!([8_192, 20_001, 20_480], [3, 1 << 30]) {
+            let random: Vec<f64> =
+                (0..length).map(|_| rng.random_range(0..levels).into()).collect();
+            // The sample sees only the first kind of value here, and misleads.
+            let periodic = (0..length)
+                .map(|i| if i % 20 == i / 20 % 20 { -f64::from(i) } else { i.into() })
+                .collect();
+            for mut values in [random, periodic] {
+                let got = median(&mut values.clone());
+                values.sort_by(f64::total_cmp);
+                assert_eq!(got, (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0);
+            }
+        }
+    }
 
     #[test]
     fn weights_count_as_repeats_whatever_their_unit() {

@@ -25,8 +25,10 @@ fn violations(layer: &str, code: &str) -> Vec<String> {
         // `crate::{a, b}` names no layer here, and is refused so that it cannot hide one.
         let upward = named.into_iter().any(|name| depth(name).is_none_or(|other| other < own));
         let escapes = LAYERS[..own].iter().any(|above| line.contains(&format!("super::{above}::")));
-        let transport =
-            Some(own) >= depth("fit") && TRANSPORT_CRATES.iter().any(|name| line.contains(name));
+        let transport = Some(own) >= depth("fit")
+            && line
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| TRANSPORT_CRATES.contains(&word));
         if upward || escapes || transport {
             found.push(line.to_owned());
         }

@@ -64,6 +64,10 @@ struct Change {
     below: f64,
 }
 
+fn gap_after(terms: &[Term], changes: &[Change], lengths: (f64, f64)) -> f64 {
+    izip!(terms, changes).map(|(term, change)| term.moved(change, lengths).gap()).sum()
+}
+
 pub(super) struct Program<'a> {
     pub problem: &'a Problem,
     pub corners: Corners,
@@ -100,15 +104,18 @@ impl Program<'_> {
             let costs = izip!(&terms, &residuals).map(|(term, r)| {
                 term.weight * (r * term.corner.left).max(r * term.corner.right).min(size)
             });
-            let (cost, noise) =
-                (costs.sum::<f64>(), self.problem.basis.noise(&coefficients).arithmetic);
+            let ridge =
+                izip!(&self.penalty.l2, &coefficients).map(|(l2, b)| 0.5 * l2 * b * b).sum::<f64>();
+            let (cost, noise) = (
+                costs.sum::<f64>() + ridge.min(size),
+                self.problem.basis.noise(&coefficients).arithmetic,
+            );
             let close = |share: f64| {
                 imbalance < 1e3 * share
                     && gap <= share * cost + noise / 16.0 * (share / 1e-13) * total_weight.min(1.0)
             };
-            let ridge = izip!(&self.penalty.l2, &coefficients).any(|(l2, b)| l2 * b != 0.0);
-            let flawless = cost == 0.0 && !ridge && self.tilt.iter().all(|&tilt| tilt == 0.0);
-            solved = flawless || close(1e-13) || (short_steps >= 3 && close(1e-8));
+            let flawless = cost == 0.0 && self.tilt.iter().all(|&tilt| tilt == 0.0);
+            solved = flawless || close(1e-13) || (short_steps >= 3 && close(1e-7));
             if flawless {
                 terms.iter_mut().for_each(|term| {
                     (term.headroom, term.legroom) = (term.corner.right, -term.corner.left)
@@ -134,15 +141,18 @@ impl Program<'_> {
             };
 
             let (_, affine) = system.direction(|_| (0.0, 0.0))?;
-            let lengths = self.step_lengths(&terms, &affine, 1.0);
-            let reached: f64 = izip!(&terms, &affine)
-                .map(|(term, change)| term.moved(change, lengths).gap())
-                .sum();
-            let aim = (reached / gap).powi(3).max(1e-4) * gap / (2.0 * total_weight);
-            let (step, changes) = system.direction(|k| {
+            let reached = gap_after(&terms, &affine, self.step_lengths(&terms, &affine, 1.0));
+            let (left, product) = ((reached / gap).min(1.0), gap / (2.0 * total_weight));
+            let aim = left.powi(3).max(1e-4) * product;
+            let (mut step, mut changes) = system.direction(|k| {
                 (aim + affine[k].above * affine[k].slope, aim - affine[k].below * affine[k].slope)
             })?;
-            let lengths = self.step_lengths(&terms, &changes, 0.9995);
+            let mut lengths = self.step_lengths(&terms, &changes, (1.0 - left).clamp(0.9, 0.9995));
+            if gap_after(&terms, &changes, lengths) > 0.9 * gap {
+                // The corrector misleads where the affine step was short, and can cycle. Recentre.
+                (step, changes) = system.direction(|_| (0.4 * product, 0.4 * product))?;
+                lengths = self.step_lengths(&terms, &changes, 0.9);
+            }
             izip!(&mut terms, &changes)
                 .for_each(|(term, change)| *term = term.moved(change, lengths));
             add_scaled(&mut coefficients, lengths.0, &step);

@@ -85,7 +85,7 @@ impl Objective<'_> {
         match self.loss.corners() {
             _ if start.is_empty() => self.at(start),
             Some(corners) => screening::minimise(self, corners, start, iterations),
-            None => newton::minimise(self, start, newton::TOLERANCE, iterations),
+            None => self.at(newton::minimise(self, start, newton::TOLERANCE, iterations)?),
         }
     }
 

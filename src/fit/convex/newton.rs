@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::{Minimum, Objective, lasso, separation};
+use super::{Objective, lasso, separation};
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
 use crate::fit::line_search::{Line, search};
@@ -19,7 +19,7 @@ pub(super) fn minimise(
     mut coefficients: Vec<f64>,
     tolerance: f64,
     iterations: &mut Iterations,
-) -> Result<Minimum> {
+) -> Result<Vec<f64>> {
     let Objective { problem, loss, penalty } = objective;
     let design = &problem.design;
     let linked = loss.link() != Link::Identity;
@@ -31,8 +31,8 @@ pub(super) fn minimise(
     let (mut last_gain, mut hessian) = (f64::INFINITY, None);
 
     while iterations.take()? {
-        let rows = Pulls::at(objective, &fitted, if linked { 0.0 } else { caution });
-        let mut gradient = design.transposed_times(&rows.slopes)?;
+        let mut rows = Pulls::at(objective, &fitted, if linked { 0.0 } else { caution });
+        let mut gradient = design.transposed_times(&std::mem::take(&mut rows.slopes))?;
         izip!(&mut gradient, &penalty.l2, &coefficients)
             .for_each(|(slope, l2, b)| *slope += l2 * b);
         let mut model = match hessian.take() {
@@ -103,7 +103,7 @@ pub(super) fn minimise(
         }
         last_gain = gain;
     }
-    objective.at(coefficients)
+    Ok(coefficients)
 }
 
 /// Each row's weighted slope and curvature, and their sizes.

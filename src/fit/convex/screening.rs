@@ -27,8 +27,7 @@ pub(super) fn minimise(
     {
         return Ok(minimum);
     }
-    let size =
-        median(&mut distances(objective, corners, &start)?).max(1e-3 * problem.basis.resolution);
+    let size = median(&mut distances(objective, corners, &start)?).max(problem.basis.resolution);
     let outcome = Program { problem, corners, penalty, tilt: &objective.origin() }
         .solve(start, size, iterations)?;
     if !outcome.solved && iterations.converged() {
@@ -69,8 +68,9 @@ fn screened(
 ) -> Result<Option<Minimum>> {
     let Objective { problem, penalty, .. } = objective;
     let (design, rows) = (&problem.design, problem.design.rows());
-    let (mut near, mut width, mut share) =
-        (distances(objective, corners, start)?, f64::INFINITY, rows / 2);
+    let (mut near, mut width) = (distances(objective, corners, start)?, f64::INFINITY);
+    // A start other than the origin is the minimum of a similar problem, and needs less rounding.
+    let mut share = if start.iter().all(|&b| b == 0.0) { rows / 2 } else { (rows / 12).max(band) };
     // The rounding narrows until it holds about `band` rows.
     for _ in 0..40 {
         let next = reach(&near, share);
@@ -81,26 +81,18 @@ fn screened(
             break;
         }
         width = next;
-        let (rounded, tolerance) = (
-            corners.rounded(width)?,
-            0.3 * share as f64 / rows as f64 * if share == band { 0.1 } else { 1.0 },
-        );
-        let mut inner = Iterations::inner(30, problem.context());
+        drop(near);
+        let tolerance = share as f64 / rows as f64 * if share == band { 0.1 } else { 0.5 };
+        let rounded = Objective { loss: &corners.rounded(width)?, ..objective };
         *start = newton::minimise(
-            Objective { loss: &rounded, ..objective },
+            rounded,
             start.clone(),
             tolerance,
-            &mut inner,
-        )?
-        .coefficients;
+            &mut Iterations::inner(30, problem.context()),
+        )?;
         near = distances(objective, corners, start)?;
         if reach(&near, share) > 0.3 * width {
             share = (share / 6).max(band);
-            width = if share == band && width > 2.0 * reach(&near, band) {
-                f64::INFINITY
-            } else {
-                width
-            };
         }
     }
 

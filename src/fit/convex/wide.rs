@@ -70,11 +70,11 @@ fn in_row_space(objective: Objective<'_>, iterations: &mut Iterations) -> Result
     let factors = transposed.qr();
     problem.context().proceed()?;
     let (triangle, constant) = (factors.thin_R(), problem.design.column(0));
-    let design = Design::build(rows, first + rows, problem.context(), |range, buffer| {
-        for (row, out) in range.zip(buffer.chunks_exact_mut(first + rows)) {
-            out[0] = constant[row];
-            izip!(&mut out[first..], triangle.col(row).iter())
-                .for_each(|(out, entry)| *out = *entry);
+    let design = Design::build(rows, first + rows, problem.context(), |range, columns| {
+        for (column, out) in columns.enumerate() {
+            izip!(out, range.clone()).for_each(|(out, row)| {
+                *out = if column < first { constant[row] } else { triangle[(column - first, row)] }
+            });
         }
     })?;
     let rotated = problem.with_design(

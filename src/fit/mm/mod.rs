@@ -70,10 +70,10 @@ fn s_estimate(
         robust::solve(problem, chi, ScaleRule::Breakdown, start, &mut count)
             .map(|solution| (solution, count.converged()))
     };
-    let finalists = search::promising_starts(problem, chi, seed)?
-        .into_iter()
-        .map(refine)
-        .collect::<Result<Vec<_>>>()?;
+    // A start that follows rows near the limits of float64 overflows, and is simply not the answer.
+    let finalists =
+        search::promising_starts(problem, chi, seed)?.into_iter().flat_map(refine).collect_vec();
+    problem.context().proceed()?;
     let (mut best, mut converged) = finalists
         .into_iter()
         .min_by(|a, b| a.0.scale.total_cmp(&b.0.scale))
@@ -101,18 +101,19 @@ fn covariance_root(
     let Some(hessian) = Cholesky::new(design.gram(&psi.curvatures)?.as_ref(), 1e-13) else {
         return Ok(None);
     };
-    let (u0, u) = (initial.standardized(), solution.standardized());
-    let chi_top = BREAKDOWN_C.powi(2) / 6.0;
-    let chi_slope = dot(&problem.jets(chi, &u0, &vec![0.0; u0.len()]).slopes, &u0) / chi_top;
-    let chis = u0.iter().map(|&u0| bisquare(u0)).collect_vec();
+    let u0 = initial.standardized();
+    let chi_slope = dot(&problem.jets(chi, &u0, &vec![0.0; u0.len()]).slopes, &u0)
+        / (BREAKDOWN_C.powi(2) / 6.0);
+    let chis = u0.into_iter().map(bisquare).collect_vec();
     let chi_variance =
         izip!(&chis, weights).map(|(chi, weight)| weight * (chi * chi - 0.25)).sum::<f64>();
 
-    let moment = |left: &[f64], right: &[f64], divisor: f64| -> Result<Col<f64>> {
-        let products = izip!(left, right).map(|(left, right)| left * right / divisor).collect_vec();
-        Ok(design.transposed_times(&products)?.into_iter().collect())
+    let moment = |by_row: &[f64], mut factors: Vec<f64>| -> Result<Col<f64>> {
+        izip!(&mut factors, by_row).for_each(|(factor, value)| *factor *= value);
+        Ok(design.transposed_times(&factors)?.into_iter().collect())
     };
-    let (a, v) = (moment(&psi.curvatures, &u, chi_slope)?, moment(&psi.slopes, &chis, 1.0)?);
+    let v = moment(&psi.slopes, chis)?;
+    let a = moment(&psi.curvatures, solution.standardized())? / chi_slope;
     let squares = izip!(&psi.slopes, weights)
         .map(|(slope, weight)| slope * slope / weight.max(f64::MIN_POSITIVE))
         .collect_vec();

@@ -5,7 +5,7 @@ use lossd::numeric::Context;
 use lossd::{Error, Reason};
 use serde_json::json;
 
-use super::{robust_estimators, table::Table};
+use super::{equivariant_estimators, robust_estimators, table::Table};
 use crate::support::*;
 
 #[track_caller]
@@ -36,12 +36,14 @@ fn an_exact_fit_has_scale_zero_and_names_the_rows_off_the_plane() {
 
 #[test]
 fn a_constant_target_is_an_exact_fit() {
-    for (estimator, constant) in itertools::iproduct!(robust_estimators(), [0.0, 0.1, -3e200]) {
+    for (estimator, constant) in itertools::iproduct!(equivariant_estimators(), [0.0, 0.1, -3e200])
+    {
         let table = Table { target: vec![constant; 20], ..Table::normal(&mut seeded(2), 20, 2) };
         let reply = fit(&table.request(&estimator));
         assert_eq!(
             (reply.exact_fit, reply.scale, parameters(&reply)),
-            (true, 0.0, vec![constant, 0.0, 0.0])
+            (true, 0.0, vec![constant, 0.0, 0.0]),
+            "{estimator}"
         );
         assert!(reply.outliers.is_empty());
     }
@@ -49,7 +51,7 @@ fn a_constant_target_is_an_exact_fit() {
 
 #[test]
 fn small_noise_on_large_values_is_not_taken_for_an_exact_fit() {
-    for estimator in robust_estimators() {
+    for estimator in equivariant_estimators() {
         let mut table = Table::normal(&mut seeded(3), 200, 1);
         let plain = fit(&table.request(&estimator));
         table.target.iter_mut().for_each(|y| *y = 1.8e9 + 1e-4 * *y);
@@ -83,7 +85,7 @@ fn collinear_columns_are_refused_by_name() {
             "column 2 is a linear combination of column 0, column 1.",
         ),
     ];
-    for ((change, words), estimator) in itertools::iproduct!(cases, robust_estimators()) {
+    for ((change, words), estimator) in itertools::iproduct!(cases, equivariant_estimators()) {
         let mut table = Table::normal(&mut seeded(4), 50, 4);
         table.rows.iter_mut().enumerate().for_each(|(i, row)| change(i, row));
         let error = refusal(&table.request(&estimator));
@@ -123,7 +125,7 @@ fn one_huge_row_does_not_make_columns_collinear() {
 #[test]
 fn weights_that_sum_to_little_are_pointed_to_precision() {
     let table = Table::normal(&mut seeded(7), 50, 2);
-    for estimator in robust_estimators() {
+    for estimator in equivariant_estimators() {
         let error =
             refusal(&pb::FitRequest { weight: column(&[0.02; 50]), ..table.request(&estimator) });
         assert_eq!(error.field(), Some("weight"));
@@ -137,7 +139,7 @@ fn weights_that_sum_to_little_are_pointed_to_precision() {
 #[test]
 fn a_cap_on_iterations_returns_the_last_iterate_as_unconverged() {
     let table = Table::contaminated(&mut seeded(8), 100, 3);
-    for estimator in robust_estimators() {
+    for estimator in equivariant_estimators() {
         let capped =
             |cap| pb::FitRequest { max_iterations: Some(cap), ..table.request(&estimator) };
         let (short, long) = (fit(&capped(1)), fit(&capped(500)));

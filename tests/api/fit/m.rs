@@ -4,12 +4,15 @@ use lossd::grpc::pb;
 use rand::RngExt;
 use serde_json::json;
 
-use super::table::Table;
+use super::{degenerate::refusal, table::Table};
 use crate::support::*;
 
 type Psi = fn(f64) -> f64;
 
-const NORMS: [(&str, Psi); 3] = [
+const NORMS: [(&str, Psi); 6] = [
+    ("pseudo_huber", |u| u / (1.0 + (u / 1.287).powi(2)).sqrt()),
+    ("cauchy", |u| u / (1.0 + (u / 2.385).powi(2))),
+    ("welsch", |u| u * (-(u / 2.985).powi(2)).exp()),
     ("huber", |u| u.clamp(-1.345, 1.345)),
     ("tukey_biweight", |u| u * (1.0 - (u / 4.685).powi(2)).max(0.0).powi(2)),
     ("hampel", |u| u.abs().min(2.0).min((8.0 - u.abs()) / 2.0).max(0.0).copysign(u)),
@@ -51,7 +54,7 @@ fn small_heavy_tailed_samples_converge_to_a_solution() {
 fn how_far_off_an_outlier_is_does_not_matter() {
     for (loss, _) in NORMS {
         let mut table = Table::normal(&mut seeded(2), 80, 2);
-        let replies = [1e3, 1e15, 1e150, 1e300].map(|far| {
+        let replies = [1e9, 1e15, 1e150, 1e300].map(|far| {
             table.target[11] = far;
             fit(&table.request(&json!({"m": {"loss": {loss: {}}}})))
         });
@@ -89,5 +92,87 @@ fn location_and_scale_need_no_features() {
         1e-8,
         0.0,
         "weights",
+    );
+}
+
+#[test]
+fn the_joint_scale_solves_its_equation_and_is_not_the_yardstick_for_outliers() {
+    let table = Table::normal(&mut seeded(3), 20_000, 2);
+    let reply = fit(&table.request(&json!({"m": {"scale": "SCALE_JOINT"}, "diagnostics": true})));
+    assert_close(
+        &scores(&table, &reply, |u| u.clamp(-1.345, 1.345)),
+        &[0.0; 3],
+        0.0,
+        1e-7,
+        "scores",
+    );
+    let squares = values(&reply.residuals)
+        .iter()
+        .map(|r| (r / reply.scale).powi(2).min(1.345 * 1.345))
+        .sum::<f64>();
+    assert_close(&[squares], &[20_000.0], 1e-7, 0.0, "equation");
+    // 1.24% of normal errors lie beyond 2.5 standard deviations.
+    assert_close(
+        &[reply.scale, reply.outliers.len() as f64 / 20_000.0],
+        &[0.68, 0.0124],
+        0.2,
+        0.0,
+        "scale and outliers",
+    );
+}
+
+#[test]
+fn an_efficiency_stands_for_the_published_constant() {
+    let table = Table::contaminated(&mut seeded(4), 200, 2);
+    // The constants that the literature gives for these efficiencies.
+    let published = [
+        ("huber", "delta", 1.345, 0.95),
+        ("tukey_biweight", "c", 4.685, 0.95),
+        ("tukey_biweight", "c", 3.444, 0.85),
+        ("cauchy", "c", 2.385, 0.95),
+        ("welsch", "c", 2.985, 0.95),
+    ];
+    for (loss, name, constant, efficiency) in published {
+        let by_constant = fit(&table.request(&json!({"m": {"loss": {loss: {name: constant}}}})));
+        let by_efficiency =
+            fit(&table.request(&json!({"m": {"loss": {loss: {}}, "efficiency": efficiency}})));
+        assert_close(&[by_efficiency.objective], &[by_constant.objective], 1e-3, 0.0, loss);
+    }
+    let both = json!({"m": {"loss": {"huber": {"delta": 2}}, "efficiency": 0.9}});
+    for refused in [both, json!({"m": {"efficiency": 0.5}}), json!({"m": {"efficiency": 1}})] {
+        assert_eq!(refusal(&table.request(&refused)).field(), Some("m.efficiency"));
+    }
+}
+
+#[test]
+fn standard_errors_at_normal_errors_show_the_efficiency_asked_for() {
+    let (count, table) = (200_000.0, Table::normal(&mut seeded(5), 200_000, 1));
+    let efficiency_of =
+        |m| 1.0 / (count * fit(&table.request(&json!({"m": m}))).standard_errors[0].powi(2));
+    let least_squares = efficiency_of(json!({"loss": {"huber": {"delta": 100}}}));
+    for (loss, _) in NORMS {
+        assert_close(
+            &[efficiency_of(json!({"loss": {loss: {}}, "efficiency": 0.85})) / least_squares],
+            &[0.85],
+            0.01,
+            0.0,
+            loss,
+        );
+        if loss != "hampel" {
+            assert_close(
+                &[efficiency_of(json!({"loss": {loss: {}}})) / least_squares],
+                &[0.95],
+                0.005,
+                0.0,
+                loss,
+            );
+        }
+    }
+    assert_close(
+        &[efficiency_of(json!({"scale": "SCALE_JOINT", "efficiency": 0.85})) / least_squares],
+        &[0.85],
+        0.01,
+        0.0,
+        "joint",
     );
 }

@@ -1,13 +1,29 @@
 //! `FitService`.
 
+mod convex;
 mod degenerate;
 mod invariance;
+mod isotonic;
 mod m;
+mod mm;
+mod predict;
 mod table;
+mod transport;
 
 use serde_json::{Value, json};
 
-/// The estimators that have no penalty, and a scale.
+/// The estimators that weigh rows by residual over scale.
 fn robust_estimators() -> Vec<Value> {
-    ["huber", "tukey_biweight", "hampel"].map(|loss| json!({"m": {"loss": {loss: {}}}})).to_vec()
+    let losses = ["huber", "pseudo_huber", "tukey_biweight", "hampel", "cauchy", "welsch"];
+    let under_mad = losses.map(|loss| json!({"m": {"loss": {loss: {}}}}));
+    [json!({}), json!({"m": {"scale": "SCALE_JOINT"}})].into_iter().chain(under_mad).collect()
+}
+
+/// Those, and the others that have no penalty and no parameter in the target's units.
+fn equivariant_estimators() -> Vec<Value> {
+    let others = [
+        json!({"quantile": {"tau": 0.37}}),
+        json!({"penalized": {"loss": {"expectile": {"tau": 0.7}}}}),
+    ];
+    robust_estimators().into_iter().chain(others).collect()
 }

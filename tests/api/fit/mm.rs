@@ -1,0 +1,118 @@
+//! The default estimator under attack.
+
+use lossd::grpc::pb;
+use rand::RngExt;
+use serde_json::json;
+
+use super::table::Table;
+use crate::support::*;
+
+#[test]
+fn forty_percent_of_the_rows_may_be_moved_anywhere() {
+    type Attack = fn(&mut Rng, f64, &mut Vec<f64>, &mut f64);
+    let attacks: [(&str, Attack); 5] = [
+        ("targets", |_, far, _, y| *y += far),
+        ("leverage", |_, far, x, y| (x[0], *y) = (x[0] + far, *y - 30.0 * far)),
+        ("scatter", |rng, far, x, y| {
+            (*x, *y) = (
+                normals(rng, x.len()).iter().map(|z| z * far).collect(),
+                far * rng.random_range(-900.0..900.0),
+            )
+        }),
+        ("one point", |_, far, x, y| (*x, *y) = (vec![far; x.len()], -50.0 * far * x.len() as f64)),
+        ("another plane", |_, _, x, y| *y = 200.0 - *y + x[0]),
+    ];
+    let mut rng = seeded(1);
+    let sizes = [(100, 2), (400, 8), (3_000, 20)];
+    for ((name, attack), far, (count, width)) in itertools::iproduct!(attacks, [100.0, 1e12], sizes)
+    {
+        let mut table = Table::normal(&mut rng, count, width);
+        for row in (0..count).filter(|row| row % 5 < 2) {
+            attack(&mut rng, far, &mut table.rows[row], &mut table.target[row]);
+        }
+        let reply = fit(&table.request(&json!({})));
+        assert_close(
+            &parameters(&reply),
+            &table.truth(),
+            0.0,
+            6.0 / (count as f64).sqrt(),
+            format_args!("{name} at {far}, width {width}"),
+        );
+    }
+}
+
+#[test]
+fn each_rare_level_follows_the_majority_of_its_rows() {
+    let mut rng = seeded(2);
+    for count in [200, 20_000] {
+        // Level 0, which has no column, and levels 2 to 8 have five rows each, two of them outliers.
+        let level = |row: usize| [0, 2, 3, 4, 5, 6, 7, 8].get(row / 5).copied().unwrap_or(1);
+        let effects: Vec<f64> = (0..9).map(|_| rng.random_range(-50.0..50.0)).collect();
+        let rows = (0..count)
+            .map(|row| (1..9).map(|column| f64::from(level(row) == column)).collect())
+            .collect();
+        let errors = normals(&mut rng, count);
+        let outlier =
+            |row: usize| if row < 40 && row % 5 < 2 { 30.0 + 40.0 * (row % 5) as f64 } else { 0.0 };
+        let target =
+            (0..count).map(|row| effects[level(row)] + 0.3 * errors[row] + outlier(row)).collect();
+        let mut levels = parameters(&fit(&Table { rows, target }.request(&json!({}))));
+        (1..9).for_each(|column| levels[column] += levels[0]);
+        assert_close(&levels, &effects, 0.0, 0.8, count);
+    }
+}
+
+#[test]
+fn the_seed_does_not_change_a_clear_answer() {
+    let request = Table::contaminated(&mut seeded(3), 2_000, 4).request(&json!({}));
+    for seed in 1..5 {
+        assert_close(
+            &parameters(&fit(&pb::FitRequest { seed, ..request.clone() })),
+            &parameters(&fit(&request)),
+            1e-7,
+            0.0,
+            seed,
+        );
+    }
+}
+
+fn stackloss(estimator: serde_json::Value) -> pb::FitResponse {
+    let data: pb::FitRequest =
+        message(include_str!("../../../examples/stackloss.json").parse().unwrap());
+    fit(&pb::FitRequest {
+        features: data.features,
+        target: data.target,
+        diagnostics: true,
+        ..message(estimator)
+    })
+}
+
+#[test]
+fn r_squared_and_the_covariance_match_r_on_stackloss() {
+    // robustbase 0.95.0 summary(lmrob(...)); quantreg 5.94 summary(rq(...), se = "nid") and 1 - rho/rho0.
+    let (mm, median) = (stackloss(json!({})), stackloss(json!({"quantile": {}})));
+    assert_close(
+        &[mm.r_squared(), median.r_squared()],
+        &[0.959_278_599, 0.709_785_107],
+        1e-5,
+        0.0,
+        "R²",
+    );
+    assert_close(
+        &median.standard_errors,
+        &[7.141_626_787, 0.126_932_715, 0.341_793_002, 0.060_412_331],
+        1e-5,
+        0.0,
+        "standard errors",
+    );
+    for reply in [mm, median] {
+        let variances: Vec<f64> = values(&reply.covariance).into_iter().step_by(5).collect();
+        assert_close(
+            &variances,
+            &reply.standard_errors.iter().map(|error| error * error).collect::<Vec<_>>(),
+            1e-12,
+            0.0,
+            "diagonal",
+        );
+    }
+}
