@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Parser;
-use lossd::grpc::{Client, pb::EvaluateRequest};
+use lossd::grpc::{Call, Client, pb::EvaluateRequest};
 use lossd::numeric::Context;
 use prost::Message;
 use rayon::prelude::*;

@@ -9,14 +9,14 @@ from concurrent.futures import ProcessPoolExecutor
 from .harness import Row, programs
 
 # Each section, and whether it is also run on a single core.
-SECTIONS = {"kernels": True, "transport": False, "fits": False}
+SECTIONS = {"kernels": True, "rows": True, "transport": False, "stream": False, "fits": False}
 
 
 def measure(section: str, cores: list[int]) -> list[Row | str]:
     # Before the peers are imported: they size their thread pools by the cores that they may use.
     os.sched_setaffinity(0, cores)
-    rows: list[Row | str] = list(importlib.import_module(f"compare.{section}").run())
-    return rows
+    module = importlib.import_module(f"compare.{section}")
+    return [getattr(module, "HEADER", Row.HEADER), *module.run()]
 
 
 def main() -> None:
@@ -26,12 +26,11 @@ def main() -> None:
     programs()
     every_core = sorted(os.sched_getaffinity(0))
     for section in sections:
-        print(f"\n## {section}\n\n{Row.HEADER}")
+        print(f"\n## {section}")
         for cores in [every_core[:1], every_core] if SECTIONS[section] else [every_core]:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 worker = importlib.import_module("compare.__main__").measure
-                for row in process.submit(worker, section, cores).result():
-                    print(row, flush=True)
+                print("", *process.submit(worker, section, cores).result(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Fits from a Python caller, wire included, against each peer in its own process."""
 
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,7 +12,17 @@ from lossd.v1 import fit_service_pb2 as messages
 from sklearn.linear_model import HuberRegressor
 from sklearn.svm import LinearSVC
 
-from .harness import Row, call, channel, field, lossd_command, median_time, running, tensor_field
+from .harness import (
+    Row,
+    call,
+    channel,
+    field,
+    lossd_command,
+    median_time,
+    peak_bytes,
+    running,
+    tensor_field,
+)
 
 ROWS, FEATURES = 100_000, 20
 CHUNK_ROWS = 20_000
@@ -94,8 +103,7 @@ def growth(name: str, estimator: dict[str, Any], labels: bool) -> str:
     y = np.sign(y) if labels else y
     with running(lossd_command()) as server:
         fit(server.address, estimator, x, y)
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / (x.nbytes + y.nbytes)
+        peak = peak_bytes(server) / (x.nbytes + y.nbytes)
         large, small = (in_lossd(server.address, estimator, x[:n], y[:n])[0] for n in (None, ROWS))
     missed = " **missed**" if large / small > 13 or peak >= 3 else ""
     return f"| {name} | {large / small:.3g} | {peak:.3g}{missed} |"

@@ -82,6 +82,13 @@ def running(command: list[str]) -> Iterator[Running]:
             process.kill()
 
 
+def peak_bytes(server: Running) -> int:
+    """The most memory that it has had resident."""
+    return 1024 * int(
+        re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0]
+    )
+
+
 def lossd_command(*flags: str) -> list[str]:
     free_ports = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
     return [programs()["lossd"], "serve", *free_ports, *flags]

@@ -8,11 +8,11 @@ use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Reason, Result};
-use crate::numeric::Context;
+use crate::numeric::{Context, Cost};
 
 /// Jobs estimated below this many nanoseconds run on the calling thread. A trip through the pool
 /// would take as long, and they would wait there behind large ones.
-const INLINE_WORK: u64 = 100_000;
+const INLINE_WORK: f64 = 1e5;
 
 /// A compute pool, apart from the threads that serve connections.
 #[derive(Clone, Debug)]
@@ -30,24 +30,14 @@ impl Engine {
         Ok(Self { pool: Arc::new(pool) })
     }
 
-    /// Runs `job`, whose `work` is its estimated nanoseconds. Dropping the future cancels the job,
-    /// and a panic in it fails this call alone.
+    /// Runs `job` under `context`. Dropping the future cancels it, and a panic fails this call alone.
     pub async fn run<T: Send + 'static>(
         &self,
-        work: u64,
-        job: impl FnOnce(&Context) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.run_in(Context::default(), work, job).await
-    }
-
-    /// As [`Engine::run`], under a context that the caller can watch.
-    pub async fn run_in<T: Send + 'static>(
-        &self,
         context: Context,
-        work: u64,
+        cost: Cost,
         job: impl FnOnce(&Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if work < INLINE_WORK {
+        if cost.nanoseconds < INLINE_WORK {
             return guarded(job, &context.serial());
         }
         let _caller = CancelOnDrop(context.clone());

@@ -41,6 +41,12 @@ impl<'a> Data<'a> {
         }
     }
 
+    /// At most about how many bytes a fit of it takes up.
+    pub fn reply_bytes(&self, diagnostics: bool) -> f64 {
+        let (rows, side) = (self.target.len() as f64, self.feature_count() as f64 + 1.0);
+        512.0 + 16.0 * side * side.min(rows) + rows * if diagnostics { 48.0 } else { 24.0 }
+    }
+
     pub(super) fn feature_count(&self) -> usize {
         self.features.as_ref().map_or(0, |features| features.shape().get(1).copied().unwrap_or(1))
     }

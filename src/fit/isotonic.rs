@@ -17,7 +17,7 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::{Span, Variable};
 use crate::numeric::dense::binade;
-use crate::numeric::{Context, weighted_quantile};
+use crate::numeric::{Context, float_at, float_rank, weighted_quantile};
 
 /// The monotone function of one feature with the least loss. Tied features share a value.
 #[derive(Clone, Debug)]
@@ -133,7 +133,7 @@ impl Chain<'_> {
     /// The lowest of the best fits, or the highest.
     fn solve(&self, highest: bool) -> Result<Vec<f64>> {
         let (low, high) =
-            self.y.iter().map(|&y| rank(y)).minmax().into_option().unwrap_or_default();
+            self.y.iter().map(|&y| float_rank(y)).minmax().into_option().unwrap_or_default();
         let mut runs = vec![Run { rows: 0..self.y.len(), low, high }];
         let (mut fitted, mut slopes) = (vec![0.0; self.y.len()], vec![0.0; self.y.len()]);
         loop {
@@ -141,7 +141,7 @@ impl Chain<'_> {
             runs.retain(|run| {
                 let open = run.high.abs_diff(run.low) > 1;
                 let value = if open {
-                    float(run.low.midpoint(run.high))
+                    float_at(run.low.midpoint(run.high))
                 } else {
                     self.closing_value(run, highest)
                 };
@@ -182,21 +182,11 @@ impl Chain<'_> {
     /// at which the slopes may have balanced.
     fn closing_value(&self, run: &Run, highest: bool) -> f64 {
         let [balanced, other] =
-            if highest { [run.low, run.high] } else { [run.high, run.low] }.map(float);
+            if highest { [run.low, run.high] } else { [run.high, run.low] }.map(float_at);
         let targets = &self.y[run.rows.clone()];
         (if targets.contains(&other) && !targets.contains(&balanced) { other } else { balanced })
             + 0.0
     }
-}
-
-/// A float's place among all floats.
-fn rank(value: f64) -> i64 {
-    let magnitude = value.abs().to_bits() as i64;
-    if value < 0.0 { -magnitude } else { magnitude }
-}
-
-fn float(rank: i64) -> f64 {
-    f64::from_bits(rank.unsigned_abs()).copysign(rank as f64)
 }
 
 /// The first and last point of each level stretch.

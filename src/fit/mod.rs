@@ -48,7 +48,7 @@ pub use predict::{Interval, Prediction, Query};
 pub use report::{Diagnostics, Fit};
 
 use crate::error::Result;
-use crate::numeric::Context;
+use crate::numeric::{Context, Cost};
 use data::Rows;
 use iterations::Iterations;
 
@@ -84,8 +84,8 @@ pub struct Options {
 }
 
 impl Estimator {
-    /// Roughly how many nanoseconds of one core a fit of `data` will take.
-    pub fn work(&self, data: &Data<'_>) -> u64 {
+    /// What a fit of `data` will take.
+    pub fn cost(&self, data: &Data<'_>) -> Cost {
         let (rows, columns) = (data.target.len() as f64, data.feature_count() as f64 + 1.0);
         let pass = rows * (10.0 + columns * (0.5 + 0.05 * columns.min(rows)))
             + 0.02 * columns.min(rows).powi(3);
@@ -96,7 +96,17 @@ impl Estimator {
             Self::Penalized(PenalizedEstimator { max_nonzero: Some(_), .. }) => (1e9, 500.0),
             Self::Quantile { .. } | Self::Penalized(_) => (2e5, 60.0),
         };
-        (overhead + passes * pass) as u64
+        let (square, wide) = (columns.min(data::MAX_COEFFICIENTS as f64).powi(2), columns > rows);
+        // The design, its copies, a score of vectors with an entry a row, and a few square matrices.
+        let (copies, vectors) = match self {
+            Self::Penalized(_) if wide || columns > 64.0 => (3.0, 40.0),
+            Self::Quantile { .. } | Self::Penalized(_) => (1.25, 40.0),
+            _ => (1.25, 20.0),
+        };
+        let squares = if wide { square.min(16.0 * rows * rows) } else { square };
+        let bytes =
+            8.0 * ((rows + 32.0) * (copies * columns + vectors) + 8.0 * squares + 32.0 * columns);
+        Cost { nanoseconds: overhead + passes * pass, bytes, bytes_a_thread: 0.0 }
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Model, Uncertainty};
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter;
 use crate::numeric::dense::add_scaled;
-use crate::numeric::{Context, Tensor, chunks};
+use crate::numeric::{Context, Cost, Tensor, chunks};
 
 /// Rows to apply a model to.
 #[derive(Clone, Debug)]
@@ -42,14 +42,19 @@ pub struct Interval {
 }
 
 impl Model {
-    /// Roughly how many nanoseconds of one core `query` will take.
-    pub fn work(&self, query: &Query<'_>) -> u64 {
+    /// What `query` will take.
+    pub fn cost(&self, query: &Query<'_>) -> Cost {
         let (rows, side) = (
-            query.features.as_ref().map_or(1, |features| features.shape()[0]) as u64,
-            self.feature_count() as u64 + 1,
+            query.features.as_ref().map_or(1, |features| features.shape()[0]) as f64,
+            self.feature_count() as f64 + 1.0,
         );
-        let intervals = query.level.and(self.uncertainty.as_ref()).map_or(0, |_| side * side / 2);
-        rows.saturating_mul(40 + 2 * side + intervals) + 8 * side
+        let intervals =
+            query.level.and(self.uncertainty.as_ref()).map_or(0.0, |_| side * side / 2.0);
+        Cost {
+            nanoseconds: rows * (40.0 + 2.0 * side + intervals) + 8.0 * side,
+            bytes: 56.0 * rows + 16.0 * intervals,
+            bytes_a_thread: 16.0 * side,
+        }
     }
 
     /// Applies the model.

@@ -1,20 +1,21 @@
-//! `Evaluate`: its request to a batch, and an evaluation to its reply.
+//! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
 
+use super::call::{Call, Outcome, answer_each, batch_cost};
 use super::tensor::{Form, optional, required};
 use super::{known, loss, pb};
 use crate::error::{Error, Reason, Result};
 use crate::loss::{Batch, Evaluation, Hessian, Loss, Reduction};
-use crate::numeric::{Context, Dtype, Float};
+use crate::numeric::{Context, Cost, Dtype, Float};
 
-impl pb::EvaluateRequest {
-    /// Roughly how many nanoseconds of one core it will take.
-    pub(super) fn work(&self) -> Result<u64> {
+impl Call for pb::EvaluateRequest {
+    type Reply = pb::EvaluateResponse;
+
+    fn cost(&self) -> Result<Cost> {
         let (loss, batch) = self.decode_domain()?;
-        Ok(loss.work(&batch))
+        loss.cost(&batch)
     }
 
-    /// Computes the reply in this process.
-    pub fn answer(&self, context: &Context) -> Result<pb::EvaluateResponse> {
+    fn answer(&self, context: &Context) -> Result<Self::Reply> {
         let (loss, batch) = self.decode_domain()?;
         let form = Form::of(&self.prediction);
         Ok(match batch.prediction.dtype() {
@@ -22,7 +23,28 @@ impl pb::EvaluateRequest {
             _ => encode(loss.evaluate::<f64>(&batch, context)?, form),
         })
     }
+}
 
+impl Call for pb::EvaluateBatchRequest {
+    type Reply = pb::EvaluateBatchResponse;
+
+    fn cost(&self) -> Result<Cost> {
+        Ok(batch_cost(&self.requests))
+    }
+
+    fn answer(&self, context: &Context) -> Result<Self::Reply> {
+        Ok(pb::EvaluateBatchResponse {
+            results: answer_each(&self.requests, context)?.into_iter().map(result).collect(),
+        })
+    }
+}
+
+pub(super) fn result(outcome: Outcome<pb::EvaluateResponse>) -> pb::EvaluateResult {
+    use pb::evaluate_result::Outcome::{Error, Response};
+    pb::EvaluateResult { outcome: Some(outcome.map_or_else(Error, Response)) }
+}
+
+impl pb::EvaluateRequest {
     fn decode_domain(&self) -> Result<(Loss, Batch<'_>)> {
         let loss = loss::with_kind("loss", &self.loss, loss::any)?;
         let batch = Batch {

@@ -1,22 +1,21 @@
 //! `Fit` and `FitBatch`: a request to data and an estimator, and a fit to its reply.
 
+use super::call::{Call, answer_each, batch_cost};
 use super::estimator::estimator;
 use super::pb::{self, fit_result::Outcome};
-use super::status::embedded;
 use super::tensor::{Form, optional, required};
-use crate::engine::guarded;
 use crate::error::Result;
 use crate::fit::{Data, Fit, Options, SubsetSearch, fit};
-use crate::numeric::Context;
+use crate::numeric::{Context, Cost};
 
-impl pb::FitRequest {
-    /// Roughly how many nanoseconds of one core it will take.
-    pub(super) fn work(&self) -> Result<u64> {
-        Ok(estimator(&self.estimator)?.work(&self.data()?))
+impl Call for pb::FitRequest {
+    type Reply = pb::FitResponse;
+
+    fn cost(&self) -> Result<Cost> {
+        Ok(estimator(&self.estimator)?.cost(&self.data()?))
     }
 
-    /// Computes the reply in this process.
-    pub fn answer(&self, context: &Context) -> Result<pb::FitResponse> {
+    fn answer(&self, context: &Context) -> Result<Self::Reply> {
         let options = Options {
             diagnostics: self.diagnostics,
             seed: self.seed,
@@ -27,7 +26,9 @@ impl pb::FitRequest {
             Form::of(&self.target),
         ))
     }
+}
 
+impl pb::FitRequest {
     fn data(&self) -> Result<Data<'_>> {
         Ok(Data {
             features: optional("features", &self.features)?,
@@ -40,21 +41,36 @@ impl pb::FitRequest {
     }
 }
 
-impl pb::FitBatchRequest {
-    pub(super) fn work(&self) -> u64 {
-        self.requests
+impl Call for pb::FitBatchRequest {
+    type Reply = pb::FitBatchResponse;
+
+    fn cost(&self) -> Result<Cost> {
+        // A fit's working memory is freed before the thread takes the next, and only the reply stays.
+        let replies: f64 = self
+            .requests
             .iter()
-            .fold(0, |sum, request| sum.saturating_add(request.work().unwrap_or(2_000)))
+            .map(|request| request.data().map_or(0.0, |data| data.reply_bytes(request.diagnostics)))
+            .sum();
+        let largest = self
+            .requests
+            .iter()
+            .map(|request| request.cost().map_or(0.0, |cost| cost.bytes))
+            .fold(0.0, f64::max);
+        let all = batch_cost(&self.requests);
+        Ok(if self.requests.len() <= 8 {
+            all
+        } else {
+            Cost { bytes: replies, bytes_a_thread: 2.0 * largest, ..all }
+        })
     }
 
-    /// Computes the reply in this process.
-    pub fn answer(&self, context: &Context) -> Result<pb::FitBatchResponse> {
-        let results = context.map(&self.requests, |request| {
-            let outcome = guarded(|context| request.answer(context), context)
-                .map_or_else(|error| Outcome::Error(embedded(error)), Outcome::Response);
-            Ok(pb::FitResult { outcome: Some(outcome) })
-        })?;
-        Ok(pb::FitBatchResponse { results })
+    fn answer(&self, context: &Context) -> Result<Self::Reply> {
+        let result = |outcome: Result<_, _>| pb::FitResult {
+            outcome: Some(outcome.map_or_else(Outcome::Error, Outcome::Response)),
+        };
+        Ok(pb::FitBatchResponse {
+            results: answer_each(&self.requests, context)?.into_iter().map(result).collect(),
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::call::run;
 use super::pb::{self, fit_stream_response::Event};
 use super::upload::Upload;
 use crate::engine::Engine;
@@ -25,16 +26,14 @@ impl pb::fit_service_server::FitService for FitHandler {
         &self,
         request: Request<pb::FitRequest>,
     ) -> Result<Response<pb::FitResponse>, Status> {
-        let request = request.into_inner();
-        Ok(self.0.run(request.work()?, move |context| request.answer(context)).await?.into())
+        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
     }
 
     async fn fit_batch(
         &self,
         request: Request<pb::FitBatchRequest>,
     ) -> Result<Response<pb::FitBatchResponse>, Status> {
-        let request = request.into_inner();
-        Ok(self.0.run(request.work(), move |context| request.answer(context)).await?.into())
+        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
     }
 
     type FitStreamStream = ReceiverStream<Result<pb::FitStreamResponse, Status>>;
@@ -59,8 +58,7 @@ impl pb::fit_service_server::FitService for FitHandler {
         &self,
         request: Request<pb::PredictRequest>,
     ) -> Result<Response<pb::PredictResponse>, Status> {
-        let request = request.into_inner();
-        Ok(self.0.run(request.work()?, move |context| request.answer(context)).await?.into())
+        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
     }
 }
 
@@ -81,9 +79,7 @@ async fn fit_upload(
         report(upload.received(), 0);
     }
     let (rows, request, context) = (upload.received(), upload.finish()?, Context::default());
-    let mut fit = std::pin::pin!(
-        engine.run_in(context.clone(), request.work()?, move |context| request.answer(context))
-    );
+    let mut fit = std::pin::pin!(run(engine, request, context.clone()));
     loop {
         match tokio::time::timeout(PROGRESS_INTERVAL, &mut fit).await {
             Ok(outcome) => return Ok(outcome?),

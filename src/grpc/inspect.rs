@@ -12,6 +12,9 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use super::descriptors;
 use crate::error::{Error, Reason, Result};
 
+/// Deeper than any valid request, and far from the end of the stack.
+const MAX_DEPTH: usize = 10;
+
 /// Each message's fields by number: the descriptors in a form that is quick to walk.
 struct Schema {
     messages: Vec<Vec<Option<Field>>>,
@@ -44,14 +47,21 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 
 /// Refuses `bytes` if the message of `lossd.v1` called `name` has no place for a field in them.
 pub(super) fn inspect(name: &str, bytes: &[u8]) -> Result<()> {
-    SCHEMA.by_name.get(name).map_or(Ok(()), |&message| walk(message, bytes, name))
+    SCHEMA.by_name.get(name).map_or(Ok(()), |&message| walk(message, bytes, name, 0))
 }
 
 pub(super) fn malformed(name: &str, why: impl Display) -> Error {
     Error::general(Reason::MalformedMessage, format!("the message is not a valid {name}: {why}"))
 }
 
-fn walk(message: usize, mut bytes: &[u8], root: &str) -> Result<()> {
+fn walk(message: usize, mut bytes: &[u8], root: &str, depth: usize) -> Result<()> {
+    if depth > MAX_DEPTH {
+        return Err(Error::new(
+            Reason::InvalidParameter,
+            "",
+            "is nested too deeply; a term of a sum may not be a sum itself",
+        ));
+    }
     while !bytes.is_empty() {
         let (number, wire_type) = decode_key(&mut bytes).map_err(|error| malformed(root, error))?;
         let Some(Some(field)) = SCHEMA.messages[message].get(number as usize) else {
@@ -72,7 +82,7 @@ fn walk(message: usize, mut bytes: &[u8], root: &str) -> Result<()> {
         let body =
             bytes.split_off(..length).ok_or_else(|| malformed(root, "it ends inside a field"))?;
         if let (Some(inner), WireType::LengthDelimited) = (field.message, wire_type) {
-            walk(inner, body, root).map_err(|error| error.within(&field.name))?;
+            walk(inner, body, root, depth + 1).map_err(|error| error.within(&field.name))?;
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::*;
 
 /// The name of a loss's field in the `Loss` message.
-fn name_of(kind: &Kind) -> String {
+pub(super) fn name_of(kind: &Kind) -> String {
     let mut bytes = Vec::new();
     kind.encode(&mut bytes);
     let number = prost::encoding::decode_key(&mut &bytes[..]).map_or(0, |(number, _)| number);
@@ -29,11 +29,14 @@ pub(super) fn with_kind<T>(
     build(kind).map_err(|error| error.within(&name_of(kind)).within(name))
 }
 
-pub(super) fn any(kind: &Kind) -> Result<Loss> {
-    pointwise(kind).map(Loss::from)
+pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
+    any(kind)?
+        .as_pointwise()
+        .cloned()
+        .ok_or_else(|| Error::unsuitable("only a pointwise loss will do"))
 }
 
-pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
+pub(super) fn any(kind: &Kind) -> Result<Loss> {
     Ok(match kind {
         Kind::SquaredError(_) => SquaredError.into(),
         Kind::AbsoluteError(_) => AbsoluteError.into(),
@@ -74,7 +77,40 @@ pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
             if p.from_probabilities() { loss.on_probabilities().into() } else { loss.into() }
         }
         Kind::BinaryFocal(p) => BinaryFocal::new(p.gamma.unwrap_or(2.0), p.alpha)?.into(),
+        Kind::CrossEntropy(p) => CrossEntropy::new(
+            p.from_probabilities(),
+            p.label_smoothing(),
+            p.class_weight.clone(),
+            p.ignore_index,
+        )?
+        .into(),
+        Kind::SoftmaxFocal(p) => SoftmaxFocal::new(p.gamma.unwrap_or(2.0))?.into(),
+        Kind::KlDivergence(p) => KlDivergence { from_probabilities: p.from_probabilities() }.into(),
+        Kind::Infogain(p) => Infogain::new(p.matrix.clone())?.into(),
+        Kind::CrammerSinger(p) => CrammerSinger::new(p.margin.unwrap_or(1.0))?.into(),
+        Kind::WestonWatkins(p) => WestonWatkins::new(p.margin.unwrap_or(1.0), p.squared())?.into(),
+        Kind::MultilabelHinge(_) => MultilabelHinge.into(),
+        Kind::Cosine(_) => Cosine.into(),
+        Kind::MarginRanking(p) => MarginRanking::new(p.margin())?.into(),
+        Kind::Contrastive(p) => Contrastive::new(p.margin.unwrap_or(1.0))?.into(),
+        Kind::Triplet(p) => Triplet::new(p.margin.unwrap_or(1.0))?.into(),
+        Kind::Dice(p) => Dice::new(p.smooth())?.into(),
+        Kind::LovaszHinge(_) => LovaszHinge.into(),
+        Kind::LovaszSoftmax(p) => LovaszSoftmax { ignore_index: p.ignore_index }.into(),
+        Kind::Iou(_) => BoxLoss::Iou.into(),
+        Kind::Giou(_) => BoxLoss::Giou.into(),
+        Kind::Diou(_) => BoxLoss::Diou.into(),
+        Kind::Ciou(_) => BoxLoss::Ciou.into(),
+        Kind::SoftDtw(p) => SoftDtw::new(p.gamma.unwrap_or(1.0), p.divergence())?.into(),
+        Kind::StructuredHinge(p) => StructuredHinge::new(p.transition.clone())?.into(),
+        Kind::WeightedSum(p) => {
+            WeightedSum::new(p.terms.iter().enumerate().map(term).collect::<Result<_>>()?)?.into()
+        }
     })
+}
+
+fn term((index, term): (usize, &pb::Term)) -> Result<(f64, Loss)> {
+    Ok((term.weight.unwrap_or(1.0), with_kind(&format!("terms[{index}].loss"), &term.loss, any)?))
 }
 
 pub(super) fn hampel(p: &pb::Hampel) -> Result<Hampel> {

@@ -1,6 +1,8 @@
 //! The wire contract: generated messages, their conversion to and from domain types, and handlers.
 
+mod boost;
 pub(crate) mod bulk;
+mod call;
 mod catalogue;
 mod client;
 pub mod codec;
@@ -12,6 +14,7 @@ mod inspect;
 mod loss;
 mod loss_service;
 mod model;
+mod proximal;
 mod status;
 mod tensor;
 pub(crate) mod transport;
@@ -21,6 +24,7 @@ use std::sync::LazyLock;
 
 use prost_reflect::DescriptorPool;
 
+pub use call::Call;
 pub use catalogue::catalogue;
 pub use client::Client;
 pub use fit_service::FitHandler;

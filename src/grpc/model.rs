@@ -1,11 +1,12 @@
 //! A model to and from its message, and `Predict`.
 
+use super::call::Call;
 use super::tensor::{Form, optional};
 use super::{known, pb};
 use crate::error::{Error, Result};
 use crate::fit::{Interval, Knots, Model, Query, Uncertainty};
 use crate::loss::Link;
-use crate::numeric::Context;
+use crate::numeric::{Context, Cost};
 
 impl From<Model> for pb::Model {
     fn from(model: Model) -> Self {
@@ -55,14 +56,14 @@ pub(super) fn model(message: &Option<pb::Model>) -> Result<Model> {
     })
 }
 
-impl pb::PredictRequest {
-    /// Roughly how many nanoseconds of one core it will take.
-    pub(super) fn work(&self) -> Result<u64> {
-        Ok(model(&self.model)?.work(&self.query()?))
+impl Call for pb::PredictRequest {
+    type Reply = pb::PredictResponse;
+
+    fn cost(&self) -> Result<Cost> {
+        Ok(model(&self.model)?.cost(&self.query()?))
     }
 
-    /// Computes the reply in this process.
-    pub fn answer(&self, context: &Context) -> Result<pb::PredictResponse> {
+    fn answer(&self, context: &Context) -> Result<Self::Reply> {
         let (result, form) =
             (model(&self.model)?.predict(&self.query()?, context)?, Form::of(&self.features));
         let interval = |Interval { lower, upper }| pb::Interval {
@@ -76,7 +77,9 @@ impl pb::PredictRequest {
             prediction: result.prediction.map(interval),
         })
     }
+}
 
+impl pb::PredictRequest {
     fn query(&self) -> Result<Query<'_>> {
         Ok(Query {
             features: optional("features", &self.features)?,

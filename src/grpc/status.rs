@@ -17,7 +17,7 @@ fn classify(reason: Reason) -> (Code, &'static str) {
         Reason::ShapeMismatch => (Code::InvalidArgument, "SHAPE_MISMATCH"),
         Reason::InvalidValue => (Code::InvalidArgument, "INVALID_VALUE"),
         Reason::InvalidParameter => (Code::InvalidArgument, "INVALID_PARAMETER"),
-        Reason::LimitExceeded => (Code::InvalidArgument, "LIMIT_EXCEEDED"),
+        Reason::LimitExceeded => (Code::ResourceExhausted, "LIMIT_EXCEEDED"),
         Reason::CollinearFeatures => (Code::InvalidArgument, "COLLINEAR_FEATURES"),
         Reason::TooFewRows => (Code::InvalidArgument, "TOO_FEW_ROWS"),
         Reason::NoMinimum => (Code::InvalidArgument, "NO_MINIMUM"),

@@ -3,7 +3,7 @@
 use ndarray::ArrayD;
 
 use crate::error::{Error, Result};
-use crate::numeric::{Float, Tensor, stale_buffer};
+use crate::numeric::{Cost, Dtype, Float, Tensor, stale_buffer};
 
 /// How the samples' losses become one number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub enum Hessian<'a> {
 pub struct Batch<'a> {
     /// What derivatives are taken by.
     pub prediction: Tensor<'a>,
-    /// What the prediction is compared with.
+    /// What the prediction is compared with. A triplet loss has none.
     pub target: Option<Tensor<'a>>,
     /// One weight a sample or, for a pointwise loss, one an index of the first axis.
     pub weight: Option<Tensor<'a>>,
@@ -64,6 +64,35 @@ impl<'a> Batch<'a> {
             gradient: false,
             hessian: Hessian::None,
             skip_missing: false,
+        }
+    }
+
+    /// Bytes an element of the results.
+    pub(super) fn result_size(&self) -> usize {
+        if self.prediction.dtype() == Dtype::Float32 { 4 } else { 8 }
+    }
+
+    /// For `count` samples of `width` elements that take `nanoseconds` each.
+    pub(super) fn cost(&self, count: usize, width: usize, nanoseconds: f64) -> Cost {
+        let (count, width) = (count as f64, width as f64);
+        let hessian = match self.hessian {
+            Hessian::None => 0.0,
+            Hessian::Block => width * width,
+            _ => width,
+        };
+        let results = f64::from(self.reduction == Reduction::None)
+            + f64::from(self.gradient) * width
+            + hessian;
+        // Ids, their places, the values and weights to reduce, and at worst a group a sample.
+        let (group_time, group_bytes) =
+            if self.group.is_some() { (40.0, 96.0) } else { (0.0, 0.0) };
+        Cost {
+            nanoseconds: count * (nanoseconds + group_time),
+            bytes: count
+                * (results * self.result_size() as f64
+                    + group_bytes
+                    + f64::from(self.skip_missing)),
+            bytes_a_thread: 64.0 * (count * width).min(16_384.0),
         }
     }
 
@@ -156,6 +185,11 @@ fn allocate<'a, T: Float>(slot: &'a mut Option<ArrayD<T>>, shape: Option<&[usize
     *slot = shape
         .and_then(|shape| ArrayD::from_shape_vec(shape, stale_buffer(shape.iter().product())).ok());
     slot.as_mut().and_then(ArrayD::as_slice_mut).unwrap_or_default()
+}
+
+/// Whether `value` is finite as a `T`.
+pub(super) fn fits<T: Float>(value: f64) -> bool {
+    T::from_f64(value).to_f64().is_finite()
 }
 
 /// Splits off the first `length` elements. An output that was not asked for stays empty.

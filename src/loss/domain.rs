@@ -1,12 +1,14 @@
 //! The values that a loss takes.
 
 use crate::error::{Number, Result};
-use crate::numeric::{Real, Tensor};
+use crate::numeric::{Float, Real, Tensor};
 
-/// The range of a prediction or a target. None holds NaN or infinity.
+/// The range of a prediction or a target. None holds NaN, and only a logit may be infinite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Domain {
     Any,
+    /// Finite, or -inf for a masked class.
+    Logit,
     NonNegative,
     Positive,
     AboveMinusOne,
@@ -22,7 +24,7 @@ impl Domain {
     #[inline(always)]
     pub(super) fn excludes_lanes<R: Real>(self, x: R) -> R::Mask {
         match self {
-            Self::Any => x.splat(0.0).lt(0.0),
+            Self::Any | Self::Logit => x.splat(0.0).lt(0.0),
             Self::NonNegative => x.lt(0.0),
             Self::Positive => x.le(0.0),
             Self::AboveMinusOne => x.le(-1.0),
@@ -32,16 +34,30 @@ impl Domain {
         }
     }
 
-    fn contains(self, x: f64) -> bool {
-        x.is_finite()
+    /// Whether all of `values` are in range.
+    #[inline(always)]
+    pub(super) fn covers<T: Float>(self, values: &[T]) -> bool {
+        let (low, high) = match self {
+            Self::Any => (-T::MAX, T::MAX),
+            Self::Logit => (f64::NEG_INFINITY, T::MAX),
+            Self::NonNegative | Self::Positive => (0.0, T::MAX),
+            Self::AboveMinusOne => (-1.0, T::MAX),
+            Self::Probability => (0.0, 1.0),
+            Self::Label | Self::SoftLabel => (-1.0, 1.0),
+        };
+        let (low, high, zero) = (T::from_f64(low), T::from_f64(high), T::default());
+        // A fold, unlike `all`, has no early exit to keep it from vectorising.
+        let within = values.iter().fold(true, |within, &x| within & (low <= x) & (x <= high));
+        within
             && match self {
-                Self::Any => true,
-                Self::NonNegative => x >= 0.0,
-                Self::Positive => x > 0.0,
-                Self::AboveMinusOne => x > -1.0,
-                Self::Probability => (0.0..=1.0).contains(&x),
-                Self::Label => x.abs() == 1.0 || x == 0.0,
-                Self::SoftLabel => (0.0..=1.0).contains(&x) || x == -1.0,
+                Self::Positive | Self::AboveMinusOne => !values.contains(&low),
+                Self::Label => values
+                    .iter()
+                    .fold(true, |all, &x| all & ((x == low) | (x == zero) | (x == high))),
+                Self::SoftLabel => {
+                    values.iter().fold(true, |all, &x| all & ((x == low) | (x >= zero)))
+                }
+                _ => true,
             }
     }
 
@@ -58,11 +74,12 @@ impl Domain {
         index: usize,
     ) -> Result<()> {
         let value = tensor.get(index);
-        if self.contains(value) {
+        if self.covers(&[value]) {
             return Ok(());
         }
         let allowed = match self {
             Self::Any => "finite numbers",
+            Self::Logit => "finite numbers, or -inf for a masked class",
             Self::NonNegative => "finite numbers of at least 0",
             Self::Positive => "finite numbers above 0",
             Self::AboveMinusOne => "finite numbers above -1",
@@ -70,7 +87,7 @@ impl Domain {
             Self::Label => "labels 0/1 or -1/+1",
             Self::SoftLabel => "labels 0/1 or -1/+1, or soft targets in [0, 1]",
         };
-        let advice = if value.is_nan() && name != "vector" {
+        let advice = if value.is_nan() && !["vector", "point"].contains(&name) {
             " (set skip_missing to drop such samples)"
         } else {
             ""

@@ -51,17 +51,19 @@ impl Groups {
         Self { ids, members }
     }
 
-    /// Reduces the samples' unweighted `values`, given each one's weight.
+    /// Reduces the samples' unweighted `values`. Each is multiplied by its entry of `weights`, and
+    /// adds its entry of `counts` to its group's total weight.
     pub fn reduce(
         &self,
         reduction: Reduction,
         values: &[f64],
         weights: &[f64],
+        counts: &[f64],
     ) -> Result<Vec<GroupLoss>> {
         let mut groups: Vec<_> =
             self.ids.iter().map(|&id| GroupLoss { id, loss: 0.0, total_weight: 0.0 }).collect();
-        for (&member, weight) in self.members.iter().zip(weights) {
-            groups[member].total_weight += weight;
+        for (&member, count) in self.members.iter().zip(counts) {
+            groups[member].total_weight += count;
         }
         let normalisers: Vec<_> = groups
             .iter()
@@ -71,7 +73,8 @@ impl Groups {
             groups[member].loss += weight * normalisers[member].unit * value;
         }
         for (group, normaliser) in groups.iter_mut().zip(normalisers) {
-            group.loss = normaliser.finish(group.loss)?;
+            let weightless = reduction == Reduction::Mean && group.total_weight == 0.0;
+            group.loss = if weightless { 0.0 } else { normaliser.finish(group.loss)? };
         }
         Ok(groups)
     }

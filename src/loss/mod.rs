@@ -15,43 +15,66 @@
 //! ```
 
 mod batch;
+mod boost;
 pub(crate) mod domain;
 mod groups;
 pub(crate) mod parameter;
 pub(crate) mod pointwise;
+mod proximal;
+mod rows;
 mod weights;
 
+use std::sync::Arc;
+
 pub use batch::{Batch, Evaluation, GroupLoss, Hessian, Reduction};
+pub use boost::{Boosted, Calibration, residual_scale};
 pub use pointwise::{Link, PointwiseLoss, catalogue::*};
+pub use rows::catalogue::*;
 
 use crate::error::Result;
-use crate::numeric::{Context, Float};
+use crate::numeric::{Context, Cost, Float};
+use rows::RowLoss;
 
 /// Any loss, with valid parameters. Every loss struct converts into it.
 #[derive(Clone, Debug)]
-pub struct Loss(PointwiseLoss);
+pub struct Loss(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Pointwise(PointwiseLoss),
+    Rows(Arc<dyn RowLoss>),
+}
 
 impl<L: Into<PointwiseLoss>> From<L> for Loss {
     fn from(loss: L) -> Self {
-        Self(loss.into())
+        Self(Kind::Pointwise(loss.into()))
     }
 }
 
 impl Loss {
     /// Its name in the catalogue.
     pub fn name(&self) -> &'static str {
-        self.0.name()
+        match &self.0 {
+            Kind::Pointwise(loss) => loss.name(),
+            Kind::Rows(loss) => loss.name(),
+        }
     }
 
-    /// Whether it is convex in the prediction.
-    pub fn is_convex(&self) -> bool {
-        self.0.is_convex()
+    /// The loss itself, if it has one sample an element.
+    pub fn as_pointwise(&self) -> Option<&PointwiseLoss> {
+        match &self.0 {
+            Kind::Pointwise(loss) => Some(loss),
+            Kind::Rows(_) => None,
+        }
     }
 
-    /// Roughly how many nanoseconds of one core `batch` will take.
-    pub fn work(&self, batch: &Batch<'_>) -> u64 {
-        let per_element = if batch.group.is_some() { 16 } else { 4 };
-        batch.prediction.len() as u64 * per_element
+    /// What evaluating `batch` will take. It allocates nothing that grows with the batch, and
+    /// refuses a batch that is past a limit.
+    pub fn cost(&self, batch: &Batch<'_>) -> Result<Cost> {
+        match &self.0 {
+            Kind::Pointwise(_) => Ok(batch.cost(batch.prediction.len(), 1, 4.0)),
+            Kind::Rows(loss) => rows::cost(loss.as_ref(), batch),
+        }
     }
 
     /// Evaluates `batch` in the float type `T`.
@@ -60,6 +83,9 @@ impl Loss {
         batch: &Batch<'_>,
         context: &Context,
     ) -> Result<Evaluation<T>> {
-        pointwise::evaluate(&self.0, batch, context)
+        match &self.0 {
+            Kind::Pointwise(loss) => pointwise::evaluate(loss, batch, context),
+            Kind::Rows(loss) => rows::evaluate(loss.as_ref(), batch, context),
+        }
     }
 }

@@ -31,6 +31,18 @@ pub(crate) fn between(name: &str, value: f64, low: f64, high: f64) -> Result<f64
     check(name, value, low < value && value < high, allowed)
 }
 
+/// Applies `check` to every entry of a list.
+pub(crate) fn each(
+    name: &str,
+    list: Vec<f64>,
+    check: fn(&str, f64) -> Result<f64>,
+) -> Result<Vec<f64>> {
+    match list.iter().position(|&value| check(name, value).is_err()) {
+        Some(index) => check(&format!("{name}[{index}]"), list[index]).map(|_| list),
+        None => Ok(list),
+    }
+}
+
 /// Whether `f32` arithmetic can carry these parameters, and products of a few of them.
 pub(crate) fn are_moderate(values: &[f64]) -> bool {
     values.iter().all(|value| *value == 0.0 || (1e-9..=1e9).contains(&value.abs()))

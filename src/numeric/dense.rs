@@ -7,15 +7,7 @@ use faer::{Mat, MatMut, MatRef, Par, Side};
 
 /// The dot product, summed in an order that vectorises.
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
-    let ((left_body, left_tail), (right_body, right_tail)) =
-        (left.as_chunks::<8>(), right[..left.len()].as_chunks::<8>());
-    let mut sums = [0.0; 8];
-    for (left, right) in left_body.iter().zip(right_body) {
-        for lane in 0..8 {
-            sums[lane] += left[lane] * right[lane];
-        }
-    }
-    sums.iter().sum::<f64>() + left_tail.iter().zip(right_tail).map(|(a, b)| a * b).sum::<f64>()
+    super::slices::sum_pairs(left, right, |a, b| a * b)
 }
 
 /// `out += factor * values`.

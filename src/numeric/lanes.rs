@@ -12,7 +12,16 @@ use super::tensor::Element;
 pub const WIDEST: usize = 32;
 
 /// A type that losses are computed in: `f32` or `f64`.
-pub trait Float: Element + Debug + Default + PartialOrd + Mul<Output = Self> {
+pub trait Float:
+    Element
+    + Debug
+    + Default
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+{
     #[doc(hidden)]
     type Lanes<S: Simd>: Real<Scalar = Self, Simd = S>;
     /// The bits of the significand that are stored.

@@ -1,4 +1,4 @@
-//! Medians and quantiles in linear time.
+//! Order: medians and quantiles in linear time, and the ranks of floats.
 
 /// The median of `values`, which must not be empty. Reorders them.
 pub fn median(values: &mut [f64]) -> f64 {
@@ -65,6 +65,17 @@ pub fn weighted_quantile(mut pairs: &mut [(f64, f64)], share: f64) -> f64 {
             (pairs, wanted) = (above, -surplus);
         }
     }
+}
+
+/// A float's place among all floats. Halving a range of places closes it in at most 64 steps.
+pub fn float_rank(value: f64) -> i64 {
+    let magnitude = value.abs().to_bits() as i64;
+    if value < 0.0 { -magnitude } else { magnitude }
+}
+
+/// The inverse of [`float_rank`].
+pub fn float_at(rank: i64) -> f64 {
+    f64::from_bits(rank.unsigned_abs()).copysign(rank as f64)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The reference cases in `tests/data`, over a real socket.
 
-use lossd::grpc::{catalogue, pb};
+use lossd::grpc::pb;
 use serde_json::Value;
 use tonic::{Code, Status};
 
@@ -9,15 +9,7 @@ use crate::support::*;
 fn cases(file: &str) -> Vec<Value> {
     let text = std::fs::read_to_string(format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR")))
         .unwrap();
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).filter(is_served).collect()
-}
-
-fn is_served(case: &Value) -> bool {
-    let request = &case["request"];
-    match request["loss"].as_object() {
-        Some(loss) => loss.keys().all(|name| catalogue().iter().any(|loss| &loss.name == name)),
-        None => true,
-    }
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn flatten(value: &Value) -> Vec<f64> {
@@ -114,7 +106,7 @@ async fn check(file: &str, at_least: usize) {
 
 #[tokio::test]
 async fn losses_match_their_references() {
-    check("losses.jsonl", 290).await;
+    check("losses.jsonl", 523).await;
 }
 
 #[tokio::test]
@@ -124,5 +116,5 @@ async fn fits_match_their_references() {
 
 #[tokio::test]
 async fn faults_reported_of_other_libraries_are_absent() {
-    check("reported.jsonl", 8).await;
+    check("reported.jsonl", 14).await;
 }

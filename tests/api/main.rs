@@ -1,11 +1,15 @@
 //! Tests of lossd through its public interface. They share one binary, to be linked once.
 
+mod boost;
 mod conformance;
 mod docs;
 mod evaluate;
 mod fit;
 mod layering;
 mod properties;
+mod proximal;
 mod refusals;
+mod rows;
 mod service;
+mod streams;
 mod support;

@@ -1,6 +1,6 @@
 //! What the server offers beside its own two services.
 
-use lossd::grpc::pb;
+use lossd::grpc::{Call, pb};
 use serde_json::json;
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,

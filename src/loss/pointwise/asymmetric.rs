@@ -2,7 +2,7 @@
 
 use super::basic::AbsoluteError;
 use super::huber::unit_huber;
-use super::{Corners, Curve, Jet, Variable};
+use super::{Corners, Curve, Jet, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, between, positive};
 use crate::numeric::Real;
@@ -10,6 +10,10 @@ use crate::numeric::Real;
 #[inline(always)]
 fn side_weight<R: Real>(residual: R, tau: f64) -> R {
     R::select(residual.lt(0.0), tau, 1.0 - tau)
+}
+
+fn side(residual: f64, tau: f64) -> f64 {
+    if residual < 0.0 { tau } else { 1.0 - tau }
 }
 
 /// The pinball loss.
@@ -36,6 +40,10 @@ impl Curve for Quantile {
 
     fn corners(&self) -> Option<Corners> {
         Some(Corners::Residual { left: -self.tau, right: 1.0 - self.tau, band: 0.0 })
+    }
+
+    fn ramp(&self, residual: f64) -> Option<Ramp> {
+        Ramp::new(f64::INFINITY, side(residual, self.tau))
     }
 
     fn is_convex(&self) -> bool {
@@ -70,6 +78,10 @@ impl Curve for QuantileHuber {
         unit_huber(residual, self.delta).times(side_weight(residual, self.tau))
     }
 
+    fn ramp(&self, residual: f64) -> Option<Ramp> {
+        Ramp::new(side(residual, self.tau) / self.delta, side(residual, self.tau))
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -101,6 +113,10 @@ impl Curve for Expectile {
         let weight = side_weight(residual, self.tau);
         let weighted = weight * residual;
         Jet { value: weighted * residual, slope: weighted * 2.0, curvature: weight * 2.0 }
+    }
+
+    fn ramp(&self, residual: f64) -> Option<Ramp> {
+        Ramp::new(2.0 * side(residual, self.tau), f64::INFINITY)
     }
 
     fn is_convex(&self) -> bool {

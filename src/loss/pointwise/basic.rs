@@ -1,6 +1,6 @@
 //! Squared and absolute errors, and their plain variants.
 
-use super::{Corners, Curve, Jet, Pointwise, Variable};
+use super::{Corners, Curve, Jet, Pointwise, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, non_negative};
@@ -17,6 +17,10 @@ impl Curve for SquaredError {
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         Jet { value: residual.square(), slope: residual * 2.0, curvature: residual.splat(2.0) }
+    }
+
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(2.0, f64::INFINITY)
     }
 
     fn is_convex(&self) -> bool {
@@ -39,6 +43,10 @@ impl Curve for AbsoluteError {
 
     fn corners(&self) -> Option<Corners> {
         Some(Corners::ABSOLUTE)
+    }
+
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(f64::INFINITY, 1.0)
     }
 
     fn is_convex(&self) -> bool {
@@ -70,6 +78,10 @@ impl Curve for EpsilonInsensitive {
 
     fn corners(&self) -> Option<Corners> {
         Some(Corners::Residual { left: -1.0, right: 1.0, band: self.epsilon })
+    }
+
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(f64::INFINITY, 1.0)?.after(self.epsilon)
     }
 
     fn is_convex(&self) -> bool {

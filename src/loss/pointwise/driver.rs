@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::kernel::{PointwiseLoss, Span, Tally};
 use crate::error::{Reason, Result};
-use crate::loss::batch::{Outputs, take_front};
+use crate::loss::batch::{Outputs, fits, take_front};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::groups::Groups;
 use crate::loss::weights::{Normaliser, Weights};
@@ -60,7 +60,10 @@ pub(in crate::loss) fn evaluate<T: Float>(
     out.loss = normaliser.finish(tallies.iter().fold(0.0, |sum, tally| sum + tally.sum))?;
     out.total_weight = weights.total();
     out.groups = match groups {
-        Some(groups) => groups.reduce(batch.reduction, &values, &weights.to_vec(0..count))?,
+        Some(groups) => {
+            let weights = weights.to_vec(0..count);
+            groups.reduce(batch.reduction, &values, &weights, &weights)?
+        }
         None => Vec::new(),
     };
     Ok(out)
@@ -165,12 +168,11 @@ impl Job<'_> {
         let tally =
             self.run(&mut Chunk { range: range.clone(), outputs: wide, values: &mut unweighted });
 
-        let fits = |value: f64| T::from_f64(value).to_f64().is_finite();
         for (offset, sample) in range.enumerate() {
             let overflows =
-                |results: &[f64]| results.get(offset).is_some_and(|&result| !fits(result));
+                |results: &[f64]| results.get(offset).is_some_and(|&result| !fits::<T>(result));
             let result = if overflows(&losses)
-                || !fits(unweighted[offset] * self.weights.get(sample).min(1.0))
+                || !fits::<T>(unweighted[offset] * self.weights.get(sample).min(1.0))
             {
                 "value"
             } else if overflows(&gradient) {

@@ -1,7 +1,7 @@
 //! The hinge loss and its relatives, as functions of the margin z.
 
 use super::huber::unit_huber;
-use super::{Corners, Curve, Jet, Variable};
+use super::{Corners, Curve, Jet, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::Real;
@@ -59,6 +59,10 @@ impl Curve for Hinge {
         Some(Corners::Hinge)
     }
 
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(f64::INFINITY, 1.0)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -82,6 +86,10 @@ impl Curve for SquaredHinge {
         }
     }
 
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(2.0, f64::INFINITY)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -102,6 +110,10 @@ impl Curve for SmoothHinge {
             curvature: R::select(margin.ge(0.0) & margin.le(1.0), 1.0, 0.0),
             ..rounded_hinge(margin, 1.0)
         }
+    }
+
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(1.0, 1.0)
     }
 
     fn is_convex(&self) -> bool {
@@ -131,6 +143,10 @@ impl Curve for HuberizedHinge {
         rounded_hinge(margin, self.delta)
     }
 
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(self.delta.recip(), 1.0)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -151,6 +167,10 @@ impl Curve for ModifiedHuber {
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
         rounded_hinge(margin, 2.0).times(margin.splat(4.0))
+    }
+
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(2.0, 4.0)
     }
 
     fn is_convex(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::basic::{AbsoluteError, beyond};
-use super::{Corners, Curve, Jet, Variable};
+use super::{Corners, Curve, Jet, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, non_negative, positive};
 use crate::numeric::{Elementary, Real};
@@ -57,6 +57,10 @@ impl Curve for Huber {
         huber(residual, self.delta)
     }
 
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(1.0, self.delta)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -92,6 +96,10 @@ impl Curve for SmoothL1 {
         (self.beta == 0.0).then_some(Corners::ABSOLUTE)
     }
 
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(self.beta.abs().recip(), 1.0)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -123,6 +131,10 @@ impl Curve for EpsilonHuber {
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         let jet = huber(beyond(residual, self.epsilon), self.delta);
         Jet { curvature: R::select(residual.abs().lt(self.epsilon), 0.0, jet.curvature), ..jet }
+    }
+
+    fn ramp(&self, _: f64) -> Option<Ramp> {
+        Ramp::new(1.0, self.delta)?.after(self.epsilon)
     }
 
     fn is_convex(&self) -> bool {

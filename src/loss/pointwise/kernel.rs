@@ -96,6 +96,15 @@ impl PointwiseLoss {
         self.0.corners()
     }
 
+    pub(in crate::loss) fn closed_proximal(
+        &self,
+        point: f64,
+        target: f64,
+        step: f64,
+    ) -> Option<f64> {
+        self.0.proximal(point, target, step)
+    }
+
     pub(super) fn suits_f32(&self) -> bool {
         self.0.suits_f32()
     }
@@ -175,6 +184,7 @@ trait Kernel: Debug + Send + Sync {
     fn variable(&self) -> Variable;
     fn link(&self) -> Link;
     fn corners(&self) -> Option<Corners>;
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64>;
     fn is_convex(&self) -> bool;
     fn suits_f32(&self) -> bool;
     fn run_f32(&self, isa: Isa, span: Span<'_, f32>) -> Tally;
@@ -196,6 +206,10 @@ impl<L: Pointwise> Kernel for L {
 
     fn corners(&self) -> Option<Corners> {
         Pointwise::corners(self)
+    }
+
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {
+        Pointwise::proximal(self, point, target, step)
     }
 
     fn is_convex(&self) -> bool {

@@ -130,7 +130,7 @@ impl Pointwise for ProbabilityCrossEntropy {
 
 /// -mass ln p and its derivatives by p, given ln p. It is flat where the log has stopped.
 #[inline(always)]
-pub(crate) fn floored_log_loss<R: Real>(mass: R, probability: R, log: R) -> Jet<R> {
+fn floored_log_loss<R: Real>(mass: R, probability: R, log: R) -> Jet<R> {
     let rate = R::select(log.lt(LOG_FLOOR) | mass.eq(0.0), 0.0, probability.recip());
     Jet { value: -mass * log.max(LOG_FLOOR), slope: -mass * rate, curvature: mass * rate * rate }
 }

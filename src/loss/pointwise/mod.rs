@@ -35,7 +35,9 @@ use std::fmt::Debug;
 pub(super) use driver::evaluate;
 pub use kernel::PointwiseLoss;
 pub(crate) use kernel::Span;
+pub(super) use logistic::LOG_FLOOR;
 pub use structure::Link;
+use structure::Ramp;
 pub(crate) use structure::{Corner, Corners};
 
 use super::domain::Domain;
@@ -104,6 +106,11 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
         None
     }
 
+    /// The proximal operator at `point`, if it has a closed form.
+    fn proximal(&self, _point: f64, _target: f64, _step: f64) -> Option<f64> {
+        None
+    }
+
     /// Whether `f32` can carry the parameters. If not, `f32` batches are computed in `f64`.
     fn suits_f32(&self) -> bool {
         true
@@ -123,6 +130,11 @@ pub trait Curve: Copy + Debug + Send + Sync + 'static {
 
     /// See [`Pointwise::corners`].
     fn corners(&self) -> Option<Corners> {
+        None
+    }
+
+    /// If the loss is piecewise quadratic, its shape on the side of its minimum where `variable` is.
+    fn ramp(&self, _variable: f64) -> Option<Ramp> {
         None
     }
 
@@ -153,6 +165,16 @@ impl<L: Curve> Pointwise for L {
 
     fn corners(&self) -> Option<Corners> {
         Curve::corners(self)
+    }
+
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {
+        if <L as Curve>::VARIABLE == Variable::Residual {
+            return Some(self.ramp(point - target)?.proximal(point, target, step));
+        }
+        let sign = if target > 0.0 { 1.0 } else { -1.0 };
+        let margin = point * sign;
+        self.ramp(margin)
+            .map(|ramp| if margin < 1.0 { sign * ramp.proximal(margin, 1.0, step) } else { point })
     }
 
     fn suits_f32(&self) -> bool {

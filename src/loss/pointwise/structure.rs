@@ -79,6 +79,38 @@ impl Corners {
     }
 }
 
+/// One side of a piecewise quadratic loss: flat for `band`, then of constant `curvature` until its
+/// slope reaches `cap`. Either may be infinite.
+#[derive(Clone, Copy)]
+pub struct Ramp {
+    pub band: f64,
+    pub curvature: f64,
+    pub cap: f64,
+}
+
+impl Ramp {
+    pub(super) fn new(curvature: f64, cap: f64) -> Option<Self> {
+        Some(Self { band: 0.0, curvature, cap })
+    }
+
+    pub(super) fn after(self, band: f64) -> Option<Self> {
+        Some(Self { band, ..self })
+    }
+
+    /// The proximal operator of the ramp that rises from `center` towards `point`.
+    pub(super) fn proximal(self, point: f64, center: f64, step: f64) -> f64 {
+        let foot = point.clamp(center - self.band, center + self.band);
+        let (excess, stiffness) = (point - foot, step * self.curvature);
+        // The part of the way to the foot that is gone, and the part that is left.
+        let (gone, left) = (excess / (1.0 + stiffness.recip()), excess / (1.0 + stiffness));
+        match gone.abs() > step * self.cap {
+            true => point - (step * self.cap).copysign(excess),
+            false if stiffness < 1.0 => point - gone,
+            false => foot + left,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Rounded {
     left: f64,

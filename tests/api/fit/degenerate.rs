@@ -1,6 +1,6 @@
 //! Exact fits, collinear columns, too little data and caps on iterations.
 
-use lossd::grpc::pb;
+use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 use lossd::{Error, Reason};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! An unpenalised fit changes with its data only as the algebra says.
 
-use lossd::grpc::pb;
+use lossd::grpc::{Call, pb};
 use lossd::numeric::{Context, Isa};
 use rand::{RngExt, seq::SliceRandom};
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! Monotone fits.
 
 use itertools::Itertools;
-use lossd::grpc::pb;
+use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 use rand::RngExt;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! `Predict`, and the coverage of its intervals.
 
-use lossd::grpc::pb;
+use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 use serde_json::{Value, json};
 

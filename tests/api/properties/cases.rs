@@ -6,6 +6,8 @@ use serde_json::{Map, Value, json};
 
 use crate::support::*;
 
+const CLASSES: usize = 4;
+
 /// One loss with one choice of parameters.
 pub struct Case {
     pub description: &'static pb::LossDescription,
@@ -16,16 +18,33 @@ pub struct Case {
 pub fn every_case() -> Vec<Case> {
     let mut cases = Vec::new();
     for description in catalogue() {
-        cases.push(Case { description, parameters: Map::new() });
-        if description.parameters.is_empty() {
-            continue;
-        }
-        for (factor, flag) in [(0.75, false), (1.25, true)] {
+        cases.push(Case::at_defaults(description));
+        for (factor, flag) in
+            [(0.75, false), (1.25, true)].into_iter().filter(|_| !description.parameters.is_empty())
+        {
             let moved = description.parameters.iter().map(|parameter| {
-                let value = match serde_json::from_str(&parameter.default_value) {
-                    Ok(Value::Bool(_)) => json!(flag),
-                    Ok(Value::Number(default)) if default.as_f64() != Some(0.0) => {
+                let value = match (
+                    parameter.name.as_str(),
+                    serde_json::from_str(&parameter.default_value),
+                ) {
+                    (_, Ok(Value::Bool(_))) => json!(flag),
+                    (_, Ok(Value::Number(default))) if default.as_f64() != Some(0.0) => {
                         json!(default.as_f64().unwrap() * factor)
+                    }
+                    ("class_weight", _) => list(CLASSES, factor),
+                    ("matrix" | "transition", _) => list(CLASSES * CLASSES, factor),
+                    ("ignore_index", _) => {
+                        if flag {
+                            Value::Null
+                        } else {
+                            json!(1)
+                        }
+                    }
+                    ("terms", _) if flag => {
+                        json!([{"weight": 0.7, "loss": {"huber": {}}}, {"loss": {"cauchy": {}}}])
+                    }
+                    ("terms", _) => {
+                        json!([{"weight": 0.7, "loss": {"cosine": {}}}, {"loss": {"soft_dtw": {}}}])
                     }
                     _ => json!(0.25 * factor),
                 };
@@ -37,43 +56,104 @@ pub fn every_case() -> Vec<Case> {
     cases
 }
 
+fn list(length: usize, factor: f64) -> Value {
+    (0..length).map(|index| factor * (1.0 + (index * 7 % 5) as f64) / 4.0).collect()
+}
+
 impl std::fmt::Display for Case {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {:?}", self.description.name, self.parameters)
+        write!(f, "{} {}", self.description.name, json!(self.parameters))
     }
 }
 
+#[derive(Clone, Copy)]
+enum Range {
+    Any,
+    Positive,
+    Probability,
+    Label,
+    Class,
+    Box,
+}
+
 impl Case {
+    /// With no parameter set but those that are required.
+    pub fn at_defaults(description: &'static pb::LossDescription) -> Self {
+        let required = match description.name.as_str() {
+            "infogain" => json!({"matrix": list(CLASSES * CLASSES, 1.0)}),
+            "weighted_sum" => {
+                json!({"terms": [{"weight": 2, "loss": {"cosine": {}}}, {"weight": 0.3, "loss": {"log_cosh": {}}}]})
+            }
+            _ => json!({}),
+        };
+        Self { description, parameters: required.as_object().unwrap().clone() }
+    }
+
+    pub fn is_at_defaults(&self) -> bool {
+        self.parameters == Self::at_defaults(self.description).parameters
+    }
+
     pub fn loss(&self) -> Option<pb::Loss> {
         Some(message(json!({ &self.description.name: self.parameters })))
     }
 
+    /// The shape of one sample and the range of its elements, for the prediction and any target.
+    fn recipe(&self) -> ((Vec<usize>, Range), Option<(Vec<usize>, Range)>) {
+        use Range::*;
+        let (description, flag) =
+            (self.description, self.parameters.get("from_probabilities") == Some(&json!(true)));
+        let scores = if flag { Probability } else { Any };
+        let (prediction, target): ((&[usize], _), (&[usize], _)) = match description.name.as_str() {
+            _ if description.family.starts_with("Pointwise") => {
+                let range_of = |text: &str| match text.split(' ').next() {
+                    Some("labels") => Label,
+                    Some("above" | "at") => Positive,
+                    _ => scores,
+                };
+                ((&[], range_of(&description.prediction)), (&[], range_of(&description.target)))
+            }
+            "cross_entropy" if flag => ((&[CLASSES], scores), (&[CLASSES], Probability)),
+            "cross_entropy" | "softmax_focal" | "infogain" | "crammer_singer"
+            | "weston_watkins" => ((&[CLASSES], Any), (&[], Class)),
+            "kl_divergence" => ((&[CLASSES], scores), (&[CLASSES], Probability)),
+            "multilabel_hinge" | "lovasz_hinge" => ((&[7], Any), (&[7], Label)),
+            "weighted_sum" if self.parameters["terms"][0]["loss"]["huber"].is_object() => {
+                ((&[], Any), (&[], Any))
+            }
+            "cosine" | "weighted_sum" => ((&[5], Any), (&[5], Any)),
+            "margin_ranking" => ((&[2], Any), (&[], Label)),
+            "contrastive" => ((&[2, 3], Probability), (&[], Label)),
+            "triplet" => return ((vec![3, 9], Any), None),
+            "dice" => ((&[2, 3], Probability), (&[2, 3], Label)),
+            "lovasz_softmax" => ((&[CLASSES, 3], Probability), (&[3], Class)),
+            "iou" | "giou" | "diou" | "ciou" => ((&[4], Any), (&[4], Box)),
+            "soft_dtw" => ((&[5, 2], Any), (&[3, 2], Probability)),
+            "structured_hinge" => ((&[3, CLASSES], Any), (&[3], Class)),
+            other => panic!("say here what shapes and values {other} takes"),
+        };
+        ((prediction.0.to_vec(), prediction.1), Some((target.0.to_vec(), target.1)))
+    }
+
     /// Weighted samples that ask for everything. Each number is exact in float32.
     pub fn batch(&self, rng: &mut Rng, samples: usize) -> pb::EvaluateRequest {
-        let mut draw = |range: &str| {
-            let values = (0..samples).map(|_| match range {
-                "labels" => rng.random_range(0..2).into(),
-                "probabilities" => rng.random_range(0.05..0.95),
-                "positive" => rng.random_range(0.1..4.0),
-                _ => rng.random_range(-5.0..5.0),
+        let mut draw = |(axes, range): (Vec<usize>, Range)| {
+            let shape = [&[samples][..], &axes].concat();
+            let values = (0..shape.iter().product()).map(|index: usize| match range {
+                Range::Any => rng.random_range(-5.0..5.0),
+                Range::Positive => rng.random_range(0.1..4.0),
+                Range::Probability => rng.random_range(0.05..0.95),
+                Range::Label => rng.random_range(0..2).into(),
+                Range::Class => rng.random_range(0..CLASSES) as f64,
+                Range::Box => rng.random_range(0.1..4.0) * if index % 4 < 2 { -1.0 } else { 1.0 },
             });
-            column(&values.map(|x: f64| (x as f32).into()).collect::<Vec<f64>>())
+            pb::Tensor::listed(&shape, values.map(|x: f64| (x as f32).into()).collect())
         };
-        let range_of = |text: &str| match text {
-            _ if text.contains("`from_probabilities`")
-                && self.parameters.get("from_probabilities") == Some(&json!(true)) =>
-            {
-                "probabilities"
-            }
-            _ if text.starts_with("labels") => "labels",
-            _ if text.starts_with("above") || text.starts_with("at least") => "positive",
-            _ => "any",
-        };
+        let (prediction, target) = self.recipe();
         pb::EvaluateRequest {
             loss: self.loss(),
-            prediction: draw(range_of(&self.description.prediction)),
-            target: draw(range_of(&self.description.target)),
-            weight: draw("positive"),
+            prediction: Some(draw(prediction)),
+            target: target.map(&mut draw),
+            weight: Some(draw((Vec::new(), Range::Positive))),
             reduction: pb::Reduction::None.into(),
             gradient: true,
             hessian: pb::Hessian::Diagonal.into(),

@@ -1,10 +1,13 @@
 //! What must hold of every loss. The losses come from the descriptor, so none can be left out.
 
-mod cases;
+pub mod cases;
 
-use lossd::grpc::{catalogue, pb};
+use std::f64::consts::PI;
+
+use itertools::{Itertools, izip};
+use lossd::grpc::{Call, catalogue, pb};
 use lossd::numeric::{Context, Isa};
-use serde_json::Map;
+use serde_json::json;
 
 use crate::support::*;
 use cases::select;
@@ -41,28 +44,88 @@ fn assert_same(
     );
 }
 
+/// `ciou` holds its alpha constant, so it is checked as `diou` plus that alpha times the aspect term.
+fn with_alpha_frozen(at: &pb::EvaluateRequest, moved: &pb::EvaluateRequest) -> [Vec<f64>; 2] {
+    let as_loss = |request: &pb::EvaluateRequest, name: &str| {
+        evaluate(&pb::EvaluateRequest { loss: Some(message(json!({name: {}}))), ..request.clone() })
+    };
+    let turn = |f: &[f64], y: &[f64]| {
+        (y[2] - y[0]).atan2(y[3] - y[1]) - (f[2] - f[0]).abs().atan2((f[3] - f[1]).abs())
+    };
+    let [mut losses, mut gradient, _] = tensors(&as_loss(moved, "diou"));
+    let (start, now, target, ious) = (
+        values(&at.prediction),
+        values(&moved.prediction),
+        values(&at.target),
+        values(&as_loss(at, "iou").losses),
+    );
+    for (row, weight) in values(&at.weight).into_iter().enumerate() {
+        let [start, f, y] = [&start, &now, &target].map(|boxes| &boxes[4 * row..][..4]);
+        let (aspect, factor) = (|f| turn(f, y).powi(2) * 4.0 / PI / PI, 8.0 / PI / PI * turn(f, y));
+        let alpha = weight * aspect(start) / (ious[row] / weight + aspect(start));
+        let (w, h) = (f[2] - f[0], f[3] - f[1]);
+        let (by_w, by_h) = (-h.abs() * w.signum(), w.abs() * h.signum());
+        losses[row] += alpha * aspect(f);
+        for (slope, rate) in gradient[4 * row..].iter_mut().zip([-by_w, -by_h, by_w, by_h]) {
+            *slope += alpha * factor * rate / (w * w + h * h);
+        }
+    }
+    [losses, gradient]
+}
+
 #[test]
-fn derivatives_match_finite_differences() {
+fn gradients_and_symmetric_blocks_match_finite_differences() {
     const STEP: f64 = 1e-6;
-    for_every_case(1, 60, |case, request| {
-        let shifted = |by: f64| {
-            let mut request = request.clone();
-            request.prediction.as_mut().unwrap().values.iter_mut().for_each(|x| *x += by);
-            tensors(&evaluate(&request))
-        };
-        let (below, at, above) = (shifted(-STEP), shifted(0.0), shifted(STEP));
-        for order in 0..2 {
-            let differences: Vec<f64> = above[order]
-                .iter()
-                .zip(&below[order])
-                .map(|(a, b)| (a - b) / (2.0 * STEP))
-                .collect();
+    const SAMPLES: usize = 40;
+    for_every_case(1, SAMPLES, |case, mut request| {
+        request.set_hessian(pb::Hessian::Block);
+        let [_, gradient, blocks] = tensors(&evaluate(&request));
+        let width = gradient.len() / SAMPLES;
+        for element in 0..width {
+            let shifted = |by: f64| {
+                let mut moved = pb::EvaluateRequest { hessian: 0, ..request.clone() };
+                moved
+                    .prediction
+                    .as_mut()
+                    .unwrap()
+                    .values
+                    .iter_mut()
+                    .skip(element)
+                    .step_by(width)
+                    .for_each(|x| *x += by);
+                let [losses, gradient, _] = tensors(&evaluate(&moved));
+                if case.description.name == "ciou" {
+                    with_alpha_frozen(&request, &moved)
+                } else {
+                    [losses, gradient]
+                }
+            };
+            let (below, above) = (shifted(-STEP), shifted(STEP));
+            let difference = |order: usize| {
+                izip!(&above[order], &below[order])
+                    .map(|(a, b)| (a - b) / (2.0 * STEP))
+                    .collect_vec()
+            };
+            let of_element =
+                |all: &[f64]| all.iter().copied().skip(element).step_by(width).collect_vec();
             assert_close(
-                &at[order + 1],
-                &differences,
+                &of_element(&gradient),
+                &difference(0),
                 1e-6,
                 1e-6,
-                format_args!("{case}, derivative {}", order + 1),
+                format_args!("{case}, gradient {element}"),
+            );
+            assert_close(
+                &of_element(&blocks),
+                &difference(1),
+                1e-6,
+                1e-6,
+                format_args!("{case}, hessian {element}"),
+            );
+            assert_eq!(
+                of_element(&blocks),
+                blocks.chunks(width).skip(element).step_by(width).collect_vec().concat(),
+                "{case}"
             );
         }
     });
@@ -226,8 +289,11 @@ fn a_group_is_reduced_as_if_it_were_alone() {
 fn replies_are_bit_identical_on_any_number_of_threads() {
     let mut rng = seeded(9);
     for description in catalogue() {
-        let case = Case { description, parameters: Map::new() };
-        let mut request = case.batch(&mut rng, 50_001);
+        let case = Case::at_defaults(description);
+        let mut request = case.batch(
+            &mut rng,
+            if description.family.starts_with("Pointwise") { 50_001 } else { 9_001 },
+        );
         request.set_reduction(pb::Reduction::Mean);
         for request in [in_float32(&request), request] {
             let serial = request.answer(&Context::default().serial()).unwrap();
@@ -239,7 +305,7 @@ fn replies_are_bit_identical_on_any_number_of_threads() {
 #[test]
 fn stated_defaults_are_the_ones_used() {
     for_every_case(10, 40, |case, request| {
-        if case.parameters.is_empty() {
+        if case.is_at_defaults() {
             let stated = case
                 .description
                 .parameters
@@ -248,7 +314,9 @@ fn stated_defaults_are_the_ones_used() {
             let parameters = stated.map(|parameter| {
                 (parameter.name.clone(), parameter.default_value.parse().unwrap())
             });
-            let loss = Case { parameters: parameters.collect(), ..*case }.loss();
+            let loss =
+                Case { parameters: parameters.chain(case.parameters.clone()).collect(), ..*case }
+                    .loss();
             assert_eq!(
                 evaluate(&pb::EvaluateRequest { loss, ..request.clone() }),
                 evaluate(&request),
@@ -262,7 +330,7 @@ fn stated_defaults_are_the_ones_used() {
 fn stated_convexity_is_true() {
     let mut rng = seeded(11);
     for_every_case(11, 2_000, |case, request| {
-        if !case.parameters.is_empty() {
+        if !case.is_at_defaults() {
             return;
         }
         let (here, there) =
@@ -286,7 +354,13 @@ fn extreme_input_gives_finite_numbers_or_a_refusal() {
     for_every_case(12, 3, |case, request| {
         let parameters = [1.0, 1e-300, 1e-12, 1e12, 1e300].map(|factor| {
             let scaled = case.parameters.iter().map(|(name, value)| {
-                (name.clone(), value.as_f64().map_or(value.clone(), |x| (x * factor).into()))
+                (
+                    name.clone(),
+                    value
+                        .as_f64()
+                        .filter(|_| value.is_f64())
+                        .map_or(value.clone(), |x| (x * factor).into()),
+                )
             });
             Case { parameters: scaled.collect(), ..*case }.loss()
         });

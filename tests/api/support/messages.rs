@@ -1,6 +1,6 @@
 //! Building requests and reading replies.
 
-use lossd::grpc::{descriptors, pb};
+use lossd::grpc::{Call, descriptors, pb};
 use lossd::numeric::Context;
 use prost::Name;
 use prost_reflect::DynamicMessage;

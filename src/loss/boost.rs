@@ -1,0 +1,239 @@
+//! Gradients and curvatures for tree boosters.
+//!
+//! A booster's leaf is the sum of its gradients over the sum of its hessians. The true hessian of
+//! a robust loss vanishes for large residuals, so that step explodes. These curvatures are not
+//! derivatives, which is why they are kept apart from [`Loss::evaluate`].
+
+use itertools::{Itertools, izip};
+use ndarray::ArrayD;
+
+use super::batch::fits;
+use super::domain::Domain;
+use super::pointwise::{Corners, Span, Variable};
+use super::weights::Weights;
+use super::{Batch, Hessian, Link, Loss, PointwiseLoss, Reduction, parameter};
+use crate::error::{Error, Reason, Result};
+use crate::numeric::{Context, Float, median, weighted_quantile};
+
+/// No row's curvature falls below this share of a perfect row's.
+const FLOOR: f64 = 0.25;
+
+/// How a smooth residual loss relates to the scale of the residuals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Calibration {
+    /// The caller chose its width, so its gradient is given exactly.
+    Given,
+    /// Its width was set from the scale. It is multiplied so that a perfect row has curvature 1,
+    /// which is what boosters' thresholds assume.
+    Adapted,
+    /// It has no width, so it is applied to the residual over the scale.
+    OverScale,
+}
+
+/// What a booster needs, in the prediction's shape and times each row's weight.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Boosted<T> {
+    /// The direction to go down.
+    pub gradient: ArrayD<T>,
+    /// What to take for the hessian. It is never negative.
+    pub curvature: ArrayD<T>,
+}
+
+/// Prediction minus target, 0 where the weight is, and the weights.
+fn residuals(name: &str, batch: &Batch<'_>, context: &Context) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (prediction, all) = (&batch.prediction, 0..batch.prediction.len());
+    let target = batch.like_prediction("target", batch.required_target()?)?;
+    let weights = Weights::new(batch.weight.as_ref(), prediction.shape(), Vec::new(), context)?
+        .to_vec::<f64>(all.clone());
+    let mut residuals = prediction.to_vec::<f64>(all.clone());
+    for (index, residual, y, weight) in
+        izip!(0.., &mut residuals, target.to_vec::<f64>(all), &weights)
+    {
+        *residual = if *weight > 0.0 { *residual - y } else { 0.0 };
+        if !residual.is_finite() {
+            Domain::Any.check(name, "prediction", prediction, index)?;
+            Domain::Any.check(name, "target", target, index)?;
+            return Err(prediction.blame(
+                Reason::Overflow,
+                "prediction",
+                index,
+                "its residual overflows float64",
+            ));
+        }
+    }
+    Ok((residuals, weights))
+}
+
+/// The weighted median of the non-zero absolute residuals, or 1 if there is none.
+pub fn residual_scale(batch: &Batch<'_>, context: &Context) -> Result<f64> {
+    let (residuals, weights) = residuals("boosting", batch, context)?;
+    let sizes = izip!(residuals, weights)
+        .filter(|(residual, _)| *residual != 0.0)
+        .map(|(residual, weight)| (residual.abs(), weight));
+    Ok(match (sizes.clone().next(), &batch.weight) {
+        (None, _) => 1.0,
+        (_, None) => median(&mut sizes.map(|(size, _)| size).collect_vec()),
+        _ => weighted_quantile(&mut sizes.collect_vec(), 0.5),
+    })
+}
+
+impl Loss {
+    /// Whether [`Loss::boost`] makes use of its scale.
+    pub fn boosts_by_scale(&self) -> bool {
+        self.as_pointwise().is_some_and(|loss| {
+            loss.variable() == Variable::Residual
+                || loss.variable().prediction() == Domain::AboveMinusOne
+        })
+    }
+
+    /// One round of boosting on the prediction, target and weight of `batch`. `scale` is the size of
+    /// a typical residual, as [`residual_scale`] gives it.
+    pub fn boost<T: Float>(
+        &self,
+        batch: &Batch<'_>,
+        scale: f64,
+        calibration: Calibration,
+        context: &Context,
+    ) -> Result<Boosted<T>> {
+        let scale = parameter::positive("scale", scale)?;
+        let (gradient, curvature) = match self.as_pointwise() {
+            Some(loss) if loss.variable() == Variable::Residual => {
+                let (residuals, weights) = residuals(loss.name(), batch, context)?;
+                let (mut gradient, mut curvature) =
+                    of_residuals(loss, residuals, scale, calibration, context);
+                izip!(&mut gradient, &mut curvature, weights)
+                    .for_each(|(g, h, weight)| (*g, *h) = (*g * weight, *h * weight));
+                (gradient, curvature)
+            }
+            _ if self.name() == "zero_one" => {
+                return Err(
+                    Error::unsuitable("it has no gradient to follow").within("loss.zero_one")
+                );
+            }
+            None if self.name() != "cross_entropy" => {
+                return Err(Error::unsuitable("Boost takes pointwise losses and cross_entropy")
+                    .within(self.name())
+                    .within("loss"));
+            }
+            _ => self.of_scores(batch, scale, context)?,
+        };
+        let narrow = |values: Vec<f64>| match values.iter().position(|&value| !fits::<T>(value)) {
+            Some(index) => Err(batch.prediction.blame(
+                Reason::Overflow,
+                "prediction",
+                index,
+                format_args!("the result there overflows {}", T::DTYPE),
+            )),
+            None => Ok(ArrayD::from_shape_vec(
+                batch.prediction.shape(),
+                values.into_iter().map(|value| T::from_f64(value + 0.0)).collect(),
+            )
+            .unwrap_or_default()),
+        };
+        Ok(Boosted { gradient: narrow(gradient)?, curvature: narrow(curvature)? })
+    }
+
+    /// For the losses that are not functions of the residual.
+    fn of_scores(
+        &self,
+        batch: &Batch<'_>,
+        scale: f64,
+        context: &Context,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
+        let wanted = Batch {
+            reduction: Reduction::None,
+            gradient: true,
+            hessian: Hessian::Diagonal,
+            group: None,
+            skip_missing: false,
+            ..batch.clone()
+        };
+        let exact = self.evaluate::<f64>(&wanted, context)?;
+        let [values, mut gradient, mut curvature] = [exact.losses, exact.gradient, exact.hessian]
+            .map(|array| array.unwrap_or_default().into_raw_vec_and_offset().0);
+        let Some(loss) = self.as_pointwise().filter(|loss| {
+            !loss.is_convex()
+                || loss.variable() == Variable::Margin && loss.link() == Link::Identity
+        }) else {
+            return Ok((gradient, curvature));
+        };
+        let (all, target) = (0..values.len(), batch.required_target()?);
+        let weights =
+            Weights::new(batch.weight.as_ref(), batch.prediction.shape(), Vec::new(), context)?
+                .to_vec::<f64>(all.clone());
+        let steepest =
+            if loss.corners().is_some() { 1.0 } else { curvature_at(loss, 1.0, 1.0, context) };
+        for (index, value, g, h, weight) in
+            izip!(all, values, &mut gradient, &mut curvature, weights).filter(|row| row.4 > 0.0)
+        {
+            let score = batch.prediction.get(index);
+            // Of the parabola with this value and slope whose least value is 0: Gauss and Newton's.
+            let secant = if value > 0.0 { *g * (0.5 * *g / value) } else { *h };
+            *h = match (loss.variable(), loss.link()) {
+                // The hinges' greatest curvature, so that no step overshoots.
+                (Variable::Margin, _) => weight * steepest,
+                // The focal loss's is negative for a wrong score. The log loss's is this, exactly.
+                (_, Link::Logit) => h.max(
+                    g.abs()
+                        * Link::Logit.response(if target.get(index) > 0.0 {
+                            score
+                        } else {
+                            -score
+                        }),
+                ),
+                // A relative error's derivatives shrink with the target's unit, and a step must not reach -1.
+                (Variable::Both { prediction: Domain::AboveMinusOne, .. }, _) => {
+                    *g *= (1.0 + scale).powi(2);
+                    (secant * (1.0 + scale).powi(2)).max(*g / (1.0 + score))
+                }
+                // A score on a log scale should move by no more than 2.
+                _ => secant.max(0.5 * g.abs()),
+            };
+        }
+        Ok((gradient, curvature))
+    }
+}
+
+fn curvature_at(loss: &PointwiseLoss, prediction: f64, target: f64, context: &Context) -> f64 {
+    let mut hessian = [0.0];
+    loss.run(context.isa(), Span { hessian: &mut hessian, ..Span::new(&[prediction], &[target]) });
+    hessian[0]
+}
+
+/// Unweighted, for a function of the residual.
+fn of_residuals(
+    loss: &PointwiseLoss,
+    mut residuals: Vec<f64>,
+    scale: f64,
+    calibration: Calibration,
+    context: &Context,
+) -> (Vec<f64>, Vec<f64>) {
+    let unit = if calibration == Calibration::OverScale { scale } else { 1.0 };
+    residuals.iter_mut().for_each(|residual| *residual /= unit);
+    let (zeros, mut gradient) = (vec![0.0; residuals.len()], vec![0.0; residuals.len()]);
+    loss.run(context.isa(), Span { gradient: &mut gradient, ..Span::new(&residuals, &zeros) });
+    if let Some(Corners::Residual { left, right, .. }) = loss.corners() {
+        gradient.iter_mut().for_each(|slope| *slope *= 2.0 * scale / (right - left));
+        return (
+            gradient,
+            residuals
+                .iter()
+                .map(|residual| (scale / residual.abs().max(scale)).max(FLOOR))
+                .collect(),
+        );
+    }
+    // A loss with a free band is flat at 0, and has the curvature 1 where the band ends.
+    let peaks = [-f64::MIN_POSITIVE, 0.0].map(|side| {
+        Some(curvature_at(loss, side, 0.0, context)).filter(|&peak| peak > 0.0).unwrap_or(1.0)
+    });
+    let factor =
+        if calibration == Calibration::Adapted { 2.0 / (peaks[0] + peaks[1]) } else { 1.0 };
+    let curvature = izip!(&mut gradient, residuals).map(|(slope, residual)| {
+        let peak = peaks[usize::from(residual >= 0.0)];
+        let secant = if residual.is_normal() { *slope / residual } else { peak };
+        *slope *= factor * unit;
+        factor * secant.max(FLOOR * peak)
+    });
+    let curvature = curvature.collect();
+    (gradient, curvature)
+}

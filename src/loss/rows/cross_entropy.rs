@@ -1,0 +1,322 @@
+//! The losses that weigh the log-probabilities of classes.
+
+use itertools::izip;
+
+use super::inputs::IGNORED;
+use super::plan::{Plan, Target, check_length};
+use super::softmax::Softmaxes;
+use super::surprise::{ManyClasses, OneClass, Probabilities};
+use super::{RowLoss, Rows, Sink};
+use crate::error::{Error, Reason, Result};
+use crate::loss::Batch;
+use crate::loss::domain::Domain;
+use crate::loss::parameter::{are_moderate, each, finite, fraction, non_negative};
+use crate::numeric::slices::{map_in_place, sum_pairs};
+use crate::numeric::{Elementary, Float, Real, dispatch, dispatch_interleaved};
+
+fn input_domain(from_probabilities: bool) -> Domain {
+    if from_probabilities { Domain::Probability } else { Domain::Logit }
+}
+
+/// The log loss of softmax regression.
+#[derive(Clone, Debug)]
+pub struct CrossEntropy {
+    from_probabilities: bool,
+    label_smoothing: f64,
+    class_weight: Vec<f64>,
+    ignore_index: Option<i64>,
+}
+
+impl CrossEntropy {
+    /// Takes `label_smoothing` in [0, 1], and one weight of at least 0 a class, or none.
+    pub fn new(
+        from_probabilities: bool,
+        label_smoothing: f64,
+        class_weight: Vec<f64>,
+        ignore_index: Option<i64>,
+    ) -> Result<Self> {
+        Ok(Self {
+            from_probabilities,
+            label_smoothing: fraction("label_smoothing", label_smoothing)?,
+            class_weight: each("class_weight", class_weight, non_negative)?,
+            ignore_index,
+        })
+    }
+
+    fn weight_of(&self, class: usize) -> f64 {
+        self.class_weight.get(class).copied().unwrap_or(1.0)
+    }
+
+    /// The weight of each class's log-probability in one row.
+    #[inline(always)]
+    fn masses<T: Float>(&self, rows: &Rows<'_, T>, row: usize, out: &mut [T]) {
+        let (kept, spread) = (
+            T::from_f64(1.0 - self.label_smoothing),
+            T::from_f64(self.label_smoothing / rows.width as f64),
+        );
+        if let Some(&class) = rows.classes.get(row) {
+            out.fill(spread);
+            out[class] = kept + spread;
+        } else {
+            izip!(&mut *out, rows.target(row))
+                .for_each(|(mass, &target)| *mass = target * kept + spread);
+        }
+        izip!(out, &self.class_weight)
+            .for_each(|(mass, &weight)| *mass = *mass * T::from_f64(weight));
+    }
+
+    #[inline(always)]
+    fn on_logits<R: Real>(
+        &self,
+        simd: R::Simd,
+        rows: &Rows<'_, R::Scalar>,
+        sink: &mut Sink<'_, R::Scalar>,
+    ) {
+        let (softmaxes, mut masses) =
+            (Softmaxes::new::<R>(simd, rows), vec![R::Scalar::default(); rows.width]);
+        for row in 0..rows.count {
+            let softmax = softmaxes.row(rows, row);
+            match rows.classes.get(row) {
+                Some(&class) if self.label_smoothing == 0.0 => {
+                    sink.take(row, &OneClass::weighted(softmax, class, self.weight_of(class)))
+                }
+                _ => {
+                    self.masses(rows, row, &mut masses);
+                    sink.take(row, &ManyClasses::new(softmax, &masses, 0.0));
+                }
+            }
+        }
+    }
+}
+
+impl RowLoss for CrossEntropy {
+    fn name(&self) -> &'static str {
+        "cross_entropy"
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        let target =
+            batch.target_classes(self.ignore_index, Some(Target::Values(Domain::NonNegative)))?;
+        let by_index = matches!(target, Target::Classes { .. });
+        if !self.class_weight.is_empty() {
+            check_length(
+                self.name(),
+                "class_weight",
+                &self.class_weight,
+                batch.class_count()?,
+                "one a class",
+            )?;
+        }
+        if self.ignore_index.is_some() && !by_index {
+            return Err(Error::new(
+                Reason::InvalidParameter,
+                "loss.cross_entropy.ignore_index",
+                "needs class indices as the target, not distributions",
+            ));
+        }
+        let same_type = by_index || batch.required_target()?.dtype() == batch.prediction.dtype();
+        Ok(Plan {
+            runs_in_f32: !self.from_probabilities
+                && same_type
+                && are_moderate(&self.class_weight)
+                && are_moderate(&[self.label_smoothing]),
+            weighs_samples: !by_index || self.own_weighting().is_some(),
+            ..Plan::new(self.name(), batch, input_domain(self.from_probabilities), target, 4.0)
+        })
+    }
+
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+        if !self.from_probabilities {
+            dispatch_interleaved!(rows.context.isa(), simd, R of f64 => self.on_logits::<R>(simd, rows, sink));
+            return Ok(());
+        }
+        let mut masses = vec![0.0; rows.width];
+        for row in 0..rows.count {
+            self.masses(rows, row, &mut masses);
+            sink.take(
+                row,
+                &Probabilities {
+                    probabilities: rows.prediction(row),
+                    masses: &masses,
+                    relative: false,
+                },
+            );
+        }
+        Ok(())
+    }
+
+    fn run_f32(&self, rows: &Rows<'_, f32>, sink: &mut Sink<'_, f32>) {
+        dispatch_interleaved!(rows.context.isa(), simd, R of f32 => self.on_logits::<R>(simd, rows, sink));
+    }
+
+    fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
+        match rows.classes.get(row) {
+            Some(&IGNORED) => None,
+            Some(&class) => Some(self.weight_of(class)),
+            None => Some(
+                rows.target(row)
+                    .iter()
+                    .enumerate()
+                    .map(|(class, share)| share * self.weight_of(class))
+                    .sum(),
+            ),
+        }
+    }
+
+    fn own_weighting(&self) -> Option<&'static str> {
+        self.ignore_index
+            .map(|_| "ignore_index")
+            .or((!self.class_weight.is_empty()).then_some("class_weight"))
+    }
+}
+
+/// The softmaxes of `rows`, for the losses that always compute in `f64`.
+fn softmaxes(rows: &Rows<'_, f64>) -> Softmaxes<f64> {
+    dispatch_interleaved!(rows.context.isa(), simd, R of f64 => Softmaxes::new::<R>(simd, rows))
+}
+
+/// The cross-entropy, turned down for samples that are already well classified (Lin et al. 2017).
+#[derive(Clone, Copy, Debug)]
+pub struct SoftmaxFocal {
+    gamma: f64,
+}
+
+impl SoftmaxFocal {
+    /// Takes `gamma` at least 0.
+    pub fn new(gamma: f64) -> Result<Self> {
+        Ok(Self { gamma: non_negative("gamma", gamma)? })
+    }
+}
+
+impl RowLoss for SoftmaxFocal {
+    fn name(&self) -> &'static str {
+        "softmax_focal"
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0))
+    }
+
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+        let (softmaxes, gamma) = (softmaxes(rows), self.gamma);
+        for (row, &class) in rows.classes.iter().enumerate() {
+            let softmax = softmaxes.row(rows, row);
+            let (right, wrong, surprise) =
+                (softmax.probability(class), softmax.complement(class), softmax.surprise(class));
+            // The surprise over 1 - p tends to 1 as both vanish.
+            let (focus, ratio) =
+                (wrong.powf(gamma), if wrong > 1e-300 { right * surprise / wrong } else { 1.0 });
+            let bend = focus * gamma * (right * (2.0 - surprise) + right * (gamma - 1.0) * ratio);
+            sink.take(
+                row,
+                &OneClass {
+                    softmax,
+                    class,
+                    value: focus * surprise,
+                    slope: focus * (1.0 + gamma * ratio),
+                    bend: if wrong > 1e-300 { bend } else { 0.0 },
+                },
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The Kullback-Leibler divergence of the prediction from the target.
+#[derive(Clone, Copy, Debug)]
+pub struct KlDivergence {
+    /// Whether the prediction holds probabilities instead of logits.
+    pub from_probabilities: bool,
+}
+
+impl RowLoss for KlDivergence {
+    fn name(&self) -> &'static str {
+        "kl_divergence"
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        batch.class_count()?;
+        Ok(Plan::new(
+            self.name(),
+            batch,
+            input_domain(self.from_probabilities),
+            batch.target_values(Domain::NonNegative)?,
+            10.0,
+        ))
+    }
+
+    /// In `f64` for any input, as the divergence is a small difference of two entropies.
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+        if self.from_probabilities {
+            for row in 0..rows.count {
+                sink.take(
+                    row,
+                    &Probabilities {
+                        probabilities: rows.prediction(row),
+                        masses: rows.target(row),
+                        relative: true,
+                    },
+                );
+            }
+            return Ok(());
+        }
+        let (softmaxes, mut terms) = (softmaxes(rows), rows.targets.clone());
+        dispatch_interleaved!(rows.context.isa(), simd, R of f64 => map_in_place(simd, &mut terms, #[inline(always)] |y: R| R::select(y.gt(0.0), y * y.ln(), 0.0)));
+        for (row, terms) in terms.chunks_exact(rows.width).enumerate() {
+            sink.take(
+                row,
+                &ManyClasses::new(
+                    softmaxes.row(rows, row),
+                    rows.target(row),
+                    sum_pairs(terms, terms, |term, _| term),
+                ),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The cross-entropy with a matrix of gains between classes, as Caffe's.
+#[derive(Clone, Debug)]
+pub struct Infogain {
+    matrix: Vec<f64>,
+}
+
+impl Infogain {
+    /// Takes a finite k-by-k `matrix`, row-major.
+    pub fn new(matrix: Vec<f64>) -> Result<Self> {
+        Ok(Self { matrix: each("matrix", matrix, finite)? })
+    }
+}
+
+impl RowLoss for Infogain {
+    fn name(&self) -> &'static str {
+        "infogain"
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        check_length(
+            self.name(),
+            "matrix",
+            &self.matrix,
+            batch.class_count()?.saturating_pow(2),
+            "k times k",
+        )?;
+        Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0))
+    }
+
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+        let softmaxes = softmaxes(rows);
+        for (row, class) in rows.classes.iter().enumerate() {
+            sink.take(
+                row,
+                &ManyClasses::new(
+                    softmaxes.row(rows, row),
+                    &self.matrix[class * rows.width..][..rows.width],
+                    0.0,
+                ),
+            );
+        }
+        Ok(())
+    }
+}

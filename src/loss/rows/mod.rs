@@ -1,0 +1,83 @@
+//! Losses with one sample an index of the first axis.
+//!
+//! A loss says what shapes and values it takes in a [`Plan`], and describes itself near each sample
+//! as an [`Expansion`]. Checks, weights, reductions and the forms of the hessian live in the driver.
+
+mod boxes;
+mod cosine;
+mod cross_entropy;
+mod distance;
+mod driver;
+mod inputs;
+mod margin;
+mod overlap;
+mod plan;
+mod sink;
+mod soft_dtw;
+mod softmax;
+mod structured;
+mod sum;
+mod surprise;
+mod warping;
+
+pub(super) mod catalogue {
+    pub use super::boxes::BoxLoss;
+    pub use super::cosine::Cosine;
+    pub use super::cross_entropy::{CrossEntropy, Infogain, KlDivergence, SoftmaxFocal};
+    pub use super::distance::{Contrastive, Triplet};
+    pub use super::margin::{CrammerSinger, MarginRanking, MultilabelHinge, WestonWatkins};
+    pub use super::overlap::{Dice, LovaszHinge, LovaszSoftmax};
+    pub use super::soft_dtw::SoftDtw;
+    pub use super::structured::StructuredHinge;
+    pub use super::sum::WeightedSum;
+}
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+pub(super) use driver::{cost, evaluate};
+
+use super::{Batch, Kind, Loss};
+use crate::error::Result;
+use catalogue::*;
+use inputs::Rows;
+use plan::Plan;
+use sink::{Expansion, Sink};
+
+pub(super) trait RowLoss: Debug + Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// Checks the shapes in `batch`, and says what its values must be and what they will cost.
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan>;
+
+    /// Gives `sink` every one of `rows`, which are all valid.
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()>;
+
+    /// Called instead for an `f32` batch if the plan says `runs_in_f32`. It need not be careful of
+    /// overflow: rows with a result that is not finite are run again in `f64`.
+    fn run_f32(&self, _: &Rows<'_, f32>, _: &mut Sink<'_, f32>) {}
+
+    /// Called if the plan says `weighs_samples`: what a sample's weight is multiplied by in the
+    /// total weight, or `None` if it is ignored.
+    fn mass(&self, _: &Rows<'_, f64>, _row: usize) -> Option<f64> {
+        Some(1.0)
+    }
+
+    /// The parameter, if one is set, that makes the loss unfit to be a term of a sum.
+    fn own_weighting(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+macro_rules! into_loss {
+    ($($loss:ty),*) => {$(
+        impl From<$loss> for Loss {
+            fn from(loss: $loss) -> Self {
+                Self(Kind::Rows(Arc::new(loss)))
+            }
+        }
+    )*};
+}
+into_loss!(BoxLoss, Contrastive, Cosine, CrammerSinger, CrossEntropy, Dice, Infogain, KlDivergence);
+into_loss!(LovaszHinge, LovaszSoftmax, MarginRanking, MultilabelHinge, SoftDtw, SoftmaxFocal);
+into_loss!(StructuredHinge, Triplet, WeightedSum, WestonWatkins);

@@ -1,0 +1,135 @@
+//! What a loss asks of a batch.
+
+use crate::error::{Error, Reason, Result};
+use crate::loss::Batch;
+use crate::loss::domain::Domain;
+use crate::numeric::Tensor;
+
+/// What a target must hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    None,
+    Values(Domain),
+    /// Indices below `count`, or `ignored`.
+    Classes {
+        count: usize,
+        ignored: Option<i64>,
+    },
+    /// Rows of zeros with a single 1.
+    OneHot,
+    /// Corners x1, y1, x2, y2, with positive width and height.
+    Boxes,
+}
+
+/// What one loss, or one term of a sum, takes.
+pub struct Demand {
+    pub loss: &'static str,
+    pub prediction: Domain,
+    pub target: Target,
+}
+
+pub struct Plan {
+    pub demands: Vec<Demand>,
+    /// How many leading axes count samples.
+    pub sample_axes: usize,
+    /// Of one sample's value and gradient, and of one hessian-vector product.
+    pub nanoseconds: f64,
+    /// Whether the diagonal costs one product an element.
+    pub diagonal_is_slow: bool,
+    /// Of working memory for one sample, beyond a few copies of it.
+    pub scratch_bytes: f64,
+    pub runs_in_f32: bool,
+    pub weighs_samples: bool,
+}
+
+impl Plan {
+    /// For a loss that takes about `nanoseconds` an element of the prediction.
+    pub fn new(
+        loss: &'static str,
+        batch: &Batch<'_>,
+        prediction: Domain,
+        target: Target,
+        nanoseconds: f64,
+    ) -> Self {
+        Self {
+            demands: vec![Demand { loss, prediction, target }],
+            sample_axes: 1,
+            nanoseconds: 20.0
+                + nanoseconds * batch.prediction.shape()[1..].iter().product::<usize>() as f64,
+            diagonal_is_slow: false,
+            scratch_bytes: 0.0,
+            runs_in_f32: false,
+            weighs_samples: false,
+        }
+    }
+}
+
+impl<'a> Batch<'a> {
+    /// The prediction's axes after the first, if there are `N` and `allowed` takes them.
+    pub(super) fn trailing_axes<const N: usize>(
+        &self,
+        form: &str,
+        allowed: impl Fn([usize; N]) -> bool,
+    ) -> Result<[usize; N]> {
+        let axes = <[usize; N]>::try_from(&self.prediction.shape()[1..])
+            .ok()
+            .filter(|&axes| allowed(axes));
+        axes.ok_or_else(|| self.prediction.refuse_shape("prediction", format_args!("be {form}")))
+    }
+
+    /// k, for a prediction `[n, k]`.
+    pub(super) fn class_count(&self) -> Result<usize> {
+        Ok(self.trailing_axes("[n, k]", |[_]| true)?[0])
+    }
+
+    pub(super) fn target_of_shape(&self, shape: &[usize], what: &str) -> Result<&Tensor<'a>> {
+        let target = self.required_target()?;
+        if target.has_shape(shape) {
+            Ok(target)
+        } else {
+            Err(target.refuse_shape("target", format_args!("be {shape:?}: {what}")))
+        }
+    }
+
+    /// A target in the prediction's shape.
+    pub(super) fn target_values(&self, domain: Domain) -> Result<Target> {
+        self.like_prediction("target", self.required_target()?).map(|_| Target::Values(domain))
+    }
+
+    /// One label a row.
+    pub(super) fn target_labels(&self) -> Result<Target> {
+        self.target_of_shape(&self.prediction.shape()[..1], "one label a row")
+            .map(|_| Target::Values(Domain::Label))
+    }
+
+    /// One class a row of a prediction `[n, k]` or, if there is an `alternative`, a whole row.
+    pub(super) fn target_classes(
+        &self,
+        ignored: Option<i64>,
+        alternative: Option<Target>,
+    ) -> Result<Target> {
+        let (count, shape) = (self.class_count()?, self.prediction.shape());
+        match (self.target_of_shape(&shape[..1], "one class index a row"), alternative) {
+            (Ok(_), _) => Ok(Target::Classes { count, ignored }),
+            (Err(error), None) => Err(error),
+            (Err(_), Some(rows)) => self
+                .target_of_shape(
+                    shape,
+                    &format!("a row a sample; or {:?}: class indices", &shape[..1]),
+                )
+                .map(|_| rows),
+        }
+    }
+}
+
+/// Refuses a list parameter of `loss` whose length is not `wanted`, which is `why`.
+pub fn check_length(loss: &str, name: &str, list: &[f64], wanted: usize, why: &str) -> Result<()> {
+    if list.len() == wanted {
+        return Ok(());
+    }
+    Err(Error::new(
+        Reason::InvalidParameter,
+        format!("loss.{loss}.{name}"),
+        format!("has {} entries; it must have {wanted}, {why}", list.len()),
+    ))
+}

@@ -1,0 +1,147 @@
+//! Where a loss puts its results: unweighted, and in the form that was asked for.
+
+use crate::error::Result;
+use crate::loss::{Batch, Hessian};
+use crate::numeric::{Context, Float};
+
+/// A loss near one sample. Each `out` has the sample's length and starts at 0, so a loss whose
+/// second derivatives vanish has nothing to say of them.
+pub trait Expansion<T: Float> {
+    fn value(&self) -> f64;
+    fn gradient(&self, out: &mut [T]);
+    fn diagonal(&self, _out: &mut [T]) {}
+    /// The hessian times `vector`, at a small multiple of the gradient's cost.
+    fn product(&self, _vector: &[T], _out: &mut [T]) {}
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    None,
+    Diagonal,
+    Block,
+    Product,
+}
+
+impl Form {
+    pub fn of(batch: &Batch<'_>) -> Self {
+        match batch.hessian {
+            Hessian::None => Self::None,
+            Hessian::Diagonal => Self::Diagonal,
+            Hessian::Block => Self::Block,
+            Hessian::VectorProduct(_) => Self::Product,
+        }
+    }
+
+    /// Elements a sample of `width`.
+    pub fn length(self, width: usize) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Block => width * width,
+            Self::Diagonal | Self::Product => width,
+        }
+    }
+}
+
+/// The results of some samples, side by side. Those not asked for are empty.
+pub struct Sink<'a, T> {
+    pub form: Form,
+    pub width: usize,
+    pub vectors: &'a [T],
+    pub values: Vec<f64>,
+    pub gradients: Vec<T>,
+    pub hessians: Vec<T>,
+}
+
+impl<'a, T: Float> Sink<'a, T> {
+    pub fn new(batch: &Batch<'_>, count: usize, width: usize, vectors: &'a [T]) -> Self {
+        let (form, zeros) = (Form::of(batch), |length: usize| bytemuck::zeroed_vec(count * length));
+        Self {
+            form,
+            width,
+            vectors,
+            values: vec![0.0; count],
+            gradients: zeros(if batch.gradient { width } else { 0 }),
+            hessians: zeros(form.length(width)),
+        }
+    }
+
+    /// Whether more than the value is wanted.
+    pub fn wants_derivatives(&self) -> bool {
+        !self.gradients.is_empty() || self.form != Form::None
+    }
+
+    /// The gradient of `row`, or room for nothing if it is not wanted.
+    #[inline(always)]
+    pub fn gradient(&mut self, row: usize) -> &mut [T] {
+        self.gradients.get_mut(row * self.width..(row + 1) * self.width).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, row: usize, expansion: &impl Expansion<T>) {
+        self.values[row] = expansion.value();
+        if !self.gradients.is_empty() {
+            expansion.gradient(self.gradient(row));
+        }
+        if self.form != Form::None {
+            self.take_hessian(row, expansion);
+        }
+    }
+
+    #[inline(always)]
+    fn take_hessian(&mut self, row: usize, expansion: &impl Expansion<T>) {
+        let (width, length) = (self.width, self.form.length(self.width));
+        let out = &mut self.hessians[row * length..][..length];
+        match self.form {
+            Form::Diagonal => expansion.diagonal(out),
+            Form::Product => expansion.product(&self.vectors[row * width..][..width], out),
+            _ => block(width, out, &mut |unit, column| expansion.product(unit, column)),
+        }
+    }
+
+    /// For a loss with no cheap diagonal: takes the hessian of `row` from products alone.
+    pub fn take_products(
+        &mut self,
+        row: usize,
+        context: &Context,
+        mut product: impl FnMut(&[T], &mut [T]),
+    ) -> Result<()> {
+        let (width, length) = (self.width, self.form.length(self.width));
+        let out = &mut self.hessians[row * length..][..length];
+        let mut product =
+            |vector: &[T], out: &mut [T]| context.proceed().map_or((), |()| product(vector, out));
+        match self.form {
+            Form::None => {}
+            Form::Product => product(&self.vectors[row * width..][..width], out),
+            Form::Block => block(width, out, &mut product),
+            Form::Diagonal => {
+                let (mut unit, mut column) = (vec![T::default(); width], vec![T::default(); width]);
+                for (index, out) in out.iter_mut().enumerate() {
+                    unit[index] = T::from_f64(1.0);
+                    column.fill(T::default());
+                    product(&unit, &mut column);
+                    (*out, unit[index]) = (column[index], T::default());
+                }
+            }
+        }
+        context.proceed()
+    }
+}
+
+/// A hessian from its products with the unit vectors, made symmetric to the last bit.
+fn block<T: Float>(width: usize, out: &mut [T], product: &mut dyn FnMut(&[T], &mut [T])) {
+    let mut unit = vec![T::default(); width];
+    for (index, column) in out.chunks_exact_mut(width).enumerate() {
+        unit[index] = T::from_f64(1.0);
+        product(&unit, column);
+        unit[index] = T::default();
+    }
+    symmetrise(width, out);
+}
+
+pub fn symmetrise<T: Float>(width: usize, block: &mut [T]) {
+    for row in 1..width {
+        for column in 0..row {
+            block[column * width + row] = block[row * width + column];
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! A weighted sum of losses over one prediction and target.
+
+use std::sync::Arc;
+
+use itertools::izip;
+
+use super::plan::Plan;
+use super::sink::Form;
+use super::{RowLoss, Rows, Sink};
+use crate::error::{Error, Reason, Result};
+use crate::loss::parameter::non_negative;
+use crate::loss::pointwise::Span;
+use crate::loss::{Batch, Kind, Loss, PointwiseLoss};
+use crate::numeric::dense::add_scaled;
+
+/// Several losses as one. Beside a per-row term, a pointwise one is averaged over the row first.
+#[derive(Clone, Debug)]
+pub struct WeightedSum {
+    terms: Vec<(f64, Arc<dyn RowLoss>)>,
+    all_pointwise: bool,
+}
+
+impl WeightedSum {
+    /// The most terms that a sum may have.
+    pub const MAX_TERMS: usize = 32;
+    const NAME: &str = "weighted_sum";
+
+    /// Takes each term's weight, at least 0, with its loss. None may be a sum, or weigh its own samples.
+    pub fn new(terms: Vec<(f64, Loss)>) -> Result<Self> {
+        if !(1..=Self::MAX_TERMS).contains(&terms.len()) {
+            return Err(Error::new(
+                Reason::InvalidParameter,
+                "terms",
+                format!("has {} entries; it must have from 1 to {}", terms.len(), Self::MAX_TERMS),
+            ));
+        }
+        let all_pointwise = terms.iter().all(|(_, loss)| loss.as_pointwise().is_some());
+        let terms = terms.into_iter().enumerate().map(|(index, (weight, loss))| {
+            term(weight, loss).map_err(|error| error.within(&format!("terms[{index}]")))
+        });
+        Ok(Self { terms: terms.collect::<Result<_>>()?, all_pointwise })
+    }
+}
+
+fn term(weight: f64, loss: Loss) -> Result<(f64, Arc<dyn RowLoss>)> {
+    let loss = match loss.0 {
+        Kind::Pointwise(loss) => Arc::new(Averaged(loss)),
+        Kind::Rows(loss) => loss,
+    };
+    let refuse = |field: &str, why| Err(Error::unsuitable(why).within(field).within("loss"));
+    match loss.own_weighting() {
+        _ if loss.name() == WeightedSum::NAME => {
+            refuse(loss.name(), "a term may not be a sum itself")
+        }
+        Some(parameter) => refuse(
+            &format!("{}.{parameter}", loss.name()),
+            "the terms of a sum share one weight a sample",
+        ),
+        None => Ok((non_negative("weight", weight)?, loss)),
+    }
+}
+
+impl RowLoss for WeightedSum {
+    fn name(&self) -> &'static str {
+        Self::NAME
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        let mut sum = self.terms[0].1.plan(batch)?;
+        for (_, loss) in &self.terms[1..] {
+            let plan = loss.plan(batch)?;
+            sum.demands.extend(plan.demands);
+            sum.nanoseconds += plan.nanoseconds;
+            sum.diagonal_is_slow |= plan.diagonal_is_slow;
+            sum.scratch_bytes = sum.scratch_bytes.max(plan.scratch_bytes);
+        }
+        if self.all_pointwise {
+            (sum.sample_axes, sum.nanoseconds) =
+                (batch.prediction.shape().len(), 10.0 + 5.0 * self.terms.len() as f64);
+        }
+        Ok(Plan { runs_in_f32: false, weighs_samples: false, ..sum })
+    }
+
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+        for (weight, loss) in self.terms.iter().filter(|(weight, _)| *weight > 0.0) {
+            let mut term = Sink::new(rows.batch, rows.count, rows.width, sink.vectors);
+            loss.run(rows, &mut term)?;
+            add_scaled(&mut sink.values, *weight, &term.values);
+            add_scaled(&mut sink.gradients, *weight, &term.gradients);
+            add_scaled(&mut sink.hessians, *weight, &term.hessians);
+        }
+        Ok(())
+    }
+}
+
+/// The mean of a pointwise loss over each sample.
+#[derive(Debug)]
+struct Averaged(PointwiseLoss);
+
+impl RowLoss for Averaged {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        let variable = self.0.variable();
+        Ok(Plan::new(
+            self.name(),
+            batch,
+            variable.prediction(),
+            batch.target_values(variable.target())?,
+            6.0,
+        ))
+    }
+
+    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+        let (width, length) = (rows.width, rows.predictions.len());
+        let (mut values, mut diagonal) =
+            (vec![0.0; length], vec![0.0; if sink.form == Form::None { 0 } else { length }]);
+        let mut span = Span {
+            vector: bytemuck::cast_slice(sink.vectors),
+            values: &mut values,
+            gradient: &mut sink.gradients,
+            hessian: &mut diagonal,
+            ..Span::new(&rows.predictions, &rows.targets)
+        };
+        span.normaliser.divisor = width as f64;
+        self.0.run(rows.context.isa(), span);
+        izip!(&mut sink.values, values.chunks_exact(width)).for_each(|(mean, values)| {
+            *mean = values.iter().map(|value| value / width as f64).sum()
+        });
+        if sink.form != Form::Block {
+            sink.hessians = diagonal;
+            return Ok(());
+        }
+        for (block, diagonal) in
+            izip!(sink.hessians.chunks_exact_mut(width * width), diagonal.chunks_exact(width))
+        {
+            izip!(block.iter_mut().step_by(width + 1), diagonal)
+                .for_each(|(entry, value)| *entry = *value);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,304 @@
+//! The soft alignment of two series, with its derivatives.
+//!
+//! The table is walked by anti-diagonals, whose cells do not depend on each other and so fill
+//! vectors. Each cell keeps the weights that its soft minimum gave its three predecessors. All
+//! derivatives are then linear passes over those, with no further exponentials.
+
+use std::ops::Range;
+
+use itertools::izip;
+
+use crate::error::Result;
+use crate::numeric::{Context, Elementary, Real, WIDEST, dispatch, dispatch_interleaved};
+
+/// Stands for the cost of a cell that cannot be reached. Unlike infinity, it can be subtracted.
+const WALL: f64 = f64::MAX;
+
+/// A series with each dimension contiguous, forwards and backwards.
+pub struct Series {
+    steps: usize,
+    forwards: Vec<f64>,
+    backwards: Vec<f64>,
+}
+
+impl Series {
+    /// From row-major `[steps, dimensions]`.
+    pub fn new(values: &[f64], dimensions: usize) -> Self {
+        let dimension = |index: usize| values[index..].iter().step_by(dimensions).copied();
+        Self {
+            steps: values.len() / dimensions,
+            forwards: (0..dimensions).flat_map(dimension).collect(),
+            backwards: (0..dimensions).flat_map(|index| dimension(index).rev()).collect(),
+        }
+    }
+}
+
+/// The cells (i, diagonal - i) of one anti-diagonal.
+struct Diagonal {
+    /// Their i.
+    rows: Range<usize>,
+    /// The first one's place in the second series, counted from its end.
+    back: usize,
+    /// Their places among all cells.
+    cells: Range<usize>,
+}
+
+impl Diagonal {
+    /// For each dimension, the two series' values at these cells.
+    #[inline(always)]
+    fn ends<'s>(
+        &self,
+        first: &'s Series,
+        second: &'s Series,
+    ) -> impl Iterator<Item = (&'s [f64], &'s [f64])> {
+        let (rows, back) = (self.rows.clone(), self.back);
+        let dimensions = izip!(
+            first.forwards.chunks_exact(first.steps),
+            second.backwards.chunks_exact(second.steps)
+        );
+        dimensions.map(move |(first, second)| (&first[rows.clone()], &second[back..][..rows.len()]))
+    }
+}
+
+/// A number for each cell of three diagonals in a row, at place i + 1.
+struct Front([Vec<f64>; 3]);
+
+impl Front {
+    fn new(steps: usize, fill: f64) -> Self {
+        Self(std::array::from_fn(|_| vec![fill; steps + 2 + WIDEST]))
+    }
+}
+
+pub struct Alignment<'a> {
+    first: &'a Series,
+    second: &'a Series,
+    gamma: f64,
+    diagonals: Vec<Diagonal>,
+    /// Of each cell's predecessors: above, to the left, and diagonal. Empty if only the value is wanted.
+    weights: [Vec<f64>; 3],
+    pub value: f64,
+}
+
+impl<'a> Alignment<'a> {
+    pub fn new(
+        first: &'a Series,
+        second: &'a Series,
+        gamma: f64,
+        with_weights: bool,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut cells = 0;
+        let diagonals = (0..first.steps + second.steps - 1).map(|diagonal| {
+            let rows = (diagonal + 1).saturating_sub(second.steps)..first.steps.min(diagonal + 1);
+            cells += rows.len();
+            Diagonal {
+                back: second.steps - 1 + rows.start - diagonal,
+                cells: cells - rows.len()..cells,
+                rows,
+            }
+        });
+        let diagonals = diagonals.collect();
+        let weights =
+            std::array::from_fn(|_| vec![0.0; if with_weights { cells + WIDEST } else { 0 }]);
+        let mut alignment = Self { first, second, gamma, diagonals, weights, value: 0.0 };
+        dispatch_interleaved!(context.isa(), simd, R of f64 => alignment.fill::<R>(simd, context))?;
+        Ok(alignment)
+    }
+
+    #[inline(always)]
+    fn fill<R: Real<Scalar = f64>>(&mut self, simd: R::Simd, context: &Context) -> Result<()> {
+        let (mut front, mut costs) =
+            (Front::new(self.first.steps, WALL), vec![0.0; self.first.steps + WIDEST]);
+        front.0[0][0] = 0.0;
+        let sharpness = self.gamma.recip().min(f64::MAX);
+        for diagonal in &self.diagonals {
+            context.proceed()?;
+            let ([older, last, next], Range { start, end }) = (&mut front.0, diagonal.rows.clone());
+            costs[..end - start].fill(0.0);
+            for (first, second) in diagonal.ends(self.first, self.second) {
+                for ((cost, a), b) in costs.iter_mut().zip(first).zip(second) {
+                    *cost += (a - b) * (a - b);
+                }
+            }
+            // The last vector runs over the end. What it writes there is overwritten or never read.
+            for row in (start..end).step_by(R::LANES) {
+                let (above, left, across) = (
+                    R::load(simd, &last[row..]),
+                    R::load(simd, &last[row + 1..]),
+                    R::load(simd, &older[row..]),
+                );
+                let (side, far_side) = (above.min(left), above.max(left));
+                let (least, runner_up) = (side.min(across), side.max(across));
+                let (far_odds, near_odds) = (
+                    ((least - far_side) * sharpness).exp_negative(),
+                    ((least - runner_up) * sharpness).exp_negative(),
+                );
+                let rest = far_odds + near_odds;
+                let total =
+                    R::load(simd, &costs[row - start..]) + rest.ln_1p().mul_add(-self.gamma, least);
+                total.min(WALL).store(&mut next[row + 1..][..R::LANES]);
+                if !self.weights[0].is_empty() {
+                    let (share, across_wins, above_wins) =
+                        ((rest + 1.0).recip(), across.lt(side), above.le(left));
+                    let (near, far) =
+                        (R::select(across_wins, near_odds, 1.0) * share, far_odds * share);
+                    let shares = [
+                        R::select(above_wins, near, far),
+                        R::select(above_wins, far, near),
+                        R::select(across_wins, 1.0, near_odds) * share,
+                    ];
+                    for (weights, share) in self.weights.iter_mut().zip(shares) {
+                        share.store(&mut weights[diagonal.cells.start + row - start..][..R::LANES]);
+                    }
+                }
+            }
+            (next[start], next[end + 1], older[0]) = (WALL, WALL, WALL);
+            front.0.rotate_left(1);
+        }
+        let value = front.0[1][self.first.steps];
+        self.value = if value < WALL { value } else { f64::INFINITY };
+        Ok(())
+    }
+
+    /// Adds `factor` times the derivative by the first series to the row-major `out`.
+    pub fn add_gradient(&self, factor: f64, out: &mut [f64]) {
+        let (mut shares, mut sums) = (self.last_cell(), vec![0.0; out.len()]);
+        for diagonal in self.diagonals.iter().rev() {
+            add_pulls(
+                diagonal,
+                diagonal.ends(self.first, self.second),
+                &shares,
+                &mut sums,
+                self.first.steps,
+            );
+            pass_back(diagonal, &self.weights, None, &mut shares);
+            shares.step_back(diagonal);
+        }
+        self.add_transposed(&sums, 2.0 * factor, out);
+    }
+
+    /// Adds `factor` times the change of that derivative as the series move along `moves`.
+    pub fn add_product(&self, moves: [&Series; 2], factor: f64, out: &mut [f64]) {
+        let changes = self.weight_changes(moves);
+        let (mut shares, mut share_changes, mut sums) =
+            (self.last_cell(), Front::new(self.first.steps, 0.0), vec![0.0; out.len()]);
+        for diagonal in self.diagonals.iter().rev() {
+            add_pulls(
+                diagonal,
+                diagonal.ends(self.first, self.second),
+                &share_changes,
+                &mut sums,
+                self.first.steps,
+            );
+            add_pulls(
+                diagonal,
+                diagonal.ends(moves[0], moves[1]),
+                &shares,
+                &mut sums,
+                self.first.steps,
+            );
+            pass_back(diagonal, &self.weights, None, &mut share_changes);
+            pass_back(diagonal, &changes, Some(&shares), &mut share_changes);
+            pass_back(diagonal, &self.weights, None, &mut shares);
+            shares.step_back(diagonal);
+            share_changes.step_back(diagonal);
+        }
+        self.add_transposed(&sums, 2.0 * factor, out);
+    }
+
+    fn weight_changes(&self, moves: [&Series; 2]) -> [Vec<f64>; 3] {
+        let mut changes = self.weights.clone();
+        let mut front = Front::new(self.first.steps, 0.0);
+        for diagonal in &self.diagonals {
+            let ([older, last, next], rows) = (&mut front.0, diagonal.rows.clone());
+            let next = &mut next[rows.start + 1..][..rows.len()];
+            let [above, left, across] =
+                changes.each_mut().map(|changes| &mut changes[diagonal.cells.clone()]);
+            let predecessors =
+                izip!(&last[rows.start..], &last[rows.start + 1..], &older[rows.start..]);
+            for (total, above, left, across, (a, l, c)) in
+                izip!(&mut *next, above, left, across, predecessors)
+            {
+                *total = *above * a + *left * l + *across * c;
+                // By pairs, so that nothing cancels where one predecessor has nearly all the weight.
+                let flows = [
+                    *above * *left * (l - a),
+                    *above * *across * (c - a),
+                    *left * *across * (c - l),
+                ]
+                .map(|flow| flow / self.gamma);
+                (*above, *left, *across) =
+                    (flows[0] + flows[1], flows[2] - flows[0], -flows[1] - flows[2]);
+            }
+            for ((first, second), (first_move, second_move)) in
+                diagonal.ends(self.first, self.second).zip(diagonal.ends(moves[0], moves[1]))
+            {
+                izip!(&mut *next, first, second, first_move, second_move)
+                    .for_each(|(total, a, b, da, db)| *total += 2.0 * (a - b) * (da - db));
+            }
+            front.0.rotate_left(1);
+        }
+        changes
+    }
+
+    /// Every path ends in the last cell, so its share of them is 1.
+    fn last_cell(&self) -> Front {
+        let mut shares = Front::new(self.first.steps, 0.0);
+        shares.0[2][self.first.steps] = 1.0;
+        shares
+    }
+
+    fn add_transposed(&self, sums: &[f64], factor: f64, out: &mut [f64]) {
+        let dimensions = out.len() / self.first.steps;
+        for (dimension, sums) in sums.chunks_exact(self.first.steps).enumerate() {
+            izip!(out[dimension..].iter_mut().step_by(dimensions), sums)
+                .for_each(|(out, sum)| *out += factor * sum);
+        }
+    }
+}
+
+impl Front {
+    /// Clears the newest diagonal, which is done, and makes it the oldest.
+    fn step_back(&mut self, diagonal: &Diagonal) {
+        self.0[2][diagonal.rows.start..diagonal.rows.end + 2].fill(0.0);
+        self.0.rotate_right(1);
+    }
+}
+
+/// Adds each cell's share times the difference of its ends to the sum for its step of the first series.
+fn add_pulls<'s>(
+    diagonal: &Diagonal,
+    ends: impl Iterator<Item = (&'s [f64], &'s [f64])>,
+    shares: &Front,
+    sums: &mut [f64],
+    steps: usize,
+) {
+    for ((first, second), sums) in ends.zip(sums.chunks_exact_mut(steps)) {
+        let cells =
+            sums[diagonal.rows.clone()].iter_mut().zip(&shares.0[2][diagonal.rows.start + 1..]);
+        for ((sum, share), (a, b)) in cells.zip(first.iter().zip(second)) {
+            *sum += share * (a - b);
+        }
+    }
+}
+
+/// Hands each cell's share, from `source` or else from `front` itself, on to its predecessors.
+fn pass_back(
+    diagonal: &Diagonal,
+    weights: &[Vec<f64>; 3],
+    source: Option<&Front>,
+    front: &mut Front,
+) {
+    let ([older, last, own], start) = (&mut front.0, diagonal.rows.start);
+    let shares = &source.map_or(&*own, |source| &source.0[2])[start + 1..];
+    let hand = |out: &mut [f64], weights: &[f64]| {
+        for ((out, weight), share) in
+            out.iter_mut().zip(&weights[diagonal.cells.clone()]).zip(shares)
+        {
+            *out += weight * share;
+        }
+    };
+    hand(&mut last[start..], &weights[0]);
+    hand(&mut last[start + 1..], &weights[1]);
+    hand(&mut older[start..], &weights[2]);
+}

@@ -1,0 +1,25 @@
+//! What a job will take, known before it starts.
+
+use std::iter::Sum;
+
+/// An estimate, good to a small factor.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    /// Of one core.
+    pub nanoseconds: f64,
+    /// Of results, and of working memory that grows with the whole job.
+    pub bytes: f64,
+    /// Of working memory on each thread that takes part.
+    pub bytes_a_thread: f64,
+}
+
+impl Sum for Cost {
+    /// Of jobs that share one pool.
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        costs.fold(Self::default(), |sum, cost| Self {
+            nanoseconds: sum.nanoseconds + cost.nanoseconds,
+            bytes: sum.bytes + cost.bytes,
+            bytes_a_thread: sum.bytes_a_thread.max(cost.bytes_a_thread),
+        })
+    }
+}

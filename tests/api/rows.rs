@@ -1,0 +1,232 @@
+//! Per-row losses at sizes and ties that the reference cases do not reach.
+
+use itertools::{Itertools, iproduct, izip};
+use lossd::Reason;
+use lossd::grpc::{Call, pb};
+use lossd::numeric::Context;
+use rand::RngExt;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn request(
+    loss: Value,
+    prediction: (&[usize], Vec<f64>),
+    target: (&[usize], Vec<f64>),
+) -> pb::EvaluateRequest {
+    pb::EvaluateRequest {
+        prediction: Some(pb::Tensor::listed(prediction.0, prediction.1)),
+        target: Some(pb::Tensor::listed(target.0, target.1)),
+        ..message(json!({"loss": loss, "reduction": "REDUCTION_NONE", "gradient": true}))
+    }
+}
+
+#[test]
+fn cross_entropy_matches_its_formula_for_any_number_of_classes() {
+    let mut rng = seeded(1);
+    for classes in (1..70).chain([50_000]) {
+        let logits =
+            normals(&mut rng, 3 * classes).iter().map(|&x| f64::from(3.0 * x as f32)).collect_vec();
+        let labels = [0, classes / 2, classes - 1];
+        let (mut losses, mut gradient) = (Vec::new(), Vec::new());
+        for (row, label) in izip!(logits.chunks(classes), labels) {
+            let sum: f64 = row.iter().map(|x| x.exp()).sum();
+            losses.push(sum.ln() - row[label]);
+            gradient.extend(
+                row.iter().enumerate().map(|(class, x)| x.exp() / sum - f64::from(class == label)),
+            );
+        }
+        let request = request(
+            json!({"cross_entropy": {}}),
+            (&[3, classes], logits),
+            (&[3], labels.map(|label| label as f64).to_vec()),
+        );
+        for (request, tolerance) in [(in_float32(&request), 1e-5), (request, 1e-12)] {
+            let reply = evaluate(&request);
+            assert_close(&values(&reply.losses), &losses, tolerance, 1e-14, classes);
+            assert_close(&values(&reply.gradient), &gradient, tolerance, 1e-14, classes);
+        }
+    }
+}
+
+#[test]
+fn soft_dtw_matches_its_recurrence_for_any_lengths() {
+    let mut rng = seeded(2);
+    for (a, b) in iproduct!([1, 2, 15, 16, 17, 33, 70], [1, 3, 16, 41]) {
+        let (x, y) = (normals(&mut rng, a), normals(&mut rng, b));
+        let distance = |x: &[f64]| {
+            let mut table = vec![vec![f64::INFINITY; b + 1]; a + 1];
+            table[0][0] = 0.0;
+            for (i, j) in iproduct!(0..a, 0..b) {
+                let soft = -0.8
+                    * [table[i][j], table[i][j + 1], table[i + 1][j]]
+                        .iter()
+                        .map(|r| (-r / 0.8).exp())
+                        .sum::<f64>()
+                        .ln();
+                table[i + 1][j + 1] = (x[i] - y[j]).powi(2) + soft;
+            }
+            table[a][b]
+        };
+        let nudged = |i: usize, by: f64| {
+            distance(&x.iter().enumerate().map(|(k, x)| x + by * f64::from(k == i)).collect_vec())
+        };
+        let gradient = (0..a).map(|i| (nudged(i, 1e-5) - nudged(i, -1e-5)) / 2e-5).collect_vec();
+        let reply = evaluate(&request(
+            json!({"soft_dtw": {"gamma": 0.8}}),
+            (&[1, a], x.clone()),
+            (&[1, b], y.clone()),
+        ));
+        assert_close(&[reply.loss], &[distance(&x)], 1e-12, 1e-12, format_args!("{a} by {b}"));
+        assert_close(&values(&reply.gradient), &gradient, 1e-6, 1e-7, format_args!("{a} by {b}"));
+    }
+}
+
+#[test]
+fn multilabel_hinge_matches_the_sum_over_pairs_with_ties() {
+    let mut rng = seeded(3);
+    for _ in 0..50 {
+        let (scores, labels): (Vec<f64>, Vec<f64>) = (0..30)
+            .map(|_| (f64::from(rng.random_range(-6..6)) / 2.0, f64::from(rng.random_range(0..2))))
+            .unzip();
+        let (mut loss, mut gradient) = (0.0, vec![0.0; 30]);
+        for (i, j) in iproduct!(0..30, 0..30)
+            .filter(|&(i, j)| labels[i] > labels[j] && 1.0 + scores[j] > scores[i])
+        {
+            (loss, gradient[i], gradient[j]) =
+                (loss + 1.0 + scores[j] - scores[i], gradient[i] - 1.0, gradient[j] + 1.0);
+        }
+        let reply = evaluate(&request(
+            json!({"multilabel_hinge": {}}),
+            (&[1, 30], scores),
+            (&[1, 30], labels),
+        ));
+        assert_eq!((reply.loss, values(&reply.gradient)), (loss, gradient));
+    }
+}
+
+#[test]
+fn where_box_edges_coincide_the_gradient_is_the_least_between_the_two_sides() {
+    let mut rng = seeded(4);
+    for (name, _) in iproduct!(["iou", "giou", "diou"], 0..100) {
+        let corners = (0..4).map(|_| f64::from(rng.random_range(0..6))).collect_vec();
+        let at = |corners: &[f64]| {
+            evaluate(&request(
+                json!({name: {}}),
+                (&[1, 4], corners.to_vec()),
+                (&[1, 4], vec![1.0, 1.0, 4.0, 3.0]),
+            ))
+        };
+        let side = |i: usize, by: f64| {
+            (at(&corners.iter().enumerate().map(|(k, x)| x + by * f64::from(k == i)).collect_vec())
+                .loss
+                - at(&corners).loss)
+                / by
+        };
+        let least = (0..4)
+            .map(|i| {
+                0_f64.clamp(side(i, 1e-7).min(side(i, -1e-7)), side(i, 1e-7).max(side(i, -1e-7)))
+            })
+            .collect_vec();
+        assert_close(
+            &values(&at(&corners).gradient),
+            &least,
+            0.0,
+            1e-6,
+            format_args!("{name} at {corners:?}"),
+        );
+    }
+}
+
+#[test]
+fn box_losses_do_not_depend_on_the_unit() {
+    let at = |unit: f64| {
+        let [corners, target] = [[0.0, 0.5, 3.0, 2.0], [1.0, 1.0, 4.0, 3.0]]
+            .map(|corners| corners.map(|x| x * unit).to_vec());
+        let reply = evaluate(&request(json!({"ciou": {}}), (&[1, 4], corners), (&[1, 4], target)));
+        values(&reply.gradient).iter().map(|slope| slope * unit).chain([reply.loss]).collect_vec()
+    };
+    for unit in [1e-200, 1e200] {
+        assert_close(&at(unit), &at(1.0), 1e-13, 0.0, unit);
+    }
+}
+
+#[test]
+fn a_block_or_a_table_past_the_limit_is_refused_with_its_size_and_the_alternative() {
+    let block = pb::EvaluateRequest {
+        hessian: pb::Hessian::Block.into(),
+        ..request(
+            json!({"cross_entropy": {}}),
+            (&[2, 50_000], vec![0.0; 100_000]),
+            (&[2], vec![0.0; 2]),
+        )
+    };
+    let table = request(
+        json!({"soft_dtw": {}}),
+        (&[1, 100_000], vec![0.0; 100_000]),
+        (&[1, 100_000], vec![0.0; 100_000]),
+    );
+    for (request, words) in
+        [(block, ["38147 MiB", "HESSIAN_VECTOR_PRODUCT"]), (table, ["228882 MiB", "value alone"])]
+    {
+        for error in [request.cost().unwrap_err(), request.answer(&Context::default()).unwrap_err()]
+        {
+            assert!(
+                error.reason() == Reason::LimitExceeded
+                    && words.iter().all(|words| error.to_string().contains(words)),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_refusal_names_the_element_of_the_row() {
+    let cases = [
+        (
+            json!({"cross_entropy": {}}),
+            vec![0.0, 0.0, f64::NEG_INFINITY, 0.0],
+            (&[2][..], vec![0.0, 0.0]),
+            "prediction[1]",
+        ),
+        (
+            json!({"cross_entropy": {"class_weight": [1, -1]}}),
+            vec![0.0; 4],
+            (&[2], vec![0.0, 0.0]),
+            "loss.cross_entropy.class_weight[1]",
+        ),
+        (
+            json!({"crammer_singer": {}}),
+            vec![0.0; 4],
+            (&[2, 2], vec![1.0, 0.0, 1.0, 1.0]),
+            "target[1][1]",
+        ),
+        (
+            json!({"lovasz_hinge": {}}),
+            vec![0.0; 4],
+            (&[2, 2], vec![1.0, 0.0, -1.0, 1.0]),
+            "target[1][0]",
+        ),
+        (
+            json!({"weighted_sum": {"terms": [{"loss": {"cross_entropy": {"ignore_index": 0}}}]}}),
+            vec![0.0; 4],
+            (&[2], vec![0.0, 0.0]),
+            "loss.weighted_sum.terms[0].loss.cross_entropy.ignore_index",
+        ),
+        (
+            json!({"weighted_sum": {"terms": [{"loss": {"huber": {}}}, {"loss": {"poisson": {}}}]}}),
+            vec![0.0; 4],
+            (&[2, 2], vec![1.0, 0.0, -1.0, 1.0]),
+            "target[1][0]",
+        ),
+    ];
+    for (loss, prediction, target, field) in cases {
+        assert_eq!(
+            request(loss, (&[2, 2], prediction), target)
+                .answer(&Context::default())
+                .unwrap_err()
+                .field(),
+            Some(field)
+        );
+    }
+}
