@@ -1,6 +1,7 @@
 //! The values that a loss takes.
 
 use crate::error::{Number, Result};
+use crate::numeric::slices::every;
 use crate::numeric::{Float, Real, Tensor};
 
 /// The range of a prediction or a target. None holds NaN, and only a logit may be infinite.
@@ -46,19 +47,12 @@ impl Domain {
             Self::Label | Self::SoftLabel => (-1.0, 1.0),
         };
         let (low, high, zero) = (T::from_f64(low), T::from_f64(high), T::default());
-        // A fold, unlike `all`, has no early exit to keep it from vectorising.
-        let within = values.iter().fold(true, |within, &x| within & (low <= x) & (x <= high));
-        within
-            && match self {
-                Self::Positive | Self::AboveMinusOne => !values.contains(&low),
-                Self::Label => values
-                    .iter()
-                    .fold(true, |all, &x| all & ((x == low) | (x == zero) | (x == high))),
-                Self::SoftLabel => {
-                    values.iter().fold(true, |all, &x| all & ((x == low) | (x >= zero)))
-                }
-                _ => true,
-            }
+        match self {
+            Self::Positive | Self::AboveMinusOne => every(values, |x| (low < x) & (x <= high)),
+            Self::Label => every(values, |x| (x == low) | (x == zero) | (x == high)),
+            Self::SoftLabel => every(values, |x| (x == low) | ((zero <= x) & (x <= high))),
+            _ => every(values, |x| (low <= x) & (x <= high)),
+        }
     }
 
     pub(crate) const fn is_label(self) -> bool {

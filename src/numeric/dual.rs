@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use super::{Mask, Real, WIDEST};
 
-/// How `max` takes derivatives where its operands are equal, and whether that has happened.
+/// How a maximum or minimum takes derivatives where its operands are equal, and whether that has happened.
 pub struct Ties {
     /// 1 for those from the right, -1 from the left, and 0 for the first operand's.
     pub side: f64,
@@ -24,7 +24,8 @@ pub trait Number:
     fn plain(self) -> Self::Plain;
     fn scaled(self, factor: Self::Plain) -> Self;
     fn choose(mask: <Self::Plain as Real>::Mask, set: Self, clear: Self) -> Self;
-    fn larger(self, other: Self, ties: &mut Ties) -> Self;
+    /// The larger of the two if `LARGER`, and otherwise the smaller.
+    fn extreme<const LARGER: bool>(self, other: Self, ties: &mut Ties) -> Self;
     /// The angle of the point (`run`, `self`), with derivatives 0 at the origin.
     fn angle(self, run: Self) -> Self;
 
@@ -34,8 +35,13 @@ pub trait Number:
     }
 
     #[inline(always)]
+    fn larger(self, other: Self, ties: &mut Ties) -> Self {
+        self.extreme::<true>(other, ties)
+    }
+
+    #[inline(always)]
     fn smaller(self, other: Self, ties: &mut Ties) -> Self {
-        self.times(-1.0).larger(other.times(-1.0), ties).times(-1.0)
+        self.extreme::<false>(other, ties)
     }
 }
 
@@ -63,8 +69,8 @@ impl<R: Real<Scalar = f64>> Number for R {
     }
 
     #[inline(always)]
-    fn larger(self, other: R, _: &mut Ties) -> R {
-        self.max(other)
+    fn extreme<const LARGER: bool>(self, other: R, _: &mut Ties) -> R {
+        if LARGER { self.max(other) } else { self.min(other) }
     }
 
     #[inline(always)]
@@ -164,17 +170,17 @@ impl<N: Number, const K: usize> Number for Dual<N, K> {
     }
 
     #[inline(always)]
-    fn larger(self, other: Self, ties: &mut Ties) -> Self {
-        let (chosen, tied) = (
-            Self::choose(self.plain().lt(other.plain()), other, self),
-            self.plain().eq(other.plain()),
-        );
+    fn extreme<const LARGER: bool>(self, other: Self, ties: &mut Ties) -> Self {
+        let loses =
+            if LARGER { self.plain().lt(other.plain()) } else { self.plain().gt(other.plain()) };
+        let (chosen, tied) = (Self::choose(loses, other, self), self.plain().eq(other.plain()));
         if ties.side == 0.0 || !tied.any() {
             return chosen;
         }
         ties.seen = true;
+        let side = if LARGER { ties.side } else { -ties.side };
         dual!(chosen.value, k => {
-            let overtakes = tied & ((other.slopes[k] - self.slopes[k]).plain() * ties.side).gt(0.0);
+            let overtakes = tied & ((other.slopes[k] - self.slopes[k]).plain() * side).gt(0.0);
             N::choose(overtakes, other.slopes[k], chosen.slopes[k])
         })
     }

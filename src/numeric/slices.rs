@@ -53,3 +53,28 @@ pub fn map_in_place<R: Real>(
     }
     values.truncate(length);
 }
+
+/// Whether `test` holds for all of `values`. Unlike `all`, it has no early exit to stop it vectorising.
+#[inline(always)]
+pub fn every<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
+    values.iter().fold(0_u32, |failed, &value| failed | u32::from(!test(value))) == 0
+}
+
+/// Writes a function of each of `values`, given for vectors and for one element. The last vector
+/// overlaps the one before it, so a short row has no slow tail.
+#[inline(always)]
+pub fn map_into<R: Real>(
+    simd: R::Simd,
+    values: &[R::Scalar],
+    out: &mut [R::Scalar],
+    wide: impl Fn(R) -> R,
+    single: impl Fn(R::Scalar) -> R::Scalar,
+) {
+    let Some(last) = values.len().checked_sub(R::LANES) else {
+        return out.iter_mut().zip(values).for_each(|(out, &value)| *out = single(value));
+    };
+    for (out, chunk) in out.chunks_exact_mut(R::LANES).zip(values.chunks_exact(R::LANES)) {
+        wide(R::load(simd, chunk)).store(out);
+    }
+    wide(R::load(simd, &values[last..])).store(&mut out[last..][..R::LANES]);
+}

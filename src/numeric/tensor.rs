@@ -208,9 +208,11 @@ impl<'a> Tensor<'a> {
 
     /// The elements in `range`, converted.
     pub(crate) fn to_vec<T: Float>(&self, range: Range<usize>) -> Vec<T> {
-        let mut values = vec![T::default(); range.len()];
-        self.copy_to(range.start, &mut values);
-        values
+        let bytes = self.bytes_of(range);
+        with_element!(self.dtype, E => {
+            let elements = bytes.as_chunks::<{ size_of::<E>() }>().0;
+            elements.iter().map(|bytes| T::from_f64(E::from_le_bytes(*bytes).to_f64())).collect()
+        })
     }
 
     /// The bytes of the elements in `range` as `T`: in place if they are of that type, and

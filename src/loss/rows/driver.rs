@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use itertools::{Itertools, izip};
+use itertools::{Either, Itertools, izip};
 
 use super::RowLoss;
 use super::inputs::Inputs;
@@ -14,6 +14,7 @@ use crate::loss::domain::{Domain, Labels};
 use crate::loss::groups::Groups;
 use crate::loss::weights::{Normaliser, Weights};
 use crate::loss::{Batch, Evaluation, Reduction};
+use crate::numeric::slices::every;
 use crate::numeric::{Context, Cost, Dtype, Float, chunks, dispatch};
 
 const MAX_BLOCK_BYTES: f64 = (256 << 20) as f64;
@@ -141,8 +142,10 @@ pub(in crate::loss) fn evaluate<T: Float>(
 }
 
 fn kept(weights: &[f64], range: Range<usize>) -> Vec<usize> {
-    let mut samples = range.collect_vec();
-    samples.retain(|&sample| weights[sample] > 0.0);
+    let mut samples = range.clone().collect_vec();
+    if !every(&weights[range], |weight| weight > 0.0) {
+        samples.retain(|&sample| weights[sample] > 0.0);
+    }
     samples
 }
 
@@ -279,7 +282,17 @@ impl Job<'_> {
         ] {
             let (length, mut done) = (results.len() / samples.len(), 0);
             // Neighbours of equal weight are scaled in one go, which matters for short rows.
-            let runs = samples.chunk_by(|&a, &b| b == a + 1 && self.weights[a] == self.weights[b]);
+            let alike = samples.len() == values.len()
+                && every(&self.weights[first..][..values.len()], |weight| {
+                    weight == self.weights[first]
+                });
+            let runs = if alike {
+                Either::Left([samples].into_iter())
+            } else {
+                Either::Right(
+                    samples.chunk_by(|&a, &b| b == a + 1 && self.weights[a] == self.weights[b]),
+                )
+            };
             for run in runs.take_while(|_| length > 0) {
                 let factor = self.weights[run[0]] * self.normaliser.unit / self.normaliser.divisor;
                 let out = &mut out[(run[0] - first) * length..][..run.len() * length];
@@ -307,10 +320,10 @@ fn scale<W: Float, T: Float>(results: &[W], factor: f64, out: &mut [T]) -> bool 
     if factor != 0.0 && factor < W::MIN_POSITIVE && W::DTYPE == Dtype::Float32 {
         return false;
     }
-    let (factor, zero, mut finite) = (W::from_f64(factor), T::default(), true);
+    let (factor, zero, mut broken) = (W::from_f64(factor), T::default(), 0_u32);
     for (out, &result) in out.iter_mut().zip(results) {
         *out = T::from_f64((result * factor).to_f64()) + zero;
-        finite &= *out * zero == zero;
+        broken |= u32::from(*out * zero != zero);
     }
-    finite
+    broken == 0
 }

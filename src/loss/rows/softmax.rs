@@ -6,8 +6,8 @@
 use itertools::izip;
 
 use super::Rows;
-use crate::numeric::slices::{largest, map_in_place, sum_pairs};
-use crate::numeric::{Elementary, Float, Real};
+use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs};
+use crate::numeric::{Element, Elementary, Float, Real, WIDEST};
 
 pub struct Softmaxes<T> {
     /// e^(logit - the row's largest).
@@ -21,16 +21,26 @@ pub struct Softmaxes<T> {
 impl<T: Float> Softmaxes<T> {
     #[inline(always)]
     pub fn new<R: Real<Scalar = T>>(simd: R::Simd, rows: &Rows<'_, T>) -> Self {
-        let mut exponentials = Vec::with_capacity(rows.predictions.len() + 64);
         let (mut tops, mut rests) =
             (Vec::with_capacity(rows.count), Vec::with_capacity(rows.count));
+        let mut exponentials = Vec::with_capacity(rows.predictions.len() + WIDEST);
         exponentials.extend_from_slice(&rows.predictions);
-        for logits in exponentials.chunks_exact_mut(rows.width) {
-            let top = largest::<T::Lanes<R::Simd>>(simd, logits);
-            for logit in logits {
-                *logit = *logit - top;
-            }
-            tops.push(top);
+        for logits in rows.predictions.chunks_exact(rows.width) {
+            tops.push(largest::<T::Lanes<R::Simd>>(simd, logits));
+        }
+        for (logits, out, &top) in izip!(
+            rows.predictions.chunks_exact(rows.width),
+            exponentials.chunks_exact_mut(rows.width),
+            &tops
+        ) {
+            map_into(
+                simd,
+                logits,
+                out,
+                #[inline(always)]
+                |logit: T::Lanes<R::Simd>| logit - top.to_f64(),
+                |logit| logit - top,
+            );
         }
         map_in_place(
             simd,
@@ -39,12 +49,7 @@ impl<T: Float> Softmaxes<T> {
             |shifted: R| shifted.exp_negative(),
         );
         for row in exponentials.chunks_exact(rows.width) {
-            // A confident row's loss is its rest, which a sum that included the 1 would round away.
-            let (below, ones) = (
-                sum_pairs(row, row, |e, _| if e < 1.0 { e } else { 0.0 }),
-                row.iter().fold(0_u32, |ones, &e| ones + u32::from(e >= T::from_f64(1.0))),
-            );
-            rests.push(below + (f64::from(ones) - 1.0));
+            rests.push(rest::<T::Lanes<R::Simd>>(simd, row));
         }
         let mut log_sums = rests.clone();
         map_in_place(
@@ -67,6 +72,28 @@ impl<T: Float> Softmaxes<T> {
             share: (1.0 + self.rests[row]).recip(),
         }
     }
+}
+
+/// The sum of `exponentials` less one of its 1s. That is a confident row's whole loss, and a sum
+/// that held the 1 would round it away.
+#[inline(always)]
+fn rest<R: Real>(simd: R::Simd, exponentials: &[R::Scalar]) -> f64 {
+    let chunks = exponentials.chunks_exact(R::LANES);
+    let (mut below, mut ones) = (0.0, 0.0);
+    for exponential in chunks.remainder() {
+        let one = f64::from(exponential.to_f64() >= 1.0);
+        (below, ones) = (below + (exponential.to_f64() - one), ones + one);
+    }
+    if exponentials.len() >= R::LANES {
+        let (mut sums, mut counts) = (R::Wide::new(simd, 0.0), R::new(simd, 0.0));
+        for chunk in chunks {
+            let exponential = R::load(simd, chunk);
+            let one = R::select(exponential.ge(1.0), 1.0, 0.0);
+            (sums, counts) = (sums + (exponential - one).partial_sums(), counts + one);
+        }
+        (below, ones) = (below + sums.sum_lanes(), ones + counts.sum_lanes());
+    }
+    below + (ones - 1.0)
 }
 
 /// One row's probabilities p.
