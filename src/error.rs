@@ -37,6 +37,14 @@ pub enum Reason {
     BrokenUpload,
     /// A fit did not settle.
     NotConverged,
+    /// The server has no room for the call now. It is worth trying again after the delay.
+    Overloaded(std::time::Duration),
+    /// The call carries no valid token.
+    Unauthenticated,
+    /// The call's deadline passed.
+    DeadlineExceeded,
+    /// The caller stopped sending in the middle of its request.
+    Stalled,
     /// The caller no longer wants the result.
     Cancelled,
     /// A fault in lossd.
@@ -65,6 +73,13 @@ impl Error {
     /// An error that no one field is to blame for.
     pub(crate) fn general(reason: Reason, problem: impl Into<String>) -> Self {
         Self { reason, field: None, problem: problem.into() }
+    }
+
+    pub(crate) fn internal() -> Self {
+        Self::general(
+            Reason::Internal,
+            "the call failed; this is a fault in lossd, not in the request",
+        )
     }
 
     pub(crate) fn missing(field: &str) -> Self {

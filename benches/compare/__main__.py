@@ -9,7 +9,15 @@ from concurrent.futures import ProcessPoolExecutor
 from .harness import Row, programs
 
 # Each section, and whether it is also run on a single core.
-SECTIONS = {"kernels": True, "rows": True, "transport": False, "stream": False, "fits": False}
+SECTIONS = {
+    "kernels": True,
+    "rows": True,
+    "transport": False,
+    "stream": False,
+    "fits": False,
+    "overload": False,
+    "soak": False,
+}
 
 
 def measure(section: str, cores: list[int]) -> list[Row | str]:
@@ -21,8 +29,10 @@ def measure(section: str, cores: list[int]) -> list[Row | str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
-    sections = parser.parse_args().sections or list(SECTIONS)
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all but soak by default"
+    )
+    sections = parser.parse_args().sections or [name for name in SECTIONS if name != "soak"]
     programs()
     every_core = sorted(os.sched_getaffinity(0))
     for section in sections:

@@ -82,11 +82,14 @@ def running(command: list[str]) -> Iterator[Running]:
             process.kill()
 
 
-def peak_bytes(server: Running) -> int:
-    """The most memory that it has had resident."""
-    return 1024 * int(
-        re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[0]
-    )
+def peak_bytes(server: Running, measure: str = "VmHWM") -> int:
+    """The most memory that it has had resident or, with VmRSS, what it has now."""
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return 1024 * int(re.findall(rf"{measure}:\s*(\d+)", status)[0])
+
+
+def run_native(*arguments: object) -> Any:
+    return json.loads(subprocess.check_output([programs()["native"], *map(str, arguments)]))
 
 
 def lossd_command(*flags: str) -> list[str]:
@@ -109,8 +112,7 @@ def native(mode: str, request: Any, *arguments: object) -> tuple[dict[str, float
     """Runs the native benchmark on a request: its median times, and what it left in the file."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(request.SerializeToString())
-        command = [programs()["native"], mode, file.name, *map(str, arguments)]
-        times = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        times = run_native(mode, file.name, *arguments)
         medians = {name: statistics.median(seconds) for name, seconds in times.items()}
         return medians, Path(file.name).read_bytes()
 

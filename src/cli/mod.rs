@@ -13,13 +13,13 @@ use crate::server::Config;
 #[command(name = "lossd", version)]
 enum Command {
     /// Run the server
-    Serve(Config),
+    Serve(Box<Config>),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve(config) => serve::run(config),
+        Command::Serve(config) => serve::run(*config),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,24 +1,31 @@
 //! `lossd serve`.
 
-use std::io::IsTerminal;
+use crate::server::{Config, Telemetry, serve};
 
-use tracing_subscriber::EnvFilter;
+pub(super) fn run(config: Config) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let telemetry = {
+        let _inside = runtime.enter();
+        Telemetry::start(config.log_format)?
+    };
+    let served = runtime.block_on(async { serve(config, termination()?).await });
+    drop(telemetry);
+    runtime.shutdown_background();
+    served
+}
 
-use crate::numeric::Isa;
-use crate::server::{Config, Server};
+/// Completes on SIGTERM or an interrupt. The handlers are in place when this returns.
+#[cfg(unix)]
+fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
 
-#[tokio::main]
-pub(super) async fn run(config: Config) -> anyhow::Result<()> {
-    tracing_subscriber::fmt()
-        .with_env_filter(
-            EnvFilter::builder()
-                .with_default_directive(tracing::Level::INFO.into())
-                .from_env_lossy(),
-        )
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
-    let server = Server::bind(config).await?;
-    tracing::info!(grpc = %server.address()?, metrics = %server.metrics_address()?, simd = Isa::best().name(), "listening");
-    server.serve(async { drop(tokio::signal::ctrl_c().await) }).await
+#[cfg(not(unix))]
+fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -77,7 +77,7 @@ impl<'a> Data<'a> {
         bytemuck::cast_slice(scratch)
     }
 
-    fn check_shapes(&self) -> Result<()> {
+    pub(super) fn check_shapes(&self) -> Result<()> {
         if let Some(features) = self.features.as_ref().filter(|features| features.shape().len() > 2)
         {
             return Err(features.refuse_shape("features", "be [n, p], or [n] for one feature"));
@@ -94,6 +94,13 @@ impl<'a> Data<'a> {
                     column.refuse_shape(name, format_args!("have one entry a row, [{count}]"))
                 );
             }
+        }
+        if self.feature_count() > MAX_FEATURES {
+            return Err(Error::new(
+                Reason::LimitExceeded,
+                "features",
+                format!("has {} columns; the limit is {MAX_FEATURES}", self.feature_count()),
+            ));
         }
         if count == 0 {
             return Err(Error::new(Reason::TooFewRows, "target", "is empty; a fit needs rows"));
@@ -249,6 +256,8 @@ impl<'a> Rows<'a> {
         Err(Error::new(Reason::TooFewRows, field, problem))
     }
 }
+
+const MAX_FEATURES: usize = 1_000_000;
 
 /// The most coefficients that are solved for at once. Time grows with the cube of their number.
 pub(super) const MAX_COEFFICIENTS: usize = 4096;

@@ -84,8 +84,14 @@ pub struct Options {
 }
 
 impl Estimator {
-    /// What a fit of `data` will take.
-    pub fn cost(&self, data: &Data<'_>) -> Cost {
+    /// What a fit of `data` will take. It refuses shapes that are wrong or past a limit.
+    pub fn cost(&self, data: &Data<'_>) -> Result<Cost> {
+        data.check_shapes()?;
+        if matches!(self, Self::Mm | Self::M(_) | Self::Quantile { .. })
+            && data.feature_count() < data.target.len()
+        {
+            data::require_solvable(data.feature_count())?;
+        }
         let (rows, columns) = (data.target.len() as f64, data.feature_count() as f64 + 1.0);
         let pass = rows * (10.0 + columns * (0.5 + 0.05 * columns.min(rows)))
             + 0.02 * columns.min(rows).powi(3);
@@ -106,7 +112,7 @@ impl Estimator {
         let squares = if wide { square.min(16.0 * rows * rows) } else { square };
         let bytes =
             8.0 * ((rows + 32.0) * (copies * columns + vectors) + 8.0 * squares + 32.0 * columns);
-        Cost { nanoseconds: overhead + passes * pass, bytes, bytes_a_thread: 0.0 }
+        Ok(Cost { nanoseconds: overhead + passes * pass, bytes, bytes_a_thread: 0.0 })
     }
 }
 

@@ -1,7 +1,8 @@
-//! What every request can do, and how a handler runs one.
+//! What every request can do.
 
+use super::pb;
 use super::status::embedded;
-use crate::engine::{Engine, guarded};
+use crate::engine::guarded;
 use crate::error::Result;
 use crate::numeric::{Context, Cost};
 
@@ -17,14 +18,20 @@ pub trait Call: Send + Sync + 'static {
     fn answer(&self, context: &Context) -> Result<Self::Reply>;
 }
 
-/// Answers `request` where its cost says that it should run.
-pub(super) async fn run<C: Call>(
-    engine: &Engine,
-    request: C,
-    context: Context,
-) -> Result<C::Reply> {
-    engine.run(context, request.cost()?, move |context| request.answer(context)).await
+/// Adds to the cost of a computation what its messages take: tensors in the `values` form are
+/// decoded into a copy, and results are encoded into one unless they are sent as they lie.
+pub(super) fn with_copies<const N: usize>(
+    cost: Cost,
+    inputs: [&Option<pb::Tensor>; N],
+    results_are_copied: bool,
+) -> Cost {
+    let decoded: usize =
+        inputs.into_iter().flatten().map(|tensor| size_of_val(&tensor.values[..])).sum();
+    Cost { bytes: decoded as f64 + cost.bytes * if results_are_copied { 2.0 } else { 1.0 }, ..cost }
 }
+
+/// An item of a batch and its result as structs, however short they are on the wire.
+pub(super) const ITEM_BYTES: f64 = 2048.0;
 
 /// The outcome of one item of a batch or a stream.
 pub(super) type Outcome<T> = std::result::Result<T, tonic_types::Status>;
@@ -34,7 +41,11 @@ pub(super) fn batch_cost(requests: &[impl Call]) -> Cost {
     requests
         .iter()
         .map(|request| request.cost().unwrap_or_default())
-        .chain([Cost { nanoseconds: 2e3 * requests.len() as f64, ..Cost::default() }])
+        .chain([Cost {
+            nanoseconds: 2e3 * requests.len() as f64,
+            bytes: ITEM_BYTES * requests.len() as f64,
+            bytes_a_thread: 0.0,
+        }])
         .sum()
 }
 

@@ -1,5 +1,6 @@
 //! The catalogue of losses, read from the comments in `loss.proto`.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -14,7 +15,15 @@ pub fn catalogue() -> &'static [pb::LossDescription] {
     &LOSSES
 }
 
-pub(super) fn loss_message() -> MessageDescriptor {
+/// The name of the field of `Loss` that has this number.
+pub(super) fn name_of_field(number: u32) -> &'static str {
+    static NAMES: LazyLock<BTreeMap<u32, String>> = LazyLock::new(|| {
+        loss_message().fields().map(|field| (field.number(), field.name().to_owned())).collect()
+    });
+    NAMES.get(&number).map_or("", String::as_str)
+}
+
+fn loss_message() -> MessageDescriptor {
     descriptors().get_message_by_name("lossd.v1.Loss").expect("loss.proto defines it")
 }
 

@@ -1,34 +1,54 @@
 //! A Rust client with the server's transport settings and no limit on replies.
 
+use http::header::{AUTHORIZATION, HeaderValue, InvalidHeaderValue};
 use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
-use tower::util::MapRequest;
+use tower::ServiceExt;
+use tower::util::BoxCloneSyncService;
 
 use super::pb::{
     self, fit_service_client::FitServiceClient, loss_service_client::LossServiceClient,
 };
 use super::{bulk, transport};
 
-type Connection = MapRequest<Channel, fn(http::Request<Body>) -> http::Request<Body>>;
-
 /// A connection to a server. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Client(Channel);
+pub struct Client {
+    channel: Channel,
+    authorization: Option<HeaderValue>,
+}
+
+type Connection =
+    BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::transport::Error>;
 
 impl Client {
     /// Connects to `endpoint`.
     pub async fn connect(endpoint: Endpoint) -> Result<Self, tonic::transport::Error> {
-        transport::tuned_endpoint(endpoint).connect().await.map(Self)
+        Ok(Self {
+            channel: transport::tuned_endpoint(endpoint).connect().await?,
+            authorization: None,
+        })
     }
 
-    /// The channel, for health checks and reflection.
+    /// Sends a bearer token with every call.
+    pub fn with_token(self, token: &str) -> Result<Self, InvalidHeaderValue> {
+        let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))?;
+        authorization.set_sensitive(true);
+        Ok(Self { authorization: Some(authorization), ..self })
+    }
+
+    /// The channel, without the token.
     pub fn channel(&self) -> Channel {
-        self.0.clone()
+        self.channel.clone()
     }
 
     fn connection(&self) -> Connection {
-        MapRequest::new(self.channel(), bulk::reattach_request)
+        let authorization = self.authorization.clone();
+        Connection::new(self.channel().map_request(move |mut request: http::Request<Body>| {
+            request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
+            bulk::reattach_request(request)
+        }))
     }
 
     /// The generated client of `LossService`.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use prost::{Message, Name};
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
@@ -40,11 +40,15 @@ impl<T, U: Name + Default> Decoder for StrictCodec<T, U> {
     type Error = Status;
 
     fn decode(&mut self, source: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
-        let bytes = source.copy_to_bytes(source.remaining());
-        // A client may meet a newer server, and can do without the fields that it does not know.
-        if U::NAME.ends_with("Request") {
-            inspect(U::NAME, &bytes)?;
-        }
-        Ok(Some(U::decode(bytes).map_err(|error| malformed(U::NAME, error))?))
+        Ok(Some(decode(source.copy_to_bytes(source.remaining()))?))
     }
+}
+
+/// Decodes a message of `lossd.v1` as the server does.
+pub fn decode<M: Name + Default>(bytes: Bytes) -> crate::error::Result<M> {
+    // A client may meet a newer server, and can do without the fields that it does not know.
+    if M::NAME.ends_with("Request") {
+        inspect(M::NAME, &bytes)?;
+    }
+    M::decode(bytes).map_err(|error| malformed(M::NAME, error))
 }

@@ -1,6 +1,6 @@
 //! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
 
-use super::call::{Call, Outcome, answer_each, batch_cost};
+use super::call::{Call, Outcome, answer_each, batch_cost, with_copies};
 use super::tensor::{Form, optional, required};
 use super::{known, loss, pb};
 use crate::error::{Error, Reason, Result};
@@ -12,7 +12,8 @@ impl Call for pb::EvaluateRequest {
 
     fn cost(&self) -> Result<Cost> {
         let (loss, batch) = self.decode_domain()?;
-        loss.cost(&batch)
+        let inputs = [&self.prediction, &self.target, &self.weight, &self.vector, &self.group];
+        Ok(with_copies(loss.cost(&batch)?, inputs, Form::of(&self.prediction) == Form::Listed))
     }
 
     fn answer(&self, context: &Context) -> Result<Self::Reply> {
@@ -29,7 +30,7 @@ impl Call for pb::EvaluateBatchRequest {
     type Reply = pb::EvaluateBatchResponse;
 
     fn cost(&self) -> Result<Cost> {
-        Ok(batch_cost(&self.requests))
+        Ok(with_copies(batch_cost(&self.requests), [], true))
     }
 
     fn answer(&self, context: &Context) -> Result<Self::Reply> {

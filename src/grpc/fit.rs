@@ -1,6 +1,6 @@
 //! `Fit` and `FitBatch`: a request to data and an estimator, and a fit to its reply.
 
-use super::call::{Call, answer_each, batch_cost};
+use super::call::{Call, ITEM_BYTES, answer_each, batch_cost, with_copies};
 use super::estimator::estimator;
 use super::pb::{self, fit_result::Outcome};
 use super::tensor::{Form, optional, required};
@@ -12,7 +12,8 @@ impl Call for pb::FitRequest {
     type Reply = pb::FitResponse;
 
     fn cost(&self) -> Result<Cost> {
-        Ok(estimator(&self.estimator)?.cost(&self.data()?))
+        let inputs = [&self.features, &self.target, &self.weight, &self.precision];
+        Ok(with_copies(estimator(&self.estimator)?.cost(&self.data()?)?, inputs, false))
     }
 
     fn answer(&self, context: &Context) -> Result<Self::Reply> {
@@ -60,7 +61,11 @@ impl Call for pb::FitBatchRequest {
         Ok(if self.requests.len() <= 8 {
             all
         } else {
-            Cost { bytes: replies, bytes_a_thread: 2.0 * largest, ..all }
+            Cost {
+                bytes: replies + ITEM_BYTES * self.requests.len() as f64,
+                bytes_a_thread: 2.0 * largest,
+                ..all
+            }
         })
     }
 

@@ -2,88 +2,98 @@
 
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Status, Streaming};
 
-use super::call::run;
-use super::pb::{self, fit_stream_response::Event};
+use super::handler::{Handler, Metered, Outbox, Reply, ReplyStream, stream};
+use super::pb::{self, fit_result::Outcome, fit_stream_response::Event};
+use super::ticket::Ticket;
 use super::upload::Upload;
-use crate::engine::Engine;
+use super::usage::Usage;
 use crate::numeric::Context;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
-type Events = mpsc::Sender<Result<pb::FitStreamResponse, Status>>;
-
-/// Serves `lossd.v1.FitService`.
-#[derive(Clone, Debug)]
-pub struct FitHandler(pub Engine);
-
 #[tonic::async_trait]
-impl pb::fit_service_server::FitService for FitHandler {
-    async fn fit(
-        &self,
-        request: Request<pb::FitRequest>,
-    ) -> Result<Response<pb::FitResponse>, Status> {
-        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
+impl pb::fit_service_server::FitService for Handler {
+    async fn fit(&self, request: Request<pb::FitRequest>) -> Reply<pb::FitResponse> {
+        self.unary(request).await
     }
 
     async fn fit_batch(
         &self,
         request: Request<pb::FitBatchRequest>,
-    ) -> Result<Response<pb::FitBatchResponse>, Status> {
-        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
+    ) -> Reply<pb::FitBatchResponse> {
+        self.unary(request).await
     }
 
-    type FitStreamStream = ReceiverStream<Result<pb::FitStreamResponse, Status>>;
+    type FitStreamStream = ReplyStream<pb::FitStreamResponse>;
 
     async fn fit_stream(
         &self,
         request: Request<Streaming<pb::FitStreamRequest>>,
-    ) -> Result<Response<Self::FitStreamStream>, Status> {
-        let (engine, (events, stream)) = (self.0.clone(), mpsc::channel(4));
-        tokio::spawn(async move {
-            tokio::select! {
-                outcome = fit_upload(&engine, request.into_inner(), &events) => {
-                    drop(events.send(outcome.map(|fit| pb::FitStreamResponse { event: Some(Event::Result(fit)) })).await);
-                }
-                () = events.closed() => {}
-            }
-        });
-        Ok(ReceiverStream::new(stream).into())
+    ) -> Reply<Self::FitStreamStream> {
+        let (handler, ticket) = (self.clone(), Ticket::of(&request));
+        stream(ticket.clone(), |outbox| async move {
+            handler.fit_upload(request.into_inner(), &ticket, &outbox).await
+        })
     }
 
-    async fn predict(
-        &self,
-        request: Request<pb::PredictRequest>,
-    ) -> Result<Response<pb::PredictResponse>, Status> {
-        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
+    async fn predict(&self, request: Request<pb::PredictRequest>) -> Reply<pb::PredictResponse> {
+        self.unary(request).await
     }
 }
 
-async fn fit_upload(
-    engine: &Engine,
-    mut messages: Streaming<pb::FitStreamRequest>,
-    events: &Events,
-) -> Result<pb::FitResponse, Status> {
-    // A client may send everything before it reads anything, so progress never waits for it.
-    let report = |rows_received, iterations| {
-        drop(events.try_send(Ok(pb::FitStreamResponse {
-            event: Some(Event::Progress(pb::FitProgress { rows_received, iterations })),
-        })));
-    };
-    let mut upload = Upload::start(messages.message().await?)?;
-    while let Some(message) = messages.message().await? {
-        upload.add(message)?;
-        report(upload.received(), 0);
+impl Handler {
+    async fn fit_upload(
+        &self,
+        mut messages: Streaming<pb::FitStreamRequest>,
+        ticket: &Ticket,
+        outbox: &Outbox<pb::FitStreamResponse>,
+    ) -> Result<(), Status> {
+        let event = |event| pb::FitStreamResponse { event: Some(event) };
+        // A client may send everything before it reads anything, so progress never waits for it.
+        let report = |rows_received, iterations| {
+            drop(outbox.try_send(Ok((
+                event(Event::Progress(pb::FitProgress { rows_received, iterations })),
+                None,
+            ))))
+        };
+
+        let mut upload = Upload::start(messages.message().await?, ticket)?;
+        while let Some(message) = messages.message().await? {
+            let _chunk = ticket.take_admitted()?;
+            upload.add(message).inspect_err(|error| self.usage.count_if_shed(error))?;
+            report(upload.received(), 0);
+        }
+        drop(messages);
+        let (rows, (request, admitted), context) =
+            (upload.received(), upload.finish()?, Context::default());
+        let mut fit = std::pin::pin!(self.run(request, admitted, ticket, context.clone()));
+        let (reply, lease) = loop {
+            match tokio::time::timeout(PROGRESS_INTERVAL, &mut fit).await {
+                Ok(outcome) => break outcome?,
+                Err(_) => report(rows, context.iterations()),
+            }
+        };
+        drop(outbox.send(Ok((event(Event::Result(reply)), Some(lease)))).await);
+        Ok(())
     }
-    let (rows, request, context) = (upload.received(), upload.finish()?, Context::default());
-    let mut fit = std::pin::pin!(run(engine, request, context.clone()));
-    loop {
-        match tokio::time::timeout(PROGRESS_INTERVAL, &mut fit).await {
-            Ok(outcome) => return Ok(outcome?),
-            Err(_) => report(rows, context.iterations()),
+}
+
+impl Metered for pb::FitRequest {
+    fn meter(&self, reply: &Self::Reply, usage: &Usage) {
+        usage.fit_iterations.inc_by(reply.iterations.into());
+    }
+}
+
+impl Metered for pb::FitBatchRequest {
+    fn meter(&self, reply: &Self::Reply, usage: &Usage) {
+        for (request, result) in self.requests.iter().zip(&reply.results) {
+            if let Some(Outcome::Response(reply)) = &result.outcome {
+                request.meter(reply, usage);
+            }
         }
     }
 }
+
+impl Metered for pb::PredictRequest {}

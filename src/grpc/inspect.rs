@@ -1,7 +1,8 @@
 //! A look at a request's bytes before they are decoded.
 //!
 //! prost skips fields that it does not know, so a newer client's estimator or parameter would
-//! become the default, and the answer would be wrong with no sign of it.
+//! become the default, and the answer would be wrong with no sign of it. And a short
+//! message can decode into a huge one: two bytes make a whole empty request.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -11,9 +12,14 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::descriptors;
 use crate::error::{Error, Reason, Result};
+use crate::loss::WeightedSum;
+use crate::numeric::Tensor;
 
 /// Deeper than any valid request, and far from the end of the stack.
 const MAX_DEPTH: usize = 10;
+const MAX_BATCH_ITEMS: usize = 50_000;
+/// Of any kind, in one request: room for every item of a full batch to be a sum of a few terms.
+const MAX_MESSAGES: usize = 1_000_000;
 
 /// Each message's fields by number: the descriptors in a form that is quick to walk.
 struct Schema {
@@ -25,6 +31,8 @@ struct Field {
     name: String,
     /// The index of its type, if that is a message.
     message: Option<usize>,
+    /// How many entries it may have, if it is a list whose decoded form is much larger than its bytes.
+    most: Option<usize>,
 }
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
@@ -37,7 +45,13 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
                 .kind()
                 .as_message()
                 .and_then(|inner| all.iter().position(|other| other == inner));
-            Some(Field { name: field.name().to_owned(), message })
+            let most = match field.name() {
+                "requests" => Some(MAX_BATCH_ITEMS),
+                "terms" => Some(WeightedSum::MAX_TERMS),
+                "shape" => Some(Tensor::MAX_RANK),
+                _ => None,
+            };
+            Some(Field { name: field.name().to_owned(), message, most })
         });
         fields.collect()
     });
@@ -47,43 +61,99 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 
 /// Refuses `bytes` if the message of `lossd.v1` called `name` has no place for a field in them.
 pub(super) fn inspect(name: &str, bytes: &[u8]) -> Result<()> {
-    SCHEMA.by_name.get(name).map_or(Ok(()), |&message| walk(message, bytes, name, 0))
+    SCHEMA
+        .by_name
+        .get(name)
+        .map_or(Ok(()), |&message| Walk { root: name, messages: 0 }.message(message, bytes, 0))
 }
 
 pub(super) fn malformed(name: &str, why: impl Display) -> Error {
     Error::general(Reason::MalformedMessage, format!("the message is not a valid {name}: {why}"))
 }
 
-fn walk(message: usize, mut bytes: &[u8], root: &str, depth: usize) -> Result<()> {
-    if depth > MAX_DEPTH {
-        return Err(Error::new(
-            Reason::InvalidParameter,
-            "",
-            "is nested too deeply; a term of a sum may not be a sum itself",
-        ));
-    }
-    while !bytes.is_empty() {
-        let (number, wire_type) = decode_key(&mut bytes).map_err(|error| malformed(root, error))?;
-        let Some(Some(field)) = SCHEMA.messages[message].get(number as usize) else {
-            let problem = "is a field number that this server does not know; is the client newer than the server?";
-            return Err(Error::new(Reason::UnknownField, format!("#{number}"), problem));
-        };
-        let length = match wire_type {
-            WireType::Varint => decode_varint(&mut bytes).map(|_| 0),
-            WireType::LengthDelimited => decode_varint(&mut bytes),
-            WireType::SixtyFourBit => Ok(8),
-            WireType::ThirtyTwoBit => Ok(4),
-            WireType::StartGroup | WireType::EndGroup => {
-                return Err(malformed(root, "it has a group"));
-            }
-        };
-        let length =
-            usize::try_from(length.map_err(|error| malformed(root, error))?).unwrap_or(usize::MAX);
-        let body =
-            bytes.split_off(..length).ok_or_else(|| malformed(root, "it ends inside a field"))?;
-        if let (Some(inner), WireType::LengthDelimited) = (field.message, wire_type) {
-            walk(inner, body, root, depth + 1).map_err(|error| error.within(&field.name))?;
+struct Walk<'a> {
+    root: &'a str,
+    messages: usize,
+}
+
+impl Walk<'_> {
+    fn message(&mut self, message: usize, mut bytes: &[u8], depth: usize) -> Result<()> {
+        self.messages += 1;
+        if depth > MAX_DEPTH {
+            return Err(Error::new(
+                Reason::InvalidParameter,
+                "",
+                "is nested too deeply; a term of a sum may not be a sum itself",
+            ));
         }
+        if self.messages > MAX_MESSAGES {
+            return Err(Error::general(
+                Reason::LimitExceeded,
+                format!(
+                    "the request holds more than {MAX_MESSAGES} messages; send a smaller batch"
+                ),
+            ));
+        }
+        // No message has more than one list with a limit.
+        let (root, mut entries) = (self.root, 0);
+        while !bytes.is_empty() {
+            let (number, wire_type) =
+                decode_key(&mut bytes).map_err(|error| malformed(root, error))?;
+            let Some(Some(field)) = SCHEMA.messages[message].get(number as usize) else {
+                let problem = "is a field number that this server does not know; is the client newer than the server?";
+                return Err(Error::new(Reason::UnknownField, format!("#{number}"), problem));
+            };
+            let length = match wire_type {
+                WireType::Varint => decode_varint(&mut bytes).map(|_| 0),
+                WireType::LengthDelimited => decode_varint(&mut bytes),
+                WireType::SixtyFourBit => Ok(8),
+                WireType::ThirtyTwoBit => Ok(4),
+                WireType::StartGroup | WireType::EndGroup => {
+                    return Err(malformed(root, "it has a group"));
+                }
+            };
+            let length = usize::try_from(length.map_err(|error| malformed(root, error))?)
+                .unwrap_or(usize::MAX);
+            let body = bytes
+                .split_off(..length)
+                .ok_or_else(|| malformed(root, "it ends inside a field"))?;
+            if let Some(most) = field.most {
+                let packed = field.message.is_none() && wire_type == WireType::LengthDelimited;
+                entries +=
+                    if packed { body.iter().filter(|&&byte| byte < 0x80).count() } else { 1 };
+                if entries > most {
+                    return Err(too_many(&field.name, entries, most));
+                }
+            }
+            if let (Some(inner), WireType::LengthDelimited) = (field.message, wire_type) {
+                self.message(inner, body, depth + 1).map_err(|error| match field.most {
+                    Some(_) => error.within(&format!("{}[{}]", field.name, entries - 1)),
+                    None => error.within(&field.name),
+                })?;
+            }
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+fn too_many(field: &str, found: usize, most: usize) -> Error {
+    match field {
+        "shape" => Error::new(
+            Reason::MalformedTensor,
+            field,
+            format!("has {found} axes; at most {most} are allowed"),
+        ),
+        "terms" => Error::new(
+            Reason::InvalidParameter,
+            field,
+            format!("has more than {most} entries, which is the limit"),
+        ),
+        _ => Error::new(
+            Reason::LimitExceeded,
+            field,
+            format!(
+                "has more than {most} items, which is the limit; send smaller batches, or a stream"
+            ),
+        ),
+    }
 }

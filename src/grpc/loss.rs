@@ -5,12 +5,11 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::*;
 
 /// The name of a loss's field in the `Loss` message.
-pub(super) fn name_of(kind: &Kind) -> String {
-    let mut bytes = Vec::new();
+pub(super) fn name_of(kind: &Kind) -> &'static str {
+    let mut bytes = Vec::with_capacity(kind.encoded_len());
     kind.encode(&mut bytes);
     let number = prost::encoding::decode_key(&mut &bytes[..]).map_or(0, |(number, _)| number);
-    let field = super::catalogue::loss_message().get_field(number);
-    field.map_or_else(String::new, |field| field.name().to_owned())
+    super::catalogue::name_of_field(number)
 }
 
 /// Builds something from the loss in the field `name`, and blames any fault on that loss.
@@ -26,7 +25,7 @@ pub(super) fn with_kind<T>(
             "is required, and must name one of the losses that ListLosses gives",
         ));
     };
-    build(kind).map_err(|error| error.within(&name_of(kind)).within(name))
+    build(kind).map_err(|error| error.within(name_of(kind)).within(name))
 }
 
 pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {

@@ -1,81 +1,60 @@
 //! The handlers of `LossService`.
 
 use futures_util::StreamExt;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::metadata::MetadataMap;
-use tonic::{Extensions, Request, Response, Status, Streaming};
+use tonic::{Request, Status, Streaming};
 
-use super::call::run;
+use super::handler::{Handler, Metered, Reply, ReplyStream, stream};
+use super::pb::{self, evaluate_result::Outcome};
 use super::status::embedded;
-use super::{bulk, catalogue, evaluate, pb};
-use crate::engine::Engine;
+use super::ticket::Ticket;
+use super::usage::Usage;
+use super::{bulk, catalogue, evaluate};
 use crate::numeric::Context;
 
 /// Items of a stream that may be computing while one is received and another sent.
 const PIPELINE_DEPTH: usize = 2;
 
-type Reply<T> = Result<Response<T>, Status>;
-
-/// Serves `lossd.v1.LossService`.
-#[derive(Clone, Debug)]
-pub struct LossHandler(pub Engine);
-
 #[tonic::async_trait]
-impl pb::loss_service_server::LossService for LossHandler {
+impl pb::loss_service_server::LossService for Handler {
     async fn evaluate(&self, request: Request<pb::EvaluateRequest>) -> Reply<pb::EvaluateResponse> {
-        let mut reply = run(&self.0, request.into_inner(), Context::default()).await?;
-        let mut extensions = Extensions::new();
+        let (metadata, mut reply, mut extensions) = self.unary(request).await?.into_parts();
         bulk::detach(
             [(2, &mut reply.losses), (3, &mut reply.gradient), (4, &mut reply.hessian)],
             &mut extensions,
         );
-        Ok(Response::from_parts(MetadataMap::new(), reply, extensions))
+        Ok(tonic::Response::from_parts(metadata, reply, extensions))
     }
 
     async fn evaluate_batch(
         &self,
         request: Request<pb::EvaluateBatchRequest>,
     ) -> Reply<pb::EvaluateBatchResponse> {
-        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
+        self.unary(request).await
     }
 
-    type EvaluateStreamStream = ReceiverStream<Result<pb::EvaluateStreamResponse, Status>>;
+    type EvaluateStreamStream = ReplyStream<pb::EvaluateStreamResponse>;
 
     async fn evaluate_stream(
         &self,
         request: Request<Streaming<pb::EvaluateStreamRequest>>,
     ) -> Reply<Self::EvaluateStreamStream> {
-        let (engine, (sender, results)) = (self.0.clone(), mpsc::channel(1));
-        let answer = move |message: Result<pb::EvaluateStreamRequest, Status>| {
-            let engine = engine.clone();
-            async move {
-                let outcome =
-                    run(&engine, message?.request.unwrap_or_default(), Context::default()).await;
-                Ok(pb::EvaluateStreamResponse {
-                    result: Some(evaluate::result(outcome.map_err(embedded))),
-                })
+        let (handler, ticket) = (self.clone(), Ticket::of(&request));
+        stream(ticket.clone(), |outbox| async move {
+            let answer = |message| handler.stream_item(message, &ticket);
+            let mut answers = request.into_inner().map(answer).buffered(PIPELINE_DEPTH);
+            while let Some(answer) = answers.next().await {
+                drop(outbox.send(Ok(answer?)).await);
             }
-        };
-        let mut answers = request.into_inner().map(answer).buffered(PIPELINE_DEPTH);
-        // A task of its own keeps receiving and computing while the connection is busy sending.
-        tokio::spawn(async move {
-            let forward = async {
-                while let Some(answer) = answers.next().await
-                    && sender.send(answer).await.is_ok()
-                {}
-            };
-            tokio::select! { () = forward => {}, () = sender.closed() => {} }
-        });
-        Ok(ReceiverStream::new(results).into())
+            Ok(())
+        })
     }
 
     async fn boost(&self, request: Request<pb::BoostRequest>) -> Reply<pb::BoostResponse> {
-        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
+        self.unary(request).await
     }
 
     async fn proximal(&self, request: Request<pb::ProximalRequest>) -> Reply<pb::ProximalResponse> {
-        Ok(run(&self.0, request.into_inner(), Context::default()).await?.into())
+        self.unary(request).await
     }
 
     async fn list_losses(
@@ -83,5 +62,55 @@ impl pb::loss_service_server::LossService for LossHandler {
         _: Request<pb::ListLossesRequest>,
     ) -> Reply<pb::ListLossesResponse> {
         Ok(pb::ListLossesResponse { losses: catalogue().to_vec() }.into())
+    }
+}
+
+impl Handler {
+    fn stream_item(
+        &self,
+        message: Result<pb::EvaluateStreamRequest, Status>,
+        ticket: &Ticket,
+    ) -> impl Future<Output = Result<(pb::EvaluateStreamResponse, Option<crate::engine::Lease>), Status>>
+    {
+        // Leases are in the order of arrival, so each is taken as its message comes, not when it runs.
+        let received = message
+            .and_then(|message| Ok((message.request.unwrap_or_default(), ticket.take_admitted()?)));
+        async move {
+            let (request, admitted) = received?;
+            let (outcome, lease) =
+                match self.run(request, admitted, ticket, Context::default()).await {
+                    Ok((reply, lease)) => (Ok(reply), Some(lease)),
+                    Err(error) => (Err(embedded(error)), None),
+                };
+            Ok((pb::EvaluateStreamResponse { result: Some(evaluate::result(outcome)) }, lease))
+        }
+    }
+}
+
+impl Metered for pb::EvaluateRequest {
+    fn meter(&self, _: &Self::Reply, usage: &Usage) {
+        usage.count_elements(&self.loss, &self.prediction);
+    }
+}
+
+impl Metered for pb::EvaluateBatchRequest {
+    fn meter(&self, reply: &Self::Reply, usage: &Usage) {
+        for (request, result) in self.requests.iter().zip(&reply.results) {
+            if let Some(Outcome::Response(reply)) = &result.outcome {
+                request.meter(reply, usage);
+            }
+        }
+    }
+}
+
+impl Metered for pb::BoostRequest {
+    fn meter(&self, _: &Self::Reply, usage: &Usage) {
+        usage.count_elements(&self.loss, &self.prediction);
+    }
+}
+
+impl Metered for pb::ProximalRequest {
+    fn meter(&self, _: &Self::Reply, usage: &Usage) {
+        usage.count_elements(&self.loss, &self.point);
     }
 }

@@ -10,6 +10,7 @@ mod estimator;
 mod evaluate;
 mod fit;
 mod fit_service;
+mod handler;
 mod inspect;
 mod loss;
 mod loss_service;
@@ -17,8 +18,10 @@ mod model;
 mod proximal;
 mod status;
 mod tensor;
+pub(crate) mod ticket;
 pub(crate) mod transport;
 mod upload;
+pub(crate) mod usage;
 
 use std::sync::LazyLock;
 
@@ -27,8 +30,7 @@ use prost_reflect::DescriptorPool;
 pub use call::Call;
 pub use catalogue::catalogue;
 pub use client::Client;
-pub use fit_service::FitHandler;
-pub use loss_service::LossHandler;
+pub(crate) use handler::Handler;
 
 use crate::error::{Error, Reason, Result};
 

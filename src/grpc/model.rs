@@ -1,6 +1,6 @@
 //! A model to and from its message, and `Predict`.
 
-use super::call::Call;
+use super::call::{Call, with_copies};
 use super::tensor::{Form, optional};
 use super::{known, pb};
 use crate::error::{Error, Result};
@@ -60,7 +60,11 @@ impl Call for pb::PredictRequest {
     type Reply = pb::PredictResponse;
 
     fn cost(&self) -> Result<Cost> {
-        Ok(model(&self.model)?.cost(&self.query()?))
+        Ok(with_copies(
+            model(&self.model)?.cost(&self.query()?),
+            [&self.features, &self.precision],
+            true,
+        ))
     }
 
     fn answer(&self, context: &Context) -> Result<Self::Reply> {

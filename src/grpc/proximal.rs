@@ -13,7 +13,7 @@ impl Call for pb::ProximalRequest {
         let count = required("point", &self.point)?.len() as f64;
         Ok(Cost {
             nanoseconds: 100.0 * count,
-            bytes: 8.0 * count,
+            bytes: 32.0 * count,
             bytes_a_thread: 128.0 * count.min(2048.0),
         })
     }

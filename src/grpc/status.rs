@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -24,6 +25,10 @@ fn classify(reason: Reason) -> (Code, &'static str) {
         Reason::BrokenUpload => (Code::InvalidArgument, "BROKEN_UPLOAD"),
         Reason::Overflow => (Code::OutOfRange, "OVERFLOW"),
         Reason::NotConverged => (Code::FailedPrecondition, "NOT_CONVERGED"),
+        Reason::Overloaded(_) => (Code::ResourceExhausted, "OVERLOADED"),
+        Reason::Unauthenticated => (Code::Unauthenticated, "UNAUTHENTICATED"),
+        Reason::DeadlineExceeded => (Code::DeadlineExceeded, "DEADLINE_EXCEEDED"),
+        Reason::Stalled => (Code::DeadlineExceeded, "STALLED"),
         Reason::Cancelled => (Code::Cancelled, "CANCELLED"),
         Reason::Internal => (Code::Internal, "INTERNAL"),
     }
@@ -37,7 +42,15 @@ impl From<Error> for Status {
         if let Some(field) = error.field() {
             details.add_bad_request_violation(field, &message);
         }
-        Self::with_error_details(code, message, details)
+        // Retry policies go by the code alone. The pushback tells them when, or with -1 not at all.
+        let mut metadata = MetadataMap::new();
+        if let Reason::Overloaded(delay) = error.reason() {
+            details.set_retry_info(Some(delay));
+            metadata.insert("grpc-retry-pushback-ms", (delay.as_millis() as u64).into());
+        } else if code == Code::ResourceExhausted {
+            metadata.insert("grpc-retry-pushback-ms", (-1).into());
+        }
+        Self::with_error_details_and_metadata(code, message, details, metadata)
     }
 }
 

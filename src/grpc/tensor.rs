@@ -87,7 +87,7 @@ impl<E: Element> AsRef<[u8]> for Elements<E> {
 }
 
 /// Which of its two forms a tensor in a reply takes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
     Listed,
     Raw,

@@ -4,8 +4,9 @@ use bytes::Bytes;
 
 use super::pb::{self, fit_stream_request::Part};
 use super::tensor::optional;
+use super::ticket::{Admitted, Ticket};
 use crate::error::{Error, Reason, Result};
-use crate::numeric::Tensor;
+use crate::numeric::{Tensor, chunks};
 
 const FIELDS: [&str; 4] = ["features", "target", "weight", "precision"];
 
@@ -18,6 +19,8 @@ pub(super) struct Upload {
     request: pb::FitRequest,
     declared: usize,
     received: usize,
+    /// For all the declared rows, from the first chunk on.
+    admitted: Admitted,
     /// In the order of [`FIELDS`], once a chunk has shown which are used.
     columns: Option<[Option<Column>; 4]>,
 }
@@ -30,7 +33,7 @@ struct Column {
 }
 
 impl Upload {
-    pub fn start(first: Option<pb::FitStreamRequest>) -> Result<Self> {
+    pub fn start(first: Option<pb::FitStreamRequest>, ticket: &Ticket) -> Result<Self> {
         let Some(Part::Header(header)) = first.and_then(|message| message.part) else {
             return Err(broken("header", "must be the first message of the stream"));
         };
@@ -50,7 +53,13 @@ impl Upload {
         }
         super::estimator::estimator(&request.estimator)
             .map_err(|error| error.within("header.request"))?;
-        Ok(Self { request, declared: header.rows as usize, received: 0, columns: None })
+        Ok(Self {
+            request,
+            declared: header.rows as usize,
+            received: 0,
+            columns: None,
+            admitted: Admitted { length: 0, ..ticket.take_admitted()? },
+        })
     }
 
     pub fn received(&self) -> u32 {
@@ -95,7 +104,7 @@ impl Upload {
                 (Some(column), Some(tensor), Some(message))
                     if tensor.has_shape(&[rows, column.width]) =>
                 {
-                    column.append(&tensor, message, self.declared)?
+                    column.append(&tensor, message, self.declared, &mut self.admitted)?
                 }
                 (Some(column), Some(tensor), _) => {
                     return Err(
@@ -111,7 +120,7 @@ impl Upload {
     }
 
     /// The whole request. A cancelled stream ends as a closed one does, so only the count tells.
-    pub fn finish(mut self) -> Result<pb::FitRequest> {
+    pub fn finish(mut self) -> Result<(pb::FitRequest, Admitted)> {
         if self.received < self.declared {
             return Err(broken(
                 "header.rows",
@@ -131,42 +140,54 @@ impl Upload {
         for (tensor, column) in tensors.into_iter().zip(self.columns.unwrap_or_default()) {
             *tensor = column.map(|column| column.into_tensor(self.declared));
         }
-        Ok(self.request)
+        Ok((self.request, self.admitted))
     }
 }
 
 impl Column {
-    fn append(&mut self, tensor: &Tensor<'_>, message: &pb::Tensor, rows: usize) -> Result<()> {
+    fn append(
+        &mut self,
+        tensor: &Tensor<'_>,
+        message: &pb::Tensor,
+        rows: usize,
+        admitted: &mut Admitted,
+    ) -> Result<()> {
         let wide = |dtype| matches!(dtype, pb::Dtype::Unspecified | pb::Dtype::Float64);
-        if message.dtype() != self.dtype && !wide(self.dtype) {
-            let earlier = pb::Tensor {
-                data: std::mem::take(&mut self.bytes).into(),
-                dtype: self.dtype.into(),
-                ..pb::Tensor::default()
-            };
-            let earlier = earlier.view()?;
-            (self.dtype, self.bytes) = (
-                pb::Dtype::Float64,
-                bytemuck::cast_slice(&earlier.to_vec::<f64>(0..earlier.len())).to_vec(),
-            );
+        let widens = message.dtype() != self.dtype && !wide(self.dtype);
+        let size =
+            if widens || wide(self.dtype) { size_of::<f64>() } else { tensor.dtype().size() };
+        let whole = size.saturating_mul(self.width).saturating_mul(rows);
+        if whole > self.bytes.capacity() {
+            // The fit's own memory is set aside too, so that a long upload is not refused at its end.
+            admitted.length = admitted.length.saturating_add(whole);
+            admitted
+                .lease
+                .reserve(admitted.length.saturating_mul(2), admitted.length.saturating_mul(3))?;
+            // All at once, as growing would copy.
+            let earlier = std::mem::replace(&mut self.bytes, Vec::with_capacity(whole));
+            if widens {
+                let earlier = pb::Tensor {
+                    data: earlier.into(),
+                    dtype: self.dtype.into(),
+                    ..pb::Tensor::default()
+                };
+                self.dtype = pb::Dtype::Float64;
+                self.extend_as_float64(&earlier.view()?);
+            }
         }
-        let mut scratch = Vec::new();
-        let bytes = if wide(self.dtype) {
-            tensor.bytes_as::<f64>(0..tensor.len(), &mut scratch)
+        if wide(self.dtype) {
+            self.extend_as_float64(tensor)
         } else {
-            &message.data[..]
-        };
-        // All at once, as growing would copy. Pages that are not yet written cost nothing.
-        let whole =
-            (bytes.len() / tensor.len().max(1)).saturating_mul(self.width).saturating_mul(rows);
-        if self.bytes.try_reserve_exact(whole.saturating_sub(self.bytes.len())).is_err() {
-            return Err(Error::general(
-                Reason::LimitExceeded,
-                format!("the declared rows take {whole} bytes, which is more than the server has"),
-            ));
+            self.bytes.extend_from_slice(&message.data)
         }
-        self.bytes.extend_from_slice(bytes);
         Ok(())
+    }
+
+    fn extend_as_float64(&mut self, tensor: &Tensor<'_>) {
+        let mut scratch = Vec::new();
+        for range in chunks(tensor.len(), 1 << 16) {
+            self.bytes.extend_from_slice(tensor.bytes_as::<f64>(range, &mut scratch));
+        }
     }
 
     fn into_tensor(self, rows: usize) -> pb::Tensor {

@@ -26,7 +26,7 @@ pub(crate) use pair::Pair;
 pub(crate) use real::{Mask, Real};
 pub(crate) use select::{float_at, float_rank, median, weighted_quantile};
 pub use spare::recycle;
-pub(crate) use spare::stale_buffer;
+pub(crate) use spare::{MOST_SPARE_BYTES, limit_spare_bytes, stale_buffer};
 pub use tensor::{Dtype, Element, Tensor};
 
 #[cfg(target_endian = "big")]

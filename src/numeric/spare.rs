@@ -2,12 +2,16 @@
 
 use std::any::Any;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Element;
 
 /// Below this many bytes, a fresh buffer is as cheap as the lock.
 const SMALLEST: usize = 1 << 17;
-const MOST_BYTES_KEPT: usize = 72 << 20;
+static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(MOST_SPARE_BYTES);
+
+/// The most that is kept, unless [`limit_spare_bytes`] lowers it.
+pub const MOST_SPARE_BYTES: usize = 72 << 20;
 
 /// Sizes in bytes and `Vec`s of any element type, oldest first.
 static SPARE: Mutex<Vec<(usize, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
@@ -26,13 +30,20 @@ pub fn stale_buffer<E: Element>(length: usize) -> Vec<E> {
 
 /// Hands back the memory of a result that is no longer needed, to speed up the next of its size.
 pub fn recycle<E: Element>(buffer: Vec<E>) {
-    let bytes = size_of_val(&buffer[..]);
-    if (SMALLEST..=MOST_BYTES_KEPT / 2).contains(&bytes)
+    let (bytes, most) =
+        (size_of::<E>() * buffer.capacity(), MOST_BYTES_KEPT.load(Ordering::Relaxed));
+    if (SMALLEST..=most / 2).contains(&bytes)
+        && buffer.len() == buffer.capacity()
         && let Ok(mut spare) = SPARE.lock()
     {
         spare.push((bytes, Box::new(buffer)));
-        while spare.iter().map(|(size, _)| size).sum::<usize>() > MOST_BYTES_KEPT {
+        while spare.iter().map(|(size, _)| size).sum::<usize>() > most {
             spare.remove(0);
         }
     }
+}
+
+/// Sets how much this process may keep.
+pub fn limit_spare_bytes(most: usize) {
+    MOST_BYTES_KEPT.store(most, Ordering::Relaxed);
 }

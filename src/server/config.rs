@@ -1,14 +1,21 @@
 //! The server's settings, each a flag with a variable.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::value_parser;
 
 /// How to serve.
 #[derive(Clone, Debug, clap::Parser)]
 pub struct Config {
-    /// Address for gRPC; port 0 picks a free port
+    /// Address for gRPC, or unix:PATH for a Unix socket; port 0 picks a free port
     #[arg(long, env = "LOSSD_LISTEN", default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
-    pub listen: SocketAddr,
+    pub listen: Address,
 
     /// Address for Prometheus metrics, at /metrics
     #[arg(
@@ -19,16 +26,148 @@ pub struct Config {
     )]
     pub metrics_listen: SocketAddr,
 
+    /// Address for a plaintext listener that serves health checks and nothing else, for probes that cannot do TLS
+    #[arg(long, env = "LOSSD_HEALTH_LISTEN", value_name = "ADDRESS")]
+    pub health_listen: Option<SocketAddr>,
+
+    /// The form of the log
+    #[arg(long, env = "LOSSD_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    pub log_format: LogFormat,
+
+    #[allow(missing_docs, reason = "clap would take it for the command's description")]
+    #[command(flatten, next_help_heading = "Limits")]
+    pub limits: Limits,
+
+    #[allow(missing_docs, reason = "as above")]
+    #[command(flatten, next_help_heading = "Access")]
+    pub access: Access,
+}
+
+/// What the server takes on, and for how long.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Limits {
     /// Largest request message
-    #[arg(long, env = "LOSSD_MAX_MESSAGE_MIB", default_value_t = 64, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..2048))]
+    #[arg(long, env = "LOSSD_MAX_MESSAGE_MIB", default_value_t = 64, value_name = "MIB", value_parser = value_parser!(u32).range(1..2048))]
     pub max_message_mib: u32,
+
+    /// Memory for requests, work and unsent replies [default: 60% of what the process may use]
+    #[arg(long, env = "LOSSD_MEMORY_BUDGET_MIB", value_name = "MIB", value_parser = value_parser!(u32).range(1..))]
+    pub memory_budget_mib: Option<u32>,
 
     /// Threads that compute [default: the cores that the process may use]
     #[arg(long, env = "LOSSD_THREADS", value_name = "COUNT")]
     pub threads: Option<NonZeroUsize>,
+
+    /// Jobs that may wait for a thread
+    #[arg(long, env = "LOSSD_MAX_QUEUE", default_value_t = 128, value_name = "COUNT")]
+    pub max_queue: usize,
+
+    /// Largest estimated work of one request, on one core
+    #[arg(long, env = "LOSSD_MAX_WORK_SECONDS", default_value = "600", value_name = "SECONDS", value_parser = positive_seconds)]
+    pub max_work_seconds: Duration,
+
+    /// Calls at once on one connection
+    #[arg(long, env = "LOSSD_MAX_STREAMS", default_value_t = 256, value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    pub max_streams: u32,
+
+    /// Connections at once
+    #[arg(long, env = "LOSSD_MAX_CONNECTIONS", default_value_t = 1000, value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    pub max_connections: u32,
+
+    /// Age at which a connection is asked to reconnect, so that new replicas get traffic
+    #[arg(long, env = "LOSSD_MAX_CONNECTION_AGE_SECONDS", default_value = "300", value_name = "SECONDS", value_parser = positive_seconds)]
+    pub max_connection_age_seconds: Duration,
+
+    /// How long a peer may take to send or read a mebibyte
+    #[arg(long, env = "LOSSD_STALL_TIMEOUT_SECONDS", default_value = "30", value_name = "SECONDS", value_parser = positive_seconds)]
+    pub stall_timeout_seconds: Duration,
+
+    /// How long new calls are still taken after SIGTERM, while health says NOT_SERVING
+    #[arg(long, env = "LOSSD_SHUTDOWN_DELAY_SECONDS", default_value = "0", value_name = "SECONDS", value_parser = seconds)]
+    pub shutdown_delay_seconds: Duration,
+
+    /// How long calls in flight then have to finish
+    #[arg(long, env = "LOSSD_DRAIN_SECONDS", default_value = "20", value_name = "SECONDS", value_parser = seconds)]
+    pub drain_seconds: Duration,
 }
 
-impl Config {
+/// Who may call.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Access {
+    /// PEM certificate chain; turns on TLS
+    #[arg(long, env = "LOSSD_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// PEM private key
+    #[arg(long, env = "LOSSD_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// PEM authorities; clients must show a certificate from one of them
+    #[arg(long, env = "LOSSD_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
+    pub tls_client_ca: Option<PathBuf>,
+
+    /// Bearer tokens, one a line. The variable LOSSD_TOKEN may hold one too
+    #[arg(long, env = "LOSSD_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+
+    /// Listen beyond loopback with neither a token nor client certificates
+    #[arg(long, env = "LOSSD_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
+    pub allow_anonymous: bool,
+}
+
+/// The form of the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// A line an event
+    Text,
+    /// An object a line
+    Json,
+}
+
+/// Where to listen.
+#[derive(Clone, Debug)]
+pub enum Address {
+    /// A TCP port.
+    Tcp(SocketAddr),
+    /// A Unix socket.
+    Unix(PathBuf),
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix("unix:") {
+            Some(path) => Ok(Self::Unix(path.strip_prefix("//").unwrap_or(path).into())),
+            None => text
+                .parse()
+                .map(Self::Tcp)
+                .map_err(|_| "expected IP:PORT, such as 127.0.0.1:50051, or unix:PATH"),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=1e8).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds from 0 to 100000000")
+}
+
+fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?)
+        .filter(|duration| duration.as_millis() > 0)
+        .ok_or("expected at least 0.001 seconds")
+}
+
+impl Limits {
     pub(super) fn threads(&self) -> NonZeroUsize {
         self.threads
             .or_else(|| std::thread::available_parallelism().ok())
@@ -38,4 +177,19 @@ impl Config {
     pub(super) fn max_message_bytes(&self) -> usize {
         (self.max_message_mib as usize) << 20
     }
+
+    /// The rest is left for the program, connections' buffers and the allocator's slack.
+    pub(super) fn budget_bytes(&self) -> usize {
+        self.memory_budget_mib.map_or_else(
+            || (usable_memory() / 5 * 3) as usize,
+            |mebibytes| (mebibytes as usize) << 20,
+        )
+    }
+}
+
+/// The container's limit, or else the machine's memory.
+fn usable_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
 }

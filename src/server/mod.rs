@@ -1,94 +1,216 @@
-//! The listeners, and the layers around the handlers.
+//! The listeners, the layers around the handlers, and shutting down.
 
+pub(crate) mod access;
 mod config;
+mod connection;
+mod layers;
+mod listener;
+mod methods;
 mod metrics;
+mod telemetry;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use anyhow::Context;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
-use tonic::transport::server::TcpIncoming;
-use tower::util::{MapRequestLayer, MapResponseLayer};
+use tokio_util::sync::CancellationToken;
+use tonic::server::NamedService;
+use tonic::service::Routes;
+use tonic::transport::ServerTlsConfig;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 
-pub use config::Config;
+pub use config::{Access, Address, Config, Limits, LogFormat};
+pub use telemetry::Telemetry;
 
-use crate::engine::Engine;
+use crate::engine::{self, Budget, Engine};
 use crate::grpc::pb::{
     fit_service_server::FitServiceServer, loss_service_server::LossServiceServer,
 };
-use crate::grpc::{DESCRIPTOR_SET, FitHandler, LossHandler, bulk, transport};
+use crate::grpc::{DESCRIPTOR_SET, Handler, transport};
+use crate::numeric::{Isa, MOST_SPARE_BYTES, limit_spare_bytes};
+use layers::{Admission, Auth, Deadline, Observe, Wrap};
+use listener::Listener;
 use metrics::Metrics;
 
-/// A server that holds its ports and is ready to serve.
-#[derive(Debug)]
-pub struct Server {
-    config: Config,
-    grpc: TcpListener,
-    metrics: TcpListener,
+/// Serves until `shutdown` completes, and then drains.
+pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let limits = &config.limits;
+    let (tokens, tls) = (
+        config.access.tokens_for(&config.listen)?,
+        config.access.tls(limits.stall_timeout_seconds)?,
+    );
+    let budget_bytes = limits.budget_bytes();
+    let spare_bytes = MOST_SPARE_BYTES.min(budget_bytes / 16);
+    limit_spare_bytes(spare_bytes);
+    let budget = Budget::new(budget_bytes - spare_bytes);
+    let engine = Engine::new(engine::Limits {
+        threads: limits.threads(),
+        queued_jobs: limits.max_queue,
+        work: limits.max_work_seconds,
+    })?;
+    let stack = Stack {
+        limits,
+        tokens: tokens.into(),
+        metrics: Arc::new(Metrics::new(&budget)),
+        budget,
+        draining: CancellationToken::new(),
+    };
+
+    let (reporter, health) = tonic_health::server::health_reporter();
+    report(&reporter, ServingStatus::Serving).await;
+    let routes =
+        routes(Handler { engine: engine.clone(), usage: stack.metrics.usage.clone() }, limits)?
+            .add_service(health.clone());
+    let (grpc, scrapes) = (
+        Listener::bind("--listen", &config.listen).await?,
+        bind_metrics(config.metrics_listen).await?,
+    );
+    let probes = match config.health_listen {
+        Some(address) => Some(Listener::bind("--health-listen", &Address::Tcp(address)).await?),
+        None => None,
+    };
+    let addresses = (
+        grpc.address()?,
+        scrapes.local_addr()?,
+        probes.as_ref().map(Listener::address).transpose()?,
+    );
+    let calls = stack.serve(routes, grpc, tls, stack.metrics.connections.clone())?;
+    let probes = probes
+        .map(|probes| stack.serve(Routes::new(health), probes, None, Gauge::default()))
+        .transpose()?;
+    tracing::info!(
+        grpc = %addresses.0,
+        metrics = %addresses.1,
+        health = addresses.2.map(tracing::field::display),
+        simd = Isa::best().name(),
+        threads = limits.threads(),
+        budget_mib = budget_bytes >> 20,
+        "listening"
+    );
+
+    let wind_down = async {
+        shutdown.await;
+        tracing::info!("shutting down");
+        report(&reporter, ServingStatus::NotServing).await;
+        // Balancers need a moment to notice, and watchers of health to be told.
+        tokio::time::sleep(limits.shutdown_delay_seconds.max(std::time::Duration::from_millis(20)))
+            .await;
+        stack.draining.cancel();
+        let _ = tokio::time::timeout(limits.drain_seconds, stack.idle()).await;
+    };
+    let side = async {
+        let scrapes =
+            axum::serve(scrapes, stack.metrics.clone().router(engine, stack.budget.clone()));
+        tokio::join!(scrapes.into_future(), futures_util::future::OptionFuture::from(probes)).0
+    };
+    tokio::select! {
+        served = calls => served?,
+        served = side => served?,
+        () = wind_down => {}
+    }
+    if stack.metrics.calls_in_flight() > 0 {
+        tracing::warn!(
+            calls = stack.metrics.calls_in_flight(),
+            "the drain deadline passed with calls in flight"
+        );
+    }
+    Ok(())
 }
 
-impl Server {
-    /// Binds the ports that `config` names.
-    pub async fn bind(config: Config) -> anyhow::Result<Self> {
-        let bind = async |flag: &str, address: SocketAddr| {
-            TcpListener::bind(address)
-                .await
-                .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
-        };
-        Ok(Self {
-            grpc: bind("--listen", config.listen).await?,
-            metrics: bind("--metrics-listen", config.metrics_listen).await?,
-            config,
-        })
+async fn bind_metrics(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| {
+        format!("cannot listen on {address}; choose another with --metrics-listen")
+    })
+}
+
+async fn report(reporter: &HealthReporter, status: ServingStatus) {
+    for service in ["", LossServiceServer::<Handler>::NAME, FitServiceServer::<Handler>::NAME] {
+        reporter.set_service_status(service, status).await;
     }
+}
 
-    /// Where gRPC is served.
-    pub fn address(&self) -> std::io::Result<SocketAddr> {
-        self.grpc.local_addr()
-    }
+fn routes(handler: Handler, limits: &Limits) -> anyhow::Result<Routes> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Ok(Routes::new(
+        LossServiceServer::new(handler.clone())
+            .max_decoding_message_size(limits.max_message_bytes()),
+    )
+    .add_service(
+        FitServiceServer::new(handler).max_decoding_message_size(limits.max_message_bytes()),
+    )
+    .add_service(reflection().build_v1()?)
+    .add_service(reflection().build_v1alpha()?))
+}
 
-    /// Where `/metrics` is served.
-    pub fn metrics_address(&self) -> std::io::Result<SocketAddr> {
-        self.metrics.local_addr()
-    }
+/// What the layers of every listener share.
+struct Stack<'a> {
+    limits: &'a Limits,
+    tokens: Arc<[String]>,
+    metrics: Arc<Metrics>,
+    budget: Budget,
+    draining: CancellationToken,
+}
 
-    /// Serves until `shutdown` completes.
-    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let engine = Engine::new(self.config.threads())?;
-        let limit = self.config.max_message_bytes();
-        let (reporter, health) = tonic_health::server::health_reporter();
-        reporter.set_serving::<LossServiceServer<LossHandler>>().await;
-        reporter.set_serving::<FitServiceServer<FitHandler>>().await;
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
-
-        let metrics = Metrics::new();
-        let counter = metrics.clone();
-        let grpc = transport::tuned_server()
-            .layer(MapRequestLayer::new(move |request: http::Request<tonic::body::Body>| {
-                counter.count_call(request.uri().path());
-                request
-            }))
-            .layer(MapResponseLayer::new(bulk::reattach_response))
-            .add_service(
-                LossServiceServer::new(LossHandler(engine.clone()))
-                    .max_decoding_message_size(limit),
-            )
-            .add_service(FitServiceServer::new(FitHandler(engine)).max_decoding_message_size(limit))
-            .add_service(health)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
-            // The builder's own `tcp_nodelay` does not reach a listener that is passed in.
-            .serve_with_incoming(TcpIncoming::from(self.grpc).with_nodelay(Some(true)));
-
-        tokio::select! {
-            served = grpc => served?,
-            served = axum::serve(self.metrics, metrics.router()) => served?,
-            () = shutdown => {}
+impl Stack<'_> {
+    fn serve(
+        &self,
+        routes: Routes,
+        listener: Listener,
+        tls: Option<ServerTlsConfig>,
+        open: Gauge,
+    ) -> anyhow::Result<impl Future<Output = Result<(), tonic::transport::Error>> + use<>> {
+        let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
+        let mut server = transport::tuned_server()
+            .max_concurrent_streams(limits.max_streams)
+            .http2_keepalive_interval(Some(stall_timeout))
+            .http2_keepalive_timeout(Some(stall_timeout))
+            // Without tonic's grace period, which would cut the socket with no GOAWAY.
+            .max_connection_age(limits.max_connection_age_seconds);
+        if let Some(tls) = tls {
+            server = server
+                .tls_config(tls)
+                .context("cannot use the TLS certificate, key or authorities")?;
         }
-        Ok(())
+        let layers = tower::ServiceBuilder::new()
+            // First, so that it counts every refusal below.
+            .layer(Wrap(Observe(self.metrics.clone())))
+            // Before a byte of the body is read, so that a stranger costs nothing.
+            .layer(Wrap(Auth(self.tokens.clone())))
+            // Around admission, so that the deadline covers the upload too.
+            .layer(Wrap(Deadline { draining: self.draining.clone() }))
+            // Last, but still before tonic buffers and decodes.
+            .layer(Wrap(Admission::new(
+                self.budget.clone(),
+                limits.max_message_bytes(),
+                stall_timeout,
+                self.metrics.clone(),
+            )));
+        let connections = listener.connections(limits.max_connections, stall_timeout, open);
+        Ok(server.serve_with_incoming_shutdown(
+            layers.service(routes.prepare()),
+            connections,
+            self.draining.clone().cancelled_owned(),
+        ))
+    }
+
+    /// Completes once no call has been in flight and no reply unsent for a second. That is time
+    /// enough for a peer to hear of the shutdown, so only silent connections are left.
+    async fn idle(&self) {
+        let mut quiet = 0;
+        while quiet < 20 {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            quiet = if self.metrics.calls_in_flight() == 0 && self.budget.used() == 0 {
+                quiet + 1
+            } else {
+                0
+            };
+        }
     }
 }

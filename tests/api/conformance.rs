@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 
 use crate::support::*;
 
-fn cases(file: &str) -> Vec<Value> {
+pub fn cases(file: &str) -> Vec<Value> {
     let text = std::fs::read_to_string(format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR")))
         .unwrap();
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()

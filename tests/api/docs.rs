@@ -63,3 +63,21 @@ fn the_stackloss_example_gives_statsmodels_answer() {
     let reply = fit(&message(serde_json::from_str(&read("examples/stackloss.json")).unwrap()));
     assert_close(&parameters(&reply), &[-41.026, 0.829, 0.926, -0.128], 0.0, 5e-4, "stackloss");
 }
+
+#[tokio::test]
+async fn the_operations_page_has_every_flag_and_metric() {
+    let page = read("docs/operations.md");
+    for flag in <lossd::server::Config as clap::CommandFactory>::command()
+        .get_arguments()
+        .filter_map(clap::Arg::get_long)
+    {
+        assert!(page.contains(&format!("`--{flag}`")), "--{flag}");
+    }
+    for metric in Process::start(&[], &[])
+        .scrape()
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+    {
+        assert!(page.contains(&format!("`{metric}")), "{metric}");
+    }
+}

@@ -59,18 +59,6 @@ reflection_test!(reflection_v1_describes_services_and_error_details, v1);
 reflection_test!(reflection_v1alpha_describes_services_and_error_details, v1alpha);
 
 #[tokio::test]
-async fn metrics_count_calls_of_known_methods_only() {
-    let server = Server::start(&[]).await;
-    for _ in 0..3 {
-        server.losses().list_losses(pb::ListLossesRequest {}).await.unwrap();
-    }
-    server.call("/lossd.v1.LossService/Invented", Vec::new()).await.unwrap_err();
-    let metrics = server.scrape();
-    assert!(metrics.contains(r#"grpc_server_started_total{grpc_service="lossd.v1.LossService",grpc_method="ListLosses"} 3"#), "{metrics}");
-    assert!(!metrics.contains("Invented"));
-}
-
-#[tokio::test]
 async fn every_loss_is_described_in_full() {
     let server = Server::start(&[]).await;
     let losses =

@@ -4,7 +4,7 @@ mod messages;
 mod server;
 
 pub use messages::*;
-pub use server::Server;
+pub use server::{Process, Server, eventually};
 
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
 use rand_distr::{Distribution, StandardNormal};

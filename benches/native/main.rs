@@ -1,5 +1,7 @@
 //! The Rust side of the comparison in `benches/compare`, which starts it and reads its timings.
 
+mod load;
+
 use std::hint::black_box;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -24,6 +26,12 @@ enum Command {
     Kernel { request: PathBuf, rounds: usize },
     /// Times reading the request's two arrays and writing two more: the least that a loss can take
     Floor { request: PathBuf, rounds: usize },
+    /// Offers mixed calls at `rate` a second, or with 0 as fast as they are answered
+    Load { address: String, rate: f64, seconds: f64 },
+    /// Sends 40 calls of 57 MiB at once, and counts their outcomes
+    Flood { address: String },
+    /// Times small calls while heavy ones keep the pool busy
+    Crowd { address: String },
     /// Times an encoded request over loopback, in turns with raw TCP moving as many bytes
     Wire { request: PathBuf, rounds: usize, address: String },
 }
@@ -36,6 +44,9 @@ fn main() -> Result<()> {
     let seconds = match Command::parse() {
         Command::Kernel { request, rounds } => kernel(&request, rounds)?,
         Command::Floor { request, rounds } => floor(&read(&request)?, rounds),
+        Command::Load { address, rate, seconds } => load::mixed(&address, rate, seconds)?,
+        Command::Flood { address } => load::flood(&address)?,
+        Command::Crowd { address } => load::crowd(&address)?,
         Command::Wire { request, rounds, address } => wire(read(&request)?, rounds, &address)?,
     };
     println!("{seconds}");

@@ -1,0 +1,99 @@
+//! The one budget for all memory that calls hold.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use crate::error::{Error, Reason, Result};
+
+/// About how long a large call holds its memory.
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// Bytes that calls may hold between them. Nothing waits for them: waiters on one connection
+/// would stall each other, so a call that does not fit is refused at once.
+#[derive(Clone, Debug)]
+pub struct Budget(Arc<Account>);
+
+#[derive(Debug)]
+struct Account {
+    limit: usize,
+    used: AtomicUsize,
+}
+
+impl Budget {
+    /// A budget of `limit` bytes.
+    pub fn new(limit: usize) -> Self {
+        Self(Arc::new(Account { limit, used: AtomicUsize::new(0) }))
+    }
+
+    /// Its size.
+    pub fn limit(&self) -> usize {
+        self.0.limit
+    }
+
+    /// What is leased now.
+    pub fn used(&self) -> usize {
+        self.0.used.load(Ordering::Relaxed)
+    }
+
+    /// A lease of nothing yet.
+    pub fn lease(&self) -> Lease {
+        Lease { budget: self.clone(), bytes: 0 }
+    }
+}
+
+/// A share of the [`Budget`], given back when it is dropped. It travels with the memory it stands for.
+#[derive(Debug)]
+pub struct Lease {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Lease {
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Changes its size to what is `needed`, if the budget allows.
+    pub fn resize(&mut self, needed: usize) -> Result<()> {
+        self.reserve(needed, needed)
+    }
+
+    /// As [`Lease::resize`], but takes what will `likely` be needed, as far as the budget goes.
+    pub fn reserve(&mut self, needed: usize, likely: usize) -> Result<()> {
+        let Account { limit, used } = &*self.budget.0;
+        if needed > *limit {
+            let problem = format!(
+                "this request needs about {} MiB, and could never fit the {} MiB that the server has for calls. Send less at a time, or raise --memory-budget-mib",
+                needed.div_ceil(1 << 20),
+                limit >> 20
+            );
+            return Err(Error::general(Reason::LimitExceeded, problem));
+        }
+        let (old, new) = (self.bytes, likely.clamp(needed, *limit));
+        used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |used| {
+            Some(used - old + new).filter(|after| new <= old || after <= limit)
+        })
+        .map_err(|_| {
+            Error::general(
+                Reason::Overloaded(RETRY_DELAY),
+                "the server's memory budget is in use; try again",
+            )
+        })?;
+        self.bytes = new;
+        Ok(())
+    }
+
+    /// Changes its size whatever the budget allows, for memory that is already taken.
+    pub fn assume(&mut self, bytes: usize) {
+        self.budget.0.used.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.assume(0);
+    }
+}

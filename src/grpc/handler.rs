@@ -1,0 +1,101 @@
+//! What the handlers of both services share.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+
+use futures_util::{FutureExt, Stream, StreamExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use super::Call;
+use super::ticket::{Admitted, Ticket};
+use super::usage::Usage;
+use crate::engine::{Engine, Lease};
+use crate::error::{Error, Reason, Result};
+use crate::numeric::Context;
+
+pub(super) type Reply<T> = Result<Response<T>, Status>;
+pub(super) type ReplyStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+/// Where a streaming handler puts each reply, with the lease that stands for it.
+pub(super) type Outbox<T> = mpsc::Sender<Result<(T, Option<Lease>), Status>>;
+
+/// Serves both services of `lossd.v1`.
+#[derive(Clone, Debug)]
+pub(crate) struct Handler {
+    pub engine: Engine,
+    pub usage: Usage,
+}
+
+/// A request whose work shows in the metrics.
+pub(super) trait Metered: Call {
+    fn meter(&self, _reply: &Self::Reply, _usage: &Usage) {}
+}
+
+impl Handler {
+    /// Answers `request` where its cost says that it should run.
+    pub(super) async fn run<C: Metered>(
+        &self,
+        request: C,
+        admitted: Admitted,
+        ticket: &Ticket,
+        context: Context,
+    ) -> Result<(C::Reply, Lease)> {
+        let (cost, usage) = (request.cost()?, self.usage.clone());
+        let job = move |context: &Context| {
+            request.answer(context).inspect(|reply| request.meter(reply, &usage))
+        };
+        let finished = self
+            .engine
+            .run(context, cost, admitted.length, admitted.lease, job)
+            .await
+            .inspect_err(|error| self.usage.count_if_shed(error))?;
+        ticket.add_timing(finished.timing);
+        Ok((finished.outcome?, finished.lease))
+    }
+
+    pub(super) async fn unary<C: Metered>(&self, request: Request<C>) -> Reply<C::Reply> {
+        let ticket = Ticket::of(&request);
+        let (reply, lease) = self
+            .run(request.into_inner(), ticket.take_admitted()?, &ticket, Context::default())
+            .await?;
+        ticket.answer(lease);
+        Ok(reply.into())
+    }
+}
+
+impl Usage {
+    pub(crate) fn count_if_shed(&self, error: &Error) {
+        if matches!(error.reason(), Reason::Overloaded(_)) {
+            self.shed.inc();
+        }
+    }
+}
+
+/// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
+/// connection is busy sending. It is dropped when the call ends.
+pub(super) fn stream<T: Send + 'static, F>(
+    ticket: Ticket,
+    produce: impl FnOnce(Outbox<T>) -> F,
+) -> Reply<ReplyStream<T>>
+where
+    F: Future<Output = Result<(), Status>> + Send + 'static,
+{
+    let (outbox, replies) = mpsc::channel(1);
+    let production = AssertUnwindSafe(produce(outbox.clone())).catch_unwind();
+    tokio::spawn(async move {
+        tokio::select! {
+            // A stream that just stopped would look like one that had ended well.
+            outcome = production => if let Err(status) = outcome.unwrap_or_else(|_| Err(Error::internal().into())) {
+                drop(outbox.send(Err(status)).await);
+            },
+            () = outbox.closed() => {}
+        }
+    });
+    let replies = ReceiverStream::new(replies).map(move |item| {
+        let (reply, lease) = item?;
+        lease.into_iter().for_each(|lease| ticket.answer(lease));
+        Ok(reply)
+    });
+    Ok(Response::new(Box::pin(replies)))
+}

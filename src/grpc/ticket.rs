@@ -1,0 +1,70 @@
+//! What passes between a call's handler and the layers around it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::engine::{Lease, Timing};
+use crate::error::{Error, Result};
+
+/// A request message's share of the budget.
+pub(crate) struct Admitted {
+    pub lease: Lease,
+    /// Its length on the wire.
+    pub length: usize,
+}
+
+/// One call's leases and timings. It travels as an extension of the request.
+#[derive(Clone, Default)]
+pub(crate) struct Ticket(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    admitted: VecDeque<Admitted>,
+    answered: Vec<Lease>,
+    timing: Timing,
+}
+
+impl Ticket {
+    pub fn of<T>(request: &tonic::Request<T>) -> Self {
+        request.extensions().get().cloned().unwrap_or_default()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Before a message is read.
+    pub fn admit(&self, message: Admitted) {
+        self.state().admitted.push_back(message);
+    }
+
+    /// For the message that was just decoded.
+    pub fn take_admitted(&self) -> Result<Admitted> {
+        self.state().admitted.pop_front().ok_or_else(Error::internal)
+    }
+
+    /// Gives back the shares of messages that will never be handled.
+    pub fn release(&self) {
+        self.state().admitted.clear();
+    }
+
+    /// As a reply is handed over to be encoded.
+    pub fn answer(&self, lease: Lease) {
+        self.state().answered.push(lease);
+    }
+
+    /// For the replies that were just encoded.
+    pub fn take_answered(&self) -> Vec<Lease> {
+        std::mem::take(&mut self.state().answered)
+    }
+
+    pub fn add_timing(&self, timing: Timing) {
+        let total = &mut self.state().timing;
+        total.queued += timing.queued;
+        total.computing += timing.computing;
+    }
+
+    pub fn timing(&self) -> Timing {
+        self.state().timing
+    }
+}

@@ -1,0 +1,175 @@
+//! A request body that admits each message as its length arrives, before any of it is buffered.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::Frame;
+use tokio::time::Sleep;
+use tonic::Status;
+use tonic::body::Body;
+
+use super::admission::Terms;
+use super::framing::{Framing, Prefix};
+use crate::engine::Lease;
+use crate::error::{Error, Reason, Result};
+use crate::grpc::ticket::{Admitted, Ticket};
+use crate::server::methods::{Method, Role};
+
+/// A peer has the stall timeout for this many bytes, so that a trickle does not count as progress.
+pub(super) const PROGRESS: usize = 1 << 20;
+/// Health and reflection are outside the budget, so their messages must be small.
+const SMALL_MESSAGE: usize = 4 << 10;
+/// An idle stream that holds memory is given this many stall timeouts.
+const IDLE_TIMEOUTS: u32 = 20;
+
+pub(super) struct Inbound {
+    body: Body,
+    method: &'static Method,
+    terms: Arc<Terms>,
+    ticket: Ticket,
+    framing: Framing,
+    messages: usize,
+    /// For a stream: tonic keeps a buffer as large as the largest message so far.
+    standing: Option<Lease>,
+    /// Started when the body first has to wait, and dropped when it has made progress.
+    stall: Option<Pin<Box<Sleep>>>,
+    since_progress: usize,
+    /// Held back until the messages before it in the same frame have been passed on.
+    refusal: Option<Error>,
+}
+
+impl Inbound {
+    pub fn new(body: Body, method: &'static Method, terms: Arc<Terms>, ticket: Ticket) -> Self {
+        let standing =
+            (method.client_streaming && method.role == Role::Work).then(|| terms.budget.lease());
+        Self {
+            body,
+            method,
+            terms,
+            ticket,
+            framing: Framing::default(),
+            messages: 0,
+            standing,
+            stall: None,
+            since_progress: 0,
+            refusal: None,
+        }
+    }
+
+    fn admit(&mut self, Prefix { compressed, length }: Prefix) -> Result<()> {
+        self.terms.metrics.methods[self.method.index].received.inc();
+        self.messages += 1;
+        let most = if self.method.role == Role::Work {
+            self.terms.max_message_bytes
+        } else {
+            SMALL_MESSAGE
+        };
+        if compressed {
+            return Err(Error::general(
+                Reason::MalformedMessage,
+                "the message is compressed, which would hide its size; send it as it is",
+            ));
+        } else if self.messages > 1 && !self.method.client_streaming {
+            return Err(Error::general(
+                Reason::MalformedMessage,
+                "this method takes one message, and a second was sent",
+            ));
+        } else if length > most {
+            let problem = format!(
+                "the message has {length} bytes; the limit is {most}. Send it in parts through a stream, or raise --max-message-mib"
+            );
+            return Err(Error::general(Reason::LimitExceeded, problem));
+        } else if self.method.role != Role::Work {
+            return Ok(());
+        }
+        // A call usually needs as much again for its result. Counting that now spares an upload
+        // that would be refused when it was done.
+        let mut lease = self.terms.budget.lease();
+        lease.reserve(length, 2 * length + 1024)?;
+        if let Some(standing) = self.standing.as_mut().filter(|standing| standing.bytes() < length)
+        {
+            standing.assume(length);
+        }
+        self.ticket.admit(Admitted { lease, length });
+        Ok(())
+    }
+
+    /// Admits the messages that begin in `data`, and cuts it short before one that is refused.
+    fn inspect(&mut self, data: &mut Bytes) {
+        let mut rest = &data[..];
+        while let Some(prefix) = self.framing.next_prefix(&mut rest) {
+            // The wait for a message to begin is not part of the wait for it to arrive.
+            self.stall = None;
+            if let Err(error) = self.admit(prefix) {
+                self.terms.metrics.usage.count_if_shed(&error);
+                self.refusal = Some(error);
+                return data.truncate((data.len() - rest.len()).saturating_sub(5));
+            }
+        }
+        self.since_progress += data.len();
+        if self.since_progress >= PROGRESS
+            || (self.framing.is_between_messages() && !data.is_empty())
+        {
+            (self.stall, self.since_progress) = (None, 0);
+        }
+    }
+
+    /// Ready once the peer has kept the call waiting for too long.
+    fn poll_stall(&mut self, context: &mut Context<'_>) -> Poll<Error> {
+        // Between messages only an upload is half done. Any other stream may rest.
+        let resting = self.method.client_streaming
+            && self.framing.is_between_messages()
+            && self.method.name != "FitStream";
+        if resting && self.standing.as_ref().is_none_or(|standing| standing.bytes() < PROGRESS) {
+            return Poll::Pending;
+        }
+        let timeout = self.terms.stall_timeout * if resting { IDLE_TIMEOUTS } else { 1 };
+        ready!(
+            self.stall
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)))
+                .as_mut()
+                .poll(context)
+        );
+        Poll::Ready(Error::general(
+            Reason::Stalled,
+            format!(
+                "the request made no progress for {} s; see --stall-timeout-seconds",
+                timeout.as_secs_f64()
+            ),
+        ))
+    }
+}
+
+impl http_body::Body for Inbound {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let error = match self.refusal.clone() {
+            Some(refusal) => refusal,
+            None => match Pin::new(&mut self.body).poll_frame(context) {
+                Poll::Ready(Some(Ok(mut frame))) => {
+                    frame.data_mut().into_iter().for_each(|data| self.inspect(data));
+                    return Poll::Ready(Some(Ok(frame)));
+                }
+                Poll::Ready(None)
+                    if !self.framing.is_between_messages()
+                        || (self.messages == 0 && !self.method.client_streaming) =>
+                {
+                    Error::general(
+                        Reason::MalformedMessage,
+                        "the request ended before its message was whole",
+                    )
+                }
+                Poll::Ready(end) => return Poll::Ready(end),
+                Poll::Pending => ready!(self.poll_stall(context)),
+            },
+        };
+        Poll::Ready(Some(Err(error.into())))
+    }
+}

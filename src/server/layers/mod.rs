@@ -1,0 +1,98 @@
+//! The tower layers that every call passes through.
+
+mod admission;
+mod auth;
+mod deadline;
+mod framing;
+mod inbound;
+mod observe;
+mod outbound;
+
+use std::convert::Infallible;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use tonic::body::Body;
+use tonic::service::Routes;
+use tower::{Layer, Service};
+
+pub(super) use admission::Admission;
+pub(super) use auth::Auth;
+pub(super) use deadline::Deadline;
+pub(super) use observe::Observe;
+
+use super::methods::Method;
+use crate::error::Error;
+
+type Request = http::Request<Body>;
+type Response = http::Response<Body>;
+
+/// What a layer does around a call.
+pub(super) trait Around: Clone {
+    /// Calls `next`, which passes the request on, unless it answers by itself.
+    fn around(
+        &self,
+        method: &'static Method,
+        request: Request,
+        next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
+    ) -> BoxFuture<'static, Response>;
+}
+
+fn refusal(error: Error) -> Response {
+    tonic::Status::from(error).into_http()
+}
+
+/// An [`Around`] as a tower layer.
+#[derive(Clone)]
+pub(super) struct Wrap<A>(pub A);
+
+#[derive(Clone)]
+pub(super) struct Wrapped<A, S> {
+    around: A,
+    inner: S,
+}
+
+impl<A: Around, S> Layer<S> for Wrap<A> {
+    type Service = Wrapped<A, S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Wrapped { around: self.0.clone(), inner }
+    }
+}
+
+/// The inner part of the stack, which is told the method that the outermost layer looked up.
+pub(super) trait Next {
+    fn next(&mut self, method: &'static Method, request: Request) -> BoxFuture<'static, Response>;
+}
+
+impl Next for Routes {
+    fn next(&mut self, _: &'static Method, request: Request) -> BoxFuture<'static, Response> {
+        let routed = self.call(request);
+        Box::pin(async {
+            crate::grpc::bulk::reattach_response(
+                routed.await.unwrap_or_else(|never| match never {}),
+            )
+        })
+    }
+}
+
+impl<A: Around, S: Next> Next for Wrapped<A, S> {
+    fn next(&mut self, method: &'static Method, request: Request) -> BoxFuture<'static, Response> {
+        self.around.around(method, request, &mut |request| self.inner.next(method, request))
+    }
+}
+
+impl<A: Around, S: Next> Service<Request> for Wrapped<A, S> {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = futures_util::future::NeverError<BoxFuture<'static, Response>>;
+
+    /// The router is always ready: load is refused with a status, never by holding a call back.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        futures_util::FutureExt::never_error(self.next(Method::at(request.uri().path()), request))
+    }
+}

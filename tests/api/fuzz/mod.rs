@@ -1,0 +1,91 @@
+//! A quick, seeded run of the fuzz target, on the reference requests with parts made extreme.
+
+mod oracle;
+
+use std::panic::catch_unwind;
+
+use lossd::grpc::pb;
+use prost::Message;
+use rand::{RngExt, seq::IndexedRandom};
+use serde_json::{Value, json};
+
+use crate::conformance::cases;
+use crate::support::*;
+
+const EXTREMES: [f64; 12] =
+    [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
+
+/// Replaces some numbers, and sometimes scales or levels a whole list.
+fn disturb(value: &mut Value, rate: f64, rng: &mut Rng) {
+    let extreme = *EXTREMES.choose(rng).unwrap();
+    match value {
+        Value::Object(fields) => fields
+            .iter_mut()
+            .filter(|(name, _)| !["shape", "ignore_index", "max_nonzero"].contains(&name.as_str()))
+            .for_each(|(_, field)| disturb(field, rate, rng)),
+        Value::Array(items) if items.iter().all(Value::is_number) && rng.random_bool(0.15) => {
+            let level = rng.random_bool(0.3);
+            items.iter_mut().for_each(|item| {
+                *item = json!(if level {
+                    extreme
+                } else {
+                    (item.as_f64().unwrap() * extreme).clamp(f64::MIN, f64::MAX)
+                })
+            });
+        }
+        Value::Array(items) => {
+            let rate = rate / (items.len() as f64).sqrt();
+            items.iter_mut().for_each(|item| disturb(item, rate, rng));
+        }
+        Value::Number(_) if rng.random_bool(rate) => *value = json!(extreme),
+        _ => {}
+    }
+}
+
+fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
+    if request.get("loss").is_some() {
+        let request: pb::EvaluateRequest = message(request);
+        return if rng.random() { in_float32(&request) } else { request }.encode_to_vec();
+    }
+    let rows = request["target"]["values"].as_array().map_or(0, Vec::len);
+    for field in
+        ["weight", "precision"].into_iter().filter(|_| rng.random_bool(0.2)).collect::<Vec<_>>()
+    {
+        request[field] = json!({"values": vec![1.5; rows]});
+        disturb(&mut request[field], 0.3, rng);
+    }
+    pb::FitRequest { diagnostics: true, no_intercept: rng.random_bool(0.2), ..message(request) }
+        .encode_to_vec()
+}
+
+#[test]
+fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
+    let rounds = std::env::var("LOSSD_FUZZ_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap());
+    let originals = [cases("losses.jsonl"), cases("fit.jsonl"), cases("reported.jsonl")].concat();
+    let (mut rng, mut answered) = (seeded(rounds), 0);
+    for (round, case) in itertools::iproduct!(
+        0..rounds,
+        originals.iter().filter(|case| case.to_string().len() < 20_000)
+    ) {
+        let mut request = case["request"].clone();
+        disturb(&mut request, 0.2, &mut rng);
+        let mut bytes = encode(request, &mut rng);
+        if rng.random_bool(0.2) {
+            let place = rng.random_range(0..bytes.len());
+            bytes[place] = rng.random();
+        }
+        if let Some(corpus) = std::env::var_os("LOSSD_FUZZ_CORPUS").filter(|_| round == 0) {
+            std::fs::write(
+                std::path::Path::new(&corpus)
+                    .join(case["name"].as_str().unwrap().replace('/', "-")),
+                &bytes,
+            )
+            .unwrap();
+        }
+        answered += u64::from(
+            catch_unwind(|| oracle::check(&bytes))
+                .unwrap_or_else(|_| panic!("{}, round {round}", case["name"])),
+        );
+    }
+    assert!(answered > 100 * rounds, "only {answered} requests got past the checks");
+}

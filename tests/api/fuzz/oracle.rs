@@ -1,0 +1,76 @@
+//! What must hold for any bytes: no panic, and no NaN or infinity in a reply.
+
+use lossd::grpc::codec::decode;
+use lossd::grpc::{Call, pb};
+use lossd::numeric::Context;
+
+/// Tries `bytes` as an `EvaluateRequest` and as a `FitRequest`. Returns whether one was answered.
+pub fn check(bytes: &[u8]) -> bool {
+    let evaluated =
+        decode::<pb::EvaluateRequest>(bytes.to_vec().into()).ok().and_then(answer).inspect(
+            |reply| {
+                assert_finite([reply.loss, reply.total_weight].iter().chain(
+                    reply.groups.iter().flat_map(|group| [&group.loss, &group.total_weight]),
+                ));
+                [&reply.losses, &reply.gradient, &reply.hessian]
+                    .into_iter()
+                    .flatten()
+                    .for_each(assert_finite_tensor);
+            },
+        );
+    let fitted =
+        decode::<pb::FitRequest>(bytes.to_vec().into()).ok().and_then(answer).inspect(|reply| {
+            let model = reply.model.clone().unwrap();
+            let (knots, known) =
+                (model.knots.unwrap_or_default(), model.uncertainty.unwrap_or_default());
+            let single = [
+                model.intercept,
+                reply.scale,
+                reply.objective,
+                reply.r_squared(),
+                known.error_center,
+                known.error_scale,
+            ];
+            assert_finite(
+                [
+                    &single[..],
+                    &model.coefficients,
+                    &reply.standard_errors,
+                    &knots.x,
+                    &knots.y,
+                    &known.center,
+                    &known.root,
+                ]
+                .into_iter()
+                .flatten(),
+            );
+            [&reply.fitted, &reply.residuals, &reply.robust_weights, &reply.covariance]
+                .into_iter()
+                .flatten()
+                .for_each(assert_finite_tensor);
+        });
+    evaluated.is_some() || fitted.is_some()
+}
+
+fn answer<C: Call>(request: C) -> Option<C::Reply> {
+    request.cost().ok().filter(|cost| cost.nanoseconds < 2e9 && cost.bytes < 1e8)?;
+    request.answer(&Context::default().serial()).ok()
+}
+
+fn assert_finite<'a>(mut numbers: impl Iterator<Item = &'a f64>) {
+    assert!(numbers.all(|number| number.is_finite()), "a reply holds NaN or infinity");
+}
+
+fn assert_finite_tensor(tensor: &pb::Tensor) {
+    let numbers: Vec<f64> = match tensor.dtype() {
+        pb::Dtype::Float32 => tensor
+            .data
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f32::from_le_bytes(bytes).into())
+            .collect(),
+        _ => tensor.data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
+    };
+    assert_finite(numbers.iter().chain(&tensor.values));
+}

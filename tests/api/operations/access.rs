@@ -1,0 +1,133 @@
+//! Tokens, certificates and where the server agrees to listen.
+
+use std::path::Path;
+
+use lossd::grpc::Client;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use tonic::Code;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+
+use super::raw::{EVALUATE, Raw, prefix, status};
+use super::{check_health, huber};
+use crate::support::*;
+
+fn flag_with_file(directory: &Path, flag: &str, contents: &str) -> String {
+    std::fs::write(directory.join(flag), contents).unwrap();
+    format!("--{flag}={}", directory.join(flag).display())
+}
+
+#[tokio::test]
+async fn only_a_listed_token_is_let_in_and_none_is_logged() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = flag_with_file(
+        directory.path(),
+        "token-file",
+        "\u{feff}first-secret\r\n\r\n second-secret \n",
+    );
+    let server =
+        Server::start_with(&[&file], &[("LOSSD_TOKEN", "third-secret"), ("RUST_LOG", "trace")])
+            .await;
+    let with = async |token| {
+        Client::clone(&server)
+            .with_token(token)
+            .unwrap()
+            .evaluate(huber(4))
+            .await
+            .map_or_else(|status| status.code(), |_| Code::Ok)
+    };
+    for token in ["first-secret", "second-secret", "third-secret"] {
+        assert_eq!(with(token).await, Code::Ok);
+    }
+    for token in ["", "first-secre", "first-secretf", "FIRST-SECRET", "wrong-secret"] {
+        assert_eq!(with(token).await, Code::Unauthenticated, "{token}");
+    }
+    check_health(server.channel()).await.unwrap();
+    let (response, _body) =
+        Raw::connect(&server.process).await.send(EVALUATE, &[], prefix(1 << 25), false).await;
+    assert_eq!(status(response).await.code(), Code::Unauthenticated, "before the body is read");
+    eventually("the log", || server.process.log().matches("Unauthenticated").count() == 6).await;
+    assert!(!server.process.log().contains("secre"));
+}
+
+#[tokio::test]
+async fn an_open_port_or_an_empty_secret_is_refused_at_start() {
+    for (flags, variables, words) in [
+        (&["--listen=0.0.0.0:0"][..], &[][..], "--allow-anonymous"),
+        (&[], &[("LOSSD_TOKEN", " ")], "holds no token"),
+    ] {
+        let mut process = Process::start(flags, variables);
+        assert!(
+            !process.exit_status().await.success() && process.log().contains(words),
+            "{}",
+            process.log()
+        );
+    }
+    for variable in [("LOSSD_TOKEN", "secret"), ("LOSSD_ALLOW_ANONYMOUS", "1")] {
+        assert!(Process::start(&["--listen=0.0.0.0:0"], &[variable]).log().contains("listening"));
+    }
+}
+
+/// An authority, and a certificate and key for localhost that it signed.
+fn certificates() -> [String; 3] {
+    let mut parameters = CertificateParams::default();
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let (authority, key) = (
+        CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap(),
+        KeyPair::generate().unwrap(),
+    );
+    let leaf = CertificateParams::new(["localhost".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    [authority.pem(), leaf.pem(), key.serialize_pem()]
+}
+
+#[tokio::test]
+async fn tls_and_mutual_tls_let_in_whom_they_should_and_probes_have_a_plain_port() {
+    let (directory, own, clients, strangers) =
+        (tempfile::tempdir().unwrap(), certificates(), certificates(), certificates());
+    let flags = [("tls-cert", &own[1]), ("tls-key", &own[2]), ("tls-client-ca", &clients[0])]
+        .map(|(flag, pem)| flag_with_file(directory.path(), flag, pem));
+    let works = async |endpoint: Endpoint| match Client::connect(endpoint).await {
+        Ok(client) => client.evaluate(huber(300_000)).await.is_ok(),
+        Err(_) => false,
+    };
+    let trusting = ClientTlsConfig::new()
+        .domain_name("localhost")
+        .ca_certificate(Certificate::from_pem(&own[0]));
+    let showing =
+        |pems: &[String; 3]| trusting.clone().identity(Identity::from_pem(&pems[1], &pems[2]));
+
+    let process = Process::start(&[&flags[0], &flags[1]], &[]);
+    assert!(
+        works(process.endpoint("https").tls_config(trusting.clone()).unwrap()).await
+            && !works(process.endpoint("http")).await
+    );
+
+    let process =
+        Process::start(&[&flags[0], &flags[1], &flags[2], "--health-listen=127.0.0.1:0"], &[]);
+    for (tls, allowed) in
+        [(showing(&clients), true), (showing(&strangers), false), (trusting.clone(), false)]
+    {
+        assert_eq!(works(process.endpoint("https").tls_config(tls).unwrap()).await, allowed);
+    }
+    let probes = Client::connect(format!("http://{}", process.logged("health")).parse().unwrap())
+        .await
+        .unwrap();
+    check_health(probes.channel()).await.unwrap();
+    assert_eq!(probes.evaluate(huber(4)).await.unwrap_err().code(), Code::Unimplemented);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_unix_socket_is_served_again_after_a_kill_but_never_taken_from_a_live_server() {
+    let directory = tempfile::tempdir().unwrap();
+    let address = format!("unix:{}", directory.path().join("lossd.sock").display());
+    for _ in 0..2 {
+        let _process = Process::start(&["--listen", &address], &[]);
+        assert!(Process::start(&["--listen", &address], &[]).log().contains("cannot listen"));
+        let client =
+            Client::connect(Endpoint::from_shared(address.clone()).unwrap()).await.unwrap();
+        assert_eq!(client.evaluate(huber(4)).await.unwrap().loss, 0.125);
+    }
+}

@@ -1,0 +1,62 @@
+//! SIGTERM, and the age of connections.
+
+use tonic::Code;
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use super::raw::{EVALUATE, Raw, framed, status};
+use super::{check_health, endless, huber};
+use crate::support::*;
+
+#[tokio::test]
+async fn sigterm_turns_health_off_takes_calls_for_the_delay_and_finishes_those_in_flight() {
+    // The drain deadline is beyond the tests' patience, so neither a watch nor silence may wait for it.
+    let mut server = Server::start(&["--shutdown-delay-seconds=2", "--drain-seconds=600"]).await;
+    let mut watch = HealthClient::new(server.channel())
+        .watch(HealthCheckRequest::default())
+        .await
+        .unwrap()
+        .into_inner();
+    assert_eq!(watch.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
+    let _silent = tokio::net::TcpStream::connect(server.process.logged("grpc")).await.unwrap();
+    let request = framed(&huber(1_000));
+    let (response, mut body) = Raw::connect(&server.process)
+        .await
+        .send(EVALUATE, &[], request[..100].to_vec(), false)
+        .await;
+
+    server.process.terminate();
+    assert_eq!(watch.message().await.unwrap().unwrap().status(), ServingStatus::NotServing);
+    let newcomer = lossd::grpc::Client::connect(server.process.endpoint("http")).await.unwrap();
+    newcomer.evaluate(huber(4)).await.unwrap();
+    assert_eq!(check_health(newcomer.channel()).await.unwrap(), ServingStatus::NotServing);
+
+    assert_eq!(watch.message().await.unwrap_err().code(), Code::Unavailable);
+    body.send_data(request[100..].to_vec().into(), true).unwrap();
+    assert_eq!(status(response).await.code(), Code::Ok);
+    assert!(server.process.exit_status().await.success());
+}
+
+#[tokio::test]
+async fn the_drain_ends_at_its_deadline_whatever_is_running() {
+    let mut process = Process::start(&["--drain-seconds=0.5"], &[]);
+    let _call = Raw::connect(&process).await.send(EVALUATE, &[], framed(&endless()), true).await;
+    eventually("the call", || process.budget_used() > 0.0).await;
+    process.terminate();
+    assert!(process.exit_status().await.success());
+}
+
+#[tokio::test]
+async fn an_old_connection_is_asked_to_leave_and_its_call_still_finishes() {
+    let process = Process::start(&["--max-connection-age-seconds=0.3"], &[]);
+    let (raw, request) = (Raw::connect(&process).await, framed(&huber(1_000)));
+    let (response, mut body) = raw.send(EVALUATE, &[], request[..100].to_vec(), false).await;
+    eventually("GOAWAY", || {
+        futures_util::FutureExt::now_or_never(raw.0.clone().ready())
+            .is_some_and(|ready| ready.is_err())
+    })
+    .await;
+    body.send_data(request[100..].to_vec().into(), true).unwrap();
+    assert_eq!(status(response).await.code(), Code::Ok);
+}
