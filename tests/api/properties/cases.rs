@@ -76,6 +76,9 @@ enum Range {
     Box,
 }
 
+/// The shape of one sample and the range of its elements.
+type Sample = (Vec<usize>, Range);
+
 impl Case {
     /// With no parameter set but those that are required.
     pub fn at_defaults(description: &'static pb::LossDescription) -> Self {
@@ -97,8 +100,8 @@ impl Case {
         Some(message(json!({ &self.description.name: self.parameters })))
     }
 
-    /// The shape of one sample and the range of its elements, for the prediction and any target.
-    fn recipe(&self) -> ((Vec<usize>, Range), Option<(Vec<usize>, Range)>) {
+    /// For the prediction and any target.
+    fn recipe(&self) -> (Sample, Option<Sample>) {
         use Range::*;
         let (description, flag) =
             (self.description, self.parameters.get("from_probabilities") == Some(&json!(true)));
@@ -127,7 +130,7 @@ impl Case {
             "dice" => ((&[2, 3], Probability), (&[2, 3], Label)),
             "lovasz_softmax" => ((&[CLASSES, 3], Probability), (&[3], Class)),
             "iou" | "giou" | "diou" | "ciou" => ((&[4], Any), (&[4], Box)),
-            "soft_dtw" => ((&[5, 2], Any), (&[3, 2], Probability)),
+            "soft_dtw" => ((&[5, 2], Any), (&[3, 2], Any)),
             "structured_hinge" => ((&[3, CLASSES], Any), (&[3], Class)),
             other => panic!("say here what shapes and values {other} takes"),
         };
