@@ -1,7 +1,17 @@
 //! The command line.
 
+mod backend;
+mod eval;
+mod fit;
+mod health;
+mod losses;
+mod names;
 mod serve;
+mod spec;
+mod table;
+mod text;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,15 +24,34 @@ use crate::server::Config;
 enum Command {
     /// Run the server
     Serve(Box<Config>),
+    /// Fit a robust regression to a table
+    Fit(Box<fit::Arguments>),
+    /// Evaluate a loss on columns of a table
+    Eval(Box<eval::Arguments>),
+    /// List the losses, or describe one
+    Losses(losses::Arguments),
+    /// Ask a server whether it is serving; the exit status is 0 if it is
+    Health(health::Arguments),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    let out: &mut dyn Write = &mut io::stdout();
     let outcome = match Command::parse() {
         Command::Serve(config) => serve::run(*config),
+        Command::Fit(arguments) => fit::run(&arguments, out),
+        Command::Eval(arguments) => eval::run(&arguments, out),
+        Command::Losses(arguments) => losses::run(&arguments, out),
+        Command::Health(arguments) => health::run(&arguments, out),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(error)
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

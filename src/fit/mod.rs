@@ -44,6 +44,7 @@ pub use m::{MEstimator, Scale};
 pub use model::{Knots, Model, Uncertainty};
 pub use norm::Norm;
 pub use penalized::PenalizedEstimator;
+pub(crate) use predict::t_quantile;
 pub use predict::{Interval, Prediction, Query};
 pub use report::{Diagnostics, Fit};
 

@@ -1,6 +1,7 @@
 //! Tests of lossd through its public interface. They share one binary, to be linked once.
 
 mod boost;
+mod cli;
 mod conformance;
 mod docs;
 mod evaluate;

@@ -1,0 +1,190 @@
+//! Where a command's requests are answered: in this process, or by a server.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use tokio::runtime::Runtime;
+use tonic::Status;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tonic_types::StatusExt;
+
+use crate::grpc::pb::{self, fit_stream_request::Part, fit_stream_response::Event};
+use crate::grpc::{Call, Client};
+use crate::numeric::{Context, chunks};
+use crate::server::access::{read, tokens};
+
+const CHUNK_BYTES: usize = 1 << 19;
+/// How often a call that meets overload is sent again.
+const RETRIES: u32 = 8;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Server")]
+pub(super) struct Remote {
+    /// The server to ask: HOST:PORT, https://HOST:PORT or unix:PATH
+    #[arg(long, value_name = "ADDRESS")]
+    pub server: Option<String>,
+
+    /// File with the bearer token; LOSSD_TOKEN is read too
+    #[arg(long, value_name = "FILE", requires = "server")]
+    token_file: Option<PathBuf>,
+
+    /// PEM authority to trust in place of the system's; turns TLS on
+    #[arg(long, value_name = "FILE", requires = "server")]
+    tls_ca: Option<PathBuf>,
+
+    /// PEM certificate to present; turns TLS on
+    #[arg(long, value_name = "FILE", requires_all = ["server", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+
+    /// Its PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+impl Remote {
+    pub async fn connect(&self, address: &str) -> Result<Client> {
+        let secure =
+            address.starts_with("https://") || self.tls_ca.is_some() || self.tls_cert.is_some();
+        let host = address.trim_start_matches("http://").trim_start_matches("https://");
+        let uri = match secure {
+            true => format!("https://{host}"),
+            false if host.starts_with("unix:") => host.to_owned(),
+            false => format!("http://{host}"),
+        };
+        let mut endpoint =
+            Endpoint::from_shared(uri).with_context(|| format!("{address} is not an address"))?;
+        if secure {
+            let mut tls = match &self.tls_ca {
+                Some(authority) => {
+                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authority)?))
+                }
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
+                tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+            }
+            endpoint = endpoint.tls_config(tls)?;
+        }
+        let connected = Client::connect(endpoint.connect_timeout(Duration::from_secs(10))).await;
+        let client = connected.map_err(|error| {
+            anyhow!("cannot connect to {address}: {}", anyhow!(error).root_cause())
+        })?;
+        Ok(match tokens(self.token_file.as_deref())?.first() {
+            Some(token) => client.with_token(token)?,
+            None => client,
+        })
+    }
+}
+
+pub(super) struct Backend {
+    server: Option<(Runtime, Client)>,
+    context: Context,
+    /// Drawn only at a terminal.
+    progress: ProgressBar,
+}
+
+impl Backend {
+    /// Ready for as many requests as `jobs`.
+    pub fn new(remote: &Remote, jobs: usize) -> Result<Self> {
+        let server = remote.server.as_deref().map(|address| {
+            let runtime = Runtime::new()?;
+            runtime.block_on(remote.connect(address)).map(|client| (runtime, client))
+        });
+        let (server, context) = (server.transpose()?, Context::default());
+        let watched = context.clone();
+        let iterations = move |_: &ProgressState, out: &mut dyn Write| {
+            if let count @ 1.. = watched.iterations() {
+                let _ = write!(out, "iteration {count}");
+            }
+        };
+        let style = ProgressStyle::with_template(
+            "{spinner} {elapsed} {bar:30} {pos}/{len} {iterations}{msg}",
+        )?;
+        let progress = ProgressBar::new(jobs as u64)
+            .with_style(style.with_key("iterations", iterations))
+            .with_finish(ProgressFinish::AndClear);
+        progress.enable_steady_tick(Duration::from_millis(150));
+        Ok(Self { server, context, progress })
+    }
+
+    pub fn evaluate(&self, request: &pb::EvaluateRequest) -> Result<pb::EvaluateResponse, Status> {
+        self.answer(request, async |client| client.evaluate(request.clone()).await)
+    }
+
+    /// Fits float64 tensors in the raw form.
+    pub fn fit(&self, request: &pb::FitRequest) -> Result<pb::FitResponse, Status> {
+        self.answer(request, async |client| {
+            let mut events =
+                client.fits().fit_stream(tokio_stream::iter(upload(request))).await?.into_inner();
+            while let Some(message) = events.message().await? {
+                match message.event {
+                    Some(Event::Result(reply)) => return Ok(reply),
+                    Some(Event::Progress(so_far)) => self.progress.set_message(format!(
+                        "{} rows sent, iteration {}",
+                        so_far.rows_received, so_far.iterations
+                    )),
+                    None => {}
+                }
+            }
+            Err(Status::unknown("the server ended the call with no result"))
+        })
+    }
+
+    fn answer<C: Call>(
+        &self,
+        request: &C,
+        send: impl AsyncFn(&Client) -> Result<C::Reply, Status>,
+    ) -> Result<C::Reply, Status> {
+        let attempt = || match &self.server {
+            Some((runtime, client)) => runtime.block_on(send(client)),
+            None => Ok(request.cost().and_then(|_| request.answer(&self.context))?),
+        };
+        let mut outcome = attempt();
+        for retry in 1..=RETRIES {
+            let Some(delay) = outcome
+                .as_ref()
+                .err()
+                .and_then(|status| status.get_details_retry_info()?.retry_delay)
+            else {
+                break;
+            };
+            std::thread::sleep(delay.saturating_mul(retry));
+            outcome = attempt();
+        }
+        self.progress.inc(1);
+        outcome
+    }
+}
+
+/// `request` as a header and chunks, which no limit on one message stands in the way of.
+fn upload(request: &pb::FitRequest) -> Vec<pb::FitStreamRequest> {
+    let mut options = request.clone();
+    let tensors = [
+        options.features.take(),
+        options.target.take(),
+        options.weight.take(),
+        options.precision.take(),
+    ];
+    let rows = tensors[1].as_ref().map_or(0, |target| target.data.len() / size_of::<f64>());
+    let bytes: usize = tensors.iter().flatten().map(|tensor| tensor.data.len()).sum();
+    let parts = chunks(rows, (CHUNK_BYTES * rows / bytes.max(1)).max(1)).map(|run| {
+        let [features, target, weight, precision] = tensors.clone().map(|tensor| {
+            tensor.map(|mut tensor| {
+                let row_bytes = tensor.data.len() / rows;
+                tensor.data = tensor.data.slice(run.start * row_bytes..run.end * row_bytes);
+                tensor.shape[0] = run.len() as u32;
+                tensor
+            })
+        });
+        Part::Chunk(pb::FitChunk { features, target, weight, precision })
+    });
+    let header = Part::Header(pb::FitHeader { rows: rows as u32, request: Some(options) });
+    [header]
+        .into_iter()
+        .chain(parts)
+        .map(|part| pb::FitStreamRequest { part: Some(part) })
+        .collect()
+}

@@ -1,0 +1,226 @@
+//! `lossd fit`.
+
+mod plot;
+mod rows;
+mod summary;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use super::backend::{Backend, Remote};
+use super::spec;
+use super::table::{Column, Frame, Group, Source};
+use super::text::quoted;
+use crate::grpc::pb::{self, fit_request::Estimator};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Arguments {
+    /// The column to explain
+    #[arg(long, value_name = "COLUMN")]
+    target: String,
+
+    /// The columns that explain it, with commas between [default: all the others]
+    #[arg(long, alias = "feature", value_name = "COLUMNS")]
+    features: Vec<String>,
+
+    /// The column of counts: a weight of 2 is the row twice
+    #[arg(long, alias = "weights", value_name = "COLUMN")]
+    weight: Option<String>,
+
+    /// The column of inverse variances, which R's lm calls weights
+    #[arg(long, value_name = "COLUMN")]
+    precision: Option<String>,
+
+    /// Fit one model for each label in this column
+    #[arg(long, value_name = "COLUMN")]
+    group: Option<String>,
+
+    /// mm, m, quantile, penalized or isotonic, with parameters as in quantile:tau=0.9 [default: mm, or m with --loss]
+    #[arg(long, value_parser = spec::estimator)]
+    estimator: Option<Estimator>,
+
+    /// The loss of m, penalized or isotonic, such as huber:delta=1.5
+    #[arg(long, value_parser = spec::loss)]
+    loss: Option<pb::Loss>,
+
+    /// Fit through the origin
+    #[arg(long)]
+    no_intercept: bool,
+
+    /// The coverage of the intervals
+    #[arg(long, default_value_t = 0.95)]
+    level: f64,
+
+    /// Print JSON, with every digit and a model that Predict takes
+    #[arg(long)]
+    json: bool,
+
+    /// Draw the fit and its outliers; with several features, residuals against fitted values
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+
+    /// Write each row's fitted value, residual and robust weight
+    #[arg(long, value_name = "FILE.csv")]
+    rows: Option<PathBuf>,
+
+    #[command(flatten)]
+    source: Source,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+/// What was fitted to what, and how each group came out.
+struct Study<'a> {
+    frame: &'a Frame,
+    target: &'a Column,
+    features: Vec<&'a Column>,
+    options: pb::FitRequest,
+    outcomes: Vec<(&'a Group, Result<pb::FitResponse, String>)>,
+}
+
+/// One row under its group's model.
+struct Point {
+    row: usize,
+    fitted: f64,
+    residual: f64,
+    robust_weight: f64,
+    is_outlier: bool,
+}
+
+fn points(group: &Group, reply: &pb::FitResponse) -> Vec<Point> {
+    let doubles = |tensor: &Option<pb::Tensor>| {
+        tensor
+            .iter()
+            .flat_map(|tensor| tensor.data.as_chunks().0)
+            .map(|&bytes| f64::from_le_bytes(bytes))
+            .collect_vec()
+    };
+    itertools::izip!(
+        0..,
+        &group.rows,
+        doubles(&reply.fitted),
+        doubles(&reply.residuals),
+        doubles(&reply.robust_weights)
+    )
+    .map(|(index, &row, fitted, residual, robust_weight)| Point {
+        row,
+        fitted,
+        residual,
+        robust_weight,
+        is_outlier: reply.outliers.binary_search(&index).is_ok(),
+    })
+    .collect()
+}
+
+pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let options = arguments.options()?;
+    let table = arguments.source.open(&arguments.target)?;
+    let (target, group) = (table.column(&arguments.target)?, table.optional(&arguments.group)?);
+    let (weight, precision) =
+        (table.optional(&arguments.weight)?, table.optional(&arguments.precision)?);
+    let others = [Some(target), weight, precision].into_iter().flatten().collect_vec();
+    let features = match arguments.features.is_empty() {
+        true => table.other_columns(&[&others, group.as_slice()].concat()),
+        false => table.columns(&arguments.features)?,
+    };
+    ensure!(
+        !features.contains(&target),
+        "{} is both the target and a feature",
+        quoted(&arguments.target)
+    );
+    let frame = table.read(&[&others[..], &features].concat(), group)?;
+
+    let tensors = [
+        ("features", &*features),
+        ("target", &[target]),
+        ("weight", weight.as_slice()),
+        ("precision", precision.as_slice()),
+    ];
+    let backend = Backend::new(&arguments.remote, frame.groups.len())?;
+    let outcomes = frame.groups.iter().map(|group| {
+        let [features, target, weight, precision] =
+            tensors.map(|(_, columns)| frame.tensor(columns, &group.rows));
+        let outcome =
+            backend.fit(&pb::FitRequest { features, target, weight, precision, ..options.clone() });
+        (group, outcome.map_err(|refusal| frame.explain(&refusal, &tensors, &group.rows)))
+    });
+    let outcomes = outcomes.collect_vec();
+    drop(backend);
+    let failures = outcomes.iter().filter_map(|(_, outcome)| outcome.clone().err()).collect_vec();
+    ensure!(failures.len() < outcomes.len(), "{}", failures[0]);
+
+    let features = features.iter().map(|&feature| frame.column(feature)).collect();
+    let study = Study { frame: &frame, target: frame.column(target), features, options, outcomes };
+    let save = |path: &Path, contents: &[u8]| {
+        fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+    };
+    if let Some(path) = &arguments.rows {
+        save(path, &rows::csv(&study)?)?;
+    }
+    if let Some(path) = &arguments.plot {
+        save(path, plot::svg(&study).as_bytes())?;
+    }
+    match arguments.json {
+        true => writeln!(out, "{:#}", summary::json(&study, arguments.level)?)?,
+        false => summary::text(&study, arguments.level, out)?,
+    }
+    ensure!(
+        failures.is_empty(),
+        "{} of the {} groups could not be fitted",
+        failures.len(),
+        study.outcomes.len()
+    );
+    Ok(())
+}
+
+impl Arguments {
+    /// The request without its tensors. Mistakes in the flags are refused before any work.
+    fn options(&self) -> Result<pb::FitRequest> {
+        ensure!(
+            0.0 < self.level && self.level < 1.0,
+            "--level is {}; it must be between 0 and 1, such as 0.95",
+            self.level
+        );
+        let input = fs::canonicalize(&self.source.file).ok();
+        for output in self.plot.iter().chain(&self.rows) {
+            ensure!(
+                input.is_none() || fs::canonicalize(output).ok() != input,
+                "{} is the input, and would be overwritten",
+                output.display()
+            );
+        }
+        ensure!(
+            self.plot.is_none() || self.plot != self.rows,
+            "--plot and --rows name the same file"
+        );
+
+        let usual = if self.loss.is_some() {
+            Estimator::M(Default::default())
+        } else {
+            Estimator::Mm(Default::default())
+        };
+        let mut estimator = self.estimator.clone().unwrap_or(usual);
+        match &mut estimator {
+            Estimator::M(pb::MEstimator { loss, .. })
+            | Estimator::Penalized(pb::PenalizedEstimator { loss, .. })
+            | Estimator::Isotonic(pb::IsotonicEstimator { loss, .. }) => {
+                loss.clone_from(&self.loss)
+            }
+            _ if self.loss.is_some() => {
+                bail!("--loss goes with the estimators m, penalized and isotonic")
+            }
+            _ => {}
+        }
+        Ok(pb::FitRequest {
+            estimator: Some(estimator),
+            no_intercept: self.no_intercept,
+            diagnostics: self.plot.is_some() || self.rows.is_some(),
+            ..Default::default()
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! A loss or an estimator as it is typed: `huber:delta=1.5`.
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
+
+use super::names;
+use super::text::quoted;
+use crate::grpc::{descriptors, pb};
+
+/// A loss, by name and parameters or as the JSON of its message.
+pub(super) fn loss(spec: &str) -> Result<pb::Loss> {
+    let descriptor = descriptor("Loss")?;
+    let message = if spec.trim_start().starts_with('{') {
+        DynamicMessage::deserialize(descriptor, serde_json::from_str::<serde_json::Value>(spec)?)?
+    } else {
+        choice("loss", descriptor, spec)?
+    };
+    Ok(message.transcode_to()?)
+}
+
+pub(super) fn estimator(spec: &str) -> Result<pb::fit_request::Estimator> {
+    let request: pb::FitRequest =
+        choice("estimator", descriptor("FitRequest")?, spec)?.transcode_to()?;
+    request.estimator.context("no estimator is named")
+}
+
+pub(super) fn descriptor(name: &str) -> Result<MessageDescriptor> {
+    descriptors().get_message_by_name(&format!("lossd.v1.{name}")).context("no such message")
+}
+
+/// A message with the member of its oneof that `spec` names.
+fn choice(kind: &str, descriptor: MessageDescriptor, spec: &str) -> Result<DynamicMessage> {
+    let (name, settings) = spec.split_once(':').unwrap_or((spec, ""));
+    let members = descriptor
+        .fields()
+        .filter(|field| field.containing_oneof().is_some_and(|oneof| !oneof.is_synthetic()));
+    let member = field(kind, &name.replace('-', "_"), members)?;
+    let Kind::Message(parameters) = member.kind() else {
+        bail!("{} is not a message", member.name())
+    };
+    let (mut chosen, mut seen) = (DynamicMessage::new(parameters.clone()), Vec::new());
+    for setting in settings.split(',').filter(|setting| !setting.trim().is_empty()) {
+        let (key, text) = setting.split_once('=').with_context(|| {
+            format!("{} is not NAME=VALUE; a decimal mark is a point here", quoted(setting))
+        })?;
+        let parameter = field("parameter", key, parameters.fields())?;
+        ensure!(!seen.contains(&parameter), "{} is set twice", parameter.name());
+        let value = if parameter.is_list() {
+            text.split('/')
+                .map(|text| scalar(&parameter, text.trim()))
+                .try_collect()
+                .map(Value::List)
+        } else {
+            scalar(&parameter, text.trim())
+        };
+        chosen.try_set_field(
+            &parameter,
+            value.with_context(|| format!("{} cannot be {}", parameter.name(), quoted(text)))?,
+        )?;
+        seen.push(parameter);
+    }
+    let mut message = DynamicMessage::new(descriptor);
+    message.try_set_field(&member, Value::Message(chosen))?;
+    Ok(message)
+}
+
+fn field(
+    kind: &str,
+    name: &str,
+    fields: impl Iterator<Item = FieldDescriptor>,
+) -> Result<FieldDescriptor> {
+    let mut fields = fields.collect_vec();
+    let position =
+        names::find(kind, name, &fields.iter().map(FieldDescriptor::name).collect_vec())?;
+    Ok(fields.swap_remove(position))
+}
+
+fn scalar(field: &FieldDescriptor, text: &str) -> Result<Value> {
+    Ok(match field.kind() {
+        Kind::Double => Value::F64(text.parse()?),
+        Kind::Uint32 => Value::U32(text.parse()?),
+        Kind::Int64 => Value::I64(text.parse()?),
+        Kind::Bool => Value::Bool(text.parse()?),
+        Kind::Enum(enumeration) => {
+            let values = enumeration.values().filter(|value| value.number() != 0).collect_vec();
+            let names = values
+                .iter()
+                .map(|value| value.name()[enumeration.name().len() + 1..].to_lowercase())
+                .collect_vec();
+            Value::EnumNumber(values[names::find(field.name(), text, &names)?].number())
+        }
+        _ => bail!("give an estimator's loss with --loss, and a weighted sum as JSON"),
+    })
+}

@@ -1,0 +1,64 @@
+//! Numbers, users' text and tables, as they are shown.
+
+use std::io::{self, Write};
+
+use itertools::Itertools;
+
+/// `text` with control characters spelled out, so that it cannot drive a terminal or break XML.
+pub(super) fn printable(text: &str) -> String {
+    let hidden = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.chars()
+        .map(|c| if hidden(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+/// A name or a cell within a message.
+pub(super) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("\"{}…\"", printable(&text[..end])),
+        None => format!("\"{}\"", printable(text)),
+    }
+}
+
+/// `value` to `digits` significant digits.
+pub(super) fn rounded(value: f64, digits: usize) -> String {
+    let value: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
+    if value == 0.0 || (1e-4..1e9).contains(&value.abs()) {
+        (value + 0.0).to_string()
+    } else {
+        format!("{value:e}")
+    }
+}
+
+/// Such as "2 (lines 5, 9)".
+pub(super) fn counted_lines(lines: &[usize]) -> String {
+    const SHOWN: usize = 30;
+    let list = lines.iter().take(SHOWN).join(", ");
+    match lines.len() {
+        0 => "none".to_owned(),
+        1 => format!("1 (line {list})"),
+        count => format!("{count} (lines {list}{})", if count > SHOWN { ", …" } else { "" }),
+    }
+}
+
+/// Writes `rows` in columns: the first `left` flush left, and the rest flush right.
+pub(super) fn aligned(rows: &[Vec<String>], left: usize, out: &mut dyn Write) -> io::Result<()> {
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count().min(100))
+            .max()
+            .unwrap_or(0)
+    };
+    let widths = (0..rows.first().map_or(0, Vec::len)).map(width).collect_vec();
+    for row in rows {
+        let mut cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if column < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+        });
+        writeln!(out, "{}", cells.join("  ").trim_end())?;
+    }
+    Ok(())
+}

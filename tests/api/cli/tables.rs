@@ -1,0 +1,117 @@
+//! Tables as people save them.
+
+use serde_json::json;
+
+use super::{assert_refused, json, lossd, terms};
+use crate::support::assert_close;
+
+const FIT: &str = "fit - --target prix --features durée";
+/// On the line 1000.5 + 2x, but for the fourth row.
+const CLEAN: &str =
+    "durée,prix,note\n0.5,1001.5,a\n1,1002.5,b\n2,1004.5,c\n3,7,d\n4,1008.5,e\n5,1010.5,f\n";
+
+#[test]
+fn every_way_of_saving_gives_the_same_fit_and_the_outliers_own_line() {
+    let european = CLEAN.replace(',', ";").replace('.', ",");
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        (CLEAN.to_owned(), 5),
+        (european.clone(), 5),
+        (european.replace(";10", ";1.0"), 5),
+        (european.replace(";10", ";1\u{a0}0"), 5),
+        (european.replace(';', "\t"), 5),
+        (format!("sep=;\n{european}"), 6),
+        (CLEAN.replace(',', ";"), 5),
+        (CLEAN.replace(',', "\t"), 5),
+        (CLEAN.replace(',', " , "), 5),
+        (CLEAN.replace("1001.5", "\"1,001.5\""), 5),
+        (format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")), 5),
+        (CLEAN.replace('\n', "\r"), 5),
+        (CLEAN.replace('\n', "\r\n\r\n"), 9),
+        (CLEAN.replace('\n', ",,\n,,,,\n"), 9),
+        (CLEAN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect(), 5),
+        (CLEAN.replace(",a\n", ",\"two\nlines, \"\"quoted\"\"\"\n"), 6),
+        (format!("Prix, par durée; 2024\n\n{CLEAN}"), 7),
+        (format!("Prix,,\nExported today\n{CLEAN}"), 7),
+        (CLEAN.replace("durée,prix", " DURE\u{301}E , Prix "), 5),
+        (CLEAN.replace("durée", "duree"), 5),
+    ];
+    for (bytes, line) in
+        texts.map(|(text, line)| (text.into_bytes(), line)).into_iter().chain([(utf16, 5)])
+    {
+        let (fit, text) = (&json(FIT, &bytes)["fits"][0], String::from_utf8_lossy(&bytes));
+        assert_close(&terms(fit, "estimate"), &[1000.5, 2.0], 1e-12, 0.0, &text);
+        assert_eq!((&fit["rows"], &fit["outlier_lines"]), (&json!(6), &json!([line])), "{text}");
+    }
+}
+
+#[test]
+fn what_is_in_doubt_is_refused_by_line_and_column() {
+    for (text, saying) in [
+        (CLEAN.replace("1004.5", ""), "line 4, column \"prix\": the value is missing"),
+        (CLEAN.replace("\n2,", "\nNA,"), "line 4, column \"durée\": the value is missing"),
+        (CLEAN.replace("1004.5", "ask"), "line 4, column \"prix\": \"ask\" is not"),
+        (CLEAN.replace("1004.5", "1e999"), "line 4, column \"prix\": \"1e999\" is not"),
+        (
+            CLEAN.replace("1004.5", "\"1004,5\""),
+            "line 4, column \"prix\": \"1004,5\" has a decimal comma",
+        ),
+        (CLEAN.replace("1004.5", "1004,5"), "line 4 has 4 cells"),
+        (CLEAN.replace(",c\n", ",\"c\n"), "line 4 opens a quote"),
+        (
+            CLEAN.replace("\n0.5,", "\n01/02/2024,"),
+            "line 2, column \"durée\": \"01/02/2024\" is not",
+        ),
+        (
+            CLEAN.replace("\n0.5,", "\n2024-01-01,"),
+            "line 3, column \"durée\": \"1\" is not an ISO date",
+        ),
+        (CLEAN.replace("note", "prix"), "could be column 2 or 3"),
+        (CLEAN.replace("prix", "pirx"), "did you mean \"pirx\"?"),
+        (format!("{CLEAN}15.5,5034.5,Total\n"), "line 8 says \"Total\""),
+        (
+            "durée;prix\n1;1.234\n2;3\n".to_owned(),
+            "line 2, column \"prix\": \"1.234\" could be 1.234 or 1234",
+        ),
+        ("durée\tprix\n1\t1,234\n2\t3\n".to_owned(), "could be 1234 or 1.234"),
+        ("durée,prix\n".to_owned(), "no complete row"),
+        (String::new(), "empty"),
+    ] {
+        assert_refused(FIT, text, saying);
+    }
+}
+
+#[test]
+fn flags_settle_the_decimal_mark_the_encoding_and_missing_cells() {
+    let sum = "eval - --loss absolute_error --prediction é --target y --sum";
+    assert_eq!(json(&format!("{sum} --decimal comma"), "é;y\n0;1.234\n")["loss"], 1234.0);
+    assert_eq!(json(&format!("{sum} --decimal point"), "é;y\n0;1.234\n")["loss"], 1.234);
+    assert_refused(sum, b"\xe9,y\n0,3\n", "line 1 is not UTF-8");
+    assert_eq!(json(&format!("{sum} --encoding windows-1252"), b"\xe9,y\n0,3\n")["loss"], 3.0);
+
+    let (skipping, gappy) = (format!("{FIT} --skip-missing"), CLEAN.replace("1002.5", "NA"));
+    assert!(lossd(&skipping, &gappy).errors.contains("1 (line 3)"));
+    let reply = json(&skipping, &gappy);
+    assert_eq!(
+        (&reply["skipped_lines"], &reply["fits"][0]["outlier_lines"]),
+        (&json!([3]), &json!([5]))
+    );
+}
+
+#[test]
+fn dates_count_days_since_1970() {
+    let table = "day,y\n2024-02-28,0\n2024-02-29 12:00,3\n2024-03-01,4\n2024-03-03T00:00:00,8\n";
+    let reply = json("fit - --target y", table);
+    assert_close(
+        &terms(&reply["fits"][0], "estimate"),
+        &[-2.0 * 19_781.0, 2.0],
+        1e-10,
+        0.0,
+        "dates",
+    );
+    assert_refused(
+        "fit - --target y",
+        table.replace("00:00:00", "00:00:00Z"),
+        "line 5, column \"day\"",
+    );
+}
