@@ -1,0 +1,20 @@
+"""The client of lossd: batched losses with exact derivatives, and robust regression."""
+
+from ._client import Client
+from ._connection import Tls
+from ._errors import InvalidRequest, LossdError
+from ._results import Boosted, Evaluation, Fit, Groups, Prediction
+from .v1.model_pb2 import Model
+
+__all__ = [
+    "Boosted",
+    "Client",
+    "Evaluation",
+    "Fit",
+    "Groups",
+    "InvalidRequest",
+    "LossdError",
+    "Model",
+    "Prediction",
+    "Tls",
+]

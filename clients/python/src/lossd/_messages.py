@@ -1,0 +1,67 @@
+"""Keyword arguments to request messages."""
+
+import difflib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ._errors import invalid
+from .v1 import fit_service_pb2, loss_pb2
+
+
+def check_name(field: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        near = difflib.get_close_matches(name, known) or known
+        advice = f"did you mean {' or '.join(near)}?" if near else "there is none to set"
+        raise invalid(field, f"has no {name!r}; {advice}")
+
+
+def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
+    """A weighted sum's `terms` are (weight, name) or (weight, name, parameters)."""
+    losses: Any = loss_pb2.Loss.DESCRIPTOR.fields_by_name
+    check_name("loss", name, list(losses))
+    values = {key: value for key, value in parameters.items() if value is not None}
+    for key, value in values.items():
+        check_name(f"loss.{name}", key, list(losses[name].message_type.fields_by_name))
+        if key == "terms":
+            values[key] = [
+                {"weight": term[0], "loss": loss_message(term[1], dict(*term[2:]))}
+                for term in value
+            ]
+        else:
+            values[key] = np.ravel(value).tolist() if np.ndim(value) else np.asarray(value).item()
+    return loss_pb2.Loss(**{name: values})
+
+
+def enum_value(field: str, value: str, *known: str) -> str:
+    check_name(field, value.lower(), known)
+    return f"{field}_{value}".upper()
+
+
+def fit_message(
+    estimator: str, loss: str | None, options: dict[str, Any]
+) -> fit_service_pb2.FitRequest:
+    """Each of `options` goes to the request, the estimator or the loss: the first that has it."""
+    descriptor: Any = fit_service_pb2.FitRequest.DESCRIPTOR
+    check_name(
+        "estimator",
+        estimator,
+        [field.name for field in descriptor.oneofs_by_name["estimator"].fields],
+    )
+    own = descriptor.fields_by_name[estimator].message_type.fields_by_name
+    rest = {key: value for key, value in options.items() if value is not None}
+    general: dict[str, Any] = {
+        key: rest.pop(key) for key in list(rest) if key in descriptor.fields_by_name
+    }
+    settings = {key: rest.pop(key) for key in list(rest) if key in own}
+    if "scale" in settings:
+        settings["scale"] = enum_value("scale", settings["scale"], "mad", "joint")
+    loss = loss or ("huber" if estimator == "m" else None)
+    if loss:
+        check_name(estimator, "loss", list(own))
+        settings["loss"] = loss_message(loss, rest)
+    elif rest:
+        check_name(estimator, next(iter(rest)), list(own))
+    general[estimator] = settings
+    return fit_service_pb2.FitRequest(**general)

@@ -1,0 +1,104 @@
+"""Replies as arrays and floats. A field that was not asked for is None."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._wire import Array, to_array
+from .v1.model_pb2 import Model
+
+
+class Groups(NamedTuple):
+    """Each group reduced alone, in ascending order of id."""
+
+    id: Array
+    loss: Array
+    total_weight: Array
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A loss and its derivatives."""
+
+    loss: float
+    total_weight: float
+    skipped: int
+    groups: Groups | None = None
+    losses: Array | None = None
+    gradient: Array | None = None
+    hessian: Array | None = None
+
+
+class Boosted(NamedTuple):
+    """What a tree booster needs, and the scale of the residuals that was used."""
+
+    gradient: Array
+    curvature: Array
+    scale: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fit. `model` is what `predict` takes; store it with `SerializeToString`."""
+
+    model: Model
+    intercept: float
+    coefficients: Array
+    scale: float
+    standard_errors: Array
+    objective: float
+    r_squared: float | None
+    outliers: Array
+    skipped_rows: Array
+    exact_fit: bool
+    iterations: int
+    converged: bool
+    subset_search: str | None
+    fitted: Array | None
+    residuals: Array | None
+    robust_weights: Array | None
+    covariance: Array | None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model at new rows. Each interval is [n, 2]: its lower and upper ends."""
+
+    score: Array
+    response: Array
+    confidence: Array | None = None
+    prediction: Array | None = None
+
+
+def groups_of(reply: Any) -> Groups | None:
+    if not reply.groups:
+        return None
+    return Groups(
+        *(np.array([getattr(group, name) for group in reply.groups]) for name in Groups._fields)
+    )
+
+
+def fit_of(reply: Any) -> Fit:
+    def tensor(name: str) -> Array | None:
+        return to_array(getattr(reply, name)) if reply.HasField(name) else None
+
+    return Fit(
+        model=reply.model,
+        intercept=reply.model.intercept,
+        coefficients=np.array(reply.model.coefficients),
+        scale=reply.scale,
+        standard_errors=np.array(reply.standard_errors),
+        objective=reply.objective,
+        r_squared=reply.r_squared if reply.HasField("r_squared") else None,
+        outliers=np.array(reply.outliers, np.intp),
+        skipped_rows=np.array(reply.skipped_rows, np.intp),
+        exact_fit=reply.exact_fit,
+        iterations=reply.iterations,
+        converged=reply.converged,
+        subset_search=(None, "exact", "local")[reply.subset_search],
+        fitted=tensor("fitted"),
+        residuals=tensor("residuals"),
+        robust_weights=tensor("robust_weights"),
+        covariance=tensor("covariance"),
+    )

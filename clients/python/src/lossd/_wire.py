@@ -1,0 +1,114 @@
+"""Arrays to and from protobuf, with one copy each way.
+
+The protobuf library copies a tensor's bytes into a message and again out of it. So here the large
+fields are framed by hand around views of the arrays, and the library does the rest.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .v1 import tensor_pb2
+
+Array: TypeAlias = NDArray[Any]
+Pieces: TypeAlias = list[bytes | memoryview]
+
+DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
+    np.dtype("<f4"): tensor_pb2.DTYPE_FLOAT32,
+    np.dtype("<f8"): tensor_pb2.DTYPE_FLOAT64,
+    np.dtype("<i4"): tensor_pb2.DTYPE_INT32,
+    np.dtype("<i8"): tensor_pb2.DTYPE_INT64,
+    np.dtype("u1"): tensor_pb2.DTYPE_UINT8,
+}
+NUMPY_TYPES = {number: dtype for dtype, number in DTYPES.items()}
+DATA = 3
+DELIMITED = 2
+
+
+def as_array(name: str, values: ArrayLike) -> Array:
+    """`values` in a type that the wire has, with at least one axis. A masked entry becomes NaN."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
+    array = np.atleast_1d(np.asarray(values))
+    kind = array.dtype.kind
+    if array.dtype in DTYPES:
+        return array
+    if kind in "biu" and (array.size == 0 or array.max() <= np.iinfo(np.int64).max):
+        return array.astype("u1" if kind == "b" else "<i8")
+    if kind in "fuO":
+        return array.astype("<f4" if kind == "f" and array.itemsize <= 4 else "<f8")
+    raise TypeError(f"{name} holds {array.dtype}; it must hold real numbers")
+
+
+def as_arrays(**tensors: ArrayLike | None) -> dict[str, Array]:
+    return {name: as_array(name, values) for name, values in tensors.items() if values is not None}
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def nested(number: int, pieces: Pieces) -> Pieces:
+    """`pieces` as the field `number` of an outer message."""
+    return [varint(number << 3 | DELIMITED) + varint(sum(map(len, pieces))), *pieces]
+
+
+def encode(message: Any, tensors: dict[str, Array]) -> Pieces:
+    """`message` with these tensor fields, as pieces that refer to the arrays' memory."""
+    pieces: Pieces = [message.SerializeToString()]
+    for name, array in tensors.items():
+        head = tensor_pb2.Tensor(shape=array.shape, dtype=DTYPES[array.dtype]).SerializeToString()
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        pieces += nested(
+            message.DESCRIPTOR.fields_by_name[name].number, [head, *nested(DATA, [data])]
+        )
+    return pieces
+
+
+def read_varint(view: memoryview, at: int) -> tuple[int, int]:
+    number = shift = 0
+    while True:
+        number, shift, at = number | (view[at] & 127) << shift, shift + 7, at + 1
+        if view[at - 1] < 128:
+            return number, at
+
+
+def fields(view: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
+    """Each field's number, its contents, and the whole of it."""
+    start = 0
+    while start < len(view):
+        key, at = read_varint(view, start)
+        if key & 7 == DELIMITED:
+            length, at = read_varint(view, at)
+        else:
+            length = {1: 8, 5: 4}.get(key & 7) or read_varint(view, at)[1] - at
+        yield key >> 3, view[at : at + length], view[start : at + length]
+        start = at + length
+
+
+def split(view: memoryview, numbers: tuple[int, ...]) -> tuple[bytes, dict[int, memoryview]]:
+    """A message without the fields of these numbers, and their contents."""
+    parts = list(fields(view))
+    rest = b"".join(whole for number, _, whole in parts if number not in numbers)
+    return rest, {number: contents for number, contents, _ in parts if number in numbers}
+
+
+def decode(kind: Any, reply: bytes | memoryview, *names: str) -> tuple[Any, dict[str, Array]]:
+    """A message of `kind`, with the tensors `names` apart as read-only views of `reply`."""
+    numbers = {kind.DESCRIPTOR.fields_by_name[name].number: name for name in names}
+    rest, tensors = split(memoryview(reply), tuple(numbers))
+    arrays = {}
+    for number, tensor in tensors.items():
+        head, data = split(tensor, (DATA,))
+        arrays[numbers[number]] = to_array(tensor_pb2.Tensor.FromString(head), data.get(DATA))
+    return kind.FromString(rest), arrays
+
+
+def to_array(tensor: Any, data: memoryview | None = None) -> Array:
+    """A view of `data` in the shape of `tensor`, or else a copy of its own elements."""
+    if not tensor.dtype:
+        return np.array(tensor.values).reshape(tensor.shape)
+    elements = bytearray(tensor.data) if data is None else data
+    return np.frombuffer(elements, NUMPY_TYPES[tensor.dtype]).reshape(tensor.shape)

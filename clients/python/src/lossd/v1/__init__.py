@@ -1,0 +1,1 @@
+"""The generated messages of lossd.v1."""

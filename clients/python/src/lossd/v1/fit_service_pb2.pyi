@@ -1,0 +1,233 @@
+from google.rpc import status_pb2 as _status_pb2
+from lossd.v1 import loss_pb2 as _loss_pb2
+from lossd.v1 import model_pb2 as _model_pb2
+from lossd.v1 import tensor_pb2 as _tensor_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Scale(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SCALE_UNSPECIFIED: _ClassVar[Scale]
+    SCALE_MAD: _ClassVar[Scale]
+    SCALE_JOINT: _ClassVar[Scale]
+
+class SubsetSearch(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SUBSET_SEARCH_UNSPECIFIED: _ClassVar[SubsetSearch]
+    SUBSET_SEARCH_EXACT: _ClassVar[SubsetSearch]
+    SUBSET_SEARCH_LOCAL: _ClassVar[SubsetSearch]
+SCALE_UNSPECIFIED: Scale
+SCALE_MAD: Scale
+SCALE_JOINT: Scale
+SUBSET_SEARCH_UNSPECIFIED: SubsetSearch
+SUBSET_SEARCH_EXACT: SubsetSearch
+SUBSET_SEARCH_LOCAL: SubsetSearch
+
+class FitRequest(_message.Message):
+    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic")
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    NO_INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    SKIP_MISSING_FIELD_NUMBER: _ClassVar[int]
+    DIAGNOSTICS_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    MAX_ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    MM_FIELD_NUMBER: _ClassVar[int]
+    M_FIELD_NUMBER: _ClassVar[int]
+    QUANTILE_FIELD_NUMBER: _ClassVar[int]
+    PENALIZED_FIELD_NUMBER: _ClassVar[int]
+    ISOTONIC_FIELD_NUMBER: _ClassVar[int]
+    features: _tensor_pb2.Tensor
+    target: _tensor_pb2.Tensor
+    weight: _tensor_pb2.Tensor
+    precision: _tensor_pb2.Tensor
+    no_intercept: bool
+    skip_missing: bool
+    diagnostics: bool
+    seed: int
+    max_iterations: int
+    mm: MmEstimator
+    m: MEstimator
+    quantile: QuantileEstimator
+    penalized: PenalizedEstimator
+    isotonic: IsotonicEstimator
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ...) -> None: ...
+
+class MmEstimator(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class MEstimator(_message.Message):
+    __slots__ = ("loss", "scale", "efficiency")
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    EFFICIENCY_FIELD_NUMBER: _ClassVar[int]
+    loss: _loss_pb2.Loss
+    scale: Scale
+    efficiency: float
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., scale: _Optional[_Union[Scale, str]] = ..., efficiency: _Optional[float] = ...) -> None: ...
+
+class QuantileEstimator(_message.Message):
+    __slots__ = ("tau",)
+    TAU_FIELD_NUMBER: _ClassVar[int]
+    tau: float
+    def __init__(self, tau: _Optional[float] = ...) -> None: ...
+
+class PenalizedEstimator(_message.Message):
+    __slots__ = ("loss", "l1", "l2", "max_nonzero")
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    L1_FIELD_NUMBER: _ClassVar[int]
+    L2_FIELD_NUMBER: _ClassVar[int]
+    MAX_NONZERO_FIELD_NUMBER: _ClassVar[int]
+    loss: _loss_pb2.Loss
+    l1: float
+    l2: float
+    max_nonzero: int
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., l1: _Optional[float] = ..., l2: _Optional[float] = ..., max_nonzero: _Optional[int] = ...) -> None: ...
+
+class IsotonicEstimator(_message.Message):
+    __slots__ = ("loss", "decreasing")
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    DECREASING_FIELD_NUMBER: _ClassVar[int]
+    loss: _loss_pb2.Loss
+    decreasing: bool
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
+
+class FitResponse(_message.Message):
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    OBJECTIVE_FIELD_NUMBER: _ClassVar[int]
+    OUTLIERS_FIELD_NUMBER: _ClassVar[int]
+    EXACT_FIT_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    CONVERGED_FIELD_NUMBER: _ClassVar[int]
+    FITTED_FIELD_NUMBER: _ClassVar[int]
+    RESIDUALS_FIELD_NUMBER: _ClassVar[int]
+    ROBUST_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    COVARIANCE_FIELD_NUMBER: _ClassVar[int]
+    R_SQUARED_FIELD_NUMBER: _ClassVar[int]
+    SUBSET_SEARCH_FIELD_NUMBER: _ClassVar[int]
+    model: _model_pb2.Model
+    scale: float
+    standard_errors: _containers.RepeatedScalarFieldContainer[float]
+    objective: float
+    outliers: _containers.RepeatedScalarFieldContainer[int]
+    exact_fit: bool
+    iterations: int
+    converged: bool
+    fitted: _tensor_pb2.Tensor
+    residuals: _tensor_pb2.Tensor
+    robust_weights: _tensor_pb2.Tensor
+    skipped_rows: _containers.RepeatedScalarFieldContainer[int]
+    covariance: _tensor_pb2.Tensor
+    r_squared: float
+    subset_search: SubsetSearch
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ...) -> None: ...
+
+class FitBatchRequest(_message.Message):
+    __slots__ = ("requests",)
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[FitRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[FitRequest, _Mapping]]] = ...) -> None: ...
+
+class FitBatchResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[FitResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[FitResult, _Mapping]]] = ...) -> None: ...
+
+class FitResult(_message.Message):
+    __slots__ = ("response", "error")
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    response: FitResponse
+    error: _status_pb2.Status
+    def __init__(self, response: _Optional[_Union[FitResponse, _Mapping]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ...) -> None: ...
+
+class FitStreamRequest(_message.Message):
+    __slots__ = ("header", "chunk")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    header: FitHeader
+    chunk: FitChunk
+    def __init__(self, header: _Optional[_Union[FitHeader, _Mapping]] = ..., chunk: _Optional[_Union[FitChunk, _Mapping]] = ...) -> None: ...
+
+class FitHeader(_message.Message):
+    __slots__ = ("rows", "request")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    request: FitRequest
+    def __init__(self, rows: _Optional[int] = ..., request: _Optional[_Union[FitRequest, _Mapping]] = ...) -> None: ...
+
+class FitChunk(_message.Message):
+    __slots__ = ("features", "target", "weight", "precision")
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    features: _tensor_pb2.Tensor
+    target: _tensor_pb2.Tensor
+    weight: _tensor_pb2.Tensor
+    precision: _tensor_pb2.Tensor
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+
+class FitStreamResponse(_message.Message):
+    __slots__ = ("progress", "result")
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    progress: FitProgress
+    result: FitResponse
+    def __init__(self, progress: _Optional[_Union[FitProgress, _Mapping]] = ..., result: _Optional[_Union[FitResponse, _Mapping]] = ...) -> None: ...
+
+class FitProgress(_message.Message):
+    __slots__ = ("rows_received", "iterations")
+    ROWS_RECEIVED_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    rows_received: int
+    iterations: int
+    def __init__(self, rows_received: _Optional[int] = ..., iterations: _Optional[int] = ...) -> None: ...
+
+class PredictRequest(_message.Message):
+    __slots__ = ("model", "features", "level", "precision", "no_intervals")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    NO_INTERVALS_FIELD_NUMBER: _ClassVar[int]
+    model: _model_pb2.Model
+    features: _tensor_pb2.Tensor
+    level: float
+    precision: _tensor_pb2.Tensor
+    no_intervals: bool
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ...) -> None: ...
+
+class PredictResponse(_message.Message):
+    __slots__ = ("score", "response", "confidence", "prediction")
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    score: _tensor_pb2.Tensor
+    response: _tensor_pb2.Tensor
+    confidence: Interval
+    prediction: Interval
+    def __init__(self, score: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., response: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., confidence: _Optional[_Union[Interval, _Mapping]] = ..., prediction: _Optional[_Union[Interval, _Mapping]] = ...) -> None: ...
+
+class Interval(_message.Message):
+    __slots__ = ("lower", "upper")
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    lower: _tensor_pb2.Tensor
+    upper: _tensor_pb2.Tensor
+    def __init__(self, lower: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., upper: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,424 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Loss(_message.Message):
+    __slots__ = ("squared_error", "absolute_error", "huber", "smooth_l1", "pseudo_huber", "log_cosh", "quantile", "quantile_huber", "expectile", "epsilon_insensitive", "epsilon_huber", "generalized_huber", "laplace_kl", "squared_log_error", "tukey_biweight", "hampel", "cauchy", "welsch", "barron", "poisson", "gamma", "tweedie", "zero_one", "hinge", "squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber", "exponential", "binary_cross_entropy", "binary_focal", "cross_entropy", "softmax_focal", "kl_divergence", "infogain", "crammer_singer", "weston_watkins", "multilabel_hinge", "cosine", "margin_ranking", "contrastive", "triplet", "dice", "lovasz_hinge", "lovasz_softmax", "iou", "giou", "diou", "ciou", "soft_dtw", "structured_hinge", "weighted_sum")
+    SQUARED_ERROR_FIELD_NUMBER: _ClassVar[int]
+    ABSOLUTE_ERROR_FIELD_NUMBER: _ClassVar[int]
+    HUBER_FIELD_NUMBER: _ClassVar[int]
+    SMOOTH_L1_FIELD_NUMBER: _ClassVar[int]
+    PSEUDO_HUBER_FIELD_NUMBER: _ClassVar[int]
+    LOG_COSH_FIELD_NUMBER: _ClassVar[int]
+    QUANTILE_FIELD_NUMBER: _ClassVar[int]
+    QUANTILE_HUBER_FIELD_NUMBER: _ClassVar[int]
+    EXPECTILE_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_INSENSITIVE_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_HUBER_FIELD_NUMBER: _ClassVar[int]
+    GENERALIZED_HUBER_FIELD_NUMBER: _ClassVar[int]
+    LAPLACE_KL_FIELD_NUMBER: _ClassVar[int]
+    SQUARED_LOG_ERROR_FIELD_NUMBER: _ClassVar[int]
+    TUKEY_BIWEIGHT_FIELD_NUMBER: _ClassVar[int]
+    HAMPEL_FIELD_NUMBER: _ClassVar[int]
+    CAUCHY_FIELD_NUMBER: _ClassVar[int]
+    WELSCH_FIELD_NUMBER: _ClassVar[int]
+    BARRON_FIELD_NUMBER: _ClassVar[int]
+    POISSON_FIELD_NUMBER: _ClassVar[int]
+    GAMMA_FIELD_NUMBER: _ClassVar[int]
+    TWEEDIE_FIELD_NUMBER: _ClassVar[int]
+    ZERO_ONE_FIELD_NUMBER: _ClassVar[int]
+    HINGE_FIELD_NUMBER: _ClassVar[int]
+    SQUARED_HINGE_FIELD_NUMBER: _ClassVar[int]
+    SMOOTH_HINGE_FIELD_NUMBER: _ClassVar[int]
+    HUBERIZED_HINGE_FIELD_NUMBER: _ClassVar[int]
+    MODIFIED_HUBER_FIELD_NUMBER: _ClassVar[int]
+    EXPONENTIAL_FIELD_NUMBER: _ClassVar[int]
+    BINARY_CROSS_ENTROPY_FIELD_NUMBER: _ClassVar[int]
+    BINARY_FOCAL_FIELD_NUMBER: _ClassVar[int]
+    CROSS_ENTROPY_FIELD_NUMBER: _ClassVar[int]
+    SOFTMAX_FOCAL_FIELD_NUMBER: _ClassVar[int]
+    KL_DIVERGENCE_FIELD_NUMBER: _ClassVar[int]
+    INFOGAIN_FIELD_NUMBER: _ClassVar[int]
+    CRAMMER_SINGER_FIELD_NUMBER: _ClassVar[int]
+    WESTON_WATKINS_FIELD_NUMBER: _ClassVar[int]
+    MULTILABEL_HINGE_FIELD_NUMBER: _ClassVar[int]
+    COSINE_FIELD_NUMBER: _ClassVar[int]
+    MARGIN_RANKING_FIELD_NUMBER: _ClassVar[int]
+    CONTRASTIVE_FIELD_NUMBER: _ClassVar[int]
+    TRIPLET_FIELD_NUMBER: _ClassVar[int]
+    DICE_FIELD_NUMBER: _ClassVar[int]
+    LOVASZ_HINGE_FIELD_NUMBER: _ClassVar[int]
+    LOVASZ_SOFTMAX_FIELD_NUMBER: _ClassVar[int]
+    IOU_FIELD_NUMBER: _ClassVar[int]
+    GIOU_FIELD_NUMBER: _ClassVar[int]
+    DIOU_FIELD_NUMBER: _ClassVar[int]
+    CIOU_FIELD_NUMBER: _ClassVar[int]
+    SOFT_DTW_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURED_HINGE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTED_SUM_FIELD_NUMBER: _ClassVar[int]
+    squared_error: SquaredError
+    absolute_error: AbsoluteError
+    huber: Huber
+    smooth_l1: SmoothL1
+    pseudo_huber: PseudoHuber
+    log_cosh: LogCosh
+    quantile: Quantile
+    quantile_huber: QuantileHuber
+    expectile: Expectile
+    epsilon_insensitive: EpsilonInsensitive
+    epsilon_huber: EpsilonHuber
+    generalized_huber: GeneralizedHuber
+    laplace_kl: LaplaceKl
+    squared_log_error: SquaredLogError
+    tukey_biweight: TukeyBiweight
+    hampel: Hampel
+    cauchy: Cauchy
+    welsch: Welsch
+    barron: Barron
+    poisson: Poisson
+    gamma: Gamma
+    tweedie: Tweedie
+    zero_one: ZeroOne
+    hinge: Hinge
+    squared_hinge: SquaredHinge
+    smooth_hinge: SmoothHinge
+    huberized_hinge: HuberizedHinge
+    modified_huber: ModifiedHuber
+    exponential: Exponential
+    binary_cross_entropy: BinaryCrossEntropy
+    binary_focal: BinaryFocal
+    cross_entropy: CrossEntropy
+    softmax_focal: SoftmaxFocal
+    kl_divergence: KlDivergence
+    infogain: Infogain
+    crammer_singer: CrammerSinger
+    weston_watkins: WestonWatkins
+    multilabel_hinge: MultilabelHinge
+    cosine: Cosine
+    margin_ranking: MarginRanking
+    contrastive: Contrastive
+    triplet: Triplet
+    dice: Dice
+    lovasz_hinge: LovaszHinge
+    lovasz_softmax: LovaszSoftmax
+    iou: Iou
+    giou: Giou
+    diou: Diou
+    ciou: Ciou
+    soft_dtw: SoftDtw
+    structured_hinge: StructuredHinge
+    weighted_sum: WeightedSum
+    def __init__(self, squared_error: _Optional[_Union[SquaredError, _Mapping]] = ..., absolute_error: _Optional[_Union[AbsoluteError, _Mapping]] = ..., huber: _Optional[_Union[Huber, _Mapping]] = ..., smooth_l1: _Optional[_Union[SmoothL1, _Mapping]] = ..., pseudo_huber: _Optional[_Union[PseudoHuber, _Mapping]] = ..., log_cosh: _Optional[_Union[LogCosh, _Mapping]] = ..., quantile: _Optional[_Union[Quantile, _Mapping]] = ..., quantile_huber: _Optional[_Union[QuantileHuber, _Mapping]] = ..., expectile: _Optional[_Union[Expectile, _Mapping]] = ..., epsilon_insensitive: _Optional[_Union[EpsilonInsensitive, _Mapping]] = ..., epsilon_huber: _Optional[_Union[EpsilonHuber, _Mapping]] = ..., generalized_huber: _Optional[_Union[GeneralizedHuber, _Mapping]] = ..., laplace_kl: _Optional[_Union[LaplaceKl, _Mapping]] = ..., squared_log_error: _Optional[_Union[SquaredLogError, _Mapping]] = ..., tukey_biweight: _Optional[_Union[TukeyBiweight, _Mapping]] = ..., hampel: _Optional[_Union[Hampel, _Mapping]] = ..., cauchy: _Optional[_Union[Cauchy, _Mapping]] = ..., welsch: _Optional[_Union[Welsch, _Mapping]] = ..., barron: _Optional[_Union[Barron, _Mapping]] = ..., poisson: _Optional[_Union[Poisson, _Mapping]] = ..., gamma: _Optional[_Union[Gamma, _Mapping]] = ..., tweedie: _Optional[_Union[Tweedie, _Mapping]] = ..., zero_one: _Optional[_Union[ZeroOne, _Mapping]] = ..., hinge: _Optional[_Union[Hinge, _Mapping]] = ..., squared_hinge: _Optional[_Union[SquaredHinge, _Mapping]] = ..., smooth_hinge: _Optional[_Union[SmoothHinge, _Mapping]] = ..., huberized_hinge: _Optional[_Union[HuberizedHinge, _Mapping]] = ..., modified_huber: _Optional[_Union[ModifiedHuber, _Mapping]] = ..., exponential: _Optional[_Union[Exponential, _Mapping]] = ..., binary_cross_entropy: _Optional[_Union[BinaryCrossEntropy, _Mapping]] = ..., binary_focal: _Optional[_Union[BinaryFocal, _Mapping]] = ..., cross_entropy: _Optional[_Union[CrossEntropy, _Mapping]] = ..., softmax_focal: _Optional[_Union[SoftmaxFocal, _Mapping]] = ..., kl_divergence: _Optional[_Union[KlDivergence, _Mapping]] = ..., infogain: _Optional[_Union[Infogain, _Mapping]] = ..., crammer_singer: _Optional[_Union[CrammerSinger, _Mapping]] = ..., weston_watkins: _Optional[_Union[WestonWatkins, _Mapping]] = ..., multilabel_hinge: _Optional[_Union[MultilabelHinge, _Mapping]] = ..., cosine: _Optional[_Union[Cosine, _Mapping]] = ..., margin_ranking: _Optional[_Union[MarginRanking, _Mapping]] = ..., contrastive: _Optional[_Union[Contrastive, _Mapping]] = ..., triplet: _Optional[_Union[Triplet, _Mapping]] = ..., dice: _Optional[_Union[Dice, _Mapping]] = ..., lovasz_hinge: _Optional[_Union[LovaszHinge, _Mapping]] = ..., lovasz_softmax: _Optional[_Union[LovaszSoftmax, _Mapping]] = ..., iou: _Optional[_Union[Iou, _Mapping]] = ..., giou: _Optional[_Union[Giou, _Mapping]] = ..., diou: _Optional[_Union[Diou, _Mapping]] = ..., ciou: _Optional[_Union[Ciou, _Mapping]] = ..., soft_dtw: _Optional[_Union[SoftDtw, _Mapping]] = ..., structured_hinge: _Optional[_Union[StructuredHinge, _Mapping]] = ..., weighted_sum: _Optional[_Union[WeightedSum, _Mapping]] = ...) -> None: ...
+
+class SquaredError(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class AbsoluteError(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Huber(_message.Message):
+    __slots__ = ("delta",)
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    delta: float
+    def __init__(self, delta: _Optional[float] = ...) -> None: ...
+
+class SmoothL1(_message.Message):
+    __slots__ = ("beta",)
+    BETA_FIELD_NUMBER: _ClassVar[int]
+    beta: float
+    def __init__(self, beta: _Optional[float] = ...) -> None: ...
+
+class PseudoHuber(_message.Message):
+    __slots__ = ("delta",)
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    delta: float
+    def __init__(self, delta: _Optional[float] = ...) -> None: ...
+
+class LogCosh(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Quantile(_message.Message):
+    __slots__ = ("tau",)
+    TAU_FIELD_NUMBER: _ClassVar[int]
+    tau: float
+    def __init__(self, tau: _Optional[float] = ...) -> None: ...
+
+class QuantileHuber(_message.Message):
+    __slots__ = ("tau", "delta")
+    TAU_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    tau: float
+    delta: float
+    def __init__(self, tau: _Optional[float] = ..., delta: _Optional[float] = ...) -> None: ...
+
+class Expectile(_message.Message):
+    __slots__ = ("tau",)
+    TAU_FIELD_NUMBER: _ClassVar[int]
+    tau: float
+    def __init__(self, tau: _Optional[float] = ...) -> None: ...
+
+class EpsilonInsensitive(_message.Message):
+    __slots__ = ("epsilon",)
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    epsilon: float
+    def __init__(self, epsilon: _Optional[float] = ...) -> None: ...
+
+class EpsilonHuber(_message.Message):
+    __slots__ = ("epsilon", "delta")
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    epsilon: float
+    delta: float
+    def __init__(self, epsilon: _Optional[float] = ..., delta: _Optional[float] = ...) -> None: ...
+
+class GeneralizedHuber(_message.Message):
+    __slots__ = ("delta",)
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    delta: float
+    def __init__(self, delta: _Optional[float] = ...) -> None: ...
+
+class LaplaceKl(_message.Message):
+    __slots__ = ("alpha", "beta")
+    ALPHA_FIELD_NUMBER: _ClassVar[int]
+    BETA_FIELD_NUMBER: _ClassVar[int]
+    alpha: float
+    beta: float
+    def __init__(self, alpha: _Optional[float] = ..., beta: _Optional[float] = ...) -> None: ...
+
+class SquaredLogError(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class TukeyBiweight(_message.Message):
+    __slots__ = ("c",)
+    C_FIELD_NUMBER: _ClassVar[int]
+    c: float
+    def __init__(self, c: _Optional[float] = ...) -> None: ...
+
+class Hampel(_message.Message):
+    __slots__ = ("a", "b", "c")
+    A_FIELD_NUMBER: _ClassVar[int]
+    B_FIELD_NUMBER: _ClassVar[int]
+    C_FIELD_NUMBER: _ClassVar[int]
+    a: float
+    b: float
+    c: float
+    def __init__(self, a: _Optional[float] = ..., b: _Optional[float] = ..., c: _Optional[float] = ...) -> None: ...
+
+class Cauchy(_message.Message):
+    __slots__ = ("c",)
+    C_FIELD_NUMBER: _ClassVar[int]
+    c: float
+    def __init__(self, c: _Optional[float] = ...) -> None: ...
+
+class Welsch(_message.Message):
+    __slots__ = ("c",)
+    C_FIELD_NUMBER: _ClassVar[int]
+    c: float
+    def __init__(self, c: _Optional[float] = ...) -> None: ...
+
+class Barron(_message.Message):
+    __slots__ = ("alpha", "c")
+    ALPHA_FIELD_NUMBER: _ClassVar[int]
+    C_FIELD_NUMBER: _ClassVar[int]
+    alpha: float
+    c: float
+    def __init__(self, alpha: _Optional[float] = ..., c: _Optional[float] = ...) -> None: ...
+
+class Poisson(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Gamma(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Tweedie(_message.Message):
+    __slots__ = ("power",)
+    POWER_FIELD_NUMBER: _ClassVar[int]
+    power: float
+    def __init__(self, power: _Optional[float] = ...) -> None: ...
+
+class ZeroOne(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Hinge(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SquaredHinge(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SmoothHinge(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class HuberizedHinge(_message.Message):
+    __slots__ = ("delta",)
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    delta: float
+    def __init__(self, delta: _Optional[float] = ...) -> None: ...
+
+class ModifiedHuber(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Exponential(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class BinaryCrossEntropy(_message.Message):
+    __slots__ = ("from_probabilities", "label_smoothing", "positive_weight")
+    FROM_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
+    POSITIVE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    from_probabilities: bool
+    label_smoothing: float
+    positive_weight: float
+    def __init__(self, from_probabilities: bool = ..., label_smoothing: _Optional[float] = ..., positive_weight: _Optional[float] = ...) -> None: ...
+
+class BinaryFocal(_message.Message):
+    __slots__ = ("gamma", "alpha")
+    GAMMA_FIELD_NUMBER: _ClassVar[int]
+    ALPHA_FIELD_NUMBER: _ClassVar[int]
+    gamma: float
+    alpha: float
+    def __init__(self, gamma: _Optional[float] = ..., alpha: _Optional[float] = ...) -> None: ...
+
+class CrossEntropy(_message.Message):
+    __slots__ = ("from_probabilities", "label_smoothing", "class_weight", "ignore_index")
+    FROM_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
+    CLASS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    from_probabilities: bool
+    label_smoothing: float
+    class_weight: _containers.RepeatedScalarFieldContainer[float]
+    ignore_index: int
+    def __init__(self, from_probabilities: bool = ..., label_smoothing: _Optional[float] = ..., class_weight: _Optional[_Iterable[float]] = ..., ignore_index: _Optional[int] = ...) -> None: ...
+
+class SoftmaxFocal(_message.Message):
+    __slots__ = ("gamma",)
+    GAMMA_FIELD_NUMBER: _ClassVar[int]
+    gamma: float
+    def __init__(self, gamma: _Optional[float] = ...) -> None: ...
+
+class KlDivergence(_message.Message):
+    __slots__ = ("from_probabilities",)
+    FROM_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    from_probabilities: bool
+    def __init__(self, from_probabilities: bool = ...) -> None: ...
+
+class Infogain(_message.Message):
+    __slots__ = ("matrix",)
+    MATRIX_FIELD_NUMBER: _ClassVar[int]
+    matrix: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, matrix: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class CrammerSinger(_message.Message):
+    __slots__ = ("margin",)
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+
+class WestonWatkins(_message.Message):
+    __slots__ = ("margin", "squared")
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    SQUARED_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    squared: bool
+    def __init__(self, margin: _Optional[float] = ..., squared: bool = ...) -> None: ...
+
+class MultilabelHinge(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Cosine(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class MarginRanking(_message.Message):
+    __slots__ = ("margin",)
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+
+class Contrastive(_message.Message):
+    __slots__ = ("margin",)
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+
+class Triplet(_message.Message):
+    __slots__ = ("margin",)
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+
+class Dice(_message.Message):
+    __slots__ = ("smooth",)
+    SMOOTH_FIELD_NUMBER: _ClassVar[int]
+    smooth: float
+    def __init__(self, smooth: _Optional[float] = ...) -> None: ...
+
+class LovaszHinge(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class LovaszSoftmax(_message.Message):
+    __slots__ = ("ignore_index",)
+    IGNORE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    ignore_index: int
+    def __init__(self, ignore_index: _Optional[int] = ...) -> None: ...
+
+class Iou(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Giou(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Diou(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Ciou(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SoftDtw(_message.Message):
+    __slots__ = ("gamma", "divergence")
+    GAMMA_FIELD_NUMBER: _ClassVar[int]
+    DIVERGENCE_FIELD_NUMBER: _ClassVar[int]
+    gamma: float
+    divergence: bool
+    def __init__(self, gamma: _Optional[float] = ..., divergence: bool = ...) -> None: ...
+
+class StructuredHinge(_message.Message):
+    __slots__ = ("transition",)
+    TRANSITION_FIELD_NUMBER: _ClassVar[int]
+    transition: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, transition: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class WeightedSum(_message.Message):
+    __slots__ = ("terms",)
+    TERMS_FIELD_NUMBER: _ClassVar[int]
+    terms: _containers.RepeatedCompositeFieldContainer[Term]
+    def __init__(self, terms: _Optional[_Iterable[_Union[Term, _Mapping]]] = ...) -> None: ...
+
+class Term(_message.Message):
+    __slots__ = ("weight", "loss")
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    weight: float
+    loss: Loss
+    def __init__(self, weight: _Optional[float] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,45 @@
+"""Servers on loopback. LOSSD_BINARY names the program; the default is cargo's debug build."""
+
+import os
+import re
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+import lossd
+
+BINARY = os.environ.get("LOSSD_BINARY", Path(__file__).parents[3] / "target/debug/lossd")
+
+
+@pytest.fixture(scope="session")
+def serve():
+    """Starts a server with the given flags and variables, and gives its address."""
+    processes = []
+
+    def start(*flags, **variables):
+        defaults = {"LOSSD_LISTEN": "127.0.0.1:0", "LOSSD_METRICS_LISTEN": "127.0.0.1:0"}
+        process = subprocess.Popen(
+            [BINARY, "serve", *flags], stderr=subprocess.PIPE, text=True, env=defaults | variables
+        )
+        processes.append(process)
+        address = re.search(r"grpc=(\S+)", process.stderr.readline())[1]
+        threading.Thread(target=process.stderr.read, daemon=True).start()
+        return address
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="session")
+def address(serve):
+    return serve()
+
+
+@pytest.fixture(scope="session")
+def client(address):
+    with lossd.Client(address) as client:
+        yield client

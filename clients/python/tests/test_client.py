@@ -1,0 +1,207 @@
+import pickle
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lossd
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_the_documented_call(client):
+    reply = client.evaluate(
+        "huber", [0.5, 3], [0, 0], delta=2, reduction="sum", gradient=True, hessian="diagonal"
+    )
+    assert (reply.loss, reply.total_weight, reply.losses) == (4.125, 2, None)
+    assert_array_equal([reply.gradient, reply.hessian], [[0.5, 2], [1, 0]])
+    assert reply.gradient.flags.writeable and reply.gradient.flags.aligned
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4", ">f8", "i1", "u2", "u8", "O", "bool"])
+def test_any_real_type_in_any_order_is_read(client, dtype):
+    prediction = np.array([[1, 0, 1], [0, 0, 1]], dtype).T
+    reply = client.evaluate("squared_error", prediction, np.zeros((3, 2)), reduction="none")
+    assert_array_equal(reply.losses, [[1, 0], [0, 0], [1, 1]])
+
+
+def test_masked_entries_are_missing_and_text_is_refused(client):
+    masked = np.ma.array([1, 99, 3], mask=[0, 1, 0])
+    assert client.evaluate("absolute_error", masked, [0, 0, 0], skip_missing=True).loss == 2
+    assert client.evaluate("huber", [], [], gradient=True).gradient.shape == (0,)
+    with pytest.raises(TypeError, match="target"):
+        client.evaluate("huber", [1], ["1"])
+
+
+def test_errors_carry_the_field_and_the_message(client):
+    with pytest.raises(lossd.InvalidRequest, match="hinge takes labels") as caught:
+        client.evaluate("hinge", [1, 1], [1, 2])
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.field, error.reason, error.code) == (
+        "target[1]",
+        "INVALID_VALUE",
+        "INVALID_ARGUMENT",
+    )
+    with pytest.raises(ValueError, match="did you mean huber"):
+        client.evaluate("hubber", [1], [1])
+    with pytest.raises(ValueError, match="did you mean delta"):
+        client.fit([1], [1], "m", detla=2)
+
+
+def cases(rng):
+    """Calls of every kind, as (method, arguments, keywords)."""
+    matrix, other = rng.standard_normal((2, 300, 4))
+    holes = np.where(rng.random((300, 4)) < 0.1, np.nan, other)
+    weight, classes = rng.random(300) * (np.arange(300) > 99), np.sort(rng.integers(0, 4, 300))
+    derivatives = {"gradient": True, "hessian": "diagonal"}
+    for reduction in ["mean", "sum", "none"]:
+        extras = {"weight": weight, "reduction": reduction, **derivatives}
+        yield (
+            "evaluate",
+            ("huber", matrix, holes),
+            {"group": rng.integers(0, 9, (300, 4)), "skip_missing": True, **extras},
+        )
+        weighing = {"class_weight": [1, 2, 0, 3], "label_smoothing": 0.1}
+        yield (
+            "evaluate",
+            ("cross_entropy", matrix, classes),
+            {"group": classes, **weighing, **extras},
+        )
+    yield (
+        "evaluate",
+        ("log_cosh", matrix.astype("f4"), other),
+        {"weight": weight * 1e-200, **derivatives},
+    )
+    yield "evaluate", ("cosine", matrix, other), {"hessian": "block"}
+    yield "evaluate", ("huber", matrix, other), {"hessian": "block"}
+    yield (
+        "evaluate",
+        ("weighted_sum", matrix, other),
+        {
+            "terms": [(2, "huber", {"delta": 2}), (1, "cauchy")],
+            "hessian": "vector_product",
+            "vector": other,
+        },
+    )
+    yield "boost", ("huber", matrix, other), {"weight": weight}
+    yield "boost", ("cross_entropy", matrix, classes), {}
+    yield (
+        "fit",
+        (matrix, holes[:, 0]),
+        {"weight": 3 * weight, "skip_missing": True, "diagnostics": True},
+    )
+    yield "predict", (lossd.Model(intercept=1, coefficients=[1, 2, 3, 4]), matrix), {}
+    yield "proximal", ("log_cosh", matrix, other, 0.5), {}
+
+
+def parts(reply):
+    if isinstance(reply, tuple):
+        return [part for item in reply for part in parts(item)]
+    if hasattr(reply, "__dataclass_fields__"):
+        return parts(tuple(value for name, value in vars(reply).items() if name != "model"))
+    return [] if reply is None else [np.asarray(reply, float)]
+
+
+def test_chunks_give_the_result_of_one_message(client, rng, monkeypatch):
+    for method, arguments, keywords in cases(rng):
+        monkeypatch.undo()
+        whole = getattr(client, method)(*arguments, **keywords)
+        monkeypatch.setattr(lossd._chunks, "CHUNK_BYTES", 700)
+        chunked = getattr(client, method)(*arguments, **keywords)
+        tolerance = 1e-6 if arguments[1].dtype == np.float32 else 1e-12
+        for got, want in zip(parts(chunked), parts(whole), strict=True):
+            assert_allclose(got, want, tolerance, strict=True)
+
+
+def test_arrays_beyond_a_message_are_sent_and_blamed_by_the_callers_own_indices(serve):
+    client = lossd.Client(serve("--max-message-mib=4"))
+    prediction, labels = np.zeros((2, 1_000_000)), np.ones((2, 1_000_000), np.int32)
+    reply = client.evaluate("hinge", prediction, labels, gradient=True)
+    assert_allclose([reply.loss, reply.gradient.min(), reply.gradient.max()], [1, -5e-7, -5e-7])
+    for bad, first in [(7, 1), (-1, 0)]:
+        labels[0, 0], labels[1, 654_321] = first, bad
+        with pytest.raises(lossd.InvalidRequest, match=r"^target\[1\]\[654321\] "):
+            client.evaluate("hinge", prediction, labels)
+    with pytest.raises(lossd.InvalidRequest, match="target has shape"):
+        client.evaluate("hinge", prediction, labels.T)
+
+
+def test_batches_and_streams_keep_order_and_fail_alone(client):
+    requests = [
+        {"loss": "absolute_error", "prediction": [x], "target": [0]} for x in (1, np.nan, 3)
+    ]
+    for results in (client.evaluate_batch(requests), list(client.evaluate_stream(iter(requests)))):
+        assert (results[0].loss, results[1].field, results[2].loss) == (1, "prediction[0]", 3)
+    with pytest.raises(ValueError, match="did you mean"):
+        list(client.evaluate_stream([*requests, {"loss": "hubber", "prediction": [1]}]))
+    fits = client.fit_batch(
+        [(None, [1, 2, 3]), (None, [np.nan]), {"target": [1, 2, 9], "weight": [1, 1, 9]}],
+        "quantile",
+    )
+    assert (fits[0].intercept, fits[1].field, fits[2].intercept) == (2, "target[0]", 9)
+
+
+def test_a_stored_model_predicts_with_intervals_and_progress_shows(client, rng, capsys):
+    x = rng.standard_normal(500)
+    fit = client.fit(
+        x, 1 + 2 * x + rng.standard_normal(500), "m", efficiency=0.9, scale="joint", progress=True
+    )
+    assert "100%" in capsys.readouterr().err
+    prediction = client.predict(lossd.Model.FromString(fit.model.SerializeToString()), [0, 1])
+    assert_allclose(prediction.prediction, [[1 - 1.96, 1 + 1.96], [3 - 1.96, 3 + 1.96]], atol=0.25)
+    assert client.predict(fit, [0], level=None).confidence is None
+
+
+def test_overload_is_retried_as_the_server_says(serve):
+    address, ones = serve("--memory-budget-mib=12"), np.ones(2_000_000, np.float32)
+
+    def losses(client):
+        with ThreadPoolExecutor(6) as pool:
+            return list(pool.map(lambda _: client.evaluate("huber", ones, 0 * ones).loss, range(6)))
+
+    assert_allclose(losses(lossd.Client(address)), 0.5)
+    with pytest.raises(lossd.LossdError) as caught:
+        losses(lossd.Client(address, retry=False))
+    assert caught.value.reason == "OVERLOADED" and caught.value.retry_after > 0
+
+
+def test_the_deadline_is_set(address):
+    series = np.zeros((1, 100_000))
+    with pytest.raises(lossd.LossdError) as caught:
+        lossd.Client(address, timeout=0.3).evaluate("soft_dtw", series, series)
+    assert caught.value.code == "DEADLINE_EXCEEDED"
+
+
+def test_tokens_mutual_tls_and_unix_sockets(serve, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [
+            *request.split(),
+            "-addext",
+            "basicConstraints=CA:FALSE",
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        ],
+        check=True,
+        capture_output=True,
+    )
+    address = serve(
+        f"--tls-cert={certificate}",
+        f"--tls-key={key}",
+        f"--tls-client-ca={certificate}",
+        LOSSD_TOKEN="secret",
+    )
+    tls = lossd.Tls(certificate, certificate, key)
+    assert lossd.Client(address, tls=tls, token="secret").evaluate("huber", [1], [0]).loss == 0.5
+    with pytest.raises(lossd.LossdError, match="needs a valid token"):
+        lossd.Client(address, tls=tls).list_losses()
+    assert "huber" in lossd.Client(serve(f"--listen=unix:{tmp_path}/socket")).list_losses()
