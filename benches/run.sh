@@ -9,6 +9,4 @@ if [ -z "${PYTHON:-}" ]; then
   PYTHON=$PWD/target/bench-venv/bin/python
   "$PYTHON" -m pip install --quiet -r benches/requirements.txt
 fi
-mkdir -p target/bench-stubs
-"$PYTHON" -m grpc_tools.protoc -Iproto --python_out=target/bench-stubs proto/lossd/v1/*.proto
-PYTHONPATH=benches:target/bench-stubs exec "$PYTHON" -m compare "$@"
+PYTHONPATH=benches:clients/python/src exec "$PYTHON" -m compare "$@"

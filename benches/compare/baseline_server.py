@@ -4,10 +4,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
-
 import grpc
+import numpy as np
+
+from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
 
 from .harness import cores, tensor
 from .numpy_losses import huber

@@ -8,25 +8,15 @@ from typing import Any
 
 import numpy as np
 import skglm
-from lossd.v1 import fit_service_pb2 as messages
 from sklearn.linear_model import HuberRegressor
 from sklearn.svm import LinearSVC
 
-from .harness import (
-    Row,
-    call,
-    channel,
-    field,
-    lossd_command,
-    median_time,
-    peak_bytes,
-    running,
-    tensor_field,
-)
+import lossd
+
+from .harness import Row, lossd_command, median_time, peak_bytes, running
 
 ROWS, FEATURES = 100_000, 20
-CHUNK_ROWS = 20_000
-JOINT_HUBER = {"m": {"loss": {"huber": {"delta": 1.35}}, "scale": "SCALE_JOINT"}}
+JOINT_HUBER: dict[str, Any] = {"estimator": "m", "loss": "huber", "delta": 1.35, "scale": "joint"}
 L1, L2 = 0.01, 1e-3
 
 Array = np.ndarray
@@ -40,31 +30,17 @@ def table(rows: int, features: int, seed: int = 0) -> tuple[Array, Array]:
     return x, y + (rng.random(rows) < 0.1) * rng.uniform(10, 30, rows)
 
 
-def request(estimator: dict[str, Any], x: Array, y: Array) -> list[Any]:
-    head = messages.FitRequest(**estimator).SerializeToString()
-    return [head, *tensor_field(1, x), *tensor_field(2, y)]
+def parameters(fit: lossd.Fit | lossd.LossdError) -> Array:
+    if isinstance(fit, lossd.LossdError):
+        raise fit
+    return np.append(fit.intercept, fit.coefficients)
 
 
-def parameters(reply: Any) -> Array:
-    return np.array([reply.model.intercept, *reply.model.coefficients])
-
-
-def fit(address: str, estimator: dict[str, Any], x: Array, y: Array) -> Array:
-    """Through FitStream: in Python, one large message costs three times as much to send."""
-
-    def upload() -> Iterator[bytes]:
-        header = {"rows": len(y), "request": estimator}
-        yield messages.FitStreamRequest(header=header).SerializeToString()
-        for start in range(0, len(y), CHUNK_ROWS):
-            rows = slice(start, start + CHUNK_ROWS)
-            yield b"".join(field(2, request({}, x[rows], y[rows])))
-
-    *_, last = channel(address).stream_stream("/lossd.v1.FitService/FitStream")(upload())
-    return parameters(messages.FitStreamResponse.FromString(last).result)
-
-
-def in_lossd(address: str, estimator: dict[str, Any], x: Array, y: Array) -> tuple[float, Array]:
-    return median_time(lambda: fit(address, estimator, x, y), 1), fit(address, estimator, x, y)
+def in_lossd(
+    client: lossd.Client, options: dict[str, Any], x: Array, y: Array
+) -> tuple[float, Array]:
+    seconds = median_time(lambda: client.fit(x, y, **options), 1)
+    return seconds, parameters(client.fit(x, y, **options))
 
 
 def in_python(model: Any, x: Array, y: Array) -> tuple[float, Array]:
@@ -80,13 +56,11 @@ def in_r(method: str, x: Array, y: Array) -> tuple[float, Array]:
     return seconds, np.array(answer)
 
 
-def small_fits(address: str) -> Row:
+def small_fits(client: lossd.Client) -> Row:
     tables = [table(50, 2, seed) for seed in range(1000)]
 
     def batch() -> list[Array]:
-        pieces = [piece for x, y in tables for piece in field(1, request(JOINT_HUBER, x, y))]
-        reply = messages.FitBatchResponse.FromString(call(address, "FitService/FitBatch", pieces))
-        return [parameters(result.response) for result in reply.results]
+        return [parameters(fit) for fit in client.fit_batch(tables, **JOINT_HUBER)]
 
     def loop() -> list[Array]:
         models = (HuberRegressor(alpha=0).fit(x, y) for x, y in tables)
@@ -101,10 +75,10 @@ def growth(name: str, estimator: dict[str, Any], labels: bool) -> str:
     """Time at ten times the rows, and the peak memory of a fresh server's first such fit."""
     x, y = table(10 * ROWS, FEATURES)
     y = np.sign(y) if labels else y
-    with running(lossd_command()) as server:
-        fit(server.address, estimator, x, y)
+    with running(lossd_command()) as server, lossd.Client(server.address) as client:
+        client.fit(x, y, **estimator)
         peak = peak_bytes(server) / (x.nbytes + y.nbytes)
-        large, small = (in_lossd(server.address, estimator, x[:n], y[:n])[0] for n in (None, ROWS))
+        large, small = (in_lossd(client, estimator, x[:n], y[:n])[0] for n in (None, ROWS))
     missed = " **missed**" if large / small > 13 or peak >= 3 else ""
     return f"| {name} | {large / small:.3g} | {peak:.3g}{missed} |"
 
@@ -118,24 +92,25 @@ def run() -> Iterator[Row | str]:
         skglm.datafits.Huber(1.345), skglm.penalties.L1(L1), skglm.solvers.AndersonCD()
     )
     by_columns = np.asfortranarray(x)
-    squared_hinge = {"penalized": {"loss": {"squared_hinge": {}}, "l2": L2}}
-    huber_l1 = {"penalized": {"loss": {"huber": {"delta": 1.345}}, "l1": L1}}
+    squared_hinge = {"estimator": "penalized", "loss": "squared_hinge", "l2": L2}
+    huber_l1 = {"estimator": "penalized", "loss": "huber", "delta": 1.345, "l1": L1}
+    median = {"estimator": "quantile"}
     huber = HuberRegressor(alpha=0)
     cases: list[tuple[str, dict[str, Any], str, Callable[[], tuple[float, Array]], float]] = [
         ("Huber", JOINT_HUBER, "HuberRegressor", lambda: in_python(huber, x, y), 10),
         ("MM", {}, "lmrob", lambda: in_r("lmrob", x, y), 50),
-        ("median regression", {"quantile": {}}, "rq with pfn", lambda: in_r("rq", x, y), 2),
+        ("median regression", median, "rq with pfn", lambda: in_r("rq", x, y), 2),
         ("squared hinge", squared_hinge, "LinearSVC", lambda: in_python(svm, x, labels), 5),
         ("Huber with L1", huber_l1, "skglm", lambda: in_python(lasso, by_columns, y), 5),
     ]
-    with running(lossd_command()) as server:
+    with running(lossd_command()) as server, lossd.Client(server.address) as client:
         for name, estimator, peer, peer_fit, target in cases:
             target_column = labels if estimator is squared_hinge else y
-            ours, answer = in_lossd(server.address, estimator, x, target_column)
+            ours, answer = in_lossd(client, estimator, x, target_column)
             theirs, peer_answer = peer_fit()
             np.testing.assert_allclose(answer, peer_answer, atol=1e-3, err_msg=name)
             yield Row(name, ours, peer, theirs, target)
-        yield small_fits(server.address)
+        yield small_fits(client)
     yield "\n| at ten times the rows | time grows by | peak memory over data |\n|---|--:|--:|"
     for name, estimator, *_ in cases:
         yield growth(name, estimator, estimator is squared_hinge)

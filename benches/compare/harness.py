@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 
 import grpc
 import numpy as np
+
 from lossd.v1 import loss_service_pb2, tensor_pb2
 
 ROOT = Path(__file__).parents[2]
@@ -134,27 +135,7 @@ def evaluation(loss: str, prediction: np.ndarray, target: np.ndarray) -> Any:
     )
 
 
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number: int, pieces: list[Any]) -> list[Any]:
-    """A length-delimited protobuf field, as pieces that are yet to be joined."""
-    return [varint(number << 3 | 2) + varint(sum(map(len, pieces))), *pieces]
-
-
-def tensor_field(number: int, array: np.ndarray) -> list[Any]:
-    """A float64 tensor field that refers to the array's memory."""
-    head = tensor_pb2.Tensor(shape=array.shape, dtype="DTYPE_FLOAT64").SerializeToString()
-    return field(number, [head, *field(3, [array.data.cast("B")])])
-
-
 @cache
 def channel(address: str) -> Any:
     options = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
     return grpc.insecure_channel(address, options)
-
-
-def call(address: str, method: str, pieces: list[Any]) -> bytes:
-    reply: bytes = channel(address).unary_unary(f"/lossd.v1.{method}")(b"".join(pieces))
-    return reply

@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+
 from lossd.v1 import loss_service_pb2
 
 from .harness import Row, cores, evaluation, median_time, native
@@ -19,7 +21,7 @@ def run() -> Iterator[Row]:
         target = rng.integers(0, 2, ELEMENTS).astype(dtype)
         ours, encoded = native("kernel", evaluation(name, prediction, target), 300)
         reply = loss_service_pb2.EvaluateResponse.FromString(encoded)
-        answer = (
+        answer: tuple[Any, ...] = (
             reply.loss,
             *(np.frombuffer(t.data, dtype) for t in (reply.gradient, reply.hessian)),
         )

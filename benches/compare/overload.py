@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .harness import duration, lossd_command, peak_bytes, run_native, running
 
-HEADER = "| load | calls offered a second | answered | useful cores | of the peak |\n|--:|--:|--:|--:|--:|"
+HEADER = "| load | offered a second | answered | useful cores | of the peak |\n" + "|--:" * 5 + "|"
 
 
 def run() -> Iterator[str]:
@@ -29,5 +29,5 @@ def run() -> Iterator[str]:
         served, refused = (sum(flood[key] for flood in floods) for key in floods[0])
         yield (
             f"Under a 512 MiB budget, three floods of 40 calls of 57 MiB peaked at "
-            f"{peak_bytes(server) / 2**20:.0f} MiB: {served} were served and {refused} told to retry."
+            f"{peak_bytes(server) / 2**20:.0f} MiB: {served} served, {refused} told to retry."
         )

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 import torch
 import torchvision
-from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
 from tslearn.metrics import SoftDTW, SquaredEuclidean
+
+from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
 
 from .harness import Row, cores, median_time, native, tensor
 
@@ -84,7 +85,7 @@ def run() -> Iterator[Row]:
 
     stacks = rng.standard_normal((10_000, 3, 128), np.float32)
     pytorch = in_pytorch(
-        lambda *three: functional.triplet_margin_loss(*three, eps=0, reduction="sum"),
+        lambda a, p, n: functional.triplet_margin_loss(a, p, n, eps=0, reduction="sum"),
         *stacks.transpose(1, 0, 2),
     )
     yield from compare("triplet [10000,3,128] float32", stacks, None, [("PyTorch", pytorch, 3)])

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
+
 from lossd.v1.loss_service_pb2 import EvaluateStreamRequest, EvaluateStreamResponse
 
 from .harness import channel, evaluation, lossd_command, peak_bytes, running

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from lossd.v1.loss_service_pb2 import EvaluateResponse
-
 import grpc
+import numpy as np
+
+from lossd.v1.loss_service_pb2 import EvaluateResponse
 
 from .harness import Row, evaluation, lossd_command, native, running
 
@@ -26,7 +26,7 @@ def seconds_a_call(address: str, request: Any, calls: int) -> tuple[float, Any]:
     """Under h2load, with 4 connections of 32 streams; and the reply."""
     body = request.SerializeToString()
     with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-        reply = channel.unary_unary(EVALUATE)(body)
+        reply: bytes = channel.unary_unary(EVALUATE)(body)
     with tempfile.NamedTemporaryFile() as file:
         file.write(b"\0" + len(body).to_bytes(4, "big") + body)
         file.flush()
