@@ -83,16 +83,17 @@ def fit_of(reply: Any) -> Fit:
     def tensor(name: str) -> Array | None:
         return to_array(getattr(reply, name)) if reply.HasField(name) else None
 
+    # NumPy reads a list several times faster than a repeated field.
     return Fit(
         model=reply.model,
         intercept=reply.model.intercept,
-        coefficients=np.array(reply.model.coefficients),
+        coefficients=np.array(reply.model.coefficients[:]),
         scale=reply.scale,
-        standard_errors=np.array(reply.standard_errors),
+        standard_errors=np.array(reply.standard_errors[:]),
         objective=reply.objective,
         r_squared=reply.r_squared if reply.HasField("r_squared") else None,
-        outliers=np.array(reply.outliers, np.intp),
-        skipped_rows=np.array(reply.skipped_rows, np.intp),
+        outliers=np.array(reply.outliers[:], np.intp),
+        skipped_rows=np.array(reply.skipped_rows[:], np.intp),
         exact_fit=reply.exact_fit,
         iterations=reply.iterations,
         converged=reply.converged,

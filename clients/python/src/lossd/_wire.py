@@ -5,6 +5,7 @@ fields are framed by hand around views of the arrays, and the library does the r
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,20 +51,29 @@ def varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
+def key(number: int, length: int) -> bytes:
+    return varint(number << 3 | DELIMITED) + varint(length)
+
+
 def nested(number: int, pieces: Pieces) -> Pieces:
     """`pieces` as the field `number` of an outer message."""
-    return [varint(number << 3 | DELIMITED) + varint(sum(map(len, pieces))), *pieces]
+    return [key(number, sum(map(len, pieces))), *pieces]
+
+
+@lru_cache
+def before_data(number: int, shape: tuple[int, ...], dtype: np.dtype[Any], length: int) -> bytes:
+    """The tensor field `number`, up to its `length` bytes of elements."""
+    head = tensor_pb2.Tensor(shape=shape, dtype=DTYPES[dtype]).SerializeToString() + key(DATA, length)
+    return key(number, len(head) + length) + head
 
 
 def encode(message: Any, tensors: dict[str, Array]) -> Pieces:
     """`message` with these tensor fields, as pieces that refer to the arrays' memory."""
     pieces: Pieces = [message.SerializeToString()]
     for name, array in tensors.items():
-        head = tensor_pb2.Tensor(shape=array.shape, dtype=DTYPES[array.dtype]).SerializeToString()
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        pieces += nested(
-            message.DESCRIPTOR.fields_by_name[name].number, [head, *nested(DATA, [data])]
-        )
+        number = message.DESCRIPTOR.fields_by_name[name].number
+        data = array.tobytes() if array.nbytes < 4096 else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        pieces += [before_data(number, array.shape, array.dtype, len(data)), data]
     return pieces
 
 
@@ -79,12 +89,12 @@ def fields(view: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
     """Each field's number, its contents, and the whole of it."""
     start = 0
     while start < len(view):
-        key, at = read_varint(view, start)
-        if key & 7 == DELIMITED:
+        tag, at = read_varint(view, start)
+        if tag & 7 == DELIMITED:
             length, at = read_varint(view, at)
         else:
-            length = {1: 8, 5: 4}.get(key & 7) or read_varint(view, at)[1] - at
-        yield key >> 3, view[at : at + length], view[start : at + length]
+            length = {1: 8, 5: 4}.get(tag & 7) or read_varint(view, at)[1] - at
+        yield tag >> 3, view[at : at + length], view[start : at + length]
         start = at + length
 
 
