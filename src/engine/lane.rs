@@ -1,7 +1,7 @@
 //! A thread pool with a bounded queue in front of it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::{Semaphore, oneshot};
@@ -10,7 +10,7 @@ use super::Limits;
 use crate::error::{Error, Reason, Result};
 
 /// No job is queued behind more than this much estimated work a thread.
-const LONGEST_WAIT_NANOSECONDS: f64 = 5e9;
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct Lane {
@@ -62,15 +62,11 @@ impl Lane {
         self.queue().jobs
     }
 
-    fn join_queue(&self, nanoseconds: f64) -> Result<Place<'_>> {
+    fn join_queue(&self, nanoseconds: f64, patience: Duration) -> Result<Place<'_>> {
         let mut queue = self.queue();
         let wait = queue.nanoseconds / self.pool.current_num_threads() as f64;
-        if queue.jobs >= self.most_queued || wait > LONGEST_WAIT_NANOSECONDS {
-            let delay = Duration::from_nanos((wait / 4.0).clamp(2e7, 2e9) as u64);
-            return Err(Error::general(
-                Reason::Overloaded(delay),
-                "the server's compute queue is full; try again",
-            ));
+        if queue.jobs >= self.most_queued || wait > patience.min(LONGEST_WAIT).as_nanos() as f64 {
+            return Err(overloaded(wait));
         }
         queue.jobs += 1;
         queue.nanoseconds += nanoseconds;
@@ -81,13 +77,20 @@ impl Lane {
     pub async fn run<T: Send + 'static>(
         &self,
         nanoseconds: f64,
+        deadline: Option<Instant>,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
         let turn = match self.turns.clone().try_acquire_owned() {
             Ok(turn) => turn,
             Err(_) => {
-                let _place = self.join_queue(nanoseconds)?;
-                self.turns.clone().acquire_owned().await.map_err(|_| Error::internal())?
+                // Otherwise, under overload, every job starts just in time to be cancelled.
+                let patience = deadline.map_or(Duration::MAX, |deadline| {
+                    deadline.saturating_duration_since(Instant::now()) / 2
+                });
+                let _place = self.join_queue(nanoseconds, patience)?;
+                let turn = tokio::time::timeout(patience, self.turns.clone().acquire_owned()).await;
+                turn.map_err(|_| overloaded(patience.as_nanos() as f64))?
+                    .map_err(|_| Error::internal())?
             }
         };
         let (sender, receiver) = oneshot::channel();
@@ -97,5 +100,28 @@ impl Lane {
             drop(sender.send(outcome));
         });
         receiver.await.map_err(|_| Error::internal())
+    }
+}
+
+fn overloaded(wait_nanoseconds: f64) -> Error {
+    let delay = Duration::from_nanos((wait_nanoseconds / 4.0).clamp(2e7, 2e9) as u64);
+    Error::general(Reason::Overloaded(delay), "the server's compute queue is full; try again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_job_that_cannot_start_in_half_its_time_is_told_to_retry() {
+        let limits =
+            Limits { threads: std::num::NonZeroUsize::MIN, queued_jobs: 8, work: Duration::MAX };
+        let lane = Lane::new("test", &limits).unwrap();
+        let busy = lane.turns.acquire().await.unwrap();
+        let soon = Some(Instant::now() + Duration::from_millis(20));
+        let refusal = lane.run(1e6, soon, || ()).await.unwrap_err();
+        assert!(matches!(refusal.reason(), Reason::Overloaded(_)) && lane.depth() == 0);
+        drop(busy);
+        assert_eq!(lane.run(1e6, soon, || 7).await, Ok(7));
     }
 }

@@ -74,9 +74,11 @@ impl Engine {
 
     /// Runs `job` under `context`, with `lease` resized to the `held` bytes of its input plus its
     /// `cost`. Dropping the future cancels the job, which keeps the lease until it has stopped.
+    /// A job that cannot start well before its `deadline` is refused.
     pub async fn run<T: Send + 'static>(
         &self,
         context: Context,
+        deadline: Option<Instant>,
         cost: Cost,
         held: usize,
         mut lease: Lease,
@@ -111,7 +113,9 @@ impl Engine {
         if inline {
             Ok(timed())
         } else {
-            self.lanes[usize::from(cost.nanoseconds >= BRIEF)].run(cost.nanoseconds, timed).await
+            self.lanes[usize::from(cost.nanoseconds >= BRIEF)]
+                .run(cost.nanoseconds, deadline, timed)
+                .await
         }
     }
 }
@@ -144,6 +148,7 @@ mod tests {
             let run = |job: fn(&Context) -> Result<u8>| {
                 engine.run(
                     Context::default(),
+                    None,
                     Cost { nanoseconds, ..Cost::default() },
                     1_000,
                     budget.lease(),

@@ -47,7 +47,7 @@ impl Handler {
         };
         let finished = self
             .engine
-            .run(context, cost, admitted.length, admitted.lease, job)
+            .run(context, ticket.deadline(), cost, admitted.length, admitted.lease, job)
             .await
             .inspect_err(|error| self.usage.count_if_shed(error))?;
         ticket.add_timing(finished.timing);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use crate::engine::{Lease, Timing};
 use crate::error::{Error, Result};
@@ -22,6 +23,7 @@ struct State {
     admitted: VecDeque<Admitted>,
     answered: Vec<Lease>,
     timing: Timing,
+    deadline: Option<Instant>,
 }
 
 impl Ticket {
@@ -31,6 +33,14 @@ impl Ticket {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set_deadline(&self, deadline: Option<Instant>) {
+        self.state().deadline = deadline;
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.state().deadline
     }
 
     /// Before a message is read.

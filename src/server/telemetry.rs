@@ -10,7 +10,7 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
-use tracing_subscriber::filter::{FilterExt, filter_fn};
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
@@ -47,16 +47,15 @@ impl Telemetry {
             LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).boxed(),
             LogFormat::Json => log.json().flatten_event(true).boxed(),
         };
-        // At their finer levels the HTTP/2 libraries print headers, and with them tokens.
-        let discreet = filter_fn(|metadata| {
-            metadata.is_event()
-                && (metadata.target().starts_with("lossd") || *metadata.level() <= Level::WARN)
-        });
+        // At their finer levels the HTTP/2 libraries print headers, and with them tokens. This filter
+        // is global because behind a layer's own, their spans are still made, at a third of a call's cost.
+        let discreet = Targets::new().with_target("lossd", Level::TRACE).with_default(Level::WARN);
         let levels =
             EnvFilter::builder().with_default_directive(Level::INFO.into()).from_env_lossy();
         tracing_subscriber::registry()
+            .with(discreet)
             .with(traces)
-            .with(log.with_filter(discreet.and(levels)))
+            .with(log.with_filter(filter_fn(|metadata| metadata.is_event()).and(levels)))
             .try_init()?;
         Ok(Self(provider))
     }

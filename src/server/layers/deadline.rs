@@ -5,7 +5,7 @@
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -17,6 +17,7 @@ use tonic::body::Body;
 
 use super::{Around, Request, Response, refusal};
 use crate::error::{Error, Reason};
+use crate::grpc::ticket::Ticket;
 use crate::server::methods::{Method, Role};
 
 #[derive(Clone)]
@@ -50,6 +51,9 @@ impl Around for Deadline {
         next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
     ) -> BoxFuture<'static, Response> {
         let expiry = timeout(&request).map(|timeout| {
+            if let Some(ticket) = request.extensions().get::<Ticket>() {
+                ticket.set_deadline(Instant::now().checked_add(timeout));
+            }
             tokio::time::sleep(timeout)
                 .map(|()| Error::general(Reason::DeadlineExceeded, "the deadline passed").into())
                 .boxed()
