@@ -77,7 +77,7 @@ impl<'a> Data<'a> {
         bytemuck::cast_slice(scratch)
     }
 
-    pub(super) fn check_shapes(&self) -> Result<()> {
+    pub(super) fn check_lengths(&self) -> Result<()> {
         if let Some(features) = self.features.as_ref().filter(|features| features.shape().len() > 2)
         {
             return Err(features.refuse_shape("features", "be [n, p], or [n] for one feature"));
@@ -95,6 +95,11 @@ impl<'a> Data<'a> {
                 );
             }
         }
+        Ok(())
+    }
+
+    pub(super) fn check_shapes(&self) -> Result<()> {
+        self.check_lengths()?;
         if self.feature_count() > MAX_FEATURES {
             return Err(Error::new(
                 Reason::LimitExceeded,
@@ -102,7 +107,7 @@ impl<'a> Data<'a> {
                 format!("has {} columns; the limit is {MAX_FEATURES}", self.feature_count()),
             ));
         }
-        if count == 0 {
+        if self.target.is_empty() {
             return Err(Error::new(Reason::TooFewRows, "target", "is empty; a fit needs rows"));
         }
         if !self.intercept && self.feature_count() == 0 {
@@ -135,7 +140,7 @@ impl<'a> Data<'a> {
     }
 
     /// Refuses a row that holds NaN or infinity, unless it is one to skip.
-    fn check_row(&self, row: usize) -> Result<()> {
+    pub(super) fn check_row(&self, row: usize) -> Result<()> {
         let width = self.feature_count();
         let features = self.features.iter().flat_map(|features| {
             (row * width..(row + 1) * width).map(move |index| ("features", features, index))

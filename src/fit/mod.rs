@@ -36,6 +36,7 @@ mod robust;
 mod scale;
 mod scale_search;
 mod solution;
+mod sums;
 
 pub use convex::SubsetSearch;
 pub use data::Data;
@@ -47,6 +48,7 @@ pub use penalized::PenalizedEstimator;
 pub(crate) use predict::t_quantile;
 pub use predict::{Interval, Prediction, Query};
 pub use report::{Diagnostics, Fit};
+pub use sums::{Shard, Sums};
 
 use crate::error::Result;
 use crate::numeric::{Context, Cost};

@@ -115,7 +115,7 @@ impl Model {
     }
 
     /// The number of rows.
-    fn check_query(&self, query: &Query<'_>) -> Result<usize> {
+    pub(super) fn check_query(&self, query: &Query<'_>) -> Result<usize> {
         let width = self.feature_count();
         let count = match &query.features {
             None if width == 0 => 1,
@@ -149,7 +149,7 @@ impl Model {
     }
 
     /// A model may have been stored, edited or made by hand.
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let numbers = |name: &str, values: &[f64], length: usize| {
             let tensor = Tensor::from(values);
             match values.iter().position(|value| !value.is_finite()) {

@@ -41,6 +41,13 @@ impl pb::fit_service_server::FitService for Handler {
     async fn predict(&self, request: Request<pb::PredictRequest>) -> Reply<pb::PredictResponse> {
         self.unary(request).await
     }
+
+    async fn linear_objective(
+        &self,
+        request: Request<pb::LinearObjectiveRequest>,
+    ) -> Reply<pb::LinearObjectiveResponse> {
+        self.unary(request).await
+    }
 }
 
 impl Handler {
@@ -97,3 +104,5 @@ impl Metered for pb::FitBatchRequest {
 }
 
 impl Metered for pb::PredictRequest {}
+
+impl Metered for pb::LinearObjectiveRequest {}

@@ -12,6 +12,7 @@ mod fit;
 mod fit_service;
 mod handler;
 mod inspect;
+mod linear_objective;
 mod loss;
 mod loss_service;
 mod model;

@@ -17,7 +17,7 @@ pub struct Config {
     #[arg(long, env = "LOSSD_LISTEN", default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
     pub listen: Address,
 
-    /// Address for Prometheus metrics, at /metrics
+    /// Address for Prometheus metrics, at /metrics, and for HTTP health checks, at /ready
     #[arg(
         long,
         env = "LOSSD_METRICS_LISTEN",

@@ -13,6 +13,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
+use axum::routing::{MethodRouter, get};
+use http::StatusCode;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -91,8 +93,10 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
         "listening"
     );
 
+    let leaving = CancellationToken::new();
     let wind_down = async {
         shutdown.await;
+        leaving.cancel();
         tracing::info!("shutting down");
         report(&reporter, ServingStatus::NotServing).await;
         // Balancers need a moment to notice, and watchers of health to be told.
@@ -102,8 +106,8 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
         let _ = tokio::time::timeout(limits.drain_seconds, stack.idle()).await;
     };
     let side = async {
-        let scrapes =
-            axum::serve(scrapes, stack.metrics.clone().router(engine, stack.budget.clone()));
+        let pages = stack.metrics.clone().router(engine, stack.budget.clone());
+        let scrapes = axum::serve(scrapes, pages.route("/ready", readiness(leaving.clone())));
         tokio::join!(scrapes.into_future(), futures_util::future::OptionFuture::from(probes)).0
     };
     tokio::select! {
@@ -118,6 +122,14 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
         );
     }
     Ok(())
+}
+
+/// Health for balancers whose checks speak plain HTTP.
+fn readiness(leaving: CancellationToken) -> MethodRouter {
+    get(async move || match leaving.is_cancelled() {
+        false => (StatusCode::OK, "SERVING\n"),
+        true => (StatusCode::SERVICE_UNAVAILABLE, "NOT_SERVING\n"),
+    })
 }
 
 async fn bind_metrics(address: SocketAddr) -> anyhow::Result<TcpListener> {

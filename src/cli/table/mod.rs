@@ -4,6 +4,7 @@ mod cells;
 mod frame;
 mod layout;
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::path::PathBuf;
 
@@ -145,7 +146,9 @@ impl Table<'_> {
         let columns =
             cells::parse(&texts.collect_vec(), self.source.decimal, self.header.delimiter)?;
         let labels = group.map(|column| (&*self.header.names[column], &cells[column]));
-        Ok(Frame::new(columns, labels, lines, skipped))
+        let frame = Frame::new(columns, labels, lines, skipped);
+        note_lookalikes(&frame);
+        Ok(frame)
     }
 }
 
@@ -164,6 +167,24 @@ fn refuse_total(last: &Row, cells: &[StringRecord], group: Option<usize>) -> Res
         );
     }
     Ok(())
+}
+
+/// `North` and `NORTH` may be a slip, or two real groups.
+fn note_lookalikes(frame: &Frame) {
+    let labels = frame
+        .groups
+        .iter()
+        .filter_map(|group| Some((group.label.as_deref()?, frame.lines[group.rows[0]])));
+    let mut seen = HashMap::new();
+    for (label, line) in labels {
+        if let Some(other) = seen.insert(names::folded(label.trim_end_matches('.')), label) {
+            eprintln!(
+                "note: {} on line {line} looks like {}, but is a group of its own",
+                quoted(label),
+                quoted(other)
+            );
+        }
+    }
 }
 
 fn place(line: usize, column: &str) -> String {

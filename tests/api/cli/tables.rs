@@ -99,6 +99,19 @@ fn flags_settle_the_decimal_mark_the_encoding_and_missing_cells() {
 }
 
 #[test]
+fn labels_that_differ_only_in_case_are_pointed_out() {
+    let ran = lossd(
+        "eval - --loss huber --prediction f --target y --group g",
+        "f,y,g\n1,1,North\n1,2,NORTH\n",
+    );
+    assert!(
+        ran.succeeded && ran.errors.contains("\"NORTH\" on line 3 looks like \"North\""),
+        "{}",
+        ran.errors
+    );
+}
+
+#[test]
 fn dates_count_days_since_1970() {
     let table = "day,y\n2024-02-28,0\n2024-02-29 12:00,3\n2024-03-01,4\n2024-03-03T00:00:00,8\n";
     let reply = json("fit - --target y", table);

@@ -7,6 +7,7 @@ mod isotonic;
 mod m;
 mod mm;
 mod predict;
+mod sums;
 mod table;
 mod transport;
 

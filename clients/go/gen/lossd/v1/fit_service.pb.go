@@ -1550,6 +1550,161 @@ func (x *Interval) GetUpper() *Tensor {
 	return nil
 }
 
+// A linear model, and one shard of a table. It may have no rows.
+type LinearObjectiveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A pointwise loss of the score, with the defaults of `Evaluate`. Required.
+	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
+	// [n, p], or [n] for one feature. Unset for a model with no coefficients.
+	Features *Tensor `protobuf:"bytes,2,opt,name=features,proto3" json:"features,omitempty"`
+	// [n]. Required.
+	Target *Tensor `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
+	// [n], at least 0. A row of weight 0 is dropped, whatever it holds.
+	Weight *Tensor `protobuf:"bytes,4,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Its intercept and coefficients give the scores; its link plays no part. Required.
+	Model         *Model `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinearObjectiveRequest) Reset() {
+	*x = LinearObjectiveRequest{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinearObjectiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinearObjectiveRequest) ProtoMessage() {}
+
+func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinearObjectiveRequest.ProtoReflect.Descriptor instead.
+func (*LinearObjectiveRequest) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *LinearObjectiveRequest) GetLoss() *Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
+func (x *LinearObjectiveRequest) GetFeatures() *Tensor {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *LinearObjectiveRequest) GetTarget() *Tensor {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *LinearObjectiveRequest) GetWeight() *Tensor {
+	if x != nil {
+		return x.Weight
+	}
+	return nil
+}
+
+func (x *LinearObjectiveRequest) GetModel() *Model {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+// Sums over the rows, with no penalty. The tensors are float64, in the form of `target`.
+type LinearObjectiveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// sum(w l).
+	Loss float64 `protobuf:"fixed64,1,opt,name=loss,proto3" json:"loss,omitempty"`
+	// [p + 1]: by the intercept, then the coefficients.
+	Gradient *Tensor `protobuf:"bytes,2,opt,name=gradient,proto3" json:"gradient,omitempty"`
+	// [p + 1, p + 1], in the same order.
+	Hessian *Tensor `protobuf:"bytes,3,opt,name=hessian,proto3" json:"hessian,omitempty"`
+	// sum(w).
+	TotalWeight   float64 `protobuf:"fixed64,4,opt,name=total_weight,json=totalWeight,proto3" json:"total_weight,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinearObjectiveResponse) Reset() {
+	*x = LinearObjectiveResponse{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinearObjectiveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinearObjectiveResponse) ProtoMessage() {}
+
+func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinearObjectiveResponse.ProtoReflect.Descriptor instead.
+func (*LinearObjectiveResponse) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *LinearObjectiveResponse) GetLoss() float64 {
+	if x != nil {
+		return x.Loss
+	}
+	return 0
+}
+
+func (x *LinearObjectiveResponse) GetGradient() *Tensor {
+	if x != nil {
+		return x.Gradient
+	}
+	return nil
+}
+
+func (x *LinearObjectiveResponse) GetHessian() *Tensor {
+	if x != nil {
+		return x.Hessian
+	}
+	return nil
+}
+
+func (x *LinearObjectiveResponse) GetTotalWeight() float64 {
+	if x != nil {
+		return x.TotalWeight
+	}
+	return 0
+}
+
 var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
@@ -1668,7 +1823,18 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"prediction\"Z\n" +
 	"\bInterval\x12&\n" +
 	"\x05lower\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x05lower\x12&\n" +
-	"\x05upper\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x05upper*>\n" +
+	"\x05upper\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x05upper\"\xe5\x01\n" +
+	"\x16LinearObjectiveRequest\x12\"\n" +
+	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12,\n" +
+	"\bfeatures\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
+	"\x06target\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\x06target\x12(\n" +
+	"\x06weight\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\x06weight\x12%\n" +
+	"\x05model\x18\x05 \x01(\v2\x0f.lossd.v1.ModelR\x05model\"\xaa\x01\n" +
+	"\x17LinearObjectiveResponse\x12\x12\n" +
+	"\x04loss\x18\x01 \x01(\x01R\x04loss\x12,\n" +
+	"\bgradient\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bgradient\x12*\n" +
+	"\ahessian\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\ahessian\x12!\n" +
+	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight*>\n" +
 	"\x05Scale\x12\x15\n" +
 	"\x11SCALE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSCALE_MAD\x10\x01\x12\x0f\n" +
@@ -1676,13 +1842,14 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\fSubsetSearch\x12\x1d\n" +
 	"\x19SUBSET_SEARCH_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SUBSET_SEARCH_EXACT\x10\x01\x12\x17\n" +
-	"\x13SUBSET_SEARCH_LOCAL\x10\x022\x9c\x02\n" +
+	"\x13SUBSET_SEARCH_LOCAL\x10\x022\xf9\x02\n" +
 	"\n" +
 	"FitService\x127\n" +
 	"\x03Fit\x12\x14.lossd.v1.FitRequest\x1a\x15.lossd.v1.FitResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\bFitBatch\x12\x19.lossd.v1.FitBatchRequest\x1a\x1a.lossd.v1.FitBatchResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tFitStream\x12\x1a.lossd.v1.FitStreamRequest\x1a\x1b.lossd.v1.FitStreamResponse(\x010\x01\x12C\n" +
-	"\aPredict\x12\x18.lossd.v1.PredictRequest\x1a\x19.lossd.v1.PredictResponse\"\x03\x90\x02\x01BG\n" +
+	"\aPredict\x12\x18.lossd.v1.PredictRequest\x1a\x19.lossd.v1.PredictResponse\"\x03\x90\x02\x01\x12[\n" +
+	"\x0fLinearObjective\x12 .lossd.v1.LinearObjectiveRequest\x1a!.lossd.v1.LinearObjectiveResponse\"\x03\x90\x02\x01BG\n" +
 	"\vio.lossd.v1B\x0fFitServiceProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\bLossd.V1b\x06proto3"
 
 var (
@@ -1698,88 +1865,99 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
-	(Scale)(0),                 // 0: lossd.v1.Scale
-	(SubsetSearch)(0),          // 1: lossd.v1.SubsetSearch
-	(*FitRequest)(nil),         // 2: lossd.v1.FitRequest
-	(*MmEstimator)(nil),        // 3: lossd.v1.MmEstimator
-	(*MEstimator)(nil),         // 4: lossd.v1.MEstimator
-	(*QuantileEstimator)(nil),  // 5: lossd.v1.QuantileEstimator
-	(*PenalizedEstimator)(nil), // 6: lossd.v1.PenalizedEstimator
-	(*IsotonicEstimator)(nil),  // 7: lossd.v1.IsotonicEstimator
-	(*FitResponse)(nil),        // 8: lossd.v1.FitResponse
-	(*FitBatchRequest)(nil),    // 9: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),   // 10: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),          // 11: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),   // 12: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),          // 13: lossd.v1.FitHeader
-	(*FitChunk)(nil),           // 14: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),  // 15: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),        // 16: lossd.v1.FitProgress
-	(*PredictRequest)(nil),     // 17: lossd.v1.PredictRequest
-	(*PredictResponse)(nil),    // 18: lossd.v1.PredictResponse
-	(*Interval)(nil),           // 19: lossd.v1.Interval
-	(*Tensor)(nil),             // 20: lossd.v1.Tensor
-	(*Loss)(nil),               // 21: lossd.v1.Loss
-	(*Model)(nil),              // 22: lossd.v1.Model
-	(*status.Status)(nil),      // 23: google.rpc.Status
+	(Scale)(0),                      // 0: lossd.v1.Scale
+	(SubsetSearch)(0),               // 1: lossd.v1.SubsetSearch
+	(*FitRequest)(nil),              // 2: lossd.v1.FitRequest
+	(*MmEstimator)(nil),             // 3: lossd.v1.MmEstimator
+	(*MEstimator)(nil),              // 4: lossd.v1.MEstimator
+	(*QuantileEstimator)(nil),       // 5: lossd.v1.QuantileEstimator
+	(*PenalizedEstimator)(nil),      // 6: lossd.v1.PenalizedEstimator
+	(*IsotonicEstimator)(nil),       // 7: lossd.v1.IsotonicEstimator
+	(*FitResponse)(nil),             // 8: lossd.v1.FitResponse
+	(*FitBatchRequest)(nil),         // 9: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 10: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 11: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 12: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 13: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 14: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 15: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 16: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 17: lossd.v1.PredictRequest
+	(*PredictResponse)(nil),         // 18: lossd.v1.PredictResponse
+	(*Interval)(nil),                // 19: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 20: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 21: lossd.v1.LinearObjectiveResponse
+	(*Tensor)(nil),                  // 22: lossd.v1.Tensor
+	(*Loss)(nil),                    // 23: lossd.v1.Loss
+	(*Model)(nil),                   // 24: lossd.v1.Model
+	(*status.Status)(nil),           // 25: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	20, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	20, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	20, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	20, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	22, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	22, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	22, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	22, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
 	3,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
 	4,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
 	5,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
 	6,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
 	7,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
-	21, // 9: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	23, // 9: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
 	0,  // 10: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	21, // 11: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	21, // 12: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	22, // 13: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	20, // 14: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	20, // 15: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	20, // 16: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	20, // 17: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	23, // 11: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	23, // 12: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	24, // 13: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	22, // 14: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	22, // 15: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	22, // 16: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	22, // 17: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
 	1,  // 18: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
 	2,  // 19: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
 	11, // 20: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
 	8,  // 21: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	23, // 22: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	25, // 22: lossd.v1.FitResult.error:type_name -> google.rpc.Status
 	13, // 23: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
 	14, // 24: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
 	2,  // 25: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	20, // 26: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	20, // 27: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	20, // 28: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	20, // 29: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	22, // 26: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	22, // 27: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	22, // 28: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	22, // 29: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
 	16, // 30: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
 	8,  // 31: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	22, // 32: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	20, // 33: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	20, // 34: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	20, // 35: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	20, // 36: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	24, // 32: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	22, // 33: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	22, // 34: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	22, // 35: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	22, // 36: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
 	19, // 37: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
 	19, // 38: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	20, // 39: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	20, // 40: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	2,  // 41: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	9,  // 42: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	12, // 43: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	17, // 44: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	8,  // 45: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	10, // 46: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	15, // 47: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	18, // 48: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	45, // [45:49] is the sub-list for method output_type
-	41, // [41:45] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	22, // 39: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	22, // 40: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	23, // 41: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	22, // 42: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	22, // 43: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	22, // 44: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	24, // 45: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	22, // 46: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	22, // 47: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	2,  // 48: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	9,  // 49: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	12, // 50: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	17, // 51: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	20, // 52: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	8,  // 53: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	10, // 54: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	15, // 55: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	18, // 56: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	21, // 57: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	53, // [53:58] is the sub-list for method output_type
+	48, // [48:53] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -1820,7 +1998,7 @@ func file_lossd_v1_fit_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	FitService_Fit_FullMethodName       = "/lossd.v1.FitService/Fit"
-	FitService_FitBatch_FullMethodName  = "/lossd.v1.FitService/FitBatch"
-	FitService_FitStream_FullMethodName = "/lossd.v1.FitService/FitStream"
-	FitService_Predict_FullMethodName   = "/lossd.v1.FitService/Predict"
+	FitService_Fit_FullMethodName             = "/lossd.v1.FitService/Fit"
+	FitService_FitBatch_FullMethodName        = "/lossd.v1.FitService/FitBatch"
+	FitService_FitStream_FullMethodName       = "/lossd.v1.FitService/FitStream"
+	FitService_Predict_FullMethodName         = "/lossd.v1.FitService/Predict"
+	FitService_LinearObjective_FullMethodName = "/lossd.v1.FitService/LinearObjective"
 )
 
 // FitServiceClient is the client API for FitService service.
@@ -40,6 +41,9 @@ type FitServiceClient interface {
 	FitStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FitStreamRequest, FitStreamResponse], error)
 	// Applies a model that a fit returned.
 	Predict(ctx context.Context, in *PredictRequest, opts ...grpc.CallOption) (*PredictResponse, error)
+	// Sums a linear model's loss, gradient and hessian over some rows. The sums of shards add up, so
+	// a caller can fit to more rows than one machine holds.
+	LinearObjective(ctx context.Context, in *LinearObjectiveRequest, opts ...grpc.CallOption) (*LinearObjectiveResponse, error)
 }
 
 type fitServiceClient struct {
@@ -93,6 +97,16 @@ func (c *fitServiceClient) Predict(ctx context.Context, in *PredictRequest, opts
 	return out, nil
 }
 
+func (c *fitServiceClient) LinearObjective(ctx context.Context, in *LinearObjectiveRequest, opts ...grpc.CallOption) (*LinearObjectiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LinearObjectiveResponse)
+	err := c.cc.Invoke(ctx, FitService_LinearObjective_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FitServiceServer is the server API for FitService service.
 // All implementations must embed UnimplementedFitServiceServer
 // for forward compatibility.
@@ -108,6 +122,9 @@ type FitServiceServer interface {
 	FitStream(grpc.BidiStreamingServer[FitStreamRequest, FitStreamResponse]) error
 	// Applies a model that a fit returned.
 	Predict(context.Context, *PredictRequest) (*PredictResponse, error)
+	// Sums a linear model's loss, gradient and hessian over some rows. The sums of shards add up, so
+	// a caller can fit to more rows than one machine holds.
+	LinearObjective(context.Context, *LinearObjectiveRequest) (*LinearObjectiveResponse, error)
 	mustEmbedUnimplementedFitServiceServer()
 }
 
@@ -129,6 +146,9 @@ func (UnimplementedFitServiceServer) FitStream(grpc.BidiStreamingServer[FitStrea
 }
 func (UnimplementedFitServiceServer) Predict(context.Context, *PredictRequest) (*PredictResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Predict not implemented")
+}
+func (UnimplementedFitServiceServer) LinearObjective(context.Context, *LinearObjectiveRequest) (*LinearObjectiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LinearObjective not implemented")
 }
 func (UnimplementedFitServiceServer) mustEmbedUnimplementedFitServiceServer() {}
 func (UnimplementedFitServiceServer) testEmbeddedByValue()                    {}
@@ -212,6 +232,24 @@ func _FitService_Predict_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FitService_LinearObjective_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LinearObjectiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FitServiceServer).LinearObjective(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FitService_LinearObjective_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FitServiceServer).LinearObjective(ctx, req.(*LinearObjectiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FitService_ServiceDesc is the grpc.ServiceDesc for FitService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -230,6 +268,10 @@ var FitService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Predict",
 			Handler:    _FitService_Predict_Handler,
+		},
+		{
+			MethodName: "LinearObjective",
+			Handler:    _FitService_LinearObjective_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -231,3 +231,29 @@ class Interval(_message.Message):
     lower: _tensor_pb2.Tensor
     upper: _tensor_pb2.Tensor
     def __init__(self, lower: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., upper: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+
+class LinearObjectiveRequest(_message.Message):
+    __slots__ = ("loss", "features", "target", "weight", "model")
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    loss: _loss_pb2.Loss
+    features: _tensor_pb2.Tensor
+    target: _tensor_pb2.Tensor
+    weight: _tensor_pb2.Tensor
+    model: _model_pb2.Model
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ...) -> None: ...
+
+class LinearObjectiveResponse(_message.Message):
+    __slots__ = ("loss", "gradient", "hessian", "total_weight")
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    HESSIAN_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    loss: float
+    gradient: _tensor_pb2.Tensor
+    hessian: _tensor_pb2.Tensor
+    total_weight: float
+    def __init__(self, loss: _Optional[float] = ..., gradient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., hessian: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., total_weight: _Optional[float] = ...) -> None: ...
