@@ -3,7 +3,7 @@
 from ._client import Client
 from ._connection import Tls
 from ._errors import InvalidRequest, LossdError
-from ._results import Boosted, Evaluation, Fit, Groups, Prediction
+from ._results import Boosted, Evaluation, Fit, Groups, Prediction, Sums
 from .v1.model_pb2 import Model
 
 __all__ = [
@@ -16,5 +16,6 @@ __all__ = [
     "LossdError",
     "Model",
     "Prediction",
+    "Sums",
     "Tls",
 ]

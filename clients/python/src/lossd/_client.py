@@ -15,7 +15,7 @@ from ._connection import Connection, Tls
 from ._errors import LossdError, from_status, relocated
 from ._evaluation import Assembly, Reply, evaluation_of, outcome_of, reply_of
 from ._messages import loss_message
-from ._results import Boosted, Evaluation, Fit, Prediction, fit_of
+from ._results import Boosted, Evaluation, Fit, Prediction, Sums, fit_of
 from ._statistics import weighted_quantile
 from ._wire import Array, Pieces, as_arrays, decode, encode, fields, nested, to_array
 from .v1 import fit_service_pb2 as fits
@@ -314,6 +314,32 @@ class Client:
                 if replies[0].HasField(name)
             },
         )
+
+    def linear_objective(
+        self,
+        loss: str,
+        model: Model,
+        features: ArrayLike | None,
+        target: ArrayLike,
+        *,
+        weight: ArrayLike | None = None,
+        **parameters: Any,
+    ) -> Sums:
+        """A pointwise loss of the model's scores, summed over these rows, with its derivatives."""
+        head = fits.LinearObjectiveRequest(loss=loss_message(loss, parameters), model=model)
+        head.model.ClearField("uncertainty")
+        tensors = as_arrays(features=features, target=target, weight=weight)
+        # Each reply holds a hessian, which should stay small beside its chunk.
+        chunks = Chunks(
+            tensors, False, 0, _chunks.CHUNK_BYTES + min(32 * len(model.coefficients) ** 2, 1 << 25)
+        )
+
+        def read(encoded: bytes) -> Sums:
+            reply, arrays = decode(fits.LinearObjectiveResponse, encoded, "gradient", "hessian")
+            return Sums(reply.loss, arrays["gradient"], arrays["hessian"], reply.total_weight)
+
+        parts = self._each("FitService/LinearObjective", head, chunks, read)
+        return Sums._make(sum(field) for field in zip(*parts, strict=True))
 
     @cached_property
     def _catalogue(self) -> dict[str, losses.LossDescription]:

@@ -43,12 +43,12 @@ class Patience:
         self.unreachable += error.code == "UNAVAILABLE"
         delay = 0.1 if error.code == "UNAVAILABLE" else error.retry_after
         if delay is None or not self.retry or self.unreachable >= CONNECTION_ATTEMPTS:
-            raise error from None
+            raise error
         # Never sooner than asked, and spread out so that refused callers do not return together.
         delay *= min(1.5**self.failures, 20) * random.uniform(1, 1.5)
         self.failures = min(self.failures + 1, 20)
         if self.deadline is not None and time.monotonic() + delay >= self.deadline:
-            raise error from None
+            raise error
         time.sleep(delay)
 
 
@@ -63,7 +63,8 @@ class Connection:
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 2000),
         ]
-        if address.startswith("unix:"):
+        # A path or a list of addresses is no valid authority, which is what gRPC would send.
+        if address.startswith("unix:") or ("," in address and not tls):
             options.append(("grpc.default_authority", "localhost"))
         self.channel: Any
         if tls:
@@ -84,7 +85,9 @@ class Connection:
             try:
                 return attempt(patience.remaining())
             except grpc.RpcError as error:
-                patience.wait_or_raise(from_call(error))
+                failure = from_call(error)
+            # Outside the handler: Dask pickles an error's context too, and gRPC's cannot be.
+            patience.wait_or_raise(failure)
 
     def unary(self, method: str, request: Pieces) -> bytes:
         call, message = self.channel.unary_unary(f"/lossd.v1.{method}"), b"".join(request)
@@ -144,5 +147,5 @@ class Connection:
                     yield unanswered.popleft(), reply
                 return
             except grpc.RpcError as error:
-                current = []
-                patience.wait_or_raise(from_call(error))
+                current, failure = [], from_call(error)
+            patience.wait_or_raise(failure)

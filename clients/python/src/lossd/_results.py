@@ -71,6 +71,15 @@ class Prediction:
     prediction: Array | None = None
 
 
+class Sums(NamedTuple):
+    """A linear model's loss and derivatives, intercept first. Those of shards add up."""
+
+    loss: float
+    gradient: Array
+    hessian: Array
+    total_weight: float
+
+
 def groups_of(reply: Any) -> Groups | None:
     if not reply.groups:
         return None

@@ -63,7 +63,9 @@ def nested(number: int, pieces: Pieces) -> Pieces:
 @lru_cache
 def before_data(number: int, shape: tuple[int, ...], dtype: np.dtype[Any], length: int) -> bytes:
     """The tensor field `number`, up to its `length` bytes of elements."""
-    head = tensor_pb2.Tensor(shape=shape, dtype=DTYPES[dtype]).SerializeToString() + key(DATA, length)
+    head = tensor_pb2.Tensor(shape=shape, dtype=DTYPES[dtype]).SerializeToString() + key(
+        DATA, length
+    )
     return key(number, len(head) + length) + head
 
 
@@ -72,7 +74,11 @@ def encode(message: Any, tensors: dict[str, Array]) -> Pieces:
     pieces: Pieces = [message.SerializeToString()]
     for name, array in tensors.items():
         number = message.DESCRIPTOR.fields_by_name[name].number
-        data = array.tobytes() if array.nbytes < 4096 else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        data = (
+            array.tobytes()
+            if array.nbytes < 4096
+            else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        )
         pieces += [before_data(number, array.shape, array.dtype, len(data)), data]
     return pieces
 

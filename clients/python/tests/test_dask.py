@@ -1,0 +1,109 @@
+import os
+import signal
+
+import dask.array as da
+import distributed
+import numpy as np
+import pytest
+
+import lossd
+import lossd.dask
+
+# Timestamps, nanometres, and a plain column.
+UNITS, OFFSETS = np.array([1e4, 1e-9, 1]), np.array([1.7e9, 0, 0])
+
+
+def table(kind):
+    random = np.random.default_rng(0)
+    z = random.normal(size=(3000, 3))
+    score = 0.3 + z @ [1, -0.5, 0.25]
+    targets = {
+        "real": 1e3 * (score + random.normal(size=3000) + 1e3 * (random.random(3000) < 0.05)),
+        "labels": (score + random.logistic(size=3000) > 0) * 1.0,
+        "positive": random.gamma(2, np.exp(score)),
+    }
+    return z * UNITS + OFFSETS, targets[kind], random.integers(0, 3, 3000)
+
+
+def assert_same(model, fit):
+    np.testing.assert_allclose(model.coefficients, fit.coefficients, rtol=1e-6)
+    np.testing.assert_allclose(model.intercept, fit.intercept, rtol=1e-6)
+    assert model.link == fit.model.link
+
+
+def partitioned(array):
+    return da.from_array(array, chunks=1100)
+
+
+@pytest.mark.parametrize("l2", [0, 1e-4])
+@pytest.mark.parametrize("loss", [*lossd.dask.RESIDUAL, *lossd.dask.MARGIN, *lossd.dask.LINKS])
+def test_each_loss_matches_fit_on_badly_scaled_columns(client, address, loss, l2):
+    link = lossd.dask.LINKS.get(loss)
+    x, y, w = table(
+        "real" if loss in lossd.dask.RESIDUAL else "positive" if link == "LINK_LOG" else "labels"
+    )
+    options = {"l2": l2, **dict.fromkeys(lossd.dask.WIDTHS.get(loss, []), 100)}
+    model = lossd.dask.fit(
+        partitioned(x), y, loss, weight=w, connection={"address": address}, **options
+    )
+    assert_same(model, client.fit(x, y, "penalized", loss=loss, weight=w, **options))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda x, y: (x[:, [0, 1, 0]], y, "squared_error"), "COLLINEAR_FEATURES"),
+        (lambda x, y: (x * np.nan, y, "squared_error"), "INVALID_VALUE"),
+        (lambda x, y: (x, y[1:], "squared_error"), "SHAPE_MISMATCH"),
+        (lambda x, y: (x, y, "squared_hinge"), "INVALID_VALUE"),
+        (lambda x, y: (x, y, "absolute_error"), "INVALID_PARAMETER"),
+        (lambda x, y: (x, y, "huber"), "MISSING_FIELD"),
+        (lambda x, y: (x[:50], x[:50, 2] > 0, "binary_cross_entropy"), "NOT_CONVERGED"),
+    ],
+)
+def test_what_has_no_answer_is_refused(address, change, reason):
+    with pytest.raises(lossd.LossdError) as caught:
+        lossd.dask.fit(*change(*table("real")[:2]), connection={"address": address})
+    assert caught.value.reason == reason
+
+
+@pytest.fixture(scope="module")
+def cluster(address):
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "400MB"}
+    with (
+        distributed.LocalCluster(
+            **settings,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            env={"LOSSD_SERVER": address},
+        ) as local,
+        distributed.Client(local) as cluster,
+    ):
+        yield cluster
+
+
+def test_joint_huber_survives_a_worker_that_dies_midway(client, cluster, tmp_path):
+    x, y, w = table("real")
+
+    def load(part):
+        with (tmp_path / "loads").open("ab") as loads:
+            loads.write(b".")
+            loads.flush()
+            if loads.tell() == 15:
+                os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
+    model = lossd.dask.fit(partitioned(x).map_blocks(load, meta=x[:0]), y, weight=w, scale="joint")
+    assert (tmp_path / "loads").stat().st_size > 15
+    assert_same(model, client.fit(x, y, "m", weight=w, scale="joint"))
+
+
+def test_the_data_may_exceed_the_workers_memory(cluster):
+    def rows(block_id):
+        return np.random.default_rng(block_id[0]).random((50_000, 20))
+
+    x = da.map_blocks(rows, chunks=((50_000,) * 110, (20,)), meta=np.empty((0, 0)))
+    assert x.nbytes > 2 * 400e6
+    y = x.map_blocks(lambda part: 7 + part @ np.arange(20), drop_axis=1, meta=np.empty(0))
+    model = lossd.dask.fit(x, y, "squared_error")
+    np.testing.assert_allclose([model.intercept, *model.coefficients], [7, *range(20)], atol=1e-9)
