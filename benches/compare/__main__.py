@@ -15,6 +15,7 @@ SECTIONS = {
     "transport": False,
     "stream": False,
     "fits": False,
+    "sizing": False,
     "overload": False,
     "soak": False,
 }

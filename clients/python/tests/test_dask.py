@@ -67,6 +67,23 @@ def test_what_has_no_answer_is_refused(address, change, reason):
     assert caught.value.reason == reason
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x, y: (x, np.append(1e30, y[1:])),
+        lambda x, y: (x, y + 1e9),
+        lambda x, y: (x, 0 * y),
+        lambda x, y: (x @ [[1, 0, 1], [0, 1, 0], [0, 0, 1e-4]], y),
+    ],
+    ids=["wild outlier", "far from zero", "exact", "nearly collinear"],
+)
+def test_joint_huber_settles_on_awkward_tables(client, address, change):
+    z = np.random.default_rng(1).normal(size=(500, 4))
+    x, y = change(z[:, :3], z @ [1, 2, 3, 1])
+    model = lossd.dask.fit(x, y, scale="joint", connection={"address": address})
+    assert_same(model, client.fit(x, y, "m", scale="joint"))
+
+
 @pytest.fixture(scope="module")
 def cluster(address):
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "400MB"}

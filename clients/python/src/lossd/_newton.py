@@ -24,7 +24,7 @@ def minimise(function: Callable[[Array], Jet], point: Array, metric: Array, radi
     def steepness(gradient: Array) -> float:
         return float(np.sqrt(gradient @ np.linalg.solve(metric, gradient)))
 
-    here = function(point)
+    here, tiny_steps = function(point), 0
     for _ in range(MOST_PASSES):
         if here is None:
             break
@@ -32,7 +32,9 @@ def minimise(function: Callable[[Array], Jet], point: Array, metric: Array, radi
         if not gradient.any():
             return point
         step = -np.linalg.solve(hessian + steepness(gradient) / radius * metric, gradient)
-        if length(step) <= 1e-14 * length(point):
+        # Nearly collinear columns raise the floor of rounding, which steps then never get under.
+        tiny_steps = tiny_steps + 1 if length(step) <= 1e-9 * length(point) else 0
+        if length(step) <= 4e-16 * length(point) or tiny_steps == 20:
             return point
         there = function(point + step)
         # Near the minimum the values differ by less than their rounding, and slopes must decide.

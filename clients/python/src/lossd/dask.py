@@ -72,19 +72,21 @@ def fit(
     start, spread = np.zeros(side), 1.0
     if loss in RESIDUAL:
         start = -np.linalg.solve(2 * metric + ridge, slope)
-        spread = np.sqrt(table.means(partial(_sums, "squared_error", {}, start), side)[0]) or 1.0
+        spread = np.sqrt(table.means(partial(_sums, "squared_error", {}, start), side)[0])
 
     def penalized(point: Array) -> Jet:
         value, gradient, hessian = table.means(partial(_sums, loss, parameters, point), side)
         return value + point @ ridge @ point / 2, gradient + ridge @ point, hessian + ridge
 
-    if scale:
+    if spread == 0 and l2 == 0:
+        point = start
+    elif scale:
         joint_metric = np.eye(side + 1)
         joint_metric[:-1, :-1] = metric
         objective = partial(_joint_huber, table, parameters.get("delta", 1.345))
         point = minimise(objective, np.append(start, spread), joint_metric, spread)[:-1]
     else:
-        point = minimise(penalized, start, metric, spread)
+        point = minimise(penalized, start, metric, spread or 1)
     coefficients = point[1:] / table.unit
     return Model(
         intercept=point[0] - table.center @ coefficients,
