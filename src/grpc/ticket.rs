@@ -24,6 +24,7 @@ struct State {
     answered: Vec<Lease>,
     timing: Timing,
     deadline: Option<Instant>,
+    abandoned: bool,
 }
 
 impl Ticket {
@@ -41,6 +42,15 @@ impl Ticket {
 
     pub fn deadline(&self) -> Option<Instant> {
         self.state().deadline
+    }
+
+    /// The caller reset its stream, or its connection broke, before the request was whole.
+    pub fn abandon(&self) {
+        self.state().abandoned = true;
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.state().abandoned
     }
 
     /// Before a message is read.

@@ -181,6 +181,9 @@ impl Stack<'_> {
         let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
         let mut server = transport::tuned_server()
             .max_concurrent_streams(limits.max_streams)
+            // Past this the connection is cut as an attack. The default of 20 is reached by any
+            // busy client whose calls time out while the server is short of CPU.
+            .http2_max_pending_accept_reset_streams(Some(4 * limits.max_streams as usize))
             .http2_keepalive_interval(Some(stall_timeout))
             .http2_keepalive_timeout(Some(stall_timeout))
             // Without tonic's grace period, which would cut the socket with no GOAWAY.

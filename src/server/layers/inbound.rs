@@ -166,7 +166,11 @@ impl http_body::Body for Inbound {
                         "the request ended before its message was whole",
                     )
                 }
-                Poll::Ready(end) => return Poll::Ready(end),
+                Poll::Ready(None) => return Poll::Ready(None),
+                Poll::Ready(broken) => {
+                    self.ticket.abandon();
+                    return Poll::Ready(broken);
+                }
                 Poll::Pending => ready!(self.poll_stall(context)),
             },
         };

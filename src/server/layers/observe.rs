@@ -90,7 +90,8 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         self.ticket.release();
-        // With no status sent, the caller went away.
+        // With no status sent, the caller went away. tonic calls that INTERNAL if it happens early.
+        self.code = self.code.filter(|_| !self.ticket.is_abandoned());
         let (code, elapsed, timing) =
             (self.code.unwrap_or(Code::Cancelled), self.started.elapsed(), self.ticket.timing());
         self.metrics.methods[self.method.index].finish(code, elapsed, timing);

@@ -237,3 +237,31 @@ async fn streams_and_connections_are_capped_and_a_silent_one_is_closed() {
         Code::Ok
     );
 }
+
+#[tokio::test]
+async fn calls_abandoned_while_the_server_is_paused_do_not_cost_their_connection() {
+    let server = Server::start(&[]).await;
+    let list = async || server.losses().list_losses(pb::ListLossesRequest {}).await;
+    list().await.unwrap();
+    server.process.signal("-STOP");
+    let patience = std::time::Duration::from_millis(200);
+    futures_util::future::join_all((0..100).map(|_| tokio::time::timeout(patience, list()))).await;
+    let resume = async {
+        tokio::time::sleep(patience).await;
+        server.process.signal("-CONT");
+    };
+    tokio::join!(list(), resume).0.unwrap();
+    assert!(!server.process.log().contains("WARN"), "{}", server.process.log());
+}
+
+#[tokio::test]
+async fn a_call_cancelled_while_sending_is_no_fault_of_the_server() {
+    let server = Process::start(&[], &[]);
+    let raw = Raw::connect(&server).await;
+    let (_reply, mut body) = raw.send(EVALUATE, &[], prefix(100), false).await;
+    eventually("admission", || server.budget_used() > 0.0).await;
+    body.send_reset(h2::Reason::CANCEL);
+    let ended = |labels| server.metric("grpc_server_handled_total", labels);
+    eventually("the end", || ended(&[]) == 1.0).await;
+    assert_eq!(ended(&["Canceled"]), 1.0);
+}

@@ -87,9 +87,13 @@ impl Process {
     }
 
     pub fn terminate(&self) {
+        self.signal("-TERM");
+    }
+
+    pub fn signal(&self, signal: &str) {
         assert!(
             Command::new("kill")
-                .args(["-TERM", &self.child.id().to_string()])
+                .args([signal, &self.child.id().to_string()])
                 .status()
                 .unwrap()
                 .success()
