@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Runs the Go, Java and Node examples against a real server, and checks what they print.
+# LOSSD_BINARY names the server by its full path; by default it is built.
 set -euo pipefail
 cd "$(dirname "$0")"
 
-cargo build --quiet
+[ -n "${LOSSD_BINARY:-}" ] || cargo build --quiet
 log=$(mktemp)
-../target/debug/lossd serve --listen 127.0.0.1:0 --metrics-listen 127.0.0.1:0 2>"$log" &
+"${LOSSD_BINARY:-../target/debug/lossd}" serve --listen 127.0.0.1:0 --metrics-listen 127.0.0.1:0 2>"$log" &
 server=$!
 trap 'kill "$server"; rm "$log"' EXIT
 until address=$(grep -o 'grpc=[^ ]*' "$log"); do
