@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compares lossd with its peers, and prints the tables of docs/performance.md.
+# Compares lossd with its peers, and writes the tables and the chart of docs/performance.md.
 # Arguments name the sections to run; see --help. Set PYTHON to use an existing environment.
 set -euo pipefail
 cd "$(dirname "$0")/.."

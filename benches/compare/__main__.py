@@ -1,4 +1,4 @@
-"""Runs the sections of the comparison, and prints a table for each."""
+"""Runs the sections of the comparison, and writes their tables and the chart into docs/."""
 
 import argparse
 import importlib
@@ -6,26 +6,41 @@ import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
 
-from .harness import Row, programs
+from . import report
+from .programs import programs
+from .timing import Row
 
-# Each section, and whether it is also run on a single core.
+ONE, ALL = slice(1), slice(None)
+# Each section, with the cores that each of its runs may use.
 SECTIONS = {
-    "kernels": True,
-    "rows": True,
-    "transport": False,
-    "stream": False,
-    "fits": False,
-    "sizing": False,
-    "overload": False,
-    "soak": False,
+    "fits": [ALL],
+    "growth": [ALL],
+    "transport": [ALL],
+    "stream": [ALL],
+    "kernels": [ONE, ALL],
+    "catalogue": [ONE],
+    "rows": [ONE, ALL],
+    "sizing": [ALL],
+    "overload": [ALL],
+    "soak": [ALL],
 }
 
 
-def measure(section: str, cores: list[int]) -> list[Row | str]:
+def measure(section: str, cores: list[int]) -> tuple[str, list[str]]:
     # Before the peers are imported: they size their thread pools by the cores that they may use.
     os.sched_setaffinity(0, cores)
     module = importlib.import_module(f"compare.{section}")
-    return [getattr(module, "HEADER", Row.HEADER), *module.run()]
+    return getattr(module, "HEADER", Row.HEADER), list(map(str, module.run()))
+
+
+def table(section: str) -> str:
+    every_core, lines = sorted(os.sched_getaffinity(0)), []
+    for cores in SECTIONS[section]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            worker = importlib.import_module("compare.__main__").measure
+            header, rows = process.submit(worker, section, every_core[cores]).result()
+        lines += rows
+    return "\n".join([header, *lines])
 
 
 def main() -> None:
@@ -33,15 +48,19 @@ def main() -> None:
     parser.add_argument(
         "sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all but soak by default"
     )
-    sections = parser.parse_args().sections or [name for name in SECTIONS if name != "soak"]
+    parser.add_argument("--print-only", action="store_true", help="leave docs/ as it is")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section {', '.join(unknown)}")
     programs()
-    every_core = sorted(os.sched_getaffinity(0))
-    for section in sections:
-        print(f"\n## {section}")
-        for cores in [every_core[:1], every_core] if SECTIONS[section] else [every_core]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                worker = importlib.import_module("compare.__main__").measure
-                print("", *process.submit(worker, section, cores).result(), sep="\n", flush=True)
+    for section in arguments.sections or [name for name in SECTIONS if name != "soak"]:
+        text = table(section)
+        print(f"\n## {section}\n\n{text}", flush=True)
+        if not arguments.print_only:
+            report.write(section, text)
+    if not arguments.print_only:
+        report.write_machine()
+        report.draw_chart()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import numpy as np
 
 from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
 
-from .harness import cores, tensor
+from .calls import tensor
 from .numpy_losses import huber
+from .timing import cores
 
 
 def evaluate(request: Any, _: grpc.ServicerContext) -> Any:

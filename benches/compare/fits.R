@@ -1,5 +1,5 @@
 # Times one of R's robust fits. Arguments: the method, a file of doubles, its rows and its columns.
-# Prints the median seconds, then the intercept and the coefficients.
+# Prints the seconds of a second run, then the intercept and the coefficients.
 arguments <- commandArgs(trailingOnly = TRUE)
 shape <- as.integer(arguments[3:4])
 table <- matrix(readBin(arguments[2], "double", prod(shape)), shape[1], byrow = TRUE)
@@ -11,5 +11,5 @@ fit <- switch(arguments[1],
 )
 set.seed(1)
 coefficients <- fit()$coefficients
-seconds <- replicate(3, system.time(fit())[["elapsed"]])
-cat(format(c(median(seconds), coefficients), digits = 17))
+seconds <- system.time(fit())[["elapsed"]]
+cat(format(c(seconds, coefficients), digits = 17))

@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,12 @@ from sklearn.svm import LinearSVC
 
 import lossd
 
-from .harness import Row, lossd_command, median_time, peak_bytes, running
+from .fit_cases import ESTIMATORS, FEATURES, L1, L2, ROWS, Array, table
+from .programs import serving
+from .timing import Row, in_turns, median_time
 
-ROWS, FEATURES = 100_000, 20
-JOINT_HUBER: dict[str, Any] = {"estimator": "m", "loss": "huber", "delta": 1.35, "scale": "joint"}
-L1, L2 = 0.01, 1e-3
-
-Array = np.ndarray
-
-
-def table(rows: int, features: int, seed: int = 0) -> tuple[Array, Array]:
-    """Normal features and errors, with a tenth of the targets far too high."""
-    rng = np.random.default_rng(seed)
-    x = rng.standard_normal((rows, features))
-    y = x @ rng.standard_normal(features) + rng.standard_normal(rows)
-    return x, y + (rng.random(rows) < 0.1) * rng.uniform(10, 30, rows)
+# Times a fit of features and target, and gives its intercept and coefficients too.
+Timed = Callable[[Array, Array], tuple[float, Array]]
 
 
 def parameters(fit: lossd.Fit | lossd.LossdError) -> Array:
@@ -36,14 +28,8 @@ def parameters(fit: lossd.Fit | lossd.LossdError) -> Array:
     return np.append(fit.intercept, fit.coefficients)
 
 
-def in_lossd(
-    client: lossd.Client, options: dict[str, Any], x: Array, y: Array
-) -> tuple[float, Array]:
-    seconds = median_time(lambda: client.fit(x, y, **options), 1)
-    return seconds, parameters(client.fit(x, y, **options))
-
-
-def in_python(model: Any, x: Array, y: Array) -> tuple[float, Array]:
+def in_python(model: Any, x: Array, y: Array, order: Any = "C") -> tuple[float, Array]:
+    x = np.asarray(x, order=order)
     return median_time(lambda: model.fit(x, y)), np.append(model.intercept_, model.coef_)
 
 
@@ -56,61 +42,48 @@ def in_r(method: str, x: Array, y: Array) -> tuple[float, Array]:
     return seconds, np.array(answer)
 
 
+def large_fit(
+    client: lossd.Client, name: str, shape: tuple[int, int], peer: str, timed: Timed, aim: float
+) -> Row:
+    x, y = table(name, *shape)
+    fit = partial(client.fit, x, y, **ESTIMATORS[name])
+
+    def peer_time() -> float:
+        seconds, answer = timed(x, y)
+        np.testing.assert_allclose(parameters(fit()), answer, atol=1e-3, err_msg=name)
+        return seconds
+
+    ours, theirs = in_turns(partial(median_time, fit), peer_time)
+    return Row(f"{name}, {shape[0]:,} by {shape[1]}", ours, peer, theirs, aim)
+
+
 def small_fits(client: lossd.Client) -> Row:
-    tables = [table(50, 2, seed) for seed in range(1000)]
+    tables = [table("Huber", 50, 2, seed) for seed in range(1000)]
+    batch = partial(client.fit_batch, tables, **ESTIMATORS["Huber"])
 
-    def batch() -> list[Array]:
-        return [parameters(fit) for fit in client.fit_batch(tables, **JOINT_HUBER)]
+    def loop() -> list[Any]:
+        return [HuberRegressor(alpha=0).fit(x, y) for x, y in tables]
 
-    def loop() -> list[Array]:
-        models = (HuberRegressor(alpha=0).fit(x, y) for x, y in tables)
-        return [np.append(model.intercept_, model.coef_) for model in models]
-
-    np.testing.assert_allclose(batch(), loop(), atol=5e-3)
-    case = "1,000 Huber fits of 50 rows"
-    return Row(case, median_time(batch, 1), "HuberRegressor", median_time(loop), 50)
+    theirs = [np.append(model.intercept_, model.coef_) for model in loop()]
+    np.testing.assert_allclose(list(map(parameters, batch())), theirs, atol=5e-3)
+    seconds, peer_seconds = in_turns(partial(median_time, batch), partial(median_time, loop))
+    return Row("1,000 Huber fits, 50 by 2", seconds, "HuberRegressor", peer_seconds, 100)
 
 
-def growth(name: str, estimator: dict[str, Any], labels: bool) -> str:
-    """Time at ten times the rows, and the peak memory of a fresh server's first such fit."""
-    x, y = table(10 * ROWS, FEATURES)
-    y = np.sign(y) if labels else y
-    with running(lossd_command()) as server, lossd.Client(server.address) as client:
-        client.fit(x, y, **estimator)
-        peak = peak_bytes(server) / (x.nbytes + y.nbytes)
-        large, small = (in_lossd(client, estimator, x[:n], y[:n])[0] for n in (None, ROWS))
-    missed = " **missed**" if large / small > 13 or peak >= 3 else ""
-    return f"| {name} | {large / small:.3g} | {peak:.3g}{missed} |"
-
-
-def run() -> Iterator[Row | str]:
-    x, y = table(ROWS, FEATURES)
-    labels = np.sign(y)
+def run() -> Iterator[Row]:
+    huber = partial(in_python, HuberRegressor(alpha=0, max_iter=1000))
     # LinearSVC penalises its intercept, unless that is scaled up out of the penalty's reach.
-    svm = LinearSVC(C=1 / (L2 * ROWS), dual=False, intercept_scaling=10)
+    svm = partial(in_python, LinearSVC(C=1 / (L2 * ROWS), dual=False, intercept_scaling=10))
     lasso = skglm.GeneralizedLinearEstimator(
         skglm.datafits.Huber(1.345), skglm.penalties.L1(L1), skglm.solvers.AndersonCD()
     )
-    by_columns = np.asfortranarray(x)
-    squared_hinge = {"estimator": "penalized", "loss": "squared_hinge", "l2": L2}
-    huber_l1 = {"estimator": "penalized", "loss": "huber", "delta": 1.345, "l1": L1}
-    median = {"estimator": "quantile"}
-    huber = HuberRegressor(alpha=0)
-    cases: list[tuple[str, dict[str, Any], str, Callable[[], tuple[float, Array]], float]] = [
-        ("Huber", JOINT_HUBER, "HuberRegressor", lambda: in_python(huber, x, y), 10),
-        ("MM", {}, "lmrob", lambda: in_r("lmrob", x, y), 50),
-        ("median regression", median, "rq with pfn", lambda: in_r("rq", x, y), 2),
-        ("squared hinge", squared_hinge, "LinearSVC", lambda: in_python(svm, x, labels), 5),
-        ("Huber with L1", huber_l1, "skglm", lambda: in_python(lasso, by_columns, y), 5),
-    ]
-    with running(lossd_command()) as server, lossd.Client(server.address) as client:
-        for name, estimator, peer, peer_fit, target in cases:
-            target_column = labels if estimator is squared_hinge else y
-            ours, answer = in_lossd(client, estimator, x, target_column)
-            theirs, peer_answer = peer_fit()
-            np.testing.assert_allclose(answer, peer_answer, atol=1e-3, err_msg=name)
-            yield Row(name, ours, peer, theirs, target)
+    tall, wide = (ROWS, FEATURES), (20_000, 500)
+    with serving() as server, lossd.Client(server.address) as client:
+        compare = partial(large_fit, client)
+        yield compare("Huber", tall, "HuberRegressor", huber, 15)
+        yield compare("MM", tall, "lmrob", partial(in_r, "lmrob"), 75)
+        yield compare("median regression", tall, "rq with pfn", partial(in_r, "rq"), 2)
+        yield compare("squared hinge", tall, "LinearSVC", svm, 5)
+        yield compare("Huber with L1", tall, "skglm", partial(in_python, lasso, order="F"), 5)
+        yield compare("Huber", wide, "HuberRegressor", huber, 1)
         yield small_fits(client)
-    yield "\n| at ten times the rows | time grows by | peak memory over data |\n|---|--:|--:|"
-    for name, estimator, *_ in cases:
-        yield growth(name, estimator, estimator is squared_hinge)

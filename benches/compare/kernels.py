@@ -2,36 +2,33 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from lossd.v1 import loss_service_pb2
+from lossd.v1.loss_service_pb2 import EvaluateResponse
 
-from .harness import Row, cores, evaluation, median_time, native
-from .pointwise_peers import peers
+from .calls import evaluation
+from .pointwise_peers import check_answer, logits_and_labels, peers
+from .programs import time_natively
+from .timing import Row, cores, median_time
 
-ELEMENTS = 1_000_000
+LOSSES = {"Huber": "huber", "logistic": "binary_cross_entropy"}
 
 
 def run() -> Iterator[Row]:
-    rng = np.random.default_rng(0)
-    for name, dtype in itertools.product(["huber", "binary_cross_entropy"], ["float32", "float64"]):
-        prediction = (2 * rng.standard_normal(ELEMENTS)).astype(dtype)
-        target = rng.integers(0, 2, ELEMENTS).astype(dtype)
-        ours, encoded = native("kernel", evaluation(name, prediction, target), 300)
-        reply = loss_service_pb2.EvaluateResponse.FromString(encoded)
-        answer: tuple[Any, ...] = (
-            reply.loss,
-            *(np.frombuffer(t.data, dtype) for t in (reply.gradient, reply.hessian)),
-        )
+    for (title, name), dtype in itertools.product(LOSSES.items(), ["float32", "float64"]):
+        prediction, target = logits_and_labels(1_000_000, dtype)
+        request = evaluation(name, prediction, target)
+        ours, encoded = time_natively("kernel", request, 300)
+        reply = EvaluateResponse.FromString(encoded)
+        derivatives = [np.frombuffer(t.data, dtype) for t in (reply.gradient, reply.hessian)]
         times = {}
         for peer, work in peers(name, prediction, target).items():
-            for got, want in zip(answer, work(), strict=True):
-                np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6, err_msg=peer)
+            check_answer((reply.loss, *derivatives), peer, work)
             times[peer] = median_time(work)
         fastest = min(times, key=lambda peer: times[peer])
-        yield Row(f"{name}, {dtype}, threads: {cores()}", ours["lossd"], fastest, times[fastest], 3)
+        case = f"{title}, {dtype}, threads: {cores()}"
+        yield Row(case, ours["lossd"], fastest, times[fastest], 3)
         if name == "huber":
-            floor, _ = native("floor", evaluation(name, prediction, target), 300)
-            yield Row("the same", ours["lossd"], "moving the bytes", floor["floor"], None)
+            floor, _ = time_natively("floor", request, 300)
+            yield Row(case, ours["lossd"], "only moving the bytes", floor["floor"], None)

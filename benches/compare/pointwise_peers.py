@@ -1,6 +1,6 @@
 """Value, gradient and hessian of the Huber and logistic losses, in each peer library.
 
-Each is written by hand in closed form, which is faster than automatic differentiation.
+All but `by_autograd` are written by hand in closed form, which is faster.
 """
 
 from collections.abc import Callable
@@ -11,12 +11,23 @@ import numpy as np
 import torch
 from sklearn._loss import HalfBinomialLoss, HuberLoss
 
-from .harness import cores
 from .numpy_losses import huber, logistic
+from .timing import cores
 
 jax.config.update("jax_enable_x64", True)
 
 Peer = Callable[[], tuple[Any, Any, Any]]
+
+
+def logits_and_labels(elements: int, dtype: str) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    logits, labels = 2 * rng.standard_normal(elements), rng.integers(0, 2, elements)
+    return logits.astype(dtype), labels.astype(dtype)
+
+
+def check_answer(answer: tuple[Any, ...], name: str, peer: Peer) -> None:
+    for got, want in zip(answer, peer(), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6, err_msg=name)
 
 
 def in_scikit_learn(name: str, prediction: np.ndarray, target: np.ndarray) -> Peer:
@@ -47,6 +58,19 @@ def in_pytorch(name: str, prediction: np.ndarray, target: np.ndarray) -> Peer:
         return value, probability - y, probability.addcmul_(probability, probability, value=-1)
 
     return huber if name == "huber" else logistic
+
+
+def by_autograd(logits: np.ndarray, labels: np.ndarray) -> Peer:
+    """The logistic loss as PyTorch itself differentiates it."""
+    torch.set_num_threads(cores())
+    f, y = torch.from_numpy(logits).requires_grad_(), torch.from_numpy(labels)
+
+    def run() -> tuple[Any, Any, Any]:
+        value = torch.nn.functional.binary_cross_entropy_with_logits(f, y, reduction="sum")
+        (gradient,) = torch.autograd.grad(value, f, create_graph=True)
+        return value.detach(), gradient.detach(), torch.autograd.grad(gradient.sum(), f)[0]
+
+    return run
 
 
 def in_jax(name: str, prediction: np.ndarray, target: np.ndarray) -> Peer:

@@ -11,7 +11,9 @@ from tslearn.metrics import SoftDTW, SquaredEuclidean
 
 from lossd.v1.loss_service_pb2 import EvaluateRequest, EvaluateResponse
 
-from .harness import Row, cores, median_time, native, tensor
+from .calls import tensor
+from .programs import time_natively
+from .timing import Row, cores, median_time
 
 Array = np.ndarray
 Peer = Callable[[], tuple[Any, Any]]
@@ -54,7 +56,7 @@ def in_lossd(name: str, prediction: Array, target: Array | None, times: int) -> 
         reduction="REDUCTION_SUM",
         gradient=True,
     )
-    seconds, reply = native("kernel", request, 60 // times)
+    seconds, reply = time_natively("kernel", request, 60 // times)
     return seconds["lossd"], EvaluateResponse.FromString(reply)
 
 
@@ -70,7 +72,13 @@ def compare(
         np.testing.assert_allclose(gradient[:, 0] if target is None else gradient, slopes, 0, 1e-3)
         yield Row(f"{case}, threads: {cores()}", ours, peer, median_time(work), aim)
     tenfold, _ = in_lossd(name, prediction, target, 10)
-    yield Row("ten times the rows", tenfold, "ten times lossd's own", 10 * ours, None)
+    yield Row(
+        f"{name}, ten times the rows, threads: {cores()}",
+        tenfold,
+        "ten such calls",
+        10 * ours,
+        None,
+    )
 
 
 def run() -> Iterator[Row]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from .harness import lossd_command, peak_bytes, run_native, running
+from .programs import native, serving
 
 HEADER = "| minute | calls answered a second | resident | peak so far |\n|--:|--:|--:|--:|"
 
 
 def run() -> Iterator[str]:
-    with running(lossd_command()) as server:
-        capacity = run_native("load", server.address, 0, 3)["answered"]
+    with serving() as server:
+        capacity = native("load", server.address, 0, 3)["answered"]
         for minute in range(2, 11, 2):
-            answered = run_native("load", server.address, 1.5 * capacity, 120)["answered"]
-            now, peak = (peak_bytes(server, measure) / 2**20 for measure in ("VmRSS", "VmHWM"))
+            answered = native("load", server.address, 1.5 * capacity, 120)["answered"]
+            now, peak = (server.memory(measure) / 2**20 for measure in ("VmRSS", "VmHWM"))
             yield f"| {minute} | {answered:.0f} | {now:.0f} MiB | {peak:.0f} MiB |"

@@ -1,52 +1,71 @@
-"""Calls over loopback: a large one against raw TCP, and small ones against a Python server."""
+"""Calls over loopback: large ones from Rust and Python, and small ones under load."""
 
-import re
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
-import grpc
 import numpy as np
 
+import lossd
 from lossd.v1.loss_service_pb2 import EvaluateResponse
 
-from .harness import Row, evaluation, lossd_command, native, running
+from .calls import EVALUATE, channel, huber_call, seconds_a_call
+from .pointwise_peers import by_autograd, check_answer, in_pytorch, logits_and_labels
+from .programs import Server, programs, running, serving, time_natively
+from .timing import Row, in_turns, median_time
 
-EVALUATE = "/lossd.v1.LossService/Evaluate"
-
-
-def huber_call(elements: int) -> Any:
-    prediction, target = np.random.default_rng(0).standard_normal((2, elements), np.float32)
-    return evaluation("huber", prediction, target)
+ELEMENTS = 1_000_000
 
 
-def seconds_a_call(address: str, request: Any, calls: int) -> tuple[float, Any]:
-    """Under h2load, with 4 connections of 32 streams; and the reply."""
-    body = request.SerializeToString()
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-        reply: bytes = channel.unary_unary(EVALUATE)(body)
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(b"\0" + len(body).to_bytes(4, "big") + body)
-        file.flush()
-        headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
-        command = ["h2load", f"-n{calls}", "-c4", "-m32", "-d", file.name, *headers]
-        report = subprocess.check_output([*command, f"http://{address}{EVALUATE}"], text=True)
-    rate, received = re.search(r"([\d.]+) req/s", report), re.search(r"\((\d+)\) data", report)
-    # A refusal is HTTP 200 too, so count the bytes of the replies.
-    if not rate or not received or int(received[1]) != calls * (5 + len(reply)):
-        raise RuntimeError(f"not every call was answered:\n{report}")
-    return 1 / float(rate[1]), EvaluateResponse.FromString(reply)
+def from_python(server: Server) -> Iterator[Row]:
+    name, (logits, labels) = "binary_cross_entropy", logits_and_labels(ELEMENTS, "float32")
+    peers = {
+        "PyTorch, autograd": by_autograd(logits, labels),
+        "PyTorch, derivatives by hand": in_pytorch(name, logits, labels),
+    }
+    with lossd.Client(server.address) as client:
+        wanted = partial(client.evaluate, reduction="sum", gradient=True, hessian="diagonal")
+        call = partial(wanted, name, logits, labels)
+        reply = call()
+        for peer, work in peers.items():
+            check_answer((reply.loss, reply.gradient, reply.hessian), peer, work)
+        ours, *theirs = in_turns(
+            *(partial(median_time, work) for work in [call, *peers.values()]), turns=5
+        )
+    for peer, seconds in zip(peers, theirs, strict=True):
+        yield Row("logistic on 1M float32, Python client", ours, peer, seconds, 1)
+
+
+def from_rust(server: Server) -> Row:
+    times, _ = time_natively("wire", huber_call(ELEMENTS), 500, server.address)
+    return Row("Huber on 1M float32, Rust client", times["lossd"], "raw TCP", times["tcp"], 0.8)
+
+
+def small_calls(server: Server) -> Iterator[Row]:
+    case, request = "Huber on 16 float32, under load", huber_call(16)
+    with (
+        running(programs()["native"], "empty") as empty,
+        running(sys.executable, "-m", "compare.baseline_server") as python,
+    ):
+        loss, python_loss = (
+            EvaluateResponse.FromString(
+                channel(each.address).unary_unary(EVALUATE)(request.SerializeToString())
+            ).loss
+            for each in (server, python)
+        )
+        np.testing.assert_allclose(loss, python_loss, rtol=1e-6)
+        ours, in_tonic, in_python = in_turns(
+            partial(seconds_a_call, server.address, request, 150_000),
+            partial(seconds_a_call, empty.address, request, 150_000),
+            partial(seconds_a_call, python.address, request, 8_000),
+            turns=5,
+        )
+    yield Row(case, ours, "an empty tonic handler", in_tonic, 0.7)
+    yield Row(case, ours, "a grpcio and NumPy server", in_python, 15)
 
 
 def run() -> Iterator[Row]:
-    small = huber_call(16)
-    with running([sys.executable, "-m", "compare.baseline_server"]) as server:
-        python, python_reply = seconds_a_call(server.address, small, 15_000)
-    with running(lossd_command()) as server:
-        ours, reply = seconds_a_call(server.address, small, 300_000)
-        large, _ = native("wire", huber_call(1_000_000), 300, server.address)
-    np.testing.assert_allclose(reply.loss, python_reply.loss, rtol=1e-6)
-    yield Row("Huber on 1M float32, Rust client", large["lossd"], "raw TCP", large["tcp"], 1 / 1.5)
-    yield Row("Huber on 16 float32, a call under load", ours, "grpcio and NumPy", python, 10)
+    with serving() as server:
+        yield from from_python(server)
+        yield from_rust(server)
+        yield from small_calls(server)

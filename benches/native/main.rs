@@ -1,5 +1,6 @@
 //! The Rust side of the comparison in `benches/compare`, which starts it and reads its timings.
 
+mod empty;
 mod load;
 
 use std::hint::black_box;
@@ -26,6 +27,8 @@ enum Command {
     Kernel { request: PathBuf, rounds: usize },
     /// Times reading the request's two arrays and writing two more: the least that a loss can take
     Floor { request: PathBuf, rounds: usize },
+    /// Serves `Evaluate` with a handler that does nothing
+    Empty,
     /// Offers mixed calls at `rate` a second, or with 0 as fast as they are answered
     Load { address: String, rate: f64, seconds: f64 },
     /// Sends 40 calls of 57 MiB at once, and counts their outcomes
@@ -44,6 +47,7 @@ fn main() -> Result<()> {
     let seconds = match Command::parse() {
         Command::Kernel { request, rounds } => kernel(&request, rounds)?,
         Command::Floor { request, rounds } => floor(&read(&request)?, rounds),
+        Command::Empty => return empty::serve(),
         Command::Load { address, rate, seconds } => load::mixed(&address, rate, seconds)?,
         Command::Flood { address } => load::flood(&address)?,
         Command::Crowd { address } => load::crowd(&address)?,
