@@ -29,9 +29,8 @@ def from_python(server: Server) -> Iterator[Row]:
         reply = call()
         for peer, work in peers.items():
             check_answer((reply.loss, reply.gradient, reply.hessian), peer, work)
-        ours, *theirs = in_turns(
-            *(partial(median_time, work) for work in [call, *peers.values()]), turns=5
-        )
+        measures = [partial(median_time, work) for work in peers.values()]
+        ours, *theirs = in_turns(partial(median_time, call), *measures, turns=5)
     for peer, seconds in zip(peers, theirs, strict=True):
         yield Row("logistic on 1M float32, Python client", ours, peer, seconds, 1)
 

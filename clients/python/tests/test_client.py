@@ -1,12 +1,14 @@
 import pickle
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import threading
 
+import grpc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lossd
+from lossd.v1.fit_service_pb2 import FitStreamRequest
 
 
 @pytest.fixture
@@ -88,6 +90,8 @@ def cases(rng):
             "vector": other,
         },
     )
+    for labels in (other > 0) * 1.0, np.sign(other), np.clip(other, 0, 1):
+        yield "evaluate", ("binary_cross_entropy", matrix, labels), derivatives
     yield "boost", ("huber", matrix, other), {"weight": weight}
     yield "boost", ("cross_entropy", matrix, classes), {}
     yield (
@@ -146,6 +150,16 @@ def test_batches_and_streams_keep_order_and_fail_alone(client):
     assert (fits[0].intercept, fits[1].field, fits[2].intercept) == (2, "target[0]", 9)
 
 
+def test_a_long_batch_keeps_its_order_though_its_arrays_are_reused(client):
+    def tables():
+        target = np.empty(600)
+        for level in range(1000):
+            target[:] = level
+            yield None, target
+
+    assert [fit.intercept for fit in client.fit_batch(tables(), "m")] == list(range(1000))
+
+
 def test_a_stored_model_predicts_with_intervals_and_progress_shows(client, rng, capsys):
     x = rng.standard_normal(500)
     fit = client.fit(
@@ -157,17 +171,25 @@ def test_a_stored_model_predicts_with_intervals_and_progress_shows(client, rng, 
     assert client.predict(fit, [0], level=None).confidence is None
 
 
-def test_overload_is_retried_as_the_server_says(serve):
-    address, ones = serve("--memory-budget-mib=12"), np.ones(2_000_000, np.float32)
+@pytest.mark.parametrize("length", [100_000, 500_000])
+def test_overload_is_retried_as_the_server_says(serve, length):
+    address, done = serve("--memory-budget-mib=12"), threading.Event()
 
-    def losses(client):
-        with ThreadPoolExecutor(6) as pool:
-            return list(pool.map(lambda _: client.evaluate("huber", ones, 0 * ones).loss, range(6)))
+    def hoarding_upload():
+        yield FitStreamRequest(header={"rows": 400_000})
+        yield FitStreamRequest(chunk={"target": {"values": [1]}})
+        done.wait()
 
-    assert_allclose(losses(lossd.Client(address)), 0.5)
+    upload = grpc.insecure_channel(address).stream_stream(
+        "/lossd.v1.FitService/FitStream", FitStreamRequest.SerializeToString
+    )(hoarding_upload())
+    next(upload)
+    arguments = "huber", np.ones(length), np.zeros(length)
     with pytest.raises(lossd.LossdError) as caught:
-        losses(lossd.Client(address, retry=False))
+        lossd.Client(address, retry=False).evaluate(*arguments)
     assert caught.value.reason == "OVERLOADED" and caught.value.retry_after > 0
+    threading.Timer(0.3, done.set).start()
+    assert_allclose(lossd.Client(address).evaluate(*arguments).loss, 0.5)
 
 
 def test_the_deadline_is_set(address):

@@ -49,6 +49,16 @@ def test_each_loss_matches_fit_on_badly_scaled_columns(client, address, loss, l2
     assert_same(model, client.fit(x, y, "penalized", loss=loss, weight=w, **options))
 
 
+def test_every_smooth_convex_loss_of_the_server_is_offered(client):
+    cornered = {"absolute_error", "quantile", "epsilon_insensitive", "hinge"}
+    # Convex only for some of its parameters.
+    undecided = {"barron"}
+    losses = client.list_losses().values()
+    convex = {loss.name for loss in losses if loss.convex and "Pointwise" in loss.family}
+    offered = {*lossd.dask.RESIDUAL, *lossd.dask.MARGIN, *lossd.dask.LINKS}
+    assert offered == convex - cornered - undecided
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -2,14 +2,30 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from ._errors import invalid
-from ._wire import Array
+from ._connection import Connection
+from ._errors import LossdError, invalid, relocated
+from ._wire import Array, encode
 
-# Larger messages make the C allocator map fresh pages for each, which triples the cost of sending.
+# Larger messages overlap less, and smaller ones cost more in Python.
 CHUNK_BYTES = 1 << 21
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Frees one large block, untouched, so that glibc keeps up to twice that much from then on.
+
+    Otherwise each message faults its pages in afresh, which triples the time of a call.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
+def fit_one_message(tensors: dict[str, Array], reply_bytes: int = 0) -> bool:
+    return max(sum(array.nbytes for array in tensors.values()), reply_bytes) <= CHUNK_BYTES
 
 
 def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
@@ -19,7 +35,8 @@ def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 class Chunks:
     """Tensors in runs of samples: the rows of the first tensor or, if `pointwise`, its elements.
 
-    The server sees only the runs, so the shapes of the wholes are checked here.
+    The server sees only the runs, so the shapes of the wholes are checked here. `reply_bytes` is
+    the size of all the replies, and a run may be `extra_bytes` larger than usual.
     """
 
     def __init__(
@@ -27,7 +44,7 @@ class Chunks:
         tensors: dict[str, Array],
         pointwise: bool,
         reply_bytes: int = 0,
-        most_bytes: int | None = None,
+        extra_bytes: int = 0,
     ) -> None:
         first = next(iter(tensors.values()))
         self.shape, self.samples = first.shape, first.shape if pointwise else first.shape[:1]
@@ -36,7 +53,9 @@ class Chunks:
             name: self.by_sample(name, array, pointwise) for name, array in tensors.items()
         }
         size = max(sum(array.nbytes for array in self.tensors.values()), reply_bytes)
-        parts = min(max(math.ceil(size / (most_bytes or CHUNK_BYTES)), 1), max(self.count, 1))
+        parts = min(max(math.ceil(size / (CHUNK_BYTES + extra_bytes)), 1), max(self.count, 1))
+        if parts > 1:
+            keep_freed_memory()
         self.runs = [
             slice(self.count * part // parts, self.count * (part + 1) // parts)
             for part in range(parts)
@@ -68,19 +87,11 @@ class Chunks:
         """Where in the caller's arrays a run's sample is."""
         return tuple(map(int, np.unravel_index(run.start + index, self.samples)))
 
-    def check_labels(self, skip_missing: bool) -> None:
-        """Refuses -1 beside 0, which the server cannot see if they fall in different runs."""
-        target = self.tensors["target"].reshape(self.count, -1)
-        if not (target == -1).any():
-            return
-        kept = self.tensors.get("weight", np.ones(self.count)).reshape(-1) > 0
-        for name in ("prediction", "target") if skip_missing else ():
-            kept &= ~np.isnan(self.tensors[name].reshape(self.count, -1)).any(axis=1)
-        kinds = [
-            (found & kept[:, None]).any(axis=1)
-            for found in (target == -1, (target >= 0) & (target < 1))
-        ]
-        if all(kind.any() for kind in kinds):
-            place = self.place(slice(0, None), max(int(kind.argmax()) for kind in kinds))
-            path = "target" + "".join(f"[{index}]" for index in place)
-            raise invalid(path, "mixes the labels 0 and -1; use 0/1 or -1/+1", "INVALID_VALUE")
+    def replies(self, connection: Connection, method: str, head: Any) -> Iterator[bytes]:
+        """Sends `head` with each run. An error names the caller's own index."""
+        replies = connection.overlapped(method, (encode(head, tensors) for tensors in self))
+        for run in self.runs:
+            try:
+                yield next(replies)
+            except LossdError as error:
+                raise relocated(error, partial(self.place, run)) from None

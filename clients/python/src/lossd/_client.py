@@ -1,28 +1,21 @@
 """The client."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _chunks, _evaluation, _fitting
-from ._chunks import Chunks
+from . import _evaluation, _fitting, _prediction, _steps
+from ._catalogue import Catalogue
 from ._connection import Connection, Tls
-from ._errors import LossdError, from_status, relocated
-from ._evaluation import Assembly, Reply, evaluation_of, outcome_of, reply_of
+from ._errors import LossdError
 from ._messages import loss_message
-from ._results import Boosted, Evaluation, Fit, Prediction, Sums, fit_of
-from ._statistics import weighted_quantile
-from ._wire import Array, Pieces, as_arrays, decode, encode, fields, nested, to_array
-from .v1 import fit_service_pb2 as fits
-from .v1 import loss_service_pb2 as losses
+from ._results import Boosted, Evaluation, Fit, Prediction, Sums
+from ._wire import Array, as_arrays
+from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
+from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
 from .v1.model_pb2 import Model
-
-MOST_BATCH_ITEMS = 10_000
 
 
 class Client:
@@ -46,6 +39,7 @@ class Client:
         self._connection = Connection(
             address, token or os.environ.get("LOSSD_TOKEN"), tls, timeout, retry
         )
+        self._catalogue = Catalogue(self._connection)
 
     def close(self) -> None:
         self._connection.channel.close()
@@ -56,12 +50,9 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def list_losses(self) -> dict[str, losses.LossDescription]:
+    def list_losses(self) -> dict[str, LossDescription]:
         """The catalogue, by name."""
-        reply = losses.ListLossesResponse.FromString(
-            self._connection.unary("LossService/ListLosses", [])
-        )
-        return {loss.name: loss for loss in reply.losses}
+        return self._catalogue.fetch()
 
     def evaluate(
         self,
@@ -96,55 +87,21 @@ class Client:
             skip_missing=skip_missing,
             **parameters,
         )
-        if (
-            max(sum(array.nbytes for array in whole.tensors.values()), whole.reply_bytes(False))
-            <= _chunks.CHUNK_BYTES
-        ):
-            return evaluation_of(
-                reply_of(self._connection.unary("LossService/Evaluate", whole.encoded()))
-            )
-        pointwise = self._is_pointwise(whole.head.loss)
-        chunks = self._chunks(
-            whole.head.loss, whole.tensors, whole.reply_bytes(pointwise), skip_missing
-        )
-        assembly = Assembly(whole, chunks)
-
-        def replies() -> Iterator[Reply]:
-            outcomes = self._stream(
-                (encode(assembly.head, tensors) for tensors in chunks), bounded=True
-            )
-            for run, outcome in zip(chunks.runs, outcomes, strict=True):
-                if isinstance(outcome, LossdError):
-                    raise relocated(outcome, partial(chunks.place, run))
-                yield outcome
-
-        return assembly.combine(replies())
+        return _evaluation.evaluate(self._connection, self._catalogue, whole)
 
     def evaluate_batch(
         self, requests: Iterable[Mapping[str, Any]]
     ) -> list[Evaluation | LossdError]:
         """Many small evaluations, each given as the arguments of `evaluate`. One that fails is an
         error in the list, and is not raised."""
-        encoded = (_evaluation.request(**arguments).encoded() for arguments in requests)
-        results = (
-            result
-            for reply in self._batches("LossService/EvaluateBatch", encoded)
-            for _, result, _ in fields(memoryview(reply))
-        )
-        return [
-            outcome if isinstance(outcome, LossdError) else evaluation_of(outcome)
-            for outcome in map(outcome_of, results)
-        ]
+        return _evaluation.evaluate_batch(self._connection, requests)
 
     def evaluate_stream(
         self, requests: Iterable[Mapping[str, Any]]
     ) -> Iterator[Evaluation | LossdError]:
         """As `evaluate_batch`, but lazily, in bounded memory and with no deadline. Each request's
         arrays must stay unchanged until its result has come."""
-        for outcome in self._stream(
-            (_evaluation.request(**arguments).encoded() for arguments in requests), bounded=False
-        ):
-            yield outcome if isinstance(outcome, LossdError) else evaluation_of(outcome)
+        return _evaluation.evaluate_stream(self._connection, requests)
 
     def boost(
         self,
@@ -157,50 +114,17 @@ class Client:
         **parameters: Any,
     ) -> Boosted:
         """A gradient and a safe curvature for a booster. An unset width follows the residuals."""
-        head = losses.BoostRequest(loss=loss_message(loss, parameters), scale=scale)
-        chunks = self._chunks(
-            head.loss, as_arrays(prediction=prediction, target=target, weight=weight)
-        )
-        if (
-            scale is None
-            and len(chunks.runs) > 1
-            and self._catalogue[loss].family == "Pointwise regression"
-        ):
-            sizes = np.abs(
-                np.subtract(
-                    chunks.tensors["prediction"], chunks.tensors["target"], dtype=np.float64
-                )
-            )
-            weights = chunks.tensors.get("weight", np.ones(chunks.count))
-            counted = (sizes > 0) & np.isfinite(sizes) & (weights > 0)
-            head.scale = (
-                weighted_quantile(sizes[counted], weights[counted], 0.5) if counted.any() else 1
-            )
-        replies = self._each(
-            "LossService/Boost",
-            head,
-            chunks,
-            lambda reply: decode(losses.BoostResponse, reply, "gradient", "curvature"),
-        )
-        gradient, curvature = (
-            np.concatenate([arrays[name] for _, arrays in replies]).reshape(chunks.shape)
-            for name in ("gradient", "curvature")
-        )
-        return Boosted(gradient, curvature, replies[0][0].scale)
+        head = BoostRequest(loss=loss_message(loss, parameters), scale=scale)
+        tensors = as_arrays(prediction=prediction, target=target, weight=weight)
+        return _steps.boost(self._connection, self._catalogue, head, tensors)
 
     def proximal(
         self, loss: str, point: ArrayLike, target: ArrayLike, step: float, **parameters: Any
     ) -> Array:
         """At each element, the f that minimises loss(f, target) + (f - point)² / (2 step)."""
-        head = losses.ProximalRequest(loss=loss_message(loss, parameters), step=step)
-        chunks = self._chunks(head.loss, as_arrays(point=point, target=target))
-        parts = self._each(
-            "LossService/Proximal",
-            head,
-            chunks,
-            lambda reply: decode(losses.ProximalResponse, reply, "point")[1]["point"],
-        )
-        return np.concatenate(parts).reshape(chunks.shape)
+        head = ProximalRequest(loss=loss_message(loss, parameters), step=step)
+        tensors = as_arrays(point=point, target=target)
+        return _steps.proximal(self._connection, self._catalogue, head, tensors)
 
     def fit(
         self,
@@ -223,15 +147,7 @@ class Client:
         head, tensors = _fitting.request(
             features, target, estimator, loss=loss, weight=weight, precision=precision, **options
         )
-        if progress or sum(array.nbytes for array in tensors.values()) > _chunks.CHUNK_BYTES:
-            return fit_of(
-                _fitting.upload(self._connection, head, Chunks(tensors, pointwise=False), progress)
-            )
-        return fit_of(
-            fits.FitResponse.FromString(
-                self._connection.unary("FitService/Fit", encode(head, tensors))
-            )
-        )
+        return _fitting.fit(self._connection, head, tensors, progress)
 
     def fit_batch(
         self,
@@ -241,26 +157,7 @@ class Client:
     ) -> list[Fit | LossdError]:
         """Many small fits. Each table is (features, target), or arguments of `fit` that add to the
         common ones. A fit that fails is an error in the list, and is not raised."""
-        common, shared = _fitting.request(None, [], estimator, **options)
-
-        def encoded(table: tuple[ArrayLike | None, ArrayLike] | Mapping[str, Any]) -> Pieces:
-            if isinstance(table, Mapping):
-                return encode(
-                    *_fitting.request(
-                        **{"features": None, "estimator": estimator, **options, **table}
-                    )
-                )
-            return encode(common, shared | as_arrays(features=table[0], target=table[1]))
-
-        replies = map(
-            fits.FitBatchResponse.FromString,
-            self._batches("FitService/FitBatch", map(encoded, tables)),
-        )
-        return [
-            from_status(result.error) if result.HasField("error") else fit_of(result.response)
-            for reply in replies
-            for result in reply.results
-        ]
+        return _fitting.fit_batch(self._connection, tables, estimator, options)
 
     def predict(
         self,
@@ -271,49 +168,10 @@ class Client:
         precision: ArrayLike | None = None,
     ) -> Prediction:
         """Applies a model, with intervals where it has a covariance, unless `level` is None."""
-        head = fits.PredictRequest(
-            model=model.model if isinstance(model, Fit) else model,
-            level=level,
-            no_intervals=level is None,
-        )
-        if level is None:
-            head.model.ClearField("uncertainty")
+        model = model.model if isinstance(model, Fit) else model
+        head = PredictRequest(model=model, level=level, no_intervals=level is None)
         tensors = as_arrays(features=features, precision=precision)
-        if features is None:
-            replies = [
-                fits.PredictResponse.FromString(
-                    self._connection.unary("FitService/Predict", encode(head, tensors))
-                )
-            ]
-        else:
-            chunks = Chunks(
-                tensors,
-                False,
-                48 * len(tensors["features"]),
-                _chunks.CHUNK_BYTES + 4 * head.ByteSize(),
-            )
-            replies = self._each(
-                "FitService/Predict", head, chunks, fits.PredictResponse.FromString
-            )
-
-        def interval(name: str) -> Array:
-            ends = [getattr(reply, name) for reply in replies]
-            return np.concatenate(
-                [np.column_stack([to_array(end.lower), to_array(end.upper)]) for end in ends]
-            )
-
-        columns = {
-            name: np.concatenate([to_array(getattr(reply, name)) for reply in replies])
-            for name in ("score", "response")
-        }
-        return Prediction(
-            **columns,
-            **{
-                name: interval(name)
-                for name in ("confidence", "prediction")
-                if replies[0].HasField(name)
-            },
-        )
+        return _prediction.predict(self._connection, head, tensors)
 
     def linear_objective(
         self,
@@ -326,90 +184,6 @@ class Client:
         **parameters: Any,
     ) -> Sums:
         """A pointwise loss of the model's scores, summed over these rows, with its derivatives."""
-        head = fits.LinearObjectiveRequest(loss=loss_message(loss, parameters), model=model)
-        head.model.ClearField("uncertainty")
+        head = LinearObjectiveRequest(loss=loss_message(loss, parameters), model=model)
         tensors = as_arrays(features=features, target=target, weight=weight)
-        # Each reply holds a hessian, which should stay small beside its chunk.
-        chunks = Chunks(
-            tensors, False, 0, _chunks.CHUNK_BYTES + min(32 * len(model.coefficients) ** 2, 1 << 25)
-        )
-
-        def read(encoded: bytes) -> Sums:
-            reply, arrays = decode(fits.LinearObjectiveResponse, encoded, "gradient", "hessian")
-            return Sums(reply.loss, arrays["gradient"], arrays["hessian"], reply.total_weight)
-
-        parts = self._each("FitService/LinearObjective", head, chunks, read)
-        return Sums._make(sum(field) for field in zip(*parts, strict=True))
-
-    @cached_property
-    def _catalogue(self) -> dict[str, losses.LossDescription]:
-        return self.list_losses()
-
-    def _parts(self, loss: Any) -> list[losses.LossDescription]:
-        """The description of a loss, or those of its terms."""
-        parts = [term.loss for term in loss.weighted_sum.terms] or [loss]
-        return [self._catalogue[part.WhichOneof("kind")] for part in parts]
-
-    def _is_pointwise(self, loss: Any) -> bool:
-        return all(part.family.startswith("Pointwise") for part in self._parts(loss))
-
-    def _chunks(
-        self, loss: Any, tensors: dict[str, Array], reply_bytes: int = 0, skip_missing: bool = False
-    ) -> Chunks:
-        chunks = Chunks(tensors, self._is_pointwise(loss), reply_bytes)
-        if (
-            len(chunks.runs) > 1
-            and "target" in tensors
-            and any(part.target.startswith("labels") for part in self._parts(loss))
-        ):
-            chunks.check_labels(skip_missing)
-        return chunks
-
-    def _stream(self, requests: Iterator[Pieces], bounded: bool) -> Iterator[Reply | LossdError]:
-        items = (
-            nested(losses.EvaluateStreamRequest.REQUEST_FIELD_NUMBER, request)
-            for request in requests
-        )
-        for item, reply in self._connection.pipeline("LossService/EvaluateStream", items, bounded):
-            ((_, result, _),) = fields(memoryview(reply))
-            outcome = outcome_of(result)
-            if (
-                isinstance(outcome, LossdError)
-                and outcome.retry_after is not None
-                and self._connection.retry
-            ):
-                try:
-                    outcome = reply_of(self._connection.unary("LossService/Evaluate", item[1:]))
-                except LossdError as error:
-                    outcome = error
-            yield outcome
-
-    def _each(
-        self, method: str, head: Any, chunks: Chunks, read: Callable[[bytes], Any]
-    ) -> list[Any]:
-        """One unary call a chunk, a few at a time."""
-
-        def call(run: slice, tensors: dict[str, Array]) -> Any:
-            try:
-                return read(self._connection.unary(method, encode(head, tensors)))
-            except LossdError as error:
-                raise relocated(error, partial(chunks.place, run)) from None
-
-        if len(chunks.runs) == 1:
-            return list(map(call, chunks.runs, chunks))
-        with ThreadPoolExecutor(3) as pool:
-            return list(pool.map(call, chunks.runs, chunks))
-
-    def _batches(self, method: str, requests: Iterator[Pieces]) -> Iterator[bytes]:
-        """The replies to `requests`, sent in batches of a size that suits the wire."""
-        batch: Pieces = []
-        items = size = 0
-        for request in requests:
-            length = sum(map(len, request))
-            if items and (items == MOST_BATCH_ITEMS or size + length > _chunks.CHUNK_BYTES):
-                yield self._connection.unary(method, batch)
-                batch, items, size = [], 0, 0
-            batch += nested(1, request)
-            items, size = items + 1, size + length
-        if items:
-            yield self._connection.unary(method, batch)
+        return _steps.linear_objective(self._connection, head, tensors)

@@ -1,23 +1,22 @@
-"""The channel, with its limits, credentials, deadlines and retries."""
+"""The channel, with its limits and credentials, and the kinds of call on it."""
 
 import os
-import random
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
-from ._errors import LossdError, from_call
+from ._errors import from_call
+from ._patience import Patience
 from ._wire import Pieces
 
-T = TypeVar("T")
-# How often an unreachable server is tried. An overloaded one is tried until the deadline.
-CONNECTION_ATTEMPTS = 5
+# Enough for one message to be encoded, one sent, one computed and one received at the same time.
+CALLS_IN_FLIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -27,29 +26,6 @@ class Tls:
     authority: str | os.PathLike[str] | None = None
     certificate: str | os.PathLike[str] | None = None
     key: str | os.PathLike[str] | None = None
-
-
-class Patience:
-    """One call's deadline, and its waits between attempts."""
-
-    def __init__(self, timeout: float | None, retry: bool) -> None:
-        self.deadline = None if timeout is None else time.monotonic() + timeout
-        self.retry, self.failures, self.unreachable = retry, 0, 0
-
-    def remaining(self) -> float | None:
-        return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
-
-    def wait_or_raise(self, error: LossdError) -> None:
-        self.unreachable += error.code == "UNAVAILABLE"
-        delay = 0.1 if error.code == "UNAVAILABLE" else error.retry_after
-        if delay is None or not self.retry or self.unreachable >= CONNECTION_ATTEMPTS:
-            raise error
-        # Never sooner than asked, and spread out so that refused callers do not return together.
-        delay *= min(1.5**self.failures, 20) * random.uniform(1, 1.5)
-        self.failures = min(self.failures + 1, 20)
-        if self.deadline is not None and time.monotonic() + delay >= self.deadline:
-            raise error
-        time.sleep(delay)
 
 
 class Connection:
@@ -78,21 +54,38 @@ class Connection:
         self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else ()
         self.timeout, self.retry = timeout, retry
 
-    def retrying(self, attempt: Callable[[float | None], T]) -> T:
-        """Calls `attempt` with the time that is left, until it works or may not be tried again."""
-        patience = Patience(self.timeout, self.retry)
-        while True:
-            try:
-                return attempt(patience.remaining())
-            except grpc.RpcError as error:
-                failure = from_call(error)
-            # Outside the handler: Dask pickles an error's context too, and gRPC's cannot be.
-            patience.wait_or_raise(failure)
+    def patience(self) -> Patience:
+        return Patience(self.timeout, self.retry)
 
     def unary(self, method: str, request: Pieces) -> bytes:
-        call, message = self.channel.unary_unary(f"/lossd.v1.{method}"), b"".join(request)
-        reply: bytes = self.retrying(lambda timeout: call(message, timeout, self.metadata))
+        call = self.channel.unary_unary(f"/lossd.v1.{method}")
+        attempt = partial(call, b"".join(request), metadata=self.metadata)
+        reply: bytes = self.patience().retrying(attempt)
         return reply
+
+    def overlapped(self, method: str, requests: Iterable[Pieces]) -> Iterator[bytes]:
+        """The replies in order, from a few unary calls at a time under one deadline."""
+        call, whole = self.channel.unary_unary(f"/lossd.v1.{method}"), self.patience()
+        in_flight: deque[tuple[bytes, Any]] = deque()
+
+        def first_reply() -> Any:
+            message, started = in_flight.popleft()
+            if started.exception() is None:
+                return started.result()
+            patience = Patience(whole.remaining(), self.retry)
+            patience.wait_or_raise(from_call(started))
+            return patience.retrying(partial(call, message, metadata=self.metadata))
+
+        try:
+            for message in map(b"".join, requests):
+                in_flight.append((message, call.future(message, whole.remaining(), self.metadata)))
+                if len(in_flight) == CALLS_IN_FLIGHT:
+                    yield first_reply()
+            while in_flight:
+                yield first_reply()
+        finally:
+            for _, started in in_flight:
+                started.cancel()
 
     def stream(
         self, method: str, requests: Iterator[bytes], timeout: float | None
@@ -119,11 +112,9 @@ class Connection:
         if failures:
             raise failures[0]
 
-    def pipeline(
-        self, method: str, requests: Iterator[Pieces], bounded: bool
-    ) -> Iterator[tuple[Pieces, bytes]]:
+    def pipeline(self, method: str, requests: Iterator[Pieces]) -> Iterator[tuple[Pieces, bytes]]:
         """Each request with its reply. A broken stream goes on from the first unanswered one."""
-        patience = Patience(self.timeout if bounded else None, self.retry)
+        patience = Patience(None, self.retry)
         unanswered: deque[Pieces] = deque()
         taking = threading.Lock()
 
@@ -142,7 +133,7 @@ class Connection:
         while True:
             current: list[Pieces] = []
             try:
-                for reply in self.stream(method, send(current), patience.remaining()):
+                for reply in self.stream(method, send(current), None):
                     patience.failures = patience.unreachable = 0
                     yield unanswered.popleft(), reply
                 return

@@ -1,7 +1,7 @@
-"""Evaluations: their requests, and putting the replies to their chunks together."""
+"""Evaluations, alone, in batches and in streams."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,20 @@ import numpy as np
 from google.rpc import status_pb2
 from numpy.typing import ArrayLike
 
-from ._chunks import Chunks
-from ._errors import InvalidRequest, LossdError, from_status
+from ._assembly import Assembly
+from ._batches import batches
+from ._catalogue import Catalogue
+from ._chunks import fit_one_message
+from ._connection import Connection
+from ._errors import LossdError, from_status
+from ._labels import chunks_for
 from ._messages import enum_value, loss_message
-from ._results import Evaluation, Groups, groups_of
-from ._wire import Array, Pieces, as_arrays, decode, encode, fields
+from ._results import Evaluation, groups_of
+from ._wire import Array, Decoded, Pieces, as_arrays, decode, encode, fields, nested
 from .v1 import loss_service_pb2 as messages
 
-TENSORS = ("losses", "gradient", "hessian")
-# A reply without its tensors, and views of them.
-Reply = tuple[Any, dict[str, Array]]
+Requests = Iterable[Mapping[str, Any]]
+Outcome = Evaluation | LossdError
 
 
 @dataclass
@@ -69,86 +73,49 @@ def request(
     )
 
 
-def reply_of(encoded: bytes | memoryview) -> Reply:
-    return decode(messages.EvaluateResponse, encoded, *TENSORS)
+def evaluate(connection: Connection, catalogue: Catalogue, whole: Request) -> Evaluation:
+    method, head = "LossService/Evaluate", whole.head
+    if fit_one_message(whole.tensors, whole.reply_bytes(False)):
+        return evaluation_of(connection.unary(method, whole.encoded()))
+    reply_bytes = whole.reply_bytes(catalogue.is_pointwise(head.loss))
+    chunks = chunks_for(catalogue, head.loss, whole.tensors, reply_bytes, head.skip_missing)
+    assembly = Assembly(head, chunks)
+    return assembly.combine(map(decoded, chunks.replies(connection, method, assembly.head)))
 
 
-def outcome_of(result: memoryview) -> Reply | LossdError:
-    """From an encoded EvaluateResult."""
-    ((number, contents, _),) = fields(result)
-    if number == messages.EvaluateResult.RESPONSE_FIELD_NUMBER:
-        return reply_of(contents)
-    return from_status(status_pb2.Status.FromString(bytes(contents)))
+def evaluate_batch(connection: Connection, requests: Requests) -> list[Outcome]:
+    encoded = (request(**arguments).encoded() for arguments in requests)
+    replies = connection.overlapped("LossService/EvaluateBatch", batches(encoded))
+    return [outcome_of(result) for reply in replies for _, result, _ in fields(memoryview(reply))]
 
 
-def evaluation_of(reply: Reply) -> Evaluation:
-    head, views = reply
+def evaluate_stream(connection: Connection, requests: Requests) -> Iterator[Outcome]:
+    number = messages.EvaluateStreamRequest.REQUEST_FIELD_NUMBER
+    items = (nested(number, request(**arguments).encoded()) for arguments in requests)
+    for item, reply in connection.pipeline("LossService/EvaluateStream", items):
+        ((_, result, _),) = fields(memoryview(reply))
+        outcome = outcome_of(result)
+        if isinstance(outcome, LossdError) and outcome.retry_after is not None and connection.retry:
+            try:
+                outcome = evaluation_of(connection.unary("LossService/Evaluate", item[1:]))
+            except LossdError as error:
+                outcome = error
+        yield outcome
+
+
+def decoded(reply: bytes | memoryview) -> Decoded:
+    return decode(messages.EvaluateResponse, reply, "losses", "gradient", "hessian")
+
+
+def evaluation_of(reply: bytes | memoryview) -> Evaluation:
+    head, views = decoded(reply)
     arrays = {name: view.copy() for name, view in views.items()}
     return Evaluation(head.loss, head.total_weight, head.skipped, groups_of(head), **arrays)
 
 
-class Assembly:
-    """One evaluation, as the evaluations of its chunks.
-
-    A mean is asked of each chunk too, and weighed by its share of the total, since that cannot
-    overflow where the whole does not. Only under class weights can a chunk have a loss and no
-    weight, so then sums are asked for.
-    """
-
-    def __init__(self, whole: Request, chunks: Chunks) -> None:
-        self.chunks, self.head = chunks, messages.EvaluateRequest()
-        self.head.CopyFrom(whole.head)
-        self.mean = whole.head.reduction == messages.REDUCTION_MEAN
-        if self.mean and whole.head.loss.cross_entropy.class_weight:
-            self.head.reduction = messages.REDUCTION_SUM
-
-    def factors(self, weights: Array, totals: Array | float) -> Array:
-        """What the results of parts with these weights are multiplied by."""
-        if not self.mean:
-            return np.ones_like(weights)
-        parts = weights if self.head.reduction == messages.REDUCTION_MEAN else np.ones_like(weights)
-        shares: Array = parts / np.where(np.greater(totals, 0), totals, np.inf)
-        return shares
-
-    def combine(self, replies: Iterable[Reply]) -> Evaluation:
-        chunks, heads = self.chunks, []
-        arrays: dict[str, Array] = {}
-        for run, (head, views) in zip(chunks.runs, replies, strict=True):
-            heads.append(head)
-            for name, view in views.items():
-                if name not in arrays:
-                    arrays[name] = np.empty((chunks.count, *view.shape[1:]), view.dtype)
-                arrays[name][run] = view
-        weights = np.array([head.total_weight for head in heads])
-        factors = self.factors(weights, weights.sum())
-        loss = sum(head.loss * factor for head, factor in zip(heads, factors.tolist(), strict=True))
-        if not math.isfinite(loss + weights.sum()):
-            raise InvalidRequest(
-                "prediction gives losses whose sum overflows float64",
-                "OUT_OF_RANGE",
-                "OVERFLOW",
-                "prediction",
-            )
-        for name, array in arrays.items():
-            for run, factor in zip(chunks.runs, factors.tolist(), strict=True) if self.mean else ():
-                array[run] *= factor
-            if name != "hessian" or self.head.hessian != messages.HESSIAN_BLOCK:
-                arrays[name] = array.reshape(chunks.samples if name == "losses" else chunks.shape)
-        return Evaluation(
-            loss,
-            float(weights.sum()),
-            sum(head.skipped for head in heads),
-            self.groups(heads),
-            **arrays,
-        )
-
-    def groups(self, heads: list[Any]) -> Groups | None:
-        parts = [groups for head in heads if (groups := groups_of(head))]
-        if not parts:
-            return None
-        every_id, losses, weights = map(np.concatenate, zip(*parts, strict=True))
-        ids, places = np.unique(every_id, return_inverse=True)
-        totals = np.bincount(places, weights)
-        return Groups(
-            ids, np.bincount(places, losses * self.factors(weights, totals[places])), totals
-        )
+def outcome_of(result: memoryview) -> Outcome:
+    """From an encoded EvaluateResult."""
+    ((number, contents, _),) = fields(result)
+    if number == messages.EvaluateResult.RESPONSE_FIELD_NUMBER:
+        return evaluation_of(contents)
+    return from_status(status_pb2.Status.FromString(bytes(contents)))

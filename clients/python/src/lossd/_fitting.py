@@ -1,15 +1,23 @@
-"""Fits: their requests, and the upload of large ones."""
+"""Fits, alone, in batches and as uploads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._chunks import Chunks
+from ._batches import batches
+from ._chunks import Chunks, fit_one_message
 from ._connection import Connection
+from ._errors import LossdError, from_status
 from ._messages import fit_message
-from ._wire import Array, as_arrays, encode, nested
+from ._results import Fit, fit_of
+from ._wire import Array, Pieces, as_array, as_arrays, encode, encode_tensor, nested
 from .v1 import fit_service_pb2 as messages
+
+FEATURES = messages.FitRequest.FEATURES_FIELD_NUMBER
+TARGET = messages.FitRequest.TARGET_FIELD_NUMBER
+
+Table = tuple[ArrayLike | None, ArrayLike] | Mapping[str, Any]
 
 
 def request(
@@ -25,6 +33,38 @@ def request(
     return fit_message(estimator, loss, options), as_arrays(
         features=features, target=target, weight=weight, precision=precision
     )
+
+
+def fit(connection: Connection, head: Any, tensors: dict[str, Array], progress: bool) -> Fit:
+    if progress or not fit_one_message(tensors):
+        return fit_of(upload(connection, head, Chunks(tensors, pointwise=False), progress))
+    reply = connection.unary("FitService/Fit", encode(head, tensors))
+    return fit_of(messages.FitResponse.FromString(reply))
+
+
+def fit_batch(
+    connection: Connection, tables: Iterable[Table], estimator: str, options: dict[str, Any]
+) -> list[Fit | LossdError]:
+    head, shared = request(None, [], estimator, **options)
+    del shared["target"]
+    common = b"".join(encode(head, shared))
+
+    def encoded(table: Table) -> Pieces:
+        if isinstance(table, Mapping):
+            arguments = {"features": None, "estimator": estimator, **options, **table}
+            return encode(*request(**arguments))
+        features, target = table
+        pieces = [common, *encode_tensor(TARGET, as_array("target", target))]
+        if features is not None:
+            pieces += encode_tensor(FEATURES, as_array("features", features))
+        return pieces
+
+    replies = connection.overlapped("FitService/FitBatch", batches(map(encoded, tables)))
+    return [
+        from_status(result.error) if result.HasField("error") else fit_of(result.response)
+        for reply in replies
+        for result in messages.FitBatchResponse.FromString(reply).results
+    ]
 
 
 def upload(connection: Connection, head: Any, chunks: Chunks, progress: bool) -> Any:
@@ -50,7 +90,7 @@ def upload(connection: Connection, head: Any, chunks: Chunks, progress: bool) ->
         *_, last = shown(events, chunks.count) if progress else events
         return last.result
 
-    return connection.retrying(attempt)
+    return connection.patience().retrying(attempt)
 
 
 def shown(events: Iterator[Any], rows: int) -> Iterator[Any]:

@@ -17,7 +17,7 @@ class Groups(NamedTuple):
     total_weight: Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evaluation:
     """A loss and its derivatives."""
 
@@ -38,7 +38,7 @@ class Boosted(NamedTuple):
     scale: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fit:
     """A fit. `model` is what `predict` takes; store it with `SerializeToString`."""
 
@@ -55,13 +55,13 @@ class Fit:
     iterations: int
     converged: bool
     subset_search: str | None
-    fitted: Array | None
-    residuals: Array | None
-    robust_weights: Array | None
-    covariance: Array | None
+    fitted: Array | None = None
+    residuals: Array | None = None
+    robust_weights: Array | None = None
+    covariance: Array | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prediction:
     """A model at new rows. Each interval is [n, 2]: its lower and upper ends."""
 
@@ -88,27 +88,30 @@ def groups_of(reply: Any) -> Groups | None:
     )
 
 
-def fit_of(reply: Any) -> Fit:
-    def tensor(name: str) -> Array | None:
-        return to_array(getattr(reply, name)) if reply.HasField(name) else None
+def numbers(field: Any, dtype: type) -> Array:
+    """A repeated field. NumPy reads a short one faster as a list, and a long one as it is."""
+    return np.array(field[:] if len(field) < 64 else field, dtype)
 
-    # NumPy reads a list several times faster than a repeated field.
-    return Fit(
-        model=reply.model,
-        intercept=reply.model.intercept,
-        coefficients=np.array(reply.model.coefficients[:]),
+
+def fit_of(reply: Any) -> Fit:
+    model = reply.model
+    fit = Fit(
+        model=model,
+        intercept=model.intercept,
+        coefficients=numbers(model.coefficients, float),
         scale=reply.scale,
-        standard_errors=np.array(reply.standard_errors[:]),
+        standard_errors=numbers(reply.standard_errors, float),
         objective=reply.objective,
         r_squared=reply.r_squared if reply.HasField("r_squared") else None,
-        outliers=np.array(reply.outliers[:], np.intp),
-        skipped_rows=np.array(reply.skipped_rows[:], np.intp),
+        outliers=numbers(reply.outliers, np.intp),
+        skipped_rows=numbers(reply.skipped_rows, np.intp),
         exact_fit=reply.exact_fit,
         iterations=reply.iterations,
         converged=reply.converged,
         subset_search=(None, "exact", "local")[reply.subset_search],
-        fitted=tensor("fitted"),
-        residuals=tensor("residuals"),
-        robust_weights=tensor("robust_weights"),
-        covariance=tensor("covariance"),
     )
+    if reply.HasField("fitted"):
+        fit.fitted, fit.residuals = to_array(reply.fitted), to_array(reply.residuals)
+        fit.robust_weights = to_array(reply.robust_weights)
+        fit.covariance = to_array(reply.covariance) if reply.HasField("covariance") else None
+    return fit

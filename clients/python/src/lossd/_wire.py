@@ -15,6 +15,8 @@ from .v1 import tensor_pb2
 
 Array: TypeAlias = NDArray[Any]
 Pieces: TypeAlias = list[bytes | memoryview]
+# A message without its large tensors, and views of them.
+Decoded: TypeAlias = tuple[Any, dict[str, Array]]
 
 DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
     np.dtype("<f4"): tensor_pb2.DTYPE_FLOAT32,
@@ -30,6 +32,8 @@ DELIMITED = 2
 
 def as_array(name: str, values: ArrayLike) -> Array:
     """`values` in a type that the wire has, with at least one axis. A masked entry becomes NaN."""
+    if type(values) is np.ndarray and values.ndim and values.dtype in DTYPES:
+        return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
     array = np.atleast_1d(np.asarray(values))
@@ -51,6 +55,7 @@ def varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
+@lru_cache
 def key(number: int, length: int) -> bytes:
     return varint(number << 3 | DELIMITED) + varint(length)
 
@@ -69,17 +74,18 @@ def before_data(number: int, shape: tuple[int, ...], dtype: np.dtype[Any], lengt
     return key(number, len(head) + length) + head
 
 
+def encode_tensor(number: int, array: Array) -> Pieces:
+    """The tensor field `number`. A large array is referred to, and not copied."""
+    small = array.nbytes < 4096
+    data = array.tobytes() if small else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    return [before_data(number, array.shape, array.dtype, len(data)), data]
+
+
 def encode(message: Any, tensors: dict[str, Array]) -> Pieces:
-    """`message` with these tensor fields, as pieces that refer to the arrays' memory."""
+    """`message` with these tensor fields."""
     pieces: Pieces = [message.SerializeToString()]
     for name, array in tensors.items():
-        number = message.DESCRIPTOR.fields_by_name[name].number
-        data = (
-            array.tobytes()
-            if array.nbytes < 4096
-            else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        )
-        pieces += [before_data(number, array.shape, array.dtype, len(data)), data]
+        pieces += encode_tensor(message.DESCRIPTOR.fields_by_name[name].number, array)
     return pieces
 
 
@@ -111,7 +117,7 @@ def split(view: memoryview, numbers: tuple[int, ...]) -> tuple[bytes, dict[int, 
     return rest, {number: contents for number, contents, _ in parts if number in numbers}
 
 
-def decode(kind: Any, reply: bytes | memoryview, *names: str) -> tuple[Any, dict[str, Array]]:
+def decode(kind: Any, reply: bytes | memoryview, *names: str) -> Decoded:
     """A message of `kind`, with the tensors `names` apart as read-only views of `reply`."""
     numbers = {kind.DESCRIPTOR.fields_by_name[name].number: name for name in names}
     rest, tensors = split(memoryview(reply), tuple(numbers))

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._catalogue import LINKS
 from ._client import Client
 from ._statistics import weighted_quantile
 from ._wire import Array
-
-LINKED = ("poisson", "gamma", "tweedie", "binary_cross_entropy", "exponential")
 
 
 class Objective:
@@ -33,7 +32,7 @@ class Objective:
 
     def starting_score(self, target: ArrayLike, weight: ArrayLike | None = None) -> float:
         """A constant that suits the loss."""
-        if self.loss in (*LINKED, "squared_error", "expectile"):
+        if self.loss in (*LINKS, "squared_error", "expectile"):
             return self.client.fit(
                 None, target, "penalized", loss=self.loss, weight=weight, l2=1, **self.parameters
             ).intercept

@@ -7,6 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ._catalogue import LINKS
 from ._client import Client
 from ._errors import invalid
 from ._messages import loss_message
@@ -26,10 +27,6 @@ RESIDUAL = [
     "laplace_kl",
 ]
 MARGIN = ["squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber"]
-LINKS = dict.fromkeys(["poisson", "gamma", "tweedie"], "LINK_LOG") | {
-    "binary_cross_entropy": "LINK_LOGIT",
-    "exponential": "LINK_HALF_LOGIT",
-}
 WIDTHS = {
     "huber": ["delta"],
     "pseudo_huber": ["delta"],
@@ -69,7 +66,8 @@ def fit(
             "features", "has collinear columns; drop one, or set l2", "COLLINEAR_FEATURES"
         )
     metric = gram / 2 + 1e-12 * np.eye(side)
-    start, spread = np.zeros(side), 1.0
+    start: Array = np.zeros(side)
+    spread = 1.0
     if loss in RESIDUAL:
         start = -np.linalg.solve(2 * metric + ridge, slope)
         spread = np.sqrt(table.means(partial(_sums, "squared_error", {}, start), side)[0])

@@ -1,0 +1,47 @@
+"""Deadlines and retries."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import grpc
+
+from ._errors import LossdError, from_call
+
+T = TypeVar("T")
+# How often an unreachable server is tried. An overloaded one is tried until the deadline.
+CONNECTION_ATTEMPTS = 5
+
+
+class Patience:
+    """One call's deadline, and its waits between attempts."""
+
+    def __init__(self, timeout: float | None, retry: bool) -> None:
+        self.deadline = None if timeout is None else time.monotonic() + timeout
+        self.retry, self.failures, self.unreachable = retry, 0, 0
+
+    def remaining(self) -> float | None:
+        return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
+
+    def retrying(self, attempt: Callable[[float | None], T]) -> T:
+        """Calls `attempt` with the time that is left, until it works or may not be tried again."""
+        while True:
+            try:
+                return attempt(self.remaining())
+            except grpc.RpcError as error:
+                failure = from_call(error)
+            # Outside the handler: Dask pickles an error's context too, and gRPC's cannot be.
+            self.wait_or_raise(failure)
+
+    def wait_or_raise(self, error: LossdError) -> None:
+        self.unreachable += error.code == "UNAVAILABLE"
+        delay = 0.1 if error.code == "UNAVAILABLE" else error.retry_after
+        if delay is None or not self.retry or self.unreachable >= CONNECTION_ATTEMPTS:
+            raise error
+        # Never sooner than asked, and spread out so that refused callers do not return together.
+        delay *= min(1.5**self.failures, 20) * random.uniform(1, 1.5)
+        self.failures = min(self.failures + 1, 20)
+        if self.deadline is not None and time.monotonic() + delay >= self.deadline:
+            raise error
+        time.sleep(delay)
