@@ -3,13 +3,15 @@
 //! Columns are centred and scaled by order statistics, not by means: a few wild rows must not cost
 //! the others their digits.
 
+use std::borrow::Cow;
+
 use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Mat, MatMut, Par};
 
 use super::Model;
 use super::data::Rows;
 use crate::numeric::dense::{binade, times};
-use crate::numeric::{Dtype, Tensor};
+use crate::numeric::{Dtype, Tensor, ranked};
 
 /// How many rows the centres and scales are read from. They only need to be roughly right.
 const SAMPLE: usize = 255;
@@ -35,8 +37,6 @@ impl Axis {
         sample: &[usize],
         place: impl Fn(usize) -> usize,
     ) -> Self {
-        let ranked =
-            |values: &mut [f64], rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1;
         let mut values: Vec<f64> = sample.iter().map(|&row| tensor.get(place(row))).collect();
         let center = if rows.data.intercept { ranked(&mut values, sample.len() / 2) } else { 0.0 };
         let distance = |value: f64| (value - center).abs().min(f64::MAX);
@@ -124,15 +124,16 @@ impl Basis {
         self.intercept.then_some(Axis::IDENTITY).into_iter().chain(self.features.iter().copied())
     }
 
-    fn unwhitened(&self, working: &[f64]) -> Vec<f64> {
-        self.whitening
-            .as_ref()
-            .map_or_else(|| working.to_vec(), |whitening| times(whitening.as_ref(), working))
+    fn unwhitened<'a>(&self, working: &'a [f64]) -> Cow<'a, [f64]> {
+        match &self.whitening {
+            Some(whitening) => times(whitening.as_ref(), working).into(),
+            None => working.into(),
+        }
     }
 
     /// The model that working coefficients stand for.
     pub fn model(&self, working: &[f64]) -> Model {
-        let mut coefficients = self.unwhitened(working);
+        let mut coefficients = self.unwhitened(working).into_owned();
         for (coefficient, axis) in coefficients.iter_mut().zip(self.axes()) {
             *coefficient = *coefficient * self.target.unit / axis.unit + 0.0;
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Error, Number, Reason, Result};
 use crate::loss::domain::Domain;
-use crate::numeric::{Context, Tensor, chunks};
+use crate::numeric::{Context, Isa, Tensor, chunks};
 
 /// A table to fit.
 #[derive(Clone, Debug)]
@@ -121,16 +121,18 @@ impl<'a> Data<'a> {
     }
 
     /// The rows in `range` that hold NaN or infinity.
-    fn non_finite_rows(&self, range: Range<usize>) -> Vec<usize> {
+    fn non_finite_rows(&self, range: Range<usize>, isa: Isa) -> Vec<usize> {
         let mut rows = Vec::new();
         for (tensor, width) in
             [(Some(&self.target), 1), (self.features.as_ref(), self.feature_count())]
         {
-            if let Some(tensor) =
-                tensor.filter(|tensor| !tensor.is_finite(range.start * width..range.end * width))
+            if let Some(tensor) = tensor
+                .filter(|tensor| !tensor.is_finite(range.start * width..range.end * width, isa))
             {
                 rows.extend(
-                    range.clone().filter(|row| !tensor.is_finite(row * width..(row + 1) * width)),
+                    range
+                        .clone()
+                        .filter(|row| !tensor.is_finite(row * width..(row + 1) * width, isa)),
                 );
             }
         }
@@ -188,15 +190,18 @@ impl<'a> Rows<'a> {
             }
         }
         let piece = (1_usize << 17).div_ceil(data.feature_count() + 1);
-        let skipped =
-            context.map(chunks(length, piece), |range| Ok(data.non_finite_rows(range)))?.concat();
+        let skipped = context
+            .map(chunks(length, piece), |range| Ok(data.non_finite_rows(range, context.isa())))?
+            .concat();
         for &row in &skipped {
             if std::mem::take(&mut used[row]) {
                 data.check_row(row)?;
             }
         }
         let mut kept: Vec<usize> = (0..length).collect();
-        kept.retain(|&row| used[row]);
+        if used.contains(&false) {
+            kept.retain(|&row| used[row]);
+        }
         if kept.is_empty() {
             return Err(Error::new(
                 Reason::TooFewRows,

@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 use super::panel::{add_column_dots, add_gram, combine_columns};
 use crate::error::Result;
 use crate::numeric::dense::add_scaled;
-use crate::numeric::{Context, WIDEST, chunks, dispatch, recycle, stale_buffer};
+use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch};
 
 /// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
 ///
@@ -17,14 +17,8 @@ pub(super) struct Design {
     rows: usize,
     columns: usize,
     panel_height: usize,
-    entries: Vec<f64>,
+    entries: Buffer<f64>,
     context: Context,
-}
-
-impl Drop for Design {
-    fn drop(&mut self) {
-        recycle(std::mem::take(&mut self.entries));
-    }
 }
 
 impl Design {
@@ -39,10 +33,10 @@ impl Design {
             rows,
             columns,
             panel_height: if columns > 128 { 128 } else { 256 },
-            entries: Vec::new(),
+            entries: Buffer::default(),
             context: context.clone(),
         };
-        let mut entries = stale_buffer(design.padded_rows() * columns);
+        let mut entries = Buffer::stale(design.padded_rows() * columns);
         context.map(
             chunks(rows, design.task_height()).zip(entries.chunks_mut(design.task_length())),
             |(task, entries)| {
@@ -111,7 +105,7 @@ impl Design {
     }
 
     pub fn column(&self, column: usize) -> Vec<f64> {
-        std::mem::take(&mut self.select_columns(&[column]).entries)
+        self.select_columns(&[column]).entries.into_vec()
     }
 
     /// The matrix of these rows alone.
@@ -134,7 +128,12 @@ impl Design {
                 .iter()
                 .for_each(|column| entries.extend_from_slice(&panel[column * height..][..height]));
         }
-        Self { columns: columns.len(), entries, context: self.context.clone(), ..*self }
+        Self {
+            columns: columns.len(),
+            entries: entries.into(),
+            context: self.context.clone(),
+            ..*self
+        }
     }
 
     /// Each row's largest magnitude.
@@ -153,8 +152,11 @@ impl Design {
     }
 
     /// X b.
-    pub fn times(&self, coefficients: &[f64]) -> Result<Vec<f64>> {
-        let mut product = vec![0.0; self.padded_rows()];
+    pub fn times(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
+        if self.columns == 0 {
+            return Ok(vec![0.0; self.padded_rows()].into());
+        }
+        let mut product = Buffer::stale(self.padded_rows());
         self.context.map(self.tasks().zip(product.chunks_mut(self.task_height())), |((_, panels), out)| {
             for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
                 dispatch!(self.context.isa(), simd => combine_columns(simd, panel, coefficients, out));

@@ -86,7 +86,7 @@ impl Estimate {
             ));
         }
         let (jets, weighted) = {
-            let standardized = solution.standardized();
+            let standardized = solution.standardized(problem);
             let jets = problem.jets(loss, &standardized, &vec![0.0; standardized.len()]);
             let weighted = secant_weights(&standardized, &jets);
             (jets, weighted)
@@ -141,7 +141,16 @@ impl Estimate {
 }
 
 pub(super) fn outliers(residuals: &[f64], deviation: f64) -> Vec<usize> {
-    residuals.iter().positions(|residual| residual.abs() > OUTLIER_DEVIATIONS * deviation).collect()
+    let is_far = |residual: f64| residual.abs() > OUTLIER_DEVIATIONS * deviation;
+    let count = residuals.iter().filter(|&&residual| is_far(residual)).count();
+    // Every row is written and few are kept, as a branch here would be mispredicted.
+    let (mut rows, mut found) = (vec![0; count + 1], 0);
+    for (row, &residual) in residuals.iter().enumerate() {
+        rows[found] = row;
+        found += usize::from(is_far(residual));
+    }
+    rows.truncate(count);
+    rows
 }
 
 /// The consistent robust R² of Renaud and Victoria-Feser (2010), as R's `summary.lmrob`.

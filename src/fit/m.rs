@@ -13,6 +13,7 @@ use super::scale::{ScaleRule, mad};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::Context;
 use crate::numeric::dense::invert_upper;
+use crate::numeric::slices::{sum_pairs, total};
 
 /// An M-estimate on residuals over a robust scale, from a least-squares start.
 ///
@@ -93,15 +94,12 @@ impl MEstimator {
 /// `None` where the loss has no curvature on average, and the formula no meaning.
 fn covariance_root(problem: &Problem, jets: &Jets, scale: f64) -> Option<Mat<f64>> {
     let (count, coefficients) = (problem.count, problem.design.columns() as f64);
-    let mean_square = |weighted: &[f64]| -> f64 {
-        weighted
-            .iter()
-            .zip(&problem.weights)
-            .filter(|(_, weight)| **weight > 0.0)
-            .map(|(value, weight)| value * (value / weight))
-            .sum()
+    let mean_square = |weighted: &[f64]| {
+        sum_pairs(weighted, &problem.weights, |value, weight| {
+            if weight > 0.0 { value * (value / weight) } else { 0.0 }
+        })
     };
-    let curvature: f64 = jets.curvatures.iter().sum();
+    let curvature = total(&jets.curvatures);
     if curvature <= 0.0 {
         return None;
     }

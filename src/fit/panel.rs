@@ -12,12 +12,28 @@ pub(super) fn combine_columns<S: Simd>(
     out: &mut [f64],
 ) {
     let (height, lanes) = (out.len(), F64s::<S>::LANES);
+    let mut terms =
+        panel.chunks_exact(height).zip(coefficients).filter(|(_, factor)| **factor != 0.0);
     out.fill(0.0);
-    for (column, &coefficient) in panel.chunks_exact(height).zip(coefficients) {
-        if coefficient != 0.0 {
-            for (out, column) in out.chunks_exact_mut(lanes).zip(column.chunks_exact(lanes)) {
-                F64s::load(simd, column).mul_add(coefficient, F64s::load(simd, out)).store(out);
+    // Four columns at a time share each load and store of `out`. A missing one counts for nothing.
+    while let Some(first) = terms.next() {
+        let mut next = || terms.next().unwrap_or((first.0, &0.0));
+        let [a, b, c, d] = [first, next(), next(), next()];
+        let vectors = itertools::izip!(
+            out.chunks_exact_mut(lanes),
+            a.0.chunks_exact(lanes),
+            b.0.chunks_exact(lanes),
+            c.0.chunks_exact(lanes),
+            d.0.chunks_exact(lanes),
+        );
+        for (out, from_a, from_b, from_c, from_d) in vectors {
+            let mut sum = F64s::load(simd, out);
+            for (entries, factor) in
+                [(from_a, *a.1), (from_b, *b.1), (from_c, *c.1), (from_d, *d.1)]
+            {
+                sum = F64s::load(simd, entries).mul_add(factor, sum);
             }
+            sum.store(out);
         }
     }
 }

@@ -1,14 +1,16 @@
 //! A table in working coordinates, ready for an estimator.
 
-use super::basis::Basis;
+use itertools::izip;
+
+use super::basis::{Axis, Basis};
 use super::data::Rows;
 use super::design::Design;
 use super::rank::{self, Leverage};
 use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
-use crate::numeric::dense::{Cholesky, binade};
-use crate::numeric::{Context, chunks, median};
+use crate::numeric::dense::{Cholesky, add_scaled, binade};
+use crate::numeric::{Buffer, Context, chunks, dispatch, median};
 
 /// Rows a parallel task, for work that does not touch the design.
 pub(super) const PIECE: usize = 1 << 14;
@@ -32,8 +34,8 @@ pub(super) struct Problem {
 /// A loss at each row, with derivatives times the weights.
 pub(super) struct Jets {
     pub mean: f64,
-    pub slopes: Vec<f64>,
-    pub curvatures: Vec<f64>,
+    pub slopes: Buffer<f64>,
+    pub curvatures: Buffer<f64>,
 }
 
 impl Problem {
@@ -97,8 +99,11 @@ impl Problem {
         context: &Context,
     ) -> Result<Self> {
         let data = rows.data;
-        let design =
-            Design::build(rows.kept.len(), rows.coefficient_count(), context, |range, columns| {
+        let design = Design::build(
+            rows.kept.len(),
+            rows.coefficient_count(),
+            context,
+            |range, columns| {
                 let mut scratch = Vec::new();
                 let cells =
                     data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
@@ -109,13 +114,8 @@ impl Problem {
                     match feature {
                         None => out.fill(1.0),
                         Some((column, axis)) => {
-                            out.iter_mut()
-                                .zip(cells.chunks_exact(basis.features.len()))
-                                .for_each(|(out, row)| *out = f64::from_le_bytes(row[column]));
-                            let factor = axis.unit.recip();
-                            out.iter_mut().for_each(|entry| {
-                                *entry = ((*entry - axis.center) * factor).clamp(-LARGEST, LARGEST)
-                            });
+                            let width = basis.features.len();
+                            dispatch!(context.isa(), _simd => read_column(cells, width, column, *axis, out));
                         }
                     }
                     if let Some(roots) = roots {
@@ -124,20 +124,23 @@ impl Problem {
                         });
                     }
                 }
-            })?;
+            },
+        )?;
 
         let mut target = rows.gather(&data.target);
-        for (index, value) in target.iter_mut().enumerate() {
-            let root = roots.map_or(1.0, |roots| roots[index]);
-            *value = ((*value - basis.target.center) / basis.target.unit * root)
-                .clamp(-LARGEST, LARGEST);
-        }
-        let mut weights = data
-            .weight
-            .as_ref()
-            .map_or_else(|| vec![1.0; target.len()], |weight| rows.gather(weight));
-        let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
-        weights.iter_mut().for_each(|weight| *weight /= rows.count);
+        let (center, factor) = (basis.target.center, basis.target.unit.recip());
+        target.iter_mut().for_each(|value| *value = (*value - center) * factor);
+        target.iter_mut().zip(roots.unwrap_or_default()).for_each(|(value, root)| *value *= root);
+        target.iter_mut().for_each(|value| *value = value.clamp(-LARGEST, LARGEST));
+        let weights_are_equal = data.weight.as_ref().is_none_or(|weight| {
+            rows.kept.iter().all(|&row| weight.get(row) == weight.get(rows.kept[0]))
+        });
+        let mut weights = match &data.weight {
+            Some(weight) => {
+                rows.gather(weight).into_iter().map(|weight| weight / rows.count).collect()
+            }
+            None => vec![rows.count.recip(); target.len()],
+        };
         target.resize(design.padded_rows(), 0.0);
         weights.resize(design.padded_rows(), 0.0);
         Ok(Self {
@@ -157,22 +160,42 @@ impl Problem {
     }
 
     /// Fitted minus target, the sign that losses take.
-    pub fn residuals(&self, coefficients: &[f64]) -> Result<Vec<f64>> {
+    pub fn residuals(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
         let mut residuals = self.design.times(coefficients)?;
-        residuals.iter_mut().zip(&self.target).for_each(|(fitted, target)| *fitted -= target);
+        self.add_scaled(&mut residuals, -1.0, &self.target);
         Ok(residuals)
     }
 
     pub fn least_squares(&self) -> Result<Vec<f64>> {
-        let weighted: Vec<f64> =
-            self.target.iter().zip(&self.weights).map(|(target, weight)| target * weight).collect();
+        let weighted = self.by_row(&self.target, &self.weights, |target, weight| target * weight);
         Ok(self.gram.as_ref().ok_or_else(too_wild)?.solve(self.design.transposed_times(&weighted)?))
+    }
+
+    /// `function` of each row's entries in `left` and `right`.
+    pub fn by_row(
+        &self,
+        left: &[f64],
+        right: &[f64],
+        function: impl Fn(f64, f64) -> f64 + Sync,
+    ) -> Buffer<f64> {
+        let mut out = Buffer::stale(left.len());
+        let pieces = izip!(out.chunks_mut(PIECE), left.chunks(PIECE), right.chunks(PIECE));
+        self.context().map_to_end(pieces, |(out, left, right)| {
+            izip!(out, left, right).for_each(|(out, &left, &right)| *out = function(left, right));
+        });
+        out
+    }
+
+    /// `out += factor * values`, for vectors with an entry a row.
+    pub fn add_scaled(&self, out: &mut [f64], factor: f64, values: &[f64]) {
+        let pieces = out.chunks_mut(PIECE).zip(values.chunks(PIECE));
+        self.context().map_to_end(pieces, |(out, values)| add_scaled(out, factor, values));
     }
 
     /// `loss` at each of `predictions` against `targets`.
     pub fn jets(&self, loss: &PointwiseLoss, predictions: &[f64], targets: &[f64]) -> Jets {
         let (mut slopes, mut curvatures) =
-            (vec![0.0; predictions.len()], vec![0.0; predictions.len()]);
+            (Buffer::stale(predictions.len()), Buffer::stale(predictions.len()));
         let pieces = chunks(predictions.len(), PIECE)
             .zip(slopes.chunks_mut(PIECE).zip(curvatures.chunks_mut(PIECE)));
         let sums = self.context().map_to_end(pieces, |(rows, (gradient, hessian))| {
@@ -190,6 +213,15 @@ impl Problem {
         });
         let mean = sums.iter().sum();
         Jets { mean, slopes, curvatures }
+    }
+}
+
+/// Writes one column of the row-major `cells` in working units.
+#[inline(always)]
+fn read_column(cells: &[[u8; 8]], width: usize, column: usize, axis: Axis, out: &mut [f64]) {
+    let factor = axis.unit.recip();
+    for (out, row) in out.iter_mut().zip(cells.chunks_exact(width)) {
+        *out = ((f64::from_le_bytes(row[column]) - axis.center) * factor).clamp(-LARGEST, LARGEST);
     }
 }
 

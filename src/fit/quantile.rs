@@ -107,9 +107,9 @@ fn covariance_root(objective: Objective<'_>, tau: f64, start: &[f64]) -> Result<
     // Where the planes meet or cross, the row has no say.
     let touching = 1e-7 * quantile(problem, gaps.iter().map(|gap| gap.abs()), 0.5)
         + 1e4 * problem.basis.noise(high).arithmetic;
-    let densities = izip!(gaps, &problem.weights)
-        .map(|(gap, weight)| if gap > touching { weight * 2.0 * width / gap } else { 0.0 })
-        .collect_vec();
+    let densities = problem.by_row(&gaps, &problem.weights, |gap, weight| {
+        if gap > touching { weight * 2.0 * width / gap } else { 0.0 }
+    });
     let factors =
         Cholesky::new(problem.design.gram(&densities)?.as_ref(), 1e-13).zip(problem.gram.as_ref());
     Ok(factors.map(|(density, gram)| {

@@ -12,6 +12,7 @@ use super::scale_search::ScaleSearch;
 use super::solution::Solution;
 use crate::error::Result;
 use crate::loss::PointwiseLoss;
+use crate::numeric::Buffer;
 use crate::numeric::dense::{Cholesky, add_scaled, dot};
 
 /// A fit has converged when it moves by less than this many scales. With many rows each step is far
@@ -98,7 +99,7 @@ impl Solver<'_> {
             if self.at.scale == 0.0 || !iterations.take()? {
                 break;
             }
-            let standardized = self.at.standardized();
+            let standardized = self.at.standardized(self.problem);
             let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
             let factor = self.factor(&secant_weights(&standardized, &jets))?;
             let step = self.step(&factor, &jets)?;
@@ -149,7 +150,7 @@ impl Solver<'_> {
 
     /// One Newton step at the present scale. Returns how far it moved, in scales.
     fn descend(&mut self) -> Result<f64> {
-        let standardized = self.at.standardized();
+        let standardized = self.at.standardized(self.problem);
         let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
         let factor = match self.hessian.take() {
             Some(factor) => factor,
@@ -221,7 +222,7 @@ impl Solver<'_> {
     /// Takes `length` times `step`, and returns the root mean square move of the rows that count.
     fn advance(&mut self, step: &Step, length: f64) -> f64 {
         add_scaled(&mut self.at.coefficients, length * self.at.scale, &step.coefficients);
-        add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
+        self.problem.add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
         let moved = (length * step.slope).abs().sqrt();
         self.travelled += moved * self.at.scale;
         moved
@@ -231,7 +232,7 @@ impl Solver<'_> {
 /// A direction, in units of the scale.
 struct Step {
     coefficients: Vec<f64>,
-    residuals: Vec<f64>,
+    residuals: Buffer<f64>,
     /// Of the mean loss along it.
     slope: f64,
 }

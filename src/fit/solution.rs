@@ -3,13 +3,14 @@
 use super::problem::{Problem, too_wild};
 use super::scale::ScaleRule;
 use crate::error::Result;
+use crate::numeric::Buffer;
 use crate::numeric::dense::{Cholesky, add_scaled};
 
 /// Coefficients with their residuals and scale, in working units. Scale 0 is an exact fit.
 #[derive(Clone)]
 pub(super) struct Solution {
     pub coefficients: Vec<f64>,
-    pub residuals: Vec<f64>,
+    pub residuals: Buffer<f64>,
     pub scale: f64,
 }
 
@@ -28,12 +29,11 @@ impl Solution {
     }
 
     /// Residuals over the scale.
-    pub fn standardized(&self) -> Vec<f64> {
+    pub fn standardized(&self, problem: &Problem) -> Buffer<f64> {
         let factor = self.scale.recip();
-        self.residuals
-            .iter()
-            .map(|residual| (residual * factor).clamp(-f64::MAX, f64::MAX))
-            .collect()
+        problem.by_row(&self.residuals, &self.residuals, |residual, _| {
+            (residual * factor).clamp(-f64::MAX, f64::MAX)
+        })
     }
 
     /// For an exact fit, which rows lie on the plane. A far row is allowed more rounding.
@@ -63,11 +63,9 @@ impl Solution {
     /// Weighted least squares. What the weighted rows do not determine stays as it is.
     pub fn refitted(&self, problem: &Problem, weights: &[f64]) -> Result<Option<Vec<f64>>> {
         let Some(factor) = Cholesky::damped(problem.design.gram(weights)?) else { return Ok(None) };
-        let pulls: Vec<f64> = weights
-            .iter()
-            .zip(&self.residuals)
-            .map(|(&weight, residual)| if weight > 0.0 { weight * residual } else { 0.0 })
-            .collect();
+        let pulls = problem.by_row(weights, &self.residuals, |weight, residual| {
+            if weight > 0.0 { weight * residual } else { 0.0 }
+        });
         let mut coefficients = self.coefficients.clone();
         add_scaled(
             &mut coefficients,

@@ -1,6 +1,6 @@
 //! The handlers of `FitService`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tonic::{Request, Status, Streaming};
 
@@ -67,10 +67,14 @@ impl Handler {
         };
 
         let mut upload = Upload::start(messages.message().await?, ticket)?;
+        let mut next_report = Instant::now();
         while let Some(message) = messages.message().await? {
             let _chunk = ticket.take_admitted()?;
             upload.add(message).inspect_err(|error| self.usage.count_if_shed(error))?;
-            report(upload.received(), 0);
+            if Instant::now() >= next_report {
+                report(upload.received(), 0);
+                next_report = Instant::now() + PROGRESS_INTERVAL;
+            }
         }
         drop(messages);
         let (rows, (request, admitted), context) =

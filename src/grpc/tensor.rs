@@ -5,7 +5,7 @@ use ndarray::ArrayD;
 
 use super::{known, pb};
 use crate::error::{Error, Reason, Result};
-use crate::numeric::{Dtype, Element, Tensor, recycle};
+use crate::numeric::{Buffer, Dtype, Element, Tensor};
 
 /// Views the field `name`, if it is set.
 pub(super) fn optional<'a>(
@@ -60,7 +60,7 @@ impl pb::Tensor {
             Dtype::Uint8 => pb::Dtype::Uint8,
         };
         Self {
-            data: Bytes::from_owner(Elements(elements)),
+            data: Bytes::from_owner(Buffer::from(elements)),
             dtype: dtype.into(),
             ..Self::listed(shape, Vec::new())
         }
@@ -69,20 +69,6 @@ impl pb::Tensor {
     /// A tensor in the `values` form.
     pub fn listed(shape: &[usize], values: Vec<f64>) -> Self {
         Self { shape: shape.iter().map(|&axis| axis as u32).collect(), values, ..Self::default() }
-    }
-}
-
-struct Elements<E: Element>(Vec<E>);
-
-impl<E: Element> Drop for Elements<E> {
-    fn drop(&mut self) {
-        recycle(std::mem::take(&mut self.0));
-    }
-}
-
-impl<E: Element> AsRef<[u8]> for Elements<E> {
-    fn as_ref(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
     }
 }
 

@@ -6,7 +6,7 @@ use super::pb::{self, fit_stream_request::Part};
 use super::tensor::optional;
 use super::ticket::{Admitted, Ticket};
 use crate::error::{Error, Reason, Result};
-use crate::numeric::{Tensor, chunks};
+use crate::numeric::{Buffer, Tensor, chunks, empty_buffer};
 
 const FIELDS: [&str; 4] = ["features", "target", "weight", "precision"];
 
@@ -157,14 +157,14 @@ impl Column {
         let size =
             if widens || wide(self.dtype) { size_of::<f64>() } else { tensor.dtype().size() };
         let whole = size.saturating_mul(self.width).saturating_mul(rows);
-        if whole > self.bytes.capacity() {
+        if widens || whole > self.bytes.capacity() {
             // The fit's own memory is set aside too, so that a long upload is not refused at its end.
             admitted.length = admitted.length.saturating_add(whole);
             admitted
                 .lease
                 .reserve(admitted.length.saturating_mul(2), admitted.length.saturating_mul(3))?;
             // All at once, as growing would copy.
-            let earlier = std::mem::replace(&mut self.bytes, Vec::with_capacity(whole));
+            let earlier = std::mem::replace(&mut self.bytes, empty_buffer(whole));
             if widens {
                 let earlier = pb::Tensor {
                     data: earlier.into(),
@@ -199,7 +199,11 @@ impl Column {
             pb::Dtype::Unspecified => {
                 pb::Tensor { values: bytemuck::pod_collect_to_vec(&self.bytes), ..shape }
             }
-            dtype => pb::Tensor { data: Bytes::from(self.bytes), dtype: dtype.into(), ..shape },
+            dtype => pb::Tensor {
+                data: Bytes::from_owner(Buffer::from(self.bytes)),
+                dtype: dtype.into(),
+                ..shape
+            },
         }
     }
 }

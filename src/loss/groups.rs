@@ -1,6 +1,6 @@
 //! Reducing each group of samples alone.
 
-use super::weights::Normaliser;
+use super::normaliser::Normaliser;
 use super::{GroupLoss, Reduction};
 use crate::error::Result;
 use crate::numeric::Tensor;

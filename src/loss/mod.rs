@@ -18,6 +18,7 @@ mod batch;
 mod boost;
 pub(crate) mod domain;
 mod groups;
+mod normaliser;
 pub(crate) mod parameter;
 pub(crate) mod pointwise;
 mod proximal;

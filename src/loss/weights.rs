@@ -1,11 +1,9 @@
-//! How much each sample counts, and how the counts turn a sum into a mean.
+//! How much each sample counts.
 
 use std::ops::Range;
 
-use super::Reduction;
 use crate::error::{Error, Reason, Result};
-use crate::numeric::dense::binade;
-use crate::numeric::{Context, F64s, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
+use crate::numeric::{Context, Dtype, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
 
 const CHUNK: usize = 1 << 14;
 
@@ -22,6 +20,7 @@ pub(super) struct Weights<'a> {
 #[derive(Clone, Copy)]
 struct Summary {
     total: f64,
+    valid: bool,
     /// Whether every weight is 0 or well inside the range of `f32`.
     moderate: bool,
 }
@@ -51,13 +50,14 @@ impl<'a> Weights<'a> {
                 ));
             }
         };
-        let summary = Summary { total: count as f64, moderate: true };
+        let summary = Summary { total: count as f64, valid: true, moderate: true };
         let mut weights = Self { given, repeat, dropped, summary };
         if !weights.are_uniform() {
             let parts =
                 context.map(chunks(count, CHUNK), |range| weights.survey(range, context))?;
             weights.summary = Summary {
                 total: parts.iter().fold(0.0, |total, part| total + part.total),
+                valid: true,
                 moderate: parts.iter().all(|part| part.moderate),
             };
         }
@@ -72,19 +72,33 @@ impl<'a> Weights<'a> {
     }
 
     fn survey(&self, range: Range<usize>, context: &Context) -> Result<Summary> {
-        let mut weights = vec![0.0; range.len().next_multiple_of(WIDEST)];
-        self.fill_given(range.start, &mut weights[..range.len()]);
-        let (mut summary, valid) = dispatch!(context.isa(), simd => summarise(simd, &weights));
-        if let (false, Some(given)) = (valid, self.given) {
-            let offset = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight));
-            let index = (range.start + offset.unwrap_or(0)) / self.repeat;
-            return Err(given.refuse("weight", index, "weights must be finite and at least 0"));
+        let summary = match self.given.map(Tensor::dtype) {
+            Some(Dtype::Float32) => self.summarise::<f32>(range.clone(), context),
+            _ => self.summarise::<f64>(range.clone(), context),
+        };
+        // A dropped sample's weight is not in the summary, but must be valid all the same.
+        let suspect = self.given.filter(|_| !summary.valid || !self.dropped.is_empty());
+        let Some(given) = suspect else { return Ok(summary) };
+        let first = range.start / self.repeat;
+        let weights = given.to_vec::<f64>(first..range.end.div_ceil(self.repeat));
+        match weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {
+            Some(offset) => {
+                Err(given.refuse("weight", first + offset, "weights must be finite and at least 0"))
+            }
+            None => Ok(summary),
         }
-        if !self.dropped.is_empty() {
-            self.zero_dropped(range.start, &mut weights[..range.len()]);
-            summary = dispatch!(context.isa(), simd => summarise(simd, &weights)).0;
-        }
-        Ok(summary)
+    }
+
+    fn summarise<T: Float>(&self, range: Range<usize>, context: &Context) -> Summary {
+        let mut scratch = Vec::<T>::new();
+        let bytes = if range.len().is_multiple_of(WIDEST) {
+            self.bytes_as(range, &mut scratch)
+        } else {
+            scratch = self.to_vec(range.clone());
+            scratch.resize(range.len().next_multiple_of(WIDEST), T::default());
+            bytemuck::cast_slice(&scratch)
+        };
+        dispatch!(context.isa(), simd => summarise::<T, _>(simd, bytes))
     }
 
     /// Whether every weight is 1.
@@ -105,6 +119,23 @@ impl<'a> Weights<'a> {
             return 0.0;
         }
         self.given.map_or(1.0, |given| given.get(sample / self.repeat))
+    }
+
+    /// The bytes of the weights in `range` as `T`: in place if they lie so, or else in `scratch`.
+    pub fn bytes_as<'s, T: Float>(
+        &'s self,
+        range: Range<usize>,
+        scratch: &'s mut Vec<T>,
+    ) -> &'s [u8] {
+        match self.given {
+            Some(given) if self.repeat == 1 && self.dropped.is_empty() => {
+                given.bytes_as(range, scratch)
+            }
+            _ => {
+                *scratch = self.to_vec(range);
+                bytemuck::cast_slice(scratch)
+            }
+        }
     }
 
     pub fn to_vec<T: Float>(&self, range: Range<usize>) -> Vec<T> {
@@ -138,48 +169,16 @@ impl<'a> Weights<'a> {
     }
 }
 
-/// The summary of some weights, and whether they are all valid.
 #[inline(always)]
-fn summarise<S: fearless_simd::Simd>(simd: S, weights: &[f64]) -> (Summary, bool) {
-    let zero = F64s::new(simd, 0.0);
-    let (mut total, mut invalid, mut extreme) = (zero, zero.lt(0.0), zero.lt(0.0));
-    for chunk in weights.chunks_exact(F64s::<S>::LANES) {
-        let weight = F64s::load(simd, chunk);
-        total = total + weight;
-        invalid = invalid | !(weight.ge(0.0) & weight.le(f64::MAX));
+fn summarise<T: Float, S: fearless_simd::Simd>(simd: S, weights: &[u8]) -> Summary {
+    let none = T::Lanes::<S>::new(simd, 0.0).lt(0.0);
+    let (mut total, mut invalid, mut extreme) =
+        (<T::Lanes<S> as Real>::Wide::new(simd, 0.0), none, none);
+    for bytes in weights.chunks_exact(T::Lanes::<S>::BYTES) {
+        let weight = T::Lanes::<S>::from_bytes(simd, bytes);
+        total = weight.partial_sums() + total;
+        invalid = invalid | !(weight.ge(0.0) & weight.le(T::MAX));
         extreme = extreme | weight.gt(1e20) | (weight.gt(0.0) & weight.lt(1e-30));
     }
-    (Summary { total: total.sum_lanes(), moderate: !extreme.any() }, !invalid.any())
-}
-
-/// Division by the total weight, in two steps so that no sum overflows or underflows on the way:
-/// each weight is multiplied by `unit`, and the result is divided by `divisor`.
-#[derive(Clone, Copy)]
-pub(crate) struct Normaliser {
-    /// A power of two, so that multiplying by it rounds nothing.
-    pub unit: f64,
-    pub divisor: f64,
-}
-
-impl Normaliser {
-    pub const NONE: Self = Self { unit: 1.0, divisor: 1.0 };
-
-    pub fn new<T: Float>(reduction: Reduction, total_weight: f64) -> Self {
-        if reduction != Reduction::Mean || total_weight == 0.0 {
-            return Self::NONE;
-        }
-        // Sums of f32 are kept in f64 and cannot overflow, so shrinking their terms only loses bits.
-        let least = if size_of::<T>() < size_of::<f64>() { 1.0 } else { f64::MIN_POSITIVE };
-        let unit = (0.5 / binade(total_weight)).max(least);
-        Self { unit, divisor: total_weight * unit }
-    }
-
-    /// The reduced loss, from a sum over weights that were multiplied by `unit`.
-    pub fn finish(self, sum: f64) -> Result<f64> {
-        let loss = sum / self.divisor;
-        if loss.is_finite() {
-            return Ok(loss);
-        }
-        Err(Error::new(Reason::Overflow, "prediction", "gives losses whose sum overflows float64"))
-    }
+    Summary { total: total.sum_lanes(), valid: !invalid.any(), moderate: !extreme.any() }
 }

@@ -11,10 +11,21 @@ pub fn median(values: &mut [f64]) -> f64 {
     }
 }
 
+/// The value that would stand at `rank` if `values` were sorted. Those before it end up no larger.
+pub fn ranked(values: &mut [f64], rank: usize) -> f64 {
+    // Integers compare faster, and this flip orders the bits as it does the floats.
+    let flip = |bits: &mut i64| *bits ^= (*bits >> 63) & i64::MAX;
+    let keys: &mut [i64] = bytemuck::cast_slice_mut(values);
+    keys.iter_mut().for_each(flip);
+    keys.select_nth_unstable(rank);
+    keys.iter_mut().for_each(flip);
+    values[rank]
+}
+
 fn middle(values: &mut [f64], rank: usize, even: bool) -> f64 {
-    let (below, &mut upper, _) = values.select_nth_unstable_by(rank, f64::total_cmp);
+    let upper = ranked(values, rank);
     if even {
-        below.iter().copied().fold(f64::NEG_INFINITY, f64::max).midpoint(upper)
+        values[..rank].iter().copied().fold(f64::NEG_INFINITY, f64::max).midpoint(upper)
     } else {
         upper
     }
@@ -26,8 +37,7 @@ fn middle_band(values: &[f64]) -> Option<(usize, Vec<f64>)> {
     let stride = Some(values.len() / SAMPLE).filter(|&stride| stride >= 8)?;
     let mut sample: Vec<f64> =
         (0..SAMPLE).map(|index| values[index * stride + index % stride]).collect();
-    let [low, high] = [SAMPLE / 2 - 50, SAMPLE / 2 + 50]
-        .map(|rank| *sample.select_nth_unstable_by(rank, f64::total_cmp).1);
+    let [low, high] = [SAMPLE / 2 - 50, SAMPLE / 2 + 50].map(|rank| ranked(&mut sample, rank));
     let (mut band, mut length, mut below) = (vec![0.0; values.len() / 4], 0, 0);
     // Every value is written and few are kept, as a branch here would be mispredicted.
     for &value in values {

@@ -1,6 +1,6 @@
 //! Loops over slices, in shapes that the compiler vectorises when they are inlined in a dispatch.
 
-use super::{Float, Real, WIDEST};
+use super::{Element, Float, Real, WIDEST};
 
 /// The sum of `term` over pairs, in `f64`.
 #[inline(always)]
@@ -15,11 +15,34 @@ pub fn sum_pairs<T: Float>(left: &[T], right: &[T], term: impl Fn(f64, f64) -> f
                 sums[lane] += term(left[lane].to_f64(), right[lane].to_f64());
             }
         }
+        // Otherwise the compiler shapes the loop after the additions below, two lanes at a time.
+        let sums = std::hint::black_box(sums);
         total = ((sums[0] + sums[4]) + (sums[2] + sums[6]))
             + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
     }
     for (left, right) in left_tail.iter().zip(right_tail) {
         total += term(left.to_f64(), right.to_f64());
+    }
+    total
+}
+
+/// The sum of `values`, in `f64`.
+#[inline(always)]
+pub fn total<T: Float>(values: &[T]) -> f64 {
+    sum_pairs(values, values, |value, _| value)
+}
+
+/// As [`total`], and faster on short slices.
+#[inline(always)]
+pub fn sum<R: Real>(simd: R::Simd, values: &[R::Scalar]) -> f64 {
+    let chunks = values.chunks_exact(R::LANES);
+    let mut total = chunks.remainder().iter().fold(0.0, |total, value| total + value.to_f64());
+    if values.len() >= R::LANES {
+        let mut sums = R::Wide::new(simd, 0.0);
+        for chunk in chunks {
+            sums = sums + R::load(simd, chunk).partial_sums();
+        }
+        total += sums.sum_lanes();
     }
     total
 }

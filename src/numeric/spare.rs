@@ -1,6 +1,7 @@
-//! Large buffers, kept for the next result. Zeroing a fresh one costs as much as a cheap loss.
+//! Large buffers, kept for the next job. Faulting in a fresh one costs as much as a cheap loss.
 
 use std::any::Any;
+use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,35 +12,101 @@ const SMALLEST: usize = 1 << 17;
 static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(MOST_SPARE_BYTES);
 
 /// The most that is kept, unless [`limit_spare_bytes`] lowers it.
-pub const MOST_SPARE_BYTES: usize = 72 << 20;
+pub const MOST_SPARE_BYTES: usize = 256 << 20;
 
-/// Sizes in bytes and `Vec`s of any element type, oldest first.
+/// Capacities in bytes and `Vec`s of any element type, oldest first.
 static SPARE: Mutex<Vec<(usize, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
+
+/// A spare buffer with room for `length` elements, and little more.
+fn take<E: Element>(length: usize) -> Option<Vec<E>> {
+    let bytes = Some(length * size_of::<E>()).filter(|&bytes| bytes >= SMALLEST)?;
+    let (mut spare, sizes) = (SPARE.lock().ok()?, bytes..=bytes + bytes / 8);
+    let place =
+        spare.iter().rposition(|(size, buffer)| sizes.contains(size) && buffer.is::<Vec<E>>())?;
+    spare.remove(place).1.downcast().ok().map(|buffer| *buffer)
+}
 
 /// A buffer that may hold an earlier result. The caller must overwrite all of it.
 pub fn stale_buffer<E: Element>(length: usize) -> Vec<E> {
-    let bytes = length * size_of::<E>();
-    let found = (bytes >= SMALLEST).then(|| {
-        let mut spare = SPARE.lock().ok()?;
-        let place =
-            spare.iter().rposition(|(size, buffer)| *size == bytes && buffer.is::<Vec<E>>())?;
-        spare.remove(place).1.downcast().ok()
-    });
-    found.flatten().map_or_else(|| bytemuck::zeroed_vec(length), |buffer| *buffer)
+    let mut buffer = take(length).unwrap_or_else(|| bytemuck::zeroed_vec(length));
+    buffer.resize(length, E::zeroed());
+    buffer
 }
 
-/// Hands back the memory of a result that is no longer needed, to speed up the next of its size.
-pub fn recycle<E: Element>(buffer: Vec<E>) {
+/// An empty buffer with room for `length` elements.
+pub fn empty_buffer<E: Element>(length: usize) -> Vec<E> {
+    let mut buffer = take(length).unwrap_or_else(|| Vec::with_capacity(length));
+    buffer.clear();
+    buffer
+}
+
+/// Hands back memory that is no longer needed, to speed up the next job of about its size.
+fn recycle<E: Element>(buffer: Vec<E>) {
     let (bytes, most) =
         (size_of::<E>() * buffer.capacity(), MOST_BYTES_KEPT.load(Ordering::Relaxed));
-    if (SMALLEST..=most / 2).contains(&bytes)
-        && buffer.len() == buffer.capacity()
+    if (SMALLEST..=most).contains(&bytes)
         && let Ok(mut spare) = SPARE.lock()
     {
         spare.push((bytes, Box::new(buffer)));
         while spare.iter().map(|(size, _)| size).sum::<usize>() > most {
             spare.remove(0);
         }
+    }
+}
+
+/// A `Vec` that is recycled when it is dropped.
+#[derive(Clone, Default)]
+pub struct Buffer<E: Element>(Vec<E>);
+
+impl<E: Element> Buffer<E> {
+    /// See [`stale_buffer`].
+    pub fn stale(length: usize) -> Self {
+        Self(stale_buffer(length))
+    }
+
+    pub fn into_vec(mut self) -> Vec<E> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+impl<E: Element> From<Vec<E>> for Buffer<E> {
+    fn from(elements: Vec<E>) -> Self {
+        Self(elements)
+    }
+}
+
+impl<E: Element> Deref for Buffer<E> {
+    type Target = [E];
+
+    fn deref(&self) -> &[E] {
+        &self.0
+    }
+}
+
+impl<E: Element> DerefMut for Buffer<E> {
+    fn deref_mut(&mut self) -> &mut [E] {
+        &mut self.0
+    }
+}
+
+impl<'a, E: Element> IntoIterator for &'a Buffer<E> {
+    type Item = &'a E;
+    type IntoIter = std::slice::Iter<'a, E>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<E: Element> AsRef<[u8]> for Buffer<E> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+impl<E: Element> Drop for Buffer<E> {
+    fn drop(&mut self) {
+        recycle(std::mem::take(&mut self.0));
     }
 }
 

@@ -7,7 +7,8 @@ use std::ops::Range;
 use bytemuck::Pod;
 use ndarray::{ArrayView, Dimension};
 
-use super::Float;
+use super::slices::every;
+use super::{Float, Isa, dispatch};
 use crate::error::{Error, Number, Reason, Result};
 
 /// The element type of a [`Tensor`].
@@ -188,12 +189,17 @@ impl<'a> Tensor<'a> {
     }
 
     /// Whether the elements in `range` are all finite.
-    pub(crate) fn is_finite(&self, range: Range<usize>) -> bool {
-        // A fold, unlike `all`, has no early exit to keep it from vectorising.
-        with_element!(self.dtype, E => self
-            .bytes_of(range)
-            .chunks_exact(size_of::<E>())
-            .fold(true, |finite, bytes| finite & (read::<E>(bytes).to_f64().abs() <= f64::MAX)))
+    pub(crate) fn is_finite(&self, range: Range<usize>, isa: Isa) -> bool {
+        let bytes = self.bytes_of(range);
+        match self.dtype {
+            Dtype::Float32 => {
+                dispatch!(isa, _simd => every(bytes.as_chunks().0, |bytes| f32::from_le_bytes(bytes).is_finite()))
+            }
+            Dtype::Float64 => {
+                dispatch!(isa, _simd => every(bytes.as_chunks().0, |bytes| f64::from_le_bytes(bytes).is_finite()))
+            }
+            Dtype::Int32 | Dtype::Int64 | Dtype::Uint8 => true,
+        }
     }
 
     /// Converts the elements from `start` on into `out`.

@@ -7,6 +7,7 @@ mod layers;
 mod listener;
 mod methods;
 mod metrics;
+mod peer;
 mod telemetry;
 
 use std::net::SocketAddr;

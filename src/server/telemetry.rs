@@ -8,6 +8,7 @@ use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use tracing::field::Empty;
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
@@ -15,9 +16,10 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
 use super::config::LogFormat;
+use super::methods::{Method, Role};
 
 /// The target of the span around each call.
-pub(super) const CALLS: &str = "lossd::call";
+const CALLS: &str = "lossd::call";
 
 static EXPORTING: AtomicBool = AtomicBool::new(false);
 
@@ -104,11 +106,26 @@ fn tracer_provider() -> anyhow::Result<SdkTracerProvider> {
         .build())
 }
 
-/// Makes `span` a child of the caller's, as its W3C `traceparent` header gives it.
-pub(super) fn follow_caller(span: &Span, headers: &http::HeaderMap) {
-    if EXPORTING.load(Ordering::Relaxed) {
-        drop(span.set_parent(TraceContextPropagator::new().extract(&Headers(headers))));
+/// The span of a call, as a child of the one in its W3C `traceparent` header. Only exporting uses it.
+pub(super) fn call_span(method: &Method, headers: &http::HeaderMap) -> Span {
+    if !EXPORTING.load(Ordering::Relaxed) || method.role == Role::Health {
+        return Span::none();
     }
+    let span = tracing::info_span!(
+        target: CALLS,
+        "call",
+        otel.name = format!("{}/{}", method.service, method.name),
+        otel.kind = "server",
+        otel.status_code = Empty,
+        rpc.system = "grpc",
+        rpc.service = method.service,
+        rpc.method = method.name,
+        rpc.grpc.status_code = Empty,
+        queue_ms = Empty,
+        compute_ms = Empty,
+    );
+    drop(span.set_parent(TraceContextPropagator::new().extract(&Headers(headers))));
+    span
 }
 
 /// The trace that a call belongs to, for its line in the log.

@@ -172,7 +172,7 @@ impl Program<'_> {
 
     /// The value at each place.
     fn values(&self, coefficients: &[f64]) -> Result<Vec<f64>> {
-        let mut values = self.problem.design.times(coefficients)?;
+        let mut values = self.problem.design.times(coefficients)?.into_vec();
         values.extend(coefficients);
         Ok(values)
     }

@@ -16,6 +16,7 @@ use super::iterations::Iterations;
 use super::problem::Problem;
 use crate::error::Result;
 use crate::loss::PointwiseLoss;
+use crate::numeric::Buffer;
 
 /// The weights of |b| and of b²/2 on each working coefficient.
 #[derive(Clone)]
@@ -69,7 +70,7 @@ pub(super) struct Minimum {
     pub coefficients: Vec<f64>,
     pub value: f64,
     /// Each row's weight times its slope. At a corner, the slope that balances the other rows.
-    slopes: Vec<f64>,
+    slopes: Buffer<f64>,
 }
 
 impl Objective<'_> {

@@ -6,10 +6,12 @@ use super::{Objective, lasso, separation};
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
 use crate::fit::line_search::{Line, search};
-use crate::fit::problem::too_wild;
+use crate::fit::problem::{PIECE, too_wild};
 use crate::loss::Link;
 use crate::loss::pointwise::Span;
 use crate::numeric::dense::{add_scaled, dot};
+use crate::numeric::slices::total;
+use crate::numeric::{Buffer, chunks};
 
 /// A fit has converged when a step is this small beside the spread of the rows' own pulls.
 pub(super) const TOLERANCE: f64 = 1e-10;
@@ -94,7 +96,7 @@ pub(super) fn minimise(
         if gain > rows.spread || iterations.taken().is_multiple_of(16) {
             fitted = design.times(&coefficients)?;
         } else {
-            add_scaled(&mut fitted, length, &direction);
+            problem.add_scaled(&mut fitted, length, &direction);
         }
         caution = (caution * if length >= 0.5 { 0.03 } else { 10.0 }).clamp(1e-12, 1.0);
         // Forming the hessian costs several passes, so it is kept while steps by it shrink fast.
@@ -108,8 +110,8 @@ pub(super) fn minimise(
 
 /// Each row's weighted slope and curvature, and their sizes.
 struct Pulls {
-    slopes: Vec<f64>,
-    curvatures: Vec<f64>,
+    slopes: Buffer<f64>,
+    curvatures: Buffer<f64>,
     /// The mean curvature.
     curvature: f64,
     /// The mean squared slope over the mean curvature: what a step of one typical residual gains.
@@ -119,32 +121,44 @@ struct Pulls {
 impl Pulls {
     fn at(objective: Objective<'_>, fitted: &[f64], caution: f64) -> Self {
         let problem = objective.problem;
-        let [mut values, mut slopes, mut curvatures] = [(); 3].map(|()| vec![0.0; fitted.len()]);
-        let span = Span {
-            values: &mut values,
-            gradient: &mut slopes,
-            hessian: &mut curvatures,
-            ..Span::new(fitted, &problem.target)
-        };
-        objective.loss.run(problem.context().isa(), span);
+        let [mut slopes, mut curvatures] = [(); 2].map(|()| Buffer::stale(fitted.len()));
         let rows = problem.design.rows();
         slopes[rows..].fill(0.0);
         curvatures[rows..].fill(0.0);
-        // The values are no longer needed once read, so the squared slopes take their place.
-        for (value, slope, curvature, weight) in
-            izip!(&mut values[..rows], &mut slopes, &mut curvatures, &problem.weights)
-        {
-            // Of the parabola that has this value and slope and the same least value, 0.
-            let secant =
-                if *value > 0.0 && caution > 0.0 { *slope * (0.5 * *slope / *value) } else { 0.0 };
-            (*value, *slope, *curvature) =
-                (*slope, *slope * weight, curvature.max(caution * secant) * weight);
-        }
-        values[rows..].fill(0.0);
-        let curvature: f64 = curvatures.iter().sum();
+        let pieces = izip!(
+            chunks(rows, PIECE),
+            slopes[..rows].chunks_mut(PIECE),
+            curvatures[..rows].chunks_mut(PIECE)
+        );
+        let sums = problem.context().map_to_end(pieces, |(rows, slopes, curvatures)| {
+            let mut values = vec![0.0; rows.len()];
+            let span = Span {
+                values: &mut values,
+                gradient: slopes,
+                hessian: curvatures,
+                ..Span::new(&fitted[rows.clone()], &problem.target[rows.clone()])
+            };
+            objective.loss.run(problem.context().isa(), span);
+            // The values are no longer needed once read, so the unweighted slopes take their place.
+            for (value, slope, curvature, weight) in
+                izip!(&mut values, &mut *slopes, &mut *curvatures, &problem.weights[rows])
+            {
+                // Of the parabola that has this value and slope and the same least value, 0.
+                let secant = if *value > 0.0 && caution > 0.0 {
+                    *slope * (0.5 * *slope / *value)
+                } else {
+                    0.0
+                };
+                (*value, *slope, *curvature) =
+                    (*slope, *slope * weight, curvature.max(caution * secant) * weight);
+            }
+            (total(curvatures), dot(&values, slopes))
+        });
+        let (curvature, pull) =
+            sums.iter().fold((0.0, 0.0), |all, part| (all.0 + part.0, all.1 + part.1));
         // On a linear piece the ratio would be as large as curvature is scarce.
-        let largest = dot(&values, &slopes).sqrt() * problem.basis.resolution;
-        let spread = (dot(&values, &slopes) / curvature.max(f64::MIN_POSITIVE)).min(largest);
+        let largest = pull.sqrt() * problem.basis.resolution;
+        let spread = (pull / curvature.max(f64::MIN_POSITIVE)).min(largest);
         Self { slopes, curvatures, curvature, spread }
     }
 }

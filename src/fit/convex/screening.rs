@@ -11,7 +11,7 @@ use super::{Minimum, Objective, newton};
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
 use crate::loss::pointwise::Corners;
-use crate::numeric::median;
+use crate::numeric::{Buffer, median, ranked};
 
 pub(super) fn minimise(
     objective: Objective<'_>,
@@ -33,21 +33,22 @@ pub(super) fn minimise(
     if !outcome.solved && iterations.converged() {
         iterations.give_up("the interior-point method made no more progress; the features may be too badly conditioned")?;
     }
-    Ok(Minimum { slopes: outcome.slopes, ..objective.at(outcome.coefficients)? })
+    Ok(Minimum { slopes: outcome.slopes.into(), ..objective.at(outcome.coefficients)? })
 }
 
 /// How far each row's fitted value is from its nearest corner.
-fn distances(objective: Objective<'_>, corners: Corners, coefficients: &[f64]) -> Result<Vec<f64>> {
+fn distances(
+    objective: Objective<'_>,
+    corners: Corners,
+    coefficients: &[f64],
+) -> Result<Buffer<f64>> {
     let problem = objective.problem;
-    let rows =
-        izip!(problem.design.times(coefficients)?, &problem.target).take(problem.design.rows());
-    Ok(rows
-        .map(|(fitted, &target)| {
-            corners
-                .against(target)
-                .fold(f64::INFINITY, |least, corner| least.min((fitted - corner.at).abs()))
-        })
-        .collect())
+    let fitted = problem.design.times(coefficients)?;
+    Ok(problem.by_row(&fitted[..problem.design.rows()], &problem.target, |fitted, target| {
+        corners
+            .against(target)
+            .fold(f64::INFINITY, |least, corner| least.min((fitted - corner.at).abs()))
+    }))
 }
 
 /// About the distance within which `count` of the rows lie, from a sample of them.
@@ -55,7 +56,7 @@ fn reach(distances: &[f64], count: usize) -> f64 {
     let stride = (count / 200) | 1;
     let mut sample = distances.iter().step_by(stride).copied().collect_vec();
     let rank = (count / stride).min(sample.len() - 1);
-    *sample.select_nth_unstable_by(rank, f64::total_cmp).1
+    ranked(&mut sample, rank)
 }
 
 /// `None` if the rows could not be narrowed down, as when most of them tie.

@@ -37,6 +37,7 @@ impl Watch {
             problem
                 .jets(loss, &vec![score; problem.target.len()], &problem.target)
                 .slopes
+                .into_vec()
                 .into_iter()
                 .take(problem.design.rows())
         };

@@ -101,22 +101,22 @@ fn covariance_root(
     let Some(hessian) = Cholesky::new(design.gram(&psi.curvatures)?.as_ref(), 1e-13) else {
         return Ok(None);
     };
-    let u0 = initial.standardized();
+    let u0 = initial.standardized(problem);
     let chi_slope = dot(&problem.jets(chi, &u0, &vec![0.0; u0.len()]).slopes, &u0)
         / (BREAKDOWN_C.powi(2) / 6.0);
-    let chis = u0.into_iter().map(bisquare).collect_vec();
+    let chis = problem.by_row(&u0, &u0, |u, _| bisquare(u));
     let chi_variance =
         izip!(&chis, weights).map(|(chi, weight)| weight * (chi * chi - 0.25)).sum::<f64>();
 
-    let moment = |by_row: &[f64], mut factors: Vec<f64>| -> Result<Col<f64>> {
-        izip!(&mut factors, by_row).for_each(|(factor, value)| *factor *= value);
-        Ok(design.transposed_times(&factors)?.into_iter().collect())
+    let moment = |left: &[f64], right: &[f64]| -> Result<Col<f64>> {
+        let products = problem.by_row(left, right, |left, right| left * right);
+        Ok(design.transposed_times(&products)?.into_iter().collect())
     };
-    let v = moment(&psi.slopes, chis)?;
-    let a = moment(&psi.curvatures, solution.standardized())? / chi_slope;
-    let squares = izip!(&psi.slopes, weights)
-        .map(|(slope, weight)| slope * slope / weight.max(f64::MIN_POSITIVE))
-        .collect_vec();
+    let v = moment(&psi.slopes, &chis)?;
+    let a = moment(&psi.curvatures, &solution.standardized(problem))? / chi_slope;
+    let squares = problem.by_row(&psi.slopes, weights, |slope, weight| {
+        slope * slope / weight.max(f64::MIN_POSITIVE)
+    });
     let meat =
         design.gram(&squares)? + (&a * chi_variance - &v) * a.transpose() - &a * v.transpose();
     let bread = hessian.inverse();

@@ -131,7 +131,7 @@ impl<'a> Search<'a> {
     /// Up to `steps` of reweighted least squares.
     fn reweighted(&self, mut start: Solution, steps: usize) -> Result<Solution> {
         for _ in 0..if start.scale > 0.0 { steps } else { 0 } {
-            let standardized = start.standardized();
+            let standardized = start.standardized(self.problem);
             let mut weights = secant_weights(
                 &standardized,
                 &self.problem.jets(self.chi, &standardized, &self.zeros),

@@ -7,7 +7,8 @@ use crate::error::{Reason, Result};
 use crate::loss::batch::{Outputs, fits, take_front};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::groups::Groups;
-use crate::loss::weights::{Normaliser, Weights};
+use crate::loss::normaliser::Normaliser;
+use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation};
 use crate::numeric::{Context, Dtype, Float, Isa, Tensor, chunks};
 
@@ -112,11 +113,12 @@ struct Chunk<'a, T> {
 impl Job<'_> {
     fn run<T: Float>(&self, chunk: &mut Chunk<'_, T>) -> Tally {
         let Chunk { range, outputs, values } = chunk;
-        let [mut prediction, mut target, mut vector, mut scratch] = [const { Vec::<T>::new() }; 4];
+        let [mut prediction, mut target, mut weight, mut vector, mut scratch] =
+            [const { Vec::<T>::new() }; 5];
         let weights = if self.weights.are_uniform() {
-            Vec::new()
+            &[]
         } else {
-            self.weights.to_vec::<T>(range.clone())
+            self.weights.bytes_as(range.clone(), &mut weight)
         };
         let unweighted = if outputs.losses.is_empty() {
             scratch.resize(values.len(), T::default());
@@ -127,7 +129,7 @@ impl Job<'_> {
         let span = Span {
             prediction: self.prediction.bytes_as(range.clone(), &mut prediction),
             target: self.target.bytes_as(range.clone(), &mut target),
-            weight: bytemuck::cast_slice(&weights),
+            weight: weights,
             vector: self.vector.map_or(&[], |given| given.bytes_as(range.clone(), &mut vector)),
             normaliser: self.normaliser,
             values: unweighted,
@@ -138,8 +140,8 @@ impl Job<'_> {
         for (wide, value) in values.iter_mut().zip(unweighted) {
             *wide = value.to_f64();
         }
-        for (loss, &weight) in outputs.losses.iter_mut().zip(&weights) {
-            *loss = *loss * weight;
+        for (loss, weight) in outputs.losses.iter_mut().zip(weights.chunks_exact(size_of::<T>())) {
+            *loss = *loss * bytemuck::pod_read_unaligned(weight);
         }
         tally
     }

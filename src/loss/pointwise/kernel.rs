@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Corners, Link, Pointwise, Variable};
 use crate::loss::batch::take_front;
 use crate::loss::domain::Labels;
-use crate::loss::weights::Normaliser;
+use crate::loss::normaliser::Normaliser;
 use crate::numeric::{Dtype, Float, Isa, Mask, Real, WIDEST, dispatch, dispatch_interleaved};
 
 /// A run of samples. Inputs are the bytes of `T`s; an optional input or output is empty if unused.

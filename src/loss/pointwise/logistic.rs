@@ -73,8 +73,8 @@ impl Pointwise for BinaryCrossEntropy {
 
     #[inline(always)]
     fn at<R: Real>(&self, logit: R, target: R) -> Jet<R> {
-        let (positive, negative) = self.masses(target);
         let odds = Odds::of(logit);
+        let (positive, negative) = self.masses(target);
         let mut slope = negative * odds.positive - positive * odds.negative;
         // With a target of one half the two terms cancel near a logit of 0, where the slope is tanh(x/2).
         let balanced = positive.eq(negative);

@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, each, finite, fraction, non_negative};
-use crate::numeric::slices::{map_in_place, sum_pairs};
+use crate::numeric::slices::{map_in_place, total};
 use crate::numeric::{Elementary, Float, Real, dispatch, dispatch_interleaved};
 
 fn input_domain(from_probabilities: bool) -> Domain {
@@ -265,11 +265,7 @@ impl RowLoss for KlDivergence {
         for (row, terms) in terms.chunks_exact(rows.width).enumerate() {
             sink.take(
                 row,
-                &ManyClasses::new(
-                    softmaxes.row(rows, row),
-                    rows.target(row),
-                    sum_pairs(terms, terms, |term, _| term),
-                ),
+                &ManyClasses::new(softmaxes.row(rows, row), rows.target(row), total(terms)),
             );
         }
         Ok(())

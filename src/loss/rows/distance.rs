@@ -74,9 +74,13 @@ impl Triplet {
 
     #[inline(always)]
     fn on<T: Float>(self, rows: &Rows<'_, T>, sink: &mut Sink<'_, T>) {
-        for row in 0..rows.count {
+        // A pass of their own lets the rows' roots overlap.
+        let mut distances = Vec::with_capacity(rows.count);
+        for stack in rows.predictions.chunks_exact(rows.width) {
+            distances.push((distance(stack, 3, 1), distance(stack, 3, 2)));
+        }
+        for (row, (near, far)) in distances.into_iter().enumerate() {
             let stack = rows.prediction(row);
-            let (near, far) = (distance(stack, 3, 1), distance(stack, 3, 2));
             let slack = self.margin + (near - far);
             let spring = |operand, distance: f64, pull: f64| {
                 (slack > 0.0 && distance > 0.0).then_some(Spring {

@@ -12,14 +12,15 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::batch::{Outputs, fits, take_front};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::groups::Groups;
-use crate::loss::weights::{Normaliser, Weights};
+use crate::loss::normaliser::Normaliser;
+use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation, Reduction};
 use crate::numeric::slices::every;
 use crate::numeric::{Context, Cost, Dtype, Float, chunks, dispatch};
 
 const MAX_BLOCK_BYTES: f64 = (256 << 20) as f64;
 /// A chunk has about this many elements, to stay in cache, and at most about this much work.
-const CHUNK_ELEMENTS: usize = 8_192;
+const CHUNK_ELEMENTS: usize = 16_384;
 const CHUNK_NANOSECONDS: f64 = 2e5;
 
 /// The plan for `batch`, with the number of samples and the elements in each.

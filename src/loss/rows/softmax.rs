@@ -6,8 +6,8 @@
 use itertools::izip;
 
 use super::Rows;
-use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs};
-use crate::numeric::{Element, Elementary, Float, Real, WIDEST};
+use crate::numeric::slices::{largest, map_in_place, map_into, sum, sum_pairs};
+use crate::numeric::{Dtype, Element, Elementary, Float, Real, WIDEST};
 
 pub struct Softmaxes<T> {
     /// e^(logit - the row's largest).
@@ -23,8 +23,8 @@ impl<T: Float> Softmaxes<T> {
     pub fn new<R: Real<Scalar = T>>(simd: R::Simd, rows: &Rows<'_, T>) -> Self {
         let (mut tops, mut rests) =
             (Vec::with_capacity(rows.count), Vec::with_capacity(rows.count));
-        let mut exponentials = Vec::with_capacity(rows.predictions.len() + WIDEST);
-        exponentials.extend_from_slice(&rows.predictions);
+        let length = rows.predictions.len();
+        let mut exponentials = bytemuck::zeroed_vec(length.next_multiple_of(WIDEST));
         for logits in rows.predictions.chunks_exact(rows.width) {
             tops.push(largest::<T::Lanes<R::Simd>>(simd, logits));
         }
@@ -78,22 +78,21 @@ impl<T: Float> Softmaxes<T> {
 /// that held the 1 would round it away.
 #[inline(always)]
 fn rest<R: Real>(simd: R::Simd, exponentials: &[R::Scalar]) -> f64 {
+    // Sums are in f64, which has 29 bits to spare for f32.
+    let least = if R::Scalar::DTYPE == Dtype::Float32 { 1e-6 } else { 1.0 };
+    let plain = sum::<R>(simd, exponentials) - 1.0;
+    if plain > least {
+        return plain;
+    }
     let chunks = exponentials.chunks_exact(R::LANES);
-    let (mut below, mut ones) = (0.0, 0.0);
-    for exponential in chunks.remainder() {
-        let one = f64::from(exponential.to_f64() >= 1.0);
-        (below, ones) = (below + (exponential.to_f64() - one), ones + one);
+    let tail = chunks.remainder().iter().map(|exponential| exponential.to_f64());
+    let mut below = R::Wide::new(simd, 0.0);
+    for chunk in chunks {
+        let exponential = R::load(simd, chunk);
+        below = below + R::select(exponential.lt(1.0), exponential, 0.0).partial_sums();
     }
-    if exponentials.len() >= R::LANES {
-        let (mut sums, mut counts) = (R::Wide::new(simd, 0.0), R::new(simd, 0.0));
-        for chunk in chunks {
-            let exponential = R::load(simd, chunk);
-            let one = R::select(exponential.ge(1.0), 1.0, 0.0);
-            (sums, counts) = (sums + (exponential - one).partial_sums(), counts + one);
-        }
-        (below, ones) = (below + sums.sum_lanes(), ones + counts.sum_lanes());
-    }
-    below + (ones - 1.0)
+    let below = below.sum_lanes() + tail.filter(|&exponential| exponential < 1.0).sum::<f64>();
+    below + (plain - below).round()
 }
 
 /// One row's probabilities p.

@@ -6,7 +6,7 @@ use super::Expansion;
 use super::softmax::Softmax;
 use crate::loss::pointwise::LOG_FLOOR;
 use crate::numeric::Float;
-use crate::numeric::slices::sum_pairs;
+use crate::numeric::slices::total;
 
 /// A function of one class's surprise.
 pub struct OneClass<'a, T> {
@@ -84,7 +84,7 @@ pub struct ManyClasses<'a, T> {
 impl<'a, T: Float> ManyClasses<'a, T> {
     #[inline(always)]
     pub fn new(softmax: Softmax<'a, T>, masses: &'a [T], constant: f64) -> Self {
-        Self { softmax, masses, total: sum_pairs(masses, masses, |mass, _| mass), constant }
+        Self { softmax, masses, total: total(masses), constant }
     }
 }
 
@@ -103,8 +103,7 @@ impl<T: Float> Expansion<T> for ManyClasses<'_, T> {
         // For the likeliest class that difference cancels, so take it from the other classes.
         let top = self.softmax.likeliest();
         let (before, after) = (&self.masses[..top], &self.masses[top + 1..]);
-        let others =
-            sum_pairs(before, before, |mass, _| mass) + sum_pairs(after, after, |mass, _| mass);
+        let others = total(before) + total(after);
         out[top] = T::from_f64(
             others * self.softmax.probability(top)
                 - self.masses[top].to_f64() * self.softmax.complement(top),

@@ -14,9 +14,9 @@ use super::outbound::Outbound;
 use super::{Around, Request, Response};
 use crate::engine::Budget;
 use crate::grpc::ticket::Ticket;
-use crate::server::connection::Peer;
 use crate::server::methods::{Method, Role};
 use crate::server::metrics::Metrics;
+use crate::server::peer::Peer;
 
 #[derive(Clone)]
 pub struct Admission(pub(super) Arc<Terms>);

@@ -11,15 +11,14 @@ use futures_util::future::BoxFuture;
 use http_body::Frame;
 use tonic::body::Body;
 use tonic::{Code, Status};
-use tracing::field::Empty;
 use tracing::{Level, Span};
 
 use super::framing::Framing;
 use super::{Around, Request, Response};
 use crate::grpc::ticket::Ticket;
-use crate::server::methods::{Method, Role};
+use crate::server::methods::Method;
 use crate::server::metrics::{Metrics, code_name};
-use crate::server::telemetry::{CALLS, follow_caller, trace_id};
+use crate::server::telemetry::{call_span, trace_id};
 
 #[derive(Clone)]
 pub struct Observe(pub(in crate::server) Arc<Metrics>);
@@ -31,13 +30,11 @@ impl Around for Observe {
         mut request: Request,
         next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
     ) -> BoxFuture<'static, Response> {
-        let span = if method.role == Role::Health { Span::none() } else { span(method) };
-        follow_caller(&span, request.headers());
         self.0.methods[method.index].started.inc();
         let mut call = Call {
             method,
             metrics: self.0.clone(),
-            span,
+            span: call_span(method, request.headers()),
             trace_id: trace_id(request.headers()),
             ticket: Ticket::default(),
             started: Instant::now(),
@@ -50,22 +47,6 @@ impl Around for Observe {
         });
         observed.boxed()
     }
-}
-
-fn span(method: &Method) -> Span {
-    tracing::info_span!(
-        target: CALLS,
-        "call",
-        otel.name = format!("{}/{}", method.service, method.name),
-        otel.kind = "server",
-        otel.status_code = Empty,
-        rpc.system = "grpc",
-        rpc.service = method.service,
-        rpc.method = method.name,
-        rpc.grpc.status_code = Empty,
-        queue_ms = Empty,
-        compute_ms = Empty,
-    )
 }
 
 /// Reports when it is dropped, however the call ended.

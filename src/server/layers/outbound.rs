@@ -12,7 +12,7 @@ use tonic::body::Body;
 use super::inbound::PROGRESS;
 use crate::engine::Lease;
 use crate::grpc::ticket::Ticket;
-use crate::server::connection::{Peer, Unsent};
+use crate::server::peer::{Peer, Unsent};
 
 pub(super) struct Outbound {
     body: Body,

@@ -77,6 +77,29 @@ async fn a_stream_larger_than_a_message_gives_the_fit_of_its_rows() {
 }
 
 #[tokio::test]
+async fn chunks_of_any_two_types_give_the_fit_of_their_numbers() {
+    let server = Server::start(&[]).await;
+    let forms: [fn([u8; 2]) -> pb::Tensor; 6] = [
+        |pair| pb::Tensor::raw(&[2], pair.to_vec()),
+        |pair| pb::Tensor::raw(&[2], pair.map(i32::from).to_vec()),
+        |pair| pb::Tensor::raw(&[2], pair.map(i64::from).to_vec()),
+        |pair| pb::Tensor::raw(&[2], pair.map(f32::from).to_vec()),
+        |pair| pb::Tensor::raw(&[2], pair.map(f64::from).to_vec()),
+        |pair| pb::Tensor::listed(&[2], pair.map(f64::from).to_vec()),
+    ];
+    for (first, second) in itertools::iproduct!(forms, forms) {
+        let chunks = [first([1, 2]), second([4, 5])]
+            .map(|target| Part::Chunk(pb::FitChunk { target: Some(target), ..Default::default() }));
+        let parts = [header(4)].into_iter().chain(chunks).collect();
+        let Some(Event::Result(fit)) = upload(&server, parts).await.unwrap().pop() else {
+            panic!("the stream has no result");
+        };
+        // The sample is symmetric about 3.
+        assert!((fit.model.unwrap().intercept - 3.0).abs() < 1e-6);
+    }
+}
+
+#[tokio::test]
 async fn an_upload_that_does_not_add_up_is_never_fitted() {
     let server = Server::start(&[]).await;
     let table = Table::normal(&mut seeded(3), 100, 2);
