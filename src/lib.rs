@@ -1,14 +1,16 @@
 //! Batched losses with exact gradients and hessians, and robust regression.
 //!
-//! [`loss`] and [`fit`] are a library over `ndarray` views. [`server`] serves them over gRPC.
+//! [`loss`] and [`fit`] are a library over `ndarray` views. [`grpc`] has the messages of the
+//! service that `lossd serve` runs, and a client for it.
 
+#[doc(hidden)]
 pub mod cli;
-pub mod engine;
+mod engine;
 mod error;
 pub mod fit;
 pub mod grpc;
 pub mod loss;
 pub mod numeric;
-pub mod server;
+mod server;
 
 pub use error::{Error, Reason, Result};

@@ -157,9 +157,11 @@ pub async fn mixed(address: &str, rate: f64, seconds: f64) -> Result<Value> {
         count(outcome??);
     }
     let elapsed = start.elapsed().as_secs_f64();
-    Ok(
-        json!({"offered": sent as f64 / seconds, "answered": answered as f64 / elapsed, "useful_cores": useful / elapsed}),
-    )
+    Ok(json!({
+        "offered": sent as f64 / seconds,
+        "answered": answered as f64 / elapsed,
+        "useful_cores": useful / elapsed,
+    }))
 }
 
 #[tokio::main]

@@ -6,7 +6,8 @@ use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::backend::{Backend, Remote};
+use super::backend::Backend;
+use super::remote::Remote;
 use super::spec;
 use super::table::Source;
 use super::text::{aligned, printable, rounded};
@@ -76,8 +77,21 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 
     let groups = frame.groups.iter().zip(&reply.groups);
     if arguments.json {
-        let groups = groups.map(|(group, part)| json!({"group": group.label, "loss": part.loss, "rows": group.rows.len(), "total_weight": part.total_weight}));
-        let whole = json!({"loss": reply.loss, "rows": rows.len(), "total_weight": reply.total_weight, "skipped_lines": frame.skipped_lines, "groups": groups.collect_vec()});
+        let groups = groups.map(|(group, part)| {
+            json!({
+                "group": group.label,
+                "loss": part.loss,
+                "rows": group.rows.len(),
+                "total_weight": part.total_weight,
+            })
+        });
+        let whole = json!({
+            "loss": reply.loss,
+            "rows": rows.len(),
+            "total_weight": reply.total_weight,
+            "skipped_lines": frame.skipped_lines,
+            "groups": groups.collect_vec(),
+        });
         return Ok(writeln!(out, "{whole:#}")?);
     }
     let line = |label: &str, rows: usize, weight: f64, loss: f64| {

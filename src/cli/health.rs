@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use super::backend::Remote;
+use super::remote::Remote;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 

@@ -6,6 +6,7 @@ mod fit;
 mod health;
 mod losses;
 mod names;
+mod remote;
 mod serve;
 mod spec;
 mod table;

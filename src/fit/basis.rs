@@ -9,7 +9,7 @@ use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Mat, MatMut, Par};
 
 use super::Model;
-use super::data::Rows;
+use super::rows::Rows;
 use crate::numeric::dense::{binade, times};
 use crate::numeric::{Dtype, Tensor, ranked};
 

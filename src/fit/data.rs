@@ -1,10 +1,11 @@
-//! The caller's table, and which of its rows take part.
+//! The caller's table.
 
 use std::ops::Range;
 
-use crate::error::{Error, Number, Reason, Result};
+use super::limits::MAX_FEATURES;
+use crate::error::{Error, Reason, Result};
 use crate::loss::domain::Domain;
-use crate::numeric::{Context, Isa, Tensor, chunks};
+use crate::numeric::{Isa, Tensor};
 
 /// A table to fit.
 #[derive(Clone, Debug)]
@@ -42,7 +43,7 @@ impl<'a> Data<'a> {
     }
 
     /// At most about how many bytes a fit of it takes up.
-    pub fn reply_bytes(&self, diagnostics: bool) -> f64 {
+    pub(crate) fn reply_bytes(&self, diagnostics: bool) -> f64 {
         let (rows, side) = (self.target.len() as f64, self.feature_count() as f64 + 1.0);
         512.0 + 16.0 * side * side.min(rows) + rows * if diagnostics { 48.0 } else { 24.0 }
     }
@@ -121,7 +122,7 @@ impl<'a> Data<'a> {
     }
 
     /// The rows in `range` that hold NaN or infinity.
-    fn non_finite_rows(&self, range: Range<usize>, isa: Isa) -> Vec<usize> {
+    pub(super) fn non_finite_rows(&self, range: Range<usize>, isa: Isa) -> Vec<usize> {
         let mut rows = Vec::new();
         for (tensor, width) in
             [(Some(&self.target), 1), (self.features.as_ref(), self.feature_count())]
@@ -153,131 +154,4 @@ impl<'a> Data<'a> {
         }
         cells.try_for_each(|(name, tensor, index)| Domain::Any.check("a fit", name, tensor, index))
     }
-}
-
-/// The rows that a fit uses: finite, and of positive weight and precision.
-pub(super) struct Rows<'a> {
-    pub data: &'a Data<'a>,
-    /// Their places in the caller's table, ascending.
-    pub kept: Vec<usize>,
-    /// The places of the rows left out for holding NaN or, having no weight, infinity.
-    pub skipped: Vec<usize>,
-    /// The sum of their weights.
-    pub count: f64,
-}
-
-impl<'a> Rows<'a> {
-    pub fn select(data: &'a Data<'a>, context: &Context) -> Result<Self> {
-        data.check_shapes()?;
-        let length = data.target.len();
-        let mut used = vec![true; length];
-        for (name, factors) in [("weight", &data.weight), ("precision", &data.precision)] {
-            let Some(factors) = factors else { continue };
-            for (row, (used, factor)) in
-                used.iter_mut().zip(factors.to_vec::<f64>(0..length)).enumerate()
-            {
-                if !(0.0..f64::INFINITY).contains(&factor) {
-                    return Err(factors.refuse(name, row, "it must be finite and at least 0"));
-                }
-                *used &= factor > 0.0;
-            }
-            if !used.contains(&true) {
-                return Err(Error::new(
-                    Reason::TooFewRows,
-                    name,
-                    "is 0 for every row that could be fitted",
-                ));
-            }
-        }
-        let piece = (1_usize << 17).div_ceil(data.feature_count() + 1);
-        let skipped = context
-            .map(chunks(length, piece), |range| Ok(data.non_finite_rows(range, context.isa())))?
-            .concat();
-        for &row in &skipped {
-            if std::mem::take(&mut used[row]) {
-                data.check_row(row)?;
-            }
-        }
-        let mut kept: Vec<usize> = (0..length).collect();
-        if used.contains(&false) {
-            kept.retain(|&row| used[row]);
-        }
-        if kept.is_empty() {
-            return Err(Error::new(
-                Reason::TooFewRows,
-                "target",
-                "has no row left once those with NaN are skipped",
-            ));
-        }
-        let count = data
-            .weight
-            .as_ref()
-            .map_or(kept.len() as f64, |weight| kept.iter().map(|&row| weight.get(row)).sum());
-        if count.is_infinite() {
-            return Err(Error::new(
-                Reason::Overflow,
-                "weight",
-                "sums to more than a float64 holds",
-            ));
-        }
-        Ok(Self { data, kept, skipped, count })
-    }
-
-    /// The kept rows' entries of a column of the table.
-    pub fn gather(&self, column: &Tensor<'_>) -> Vec<f64> {
-        let all = column.to_vec(0..column.len());
-        if self.kept.len() == all.len() {
-            all
-        } else {
-            self.kept.iter().map(|&row| all[row]).collect()
-        }
-    }
-
-    /// The number of coefficients, the intercept included.
-    pub fn coefficient_count(&self) -> usize {
-        self.data.feature_count() + usize::from(self.data.intercept)
-    }
-
-    /// Refuses data that cannot determine the coefficients without a penalty.
-    pub fn require_enough(&self) -> Result<()> {
-        self.require_enough_for(self.coefficient_count())
-    }
-
-    pub fn require_enough_for(&self, coefficients: usize) -> Result<()> {
-        let data = self.data;
-        if self.kept.len() >= coefficients && self.count > coefficients as f64 {
-            return require_solvable(coefficients);
-        }
-        if data.weight.is_some()
-            && self.count <= coefficients as f64
-            && data.target.len() > coefficients
-        {
-            let problem = format!(
-                "sums to {}, and must sum to more than the {coefficients} coefficients. Weights are counts: 2 is the row twice. For relative weights or inverse variances, use precision",
-                Number(self.count)
-            );
-            return Err(Error::new(Reason::TooFewRows, "weight", problem));
-        }
-        let field = if data.features.is_some() { "features" } else { "target" };
-        let problem = format!(
-            "has {} usable rows for {coefficients} coefficients; without a penalty there must be more rows than coefficients",
-            self.kept.len()
-        );
-        Err(Error::new(Reason::TooFewRows, field, problem))
-    }
-}
-
-const MAX_FEATURES: usize = 1_000_000;
-
-/// The most coefficients that are solved for at once. Time grows with the cube of their number.
-pub(super) const MAX_COEFFICIENTS: usize = 4096;
-
-pub(super) fn require_solvable(coefficients: usize) -> Result<()> {
-    if coefficients <= MAX_COEFFICIENTS {
-        return Ok(());
-    }
-    let problem = format!(
-        "needs {coefficients} coefficients solved for at once; the limit is {MAX_COEFFICIENTS}. Use fewer features, or a larger l1 penalty"
-    );
-    Err(Error::new(Reason::LimitExceeded, "features", problem))
 }

@@ -5,7 +5,7 @@ use std::slice::Chunks;
 
 use faer::{Mat, MatRef};
 
-use super::panel::{add_column_dots, add_gram, combine_columns};
+use super::panel::{TALLEST, add_column_dots, add_gram, combine_columns};
 use crate::error::Result;
 use crate::numeric::dense::add_scaled;
 use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch};
@@ -32,7 +32,7 @@ impl Design {
         let mut design = Self {
             rows,
             columns,
-            panel_height: if columns > 128 { 128 } else { 256 },
+            panel_height: if columns > 128 { TALLEST / 2 } else { TALLEST },
             entries: Buffer::default(),
             context: context.clone(),
         };
@@ -157,9 +157,10 @@ impl Design {
             return Ok(vec![0.0; self.padded_rows()].into());
         }
         let mut product = Buffer::stale(self.padded_rows());
-        self.context.map(self.tasks().zip(product.chunks_mut(self.task_height())), |((_, panels), out)| {
+        let (isa, outs) = (self.context.isa(), product.chunks_mut(self.task_height()));
+        self.context.map(self.tasks().zip(outs), |((_, panels), out)| {
             for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
-                dispatch!(self.context.isa(), simd => combine_columns(simd, panel, coefficients, out));
+                dispatch!(isa, simd => combine_columns(simd, panel, coefficients, out));
             }
             Ok(())
         })?;

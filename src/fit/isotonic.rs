@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use itertools::{Itertools, izip};
 
-use super::data::Rows;
 use super::estimate::{Estimate, outliers};
 use super::problem::precision_roots;
+use super::rows::Rows;
 use super::scale::NORMAL_MAD;
 use super::{Fit, Knots, Model};
 use crate::error::{Error, Reason, Result};

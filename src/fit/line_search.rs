@@ -31,7 +31,7 @@ impl Line<'_> {
     }
 
     fn piece_at(&self, piece: Range<usize>, t: f64) -> (f64, f64) {
-        const BLOCK: usize = 256;
+        const BLOCK: usize = 128;
         let (mut point, mut slopes) = ([0.0; BLOCK], [0.0; BLOCK]);
         let (mut value, mut slope) = (0.0, 0.0);
         for rows in chunks(piece.len(), BLOCK)

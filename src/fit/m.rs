@@ -2,13 +2,13 @@
 
 use faer::Mat;
 
-use super::data::Rows;
 use super::estimate::{Errors, Estimate};
 use super::iterations::Iterations;
 use super::norm::{Moments, Norm};
 use super::problem::{Jets, Problem};
 use super::rank::Leverage;
 use super::robust;
+use super::rows::Rows;
 use super::scale::{ScaleRule, mad};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::Context;

@@ -20,6 +20,7 @@ mod design;
 mod estimate;
 mod isotonic;
 mod iterations;
+mod limits;
 mod line_search;
 mod m;
 mod mm;
@@ -33,6 +34,7 @@ mod quantile;
 mod rank;
 mod report;
 mod robust;
+mod rows;
 mod scale;
 mod scale_search;
 mod solution;
@@ -52,8 +54,8 @@ pub use sums::{Shard, Sums};
 
 use crate::error::Result;
 use crate::numeric::{Context, Cost};
-use data::Rows;
 use iterations::Iterations;
+use rows::Rows;
 
 /// How to fit.
 #[derive(Clone, Debug, Default)]
@@ -88,12 +90,12 @@ pub struct Options {
 
 impl Estimator {
     /// What a fit of `data` will take. It refuses shapes that are wrong or past a limit.
-    pub fn cost(&self, data: &Data<'_>) -> Result<Cost> {
+    pub(crate) fn cost(&self, data: &Data<'_>) -> Result<Cost> {
         data.check_shapes()?;
         if matches!(self, Self::Mm | Self::M(_) | Self::Quantile { .. })
             && data.feature_count() < data.target.len()
         {
-            data::require_solvable(data.feature_count())?;
+            limits::require_solvable(data.feature_count())?;
         }
         let (rows, columns) = (data.target.len() as f64, data.feature_count() as f64 + 1.0);
         let pass = rows * (10.0 + columns * (0.5 + 0.05 * columns.min(rows)))
@@ -105,7 +107,7 @@ impl Estimator {
             Self::Penalized(PenalizedEstimator { max_nonzero: Some(_), .. }) => (1e9, 500.0),
             Self::Quantile { .. } | Self::Penalized(_) => (2e5, 60.0),
         };
-        let (square, wide) = (columns.min(data::MAX_COEFFICIENTS as f64).powi(2), columns > rows);
+        let (square, wide) = (columns.min(limits::MAX_COEFFICIENTS as f64).powi(2), columns > rows);
         // The design, its copies, a score of vectors with an entry a row, and a few square matrices.
         let (copies, vectors) = match self {
             Self::Penalized(_) if wide || columns > 64.0 => (3.0, 40.0),

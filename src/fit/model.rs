@@ -2,7 +2,9 @@
 
 use faer::Mat;
 
-use crate::loss::Link;
+use crate::error::{Error, Reason, Result};
+use crate::loss::{Link, parameter};
+use crate::numeric::Tensor;
 
 /// A model on the caller's own features, with all that a prediction needs.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,6 +62,52 @@ impl Model {
                 .zip(&self.coefficients)
                 .fold(self.intercept, |sum, (x, slope)| sum + x * slope),
         }
+    }
+
+    /// A model may have been stored, edited or made by hand.
+    pub(super) fn check(&self) -> Result<()> {
+        let numbers = |name: &str, values: &[f64], length: usize| {
+            let tensor = Tensor::from(values);
+            match values.iter().position(|value| !value.is_finite()) {
+                _ if values.len() != length => {
+                    Err(tensor.refuse_shape(name, format_args!("be [{length}]")))
+                }
+                Some(index) => Err(tensor.refuse(name, index, "a model holds finite numbers")),
+                None => Ok(()),
+            }
+        };
+        parameter::finite("intercept", self.intercept)?;
+        numbers("coefficients", &self.coefficients, self.coefficients.len())?;
+        if let Some(knots) = &self.knots {
+            numbers("knots.x", &knots.x, knots.x.len().max(1))?;
+            numbers("knots.y", &knots.y, knots.x.len())?;
+            if let Some(index) = knots.x.windows(2).position(|pair| pair[0] >= pair[1]) {
+                return Err(Tensor::from(&knots.x[..]).refuse(
+                    "knots.x",
+                    index + 1,
+                    "knots must be strictly ascending",
+                ));
+            }
+            if self.intercept != 0.0 || !self.coefficients.is_empty() {
+                return Err(Error::new(
+                    Reason::InvalidParameter,
+                    "knots",
+                    "is set beside an intercept or coefficients; a model has one or the other",
+                ));
+            }
+        }
+        if let Some(known) = &self.uncertainty {
+            numbers("uncertainty.center", &known.center, self.feature_count())?;
+            numbers("uncertainty.root", &known.root, (self.feature_count() + 1).pow(2))?;
+            parameter::positive("uncertainty.degrees_of_freedom", known.degrees_of_freedom)?;
+            parameter::finite("uncertainty.error_center", known.error_center)?;
+            parameter::non_negative("uncertainty.error_scale", known.error_scale)?;
+            parameter::positive(
+                "uncertainty.error_degrees_of_freedom",
+                known.error_degrees_of_freedom,
+            )?;
+        }
+        Ok(())
     }
 }
 

@@ -4,6 +4,9 @@ use fearless_simd::Simd;
 
 use crate::numeric::{F64s, Real, WIDEST};
 
+/// The most rows that a panel has.
+pub(super) const TALLEST: usize = 256;
+
 #[inline(always)]
 pub(super) fn combine_columns<S: Simd>(
     simd: S,
@@ -15,9 +18,9 @@ pub(super) fn combine_columns<S: Simd>(
     let mut terms =
         panel.chunks_exact(height).zip(coefficients).filter(|(_, factor)| **factor != 0.0);
     out.fill(0.0);
-    // Four columns at a time share each load and store of `out`. A missing one counts for nothing.
+    // Four columns at a time share each load and store of `out`.
     while let Some(first) = terms.next() {
-        let mut next = || terms.next().unwrap_or((first.0, &0.0));
+        let mut next = || terms.next().unwrap_or((&[0.0; TALLEST], &0.0));
         let [a, b, c, d] = [first, next(), next(), next()];
         let vectors = itertools::izip!(
             out.chunks_exact_mut(lanes),

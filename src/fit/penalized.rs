@@ -2,12 +2,12 @@
 
 use super::basis::Basis;
 use super::convex::{Objective, Penalty, SubsetSearch, best_subset};
-use super::data::Rows;
 use super::estimate::Estimate;
 use super::iterations::Iterations;
 use super::problem::{Problem, precision_roots};
 use super::rank::Leverage;
 use super::robust::secant_weights;
+use super::rows::Rows;
 use super::scale::ScaleRule;
 use super::solution::Solution;
 use crate::error::{Error, Reason, Result};

@@ -3,9 +3,9 @@
 use itertools::izip;
 
 use super::basis::{Axis, Basis};
-use super::data::Rows;
 use super::design::Design;
 use super::rank::{self, Leverage};
+use super::rows::Rows;
 use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
@@ -99,34 +99,7 @@ impl Problem {
         context: &Context,
     ) -> Result<Self> {
         let data = rows.data;
-        let design = Design::build(
-            rows.kept.len(),
-            rows.coefficient_count(),
-            context,
-            |range, columns| {
-                let mut scratch = Vec::new();
-                let cells =
-                    data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
-                let features = basis.features.iter().enumerate().map(Some);
-                for (feature, out) in
-                    basis.intercept.then_some(None).into_iter().chain(features).zip(columns)
-                {
-                    match feature {
-                        None => out.fill(1.0),
-                        Some((column, axis)) => {
-                            let width = basis.features.len();
-                            dispatch!(context.isa(), _simd => read_column(cells, width, column, *axis, out));
-                        }
-                    }
-                    if let Some(roots) = roots {
-                        out.iter_mut().zip(&roots[range.clone()]).for_each(|(entry, root)| {
-                            *entry = (*entry * root).clamp(-LARGEST, LARGEST)
-                        });
-                    }
-                }
-            },
-        )?;
-
+        let design = working_design(rows, &basis, roots, context)?;
         let mut target = rows.gather(&data.target);
         let (center, factor) = (basis.target.center, basis.target.unit.recip());
         target.iter_mut().for_each(|value| *value = (*value - center) * factor);
@@ -179,7 +152,8 @@ impl Problem {
         function: impl Fn(f64, f64) -> f64 + Sync,
     ) -> Buffer<f64> {
         let mut out = Buffer::stale(left.len());
-        let pieces = izip!(out.chunks_mut(PIECE), left.chunks(PIECE), right.chunks(PIECE));
+        let pieces =
+            izip!(out.chunks_mut(PIECE), left.chunks(PIECE), right[..left.len()].chunks(PIECE));
         self.context().map_to_end(pieces, |(out, left, right)| {
             izip!(out, left, right).for_each(|(out, &left, &right)| *out = function(left, right));
         });
@@ -214,6 +188,32 @@ impl Problem {
         let mean = sums.iter().sum();
         Jets { mean, slopes, curvatures }
     }
+}
+
+fn working_design(
+    rows: &Rows<'_>,
+    basis: &Basis,
+    roots: Option<&[f64]>,
+    context: &Context,
+) -> Result<Design> {
+    let (width, first) = (basis.features.len(), usize::from(basis.intercept));
+    Design::build(rows.kept.len(), first + width, context, |range, columns| {
+        let mut scratch = Vec::new();
+        let cells = rows.data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
+        for ((column, out), axis) in columns.enumerate().zip(basis.axes()) {
+            match column.checked_sub(first) {
+                None => out.fill(1.0),
+                Some(feature) => dispatch!(context.isa(), _simd => {
+                    read_column(cells, width, feature, axis, out)
+                }),
+            }
+            for (entry, root) in
+                out.iter_mut().zip(roots.map_or(&[][..], |all| &all[range.clone()]))
+            {
+                *entry = (*entry * root).clamp(-LARGEST, LARGEST);
+            }
+        }
+    })
 }
 
 /// Writes one column of the row-major `cells` in working units.

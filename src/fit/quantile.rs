@@ -5,11 +5,11 @@ use itertools::{Itertools, izip};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::convex::{Objective, Penalty};
-use super::data::Rows;
 use super::estimate::{Errors, Estimate};
 use super::iterations::Iterations;
 use super::problem::Problem;
 use super::rank::Leverage;
+use super::rows::Rows;
 use super::scale::{NORMAL_MAD, ScaleRule, quantile};
 use super::solution::Solution;
 use crate::error::Result;

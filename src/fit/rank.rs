@@ -11,7 +11,7 @@ use crate::numeric::dense::{Cholesky, invert_upper, times};
 /// A column is collinear if less than this share of its length is its own.
 const COLLINEAR: f64 = 1e-9;
 /// Normal equations are sound while each column has this share of its square to itself.
-pub(super) const WELL_CONDITIONED: f64 = 1e-6;
+const WELL_CONDITIONED: f64 = 1e-6;
 
 /// Which rows the columns should be orthogonal over, if they have to be made so.
 #[derive(Clone, Copy, PartialEq, Eq)]

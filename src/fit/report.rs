@@ -2,10 +2,10 @@
 
 use ndarray::Array2;
 
-use super::data::Rows;
 use super::estimate::Estimate;
 use super::iterations::Iterations;
 use super::problem::too_wild;
+use super::rows::Rows;
 use super::{Model, Options, SubsetSearch};
 use crate::error::Result;
 use crate::loss::Link;

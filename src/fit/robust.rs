@@ -240,6 +240,6 @@ struct Step {
 /// psi(u) / u times each row's weight: the weights of reweighted least squares.
 pub(super) fn secant_weights(standardized: &[f64], jets: &Jets) -> Vec<f64> {
     let rows = itertools::izip!(standardized, &jets.slopes, &jets.curvatures);
-    rows.map(|(&u, slope, &curvature)| if u.abs() > 1e-100 { slope / u } else { curvature })
+    rows.map(|(&u, &slope, &curvature)| if u.abs() > 1e-100 { slope / u } else { curvature })
         .collect()
 }

@@ -2,8 +2,8 @@
 
 use ndarray::Array2;
 
-use super::data::require_solvable;
 use super::design::Design;
+use super::limits::require_solvable;
 use super::{Data, Model, Query};
 use crate::error::{Error, Reason, Result};
 use crate::loss::domain::Domain;
@@ -36,7 +36,7 @@ pub struct Sums {
 
 impl<'a> Shard<'a> {
     /// What [`Shard::sums`] will take.
-    pub fn cost(&self) -> Result<Cost> {
+    pub(crate) fn cost(&self) -> Result<Cost> {
         let (rows, side) = (self.target.len() as f64, self.data().feature_count() + 1);
         require_solvable(side)?;
         let side = side as f64;

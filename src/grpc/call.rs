@@ -1,8 +1,6 @@
 //! What every request can do.
 
 use super::pb;
-use super::status::embedded;
-use crate::engine::guarded;
 use crate::error::Result;
 use crate::numeric::{Context, Cost};
 
@@ -28,33 +26,4 @@ pub(super) fn with_copies<const N: usize>(
     let decoded: usize =
         inputs.into_iter().flatten().map(|tensor| size_of_val(&tensor.values[..])).sum();
     Cost { bytes: decoded as f64 + cost.bytes * if results_are_copied { 2.0 } else { 1.0 }, ..cost }
-}
-
-/// An item of a batch and its result as structs, however short they are on the wire.
-pub(super) const ITEM_BYTES: f64 = 2048.0;
-
-/// The outcome of one item of a batch or a stream.
-pub(super) type Outcome<T> = std::result::Result<T, tonic_types::Status>;
-
-/// The cost of independent requests. One that will be refused costs next to nothing.
-pub(super) fn batch_cost(requests: &[impl Call]) -> Cost {
-    requests
-        .iter()
-        .map(|request| request.cost().unwrap_or_default())
-        .chain([Cost {
-            nanoseconds: 2e3 * requests.len() as f64,
-            bytes: ITEM_BYTES * requests.len() as f64,
-            bytes_a_thread: 0.0,
-        }])
-        .sum()
-}
-
-/// Answers independent requests side by side. Each fails alone.
-pub(super) fn answer_each<C: Call>(
-    requests: &[C],
-    context: &Context,
-) -> Result<Vec<Outcome<C::Reply>>> {
-    context.map(requests, |request| {
-        Ok(guarded(|context| request.answer(context), context).map_err(embedded))
-    })
 }

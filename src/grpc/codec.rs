@@ -12,7 +12,7 @@ use super::inspect::{inspect, malformed};
 
 /// Encodes `T` and decodes `U`, which is inspected first if it is a request.
 #[derive(Debug)]
-pub struct StrictCodec<T, U>(PhantomData<(T, U)>);
+pub(super) struct StrictCodec<T, U>(PhantomData<(T, U)>);
 
 impl<T, U> Default for StrictCodec<T, U> {
     fn default() -> Self {

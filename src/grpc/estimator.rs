@@ -1,7 +1,8 @@
 //! An estimator's message to the estimator.
 
+use super::enums::known;
+use super::loss;
 use super::pb::{self, fit_request, loss::Kind};
-use super::{known, loss};
 use crate::error::{Error, Reason, Result};
 use crate::fit::{Estimator, IsotonicEstimator, MEstimator, Norm, PenalizedEstimator, Scale};
 use crate::loss::{Cauchy, Huber, PointwiseLoss, PseudoHuber, SquaredError, TukeyBiweight, Welsch};

@@ -1,8 +1,10 @@
 //! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
 
-use super::call::{Call, Outcome, answer_each, batch_cost, with_copies};
+use super::batch::{Outcome, answer_each, batch_cost};
+use super::call::{Call, with_copies};
+use super::enums::known;
 use super::tensor::{Form, optional, required};
-use super::{known, loss, pb};
+use super::{loss, pb};
 use crate::error::{Error, Reason, Result};
 use crate::loss::{Batch, Evaluation, Hessian, Loss, Reduction};
 use crate::numeric::{Context, Cost, Dtype, Float};

@@ -1,6 +1,7 @@
 //! `Fit` and `FitBatch`: a request to data and an estimator, and a fit to its reply.
 
-use super::call::{Call, ITEM_BYTES, answer_each, batch_cost, with_copies};
+use super::batch::{ITEM_BYTES, answer_each, batch_cost};
+use super::call::{Call, with_copies};
 use super::estimator::estimator;
 use super::pb::{self, fit_result::Outcome};
 use super::tensor::{Form, optional, required};

@@ -12,7 +12,7 @@ use super::Call;
 use super::ticket::{Admitted, Ticket};
 use super::usage::Usage;
 use crate::engine::{Engine, Lease};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Result};
 use crate::numeric::Context;
 
 pub(super) type Reply<T> = Result<Response<T>, Status>;
@@ -64,14 +64,6 @@ impl Handler {
     }
 }
 
-impl Usage {
-    pub(crate) fn count_if_shed(&self, error: &Error) {
-        if matches!(error.reason(), Reason::Overloaded(_)) {
-            self.shed.inc();
-        }
-    }
-}
-
 /// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
 /// connection is busy sending. It is dropped when the call ends.
 pub(super) fn stream<T: Send + 'static, F>(
@@ -84,12 +76,13 @@ where
     let (outbox, replies) = mpsc::channel(1);
     let production = AssertUnwindSafe(produce(outbox.clone())).catch_unwind();
     tokio::spawn(async move {
-        tokio::select! {
-            // A stream that just stopped would look like one that had ended well.
-            outcome = production => if let Err(status) = outcome.unwrap_or_else(|_| Err(Error::internal().into())) {
-                drop(outbox.send(Err(status)).await);
-            },
-            () = outbox.closed() => {}
+        let outcome = tokio::select! {
+            outcome = production => outcome.unwrap_or_else(|_| Err(Error::internal().into())),
+            () = outbox.closed() => return,
+        };
+        // A stream that just stopped would look like one that had ended well.
+        if let Err(status) = outcome {
+            drop(outbox.send(Err(status)).await);
         }
     });
     let replies = ReceiverStream::new(replies).map(move |item| {

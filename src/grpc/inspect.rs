@@ -100,7 +100,8 @@ impl Walk<'_> {
             let (number, wire_type) =
                 decode_key(&mut bytes).map_err(|error| malformed(root, error))?;
             let Some(Some(field)) = SCHEMA.messages[message].get(number as usize) else {
-                let problem = "is a field number that this server does not know; is the client newer than the server?";
+                let problem = "is a field number that this server does not know; \
+                    is the client newer than the server?";
                 return Err(Error::new(Reason::UnknownField, format!("#{number}"), problem));
             };
             let length = match wire_type {

@@ -2,6 +2,7 @@
 
 use super::pb::{self, loss::Kind};
 use crate::error::{Error, Reason, Result};
+use crate::fit::Norm;
 use crate::loss::*;
 
 /// The name of a loss's field in the `Loss` message.
@@ -55,10 +56,10 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::GeneralizedHuber(p) => GeneralizedHuber::new(p.delta.unwrap_or(1.0))?.into(),
         Kind::LaplaceKl(p) => LaplaceKl::new(p.alpha.unwrap_or(1.0), p.beta.unwrap_or(1.0))?.into(),
         Kind::SquaredLogError(_) => SquaredLogError.into(),
-        Kind::TukeyBiweight(p) => TukeyBiweight::new(p.c.unwrap_or(4.685))?.into(),
+        Kind::TukeyBiweight(p) => TukeyBiweight::new(p.c.unwrap_or(Norm::TUKEY_C))?.into(),
         Kind::Hampel(p) => hampel(p)?.into(),
-        Kind::Cauchy(p) => Cauchy::new(p.c.unwrap_or(2.385))?.into(),
-        Kind::Welsch(p) => Welsch::new(p.c.unwrap_or(2.985))?.into(),
+        Kind::Cauchy(p) => Cauchy::new(p.c.unwrap_or(Norm::CAUCHY_C))?.into(),
+        Kind::Welsch(p) => Welsch::new(p.c.unwrap_or(Norm::WELSCH_C))?.into(),
         Kind::Barron(p) => Barron::new(p.alpha.unwrap_or(1.0), p.c.unwrap_or(1.0))?.into(),
         Kind::Poisson(_) => Poisson.into(),
         Kind::Gamma(_) => Gamma.into(),

@@ -9,6 +9,7 @@ use super::status::embedded;
 use super::ticket::Ticket;
 use super::usage::Usage;
 use super::{bulk, catalogue, evaluate};
+use crate::engine::Lease;
 use crate::numeric::Context;
 
 /// Items of a stream that may be computing while one is received and another sent.
@@ -70,8 +71,7 @@ impl Handler {
         &self,
         message: Result<pb::EvaluateStreamRequest, Status>,
         ticket: &Ticket,
-    ) -> impl Future<Output = Result<(pb::EvaluateStreamResponse, Option<crate::engine::Lease>), Status>>
-    {
+    ) -> impl Future<Output = Result<(pb::EvaluateStreamResponse, Option<Lease>), Status>> {
         // Leases are in the order of arrival, so each is taken as its message comes, not when it runs.
         let received = message
             .and_then(|message| Ok((message.request.unwrap_or_default(), ticket.take_admitted()?)));

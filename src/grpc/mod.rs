@@ -1,11 +1,13 @@
 //! The wire contract: generated messages, their conversion to and from domain types, and handlers.
 
+mod batch;
 mod boost;
 pub(crate) mod bulk;
 mod call;
 mod catalogue;
 mod client;
-pub mod codec;
+mod codec;
+mod enums;
 mod estimator;
 mod evaluate;
 mod fit;
@@ -16,6 +18,7 @@ mod linear_objective;
 mod loss;
 mod loss_service;
 mod model;
+mod predict;
 mod proximal;
 mod status;
 mod tensor;
@@ -31,9 +34,8 @@ use prost_reflect::DescriptorPool;
 pub use call::Call;
 pub use catalogue::catalogue;
 pub use client::Client;
+pub use codec::decode;
 pub(crate) use handler::Handler;
-
-use crate::error::{Error, Reason, Result};
 
 /// The messages, clients and servers of `lossd.v1`.
 #[allow(missing_docs, clippy::all, rustdoc::all, reason = "generated")]
@@ -42,29 +44,12 @@ pub mod pb {
 }
 
 /// The encoded `FileDescriptorSet` of `lossd.v1` and its imports, with comments.
-pub const DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+pub(crate) const DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
-/// [`DESCRIPTOR_SET`], decoded.
+/// The descriptors of `lossd.v1`, which turn its messages to and from JSON.
 pub fn descriptors() -> &'static DescriptorPool {
     static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
         DescriptorPool::decode(DESCRIPTOR_SET).expect("the build wrote valid descriptors")
     });
     &POOL
-}
-
-/// Reads the enum field `name`. An unknown value is refused, never taken for the default.
-fn known<E: TryFrom<i32>>(name: &str, enumeration: &str, value: i32) -> Result<E> {
-    E::try_from(value).map_err(|_| {
-        let known = descriptors().get_enum_by_name(&format!("lossd.v1.{enumeration}"));
-        let names: Vec<_> = known
-            .iter()
-            .flat_map(|known| known.values())
-            .map(|value| format!("{} ({})", value.name(), value.number()))
-            .collect();
-        Error::new(
-            Reason::UnknownField,
-            name,
-            format!("is {value}; it must be one of {}", names.join(", ")),
-        )
-    })
 }

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use ndarray::ArrayD;
 
-use super::{known, pb};
+use super::enums::known;
+use super::pb;
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Buffer, Dtype, Element, Tensor};
 

@@ -3,6 +3,7 @@
 use prometheus_client::metrics::{counter::Counter, family::Family};
 
 use super::pb;
+use crate::error::{Error, Reason};
 use crate::numeric::Tensor;
 
 /// Every label comes from the catalogue, never from a caller's text.
@@ -14,6 +15,12 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub fn count_if_shed(&self, error: &Error) {
+        if matches!(error.reason(), Reason::Overloaded(_)) {
+            self.shed.inc();
+        }
+    }
+
     pub(super) fn count_elements(&self, loss: &Option<pb::Loss>, input: &Option<pb::Tensor>) {
         if let (Some(pb::Loss { kind: Some(kind) }), Some(input)) = (loss, input) {
             let elements = input.view().as_ref().map_or(0, Tensor::len);

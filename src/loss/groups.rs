@@ -21,7 +21,9 @@ impl Groups {
         }
         let read = |sample| {
             let id = group.integer(sample).and_then(|id| u64::try_from(id).ok());
-            id.ok_or_else(|| group.refuse("group", sample, "ids must be whole numbers of at least 0, sent as int64 if a float cannot tell them apart"))
+            let allowed = "ids must be whole numbers of at least 0, \
+                sent as int64 if a float cannot tell them apart";
+            id.ok_or_else(|| group.refuse("group", sample, allowed))
         };
         let given = (0..count).map(read).collect::<Result<Vec<u64>>>()?;
         let dense = given.iter().all(|&id| id < count as u64);

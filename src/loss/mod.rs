@@ -18,6 +18,7 @@ mod batch;
 mod boost;
 pub(crate) mod domain;
 mod groups;
+mod missing;
 mod normaliser;
 pub(crate) mod parameter;
 pub(crate) mod pointwise;
@@ -71,7 +72,7 @@ impl Loss {
 
     /// What evaluating `batch` will take. It allocates nothing that grows with the batch, and
     /// refuses a batch that is past a limit.
-    pub fn cost(&self, batch: &Batch<'_>) -> Result<Cost> {
+    pub(crate) fn cost(&self, batch: &Batch<'_>) -> Result<Cost> {
         match &self.0 {
             Kind::Pointwise(_) => Ok(batch.cost(batch.prediction.len(), 1, 4.0)),
             Kind::Rows(loss) => rows::cost(loss.as_ref(), batch),

@@ -107,6 +107,9 @@ impl Context {
 }
 
 /// `0..count` in pieces of `size`.
-pub fn chunks(count: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+pub(crate) fn chunks(
+    count: usize,
+    size: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
     (0..count).step_by(size).map(move |start| start..count.min(start + size))
 }

@@ -1,5 +1,6 @@
 //! Dot products and small symmetric systems.
 
+use faer::linalg::solvers::Llt;
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
@@ -30,14 +31,15 @@ pub fn binade(value: f64) -> f64 {
 
 /// A positive definite matrix as L L'.
 #[derive(Clone)]
-pub struct Cholesky(Mat<f64>);
+pub struct Cholesky(Llt<f64>);
 
 impl Cholesky {
     /// Factors `matrix` if each pivot keeps at least the share `least` of its diagonal entry.
     pub fn new(matrix: MatRef<'_, f64>, least: f64) -> Option<Self> {
-        let lower = matrix.llt(Side::Lower).ok()?.L().to_owned();
+        let factor = matrix.llt(Side::Lower).ok()?;
+        let lower = factor.L();
         let sound = (0..matrix.nrows()).all(|j| lower[(j, j)].powi(2) / matrix[(j, j)] >= least);
-        sound.then_some(Self(lower))
+        sound.then_some(Self(factor))
     }
 
     /// Factors a semidefinite matrix, raising its diagonal no more than that takes. In a direction
@@ -56,7 +58,7 @@ impl Cholesky {
     }
 
     pub fn lower(&self) -> MatRef<'_, f64> {
-        self.0.as_ref()
+        self.0.L()
     }
 
     pub fn solve(&self, mut vector: Vec<f64>) -> Vec<f64> {
@@ -66,7 +68,7 @@ impl Cholesky {
     }
 
     pub fn inverse(&self) -> Mat<f64> {
-        let mut inverse = Mat::identity(self.0.nrows(), self.0.nrows());
+        let mut inverse = Mat::identity(self.lower().nrows(), self.lower().nrows());
         self.solve_in_place(inverse.as_mut());
         inverse
     }

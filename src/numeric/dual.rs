@@ -132,7 +132,9 @@ impl<N: Number, const K: usize> Mul for Dual<N, K> {
     type Output = Self;
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        dual!(self.value * other.value, k => self.slopes[k] * other.value + self.value * other.slopes[k])
+        dual!(self.value * other.value, k => {
+            self.slopes[k] * other.value + self.value * other.slopes[k]
+        })
     }
 }
 
@@ -166,7 +168,9 @@ impl<N: Number, const K: usize> Number for Dual<N, K> {
 
     #[inline(always)]
     fn choose(mask: <N::Plain as Real>::Mask, set: Self, clear: Self) -> Self {
-        dual!(N::choose(mask, set.value, clear.value), k => N::choose(mask, set.slopes[k], clear.slopes[k]))
+        dual!(N::choose(mask, set.value, clear.value), k => {
+            N::choose(mask, set.slopes[k], clear.slopes[k])
+        })
     }
 
     #[inline(always)]
@@ -190,6 +194,8 @@ impl<N: Number, const K: usize> Number for Dual<N, K> {
         let (square, one) =
             (self.value * self.value + run.value * run.value, N::constant(self.plain().splat(1.0)));
         let inverse = N::choose(square.plain().gt(0.0), one / square, one.times(0.0));
-        dual!(self.value.angle(run.value), k => (run.value * self.slopes[k] - self.value * run.slopes[k]) * inverse)
+        dual!(self.value.angle(run.value), k => {
+            (run.value * self.slopes[k] - self.value * run.slopes[k]) * inverse
+        })
     }
 }

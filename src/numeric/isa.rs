@@ -87,12 +87,24 @@ macro_rules! dispatch_interleaved {
         type Lanes<S> = <$float as $crate::numeric::Float>::Lanes<S>;
         match $isa.0 {
             #[cfg(target_arch = "x86_64")]
-            Token::Avx512($simd) => { type $real = Pair<Lanes<fearless_simd::x86::Avx512>>; dispatch!(@run $simd, $body) }
+            Token::Avx512($simd) => {
+                type $real = Pair<Lanes<fearless_simd::x86::Avx512>>;
+                dispatch!(@run $simd, $body)
+            }
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2($simd) => { type $real = Pair<Pair<Lanes<fearless_simd::x86::Avx2>>>; dispatch!(@run $simd, $body) }
+            Token::Avx2($simd) => {
+                type $real = Pair<Pair<Lanes<fearless_simd::x86::Avx2>>>;
+                dispatch!(@run $simd, $body)
+            }
             #[cfg(target_arch = "aarch64")]
-            Token::Neon($simd) => { type $real = Pair<Pair<Lanes<fearless_simd::aarch64::Neon>>>; dispatch!(@run $simd, $body) }
-            Token::Portable($simd) => { type $real = Lanes<fearless_simd::Fallback>; dispatch!(@run $simd, $body) }
+            Token::Neon($simd) => {
+                type $real = Pair<Pair<Lanes<fearless_simd::aarch64::Neon>>>;
+                dispatch!(@run $simd, $body)
+            }
+            Token::Portable($simd) => {
+                type $real = Lanes<fearless_simd::Fallback>;
+                dispatch!(@run $simd, $body)
+            }
         }
     }};
 }

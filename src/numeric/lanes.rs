@@ -199,7 +199,8 @@ macro_rules! lanes {
                 let fraction = (shifted & ((1 << $float::FRACTION_BITS) - 1)) + low;
                 let anchor = (1_u64 << $float::FRACTION_BITS) as $float;
                 let biased = (shifted >> $float::FRACTION_BITS) | anchor.to_bits();
-                let exponent = S::$vector::from_bits(biased) - (anchor + ($float::MAX_EXP - 1) as $float);
+                let bias = anchor + ($float::MAX_EXP - 1) as $float;
+                let exponent = S::$vector::from_bits(biased) - bias;
                 (Self(S::$vector::from_bits(fraction)), Self(exponent))
             }
 

@@ -34,7 +34,7 @@ pub fn total<T: Float>(values: &[T]) -> f64 {
 
 /// As [`total`], and faster on short slices.
 #[inline(always)]
-pub fn sum<R: Real>(simd: R::Simd, values: &[R::Scalar]) -> f64 {
+pub fn total_by_lanes<R: Real>(simd: R::Simd, values: &[R::Scalar]) -> f64 {
     let chunks = values.chunks_exact(R::LANES);
     let mut total = chunks.remainder().iter().fold(0.0, |total, value| total + value.to_f64());
     if values.len() >= R::LANES {

@@ -30,6 +30,10 @@ fn take<E: Element>(length: usize) -> Option<Vec<E>> {
 pub fn stale_buffer<E: Element>(length: usize) -> Vec<E> {
     let mut buffer = take(length).unwrap_or_else(|| bytemuck::zeroed_vec(length));
     buffer.resize(length, E::zeroed());
+    if cfg!(debug_assertions) {
+        // NaN, so that the tests see any element that is not overwritten.
+        bytemuck::cast_slice_mut(&mut buffer).fill(u8::MAX);
+    }
     buffer
 }
 

@@ -193,10 +193,14 @@ impl<'a> Tensor<'a> {
         let bytes = self.bytes_of(range);
         match self.dtype {
             Dtype::Float32 => {
-                dispatch!(isa, _simd => every(bytes.as_chunks().0, |bytes| f32::from_le_bytes(bytes).is_finite()))
+                dispatch!(isa, _simd => {
+                    every(bytes.as_chunks().0, |bytes| f32::from_le_bytes(bytes).is_finite())
+                })
             }
             Dtype::Float64 => {
-                dispatch!(isa, _simd => every(bytes.as_chunks().0, |bytes| f64::from_le_bytes(bytes).is_finite()))
+                dispatch!(isa, _simd => {
+                    every(bytes.as_chunks().0, |bytes| f64::from_le_bytes(bytes).is_finite())
+                })
             }
             Dtype::Int32 | Dtype::Int64 | Dtype::Uint8 => true,
         }

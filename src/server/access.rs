@@ -9,7 +9,7 @@ use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use super::config::{Access, Address};
 
 /// A token is no flag, as any user of the machine can read a process's arguments.
-pub(crate) const TOKEN_VARIABLE: &str = "LOSSD_TOKEN";
+const TOKEN_VARIABLE: &str = "LOSSD_TOKEN";
 
 pub(crate) fn read(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))

@@ -34,11 +34,9 @@ pub struct Config {
     #[arg(long, env = "LOSSD_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     pub log_format: LogFormat,
 
-    #[allow(missing_docs, reason = "clap would take it for the command's description")]
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: Limits,
 
-    #[allow(missing_docs, reason = "as above")]
     #[command(flatten, next_help_heading = "Access")]
     pub access: Access,
 }

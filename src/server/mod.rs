@@ -1,4 +1,4 @@
-//! The listeners, the layers around the handlers, and shutting down.
+//! Starting the server, and shutting it down.
 
 pub(crate) mod access;
 mod config;
@@ -8,7 +8,9 @@ mod listener;
 mod methods;
 mod metrics;
 mod peer;
+mod stack;
 mod telemetry;
+mod traces;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,22 +23,22 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
 use tonic::service::Routes;
-use tonic::transport::ServerTlsConfig;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-pub use config::{Access, Address, Config, Limits, LogFormat};
+pub use config::Config;
 pub use telemetry::Telemetry;
 
 use crate::engine::{self, Budget, Engine};
 use crate::grpc::pb::{
     fit_service_server::FitServiceServer, loss_service_server::LossServiceServer,
 };
-use crate::grpc::{DESCRIPTOR_SET, Handler, transport};
+use crate::grpc::{DESCRIPTOR_SET, Handler};
 use crate::numeric::{Isa, MOST_SPARE_BYTES, limit_spare_bytes};
-use layers::{Admission, Auth, Deadline, Observe, Wrap};
+use config::{Address, Limits};
 use listener::Listener;
 use metrics::Metrics;
+use stack::Stack;
 
 /// Serves until `shutdown` completes, and then drains.
 pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
@@ -160,73 +162,4 @@ fn routes(handler: Handler, limits: &Limits) -> anyhow::Result<Routes> {
     )
     .add_service(reflection().build_v1()?)
     .add_service(reflection().build_v1alpha()?))
-}
-
-/// What the layers of every listener share.
-struct Stack<'a> {
-    limits: &'a Limits,
-    tokens: Arc<[String]>,
-    metrics: Arc<Metrics>,
-    budget: Budget,
-    draining: CancellationToken,
-}
-
-impl Stack<'_> {
-    fn serve(
-        &self,
-        routes: Routes,
-        listener: Listener,
-        tls: Option<ServerTlsConfig>,
-        open: Gauge,
-    ) -> anyhow::Result<impl Future<Output = Result<(), tonic::transport::Error>> + use<>> {
-        let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
-        let mut server = transport::tuned_server()
-            .max_concurrent_streams(limits.max_streams)
-            // Past this the connection is cut as an attack. The default of 20 is reached by any
-            // busy client whose calls time out while the server is short of CPU.
-            .http2_max_pending_accept_reset_streams(Some(4 * limits.max_streams as usize))
-            .http2_keepalive_interval(Some(stall_timeout))
-            .http2_keepalive_timeout(Some(stall_timeout))
-            // Without tonic's grace period, which would cut the socket with no GOAWAY.
-            .max_connection_age(limits.max_connection_age_seconds);
-        if let Some(tls) = tls {
-            server = server
-                .tls_config(tls)
-                .context("cannot use the TLS certificate, key or authorities")?;
-        }
-        let layers = tower::ServiceBuilder::new()
-            // First, so that it counts every refusal below.
-            .layer(Wrap(Observe(self.metrics.clone())))
-            // Before a byte of the body is read, so that a stranger costs nothing.
-            .layer(Wrap(Auth(self.tokens.clone())))
-            // Around admission, so that the deadline covers the upload too.
-            .layer(Wrap(Deadline { draining: self.draining.clone() }))
-            // Last, but still before tonic buffers and decodes.
-            .layer(Wrap(Admission::new(
-                self.budget.clone(),
-                limits.max_message_bytes(),
-                stall_timeout,
-                self.metrics.clone(),
-            )));
-        let connections = listener.connections(limits.max_connections, stall_timeout, open);
-        Ok(server.serve_with_incoming_shutdown(
-            layers.service(routes.prepare()),
-            connections,
-            self.draining.clone().cancelled_owned(),
-        ))
-    }
-
-    /// Completes once no call has been in flight and no reply unsent for a second. That is time
-    /// enough for a peer to hear of the shutdown, so only silent connections are left.
-    async fn idle(&self) {
-        let mut quiet = 0;
-        while quiet < 20 {
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-            quiet = if self.metrics.calls_in_flight() == 0 && self.budget.used() == 0 {
-                quiet + 1
-            } else {
-                0
-            };
-        }
-    }
 }

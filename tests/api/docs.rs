@@ -67,11 +67,16 @@ fn the_stackloss_example_gives_statsmodels_answer() {
 #[tokio::test]
 async fn the_operations_page_has_every_flag_and_metric() {
     let page = read("docs/operations.md");
-    for flag in <lossd::server::Config as clap::CommandFactory>::command()
-        .get_arguments()
-        .filter_map(clap::Arg::get_long)
-    {
-        assert!(page.contains(&format!("`--{flag}`")), "--{flag}");
+    let help = std::process::Command::new(env!("CARGO_BIN_EXE_lossd"))
+        .args(["serve", "--help"])
+        .output()
+        .unwrap();
+    let help = String::from_utf8(help.stdout).unwrap();
+    let words = help.lines().filter_map(|line| line.split_whitespace().next());
+    let flags: Vec<_> = words.filter(|word| word.starts_with("--")).collect();
+    assert!(flags.contains(&"--listen"), "{help}");
+    for flag in flags {
+        assert!(page.contains(&format!("`{flag}`")), "{flag}");
     }
     for metric in Process::start(&[], &[])
         .scrape()

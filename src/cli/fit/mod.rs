@@ -1,7 +1,10 @@
 //! `lossd fit`.
 
+mod axis;
+mod json;
 mod plot;
 mod rows;
+mod study;
 mod summary;
 
 use std::fs;
@@ -11,11 +14,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::backend::{Backend, Remote};
+use super::backend::Backend;
+use super::remote::Remote;
 use super::spec;
-use super::table::{Column, Frame, Group, Source};
+use super::table::Source;
 use super::text::quoted;
 use crate::grpc::pb::{self, fit_request::Estimator};
+use study::Study;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
@@ -55,9 +60,13 @@ pub(super) struct Arguments {
     #[arg(long, default_value_t = 0.95)]
     level: f64,
 
-    /// Print JSON, with every digit and a model that Predict takes
+    /// Print the FitResponse in proto3 JSON, with a model that Predict takes
     #[arg(long)]
     json: bool,
+
+    /// Print the summary as JSON, with names, intervals, lines and every digit
+    #[arg(long, conflicts_with = "json")]
+    summary_json: bool,
 
     /// Draw the fit and its outliers; with several features, residuals against fitted values
     #[arg(long, value_name = "FILE.svg")]
@@ -72,49 +81,6 @@ pub(super) struct Arguments {
 
     #[command(flatten)]
     remote: Remote,
-}
-
-/// What was fitted to what, and how each group came out.
-struct Study<'a> {
-    frame: &'a Frame,
-    target: &'a Column,
-    features: Vec<&'a Column>,
-    options: pb::FitRequest,
-    outcomes: Vec<(&'a Group, Result<pb::FitResponse, String>)>,
-}
-
-/// One row under its group's model.
-struct Point {
-    row: usize,
-    fitted: f64,
-    residual: f64,
-    robust_weight: f64,
-    is_outlier: bool,
-}
-
-fn points(group: &Group, reply: &pb::FitResponse) -> Vec<Point> {
-    let doubles = |tensor: &Option<pb::Tensor>| {
-        tensor
-            .iter()
-            .flat_map(|tensor| tensor.data.as_chunks().0)
-            .map(|&bytes| f64::from_le_bytes(bytes))
-            .collect_vec()
-    };
-    itertools::izip!(
-        0..,
-        &group.rows,
-        doubles(&reply.fitted),
-        doubles(&reply.residuals),
-        doubles(&reply.robust_weights)
-    )
-    .map(|(index, &row, fitted, residual, robust_weight)| Point {
-        row,
-        fitted,
-        residual,
-        robust_weight,
-        is_outlier: reply.outliers.binary_search(&index).is_ok(),
-    })
-    .collect()
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
@@ -155,7 +121,14 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     ensure!(failures.len() < outcomes.len(), "{}", failures[0]);
 
     let features = features.iter().map(|&feature| frame.column(feature)).collect();
-    let study = Study { frame: &frame, target: frame.column(target), features, options, outcomes };
+    let study = Study {
+        frame: &frame,
+        target: frame.column(target),
+        features,
+        options,
+        level: arguments.level,
+        outcomes,
+    };
     let save = |path: &Path, contents: &[u8]| {
         fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
     };
@@ -165,9 +138,12 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     if let Some(path) = &arguments.plot {
         save(path, plot::svg(&study).as_bytes())?;
     }
-    match arguments.json {
-        true => writeln!(out, "{:#}", summary::json(&study, arguments.level)?)?,
-        false => summary::text(&study, arguments.level, out)?,
+    if arguments.json {
+        writeln!(out, "{:#}", json::responses(&study)?)?;
+    } else if arguments.summary_json {
+        writeln!(out, "{:#}", json::summary(&study))?;
+    } else {
+        summary::text(&study, out)?;
     }
     ensure!(
         failures.is_empty(),

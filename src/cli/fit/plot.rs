@@ -1,13 +1,13 @@
 //! A fit as a picture, with one panel a group.
 
 use itertools::Itertools;
-use jiff::{SignedDuration, civil};
 use svg::node::element::{Circle, Group as Layer, Line, Polyline, Rectangle, Text, Title};
 use svg::{Document, Node};
 
-use super::{Point, Study, points};
+use super::axis::Axis;
+use super::study::{Point, Study};
 use crate::cli::table::Group;
-use crate::cli::text::{printable, rounded};
+use crate::cli::text::printable;
 
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 440.0;
@@ -18,11 +18,7 @@ const BOTTOM: f64 = HEIGHT - 55.0;
 const OUTLIER: &str = "#d55e00";
 
 pub(super) fn svg(study: &Study) -> String {
-    let fitted = study
-        .outcomes
-        .iter()
-        .filter_map(|(group, outcome)| Some((group, outcome.as_ref().ok()?)))
-        .collect_vec();
+    let fitted = study.points().collect_vec();
     let height = HEIGHT * fitted.len() as f64;
     let mut document = Document::new()
         .set("viewBox", (0, 0, WIDTH, height))
@@ -31,8 +27,8 @@ pub(super) fn svg(study: &Study) -> String {
         .set("font-family", "sans-serif")
         .set("font-size", 12)
         .add(Rectangle::new().set("width", "100%").set("height", "100%").set("fill", "white"));
-    for (index, (group, reply)) in fitted.into_iter().enumerate() {
-        let panel = panel(study, group, &points(group, reply));
+    for (index, (group, points)) in fitted.into_iter().enumerate() {
+        let panel = panel(study, group, &points);
         document.append(panel.set("transform", format!("translate(0 {})", HEIGHT * index as f64)));
     }
     document.to_string()
@@ -123,54 +119,4 @@ fn panel(study: &Study, group: &Group, points: &[Point]) -> Layer {
 
 fn label(text: &str, x: f64, y: f64, anchor: &str) -> Text {
     Text::new(printable(text)).set("x", x).set("y", y).set("text-anchor", anchor)
-}
-
-/// Holds its middle and half its span, as the whole span may overflow.
-struct Axis {
-    middle: f64,
-    reach: f64,
-    pixels: [f64; 2],
-    is_date: bool,
-}
-
-impl Axis {
-    fn over(values: impl Iterator<Item = f64>, pixels: [f64; 2], is_date: bool) -> Self {
-        let (low, high) = values.minmax().into_option().unwrap_or_default();
-        let (middle, reach) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
-        Self {
-            middle,
-            reach: if reach > 0.0 { reach } else { middle.abs().max(1.0) },
-            pixels,
-            is_date,
-        }
-    }
-
-    fn pixel(&self, value: f64) -> f64 {
-        let share = 0.5 + 0.47 * ((value - self.middle) / self.reach);
-        (10.0 * (self.pixels[0] + share * (self.pixels[1] - self.pixels[0]))).round() / 10.0
-    }
-
-    /// Round values, each with its pixel.
-    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
-        let power = 10_f64.powf((self.reach / 3.0).log10().floor());
-        let step = power
-            * [1.0, 2.0, 5.0]
-                .into_iter()
-                .find(|factor| factor * power >= self.reach / 3.0)
-                .unwrap_or(10.0);
-        let values =
-            (-4..=4).map(move |count| ((self.middle / step).round() + f64::from(count)) * step);
-        values.filter(|value| (value - self.middle).abs() / self.reach <= 1.06).map(move |value| {
-            let since = SignedDuration::try_from_secs_f64((value * 86_400.0).round())
-                .ok()
-                .filter(|_| self.is_date);
-            let moment = since.and_then(|since| {
-                civil::DateTime::from(civil::date(1970, 1, 1)).checked_add(since).ok()
-            });
-            let shown = moment.map(|moment| {
-                moment.strftime(if step < 1.0 { "%m-%d %H:%M" } else { "%F" }).to_string()
-            });
-            (self.pixel(value), shown.unwrap_or_else(|| rounded(value, 12)))
-        })
-    }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Study, points};
+use super::Study;
 use crate::cli::text::printable;
 
 pub(super) fn csv(study: &Study) -> Result<Vec<u8>> {
@@ -14,11 +14,9 @@ pub(super) fn csv(study: &Study) -> Result<Vec<u8>> {
     let results = ["fitted", "residual", "robust_weight", "outlier"].map(str::to_owned);
     writer.write_record(["line".to_owned()].into_iter().chain(names).chain(results))?;
 
-    let fitted =
-        study.outcomes.iter().filter_map(|(group, outcome)| Some((group, outcome.as_ref().ok()?)));
-    let rows = fitted.flat_map(|(group, reply)| {
-        points(group, reply).into_iter().map(move |point| (group, point))
-    });
+    let rows = study
+        .points()
+        .flat_map(|(group, points)| points.into_iter().map(move |point| (group, point)));
     for (group, point) in rows.sorted_by_key(|(_, point)| point.row) {
         let numbers =
             [study.target.values[point.row], point.fitted, point.residual, point.robust_weight];

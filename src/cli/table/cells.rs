@@ -120,13 +120,21 @@ impl Text<'_> {
     }
 
     fn numbers(&self, mark: Mark) -> Result<Vec<f64>> {
+        let problem = |cell| match mark {
+            Mark::Point if number(cell, Mark::Comma).is_some() => {
+                "has a decimal comma, but the column's mark is a point"
+            }
+            Mark::Comma if number(cell, Mark::Point).is_some() => {
+                "has a decimal point, but the column's mark is a comma"
+            }
+            _ if date(cell).is_some() => "is a date among numbers",
+            _ => {
+                "is not a finite number or an ISO date (2024-12-31); \
+                correct it, or choose other columns"
+            }
+        };
         let parsed = self.each().map(|(cell, subject)| {
-            number(cell, mark).with_context(|| match (mark, number(cell, Mark::Point).or(number(cell, Mark::Comma))) {
-                (Mark::Point, Some(_)) => format!("{} has a decimal comma, but the column's mark is a point", subject()),
-                (Mark::Comma, Some(_)) => format!("{} has a decimal point, but the column's mark is a comma", subject()),
-                _ if date(cell).is_some() => format!("{} is a date among numbers", subject()),
-                _ => format!("{} is not a finite number or an ISO date (2024-12-31); correct it, or choose other columns", subject()),
-            })
+            number(cell, mark).with_context(|| format!("{} {}", subject(), problem(cell)))
         });
         parsed.collect()
     }

@@ -82,7 +82,7 @@ impl Objective<'_> {
 
     /// Minimises over all columns at once, at a cost that grows with the cube of their number.
     pub fn minimise_from(self, start: Vec<f64>, iterations: &mut Iterations) -> Result<Minimum> {
-        super::data::require_solvable(start.len())?;
+        super::limits::require_solvable(start.len())?;
         match self.loss.corners() {
             _ if start.is_empty() => self.at(start),
             Some(corners) => screening::minimise(self, corners, start, iterations),

@@ -31,7 +31,10 @@ pub(super) fn minimise(
     let outcome = Program { problem, corners, penalty, tilt: &objective.origin() }
         .solve(start, size, iterations)?;
     if !outcome.solved && iterations.converged() {
-        iterations.give_up("the interior-point method made no more progress; the features may be too badly conditioned")?;
+        iterations.give_up(
+            "the interior-point method made no more progress; \
+            the features may be too badly conditioned",
+        )?;
     }
     Ok(Minimum { slopes: outcome.slopes.into(), ..objective.at(outcome.coefficients)? })
 }

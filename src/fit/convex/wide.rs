@@ -6,9 +6,9 @@ use itertools::{Itertools, izip};
 use super::{Minimum, Objective, Penalty};
 use crate::error::Result;
 use crate::fit::basis::{Axis, Basis};
-use crate::fit::data::require_solvable;
 use crate::fit::design::Design;
 use crate::fit::iterations::Iterations;
+use crate::fit::limits::require_solvable;
 use crate::numeric::dense::times;
 
 /// Up to this many columns, solving for all at once is quickest.

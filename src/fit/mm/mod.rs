@@ -7,12 +7,12 @@ mod search;
 use faer::{Col, Mat, Side};
 use itertools::{Itertools, izip};
 
-use super::data::Rows;
 use super::estimate::{Errors, Estimate};
 use super::iterations::Iterations;
 use super::problem::{Jets, Problem, too_wild};
 use super::rank::Leverage;
 use super::robust;
+use super::rows::Rows;
 use super::scale::{BREAKDOWN_C, ScaleRule};
 use super::solution::Solution;
 use crate::error::Result;

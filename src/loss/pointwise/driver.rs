@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::kernel::{PointwiseLoss, Span, Tally};
+use super::PointwiseLoss;
+use super::kernel::{Span, Tally};
 use crate::error::{Reason, Result};
 use crate::loss::batch::{Outputs, fits, take_front};
 use crate::loss::domain::{Domain, Labels};
@@ -26,8 +27,7 @@ pub(in crate::loss) fn evaluate<T: Float>(
     let target = batch.like_prediction("target", batch.required_target()?)?;
     let vector = batch.vector()?;
     let groups = batch.group.as_ref().map(|group| Groups::new(group, samples)).transpose()?;
-    let missing =
-        if batch.skip_missing { find_missing(prediction, target, context)? } else { Vec::new() };
+    let missing = batch.missing(count, context)?;
     out.skipped = missing.iter().filter(|&&missing| missing).count();
     let weights = Weights::new(batch.weight.as_ref(), samples, missing, context)?;
 
@@ -68,29 +68,6 @@ pub(in crate::loss) fn evaluate<T: Float>(
         None => Vec::new(),
     };
     Ok(out)
-}
-
-/// Marks the samples that hold NaN. Empty if there is none.
-fn find_missing(
-    prediction: &Tensor<'_>,
-    target: &Tensor<'_>,
-    context: &Context,
-) -> Result<Vec<bool>> {
-    let mut missing = vec![false; prediction.len()];
-    context.map(
-        chunks(missing.len(), CHUNK).zip(missing.chunks_mut(CHUNK)),
-        |(range, missing)| {
-            let (prediction, target) =
-                (prediction.to_vec::<f32>(range.clone()), target.to_vec::<f32>(range));
-            for (missing, (prediction, target)) in
-                missing.iter_mut().zip(prediction.iter().zip(&target))
-            {
-                *missing = prediction.is_nan() | target.is_nan();
-            }
-            Ok(())
-        },
-    )?;
-    Ok(if missing.contains(&true) { missing } else { Vec::new() })
 }
 
 struct Job<'a> {

@@ -6,6 +6,7 @@
 mod asymmetric;
 mod basic;
 mod driver;
+mod erased;
 mod generalized;
 mod hinge;
 mod huber;
@@ -33,7 +34,7 @@ pub(super) mod catalogue {
 use std::fmt::Debug;
 
 pub(super) use driver::evaluate;
-pub use kernel::PointwiseLoss;
+pub use erased::PointwiseLoss;
 pub(crate) use kernel::Span;
 pub(super) use logistic::LOG_FLOOR;
 pub use structure::Link;

@@ -127,7 +127,9 @@ impl RowLoss for CrossEntropy {
 
     fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
         if !self.from_probabilities {
-            dispatch_interleaved!(rows.context.isa(), simd, R of f64 => self.on_logits::<R>(simd, rows, sink));
+            dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
+                self.on_logits::<R>(simd, rows, sink)
+            });
             return Ok(());
         }
         let mut masses = vec![0.0; rows.width];
@@ -146,7 +148,9 @@ impl RowLoss for CrossEntropy {
     }
 
     fn run_f32(&self, rows: &Rows<'_, f32>, sink: &mut Sink<'_, f32>) {
-        dispatch_interleaved!(rows.context.isa(), simd, R of f32 => self.on_logits::<R>(simd, rows, sink));
+        dispatch_interleaved!(rows.context.isa(), simd, R of f32 => {
+            self.on_logits::<R>(simd, rows, sink)
+        });
     }
 
     fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
@@ -261,7 +265,9 @@ impl RowLoss for KlDivergence {
             return Ok(());
         }
         let (softmaxes, mut terms) = (softmaxes(rows), rows.targets.clone());
-        dispatch_interleaved!(rows.context.isa(), simd, R of f64 => map_in_place(simd, &mut terms, #[inline(always)] |y: R| R::select(y.gt(0.0), y * y.ln(), 0.0)));
+        dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
+            map_in_place(simd, &mut terms, #[inline(always)] |y: R| times_own_log(y))
+        });
         for (row, terms) in terms.chunks_exact(rows.width).enumerate() {
             sink.take(
                 row,
@@ -270,6 +276,11 @@ impl RowLoss for KlDivergence {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn times_own_log<R: Real>(y: R) -> R {
+    R::select(y.gt(0.0), y * y.ln(), 0.0)
 }
 
 /// The cross-entropy with a matrix of gains between classes, as Caffe's.

@@ -1,22 +1,20 @@
-//! Plans a batch, cuts it into chunks for a loss, and weighs and reduces what comes back.
+//! Plans a batch, cuts it into chunks for a loss, and reduces what comes back.
 
-use std::ops::Range;
-
-use itertools::{Either, Itertools, izip};
+use itertools::izip;
 
 use super::RowLoss;
 use super::inputs::Inputs;
+use super::job::{Job, kept};
 use super::plan::{Plan, Target};
-use super::sink::{Form, Sink};
+use super::sink::Form;
 use crate::error::{Error, Reason, Result};
-use crate::loss::batch::{Outputs, fits, take_front};
+use crate::loss::batch::{Outputs, take_front};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::groups::Groups;
 use crate::loss::normaliser::Normaliser;
 use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation, Reduction};
-use crate::numeric::slices::every;
-use crate::numeric::{Context, Cost, Dtype, Float, chunks, dispatch};
+use crate::numeric::{Context, Cost, Float, chunks};
 
 const MAX_BLOCK_BYTES: f64 = (256 << 20) as f64;
 /// A chunk has about this many elements, to stay in cache, and at most about this much work.
@@ -96,7 +94,7 @@ pub(in crate::loss) fn evaluate<T: Float>(
     let groups = batch.group.as_ref().map(|group| Groups::new(group, samples)).transpose()?;
 
     let mut out = Evaluation::default();
-    let missing = if batch.skip_missing { find_missing(&inputs, piece)? } else { Vec::new() };
+    let missing = batch.missing(count, context)?;
     out.skipped = missing.iter().filter(|&&missing| missing).count();
     let mut weights =
         Weights::new(batch.weight.as_ref(), samples, missing, context)?.to_vec::<f64>(0..count);
@@ -142,31 +140,6 @@ pub(in crate::loss) fn evaluate<T: Float>(
     Ok(out)
 }
 
-fn kept(weights: &[f64], range: Range<usize>) -> Vec<usize> {
-    let mut samples = range.clone().collect_vec();
-    if !every(&weights[range], |weight| weight > 0.0) {
-        samples.retain(|&sample| weights[sample] > 0.0);
-    }
-    samples
-}
-
-fn find_missing(inputs: &Inputs<'_>, piece: usize) -> Result<Vec<bool>> {
-    let mut missing = vec![false; inputs.count];
-    inputs.context.map(
-        chunks(inputs.count, piece).zip(missing.chunks_mut(piece)),
-        |(range, missing)| {
-            for tensor in [&inputs.batch.prediction].into_iter().chain(&inputs.batch.target) {
-                let width = tensor.len() / inputs.count;
-                let values = tensor.to_vec::<f32>(range.start * width..range.end * width);
-                izip!(&mut *missing, values.chunks_exact(width))
-                    .for_each(|(missing, row)| *missing |= row.iter().any(|value| value.is_nan()));
-            }
-            Ok(())
-        },
-    )?;
-    Ok(missing)
-}
-
 /// What each sample adds to the total weight. The weights of ignored samples become 0.
 fn weigh(
     loss: &dyn RowLoss,
@@ -190,141 +163,4 @@ fn weigh(
         (*weight, *count) = mass.map_or((0.0, 0.0), |mass| (*weight, *weight * mass));
     }
     Ok(counts)
-}
-
-struct Job<'a> {
-    loss: &'a dyn RowLoss,
-    inputs: &'a Inputs<'a>,
-    weights: &'a [f64],
-    normaliser: Normaliser,
-    width: usize,
-}
-
-impl Job<'_> {
-    /// Fills one chunk's unweighted `values` and its outputs. Returns its weighted sum and its labels.
-    fn run<T: Float>(
-        &self,
-        range: Range<usize>,
-        values: &mut [f64],
-        mut outputs: Outputs<'_, T>,
-    ) -> Result<(f64, Labels)> {
-        let (inputs, samples) = (self.inputs, kept(self.weights, range.clone()));
-        if samples.len() < range.len() {
-            for output in [&mut outputs.losses, &mut outputs.gradient, &mut outputs.hessian] {
-                output.fill(T::default());
-            }
-        }
-        if samples.is_empty() {
-            return Ok((0.0, Labels::default()));
-        }
-        if T::DTYPE == Dtype::Float32 && inputs.plan.runs_in_f32 {
-            let (rows, vectors) = (inputs.read::<f32>(&samples)?, self.vectors(&samples)?);
-            let mut sink = Sink::new(inputs.batch, samples.len(), self.width, &vectors);
-            self.loss.run_f32(&rows, &mut sink);
-            if let Ok(sum) = self.deliver(&sink, &samples, range.start, values, &mut outputs) {
-                return Ok((sum, inputs.labels(&rows)));
-            }
-        }
-        let (rows, vectors) = (inputs.read::<f64>(&samples)?, self.vectors(&samples)?);
-        let mut sink = Sink::new(inputs.batch, samples.len(), self.width, &vectors);
-        self.loss.run(&rows, &mut sink)?;
-        Ok((
-            self.deliver(&sink, &samples, range.start, values, &mut outputs)?,
-            inputs.labels(&rows),
-        ))
-    }
-
-    fn vectors<W: Float>(&self, samples: &[usize]) -> Result<Vec<W>> {
-        let Some(vector) = self.inputs.batch.vector()? else { return Ok(Vec::new()) };
-        let values = self.inputs.gather(vector, samples);
-        self.inputs.check(self.loss.name(), "vector", vector, samples, &values, Domain::Any)?;
-        Ok(values)
-    }
-
-    /// Weighs the results in `sink` into the outputs of the chunk that begins at sample `first`.
-    fn deliver<W: Float, T: Float>(
-        &self,
-        sink: &Sink<'_, W>,
-        samples: &[usize],
-        first: usize,
-        values: &mut [f64],
-        outputs: &mut Outputs<'_, T>,
-    ) -> Result<f64> {
-        let overflow = |sample: usize, result: &str| {
-            let problem = format!(
-                "gives {} a {result} that is infinite or overflows {}",
-                self.loss.name(),
-                T::DTYPE
-            );
-            Error::new(
-                Reason::Overflow,
-                format!(
-                    "prediction[{}]",
-                    sample * self.width
-                        / (self.inputs.batch.prediction.len()
-                            / self.inputs.batch.prediction.shape()[0])
-                ),
-                problem,
-            )
-        };
-        let mut sum = 0.0;
-        for (&sample, &value) in izip!(samples, &sink.values) {
-            let (weight, loss) = (self.weights[sample], outputs.losses.get_mut(sample - first));
-            if !fits::<T>(value * if loss.is_some() { weight } else { weight.min(1.0) }) {
-                return Err(overflow(sample, "value"));
-            }
-            loss.into_iter().for_each(|loss| *loss = T::from_f64(value * weight + 0.0));
-            values[sample - first] = value;
-            sum += value * (weight * self.normaliser.unit);
-        }
-        for (name, results, out) in [
-            ("gradient", &sink.gradients, &mut *outputs.gradient),
-            ("hessian", &sink.hessians, &mut *outputs.hessian),
-        ] {
-            let (length, mut done) = (results.len() / samples.len(), 0);
-            // Neighbours of equal weight are scaled in one go, which matters for short rows.
-            let alike = samples.len() == values.len()
-                && every(&self.weights[first..][..values.len()], |weight| {
-                    weight == self.weights[first]
-                });
-            let runs = if alike {
-                Either::Left([samples].into_iter())
-            } else {
-                Either::Right(
-                    samples.chunk_by(|&a, &b| b == a + 1 && self.weights[a] == self.weights[b]),
-                )
-            };
-            for run in runs.take_while(|_| length > 0) {
-                let factor = self.weights[run[0]] * self.normaliser.unit / self.normaliser.divisor;
-                let out = &mut out[(run[0] - first) * length..][..run.len() * length];
-                if !dispatch!(self.inputs.context.isa(), _simd => scale(&results[done..], factor, out))
-                {
-                    return Err(overflow(
-                        run[out
-                            .iter()
-                            .position(|result| !result.to_f64().is_finite())
-                            .unwrap_or(0)
-                            / length],
-                        name,
-                    ));
-                }
-                done += out.len();
-            }
-        }
-        Ok(sum)
-    }
-}
-
-/// Returns whether all that it wrote is finite. Adding 0 turns -0 into 0.
-#[inline(always)]
-fn scale<W: Float, T: Float>(results: &[W], factor: f64, out: &mut [T]) -> bool {
-    if factor != 0.0 && factor < W::MIN_POSITIVE && W::DTYPE == Dtype::Float32 {
-        return false;
-    }
-    let (factor, zero, mut broken) = (W::from_f64(factor), T::default(), 0_u32);
-    for (out, &result) in out.iter_mut().zip(results) {
-        *out = T::from_f64((result * factor).to_f64()) + zero;
-        broken |= u32::from(*out * zero != zero);
-    }
-    broken == 0
 }

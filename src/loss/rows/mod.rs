@@ -9,6 +9,7 @@ mod cross_entropy;
 mod distance;
 mod driver;
 mod inputs;
+mod job;
 mod margin;
 mod overlap;
 mod plan;

@@ -6,7 +6,7 @@
 use itertools::izip;
 
 use super::Rows;
-use crate::numeric::slices::{largest, map_in_place, map_into, sum, sum_pairs};
+use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs, total_by_lanes};
 use crate::numeric::{Dtype, Element, Elementary, Float, Real, WIDEST};
 
 pub struct Softmaxes<T> {
@@ -80,7 +80,7 @@ impl<T: Float> Softmaxes<T> {
 fn rest<R: Real>(simd: R::Simd, exponentials: &[R::Scalar]) -> f64 {
     // Sums are in f64, which has 29 bits to spare for f32.
     let least = if R::Scalar::DTYPE == Dtype::Float32 { 1e-6 } else { 1.0 };
-    let plain = sum::<R>(simd, exponentials) - 1.0;
+    let plain = total_by_lanes::<R>(simd, exponentials) - 1.0;
     if plain > least {
         return plain;
     }

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use tonic::body::Body;
 
 use super::inbound::Inbound;
 use super::outbound::Outbound;
-use super::{Around, Request, Response};
+use super::{Answer, Around, Inward, Request};
 use crate::engine::Budget;
 use crate::grpc::ticket::Ticket;
 use crate::server::methods::{Method, Role};
@@ -40,12 +39,7 @@ impl Admission {
 }
 
 impl Around for Admission {
-    fn around(
-        &self,
-        method: &'static Method,
-        request: Request,
-        next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
-    ) -> BoxFuture<'static, Response> {
+    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
         let (ticket, peer): (Ticket, _) =
             (request.extensions().get().cloned().unwrap_or_default(), Peer::of(&request));
         let call = next(

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use subtle::{Choice, ConstantTimeEq};
 
-use super::{Around, Request, Response, refusal};
+use super::{Answer, Around, Inward, Request, refusal};
 use crate::error::{Error, Reason};
 use crate::server::methods::{Method, Role};
 
@@ -33,12 +32,7 @@ impl Auth {
 }
 
 impl Around for Auth {
-    fn around(
-        &self,
-        method: &'static Method,
-        request: Request,
-        next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
-    ) -> BoxFuture<'static, Response> {
+    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
         if self.0.is_empty() || method.role == Role::Health || self.accepts(&request) {
             return next(request);
         }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Around, Request, Response, refusal};
+use super::{Answer, Around, Inward, Request, refusal};
 use crate::error::{Error, Reason};
 use crate::grpc::ticket::Ticket;
 use crate::server::methods::{Method, Role};
@@ -44,12 +44,7 @@ fn timeout(request: &Request) -> Option<Duration> {
 }
 
 impl Around for Deadline {
-    fn around(
-        &self,
-        method: &'static Method,
-        request: Request,
-        next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
-    ) -> BoxFuture<'static, Response> {
+    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
         let expiry = timeout(&request).map(|timeout| {
             if let Some(ticket) = request.extensions().get::<Ticket>() {
                 ticket.set_deadline(Instant::now().checked_add(timeout));

@@ -26,16 +26,14 @@ use crate::error::Error;
 
 type Request = http::Request<Body>;
 type Response = http::Response<Body>;
+type Answer = BoxFuture<'static, Response>;
+/// Passes a request on to the layers within.
+type Inward<'a> = &'a mut dyn FnMut(Request) -> Answer;
 
 /// What a layer does around a call.
 pub(super) trait Around: Clone {
     /// Calls `next`, which passes the request on, unless it answers by itself.
-    fn around(
-        &self,
-        method: &'static Method,
-        request: Request,
-        next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
-    ) -> BoxFuture<'static, Response>;
+    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer;
 }
 
 fn refusal(error: Error) -> Response {
@@ -62,11 +60,11 @@ impl<A: Around, S> Layer<S> for Wrap<A> {
 
 /// The inner part of the stack, which is told the method that the outermost layer looked up.
 pub(super) trait Next {
-    fn next(&mut self, method: &'static Method, request: Request) -> BoxFuture<'static, Response>;
+    fn next(&mut self, method: &'static Method, request: Request) -> Answer;
 }
 
 impl Next for Routes {
-    fn next(&mut self, _: &'static Method, request: Request) -> BoxFuture<'static, Response> {
+    fn next(&mut self, _: &'static Method, request: Request) -> Answer {
         let routed = self.call(request);
         Box::pin(async {
             crate::grpc::bulk::reattach_response(
@@ -77,7 +75,7 @@ impl Next for Routes {
 }
 
 impl<A: Around, S: Next> Next for Wrapped<A, S> {
-    fn next(&mut self, method: &'static Method, request: Request) -> BoxFuture<'static, Response> {
+    fn next(&mut self, method: &'static Method, request: Request) -> Answer {
         self.around.around(method, request, &mut |request| self.inner.next(method, request))
     }
 }
@@ -85,7 +83,7 @@ impl<A: Around, S: Next> Next for Wrapped<A, S> {
 impl<A: Around, S: Next> Service<Request> for Wrapped<A, S> {
     type Response = Response;
     type Error = Infallible;
-    type Future = futures_util::future::NeverError<BoxFuture<'static, Response>>;
+    type Future = futures_util::future::NeverError<Answer>;
 
     /// The router is always ready: load is refused with a status, never by holding a call back.
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {

@@ -7,29 +7,23 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use http_body::Frame;
 use tonic::body::Body;
 use tonic::{Code, Status};
 use tracing::{Level, Span};
 
 use super::framing::Framing;
-use super::{Around, Request, Response};
+use super::{Answer, Around, Inward, Request};
 use crate::grpc::ticket::Ticket;
 use crate::server::methods::Method;
 use crate::server::metrics::{Metrics, code_name};
-use crate::server::telemetry::{call_span, trace_id};
+use crate::server::traces::{call_span, trace_id};
 
 #[derive(Clone)]
 pub struct Observe(pub(in crate::server) Arc<Metrics>);
 
 impl Around for Observe {
-    fn around(
-        &self,
-        method: &'static Method,
-        mut request: Request,
-        next: &mut dyn FnMut(Request) -> BoxFuture<'static, Response>,
-    ) -> BoxFuture<'static, Response> {
+    fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
         self.0.methods[method.index].started.inc();
         let mut call = Call {
             method,

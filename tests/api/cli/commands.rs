@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use lossd::grpc::pb;
 use serde_json::json;
 
 use super::{STACKLOSS, STARS, assert_refused, json, lossd, terms};
@@ -23,6 +24,23 @@ fn the_default_fit_is_lmrobs() {
     assert!(
         lossd("fit - --target log.light", STARS).out.contains("Outliers: 4 (lines 12, 21, 31, 35)")
     );
+}
+
+#[test]
+fn json_is_the_fit_response_with_indices_into_the_whole_table() {
+    let printed = |flags: &str, table: &str| -> serde_json::Value {
+        serde_json::from_str(&lossd(&format!("fit - --target y --json {flags}"), table).out)
+            .unwrap()
+    };
+    let table = "x,y,g\n0,1,a\n9,NA,a\n\n1,3,a\n2,70,a\n3,7,a\n4,9,a\n5,11,a\n";
+    let reply: pb::FitResponse = message(printed("--features x --skip-missing", table));
+    let model = reply.model.unwrap();
+    assert_close(&[model.intercept, model.coefficients[0]], &[1.0, 2.0], 1e-12, 0.0, "line");
+    assert_eq!((reply.outliers, reply.skipped_rows), (vec![3], vec![1]));
+
+    let groups = printed("--group g --skip-missing", &table.replacen('\n', "\n7,7,alone\n", 1));
+    assert!(groups[0]["group"] == "alone" && groups[0]["error"].is_string(), "{groups}");
+    assert_eq!(message::<pb::FitResponse>(groups[1]["response"].clone()).outliers, [4]);
 }
 
 #[test]

@@ -36,8 +36,10 @@ fn lossd(arguments: &str, input: impl AsRef<[u8]>) -> Ran {
     Ran { succeeded: output.status.success(), out, errors }
 }
 
+/// What `eval` gives as JSON, or the summary of `fit`.
 fn json(arguments: &str, input: impl AsRef<[u8]>) -> Value {
-    let ran = lossd(&format!("{arguments} --json"), input);
+    let flag = if arguments.starts_with("fit") { "--summary-json" } else { "--json" };
+    let ran = lossd(&format!("{arguments} {flag}"), input);
     assert!(ran.succeeded, "{}", ran.errors);
     serde_json::from_str(&ran.out).unwrap()
 }

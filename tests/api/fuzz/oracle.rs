@@ -1,6 +1,6 @@
 //! What must hold for any bytes: no panic, and no NaN or infinity in a reply.
 
-use lossd::grpc::codec::decode;
+use lossd::grpc::decode;
 use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 

@@ -1,0 +1,69 @@
+//! The flags that name a server, and connecting to it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+
+use crate::grpc::Client;
+use crate::server::access::{read, tokens};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Server")]
+pub(super) struct Remote {
+    /// The server to ask: HOST:PORT, https://HOST:PORT or unix:PATH
+    #[arg(long, value_name = "ADDRESS")]
+    pub server: Option<String>,
+
+    /// File with the bearer token; LOSSD_TOKEN is read too
+    #[arg(long, value_name = "FILE", requires = "server")]
+    token_file: Option<PathBuf>,
+
+    /// PEM authority to trust in place of the system's; turns TLS on
+    #[arg(long, value_name = "FILE", requires = "server")]
+    tls_ca: Option<PathBuf>,
+
+    /// PEM certificate to present; turns TLS on
+    #[arg(long, value_name = "FILE", requires_all = ["server", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+
+    /// Its PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+impl Remote {
+    pub async fn connect(&self, address: &str) -> Result<Client> {
+        let secure =
+            address.starts_with("https://") || self.tls_ca.is_some() || self.tls_cert.is_some();
+        let host = address.trim_start_matches("http://").trim_start_matches("https://");
+        let uri = match secure {
+            true => format!("https://{host}"),
+            false if host.starts_with("unix:") => host.to_owned(),
+            false => format!("http://{host}"),
+        };
+        let mut endpoint =
+            Endpoint::from_shared(uri).with_context(|| format!("{address} is not an address"))?;
+        if secure {
+            let mut tls = match &self.tls_ca {
+                Some(authority) => {
+                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authority)?))
+                }
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
+                tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+            }
+            endpoint = endpoint.tls_config(tls)?;
+        }
+        let connected = Client::connect(endpoint.connect_timeout(Duration::from_secs(10))).await;
+        let client = connected.map_err(|error| {
+            anyhow!("cannot connect to {address}: {}", anyhow!(error).root_cause())
+        })?;
+        Ok(match tokens(self.token_file.as_deref())?.first() {
+            Some(token) => client.with_token(token)?,
+            None => client,
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! A pointwise loss whose type is chosen at run time, and running it on spans of any length.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::kernel::{Span, Tally, pass};
+use super::{Corners, Link, Pointwise, Variable};
+use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch, dispatch_interleaved};
+
+/// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
+#[derive(Clone, Debug)]
+pub struct PointwiseLoss(Arc<dyn Kernel>);
+
+impl<L: Pointwise> From<L> for PointwiseLoss {
+    fn from(loss: L) -> Self {
+        Self(Arc::new(loss))
+    }
+}
+
+impl PointwiseLoss {
+    /// Its name in the catalogue.
+    pub fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    /// Whether it is convex in the prediction.
+    pub fn is_convex(&self) -> bool {
+        self.0.is_convex()
+    }
+
+    pub(crate) fn variable(&self) -> Variable {
+        self.0.variable()
+    }
+
+    pub(crate) fn link(&self) -> Link {
+        self.0.link()
+    }
+
+    pub(crate) fn corners(&self) -> Option<Corners> {
+        self.0.corners()
+    }
+
+    pub(in crate::loss) fn closed_proximal(
+        &self,
+        point: f64,
+        target: f64,
+        step: f64,
+    ) -> Option<f64> {
+        self.0.proximal(point, target, step)
+    }
+
+    pub(super) fn suits_f32(&self) -> bool {
+        self.0.suits_f32()
+    }
+
+    /// Runs a span of any length.
+    pub(crate) fn run<T: Float>(&self, isa: Isa, mut span: Span<'_, T>) -> Tally {
+        let length = span.prediction.len() / size_of::<T>();
+        let body = self.run_whole(isa, span.take_front(length - length % WIDEST));
+        if span.prediction.is_empty() {
+            return body;
+        }
+        let tail = self.run_tail(isa, span);
+        Tally {
+            sum: body.sum + tail.sum,
+            clean: body.clean && tail.clean,
+            labels: body.labels.merge(tail.labels),
+        }
+    }
+
+    /// Pads with samples of weight 0, so that a tail goes through the same code as the body.
+    fn run_tail<T: Float>(&self, isa: Isa, tail: Span<'_, T>) -> Tally {
+        let padded = |bytes: &[u8]| {
+            let mut lanes = [T::default(); WIDEST];
+            bytemuck::cast_slice_mut(&mut lanes)[..bytes.len()].copy_from_slice(bytes);
+            lanes
+        };
+        let [prediction, target, mut weight, vector] =
+            [tail.prediction, tail.target, tail.weight, tail.vector].map(padded);
+        if tail.weight.is_empty() {
+            weight[..tail.prediction.len() / size_of::<T>()].fill(T::from_f64(1.0));
+        }
+        let used = |length: usize| if length == 0 { 0 } else { WIDEST };
+        let [mut values, mut gradient, mut hessian] = [[T::default(); WIDEST]; 3];
+        let span = Span {
+            weight: bytemuck::cast_slice(&weight),
+            vector: bytemuck::cast_slice(&vector[..used(tail.vector.len())]),
+            normaliser: tail.normaliser,
+            values: &mut values,
+            gradient: &mut gradient[..used(tail.gradient.len())],
+            hessian: &mut hessian[..used(tail.hessian.len())],
+            ..Span::new(&prediction, &target)
+        };
+        let tally = self.run_whole(isa, span);
+        for (out, lanes) in
+            [(tail.values, values), (tail.gradient, gradient), (tail.hessian, hessian)]
+        {
+            out.copy_from_slice(&lanes[..out.len()]);
+        }
+        tally
+    }
+
+    fn run_whole<T: Float>(&self, isa: Isa, span: Span<'_, T>) -> Tally {
+        match T::DTYPE {
+            Dtype::Float32 => self.0.run_f32(isa, retype(span)),
+            _ => self.0.run_f64(isa, retype(span)),
+        }
+    }
+}
+
+/// For `U` the same type as `T`: a trait object cannot have a generic method.
+fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
+    Span {
+        prediction: span.prediction,
+        target: span.target,
+        weight: span.weight,
+        vector: span.vector,
+        normaliser: span.normaliser,
+        values: bytemuck::cast_slice_mut(span.values),
+        gradient: bytemuck::cast_slice_mut(span.gradient),
+        hessian: bytemuck::cast_slice_mut(span.hessian),
+    }
+}
+
+/// [`Pointwise`] with its vector type erased. Spans have a multiple of [`WIDEST`] samples.
+trait Kernel: Debug + Send + Sync {
+    fn name(&self) -> &'static str;
+    fn variable(&self) -> Variable;
+    fn link(&self) -> Link;
+    fn corners(&self) -> Option<Corners>;
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64>;
+    fn is_convex(&self) -> bool;
+    fn suits_f32(&self) -> bool;
+    fn run_f32(&self, isa: Isa, span: Span<'_, f32>) -> Tally;
+    fn run_f64(&self, isa: Isa, span: Span<'_, f64>) -> Tally;
+}
+
+impl<L: Pointwise> Kernel for L {
+    fn name(&self) -> &'static str {
+        L::NAME
+    }
+
+    fn variable(&self) -> Variable {
+        L::VARIABLE
+    }
+
+    fn link(&self) -> Link {
+        L::LINK
+    }
+
+    fn corners(&self) -> Option<Corners> {
+        Pointwise::corners(self)
+    }
+
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {
+        Pointwise::proximal(self, point, target, step)
+    }
+
+    fn is_convex(&self) -> bool {
+        Pointwise::is_convex(self)
+    }
+
+    fn suits_f32(&self) -> bool {
+        Pointwise::suits_f32(self)
+    }
+
+    fn run_f32(&self, isa: Isa, span: Span<'_, f32>) -> Tally {
+        dispatch_interleaved!(isa, simd, R of f32 => pass::<R, L>(simd, *self, span))
+    }
+
+    fn run_f64(&self, isa: Isa, span: Span<'_, f64>) -> Tally {
+        dispatch_interleaved!(isa, simd, R of f64 => pass::<R, L>(simd, *self, span))
+    }
+}
