@@ -5,10 +5,10 @@ use std::slice::Chunks;
 
 use faer::{Mat, MatRef};
 
-use super::panel::{TALLEST, add_column_dots, add_gram, combine_columns};
+use super::panel::{add_column_dots, add_gram, combine_columns};
 use crate::error::Result;
 use crate::numeric::dense::add_scaled;
-use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch};
+use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch, empty_buffer};
 
 /// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
 ///
@@ -32,7 +32,7 @@ impl Design {
         let mut design = Self {
             rows,
             columns,
-            panel_height: if columns > 128 { TALLEST / 2 } else { TALLEST },
+            panel_height: if columns > 128 { 128 } else { 256 },
             entries: Buffer::default(),
             context: context.clone(),
         };
@@ -104,8 +104,8 @@ impl Design {
         (0..self.columns).map(move |column| self.get(row, column))
     }
 
-    pub fn column(&self, column: usize) -> Vec<f64> {
-        self.select_columns(&[column]).entries.into_vec()
+    pub fn column(&self, column: usize) -> Buffer<f64> {
+        self.select_columns(&[column]).entries
     }
 
     /// The matrix of these rows alone.
@@ -121,7 +121,7 @@ impl Design {
 
     /// The matrix of these columns alone.
     pub fn select_columns(&self, columns: &[usize]) -> Self {
-        let mut entries = Vec::with_capacity(self.padded_rows() * columns.len());
+        let mut entries = empty_buffer(self.padded_rows() * columns.len());
         for panel in self.entries.chunks(self.panel_length()) {
             let height = panel.len() / self.columns;
             columns

@@ -9,6 +9,7 @@ use crate::loss::{
 };
 use crate::numeric::Isa;
 use crate::numeric::dense::dot;
+use crate::numeric::slices::sum_pairs;
 
 /// The loss of an M-estimate, with constants in units of the scale.
 #[derive(Clone, Copy, Debug)]
@@ -130,7 +131,7 @@ impl NormalGrid {
         loss.run(Isa::best(), Span { gradient: &mut psi, ..Span::new(&errors, &zeros) });
         let massed: Vec<f64> = psi.iter().zip(&self.masses).map(|(psi, mass)| psi * mass).collect();
         Moments {
-            weight: massed.iter().zip(&errors).map(|(massed, u)| massed / u).sum(),
+            weight: sum_pairs(&massed, &errors, |massed, u| massed / u),
             // By Stein's identity, which spares the rule the jumps in psi'.
             curvature: dot(&massed, &self.points) / deviation,
             square: dot(&massed, &psi),

@@ -14,8 +14,8 @@ use super::scale::{NORMAL_MAD, ScaleRule, quantile};
 use super::solution::Solution;
 use crate::error::Result;
 use crate::loss::Quantile;
-use crate::numeric::Context;
 use crate::numeric::dense::Cholesky;
+use crate::numeric::{Context, weighted_quantile};
 
 pub(super) fn fit(
     rows: &Rows<'_>,
@@ -63,17 +63,17 @@ fn onto_vertex(problem: &Problem, solution: Solution) -> Result<Solution> {
 /// The least loss without features, which Koenker and Machado's R¹ compares with.
 fn null_loss(objective: Objective<'_>, tau: f64) -> f64 {
     let Objective { problem, loss, .. } = objective;
-    let mut fitted = vec![0.0; problem.target.len()];
+    // Under `precision` the intercept's column is not constant, and weighs the rows.
+    let mut fitted = problem.design.column(0);
+    let mut level = 0.0;
     if problem.basis.intercept {
-        // Under `precision` the intercept's column is not constant, and weighs the rows.
-        let constant = problem.design.column(0);
-        let rows = izip!(&problem.target, &constant, &problem.weights).take(problem.design.rows());
-        let sign = constant[0].signum();
+        let rows = izip!(&problem.target, &fitted, &problem.weights).take(problem.design.rows());
+        let sign = fitted[0].signum();
         let mut pairs =
             rows.map(|(y, one, weight)| (y / one * sign, weight * one.abs())).collect_vec();
-        let level = crate::numeric::weighted_quantile(&mut pairs, tau) * sign;
-        fitted = constant.iter().map(|one| one * level).collect();
+        level = weighted_quantile(&mut pairs, tau) * sign;
     }
+    fitted.iter_mut().for_each(|one| *one *= level);
     problem.jets(loss, &fitted, &problem.target).mean
 }
 

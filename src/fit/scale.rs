@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::problem::{PIECE, Problem};
-use crate::numeric::{F64s, Real, chunks, dispatch, median, weighted_quantile};
+use crate::numeric::{Buffer, F64s, Real, chunks, dispatch, median, weighted_quantile};
 
 /// The median of |z| for a standard normal z.
 pub(super) const NORMAL_MAD: f64 = 0.674_489_750_196_081_7;
@@ -119,7 +119,7 @@ pub(super) fn mad(problem: &Problem, residuals: &[f64]) -> f64 {
 pub(super) fn quantile(problem: &Problem, values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let values = values.take(problem.design.rows());
     if problem.weights_are_equal && share == 0.5 {
-        return median(&mut values.collect::<Vec<_>>());
+        return median(&mut Buffer::collect(problem.design.rows(), values));
     }
     weighted_quantile(&mut values.zip(problem.weights.iter().copied()).collect::<Vec<_>>(), share)
 }

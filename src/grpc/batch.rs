@@ -12,17 +12,10 @@ pub(super) const ITEM_BYTES: f64 = 2048.0;
 /// The outcome of one item of a batch or a stream.
 pub(super) type Outcome<T> = std::result::Result<T, tonic_types::Status>;
 
-/// The cost of independent requests. One that will be refused costs next to nothing.
-pub(super) fn batch_cost(requests: &[impl Call]) -> Cost {
-    requests
-        .iter()
-        .map(|request| request.cost().unwrap_or_default())
-        .chain([Cost {
-            nanoseconds: 2e3 * requests.len() as f64,
-            bytes: ITEM_BYTES * requests.len() as f64,
-            bytes_a_thread: 0.0,
-        }])
-        .sum()
+/// The cost of each of some independent requests. One that will be refused costs next to nothing.
+pub(super) fn item_costs(requests: &[impl Call]) -> impl Iterator<Item = Cost> {
+    let overhead = Cost { nanoseconds: 2e3, bytes: ITEM_BYTES, bytes_a_thread: 0.0 };
+    requests.iter().map(move |request| request.cost().into_iter().chain([overhead]).sum())
 }
 
 /// Answers independent requests side by side. Each fails alone.

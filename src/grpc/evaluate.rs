@@ -1,6 +1,6 @@
 //! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
 
-use super::batch::{Outcome, answer_each, batch_cost};
+use super::batch::{Outcome, answer_each, item_costs};
 use super::call::{Call, with_copies};
 use super::enums::known;
 use super::tensor::{Form, optional, required};
@@ -32,7 +32,7 @@ impl Call for pb::EvaluateBatchRequest {
     type Reply = pb::EvaluateBatchResponse;
 
     fn cost(&self) -> Result<Cost> {
-        Ok(with_copies(batch_cost(&self.requests), [], true))
+        Ok(with_copies(item_costs(&self.requests).sum(), [], true))
     }
 
     fn answer(&self, context: &Context) -> Result<Self::Reply> {

@@ -1,6 +1,6 @@
 //! `Fit` and `FitBatch`: a request to data and an estimator, and a fit to its reply.
 
-use super::batch::{ITEM_BYTES, answer_each, batch_cost};
+use super::batch::{ITEM_BYTES, answer_each, item_costs};
 use super::call::{Call, with_copies};
 use super::estimator::estimator;
 use super::pb::{self, fit_result::Outcome};
@@ -53,12 +53,9 @@ impl Call for pb::FitBatchRequest {
             .iter()
             .map(|request| request.data().map_or(0.0, |data| data.reply_bytes(request.diagnostics)))
             .sum();
-        let largest = self
-            .requests
-            .iter()
-            .map(|request| request.cost().map_or(0.0, |cost| cost.bytes))
-            .fold(0.0, f64::max);
-        let all = batch_cost(&self.requests);
+        let mut largest: f64 = 0.0;
+        let all =
+            item_costs(&self.requests).inspect(|cost| largest = largest.max(cost.bytes)).sum();
         Ok(if self.requests.len() <= 8 {
             all
         } else {

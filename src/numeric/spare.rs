@@ -59,7 +59,7 @@ fn recycle<E: Element>(buffer: Vec<E>) {
 }
 
 /// A `Vec` that is recycled when it is dropped.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Buffer<E: Element>(Vec<E>);
 
 impl<E: Element> Buffer<E> {
@@ -68,8 +68,21 @@ impl<E: Element> Buffer<E> {
         Self(stale_buffer(length))
     }
 
+    /// Up to `length` of `elements`.
+    pub fn collect(length: usize, elements: impl Iterator<Item = E>) -> Self {
+        let mut buffer = empty_buffer(length);
+        buffer.extend(elements.take(length));
+        Self(buffer)
+    }
+
     pub fn into_vec(mut self) -> Vec<E> {
         std::mem::take(&mut self.0)
+    }
+}
+
+impl<E: Element> Clone for Buffer<E> {
+    fn clone(&self) -> Self {
+        Self::collect(self.len(), self.iter().copied())
     }
 }
 

@@ -193,7 +193,7 @@ impl<'a> Search<'a> {
             })
         };
         let mut columns = (first..design.columns())
-            .filter_map(|column| standardize(design.column(column)))
+            .filter_map(|column| standardize(design.column(column).into_vec()))
             .collect_vec();
         columns.sort_by(|a, b| b.1.total_cmp(&a.1));
         let mut distances = vec![0.0; design.rows()];
