@@ -21,4 +21,4 @@ def run() -> Iterator[str]:
             fits = [partial(client.fit, x[:rows], y[:rows], **options) for rows in (None, ROWS)]
             large, small = in_turns(*(partial(median_time, fit) for fit in fits))
         time = marked(f"{large / small:.3g}", large > 13 * small)
-        yield f"| {name} | {time} | {marked(f'{peak:.2g}', peak >= 3)} |"
+        yield f"| {name} | {time} | {marked(f'{peak:.2f}', peak >= 3)} |"

@@ -38,7 +38,7 @@ def draw_chart() -> None:
     lines = (line for name in CHARTED for line in block(name).findall(page)[0].splitlines())
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     rows = [row for row in rows if len(row) == 6 and row[5][:1].isdigit()]
-    rows = [row for row in rows if not row[0].endswith("threads: 1")]
+    rows = [row for row in rows if "threads: 1" not in row[0] and "ten times" not in row[0]]
     labels = [f"{row[0].partition(', threads')[0]}  /  {row[2]}" for row in rows]
     ratios = [float(row[4]) for row in rows]
     colours = ["#d55e00" if "missed" in row[5] else "#0072b2" for row in rows]

@@ -76,8 +76,7 @@ def compare(
         f"{name}, ten times the rows, threads: {cores()}",
         tenfold,
         "ten such calls",
-        10 * ours,
-        None,
+        10 * ours, 10 / 13,
     )
 
 

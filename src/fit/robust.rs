@@ -120,19 +120,22 @@ impl Solver<'_> {
         loop {
             let tolerance = self.tolerance();
             let enough = if rough { 0.5 * gap } else { 0.0 }.max(tolerance);
-            let moved = loop {
+            let (moved, before) = loop {
                 if !iterations.take()? {
                     self.at.scale = self.residual_scale()?;
                     return Ok(());
                 }
-                let moved = self.descend()?;
+                let (before, moved) = (self.last_move, self.descend()?);
                 if moved <= enough.min(1.0) {
-                    break moved;
+                    break (moved, before);
                 }
             };
             let (scale, found) = (self.at.scale, self.residual_scale()?);
             let last_gap = std::mem::replace(&mut gap, (found / scale - 1.0).abs());
-            if found == 0.0 || gap.max(moved) <= tolerance {
+            // Where steps shrink this fast, one more would only confirm that nothing is left.
+            let shrinking_fast = before.is_finite() && moved < 0.01 * before;
+            let settled = moved <= tolerance || (shrinking_fast && moved <= 100.0 * TOLERANCE);
+            if found == 0.0 || (gap <= tolerance && settled) {
                 self.at.scale = found;
                 return Ok(());
             }
@@ -185,7 +188,9 @@ impl Solver<'_> {
                 (self.step(&self.factor(&secant_weights(&standardized, &jets))?, &jets)?, 1.0);
         }
         let moved = self.advance(&step, length);
-        let worth_keeping = self.problem.design.columns() > 6 && moved < 0.3 * self.last_move;
+        // A narrow one is cheap, so it is kept only once it has all but stopped changing.
+        let costly = self.problem.design.columns() > 6;
+        let worth_keeping = (costly || moved < 0.01) && moved < 0.3 * self.last_move;
         (self.hessian, self.last_move) = (worth_keeping.then_some(factor), moved);
         Ok(moved)
     }

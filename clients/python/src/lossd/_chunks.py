@@ -89,7 +89,11 @@ class Chunks:
 
     def replies(self, connection: Connection, method: str, head: Any) -> Iterator[bytes]:
         """Sends `head` with each run. An error names the caller's own index."""
-        replies = connection.overlapped(method, (encode(head, tensors) for tensors in self))
+        requests = (encode(head, tensors) for tensors in self)
+        if len(self.runs) > 1:
+            replies = connection.overlapped(method, requests)
+        else:
+            replies = (connection.unary(method, request) for request in requests)
         for run in self.runs:
             try:
                 yield next(replies)
