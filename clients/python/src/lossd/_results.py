@@ -89,8 +89,9 @@ def groups_of(reply: Any) -> Groups | None:
 
 
 def numbers(field: Any, dtype: type) -> Array:
-    """A repeated field. NumPy reads a short one faster as a list, and a long one as it is."""
-    return np.array(field[:] if len(field) < 64 else field, dtype)
+    """A repeated field. Protobuf's own conversion pays only for a long one."""
+    length = len(field)
+    return np.array(field, dtype) if length > 64 else np.fromiter(field, dtype, length)
 
 
 def fit_of(reply: Any) -> Fit:
