@@ -1,6 +1,7 @@
 """Writing the tables into the manual, and drawing them."""
 
 import re
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from .timing import cores
 
 DOCS = ROOT / "docs"
 PEERS = ["numpy", "torch", "jax", "scikit-learn", "skglm", "tslearn", "grpcio"]
-CHARTED = ["fits", "transport", "rows", "kernels"]
+CHARTED = {"fits": "fit", "transport": "call", "rows": "kernel", "kernels": "kernel"}
 
 
 def block(name: str) -> re.Pattern[str]:
@@ -32,26 +33,32 @@ def write_machine() -> None:
     write("machine", f"Measured on {cores()} cores of {model} with {vectors}, against {peers}.")
 
 
-def draw_chart() -> None:
-    """Draws each speed-up that has a target, as the page gives it now."""
+def charted_rows() -> Iterator[tuple[str, float, str]]:
+    """The label, speed-up and target of each comparison with a peer on all cores, from the page."""
     page = (DOCS / "performance.md").read_text()
-    lines = (line for name in CHARTED for line in block(name).findall(page)[0].splitlines())
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    rows = [row for row in rows if len(row) == 6 and row[5][:1].isdigit()]
-    rows = [row for row in rows if "threads: 1" not in row[0] and "ten times" not in row[0]]
-    labels = [f"{row[0].partition(', threads')[0]}  /  {row[2]}" for row in rows]
-    ratios = [float(row[4]) for row in rows]
-    colours = ["#d55e00" if "missed" in row[5] else "#0072b2" for row in rows]
+    for section, kind in CHARTED.items():
+        for line in block(section).findall(page)[0].strip().splitlines()[2:]:
+            case, _, peer, _, ratio, target = (cell.strip() for cell in line.split("|")[1:-1])
+            case, _, threads = case.partition(", threads: ")
+            if target and threads != "1" and "ten times" not in case:
+                yield f"{kind}: {case}  /  {peer}", float(ratio), target
 
-    figure, axes = plt.subplots(figsize=(10, 0.3 * len(rows) + 1), layout="constrained")
+
+def draw_chart() -> None:
+    labels, ratios, targets = zip(*charted_rows(), strict=True)
+    colours = ["#d55e00" if "missed" in target else "#0072b2" for target in targets]
+
+    figure, axes = plt.subplots(figsize=(10.5, 0.3 * len(labels) + 1), layout="constrained")
     bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
     for bar, ratio in zip(bars, ratios, strict=True):
         middle = bar.get_y() + bar.get_height() / 2
         axes.text(1.01, middle, f"{ratio:g}", transform=axes.get_yaxis_transform(), va="center")
-    axes.scatter([float(row[5].split()[0]) for row in rows], labels, marker="|", s=150, c="black")
+    axes.scatter(
+        [float(target.split()[0]) for target in targets], labels, marker="|", s=150, c="black"
+    )
     axes.axvline(1, color="grey", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.3, 300), ylim=(len(rows) - 0.4, -0.6))
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50, 100, 200], labels=None)
+    axes.set(xscale="log", xlim=(0.3, 300), ylim=(len(labels) - 0.4, -0.6))
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50, 100, 200])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("lossd's speed over the peer's. A tick is the target; orange missed it.")
     figure.savefig(DOCS / "pictures/speed.png", dpi=100)

@@ -76,7 +76,8 @@ def compare(
         f"{name}, ten times the rows, threads: {cores()}",
         tenfold,
         "ten such calls",
-        10 * ours, 10 / 13,
+        10 * ours,
+        10 / 13,
     )
 
 

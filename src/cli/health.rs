@@ -1,9 +1,10 @@
 //! `lossd health`.
 
+use std::error::Error;
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
@@ -22,7 +23,12 @@ pub(super) async fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()
     let address = arguments.remote.server.as_deref().unwrap_or("127.0.0.1:50051");
     let check = async {
         let mut client = HealthClient::new(arguments.remote.connect(address).await?.channel());
-        anyhow::Ok(client.check(HealthCheckRequest::default()).await?.into_inner().status())
+        let reply = client.check(HealthCheckRequest::default()).await.map_err(|status| {
+            let causes = std::iter::successors(status.source(), |&cause| cause.source());
+            let cause = causes.last().map_or(status.message().to_owned(), ToString::to_string);
+            anyhow!("cannot ask {address}: {cause}")
+        })?;
+        anyhow::Ok(reply.into_inner().status())
     };
     let status = tokio::time::timeout(PATIENCE, check)
         .await

@@ -57,10 +57,11 @@ impl Connection {
         }
     }
 
-    /// Holds a small write back once, so that the calls that are ready to run add their replies to
-    /// it. Tokio runs a task as soon as it is woken, which would make one system call a reply.
+    /// Holds a small reply back once, so that the calls that are ready to run add theirs to it.
+    /// Tokio runs a task as soon as it is woken, which would make one system call a reply. Other
+    /// writes never wait: a TLS alert is tried only once.
     fn poll_gathered(&mut self, length: usize, context: &Context<'_>) -> Poll<()> {
-        self.yielded = !self.yielded && length < SMALL_WRITE;
+        self.yielded = self.peer.take_replied() && !self.yielded && length < SMALL_WRITE;
         if self.yielded {
             context.waker().wake_by_ref();
             return Poll::Pending;

@@ -36,6 +36,7 @@ pub(super) struct Peer(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     heard: AtomicBool,
+    replied: AtomicBool,
     cut: AtomicBool,
     waker: AtomicWaker,
     unsent: Mutex<Vec<Weak<Unsent>>>,
@@ -62,7 +63,13 @@ impl Peer {
             replies.reserve(live + 16);
         }
         replies.push(Arc::downgrade(&reply));
+        self.0.replied.store(true, Ordering::Relaxed);
         reply
+    }
+
+    /// Whether a reply has begun since this was last asked.
+    pub fn take_replied(&self) -> bool {
+        self.0.replied.swap(false, Ordering::Relaxed)
     }
 
     pub fn note_heard(&self) {

@@ -118,6 +118,25 @@ async fn tls_and_mutual_tls_let_in_whom_they_should_and_probes_have_a_plain_port
     assert_eq!(probes.evaluate(huber(4)).await.unwrap_err().code(), Code::Unimplemented);
 }
 
+#[test]
+fn a_client_without_a_certificate_is_told_that_it_needs_one() {
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    let (directory, own) = (tempfile::tempdir().unwrap(), certificates());
+    let flags = [("tls-cert", &own[1]), ("tls-key", &own[2]), ("tls-client-ca", &own[0])]
+        .map(|(flag, pem)| flag_with_file(directory.path(), flag, pem));
+    let process = Process::start(&[&flags[0], &flags[1], &flags[2]], &[]);
+
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(own[0].as_bytes()).unwrap()).unwrap();
+    #[allow(deprecated, reason = "ring is the provider that the server is built with")]
+    let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let client = rustls::ClientConnection::new(tls.into(), "localhost".try_into().unwrap());
+    let socket = std::net::TcpStream::connect(process.logged("grpc")).unwrap();
+    let mut stream = rustls::StreamOwned::new(client.unwrap(), socket);
+    let error = std::io::Read::read(&mut stream, &mut [0]).unwrap_err();
+    assert!(error.to_string().contains("CertificateRequired"), "{error}");
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn a_unix_socket_is_served_again_after_a_kill_but_never_taken_from_a_live_server() {
