@@ -210,8 +210,9 @@ impl<S: Simd> Lanes<F64s<S>> {
             let mut sizes = [1.0; 8];
             size.store(&mut sizes[..F64s::<S>::LANES]);
             shrink = F64s::load(simd, &sizes.map(|size| binade(size).recip()));
-            for coordinate in corners.iter_mut().chain(&mut target) {
-                *coordinate = *coordinate * shrink;
+            // By index: a chain of references would keep the vectors in memory, and stall their loads.
+            for index in 0..4 {
+                (corners[index], target[index]) = (corners[index] * shrink, target[index] * shrink);
             }
         }
         Self { corners, target, shrink }

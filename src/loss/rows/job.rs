@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::batch::{Outputs, fits};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::normaliser::Normaliser;
-use crate::numeric::slices::every;
+use crate::numeric::slices::{every, sum_pairs};
 use crate::numeric::{Dtype, Float, dispatch};
 
 /// The samples in `range` whose weight is above 0.
@@ -81,7 +81,6 @@ impl Job<'_> {
         values: &mut [f64],
         outputs: &mut Outputs<'_, T>,
     ) -> Result<f64> {
-        let mut sum = 0.0;
         for (&sample, &value) in izip!(samples, &sink.values) {
             let (weight, loss) = (self.weights[sample], outputs.losses.get_mut(sample - first));
             if !fits::<T>(value * if loss.is_some() { weight } else { weight.min(1.0) }) {
@@ -89,7 +88,6 @@ impl Job<'_> {
             }
             loss.into_iter().for_each(|loss| *loss = T::from_f64(value * weight + 0.0));
             values[sample - first] = value;
-            sum += value * (weight * self.normaliser.unit);
         }
         for (name, results, out) in [
             ("gradient", &sink.gradients, &mut *outputs.gradient),
@@ -119,7 +117,8 @@ impl Job<'_> {
                 done += out.len();
             }
         }
-        Ok(sum)
+        let weights = &self.weights[first..][..values.len()];
+        Ok(sum_pairs(values, weights, |value, weight| value * (weight * self.normaliser.unit)))
     }
 
     fn overflow<T: Float>(&self, sample: usize, result: &str) -> Error {
