@@ -61,11 +61,15 @@ def from_call(error: Any) -> LossdError:
     return LossdError(error.details() or error.code().name, error.code().name)
 
 
+def indexed(field: str, place: tuple[int, ...]) -> str:
+    return field + "".join(f"[{index}]" for index in place)
+
+
 def relocated(error: LossdError, place: Callable[[int], tuple[int, ...]]) -> LossdError:
     """The error of one chunk, with its first index turned into the caller's own."""
     found = re.match(r"(\w+)\[(\d+)\]", error.field or "")
     if not found or not error.field:
         return error
-    path = found[1] + "".join(f"[{index}]" for index in place(int(found[2])))
+    path = indexed(found[1], place(int(found[2])))
     message, field = (text.replace(found[0], path, 1) for text in (error.message, error.field))
     return type(error)(message, error.code, error.reason, field)

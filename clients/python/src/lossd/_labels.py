@@ -8,7 +8,7 @@ import numpy as np
 from ._catalogue import Catalogue
 from ._chunks import Chunks
 from ._connection import Connection
-from ._errors import invalid
+from ._errors import indexed, invalid
 from ._wire import Array
 
 
@@ -46,7 +46,7 @@ class LabelledChunks(Chunks):
 
     def replies(self, connection: Connection, method: str, head: Any) -> Iterator[bytes]:
         yield from super().replies(connection, method, head)
-        if not self.all_binary:
+        if len(self.runs) > 1 and not self.all_binary:
             self.refuse_mixed()
 
     def refuse_mixed(self) -> None:
@@ -61,5 +61,5 @@ class LabelledChunks(Chunks):
         samples = [kind.any(axis=1) & kept for kind in kinds]
         if all(kind.any() for kind in samples):
             place = self.place(slice(0, None), max(int(kind.argmax()) for kind in samples))
-            path = "target" + "".join(f"[{index}]" for index in place)
+            path = indexed("target", place)
             raise invalid(path, "mixes the labels 0 and -1; use 0/1 or -1/+1", "INVALID_VALUE")
