@@ -106,11 +106,12 @@ fn upload(request: &pb::FitRequest) -> Vec<pb::FitStreamRequest> {
         options.target.take(),
         options.weight.take(),
         options.precision.take(),
+        options.cluster.take(),
     ];
     let rows = tensors[1].as_ref().map_or(0, |target| target.data.len() / size_of::<f64>());
     let bytes: usize = tensors.iter().flatten().map(|tensor| tensor.data.len()).sum();
     let parts = chunks(rows, (CHUNK_BYTES * rows / bytes.max(1)).max(1)).map(|run| {
-        let [features, target, weight, precision] = tensors.clone().map(|tensor| {
+        let [features, target, weight, precision, cluster] = tensors.clone().map(|tensor| {
             tensor.map(|mut tensor| {
                 let row_bytes = tensor.data.len() / rows;
                 tensor.data = tensor.data.slice(run.start * row_bytes..run.end * row_bytes);
@@ -118,7 +119,7 @@ fn upload(request: &pb::FitRequest) -> Vec<pb::FitStreamRequest> {
                 tensor
             })
         });
-        Part::Chunk(pb::FitChunk { features, target, weight, precision })
+        Part::Chunk(pb::FitChunk { features, target, weight, precision, cluster })
     });
     let header = Part::Header(pb::FitHeader { rows: rows as u32, request: Some(options) });
     [header]

@@ -55,7 +55,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let (target, prediction) =
         (table.columns(&arguments.target)?, table.columns(&arguments.prediction)?);
     let (weight, group) = (table.optional(&arguments.weight)?, table.optional(&arguments.group)?);
-    let frame = table.read(&[&prediction, &target, weight.as_slice()].concat(), group)?;
+    let frame = table.read(&[&prediction, &target, weight.as_slice()].concat(), group, None)?;
 
     let rows = frame.groups.iter().flat_map(|group| group.rows.iter().copied()).collect_vec();
     let ids =

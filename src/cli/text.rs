@@ -15,6 +15,21 @@ pub(super) fn printable(text: &str) -> String {
         .collect()
 }
 
+/// A message of the service's, with the flags that set them in place of a request's fields.
+pub(super) fn in_flags(message: &str) -> String {
+    let message = printable(message);
+    let words = message.split(' ').enumerate().map(|(place, word)| {
+        let is_field = match word {
+            "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept" => true,
+            // These are also ordinary words, and name a field only as the subject.
+            "cluster" | "inference" => place == 0,
+            _ => false,
+        };
+        if is_field { format!("--{}", word.replace('_', "-")) } else { word.to_owned() }
+    });
+    words.collect_vec().join(" ")
+}
+
 /// A name or a cell within a message.
 pub(super) fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {

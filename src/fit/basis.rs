@@ -16,6 +16,9 @@ use crate::numeric::{Dtype, Tensor, ranked};
 /// How many rows the centres and scales are read from. They only need to be roughly right.
 const SAMPLE: usize = 255;
 
+/// Steps of the golden ratio through a table fall in with no period that its rows may have.
+pub(super) const GOLDEN_STEP: f64 = 0.618_033_988_749_895;
+
 /// One column's map to (x - center) / unit.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Axis {
@@ -85,8 +88,7 @@ impl Basis {
         let sample: Vec<usize> = if count <= SAMPLE {
             rows.kept.clone()
         } else {
-            // Steps of the golden ratio fall in with no period that the rows may have.
-            let place = |index| (index as f64 * 0.618_033_988_749_895).fract() * count as f64;
+            let place = |index| (index as f64 * GOLDEN_STEP).fract() * count as f64;
             (0..SAMPLE).map(|index| rows.kept[place(index) as usize]).collect()
         };
         let features = data.features.iter().flat_map(|features| {

@@ -18,6 +18,8 @@ pub struct Data<'a> {
     pub weight: Option<Tensor<'a>>,
     /// `[n]` inverse variances: the row is scaled by the root.
     pub precision: Option<Tensor<'a>>,
+    /// `[n]` integer ids. The errors of rows that share one may be correlated.
+    pub cluster: Option<Tensor<'a>>,
     /// Whether the model has a constant term.
     pub intercept: bool,
     /// Whether NaN in features or target drops the row instead of failing the fit.
@@ -37,6 +39,7 @@ impl<'a> Data<'a> {
             target: target.into(),
             weight: None,
             precision: None,
+            cluster: None,
             intercept: true,
             skip_missing: false,
         }
@@ -45,7 +48,7 @@ impl<'a> Data<'a> {
     /// At most about how many bytes a fit of it takes up.
     pub(crate) fn reply_bytes(&self, diagnostics: bool) -> f64 {
         let (rows, side) = (self.target.len() as f64, self.feature_count() as f64 + 1.0);
-        512.0 + 16.0 * side * side.min(rows) + rows * if diagnostics { 48.0 } else { 24.0 }
+        1024.0 + 16.0 * side * side.min(rows) + rows * if diagnostics { 64.0 } else { 24.0 }
     }
 
     pub(super) fn feature_count(&self) -> usize {
@@ -88,6 +91,7 @@ impl<'a> Data<'a> {
             ("target", Some(&self.target)),
             ("weight", self.weight.as_ref()),
             ("precision", self.precision.as_ref()),
+            ("cluster", self.cluster.as_ref()),
         ];
         for (name, column) in columns {
             if let Some(column) = column.filter(|column| !column.has_shape(&[count])) {

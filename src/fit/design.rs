@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::slice::Chunks;
 
 use faer::{Mat, MatRef};
+use itertools::Itertools;
 
-use super::panel::{add_column_dots, add_gram, combine_columns};
+use super::panel::{COLUMNS_A_TILE, add_column_dots, add_gram, combine_columns, row_norms};
 use crate::error::Result;
-use crate::numeric::dense::add_scaled;
+use crate::numeric::dense::{Cholesky, add_scaled};
+use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch, empty_buffer};
 
 /// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
@@ -174,13 +176,75 @@ impl Design {
         })
     }
 
+    /// |X|' v, which bounds X' u for any u with |u| <= v.
+    pub fn absolute_transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        self.column_sums(vector, f64::abs)
+    }
+
+    /// The diagonal of X' diag(w) X.
+    pub fn gram_diagonal(&self, weights: &[f64]) -> Result<Vec<f64>> {
+        self.column_sums(weights, |entry| entry * entry)
+    }
+
+    fn column_sums(&self, weights: &[f64], term: impl Fn(f64) -> f64 + Sync) -> Result<Vec<f64>> {
+        self.sum_over_panels(self.columns, weights, |panel, weights, sums| {
+            for (column, sum) in panel.chunks_exact(weights.len()).zip(sums) {
+                *sum += sum_pairs(column, weights, |entry, weight| term(entry) * weight);
+            }
+        })
+    }
+
+    /// The squared length of each row of X U, for an upper triangular U.
+    pub fn row_norms_after(&self, upper: MatRef<'_, f64>) -> Result<Buffer<f64>> {
+        let tiles: Vec<Vec<[f64; COLUMNS_A_TILE]>> = chunks(self.columns, COLUMNS_A_TILE)
+            .map(|tile| {
+                let entry = |i, j| if j < tile.end { upper[(i, j)] } else { 0.0 };
+                (0..tile.end).map(|i| std::array::from_fn(|j| entry(i, tile.start + j))).collect()
+            })
+            .collect();
+        let mut norms = Buffer::stale(self.padded_rows());
+        let (isa, outs) = (self.context.isa(), norms.chunks_mut(self.task_height()));
+        self.context.map(self.tasks().zip(outs), |((_, panels), out)| {
+            for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
+                self.context.proceed()?;
+                dispatch!(isa, simd => row_norms(simd, panel, &tiles, out));
+            }
+            Ok(())
+        })?;
+        Ok(norms)
+    }
+
+    /// Z' diag(w) Z, where each row of Z is that of X plus `discount` times the next row of Z.
+    pub fn discounted_gram(&self, discount: f64, weights: &[f64]) -> Result<Mat<f64>> {
+        let (mut lower, mut carried) = (vec![0.0; self.columns.pow(2)], vec![0.0; self.columns]);
+        let panels =
+            self.entries.chunks(self.panel_length()).zip(weights.chunks(self.panel_height));
+        for (panel, weights) in panels.rev() {
+            self.context.proceed()?;
+            let mut panel = panel.to_vec();
+            for (column, next) in panel.chunks_exact_mut(weights.len()).zip(&mut carried) {
+                for entry in column.iter_mut().rev() {
+                    *entry += discount * *next;
+                    *next = *entry;
+                }
+            }
+            dispatch!(self.context.isa(), simd => add_gram(simd, &panel, weights, &mut lower));
+        }
+        Ok(self.symmetric(&lower))
+    }
+
+    /// The symmetric matrix with this row-major lower triangle.
+    fn symmetric(&self, lower: &[f64]) -> Mat<f64> {
+        Mat::from_fn(self.columns, self.columns, |i, j| lower[i.max(j) * self.columns + i.min(j)])
+    }
+
     /// X' diag(w) X.
     pub fn gram(&self, weights: &[f64]) -> Result<Mat<f64>> {
         let size = self.columns;
         let lower = self.sum_over_panels(size * size, weights, |panel, weights, sums| {
             dispatch!(self.context.isa(), simd => add_gram(simd, panel, weights, sums));
         })?;
-        Ok(Mat::from_fn(size, size, |i, j| lower[i.max(j) * size + i.min(j)]))
+        Ok(self.symmetric(&lower))
     }
 
     fn sum_over_panels(
@@ -206,8 +270,37 @@ impl Design {
 
     /// R of the QR factorisation of diag(f) X. It resolves what X'X, with twice the digits lost, cannot.
     pub fn triangle(&self, row_factors: &[f64]) -> Result<Mat<f64>> {
+        self.triangle_under(Mat::zeros(self.columns, self.columns), row_factors)
+    }
+
+    /// The factor of X' diag(w) X + diag(d), which must be definite. Where forming that matrix would
+    /// lose its small eigenvalues, as it does a weak ridge's, the factor comes from QR.
+    pub fn factor(&self, weights: &[f64], diagonal: &[f64]) -> Result<Option<Cholesky>> {
+        /// A pivot with less of its diagonal entry than this has few digits left.
+        const SOUND: f64 = 1e-11;
+        let mut gram = self.gram(weights)?;
+        // A column of zeros has nothing to solve for, and any pivot will do.
+        let diagonal = (diagonal.iter().enumerate())
+            .map(|(j, &entry)| if entry + gram[(j, j)] > 0.0 { entry } else { 1.0 })
+            .collect_vec();
+        diagonal.iter().enumerate().for_each(|(j, entry)| gram[(j, j)] += entry);
+        if let Some(factor) = Cholesky::new(gram.as_ref(), SOUND) {
+            return Ok(Some(factor));
+        }
+        let roots =
+            Mat::from_fn(
+                self.columns,
+                self.columns,
+                |i, j| if i == j { diagonal[j].sqrt() } else { 0.0 },
+            );
+        let upper =
+            self.triangle_under(roots, &weights.iter().map(|weight| weight.sqrt()).collect_vec())?;
+        Ok(Cholesky::from_upper(upper.as_ref()).or_else(|| Cholesky::damped(gram)))
+    }
+
+    /// As [`Design::triangle`], with the rows of `upper` on top.
+    fn triangle_under(&self, mut upper: Mat<f64>, row_factors: &[f64]) -> Result<Mat<f64>> {
         let size = self.columns;
-        let mut upper = Mat::zeros(size, size);
         for rows in chunks(self.rows, (2 * size).max(256)) {
             self.context.proceed()?;
             let stacked = Mat::from_fn(size + rows.len(), size, |i, j| match i.checked_sub(size) {

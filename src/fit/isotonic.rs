@@ -7,12 +7,16 @@
 use std::ops::Range;
 
 use itertools::{Itertools, izip};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
 
-use super::estimate::{Estimate, outliers};
+use super::estimate::Estimate;
+use super::inference::outliers::Yardstick;
 use super::problem::precision_roots;
 use super::rows::Rows;
 use super::scale::NORMAL_MAD;
-use super::{Fit, Knots, Model};
+use super::{Fit, Knots, Model, Options};
 use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::{Span, Variable};
@@ -29,7 +33,12 @@ pub struct IsotonicEstimator {
 }
 
 impl IsotonicEstimator {
-    pub(super) fn fit(&self, rows: &Rows<'_>, context: &Context) -> Result<Estimate> {
+    pub(super) fn fit(
+        &self,
+        rows: &Rows<'_>,
+        options: &Options,
+        context: &Context,
+    ) -> Result<Estimate> {
         let data = rows.data;
         if !self.loss.is_convex() || self.loss.variable() != Variable::Residual {
             return Err(Error::unsuitable("isotonic takes convex functions of the residual")
@@ -73,27 +82,36 @@ impl IsotonicEstimator {
         let ends = context.map([false, true], |highest| chain.solve(highest))?;
         let fitted = izip!(&ends[0], &ends[1]).map(|(low, high)| low.midpoint(*high)).collect_vec();
 
-        let residuals = chain.residuals(&fitted);
-        let mut sizes = izip!(&residuals, &chain.weights)
-            .map(|(residual, weight)| (residual.abs(), *weight))
-            .collect_vec();
-        let scale = weighted_quantile(&mut sizes, 0.5) / NORMAL_MAD;
+        let mut residuals = chain.residuals(&fitted);
         let fit = Fit {
             model: Model {
                 knots: Some(knots(&chain.x, &fitted, self.decreasing)),
                 ..Model::default()
             },
-            scale,
-            exact_fit: scale == 0.0,
+            scale: chain.noise().max(options.min_scale.unwrap_or(0.0)),
             objective: chain.run(&residuals, &mut []) * (weight_unit / rows.count),
-            outliers: outliers(&residuals, scale)
-                .into_iter()
-                .map(|place| order[place])
-                .sorted()
-                .collect(),
             ..Fit::default()
         };
-        Ok(Estimate { fit, robust_weights: Vec::new() })
+        let mut estimate = Estimate { fit, ..Estimate::default() };
+        if estimate.fit.scale == 0.0 {
+            // Ties hide the noise from its estimate, which does not mean that there is none.
+            let sizes = izip!(&residuals, &chain.weights).map(|(r, weight)| r * weight.sqrt());
+            estimate.fit.scale = sizes.fold(0.0, f64::hypot) * (weight_unit / rows.count).sqrt();
+            estimate.fit.exact_fit = estimate.fit.scale == 0.0;
+            return Ok(estimate);
+        }
+        if !self.loss.is_symmetric() {
+            let mut pairs = izip!(residuals.clone(), chain.weights).collect_vec();
+            let center = weighted_quantile(&mut pairs, 0.5);
+            residuals.iter_mut().for_each(|residual| *residual -= center);
+        }
+        let mut unsorted = vec![0.0; order.len()];
+        izip!(order, residuals).for_each(|(row, residual)| unsorted[row] = residual);
+        // The noise is measured about local lines, which have two coefficients.
+        let count = rows.observations();
+        let threshold = Yardstick::Unbiased.threshold(options, count, count.min(2.0));
+        estimate.flag(&unsorted, estimate.fit.scale, threshold);
+        Ok(estimate)
     }
 }
 
@@ -117,6 +135,36 @@ struct Run {
 impl Chain<'_> {
     fn residuals(&self, fitted: &[f64]) -> Vec<f64> {
         izip!(fitted, &self.y, &self.roots).map(|(fitted, y, root)| (fitted - y) * root).collect()
+    }
+
+    /// The standard deviation of the errors, from how far each row is from the line through its
+    /// neighbours (Gasser, Sroka and Jennen-Steinmetz 1986). The fit's own residuals will not do, as
+    /// they are 0 wherever the targets happen to rise.
+    fn noise(&self) -> f64 {
+        let Self { x, y, roots, .. } = self;
+        // Rows that tie in x are shuffled, as a table sorted by its target would seem to have no noise.
+        let (mut order, mut rng) =
+            ((0..x.len()).collect_vec(), Xoshiro256PlusPlus::seed_from_u64(0));
+        for tied in order.chunk_by_mut(|&a, &b| x[a] == x[b]) {
+            tied.sort_by(|&a, &b| y[a].total_cmp(&y[b]));
+            tied.shuffle(&mut rng);
+        }
+        let sizes = order.into_iter().tuple_windows().map(|(before, row, after)| {
+            // In halves, so that no difference overflows.
+            let span = x[after] / 2.0 - x[before] / 2.0;
+            let share = if span == 0.0 { 0.5 } else { (x[after] / 2.0 - x[row] / 2.0) / span };
+            let [up, down] = [before, after].map(|other| y[row] / 2.0 - y[other] / 2.0);
+            let miss = 2.0 * (share * up + (1.0 - share) * down).abs();
+            let slope = (y[after] / 2.0 - y[before] / 2.0) / span;
+            let moved = if span == 0.0 { 0.0 } else { (slope * x[row]).abs() };
+            let rounding = 8.0 * f64::EPSILON * (y[row].abs() + up.abs().min(down.abs()) + moved);
+            let spread = (share / roots[before])
+                .hypot((1.0 - share) / roots[after])
+                .hypot(roots[row].recip());
+            (if miss > rounding { miss / spread } else { 0.0 }, self.weights[row])
+        });
+        let mut sizes = sizes.collect_vec();
+        if sizes.is_empty() { 0.0 } else { weighted_quantile(&mut sizes, 0.5) / NORMAL_MAD }
     }
 
     /// The weighted sum of the losses, with each row's weighted slope if there is room for it.

@@ -25,6 +25,11 @@ impl Iterations {
         Self { taken: 0, cap: Some(cap), cut_short: false, context: context.clone() }
     }
 
+    /// A count for a solve whose failure to converge is for its caller to judge.
+    pub fn tentative(context: &Context) -> Self {
+        Self::inner(DEFAULT_CAP, context)
+    }
+
     /// Whether one more may be taken. If not, the solver returns what it has.
     pub fn take(&mut self) -> Result<bool> {
         if self.taken < self.cap.unwrap_or(DEFAULT_CAP) {

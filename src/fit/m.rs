@@ -1,19 +1,21 @@
 //! M-estimates.
 
-use faer::Mat;
-
+use super::Options;
 use super::estimate::{Errors, Estimate};
+use super::inference::outliers::Yardstick;
+use super::inference::{Dependence, asymptotic};
 use super::iterations::Iterations;
+use super::levels::Levels;
 use super::norm::{Moments, Norm};
-use super::problem::{Jets, Problem};
+use super::problem::Problem;
 use super::rank::Leverage;
+use super::reweighted::Reweighted;
 use super::robust;
 use super::rows::Rows;
 use super::scale::{ScaleRule, mad};
+use super::ties::{self, Floored};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::Context;
-use crate::numeric::dense::invert_upper;
-use crate::numeric::slices::{sum_pairs, total};
 
 /// An M-estimate on residuals over a robust scale, from a least-squares start.
 ///
@@ -42,22 +44,37 @@ impl MEstimator {
     pub(super) fn fit(
         &self,
         rows: &Rows<'_>,
+        options: &Options,
         iterations: &mut Iterations,
         context: &Context,
     ) -> Result<Estimate> {
         let (norm, rule) = self.tuned().map_err(|error| error.within("m"))?;
+        let dependence = &Dependence::new(rows, options)?;
         let (loss, problem) =
-            (norm.loss(), Problem::equivariant(rows, Leverage::Followed, context)?);
-        let solution = robust::solve(&problem, &loss, rule, problem.least_squares()?, iterations)?;
-        // The joint scale is 0.68 of the standard deviation, so it cannot be the yardstick.
-        let deviation = if self.scale == Scale::Joint && solution.scale > 0.0 {
-            mad(&problem, &solution.residuals)
-        } else {
-            solution.scale
+            (&norm.loss(), &Problem::equivariant(rows, Leverage::Followed, context)?);
+        let (start, columns) = (problem.least_squares()?, problem.design.columns() as f64);
+        let floored = &ties::with_floor(rows, problem, options, columns, |floor| {
+            robust::solve(problem, loss, rule, floor, start.clone(), iterations)
+        })?;
+        let deviation = match self.scale {
+            Scale::Joint if floored.solution.scale > 0.0 => joint_deviation(rows, problem, floored),
+            _ => floored.solution.scale,
         };
-        let errors = Errors::about_zero(&problem, deviation, Errors::MAD_EFFICIENCY);
-        Estimate::reweighted(&problem, &loss, &solution, errors, |jets| {
-            Ok(covariance_root(&problem, jets, solution.scale))
+        Reweighted {
+            problem,
+            loss,
+            floored,
+            initial: None,
+            errors: Errors::about_zero(problem, deviation, Errors::MAD_EFFICIENCY),
+            yardstick: match loss.is_convex() {
+                true => Yardstick::ConvexMad,
+                false => Yardstick::RedescendingMad,
+            },
+            levels: &Levels::find(rows, problem),
+            dependence,
+        }
+        .estimate(options, |influence| {
+            Ok(asymptotic::huber(problem, influence, floored.solution.scale))
         })
     }
 
@@ -90,22 +107,13 @@ impl MEstimator {
     }
 }
 
-/// Huber's first estimate for an M-estimate (statsmodels' `H1`), a multiple of (X'X)⁻¹, as a root.
-/// `None` where the loss has no curvature on average, and the formula no meaning.
-fn covariance_root(problem: &Problem, jets: &Jets, scale: f64) -> Option<Mat<f64>> {
-    let (count, coefficients) = (problem.count, problem.design.columns() as f64);
-    let mean_square = |weighted: &[f64]| {
-        sum_pairs(weighted, &problem.weights, |value, weight| {
-            if weight > 0.0 { value * (value / weight) } else { 0.0 }
-        })
-    };
-    let curvature = total(&jets.curvatures);
-    if curvature <= 0.0 {
-        return None;
-    }
-    let correction =
-        1.0 + coefficients / count * (mean_square(&jets.curvatures) / curvature.powi(2) - 1.0);
-    let spread = correction * scale * (mean_square(&jets.slopes) / (count - coefficients)).sqrt()
-        / curvature;
-    Some(invert_upper(problem.gram.as_ref()?.lower().transpose()) * spread)
+/// The joint scale is 0.68 of the standard deviation, so the MAD stands for that, unless ties have
+/// taken the MAD to nothing.
+fn joint_deviation(rows: &Rows<'_>, problem: &Problem, floored: &Floored) -> f64 {
+    let solution = &floored.solution;
+    let mad = mad(problem, &solution.residuals).max(floored.floor);
+    let lost = mad <= problem.basis.noise(&solution.coefficients).total;
+    let usable = if lost { solution.scale } else { mad };
+    ties::untied_size(rows, problem, &solution.residuals, mad)
+        .map_or(usable, |size| size.max(usable))
 }

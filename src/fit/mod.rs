@@ -18,14 +18,17 @@ mod convex;
 mod data;
 mod design;
 mod estimate;
+mod inference;
 mod isotonic;
 mod iterations;
+mod levels;
 mod limits;
 mod line_search;
 mod m;
 mod mm;
 mod model;
 mod norm;
+mod options;
 mod panel;
 mod penalized;
 mod predict;
@@ -33,12 +36,15 @@ mod problem;
 mod quantile;
 mod rank;
 mod report;
+mod reweighted;
 mod robust;
 mod rows;
 mod scale;
 mod scale_search;
 mod solution;
 mod sums;
+mod ties;
+mod warning;
 
 pub use convex::SubsetSearch;
 pub use data::Data;
@@ -46,11 +52,13 @@ pub use isotonic::IsotonicEstimator;
 pub use m::{MEstimator, Scale};
 pub use model::{Knots, Model, Uncertainty};
 pub use norm::Norm;
+pub use options::{Inference, Options};
 pub use penalized::PenalizedEstimator;
 pub(crate) use predict::t_quantile;
 pub use predict::{Interval, Prediction, Query};
 pub use report::{Diagnostics, Fit};
 pub use sums::{Shard, Sums};
+pub use warning::{Concern, Warning};
 
 use crate::error::Result;
 use crate::numeric::{Context, Cost};
@@ -74,18 +82,6 @@ pub enum Estimator {
     Penalized(PenalizedEstimator),
     /// A monotone function of one feature.
     Isotonic(IsotonicEstimator),
-}
-
-/// What applies to every estimator.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    /// Whether to return [`Diagnostics`].
-    pub diagnostics: bool,
-    /// Seeds the random starts of [`Estimator::Mm`].
-    pub seed: u64,
-    /// With a cap, a fit that reaches it is returned as not converged. Without one, a fit that does
-    /// not converge is an error.
-    pub max_iterations: Option<u32>,
 }
 
 impl Estimator {
@@ -128,14 +124,19 @@ pub fn fit(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
+    options.check(data, estimator)?;
     let mut iterations = Iterations::new(options.max_iterations, context)?;
     let rows = Rows::select(data, context)?;
     let estimate = match estimator {
-        Estimator::Mm => mm::fit(&rows, options.seed, &mut iterations, context)?,
-        Estimator::M(m) => m.fit(&rows, &mut iterations, context)?,
-        Estimator::Quantile { tau } => quantile::fit(&rows, *tau, &mut iterations, context)?,
-        Estimator::Penalized(penalized) => penalized.fit(&rows, &mut iterations, context)?,
-        Estimator::Isotonic(isotonic) => isotonic.fit(&rows, context)?,
+        Estimator::Mm => mm::fit(&rows, options, &mut iterations, context)?,
+        Estimator::M(m) => m.fit(&rows, options, &mut iterations, context)?,
+        Estimator::Quantile { tau } => {
+            quantile::fit(&rows, *tau, options, &mut iterations, context)?
+        }
+        Estimator::Penalized(penalized) => {
+            penalized.fit(&rows, options, &mut iterations, context)?
+        }
+        Estimator::Isotonic(isotonic) => isotonic.fit(&rows, options, context)?,
     };
     report::finish(estimate, &rows, &iterations, options, context)
 }

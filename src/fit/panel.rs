@@ -44,6 +44,40 @@ pub(super) fn add_column_dots<S: Simd>(simd: S, panel: &[f64], vector: &[f64], s
     }
 }
 
+/// With two vectors of rows, this many columns give sums that fill half of AVX2's registers.
+pub(super) const COLUMNS_A_TILE: usize = 4;
+
+/// Writes the squared length of each row of the panel times a matrix, which is given as `tiles` of
+/// its columns, a row at a time and without the rows of zeros below.
+#[inline(always)]
+pub(super) fn row_norms<S: Simd>(
+    simd: S,
+    panel: &[f64],
+    tiles: &[Vec<[f64; COLUMNS_A_TILE]>],
+    out: &mut [f64],
+) {
+    let (height, lanes) = (out.len(), F64s::<S>::LANES);
+    for (block, out) in out.chunks_exact_mut(2 * lanes).enumerate() {
+        let mut norms = [F64s::new(simd, 0.0); 2];
+        for tile in tiles {
+            let mut sums = [[F64s::new(simd, 0.0); 2]; COLUMNS_A_TILE];
+            for (column, factors) in panel.chunks_exact(height).zip(tile) {
+                let rows = &column[block * 2 * lanes..][..2 * lanes];
+                let rows = [F64s::load(simd, &rows[..lanes]), F64s::load(simd, &rows[lanes..])];
+                for j in 0..COLUMNS_A_TILE {
+                    sums[j][0] = rows[0].mul_add(factors[j], sums[j][0]);
+                    sums[j][1] = rows[1].mul_add(factors[j], sums[j][1]);
+                }
+            }
+            for [first, second] in sums {
+                norms = [first.mul_add(first, norms[0]), second.mul_add(second, norms[1])];
+            }
+        }
+        norms[0].store(&mut out[..lanes]);
+        norms[1].store(&mut out[lanes..]);
+    }
+}
+
 /// Adds to the lower triangle of the row-major `gram`, in tiles of 3 by 3: enough independent sums
 /// to hide the multiply-add's latency, and few enough for the 16 vector registers of AVX2.
 #[inline(always)]

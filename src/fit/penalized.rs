@@ -1,20 +1,22 @@
 //! Any convex pointwise loss, with l1 and l2 penalties or a limit on the features used.
 
+use itertools::izip;
+
 use super::basis::Basis;
 use super::convex::{Objective, Penalty, SubsetSearch, best_subset};
 use super::estimate::Estimate;
+use super::inference::outliers::{Yardstick, with_trimmed_mad};
 use super::iterations::Iterations;
 use super::problem::{Problem, precision_roots};
 use super::rank::Leverage;
 use super::robust::secant_weights;
 use super::rows::Rows;
-use super::scale::ScaleRule;
-use super::solution::Solution;
+use super::{Options, ties};
 use crate::error::{Error, Reason, Result};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::pointwise::Variable;
 use crate::loss::{PointwiseLoss, parameter};
-use crate::numeric::Context;
+use crate::numeric::{Buffer, Context};
 
 /// Minimises mean loss + `l1` |b| + `l2`/2 b² on the features as they are. The intercept is free.
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ impl PenalizedEstimator {
     pub(super) fn fit(
         &self,
         rows: &Rows<'_>,
+        options: &Options,
         iterations: &mut Iterations,
         context: &Context,
     ) -> Result<Estimate> {
@@ -69,11 +72,11 @@ impl PenalizedEstimator {
             Some(size) => best_subset(objective, size, iterations)?,
             None => (objective.minimise(iterations)?, SubsetSearch::Exact),
         };
-        let mut estimate = if residual {
-            self.describe_residuals(&problem, minimum.coefficients)?
-        } else {
-            Estimate::new(&problem, &minimum.coefficients)
-        };
+        let mut estimate = Estimate::new(&problem, &minimum.coefficients);
+        if residual {
+            estimate.robust_weights = self.robust_weights(&problem, &minimum.coefficients)?;
+            assess(&mut estimate, rows, objective, minimum.coefficients, options)?;
+        }
         estimate.fit.model.link = loss.link();
         estimate.fit.objective = minimum.value;
         estimate.fit.subset_search = self.max_nonzero.and(Some(search));
@@ -93,23 +96,46 @@ impl PenalizedEstimator {
         Err(Error::unsuitable(why).within(self.loss.name()).within("loss"))
     }
 
-    fn describe_residuals(&self, problem: &Problem, coefficients: Vec<f64>) -> Result<Estimate> {
-        let solution = Solution::new(problem, coefficients, ScaleRule::Mad, 0.0)?;
-        let mut estimate = Estimate::with_outliers(problem, &solution, solution.scale);
-        if self.loss.corners().is_none() {
-            let jets =
-                problem.jets(&self.loss, &solution.residuals, &vec![0.0; problem.target.len()]);
-            let weighted = secant_weights(&solution.residuals, &jets);
-            let heaviest = weighted
-                .iter()
-                .zip(&problem.weights)
-                .fold(0.0, |most, (weighted, weight)| (weighted / weight).max(most));
-            if heaviest > 0.0 {
-                estimate.set_robust_weights(problem, weighted, heaviest);
-            }
+    /// The IRLS weights over the largest of them; none for a loss with a kink, which has no largest.
+    fn robust_weights(&self, problem: &Problem, coefficients: &[f64]) -> Result<Buffer<f64>> {
+        if self.loss.corners().is_some() {
+            return Ok(Buffer::default());
         }
-        Ok(estimate)
+        let residuals = problem.residuals(coefficients)?;
+        let jets = problem.jets(&self.loss, &residuals, &vec![0.0; residuals.len()]);
+        let mut weights = secant_weights(&residuals, &jets);
+        izip!(&mut weights, &problem.weights)
+            .for_each(|(weight, own)| *weight /= own.max(f64::MIN_POSITIVE));
+        let heaviest = weights.iter().copied().fold(0.0, f64::max);
+        weights.iter_mut().for_each(|weight| *weight = (*weight / heaviest).min(1.0) + 0.0);
+        Ok(weights.into())
     }
+}
+
+/// Adds the scale of the residuals and, unless the fit is free to pass through every row, the outliers.
+fn assess(
+    estimate: &mut Estimate,
+    rows: &Rows<'_>,
+    objective: Objective<'_>,
+    coefficients: Vec<f64>,
+    options: &Options,
+) -> Result<()> {
+    let (problem, count) = (objective.problem, rows.observations());
+    let used = objective.degrees_of_freedom(&coefficients)?;
+    let saturated = count - used < 1.0;
+    let trimmed = if saturated { 0.0 } else { used / count };
+    let solution =
+        with_trimmed_mad(problem, coefficients, trimmed, !objective.loss.is_symmetric())?;
+    if saturated && options.min_scale.is_none_or(|floor| floor == 0.0) {
+        estimate.fit.scale = solution.scale * problem.residual_unit;
+        return Ok(());
+    }
+    let floored =
+        ties::with_floor(rows, problem, options, used, |floor| Ok(solution.floored(floor)))?;
+    let threshold = Yardstick::Unbiased.threshold(options, count, used.min(count));
+    estimate.assess(problem, &floored.solution, floored.solution.scale, threshold);
+    estimate.fit.warnings.extend(floored.warning);
+    Ok(())
 }
 
 /// Refuses targets that `loss` does not take, and a precision that it has no use for.

@@ -184,7 +184,11 @@ fn finite(values: Vec<f64>) -> Result<Vec<f64>> {
 
 /// The half-width of Student's t that holds `level` of it.
 pub(crate) fn t_quantile(level: f64, degrees_of_freedom: f64) -> f64 {
-    let tail = (1.0 - level) / 2.0;
+    t_beyond((1.0 - level) / 2.0, degrees_of_freedom)
+}
+
+/// The value that Student's t exceeds with probability `tail`.
+pub(super) fn t_beyond(tail: f64, degrees_of_freedom: f64) -> f64 {
     match StudentsT::new(0.0, 1.0, degrees_of_freedom.max(1.0)) {
         Ok(t) if degrees_of_freedom < 1e4 => -t.inverse_cdf(tail),
         // The incomplete beta function loses digits here, where the first-order expansion is enough.

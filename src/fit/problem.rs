@@ -132,6 +132,11 @@ impl Problem {
         self.design.context()
     }
 
+    /// n - p.
+    pub fn residual_degrees(&self) -> f64 {
+        self.count - self.design.columns() as f64
+    }
+
     /// Fitted minus target, the sign that losses take.
     pub fn residuals(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
         let mut residuals = self.design.times(coefficients)?;

@@ -4,22 +4,30 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
+use super::Options;
 use super::convex::{Objective, Penalty};
 use super::estimate::{Errors, Estimate};
+use super::inference::Covariance;
+use super::inference::outliers::{Yardstick, with_trimmed_mad};
 use super::iterations::Iterations;
 use super::problem::Problem;
 use super::rank::Leverage;
 use super::rows::Rows;
 use super::scale::{NORMAL_MAD, ScaleRule, quantile};
 use super::solution::Solution;
+use super::ties;
 use crate::error::Result;
 use crate::loss::Quantile;
 use crate::numeric::dense::Cholesky;
 use crate::numeric::{Context, weighted_quantile};
 
+/// With fewer rows a coefficient than this beyond it, a quantile's plane passes through outliers.
+const THIN_TAIL: f64 = 10.0;
+
 pub(super) fn fit(
     rows: &Rows<'_>,
     tau: f64,
+    options: &Options,
     iterations: &mut Iterations,
     context: &Context,
 ) -> Result<Estimate> {
@@ -27,25 +35,48 @@ pub(super) fn fit(
     let problem = Problem::equivariant(rows, Leverage::Followed, context)?;
     let penalty = Penalty::new(&problem.basis, 0.0, 0.0);
     let objective = Objective { problem: &problem, loss: &loss, penalty: &penalty };
-    let coefficients = objective.minimise_from(objective.origin(), iterations)?.coefficients;
-    let mut solution = Solution::new(&problem, coefficients, ScaleRule::Mad, 0.0)?;
-    if iterations.converged() {
-        solution = onto_vertex(&problem, solution)?;
-    }
+    let solution = solve(objective, iterations)?;
 
-    let mut estimate = Estimate::with_outliers(&problem, &solution, solution.scale);
+    let mut estimate = Estimate::new(&problem, &solution.coefficients);
+    let columns = problem.design.columns() as f64;
+    let central = if tau != 0.5 && problem.count * tau.min(1.0 - tau) < THIN_TAIL * columns {
+        let median = Objective { loss: &Quantile::new(0.5)?.into(), ..objective };
+        solve(median, &mut Iterations::new(None, context)?)?.coefficients
+    } else {
+        solution.coefficients.clone()
+    };
+    let central = with_trimmed_mad(&problem, central, columns / problem.count, true)?;
+    let floored =
+        ties::with_floor(rows, &problem, options, columns, |floor| Ok(central.floored(floor)))?;
+    let scale = floored.solution.scale;
+    let threshold = Yardstick::Unbiased.threshold(options, problem.count, columns);
+    estimate.assess(&problem, &floored.solution, scale, threshold);
+    estimate.fit.warnings.extend(floored.warning);
+    drop((central, floored.solution));
+
     let left = objective.at(solution.coefficients.clone())?.value;
     let total = null_loss(objective, tau);
     estimate.fit.objective = left * problem.residual_unit;
     estimate.fit.r_squared = Some(if total > 0.0 { (1.0 - left / total).max(0.0) } else { 1.0 });
-    let root = match solution.scale {
-        0.0 if estimate.fit.outliers.is_empty() => {
-            Some(Mat::zeros(solution.coefficients.len(), solution.coefficients.len()))
-        }
-        _ if iterations.converged() => covariance_root(objective, tau, &solution.coefficients)?,
-        _ => None,
+    let (root, why_not) = if !iterations.converged() {
+        (None, "the fit did not converge")
+    } else if estimate.fit.exact_fit && estimate.fit.outliers.is_empty() {
+        (Some(Mat::zeros(solution.coefficients.len(), solution.coefficients.len())), "")
+    } else {
+        let why_not =
+            "too few distinct targets lie near this quantile. The estimators mm and m need fewer";
+        (covariance_root(objective, tau, &solution.coefficients)?, why_not)
     };
-    Ok(estimate.with_covariance(&problem, root, errors(&problem, &solution)))
+    let covariance = root.map(|root| Covariance::new(&problem, root));
+    let errors = errors(&problem, &solution, floored.floor);
+    estimate.set_uncertainty(&problem, covariance, errors, why_not);
+    Ok(estimate)
+}
+
+fn solve(objective: Objective<'_>, iterations: &mut Iterations) -> Result<Solution> {
+    let coefficients = objective.minimise_from(objective.origin(), iterations)?.coefficients;
+    let solution = Solution::new(objective.problem, coefficients, ScaleRule::Mad, 0.0)?;
+    if iterations.converged() { onto_vertex(objective.problem, solution) } else { Ok(solution) }
 }
 
 /// An interior-point method stops a hair from the rows that the plane passes through. This closes it.
@@ -77,14 +108,19 @@ fn null_loss(objective: Objective<'_>, tau: f64) -> f64 {
     problem.jets(loss, &fitted, &problem.target).mean
 }
 
-fn errors(problem: &Problem, solution: &Solution) -> Errors {
+fn errors(problem: &Problem, solution: &Solution, floor: f64) -> Errors {
     let middle = quantile(problem, solution.residuals.iter().copied(), 0.5);
     let deviation =
         quantile(problem, solution.residuals.iter().map(|residual| (residual - middle).abs()), 0.5)
             / NORMAL_MAD;
     // As many residuals as coefficients are exactly 0, which shrinks their median by more than usual.
-    let inflation = problem.count / (problem.count - problem.design.columns() as f64);
-    Errors { center: -middle, deviation, inflation, efficiency: Errors::MAD_EFFICIENCY }
+    let inflation = problem.count / problem.residual_degrees();
+    Errors {
+        center: -middle,
+        deviation: deviation.max(floor),
+        inflation,
+        efficiency: Errors::MAD_EFFICIENCY,
+    }
 }
 
 /// The sandwich of Hendricks and Koenker (1992): each row's density is read from how far apart the
@@ -110,8 +146,7 @@ fn covariance_root(objective: Objective<'_>, tau: f64, start: &[f64]) -> Result<
     let densities = problem.by_row(&gaps, &problem.weights, |gap, weight| {
         if gap > touching { weight * 2.0 * width / gap } else { 0.0 }
     });
-    let factors =
-        Cholesky::new(problem.design.gram(&densities)?.as_ref(), 1e-13).zip(problem.gram.as_ref());
+    let factors = Cholesky::definite(&problem.design.gram(&densities)?).zip(problem.gram.as_ref());
     Ok(factors.map(|(density, gram)| {
         density.inverse() * gram.lower() * (tau * (1.0 - tau) / problem.count).sqrt()
     }))

@@ -6,7 +6,7 @@ use super::estimate::Estimate;
 use super::iterations::Iterations;
 use super::problem::too_wild;
 use super::rows::Rows;
-use super::{Model, Options, SubsetSearch};
+use super::{Concern, Model, Options, SubsetSearch, Warning};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::numeric::Context;
@@ -22,8 +22,12 @@ pub struct Fit {
     pub standard_errors: Vec<f64>,
     /// The weighted mean loss, plus penalties.
     pub objective: f64,
-    /// The rows beyond 2.5 scales or, for an exact fit, off the plane.
+    /// The rows whose score is beyond `outlier_threshold` or, for an exact fit, off the plane.
     pub outliers: Vec<usize>,
+    /// The one that was used, in scales. `None` where outliers were not assessed.
+    pub outlier_threshold: Option<f64>,
+    /// What to know before acting on the fit.
+    pub warnings: Vec<Warning>,
     /// Whether so many rows lie on one plane that the scale is 0.
     pub exact_fit: bool,
     /// How many iterations were taken.
@@ -49,6 +53,9 @@ pub struct Diagnostics {
     pub residuals: Vec<f64>,
     /// How much the row counted, from 0 to 1.
     pub robust_weights: Vec<f64>,
+    /// What is compared with the threshold for outliers, signed as the residual, and 0 for a row of
+    /// no weight. `None` where the scale is 0, or outliers were not assessed.
+    pub outlier_scores: Option<Vec<f64>>,
     /// In the order of the standard errors, if there is one and it does not overflow.
     pub covariance: Option<Array2<f64>>,
 }
@@ -60,11 +67,18 @@ pub(super) fn finish(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    let Estimate { mut fit, robust_weights } = estimate;
+    let Estimate { mut fit, robust_weights, outlier_scores } = estimate;
     (fit.iterations, fit.converged) = (iterations.taken(), iterations.converged());
-    fit.outliers.iter_mut().for_each(|row| *row = rows.kept[*row]);
+    let concerned = fit.warnings.iter_mut().flat_map(|warning| &mut warning.rows);
+    fit.outliers.iter_mut().chain(concerned).for_each(|row| *row = rows.kept[*row]);
+    if options.outlier_threshold.is_some() && fit.outlier_threshold.is_none() {
+        fit.warnings.push(Concern::OutliersNotAssessed.warning(
+            "outliers were not assessed, as the data give no scale to measure them by. Set min_scale to supply one",
+        ));
+    }
     fit.skipped_rows = rows.skipped.clone();
-    let numbers = [fit.model.intercept, fit.scale, fit.objective];
+    let numbers =
+        [fit.model.intercept, fit.scale, fit.objective, fit.outlier_threshold.unwrap_or(0.0)];
     let spread = fit
         .model
         .uncertainty
@@ -81,7 +95,13 @@ pub(super) fn finish(
     }
     if options.diagnostics {
         context.proceed()?;
-        fit.diagnostics = Some(diagnose(&fit.model, rows, &robust_weights, &mut fit.skipped_rows)?);
+        fit.diagnostics = Some(diagnose(
+            &fit.model,
+            rows,
+            &robust_weights,
+            outlier_scores.as_deref(),
+            &mut fit.skipped_rows,
+        )?);
     }
     Ok(fit)
 }
@@ -90,12 +110,13 @@ fn diagnose(
     model: &Model,
     rows: &Rows<'_>,
     robust_weights: &[f64],
+    outlier_scores: Option<&[f64]>,
     skipped: &mut Vec<usize>,
 ) -> Result<Diagnostics> {
     let (data, mut diagnostics) = (rows.data, Diagnostics::default());
     let mut features = vec![0.0; data.feature_count()];
-    let mut kept =
-        rows.kept.iter().zip(robust_weights.iter().chain(std::iter::repeat(&1.0))).peekable();
+    let mut kept = rows.kept.iter().enumerate().peekable();
+    diagnostics.outlier_scores = outlier_scores.map(|scores| Vec::with_capacity(scores.len()));
     diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
         let root = uncertainty.root_about_origin();
         let root = root.get(usize::from(!data.intercept).., ..);
@@ -115,14 +136,19 @@ fn diagnose(
             f64::NEG_INFINITY
         };
         let residual = data.target.get(row).clamp(least, f64::INFINITY) - fitted;
-        let weight = kept.next_if(|(kept, _)| **kept == row).map(|(_, weight)| *weight);
-        match (residual.is_finite() && features.iter().all(|x| x.is_finite()), weight) {
+        let place = kept.next_if(|(_, kept)| **kept == row).map(|(place, _)| place);
+        match (residual.is_finite() && features.iter().all(|x| x.is_finite()), place) {
             (false, Some(_)) => return Err(too_wild()),
             (false, None) => skipped.push(row),
             (true, _) => {
                 diagnostics.fitted.push(fitted);
                 diagnostics.residuals.push(residual);
+                let weight = place.map(|place| robust_weights.get(place).copied().unwrap_or(1.0));
                 diagnostics.robust_weights.push(weight.unwrap_or(0.0));
+                if let Some((all, scores)) = diagnostics.outlier_scores.as_mut().zip(outlier_scores)
+                {
+                    all.push(place.map_or(0.0, |place| scores[place]));
+                }
             }
         }
     }

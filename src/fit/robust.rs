@@ -1,13 +1,19 @@
 //! The iteration behind every estimator that minimises a loss of residual over scale.
 //!
 //! A loss that is not convex has several solutions, and the estimate is defined as the one that
-//! reweighted least squares reaches. So that runs until the solution is in sight, and Newton's
-//! method, which needs far fewer passes, takes it from there.
+//! iteratively reweighted least squares (IRLS) reaches. So that runs until the solution is in sight,
+//! and Newton's method, which needs far fewer passes, takes it from there. A fit ends only where the
+//! estimating equations of the coefficients and of the scale both hold.
 
+use faer::linalg::solvers::Solve;
+use faer::{Col, ColRef};
+use itertools::izip;
+
+use super::inference::irls_weight;
 use super::iterations::Iterations;
 use super::line_search::{Line, search};
 use super::problem::{Jets, Problem, too_wild};
-use super::scale::ScaleRule;
+use super::scale::{ScaleRule, mad_gradient};
 use super::scale_search::ScaleSearch;
 use super::solution::Solution;
 use crate::error::Result;
@@ -15,20 +21,30 @@ use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
 use crate::numeric::dense::{Cholesky, add_scaled, dot};
 
-/// A fit has converged when it moves by less than this many scales. With many rows each step is far
-/// smaller than the last, so up to a hundred times this leaves as little to go.
+/// The equations hold when Newton's step on them is less than this many scales. With many rows each
+/// step is far smaller than the last, so up to a hundred times this leaves as little to go.
 const TOLERANCE: f64 = 1e-9;
-/// Reweighting has chosen its solution when it moves by less than this many scales.
+/// IRLS has chosen its solution when it moves by less than this many scales.
 const IN_SIGHT: f64 = 1e-3;
 const MOST_REWEIGHTINGS: usize = 200;
 /// Below this the MAD is so uneven that a convex loss can have several solutions too.
 const FEW_ROWS: usize = 500;
+/// Bisection closes any bracket on the scale in fewer moves than this.
+const MOST_SCALE_MOVES: usize = 200;
+/// This much of the IRLS weights is added to the curvature, for a way to go where too few rows are curved.
+const TRACE: f64 = 1e-6;
+/// A scale this small beside the targets' spread, or beside their rounding times the second, may be
+/// on its way to 0, which iterating would only approach.
+const COLLAPSING: (f64, f64) = (1e-9, 1e4);
+/// Newton's method on both equations at once converges in a few steps, or not at all.
+const JOINT_STEPS: usize = 8;
 
-/// Solves for the coefficients and the scale together, from `start`.
+/// Solves for the coefficients and a scale of at least `floor` together, from `start`.
 pub(super) fn solve(
     problem: &Problem,
     loss: &PointwiseLoss,
     rule: ScaleRule,
+    floor: f64,
     start: Vec<f64>,
     iterations: &mut Iterations,
 ) -> Result<Solution> {
@@ -37,10 +53,11 @@ pub(super) fn solve(
         problem,
         loss,
         rule,
+        floor,
         zeros: vec![0.0; residuals.len()],
         at: Solution { coefficients: start, residuals, scale: 0.0 },
         hessian: problem.gram.clone().filter(|_| loss.is_convex()),
-        last_move: f64::INFINITY,
+        last_decrement: f64::INFINITY,
         travelled: 0.0,
     };
     solver.at.scale = solver.residual_scale()?;
@@ -53,8 +70,12 @@ pub(super) fn solve(
     if path_matters {
         solver.reweight(iterations)?;
     }
-    if solver.at.scale > 0.0 {
-        solver.settle(iterations)?;
+    let in_sight = solver.at.coefficients.clone();
+    if solver.at.scale > 0.0 && !solver.alternate(iterations)? {
+        match rule {
+            ScaleRule::Mad => solver.solve_together(in_sight, iterations)?,
+            _ => iterations.give_up("the scale had not settled")?,
+        }
     }
     if solver.at.scale == 0.0 {
         solver.at.snap_to_plane(problem)?;
@@ -66,26 +87,42 @@ struct Solver<'a> {
     problem: &'a Problem,
     loss: &'a PointwiseLoss,
     rule: ScaleRule,
+    floor: f64,
     zeros: Vec<f64>,
     at: Solution,
     /// Kept for as long as steps by it shrink fast: forming it costs several passes.
     hessian: Option<Cholesky>,
-    last_move: f64,
+    last_decrement: f64,
     /// How far the residuals have been moved since they were last computed afresh.
     travelled: f64,
 }
 
 impl Solver<'_> {
+    /// The scale of the present residuals. If it is collapsing, this moves onto the exact fit.
     fn residual_scale(&mut self) -> Result<f64> {
-        let noise = self.problem.basis.noise(&self.at.coefficients).total;
-        let mut scale = self.rule.apply(self.problem, &self.at.residuals, noise, self.at.scale);
+        let Self { problem, rule, .. } = *self;
+        let noise = problem.basis.noise(&self.at.coefficients).total;
+        let mut scale = rule.apply(problem, &self.at.residuals, noise, self.at.scale);
         // Each update rounds the residuals, by an amount in proportion to its size.
-        if self.travelled > 1e3 * scale {
-            (self.at.residuals, self.travelled) =
-                (self.problem.residuals(&self.at.coefficients)?, 0.0);
-            scale = self.rule.apply(self.problem, &self.at.residuals, noise, scale);
+        if self.travelled > 1e3 * scale.max(self.floor) {
+            (self.at.residuals, self.travelled) = (problem.residuals(&self.at.coefficients)?, 0.0);
+            scale = rule.apply(problem, &self.at.residuals, noise, scale);
         }
-        if scale.is_finite() { Ok(scale) } else { Err(too_wild()) }
+        if !scale.is_finite() {
+            return Err(too_wild());
+        }
+        let collapsing =
+            scale < (COLLAPSING.0 * problem.basis.resolution).max(COLLAPSING.1 * noise);
+        if collapsing
+            && scale > 0.0
+            && self.floor == 0.0
+            && !matches!(rule, ScaleRule::Fixed(_))
+            && let Some(exact) = self.at.exact_fit_nearby(problem, rule, scale)?
+        {
+            (self.at.coefficients, self.at.residuals) = (exact.coefficients, exact.residuals);
+            return Ok(0.0);
+        }
+        Ok(scale.max(self.floor))
     }
 
     /// Convergence can be asked for no more closely than residuals can be computed.
@@ -94,67 +131,74 @@ impl Solver<'_> {
             + self.problem.basis.noise(&self.at.coefficients).arithmetic / self.at.scale
     }
 
+    fn jets(&self) -> (Buffer<f64>, Jets) {
+        let standardized = self.at.standardized(self.problem);
+        let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
+        (standardized, jets)
+    }
+
+    fn irls_step(&self, standardized: &[f64], jets: &Jets) -> Result<Step> {
+        self.step(&self.factor(&secant_weights(standardized, jets))?, jets)
+    }
+
     fn reweight(&mut self, iterations: &mut Iterations) -> Result<()> {
         for _ in 0..MOST_REWEIGHTINGS {
             if self.at.scale == 0.0 || !iterations.take()? {
                 break;
             }
-            let standardized = self.at.standardized(self.problem);
-            let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
-            let factor = self.factor(&secant_weights(&standardized, &jets))?;
-            let step = self.step(&factor, &jets)?;
-            let (moved, before) = (self.advance(&step, 1.0), self.at.scale);
+            let (standardized, jets) = self.jets();
+            let (step, before) = (self.irls_step(&standardized, &jets)?, self.at.scale);
+            self.advance(&step, 1.0);
             self.at.scale = self.residual_scale()?;
-            if moved.max((self.at.scale / before - 1.0).abs()) < IN_SIGHT {
+            if step.decrement().max((self.at.scale / before - 1.0).abs()) < IN_SIGHT {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Alternates between minimising at a fixed scale and moving the scale.
-    fn settle(&mut self, iterations: &mut Iterations) -> Result<()> {
+    /// Alternates between minimising at a fixed scale and moving the scale. Returns false if no
+    /// scale was found that reproduces itself.
+    fn alternate(&mut self, iterations: &mut Iterations) -> Result<bool> {
         let mut scales = ScaleSearch::new();
         // While the scale closes in fast, one rough step between its moves is enough.
         let (mut gap, mut rough) = (f64::INFINITY, true);
-        loop {
+        for _ in 0..MOST_SCALE_MOVES {
             let tolerance = self.tolerance();
             let enough = if rough { 0.5 * gap } else { 0.0 }.max(tolerance);
-            let (moved, before) = loop {
+            let (decrement, before) = loop {
                 if !iterations.take()? {
                     self.at.scale = self.residual_scale()?;
-                    return Ok(());
+                    return Ok(true);
                 }
-                let (before, moved) = (self.last_move, self.descend()?);
-                if moved <= enough.min(1.0) {
-                    break (moved, before);
+                let (before, decrement) = (self.last_decrement, self.descend()?);
+                if decrement <= enough.min(1.0) {
+                    break (decrement, before);
                 }
             };
             let (scale, found) = (self.at.scale, self.residual_scale()?);
             let last_gap = std::mem::replace(&mut gap, (found / scale - 1.0).abs());
             // Where steps shrink this fast, one more would only confirm that nothing is left.
-            let shrinking_fast = before.is_finite() && moved < 0.01 * before;
-            let settled = moved <= tolerance || (shrinking_fast && moved <= 100.0 * TOLERANCE);
-            if found == 0.0 || (gap <= tolerance && settled) {
+            let shrinking_fast = before.is_finite() && decrement < 0.01 * before;
+            let solved =
+                decrement <= tolerance || (shrinking_fast && decrement <= 100.0 * TOLERANCE);
+            if found == 0.0 || (gap <= tolerance && solved) {
                 self.at.scale = found;
-                return Ok(());
+                return Ok(true);
             }
             rough &= gap < 0.5 * last_gap;
             if gap > tolerance {
-                match scales.next(scale, found, moved <= tolerance) {
-                    Some(next) => self.at.scale = next,
-                    None => {
-                        return iterations.give_up("the scale still jumped between two solutions");
-                    }
-                }
+                let Some(next) = scales.next(scale, found, decrement <= tolerance) else { break };
+                self.at.scale = next.max(self.floor);
             }
         }
+        Ok(false)
     }
 
-    /// One Newton step at the present scale. Returns how far it moved, in scales.
+    /// One Newton step at the present scale. Returns how far the equations were from holding before
+    /// it, in scales.
     fn descend(&mut self) -> Result<f64> {
-        let standardized = self.at.standardized(self.problem);
-        let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
+        let (standardized, jets) = self.jets();
         let factor = match self.hessian.take() {
             Some(factor) => factor,
             None => self.newton_factor(&standardized, &jets)?,
@@ -176,32 +220,100 @@ impl Solver<'_> {
                 slope
             };
             // The slope of so short a step is mostly rounding.
-            length = if -step.slope < self.tolerance().powi(2) {
+            length = if step.decrement() < self.tolerance() {
                 1.0
             } else {
                 search(step.slope, longest, slope_at)
             };
         }
-        if !self.loss.is_convex() && value > jets.mean * (1.0 + 1e-12) {
-            // Newton's step crossed a ridge. A reweighted one always goes down.
-            (step, length) =
-                (self.step(&self.factor(&secant_weights(&standardized, &jets))?, &jets)?, 1.0);
+        let mut decrement = step.decrement() * length.max(1.0).sqrt();
+        if self.loss.is_convex() {
+            // Where no row is curved, rounding alone can ask for a long step. X'X has no such gaps.
+            if let Some(gram) = self.problem.gram.as_ref().filter(|_| length < 0.1) {
+                decrement = decrement
+                    .min(self.step(gram, &jets)?.decrement().max(step.decrement() * length.sqrt()));
+            }
+        } else if value > jets.mean * (1.0 + 1e-12) || length == 0.0 {
+            // Newton's step crossed a ridge. An IRLS step always goes down.
+            (step, length) = (self.irls_step(&standardized, &jets)?, 1.0);
+            decrement = step.decrement();
         }
-        let moved = self.advance(&step, length);
+        self.advance(&step, length);
         // A narrow one is cheap, so it is kept only once it has all but stopped changing.
         let costly = self.problem.design.columns() > 6;
-        let worth_keeping = (costly || moved < 0.01) && moved < 0.3 * self.last_move;
-        (self.hessian, self.last_move) = (worth_keeping.then_some(factor), moved);
-        Ok(moved)
+        let worth_keeping = (costly || decrement < 0.01) && decrement < 0.3 * self.last_decrement;
+        (self.hessian, self.last_decrement) = (worth_keeping.then_some(factor), decrement);
+        Ok(decrement)
+    }
+
+    /// For a solution that is a saddle point at its own scale, which alternating cannot stop at.
+    /// IRLS runs again from `start`, and is pulled to it by the MAD or circles it. Newton's method on
+    /// both equations at once is tried along the way.
+    fn solve_together(&mut self, start: Vec<f64>, iterations: &mut Iterations) -> Result<()> {
+        self.move_to(start)?;
+        for round in 0_u32.. {
+            if self.at.scale == 0.0 || !iterations.take()? {
+                break;
+            }
+            if round % 4 == 0 {
+                let before = self.at.clone();
+                if self.joint_newton()? {
+                    break;
+                }
+                self.at = before;
+            }
+            let (standardized, jets) = self.jets();
+            // Shorter steps, in turn, break the cycles that whole ones can fall into.
+            self.advance(
+                &self.irls_step(&standardized, &jets)?,
+                1.0 / f64::from(1 + round / 100 % 4),
+            );
+            self.at.scale = self.residual_scale()?;
+        }
+        Ok(())
+    }
+
+    fn move_to(&mut self, coefficients: Vec<f64>) -> Result<()> {
+        self.at.residuals = self.problem.residuals(&coefficients)?;
+        self.at.coefficients = coefficients;
+        self.at.scale = self.residual_scale()?;
+        Ok(())
+    }
+
+    /// Newton's method on X' psi(r / s) = 0, with s the MAD of r. Returns whether it found a solution
+    /// with a positive scale.
+    fn joint_newton(&mut self) -> Result<bool> {
+        let (problem, first_scale) = (self.problem, self.at.scale);
+        for _ in 0..JOINT_STEPS {
+            let (standardized, jets) = self.jets();
+            if self.irls_step(&standardized, &jets)?.decrement() <= 0.1 * self.tolerance() {
+                return Ok(true);
+            }
+            let gradient = problem.design.transposed_times(&jets.slopes)?;
+            let mut jacobian = problem.design.gram(&blended_curvatures(&standardized, &jets))?;
+            if self.at.scale > self.floor {
+                let by_scale =
+                    problem.by_row(&jets.curvatures, &standardized, |curvature, u| curvature * u);
+                let by_scale = Col::from_iter(problem.design.transposed_times(&by_scale)?);
+                let mad_gradient = mad_gradient(problem, &self.at.residuals);
+                jacobian -= by_scale * ColRef::from_slice(&mad_gradient).transpose();
+            }
+            let step = jacobian.partial_piv_lu().solve(ColRef::from_slice(&gradient));
+            let next =
+                izip!(&self.at.coefficients, step.iter()).map(|(b, step)| b - self.at.scale * step);
+            // A leap to a far scale would be another solution than the one in sight.
+            let stayed = step.is_all_finite()
+                && self.move_to(next.collect()).is_ok()
+                && (0.25..4.0).contains(&(self.at.scale / first_scale));
+            if !stayed {
+                break;
+            }
+        }
+        Ok(false)
     }
 
     fn newton_factor(&self, standardized: &[f64], jets: &Jets) -> Result<Cholesky> {
-        // A trace of the secant weights gives a way to go where too few rows are curved.
-        let mut blended = secant_weights(standardized, jets);
-        blended
-            .iter_mut()
-            .zip(&jets.curvatures)
-            .for_each(|(weight, curvature)| *weight = curvature + 1e-6 * *weight);
+        let blended = blended_curvatures(standardized, jets);
         if self.loss.is_convex() {
             return self.factor(&blended);
         }
@@ -224,13 +336,10 @@ impl Solver<'_> {
         Ok(Step { residuals: self.problem.design.times(&coefficients)?, coefficients, slope })
     }
 
-    /// Takes `length` times `step`, and returns the root mean square move of the rows that count.
-    fn advance(&mut self, step: &Step, length: f64) -> f64 {
+    fn advance(&mut self, step: &Step, length: f64) {
         add_scaled(&mut self.at.coefficients, length * self.at.scale, &step.coefficients);
         self.problem.add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
-        let moved = (length * step.slope).abs().sqrt();
-        self.travelled += moved * self.at.scale;
-        moved
+        self.travelled += step.decrement() * length.sqrt() * self.at.scale;
     }
 }
 
@@ -242,9 +351,23 @@ struct Step {
     slope: f64,
 }
 
-/// psi(u) / u times each row's weight: the weights of reweighted least squares.
+impl Step {
+    /// The Newton decrement: the size of the gradient, as the root mean square move that it asks of
+    /// the rows that count.
+    fn decrement(&self) -> f64 {
+        self.slope.abs().sqrt()
+    }
+}
+
+/// psi(u) / u times each row's weight: the weights of IRLS.
 pub(super) fn secant_weights(standardized: &[f64], jets: &Jets) -> Vec<f64> {
-    let rows = itertools::izip!(standardized, &jets.slopes, &jets.curvatures);
-    rows.map(|(&u, &slope, &curvature)| if u.abs() > 1e-100 { slope / u } else { curvature })
+    izip!(standardized, &jets.slopes, &jets.curvatures)
+        .map(|(&u, &slope, &curvature)| irls_weight(u, slope, curvature))
+        .collect()
+}
+
+fn blended_curvatures(standardized: &[f64], jets: &Jets) -> Vec<f64> {
+    izip!(standardized, &jets.slopes, &jets.curvatures)
+        .map(|(&u, &slope, &curvature)| curvature + TRACE * irls_weight(u, slope, curvature))
         .collect()
 }

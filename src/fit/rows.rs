@@ -83,6 +83,16 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// How many observations a kept row stands for.
+    pub fn count_of(&self, row: usize) -> f64 {
+        self.data.weight.as_ref().map_or(1.0, |weight| weight.get(self.kept[row]))
+    }
+
+    /// n for the estimators that take weights summing to less than the number of rows.
+    pub fn observations(&self) -> f64 {
+        self.count.max(self.kept.len() as f64)
+    }
+
     /// The number of coefficients, the intercept included.
     pub fn coefficient_count(&self) -> usize {
         self.data.feature_count() + usize::from(self.data.intercept)

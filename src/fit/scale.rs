@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::problem::{PIECE, Problem};
-use crate::numeric::{Buffer, F64s, Real, chunks, dispatch, median, weighted_quantile};
+use crate::numeric::{Buffer, F64s, Real, chunks, dispatch, plain_quantile, weighted_quantile};
 
 /// The median of |z| for a standard normal z.
 pub(super) const NORMAL_MAD: f64 = 0.674_489_750_196_081_7;
@@ -115,11 +115,39 @@ pub(super) fn mad(problem: &Problem, residuals: &[f64]) -> f64 {
     quantile(problem, residuals.iter().map(|residual| residual.abs()), 0.5) / NORMAL_MAD
 }
 
+/// The gradient of [`mad`] by the coefficients, which comes from the one or two middle rows.
+pub(super) fn mad_gradient(problem: &Problem, residuals: &[f64]) -> Vec<f64> {
+    let (rows, size) = (0..problem.design.rows(), |row: usize| residuals[row].abs());
+    let middle = quantile(problem, rows.clone().map(size), 0.5);
+    let by_size = |a: &usize, b: &usize| size(*a).total_cmp(&size(*b));
+    let below = rows.clone().filter(|&row| size(row) <= middle).max_by(by_size);
+    let above = rows.filter(|&row| size(row) >= middle).min_by(by_size);
+    let mut gradient = vec![0.0; problem.design.columns()];
+    for row in below.into_iter().chain(above) {
+        let factor = (0.5 / NORMAL_MAD).copysign(residuals[row]);
+        gradient.iter_mut().zip(problem.design.row(row)).for_each(|(sum, x)| *sum += factor * x);
+    }
+    gradient
+}
+
 /// The weighted quantile of a value a row.
 pub(super) fn quantile(problem: &Problem, values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let values = values.take(problem.design.rows());
-    if problem.weights_are_equal && share == 0.5 {
-        return median(&mut Buffer::collect(problem.design.rows(), values));
+    if problem.weights_are_equal {
+        return plain_quantile(&mut Buffer::collect(problem.design.rows(), values), share);
     }
     weighted_quantile(&mut values.zip(problem.weights.iter().copied()).collect::<Vec<_>>(), share)
+}
+
+/// chi(u), the S-estimate's loss, which rises to 1.
+#[inline(always)]
+pub(super) fn bisquare(u: f64) -> f64 {
+    1.0 - (1.0 - (u * BREAKDOWN_C.recip()).powi(2).min(1.0)).powi(3)
+}
+
+/// u chi'(u): how fast [`bisquare`] falls as the scale grows.
+#[inline(always)]
+pub(super) fn bisquare_rate(u: f64) -> f64 {
+    let v = (u * BREAKDOWN_C.recip()).powi(2).min(1.0);
+    6.0 * v * (1.0 - v).powi(2)
 }

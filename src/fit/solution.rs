@@ -28,6 +28,11 @@ impl Solution {
         Ok(Self { coefficients, residuals, scale })
     }
 
+    /// The same, with a scale of at least `floor`.
+    pub fn floored(&self, floor: f64) -> Self {
+        Self { scale: self.scale.max(floor), ..self.clone() }
+    }
+
     /// Residuals over the scale.
     pub fn standardized(&self, problem: &Problem) -> Buffer<f64> {
         let factor = self.scale.recip();
@@ -44,6 +49,22 @@ impl Solution {
             residual.abs() <= noise * size.max(1.0) + 64.0 * f64::EPSILON * target.abs()
         })
         .collect()
+    }
+
+    /// The plane through the rows within some multiple of `scale`, if its scale under `rule` is 0.
+    pub fn exact_fit_nearby(
+        &self,
+        problem: &Problem,
+        rule: ScaleRule,
+        scale: f64,
+    ) -> Result<Option<Self>> {
+        /// As a scale collapses, rows on the plane stay within this many scales, and others do not.
+        const REACH: f64 = 100.0;
+        let weights = problem.by_row(&self.residuals, &problem.weights, |residual, weight| {
+            if residual.abs() <= REACH * scale { weight } else { 0.0 }
+        });
+        let Some(coefficients) = self.refitted(problem, &weights)? else { return Ok(None) };
+        Ok(Some(Self::new(problem, coefficients, rule, scale)?).filter(|fit| fit.scale == 0.0))
     }
 
     /// Refits the rows that lie on the plane, to take out what is left of the others' pull.

@@ -80,6 +80,12 @@ fn in_target_units(kind: &Kind) -> Result<PointwiseLoss> {
         | Kind::EpsilonHuber(pb::EpsilonHuber { delta: None, .. }) => "delta",
         Kind::EpsilonInsensitive(pb::EpsilonInsensitive { epsilon: None })
         | Kind::EpsilonHuber(pb::EpsilonHuber { epsilon: None, .. }) => "epsilon",
+        Kind::SmoothL1(pb::SmoothL1 { beta: None }) => "beta",
+        Kind::LaplaceKl(pb::LaplaceKl { alpha: None, .. }) => "alpha",
+        // A loss that is not convex is refused for that instead.
+        Kind::Barron(pb::Barron { c: None, alpha }) if alpha.is_none_or(|alpha| alpha >= 1.0) => {
+            "c"
+        }
         _ => return loss::pointwise(kind),
     };
     Err(Error::new(

@@ -2,18 +2,19 @@
 
 use super::batch::{ITEM_BYTES, answer_each, item_costs};
 use super::call::{Call, with_copies};
+use super::enums::known;
 use super::estimator::estimator;
 use super::pb::{self, fit_result::Outcome};
 use super::tensor::{Form, optional, required};
 use crate::error::Result;
-use crate::fit::{Data, Fit, Options, SubsetSearch, fit};
+use crate::fit::{Data, Fit, Inference, Options, SubsetSearch, fit};
 use crate::numeric::{Context, Cost};
 
 impl Call for pb::FitRequest {
     type Reply = pb::FitResponse;
 
     fn cost(&self) -> Result<Cost> {
-        let inputs = [&self.features, &self.target, &self.weight, &self.precision];
+        let inputs = [&self.features, &self.target, &self.weight, &self.precision, &self.cluster];
         Ok(with_copies(estimator(&self.estimator)?.cost(&self.data()?)?, inputs, false))
     }
 
@@ -22,6 +23,13 @@ impl Call for pb::FitRequest {
             diagnostics: self.diagnostics,
             seed: self.seed,
             max_iterations: self.max_iterations,
+            inference: match known("inference", "Inference", self.inference)? {
+                pb::Inference::Unspecified => Inference::Default,
+                pb::Inference::Autocorrelated => Inference::Autocorrelated,
+                pb::Inference::Asymptotic => Inference::Asymptotic,
+            },
+            outlier_threshold: self.outlier_threshold,
+            min_scale: self.min_scale,
         };
         Ok(encode(
             fit(&self.data()?, &estimator(&self.estimator)?, &options, context)?,
@@ -37,6 +45,7 @@ impl pb::FitRequest {
             target: required("target", &self.target)?,
             weight: optional("weight", &self.weight)?,
             precision: optional("precision", &self.precision)?,
+            cluster: optional("cluster", &self.cluster)?,
             intercept: !self.no_intercept,
             skip_missing: self.skip_missing,
         })
@@ -85,6 +94,14 @@ fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         standard_errors: fit.standard_errors,
         objective: fit.objective,
         outliers: indices(fit.outliers),
+        outlier_threshold: fit.outlier_threshold,
+        warnings: (fit.warnings.into_iter())
+            .map(|warning| pb::Warning {
+                reason: warning.reason.name().to_owned(),
+                message: warning.message,
+                rows: indices(warning.rows),
+            })
+            .collect(),
         exact_fit: fit.exact_fit,
         iterations: fit.iterations,
         converged: fit.converged,
@@ -104,6 +121,7 @@ fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         reply.fitted = Some(form.column(diagnostics.fitted));
         reply.residuals = Some(form.column(diagnostics.residuals));
         reply.robust_weights = Some(form.column(diagnostics.robust_weights));
+        reply.outlier_scores = diagnostics.outlier_scores.map(|scores| form.column(scores));
     }
     reply
 }

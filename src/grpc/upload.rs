@@ -8,7 +8,7 @@ use super::ticket::{Admitted, Ticket};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Buffer, Tensor, chunks, empty_buffer};
 
-const FIELDS: [&str; 4] = ["features", "target", "weight", "precision"];
+const FIELDS: [&str; 5] = ["features", "target", "weight", "precision", "cluster"];
 
 fn broken(field: &str, problem: impl Into<String>) -> Error {
     Error::new(Reason::BrokenUpload, field, problem)
@@ -22,7 +22,7 @@ pub(super) struct Upload {
     /// For all the declared rows, from the first chunk on.
     admitted: Admitted,
     /// In the order of [`FIELDS`], once a chunk has shown which are used.
-    columns: Option<[Option<Column>; 4]>,
+    columns: Option<[Option<Column>; FIELDS.len()]>,
 }
 
 /// One tensor's rows, in the type that they came in, or as float64 once the types have differed.
@@ -38,7 +38,13 @@ impl Upload {
             return Err(broken("header", "must be the first message of the stream"));
         };
         let request = header.request.unwrap_or_default();
-        let tensors = [&request.features, &request.target, &request.weight, &request.precision];
+        let tensors = [
+            &request.features,
+            &request.target,
+            &request.weight,
+            &request.precision,
+            &request.cluster,
+        ];
         if let Some(place) = tensors.iter().position(|tensor| tensor.is_some()) {
             return Err(broken(
                 &format!("header.request.{}", FIELDS[place]),
@@ -74,7 +80,8 @@ impl Upload {
     }
 
     fn add_chunk(&mut self, chunk: &pb::FitChunk) -> Result<()> {
-        let messages = [&chunk.features, &chunk.target, &chunk.weight, &chunk.precision];
+        let messages =
+            [&chunk.features, &chunk.target, &chunk.weight, &chunk.precision, &chunk.cluster];
         let rows =
             optional("target", &chunk.target)?.ok_or_else(|| Error::missing("target"))?.shape()[0];
         if self.received + rows > self.declared {
@@ -86,6 +93,12 @@ impl Upload {
                     self.declared
                 ),
             ));
+        }
+        if let Some([.., Some(ids)]) = &self.columns
+            && chunk.cluster.as_ref().is_some_and(|cluster| cluster.dtype() != ids.dtype)
+        {
+            // Mixed types are widened to float64, which could merge large ids.
+            return Err(broken("cluster", "must have the same type in every chunk"));
         }
         let first = self.columns.is_none();
         for ((name, message), column) in
@@ -136,6 +149,7 @@ impl Upload {
             &mut request.target,
             &mut request.weight,
             &mut request.precision,
+            &mut request.cluster,
         ];
         for (tensor, column) in tensors.into_iter().zip(self.columns.unwrap_or_default()) {
             *tensor = column.map(|column| column.into_tensor(self.declared));

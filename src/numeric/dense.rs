@@ -1,6 +1,5 @@
 //! Dot products and small symmetric systems.
 
-use faer::linalg::solvers::Llt;
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
@@ -31,7 +30,7 @@ pub fn binade(value: f64) -> f64 {
 
 /// A positive definite matrix as L L'.
 #[derive(Clone)]
-pub struct Cholesky(Llt<f64>);
+pub struct Cholesky(Mat<f64>);
 
 impl Cholesky {
     /// Factors `matrix` if each pivot keeps at least the share `least` of its diagonal entry.
@@ -39,7 +38,18 @@ impl Cholesky {
         let factor = matrix.llt(Side::Lower).ok()?;
         let lower = factor.L();
         let sound = (0..matrix.nrows()).all(|j| lower[(j, j)].powi(2) / matrix[(j, j)] >= least);
-        sound.then_some(Self(factor))
+        sound.then(|| Self(lower.to_owned()))
+    }
+
+    /// The factor of R'R, if the triangle `upper` is not singular.
+    pub fn from_upper(upper: MatRef<'_, f64>) -> Option<Self> {
+        let regular = upper.diagonal().column_vector().iter().all(|pivot| pivot.is_normal());
+        regular.then(|| Self(upper.transpose().to_owned()))
+    }
+
+    /// Factors `matrix` if it is definite by more than its rounding.
+    pub fn definite(matrix: &Mat<f64>) -> Option<Self> {
+        Self::new(matrix.as_ref(), 1e-13)
     }
 
     /// Factors a semidefinite matrix, raising its diagonal no more than that takes. In a direction
@@ -50,7 +60,7 @@ impl Cholesky {
             for (j, &entry) in diagonal.iter().enumerate() {
                 matrix[(j, j)] = if entry > 0.0 { entry * (1.0 + damping) } else { 1.0 };
             }
-            if let Some(factor) = Self::new(matrix.as_ref(), 1e-13) {
+            if let Some(factor) = Self::definite(&matrix) {
                 return Some(factor);
             }
         }
@@ -58,7 +68,7 @@ impl Cholesky {
     }
 
     pub fn lower(&self) -> MatRef<'_, f64> {
-        self.0.L()
+        self.0.as_ref()
     }
 
     pub fn solve(&self, mut vector: Vec<f64>) -> Vec<f64> {

@@ -24,7 +24,7 @@ pub use lanes::Float;
 pub(crate) use lanes::{F64s, WIDEST};
 pub(crate) use pair::Pair;
 pub(crate) use real::{Mask, Real};
-pub(crate) use select::{float_at, float_rank, median, ranked, weighted_quantile};
+pub(crate) use select::{float_at, float_rank, median, plain_quantile, ranked, weighted_quantile};
 pub(crate) use spare::{Buffer, MOST_SPARE_BYTES, empty_buffer, limit_spare_bytes, stale_buffer};
 pub use tensor::{Dtype, Element, Tensor};
 

@@ -2,7 +2,15 @@
 
 /// The median of `values`, which must not be empty. Reorders them.
 pub fn median(values: &mut [f64]) -> f64 {
-    let (upper, even) = (values.len() / 2, values.len().is_multiple_of(2));
+    plain_quantile(values, 0.5)
+}
+
+/// As [`weighted_quantile`], where all weights are equal.
+pub fn plain_quantile(values: &mut [f64], share: f64) -> f64 {
+    let place = share * values.len() as f64;
+    let lands = (place - place.round()).abs() <= 4.0 * f64::EPSILON * place;
+    let rank = if lands { place.round() } else { place } as usize;
+    let (upper, even) = (rank.min(values.len() - 1), lands && 0 < rank && rank < values.len());
     match middle_band(values) {
         Some((below, mut band)) if below < upper && upper < below + band.len() => {
             middle(&mut band, upper - below, even)

@@ -39,6 +39,7 @@ fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
         "coefficients" => parameters(reply)[1..].to_vec(),
         "scale" => vec![reply.scale],
         "objective" => vec![reply.objective],
+        "r_squared" => reply.r_squared.into_iter().collect(),
         "exact_fit" => vec![reply.exact_fit.into()],
         "standard_errors" => reply.standard_errors.clone(),
         "outliers" => reply.outliers.iter().map(|&row| row.into()).collect(),
@@ -68,8 +69,11 @@ fn fault<R>(
         }
         (Ok(reply), None) => expect.iter().find_map(|(key, want)| {
             let (rtol, atol) = (case["rtol"].as_f64().unwrap(), case["atol"].as_f64().unwrap());
-            difference(&read(&reply, key), &flatten(want), rtol, atol)
-                .map(|why| format!("{key}: {why}"))
+            let (mut got, want) = (read(&reply, key), flatten(want));
+            if case["at_most"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into())) {
+                got.iter_mut().zip(&want).for_each(|(got, want)| *got = got.max(*want));
+            }
+            difference(&got, &want, rtol, atol).map(|why| format!("{key}: {why}"))
         }),
     }
 }
@@ -116,5 +120,5 @@ async fn fits_match_their_references() {
 
 #[tokio::test]
 async fn faults_reported_of_other_libraries_are_absent() {
-    check("reported.jsonl", 14).await;
+    check("reported.jsonl", 27).await;
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::study::{Study, Term};
 use crate::cli::spec;
 use crate::cli::table::Group;
+use crate::cli::text::in_flags;
 use crate::grpc::pb;
 
 /// The `FitResponse` or, for groups, a list with each one's label and its response or error.
@@ -37,8 +38,13 @@ fn in_table_rows(study: &Study, group: &Group, reply: &pb::FitResponse) -> pb::F
         let before = |lines: &[usize]| lines.partition_point(|&other| other < line) as u32;
         before(kept) + before(skipped)
     };
+    let in_table = |indices: &[u32]| study.lines(group, indices).iter().map(index).collect();
+    let warning =
+        |warning: &pb::Warning| pb::Warning { rows: in_table(&warning.rows), ..warning.clone() };
     pb::FitResponse {
-        outliers: study.outlier_lines(group, reply).iter().map(index).collect(),
+        outliers: in_table(&reply.outliers),
+        warnings: reply.warnings.iter().map(warning).collect(),
+        outlier_scores: None,
         skipped_rows: skipped.iter().filter(|_| group.label.is_none()).map(index).collect(),
         fitted: None,
         residuals: None,
@@ -68,6 +74,13 @@ pub(super) fn summary(study: &Study) -> Value {
         Err(problem) => json!({"group": group.label, "rows": group.rows.len(), "error": problem}),
         Ok(reply) => {
             let knots = reply.model.as_ref().and_then(|model| model.knots.as_ref());
+            let warnings = reply.warnings.iter().map(|warning| {
+                json!({
+                    "reason": warning.reason,
+                    "message": in_flags(&warning.message),
+                    "lines": study.lines(group, &warning.rows),
+                })
+            });
             json!({
                 "group": group.label,
                 "rows": group.rows.len(),
@@ -76,7 +89,10 @@ pub(super) fn summary(study: &Study) -> Value {
                 "scale": reply.scale,
                 "r_squared": reply.r_squared,
                 "exact_fit": reply.exact_fit,
-                "outlier_lines": study.outlier_lines(group, reply),
+                "outlier_lines": study.lines(group, &reply.outliers),
+                "outlier_threshold": reply.outlier_threshold,
+                "converged": reply.converged,
+                "warnings": warnings.collect_vec(),
             })
         }
     });

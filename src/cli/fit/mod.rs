@@ -56,6 +56,30 @@ pub(super) struct Arguments {
     #[arg(long)]
     no_intercept: bool,
 
+    /// Standard errors for rows in time order, or by the formulas that R and statsmodels print
+    #[arg(long, value_name = "KIND")]
+    inference: Option<Inference>,
+
+    /// Standard errors that allow for correlation among the rows that share a label in this column
+    #[arg(long, value_name = "COLUMN", conflicts_with = "inference")]
+    cluster: Option<String>,
+
+    /// Flag rows beyond this many scales [default: so that few clean tables have any]
+    #[arg(long, value_name = "SCALES", allow_negative_numbers = true)]
+    outlier_threshold: Option<f64>,
+
+    /// A floor under the scale, in the target's units [default: one step, if the targets tie]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    min_scale: Option<f64>,
+
+    /// Seeds the random starts of mm
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+
+    /// Stop after this many iterations, and report the fit so far
+    #[arg(long, value_name = "COUNT")]
+    max_iterations: Option<u32>,
+
     /// The coverage of the intervals
     #[arg(long, default_value_t = 0.95)]
     level: f64,
@@ -72,7 +96,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
 
-    /// Write each row's fitted value, residual and robust weight
+    /// Write each row's fitted value, residual, robust weight and outlier score
     #[arg(long, value_name = "FILE.csv")]
     rows: Option<PathBuf>,
 
@@ -83,15 +107,22 @@ pub(super) struct Arguments {
     remote: Remote,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Inference {
+    Autocorrelated,
+    Asymptotic,
+}
+
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let options = arguments.options()?;
     let table = arguments.source.open(&arguments.target)?;
     let (target, group) = (table.column(&arguments.target)?, table.optional(&arguments.group)?);
     let (weight, precision) =
         (table.optional(&arguments.weight)?, table.optional(&arguments.precision)?);
+    let cluster = table.optional(&arguments.cluster)?;
     let others = [Some(target), weight, precision].into_iter().flatten().collect_vec();
     let features = match arguments.features.is_empty() {
-        true => table.other_columns(&[&others, group.as_slice()].concat()),
+        true => table.other_columns(&[&others, group.as_slice(), cluster.as_slice()].concat()),
         false => table.columns(&arguments.features)?,
     };
     ensure!(
@@ -99,7 +130,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         "{} is both the target and a feature",
         quoted(&arguments.target)
     );
-    let frame = table.read(&[&others[..], &features].concat(), group)?;
+    let frame = table.read(&[&others[..], &features].concat(), group, cluster)?;
 
     let tensors = [
         ("features", &*features),
@@ -111,8 +142,15 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let outcomes = frame.groups.iter().map(|group| {
         let [features, target, weight, precision] =
             tensors.map(|(_, columns)| frame.tensor(columns, &group.rows));
-        let outcome =
-            backend.fit(&pb::FitRequest { features, target, weight, precision, ..options.clone() });
+        let cluster = frame.cluster_ids(&group.rows);
+        let outcome = backend.fit(&pb::FitRequest {
+            features,
+            target,
+            weight,
+            precision,
+            cluster,
+            ..options.clone()
+        });
         (group, outcome.map_err(|refusal| frame.explain(&refusal, &tensors, &group.rows)))
     });
     let outcomes = outcomes.collect_vec();
@@ -195,6 +233,16 @@ impl Arguments {
         Ok(pb::FitRequest {
             estimator: Some(estimator),
             no_intercept: self.no_intercept,
+            inference: match self.inference {
+                None => pb::Inference::Unspecified,
+                Some(Inference::Autocorrelated) => pb::Inference::Autocorrelated,
+                Some(Inference::Asymptotic) => pb::Inference::Asymptotic,
+            }
+            .into(),
+            outlier_threshold: self.outlier_threshold,
+            min_scale: self.min_scale,
+            seed: self.seed,
+            max_iterations: self.max_iterations,
             diagnostics: self.plot.is_some() || self.rows.is_some(),
             ..Default::default()
         })

@@ -72,11 +72,11 @@ fn panel(study: &Study, group: &Group, points: &[Point]) -> Layer {
         .label
         .as_ref()
         .map_or(study.target.name.clone(), |label| format!("{}: {label}", study.target.name));
-    let outliers = format!(
-        "outliers: {} of {}",
-        points.iter().filter(|point| point.is_outlier).count(),
-        points.len()
-    );
+    let flagged: Option<usize> = points.iter().map(|point| point.is_outlier.map(usize::from)).sum();
+    let outliers = match flagged {
+        Some(count) => format!("outliers: {count} of {}", points.len()),
+        None => "outliers: not assessed".to_owned(),
+    };
     layer = layer
         .add(label(&heading, LEFT, TOP - 14.0, "start").set("font-size", 15))
         .add(label(&outliers, RIGHT, TOP - 14.0, "end").set("fill", OUTLIER))
@@ -93,14 +93,14 @@ fn panel(study: &Study, group: &Group, points: &[Point]) -> Layer {
     {
         let mark = Circle::new().set("cx", x).set("cy", y);
         layer.append(match point.is_outlier {
-            true => mark
+            Some(true) => mark
                 .set("r", 4.5)
                 .set("fill", "none")
                 .set("stroke", OUTLIER)
                 .set("stroke-width", 2)
                 .set("pointer-events", "all")
                 .add(Title::new(format!("line {}", study.frame.lines[point.row]))),
-            false => mark.set("r", 3).set("fill", "#0072b2").set("fill-opacity", 0.6),
+            _ => mark.set("r", 3).set("fill", "#0072b2").set("fill-opacity", 0.6),
         });
     }
     let mut curve = places

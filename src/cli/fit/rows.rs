@@ -11,7 +11,8 @@ pub(super) fn csv(study: &Study) -> Result<Vec<u8>> {
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
     let names = study.frame.group_name.iter().chain([&study.target.name]).map(|name| inert(name));
-    let results = ["fitted", "residual", "robust_weight", "outlier"].map(str::to_owned);
+    let results =
+        ["fitted", "residual", "robust_weight", "outlier", "outlier_score"].map(str::to_owned);
     writer.write_record(["line".to_owned()].into_iter().chain(names).chain(results))?;
 
     let rows = study
@@ -23,7 +24,8 @@ pub(super) fn csv(study: &Study) -> Result<Vec<u8>> {
         let mut cells = vec![study.frame.lines[point.row].to_string()];
         cells.extend(group.label.as_deref().map(inert));
         cells.extend(numbers.map(|number| format!("{number:?}")));
-        cells.push(u8::from(point.is_outlier).to_string());
+        cells.push(point.is_outlier.map_or(String::new(), |flag| u8::from(flag).to_string()));
+        cells.push(point.outlier_score.map_or(String::new(), |score| format!("{score:?}")));
         writer.write_record(cells)?;
     }
     Ok(writer.into_inner()?)

@@ -30,7 +30,9 @@ pub struct Point {
     pub fitted: f64,
     pub residual: f64,
     pub robust_weight: f64,
-    pub is_outlier: bool,
+    /// `None` where outliers were not assessed.
+    pub is_outlier: Option<bool>,
+    pub outlier_score: Option<f64>,
 }
 
 impl Study<'_> {
@@ -67,22 +69,27 @@ impl Study<'_> {
         terms.collect()
     }
 
-    pub fn outlier_lines(&self, group: &Group, reply: &pb::FitResponse) -> Vec<usize> {
-        let rows = reply.outliers.iter().filter_map(|&index| group.rows.get(index as usize));
+    /// The lines of the file that a reply's `indices` stand for.
+    pub fn lines(&self, group: &Group, indices: &[u32]) -> Vec<usize> {
+        let rows = indices.iter().filter_map(|&index| group.rows.get(index as usize));
         rows.map(|&row| self.frame.lines[row]).collect()
     }
 }
 
 fn points(group: &Group, reply: &pb::FitResponse) -> Vec<Point> {
-    let [fitted, residuals, weights] = [&reply.fitted, &reply.residuals, &reply.robust_weights]
-        .map(|tensor| {
-            let elements = tensor.iter().flat_map(|tensor| tensor.data.as_chunks().0);
-            elements.map(|&bytes| f64::from_le_bytes(bytes)).collect_vec()
-        });
+    let [fitted, residuals, weights, scores] =
+        [&reply.fitted, &reply.residuals, &reply.robust_weights, &reply.outlier_scores].map(
+            |tensor| {
+                let elements = tensor.iter().flat_map(|tensor| tensor.data.as_chunks().0);
+                elements.map(|&bytes| f64::from_le_bytes(bytes)).collect_vec()
+            },
+        );
     let points = izip!(0.., &group.rows, fitted, residuals, weights).map(
         |(index, &row, fitted, residual, robust_weight)| {
-            let is_outlier = reply.outliers.binary_search(&index).is_ok();
-            Point { row, fitted, residual, robust_weight, is_outlier }
+            let is_outlier =
+                reply.outlier_threshold.map(|_| reply.outliers.binary_search(&index).is_ok());
+            let outlier_score = scores.get(index as usize).copied();
+            Point { row, fitted, residual, robust_weight, is_outlier, outlier_score }
         },
     );
     points.collect()

@@ -5,7 +5,8 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Study;
-use crate::cli::text::{aligned, counted_lines, printable, quoted, rounded};
+use crate::cli::table::Group;
+use crate::cli::text::{aligned, counted_lines, in_flags, printable, quoted, rounded};
 use crate::grpc::pb::{self, fit_request::Estimator};
 
 const DIGITS: usize = 6;
@@ -37,21 +38,53 @@ pub(super) fn text(study: &Study, out: &mut dyn Write) -> Result<()> {
             Err(problem) => writeln!(out, "No fit: {problem}")?,
             Ok(reply) => {
                 aligned(&estimates(study, reply), 1, out)?;
-                writeln!(
-                    out,
-                    "\nScale: {}{}",
-                    rounded(reply.scale, DIGITS),
-                    if reply.exact_fit { " (an exact fit)" } else { "" }
-                )?;
-                if let Some(share) = reply.r_squared {
-                    writeln!(out, "Robust R-squared: {}", rounded(share, 4))?;
-                }
-                writeln!(out, "Outliers: {}", counted_lines(&study.outlier_lines(group, reply)))?;
+                verdicts(study, group, reply, out)?;
             }
         }
     }
     for column in study.columns().filter(|column| column.is_date) {
         writeln!(out, "{} is counted in days since 1970-01-01.", printable(&column.name))?;
+    }
+    Ok(())
+}
+
+/// What follows the table: how well the model fits, and what to be wary of.
+fn verdicts(
+    study: &Study,
+    group: &Group,
+    reply: &pb::FitResponse,
+    out: &mut dyn Write,
+) -> Result<()> {
+    writeln!(out)?;
+    if reply.exact_fit {
+        writeln!(out, "Scale: 0 (an exact fit)")?;
+    } else if reply.scale > 0.0 {
+        writeln!(out, "Scale: {}", rounded(reply.scale, DIGITS))?;
+    }
+    if let Some(share) = reply.r_squared {
+        writeln!(out, "Robust R-squared: {}", rounded(share, 4))?;
+    }
+    match reply.outlier_threshold {
+        None => writeln!(out, "Outliers: not assessed")?,
+        Some(threshold) => {
+            writeln!(out, "Outliers: {}", counted_lines(&study.lines(group, &reply.outliers)))?;
+            if !reply.exact_fit {
+                writeln!(out, "Outlier threshold: {} scales", rounded(threshold, 3))?;
+            }
+        }
+    }
+    if !reply.converged {
+        writeln!(out, "Warning: --max-iterations stopped the fit before it converged.")?;
+    }
+    for warning in &reply.warnings {
+        writeln!(out, "Warning: {}.", in_flags(&warning.message))?;
+        if !warning.rows.is_empty() {
+            writeln!(
+                out,
+                "  Rows concerned: {}",
+                counted_lines(&study.lines(group, &warning.rows))
+            )?;
+        }
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use tonic::Status;
 use unicode_normalization::UnicodeNormalization;
 
 use super::place;
-use crate::cli::text::{printable, quoted};
+use crate::cli::text::{in_flags, quoted};
 use crate::grpc::pb;
 
 pub(in crate::cli) struct Column {
@@ -26,11 +26,24 @@ pub(in crate::cli) struct Group {
     pub rows: Vec<usize>,
 }
 
+impl Group {
+    /// In order of first appearance.
+    pub(super) fn by_label(labels: &StringRecord) -> Vec<Self> {
+        let rows = labels.iter().map(|label| label.nfc().collect()).zip(0..).into_group_map();
+        rows.into_iter()
+            .map(|(label, rows)| Self { label: Some(label), rows })
+            .sorted_by_key(|group| group.rows[0])
+            .collect()
+    }
+}
+
 pub(in crate::cli) struct Frame {
     columns: HashMap<usize, Column>,
     pub group_name: Option<String>,
     /// In order of first appearance.
     pub groups: Vec<Group>,
+    /// Each row's id, if there is a column of clusters.
+    clusters: Option<Vec<f64>>,
     /// Each row's line in the file.
     pub lines: Vec<usize>,
     pub skipped_lines: Vec<usize>,
@@ -40,25 +53,27 @@ impl Frame {
     pub(super) fn new(
         columns: Vec<Column>,
         labels: Option<(&str, &StringRecord)>,
+        clusters: Option<&[Group]>,
         lines: Vec<usize>,
         skipped_lines: Vec<usize>,
     ) -> Self {
         let groups = match labels {
             None => vec![Group { label: None, rows: (0..lines.len()).collect() }],
-            Some((_, labels)) => {
-                let rows =
-                    labels.iter().map(|label| label.nfc().collect()).zip(0..).into_group_map();
-                rows.into_iter()
-                    .map(|(label, rows)| Group { label: Some(label), rows })
-                    .sorted_by_key(|group| group.rows[0])
-                    .collect()
-            }
+            Some((_, labels)) => Group::by_label(labels),
         };
+        let clusters = clusters.map(|clusters| {
+            let mut ids = vec![0.0; lines.len()];
+            for (id, cluster) in clusters.iter().enumerate() {
+                cluster.rows.iter().for_each(|&row| ids[row] = id as f64);
+            }
+            ids
+        });
         let columns = columns.into_iter().map(|column| (column.position, column)).collect();
         Self {
             columns,
             group_name: labels.map(|(name, _)| name.to_owned()),
             groups,
+            clusters,
             lines,
             skipped_lines,
         }
@@ -78,6 +93,11 @@ impl Frame {
             .then(|| pb::Tensor::raw::<f64>(&shape[..columns.len().min(2)], elements))
     }
 
+    pub fn cluster_ids(&self, rows: &[usize]) -> Option<pb::Tensor> {
+        let ids = self.clusters.as_ref()?;
+        Some(pb::Tensor::raw(&[rows.len()], rows.iter().map(|&row| ids[row]).collect()))
+    }
+
     /// The message of a refusal of `tensors` over `rows`, with lines and names for its indices.
     pub fn explain(
         &self,
@@ -85,7 +105,7 @@ impl Frame {
         tensors: &[(&str, &[usize])],
         rows: &[usize],
     ) -> String {
-        let message = printable(refusal.message());
+        let message = in_flags(refusal.message());
         let (subject, problem) = message.split_once(' ').unwrap_or_default();
         let mut path = subject.split(['[', ']']).filter(|part| !part.is_empty());
         let field = path.next().unwrap_or_default();

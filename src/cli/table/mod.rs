@@ -103,9 +103,14 @@ impl Table<'_> {
         named
     }
 
-    /// Reads the `numeric` columns, and sorts the rows by the `group` column's labels.
-    pub fn read(self, numeric: &[usize], group: Option<usize>) -> Result<Frame> {
-        let chosen = numeric.iter().copied().chain(group).unique().collect_vec();
+    /// Reads the `numeric` columns, and sorts the rows by the labels of the `group` and `cluster` columns.
+    pub fn read(
+        self,
+        numeric: &[usize],
+        group: Option<usize>,
+        cluster: Option<usize>,
+    ) -> Result<Frame> {
+        let chosen = numeric.iter().copied().chain(group).chain(cluster).unique().collect_vec();
         let mut cells = vec![StringRecord::new(); self.header.names.len()];
         let (mut lines, mut skipped, mut last) = (Vec::new(), Vec::new(), None);
         for row in self.header.body(&self.text) {
@@ -127,7 +132,7 @@ impl Table<'_> {
         let last = last.with_context(|| {
             format!("there is no complete row below the header on line {}", self.header.line)
         })?;
-        refuse_total(&last, &cells, group)?;
+        refuse_total(&last, &cells, [group, cluster])?;
         if self.header.has_title {
             eprintln!(
                 "note: the header is on line {}; the lines above it are not used",
@@ -146,16 +151,18 @@ impl Table<'_> {
         let columns =
             cells::parse(&texts.collect_vec(), self.source.decimal, self.header.delimiter)?;
         let labels = group.map(|column| (&*self.header.names[column], &cells[column]));
-        let frame = Frame::new(columns, labels, lines, skipped);
-        note_lookalikes(&frame);
+        let clusters = cluster.map(|column| Group::by_label(&cells[column]));
+        let frame = Frame::new(columns, labels, clusters.as_deref(), lines, skipped);
+        note_lookalikes(&frame.groups, &frame.lines);
+        note_lookalikes(&clusters.unwrap_or_default(), &frame.lines);
         Ok(frame)
     }
 }
 
 /// A spreadsheet's closing row of sums would otherwise pass for data.
-fn refuse_total(last: &Row, cells: &[StringRecord], group: Option<usize>) -> Result<()> {
+fn refuse_total(last: &Row, cells: &[StringRecord], labelled: [Option<usize>; 2]) -> Result<()> {
     for (column, cell) in last.cells.iter().enumerate() {
-        let is_label = Some(column) == group
+        let is_label = labelled.contains(&Some(column))
             && cells[column].iter().filter(|label| *label == cell).count() > 1;
         let says_total = ["total", "totals", "grand total", "sum"]
             .contains(&names::folded(cell).trim_end_matches(':'));
@@ -170,11 +177,9 @@ fn refuse_total(last: &Row, cells: &[StringRecord], group: Option<usize>) -> Res
 }
 
 /// `North` and `NORTH` may be a slip, or two real groups.
-fn note_lookalikes(frame: &Frame) {
-    let labels = frame
-        .groups
-        .iter()
-        .filter_map(|group| Some((group.label.as_deref()?, frame.lines[group.rows[0]])));
+fn note_lookalikes(groups: &[Group], lines: &[usize]) {
+    let labels =
+        groups.iter().filter_map(|group| Some((group.label.as_deref()?, lines[group.rows[0]])));
     let mut seen = HashMap::new();
     for (label, line) in labels {
         if let Some(other) = seen.insert(names::folded(label.trim_end_matches('.')), label) {

@@ -9,7 +9,12 @@ use itertools::{Itertools, izip};
 use crate::error::Result;
 use crate::fit::problem::too_wild;
 use crate::numeric::Context;
-use crate::numeric::dense::{Cholesky, add_scaled};
+use crate::numeric::dense::{Cholesky, add_scaled, dot};
+
+/// Stands for 0, and can still be divided by and squared.
+const LEAST_CURVATURE: f64 = 1e-150;
+/// Raises the diagonal above its rounding, which could leave a singular hessian indefinite.
+const DAMPING: f64 = 1e-14;
 
 pub(super) struct Quadratic {
     hessian: Mat<f64>,
@@ -27,9 +32,8 @@ impl Quadratic {
     pub fn new(mut hessian: Mat<f64>, ridge: &[f64]) -> Self {
         for (j, ridge) in ridge.iter().enumerate() {
             hessian[(j, j)] += ridge;
-            if hessian[(j, j)] <= 0.0 {
-                hessian[(j, j)] = 1.0;
-            }
+            // With no curvature at all, the penalty takes the coefficient straight to 0.
+            hessian[(j, j)] = (hessian[(j, j)] * (1.0 + DAMPING)).max(LEAST_CURVATURE);
         }
         Self { hessian, factored: None }
     }
@@ -43,10 +47,6 @@ impl Quadratic {
         context: &Context,
     ) -> Result<Vec<f64>> {
         let mut point = Point { at: start.to_vec(), gradient: gradient.to_vec() };
-        if l1.iter().all(|&weight| weight == 0.0) {
-            self.solve_on_support(&mut point, l1)?;
-            return Ok(point.at);
-        }
         for round in 0..200_usize {
             for _ in 0..10 + start.len() / 4 {
                 context.proceed()?;
@@ -103,18 +103,31 @@ impl Quadratic {
             }))
             .ok_or_else(too_wild)?,
         };
-        let step = factor.solve(
-            support.iter().map(|&j| -point.gradient[j] - l1[j].copysign(point.at[j])).collect(),
-        );
-        let crossings = izip!(&support, &step)
-            .filter(|&(&j, step)| l1[j] > 0.0 && point.at[j] * (point.at[j] + step) < 0.0);
+        let pulls =
+            support.iter().map(|&j| -point.gradient[j] - l1[j].copysign(point.at[j])).collect_vec();
+        let step = factor.solve(pulls.clone());
+        // With more columns than rows the hessian is singular, and its damping cuts short a step
+        // that could run on until a coefficient reaches 0.
+        let curvature: f64 = izip!(&support, &step)
+            .map(|(&j, by)| {
+                by * izip!(&support, &step)
+                    .map(|(&i, other)| self.hessian[(i, j)] * other)
+                    .sum::<f64>()
+            })
+            .sum();
+        let ideal = dot(&pulls, &step) / curvature.max(0.0);
+        let crossings =
+            izip!(&support, &step).filter(|&(&j, step)| l1[j] > 0.0 && point.at[j] * step < 0.0);
         let first =
             crossings.map(|(&j, step)| (-point.at[j] / step, j)).min_by(|a, b| a.0.total_cmp(&b.0));
-        let (length, blocked) = first.unwrap_or((1.0, usize::MAX));
+        let damped = ideal > 2.0 && first.is_some();
+        let reach = if damped { ideal } else { 1.0 };
+        let first = first.filter(|first| first.0 < reach);
+        let (length, blocked) = first.unwrap_or((reach, usize::MAX));
         for (&j, step) in izip!(&support, &step) {
             self.set(point, j, if j == blocked { 0.0 } else { point.at[j] + length * step });
         }
         self.factored = Some((support, factor));
-        Ok(first.is_none())
+        Ok(first.is_none() && !damped)
     }
 }

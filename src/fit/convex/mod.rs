@@ -5,8 +5,11 @@ mod lasso;
 mod newton;
 mod screening;
 mod separation;
+mod smooth;
 mod subset;
 mod wide;
+
+use itertools::Itertools;
 
 pub use subset::SubsetSearch;
 pub(super) use subset::best_subset;
@@ -17,6 +20,10 @@ use super::problem::Problem;
 use crate::error::Result;
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
+
+/// Heavier penalties hold a coefficient at 0 all the same, and could overflow.
+const MOST_L1: f64 = 1e150;
+const MOST_L2: f64 = 1e250;
 
 /// The weights of |b| and of b²/2 on each working coefficient.
 #[derive(Clone)]
@@ -32,7 +39,7 @@ impl Penalty {
         let scaled = basis
             .features
             .iter()
-            .map(|axis| ((l1 / axis.unit).min(1e150), (l2 / axis.unit / axis.unit).min(1e250)));
+            .map(|axis| ((l1 / axis.unit).min(MOST_L1), (l2 / axis.unit / axis.unit).min(MOST_L2)));
         let (l1, l2) = free.into_iter().chain(scaled).unzip();
         Self { l1, l2 }
     }
@@ -40,6 +47,13 @@ impl Penalty {
     fn select(&self, columns: &[usize]) -> Self {
         let (l1, l2) = columns.iter().map(|&column| (self.l1[column], self.l2[column])).unzip();
         Self { l1, l2 }
+    }
+
+    fn times(&self, factor: f64) -> Self {
+        let scaled = |weights: &[f64], most: f64| {
+            weights.iter().map(|weight| (weight * factor).min(most)).collect()
+        };
+        Self { l1: scaled(&self.l1, MOST_L1), l2: scaled(&self.l2, MOST_L2) }
     }
 
     fn has_l1(&self) -> bool {
@@ -86,7 +100,7 @@ impl Objective<'_> {
         match self.loss.corners() {
             _ if start.is_empty() => self.at(start),
             Some(corners) => screening::minimise(self, corners, start, iterations),
-            None => self.at(newton::minimise(self, start, newton::TOLERANCE, iterations)?),
+            None => smooth::minimise(self, start, iterations),
         }
     }
 
@@ -105,6 +119,24 @@ impl Objective<'_> {
         let few = std::mem::replace(&mut minimum.coefficients, self.origin());
         columns.iter().zip(few).for_each(|(&column, value)| minimum.coefficients[column] = value);
         Ok(minimum)
+    }
+
+    /// At most about how many coefficients the fit at `coefficients` is free to choose: those that
+    /// are not 0, and fewer under a ridge.
+    pub fn degrees_of_freedom(self, coefficients: &[f64]) -> Result<f64> {
+        let (design, fixed) = (&self.problem.design, self.fixed_columns().len());
+        let used = (fixed..coefficients.len()).filter(|&j| coefficients[j] != 0.0).collect_vec();
+        let rank = used.len().min(design.rows() - fixed) as f64;
+        if !self.penalty.has_l2() || used.is_empty() || self.loss.corners().is_some() {
+            return Ok(fixed as f64 + rank);
+        }
+        let fitted = design.times(coefficients)?;
+        let curvatures = self.problem.jets(self.loss, &fitted, &self.problem.target).curvatures;
+        // Each eigenvalue e of the hessian over the ridge counts e / (1 + e), which for a given trace
+        // sums to the most when they are all equal.
+        let diagonal = design.gram_diagonal(&curvatures)?;
+        let trace: f64 = used.iter().map(|&j| diagonal[j] / self.penalty.l2[j]).sum();
+        Ok(fixed as f64 + (rank / (1.0 + rank / trace)).min(rank))
     }
 
     pub fn origin(self) -> Vec<f64> {

@@ -31,10 +31,8 @@ pub(super) fn minimise(
     let outcome = Program { problem, corners, penalty, tilt: &objective.origin() }
         .solve(start, size, iterations)?;
     if !outcome.solved && iterations.converged() {
-        iterations.give_up(
-            "the interior-point method made no more progress; \
-            the features may be too badly conditioned",
-        )?;
+        iterations
+            .give_up("the duality gap had not closed; the features may be too badly conditioned")?;
     }
     Ok(Minimum { slopes: outcome.slopes.into(), ..objective.at(outcome.coefficients)? })
 }
@@ -92,8 +90,10 @@ fn screened(
             rounded,
             start.clone(),
             tolerance,
-            &mut Iterations::inner(30, problem.context()),
-        )?;
+            30,
+            &mut Iterations::tentative(problem.context()),
+        )?
+        .0;
         near = distances(objective, corners, start)?;
         if reach(&near, share) > 0.3 * width {
             share = (share / 6).max(band);

@@ -3,11 +3,18 @@
 //! Under a link, a row's loss may fall for ever on one side: a label's does towards its own class,
 //! and a count of 0's does downwards. If some direction moves rows only to such sides, no fit exists.
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use super::Objective;
 use crate::error::{Error, Reason, Result};
+use crate::fit::problem::Problem;
 use crate::loss::Link;
+use crate::numeric::Buffer;
+use crate::numeric::dense::Cholesky;
+use crate::numeric::slices::total;
+
+/// A row with less than this fraction of the mean curvature has faded: it no longer steers a step.
+pub(super) const FADED: f64 = 1e-8;
 
 /// The sides on which each row's loss never rises.
 #[derive(Default)]
@@ -47,6 +54,35 @@ impl Watch {
             row_sizes: problem.design.row_sizes(),
             counts: loss.link() == Link::Log,
         }
+    }
+
+    /// Refuses the fit if it has only seemed to settle, because the rows that are running away have
+    /// lost their curvature to rounding. The direction tried is the part of their `scores` that the
+    /// other rows leave free.
+    pub fn check_faded(&self, problem: &Problem, scores: &[f64], curvatures: &[f64]) -> Result<()> {
+        /// What a faded row weighs beside the others. Each round shrinks their moves by as much.
+        const SAY: f64 = 1e-7;
+        let least = FADED * total(curvatures);
+        let faded =
+            |row: usize| row < self.up.len() && curvatures[row] < least * problem.weights[row];
+        if !(0..self.up.len()).any(faded) {
+            return Ok(());
+        }
+        let weight = |row: usize| match self.row_sizes[row].max(1.0).powi(-2) {
+            even if faded(row) => SAY * even,
+            even => even,
+        };
+        let weights = (0..scores.len()).map(weight).collect_vec();
+        let Some(factor) = Cholesky::damped(problem.design.gram(&weights)?) else { return Ok(()) };
+        let mut direction = Buffer::from(scores.to_vec());
+        for _ in 0..4 {
+            let pulls = (0..scores.len())
+                .map(|row| if faded(row) { weights[row] * direction[row] } else { 0.0 });
+            direction = problem
+                .design
+                .times(&factor.solve(problem.design.transposed_times(&pulls.collect_vec())?))?;
+        }
+        self.check(&direction)
     }
 
     /// Refuses the fit if moving the scores by `direction` raises no row's loss.

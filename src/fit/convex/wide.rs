@@ -93,5 +93,8 @@ fn in_row_space(objective: Objective<'_>, iterations: &mut Iterations) -> Result
     izip!(order, spanned).for_each(|(feature, value)| {
         coefficients[first + feature] = value * (axes[feature].unit / unit)
     });
+    // The rotation leaves rounding on a constant column, which its distance from 0 would magnify.
+    let sizes = problem.design.absolute_transposed_times(&problem.weights)?;
+    izip!(&mut coefficients, sizes).filter(|column| column.1 == 0.0).for_each(|(b, _)| *b = 0.0);
     objective.at(coefficients)
 }

@@ -1,50 +1,59 @@
 //! The MM-estimate: an S-estimate for its breakdown point, then an M-step for efficiency.
 
 mod elemental;
-mod levels;
+mod exchange;
+mod rare_levels;
 mod search;
 
-use faer::{Col, Mat, Side};
 use itertools::{Itertools, izip};
 
 use super::estimate::{Errors, Estimate};
+use super::inference::outliers::Yardstick;
+use super::inference::{Dependence, asymptotic};
 use super::iterations::Iterations;
-use super::problem::{Jets, Problem, too_wild};
+use super::levels::Levels;
+use super::problem::{Problem, too_wild};
 use super::rank::Leverage;
-use super::robust;
+use super::reweighted::Reweighted;
 use super::rows::Rows;
 use super::scale::{BREAKDOWN_C, ScaleRule};
 use super::solution::Solution;
+use super::{Concern, Fit, Options, Warning, robust, ties};
 use crate::error::Result;
 use crate::loss::{PointwiseLoss, TukeyBiweight};
 use crate::numeric::Context;
-use crate::numeric::dense::{Cholesky, dot};
 
 /// The bisquare constant for 95% efficiency at normal errors.
 const EFFICIENT_C: f64 = 4.685_061;
 /// Of the S-scale, against the standard deviation at normal errors.
 const SCALE_EFFICIENCY: f64 = 0.54;
+/// Each round moves every level that gains by it, so a few rounds are the most that is seen.
+const MOST_LEVEL_ROUNDS: usize = 16;
+/// A minimum is a rival if its scale is within this fraction of the least, and within about two of
+/// the scale's own standard errors.
+const RIVAL_MARGIN: f64 = 0.03;
+/// A rival is reported if it moves a coefficient by this many standard errors, out of its interval.
+const RIVAL_DISTANCE: f64 = 2.0;
 
 pub(super) fn fit(
     rows: &Rows<'_>,
-    seed: u64,
+    options: &Options,
     iterations: &mut Iterations,
     context: &Context,
 ) -> Result<Estimate> {
-    let problem = Problem::equivariant(rows, Leverage::Resisted, context)?;
-    let (chi, psi) =
-        (TukeyBiweight::new(BREAKDOWN_C)?.into(), TukeyBiweight::new(EFFICIENT_C)?.into());
-    let initial = s_estimate(rows, &problem, &chi, seed, iterations)?;
-    let solution = match initial.scale {
-        0.0 => initial.clone(),
-        scale => robust::solve(
-            &problem,
-            &psi,
-            ScaleRule::Fixed(scale),
-            initial.coefficients.clone(),
-            iterations,
-        )?,
-    };
+    let dependence = &Dependence::new(rows, options)?;
+    let problem = &Problem::equivariant(rows, Leverage::Resisted, context)?;
+    let (loss, levels) = (&TukeyBiweight::new(EFFICIENT_C)?.into(), &Levels::find(rows, problem));
+    let (initial, rivals) = s_estimate(problem, levels, options.seed, iterations)?;
+    let columns = problem.design.columns() as f64;
+    let floored = &ties::with_floor(rows, problem, options, columns, |floor| {
+        match initial.scale.max(floor) {
+            0.0 => Ok(initial.clone()),
+            scale => m_step(problem, loss, initial.coefficients.clone(), scale, iterations),
+        }
+    })?;
+    let solution = &floored.solution;
+    let initial = Some(&initial).filter(|initial| initial.scale == solution.scale);
     // The S-scale's own equation allows for the degrees of freedom.
     let errors = Errors {
         center: 0.0,
@@ -52,89 +61,86 @@ pub(super) fn fit(
         inflation: 1.0,
         efficiency: SCALE_EFFICIENCY,
     };
-    Estimate::reweighted(&problem, &psi, &solution, errors, |jets| {
-        covariance_root(&problem, &chi, &initial, &solution, jets)
-    })
+    let yardstick = Yardstick::SScale;
+    let mut estimate =
+        Reweighted { problem, loss, floored, initial, errors, yardstick, levels, dependence }
+            .estimate(options, |influence| {
+                asymptotic::croux(problem, influence, solution, initial)
+            })?;
+    for rival in rivals {
+        let (scale, mut count) = (rival.scale.max(floored.floor), Iterations::tentative(context));
+        let Ok(other) = m_step(problem, loss, rival.coefficients, scale, &mut count) else {
+            continue;
+        };
+        if let Some(warning) = rivalry(problem, &estimate.fit, solution, &other) {
+            estimate.fit.warnings.push(warning);
+            break;
+        }
+    }
+    context.proceed()?;
+    Ok(estimate)
 }
 
-/// The coefficients whose residuals have the least scale.
-fn s_estimate(
-    rows: &Rows<'_>,
+fn m_step(
     problem: &Problem,
-    chi: &PointwiseLoss,
-    seed: u64,
+    loss: &PointwiseLoss,
+    start: Vec<f64>,
+    scale: f64,
     iterations: &mut Iterations,
 ) -> Result<Solution> {
-    let refine = |start| {
-        let mut count = Iterations::inner(1_000, problem.context());
-        robust::solve(problem, chi, ScaleRule::Breakdown, start, &mut count)
-            .map(|solution| (solution, count.converged()))
+    robust::solve(problem, loss, ScaleRule::Fixed(scale), 0.0, start, iterations)
+}
+
+/// The coefficients whose residuals have the least scale, and other minima that come close to it.
+fn s_estimate(
+    problem: &Problem,
+    levels: &Levels,
+    seed: u64,
+    iterations: &mut Iterations,
+) -> Result<(Solution, Vec<Solution>)> {
+    let chi = &TukeyBiweight::new(BREAKDOWN_C)?.into();
+    let refine = |start| -> Result<(Solution, bool)> {
+        let mut count = Iterations::tentative(problem.context());
+        let mut solution =
+            robust::solve(problem, chi, ScaleRule::Breakdown, 0.0, start, &mut count)?;
+        for _ in 0..MOST_LEVEL_ROUNDS {
+            let Some(better) = rare_levels::improve(problem, levels, &solution) else { break };
+            count = Iterations::tentative(problem.context());
+            solution = robust::solve(problem, chi, ScaleRule::Breakdown, 0.0, better, &mut count)?;
+        }
+        Ok((solution, count.converged()))
     };
     // A start that follows rows near the limits of float64 overflows, and is simply not the answer.
-    let finalists =
-        search::promising_starts(problem, chi, seed)?.into_iter().flat_map(refine).collect_vec();
+    let finalists = search::promising_starts(problem, chi, seed)?.into_iter().flat_map(refine);
+    let mut finalists = finalists.sorted_by(|a, b| a.0.scale.total_cmp(&b.0.scale));
     problem.context().proceed()?;
-    let (mut best, mut converged) = finalists
-        .into_iter()
-        .min_by(|a, b| a.0.scale.total_cmp(&b.0.scale))
-        .ok_or_else(too_wild)?;
-    let levels = levels::directions(rows, &problem.basis);
-    for _ in 0..4 {
-        let Some(better) = levels::improve(problem, &levels, &best)? else { break };
-        (best, converged) = refine(better)?;
-    }
+    let (best, converged) = finalists.next().ok_or_else(too_wild)?;
     if !converged {
         iterations.give_up("the S-estimate that starts it was still moving")?;
     }
-    Ok(best)
+    let most = best.scale * (1.0 + RIVAL_MARGIN.min(2.0 / problem.count.sqrt()));
+    let rivals = finalists.map(|(rival, _)| rival).filter(|rival| rival.scale < most).collect();
+    Ok((best, rivals))
 }
 
-/// The sandwich of Croux, Dhaene and Hoorelbeke (2003), which allows for the scale being estimated.
-fn covariance_root(
-    problem: &Problem,
-    chi: &PointwiseLoss,
-    initial: &Solution,
-    solution: &Solution,
-    psi: &Jets,
-) -> Result<Option<Mat<f64>>> {
-    let (design, weights) = (&problem.design, &problem.weights);
-    let Some(hessian) = Cholesky::new(design.gram(&psi.curvatures)?.as_ref(), 1e-13) else {
-        return Ok(None);
-    };
-    let u0 = initial.standardized(problem);
-    let chi_slope = dot(&problem.jets(chi, &u0, &vec![0.0; u0.len()]).slopes, &u0)
-        / (BREAKDOWN_C.powi(2) / 6.0);
-    let chis = problem.by_row(&u0, &u0, |u, _| bisquare(u));
-    let chi_variance =
-        izip!(&chis, weights).map(|(chi, weight)| weight * (chi * chi - 0.25)).sum::<f64>();
-
-    let moment = |left: &[f64], right: &[f64]| -> Result<Col<f64>> {
-        let products = problem.by_row(left, right, |left, right| left * right);
-        Ok(design.transposed_times(&products)?.into_iter().collect())
-    };
-    let v = moment(&psi.slopes, &chis)?;
-    let a = moment(&psi.curvatures, &solution.standardized(problem))? / chi_slope;
-    let squares = problem.by_row(&psi.slopes, weights, |slope, weight| {
-        slope * slope / weight.max(f64::MIN_POSITIVE)
-    });
-    let meat =
-        design.gram(&squares)? + (&a * chi_variance - &v) * a.transpose() - &a * v.transpose();
-    let bread = hessian.inverse();
-    let covariance = &bread * meat * &bread;
-    let root = match Cholesky::new(covariance.as_ref(), 0.0) {
-        Some(factor) => factor.lower().to_owned(),
-        // In small samples the correction can leave a negative eigenvalue, which is dropped.
-        None => match covariance.self_adjoint_eigen(Side::Lower) {
-            Ok(eigen) => Mat::from_fn(a.nrows(), a.nrows(), |i, j| {
-                eigen.U()[(i, j)] * eigen.S()[j].max(0.0).sqrt()
-            }),
-            Err(_) => return Ok(None),
-        },
-    };
-    Ok(Some(root * (solution.scale / problem.count.sqrt())))
-}
-
-/// The S-estimate's loss, rising to 1.
-fn bisquare(u: f64) -> f64 {
-    1.0 - (1.0 - (u / BREAKDOWN_C).powi(2).min(1.0)).powi(3)
+/// The warning that `other` would lead to a different conclusion from `chosen`, if it would.
+fn rivalry(problem: &Problem, fit: &Fit, chosen: &Solution, other: &Solution) -> Option<Warning> {
+    let (ours, theirs) = (&fit.model, problem.basis.model(&other.coefficients));
+    let intercept = problem.basis.intercept.then_some(ours.intercept - theirs.intercept);
+    let slopes =
+        izip!(&ours.coefficients, &theirs.coefficients).map(|(ours, theirs)| ours - theirs);
+    let distance = izip!(intercept.into_iter().chain(slopes), &fit.standard_errors)
+        .fold(0.0, |most, (change, error)| (change.abs() / error).max(most));
+    (distance > RIVAL_DISTANCE).then(|| {
+        let rejects = |solution: &Solution, row: usize| {
+            solution.residuals[row].abs() > EFFICIENT_C * solution.scale
+        };
+        let disputed =
+            (0..problem.design.rows()).filter(|&row| rejects(chosen, row) != rejects(other, row));
+        let message = format!(
+            "another fit is nearly as good, with a scale {:.1}% larger, yet it differs by {distance:.1} standard errors in a coefficient. The data do not settle which rows are the outliers",
+            100.0 * (other.scale / chosen.scale - 1.0)
+        );
+        Warning { rows: disputed.collect(), ..Concern::RivalMinimum.warning(message) }
+    })
 }

@@ -4,15 +4,18 @@
 //! columns. So they are joined by least-squares fits to halves of the rows, cut in ways that leave
 //! a cluster of outliers on the other side.
 
+use std::cmp::Ordering;
+
 use itertools::{Itertools, izip};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::elemental::plane_through;
+use super::exchange;
 use crate::error::Result;
 use crate::fit::problem::Problem;
 use crate::fit::robust::secant_weights;
-use crate::fit::scale::{ScaleRule, quantile};
+use crate::fit::scale::{BREAKDOWN_C, ScaleRule, quantile};
 use crate::fit::solution::Solution;
 use crate::loss::PointwiseLoss;
 use crate::numeric::{chunks, median};
@@ -22,6 +25,10 @@ const STARTS_A_TASK: usize = 50;
 /// How many of the best starts are refined until they settle.
 const SHORTLIST: usize = 12;
 const MOST_COLUMNS_CUT: usize = 24;
+/// How many distinct minima are solved to the end, on all the rows.
+const FINALISTS: usize = 5;
+/// A minimum whose scale on a sample is within this factor of the least may be the least on all rows.
+const SAMPLE_MARGIN: f64 = 1.15;
 
 /// A few distinct coefficient vectors, one of which should lead to the S-estimate.
 pub(super) fn promising_starts(
@@ -58,26 +65,16 @@ pub(super) fn promising_starts(
         found.sort_by(|a, b| a.scale.total_cmp(&b.scale));
     }
 
-    // On a sample, starts that end close together are one basin seen through noise.
-    let (apart, margin) = if sample.is_some() { (0.7, 1.15) } else { (0.02, 1.03) };
-    let mut distinct: Vec<Solution> = Vec::new();
-    for start in found {
-        let differs = |other: &Solution| {
-            let distances = izip!(&start.residuals, &other.residuals).map(|(a, b)| (a - b).abs());
-            quantile(search.problem, distances, 0.9) > 2.0 * apart * other.scale
-        };
-        if distinct.first().is_none_or(|best| start.scale < margin * best.scale)
-            && distinct.iter().all(differs)
-        {
-            distinct.push(start);
-        }
-    }
-    Ok(distinct.into_iter().take(5).map(|start| start.coefficients).collect())
+    let found = match sample {
+        Some(_) => search.distinct(found, SAMPLE_MARGIN, true),
+        None => exchange::explore(&search, found, &mut rng)?,
+    };
+    Ok(found.into_iter().take(FINALISTS).map(|start| start.coefficients).collect())
 }
 
 /// One random row from each of `size` equal slices of the total weight.
 fn sample_rows(problem: &Problem, size: usize, rng: &mut Xoshiro256PlusPlus) -> Result<Problem> {
-    let running = running_weights(problem);
+    let running = running_sums(problem.weights[..problem.design.rows()].iter().copied());
     let draws =
         (0..size).map(|slice| row_at(&running, (slice as f64 + rng.random::<f64>()) / size as f64));
     let (weights, rows): (Vec<f64>, Vec<usize>) =
@@ -85,8 +82,8 @@ fn sample_rows(problem: &Problem, size: usize, rng: &mut Xoshiro256PlusPlus) -> 
     problem.select_rows(&rows, weights)
 }
 
-fn running_weights(problem: &Problem) -> Vec<f64> {
-    let running = problem.weights[..problem.design.rows()].iter().scan(0.0, |sum, weight| {
+fn running_sums(weights: impl Iterator<Item = f64>) -> Vec<f64> {
+    let running = weights.scan(0.0, |sum, weight| {
         *sum += weight;
         Some(*sum)
     });
@@ -97,11 +94,14 @@ fn row_at(running: &[f64], share: f64) -> usize {
     running.partition_point(|&sum| sum <= share).min(running.len() - 1)
 }
 
-struct Search<'a> {
-    problem: &'a Problem,
+pub(super) struct Search<'a> {
+    pub problem: &'a Problem,
     chi: &'a PointwiseLoss,
     /// The design, row-major.
     rows: Vec<f64>,
+    /// The rows in order of their values. Random draws go by it, and so ignore the table's order.
+    pub order: Vec<usize>,
+    /// Along `order`.
     running_weights: Vec<f64>,
     /// The weight that a rejected row keeps; see `reweighted`.
     traces: Vec<f64>,
@@ -110,12 +110,20 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(problem: &'a Problem, chi: &'a PointwiseLoss) -> Self {
-        let design = &problem.design;
+        let (design, columns) = (&problem.design, problem.design.columns());
+        let rows = (0..design.rows()).flat_map(|row| design.row(row)).collect_vec();
+        let values = |row: usize| (problem.target[row], &rows[row * columns..][..columns]);
+        let order = (0..design.rows())
+            .sorted_unstable_by(|&a, &b| {
+                values(a).partial_cmp(&values(b)).unwrap_or(Ordering::Equal)
+            })
+            .collect_vec();
         Self {
             problem,
             chi,
-            rows: (0..design.rows()).flat_map(|row| design.row(row)).collect(),
-            running_weights: running_weights(problem),
+            rows,
+            running_weights: running_sums(order.iter().map(|&row| problem.weights[row])),
+            order,
             traces: izip!(design.row_sizes(), &problem.weights)
                 .map(|(size, weight)| 1e-4 * weight / size.max(1.0).powi(2))
                 .collect(),
@@ -128,20 +136,56 @@ impl<'a> Search<'a> {
             .filter(|start| start.scale.is_finite()))
     }
 
-    /// Up to `steps` of reweighted least squares.
-    fn reweighted(&self, mut start: Solution, steps: usize) -> Result<Solution> {
-        for _ in 0..if start.scale > 0.0 { steps } else { 0 } {
-            let standardized = start.standardized(self.problem);
-            let mut weights = secant_weights(
-                &standardized,
-                &self.problem.jets(self.chi, &standardized, &self.zeros),
-            );
-            // Where every row that bears on a coefficient is rejected, this pulls it to their median.
-            for (weight, trace, u) in izip!(&mut weights, &self.traces, &standardized) {
-                *weight += trace / u.abs().max(1.0);
+    /// Each row's weight in a step of IRLS from `start`.
+    pub fn irls_weights(&self, start: &Solution) -> Vec<f64> {
+        let standardized = start.standardized(self.problem);
+        let jets = self.problem.jets(self.chi, &standardized, &self.zeros);
+        let mut weights = secant_weights(&standardized, &jets);
+        // Where every row that bears on a coefficient is rejected, this pulls it to their median.
+        for (weight, trace, u) in izip!(&mut weights, &self.traces, &standardized) {
+            *weight += trace / u.abs().max(1.0);
+        }
+        weights
+    }
+
+    /// Weighted least squares from `start`, unless it overflows.
+    pub fn refitted(&self, start: &Solution, weights: &[f64]) -> Result<Option<Solution>> {
+        let Some(coefficients) = start.refitted(self.problem, weights)? else { return Ok(None) };
+        self.scored(coefficients, start.scale)
+    }
+
+    /// Of `starts`, best first, one from each basin whose scale is within `margin` times the least.
+    pub fn distinct(&self, starts: Vec<Solution>, margin: f64, sampled: bool) -> Vec<Solution> {
+        let mut distinct: Vec<Solution> = Vec::new();
+        for start in starts {
+            let differs = |other: &Solution| {
+                let distances =
+                    izip!(&start.residuals, &other.residuals).map(|(a, b)| (a - b).abs());
+                match sampled {
+                    // On a sample, starts that end close together are one basin seen through noise.
+                    true => quantile(self.problem, distances, 0.9) > 1.4 * other.scale,
+                    // A row that one of them rejects may be anywhere, so only the others count.
+                    false => izip!(distances, &start.residuals, &other.residuals).any(
+                        |(distance, a, b)| {
+                            distance > 0.25 * other.scale
+                                && a.abs().min(b.abs()) < BREAKDOWN_C * other.scale
+                        },
+                    ),
+                }
+            };
+            if distinct.first().is_none_or(|best| start.scale < margin * best.scale)
+                && distinct.iter().all(differs)
+            {
+                distinct.push(start);
             }
-            let Some(coefficients) = start.refitted(self.problem, &weights)? else { break };
-            let Some(next) = self.scored(coefficients, start.scale)? else { break };
+        }
+        distinct
+    }
+
+    /// Up to `steps` of IRLS.
+    pub fn reweighted(&self, mut start: Solution, steps: usize) -> Result<Solution> {
+        for _ in 0..if start.scale > 0.0 { steps } else { 0 } {
+            let Some(next) = self.refitted(&start, &self.irls_weights(&start))? else { break };
             let settled = next.scale == 0.0 || next.scale > start.scale * (1.0 - 1e-5);
             start = next;
             if settled {
@@ -159,8 +203,10 @@ impl<'a> Search<'a> {
         for _ in 0..count {
             // If random rows keep missing a rare level, a sweep over all of them finds it.
             let sweep = (0..rows).cycle().skip(rng.random_range(0..rows)).take(rows);
-            let drawn =
-                (0..3 * columns).map(|_| row_at(&self.running_weights, rng.random())).chain(sweep);
+            let drawn = (0..3 * columns)
+                .map(|_| row_at(&self.running_weights, rng.random()))
+                .chain(sweep)
+                .map(|place| self.order[place]);
             let plane = plane_through(
                 columns,
                 drawn.map(|row| (&self.rows[row * columns..][..columns], self.problem.target[row])),
@@ -241,7 +287,7 @@ impl<'a> Search<'a> {
     }
 
     /// The best of `starts`, each refined until it settles, best first.
-    fn settled(&self, starts: Vec<Solution>) -> Result<Vec<Solution>> {
+    pub fn settled(&self, starts: Vec<Solution>) -> Result<Vec<Solution>> {
         let steps = if self.problem.design.columns() > 50 { 8 } else { 40 };
         Ok(best(
             self.problem
@@ -252,7 +298,7 @@ impl<'a> Search<'a> {
     }
 }
 
-fn best(mut starts: Vec<Solution>, count: usize) -> Vec<Solution> {
+pub(super) fn best(mut starts: Vec<Solution>, count: usize) -> Vec<Solution> {
     starts.sort_by(|a, b| a.scale.total_cmp(&b.scale));
     starts.dedup_by(|a, b| a.scale <= b.scale * (1.0 + 1e-9));
     starts.truncate(count);

@@ -2,7 +2,7 @@
 
 use super::basic::AbsoluteError;
 use super::huber::unit_huber;
-use super::{Corners, Curve, Jet, Ramp, Variable};
+use super::{Asymptote, Corners, Curve, Jet, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, between, positive};
 use crate::numeric::Real;
@@ -80,6 +80,10 @@ impl Curve for QuantileHuber {
 
     fn ramp(&self, residual: f64) -> Option<Ramp> {
         Ramp::new(side(residual, self.tau) / self.delta, side(residual, self.tau))
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Some(Asymptote { loss: Quantile { tau: self.tau }.into(), slope: 1.0, width: self.delta })
     }
 
     fn is_convex(&self) -> bool {

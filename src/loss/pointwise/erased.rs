@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::kernel::{Span, Tally, pass};
-use super::{Corners, Link, Pointwise, Variable};
+use super::{Asymptote, Corners, Link, Pointwise, Variable};
 use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch, dispatch_interleaved};
 
 /// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
@@ -38,6 +38,17 @@ impl PointwiseLoss {
 
     pub(crate) fn corners(&self) -> Option<Corners> {
         self.0.corners()
+    }
+
+    pub(crate) fn asymptote(&self) -> Option<Asymptote> {
+        self.0.asymptote()
+    }
+
+    /// For a loss of the residual, whether it treats both signs alike.
+    pub(crate) fn is_symmetric(&self) -> bool {
+        let mut values = [0.0; 2];
+        self.run(Isa::best(), Span { values: &mut values, ..Span::new(&[-1.0, 1.0], &[0.0; 2]) });
+        values[0] == values[1]
     }
 
     pub(in crate::loss) fn closed_proximal(
@@ -128,6 +139,7 @@ trait Kernel: Debug + Send + Sync {
     fn variable(&self) -> Variable;
     fn link(&self) -> Link;
     fn corners(&self) -> Option<Corners>;
+    fn asymptote(&self) -> Option<Asymptote>;
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64>;
     fn is_convex(&self) -> bool;
     fn suits_f32(&self) -> bool;
@@ -150,6 +162,10 @@ impl<L: Pointwise> Kernel for L {
 
     fn corners(&self) -> Option<Corners> {
         Pointwise::corners(self)
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Pointwise::asymptote(self)
     }
 
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {

@@ -1,6 +1,6 @@
 //! Generalisations of the Huber loss: by a shape parameter, and by a link.
 
-use super::{Curve, Jet, PARABOLIC, Pointwise, Variable};
+use super::{Asymptote, Curve, Jet, PARABOLIC, Pointwise, Variable};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, finite, positive};
@@ -57,6 +57,10 @@ impl Curve for Barron {
             slope: growth * (sine * (b.sqrt() / c)),
             curvature: growth * (cosine * c.recip()) * (bend * c.recip()),
         }
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::absolute(self.c.recip(), self.c).filter(|_| self.alpha == 1.0)
     }
 
     fn is_convex(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The hinge loss and its relatives, as functions of the margin z.
 
 use super::huber::unit_huber;
-use super::{Corners, Curve, Jet, Ramp, Variable};
+use super::{Asymptote, Corners, Curve, Jet, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::Real;
@@ -90,6 +90,10 @@ impl Curve for SquaredHinge {
         Ramp::new(2.0, f64::INFINITY)
     }
 
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::hinge(0.5)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -114,6 +118,10 @@ impl Curve for SmoothHinge {
 
     fn ramp(&self, _: f64) -> Option<Ramp> {
         Ramp::new(1.0, 1.0)
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::hinge(1.0)
     }
 
     fn is_convex(&self) -> bool {
@@ -147,6 +155,10 @@ impl Curve for HuberizedHinge {
         Ramp::new(self.delta.recip(), 1.0)
     }
 
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::hinge(self.delta)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -171,6 +183,10 @@ impl Curve for ModifiedHuber {
 
     fn ramp(&self, _: f64) -> Option<Ramp> {
         Ramp::new(2.0, 4.0)
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::hinge(0.5)
     }
 
     fn is_convex(&self) -> bool {

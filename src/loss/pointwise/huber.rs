@@ -2,8 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use super::basic::{AbsoluteError, beyond};
-use super::{Corners, Curve, Jet, Ramp, Variable};
+use super::basic::{AbsoluteError, EpsilonInsensitive, beyond};
+use super::{Asymptote, Corners, Curve, Jet, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, non_negative, positive};
 use crate::numeric::{Elementary, Real};
@@ -61,6 +61,10 @@ impl Curve for Huber {
         Ramp::new(1.0, self.delta)
     }
 
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::absolute(self.delta, self.delta)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -100,6 +104,10 @@ impl Curve for SmoothL1 {
         Ramp::new(self.beta.abs().recip(), 1.0)
     }
 
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::absolute(1.0, self.beta)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -135,6 +143,11 @@ impl Curve for EpsilonHuber {
 
     fn ramp(&self, _: f64) -> Option<Ramp> {
         Ramp::new(1.0, self.delta)?.after(self.epsilon)
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        let loss = EpsilonInsensitive::new(self.epsilon).ok()?.into();
+        Some(Asymptote { loss, slope: self.delta, width: self.delta })
     }
 
     fn is_convex(&self) -> bool {
@@ -180,6 +193,10 @@ impl Curve for PseudoHuber {
         }
     }
 
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::absolute(self.delta, self.delta)
+    }
+
     fn is_convex(&self) -> bool {
         true
     }
@@ -209,6 +226,10 @@ impl Curve for LogCosh {
             slope: (tail_m1 * (tail + 1.0) * share).copysign(residual),
             curvature: (tail * 2.0 * share).square(),
         }
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::absolute(1.0, 1.0)
     }
 
     fn is_convex(&self) -> bool {
@@ -248,6 +269,10 @@ impl Curve for LaplaceKl {
             curvature: (-scaled).exp() * self.alpha.recip(),
         };
         jet.times(residual.splat(self.beta.recip()))
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Asymptote::absolute(self.beta.recip(), self.alpha)
     }
 
     fn is_convex(&self) -> bool {

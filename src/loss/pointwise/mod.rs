@@ -39,7 +39,7 @@ pub(crate) use kernel::Span;
 pub(super) use logistic::LOG_FLOOR;
 pub use structure::Link;
 use structure::Ramp;
-pub(crate) use structure::{Corner, Corners};
+pub(crate) use structure::{Asymptote, Corner, Corners};
 
 use super::domain::Domain;
 use crate::numeric::Real;
@@ -107,6 +107,11 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
         None
     }
 
+    /// Should be given by a smooth convex loss that grows linearly, or that is flat on one side.
+    fn asymptote(&self) -> Option<Asymptote> {
+        None
+    }
+
     /// The proximal operator at `point`, if it has a closed form.
     fn proximal(&self, _point: f64, _target: f64, _step: f64) -> Option<f64> {
         None
@@ -131,6 +136,11 @@ pub trait Curve: Copy + Debug + Send + Sync + 'static {
 
     /// See [`Pointwise::corners`].
     fn corners(&self) -> Option<Corners> {
+        None
+    }
+
+    /// See [`Pointwise::asymptote`].
+    fn asymptote(&self) -> Option<Asymptote> {
         None
     }
 
@@ -166,6 +176,10 @@ impl<L: Curve> Pointwise for L {
 
     fn corners(&self) -> Option<Corners> {
         Curve::corners(self)
+    }
+
+    fn asymptote(&self) -> Option<Asymptote> {
+        Curve::asymptote(self)
     }
 
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {

@@ -1,8 +1,9 @@
 //! What solvers need to know of a loss beyond its derivatives.
 
-use super::hinge::HuberizedHinge;
+use super::basic::{AbsoluteError, beyond};
+use super::hinge::{Hinge, HuberizedHinge};
 use super::huber::unit_huber;
-use super::{Curve, Jet, PointwiseLoss, Variable, basic::beyond};
+use super::{Curve, Jet, PointwiseLoss, Variable};
 use crate::error::Result;
 use crate::numeric::Real;
 
@@ -43,6 +44,25 @@ pub enum Corners {
         band: f64,
     },
     Hinge,
+}
+
+/// The piecewise linear loss that a smooth one resembles on a scale far above `width`, which is about
+/// how far from its minimum it reaches that loss's slope.
+pub struct Asymptote {
+    pub loss: PointwiseLoss,
+    /// What `loss` is multiplied by.
+    pub slope: f64,
+    pub width: f64,
+}
+
+impl Asymptote {
+    pub(super) fn hinge(width: f64) -> Option<Self> {
+        Some(Self { loss: Hinge.into(), slope: 1.0, width })
+    }
+
+    pub(super) fn absolute(slope: f64, width: f64) -> Option<Self> {
+        Some(Self { loss: AbsoluteError.into(), slope, width })
+    }
 }
 
 /// A function of the prediction with slope `left` below `at`, `right` above, and the value 0 there.

@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 fn the_default_fit_is_lmrobs() {
-    let fit = &json("fit - --target log.light", STARS)["fits"][0];
+    let fit = &json("fit - --target log.light --inference asymptotic", STARS)["fits"][0];
     assert_close(&terms(fit, "estimate"), &[-4.969, 2.253], 0.0, 1e-3, "estimates");
     assert_close(&terms(fit, "standard_error"), &[3.410, 0.769], 0.0, 1e-3, "errors");
     // qt(0.975, 45) is 2.0141.
@@ -112,7 +112,7 @@ fn a_group_that_cannot_be_fitted_fails_alone_and_labels_stay_text() {
     let written = fs::read_to_string(&rows).unwrap();
     let lines: Vec<_> = written.lines().collect();
     assert!(lines[0].starts_with("\"line\",\"'-g\",\"'@y\""), "{written}");
-    assert!(lines[3].starts_with("5,\"'=1+1") && lines[3].ends_with(",0.0,1"), "{written}");
+    assert!(lines[3].starts_with("5,\"'=1+1") && lines[3].ends_with(",0.0,1,\"\""), "{written}");
     assert_refused(&format!("{command} {input}"), "", "would be overwritten");
 }
 

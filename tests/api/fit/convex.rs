@@ -6,6 +6,7 @@ use lossd::grpc::{catalogue, pb};
 use rand::RngExt;
 use serde_json::{Map, Value, json};
 
+use super::certificate::{BALANCED, Claim};
 use super::{degenerate::refusal, table::Table};
 use crate::support::*;
 
@@ -14,10 +15,10 @@ fn convex_losses(rng: &mut Rng, count: usize, width: usize) -> Vec<(Value, Table
     let losses =
         catalogue().iter().filter(|loss| loss.convex && loss.family.starts_with("Pointwise"));
     let cases = losses.map(|loss| {
-        let widths = loss
-            .parameters
-            .iter()
-            .filter(|parameter| ["delta", "epsilon"].contains(&parameter.name.as_str()));
+        let widths = loss.parameters.iter().filter(|parameter| {
+            ["delta", "epsilon", "beta", "c"].contains(&parameter.name.as_str())
+                || loss.name == "laplace_kl"
+        });
         let parameters: Map<_, _> =
             widths.map(|parameter| (parameter.name.clone(), json!(0.4))).collect();
         let mut table = Table::normal(rng, count, width);
@@ -50,8 +51,7 @@ fn objective(loss: &Value, table: &Table, (l1, l2): (f64, f64), at: &[f64]) -> f
     evaluate(&request).loss + at[1..].iter().map(|b| l1 * b.abs() + l2 / 2.0 * b * b).sum::<f64>()
 }
 
-/// A convex function is least where no nearby point is lower.
-fn assert_minimum(loss: &Value, table: &Table, penalties: (f64, f64), rng: &mut Rng) -> Vec<f64> {
+fn assert_minimum(loss: &Value, table: &Table, penalties: (f64, f64)) -> Vec<f64> {
     let reply =
         fit(&table
             .request(&json!({"penalized": {"loss": loss, "l1": penalties.0, "l2": penalties.1}})));
@@ -59,13 +59,9 @@ fn assert_minimum(loss: &Value, table: &Table, penalties: (f64, f64), rng: &mut 
         (parameters(&reply), format!("{loss} {penalties:?} on {} rows", table.rows.len()));
     let least = objective(loss, table, penalties, &best);
     assert_close(&[reply.objective], &[least], 1e-9, 1e-12, &what);
-    for round in 0..60 {
-        let mut point = best.clone();
-        for _ in 0..=round % 3 {
-            point[rng.random_range(0..best.len())] += rng.random_range(-1e-5..1e-5);
-        }
-        assert!(objective(loss, table, penalties, &point) >= least - 1e-11, "{what}");
-    }
+    let (weights, (l1, l2)) = (&vec![1.0; table.rows.len()], penalties);
+    let claim = Claim { table, weights, loss, scale: None, l1, l2, parameters: &best };
+    assert!(claim.imbalance() <= BALANCED, "{what}");
     best
 }
 
@@ -78,7 +74,7 @@ fn every_convex_loss_is_minimised_with_each_kind_of_penalty() {
                 .into_iter()
                 .take(if count > width { 4 } else { 3 })
             {
-                let best = assert_minimum(&loss, &table, penalties, &mut rng);
+                let best = assert_minimum(&loss, &table, penalties);
                 if penalties.1 == 0.0 {
                     assert!(
                         best.iter().filter(|b| **b != 0.0).count() <= count,
@@ -168,7 +164,7 @@ fn a_loss_with_no_minimum_is_refused_until_it_has_a_penalty() {
             error.reason() == Reason::NoMinimum && error.to_string().contains("separable"),
             "{loss}: {error}"
         );
-        assert_minimum(&loss, table, (0.0, 1e-6), &mut rng);
+        assert_minimum(&loss, table, (0.0, 1e-6));
     }
     let one_class =
         labelled(&mut rng, |_, _| 1.0).request(&json!({"penalized": {"loss": logistic, "l2": 1}}));
@@ -234,6 +230,9 @@ fn what_an_estimator_cannot_take_is_refused_by_name() {
     let cases = [
         (json!({"penalized": {}}), "penalized.loss"),
         (json!({"penalized": {"loss": {"huber": {}}}}), "penalized.loss.huber.delta"),
+        (json!({"penalized": {"loss": {"smooth_l1": {}}}}), "penalized.loss.smooth_l1.beta"),
+        (json!({"penalized": {"loss": {"laplace_kl": {}}}}), "penalized.loss.laplace_kl.alpha"),
+        (json!({"isotonic": {"loss": {"barron": {}}}}), "isotonic.loss.barron.c"),
         (json!({"penalized": {"loss": {"cauchy": {}}}}), "penalized.loss.cauchy"),
         (json!({"penalized": {"loss": {"squared_error": {}}, "l1": -1}}), "penalized.l1"),
         (json!({"penalized": {"loss": {"hinge": {}}}}), "target[0]"),

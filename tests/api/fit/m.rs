@@ -98,7 +98,9 @@ fn location_and_scale_need_no_features() {
 #[test]
 fn the_joint_scale_solves_its_equation_and_is_not_the_yardstick_for_outliers() {
     let table = Table::normal(&mut seeded(3), 20_000, 2);
-    let reply = fit(&table.request(&json!({"m": {"scale": "SCALE_JOINT"}, "diagnostics": true})));
+    let reply = fit(&table.request(
+        &json!({"m": {"scale": "SCALE_JOINT"}, "diagnostics": true, "outlier_threshold": 2.5}),
+    ));
     assert_close(
         &scores(&table, &reply, |u| u.clamp(-1.345, 1.345)),
         &[0.0; 3],

@@ -2,6 +2,7 @@
 
 use lossd::grpc::pb;
 use rand::RngExt;
+use rand::seq::SliceRandom;
 use serde_json::json;
 
 use super::table::Table;
@@ -74,6 +75,43 @@ fn the_seed_does_not_change_a_clear_answer() {
             seed,
         );
     }
+}
+
+#[test]
+fn with_many_dummies_neither_the_seed_nor_the_row_order_matters() {
+    let lines = include_str!("../../data/wagner-growth.csv").lines().skip(1);
+    let (rows, target) = lines
+        .map(|line| {
+            let cells: Vec<f64> = line.split(',').map(|cell| cell.parse().unwrap()).collect();
+            let dummies = |cell: f64, levels| {
+                (2..=levels).map(move |level| f64::from(cell == f64::from(level)))
+            };
+            (
+                dummies(cells[1], 21)
+                    .chain(dummies(cells[2], 3))
+                    .chain(cells[3..].to_vec())
+                    .collect(),
+                cells[0],
+            )
+        })
+        .unzip();
+    let (table, mut order) = (Table { rows, target }, (0..63).collect::<Vec<_>>());
+    for seed in 0..12 {
+        // robustbase 0.95.0 lmrob with 20,000 resamples. The next minimum is at 4.401.
+        let reply = fit(&table.select(order.clone()).request(&json!({"seed": seed})));
+        assert_close(&[reply.scale], &[4.329], 0.0, 5e-4, seed);
+        order.shuffle(&mut seeded(seed));
+    }
+}
+
+#[test]
+fn two_lines_that_fit_alike_are_reported_as_rivals() {
+    let half = Table::normal(&mut seeded(4), 30, 1);
+    let mut table = half.select((0..30).chain(0..30));
+    table.target.iter_mut().zip(&table.rows).for_each(|(y, row)| *y += 30.0 * row[0]);
+    assert!(fit(&table.request(&json!({}))).warnings.is_empty());
+    table.target[30..].iter_mut().for_each(|y| *y = -*y);
+    assert_eq!(concerns(&fit(&table.request(&json!({})))), ["RIVAL_MINIMUM"]);
 }
 
 fn stackloss(estimator: serde_json::Value) -> pb::FitResponse {

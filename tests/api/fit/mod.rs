@@ -1,14 +1,20 @@
 //! `FitService`.
 
+mod awkward;
+mod certificate;
 mod convex;
+mod coverage;
 mod degenerate;
 mod invariance;
 mod isotonic;
 mod m;
 mod mm;
+mod outliers;
 mod predict;
+mod solvable;
 mod sums;
 mod table;
+mod ties;
 mod transport;
 
 use serde_json::{Value, json};

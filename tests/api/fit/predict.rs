@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::{equivariant_estimators, table::Table};
 use crate::support::*;
 
-fn predict(model: &Option<pb::Model>, features: Option<pb::Tensor>) -> pb::PredictResponse {
+pub fn predict(model: &Option<pb::Model>, features: Option<pb::Tensor>) -> pb::PredictResponse {
     pb::PredictRequest { model: model.clone(), features, ..Default::default() }
         .answer(&Context::default())
         .unwrap()
 }
 
-fn ends(interval: &Option<pb::Interval>) -> Vec<(f64, f64)> {
+pub fn ends(interval: &Option<pb::Interval>) -> Vec<(f64, f64)> {
     let interval = interval.as_ref().unwrap();
     values(&interval.lower).into_iter().zip(values(&interval.upper)).collect()
 }

@@ -54,6 +54,18 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
         request[field] = json!({"values": vec![1.5; rows]});
         disturb(&mut request[field], 0.3, rng);
     }
+    let extreme = json!(EXTREMES.choose(rng));
+    match rng.random_range(0..8) {
+        0 => request["min_scale"] = extreme,
+        1 => request["outlier_threshold"] = extreme,
+        2 => request["inference"] = json!("INFERENCE_AUTOCORRELATED"),
+        3 => {
+            let ids: Vec<u8> = (0..rows).map(|_| rng.random_range(0..6)).collect();
+            (request["cluster"], request["inference"]) = (json!({"values": ids}), json!(0));
+        }
+        4 | 5 => request["inference"] = json!(0),
+        _ => {}
+    }
     pb::FitRequest { diagnostics: true, no_intercept: rng.random_bool(0.2), ..message(request) }
         .encode_to_vec()
 }

@@ -28,6 +28,8 @@ pub fn check(bytes: &[u8]) -> bool {
                 reply.scale,
                 reply.objective,
                 reply.r_squared(),
+                reply.outlier_threshold(),
+                known.degrees_of_freedom,
                 known.error_center,
                 known.error_scale,
             ];
@@ -44,10 +46,16 @@ pub fn check(bytes: &[u8]) -> bool {
                 .into_iter()
                 .flatten(),
             );
-            [&reply.fitted, &reply.residuals, &reply.robust_weights, &reply.covariance]
-                .into_iter()
-                .flatten()
-                .for_each(assert_finite_tensor);
+            [
+                &reply.fitted,
+                &reply.residuals,
+                &reply.robust_weights,
+                &reply.outlier_scores,
+                &reply.covariance,
+            ]
+            .into_iter()
+            .flatten()
+            .for_each(assert_finite_tensor);
         });
     evaluated.is_some() || fitted.is_some()
 }

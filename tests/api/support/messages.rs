@@ -69,6 +69,11 @@ pub fn parameters(reply: &pb::FitResponse) -> Vec<f64> {
     [&[model.intercept][..], &model.coefficients].concat()
 }
 
+/// The reasons of a fit's warnings.
+pub fn concerns(reply: &pb::FitResponse) -> Vec<&str> {
+    reply.warnings.iter().map(|warning| &*warning.reason).collect()
+}
+
 /// The path in a refusal's `BadRequest`.
 pub fn blamed(status: &Status) -> String {
     status

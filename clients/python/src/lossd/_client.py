@@ -135,6 +135,7 @@ class Client:
         loss: str | None = None,
         weight: ArrayLike | None = None,
         precision: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
         progress: bool = False,
         **options: Any,
     ) -> Fit:
@@ -142,10 +143,18 @@ class Client:
 
         `estimator` is "mm", "m", "quantile", "penalized" or "isotonic". `options` are the fields of
         FitRequest (such as `diagnostics`), of the estimator (`l1`) and of its loss (`delta`).
-        `progress` shows a bar, and needs tqdm.
+        `inference` is "autocorrelated" or "asymptotic", and `cluster` has a label a row.
+        `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
         """
         head, tensors = _fitting.request(
-            features, target, estimator, loss=loss, weight=weight, precision=precision, **options
+            features,
+            target,
+            estimator,
+            loss=loss,
+            weight=weight,
+            precision=precision,
+            cluster=cluster,
+            **options,
         )
         return _fitting.fit(self._connection, head, tensors, progress)
 
@@ -156,7 +165,8 @@ class Client:
         **options: Any,
     ) -> list[Fit | LossdError]:
         """Many small fits. Each table is (features, target), or arguments of `fit` that add to the
-        common ones. A fit that fails is an error in the list, and is not raised."""
+        common ones. A fit that fails is an error in the list, and is not raised. Each kind of
+        warning is raised once."""
         return _fitting.fit_batch(self._connection, tables, estimator, options)
 
     def predict(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._batches import batches
@@ -11,6 +12,7 @@ from ._connection import Connection
 from ._errors import LossdError, from_status
 from ._messages import fit_message
 from ._results import Fit, fit_of
+from ._warnings import warn_of_batch, warn_of_fit
 from ._wire import Array, Pieces, as_array, as_arrays, encode, encode_tensor, nested
 from .v1 import fit_service_pb2 as messages
 
@@ -28,18 +30,43 @@ def request(
     loss: str | None = None,
     weight: ArrayLike | None = None,
     precision: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
     **options: Any,
 ) -> tuple[Any, dict[str, Array]]:
-    return fit_message(estimator, loss, options), as_arrays(
-        features=features, target=target, weight=weight, precision=precision
-    )
+    tensors = as_arrays(features=features, target=target, weight=weight, precision=precision)
+    if cluster is not None:
+        tensors["cluster"] = cluster_ids(cluster)
+    return fit_message(estimator, loss, options), tensors
+
+
+def cluster_ids(cluster: ArrayLike) -> Array:
+    """Numbers as they are, and any other labels as the order in which they first appear."""
+    labels = np.asarray(cluster)
+    if labels.dtype.kind in "biuf":
+        return as_array("cluster", cluster)
+    ids: dict[Any, int] = {}
+    codes = [
+        np.nan if is_missing(label) else ids.setdefault(label, len(ids)) for label in labels.flat
+    ]
+    return np.reshape(np.array(codes, float), labels.shape)
+
+
+def is_missing(label: Any) -> bool:
+    """None, or one of the values that do not equal themselves: NaN, NaT and pandas' NA."""
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def fit(connection: Connection, head: Any, tensors: dict[str, Array], progress: bool) -> Fit:
     if progress or not fit_one_message(tensors):
-        return fit_of(upload(connection, head, Chunks(tensors, pointwise=False), progress))
-    reply = connection.unary("FitService/Fit", encode(head, tensors))
-    return fit_of(messages.FitResponse.FromString(reply))
+        reply = upload(connection, head, Chunks(tensors, pointwise=False), progress)
+    else:
+        reply = messages.FitResponse.FromString(
+            connection.unary("FitService/Fit", encode(head, tensors))
+        )
+    result = fit_of(reply)
+    warn_of_fit(result)
+    return result
 
 
 def fit_batch(
@@ -60,11 +87,13 @@ def fit_batch(
         return pieces
 
     replies = connection.overlapped("FitService/FitBatch", batches(map(encoded, tables)))
-    return [
+    results = [
         from_status(result.error) if result.HasField("error") else fit_of(result.response)
         for reply in replies
         for result in messages.FitBatchResponse.FromString(reply).results
     ]
+    warn_of_batch(results)
+    return results
 
 
 def upload(connection: Connection, head: Any, chunks: Chunks, progress: bool) -> Any:

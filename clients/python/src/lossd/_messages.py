@@ -35,8 +35,10 @@ def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
 
 
 def enum_value(field: str, value: str, *known: str) -> str:
-    check_name(field, value.lower(), known)
-    return f"{field}_{value}".upper()
+    """The full name of an enum's value, which may be given with or without its prefix."""
+    name = str(value).lower().removeprefix(f"{field}_")
+    check_name(field, name, known)
+    return f"{field}_{name}".upper()
 
 
 def fit_message(
@@ -55,6 +57,10 @@ def fit_message(
         key: rest.pop(key) for key in list(rest) if key in descriptor.fields_by_name
     }
     settings = {key: rest.pop(key) for key in list(rest) if key in own}
+    if "inference" in general:
+        general["inference"] = enum_value(
+            "inference", general["inference"], "autocorrelated", "asymptotic"
+        )
     if "scale" in settings:
         settings["scale"] = enum_value("scale", settings["scale"], "mad", "joint")
     loss = loss or ("huber" if estimator == "m" else None)

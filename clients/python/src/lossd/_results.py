@@ -38,9 +38,20 @@ class Boosted(NamedTuple):
     scale: float
 
 
+class Concern(NamedTuple):
+    """A doubt about a fit: a stable `reason`, such as "TIES", and the `rows` that it is about."""
+
+    reason: str
+    message: str
+    rows: tuple[int, ...]
+
+
 @dataclass
 class Fit:
-    """A fit. `model` is what `predict` takes; store it with `SerializeToString`."""
+    """A fit. `model` is what `predict` takes; store it with `SerializeToString`.
+
+    Arrays with an entry a row hold NaN at `skipped_rows`, so that `outliers` indexes them.
+    """
 
     model: Model
     intercept: float
@@ -59,6 +70,10 @@ class Fit:
     residuals: Array | None = None
     robust_weights: Array | None = None
     covariance: Array | None = None
+    # A fit that was pickled without these takes their defaults from the class.
+    outlier_threshold: float | None = None
+    outlier_scores: Array | None = None
+    warnings: tuple[Concern, ...] = ()
 
 
 @dataclass
@@ -94,6 +109,11 @@ def numbers(field: Any, dtype: type) -> Array:
     return np.array(field, dtype) if length > 64 else np.fromiter(field, dtype, length)
 
 
+def with_gaps(kept: Array, skipped: Array) -> Array:
+    """`kept` with NaN at the ascending places `skipped`."""
+    return np.insert(kept, skipped - np.arange(len(skipped)), np.nan) if len(skipped) else kept
+
+
 def fit_of(reply: Any) -> Fit:
     model = reply.model
     fit = Fit(
@@ -110,9 +130,13 @@ def fit_of(reply: Any) -> Fit:
         iterations=reply.iterations,
         converged=reply.converged,
         subset_search=(None, "exact", "local")[reply.subset_search],
+        outlier_threshold=reply.outlier_threshold or None,
     )
+    if reply.warnings:
+        fit.warnings = tuple(Concern(w.reason, w.message, tuple(w.rows)) for w in reply.warnings)
     if reply.HasField("fitted"):
-        fit.fitted, fit.residuals = to_array(reply.fitted), to_array(reply.residuals)
-        fit.robust_weights = to_array(reply.robust_weights)
+        for name in ("fitted", "residuals", "robust_weights", "outlier_scores"):
+            if reply.HasField(name):
+                setattr(fit, name, with_gaps(to_array(getattr(reply, name)), fit.skipped_rows))
         fit.covariance = to_array(reply.covariance) if reply.HasField("covariance") else None
     return fit

@@ -29,6 +29,8 @@ RESIDUAL = [
 MARGIN = ["squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber"]
 WIDTHS = {
     "huber": ["delta"],
+    "smooth_l1": ["beta"],
+    "laplace_kl": ["alpha"],
     "pseudo_huber": ["delta"],
     "quantile_huber": ["delta"],
     "epsilon_huber": ["delta", "epsilon"],

@@ -22,6 +22,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// How standard errors are computed. `penalized` and `isotonic` have none.
+type Inference int32
+
+const (
+	// For `mm` and `m`, so that they hold in small samples and under unequal variances.
+	Inference_INFERENCE_UNSPECIFIED Inference = 0
+	// For rows in time order, whose errors follow a first-order autoregression. For `mm` and `m`.
+	Inference_INFERENCE_AUTOCORRELATED Inference = 1
+	// By the large-sample formulas that R and statsmodels print, for comparing with them.
+	Inference_INFERENCE_ASYMPTOTIC Inference = 2
+)
+
+// Enum value maps for Inference.
+var (
+	Inference_name = map[int32]string{
+		0: "INFERENCE_UNSPECIFIED",
+		1: "INFERENCE_AUTOCORRELATED",
+		2: "INFERENCE_ASYMPTOTIC",
+	}
+	Inference_value = map[string]int32{
+		"INFERENCE_UNSPECIFIED":    0,
+		"INFERENCE_AUTOCORRELATED": 1,
+		"INFERENCE_ASYMPTOTIC":     2,
+	}
+)
+
+func (x Inference) Enum() *Inference {
+	p := new(Inference)
+	*p = x
+	return p
+}
+
+func (x Inference) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Inference) Descriptor() protoreflect.EnumDescriptor {
+	return file_lossd_v1_fit_service_proto_enumTypes[0].Descriptor()
+}
+
+func (Inference) Type() protoreflect.EnumType {
+	return &file_lossd_v1_fit_service_proto_enumTypes[0]
+}
+
+func (x Inference) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Inference.Descriptor instead.
+func (Inference) EnumDescriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{0}
+}
+
 // The scale of an M-estimate.
 type Scale int32
 
@@ -59,11 +112,11 @@ func (x Scale) String() string {
 }
 
 func (Scale) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[0].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[1].Descriptor()
 }
 
 func (Scale) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[0]
+	return &file_lossd_v1_fit_service_proto_enumTypes[1]
 }
 
 func (x Scale) Number() protoreflect.EnumNumber {
@@ -72,7 +125,7 @@ func (x Scale) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Scale.Descriptor instead.
 func (Scale) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{0}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{1}
 }
 
 // How the subset of `max_nonzero` was found.
@@ -112,11 +165,11 @@ func (x SubsetSearch) String() string {
 }
 
 func (SubsetSearch) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[1].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[2].Descriptor()
 }
 
 func (SubsetSearch) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[1]
+	return &file_lossd_v1_fit_service_proto_enumTypes[2]
 }
 
 func (x SubsetSearch) Number() protoreflect.EnumNumber {
@@ -125,7 +178,7 @@ func (x SubsetSearch) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SubsetSearch.Descriptor instead.
 func (SubsetSearch) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{2}
 }
 
 // Data and an estimator. Fits are computed in float64.
@@ -143,7 +196,7 @@ type FitRequest struct {
 	NoIntercept bool `protobuf:"varint,5,opt,name=no_intercept,json=noIntercept,proto3" json:"no_intercept,omitempty"`
 	// Whether to drop rows with NaN in features or target, instead of refusing them.
 	SkipMissing bool `protobuf:"varint,6,opt,name=skip_missing,json=skipMissing,proto3" json:"skip_missing,omitempty"`
-	// Whether to return `fitted`, `residuals`, `robust_weights` and `covariance`.
+	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores` and `covariance`.
 	Diagnostics bool `protobuf:"varint,7,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
 	// Seeds the random starts of `mm`. The same request always gives the same answer.
 	Seed uint64 `protobuf:"varint,8,opt,name=seed,proto3" json:"seed,omitempty"`
@@ -159,7 +212,18 @@ type FitRequest struct {
 	//	*FitRequest_Quantile
 	//	*FitRequest_Penalized
 	//	*FitRequest_Isotonic
-	Estimator     isFitRequest_Estimator `protobuf_oneof:"estimator"`
+	Estimator isFitRequest_Estimator `protobuf_oneof:"estimator"`
+	// How standard errors are computed.
+	Inference Inference `protobuf:"varint,15,opt,name=inference,proto3,enum=lossd.v1.Inference" json:"inference,omitempty"`
+	// [n] integer ids, for errors that may be correlated among the rows that share one. For `mm` and
+	// `m`, with `inference` unset.
+	Cluster *Tensor `protobuf:"bytes,16,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Rows beyond this many scales (MADs, under joint scale) are outliers; above 0. Unset, it grows
+	// with the number of rows, so that about 3% of clean normal tables have any.
+	OutlierThreshold *float64 `protobuf:"fixed64,17,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
+	// A floor under the scale, in the target's units; at least 0. Unset, tied targets get a floor of
+	// their own, and a warning.
+	MinScale      *float64 `protobuf:"fixed64,18,opt,name=min_scale,json=minScale,proto3,oneof" json:"min_scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +371,34 @@ func (x *FitRequest) GetIsotonic() *IsotonicEstimator {
 		}
 	}
 	return nil
+}
+
+func (x *FitRequest) GetInference() Inference {
+	if x != nil {
+		return x.Inference
+	}
+	return Inference_INFERENCE_UNSPECIFIED
+}
+
+func (x *FitRequest) GetCluster() *Tensor {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
+func (x *FitRequest) GetOutlierThreshold() float64 {
+	if x != nil && x.OutlierThreshold != nil {
+		return *x.OutlierThreshold
+	}
+	return 0
+}
+
+func (x *FitRequest) GetMinScale() float64 {
+	if x != nil && x.MinScale != nil {
+		return *x.MinScale
+	}
+	return 0
 }
 
 type isFitRequest_Estimator interface {
@@ -501,8 +593,8 @@ func (x *QuantileEstimator) GetTau() float64 {
 // intercept is free.
 type PenalizedEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A convex pointwise loss. A residual loss's `delta` or `epsilon` is in the target's units, and
-	// must be given. Required.
+	// A convex pointwise loss. A residual loss's width, such as `delta` or `epsilon`, is in the
+	// target's units, and must be given. Required.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
 	// The lasso penalty, at least 0.
 	L1 float64 `protobuf:"fixed64,2,opt,name=l1,proto3" json:"l1,omitempty"`
@@ -575,7 +667,7 @@ func (x *PenalizedEstimator) GetMaxNonzero() uint32 {
 // The monotone function of one feature with the least loss. Tied features share a value.
 type IsotonicEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A convex residual loss; `squared_error` if unset. Its `delta` or `epsilon` must be given.
+	// A convex residual loss; `squared_error` if unset. Its width, if it has one, must be given.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
 	// Whether the function falls instead of rises.
 	Decreasing    bool `protobuf:"varint,2,opt,name=decreasing,proto3" json:"decreasing,omitempty"`
@@ -641,8 +733,7 @@ type FitResponse struct {
 	// The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
 	// and 0 for an exact fit.
 	Objective float64 `protobuf:"fixed64,4,opt,name=objective,proto3" json:"objective,omitempty"`
-	// The rows whose residual exceeds 2.5 scales (MADs, under joint scale) or, for an exact fit, that
-	// lie off the plane.
+	// The rows whose score is beyond `outlier_threshold` or, for an exact fit, that lie off the plane.
 	Outliers []uint32 `protobuf:"varint,5,rep,packed,name=outliers,proto3" json:"outliers,omitempty"`
 	// Whether so many rows lie on one plane that the scale is 0.
 	ExactFit bool `protobuf:"varint,6,opt,name=exact_fit,json=exactFit,proto3" json:"exact_fit,omitempty"`
@@ -664,7 +755,14 @@ type FitResponse struct {
 	// For `mm`, `m` and `quantile`: a robust share of the target's variation that the model explains.
 	RSquared *float64 `protobuf:"fixed64,14,opt,name=r_squared,json=rSquared,proto3,oneof" json:"r_squared,omitempty"`
 	// Under `max_nonzero`: whether the subset is proven best.
-	SubsetSearch  SubsetSearch `protobuf:"varint,15,opt,name=subset_search,json=subsetSearch,proto3,enum=lossd.v1.SubsetSearch" json:"subset_search,omitempty"`
+	SubsetSearch SubsetSearch `protobuf:"varint,15,opt,name=subset_search,json=subsetSearch,proto3,enum=lossd.v1.SubsetSearch" json:"subset_search,omitempty"`
+	// The threshold that was used, in scales. Unset where outliers were not assessed.
+	OutlierThreshold *float64 `protobuf:"fixed64,16,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
+	// Under `diagnostics`: the number whose size is compared with `outlier_threshold`, signed as the
+	// residual, and 0 for a row of no weight. Unset where the scale is 0 or outliers were not assessed.
+	OutlierScores *Tensor `protobuf:"bytes,17,opt,name=outlier_scores,json=outlierScores,proto3" json:"outlier_scores,omitempty"`
+	// What to know before acting on the fit.
+	Warnings      []*Warning `protobuf:"bytes,18,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -804,6 +902,92 @@ func (x *FitResponse) GetSubsetSearch() SubsetSearch {
 	return SubsetSearch_SUBSET_SEARCH_UNSPECIFIED
 }
 
+func (x *FitResponse) GetOutlierThreshold() float64 {
+	if x != nil && x.OutlierThreshold != nil {
+		return *x.OutlierThreshold
+	}
+	return 0
+}
+
+func (x *FitResponse) GetOutlierScores() *Tensor {
+	if x != nil {
+		return x.OutlierScores
+	}
+	return nil
+}
+
+func (x *FitResponse) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// A doubt about a fit that was nevertheless returned.
+type Warning struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS or
+	// OUTLIERS_NOT_ASSESSED. Later releases may add to them.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// What happened and what to do about it, for people to read.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The rows concerned, where it is about some and not others.
+	Rows          []uint32 `protobuf:"varint,3,rep,packed,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warning) Reset() {
+	*x = Warning{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warning) ProtoMessage() {}
+
+func (x *Warning) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warning.ProtoReflect.Descriptor instead.
+func (*Warning) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Warning) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Warning) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Warning) GetRows() []uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
 // Independent fits.
 type FitBatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -815,7 +999,7 @@ type FitBatchRequest struct {
 
 func (x *FitBatchRequest) Reset() {
 	*x = FitBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +1011,7 @@ func (x *FitBatchRequest) String() string {
 func (*FitBatchRequest) ProtoMessage() {}
 
 func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +1024,7 @@ func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchRequest.ProtoReflect.Descriptor instead.
 func (*FitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FitBatchRequest) GetRequests() []*FitRequest {
@@ -861,7 +1045,7 @@ type FitBatchResponse struct {
 
 func (x *FitBatchResponse) Reset() {
 	*x = FitBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +1057,7 @@ func (x *FitBatchResponse) String() string {
 func (*FitBatchResponse) ProtoMessage() {}
 
 func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +1070,7 @@ func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchResponse.ProtoReflect.Descriptor instead.
 func (*FitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FitBatchResponse) GetResults() []*FitResult {
@@ -912,7 +1096,7 @@ type FitResult struct {
 
 func (x *FitResult) Reset() {
 	*x = FitResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1108,7 @@ func (x *FitResult) String() string {
 func (*FitResult) ProtoMessage() {}
 
 func (x *FitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1121,7 @@ func (x *FitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResult.ProtoReflect.Descriptor instead.
 func (*FitResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FitResult) GetOutcome() isFitResult_Outcome {
@@ -999,7 +1183,7 @@ type FitStreamRequest struct {
 
 func (x *FitStreamRequest) Reset() {
 	*x = FitStreamRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1195,7 @@ func (x *FitStreamRequest) String() string {
 func (*FitStreamRequest) ProtoMessage() {}
 
 func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1208,7 @@ func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamRequest.ProtoReflect.Descriptor instead.
 func (*FitStreamRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FitStreamRequest) GetPart() isFitStreamRequest_Part {
@@ -1083,7 +1267,7 @@ type FitHeader struct {
 
 func (x *FitHeader) Reset() {
 	*x = FitHeader{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1279,7 @@ func (x *FitHeader) String() string {
 func (*FitHeader) ProtoMessage() {}
 
 func (x *FitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1292,7 @@ func (x *FitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitHeader.ProtoReflect.Descriptor instead.
 func (*FitHeader) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FitHeader) GetRows() uint32 {
@@ -1135,14 +1319,16 @@ type FitChunk struct {
 	// As in `FitRequest`.
 	Weight *Tensor `protobuf:"bytes,3,opt,name=weight,proto3" json:"weight,omitempty"`
 	// As in `FitRequest`.
-	Precision     *Tensor `protobuf:"bytes,4,opt,name=precision,proto3" json:"precision,omitempty"`
+	Precision *Tensor `protobuf:"bytes,4,opt,name=precision,proto3" json:"precision,omitempty"`
+	// As in `FitRequest`.
+	Cluster       *Tensor `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitChunk) Reset() {
 	*x = FitChunk{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1340,7 @@ func (x *FitChunk) String() string {
 func (*FitChunk) ProtoMessage() {}
 
 func (x *FitChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1353,7 @@ func (x *FitChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitChunk.ProtoReflect.Descriptor instead.
 func (*FitChunk) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FitChunk) GetFeatures() *Tensor {
@@ -1198,6 +1384,13 @@ func (x *FitChunk) GetPrecision() *Tensor {
 	return nil
 }
 
+func (x *FitChunk) GetCluster() *Tensor {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
 // One event of a streamed fit.
 type FitStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1214,7 +1407,7 @@ type FitStreamResponse struct {
 
 func (x *FitStreamResponse) Reset() {
 	*x = FitStreamResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1419,7 @@ func (x *FitStreamResponse) String() string {
 func (*FitStreamResponse) ProtoMessage() {}
 
 func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1432,7 @@ func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamResponse.ProtoReflect.Descriptor instead.
 func (*FitStreamResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FitStreamResponse) GetEvent() isFitStreamResponse_Event {
@@ -1298,7 +1491,7 @@ type FitProgress struct {
 
 func (x *FitProgress) Reset() {
 	*x = FitProgress{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1503,7 @@ func (x *FitProgress) String() string {
 func (*FitProgress) ProtoMessage() {}
 
 func (x *FitProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1516,7 @@ func (x *FitProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitProgress.ProtoReflect.Descriptor instead.
 func (*FitProgress) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FitProgress) GetRowsReceived() uint32 {
@@ -1359,7 +1552,7 @@ type PredictRequest struct {
 
 func (x *PredictRequest) Reset() {
 	*x = PredictRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1564,7 @@ func (x *PredictRequest) String() string {
 func (*PredictRequest) ProtoMessage() {}
 
 func (x *PredictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1577,7 @@ func (x *PredictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictRequest.ProtoReflect.Descriptor instead.
 func (*PredictRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PredictRequest) GetModel() *Model {
@@ -1439,7 +1632,7 @@ type PredictResponse struct {
 
 func (x *PredictResponse) Reset() {
 	*x = PredictResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1644,7 @@ func (x *PredictResponse) String() string {
 func (*PredictResponse) ProtoMessage() {}
 
 func (x *PredictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1657,7 @@ func (x *PredictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResponse.ProtoReflect.Descriptor instead.
 func (*PredictResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PredictResponse) GetScore() *Tensor {
@@ -1508,7 +1701,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1713,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1726,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Interval) GetLower() *Tensor {
@@ -1569,7 +1762,7 @@ type LinearObjectiveRequest struct {
 
 func (x *LinearObjectiveRequest) Reset() {
 	*x = LinearObjectiveRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1581,7 +1774,7 @@ func (x *LinearObjectiveRequest) String() string {
 func (*LinearObjectiveRequest) ProtoMessage() {}
 
 func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1594,7 +1787,7 @@ func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveRequest.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LinearObjectiveRequest) GetLoss() *Loss {
@@ -1649,7 +1842,7 @@ type LinearObjectiveResponse struct {
 
 func (x *LinearObjectiveResponse) Reset() {
 	*x = LinearObjectiveResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1854,7 @@ func (x *LinearObjectiveResponse) String() string {
 func (*LinearObjectiveResponse) ProtoMessage() {}
 
 func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1867,7 @@ func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveResponse.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LinearObjectiveResponse) GetLoss() float64 {
@@ -1709,7 +1902,7 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\x89\x05\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\xe0\x06\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
@@ -1726,9 +1919,16 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x01m\x18\v \x01(\v2\x14.lossd.v1.MEstimatorH\x00R\x01m\x129\n" +
 	"\bquantile\x18\f \x01(\v2\x1b.lossd.v1.QuantileEstimatorH\x00R\bquantile\x12<\n" +
 	"\tpenalized\x18\r \x01(\v2\x1c.lossd.v1.PenalizedEstimatorH\x00R\tpenalized\x129\n" +
-	"\bisotonic\x18\x0e \x01(\v2\x1b.lossd.v1.IsotonicEstimatorH\x00R\bisotonicB\v\n" +
+	"\bisotonic\x18\x0e \x01(\v2\x1b.lossd.v1.IsotonicEstimatorH\x00R\bisotonic\x121\n" +
+	"\tinference\x18\x0f \x01(\x0e2\x13.lossd.v1.InferenceR\tinference\x12*\n" +
+	"\acluster\x18\x10 \x01(\v2\x10.lossd.v1.TensorR\acluster\x120\n" +
+	"\x11outlier_threshold\x18\x11 \x01(\x01H\x02R\x10outlierThreshold\x88\x01\x01\x12 \n" +
+	"\tmin_scale\x18\x12 \x01(\x01H\x03R\bminScale\x88\x01\x01B\v\n" +
 	"\testimatorB\x11\n" +
-	"\x0f_max_iterations\"\r\n" +
+	"\x0f_max_iterationsB\x14\n" +
+	"\x12_outlier_thresholdB\f\n" +
+	"\n" +
+	"_min_scale\"\r\n" +
 	"\vMmEstimator\"\x8b\x01\n" +
 	"\n" +
 	"MEstimator\x12\"\n" +
@@ -1752,7 +1952,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\xdd\x04\n" +
+	"decreasing\"\x8d\x06\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12'\n" +
@@ -1773,9 +1973,17 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"covariance\x18\r \x01(\v2\x10.lossd.v1.TensorR\n" +
 	"covariance\x12 \n" +
 	"\tr_squared\x18\x0e \x01(\x01H\x00R\brSquared\x88\x01\x01\x12;\n" +
-	"\rsubset_search\x18\x0f \x01(\x0e2\x16.lossd.v1.SubsetSearchR\fsubsetSearchB\f\n" +
+	"\rsubset_search\x18\x0f \x01(\x0e2\x16.lossd.v1.SubsetSearchR\fsubsetSearch\x120\n" +
+	"\x11outlier_threshold\x18\x10 \x01(\x01H\x01R\x10outlierThreshold\x88\x01\x01\x127\n" +
+	"\x0eoutlier_scores\x18\x11 \x01(\v2\x10.lossd.v1.TensorR\routlierScores\x12-\n" +
+	"\bwarnings\x18\x12 \x03(\v2\x11.lossd.v1.WarningR\bwarningsB\f\n" +
 	"\n" +
-	"_r_squared\"C\n" +
+	"_r_squaredB\x14\n" +
+	"\x12_outlier_threshold\"O\n" +
+	"\aWarning\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
+	"\x04rows\x18\x03 \x03(\rR\x04rows\"C\n" +
 	"\x0fFitBatchRequest\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.lossd.v1.FitRequestR\brequests\"A\n" +
 	"\x10FitBatchResponse\x12-\n" +
@@ -1790,12 +1998,13 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04part\"O\n" +
 	"\tFitHeader\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12.\n" +
-	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xbc\x01\n" +
+	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xe8\x01\n" +
 	"\bFitChunk\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
 	"\x06target\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06target\x12(\n" +
 	"\x06weight\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\x06weight\x12.\n" +
-	"\tprecision\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\tprecision\"\x82\x01\n" +
+	"\tprecision\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\tprecision\x12*\n" +
+	"\acluster\x18\x05 \x01(\v2\x10.lossd.v1.TensorR\acluster\"\x82\x01\n" +
 	"\x11FitStreamResponse\x123\n" +
 	"\bprogress\x18\x01 \x01(\v2\x15.lossd.v1.FitProgressH\x00R\bprogress\x12/\n" +
 	"\x06result\x18\x02 \x01(\v2\x15.lossd.v1.FitResponseH\x00R\x06resultB\a\n" +
@@ -1834,7 +2043,11 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\x01R\x04loss\x12,\n" +
 	"\bgradient\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bgradient\x12*\n" +
 	"\ahessian\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\ahessian\x12!\n" +
-	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight*>\n" +
+	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight*^\n" +
+	"\tInference\x12\x19\n" +
+	"\x15INFERENCE_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18INFERENCE_AUTOCORRELATED\x10\x01\x12\x18\n" +
+	"\x14INFERENCE_ASYMPTOTIC\x10\x02*>\n" +
 	"\x05Scale\x12\x15\n" +
 	"\x11SCALE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSCALE_MAD\x10\x01\x12\x0f\n" +
@@ -1864,100 +2077,107 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_fit_service_proto_rawDescData
 }
 
-var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
-	(Scale)(0),                      // 0: lossd.v1.Scale
-	(SubsetSearch)(0),               // 1: lossd.v1.SubsetSearch
-	(*FitRequest)(nil),              // 2: lossd.v1.FitRequest
-	(*MmEstimator)(nil),             // 3: lossd.v1.MmEstimator
-	(*MEstimator)(nil),              // 4: lossd.v1.MEstimator
-	(*QuantileEstimator)(nil),       // 5: lossd.v1.QuantileEstimator
-	(*PenalizedEstimator)(nil),      // 6: lossd.v1.PenalizedEstimator
-	(*IsotonicEstimator)(nil),       // 7: lossd.v1.IsotonicEstimator
-	(*FitResponse)(nil),             // 8: lossd.v1.FitResponse
-	(*FitBatchRequest)(nil),         // 9: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),        // 10: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),               // 11: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),        // 12: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),               // 13: lossd.v1.FitHeader
-	(*FitChunk)(nil),                // 14: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),       // 15: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),             // 16: lossd.v1.FitProgress
-	(*PredictRequest)(nil),          // 17: lossd.v1.PredictRequest
-	(*PredictResponse)(nil),         // 18: lossd.v1.PredictResponse
-	(*Interval)(nil),                // 19: lossd.v1.Interval
-	(*LinearObjectiveRequest)(nil),  // 20: lossd.v1.LinearObjectiveRequest
-	(*LinearObjectiveResponse)(nil), // 21: lossd.v1.LinearObjectiveResponse
-	(*Tensor)(nil),                  // 22: lossd.v1.Tensor
-	(*Loss)(nil),                    // 23: lossd.v1.Loss
-	(*Model)(nil),                   // 24: lossd.v1.Model
-	(*status.Status)(nil),           // 25: google.rpc.Status
+	(Inference)(0),                  // 0: lossd.v1.Inference
+	(Scale)(0),                      // 1: lossd.v1.Scale
+	(SubsetSearch)(0),               // 2: lossd.v1.SubsetSearch
+	(*FitRequest)(nil),              // 3: lossd.v1.FitRequest
+	(*MmEstimator)(nil),             // 4: lossd.v1.MmEstimator
+	(*MEstimator)(nil),              // 5: lossd.v1.MEstimator
+	(*QuantileEstimator)(nil),       // 6: lossd.v1.QuantileEstimator
+	(*PenalizedEstimator)(nil),      // 7: lossd.v1.PenalizedEstimator
+	(*IsotonicEstimator)(nil),       // 8: lossd.v1.IsotonicEstimator
+	(*FitResponse)(nil),             // 9: lossd.v1.FitResponse
+	(*Warning)(nil),                 // 10: lossd.v1.Warning
+	(*FitBatchRequest)(nil),         // 11: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 12: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 13: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 14: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 15: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 16: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 17: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 18: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 19: lossd.v1.PredictRequest
+	(*PredictResponse)(nil),         // 20: lossd.v1.PredictResponse
+	(*Interval)(nil),                // 21: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 22: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 23: lossd.v1.LinearObjectiveResponse
+	(*Tensor)(nil),                  // 24: lossd.v1.Tensor
+	(*Loss)(nil),                    // 25: lossd.v1.Loss
+	(*Model)(nil),                   // 26: lossd.v1.Model
+	(*status.Status)(nil),           // 27: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	22, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	22, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	22, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	22, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
-	3,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
-	4,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
-	5,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
-	6,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
-	7,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
-	23, // 9: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
-	0,  // 10: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	23, // 11: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	23, // 12: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	24, // 13: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	22, // 14: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	22, // 15: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	22, // 16: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	22, // 17: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
-	1,  // 18: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	2,  // 19: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	11, // 20: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	8,  // 21: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	25, // 22: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	13, // 23: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	14, // 24: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	2,  // 25: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	22, // 26: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	22, // 27: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	22, // 28: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	22, // 29: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	16, // 30: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	8,  // 31: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	24, // 32: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	22, // 33: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	22, // 34: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	22, // 35: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	22, // 36: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	19, // 37: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	19, // 38: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	22, // 39: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	22, // 40: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	23, // 41: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	22, // 42: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	22, // 43: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	22, // 44: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	24, // 45: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	22, // 46: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	22, // 47: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	2,  // 48: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	9,  // 49: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	12, // 50: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	17, // 51: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	20, // 52: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	8,  // 53: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	10, // 54: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	15, // 55: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	18, // 56: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	21, // 57: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	53, // [53:58] is the sub-list for method output_type
-	48, // [48:53] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	24, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	24, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	24, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	24, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	4,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
+	5,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
+	6,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
+	7,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
+	8,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
+	0,  // 9: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
+	24, // 10: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	25, // 11: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	1,  // 12: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
+	25, // 13: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	25, // 14: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	26, // 15: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	24, // 16: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	24, // 17: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	24, // 18: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	24, // 19: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	2,  // 20: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
+	24, // 21: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	10, // 22: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	3,  // 23: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	13, // 24: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	9,  // 25: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	27, // 26: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	15, // 27: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	16, // 28: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	3,  // 29: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	24, // 30: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	24, // 31: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	24, // 32: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	24, // 33: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	24, // 34: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	18, // 35: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	9,  // 36: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	26, // 37: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	24, // 38: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	24, // 39: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	24, // 40: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	24, // 41: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	21, // 42: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	21, // 43: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	24, // 44: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	24, // 45: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	25, // 46: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	24, // 47: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	24, // 48: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	24, // 49: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	26, // 50: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	24, // 51: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	24, // 52: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	3,  // 53: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	11, // 54: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	14, // 55: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	19, // 56: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	22, // 57: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	9,  // 58: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	12, // 59: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	17, // 60: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	20, // 61: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	23, // 62: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	58, // [58:63] is the sub-list for method output_type
+	53, // [53:58] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -1979,26 +2199,26 @@ func file_lossd_v1_fit_service_proto_init() {
 	file_lossd_v1_fit_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[9].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[10].OneofWrappers = []any{
 		(*FitResult_Response)(nil),
 		(*FitResult_Error)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[10].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[11].OneofWrappers = []any{
 		(*FitStreamRequest_Header)(nil),
 		(*FitStreamRequest_Chunk)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[13].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[14].OneofWrappers = []any{
 		(*FitStreamResponse_Progress)(nil),
 		(*FitStreamResponse_Result)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[15].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   20,
+			NumEnums:      3,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,55 @@
+"""A reply's warnings as Python's."""
+
+import inspect
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ._results import Concern, Fit
+
+MOST_LISTED = 10
+
+
+class FitWarning(UserWarning):
+    """A fit was returned, but with a doubt. `reason` is stable, such as "TIES"."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def listed(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers[:MOST_LISTED])) + ", ..." * (len(numbers) > MOST_LISTED)
+
+
+def sentence(concern: Concern) -> str:
+    return concern.message + (f" (rows {listed(concern.rows)})" if concern.rows else "")
+
+
+def warn(warning: Warning) -> None:
+    """Raises `warning` at the line of the first caller outside this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
+
+
+def warn_of_fit(fit: Fit) -> None:
+    for concern in fit.warnings:
+        warn(FitWarning(sentence(concern), concern.reason))
+
+
+def warn_of_batch(results: Sequence[object]) -> None:
+    """One warning for each reason, however many of the fits have it."""
+    found: defaultdict[str, dict[int, Concern]] = defaultdict(dict)
+    for index, fit in enumerate(results):
+        for concern in fit.warnings if isinstance(fit, Fit) else ():
+            found[concern.reason][index] = concern
+    for reason, concerns in found.items():
+        indices = list(concerns)
+        message = (
+            f"{len(indices)} of {len(results)} fits ({listed(indices)}) have {reason} in their"
+            f" warnings. In fit {indices[0]}, {sentence(concerns[indices[0]])}"
+        )
+        warn(FitWarning(message, reason))

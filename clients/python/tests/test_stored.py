@@ -1,0 +1,44 @@
+"""What release 0.1 stored opens whole."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from google.protobuf import json_format
+
+import lossd
+
+FOLDER = Path(__file__).with_name("format-1")
+ROW = np.array([[80.0, 27, 89]])
+# R's lmrob on the stackloss data.
+COEFFICIENTS, ERRORS = [0.938845, 0.579553, -0.112922], [5.2978, 0.117429, 0.262963, 0.06989]
+FITTED = -41.524612 + ROW @ COEFFICIENTS
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def unpickled(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+def test_a_model_opens_from_protobuf_and_json(client):
+    model = lossd.Model.FromString((FOLDER / "model.bin").read_bytes())
+    assert json_format.Parse((FOLDER / "model.json").read_text(), lossd.Model()) == model
+    np.testing.assert_allclose(client.predict(model, ROW).response, FITTED, 1e-5)
+    # At the origin the interval is the intercept's, and qt(0.975, 17) is 2.1098.
+    width = np.diff(client.predict(model, 0 * ROW).confidence)
+    np.testing.assert_allclose(width, 2 * 2.1098 * ERRORS[0], 1e-4)
+
+
+def test_a_pickled_regressor_predicts_and_keeps_its_result():
+    regressor = unpickled("regressor")
+    np.testing.assert_allclose(regressor.predict(ROW), FITTED, 1e-5)
+    fit = regressor.result_
+    np.testing.assert_allclose(fit.standard_errors, ERRORS, 1e-4)
+    assert fit.outliers.tolist() == [3, 20] and len(fit.residuals) == 21
+    assert (fit.warnings, fit.outlier_scores) == ((), None) and "Fit(" in repr(fit)
+
+
+def test_a_pickled_classifier_predicts():
+    assert unpickled("classifier").predict([[80, 27, 89], [50, 18, 89]]).tolist() == [True, False]

@@ -1,0 +1,79 @@
+//! The large-sample covariances that R and statsmodels print.
+
+use faer::{Col, Mat};
+
+use super::sandwich::clipped_root;
+use super::{Covariance, Influence};
+use crate::error::Result;
+use crate::fit::problem::Problem;
+use crate::fit::scale::{bisquare, bisquare_rate};
+use crate::fit::solution::Solution;
+use crate::numeric::dense::{Cholesky, dot, invert_upper};
+use crate::numeric::slices::sum_pairs;
+
+/// Huber's first estimate for an M-estimate (statsmodels' `H1`), a multiple of (X'X)⁻¹.
+/// `None` where the loss has no curvature on average, and the formula no meaning.
+pub(in crate::fit) fn huber(
+    problem: &Problem,
+    influence: &Influence,
+    scale: f64,
+) -> Option<Covariance> {
+    let mean_square = |values: &[f64]| {
+        sum_pairs(values, &problem.weights, |value, weight| weight * value * value)
+    };
+    let curvature = dot(&influence.curvatures, &problem.weights);
+    if curvature <= 0.0 {
+        return None;
+    }
+    let correction = 1.0
+        + problem.design.columns() as f64 / problem.count
+            * (mean_square(&influence.curvatures) / curvature.powi(2) - 1.0);
+    let spread =
+        correction * scale * (mean_square(&influence.psi) / problem.residual_degrees()).sqrt()
+            / curvature;
+    let root = invert_upper(problem.gram.as_ref()?.lower().transpose()) * spread;
+    Some(Covariance::new(problem, root))
+}
+
+/// The MM sandwich of Croux, Dhaene and Hoorelbeke (2003), as `lmrob`'s. `initial` is the
+/// S-estimate, if the scale is its own.
+pub(in crate::fit) fn croux(
+    problem: &Problem,
+    influence: &Influence,
+    solution: &Solution,
+    initial: Option<&Solution>,
+) -> Result<Option<Covariance>> {
+    let (design, counts) = (&problem.design, &problem.weights);
+    let curvatures = problem.by_row(&influence.curvatures, counts, |slope, count| slope * count);
+    let Some(hessian) = Cholesky::definite(&design.gram(&curvatures)?) else { return Ok(None) };
+    let mut meat =
+        design.gram(&problem.by_row(&influence.psi, counts, |psi, count| psi * psi * count))?;
+    if let Some(initial) = initial {
+        meat += scale_term(problem, influence, solution, initial)?;
+    }
+    let bread = hessian.inverse();
+    let root = clipped_root(&bread * meat * &bread);
+    Ok(root.map(|root| Covariance::new(problem, root * (solution.scale / problem.count.sqrt()))))
+}
+
+/// What the meat of an MM sandwich gains from the scale being estimated. It is 0 for symmetric errors.
+pub(super) fn scale_term(
+    problem: &Problem,
+    influence: &Influence,
+    solution: &Solution,
+    initial: &Solution,
+) -> Result<Mat<f64>> {
+    let counts = &problem.weights;
+    let start = initial.standardized(problem);
+    let chi_slope = sum_pairs(&start, counts, |u, count| count * bisquare_rate(u));
+    let chi_variance = sum_pairs(&start, counts, |u, count| count * (bisquare(u).powi(2) - 0.25));
+    let moment = |left: &[f64], right: &[f64]| -> Result<Col<f64>> {
+        let products = problem.by_row(left, right, |left, right| left * right);
+        Ok(problem.design.transposed_times(&products)?.into_iter().collect())
+    };
+    let v =
+        moment(&influence.psi, &problem.by_row(&start, counts, |u, count| count * bisquare(u)))?;
+    let counted = problem.by_row(&solution.standardized(problem), counts, |u, count| count * u);
+    let a = moment(&influence.curvatures, &counted)? / chi_slope;
+    Ok((&a * chi_variance - &v) * a.transpose() - &a * v.transpose())
+}

@@ -1,0 +1,51 @@
+//! What a caller should know before acting on a fit.
+
+/// A doubt about a fit that was nevertheless returned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    /// What kind of doubt it is.
+    pub reason: Concern,
+    /// What happened, and what to do about it.
+    pub message: String,
+    /// The rows concerned, ascending, where it is about some and not others.
+    pub rows: Vec<usize>,
+}
+
+/// The kinds of [`Warning`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Concern {
+    /// So many targets tie that the estimator's own scale says nothing of the noise.
+    Ties,
+    /// There are so few rows a coefficient that the fit passes through most of them.
+    FewRows,
+    /// The fit rejects half or more of the rows of a factor's level.
+    LocalBreakdown,
+    /// Other coefficients fit about as well.
+    RivalMinimum,
+    /// The estimator has standard errors, but these data give none.
+    NoStandardErrors,
+    /// Clustered errors rest on few clusters.
+    FewClusters,
+    /// A threshold for outliers was given, but there is no scale to apply it to.
+    OutliersNotAssessed,
+}
+
+impl Concern {
+    /// Its stable name in a reply.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ties => "TIES",
+            Self::FewRows => "FEW_ROWS",
+            Self::LocalBreakdown => "LOCAL_BREAKDOWN",
+            Self::RivalMinimum => "RIVAL_MINIMUM",
+            Self::NoStandardErrors => "NO_STANDARD_ERRORS",
+            Self::FewClusters => "FEW_CLUSTERS",
+            Self::OutliersNotAssessed => "OUTLIERS_NOT_ASSESSED",
+        }
+    }
+
+    pub(super) fn warning(self, message: impl Into<String>) -> Warning {
+        Warning { reason: self, message: message.into(), rows: Vec::new() }
+    }
+}
