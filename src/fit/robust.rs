@@ -29,6 +29,8 @@ const IN_SIGHT: f64 = 1e-3;
 const MOST_REWEIGHTINGS: usize = 200;
 /// Below this the MAD is so uneven that a convex loss can have several solutions too.
 const FEW_ROWS: usize = 500;
+/// How many iterations one way of solving for the MAD gets, before the other is tried.
+const PATIENCE: u32 = 300;
 /// Bisection closes any bracket on the scale in fewer moves than this.
 const MOST_SCALE_MOVES: usize = 200;
 /// This much of the IRLS weights is added to the curvature, for a way to go where too few rows are curved.
@@ -70,12 +72,20 @@ pub(super) fn solve(
     if path_matters {
         solver.reweight(iterations)?;
     }
+    // In a small table the MAD can hold IRLS at a point that is no minimum at its own scale.
+    let uneven =
+        matches!(rule, ScaleRule::Mad) && !loss.is_convex() && problem.design.rows() < FEW_ROWS;
     let in_sight = solver.at.coefficients.clone();
-    if solver.at.scale > 0.0 && !solver.alternate(iterations)? {
-        match rule {
-            ScaleRule::Mad => solver.solve_together(in_sight, iterations)?,
-            _ => iterations.give_up("the scale had not settled")?,
+    let solved = solver.at.scale == 0.0
+        || (uneven && solver.solve_together(PATIENCE, iterations)?)
+        || solver.alternate(iterations)?;
+    match rule {
+        _ if solved => {}
+        ScaleRule::Mad => {
+            solver.move_to(in_sight)?;
+            solver.solve_together(u32::MAX, iterations)?;
         }
+        _ => iterations.give_up("the scale had not settled")?,
     }
     if solver.at.scale == 0.0 {
         solver.at.snap_to_plane(problem)?;
@@ -163,10 +173,15 @@ impl Solver<'_> {
         let mut scales = ScaleSearch::new();
         // While the scale closes in fast, one rough step between its moves is enough.
         let (mut gap, mut rough) = (f64::INFINITY, true);
+        let give_up_at = iterations.taken()
+            + if matches!(self.rule, ScaleRule::Mad) { PATIENCE } else { u32::MAX / 2 };
         for _ in 0..MOST_SCALE_MOVES {
             let tolerance = self.tolerance();
             let enough = if rough { 0.5 * gap } else { 0.0 }.max(tolerance);
             let (decrement, before) = loop {
+                if iterations.taken() >= give_up_at {
+                    return Ok(false);
+                }
                 if !iterations.take()? {
                     self.at.scale = self.residual_scale()?;
                     return Ok(true);
@@ -246,19 +261,17 @@ impl Solver<'_> {
         Ok(decrement)
     }
 
-    /// For a solution that is a saddle point at its own scale, which alternating cannot stop at.
-    /// IRLS runs again from `start`, and is pulled to it by the MAD or circles it. Newton's method on
-    /// both equations at once is tried along the way.
-    fn solve_together(&mut self, start: Vec<f64>, iterations: &mut Iterations) -> Result<()> {
-        self.move_to(start)?;
-        for round in 0_u32.. {
+    /// IRLS, with Newton's method on both equations at once tried along the way. Unlike alternating,
+    /// it can stop at a saddle point of the loss. Returns false if `most_rounds` were not enough.
+    fn solve_together(&mut self, most_rounds: u32, iterations: &mut Iterations) -> Result<bool> {
+        for round in 0..most_rounds {
             if self.at.scale == 0.0 || !iterations.take()? {
-                break;
+                return Ok(true);
             }
             if round % 4 == 0 {
                 let before = self.at.clone();
                 if self.joint_newton()? {
-                    break;
+                    return Ok(true);
                 }
                 self.at = before;
             }
@@ -270,7 +283,7 @@ impl Solver<'_> {
             );
             self.at.scale = self.residual_scale()?;
         }
-        Ok(())
+        Ok(false)
     }
 
     fn move_to(&mut self, coefficients: Vec<f64>) -> Result<()> {

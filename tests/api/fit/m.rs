@@ -51,6 +51,18 @@ fn small_heavy_tailed_samples_converge_to_a_solution() {
 }
 
 #[test]
+fn hampel_stops_where_plain_irls_does_on_a_table_whose_loss_is_flat_there() {
+    let dummies = |cell: usize| {
+        [1, 2, 3].map(|i| cell / 3 == i).into_iter().chain([1, 2].map(|j| cell % 3 == j))
+    };
+    let rows = (0..12).map(|cell| dummies(cell).map(f64::from).collect()).collect();
+    let target = vec![1.0, 3.5, 4.3, 1.1, 2.9, 3.4, 2.8, 2.9, 4.8, 0.4, 5.2, 4.2];
+    let reply = fit(&Table { rows, target }.request(&json!({"m": {"loss": {"hampel": {}}}})));
+    // From 3,000 steps of IRLS in NumPy.
+    assert_close(&[reply.scale], &[0.4125], 1e-6, 0.0, "scale");
+}
+
+#[test]
 fn how_far_off_an_outlier_is_does_not_matter() {
     for (loss, _) in NORMS {
         let mut table = Table::normal(&mut seeded(2), 80, 2);
