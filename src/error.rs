@@ -58,6 +58,7 @@ pub struct Error {
     /// `None` if no field is to blame, and empty if it is the one that the error is put within.
     field: Option<String>,
     problem: String,
+    redundant_columns: Vec<usize>,
 }
 
 impl Error {
@@ -67,12 +68,17 @@ impl Error {
         field: impl Into<String>,
         problem: impl Into<String>,
     ) -> Self {
-        Self { reason, field: Some(field.into()), problem: problem.into() }
+        Self {
+            reason,
+            field: Some(field.into()),
+            problem: problem.into(),
+            redundant_columns: Vec::new(),
+        }
     }
 
     /// An error that no one field is to blame for.
     pub(crate) fn general(reason: Reason, problem: impl Into<String>) -> Self {
-        Self { reason, field: None, problem: problem.into() }
+        Self { reason, field: None, problem: problem.into(), redundant_columns: Vec::new() }
     }
 
     pub(crate) fn internal() -> Self {
@@ -94,6 +100,15 @@ impl Error {
     /// Refuses a loss for the use that it was put to, saying what is `allowed`.
     pub(crate) fn unsuitable(allowed: &str) -> Self {
         Self::new(Reason::InvalidParameter, "", format!("cannot be used here; {allowed}"))
+    }
+
+    pub(crate) fn collinear(problem: String, redundant_columns: Vec<usize>) -> Self {
+        Self { redundant_columns, ..Self::new(Reason::CollinearFeatures, "features", problem) }
+    }
+
+    /// Under [`Reason::CollinearFeatures`], each column that the earlier ones explain.
+    pub fn redundant_columns(&self) -> &[usize] {
+        &self.redundant_columns
     }
 
     /// Puts the field under `parent`.

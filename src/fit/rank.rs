@@ -1,12 +1,14 @@
 //! Finding collinear columns, and taming those that are nearly so.
 
-use faer::{Mat, MatRef};
+use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
+use faer::{Mat, Par};
 use itertools::Itertools;
 
 use super::basis::Basis;
 use super::design::Design;
-use crate::error::{Error, Reason, Result};
-use crate::numeric::dense::{Cholesky, invert_upper, times};
+use crate::error::{Error, Result};
+use crate::numeric::Context;
+use crate::numeric::dense::{Cholesky, add_scaled, dot, invert_upper};
 
 /// A column is collinear if less than this share of its length is its own.
 const COLLINEAR: f64 = 1e-9;
@@ -30,9 +32,8 @@ pub(super) fn condition(
     leverage: Leverage,
 ) -> Result<Option<Cholesky>> {
     let factor = Cholesky::new(design.gram(weights)?.as_ref(), WELL_CONDITIONED);
-    if factor
-        .as_ref()
-        .is_some_and(|factor| find_collinear(factor.lower().transpose(), basis).is_none())
+    if let Some(known) = &factor
+        && refuse_collinear(known.lower().transpose().to_owned(), basis, design.context()).is_ok()
     {
         return Ok(factor);
     }
@@ -44,9 +45,7 @@ pub(super) fn condition(
         .map(|&size| if size.is_normal() { size.recip() / spread } else { 0.0 })
         .collect();
     let mut upper = design.triangle(&evened)?;
-    if let Some(error) = find_collinear(upper.as_ref(), basis) {
-        return Err(error);
-    }
+    refuse_collinear(upper.clone(), basis, design.context())?;
     if leverage == Leverage::Followed {
         upper = design.triangle(&weights.iter().map(|weight| weight.sqrt()).collect_vec())?;
     }
@@ -56,8 +55,8 @@ pub(super) fn condition(
     Ok(Cholesky::damped(design.gram(weights)?))
 }
 
-/// Names the first column that the earlier ones explain, given R of the design's QR factorisation.
-fn find_collinear(upper: MatRef<'_, f64>, basis: &Basis) -> Option<Error> {
+/// Refuses the columns that earlier ones explain, given R of the design's QR factorisation.
+fn refuse_collinear(mut upper: Mat<f64>, basis: &Basis, context: &Context) -> Result<()> {
     let lengths = upper.col_iter().map(|column| column.norm_l2()).collect_vec();
     // Rounding is relative to a column as it was sent, before its centre was taken off.
     let roundings = basis
@@ -70,40 +69,59 @@ fn find_collinear(upper: MatRef<'_, f64>, basis: &Basis) -> Option<Error> {
         .zip(&lengths)
         .map(|(rounding, length)| rounding / length)
         .fold(COLLINEAR, f64::max);
-    let suspects = (0..lengths.len()).filter(|&column| {
-        upper[(column, column)].abs() <= 1e3 * worst * lengths[column] || lengths[column] == 0.0
-    });
-    let mut inverse: Option<Mat<f64>> = None;
-    for column in suspects {
-        // Only the leading block of the inverse is read, which later columns do not touch.
-        let inverse = inverse.get_or_insert_with(|| {
-            invert_upper(
-                Mat::from_fn(lengths.len(), lengths.len(), |i, j| {
-                    if i == j && upper[(i, j)].abs() <= COLLINEAR * lengths[j] {
-                        1.0
-                    } else {
-                        upper[(i, j)]
-                    }
-                })
-                .as_ref(),
-            )
-        });
-        let above = upper.col(column).iter().take(column).copied().collect_vec();
-        let mix = times(inverse.get(..column, ..column), &above);
-        let rounding = roundings[column]
-            + mix
+    let (mut kept, mut redundant, mut first_relation) = (Vec::new(), Vec::new(), None);
+    for column in 0..lengths.len() {
+        // The kept columns are packed on the left, and are triangular.
+        let rank = kept.len();
+        let own = upper.col(column).get(rank..column + 1).norm_l2();
+        if own <= 1e3 * worst * lengths[column] || lengths[column] == 0.0 {
+            context.proceed()?;
+            let mut mix = upper.get(..rank, column..column + 1).to_owned();
+            solve_upper_triangular_in_place(upper.get(..rank, ..rank), mix.as_mut(), Par::Seq);
+            let mix = mix.col_as_slice(0);
+            let inherited = mix
                 .iter()
-                .zip(&roundings)
-                .map(|(share, rounding)| share.abs() * rounding)
-                .sum::<f64>();
-        if upper[(column, column)].abs() <= COLLINEAR * lengths[column] + rounding {
-            return Some(describe(column, &mix, &lengths, basis));
+                .zip(&kept)
+                .map(|(part, &other): (_, &usize)| part.abs() * roundings[other]);
+            if own <= COLLINEAR * lengths[column] + roundings[column] + inherited.sum::<f64>() {
+                first_relation.get_or_insert_with(|| describe(column, mix, &lengths, basis));
+                redundant.push(column.saturating_sub(usize::from(basis.intercept)));
+                continue;
+            }
         }
+        if rank < column {
+            context.proceed()?;
+            pack(&mut upper, column, rank, own);
+        }
+        kept.push(column);
     }
-    None
+    let Some(relation) = first_relation else { return Ok(()) };
+    let advice = match redundant.len() - 1 {
+        0 => "Drop one of them".to_owned(),
+        1 => "One later column is redundant too. Drop both".to_owned(),
+        more => format!("{more} later columns are redundant too. Drop them all"),
+    };
+    Err(Error::collinear(
+        format!("has collinear columns: {relation}. {advice}, or add an l2 penalty"),
+        redundant,
+    ))
 }
 
-fn describe(column: usize, mix: &[f64], lengths: &[f64], basis: &Basis) -> Error {
+/// Moves `column` left to the place `rank`, after a Householder reflection has gathered its entries
+/// from that row down, whose length is `own`, into that row.
+fn pack(upper: &mut Mat<f64>, column: usize, rank: usize, own: f64) {
+    let mut normal =
+        upper.col_as_slice(column)[rank..=column].iter().map(|entry| entry / own).collect_vec();
+    normal[0] += normal[0].signum();
+    for later in column..upper.ncols() {
+        let entries = &mut upper.col_as_slice_mut(later)[rank..=column];
+        add_scaled(entries, -dot(&normal, entries) / normal[0].abs(), &normal);
+    }
+    let moved = upper.col(column).to_owned();
+    upper.col_mut(rank).copy_from(moved);
+}
+
+fn describe(column: usize, mix: &[f64], lengths: &[f64], basis: &Basis) -> String {
     const MOST_NAMED: usize = 50;
     let first = usize::from(basis.intercept);
     let involved = (first..column)
@@ -129,9 +147,5 @@ fn describe(column: usize, mix: &[f64], lengths: &[f64], basis: &Basis) -> Error
         }
         format!("is a linear combination of {}", names.join(", "))
     };
-    let problem = format!(
-        "has collinear columns: column {} {relation}. Drop one of them, or add an l2 penalty",
-        column - first
-    );
-    Error::new(Reason::CollinearFeatures, "features", problem)
+    format!("column {} {relation}", column.saturating_sub(first))
 }

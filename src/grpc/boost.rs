@@ -18,8 +18,8 @@ impl Call for pb::BoostRequest {
     fn cost(&self) -> Result<Cost> {
         let count = self.batch()?.prediction.len() as f64;
         Ok(Cost {
-            nanoseconds: 20.0 * count,
-            bytes: 56.0 * count,
+            nanoseconds: 150.0 * count,
+            bytes: 128.0 * count,
             bytes_a_thread: 1e6_f64.min(64.0 * count),
         })
     }
@@ -33,7 +33,16 @@ impl Call for pb::BoostRequest {
         };
         let (loss, calibration) = loss::with_kind("loss", &self.loss, |kind| {
             let mut kind = kind.clone();
-            let calibration = fill_widths(&mut kind, (MAD_TO_DEVIATION * scale).min(1e300));
+            let calibration = match local_quantile(&kind).filter(|_| self.scale.is_none()) {
+                Some(tau) => {
+                    // A narrow convex loss keeps its longest step near the median's. A narrow
+                    // redescending one would reject rows that the trees have yet to reach.
+                    let convex = as_given.as_pointwise().is_some_and(|loss| loss.is_convex());
+                    fill_widths(&mut kind, if convex { 1.0 } else { MAD_TO_DEVIATION });
+                    Calibration::Local { tau }
+                }
+                None => fill_widths(&mut kind, (MAD_TO_DEVIATION * scale).min(1e300)),
+            };
             Ok((loss::any(&kind)?, calibration))
         })?;
         let form = Form::of(&self.prediction);
@@ -63,6 +72,28 @@ fn encode<T: Float>(boosted: Boosted<T>, scale: f64, form: Form) -> pb::BoostRes
         gradient: Some(form.array(boosted.gradient)),
         curvature: Some(form.array(boosted.curvature)),
         scale,
+    }
+}
+
+/// The quantile that a loss aims at, if it is a robust one with no width in the target's units.
+fn local_quantile(kind: &Kind) -> Option<f64> {
+    match kind {
+        Kind::Quantile(pb::Quantile { tau })
+        | Kind::QuantileHuber(pb::QuantileHuber { tau, delta: None }) => Some(tau.unwrap_or(0.5)),
+        Kind::AbsoluteError(_)
+        | Kind::LogCosh(_)
+        | Kind::Huber(pb::Huber { delta: None })
+        | Kind::SmoothL1(pb::SmoothL1 { beta: None | Some(0.0) })
+        | Kind::PseudoHuber(pb::PseudoHuber { delta: None })
+        | Kind::EpsilonInsensitive(pb::EpsilonInsensitive { epsilon: None })
+        | Kind::EpsilonHuber(pb::EpsilonHuber { epsilon: None, delta: None })
+        | Kind::LaplaceKl(pb::LaplaceKl { alpha: None, .. })
+        | Kind::TukeyBiweight(pb::TukeyBiweight { c: None })
+        | Kind::Cauchy(pb::Cauchy { c: None })
+        | Kind::Welsch(pb::Welsch { c: None })
+        | Kind::Hampel(pb::Hampel { a: None, b: None, c: None })
+        | Kind::Barron(pb::Barron { c: None, alpha: None | Some(..=1.0) }) => Some(0.5),
+        _ => None,
     }
 }
 

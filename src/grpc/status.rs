@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use prost::{Message, Name};
 use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
+use super::pb;
 use crate::error::{Error, Reason};
 
 /// The code, and the `ErrorInfo` reason that clients may rely on.
@@ -50,11 +52,32 @@ impl From<Error> for Status {
         } else if code == Code::ResourceExhausted {
             metadata.insert("grpc-retry-pushback-ms", (-1).into());
         }
-        Self::with_error_details_and_metadata(code, message, details, metadata)
+        let status = Self::with_error_details_and_metadata(code, message, details, metadata);
+        match error.redundant_columns() {
+            [] => status,
+            columns => {
+                let redundant_columns = columns.iter().map(|&column| column as u32).collect();
+                with_detail(&status, &pb::CollinearFeatures { redundant_columns })
+            }
+        }
     }
+}
+
+/// `status` with one of lossd's own details after the standard ones.
+fn with_detail<M: Name>(status: &Status, detail: &M) -> Status {
+    let mut whole = tonic_types::Status::decode(status.details()).unwrap_or_default();
+    let entry = whole.details.push_mut(Default::default());
+    (entry.type_url, entry.value) =
+        (format!("type.googleapis.com/{}", M::full_name()), detail.encode_to_vec());
+    Status::with_details_and_metadata(
+        status.code(),
+        status.message(),
+        whole.encode_to_vec().into(),
+        status.metadata().clone(),
+    )
 }
 
 /// An error as it stands in the result of one item of a batch or a stream.
 pub(super) fn embedded(error: Error) -> tonic_types::Status {
-    prost::Message::decode(Status::from(error).details()).unwrap_or_default()
+    Message::decode(Status::from(error).details()).unwrap_or_default()
 }

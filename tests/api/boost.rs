@@ -21,7 +21,7 @@ fn residuals(loss: Value) -> pb::BoostRequest {
 }
 
 #[test]
-fn robust_losses_follow_their_recipes() {
+fn under_one_scale_robust_losses_follow_their_recipes() {
     let delta = 1.345 * 1.4826 * 3.0;
     let cases = [
         (json!({"huber": {}}), [0.0, 1.0, -2.0, 4.0, delta], [1.0, 1.0, 1.0, 1.0, 0.25]),
@@ -39,7 +39,7 @@ fn robust_losses_follow_their_recipes() {
         (json!({"squared_error": {}}), [0.0, 2.0, -4.0, 8.0, 200.0], [2.0; 5]),
     ];
     for (loss, gradient, curvature) in cases {
-        let got = boost(&residuals(loss.clone()));
+        let got = boost(&pb::BoostRequest { scale: Some(3.0), ..residuals(loss.clone()) });
         assert_close(
             &[got.0, got.1, vec![got.2]].concat(),
             &[&gradient[..], &curvature, &[3.0]].concat(),
@@ -56,6 +56,34 @@ fn robust_losses_follow_their_recipes() {
         0.0,
         "log_cosh",
     );
+}
+
+#[test]
+fn with_no_scale_each_group_of_each_output_moves_by_its_own_residuals() {
+    // In the first output 90 rows are in place, with residuals of 1 and -1, and 30 rows are 1,000 too
+    // low, give or take 2. The second output is the first in another unit.
+    let rows = (0..120).map(|row| {
+        let sign = if row % 2 == 0 { 1.0 } else { -1.0 };
+        if row < 90 { (0.0, sign) } else { (5.0, -1000.0 + 2.0 * sign) }
+    });
+    let tensor = |value: fn((f64, f64)) -> f64| {
+        Some(pb::Tensor::listed(
+            &[120, 2],
+            rows.clone().flat_map(|row| [value(row), 1e-6 * value(row)]).collect(),
+        ))
+    };
+    for loss in ["huber", "absolute_error", "log_cosh", "tukey_biweight"] {
+        let request = pb::BoostRequest {
+            prediction: tensor(|(prediction, _)| prediction),
+            target: tensor(|(prediction, residual)| prediction - residual),
+            ..message(json!({"loss": {loss: {}}}))
+        };
+        let (gradient, curvature, _) = boost(&request);
+        // A step is the shared residual, and 1.5 scales for a row one scale from it.
+        let steps = [0, 1, 2, 180, 182, 183].map(|place| gradient[place] / curvature[place]);
+        assert_close(&steps, &[1.5, 1.5e-6, -1.5, -997.0, -1003.0, -1003e-6], 1e-9, 0.0, loss);
+        assert_close(&[curvature[0], curvature[181]], &[0.5, 0.25], 1e-9, 0.0, loss);
+    }
 }
 
 #[test]
@@ -127,14 +155,14 @@ fn with_no_width_set_the_unit_of_the_targets_does_not_matter() {
 #[tokio::test]
 async fn hinge_has_curvature_one_and_a_perfect_fit_no_nan() {
     let server = Server::start(&[]).await;
-    for loss in ["hinge", "huber"] {
+    for (loss, curvature) in [("hinge", 1.0), ("huber", 0.5)] {
         let request: pb::BoostRequest = message(
             json!({"loss": {loss: {}}, "prediction": {"values": [1, -1]}, "target": {"values": [1, -1]}}),
         );
         let reply = server.losses().boost(request).await.unwrap().into_inner();
         assert_eq!(
             (values(&reply.gradient), values(&reply.curvature), reply.scale),
-            (vec![0.0; 2], vec![1.0; 2], 1.0)
+            (vec![0.0; 2], vec![curvature; 2], 1.0)
         );
     }
 }

@@ -43,3 +43,9 @@ def address(serve):
 def client(address):
     with lossd.Client(address) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def guarded_address(serve):
+    """Of a server whose token is "secret"."""
+    return serve(LOSSD_TOKEN="secret")

@@ -12,7 +12,7 @@ def train(library, objective, x, y, rounds, weight=None, **parameters):
     parameters |= {"max_depth": 4, "learning_rate": 0.1, "nthread": 1}
     if library == "xgboost":
         model = objective.train_xgboost(parameters, xgboost.DMatrix(x, y, weight=weight), rounds)
-        return lambda rows: model.predict(xgboost.DMatrix(rows), output_margin=True)
+        return lambda rows: model.predict(xgboost.DMatrix(rows))
     model = objective.train_lightgbm(
         parameters | {"verbose": -1}, lightgbm.Dataset(x, y, weight=weight), rounds
     )
@@ -44,5 +44,5 @@ def test_row_weights_count_once_and_set_the_start(client, library):
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_cross_entropy_separates_three_blobs(client, library):
     x, y = make_blobs(300, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
-    predict = train(library, Objective(client, "cross_entropy"), x, y, 20, num_class=3)
+    predict = train(library, Objective(client, "cross_entropy"), x, y, 20)
     assert (predict(x).argmax(axis=1) == y).all()

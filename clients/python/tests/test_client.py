@@ -1,9 +1,11 @@
 import pickle
+import socket
 import subprocess
 import threading
 
 import grpc
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -36,7 +38,7 @@ def test_masked_entries_are_missing_and_text_is_refused(client):
     masked = np.ma.array([1, 99, 3], mask=[0, 1, 0])
     assert client.evaluate("absolute_error", masked, [0, 0, 0], skip_missing=True).loss == 2
     assert client.evaluate("huber", [], [], gradient=True).gradient.shape == (0,)
-    with pytest.raises(TypeError, match="target"):
+    with pytest.raises(lossd.InvalidRequest, match="target"):
         client.evaluate("huber", [1], ["1"])
 
 
@@ -92,7 +94,7 @@ def cases(rng):
     )
     for labels in (other > 0) * 1.0, np.sign(other), np.clip(other, 0, 1):
         yield "evaluate", ("binary_cross_entropy", matrix, labels), derivatives
-    yield "boost", ("huber", matrix, other), {"weight": weight}
+    yield "boost", ("huber", matrix, other), {"weight": weight, "scale": 0.5}
     yield "boost", ("cross_entropy", matrix, classes), {}
     yield (
         "fit",
@@ -227,3 +229,58 @@ def test_tokens_mutual_tls_and_unix_sockets(serve, tmp_path):
     with pytest.raises(lossd.LossdError, match="needs a valid token"):
         lossd.Client(address, tls=tls).list_losses()
     assert "huber" in lossd.Client(serve(f"--listen=unix:{tmp_path}/socket")).list_losses()
+
+
+def test_a_proxy_is_not_used_for_this_machine(address, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        for target in (address, f"dns:///{address}", address.replace("127.0.0.1", "localhost")):
+            assert lossd.Client(target, timeout=5).evaluate("huber", [1], [0]).loss == 0.5
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+
+
+def test_nullable_pandas_columns_are_numbers_with_gaps(client):
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, 2, None, 4, 5, 6, 7], "Int64"),
+            "flag": pd.array([True, False, True, None, True, False, True], "boolean"),
+        }
+    )
+    target = pd.Series([12, 4, 0, 0, 20, 12, 24], dtype="Float64")
+    fit = client.fit(frame, target, "m", skip_missing=True)
+    assert_allclose(fit.coefficients, [2, 10])
+    assert fit.skipped_rows.tolist() == [2, 3]
+    with pytest.raises(lossd.InvalidRequest, match=r"features\[2\]\[0\].*column 0 is 'count'"):
+        client.fit(frame, target)
+
+
+@pytest.mark.parametrize(
+    ("call", "saying"),
+    [
+        (lambda c: c.fit(pd.DataFrame({"x": [1, 2], "site": ["a", "b"]}), [1, 2]), "column 'site'"),
+        (lambda c: c.fit(pd.DataFrame({"x": [1], "day": [pd.Timestamp(0)]}), [1]), "column 'day'"),
+        (lambda c: c.fit(pd.DataFrame({"a": [1, 2, 4, 8], "b": 3}), [1, 2, 3, 5]), "1 is 'b'"),
+        (lambda c: c.fit([[1, 2], [3]], [1, 2]), "^features is not an array"),
+        (lambda c: c.fit(None, [1, {}, 3]), "^target holds {}"),
+        (lambda c: c.fit(None, [1, 2], seed=-1), "^seed cannot be -1"),
+        (lambda c: c.fit(None, [1, 2], "quantile", tau="high"), "^quantile.tau cannot be 'high'"),
+        (lambda c: c.evaluate("huber", [1], [1], delta="wide"), "^loss.huber.delta cannot"),
+        (lambda c: c.evaluate("huber", [1], [1], reduction=None), "^reduction has"),
+        (lambda c: c.predict("model"), "^model cannot be"),
+        (lambda c: c.fit_batch([np.ones(3)]), "^tables must hold"),
+    ],
+)
+def test_a_refusal_names_the_argument_or_the_column(client, call, saying):
+    with pytest.raises(lossd.InvalidRequest, match=saying):
+        call(client)
+
+
+def test_chunks_of_a_boost_keep_each_output_apart(client, rng, monkeypatch):
+    monkeypatch.setattr(lossd._chunks, "CHUNK_BYTES", 20_000)
+    target = rng.standard_normal((3000, 2)) * [1, 1e-6]
+    boosted = client.boost("absolute_error", 0 * target, target, weight=np.ones(6000))
+    # A step is 1.5 times the median absolute residual, which for normal errors is 0.6745.
+    assert_allclose(np.abs(boosted.gradient / boosted.curvature) / [1, 1e-6], 1.5 * 0.6745, 0.2)

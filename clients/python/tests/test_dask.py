@@ -2,8 +2,10 @@ import os
 import signal
 
 import dask.array as da
+import dask.dataframe as dd
 import distributed
 import numpy as np
+import pandas as pd
 import pytest
 
 import lossd
@@ -67,7 +69,7 @@ def test_every_smooth_convex_loss_of_the_server_is_offered(client):
         (lambda x, y: (x, y[1:], "squared_error"), "SHAPE_MISMATCH"),
         (lambda x, y: (x, y, "squared_hinge"), "INVALID_VALUE"),
         (lambda x, y: (x, y, "absolute_error"), "INVALID_PARAMETER"),
-        (lambda x, y: (x, y, "huber"), "MISSING_FIELD"),
+        (lambda x, y: (x, y, "smooth_l1"), "MISSING_FIELD"),
         (lambda x, y: (x[:50], x[:50, 2] > 0, "binary_cross_entropy"), "NOT_CONVERGED"),
     ],
 )
@@ -92,6 +94,41 @@ def test_joint_huber_settles_on_awkward_tables(client, address, change):
     x, y = change(z[:, :3], z @ [1, 2, 3, 1])
     model = lossd.dask.fit(x, y, scale="joint", connection={"address": address})
     assert_same(model, client.fit(x, y, "m", scale="joint"))
+
+
+def test_frames_and_filtered_arrays_are_fitted_with_the_defaults(client, address):
+    x, y, w = table("real")
+    x[5, 1], y[9] = np.nan, np.nan
+    frame = (
+        pd.DataFrame(x, columns=["time", "size", "plain"])
+        .assign(y=y, w=w)
+        .astype({"size": "Float64", "w": "Int64"})
+    )
+    frame = dd.from_pandas(frame, npartitions=3)
+    frame, kept = frame[frame.plain < 1], x[:, 2] < 1
+    columns, options = ["time", "size", "plain"], {"connection": {"address": address}}
+    wanted = client.fit(x[kept], y[kept], "m", scale="joint", weight=w[kept], skip_missing=True)
+    assert_same(
+        lossd.dask.fit(frame[columns], frame.y, weight=frame.w, skip_missing=True, **options),
+        wanted,
+    )
+    arrays = [partitioned(array)[partitioned(kept)] for array in (x, y, w)]
+    assert_same(lossd.dask.fit(*arrays[:2], weight=arrays[2], skip_missing=True, **options), wanted)
+    assert np.isnan(arrays[0].shape[0])
+
+    with pytest.raises(lossd.InvalidRequest, match="column 'size' holds NaN"):
+        lossd.dask.fit(frame[columns], frame.y, **options)
+    with pytest.raises(lossd.InvalidRequest, match="column 'site' holds"):
+        lossd.dask.fit(frame[columns].assign(site="a"), frame.y, **options)
+
+
+def test_tied_targets_get_the_servers_fit_and_its_warning(client, address):
+    z = np.random.default_rng(2).normal(size=(2, 2000))
+    y = 1.0 * (0.6 * z[0] + z[1] > 1.1)
+    with pytest.warns(lossd.FitWarning):
+        wanted = client.fit(z[0], y, "m", scale="joint")
+    with pytest.warns(lossd.FitWarning, match="tied"):
+        assert_same(lossd.dask.fit(z[0], y, connection={"address": address}), wanted)
 
 
 @pytest.fixture(scope="module")

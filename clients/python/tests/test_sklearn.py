@@ -1,9 +1,23 @@
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.datasets import make_classification
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import clone
+from sklearn.datasets import make_classification, make_regression
+from sklearn.linear_model import (
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    QuantileRegressor,
+    RidgeClassifier,
+)
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
 
+import lossd
 from lossd.sklearn import Classifier, Regressor
 
 
@@ -23,10 +37,91 @@ def test_the_classifier_is_logistic_regression(address):
     )
 
 
-def test_a_repeated_feature_shares_its_coefficient_with_a_warning(address):
-    x = np.arange(20.0)
-    with pytest.warns(UserWarning, match="collinear"):
-        model = Regressor(address=address).fit(
-            np.column_stack([x, x]), np.where(x == 7, 500, 1 + 4 * x)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_redundant_features_are_dropped_and_the_result_is_in_the_callers_columns(
+    client, address, seed
+):
+    rng, level = np.random.default_rng(0), np.arange(600) % 4
+    age = rng.random(600)
+    x = np.column_stack([1.5e9 + 3e8 * age, np.eye(4)[level], np.ones(600), rng.random(600)])
+    y = age + 5 * level + 0.3 * rng.normal(size=600)
+    frame = pd.DataFrame(x, columns=["time", "a", "b", "c", "d", "one", "noise"])
+    with pytest.warns(lossd.FitWarning, match="'d', 'one' were left out"):
+        model = Regressor(options={"seed": seed, "diagnostics": True}, address=address).fit(
+            frame, y
         )
-    np.testing.assert_allclose([model.intercept_, *model.coef_], [1, 2, 2])
+    np.testing.assert_allclose(
+        model.predict(frame),
+        LinearRegression().fit(np.c_[age, x[:, 1:]], y).predict(np.c_[age, x[:, 1:]]),
+        atol=0.03,
+    )
+    assert model.redundant_.tolist() == [4, 5] and not model.coef_[4:6].any()
+
+    kept = [0, 1, 2, 3, 6]
+    direct = client.fit(x[:, kept], y, seed=seed)
+    errors = model.result_.standard_errors
+    np.testing.assert_allclose(errors[~np.isnan(errors)], direct.standard_errors)
+    assert np.isnan(errors[5:7]).all() and model.result_.covariance.shape == (8, 8)
+    np.testing.assert_allclose(
+        client.predict(model.result_, x).confidence, client.predict(direct, x[:, kept]).confidence
+    )
+
+
+def test_a_grid_search_over_the_penalty_is_the_lassos(address):
+    x, y = make_regression(80, 20, n_informative=4, noise=30, random_state=0)
+    alphas = np.array([0.1, 3, 30])
+    # The lasso halves the squared error.
+    ours = GridSearchCV(
+        Regressor("penalized", loss="squared_error", address=address), {"l1": 2 * alphas}
+    )
+    theirs = GridSearchCV(Lasso(tol=1e-12), {"alpha": alphas})
+    np.testing.assert_allclose(
+        *(search.fit(x, y).cv_results_["mean_test_score"] for search in (ours, theirs)), 1e-6
+    )
+
+
+def test_tau_is_a_parameter_and_one_that_does_not_apply_is_refused(address):
+    x, y = make_regression(81, 3, noise=30, random_state=0)
+    ours = clone(Regressor("quantile", address=address)).set_params(tau=0.8).fit(x, y)
+    np.testing.assert_allclose(ours.coef_, QuantileRegressor(quantile=0.8, alpha=0).fit(x, y).coef_)
+    with pytest.raises(ValueError, match="l1"):
+        Regressor(l1=0.1, address=address).fit(x, y)
+    with pytest.raises(ValueError, match="one or the other"):
+        Regressor("quantile", tau=0.8, options={"tau": 0.5}, address=address).fit(x, y)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 7}])
+def test_class_weights_are_logistic_regressions(address, class_weight):
+    x, y = make_classification(300, weights=[0.85], flip_y=0.1, n_redundant=0, random_state=0)
+    weight = np.random.default_rng(0).integers(1, 4, 300)
+    theirs = LogisticRegression(
+        C=np.inf, class_weight=class_weight, tol=1e-12, solver="newton-cholesky"
+    )
+    ours = Classifier(l2=0, class_weight=class_weight, address=address)
+    np.testing.assert_allclose(ours.fit(x, y, weight).coef_, theirs.fit(x, y, weight).coef_, 1e-6)
+
+
+def test_a_classifier_by_squared_error_is_the_ridge_classifier(address):
+    x, y = make_classification(100, random_state=0)
+    ours = Classifier("squared_error", l2=2 / 100, address=address).fit(x, y)
+    np.testing.assert_allclose(
+        ours.decision_function(x), RidgeClassifier().fit(x, y).decision_function(x)
+    )
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_a_token_is_used_but_never_shown_or_pickled(guarded_address, monkeypatch, kind):
+    x, y = make_classification(60, 4, random_state=0)
+    y = y + (kind is Regressor) * x[:, 0] ** 2
+    pipeline = make_pipeline(
+        kind(address=guarded_address, connection={"token": "secret", "timeout": 9})
+    )
+    fitted = clone(pipeline).fit(x, y)
+    shown = repr(fitted) + estimator_html_repr(fitted) + repr(fitted.get_params())
+    assert "secret" not in shown and b"secret" not in pickle.dumps(fitted)
+    loaded = pickle.loads(pickle.dumps(fitted))
+    with pytest.raises(lossd.LossdError, match="token"):
+        clone(loaded).fit(x, y)
+    monkeypatch.setenv("LOSSD_TOKEN", "secret")
+    np.testing.assert_array_equal(clone(loaded).fit(x, y).predict(x), loaded.predict(x))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from google.protobuf import json_format
+from sklearn.base import clone
 
 import lossd
 
@@ -42,3 +43,16 @@ def test_a_pickled_regressor_predicts_and_keeps_its_result():
 
 def test_a_pickled_classifier_predicts():
     assert unpickled("classifier").predict([[80, 27, 89], [50, 18, 89]]).tolist() == [True, False]
+
+
+def test_a_pickled_estimator_can_be_fitted_again_and_no_longer_shows_its_token(address):
+    regressor = unpickled("with_token")
+    assert regressor.connection == {"token": "old-secret"} and "old-secret" not in repr(regressor)
+    assert b"old-secret" not in pickle.dumps(regressor)
+    table = np.loadtxt(FOLDER.parents[3] / "examples/stackloss.csv", delimiter=",", skiprows=1)
+    for estimator, target in [
+        (regressor, table[:, 3]),
+        (unpickled("classifier"), table[:, 3] > 15),
+    ]:
+        again = clone(estimator).set_params(address=address).fit(table[:, :3], target)
+        np.testing.assert_allclose(again.coef_, estimator.coef_, atol=1e-7)

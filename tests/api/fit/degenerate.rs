@@ -3,6 +3,7 @@
 use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 use lossd::{Error, Reason};
+use prost::Message;
 use serde_json::json;
 
 use super::{equivariant_estimators, robust_estimators, table::Table};
@@ -92,6 +93,24 @@ fn collinear_columns_are_refused_by_name() {
         assert_eq!((error.reason(), error.field()), (Reason::CollinearFeatures, Some("features")));
         assert!(error.to_string().contains(words), "{error}");
     }
+}
+
+#[test]
+fn every_redundant_column_is_listed_in_a_detail_and_no_other() {
+    let mut table = Table::normal(&mut seeded(4), 60, 9);
+    for (i, row) in table.rows.iter_mut().enumerate() {
+        (row[0], row[1], row[3]) = (0.0, 1.8e9 + 1e7 * row[1], row[2]);
+        (4..7).for_each(|column| row[column] = f64::from(i % 3 == column - 4));
+        row[8] = row[7] - 2.0 * row[4];
+    }
+    let status = tonic::Status::from(refusal(&table.request(&json!({}))));
+    let details = tonic_types::Status::decode(status.details()).unwrap().details;
+    let ours = details.iter().find(|any| any.type_url.ends_with("/lossd.v1.CollinearFeatures"));
+    let found = pb::CollinearFeatures::decode(&ours.unwrap().value[..]).unwrap();
+    assert_eq!(
+        (found.redundant_columns, reason(&status)),
+        (vec![0, 3, 6, 8], "COLLINEAR_FEATURES".into())
+    );
 }
 
 #[test]

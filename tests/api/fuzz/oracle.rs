@@ -4,8 +4,16 @@ use lossd::grpc::decode;
 use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 
-/// Tries `bytes` as an `EvaluateRequest` and as a `FitRequest`. Returns whether one was answered.
+/// Tries `bytes` as an `EvaluateRequest`, whose tensors are boosted too, and as a `FitRequest`.
+/// Returns whether one was answered.
 pub fn check(bytes: &[u8]) -> bool {
+    if let Ok(pb::EvaluateRequest { loss, prediction, target, weight, .. }) =
+        decode(bytes.to_vec().into())
+        && let Some(reply) =
+            answer(pb::BoostRequest { loss, prediction, target, weight, scale: None })
+    {
+        [&reply.gradient, &reply.curvature].into_iter().flatten().for_each(assert_finite_tensor);
+    }
     let evaluated =
         decode::<pb::EvaluateRequest>(bytes.to_vec().into()).ok().and_then(answer).inspect(
             |reply| {

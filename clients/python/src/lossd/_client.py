@@ -7,12 +7,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from . import _evaluation, _fitting, _prediction, _steps
+from ._arrays import as_arrays, naming_columns
 from ._catalogue import Catalogue
 from ._connection import Connection, Tls
 from ._errors import LossdError
-from ._messages import loss_message
+from ._messages import loss_message, message
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums
-from ._wire import Array, as_arrays
+from ._wire import Array
 from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
 from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
 from .v1.model_pb2 import Model
@@ -35,11 +36,26 @@ class Client:
         timeout: float | None = 600,
         retry: bool = True,
     ) -> None:
+        self._settings = {"address": address, "tls": tls, "timeout": timeout, "retry": retry}
         address = address or os.environ.get("LOSSD_SERVER", "127.0.0.1:50051")
         self._connection = Connection(
             address, token or os.environ.get("LOSSD_TOKEN"), tls, timeout, retry
         )
         self._catalogue = Catalogue(self._connection)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no token. A client that is loaded takes LOSSD_TOKEN."""
+        return self._settings
+
+    def __setstate__(self, settings: dict[str, Any]) -> None:
+        Client.__init__(self, **settings)
+
+    def __copy__(self) -> "Client":
+        return self
+
+    def __deepcopy__(self, _: object) -> "Client":
+        """A copy of whatever holds a client shares its connection, and so its token."""
+        return self
 
     def close(self) -> None:
         self._connection.channel.close()
@@ -114,7 +130,7 @@ class Client:
         **parameters: Any,
     ) -> Boosted:
         """A gradient and a safe curvature for a booster. An unset width follows the residuals."""
-        head = BoostRequest(loss=loss_message(loss, parameters), scale=scale)
+        head = message(BoostRequest, loss=loss_message(loss, parameters), scale=scale)
         tensors = as_arrays(prediction=prediction, target=target, weight=weight)
         return _steps.boost(self._connection, self._catalogue, head, tensors)
 
@@ -122,7 +138,7 @@ class Client:
         self, loss: str, point: ArrayLike, target: ArrayLike, step: float, **parameters: Any
     ) -> Array:
         """At each element, the f that minimises loss(f, target) + (f - point)² / (2 step)."""
-        head = ProximalRequest(loss=loss_message(loss, parameters), step=step)
+        head = message(ProximalRequest, loss=loss_message(loss, parameters), step=step)
         tensors = as_arrays(point=point, target=target)
         return _steps.proximal(self._connection, self._catalogue, head, tensors)
 
@@ -156,7 +172,8 @@ class Client:
             cluster=cluster,
             **options,
         )
-        return _fitting.fit(self._connection, head, tensors, progress)
+        with naming_columns(features):
+            return _fitting.fit(self._connection, head, tensors, progress)
 
     def fit_batch(
         self,
@@ -179,9 +196,10 @@ class Client:
     ) -> Prediction:
         """Applies a model, with intervals where it has a covariance, unless `level` is None."""
         model = model.model if isinstance(model, Fit) else model
-        head = PredictRequest(model=model, level=level, no_intervals=level is None)
+        head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
         tensors = as_arrays(features=features, precision=precision)
-        return _prediction.predict(self._connection, head, tensors)
+        with naming_columns(features):
+            return _prediction.predict(self._connection, head, tensors)
 
     def linear_objective(
         self,
@@ -194,6 +212,6 @@ class Client:
         **parameters: Any,
     ) -> Sums:
         """A pointwise loss of the model's scores, summed over these rows, with its derivatives."""
-        head = LinearObjectiveRequest(loss=loss_message(loss, parameters), model=model)
+        head = message(LinearObjectiveRequest, loss=loss_message(loss, parameters), model=model)
         tensors = as_arrays(features=features, target=target, weight=weight)
         return _steps.linear_objective(self._connection, head, tensors)

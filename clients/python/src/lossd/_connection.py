@@ -11,6 +11,7 @@ from typing import Any
 
 import grpc
 
+from ._address import is_local
 from ._errors import from_call
 from ._patience import Patience
 from ._wire import Pieces
@@ -42,6 +43,8 @@ class Connection:
         # A path or a list of addresses is no valid authority, which is what gRPC would send.
         if address.startswith("unix:") or ("," in address and not tls):
             options.append(("grpc.default_authority", "localhost"))
+        if is_local(address):
+            options.append(("grpc.enable_http_proxy", 0))
         self.channel: Any
         if tls:
             files = (tls.authority, tls.key, tls.certificate) if isinstance(tls, Tls) else ()

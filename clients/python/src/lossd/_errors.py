@@ -7,6 +7,8 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from .v1.fit_service_pb2 import CollinearFeatures
+
 CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -14,8 +16,11 @@ class LossdError(Exception):
     """A call that failed.
 
     `reason` is stable, such as "OVERLOADED". `field` is the path at fault, such as "target[17]".
-    `retry_after` is in seconds, and set where the server asked for a retry.
+    `retry_after` is in seconds, and set where the server asked for a retry. Under
+    "COLLINEAR_FEATURES", `redundant_columns` are those that the earlier ones explain.
     """
+
+    redundant_columns: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -39,19 +44,22 @@ def invalid(field: str, problem: str, reason: str = "INVALID_PARAMETER") -> Inva
 
 
 def from_status(status: Any) -> LossdError:
-    info, bad, retry = (
+    info, bad, retry, collinear = (
         error_details_pb2.ErrorInfo(),
         error_details_pb2.BadRequest(),
         error_details_pb2.RetryInfo(),
+        CollinearFeatures(),
     )
     for detail in status.details:
-        for known in (info, bad, retry):
+        for known in (info, bad, retry, collinear):
             detail.Unpack(known)
     code = CODES[status.code].name
     kind = InvalidRequest if code in ("INVALID_ARGUMENT", "OUT_OF_RANGE") else LossdError
     field = bad.field_violations[0].field if bad.field_violations else None
     delay = retry.retry_delay.ToNanoseconds() / 1e9 if retry.HasField("retry_delay") else None
-    return kind(status.message, code, info.reason, field, delay)
+    error = kind(status.message, code, info.reason, field, delay)
+    error.redundant_columns = tuple(collinear.redundant_columns)
+    return error
 
 
 def from_call(error: Any) -> LossdError:

@@ -9,6 +9,7 @@ import numpy as np
 from google.rpc import status_pb2
 from numpy.typing import ArrayLike
 
+from ._arrays import as_arrays
 from ._assembly import Assembly
 from ._batches import batches
 from ._catalogue import Catalogue
@@ -16,9 +17,9 @@ from ._chunks import fit_one_message
 from ._connection import Connection
 from ._errors import LossdError, from_status
 from ._labels import chunks_for
-from ._messages import enum_value, loss_message
+from ._messages import enum_value, loss_message, message
 from ._results import Evaluation, groups_of
-from ._wire import Array, Decoded, Pieces, as_arrays, decode, encode, fields, nested
+from ._wire import Array, Decoded, Pieces, decode, encode, fields, nested
 from .v1 import loss_service_pb2 as messages
 
 Requests = Iterable[Mapping[str, Any]]
@@ -58,7 +59,8 @@ def request(
     skip_missing: bool = False,
     **parameters: Any,
 ) -> Request:
-    head = messages.EvaluateRequest(
+    head = message(
+        messages.EvaluateRequest,
         loss=loss_message(loss, parameters),
         reduction=enum_value("reduction", reduction, "mean", "sum", "none"),
         gradient=gradient,

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from ._arrays import as_array, as_arrays, cluster_ids
 from ._batches import batches
 from ._chunks import Chunks, fit_one_message
 from ._connection import Connection
-from ._errors import LossdError, from_status
+from ._errors import LossdError, from_status, invalid
 from ._messages import fit_message
 from ._results import Fit, fit_of
 from ._warnings import warn_of_batch, warn_of_fit
-from ._wire import Array, Pieces, as_array, as_arrays, encode, encode_tensor, nested
+from ._wire import Array, Pieces, encode, encode_tensor, nested
 from .v1 import fit_service_pb2 as messages
 
 FEATURES = messages.FitRequest.FEATURES_FIELD_NUMBER
@@ -39,24 +39,6 @@ def request(
     return fit_message(estimator, loss, options), tensors
 
 
-def cluster_ids(cluster: ArrayLike) -> Array:
-    """Numbers as they are, and any other labels as the order in which they first appear."""
-    labels = np.asarray(cluster)
-    if labels.dtype.kind in "biuf":
-        return as_array("cluster", cluster)
-    ids: dict[Any, int] = {}
-    codes = [
-        np.nan if is_missing(label) else ids.setdefault(label, len(ids)) for label in labels.flat
-    ]
-    return np.reshape(np.array(codes, float), labels.shape)
-
-
-def is_missing(label: Any) -> bool:
-    """None, or one of the values that do not equal themselves: NaN, NaT and pandas' NA."""
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
-
-
 def fit(connection: Connection, head: Any, tensors: dict[str, Array], progress: bool) -> Fit:
     if progress or not fit_one_message(tensors):
         reply = upload(connection, head, Chunks(tensors, pointwise=False), progress)
@@ -79,7 +61,13 @@ def fit_batch(
     def encoded(table: Table) -> Pieces:
         if isinstance(table, Mapping):
             arguments = {"features": None, "estimator": estimator, **options, **table}
+            if "target" not in arguments:
+                raise invalid("tables", "holds a dict with no target", "MISSING_FIELD")
             return encode(*request(**arguments))
+        if not isinstance(table, tuple | list) or len(table) != 2:
+            raise invalid(
+                "tables", "must hold (features, target) pairs, or dicts of fit's arguments"
+            )
         features, target = table
         pieces = [common, *encode_tensor(TARGET, as_array("target", target))]
         if features is not None:

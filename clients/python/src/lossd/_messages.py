@@ -11,10 +11,25 @@ from .v1 import fit_service_pb2, loss_pb2
 
 
 def check_name(field: str, name: str, known: Collection[str]) -> None:
-    if name not in known:
-        near = difflib.get_close_matches(name, known) or known
+    if not isinstance(name, str) or name not in known:
+        near = difflib.get_close_matches(str(name), known) or known
         advice = f"did you mean {' or '.join(near)}?" if near else "there is none to set"
         raise invalid(field, f"has no {name!r}; {advice}")
+
+
+def message(kind: Any, within: str = "", /, **fields: Any) -> Any:
+    """A message of `kind`. A value of the wrong type is refused by its name, under `within`."""
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError, OverflowError) as error:
+        for name, value in fields.items():
+            try:
+                kind(**{name: value})
+            except (TypeError, ValueError, OverflowError):
+                if isinstance(value, dict):
+                    message(type(getattr(kind(), name)), f"{within}{name}.", **value)
+                raise invalid(within + name, f"cannot be {value!r:.60}: {error}") from None
+        raise
 
 
 def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
@@ -31,12 +46,13 @@ def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
             ]
         else:
             values[key] = np.ravel(value).tolist() if np.ndim(value) else np.asarray(value).item()
-    return loss_pb2.Loss(**{name: values})
+    loss: loss_pb2.Loss = message(loss_pb2.Loss, "loss.", **{name: values})
+    return loss
 
 
 def enum_value(field: str, value: str, *known: str) -> str:
     """The full name of an enum's value, which may be given with or without its prefix."""
-    name = str(value).lower().removeprefix(f"{field}_")
+    name = repr(value) if value is None else str(value).lower().removeprefix(f"{field}_")
     check_name(field, name, known)
     return f"{field}_{name}".upper()
 
@@ -52,7 +68,11 @@ def fit_message(
         [field.name for field in descriptor.oneofs_by_name["estimator"].fields],
     )
     own = descriptor.fields_by_name[estimator].message_type.fields_by_name
-    rest = {key: value for key, value in options.items() if value is not None}
+    rest = {
+        key: value.item() if isinstance(value, np.generic) else value
+        for key, value in options.items()
+        if value is not None
+    }
     general: dict[str, Any] = {
         key: rest.pop(key) for key in list(rest) if key in descriptor.fields_by_name
     }
@@ -70,4 +90,5 @@ def fit_message(
     elif rest:
         check_name(estimator, next(iter(rest)), list(own))
     general[estimator] = settings
-    return fit_service_pb2.FitRequest(**general)
+    request: fit_service_pb2.FitRequest = message(fit_service_pb2.FitRequest, **general)
+    return request

@@ -12,10 +12,17 @@ Jet = tuple[float, Array, Array] | None
 MOST_PASSES = 300
 
 
-def minimise(function: Callable[[Array], Jet], point: Array, metric: Array, radius: float) -> Array:
+def minimise(
+    function: Callable[[Array], Jet],
+    point: Array,
+    metric: Array,
+    radius: float,
+    enough: Callable[[Array], bool] = lambda _: False,
+) -> Array:
     """Steps are measured by `metric`, and damped to within a `radius` that follows their success.
 
-    So a hessian of zero, as Huber's is far from the minimum, does no harm.
+    So a hessian of zero, as Huber's is far from the minimum, does no harm. It also stops at a
+    point that is `enough`.
     """
 
     def length(vector: Array) -> float:
@@ -29,7 +36,7 @@ def minimise(function: Callable[[Array], Jet], point: Array, metric: Array, radi
         if here is None:
             break
         value, gradient, hessian = here
-        if not gradient.any():
+        if not gradient.any() or enough(point):
             return point
         step = -np.linalg.solve(hessian + steepness(gradient) / radius * metric, gradient)
         # Nearly collinear columns raise the floor of rounding, which steps then never get under.

@@ -31,7 +31,7 @@ class Evaluation:
 
 
 class Boosted(NamedTuple):
-    """What a tree booster needs, and the scale of the residuals that was used."""
+    """What a tree booster needs, and the size of a typical residual."""
 
     gradient: Array
     curvature: Array

@@ -9,7 +9,6 @@ from ._chunks import Chunks
 from ._connection import Connection
 from ._labels import chunks_for
 from ._results import Boosted, Sums
-from ._statistics import weighted_quantile
 from ._wire import Array, Decoded, decode
 from .v1.fit_service_pb2 import LinearObjectiveResponse
 from .v1.loss_service_pb2 import BoostResponse, ProximalResponse
@@ -18,21 +17,18 @@ from .v1.loss_service_pb2 import BoostResponse, ProximalResponse
 def boost(
     connection: Connection, catalogue: Catalogue, head: Any, tensors: dict[str, Array]
 ) -> Boosted:
-    chunks = chunks_for(catalogue, head.loss, tensors)
-    if not head.HasField("scale") and len(chunks.runs) > 1 and catalogue.is_regression(head.loss):
-        head.scale = residual_scale(**chunks.tensors)
+    prediction = tensors["prediction"]
+    if catalogue.is_regression(head.loss) and prediction.size > len(prediction):
+        # Whole rows travel together, as each output has scales of its own.
+        if tensors.get("weight", prediction).shape == (prediction.size,):
+            tensors["weight"] = tensors["weight"].reshape(prediction.shape)
+        chunks = Chunks(tensors, pointwise=False)
+    else:
+        chunks = chunks_for(catalogue, head.loss, tensors)
     replies = chunks.replies(connection, "LossService/Boost", head)
     parts = [decode(BoostResponse, reply, "gradient", "curvature") for reply in replies]
     gradient, curvature = (joined(parts, name, chunks) for name in ("gradient", "curvature"))
-    return Boosted(gradient, curvature, parts[0][0].scale)
-
-
-def residual_scale(prediction: Array, target: Array, weight: Array | None = None) -> float:
-    """The scale that the server would take, if it saw all rows at once."""
-    sizes = np.abs(np.subtract(prediction, target, dtype=np.float64))
-    weight = np.ones(len(sizes)) if weight is None else weight
-    counted = (sizes > 0) & np.isfinite(sizes) & (weight > 0)
-    return weighted_quantile(sizes[counted], weight[counted], 0.5) if counted.any() else 1
+    return Boosted(gradient, curvature, float(np.median([reply.scale for reply, _ in parts])))
 
 
 def proximal(

@@ -19,8 +19,8 @@ class FitWarning(UserWarning):
         self.reason = reason
 
 
-def listed(numbers: Sequence[int]) -> str:
-    return ", ".join(map(str, numbers[:MOST_LISTED])) + ", ..." * (len(numbers) > MOST_LISTED)
+def listed(items: Sequence[object]) -> str:
+    return ", ".join(map(repr, items[:MOST_LISTED])) + ", ..." * (len(items) > MOST_LISTED)
 
 
 def sentence(concern: Concern) -> str:

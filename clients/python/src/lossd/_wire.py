@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from .v1 import tensor_pb2
 
@@ -28,27 +28,6 @@ DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
 NUMPY_TYPES = {number: dtype for dtype, number in DTYPES.items()}
 DATA = 3
 DELIMITED = 2
-
-
-def as_array(name: str, values: ArrayLike) -> Array:
-    """`values` in a type that the wire has, with at least one axis. A masked entry becomes NaN."""
-    if type(values) is np.ndarray and values.ndim and values.dtype in DTYPES:
-        return values
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        values = np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
-    array = np.atleast_1d(np.asarray(values))
-    kind = array.dtype.kind
-    if array.dtype in DTYPES:
-        return array
-    if kind in "biu" and (array.size == 0 or array.max() <= np.iinfo(np.int64).max):
-        return array.astype("u1" if kind == "b" else "<i8")
-    if kind in "fuO":
-        return array.astype("<f4" if kind == "f" and array.itemsize <= 4 else "<f8")
-    raise TypeError(f"{name} holds {array.dtype}; it must hold real numbers")
-
-
-def as_arrays(**tensors: ArrayLike | None) -> dict[str, Array]:
-    return {name: as_array(name, values) for name, values in tensors.items() if values is not None}
 
 
 def varint(number: int) -> bytes:

@@ -1,10 +1,8 @@
 """One fit over a Dask array. Each worker asks the lossd beside it, and only sums travel."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from ._catalogue import LINKS
@@ -12,6 +10,8 @@ from ._client import Client
 from ._errors import invalid
 from ._messages import loss_message
 from ._newton import Jet, minimise
+from ._partitions import Table
+from ._warnings import FitWarning, warn
 from ._wire import Array
 from .v1.model_pb2 import Model
 
@@ -35,8 +35,11 @@ WIDTHS = {
     "quantile_huber": ["delta"],
     "epsilon_huber": ["delta", "epsilon"],
 }
-
-Connection = tuple[tuple[str, Any], ...]
+HUBER_DELTA = 1.345
+# A joint scale that has fallen to this fraction of its start may be on its way to 0.
+COLLAPSED = 1e-7
+# More rows than both of these off a plane through tied rows are a spread, and not wild values.
+MANY_OFF, MANY_OFF_FRACTION = 4, 0.05
 
 
 def fit(
@@ -47,17 +50,21 @@ def fit(
     weight: Any = None,
     l2: float = 0,
     scale: str | None = None,
+    skip_missing: bool = False,
     connection: dict[str, Any] | None = None,
     **parameters: Any,
 ) -> Model:
     """Minimises mean `loss` + `l2`/2 b² for a smooth convex loss, as "penalized" does.
 
-    With `scale="joint"` it is Huber's M-estimate, and `delta` is in units of a fitted scale.
+    With `scale="joint"` it is Huber's M-estimate, and `delta` is in units of a fitted scale. That
+    is the default for Huber's loss with no `delta` and no `l2`. The data are arrays or frames.
     `connection` holds the keywords of each worker's `Client`, whose defaults are the worker's own
     LOSSD_SERVER and LOSSD_TOKEN.
     """
+    if loss == "huber" and l2 == 0 and parameters.get("delta") is None:
+        scale, parameters = scale or "joint", parameters | {"delta": HUBER_DELTA}
     _check(loss, l2, scale, parameters)
-    table = _Table(features, target, weight, tuple((connection or {}).items()))
+    table = Table(features, target, weight, skip_missing, tuple((connection or {}).items()))
     side = len(table.center) + 1
     ridge = np.diag(np.append(0, l2 / table.unit**2))
 
@@ -81,10 +88,7 @@ def fit(
     if spread == 0 and l2 == 0:
         point = start
     elif scale:
-        joint_metric = np.eye(side + 1)
-        joint_metric[:-1, :-1] = metric
-        objective = partial(_joint_huber, table, parameters.get("delta", 1.345))
-        point = minimise(objective, np.append(start, spread), joint_metric, spread)[:-1]
+        point = _fit_jointly(table, parameters["delta"], start, spread, metric)
     else:
         point = minimise(penalized, start, metric, spread or 1)
     coefficients = point[1:] / table.unit
@@ -95,6 +99,47 @@ def fit(
     )
 
 
+def _fit_jointly(table: Table, delta: float, start: Array, spread: float, metric: Array) -> Array:
+    joint_metric = np.eye(len(start) + 1)
+    joint_metric[:-1, :-1] = metric
+    objective, found, tied = partial(_joint_huber, table, delta), np.append(start, spread), False
+    # A scale that falls steeply has left a wild start behind, or is collapsing onto tied rows.
+    while not tied:
+        least = COLLAPSED * found[-1]
+        found = minimise(objective, found, joint_metric, found[-1], partial(_below, least))
+        if not _below(least, found):
+            return found[:-1]
+        tied, off, floor = _survey_plane(table, found[:-1], found[-1])
+    if off <= max(MANY_OFF, MANY_OFF_FRACTION * table.count):
+        return found[:-1]
+    message = f"tied targets hide the spread of the others, so the scale was kept at {floor:.4g}"
+    warn(FitWarning(message, "TIES"))
+    sums = partial(_sums, "huber", {"delta": delta * floor})
+    return minimise(lambda at: table.means(partial(sums, at), len(at)), start, metric, floor)
+
+
+def _below(least: float, point: Array) -> bool:
+    return bool(point[-1] < least)
+
+
+def _survey_plane(table: Table, point: Array, scale: float) -> tuple[bool, float, float]:
+    """Whether the rows on the plane are ties, the weight of the others, and their typical size."""
+    center, unit, most = table.center, table.unit, len(point) + 1
+
+    def survey(x: Array, y: Array, w: Array) -> Array:
+        sizes = np.abs(point[0] + (x - center) / unit @ point[1:] - y)
+        off = sizes > scale / np.sqrt(COLLAPSED)
+        values = np.unique(y[~off])[:most]
+        return np.concatenate(
+            [[w @ off, w[off] @ np.log(sizes[off])], values, np.full(most - len(values), np.nan)]
+        )
+
+    parts = table.by_partition(survey, 2 + most).compute()
+    (off, logarithms), values = parts[:, :2].sum(axis=0), parts[:, 2:]
+    tied = len(np.unique(values[~np.isnan(values)])) < most
+    return tied, off, float(np.exp(logarithms / off)) if off else 0
+
+
 def _check(loss: str, l2: float, scale: str | None, parameters: dict[str, Any]) -> None:
     loss_message(loss, parameters)
     if loss not in (smooth := [*RESIDUAL, *MARGIN, *LINKS]) or parameters.get("beta") == 0:
@@ -103,84 +148,13 @@ def _check(loss: str, l2: float, scale: str | None, parameters: dict[str, Any]) 
         raise invalid("l2", f"is {l2}; it must be finite and at least 0")
     if scale and (scale, loss, l2) != ("joint", "huber", 0):
         raise invalid("scale", 'can only be "joint", for huber with no penalty')
-    if scale and parameters.get("delta", 1.345) <= 1:
+    if scale and parameters["delta"] <= 1:
         raise invalid("loss.huber.delta", "must be above 1 under joint scale")
     for width in [] if scale else WIDTHS.get(loss, []):
         if parameters.get(width) is None:
             raise invalid(
                 f"loss.{loss}.{width}", "is required, in the target's own units", "MISSING_FIELD"
             )
-
-
-class _Table:
-    """The caller's arrays, with the centre and unit of each feature."""
-
-    def __init__(self, features: Any, target: Any, weight: Any, connection: Connection) -> None:
-        x = da.asarray(features).astype(np.float64)
-        self.x, self.connection = (x[:, None] if x.ndim == 1 else x).rechunk({1: -1}), connection
-        weight = da.ones_like(self.x[:, 0]) if weight is None else weight
-        self.y, self.w = (
-            self._column(*named) for named in [("target", target), ("weight", weight)]
-        )
-
-        width = self.x.shape[1]
-        first = self._add_up(lambda x, _, w: np.append(w @ x, w.sum()), width + 1)
-        if not np.isfinite(first).all():
-            raise invalid("features", "or weight holds NaN or infinity", "INVALID_VALUE")
-        if not first[-1] > 0:
-            raise invalid("target", "has no row of positive weight", "TOO_FEW_ROWS")
-        self.count = first[-1]
-        self.center = center = first[:-1] / self.count
-        spread = np.sqrt(
-            self._add_up(lambda x, _, w: np.abs(w) @ (x - center) ** 2, width) / self.count
-        )
-        self.unit = np.where(spread > 0, spread, 1)
-
-    def _column(self, name: str, values: Any) -> Any:
-        column, rows = da.asarray(values), self.x.shape[0]
-        if column.shape not in [(rows,), (rows, 1)]:
-            raise invalid(
-                name, f"has shape {list(column.shape)}; it must be [{rows}]", "SHAPE_MISMATCH"
-            )
-        return column.reshape(rows).astype(np.float64).rechunk(self.x.chunks[:1])
-
-    def _add_up(self, each: Callable[[Array, Array, Array], Array], length: int) -> Array:
-        parts = da.blockwise(
-            partial(_on_kept_rows, each),
-            "ik",
-            self.x,
-            "ij",
-            self.y,
-            "i",
-            self.w,
-            "i",
-            new_axes={"k": length},
-            adjust_chunks={"i": 1},
-            concatenate=True,
-            meta=np.empty((0, 0)),
-        )
-        return np.asarray(parts.sum(axis=0).compute())
-
-    def means(self, sums: Callable[..., Array], side: int) -> tuple[float, Array, Array]:
-        """One pass: `sums` of each partition's standardised rows, over the total weight."""
-        center, unit, connection = self.center, self.unit, self.connection
-        total = self._add_up(
-            lambda x, y, w: sums(_client(connection), (x - center) / unit, y, w), 1 + side + side**2
-        )
-        total /= self.count
-        return total[0], total[1 : side + 1], total[side + 1 :].reshape(side, side)
-
-
-def _on_kept_rows(
-    each: Callable[[Array, Array, Array], Array], x: Array, y: Array, w: Array
-) -> Array:
-    kept = slice(None) if w.all() else w != 0
-    return each(x[kept], y[kept], w[kept])[None]
-
-
-@cache
-def _client(connection: Connection) -> Client:
-    return Client(**dict(connection))
 
 
 def _sums(
@@ -206,7 +180,7 @@ def _sums_with_residual(
     return _sums("huber", {"delta": width}, only_last, client, wider, np.zeros(len(y)), w)
 
 
-def _joint_huber(table: _Table, delta: float, point: Array) -> Jet:
+def _joint_huber(table: Table, delta: float, point: Array) -> Jet:
     """s/2 + mean huber(r; delta s)/s, convex in the coefficients and the scale s together."""
     s = point[-1]
     if s <= 0:

@@ -1,19 +1,24 @@
 """scikit-learn estimators that fit on the server. A fitted one predicts without it."""
 
-import warnings
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._client import Client
 from ._errors import InvalidRequest
+from ._redundant import fit_independent, widened
 from ._results import Fit
+from ._warnings import FitWarning, listed, warn
 from ._wire import Array
 from .v1 import model_pb2
 
@@ -31,12 +36,65 @@ def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
     return weights
 
 
-class Regressor(RegressorMixin, BaseEstimator):
+class Keywords(dict[str, Any]):
+    """The keywords of a `Client`, whose token is neither shown nor pickled."""
+
+    def __repr__(self) -> str:
+        return repr({key: "..." if key == "token" else value for key, value in self.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keywords, ({key: value for key, value in self.items() if key != "token"},)
+
+    def __copy__(self) -> "Keywords":
+        return Keywords(self)
+
+    def __deepcopy__(self, _: object) -> "Keywords":
+        return Keywords(self)
+
+
+class Remote(BaseEstimator):
+    """An estimator that fits on a server."""
+
+    address: str | None
+    connection: dict[str, Any] | None
+    options: dict[str, Any] | None
+    fit_intercept: bool
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        hide = name == "connection" and isinstance(value, dict) and not isinstance(value, Keywords)
+        super().__setattr__(name, Keywords(value) if hide and "token" in value else value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Parameters that a pickle lacks take their defaults."""
+        super().__setstate__(type(self)().get_params() | state)
+        self.connection = self.connection
+
+    def _client(self) -> Client:
+        return Client(**{"address": self.address, **(self.connection or {})})
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        """`options`, with the parameters of these `names`. One that is set in both is refused."""
+        options, defaults = dict(self.options or {}), type(self)()
+        for name, key in [*zip(names, names, strict=True), ("fit_intercept", "no_intercept")]:
+            value = getattr(self, name)
+            if key in options and value != getattr(defaults, name):
+                raise ValueError(
+                    f"{name} is set, and so is options[{key!r}]; give one or the other"
+                )
+            options.setdefault(key, value if key == name else not value)
+        for key in {"weight", "loss", "estimator"} & options.keys():
+            place = "sample_weight, to fit" if key == "weight" else "a parameter of its own"
+            raise ValueError(f"options cannot hold {key!r}; give it as {place}")
+        return options
+
+
+class Regressor(RegressorMixin, Remote):
     """A linear model by any of lossd's estimators but isotonic; MM by default.
 
-    `options` are those of `Client.fit`, and `connection` the keywords of `Client`. `sample_weight`
-    counts rows. Where the features do not determine the coefficients, it warns and takes the
-    shortest ones, as scikit-learn's own regressors do. The whole reply is in `result_`.
+    `l1` and `l2` go with "penalized", and `tau` with "quantile" or a loss that has one. `options`
+    are any others of `Client.fit`, and `connection` the keywords of `Client`. `sample_weight`
+    counts rows. The whole reply is in `result_`. A feature that the earlier ones determine is left
+    out with a warning, as in R: it is listed in `redundant_`, and its coefficient is 0.
     """
 
     def __init__(
@@ -44,12 +102,16 @@ class Regressor(RegressorMixin, BaseEstimator):
         estimator: str = "mm",
         *,
         loss: str | None = None,
+        l1: float | None = None,
+        l2: float | None = None,
+        tau: float | None = None,
         options: dict[str, Any] | None = None,
         fit_intercept: bool = True,
         address: str | None = None,
         connection: dict[str, Any] | None = None,
     ) -> None:
         self.estimator, self.loss, self.options = estimator, loss, options
+        self.l1, self.l2, self.tau = l1, l2, tau
         self.fit_intercept, self.address, self.connection = fit_intercept, address, connection
 
     def fit(
@@ -60,41 +122,56 @@ class Regressor(RegressorMixin, BaseEstimator):
         features, target = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
         )
-        weight = checked_weights(sample_weight, len(target))
-        with Client(self.address, **(self.connection or {})) as client:
+        weight, options = (
+            checked_weights(sample_weight, len(target)),
+            self._options("l1", "l2", "tau"),
+        )
+        self.redundant_ = np.empty(0, np.intp)
+        with self._client() as client:
+            fit: Callable[[Array | None], Fit] = partial(
+                client.fit,
+                target=target,
+                estimator=self.estimator,
+                loss=self.loss,
+                weight=weight,
+                **options,
+            )
             try:
-                self.result_ = self._fit(client, features, target, weight)
-                self.coef_, self.intercept_ = self.result_.coefficients, self.result_.intercept
+                self.result_ = fit(features)
             except InvalidRequest as error:
-                if error.reason not in ("COLLINEAR_FEATURES", "TOO_FEW_ROWS") or not (
-                    error.field == "features" or weight[weight > 0].min() >= 1
-                ):
+                # Weights below 1 were likely meant as relative, which the error explains.
+                too_wide = error.reason == "TOO_FEW_ROWS" and weight[weight > 0].min() >= 1
+                if not (error.redundant_columns or too_wide):
                     raise
-                warnings.warn(
-                    f"{error.message}. Taking the shortest coefficients instead.", stacklevel=2
-                )
-                self._fit_shortest(client, features, target, weight)
+                self._fit_independent(fit, features, weight, error, not options["no_intercept"])
+        self.coef_, self.intercept_ = self.result_.coefficients, self.result_.intercept
         return self
 
-    def _fit(self, client: Client, features: Array | None, target: Array, weight: Array) -> Fit:
-        options = {"no_intercept": not self.fit_intercept, **(self.options or {})}
-        return client.fit(
-            features, target, self.estimator, loss=self.loss, weight=weight, **options
+    def _fit_independent(
+        self,
+        fit: Callable[[Array | None], Fit],
+        features: Array,
+        weight: Array,
+        error: InvalidRequest,
+        intercept: bool,
+    ) -> None:
+        every = np.arange(features.shape[1])
+        # A fit needs a row for each coefficient, and some weight to spare.
+        most = max(min(np.count_nonzero(weight), math.ceil(weight.sum()) - 1) - intercept, 0)
+        result, kept = fit_independent(
+            fit, features, np.delete(every, list(error.redundant_columns)), int(most)
         )
-
-    def _fit_shortest(self, client: Client, features: Array, target: Array, weight: Array) -> None:
-        """Fits in the span of the rows."""
-        kept = features[weight > 0]
-        center = kept.mean(axis=0) * self.fit_intercept
-        _, sizes, directions = np.linalg.svd(kept - center, full_matrices=False)
-        basis = directions[sizes > 1e-8 * sizes[0]].T
-        # With as many coefficients as rows the fit is exact, and only the count of rows is too low.
-        counts = 2 * weight if basis.shape[1] + self.fit_intercept >= len(kept) else weight
-        self.result_ = self._fit(
-            client, (features - center) @ basis if basis.size else None, target, counts
+        self.result_, self.redundant_ = (
+            widened(result, kept, len(every), intercept),
+            np.delete(every, kept),
         )
-        self.coef_ = basis @ self.result_.coefficients
-        self.intercept_ = self.result_.intercept - center @ self.coef_
+        names = getattr(self, "feature_names_in_", every)[self.redundant_].tolist()
+        why = (
+            "they are collinear with earlier ones"
+            if error.redundant_columns
+            else "there are too few rows for them; an l1 or l2 penalty would use them all"
+        )
+        warn(FitWarning(f"the features {listed(names)} were left out, as {why}", error.reason))
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
@@ -110,10 +187,11 @@ class Regressor(RegressorMixin, BaseEstimator):
         return np.asarray(responses[link](scores)) if link else scores
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(ClassifierMixin, Remote):
     """A linear classifier by a convex loss of the margin, one class against the rest.
 
-    It minimises mean loss + `l1` |b| + `l2`/2 b². `options` are further ones of `Client.fit`.
+    It minimises mean loss + `l1` |b| + `l2`/2 b². `class_weight` is a dict or "balanced", and
+    multiplies `sample_weight`. `options` are further ones of `Client.fit`.
     """
 
     def __init__(
@@ -122,12 +200,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         *,
         l1: float = 0,
         l2: float = 1e-3,
+        class_weight: dict[Any, float] | str | None = None,
         options: dict[str, Any] | None = None,
         fit_intercept: bool = True,
         address: str | None = None,
         connection: dict[str, Any] | None = None,
     ) -> None:
         self.loss, self.l1, self.l2, self.options = loss, l1, l2, options
+        self.class_weight = class_weight
         self.fit_intercept, self.address, self.connection = fit_intercept, address, connection
 
     def fit(
@@ -139,22 +219,31 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.unique(labels[weight > 0])
         if len(self.classes_) < 2:
             raise ValueError("y has only one class; a classifier needs at least two classes")
-        options: dict[str, Any] = {
-            "l1": self.l1,
-            "l2": self.l2,
-            "no_intercept": not self.fit_intercept,
-            **(self.options or {}),
-        }
-        with Client(self.address, **(self.connection or {})) as client:
+        options, weight = self._options("l1", "l2"), self._weighed_by_class(labels, weight)
+        with self._client() as client:
             fits = [
                 client.fit(
-                    features, labels == label, "penalized", loss=self.loss, weight=weight, **options
+                    features,
+                    np.where(labels == label, 1, -1),
+                    "penalized",
+                    loss=self.loss,
+                    weight=weight,
+                    **options,
                 )
                 for label in (self.classes_ if len(self.classes_) > 2 else self.classes_[1:])
             ]
         self.coef_ = np.array([fit.coefficients for fit in fits])
         self.intercept_ = np.array([fit.intercept for fit in fits])
         return self
+
+    def _weighed_by_class(self, labels: Array, weight: Array) -> Array:
+        classes, places = np.unique(labels, return_inverse=True)
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = np.bincount(places, weight)
+            factors = weight.sum() / len(self.classes_) / np.where(totals > 0, totals, 1)
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
+        return np.asarray(weight * factors[places])
 
     def decision_function(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
@@ -171,9 +260,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @available_if(lambda self: self.loss in ("binary_cross_entropy", "exponential"))
     def predict_proba(self, X: ArrayLike) -> Array:
-        odds: Array = expit(self.decision_function(X) * (2 if self.loss == "exponential" else 1))
-        return (
-            np.column_stack([1 - odds, odds])
-            if odds.ndim == 1
-            else odds / odds.sum(axis=1, keepdims=True)
-        )
+        scores = self.decision_function(X) * (2 if self.loss == "exponential" else 1)
+        if scores.ndim == 1:
+            return np.column_stack([expit(-scores), expit(scores)])
+        return np.asarray(softmax(log_expit(scores), axis=1))

@@ -1,25 +1,65 @@
 """Any loss of the server as a PyTorch module that can be differentiated twice."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
+from ._autograd import Value, to_numpy
 from ._client import Client
-from ._results import Evaluation
+from ._errors import invalid
+from ._messages import enum_value, loss_message
 
-Evaluate = Callable[..., Evaluation]
+# PyTorch's cross-entropy leaves out samples of this class unless told otherwise.
+IGNORE_INDEX = -100
 
 
 class Loss(torch.nn.Module):
-    """`Loss(client, "huber", delta=2)(prediction, target)`. Only the prediction gets a gradient."""
+    """`Loss(client, "huber", delta=2)(prediction, target)`. Only the prediction gets a gradient.
 
-    def __init__(self, client: Client, loss: str, reduction: str = "mean", **options: Any) -> None:
+    `weight` is PyTorch's: one a class for cross_entropy, and a factor that is broadcast over the
+    elements for binary_cross_entropy. Weights for samples go to the call. A module that is saved
+    keeps no token, and takes LOSSD_TOKEN when it is loaded.
+    """
+
+    weight: torch.Tensor | None
+
+    def __init__(
+        self,
+        client: Client,
+        loss: str,
+        reduction: str = "mean",
+        *,
+        weight: Any = None,
+        skip_missing: bool = False,
+        **parameters: Any,
+    ) -> None:
         super().__init__()
-        self.evaluate = partial(client.evaluate, loss, reduction=reduction, **options)
+        parameters = {
+            name: to_numpy(value) if torch.is_tensor(value) else value
+            for name, value in parameters.items()
+        }
+        loss_message(loss, parameters)
+        enum_value("reduction", reduction, "mean", "sum", "none")
+        if weight is not None and loss not in ("cross_entropy", "binary_cross_entropy"):
+            raise invalid(
+                "weight",
+                f"is not a setting of {loss}; to weigh samples, pass it with the target",
+            )
+        if weight is not None and parameters.get("class_weight") is not None:
+            raise invalid("weight", "is set together with class_weight; give one or the other")
+        self.client, self.loss, self.reduction = client, loss, reduction
+        self.skip_missing, self.settings = skip_missing, parameters
+        self.register_buffer("weight", None if weight is None else torch.as_tensor(weight).detach())
 
+    def extra_repr(self) -> str:
+        return ", ".join(
+            [repr(self.loss), *(f"{name}={value!r}" for name, value in self.settings.items())]
+        )
+
+    # The loss is a call to the server, which the compiler cannot trace and runs as it is.
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self,
         prediction: torch.Tensor,
@@ -29,50 +69,46 @@ class Loss(torch.nn.Module):
         if torch.is_grad_enabled() and any(
             tensor is not None and tensor.requires_grad for tensor in (target, weight)
         ):
-            raise ValueError(
-                "derivatives are by the prediction only; detach the target and the weight"
+            raise invalid(
+                "target",
+                "or weight needs a gradient, but derivatives are by the prediction only; detach it",
             )
-        evaluate = partial(self.evaluate, target=to_numpy(target), weight=to_numpy(weight))
-        value: torch.Tensor = _Value.apply(prediction, evaluate)
-        return value
-
-
-def to_numpy(tensor: torch.Tensor | None) -> Any:
-    if tensor is None:
-        return None
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-
-
-class _Value(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, prediction: torch.Tensor, evaluate: Evaluate) -> torch.Tensor:
-        reply = evaluate(to_numpy(prediction), gradient=ctx.needs_input_grad[0])
-        ctx.save_for_backward(prediction)
-        ctx.evaluate, ctx.gradient = evaluate, reply.gradient
-        return prediction.new_tensor(reply.loss if reply.losses is None else reply.losses)
-
-    @staticmethod
-    def backward(ctx: Any, *outer: torch.Tensor) -> tuple[torch.Tensor, None]:
-        (prediction,) = ctx.saved_tensors
-        # Under no reduction each sample has a factor of its own, and samples do not interact.
-        factors = outer[0].reshape(outer[0].shape + (1,) * (prediction.ndim - outer[0].ndim))
-        return _Gradient.apply(prediction, ctx.evaluate, ctx.gradient) * factors, None
-
-
-class _Gradient(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, prediction: torch.Tensor, evaluate: Evaluate, gradient: Any
-    ) -> torch.Tensor:
-        ctx.save_for_backward(prediction)
-        ctx.evaluate = evaluate
-        return prediction.new_tensor(gradient).reshape(prediction.shape)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *vector: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        (prediction,) = ctx.saved_tensors
-        reply = ctx.evaluate(
-            to_numpy(prediction), hessian="vector_product", vector=to_numpy(vector[0])
+        settings, divisor = dict(self.settings), None
+        if self.loss == "cross_entropy" and target is not None:
+            if target.shape != prediction.shape:
+                settings.setdefault("ignore_index", IGNORE_INDEX)
+            elif self.weight is not None:
+                divisor = len(prediction) if weight is None else weight.sum()
+            if self.weight is not None:
+                settings["class_weight"] = to_numpy(self.weight)
+        elif self.weight is not None:
+            # PyTorch's mean is over the elements, and not over these weights.
+            samples = prediction.new_ones(()) if weight is None else by_sample(weight, prediction)
+            divisor = samples.expand(prediction.shape).sum(dtype=torch.float64)
+            weight = (self.weight * samples).expand(prediction.shape)
+        divisor = divisor if self.reduction == "mean" else None
+        reduction = self.reduction if divisor is None else "sum"
+        evaluate = partial(
+            self.client.evaluate,
+            self.loss,
+            reduction=reduction,
+            skip_missing=self.skip_missing,
+            **settings,
         )
-        return prediction.new_tensor(reply.hessian).reshape(prediction.shape), None, None
+        # A mean's gradient underflows in half precision unless the loss scale is applied first.
+        wide = prediction.to(torch.promote_types(prediction.dtype, torch.float32))
+        value: torch.Tensor = Value.apply(
+            wide, target, weight, evaluate, torch.is_grad_enabled() and wide.requires_grad
+        )[0]
+        value = value if divisor is None else (value / divisor).to(wide.dtype)
+        keeps_type = prediction.is_floating_point() and not torch.is_autocast_enabled(
+            prediction.device.type
+        )
+        return value.to(prediction.dtype) if keeps_type else value
+
+
+def by_sample(weight: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:
+    """`weight`, with one entry an element or one a row, ready to broadcast over `prediction`."""
+    if weight.numel() == prediction.numel():
+        return weight.reshape(prediction.shape)
+    return weight.reshape(len(weight), *np.ones(prediction.ndim - 1, int))

@@ -713,8 +713,8 @@ type BoostRequest struct {
 	Target *Tensor `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
 	// As for `Evaluate`.
 	Weight *Tensor `protobuf:"bytes,4,opt,name=weight,proto3" json:"weight,omitempty"`
-	// The size of a typical residual, above 0. Unset, it is the weighted median of the non-zero
-	// abs(r). Set it to make the chunks of one data set agree.
+	// The size of a typical residual, above 0. Unset, a robust loss with no width takes one for each
+	// output and each block of rows with similar predictions. Set, it holds for all rows.
 	Scale         *float64 `protobuf:"fixed64,5,opt,name=scale,proto3,oneof" json:"scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -792,7 +792,8 @@ type BoostResponse struct {
 	Gradient *Tensor `protobuf:"bytes,1,opt,name=gradient,proto3" json:"gradient,omitempty"`
 	// What the booster should take for the hessian: never negative, and not the true one.
 	Curvature *Tensor `protobuf:"bytes,2,opt,name=curvature,proto3" json:"curvature,omitempty"`
-	// The scale that was used; 1 where the loss needs none or every residual is 0.
+	// The request's scale, or else the weighted median of the non-zero abs(r) over all rows; 1 where
+	// the loss needs none or every residual is 0.
 	Scale         float64 `protobuf:"fixed64,3,opt,name=scale,proto3" json:"scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

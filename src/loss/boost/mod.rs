@@ -4,6 +4,8 @@
 //! a robust loss vanishes for large residuals, so that step explodes. These curvatures are not
 //! derivatives, which is why they are kept apart from [`Loss::evaluate`].
 
+mod local;
+
 use itertools::{Itertools, izip};
 use ndarray::ArrayD;
 
@@ -19,7 +21,7 @@ use crate::numeric::{Context, Float, median, weighted_quantile};
 const FLOOR: f64 = 0.25;
 
 /// How a smooth residual loss relates to the scale of the residuals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Calibration {
     /// The caller chose its width, so its gradient is given exactly.
     Given,
@@ -28,6 +30,12 @@ pub enum Calibration {
     Adapted,
     /// It has no width, so it is applied to the residual over the scale.
     OverScale,
+    /// Its widths suit residuals of size 1. It is applied to the residual over a scale that rows with
+    /// similar predictions share, in each output alone.
+    Local {
+        /// The quantile at which the loss is least; a half for a symmetric one.
+        tau: f64,
+    },
 }
 
 /// What a booster needs, in the prediction's shape and times each row's weight.
@@ -96,8 +104,11 @@ impl Loss {
         context: &Context,
     ) -> Result<Boosted<T>> {
         let scale = parameter::positive("scale", scale)?;
-        let (gradient, curvature) = match self.as_pointwise() {
-            Some(loss) if loss.variable() == Variable::Residual => {
+        let (gradient, curvature) = match (self.as_pointwise(), calibration) {
+            (Some(loss), Calibration::Local { tau }) if loss.variable() == Variable::Residual => {
+                by_local_scale(loss, batch, parameter::between("tau", tau, 0.0, 1.0)?, context)?
+            }
+            (Some(loss), _) if loss.variable() == Variable::Residual => {
                 let (residuals, weights) = residuals(loss.name(), batch, context)?;
                 let (mut gradient, mut curvature) =
                     of_residuals(loss, residuals, scale, calibration, context);
@@ -110,7 +121,7 @@ impl Loss {
                     Error::unsuitable("it has no gradient to follow").within("loss.zero_one")
                 );
             }
-            None if self.name() != "cross_entropy" => {
+            (None, _) if self.name() != "cross_entropy" => {
                 return Err(Error::unsuitable("Boost takes pointwise losses and cross_entropy")
                     .within(self.name())
                     .within("loss"));
@@ -192,6 +203,34 @@ impl Loss {
         }
         Ok((gradient, curvature))
     }
+}
+
+fn by_local_scale(
+    loss: &PointwiseLoss,
+    batch: &Batch<'_>,
+    tau: f64,
+    context: &Context,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (residuals, weights) = residuals(loss.name(), batch, context)?;
+    let (mut gradient, mut curvature) = (vec![0.0; residuals.len()], vec![0.0; residuals.len()]);
+    let outputs = residuals.len() / batch.prediction.shape()[0].max(1);
+    for output in 0..outputs {
+        let places =
+            (output..residuals.len()).step_by(outputs).filter(|&place| weights[place] > 0.0);
+        let row = |place| local::Row {
+            place,
+            prediction: batch.prediction.get(place) + 0.0,
+            residual: residuals[place],
+            weight: weights[place],
+        };
+        let rows = places.map(row).collect_vec();
+        if !rows.is_empty() {
+            local::boost(rows, loss, tau, context, |place, g, h| {
+                (gradient[place], curvature[place]) = (g, h)
+            })?;
+        }
+    }
+    Ok((gradient, curvature))
 }
 
 fn curvature_at(loss: &PointwiseLoss, prediction: f64, target: f64, context: &Context) -> f64 {
