@@ -8,6 +8,7 @@ services:
       LOSSD_TOKEN: ${LOSSD_TOKEN:?set LOSSD_TOKEN to the bearer token that clients will send}
       LOSSD_LOG_FORMAT: json
       LOSSD_SHUTDOWN_DELAY_SECONDS: 3
+      LOSSD_DRAIN_SECONDS: 20
     deploy:
       replicas: 3
       resources:

@@ -5,6 +5,9 @@ metadata:
 spec:
   selector:
     matchLabels: { app.kubernetes.io/name: lossd }
+  # gRPC clients look a name up at most every 30 s, and DNS may cache it for 30 more. So a new pod
+  # is known to them before an old one leaves.
+  minReadySeconds: 60
   strategy:
     rollingUpdate: { maxUnavailable: 0 }
   template:
@@ -21,6 +24,8 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - { name: tls, secret: { secretName: lossd-tls } }
       containers:
         - name: lossd
           image: lossd
@@ -28,9 +33,14 @@ spec:
             - name: LOSSD_TOKEN
               valueFrom:
                 secretKeyRef: { name: lossd, key: token }
+            - { name: LOSSD_TLS_CERT, value: /etc/lossd/tls/tls.crt }
+            - { name: LOSSD_TLS_KEY, value: /etc/lossd/tls/tls.key }
+            - { name: LOSSD_DRAIN_SECONDS, value: "20" }
             - { name: LOSSD_LOG_FORMAT, value: json }
             - { name: LOSSD_SHUTDOWN_DELAY_SECONDS, value: "10" }
             - { name: LOSSD_MAX_CONNECTION_AGE_SECONDS, value: "60" }
+          volumeMounts:
+            - { name: tls, mountPath: /etc/lossd/tls, readOnly: true }
           ports:
             - { name: grpc, containerPort: 50051 }
             - { name: health, containerPort: 50052 }

@@ -69,8 +69,8 @@ class Replica:
     port: int
     metrics_port: int
 
-    def start(self, *flags):
-        ports = f"--listen=127.0.0.1:{self.port}", f"--metrics-listen=127.0.0.1:{self.metrics_port}"
+    def start(self, *flags, host="127.0.0.1"):
+        ports = f"--listen={host}:{self.port}", f"--metrics-listen=127.0.0.1:{self.metrics_port}"
         self.process = self.spawn(BINARY, "serve", *ports, "--shutdown-delay-seconds=3", *flags)
         eventually(lambda: fetch(self.metrics_port, "/ready"))
         return self

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 from urllib.parse import quote
 
 import yaml
-from conftest import DEPLOY, eventually, fetch, free_port
+from conftest import BINARY, DEPLOY, eventually, fetch, free_port
 
 import lossd
 
@@ -67,3 +68,16 @@ def test_prometheus_scrapes_the_server_and_every_panel_has_data(replica, spawn, 
     with lossd.Client(f"127.0.0.1:{server.port}") as client:
         for query in queries:
             eventually(lambda query=query: has_data(query))
+
+
+def test_the_documented_certificate_lets_a_client_in(replica, tmp_path):
+    manual = (DEPLOY.parent / "docs/deployment.md").read_text()
+    command = re.search(r"(?s)openssl req.*?[^\\]\n", manual)[0]
+    subprocess.run(
+        command.replace("DNS:lossd,", "DNS:localhost,"), shell=True, cwd=tmp_path, check=True
+    )
+    server = replica(f"--tls-cert={tmp_path}/tls.crt", f"--tls-key={tmp_path}/tls.key")
+    address, authority = f"localhost:{server.port}", tmp_path / "tls.crt"
+    with lossd.Client(address, tls=lossd.Tls(authority)) as client:
+        assert client.evaluate("huber", [3], [0]).loss == 2.5
+    assert run(BINARY, "health", "--server", address, "--tls-ca", authority) == "SERVING\n"

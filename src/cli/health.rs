@@ -22,7 +22,8 @@ pub(super) struct Arguments {
 pub(super) async fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let address = arguments.remote.server.as_deref().unwrap_or("127.0.0.1:50051");
     let check = async {
-        let mut client = HealthClient::new(arguments.remote.connect(address).await?.channel());
+        let mut client =
+            HealthClient::new(arguments.remote.connect_without_token(address).await?.channel());
         let reply = client.check(HealthCheckRequest::default()).await.map_err(|status| {
             let causes = std::iter::successors(status.source(), |&cause| cause.source());
             let cause = causes.last().map_or(status.message().to_owned(), ToString::to_string);

@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use crate::grpc::Client;
+use crate::grpc::{Client, is_private};
 use crate::server::access::{read, tokens};
+
+/// Enough for a few lost packets.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Server")]
@@ -19,6 +22,10 @@ pub(super) struct Remote {
     /// File with the bearer token; LOSSD_TOKEN is read too
     #[arg(long, value_name = "FILE", requires = "server")]
     token_file: Option<PathBuf>,
+
+    /// Send the token unencrypted to another machine
+    #[arg(long, requires = "server", conflicts_with_all = ["tls_ca", "tls_cert"])]
+    plaintext: bool,
 
     /// PEM authority to trust in place of the system's; turns TLS on
     #[arg(long, value_name = "FILE", requires = "server")]
@@ -34,9 +41,10 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    pub async fn connect(&self, address: &str) -> Result<Client> {
+    fn endpoint(&self, address: &str) -> Result<Endpoint> {
         let secure =
             address.starts_with("https://") || self.tls_ca.is_some() || self.tls_cert.is_some();
+        ensure!(!(secure && self.plaintext), "--plaintext does not go with {address}");
         let host = address.trim_start_matches("http://").trim_start_matches("https://");
         let uri = match secure {
             true => format!("https://{host}"),
@@ -57,13 +65,24 @@ impl Remote {
             }
             endpoint = endpoint.tls_config(tls)?;
         }
-        let connected = Client::connect(endpoint.connect_timeout(Duration::from_secs(10))).await;
-        let client = connected.map_err(|error| {
+        Ok(endpoint.connect_timeout(CONNECT_TIMEOUT))
+    }
+
+    /// Connects for calls that need the token, if there is one.
+    pub async fn connect(&self, address: &str) -> Result<Client> {
+        let Some(token) = tokens(self.token_file.as_deref())?.into_iter().next() else {
+            return self.connect_without_token(address).await;
+        };
+        ensure!(
+            self.plaintext || is_private(&self.endpoint(address)?),
+            "the token would cross the network to {address} unencrypted; use https://, or pass --plaintext if the network is trusted"
+        );
+        self.connect_without_token(address).await?.allow_plaintext().with_token(&token)
+    }
+
+    pub async fn connect_without_token(&self, address: &str) -> Result<Client> {
+        Client::connect(self.endpoint(address)?).await.map_err(|error| {
             anyhow!("cannot connect to {address}: {}", anyhow!(error).root_cause())
-        })?;
-        Ok(match tokens(self.token_file.as_deref())?.first() {
-            Some(token) => client.with_token(token)?,
-            None => client,
         })
     }
 }

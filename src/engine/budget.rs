@@ -36,6 +36,19 @@ impl Budget {
         self.0.used.load(Ordering::Relaxed)
     }
 
+    /// Refuses for good a call that would need more than all of it.
+    pub fn require_room(&self, needed: usize) -> Result<()> {
+        if needed <= self.limit() {
+            return Ok(());
+        }
+        let problem = format!(
+            "this request needs about {} MiB, and could never fit the {} MiB that the server has for calls. Send less at a time, or raise --memory-budget-mib",
+            needed.div_ceil(1 << 20),
+            self.limit() >> 20
+        );
+        Err(Error::general(Reason::LimitExceeded, problem))
+    }
+
     /// A lease of nothing yet.
     pub fn lease(&self) -> Lease {
         Lease { budget: self.clone(), bytes: 0 }
@@ -55,6 +68,11 @@ impl Lease {
         self.bytes
     }
 
+    /// What it is a share of.
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     /// Changes its size to what is `needed`, if the budget allows.
     pub fn resize(&mut self, needed: usize) -> Result<()> {
         self.reserve(needed, needed)
@@ -63,14 +81,7 @@ impl Lease {
     /// As [`Lease::resize`], but takes what will `likely` be needed, as far as the budget goes.
     pub fn reserve(&mut self, needed: usize, likely: usize) -> Result<()> {
         let Account { limit, used } = &*self.budget.0;
-        if needed > *limit {
-            let problem = format!(
-                "this request needs about {} MiB, and could never fit the {} MiB that the server has for calls. Send less at a time, or raise --memory-budget-mib",
-                needed.div_ceil(1 << 20),
-                limit >> 20
-            );
-            return Err(Error::general(Reason::LimitExceeded, problem));
-        }
+        self.budget.require_room(needed)?;
         let (old, new) = (self.bytes, likely.clamp(needed, *limit));
         used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |used| {
             Some(used - old + new).filter(|after| new <= old || after <= limit)

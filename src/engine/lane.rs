@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::Limits;
 use crate::error::{Error, Reason, Result};
@@ -73,26 +73,30 @@ impl Lane {
         Ok(Place(self, nanoseconds))
     }
 
-    /// Runs `job`, which must not panic, when its turn comes.
-    pub async fn run<T: Send + 'static>(
+    /// Waits for a thread, for a job of so many `nanoseconds`.
+    pub async fn turn(
         &self,
         nanoseconds: f64,
         deadline: Option<Instant>,
+    ) -> Result<OwnedSemaphorePermit> {
+        if let Ok(turn) = self.turns.clone().try_acquire_owned() {
+            return Ok(turn);
+        }
+        // Otherwise, under overload, every job starts just in time to be cancelled.
+        let patience = deadline.map_or(Duration::MAX, |deadline| {
+            deadline.saturating_duration_since(Instant::now()) / 2
+        });
+        let _place = self.join_queue(nanoseconds, patience)?;
+        let turn = tokio::time::timeout(patience, self.turns.clone().acquire_owned()).await;
+        turn.map_err(|_| overloaded(patience.as_nanos() as f64))?.map_err(|_| Error::internal())
+    }
+
+    /// Runs `job`, which must not panic.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        turn: OwnedSemaphorePermit,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let turn = match self.turns.clone().try_acquire_owned() {
-            Ok(turn) => turn,
-            Err(_) => {
-                // Otherwise, under overload, every job starts just in time to be cancelled.
-                let patience = deadline.map_or(Duration::MAX, |deadline| {
-                    deadline.saturating_duration_since(Instant::now()) / 2
-                });
-                let _place = self.join_queue(nanoseconds, patience)?;
-                let turn = tokio::time::timeout(patience, self.turns.clone().acquire_owned()).await;
-                turn.map_err(|_| overloaded(patience.as_nanos() as f64))?
-                    .map_err(|_| Error::internal())?
-            }
-        };
         let (sender, receiver) = oneshot::channel();
         self.pool.spawn(move || {
             let outcome = job();
@@ -119,9 +123,9 @@ mod tests {
         let lane = Lane::new("test", &limits).unwrap();
         let busy = lane.turns.acquire().await.unwrap();
         let soon = Some(Instant::now() + Duration::from_millis(20));
-        let refusal = lane.run(1e6, soon, || ()).await.unwrap_err();
+        let refusal = lane.turn(1e6, soon).await.unwrap_err();
         assert!(matches!(refusal.reason(), Reason::Overloaded(_)) && lane.depth() == 0);
         drop(busy);
-        assert_eq!(lane.run(1e6, soon, || 7).await, Ok(7));
+        assert_eq!(lane.run(lane.turn(1e6, soon).await.unwrap(), || 7).await, Ok(7));
     }
 }

@@ -1,6 +1,7 @@
 //! Runs each job where it does least harm, within a budget of memory and a bounded queue.
 
 mod budget;
+mod growth;
 mod lane;
 
 use std::num::NonZeroUsize;
@@ -12,22 +13,28 @@ pub use budget::{Budget, Lease};
 
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Context, Cost};
+use growth::Growth;
 use lane::Lane;
 
 /// Jobs estimated below this many nanoseconds run on the calling thread: a trip through a pool
 /// would take as long.
 const INLINE: f64 = 1e5;
-/// Jobs below this have a pool of their own, so that they never wait for a long one to finish.
-const BRIEF: f64 = 1e7;
+/// Each lane's name, the estimate in nanoseconds that its jobs are below, and how long one may stay.
+/// A stay is several times the estimate, so that a busy machine alone does not end it.
+const LANES: [(&str, f64, Duration); 3] = [
+    ("brief", 1e7, Duration::from_millis(200)),
+    ("medium", 3e8, Duration::from_millis(1500)),
+    ("long", f64::INFINITY, Duration::MAX),
+];
 
 /// What an [`Engine`] may take on.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// In each of its two pools.
+    /// In each of its pools.
     pub threads: NonZeroUsize,
     /// Waiting for each pool.
     pub queued_jobs: usize,
-    /// Of one job, estimated for one core.
+    /// Of one job: its estimate for one core, and then the time that it really takes.
     pub work: Duration,
 }
 
@@ -54,17 +61,20 @@ pub struct Finished<T> {
 /// Compute pools, apart from the threads that serve connections.
 #[derive(Clone, Debug)]
 pub struct Engine {
-    lanes: Arc<[Lane; 2]>,
+    lanes: Arc<[Lane]>,
     limits: Limits,
 }
 
 impl Engine {
     /// Starts the pools.
     pub fn new(limits: Limits) -> Result<Self, rayon::ThreadPoolBuildError> {
-        Ok(Self {
-            lanes: Arc::new([Lane::new("brief", &limits)?, Lane::new("long", &limits)?]),
-            limits,
-        })
+        let lanes = LANES.iter().map(|(name, ..)| Lane::new(name, &limits));
+        Ok(Self { lanes: lanes.collect::<Result<_, _>>()?, limits })
+    }
+
+    /// How many threads one job may use.
+    pub fn threads(&self) -> usize {
+        self.limits.threads.get()
     }
 
     /// How many jobs are waiting.
@@ -74,7 +84,8 @@ impl Engine {
 
     /// Runs `job` under `context`, with `lease` resized to the `held` bytes of its input plus its
     /// `cost`. Dropping the future cancels the job, which keeps the lease until it has stopped.
-    /// A job that cannot start well before its `deadline` is refused.
+    /// A job that cannot start well before its `deadline` is refused. One that outlasts its lane
+    /// is stopped, and starts again in the next, so a wrong estimate holds no shorter job up for long.
     pub async fn run<T: Send + 'static>(
         &self,
         context: Context,
@@ -82,7 +93,7 @@ impl Engine {
         cost: Cost,
         held: usize,
         mut lease: Lease,
-        job: impl FnOnce(&Context) -> Result<T> + Send + 'static,
+        job: impl Fn(&Context) -> Result<T> + Send + 'static,
     ) -> Result<Finished<T>> {
         if cost.nanoseconds > self.limits.work.as_nanos() as f64 {
             let problem = format!(
@@ -93,29 +104,72 @@ impl Engine {
             return Err(Error::general(Reason::LimitExceeded, problem));
         }
         let inline = cost.nanoseconds < INLINE;
-        let threads = if inline { 1 } else { self.limits.threads.get() };
-        lease.resize(
-            held.saturating_add((cost.bytes + cost.bytes_a_thread * threads as f64) as usize),
-        )?;
+        let threads = if inline { 1 } else { self.threads() };
+        lease.resize(held.saturating_add(cost.bytes_on(threads)))?;
 
-        let (submitted, context) =
-            (Instant::now(), if inline { context.serial() } else { context });
-        let _caller = CancelOnDrop(context.clone());
-        let timed = move || {
-            let started = Instant::now();
-            let outcome = guarded(job, &context);
-            Finished {
-                outcome,
-                lease,
-                timing: Timing { queued: started - submitted, computing: started.elapsed() },
-            }
-        };
+        let (submitted, _caller) = (Instant::now(), CancelOnDrop(context.clone()));
         if inline {
-            Ok(timed())
-        } else {
-            self.lanes[usize::from(cost.nanoseconds >= BRIEF)]
-                .run(cost.nanoseconds, deadline, timed)
-                .await
+            let outcome = guarded(job, &context.serial());
+            let timing = Timing { computing: submitted.elapsed(), ..Timing::default() };
+            return Ok(Finished { outcome, lease, timing });
+        }
+        let growth = Arc::new(Growth::beyond(&lease));
+        let context = context.with_allowance(growth.clone());
+        let (mut task, mut expected) = (Task { job, lease }, cost.nanoseconds);
+        let mut computing = Duration::ZERO;
+        for (lane, (_, below, stay)) in self.lanes.iter().zip(LANES) {
+            if cost.nanoseconds >= below {
+                continue;
+            }
+            let turn = lane.turn(expected, deadline).await?;
+            let (started, own) = (Instant::now(), context.clone());
+            let mut running = std::pin::pin!(lane.run(turn, move || task.attempt(&own)));
+            let attempt = match tokio::time::timeout(stay.min(self.limits.work), &mut running).await
+            {
+                Ok(attempt) => attempt,
+                Err(_) => {
+                    context.set_interrupted(true);
+                    running.await
+                }
+            };
+            computing += started.elapsed();
+            match attempt? {
+                Attempt::Done(outcome, lease) => {
+                    growth.verdict()?;
+                    let queued = submitted.elapsed().saturating_sub(computing);
+                    return Ok(Finished { outcome, lease, timing: Timing { queued, computing } });
+                }
+                Attempt::Interrupted(_) if stay >= self.limits.work => break,
+                Attempt::Interrupted(again) => (task, expected) = (again, stay.as_nanos() as f64),
+            }
+            context.set_interrupted(false);
+        }
+        let problem = format!(
+            "this request was stopped after {} s, which is the limit. Send less at a time, or raise --max-work-seconds",
+            self.limits.work.as_secs_f64()
+        );
+        Err(Error::general(Reason::LimitExceeded, problem))
+    }
+}
+
+/// A job, and the lease that must outlive its memory.
+struct Task<J> {
+    job: J,
+    lease: Lease,
+}
+
+enum Attempt<T, J> {
+    Done(Result<T>, Lease),
+    Interrupted(Task<J>),
+}
+
+impl<T, J: Fn(&Context) -> Result<T>> Task<J> {
+    fn attempt(self, context: &Context) -> Attempt<T, J> {
+        let outcome = guarded(&self.job, context);
+        // Even a success is thrown away, as a batch holds its items' failures.
+        match context.is_interrupted() {
+            true => Attempt::Interrupted(self),
+            false => Attempt::Done(outcome, self.lease),
         }
     }
 }
@@ -144,7 +198,7 @@ mod tests {
             Engine::new(Limits { threads: NonZeroUsize::MIN, queued_jobs: 1, work: Duration::MAX })
                 .unwrap();
         let budget = Budget::new(1_000);
-        for nanoseconds in [0.0, INLINE, BRIEF] {
+        for nanoseconds in [0.0, INLINE, 1e7, 1e9] {
             let run = |job: fn(&Context) -> Result<u8>| {
                 engine.run(
                     Context::default(),
@@ -161,5 +215,60 @@ mod tests {
             );
             assert_eq!(run(|_| Ok(7)).await.unwrap().outcome, Ok(7));
         }
+    }
+
+    fn one_thread(work: Duration) -> Engine {
+        Engine::new(Limits { threads: NonZeroUsize::MIN, queued_jobs: 4, work }).unwrap()
+    }
+
+    async fn as_brief<T: Send + 'static>(
+        engine: &Engine,
+        budget: &Budget,
+        job: impl Fn(&Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let cost = Cost { nanoseconds: INLINE, ..Cost::default() };
+        engine.run(Context::default(), None, cost, 100, budget.lease(), job).await?.outcome
+    }
+
+    /// Runs until it is stopped, except in the lane `home`.
+    fn endless_outside(home: &str, context: &Context) -> Result<()> {
+        while !std::thread::current().name().unwrap().starts_with(home) {
+            context.proceed()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn a_job_that_outlasts_its_lane_gives_way_and_finishes_in_a_later_one() {
+        let (engine, budget) = (one_thread(Duration::MAX), Budget::new(1_000));
+        // Like a batch, it hides having been stopped.
+        let slow = as_brief(&engine, &budget, |context| Ok(endless_outside("long", context)));
+        assert_eq!(tokio::join!(slow, as_brief(&engine, &budget, |_| Ok(7))), (Ok(Ok(())), Ok(7)));
+        assert_eq!(budget.used(), 0);
+    }
+
+    #[tokio::test]
+    async fn the_limit_on_work_holds_whatever_the_estimate() {
+        let (engine, budget) = (one_thread(Duration::from_millis(300)), Budget::new(1_000));
+        let error = as_brief(&engine, &budget, |context| endless_outside("none", context)).await;
+        assert_eq!((error.unwrap_err().reason(), budget.used()), (Reason::LimitExceeded, 0));
+    }
+
+    #[tokio::test]
+    async fn a_job_grows_into_the_budget_or_fails_as_a_whole() {
+        let (engine, budget) = (one_thread(Duration::MAX), Budget::new(1_000));
+        let growing = |numbers| {
+            let seen = budget.clone();
+            as_brief(&engine, &budget, move |context| {
+                Ok(context.claim(numbers).map(|_held| seen.used()))
+            })
+        };
+        assert_eq!(growing(100).await, Ok(Ok(900)));
+        assert_eq!(growing(120).await.unwrap_err().reason(), Reason::LimitExceeded);
+        let mut other = budget.lease();
+        other.assume(500);
+        assert!(matches!(growing(100).await.unwrap_err().reason(), Reason::Overloaded(_)));
+        assert_eq!(budget.used(), 500);
     }
 }

@@ -15,6 +15,7 @@
 
 mod basis;
 mod convex;
+mod cost;
 mod data;
 mod design;
 mod estimate;
@@ -61,7 +62,7 @@ pub use sums::{Shard, Sums};
 pub use warning::{Concern, Warning};
 
 use crate::error::Result;
-use crate::numeric::{Context, Cost};
+use crate::numeric::Context;
 use iterations::Iterations;
 use rows::Rows;
 
@@ -82,39 +83,6 @@ pub enum Estimator {
     Penalized(PenalizedEstimator),
     /// A monotone function of one feature.
     Isotonic(IsotonicEstimator),
-}
-
-impl Estimator {
-    /// What a fit of `data` will take. It refuses shapes that are wrong or past a limit.
-    pub(crate) fn cost(&self, data: &Data<'_>) -> Result<Cost> {
-        data.check_shapes()?;
-        if matches!(self, Self::Mm | Self::M(_) | Self::Quantile { .. })
-            && data.feature_count() < data.target.len()
-        {
-            limits::require_solvable(data.feature_count())?;
-        }
-        let (rows, columns) = (data.target.len() as f64, data.feature_count() as f64 + 1.0);
-        let pass = rows * (10.0 + columns * (0.5 + 0.05 * columns.min(rows)))
-            + 0.02 * columns.min(rows).powi(3);
-        let (overhead, passes) = match self {
-            Self::M(_) => (2e4, 20.0),
-            Self::Mm => (2e6, 40.0),
-            Self::Isotonic(_) => (1e5, 50.0),
-            Self::Penalized(PenalizedEstimator { max_nonzero: Some(_), .. }) => (1e9, 500.0),
-            Self::Quantile { .. } | Self::Penalized(_) => (2e5, 60.0),
-        };
-        let (square, wide) = (columns.min(limits::MAX_COEFFICIENTS as f64).powi(2), columns > rows);
-        // The design, its copies, a score of vectors with an entry a row, and a few square matrices.
-        let (copies, vectors) = match self {
-            Self::Penalized(_) if wide || columns > 64.0 => (3.0, 40.0),
-            Self::Quantile { .. } | Self::Penalized(_) => (1.25, 40.0),
-            _ => (1.25, 20.0),
-        };
-        let squares = if wide { square.min(16.0 * rows * rows) } else { square };
-        let bytes =
-            8.0 * ((rows + 32.0) * (copies * columns + vectors) + 8.0 * squares + 32.0 * columns);
-        Ok(Cost { nanoseconds: overhead + passes * pass, bytes, bytes_a_thread: 0.0 })
-    }
 }
 
 /// Fits `data`. The result does not depend on the number of threads.

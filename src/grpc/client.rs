@@ -1,6 +1,9 @@
 //! A Rust client with the server's transport settings and no limit on replies.
 
-use http::header::{AUTHORIZATION, HeaderValue, InvalidHeaderValue};
+use std::net::IpAddr;
+
+use anyhow::ensure;
+use http::header::{AUTHORIZATION, HeaderValue};
 use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
@@ -17,22 +20,45 @@ use super::{bulk, transport};
 pub struct Client {
     channel: Channel,
     authorization: Option<HeaderValue>,
+    may_send_token: bool,
 }
 
 type Connection =
     BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::transport::Error>;
 
+/// Whether `endpoint` has TLS, or is a Unix socket or this machine's loopback.
+pub(crate) fn is_private(endpoint: &Endpoint) -> bool {
+    let (uri, host) = (endpoint.uri(), endpoint.uri().host().unwrap_or_default());
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    uri.scheme_str() == Some("https")
+        || host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
+        // tonic gives every Unix socket the same stand-in for a URI.
+        || uri == Endpoint::from_static("unix:any").uri()
+}
+
 impl Client {
     /// Connects to `endpoint`.
     pub async fn connect(endpoint: Endpoint) -> Result<Self, tonic::transport::Error> {
         Ok(Self {
+            may_send_token: is_private(&endpoint),
             channel: transport::tuned_endpoint(endpoint).connect().await?,
             authorization: None,
         })
     }
 
-    /// Sends a bearer token with every call.
-    pub fn with_token(self, token: &str) -> Result<Self, InvalidHeaderValue> {
+    /// Lets [`Client::with_token`] send a token unencrypted to another machine.
+    #[must_use]
+    pub fn allow_plaintext(self) -> Self {
+        Self { may_send_token: true, ..self }
+    }
+
+    /// Sends a bearer token with every call. Refuses if others on the network could read it.
+    pub fn with_token(self, token: &str) -> anyhow::Result<Self> {
+        ensure!(
+            self.may_send_token,
+            "the token would cross the network unencrypted; connect with TLS, or call allow_plaintext"
+        );
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))?;
         authorization.set_sensitive(true);
         Ok(Self { authorization: Some(authorization), ..self })

@@ -63,8 +63,9 @@ impl Call for pb::FitBatchRequest {
             .map(|request| request.data().map_or(0.0, |data| data.reply_bytes(request.diagnostics)))
             .sum();
         let mut largest: f64 = 0.0;
-        let all =
-            item_costs(&self.requests).inspect(|cost| largest = largest.max(cost.bytes)).sum();
+        let all = item_costs(&self.requests)
+            .inspect(|cost| largest = largest.max(cost.bytes_on(1) as f64))
+            .sum();
         Ok(if self.requests.len() <= 8 {
             all
         } else {

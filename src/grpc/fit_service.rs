@@ -66,10 +66,9 @@ impl Handler {
             ))))
         };
 
-        let mut upload = Upload::start(messages.message().await?, ticket)?;
+        let mut upload = Upload::start(messages.message().await?, ticket, self.engine.threads())?;
         let mut next_report = Instant::now();
         while let Some(message) = messages.message().await? {
-            let _chunk = ticket.take_admitted()?;
             upload.add(message).inspect_err(|error| self.usage.count_if_shed(error))?;
             if Instant::now() >= next_report {
                 report(upload.received(), 0);

@@ -43,7 +43,11 @@ impl Handler {
     ) -> Result<(C::Reply, Lease)> {
         let (cost, usage) = (request.cost()?, self.usage.clone());
         let job = move |context: &Context| {
-            request.answer(context).inspect(|reply| request.meter(reply, &usage))
+            let reply = request.answer(context)?;
+            // An interrupted job is run again, and would be counted twice.
+            context.proceed()?;
+            request.meter(&reply, &usage);
+            Ok(reply)
         };
         let finished = self
             .engine

@@ -34,6 +34,7 @@ use prost_reflect::DescriptorPool;
 pub use call::Call;
 pub use catalogue::catalogue;
 pub use client::Client;
+pub(crate) use client::is_private;
 pub use codec::decode;
 pub(crate) use handler::Handler;
 

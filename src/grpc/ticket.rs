@@ -14,6 +14,26 @@ pub(crate) struct Admitted {
     pub length: usize,
 }
 
+impl Admitted {
+    /// Empties its lease, for a message that another lease is about to cover. Returns its length.
+    pub fn give_back(&mut self) -> usize {
+        self.lease.assume(0);
+        self.length
+    }
+}
+
+/// An upload holds up to this many times a chunk's length beside its rows: the chunk being added,
+/// as it came and as decoded, and the next.
+pub(crate) const CHUNKS_HELD: usize = 3;
+
+/// What an upload has set aside.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reservation {
+    pub bytes: usize,
+    /// Chunks up to this length are paid for, out of the memory that the fit will use later.
+    pub chunk_length: usize,
+}
+
 /// One call's leases and timings. It travels as an extension of the request.
 #[derive(Clone, Default)]
 pub(crate) struct Ticket(Arc<Mutex<State>>);
@@ -25,6 +45,7 @@ struct State {
     timing: Timing,
     deadline: Option<Instant>,
     abandoned: bool,
+    reservation: Reservation,
 }
 
 impl Ticket {
@@ -53,6 +74,14 @@ impl Ticket {
         self.state().abandoned
     }
 
+    pub fn set_reservation(&self, reservation: Reservation) {
+        self.state().reservation = reservation;
+    }
+
+    pub fn reservation(&self) -> Reservation {
+        self.state().reservation
+    }
+
     /// Before a message is read.
     pub fn admit(&self, message: Admitted) {
         self.state().admitted.push_back(message);
@@ -61,6 +90,11 @@ impl Ticket {
     /// For the message that was just decoded.
     pub fn take_admitted(&self) -> Result<Admitted> {
         self.state().admitted.pop_front().ok_or_else(Error::internal)
+    }
+
+    /// [`Admitted::give_back`] for every waiting message. Returns the length of the longest.
+    pub fn give_back(&self) -> usize {
+        self.state().admitted.iter_mut().map(Admitted::give_back).max().unwrap_or(0)
     }
 
     /// Gives back the shares of messages that will never be handled.

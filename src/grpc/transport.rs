@@ -4,7 +4,7 @@ use tonic::transport::{Endpoint, Server};
 
 const FRAME: u32 = 1 << 20;
 const STREAM_WINDOW: u32 = 8 << 20;
-const CONNECTION_WINDOW: u32 = 16 << 20;
+pub(crate) const CONNECTION_WINDOW: u32 = 16 << 20;
 
 pub(crate) fn tuned_server() -> Server {
     Server::builder()

@@ -4,8 +4,9 @@ use bytes::Bytes;
 
 use super::pb::{self, fit_stream_request::Part};
 use super::tensor::optional;
-use super::ticket::{Admitted, Ticket};
+use super::ticket::{Admitted, CHUNKS_HELD, Reservation, Ticket};
 use crate::error::{Error, Reason, Result};
+use crate::fit::Estimator;
 use crate::numeric::{Buffer, Tensor, chunks, empty_buffer};
 
 const FIELDS: [&str; 5] = ["features", "target", "weight", "precision", "cluster"];
@@ -17,12 +18,42 @@ fn broken(field: &str, problem: impl Into<String>) -> Error {
 /// The rows received so far.
 pub(super) struct Upload {
     request: pb::FitRequest,
+    estimator: Estimator,
+    threads: usize,
     declared: usize,
     received: usize,
-    /// For all the declared rows, from the first chunk on.
-    admitted: Admitted,
+    share: Share,
     /// In the order of [`FIELDS`], once a chunk has shown which are used.
     columns: Option<[Option<Column>; FIELDS.len()]>,
+}
+
+/// The memory for all the declared rows and their fit, which is taken at the first chunk so that a
+/// long upload is not refused at its end.
+struct Share {
+    admitted: Admitted,
+    ticket: Ticket,
+    /// What the fit needs beside the rows.
+    working: usize,
+    /// The chunk in hand.
+    chunk: Option<Admitted>,
+}
+
+impl Share {
+    /// Adds `bytes` of rows.
+    fn grow(&mut self, bytes: usize) -> Result<()> {
+        let Admitted { lease, length } = &mut self.admitted;
+        *length = length.saturating_add(bytes);
+        // The chunks that are here already move under this lease, and so cannot stand in its way.
+        let longest =
+            self.chunk.as_mut().map_or(0, Admitted::give_back).max(self.ticket.give_back());
+        let spare = self.working.max(CHUNKS_HELD * longest);
+        let bytes = length.saturating_add(spare);
+        // The stream's own buffer has a lease too.
+        lease.budget().require_room(bytes.saturating_add(longest))?;
+        lease.resize(bytes)?;
+        self.ticket.set_reservation(Reservation { bytes, chunk_length: spare / CHUNKS_HELD });
+        Ok(())
+    }
 }
 
 /// One tensor's rows, in the type that they came in, or as float64 once the types have differed.
@@ -33,7 +64,11 @@ struct Column {
 }
 
 impl Upload {
-    pub fn start(first: Option<pb::FitStreamRequest>, ticket: &Ticket) -> Result<Self> {
+    pub fn start(
+        first: Option<pb::FitStreamRequest>,
+        ticket: &Ticket,
+        threads: usize,
+    ) -> Result<Self> {
         let Some(Part::Header(header)) = first.and_then(|message| message.part) else {
             return Err(broken("header", "must be the first message of the stream"));
         };
@@ -57,14 +92,21 @@ impl Upload {
                 "is 0; it must be the number of rows that the chunks hold",
             ));
         }
-        super::estimator::estimator(&request.estimator)
+        let estimator = super::estimator::estimator(&request.estimator)
             .map_err(|error| error.within("header.request"))?;
         Ok(Self {
             request,
+            estimator,
+            threads,
             declared: header.rows as usize,
             received: 0,
             columns: None,
-            admitted: Admitted { length: 0, ..ticket.take_admitted()? },
+            share: Share {
+                admitted: Admitted { length: 0, ..ticket.take_admitted()? },
+                ticket: ticket.clone(),
+                working: 0,
+                chunk: None,
+            },
         })
     }
 
@@ -73,10 +115,13 @@ impl Upload {
     }
 
     pub fn add(&mut self, message: pb::FitStreamRequest) -> Result<()> {
+        self.share.chunk = Some(self.share.ticket.take_admitted()?);
         let Some(Part::Chunk(chunk)) = message.part else {
             return Err(broken("chunk", "is required in every message after the header"));
         };
-        self.add_chunk(&chunk).map_err(|error| error.within("chunk"))
+        self.add_chunk(&chunk).map_err(|error| error.within("chunk"))?;
+        self.share.chunk = None;
+        Ok(())
     }
 
     fn add_chunk(&mut self, chunk: &pb::FitChunk) -> Result<()> {
@@ -101,6 +146,9 @@ impl Upload {
             return Err(broken("cluster", "must have the same type in every chunk"));
         }
         let first = self.columns.is_none();
+        if first {
+            self.share.working = self.working_bytes(messages)?;
+        }
         for ((name, message), column) in
             FIELDS.into_iter().zip(messages).zip(self.columns.get_or_insert_default())
         {
@@ -117,7 +165,7 @@ impl Upload {
                 (Some(column), Some(tensor), Some(message))
                     if tensor.has_shape(&[rows, column.width]) =>
                 {
-                    column.append(&tensor, message, self.declared, &mut self.admitted)?
+                    column.append(&tensor, message, self.declared, &mut self.share)?
                 }
                 (Some(column), Some(tensor), _) => {
                     return Err(
@@ -130,6 +178,18 @@ impl Upload {
         }
         self.received += rows;
         Ok(())
+    }
+
+    /// What the fit will be charged beside its rows, going by the first chunk's `tensors`.
+    fn working_bytes(&self, tensors: [&Option<pb::Tensor>; FIELDS.len()]) -> Result<usize> {
+        let features = optional("features", tensors[0])?
+            .map_or(0, |features| features.shape().get(1).copied().unwrap_or(1));
+        let listed = tensors.into_iter().zip([features, 1, 1, 1, 1]).filter(|(tensor, _)| {
+            tensor.as_ref().is_some_and(|tensor| tensor.dtype() == pb::Dtype::Unspecified)
+        });
+        let copied = listed.map(|(_, width)| width as f64).sum::<f64>() * self.declared as f64;
+        let cost = self.estimator.cost_of_shape(self.declared, features)?;
+        Ok(cost.bytes_on(self.threads).saturating_add((copied * size_of::<f64>() as f64) as usize))
     }
 
     /// The whole request. A cancelled stream ends as a closed one does, so only the count tells.
@@ -154,7 +214,7 @@ impl Upload {
         for (tensor, column) in tensors.into_iter().zip(self.columns.unwrap_or_default()) {
             *tensor = column.map(|column| column.into_tensor(self.declared));
         }
-        Ok((self.request, self.admitted))
+        Ok((self.request, self.share.admitted))
     }
 }
 
@@ -164,7 +224,7 @@ impl Column {
         tensor: &Tensor<'_>,
         message: &pb::Tensor,
         rows: usize,
-        admitted: &mut Admitted,
+        share: &mut Share,
     ) -> Result<()> {
         let wide = |dtype| matches!(dtype, pb::Dtype::Unspecified | pb::Dtype::Float64);
         let widens = message.dtype() != self.dtype && !wide(self.dtype);
@@ -172,11 +232,7 @@ impl Column {
             if widens || wide(self.dtype) { size_of::<f64>() } else { tensor.dtype().size() };
         let whole = size.saturating_mul(self.width).saturating_mul(rows);
         if widens || whole > self.bytes.capacity() {
-            // The fit's own memory is set aside too, so that a long upload is not refused at its end.
-            admitted.length = admitted.length.saturating_add(whole);
-            admitted
-                .lease
-                .reserve(admitted.length.saturating_mul(2), admitted.length.saturating_mul(3))?;
+            share.grow(whole)?;
             // All at once, as growing would copy.
             let earlier = std::mem::replace(&mut self.bytes, empty_buffer(whole));
             if widens {

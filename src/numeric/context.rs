@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use rayon::prelude::*;
 
-use super::Isa;
+use super::{Allowance, Claim, Isa};
 use crate::error::{Error, Reason, Result};
 
 /// The instruction set and threads that a computation may use, and a switch that stops it.
@@ -18,18 +18,20 @@ pub struct Context {
     isa: Isa,
     parallel: bool,
     shared: Arc<Shared>,
+    allowance: Option<Arc<dyn Allowance>>,
 }
 
 #[derive(Debug, Default)]
 struct Shared {
     cancelled: AtomicBool,
+    interrupted: AtomicBool,
     iterations: AtomicU32,
 }
 
 impl Default for Context {
     /// Spreads large jobs over the current rayon pool.
     fn default() -> Self {
-        Self { isa: Isa::best(), parallel: true, shared: Arc::default() }
+        Self { isa: Isa::best(), parallel: true, shared: Arc::default(), allowance: None }
     }
 }
 
@@ -44,6 +46,27 @@ impl Context {
     #[must_use]
     pub fn with_isa(self, isa: Isa) -> Self {
         Self { isa, ..self }
+    }
+
+    /// Asks `allowance` for the memory that a [`Cost`](super::Cost) could not foresee.
+    #[must_use]
+    pub fn with_allowance(self, allowance: Arc<dyn Allowance>) -> Self {
+        Self { allowance: Some(allowance), ..self }
+    }
+
+    /// Holds `numbers` float64 values' worth of memory beyond the job's cost, until it is dropped.
+    pub(crate) fn claim(&self, numbers: usize) -> Result<Option<Claim>> {
+        let bytes = numbers.saturating_mul(size_of::<f64>());
+        self.allowance.as_ref().map(|allowance| allowance.claim(bytes)).transpose()
+    }
+
+    /// Stops work as cancelling does, but can be undone, so that the work can start again.
+    pub(crate) fn set_interrupted(&self, interrupted: bool) {
+        self.shared.interrupted.store(interrupted, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.shared.interrupted.load(Ordering::Relaxed)
     }
 
     /// Stops work under this context and its clones, within a chunk or an iteration.
@@ -66,7 +89,7 @@ impl Context {
 
     /// Fails once the context is cancelled.
     pub(crate) fn proceed(&self) -> Result<()> {
-        if self.shared.cancelled.load(Ordering::Relaxed) {
+        if self.shared.cancelled.load(Ordering::Relaxed) || self.is_interrupted() {
             return Err(Error::general(Reason::Cancelled, "the call was cancelled"));
         }
         Ok(())

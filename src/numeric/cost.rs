@@ -23,3 +23,19 @@ impl Sum for Cost {
         })
     }
 }
+
+impl Cost {
+    /// The memory in all, when the work is spread over `threads`.
+    pub fn bytes_on(&self, threads: usize) -> usize {
+        (self.bytes + self.bytes_a_thread * threads as f64) as usize
+    }
+}
+
+/// Memory that is held until this is dropped.
+pub type Claim = Box<dyn Send + Sync>;
+
+/// Grants the memory that a computation finds it needs as it goes, as when a lasso's support grows.
+pub trait Allowance: std::fmt::Debug + Send + Sync + 'static {
+    /// Takes `bytes` more, or says why not.
+    fn claim(&self, bytes: usize) -> crate::error::Result<Claim>;
+}

@@ -16,7 +16,7 @@ mod tensor;
 
 pub use context::Context;
 pub(crate) use context::chunks;
-pub use cost::Cost;
+pub use cost::{Allowance, Claim, Cost};
 pub(crate) use elementary::Elementary;
 pub use isa::Isa;
 pub(crate) use isa::{Token, dispatch, dispatch_interleaved};
@@ -25,7 +25,8 @@ pub(crate) use lanes::{F64s, WIDEST};
 pub(crate) use pair::Pair;
 pub(crate) use real::{Mask, Real};
 pub(crate) use select::{float_at, float_rank, median, plain_quantile, ranked, weighted_quantile};
-pub(crate) use spare::{Buffer, MOST_SPARE_BYTES, empty_buffer, limit_spare_bytes, stale_buffer};
+pub use spare::limit_spare_bytes;
+pub(crate) use spare::{Buffer, MOST_SPARE_BYTES, empty_buffer, stale_buffer};
 pub use tensor::{Dtype, Element, Tensor};
 
 #[cfg(target_endian = "big")]

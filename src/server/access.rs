@@ -1,10 +1,8 @@
-//! Reading the certificates and tokens that say who may call.
+//! Reading the tokens that say who may call.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 
 use super::config::{Access, Address};
 
@@ -53,18 +51,5 @@ impl Access {
             );
         }
         Ok(tokens)
-    }
-
-    pub(super) fn tls(&self, handshake_timeout: Duration) -> Result<Option<ServerTlsConfig>> {
-        let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) else {
-            return Ok(None);
-        };
-        let tls = ServerTlsConfig::new()
-            .identity(Identity::from_pem(read(certificate)?, read(key)?))
-            .timeout(handshake_timeout);
-        Ok(Some(match &self.tls_client_ca {
-            Some(authorities) => tls.client_ca_root(Certificate::from_pem(read(authorities)?)),
-            None => tls,
-        }))
     }
 }

@@ -10,6 +10,8 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 
+use super::resources::usable_memory;
+
 /// How to serve.
 #[derive(Clone, Debug, clap::Parser)]
 pub struct Config {
@@ -60,7 +62,7 @@ pub struct Limits {
     #[arg(long, env = "LOSSD_MAX_QUEUE", default_value_t = 128, value_name = "COUNT")]
     pub max_queue: usize,
 
-    /// Largest estimated work of one request, on one core
+    /// Longest work of one request: estimated on one core, and then as it runs
     #[arg(long, env = "LOSSD_MAX_WORK_SECONDS", default_value = "600", value_name = "SECONDS", value_parser = positive_seconds)]
     pub max_work_seconds: Duration,
 
@@ -183,11 +185,4 @@ impl Limits {
             |mebibytes| (mebibytes as usize) << 20,
         )
     }
-}
-
-/// The container's limit, or else the machine's memory.
-fn usable_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
 }

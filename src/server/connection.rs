@@ -1,60 +1,75 @@
-//! A connection that gathers small writes, and is cut when its peer stalls.
+//! A connection that gathers small writes, is cut when its peer stalls, and closes lingeringly.
 
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use prometheus_client::metrics::gauge::Gauge;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::task::AbortHandle;
+use tokio::time::Sleep;
 use tonic::transport::server::Connected;
 
 use super::peer::Peer;
+use super::places::Place;
 
 /// A write of fewer bytes than this costs mostly its system call.
 const SMALL_WRITE: usize = 4096;
+/// How often a connection whose backlog is full looks for room.
+const PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub(super) struct Connection {
-    socket: Box<dyn Socket>,
+    /// Taken only as it is dropped.
+    open: Option<(Box<dyn Socket>, Place)>,
     peer: Peer,
+    stall_timeout: Duration,
     watchdog: AbortHandle,
-    open: Gauge,
     /// Whether the write under way has already waited for others.
     yielded: bool,
-    _place: OwnedSemaphorePermit,
+    /// Running while its backlog is full.
+    pause: Option<Pin<Box<Sleep>>>,
 }
 
 impl Connection {
-    pub fn new(
-        socket: Box<dyn Socket>,
-        place: OwnedSemaphorePermit,
-        open: Gauge,
-        stall_timeout: Duration,
-    ) -> Self {
-        let peer = Peer::default();
-        open.inc();
+    pub fn new(socket: Box<dyn Socket>, place: Place) -> Self {
+        let (peer, stall_timeout) = (place.peer.clone(), place.places.stall_timeout);
         Self {
-            socket,
+            open: Some((socket, place)),
             watchdog: tokio::spawn(peer.clone().watchdog(stall_timeout)).abort_handle(),
             peer,
-            open,
+            stall_timeout,
             yielded: false,
-            _place: place,
+            pause: None,
         }
     }
 
     fn unless_cut(&mut self, context: &Context<'_>) -> io::Result<Pin<&mut dyn Socket>> {
-        if self.peer.is_cut(context.waker()) {
-            Err(io::ErrorKind::TimedOut.into())
-        } else {
-            Ok(Pin::new(&mut *self.socket))
+        match &mut self.open {
+            Some((socket, _)) if !self.peer.is_cut(context.waker()) => Ok(Pin::new(&mut **socket)),
+            _ => Err(io::ErrorKind::TimedOut.into()),
         }
+    }
+
+    fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        while self.peer.backlog().is_full() && !self.peer.is_cut(context.waker()) {
+            let pause = self.pause.get_or_insert_with(|| Box::pin(tokio::time::sleep(PAUSE)));
+            ready!(pause.as_mut().poll(context));
+            self.pause = None;
+            // By now every call has had its chance to take what was read.
+            self.peer.backlog().clear_unless_held();
+        }
+        Poll::Ready(())
+    }
+
+    fn note_written(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if let Poll::Ready(Ok(bytes)) = written {
+            self.peer.note_written(bytes, self.stall_timeout);
+        }
+        written
     }
 
     /// Holds a small reply back once, so that the calls that are ready to run add theirs to it.
@@ -73,8 +88,23 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.watchdog.abort();
-        self.open.dec();
+        if let Some((socket, place)) = self.open.take()
+            && !self.peer.reading_time().is_zero()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(linger(socket, place));
+        }
     }
+}
+
+/// Reads until the peer closes too. A closed socket would answer the peer's next window update with
+/// a reset, which throws away the replies that it has yet to read.
+async fn linger(mut socket: Box<dyn Socket>, place: Place) {
+    let drained = async {
+        drop(socket.shutdown().await);
+        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+    };
+    drop(tokio::time::timeout(place.peer.reading_time(), drained).await);
 }
 
 impl Connected for Connection {
@@ -91,8 +121,11 @@ impl AsyncRead for Connection {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        ready!(self.poll_room(context));
+        let before = buffer.filled().len();
         let read = self.unless_cut(context)?.poll_read(context, buffer);
         if read.is_ready() {
+            self.peer.backlog().note_read(buffer.filled().len() - before);
             self.peer.note_heard();
         }
         read
@@ -106,7 +139,8 @@ impl AsyncWrite for Connection {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_gathered(bytes.len(), context));
-        self.unless_cut(context)?.poll_write(context, bytes)
+        let written = self.unless_cut(context)?.poll_write(context, bytes);
+        self.note_written(written)
     }
 
     fn poll_write_vectored(
@@ -115,11 +149,12 @@ impl AsyncWrite for Connection {
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_gathered(slices.iter().map(|slice| slice.len()).sum(), context));
-        self.unless_cut(context)?.poll_write_vectored(context, slices)
+        let written = self.unless_cut(context)?.poll_write_vectored(context, slices);
+        self.note_written(written)
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.socket.is_write_vectored()
+        self.open.as_ref().is_some_and(|(socket, _)| socket.is_write_vectored())
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

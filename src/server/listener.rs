@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::Stream;
-use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
 use super::config::Address;
 use super::connection::{Connection, Socket};
+use super::places::Places;
 
 #[derive(Debug)]
 pub(super) enum Listener {
@@ -63,39 +62,53 @@ impl Listener {
         }
     }
 
-    /// Connections past the `most` at once are closed at once, so that their clients go elsewhere.
-    pub fn connections(
-        self,
-        most: u32,
-        stall_timeout: Duration,
-        open: Gauge,
-    ) -> impl Stream<Item = io::Result<Connection>> {
-        futures_util::stream::unfold(
-            (self, Arc::new(Semaphore::new(most as usize)), open),
-            move |(listener, places, open)| async move {
-                loop {
-                    match listener
-                        .accept()
-                        .await
-                        .map(|socket| (socket, places.clone().try_acquire_owned()))
-                    {
-                        Ok((socket, Ok(place))) => {
-                            return Some((
-                                Ok(Connection::new(socket, place, open.clone(), stall_timeout)),
-                                (listener, places, open),
-                            ));
-                        }
-                        Ok(_) => tracing::debug!("closed a connection past --max-connections"),
-                        Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                        Err(error) => {
-                            // Most likely there are no file descriptors left, and trying again at once would spin.
-                            tracing::warn!(%error, "cannot accept a connection");
-                            tokio::time::sleep(Duration::from_millis(100)).await;
-                        }
-                    }
+    /// The next connection that finds a place. Others are closed at once, so that their clients go elsewhere.
+    async fn next(&self, places: &Arc<Places>) -> Connection {
+        loop {
+            match self.accept().await {
+                Ok(socket) => match places.take().await {
+                    Some(place) => return Connection::new(socket, place),
+                    None => tracing::debug!("closed a connection past --max-connections"),
+                },
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    // Most likely there are no file descriptors left, and trying again at once would spin.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
                 }
-            },
-        )
+            }
+        }
+    }
+
+    pub fn limited_to(self, places: Arc<Places>) -> Limited {
+        Limited { listener: self, places }
+    }
+}
+
+/// A listener with its places.
+pub(super) struct Limited {
+    listener: Listener,
+    places: Arc<Places>,
+}
+
+impl Limited {
+    pub fn connections(self) -> impl Stream<Item = Connection> {
+        futures_util::stream::unfold(self, |limited| async move {
+            Some((limited.listener.next(&limited.places).await, limited))
+        })
+    }
+}
+
+impl axum::serve::Listener for Limited {
+    type Io = Connection;
+    type Addr = ();
+
+    async fn accept(&mut self) -> (Connection, ()) {
+        (self.listener.next(&self.places).await, ())
+    }
+
+    fn local_addr(&self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Starting the server, and shutting it down.
 
 pub(crate) mod access;
+mod backlog;
 mod config;
 mod connection;
 mod layers;
@@ -8,18 +9,19 @@ mod listener;
 mod methods;
 mod metrics;
 mod peer;
+mod places;
+mod resources;
 mod stack;
 mod telemetry;
+mod tls;
 mod traces;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
 use axum::routing::{MethodRouter, get};
+use futures_util::{FutureExt, TryFutureExt};
 use http::StatusCode;
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
 use tonic::service::Routes;
@@ -38,15 +40,14 @@ use crate::numeric::{Isa, MOST_SPARE_BYTES, limit_spare_bytes};
 use config::{Address, Limits};
 use listener::Listener;
 use metrics::Metrics;
+use places::Places;
+use resources::{SIDE_CONNECTIONS, connections_allowed};
 use stack::Stack;
 
 /// Serves until `shutdown` completes, and then drains.
 pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
     let limits = &config.limits;
-    let (tokens, tls) = (
-        config.access.tokens_for(&config.listen)?,
-        config.access.tls(limits.stall_timeout_seconds)?,
-    );
+    let (tokens, tls) = (config.access.tokens_for(&config.listen)?, tls::acceptor(&config.access)?);
     let budget_bytes = limits.budget_bytes();
     let spare_bytes = MOST_SPARE_BYTES.min(budget_bytes / 16);
     limit_spare_bytes(spare_bytes);
@@ -56,10 +57,15 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
         queued_jobs: limits.max_queue,
         work: limits.max_work_seconds,
     })?;
+    let (metrics, backlog) = (Arc::new(Metrics::new(&budget)), Budget::new(budget_bytes / 4));
+    let places =
+        |most, open| Places::new(most, limits.stall_timeout_seconds, backlog.clone(), open);
+    let connections = connections_allowed(limits.max_connections);
     let stack = Stack {
+        callers: places(connections, metrics.connections.clone()),
         limits,
         tokens: tokens.into(),
-        metrics: Arc::new(Metrics::new(&budget)),
+        metrics,
         budget,
         draining: CancellationToken::new(),
     };
@@ -71,21 +77,18 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
             .add_service(health.clone());
     let (grpc, scrapes) = (
         Listener::bind("--listen", &config.listen).await?,
-        bind_metrics(config.metrics_listen).await?,
+        Listener::bind("--metrics-listen", &Address::Tcp(config.metrics_listen)).await?,
     );
     let probes = match config.health_listen {
         Some(address) => Some(Listener::bind("--health-listen", &Address::Tcp(address)).await?),
         None => None,
     };
-    let addresses = (
-        grpc.address()?,
-        scrapes.local_addr()?,
-        probes.as_ref().map(Listener::address).transpose()?,
-    );
-    let calls = stack.serve(routes, grpc, tls, stack.metrics.connections.clone())?;
-    let probes = probes
-        .map(|probes| stack.serve(Routes::new(health), probes, None, Gauge::default()))
-        .transpose()?;
+    let addresses =
+        (grpc.address()?, scrapes.address()?, probes.as_ref().map(Listener::address).transpose()?);
+    let calls = stack.serve(routes, grpc.limited_to(stack.callers.clone()), tls);
+    let aside =
+        |listener: Listener| listener.limited_to(places(SIDE_CONNECTIONS, Gauge::default()));
+    let probes = probes.map(|probes| stack.serve(Routes::new(health), aside(probes), None));
     tracing::info!(
         grpc = %addresses.0,
         metrics = %addresses.1,
@@ -95,6 +98,9 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
         budget_mib = budget_bytes >> 20,
         "listening"
     );
+    if connections < limits.max_connections {
+        tracing::warn!(connections, "the limit on open files allows fewer than --max-connections");
+    }
 
     let leaving = CancellationToken::new();
     let wind_down = async {
@@ -110,11 +116,12 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     };
     let side = async {
         let pages = stack.metrics.clone().router(engine, stack.budget.clone());
-        let scrapes = axum::serve(scrapes, pages.route("/ready", readiness(leaving.clone())));
+        let scrapes =
+            axum::serve(aside(scrapes), pages.route("/ready", readiness(leaving.clone())));
         tokio::join!(scrapes.into_future(), futures_util::future::OptionFuture::from(probes)).0
     };
     tokio::select! {
-        served = calls => served?,
+        served = calls.and_then(|()| stack.delivered().map(Ok)) => served?,
         served = side => served?,
         () = wind_down => {}
     }
@@ -132,12 +139,6 @@ fn readiness(leaving: CancellationToken) -> MethodRouter {
     get(async move || match leaving.is_cancelled() {
         false => (StatusCode::OK, "SERVING\n"),
         true => (StatusCode::SERVICE_UNAVAILABLE, "NOT_SERVING\n"),
-    })
-}
-
-async fn bind_metrics(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| {
-        format!("cannot listen on {address}; choose another with --metrics-listen")
     })
 }
 

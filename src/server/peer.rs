@@ -1,4 +1,4 @@
-//! Noticing that a connection's peer has stalled.
+//! What is known of a connection's peer, and noticing that it has stalled.
 //!
 //! Once a reply's bytes are with the HTTP/2 layer, nothing above it can take them back. So the
 //! only way to free the memory of a peer that has stopped reading is to close its connection.
@@ -6,15 +6,20 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 use tonic::transport::server::TlsConnectInfo;
 
-use crate::engine::Lease;
+use super::backlog::Backlog;
+use crate::engine::{Budget, Lease};
 
 /// The watchdog looks this many times in each stall timeout.
 const LOOKS: u32 = 4;
+/// A peer has the stall timeout for this many bytes, so that a trickle does not count as progress.
+pub(super) const PROGRESS: usize = 1 << 20;
+/// The most that the sockets at both ends hold between them, with Linux's defaults.
+const BUFFERED_MEBIBYTES: u32 = 10;
 
 /// Reply bytes on their way out, with the leases that stand for them.
 pub(super) struct Unsent {
@@ -30,11 +35,14 @@ impl Unsent {
 }
 
 /// What a connection's calls and its watchdog share.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Peer(Arc<Shared>);
 
-#[derive(Default)]
 struct Shared {
+    backlog: Backlog,
+    is_caller: AtomicBool,
+    /// When it will have read all that was written to it, at the slowest rate allowed.
+    reading_until: Mutex<Instant>,
     heard: AtomicBool,
     replied: AtomicBool,
     cut: AtomicBool,
@@ -43,10 +51,61 @@ struct Shared {
 }
 
 impl Peer {
+    /// `pool` is for the [`Backlog`].
+    pub fn new(pool: &Budget) -> Self {
+        Self(Arc::new(Shared {
+            backlog: Backlog::new(pool),
+            is_caller: false.into(),
+            reading_until: Instant::now().into(),
+            heard: false.into(),
+            replied: false.into(),
+            cut: false.into(),
+            waker: AtomicWaker::new(),
+            unsent: Mutex::default(),
+        }))
+    }
+
     pub fn of<B>(request: &http::Request<B>) -> Self {
         let behind_tls =
             || request.extensions().get::<TlsConnectInfo<Self>>().map(TlsConnectInfo::get_ref);
-        request.extensions().get().or_else(behind_tls).cloned().unwrap_or_default()
+        request
+            .extensions()
+            .get()
+            .or_else(behind_tls)
+            .cloned()
+            .unwrap_or_else(|| Self::new(&Budget::new(0)))
+    }
+
+    pub fn backlog(&self) -> &Backlog {
+        &self.0.backlog
+    }
+
+    /// It has been let in for a call other than a health check, and so is no stranger.
+    pub fn note_caller(&self) {
+        if !self.is_caller() && !self.0.is_caller.swap(true, Ordering::Relaxed) {
+            self.0.backlog.count_stream(false);
+        }
+    }
+
+    pub fn is_caller(&self) -> bool {
+        self.0.is_caller.load(Ordering::Relaxed)
+    }
+
+    /// Allows it the stall timeout for each mebibyte of `bytes`.
+    pub fn note_written(&self, bytes: usize, stall_timeout: Duration) {
+        let mut until = self.0.reading_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let (now, allowed) =
+            (Instant::now(), stall_timeout.mul_f64(bytes as f64 / PROGRESS as f64));
+        *until = (now.max(*until) + allowed).min(now + stall_timeout * BUFFERED_MEBIBYTES);
+    }
+
+    /// How much longer a caller may still be reading replies that have left this process.
+    pub fn reading_time(&self) -> Duration {
+        let until = self.0.reading_until.lock().unwrap_or_else(PoisonError::into_inner);
+        match self.is_caller() && !self.0.cut.load(Ordering::Acquire) {
+            true => until.saturating_duration_since(Instant::now()),
+            false => Duration::ZERO,
+        }
     }
 
     fn unsent(&self) -> MutexGuard<'_, Vec<Weak<Unsent>>> {
@@ -76,7 +135,7 @@ impl Peer {
         self.0.heard.store(true, Ordering::Relaxed);
     }
 
-    /// Whether the watchdog has given up on it. If not, `waker` is woken when it does.
+    /// Whether it has been cut. If not, `waker` is woken when it is.
     pub fn is_cut(&self, waker: &Waker) -> bool {
         self.0.waker.register(waker);
         self.0.cut.load(Ordering::Acquire)
@@ -98,6 +157,11 @@ impl Peer {
                 break;
             }
         }
+        self.cut();
+    }
+
+    /// Ends its connection.
+    pub fn cut(&self) {
         self.0.cut.store(true, Ordering::Release);
         self.0.waker.wake();
     }

@@ -1,20 +1,26 @@
 //! The HTTP/2 settings and the order of the layers, for one listener.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use prometheus_client::metrics::gauge::Gauge;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use tonic::transport::ServerTlsConfig;
 
 use super::config::Limits;
 use super::layers::{Admission, Auth, Deadline, Observe, Wrap};
-use super::listener::Listener;
+use super::listener::Limited;
 use super::metrics::Metrics;
+use super::places::Places;
+use super::tls;
 use crate::engine::Budget;
 use crate::grpc::transport;
+
+/// How often a shutdown looks at what is left.
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What the layers of every listener share.
 pub(super) struct Stack<'a> {
@@ -22,6 +28,8 @@ pub(super) struct Stack<'a> {
     pub tokens: Arc<[String]>,
     pub metrics: Arc<Metrics>,
     pub budget: Budget,
+    /// The places of the gRPC port.
+    pub callers: Arc<Places>,
     pub draining: CancellationToken,
 }
 
@@ -29,12 +37,11 @@ impl Stack<'_> {
     pub fn serve(
         &self,
         routes: Routes,
-        listener: Listener,
-        tls: Option<ServerTlsConfig>,
-        open: Gauge,
-    ) -> anyhow::Result<impl Future<Output = Result<(), tonic::transport::Error>> + use<>> {
+        listener: Limited,
+        tls: Option<TlsAcceptor>,
+    ) -> BoxFuture<'static, Result<(), tonic::transport::Error>> {
         let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
-        let mut server = transport::tuned_server()
+        let server = transport::tuned_server()
             .max_concurrent_streams(limits.max_streams)
             // Past this the connection is cut as an attack. The default of 20 is reached by any
             // busy client whose calls time out while the server is short of CPU.
@@ -43,11 +50,6 @@ impl Stack<'_> {
             .http2_keepalive_timeout(Some(stall_timeout))
             // Without tonic's grace period, which would cut the socket with no GOAWAY.
             .max_connection_age(limits.max_connection_age_seconds);
-        if let Some(tls) = tls {
-            server = server
-                .tls_config(tls)
-                .context("cannot use the TLS certificate, key or authorities")?;
-        }
         let layers = tower::ServiceBuilder::new()
             // First, so that it counts every refusal below.
             .layer(Wrap(Observe(self.metrics.clone())))
@@ -62,12 +64,18 @@ impl Stack<'_> {
                 stall_timeout,
                 self.metrics.clone(),
             )));
-        let connections = listener.connections(limits.max_connections, stall_timeout, open);
-        Ok(server.serve_with_incoming_shutdown(
-            layers.service(routes.prepare()),
-            connections,
-            self.draining.clone().cancelled_owned(),
-        ))
+        let (service, connections) = (layers.service(routes.prepare()), listener.connections());
+        let draining = self.draining.clone().cancelled_owned();
+        match tls {
+            Some(acceptor) => {
+                let secured = tls::secure(connections, acceptor, stall_timeout).map(io::Result::Ok);
+                server.serve_with_incoming_shutdown(service, secured, draining).boxed()
+            }
+            None => {
+                let plain = connections.map(io::Result::Ok);
+                server.serve_with_incoming_shutdown(service, plain, draining).boxed()
+            }
+        }
     }
 
     /// Completes once no call has been in flight and no reply unsent for a second. That is time
@@ -75,12 +83,17 @@ impl Stack<'_> {
     pub async fn idle(&self) {
         let mut quiet = 0;
         while quiet < 20 {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            quiet = if self.metrics.calls_in_flight() == 0 && self.budget.used() == 0 {
-                quiet + 1
-            } else {
-                0
-            };
+            tokio::time::sleep(LOOK_INTERVAL).await;
+            let busy = self.metrics.calls_in_flight() > 0 || self.budget.used() > 0;
+            quiet = if busy { 0 } else { quiet + 1 };
+        }
+        self.delivered().await;
+    }
+
+    /// Completes once every caller has closed its connection, or has had time to read its replies.
+    pub async fn delivered(&self) {
+        while self.callers.have_readers() {
+            tokio::time::sleep(LOOK_INTERVAL).await;
         }
     }
 }

@@ -38,12 +38,32 @@ fn wants_traces() -> bool {
             .map_or(has_endpoint, |exporters| exporters.contains("otlp"))
 }
 
+/// The exporter would pass over these settings in silence.
+fn refuse_unsupported() -> anyhow::Result<()> {
+    let files = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"];
+    for (signal, file) in itertools::iproduct!(["", "TRACES_"], files) {
+        let name = format!("OTEL_EXPORTER_OTLP_{signal}{file}");
+        anyhow::ensure!(
+            variable(&name).is_none(),
+            "{name} is not supported. Name the collector's authority in SSL_CERT_FILE; for a client certificate, export through a local collector"
+        );
+    }
+    // No call is made on a caller's behalf, so baggage has nowhere to go.
+    let propagators = variable("OTEL_PROPAGATORS").unwrap_or("tracecontext".into());
+    anyhow::ensure!(
+        propagators
+            .split(',')
+            .map(str::trim)
+            .filter(|name| *name != "baggage")
+            .eq(["tracecontext"]),
+        "OTEL_PROPAGATORS is {propagators}, and only tracecontext is supported"
+    );
+    Ok(())
+}
+
 fn tracer_provider() -> anyhow::Result<SdkTracerProvider> {
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
-    )]
-    drop(rustls::crypto::ring::default_provider().install_default());
+    refuse_unsupported()?;
+    drop(super::tls::provider().install_default());
     let named = variable("OTEL_SERVICE_NAME").is_some()
         || variable("OTEL_RESOURCE_ATTRIBUTES")
             .is_some_and(|attributes| attributes.contains("service.name="));

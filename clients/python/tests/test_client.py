@@ -178,7 +178,7 @@ def test_overload_is_retried_as_the_server_says(serve, length):
     address, done = serve("--memory-budget-mib=12"), threading.Event()
 
     def hoarding_upload():
-        yield FitStreamRequest(header={"rows": 400_000})
+        yield FitStreamRequest(header={"rows": 60_000, "request": {"m": {}}})
         yield FitStreamRequest(chunk={"target": {"values": [1]}})
         done.wait()
 
@@ -284,3 +284,18 @@ def test_chunks_of_a_boost_keep_each_output_apart(client, rng, monkeypatch):
     boosted = client.boost("absolute_error", 0 * target, target, weight=np.ones(6000))
     # A step is 1.5 times the median absolute residual, which for normal errors is 0.6745.
     assert_allclose(np.abs(boosted.gradient / boosted.curvature) / [1, 1e-6], 1.5 * 0.6745, 0.2)
+
+
+def test_a_token_leaves_loopback_unencrypted_only_when_that_is_asked_for(
+    guarded_address, monkeypatch
+):
+    # It leads to this machine, but is no loopback address.
+    address = guarded_address.replace("127.0.0.1", "0.0.0.0")
+    monkeypatch.setenv("no_grpc_proxy", "0.0.0.0")
+    monkeypatch.setenv("LOSSD_TOKEN", "secret")
+    with pytest.raises(lossd.InvalidRequest, match="unencrypted"):
+        lossd.Client(address)
+    with pytest.raises(lossd.InvalidRequest, match="plaintext"):
+        lossd.Client(address, tls=True, plaintext=True)
+    with lossd.Client(address, plaintext=True) as client:
+        assert client.evaluate("huber", [3], [0]).loss == 2.5

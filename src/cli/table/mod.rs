@@ -5,7 +5,7 @@ mod frame;
 mod layout;
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,6 +18,9 @@ use super::text::{counted_lines, quoted};
 use cells::Mark;
 pub(super) use frame::{Column, Frame, Group};
 use layout::{Header, Row};
+
+/// Room for several hundred thousand columns. A longer line means that the file is no table.
+const LONGEST_LINE: usize = 8 << 20;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Source {
@@ -42,6 +45,25 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
         .context("try utf-8, utf-16le or windows-1252")
 }
 
+/// Reads to the end, but no further than a line that is too long.
+fn read_short_lines(mut source: impl Read) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut line_start) = (Vec::new(), 0);
+    loop {
+        let room = line_start + LONGEST_LINE + 1 - bytes.len();
+        if source.by_ref().take(room as u64).read_to_end(&mut bytes)? < room {
+            return Ok(bytes);
+        }
+        let Some(end) = bytes[line_start..].iter().rposition(|byte| b"\r\n".contains(byte)) else {
+            let line = layout::line_breaks(&String::from_utf8_lossy(&bytes[..line_start])) + 1;
+            return Err(io::Error::other(format!(
+                "line {line} is longer than the limit of {} MiB; a table has one row on each line",
+                LONGEST_LINE >> 20
+            )));
+        };
+        line_start += end + 1;
+    }
+}
+
 /// A table whose header has been found.
 pub(super) struct Table<'a> {
     source: &'a Source,
@@ -52,14 +74,11 @@ pub(super) struct Table<'a> {
 impl Source {
     /// Reads the file. Its header is the row that has the `landmark` column.
     pub fn open(&self, landmark: &str) -> Result<Table<'_>> {
-        let mut bytes = Vec::new();
-        let read = match self.file.as_os_str() == "-" {
-            true => std::io::stdin().read_to_end(&mut bytes),
-            false => {
-                std::fs::File::open(&self.file).and_then(|mut file| file.read_to_end(&mut bytes))
-            }
+        let bytes = match self.file.as_os_str() == "-" {
+            true => read_short_lines(std::io::stdin()),
+            false => std::fs::File::open(&self.file).and_then(read_short_lines),
         };
-        read.with_context(|| format!("cannot read {}", self.file.display()))?;
+        let bytes = bytes.with_context(|| format!("cannot read {}", self.file.display()))?;
         let (text, encoding, malformed) = self.encoding.decode(&bytes);
         if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER)
         {

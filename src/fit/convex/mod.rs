@@ -1,5 +1,6 @@
 //! Minimising a convex loss plus penalties.
 
+mod elastic_net;
 mod interior_point;
 mod lasso;
 mod newton;
@@ -12,7 +13,8 @@ mod wide;
 use itertools::Itertools;
 
 pub use subset::SubsetSearch;
-pub(super) use subset::best_subset;
+pub(super) use subset::{SEARCH_BUDGET, best_subset, subsets};
+pub(super) use wide::NARROW;
 
 use super::basis::Basis;
 use super::iterations::Iterations;
@@ -24,6 +26,9 @@ use crate::numeric::Buffer;
 /// Heavier penalties hold a coefficient at 0 all the same, and could overflow.
 const MOST_L1: f64 = 1e150;
 const MOST_L2: f64 = 1e250;
+/// A solve holds at most this many vectors with an entry a row, and this many square matrices.
+const VECTORS: usize = 30;
+const SQUARES: usize = 6;
 
 /// The weights of |b| and of b²/2 on each working coefficient.
 #[derive(Clone)]
@@ -111,6 +116,15 @@ impl Objective<'_> {
         start: &[f64],
         iterations: &mut Iterations,
     ) -> Result<Minimum> {
+        super::limits::require_solvable(columns.len())?;
+        let rows = self.problem.design.padded_rows();
+        // Under a lasso, Newton's method knows best whether it needs square matrices.
+        let squares =
+            if self.loss.corners().is_none() && self.penalty.has_l1() { 0 } else { SQUARES };
+        let _memory = self
+            .problem
+            .context()
+            .claim(rows * (columns.len() * 5 / 4 + VECTORS) + squares * columns.len().pow(2))?;
         let (problem, penalty) =
             (self.problem.select_columns(columns), self.penalty.select(columns));
         let start = columns.iter().map(|&column| start[column]).collect();

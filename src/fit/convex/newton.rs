@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::{Objective, lasso, separation};
+use super::{Objective, SQUARES, elastic_net, lasso, separation};
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
 use crate::fit::line_search::{Line, search};
@@ -11,7 +11,7 @@ use crate::loss::Link;
 use crate::loss::pointwise::Span;
 use crate::numeric::dense::{Cholesky, add_scaled, dot};
 use crate::numeric::slices::{sum_pairs, total};
-use crate::numeric::{Buffer, chunks};
+use crate::numeric::{Buffer, Claim, chunks};
 
 /// A fit has converged when a step is this small beside the spread of the rows' own pulls.
 pub(super) const TOLERANCE: f64 = 1e-10;
@@ -63,10 +63,11 @@ pub(super) fn minimise(
             .for_each(|(slope, l2, b)| *slope += l2 * b);
         let mut model = match hessian.take() {
             Some(model) => model,
-            None => Model::new(objective, &rows)?,
+            None => Model::new(objective, &rows, &coefficients)?,
         };
         let goal = match &mut model {
-            Model::Lasso(quadratic) => {
+            Model::Dual(dual) => dual.minimise(objective, &gradient, &coefficients)?,
+            Model::Lasso { quadratic, .. } => {
                 quadratic.minimise(&gradient, &coefficients, &penalty.l1, problem.context())?
             }
             Model::Smooth(factor) => izip!(&coefficients, factor.solve(gradient.clone()))
@@ -152,11 +153,12 @@ pub(super) fn minimise(
 /// The objective's second-order model, in the form that minimising it takes.
 enum Model {
     Smooth(Cholesky),
-    Lasso(lasso::Quadratic),
+    Lasso { quadratic: lasso::Quadratic, _memory: Option<Claim> },
+    Dual(elastic_net::Dual),
 }
 
 impl Model {
-    fn new(objective: Objective<'_>, rows: &Pulls) -> Result<Self> {
+    fn new(objective: Objective<'_>, rows: &Pulls, coefficients: &[f64]) -> Result<Self> {
         let (design, penalty) = (&objective.problem.design, objective.penalty);
         let curvatures = &rows.curvatures;
         if penalty.has_l1() {
@@ -166,7 +168,12 @@ impl Model {
                 &objective.problem.weights,
                 |curvature, weight| curvature.max(least * weight),
             );
-            return Ok(Self::Lasso(lasso::Quadratic::new(design.gram(&curvatures)?, &penalty.l2)));
+            if let Some(dual) = elastic_net::Dual::new(objective, &curvatures, coefficients)? {
+                return Ok(Self::Dual(dual));
+            }
+            let _memory = design.context().claim(SQUARES * design.columns().pow(2))?;
+            let quadratic = lasso::Quadratic::new(design.gram(&curvatures)?, &penalty.l2);
+            return Ok(Self::Lasso { quadratic, _memory });
         }
         // Without a ridge the hessian may be singular, as where a hinge's rows are all clear of it.
         let factor = match penalty.has_l2() {

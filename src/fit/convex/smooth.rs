@@ -7,7 +7,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::{Minimum, Objective, newton};
+use super::{Minimum, Objective, SQUARES, newton};
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
 use crate::loss::pointwise::{Span, Variable};
@@ -68,6 +68,7 @@ fn with_kinks(
     start: &[f64],
 ) -> Result<Option<(Minimum, f64)>> {
     let penalty = &objective.penalty.times(slope.recip());
+    let _memory = objective.problem.context().claim(SQUARES * start.len().pow(2))?;
     let mut iterations = Iterations::tentative(objective.problem.context());
     let Minimum { coefficients, mut slopes, .. } =
         Objective { loss, penalty, ..objective }.minimise_from(start.to_vec(), &mut iterations)?;

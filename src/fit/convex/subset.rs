@@ -18,9 +18,15 @@ pub enum SubsetSearch {
 
 /// What the swaps, and then the proof, may each spend, in estimated nanoseconds. It is counted and
 /// not timed, so that the answer does not depend on the machine's load.
-const BUDGET: f64 = 4e9;
+pub(in crate::fit) const SEARCH_BUDGET: f64 = 4e9;
 /// With more features than this, only those that the rows' slopes call for most are tried.
 const MOST_TRIED: usize = 32;
+
+/// The ways to choose `size` of `features`.
+pub(in crate::fit) fn subsets(features: usize, size: usize) -> f64 {
+    (0..size.min(features - size))
+        .fold(1.0, |ways, taken| ways * (features - taken) as f64 / (taken + 1) as f64)
+}
 
 pub(in crate::fit) fn best_subset(
     objective: Objective<'_>,
@@ -40,9 +46,8 @@ pub(in crate::fit) fn best_subset(
     search.swap(&mut best)?;
     search.spent = 0.0;
     let free = (fixed.len()..design.columns()).collect_vec();
-    let ways = (0..size.min(free.len() - size))
-        .fold(1.0, |ways, taken| ways * (free.len() - taken) as f64 / (taken + 1) as f64);
-    let hopeful = free.len() <= 64 || ways * search.cost(search.size) < BUDGET;
+    let ways = subsets(free.len(), size);
+    let hopeful = free.len() <= 64 || ways * search.cost(search.size) < SEARCH_BUDGET;
     let proven = hopeful && search.branch(fixed, free, None, &mut best)?;
     let minimum = objective.minimise_over(&best.columns, &objective.origin(), iterations)?;
     Ok((minimum, if proven { SubsetSearch::Exact } else { SubsetSearch::Local }))
@@ -94,8 +99,8 @@ impl Search<'_> {
         };
         let outside = (0..pulls.len()).filter(|column| !barred.contains(column));
         let cost = self.cost(base.columns.len() + 1);
-        let count = if self.spent < BUDGET / 2.0 {
-            ((BUDGET / (8.0 * cost * self.size as f64)) as usize).clamp(2, MOST_TRIED)
+        let count = if self.spent < SEARCH_BUDGET / 2.0 {
+            ((SEARCH_BUDGET / (8.0 * cost * self.size as f64)) as usize).clamp(2, MOST_TRIED)
         } else {
             1
         };
@@ -124,7 +129,7 @@ impl Search<'_> {
     fn swap(&mut self, best: &mut Subset) -> Result<()> {
         let (first, mut in_vain) = (self.objective.fixed_columns().len(), 0);
         for place in (first..best.columns.len()).cycle() {
-            if in_vain == best.columns.len() - first || self.spent > BUDGET {
+            if in_vain == best.columns.len() - first || self.spent > SEARCH_BUDGET {
                 break;
             }
             let mut rest = best.columns.clone();
@@ -166,7 +171,7 @@ impl Search<'_> {
                     outcome => Some(outcome?),
                 };
             }
-            if self.spent > BUDGET {
+            if self.spent > SEARCH_BUDGET {
                 return Ok(false);
             }
             match &bound {

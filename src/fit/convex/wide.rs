@@ -12,7 +12,7 @@ use crate::fit::limits::require_solvable;
 use crate::numeric::dense::times;
 
 /// Up to this many columns, solving for all at once is quickest.
-const NARROW: usize = 64;
+pub(in crate::fit) const NARROW: usize = 64;
 
 pub(super) fn minimise(objective: Objective<'_>, iterations: &mut Iterations) -> Result<Minimum> {
     let (design, penalty) = (&objective.problem.design, objective.penalty);

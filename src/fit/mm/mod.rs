@@ -5,6 +5,8 @@ mod exchange;
 mod rare_levels;
 mod search;
 
+pub(super) use search::sample_size;
+
 use itertools::{Itertools, izip};
 
 use super::estimate::{Errors, Estimate};

@@ -30,6 +30,11 @@ const FINALISTS: usize = 5;
 /// A minimum whose scale on a sample is within this factor of the least may be the least on all rows.
 const SAMPLE_MARGIN: f64 = 1.15;
 
+/// The most rows that the search looks at: enough for a sample's minima to be near the table's.
+pub(in crate::fit) fn sample_size(columns: usize) -> usize {
+    columns.saturating_mul(25).max(1_000)
+}
+
 /// A few distinct coefficient vectors, one of which should lead to the S-estimate.
 pub(super) fn promising_starts(
     problem: &Problem,
@@ -37,7 +42,7 @@ pub(super) fn promising_starts(
     seed: u64,
 ) -> Result<Vec<Vec<f64>>> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let (columns, size) = (problem.design.columns(), (25 * problem.design.columns()).max(1_000));
+    let (columns, size) = (problem.design.columns(), sample_size(problem.design.columns()));
     let sample = if problem.design.rows() > size {
         Some(sample_rows(problem, size, &mut rng)?)
     } else {

@@ -42,10 +42,9 @@ impl Around for Admission {
     fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
         let (ticket, peer): (Ticket, _) =
             (request.extensions().get().cloned().unwrap_or_default(), Peer::of(&request));
-        let call = next(
-            request
-                .map(|body| Body::new(Inbound::new(body, method, self.0.clone(), ticket.clone()))),
-        );
+        let call = next(request.map(|body| {
+            Body::new(Inbound::new(body, method, self.0.clone(), ticket.clone(), peer.clone()))
+        }));
         if method.role != Role::Work {
             return call;
         }

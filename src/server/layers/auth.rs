@@ -7,6 +7,7 @@ use subtle::{Choice, ConstantTimeEq};
 use super::{Answer, Around, Inward, Request, refusal};
 use crate::error::{Error, Reason};
 use crate::server::methods::{Method, Role};
+use crate::server::peer::Peer;
 
 /// The tokens that are accepted. With none, every caller is.
 #[derive(Clone)]
@@ -33,7 +34,10 @@ impl Auth {
 
 impl Around for Auth {
     fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
-        if self.0.is_empty() || method.role == Role::Health || self.accepts(&request) {
+        if method.role == Role::Health {
+            return next(request);
+        } else if self.0.is_empty() || self.accepts(&request) {
+            Peer::of(&request).note_caller();
             return next(request);
         }
         Box::pin(async {

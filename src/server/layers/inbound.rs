@@ -14,11 +14,10 @@ use super::admission::Terms;
 use super::framing::{Framing, Prefix};
 use crate::engine::Lease;
 use crate::error::{Error, Reason, Result};
-use crate::grpc::ticket::{Admitted, Ticket};
+use crate::grpc::ticket::{Admitted, CHUNKS_HELD, Ticket};
 use crate::server::methods::{Method, Role};
+use crate::server::peer::{PROGRESS, Peer};
 
-/// A peer has the stall timeout for this many bytes, so that a trickle does not count as progress.
-pub(super) const PROGRESS: usize = 1 << 20;
 /// Health and reflection are outside the budget, so their messages must be small.
 const SMALL_MESSAGE: usize = 4 << 10;
 /// An idle stream that holds memory is given this many stall timeouts.
@@ -29,6 +28,8 @@ pub(super) struct Inbound {
     method: &'static Method,
     terms: Arc<Terms>,
     ticket: Ticket,
+    peer: Peer,
+    held_back: bool,
     framing: Framing,
     messages: usize,
     /// For a stream: tonic keeps a buffer as large as the largest message so far.
@@ -41,7 +42,13 @@ pub(super) struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(body: Body, method: &'static Method, terms: Arc<Terms>, ticket: Ticket) -> Self {
+    pub fn new(
+        body: Body,
+        method: &'static Method,
+        terms: Arc<Terms>,
+        ticket: Ticket,
+        peer: Peer,
+    ) -> Self {
         let standing =
             (method.client_streaming && method.role == Role::Work).then(|| terms.budget.lease());
         Self {
@@ -49,12 +56,28 @@ impl Inbound {
             method,
             terms,
             ticket,
+            peer,
+            held_back: false,
             framing: Framing::default(),
             messages: 0,
             standing,
             stall: None,
             since_progress: 0,
             refusal: None,
+        }
+    }
+
+    /// An upload holds memory from its first message to its last, so its rate is kept across them.
+    fn is_upload(&self) -> bool {
+        self.method.name == "FitStream"
+    }
+
+    /// A stream is held back from when it is handed data until it next waits for more.
+    fn set_held_back(&mut self, held_back: bool) {
+        if self.method.client_streaming
+            && std::mem::replace(&mut self.held_back, held_back) != held_back
+        {
+            self.peer.backlog().count_stream(held_back);
         }
     }
 
@@ -84,9 +107,19 @@ impl Inbound {
         } else if self.method.role != Role::Work {
             return Ok(());
         }
+        let mut lease = self.terms.budget.lease();
+        if self.is_upload() {
+            let reservation = self.ticket.reservation();
+            if length <= reservation.chunk_length {
+                self.ticket.admit(Admitted { lease, length });
+                return Ok(());
+            }
+            // Trying again is no use if the upload itself is in the way: its rows, this chunk, the
+            // one before and the stream's buffer.
+            lease.budget().require_room(reservation.bytes + (CHUNKS_HELD + 2) * length)?;
+        }
         // A call usually needs as much again for its result. Counting that now spares an upload
         // that would be refused when it was done.
-        let mut lease = self.terms.budget.lease();
         lease.reserve(length, 2 * length + 1024)?;
         if let Some(standing) = self.standing.as_mut().filter(|standing| standing.bytes() < length)
         {
@@ -98,10 +131,14 @@ impl Inbound {
 
     /// Admits the messages that begin in `data`, and cuts it short before one that is refused.
     fn inspect(&mut self, data: &mut Bytes) {
+        self.peer.backlog().note_taken(data.len());
+        self.set_held_back(true);
         let mut rest = &data[..];
         while let Some(prefix) = self.framing.next_prefix(&mut rest) {
             // The wait for a message to begin is not part of the wait for it to arrive.
-            self.stall = None;
+            if !self.is_upload() {
+                self.stall = None;
+            }
             if let Err(error) = self.admit(prefix) {
                 self.terms.metrics.usage.count_if_shed(&error);
                 self.refusal = Some(error);
@@ -110,7 +147,7 @@ impl Inbound {
         }
         self.since_progress += data.len();
         if self.since_progress >= PROGRESS
-            || (self.framing.is_between_messages() && !data.is_empty())
+            || (self.framing.is_between_messages() && !data.is_empty() && !self.is_upload())
         {
             (self.stall, self.since_progress) = (None, 0);
         }
@@ -119,9 +156,8 @@ impl Inbound {
     /// Ready once the peer has kept the call waiting for too long.
     fn poll_stall(&mut self, context: &mut Context<'_>) -> Poll<Error> {
         // Between messages only an upload is half done. Any other stream may rest.
-        let resting = self.method.client_streaming
-            && self.framing.is_between_messages()
-            && self.method.name != "FitStream";
+        let resting =
+            self.method.client_streaming && self.framing.is_between_messages() && !self.is_upload();
         if resting && self.standing.as_ref().is_none_or(|standing| standing.bytes() < PROGRESS) {
             return Poll::Pending;
         }
@@ -135,10 +171,17 @@ impl Inbound {
         Poll::Ready(Error::general(
             Reason::Stalled,
             format!(
-                "the request made no progress for {} s; see --stall-timeout-seconds",
+                "the request sent less than a mebibyte in {} s; see --stall-timeout-seconds",
                 timeout.as_secs_f64()
             ),
         ))
+    }
+}
+
+impl Drop for Inbound {
+    fn drop(&mut self) {
+        self.set_held_back(false);
+        self.peer.backlog().clear_unless_held();
     }
 }
 
@@ -171,7 +214,10 @@ impl http_body::Body for Inbound {
                     self.ticket.abandon();
                     return Poll::Ready(broken);
                 }
-                Poll::Pending => ready!(self.poll_stall(context)),
+                Poll::Pending => {
+                    self.set_held_back(false);
+                    ready!(self.poll_stall(context))
+                }
             },
         };
         Poll::Ready(Some(Err(error.into())))

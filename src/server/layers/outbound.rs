@@ -9,10 +9,9 @@ use http_body::Frame;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::inbound::PROGRESS;
 use crate::engine::Lease;
 use crate::grpc::ticket::Ticket;
-use crate::server::peer::{Peer, Unsent};
+use crate::server::peer::{PROGRESS, Peer, Unsent};
 
 pub(super) struct Outbound {
     body: Body,

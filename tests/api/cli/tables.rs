@@ -128,3 +128,17 @@ fn dates_count_days_since_1970() {
         "line 5, column \"day\"",
     );
 }
+
+#[test]
+fn a_line_past_the_limit_is_refused_by_its_number_and_a_longer_file_is_not() {
+    let line = "1".repeat((8 << 20) + 1);
+    assert_refused(
+        "fit - --target y",
+        format!("x,y\n1,2\n{line}\n"),
+        "line 3 is longer than the limit of 8 MiB",
+    );
+    let note = "a".repeat(3 << 20);
+    let rows: String = (0..4).map(|x| format!("{x},{},{note}\r", 2 * x)).collect();
+    let fit = json("fit - --target y --features x", format!("x,y,note\r{rows}"));
+    assert!((terms(&fit["fits"][0], "estimate")[1] - 2.0).abs() < 1e-9);
+}

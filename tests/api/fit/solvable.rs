@@ -278,3 +278,21 @@ fn the_certificate_refuses_a_fit_that_is_slightly_off() {
         assert!(case.claim(&found, None).imbalance() > BALANCED);
     }
 }
+
+#[test]
+fn elastic_nets_with_far_more_coefficients_than_rows_are_solved() {
+    let losses =
+        [json!({"squared_error": {}}), json!({"huber": {"delta": 0.3}}), json!({"log_cosh": {}})];
+    for (seed, (loss, (l1, l2))) in
+        itertools::iproduct!(losses, [(1e-4, 1.0), (1e-2, 30.0), (1e-7, 1e-5)]).enumerate()
+    {
+        let rng = &mut seeded(seed as u64);
+        let mut table = Table::normal(rng, 20, 1_500);
+        table.target = normals(rng, 20).iter().map(|y| 100.0 + 3.0 * y).collect();
+        let weights = (0..20).map(|_| rng.random_range(0.1..3.0)).collect_vec();
+        let request = json!({"penalized": {"loss": loss, "l1": l1, "l2": l2}});
+        let reply = fit(&pb::FitRequest { weight: column(&weights), ..table.request(&request) });
+        assert!(parameters(&reply).iter().filter(|&&b| b != 0.0).count() > 300, "{request}");
+        assert_eq!(Case { table, weights, request, loss }.unbalanced(&reply, None), None);
+    }
+}

@@ -50,10 +50,13 @@ async fn only_a_listed_token_is_let_in_and_none_is_logged() {
 }
 
 #[tokio::test]
-async fn an_open_port_or_an_empty_secret_is_refused_at_start() {
+async fn an_open_port_an_empty_secret_or_a_setting_without_effect_is_refused_at_start() {
+    const TRACING: (&str, &str) = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1");
     for (flags, variables, words) in [
         (&["--listen=0.0.0.0:0"][..], &[][..], "--allow-anonymous"),
         (&[], &[("LOSSD_TOKEN", " ")], "holds no token"),
+        (&[], &[TRACING, ("OTEL_EXPORTER_OTLP_CERTIFICATE", "ca.pem")], "SSL_CERT_FILE"),
+        (&[], &[TRACING, ("OTEL_PROPAGATORS", "b3")], "only tracecontext"),
     ] {
         let mut process = Process::start(flags, variables);
         assert!(
@@ -65,6 +68,29 @@ async fn an_open_port_or_an_empty_secret_is_refused_at_start() {
     for variable in [("LOSSD_TOKEN", "secret"), ("LOSSD_ALLOW_ANONYMOUS", "1")] {
         assert!(Process::start(&["--listen=0.0.0.0:0"], &[variable]).log().contains("listening"));
     }
+}
+
+#[tokio::test]
+async fn a_token_leaves_loopback_unencrypted_only_when_that_is_asked_for() {
+    let process = Process::start(&[], &[("LOSSD_TOKEN", "secret")]);
+    // It leads to this machine, but is no loopback address.
+    let address = process.logged("grpc").replace("127.0.0.1", "0.0.0.0");
+    let client = Client::connect(format!("http://{address}").parse().unwrap()).await.unwrap();
+    assert!(client.clone().with_token("secret").unwrap_err().to_string().contains("unencrypted"));
+    client.allow_plaintext().with_token("secret").unwrap().evaluate(huber(4)).await.unwrap();
+
+    let run = |arguments: &[&str]| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_lossd"));
+        command
+            .args(arguments)
+            .args(["--server", &address])
+            .env("LOSSD_TOKEN", "secret")
+            .output()
+            .unwrap()
+    };
+    let fit = ["fit", "examples/stars.csv", "--target=log.light", "--plaintext"];
+    assert!(String::from_utf8_lossy(&run(&fit[..3]).stderr).contains("--plaintext"));
+    assert!(run(&fit).status.success() && run(&["health"]).status.success());
 }
 
 /// An authority, and a certificate and key for localhost that it signed.
@@ -111,6 +137,11 @@ async fn tls_and_mutual_tls_let_in_whom_they_should_and_probes_have_a_plain_port
     {
         assert_eq!(works(process.endpoint("https").tls_config(tls).unwrap()).await, allowed);
     }
+    eventually("the log", || {
+        process.log().contains("TLS handshake failed cause=invalid peer certificate")
+    })
+    .await;
+    assert_eq!(process.log().matches("TLS handshake failed").count(), 1);
     let probes = Client::connect(format!("http://{}", process.logged("health")).parse().unwrap())
         .await
         .unwrap();

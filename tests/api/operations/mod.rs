@@ -1,6 +1,7 @@
 //! The server under overload, attack and shutdown, over real sockets.
 
 mod access;
+mod fairness;
 mod overload;
 mod raw;
 mod shutdown;

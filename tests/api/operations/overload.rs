@@ -228,14 +228,16 @@ async fn streams_and_connections_are_capped_and_a_silent_one_is_closed() {
     );
     let raw = Raw::connect(&process).await;
     eventually("the settings", || raw.0.current_max_send_streams() == 7).await;
+    let call = async |raw: &Raw| {
+        status(raw.send(EVALUATE, &[], framed(&huber(4)), true).await.0).await.code()
+    };
     let mut silent = TcpStream::connect(process.logged("grpc")).await.unwrap();
+    drop(silent.read_to_end(&mut Vec::new()).await);
+    let second = Raw::connect(&process).await;
+    assert_eq!([call(&raw).await, call(&second).await], [Code::Ok; 2]);
     let mut third = TcpStream::connect(process.logged("grpc")).await.unwrap();
     assert_eq!(third.read_to_end(&mut Vec::new()).await.unwrap(), 0);
-    drop(silent.read_to_end(&mut Vec::new()).await);
-    assert_eq!(
-        status(raw.send(EVALUATE, &[], framed(&huber(4)), true).await.0).await.code(),
-        Code::Ok
-    );
+    assert_eq!(call(&raw).await, Code::Ok);
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! SIGTERM, and the age of connections.
 
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tonic::Code;
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -59,4 +62,49 @@ async fn an_old_connection_is_asked_to_leave_and_its_call_still_finishes() {
     .await;
     body.send_data(request[100..].to_vec().into(), true).unwrap();
     assert_eq!(status(response).await.code(), Code::Ok);
+}
+
+/// A connection with large windows, over a link of about 4 MB a second from the server.
+async fn over_slow_link(process: &Process) -> Raw {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_recv_buffer_size(1 << 16).unwrap();
+    let socket = socket.connect(process.logged("grpc").parse().unwrap()).await.unwrap();
+    let (near, far) = tokio::io::duplex(1 << 16);
+    let ((mut from_server, mut to_server), (mut from_client, mut to_client)) =
+        (socket.into_split(), tokio::io::split(far));
+    tokio::spawn(async move { tokio::io::copy(&mut from_client, &mut to_server).await });
+    tokio::spawn(async move {
+        let mut piece = vec![0; 1 << 14];
+        while let Ok(length @ 1..) = from_server.read(&mut piece).await {
+            to_client.write_all(&piece[..length]).await?;
+            tokio::time::sleep(Duration::from_millis(3)).await;
+        }
+        to_client.shutdown().await
+    });
+    let mut builder = h2::client::Builder::new();
+    builder.initial_window_size(3 << 20).initial_connection_window_size(3 << 20);
+    let (sender, connection) = builder.handshake(near).await.unwrap();
+    tokio::spawn(connection);
+    Raw(sender)
+}
+
+#[tokio::test]
+async fn a_slow_reader_gets_its_whole_reply_from_a_connection_that_closes() {
+    for (age, terminated) in [("600", true), ("0.5", false)] {
+        let mut process = Process::start(&[&format!("--max-connection-age-seconds={age}")], &[]);
+        let (raw, request) = (over_slow_link(&process).await, framed(&huber(300_000)));
+        let (response, mut body) = raw.send(EVALUATE, &[], request[..100].to_vec(), false).await;
+        eventually("the call", || process.budget_used() > 0.0).await;
+        if terminated {
+            process.terminate();
+        }
+        eventually("GOAWAY", || {
+            futures_util::FutureExt::now_or_never(raw.0.clone().ready())
+                .is_some_and(|ready| ready.is_err())
+        })
+        .await;
+        body.send_data(request[100..].to_vec().into(), true).unwrap();
+        assert_eq!(status(response).await.code(), Code::Ok);
+        assert!(!terminated || process.exit_status().await.success());
+    }
 }

@@ -109,8 +109,11 @@ async fn a_span_is_exported_as_a_child_of_the_callers_over_either_protocol() {
     let (sender, mut exports) = mpsc::unbounded_channel();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let grpc = tonic::service::Routes::new(TraceServiceServer::new(Receiver(sender.clone())))
-        .into_axum_router();
+    let grpc = tonic::service::Routes::new(
+        TraceServiceServer::new(Receiver(sender.clone()))
+            .accept_compressed(tonic::codec::CompressionEncoding::Gzip),
+    )
+    .into_axum_router();
     let http =
         post(async move |body: Bytes| drop(sender.send(prost::Message::decode(body).unwrap())));
     let mut receiver = tonic::transport::Server::builder().accept_http1(true);
@@ -120,13 +123,18 @@ async fn a_span_is_exported_as_a_child_of_the_callers_over_either_protocol() {
             .serve_with_incoming(tonic::transport::server::TcpIncoming::from(listener)),
     );
 
-    for protocol in ["http/protobuf", "grpc"] {
+    for (protocol, compression) in [("http/protobuf", None), ("grpc", None), ("grpc", Some("gzip"))]
+    {
         let process = Process::start(
             &[],
             &[
-                ("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint),
+                ("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint.as_str()),
                 ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
-            ],
+                ("OTEL_PROPAGATORS", "tracecontext,baggage"),
+            ]
+            .into_iter()
+            .chain(compression.map(|name| ("OTEL_EXPORTER_OTLP_COMPRESSION", name)))
+            .collect::<Vec<_>>(),
         );
         let traceparent = format!("00-{TRACE}-{PARENT}-01");
         status(

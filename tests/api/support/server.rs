@@ -86,6 +86,14 @@ impl Process {
         self.metric("lossd_memory_budget_used_bytes", &[])
     }
 
+    /// The most memory that it has had resident.
+    #[cfg(target_os = "linux")]
+    pub fn peak_bytes(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let mut words = status.split_whitespace().skip_while(|word| *word != "VmHWM:");
+        words.nth(1).unwrap().parse::<usize>().unwrap() << 10
+    }
+
     pub fn terminate(&self) {
         self.signal("-TERM");
     }

@@ -7,10 +7,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from . import _evaluation, _fitting, _prediction, _steps
+from ._address import is_local
 from ._arrays import as_arrays, naming_columns
 from ._catalogue import Catalogue
 from ._connection import Connection, Tls
-from ._errors import LossdError
+from ._errors import LossdError, invalid
 from ._messages import loss_message, message
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums
 from ._wire import Array
@@ -25,6 +26,7 @@ class Client:
     `address` is HOST:PORT or unix:PATH. It and `token` default to LOSSD_SERVER and LOSSD_TOKEN.
     `timeout` is each call's deadline in seconds, retries included. With `retry`, a call that meets
     overload is sent again when the server says, and one that cannot connect a few times.
+    A token goes to another machine only with `tls`, or unencrypted with `plaintext`.
     """
 
     def __init__(
@@ -35,12 +37,26 @@ class Client:
         tls: bool | Tls = False,
         timeout: float | None = 600,
         retry: bool = True,
+        plaintext: bool = False,
     ) -> None:
-        self._settings = {"address": address, "tls": tls, "timeout": timeout, "retry": retry}
+        self._settings = {
+            "address": address,
+            "tls": tls,
+            "timeout": timeout,
+            "retry": retry,
+            "plaintext": plaintext,
+        }
         address = address or os.environ.get("LOSSD_SERVER", "127.0.0.1:50051")
-        self._connection = Connection(
-            address, token or os.environ.get("LOSSD_TOKEN"), tls, timeout, retry
-        )
+        token = token or os.environ.get("LOSSD_TOKEN")
+        if tls and plaintext:
+            raise invalid("plaintext", "does not go with tls")
+        if token and not (tls or plaintext or is_local(address)):
+            raise invalid(
+                "token",
+                f"would cross the network to {address} unencrypted; "
+                "pass tls=True, or plaintext=True if the network is trusted",
+            )
+        self._connection = Connection(address, token, tls, timeout, retry)
         self._catalogue = Catalogue(self._connection)
 
     def __getstate__(self) -> dict[str, Any]:

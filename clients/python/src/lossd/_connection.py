@@ -39,6 +39,8 @@ class Connection:
             ("grpc.lb_policy_name", "round_robin"),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 2000),
+            # In gRPC's default of 30 s, a rollout can replace every replica.
+            ("grpc.dns_min_time_between_resolutions_ms", 1000),
         ]
         # A path or a list of addresses is no valid authority, which is what gRPC would send.
         if address.startswith("unix:") or ("," in address and not tls):
@@ -55,15 +57,16 @@ class Connection:
         else:
             self.channel = grpc.insecure_channel(address, options)
         self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else ()
-        self.timeout, self.retry = timeout, retry
+        self.timeout, self.retry, self.has_answered = timeout, retry, False
 
     def patience(self) -> Patience:
-        return Patience(self.timeout, self.retry)
+        return Patience(self.timeout, self.retry, self.has_answered)
 
     def unary(self, method: str, request: Pieces) -> bytes:
         call = self.channel.unary_unary(f"/lossd.v1.{method}")
         attempt = partial(call, b"".join(request), metadata=self.metadata)
         reply: bytes = self.patience().retrying(attempt)
+        self.has_answered = True
         return reply
 
     def overlapped(self, method: str, requests: Iterable[Pieces]) -> Iterator[bytes]:
@@ -74,8 +77,9 @@ class Connection:
         def first_reply() -> Any:
             message, started = in_flight.popleft()
             if started.exception() is None:
+                self.has_answered = True
                 return started.result()
-            patience = Patience(whole.remaining(), self.retry)
+            patience = Patience(whole.remaining(), self.retry, self.has_answered)
             patience.wait_or_raise(from_call(started))
             return patience.retrying(partial(call, message, metadata=self.metadata))
 
@@ -106,7 +110,9 @@ class Connection:
             guarded(), timeout, self.metadata
         )
         try:
-            yield from call
+            for reply in call:
+                self.has_answered = True
+                yield reply
         except grpc.RpcError:
             if not failures:
                 raise
@@ -117,7 +123,7 @@ class Connection:
 
     def pipeline(self, method: str, requests: Iterator[Pieces]) -> Iterator[tuple[Pieces, bytes]]:
         """Each request with its reply. A broken stream goes on from the first unanswered one."""
-        patience = Patience(None, self.retry)
+        patience = Patience(None, self.retry, self.has_answered)
         unanswered: deque[Pieces] = deque()
         taking = threading.Lock()
 
@@ -137,7 +143,7 @@ class Connection:
             current: list[Pieces] = []
             try:
                 for reply in self.stream(method, send(current), None):
-                    patience.failures = patience.unreachable = 0
+                    patience = Patience(None, self.retry, has_answered=True)
                     yield unanswered.popleft(), reply
                 return
             except grpc.RpcError as error:

@@ -12,12 +12,16 @@ from ._errors import LossdError, from_call
 T = TypeVar("T")
 # How often an unreachable server is tried. An overloaded one is tried until the deadline.
 CONNECTION_ATTEMPTS = 5
+# One that has answered before is probably being replaced. These attempts take 45 s or more, which
+# outlasts a cluster's DNS cache.
+RECONNECTION_ATTEMPTS = 30
 
 
 class Patience:
     """One call's deadline, and its waits between attempts."""
 
-    def __init__(self, timeout: float | None, retry: bool) -> None:
+    def __init__(self, timeout: float | None, retry: bool, has_answered: bool) -> None:
+        self.attempts = RECONNECTION_ATTEMPTS if has_answered else CONNECTION_ATTEMPTS
         self.deadline = None if timeout is None else time.monotonic() + timeout
         self.retry, self.failures, self.unreachable = retry, 0, 0
 
@@ -37,7 +41,7 @@ class Patience:
     def wait_or_raise(self, error: LossdError) -> None:
         self.unreachable += error.code == "UNAVAILABLE"
         delay = 0.1 if error.code == "UNAVAILABLE" else error.retry_after
-        if delay is None or not self.retry or self.unreachable >= CONNECTION_ATTEMPTS:
+        if delay is None or not self.retry or self.unreachable >= self.attempts:
             raise error
         # Never sooner than asked, and spread out so that refused callers do not return together.
         delay *= min(1.5**self.failures, 20) * random.uniform(1, 1.5)

@@ -1,0 +1,185 @@
+//! What a call is charged against what it allocates. The count is the whole process's, so this is a
+//! program of its own with one test. `--nocapture` shows the estimates of time too.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use lossd::grpc::{Call, descriptors, pb};
+use lossd::numeric::{Allowance, Claim, Context, limit_spare_bytes};
+use peak_alloc::PeakAlloc;
+use prost_reflect::DynamicMessage;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+/// What any call may take uncharged, in small allocations.
+const FIXED_BYTES: f64 = (1 << 17) as f64;
+
+/// Grants every claim, and remembers the most that was held at once.
+#[derive(Debug, Default)]
+struct Ledger {
+    held: Arc<AtomicUsize>,
+    most: AtomicUsize,
+}
+
+struct Entry(Arc<AtomicUsize>, usize);
+
+impl Allowance for Ledger {
+    fn claim(&self, bytes: usize) -> lossd::Result<Claim> {
+        let held = self.held.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        self.most.fetch_max(held, Ordering::Relaxed);
+        Ok(Box::new(Entry(self.held.clone(), bytes)))
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+fn message<M: prost::Name + Default>(json: Value) -> M {
+    let descriptor = descriptors().get_message_by_name(&M::full_name()).unwrap();
+    DynamicMessage::deserialize(descriptor, json).unwrap().transcode_to().unwrap()
+}
+
+fn uniform(shape: &[usize], seed: u64) -> Option<pb::Tensor> {
+    let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(seed);
+    let values = (0..shape.iter().product()).map(|_| rng.random::<f64>());
+    Some(pb::Tensor::raw(shape, values.collect::<Vec<_>>()))
+}
+
+fn fit(settings: &Value, rows: usize, width: usize) -> pb::FitRequest {
+    let (features, target) = (uniform(&[rows, width], 1), uniform(&[rows], 2));
+    pb::FitRequest { features, target, diagnostics: true, ..message(settings.clone()) }
+}
+
+/// The calls that took more than their charge.
+#[derive(Default)]
+struct Overruns(Vec<String>);
+
+impl Overruns {
+    fn check<C: Call>(&mut self, name: String, call: &C) -> C::Reply {
+        let (cost, ledger) = (call.cost().unwrap(), Arc::new(Ledger::default()));
+        let context = Context::default().serial().with_allowance(ledger.clone());
+        HEAP.reset_peak_usage();
+        let (before, started) = (HEAP.current_usage(), Instant::now());
+        let reply = call.answer(&context).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let counted = (HEAP.peak_usage() - before) as f64;
+        let charged = cost.bytes + cost.bytes_a_thread + ledger.most.load(Ordering::Relaxed) as f64;
+        let line = format!(
+            "{name}: {:.1} MB of {:.1} charged, {} ms of {:.0} estimated",
+            counted / 1e6,
+            charged / 1e6,
+            started.elapsed().as_millis(),
+            cost.nanoseconds / 1e6
+        );
+        println!("{line}");
+        if counted > charged + FIXED_BYTES {
+            self.0.push(line);
+        }
+        reply
+    }
+
+    fn check_fits(&mut self) {
+        let penalized = |loss: &str, l1: f64, l2: f64| json!({"penalized": {"loss": {loss: {}}, "l1": l1, "l2": l2}});
+        let subset = json!({"penalized": {"loss": {"squared_error": {}}, "max_nonzero": 2}});
+        let (tall, square, wide) =
+            ([(60_000, 1), (20_000, 20)], [(1_500, 100), (400, 200)], [(20, 4_000), (150, 600)]);
+        let (narrow, any) = ([tall, square].concat(), [tall, square, wide].concat());
+        let some = &narrow[..3];
+        for (settings, shapes) in [
+            (json!({}), some),
+            (json!({"inference": "INFERENCE_AUTOCORRELATED"}), some),
+            (json!({"m": {}}), &narrow),
+            (json!({"m": {"loss": {"tukey_biweight": {}}}}), some),
+            (json!({"quantile": {"tau": 0.999}}), &narrow),
+            (penalized("squared_error", 0.0, 0.1), &any),
+            (penalized("squared_error", 1e-3, 0.0), &any),
+            (penalized("squared_error", 1e-4, 1.0), &any),
+            (penalized("absolute_error", 1e-2, 0.0), &any),
+            (penalized("absolute_error", 0.0, 0.1), &any),
+            (json!({}), &[(8_000, 150), (300, 100)]),
+            (subset, &[(20_000, 20), (30, 6), (100, 40)]),
+            (json!({"isotonic": {}}), &tall[..1]),
+            (json!({"isotonic": {"loss": {"absolute_error": {}}}}), &tall[..1]),
+        ] {
+            for &(rows, width) in shapes {
+                self.check(
+                    format!("{settings} on {rows} by {width}"),
+                    &fit(&settings, rows, width),
+                );
+            }
+        }
+        let requests = vec![fit(&json!({"m": {}}), 200, 2); 1_000];
+        self.check("FitBatch".into(), &pb::FitBatchRequest { requests });
+    }
+
+    fn check_models(&mut self) {
+        for (rows, width) in [(200_000, 1), (2_000, 300)] {
+            let fitted = fit(&json!({"m": {}}), rows, width);
+            let model = fitted.answer(&Context::default()).unwrap().model;
+            let pb::FitRequest { features, target, .. } = fitted;
+            let predict = pb::PredictRequest {
+                model: model.clone(),
+                features: features.clone(),
+                ..Default::default()
+            };
+            self.check(format!("Predict on {rows} by {width}"), &predict);
+            let objective = pb::LinearObjectiveRequest {
+                model,
+                features,
+                target,
+                ..message(json!({"loss": {"huber": {}}}))
+            };
+            self.check(format!("LinearObjective on {rows} by {width}"), &objective);
+        }
+    }
+
+    fn check_losses(&mut self) {
+        let evaluate = |loss: &str, hessian: &str, shape: &[usize]| pb::EvaluateRequest {
+            prediction: uniform(shape, 1),
+            target: uniform(shape, 2),
+            ..message(json!({"loss": {loss: {}}, "gradient": true, "hessian": hessian}))
+        };
+        for (loss, hessian, shape) in [
+            ("huber", "HESSIAN_DIAGONAL", &[500_000][..]),
+            ("kl_divergence", "HESSIAN_BLOCK", &[200, 50]),
+            ("kl_divergence", "HESSIAN_DIAGONAL", &[1, 300_000]),
+            ("soft_dtw", "HESSIAN_UNSPECIFIED", &[2, 700, 2]),
+        ] {
+            self.check(format!("{loss} on {shape:?}"), &evaluate(loss, hessian, shape));
+        }
+        let requests = vec![evaluate("huber", "HESSIAN_DIAGONAL", &[4]); 20_000];
+        self.check("EvaluateBatch".into(), &pb::EvaluateBatchRequest { requests });
+        for shape in [&[300_000][..], &[100_000, 3]] {
+            let (point, target) = (uniform(shape, 1), uniform(shape, 2));
+            let huber = json!({"loss": {"huber": {}}});
+            let boost = pb::BoostRequest {
+                prediction: point.clone(),
+                target: target.clone(),
+                ..message(huber.clone())
+            };
+            self.check(format!("Boost on {shape:?}"), &boost);
+            self.check(
+                format!("Proximal on {shape:?}"),
+                &pb::ProximalRequest { point, target, step: Some(1.0), ..message(huber) },
+            );
+        }
+    }
+}
+
+#[test]
+fn no_call_allocates_more_than_it_is_charged() {
+    limit_spare_bytes(0);
+    // A thread takes its scratch space for matrix products once, and keeps it.
+    fit(&json!({}), 20_000, 20).answer(&Context::default().serial()).unwrap();
+    let mut overruns = Overruns::default();
+    overruns.check_fits();
+    overruns.check_models();
+    overruns.check_losses();
+    assert!(overruns.0.is_empty(), "{:#?}", overruns.0);
+}
