@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use tokio::sync::Notify;
+
 use crate::error::{Error, Reason, Result};
 
 /// About how long a large call holds its memory.
@@ -18,12 +20,13 @@ pub struct Budget(Arc<Account>);
 struct Account {
     limit: usize,
     used: AtomicUsize,
+    pressure: Notify,
 }
 
 impl Budget {
     /// A budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0) }))
+        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), pressure: Notify::new() }))
     }
 
     /// Its size.
@@ -34,6 +37,16 @@ impl Budget {
     /// What is leased now.
     pub fn used(&self) -> usize {
         self.0.used.load(Ordering::Relaxed)
+    }
+
+    /// Whether more than half of it is leased.
+    pub fn is_pressed(&self) -> bool {
+        self.used() > self.limit() / 2
+    }
+
+    /// Completes when a lease has grown and left it pressed.
+    pub async fn pressure(&self) {
+        self.0.pressure.notified().await;
     }
 
     /// Refuses for good a call that would need more than all of it.
@@ -80,7 +93,7 @@ impl Lease {
 
     /// As [`Lease::resize`], but takes what will `likely` be needed, as far as the budget goes.
     pub fn reserve(&mut self, needed: usize, likely: usize) -> Result<()> {
-        let Account { limit, used } = &*self.budget.0;
+        let Account { limit, used, pressure } = &*self.budget.0;
         self.budget.require_room(needed)?;
         let (old, new) = (self.bytes, likely.clamp(needed, *limit));
         used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |used| {
@@ -93,6 +106,9 @@ impl Lease {
             )
         })?;
         self.bytes = new;
+        if new > old && self.budget.is_pressed() {
+            pressure.notify_one();
+        }
         Ok(())
     }
 

@@ -67,7 +67,12 @@ impl Estimator {
     fn numbers(&self, rows: f64, columns: f64) -> f64 {
         let square = columns.min(rows + 1.0).min(MAX_COEFFICIENTS as f64).powi(2);
         let (copies, vectors, squares) = match self {
-            Self::Penalized(PenalizedEstimator { max_nonzero: Some(_), .. }) => (1.25, 80.0, 0.0),
+            // Each subset that is being compared, and each level of the proof, keeps its slopes.
+            Self::Penalized(PenalizedEstimator { max_nonzero: Some(size), .. }) => (
+                1.25,
+                12.0 + columns.min(convex::MOST_TRIED as f64) + columns.min(*size as f64),
+                0.0,
+            ),
             Self::Penalized(PenalizedEstimator { l1, .. })
                 if *l1 > 0.0 && columns > convex::NARROW as f64 =>
             {

@@ -1,6 +1,7 @@
 //! Starting the server, and shutting it down.
 
 pub(crate) mod access;
+mod allocator;
 mod backlog;
 mod config;
 mod connection;
@@ -101,6 +102,8 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     if connections < limits.max_connections {
         tracing::warn!(connections, "the limit on open files allows fewer than --max-connections");
     }
+
+    tokio::spawn(allocator::trim_under_pressure(stack.budget.clone()));
 
     let leaving = CancellationToken::new();
     let wind_down = async {

@@ -72,16 +72,25 @@ fn with_no_scale_each_group_of_each_output_moves_by_its_own_residuals() {
             rows.clone().flat_map(|row| [value(row), 1e-6 * value(row)]).collect(),
         ))
     };
-    for loss in ["huber", "absolute_error", "log_cosh", "tukey_biweight"] {
+    for (loss, stride) in
+        [("huber", 1.5), ("absolute_error", 1.5), ("log_cosh", 1.5), ("tukey_biweight", 1.0)]
+    {
         let request = pb::BoostRequest {
             prediction: tensor(|(prediction, _)| prediction),
             target: tensor(|(prediction, residual)| prediction - residual),
             ..message(json!({"loss": {loss: {}}}))
         };
         let (gradient, curvature, _) = boost(&request);
-        // A step is the shared residual, and 1.5 scales for a row one scale from it.
+        // A step is the shared residual, and `stride` scales for a row one scale from it.
         let steps = [0, 1, 2, 180, 182, 183].map(|place| gradient[place] / curvature[place]);
-        assert_close(&steps, &[1.5, 1.5e-6, -1.5, -997.0, -1003.0, -1003e-6], 1e-9, 0.0, loss);
+        let (near, far) = (-1000.0 + 2.0 * stride, -1000.0 - 2.0 * stride);
+        assert_close(
+            &steps,
+            &[stride, stride * 1e-6, -stride, near, far, far * 1e-6],
+            1e-9,
+            0.0,
+            loss,
+        );
         assert_close(&[curvature[0], curvature[181]], &[0.5, 0.25], 1e-9, 0.0, loss);
     }
 }

@@ -13,7 +13,7 @@ mod wide;
 use itertools::Itertools;
 
 pub use subset::SubsetSearch;
-pub(super) use subset::{SEARCH_BUDGET, best_subset, subsets};
+pub(super) use subset::{MOST_TRIED, SEARCH_BUDGET, best_subset, subsets};
 pub(super) use wide::NARROW;
 
 use super::basis::Basis;
@@ -27,7 +27,7 @@ use crate::numeric::Buffer;
 const MOST_L1: f64 = 1e150;
 const MOST_L2: f64 = 1e250;
 /// A solve holds at most this many vectors with an entry a row, and this many square matrices.
-const VECTORS: usize = 30;
+const VECTORS: usize = 20;
 const SQUARES: usize = 6;
 
 /// The weights of |b| and of b²/2 on each working coefficient.

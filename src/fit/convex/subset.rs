@@ -20,7 +20,7 @@ pub enum SubsetSearch {
 /// not timed, so that the answer does not depend on the machine's load.
 pub(in crate::fit) const SEARCH_BUDGET: f64 = 4e9;
 /// With more features than this, only those that the rows' slopes call for most are tried.
-const MOST_TRIED: usize = 32;
+pub(in crate::fit) const MOST_TRIED: usize = 32;
 
 /// The ways to choose `size` of `features`.
 pub(in crate::fit) fn subsets(features: usize, size: usize) -> f64 {

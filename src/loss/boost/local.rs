@@ -21,6 +21,9 @@ const LEAST_ROWS: usize = 20;
 /// A row one scale out asks for a step of this many scales. Longer steps overfit, and shorter ones
 /// need more rounds.
 const STRIDE: f64 = 1.5;
+/// A redescending loss is wider, so its slope goes on rising for longer. This keeps its longest
+/// step near Huber's.
+const REDESCENDING_STRIDE: f64 = 1.0;
 /// The curvature of a row at the usual scale, and the least fraction of that which any row has.
 const CURVATURE: f64 = 0.5;
 const LEAST_CURVATURE: f64 = 0.25;
@@ -75,7 +78,8 @@ pub(super) fn boost(
         slopes
     };
     let at_one = psi(&[1.0, -1.0]);
-    let stride = STRIDE / at_one[0].max(-at_one[1]);
+    let stride =
+        if loss.is_convex() { STRIDE } else { REDESCENDING_STRIDE } / at_one[0].max(-at_one[1]);
     for block in blocks {
         context.proceed()?;
         let rows = &rows[block.rows];

@@ -51,6 +51,35 @@ async fn a_fit_that_outgrows_the_budget_is_refused_and_its_like_that_does_not_is
     eventually("the release", || server.process.budget_used() == 0.0).await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn large_fits_of_mixed_kinds_stay_within_half_as_much_again_as_the_budget() {
+    let server = Server::start(&["--memory-budget-mib=128"]).await;
+    let lasso = json!({"penalized": {"loss": {"squared_error": {}}, "l1": 0.05}});
+    let subset = json!({"penalized": {"loss": {"squared_error": {}}, "max_nonzero": 1}});
+    let requests = [
+        random_fit(json!({}), 50_000, 20),
+        random_fit(json!({"m": {}}), 150_000, 20),
+        random_fit(json!({"m": {}}), 20_000, 100),
+        random_fit(json!({"quantile": {}}), 50_000, 30),
+        random_fit(json!({"isotonic": {}}), 200_000, 1),
+        random_fit(lasso, 1_000, 2_000),
+        random_fit(subset, 60_000, 10),
+    ];
+    let (server, before) = (&server, server.process.peak_bytes());
+    let callers = requests.map(|request| async move {
+        for _ in 0..3 {
+            while let Err(status) = server.fits().fit(request.clone()).await {
+                assert_eq!(reason(&status), "OVERLOADED");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    });
+    futures_util::future::join_all(callers).await;
+    let grown = (server.process.peak_bytes() - before) >> 20;
+    assert!(grown < 192, "{grown} MiB");
+}
+
 /// Sends `chunks` of 2,000 rows by 20.
 async fn upload(server: &Server, chunks: usize) -> Result<(), Status> {
     let pb::FitRequest { features, target, .. } = random_fit(json!({}), 2_000, 20);
