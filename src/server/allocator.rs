@@ -5,21 +5,18 @@
 
 use std::time::Duration;
 
-use mimalloc::sys::mi_option_purge_delay;
-
 use crate::engine::Budget;
 
-/// The pressure is over once it has not been felt for this long.
-const CALM: Duration = Duration::from_secs(2);
+/// Giving memory back at every free would make a fit several times slower, by page faults.
+const INTERVAL: Duration = Duration::from_millis(50);
 
-/// Has freed memory go back to the system at once, for as long as `budget` is under pressure.
+/// Has freed memory go back to the system, for as long as `budget` is under pressure.
 pub(super) async fn trim_under_pressure(budget: Budget) {
-    let usual = mimalloc::option_get(mi_option_purge_delay);
     loop {
-        budget.pressure().await;
-        mimalloc::option_set(mi_option_purge_delay, 0);
-        mimalloc::collect(true);
-        while tokio::time::timeout(CALM, budget.pressure()).await.is_ok() || budget.is_pressed() {}
-        mimalloc::option_set(mi_option_purge_delay, usual);
+        if !budget.is_pressed() {
+            budget.pressure().await;
+        }
+        drop(tokio::task::spawn_blocking(|| mimalloc::collect(true)).await);
+        tokio::time::sleep(INTERVAL).await;
     }
 }
