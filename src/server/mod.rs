@@ -60,10 +60,10 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     })?;
     let (metrics, backlog) = (Arc::new(Metrics::new(&budget)), Budget::new(budget_bytes / 4));
     let places =
-        |most, open| Places::new(most, limits.stall_timeout_seconds, backlog.clone(), open);
+        |most, backlog, open| Places::new(most, limits.stall_timeout_seconds, backlog, open);
     let connections = connections_allowed(limits.max_connections);
     let stack = Stack {
-        callers: places(connections, metrics.connections.clone()),
+        callers: places(connections, backlog.clone(), metrics.connections.clone()),
         limits,
         tokens: tokens.into(),
         metrics,
@@ -87,9 +87,13 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     let addresses =
         (grpc.address()?, scrapes.address()?, probes.as_ref().map(Listener::address).transpose()?);
     let calls = stack.serve(routes, grpc.limited_to(stack.callers.clone()), tls);
-    let aside =
-        |listener: Listener| listener.limited_to(places(SIDE_CONNECTIONS, Gauge::default()));
-    let probes = probes.map(|probes| stack.serve(Routes::new(health), aside(probes), None));
+    let aside = |listener: Listener, backlog| {
+        listener.limited_to(places(SIDE_CONNECTIONS, backlog, Gauge::default()))
+    };
+    // HTTP/1 has no windows, and a scraper that keeps its connection would fill a pool with its requests.
+    let scrapes = aside(scrapes, Budget::new(usize::MAX));
+    let probes =
+        probes.map(|probes| stack.serve(Routes::new(health), aside(probes, backlog), None));
     tracing::info!(
         grpc = %addresses.0,
         metrics = %addresses.1,
@@ -119,8 +123,7 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     };
     let side = async {
         let pages = stack.metrics.clone().router(engine, stack.budget.clone());
-        let scrapes =
-            axum::serve(aside(scrapes), pages.route("/ready", readiness(leaving.clone())));
+        let scrapes = axum::serve(scrapes, pages.route("/ready", readiness(leaving.clone())));
         tokio::join!(scrapes.into_future(), futures_util::future::OptionFuture::from(probes)).0
     };
     tokio::select! {

@@ -5,7 +5,7 @@ use h2::SendStream;
 use h2::client::{ResponseFuture, SendRequest};
 use tonic::Status;
 
-use crate::support::Process;
+use crate::support::{Process, eventually};
 
 pub const EVALUATE: &str = "LossService/Evaluate";
 
@@ -26,6 +26,12 @@ impl Raw {
         let (sender, connection) = h2::client::handshake(socket).await.unwrap();
         tokio::spawn(connection);
         Self(sender)
+    }
+
+    /// Completes once the server has asked it to leave.
+    pub async fn goaway(&self) {
+        let ready = || futures_util::FutureExt::now_or_never(self.0.clone().ready());
+        eventually("GOAWAY", || ready().is_some_and(|ready| ready.is_err())).await;
     }
 
     /// Starts a call with `bytes`, and ends its request if `end`.

@@ -55,11 +55,7 @@ async fn an_old_connection_is_asked_to_leave_and_its_call_still_finishes() {
     let process = Process::start(&["--max-connection-age-seconds=0.3"], &[]);
     let (raw, request) = (Raw::connect(&process).await, framed(&huber(1_000)));
     let (response, mut body) = raw.send(EVALUATE, &[], request[..100].to_vec(), false).await;
-    eventually("GOAWAY", || {
-        futures_util::FutureExt::now_or_never(raw.0.clone().ready())
-            .is_some_and(|ready| ready.is_err())
-    })
-    .await;
+    raw.goaway().await;
     body.send_data(request[100..].to_vec().into(), true).unwrap();
     assert_eq!(status(response).await.code(), Code::Ok);
 }
@@ -98,11 +94,7 @@ async fn a_slow_reader_gets_its_whole_reply_from_a_connection_that_closes() {
         if terminated {
             process.terminate();
         }
-        eventually("GOAWAY", || {
-            futures_util::FutureExt::now_or_never(raw.0.clone().ready())
-                .is_some_and(|ready| ready.is_err())
-        })
-        .await;
+        raw.goaway().await;
         body.send_data(request[100..].to_vec().into(), true).unwrap();
         assert_eq!(status(response).await.code(), Code::Ok);
         assert!(!terminated || process.exit_status().await.success());
