@@ -68,7 +68,7 @@ impl Budget {
     }
 }
 
-/// A share of the [`Budget`], given back when it is dropped. It travels with the memory it stands for.
+/// A part of the [`Budget`], given back when it is dropped. It travels with the memory it stands for.
 #[derive(Debug)]
 pub struct Lease {
     budget: Budget,
@@ -81,7 +81,7 @@ impl Lease {
         self.bytes
     }
 
-    /// What it is a share of.
+    /// The budget that it is taken from.
     pub fn budget(&self) -> &Budget {
         &self.budget
     }

@@ -15,7 +15,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub(super) struct Lane {
     pool: ThreadPool,
-    /// One a thread. Jobs wait here and not in rayon, where a thread that is helping one job would
+    /// One permit for each thread. Jobs wait here and not in rayon, where a thread that is helping one job would
     /// pick up a whole other one, and where a cancelled job could not leave the queue.
     turns: Arc<Semaphore>,
     queue: Mutex<Queue>,

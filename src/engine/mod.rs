@@ -30,20 +30,20 @@ const LANES: [(&str, f64, Duration); 3] = [
 /// What an [`Engine`] may take on.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// In each of its pools.
+    /// The threads in each of its pools.
     pub threads: NonZeroUsize,
-    /// Waiting for each pool.
+    /// The jobs that may wait for each pool.
     pub queued_jobs: usize,
-    /// Of one job: its estimate for one core, and then the time that it really takes.
+    /// The longest job. It bounds both the job's estimate for one core and the time that it really takes.
     pub work: Duration,
 }
 
 /// Where a job's time went.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Timing {
-    /// Waiting for a thread.
+    /// The time spent waiting for a thread.
     pub queued: Duration,
-    /// On one.
+    /// The time spent running on a thread.
     pub computing: Duration,
 }
 

@@ -10,7 +10,7 @@ use faer::{Mat, MatMut, Par};
 
 use super::Model;
 use super::rows::Rows;
-use crate::numeric::dense::{binade, times};
+use crate::numeric::linear_algebra::{binade, times};
 use crate::numeric::{Dtype, Tensor, ranked};
 
 /// How many rows the centres and scales are read from. They only need to be roughly right.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::panel::{COLUMNS_A_TILE, add_column_dots, add_gram, combine_columns, row_norms};
 use crate::error::Result;
-use crate::numeric::dense::{Cholesky, add_scaled};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch, empty_buffer};
 

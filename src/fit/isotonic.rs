@@ -20,7 +20,7 @@ use super::{Fit, Knots, Model, Options};
 use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::{Span, Variable};
-use crate::numeric::dense::binade;
+use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Context, float_at, float_rank, weighted_quantile};
 
 /// The monotone function of one feature with the least loss. Tied features share a value.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::problem::{Problem, precision_roots};
 use super::rows::Rows;
-use crate::numeric::dense::add_scaled;
+use crate::numeric::linear_algebra::add_scaled;
 
 /// The levels that hold at most half of the weight. Larger ones are the bulk of the data.
 pub(super) struct Levels {

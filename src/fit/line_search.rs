@@ -9,7 +9,7 @@ use super::problem::{PIECE, Problem};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::chunks;
-use crate::numeric::dense::dot;
+use crate::numeric::linear_algebra::dot;
 
 /// The mean loss at `start + t * direction`.
 pub(super) struct Line<'a> {

@@ -8,7 +8,7 @@ use crate::loss::{
     Cauchy, Hampel, Huber, PointwiseLoss, PseudoHuber, TukeyBiweight, Welsch, parameter,
 };
 use crate::numeric::Isa;
-use crate::numeric::dense::dot;
+use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::sum_pairs;
 
 /// The loss of an M-estimate, with constants in units of the scale.

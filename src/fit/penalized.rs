@@ -98,7 +98,7 @@ impl PenalizedEstimator {
 
     /// The IRLS weights over the largest of them; none for a loss with a kink, which has no largest.
     fn robust_weights(&self, problem: &Problem, coefficients: &[f64]) -> Result<Buffer<f64>> {
-        if self.loss.corners().is_some() {
+        if self.loss.kinks().is_some() {
             return Ok(Buffer::default());
         }
         let residuals = problem.residuals(coefficients)?;

@@ -5,7 +5,7 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use super::{Model, Uncertainty};
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter;
-use crate::numeric::dense::add_scaled;
+use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::{Context, Cost, Tensor, chunks};
 
 /// Rows to apply a model to.

@@ -9,7 +9,7 @@ use super::rows::Rows;
 use crate::error::{Error, Reason, Result};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
-use crate::numeric::dense::{Cholesky, add_scaled, binade};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade};
 use crate::numeric::{Buffer, Context, chunks, dispatch, median};
 
 /// Rows a parallel task, for work that does not touch the design.

@@ -18,7 +18,7 @@ use super::solution::Solution;
 use super::ties;
 use crate::error::Result;
 use crate::loss::Quantile;
-use crate::numeric::dense::Cholesky;
+use crate::numeric::linear_algebra::Cholesky;
 use crate::numeric::{Context, weighted_quantile};
 
 /// With fewer rows a coefficient than this beyond it, a quantile's plane passes through outliers.

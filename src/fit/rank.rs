@@ -8,7 +8,7 @@ use super::basis::Basis;
 use super::design::Design;
 use crate::error::{Error, Result};
 use crate::numeric::Context;
-use crate::numeric::dense::{Cholesky, add_scaled, dot, invert_upper};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, invert_upper};
 
 /// A column is collinear if less than this share of its length is its own.
 const COLLINEAR: f64 = 1e-9;

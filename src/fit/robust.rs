@@ -19,7 +19,7 @@ use super::solution::Solution;
 use crate::error::Result;
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
-use crate::numeric::dense::{Cholesky, add_scaled, dot};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
 
 /// The equations hold when Newton's step on them is less than this many scales. With many rows each
 /// step is far smaller than the last, so up to a hundred times this leaves as little to go.

@@ -4,7 +4,7 @@ use super::problem::{Problem, too_wild};
 use super::scale::ScaleRule;
 use crate::error::Result;
 use crate::numeric::Buffer;
-use crate::numeric::dense::{Cholesky, add_scaled};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 
 /// Coefficients with their residuals and scale, in working units. Scale 0 is an exact fit.
 #[derive(Clone)]

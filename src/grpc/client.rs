@@ -13,7 +13,7 @@ use tower::util::BoxCloneSyncService;
 use super::pb::{
     self, fit_service_client::FitServiceClient, loss_service_client::LossServiceClient,
 };
-use super::{bulk, transport};
+use super::{transport, zero_copy};
 
 /// A connection to a server. Clones share it.
 #[derive(Clone, Debug)]
@@ -73,7 +73,7 @@ impl Client {
         let authorization = self.authorization.clone();
         Connection::new(self.channel().map_request(move |mut request: http::Request<Body>| {
             request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
-            bulk::reattach_request(request)
+            zero_copy::reattach_request(request)
         }))
     }
 
@@ -99,7 +99,7 @@ impl Client {
             (4, &mut message.weight),
             (8, &mut message.vector),
         ];
-        bulk::detach(tensors, &mut extensions);
+        zero_copy::detach(tensors, &mut extensions);
         Ok(self
             .losses()
             .evaluate(Request::from_parts(metadata, extensions, message))

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use tonic::{Request, Status, Streaming};
 
+use super::call_state::CallState;
 use super::handler::{Handler, Metered, Outbox, Reply, ReplyStream, stream};
 use super::pb::{self, fit_result::Outcome, fit_stream_response::Event};
-use super::ticket::Ticket;
 use super::upload::Upload;
 use super::usage::Usage;
 use crate::numeric::Context;
@@ -32,9 +32,9 @@ impl pb::fit_service_server::FitService for Handler {
         &self,
         request: Request<Streaming<pb::FitStreamRequest>>,
     ) -> Reply<Self::FitStreamStream> {
-        let (handler, ticket) = (self.clone(), Ticket::of(&request));
-        stream(ticket.clone(), |outbox| async move {
-            handler.fit_upload(request.into_inner(), &ticket, &outbox).await
+        let (handler, state) = (self.clone(), CallState::of(&request));
+        stream(state.clone(), |outbox| async move {
+            handler.fit_upload(request.into_inner(), &state, &outbox).await
         })
     }
 
@@ -54,7 +54,7 @@ impl Handler {
     async fn fit_upload(
         &self,
         mut messages: Streaming<pb::FitStreamRequest>,
-        ticket: &Ticket,
+        state: &CallState,
         outbox: &Outbox<pb::FitStreamResponse>,
     ) -> Result<(), Status> {
         let event = |event| pb::FitStreamResponse { event: Some(event) };
@@ -66,7 +66,7 @@ impl Handler {
             ))))
         };
 
-        let mut upload = Upload::start(messages.message().await?, ticket, self.engine.threads())?;
+        let mut upload = Upload::start(messages.message().await?, state, self.engine.threads())?;
         let mut next_report = Instant::now();
         while let Some(message) = messages.message().await? {
             upload.add(message).inspect_err(|error| self.usage.count_if_shed(error))?;
@@ -78,7 +78,7 @@ impl Handler {
         drop(messages);
         let (rows, (request, admitted), context) =
             (upload.received(), upload.finish()?, Context::default());
-        let mut fit = std::pin::pin!(self.run(request, admitted, ticket, context.clone()));
+        let mut fit = std::pin::pin!(self.run(request, admitted, state, context.clone()));
         let (reply, lease) = loop {
             match tokio::time::timeout(PROGRESS_INTERVAL, &mut fit).await {
                 Ok(outcome) => break outcome?,

@@ -9,7 +9,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use super::Call;
-use super::ticket::{Admitted, Ticket};
+use super::call_state::{Admitted, CallState};
 use super::usage::Usage;
 use crate::engine::{Engine, Lease};
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ impl Handler {
         &self,
         request: C,
         admitted: Admitted,
-        ticket: &Ticket,
+        state: &CallState,
         context: Context,
     ) -> Result<(C::Reply, Lease)> {
         let (cost, usage) = (request.cost()?, self.usage.clone());
@@ -51,19 +51,19 @@ impl Handler {
         };
         let finished = self
             .engine
-            .run(context, ticket.deadline(), cost, admitted.length, admitted.lease, job)
+            .run(context, state.deadline(), cost, admitted.length, admitted.lease, job)
             .await
             .inspect_err(|error| self.usage.count_if_shed(error))?;
-        ticket.add_timing(finished.timing);
+        state.add_timing(finished.timing);
         Ok((finished.outcome?, finished.lease))
     }
 
     pub(super) async fn unary<C: Metered>(&self, request: Request<C>) -> Reply<C::Reply> {
-        let ticket = Ticket::of(&request);
+        let state = CallState::of(&request);
         let (reply, lease) = self
-            .run(request.into_inner(), ticket.take_admitted()?, &ticket, Context::default())
+            .run(request.into_inner(), state.take_admitted()?, &state, Context::default())
             .await?;
-        ticket.answer(lease);
+        state.answer(lease);
         Ok(reply.into())
     }
 }
@@ -71,7 +71,7 @@ impl Handler {
 /// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
 /// connection is busy sending. It is dropped when the call ends.
 pub(super) fn stream<T: Send + 'static, F>(
-    ticket: Ticket,
+    state: CallState,
     produce: impl FnOnce(Outbox<T>) -> F,
 ) -> Reply<ReplyStream<T>>
 where
@@ -91,7 +91,7 @@ where
     });
     let replies = ReceiverStream::new(replies).map(move |item| {
         let (reply, lease) = item?;
-        lease.into_iter().for_each(|lease| ticket.answer(lease));
+        lease.into_iter().for_each(|lease| state.answer(lease));
         Ok(reply)
     });
     Ok(Response::new(Box::pin(replies)))

@@ -3,12 +3,12 @@
 use futures_util::StreamExt;
 use tonic::{Request, Status, Streaming};
 
+use super::call_state::CallState;
 use super::handler::{Handler, Metered, Reply, ReplyStream, stream};
 use super::pb::{self, evaluate_result::Outcome};
 use super::status::embedded;
-use super::ticket::Ticket;
 use super::usage::Usage;
-use super::{bulk, catalogue, evaluate};
+use super::{catalogue, evaluate, zero_copy};
 use crate::engine::Lease;
 use crate::numeric::Context;
 
@@ -19,7 +19,7 @@ const PIPELINE_DEPTH: usize = 2;
 impl pb::loss_service_server::LossService for Handler {
     async fn evaluate(&self, request: Request<pb::EvaluateRequest>) -> Reply<pb::EvaluateResponse> {
         let (metadata, mut reply, mut extensions) = self.unary(request).await?.into_parts();
-        bulk::detach(
+        zero_copy::detach(
             [(2, &mut reply.losses), (3, &mut reply.gradient), (4, &mut reply.hessian)],
             &mut extensions,
         );
@@ -39,9 +39,9 @@ impl pb::loss_service_server::LossService for Handler {
         &self,
         request: Request<Streaming<pb::EvaluateStreamRequest>>,
     ) -> Reply<Self::EvaluateStreamStream> {
-        let (handler, ticket) = (self.clone(), Ticket::of(&request));
-        stream(ticket.clone(), |outbox| async move {
-            let answer = |message| handler.stream_item(message, &ticket);
+        let (handler, state) = (self.clone(), CallState::of(&request));
+        stream(state.clone(), |outbox| async move {
+            let answer = |message| handler.stream_item(message, &state);
             let mut answers = request.into_inner().map(answer).buffered(PIPELINE_DEPTH);
             while let Some(answer) = answers.next().await {
                 drop(outbox.send(Ok(answer?)).await);
@@ -70,15 +70,15 @@ impl Handler {
     fn stream_item(
         &self,
         message: Result<pb::EvaluateStreamRequest, Status>,
-        ticket: &Ticket,
+        state: &CallState,
     ) -> impl Future<Output = Result<(pb::EvaluateStreamResponse, Option<Lease>), Status>> {
         // Leases are in the order of arrival, so each is taken as its message comes, not when it runs.
         let received = message
-            .and_then(|message| Ok((message.request.unwrap_or_default(), ticket.take_admitted()?)));
+            .and_then(|message| Ok((message.request.unwrap_or_default(), state.take_admitted()?)));
         async move {
             let (request, admitted) = received?;
             let (outcome, lease) =
-                match self.run(request, admitted, ticket, Context::default()).await {
+                match self.run(request, admitted, state, Context::default()).await {
                     Ok((reply, lease)) => (Ok(reply), Some(lease)),
                     Err(error) => (Err(embedded(error)), None),
                 };

@@ -2,8 +2,8 @@
 
 mod batch;
 mod boost;
-pub(crate) mod bulk;
 mod call;
+pub(crate) mod call_state;
 mod catalogue;
 mod client;
 mod codec;
@@ -22,10 +22,10 @@ mod predict;
 mod proximal;
 mod status;
 mod tensor;
-pub(crate) mod ticket;
 pub(crate) mod transport;
 mod upload;
 pub(crate) mod usage;
+pub(crate) mod zero_copy;
 
 use std::sync::LazyLock;
 

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
+use super::call_state::{Admitted, CHUNKS_HELD, CallState, Reservation};
 use super::pb::{self, fit_stream_request::Part};
 use super::tensor::optional;
-use super::ticket::{Admitted, CHUNKS_HELD, Reservation, Ticket};
 use crate::error::{Error, Reason, Result};
 use crate::fit::Estimator;
 use crate::numeric::{Buffer, Tensor, chunks, empty_buffer};
@@ -22,36 +22,36 @@ pub(super) struct Upload {
     threads: usize,
     declared: usize,
     received: usize,
-    share: Share,
+    memory: Memory,
     /// In the order of [`FIELDS`], once a chunk has shown which are used.
     columns: Option<[Option<Column>; FIELDS.len()]>,
 }
 
 /// The memory for all the declared rows and their fit, which is taken at the first chunk so that a
 /// long upload is not refused at its end.
-struct Share {
+struct Memory {
     admitted: Admitted,
-    ticket: Ticket,
+    state: CallState,
     /// What the fit needs beside the rows.
     working: usize,
     /// The chunk in hand.
     chunk: Option<Admitted>,
 }
 
-impl Share {
+impl Memory {
     /// Adds `bytes` of rows.
     fn grow(&mut self, bytes: usize) -> Result<()> {
         let Admitted { lease, length } = &mut self.admitted;
         *length = length.saturating_add(bytes);
         // The chunks that are here already move under this lease, and so cannot stand in its way.
         let longest =
-            self.chunk.as_mut().map_or(0, Admitted::give_back).max(self.ticket.give_back());
+            self.chunk.as_mut().map_or(0, Admitted::give_back).max(self.state.give_back());
         let spare = self.working.max(CHUNKS_HELD * longest);
         let bytes = length.saturating_add(spare);
         // The stream's own buffer has a lease too.
         lease.budget().require_room(bytes.saturating_add(longest))?;
         lease.resize(bytes)?;
-        self.ticket.set_reservation(Reservation { bytes, chunk_length: spare / CHUNKS_HELD });
+        self.state.set_reservation(Reservation { bytes, chunk_length: spare / CHUNKS_HELD });
         Ok(())
     }
 }
@@ -66,7 +66,7 @@ struct Column {
 impl Upload {
     pub fn start(
         first: Option<pb::FitStreamRequest>,
-        ticket: &Ticket,
+        state: &CallState,
         threads: usize,
     ) -> Result<Self> {
         let Some(Part::Header(header)) = first.and_then(|message| message.part) else {
@@ -101,9 +101,9 @@ impl Upload {
             declared: header.rows as usize,
             received: 0,
             columns: None,
-            share: Share {
-                admitted: Admitted { length: 0, ..ticket.take_admitted()? },
-                ticket: ticket.clone(),
+            memory: Memory {
+                admitted: Admitted { length: 0, ..state.take_admitted()? },
+                state: state.clone(),
                 working: 0,
                 chunk: None,
             },
@@ -115,12 +115,12 @@ impl Upload {
     }
 
     pub fn add(&mut self, message: pb::FitStreamRequest) -> Result<()> {
-        self.share.chunk = Some(self.share.ticket.take_admitted()?);
+        self.memory.chunk = Some(self.memory.state.take_admitted()?);
         let Some(Part::Chunk(chunk)) = message.part else {
             return Err(broken("chunk", "is required in every message after the header"));
         };
         self.add_chunk(&chunk).map_err(|error| error.within("chunk"))?;
-        self.share.chunk = None;
+        self.memory.chunk = None;
         Ok(())
     }
 
@@ -147,7 +147,7 @@ impl Upload {
         }
         let first = self.columns.is_none();
         if first {
-            self.share.working = self.working_bytes(messages)?;
+            self.memory.working = self.working_bytes(messages)?;
         }
         for ((name, message), column) in
             FIELDS.into_iter().zip(messages).zip(self.columns.get_or_insert_default())
@@ -165,7 +165,7 @@ impl Upload {
                 (Some(column), Some(tensor), Some(message))
                     if tensor.has_shape(&[rows, column.width]) =>
                 {
-                    column.append(&tensor, message, self.declared, &mut self.share)?
+                    column.append(&tensor, message, self.declared, &mut self.memory)?
                 }
                 (Some(column), Some(tensor), _) => {
                     return Err(
@@ -214,7 +214,7 @@ impl Upload {
         for (tensor, column) in tensors.into_iter().zip(self.columns.unwrap_or_default()) {
             *tensor = column.map(|column| column.into_tensor(self.declared));
         }
-        Ok((self.request, self.share.admitted))
+        Ok((self.request, self.memory.admitted))
     }
 }
 
@@ -224,7 +224,7 @@ impl Column {
         tensor: &Tensor<'_>,
         message: &pb::Tensor,
         rows: usize,
-        share: &mut Share,
+        memory: &mut Memory,
     ) -> Result<()> {
         let wide = |dtype| matches!(dtype, pb::Dtype::Unspecified | pb::Dtype::Float64);
         let widens = message.dtype() != self.dtype && !wide(self.dtype);
@@ -232,7 +232,7 @@ impl Column {
             if widens || wide(self.dtype) { size_of::<f64>() } else { tensor.dtype().size() };
         let whole = size.saturating_mul(self.width).saturating_mul(rows);
         if widens || whole > self.bytes.capacity() {
-            share.grow(whole)?;
+            memory.grow(whole)?;
             // All at once, as growing would copy.
             let earlier = std::mem::replace(&mut self.bytes, empty_buffer(whole));
             if widens {

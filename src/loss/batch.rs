@@ -20,7 +20,7 @@ pub enum Reduction {
 /// The form in which second derivatives are wanted.
 #[derive(Clone, Debug, Default)]
 pub enum Hessian<'a> {
-    /// Not at all.
+    /// No second derivatives.
     #[default]
     None,
     /// The diagonal, in the prediction's shape.
@@ -38,9 +38,9 @@ pub struct Batch<'a> {
     pub prediction: Tensor<'a>,
     /// What the prediction is compared with. A triplet loss has none.
     pub target: Option<Tensor<'a>>,
-    /// One weight a sample or, for a pointwise loss, one an index of the first axis.
+    /// A weight for each sample. A pointwise loss also takes one for each index of the first axis.
     pub weight: Option<Tensor<'a>>,
-    /// One non-negative integer id a sample.
+    /// A non-negative integer id for each sample.
     pub group: Option<Tensor<'a>>,
     /// How samples are reduced.
     pub reduction: Reduction,
@@ -67,12 +67,12 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Bytes an element of the results.
+    /// The size of one element of the results, in bytes.
     pub(super) fn result_size(&self) -> usize {
         if self.prediction.dtype() == Dtype::Float32 { 4 } else { 8 }
     }
 
-    /// For `count` samples of `width` elements that take `nanoseconds` each.
+    /// The cost of `count` samples of `width` elements that take `nanoseconds` each.
     pub(super) fn cost(&self, count: usize, width: usize, nanoseconds: f64) -> Cost {
         let (count, width) = (count as f64, width as f64);
         let hessian = match self.hessian {

@@ -30,7 +30,7 @@ impl Groups {
         Ok(if dense { Self::by_table(&given) } else { Self::by_sorting(&given) })
     }
 
-    /// For ids below the number of samples.
+    /// Finds the groups through a table, which takes ids below the number of samples.
     fn by_table(given: &[u64]) -> Self {
         const ABSENT: usize = usize::MAX;
         let mut places = vec![ABSENT; given.iter().max().map_or(0, |&id| id as usize + 1)];

@@ -21,21 +21,21 @@ mod groups;
 mod missing;
 mod normaliser;
 pub(crate) mod parameter;
+mod per_row;
 pub(crate) mod pointwise;
 mod proximal;
-mod rows;
 mod weights;
 
 use std::sync::Arc;
 
 pub use batch::{Batch, Evaluation, GroupLoss, Hessian, Reduction};
 pub use boost::{Boosted, Calibration, residual_scale};
+pub use per_row::catalogue::*;
 pub use pointwise::{Link, PointwiseLoss, catalogue::*};
-pub use rows::catalogue::*;
 
 use crate::error::Result;
 use crate::numeric::{Context, Cost, Float};
-use rows::RowLoss;
+use per_row::RowLoss;
 
 /// Any loss, with valid parameters. Every loss struct converts into it.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ pub struct Loss(Kind);
 #[derive(Clone, Debug)]
 enum Kind {
     Pointwise(PointwiseLoss),
-    Rows(Arc<dyn RowLoss>),
+    PerRow(Arc<dyn RowLoss>),
 }
 
 impl<L: Into<PointwiseLoss>> From<L> for Loss {
@@ -58,15 +58,15 @@ impl Loss {
     pub fn name(&self) -> &'static str {
         match &self.0 {
             Kind::Pointwise(loss) => loss.name(),
-            Kind::Rows(loss) => loss.name(),
+            Kind::PerRow(loss) => loss.name(),
         }
     }
 
-    /// The loss itself, if it has one sample an element.
+    /// The loss itself, if it is pointwise: each element is one sample.
     pub fn as_pointwise(&self) -> Option<&PointwiseLoss> {
         match &self.0 {
             Kind::Pointwise(loss) => Some(loss),
-            Kind::Rows(_) => None,
+            Kind::PerRow(_) => None,
         }
     }
 
@@ -75,7 +75,7 @@ impl Loss {
     pub(crate) fn cost(&self, batch: &Batch<'_>) -> Result<Cost> {
         match &self.0 {
             Kind::Pointwise(_) => Ok(batch.cost(batch.prediction.len(), 1, 4.0)),
-            Kind::Rows(loss) => rows::cost(loss.as_ref(), batch),
+            Kind::PerRow(loss) => per_row::cost(loss.as_ref(), batch),
         }
     }
 
@@ -87,7 +87,7 @@ impl Loss {
     ) -> Result<Evaluation<T>> {
         match &self.0 {
             Kind::Pointwise(loss) => pointwise::evaluate(loss, batch, context),
-            Kind::Rows(loss) => rows::evaluate(loss.as_ref(), batch, context),
+            Kind::PerRow(loss) => per_row::evaluate(loss.as_ref(), batch, context),
         }
     }
 }

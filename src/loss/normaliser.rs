@@ -3,7 +3,7 @@
 use super::Reduction;
 use crate::error::{Error, Reason, Result};
 use crate::numeric::Float;
-use crate::numeric::dense::binade;
+use crate::numeric::linear_algebra::binade;
 
 /// Division by the total weight, in two steps so that no sum overflows or underflows on the way:
 /// each weight is multiplied by `unit`, and the result is divided by `divisor`.

@@ -2,6 +2,9 @@
 
 use crate::error::{Error, Number, Result};
 
+/// A product of four numbers in this range is still a normal `f32`.
+const MODERATE: std::ops::RangeInclusive<f64> = 1e-9..=1e9;
+
 fn check(name: &str, value: f64, within: bool, allowed: impl std::fmt::Display) -> Result<f64> {
     if within && value.is_finite() {
         Ok(value)
@@ -45,5 +48,5 @@ pub(crate) fn each(
 
 /// Whether `f32` arithmetic can carry these parameters, and products of a few of them.
 pub(crate) fn are_moderate(values: &[f64]) -> bool {
-    values.iter().all(|value| *value == 0.0 || (1e-9..=1e9).contains(&value.abs()))
+    values.iter().all(|value| *value == 0.0 || MODERATE.contains(&value.abs()))
 }

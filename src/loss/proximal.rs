@@ -10,6 +10,8 @@ use super::{Batch, PointwiseLoss, parameter};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Context, Float, Isa, Tensor, chunks, float_at, float_rank};
 
+/// Just above e^-100, where a probability's log stops and the loss is flat instead of convex.
+const LEAST_PROBABILITY: f64 = 4e-44;
 const CHUNK: usize = 2048;
 
 impl PointwiseLoss {
@@ -78,9 +80,8 @@ impl PointwiseLoss {
 
     /// Newton's method on step loss'(f) + f - point, which only rises, inside a bracket of its root.
     fn solve(&self, isa: Isa, points: &[f64], targets: &[f64], step: f64) -> Vec<f64> {
-        // A probability's log stops at -100, and below that the loss is flat instead of convex.
         let (low, high) = match self.variable().prediction() {
-            Domain::Probability => (4e-44, 1.0_f64.next_down()),
+            Domain::Probability => (LEAST_PROBABILITY, 1.0_f64.next_down()),
             _ => (f64::MIN, f64::MAX),
         };
         let mut roots = points.iter().map(|point| point.clamp(low, high)).collect_vec();

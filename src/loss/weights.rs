@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Context, Dtype, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
 
+/// Weights between these can be summed and normalised in `f32` without overflow or underflow.
+const SMALLEST_MODERATE: f64 = 1e-30;
+const LARGEST_MODERATE: f64 = 1e20;
 const CHUNK: usize = 1 << 14;
 
 /// The valid weights of a batch's samples, with 0 for a sample that is dropped.
@@ -178,7 +181,8 @@ fn summarise<T: Float, S: fearless_simd::Simd>(simd: S, weights: &[u8]) -> Summa
         let weight = T::Lanes::<S>::from_bytes(simd, bytes);
         total = weight.partial_sums() + total;
         invalid = invalid | !(weight.ge(0.0) & weight.le(T::MAX));
-        extreme = extreme | weight.gt(1e20) | (weight.gt(0.0) & weight.lt(1e-30));
+        extreme =
+            extreme | weight.gt(LARGEST_MODERATE) | (weight.gt(0.0) & weight.lt(SMALLEST_MODERATE));
     }
     Summary { total: total.sum_lanes(), valid: !invalid.any(), moderate: !extreme.any() }
 }

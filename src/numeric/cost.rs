@@ -5,16 +5,16 @@ use std::iter::Sum;
 /// An estimate, good to a small factor.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
-    /// Of one core.
+    /// The time on one core.
     pub nanoseconds: f64,
-    /// Of results, and of working memory that grows with the whole job.
+    /// The memory of the results, and the working memory that grows with the whole job.
     pub bytes: f64,
-    /// Of working memory on each thread that takes part.
+    /// The working memory on each thread that takes part.
     pub bytes_a_thread: f64,
 }
 
 impl Sum for Cost {
-    /// Of jobs that share one pool.
+    /// The cost of jobs that share one pool of threads.
     fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
         costs.fold(Self::default(), |sum, cost| Self {
             nanoseconds: sum.nanoseconds + cost.nanoseconds,

@@ -76,7 +76,7 @@ macro_rules! with_element {
 }
 
 impl Dtype {
-    /// Bytes an element.
+    /// The size of one element, in bytes.
     pub fn size(self) -> usize {
         with_element!(self, E => size_of::<E>())
     }

@@ -14,26 +14,26 @@ use crate::grpc::transport::CONNECTION_WINDOW;
 const ALWAYS_ALLOWED: usize = 64 << 10;
 
 pub(super) struct Backlog {
-    share: Mutex<Lease>,
+    lease: Mutex<Lease>,
     /// Its streams that are held back, and one more while its peer is a stranger.
     holders: AtomicUsize,
     is_empty: AtomicBool,
 }
 
 impl Backlog {
-    /// For a new connection, whose peer is a stranger.
+    /// The backlog of a new connection, whose peer is a stranger.
     pub fn new(pool: &Budget) -> Self {
-        Self { share: Mutex::new(pool.lease()), holders: 1.into(), is_empty: true.into() }
+        Self { lease: Mutex::new(pool.lease()), holders: 1.into(), is_empty: true.into() }
     }
 
-    fn share(&self) -> MutexGuard<'_, Lease> {
-        self.share.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lease(&self) -> MutexGuard<'_, Lease> {
+        self.lease.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn update(&self, change: impl FnOnce(usize) -> usize) {
-        let mut share = self.share();
-        let bytes = change(share.bytes()).min(CONNECTION_WINDOW as usize);
-        share.assume(bytes);
+        let mut lease = self.lease();
+        let bytes = change(lease.bytes()).min(CONNECTION_WINDOW as usize);
+        lease.assume(bytes);
         self.is_empty.store(bytes == 0, Ordering::Relaxed);
     }
 
@@ -66,8 +66,8 @@ impl Backlog {
     /// Whether reading must wait, because the pool is used up and this connection has its part in that.
     pub fn is_full(&self) -> bool {
         !self.is_empty.load(Ordering::Relaxed) && {
-            let share = self.share();
-            share.bytes() > ALWAYS_ALLOWED && share.budget().used() > share.budget().limit()
+            let lease = self.lease();
+            lease.bytes() > ALWAYS_ALLOWED && lease.budget().used() > lease.budget().limit()
         }
     }
 }

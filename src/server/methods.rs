@@ -7,7 +7,7 @@ use crate::grpc::descriptors;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
-    /// Of `lossd.v1`.
+    /// A method of `lossd.v1`.
     Work,
     /// Needs no token, and is never shed.
     Health,

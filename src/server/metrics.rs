@@ -15,7 +15,7 @@ use crate::grpc::usage::Usage;
 
 type Labels = Vec<(&'static str, &'static str)>;
 
-/// By number, as Prometheus's gRPC middlewares spell them.
+/// The status codes by number, as Prometheus's gRPC middlewares spell them.
 const CODES: [&str; 17] = [
     "OK",
     "Canceled",
@@ -51,7 +51,7 @@ pub(super) struct MethodMetrics {
     pub sent: Counter,
     handled: [Counter; CODES.len()],
     handling: Histogram,
-    /// Of queueing and of computing.
+    /// The time spent queueing, and the time spent computing.
     stages: Option<[Histogram; 2]>,
 }
 

@@ -37,7 +37,7 @@ use crate::grpc::pb::{
     fit_service_server::FitServiceServer, loss_service_server::LossServiceServer,
 };
 use crate::grpc::{DESCRIPTOR_SET, Handler};
-use crate::numeric::{Isa, MOST_SPARE_BYTES, limit_spare_bytes};
+use crate::numeric::{DEFAULT_POOL_BYTES, Isa, limit_spare_bytes};
 use config::{Address, Limits};
 use listener::Listener;
 use metrics::Metrics;
@@ -50,7 +50,7 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     let limits = &config.limits;
     let (tokens, tls) = (config.access.tokens_for(&config.listen)?, tls::acceptor(&config.access)?);
     let budget_bytes = limits.budget_bytes();
-    let spare_bytes = MOST_SPARE_BYTES.min(budget_bytes / 16);
+    let spare_bytes = DEFAULT_POOL_BYTES.min(budget_bytes / 16);
     limit_spare_bytes(spare_bytes);
     let budget = Budget::new(budget_bytes - spare_bytes);
     let engine = Engine::new(engine::Limits {

@@ -15,7 +15,7 @@ const EVICTION_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Places {
     free: Arc<Semaphore>,
-    /// By order of arrival.
+    /// The connections that hold a place, in order of arrival.
     peers: Mutex<BTreeMap<u64, Peer>>,
     backlog: Budget,
     open: Gauge,

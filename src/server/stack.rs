@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use super::config::Limits;
-use super::layers::{Admission, Auth, Deadline, Observe, Wrap};
+use super::layers::{Admission, Auth, Deadline, Observe, Terms, wrap};
 use super::listener::Limited;
 use super::metrics::Metrics;
 use super::places::Places;
@@ -52,18 +52,18 @@ impl Stack<'_> {
             .max_connection_age(limits.max_connection_age_seconds);
         let layers = tower::ServiceBuilder::new()
             // First, so that it counts every refusal below.
-            .layer(Wrap(Observe(self.metrics.clone())))
+            .layer(wrap(Observe(self.metrics.clone())))
             // Before a byte of the body is read, so that a stranger costs nothing.
-            .layer(Wrap(Auth(self.tokens.clone())))
+            .layer(wrap(Auth(self.tokens.clone())))
             // Around admission, so that the deadline covers the upload too.
-            .layer(Wrap(Deadline { draining: self.draining.clone() }))
+            .layer(wrap(Deadline { draining: self.draining.clone() }))
             // Last, but still before tonic buffers and decodes.
-            .layer(Wrap(Admission::new(
-                self.budget.clone(),
-                limits.max_message_bytes(),
+            .layer(wrap(Admission(Arc::new(Terms {
+                budget: self.budget.clone(),
+                max_message_bytes: limits.max_message_bytes(),
                 stall_timeout,
-                self.metrics.clone(),
-            )));
+                metrics: self.metrics.clone(),
+            }))));
         let (service, connections) = (layers.service(routes.prepare()), listener.connections());
         let draining = self.draining.clone().cancelled_owned();
         match tls {

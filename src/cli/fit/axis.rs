@@ -26,8 +26,8 @@ impl Axis {
     }
 
     pub fn pixel(&self, value: f64) -> f64 {
-        let share = 0.5 + 0.47 * ((value - self.middle) / self.reach);
-        (10.0 * (self.pixels[0] + share * (self.pixels[1] - self.pixels[0]))).round() / 10.0
+        let fraction = 0.5 + 0.47 * ((value - self.middle) / self.reach);
+        (10.0 * (self.pixels[0] + fraction * (self.pixels[1] - self.pixels[0]))).round() / 10.0
     }
 
     /// Round values, each with its pixel.

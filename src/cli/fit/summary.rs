@@ -61,8 +61,8 @@ fn verdicts(
     } else if reply.scale > 0.0 {
         writeln!(out, "Scale: {}", rounded(reply.scale, DIGITS))?;
     }
-    if let Some(share) = reply.r_squared {
-        writeln!(out, "Robust R-squared: {}", rounded(share, 4))?;
+    if let Some(r_squared) = reply.r_squared {
+        writeln!(out, "Robust R-squared: {}", rounded(r_squared, 4))?;
     }
     match reply.outlier_threshold {
         None => writeln!(out, "Outliers: not assessed")?,
@@ -89,13 +89,13 @@ fn verdicts(
     Ok(())
 }
 
-/// The table of coefficients, or of a monotone function's corners.
+/// The table of coefficients, or of a monotone function's knots.
 fn estimates(study: &Study, reply: &pb::FitResponse) -> Vec<Vec<String>> {
     if let Some(knots) = reply.model.as_ref().and_then(|model| model.knots.as_ref()) {
         let head = study.columns().map(|column| printable(&column.name)).collect();
-        let corners =
+        let points =
             knots.x.iter().zip(&knots.y).map(|(&x, &y)| vec![rounded(x, 15), rounded(y, DIGITS)]);
-        return [head].into_iter().chain(corners).collect();
+        return [head].into_iter().chain(points).collect();
     }
     let terms = study.terms(reply);
     let mut head = vec![String::new(), "estimate".to_owned()];

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::fit::line_search::search;
 use crate::fit::problem::too_wild;
 use crate::numeric::Claim;
-use crate::numeric::dense::{Cholesky, add_scaled, dot};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
 
 /// With fewer coefficients in use, solving for them directly is quick enough.
 const LEAST_SUPPORT: usize = 128;

@@ -1,8 +1,8 @@
-//! A primal-dual interior-point method for a sum of corners, with Mehrotra's corrector.
+//! A primal-dual interior-point method for a sum of kinks, with Mehrotra's corrector.
 //!
-//! A corner at c with slopes `left` and `right` is the largest a (x'b - c) for a between them. At
+//! A kink at c with slopes `left` and `right` is the largest a (x'b - c) for a between them. At
 //! the minimum the weighted slopes balance the ridge, and each slope is at a bound unless x'b = c.
-//! An l1 penalty is one more corner on each coefficient.
+//! An l1 penalty is one more kink on each coefficient.
 
 use itertools::{Itertools, izip};
 
@@ -10,12 +10,12 @@ use super::Penalty;
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
 use crate::fit::problem::{Problem, too_wild};
-use crate::loss::pointwise::{Corner, Corners};
-use crate::numeric::dense::{Cholesky, add_scaled};
+use crate::loss::pointwise::{Kink, Kinks};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 use crate::numeric::median;
 use crate::numeric::slices::total;
 
-/// One corner, with its variables.
+/// One kink, with its variables.
 #[derive(Clone, Copy)]
 struct Term {
     /// A row of the design or, past the padded rows, a coefficient.
@@ -24,7 +24,7 @@ struct Term {
     /// What the barrier's weight on this term is, over the term's own. A light term gets a heavier
     /// barrier, or it would run into its bounds and hold back every step.
     lift: f64,
-    corner: Corner,
+    kink: Kink,
     /// The slope's distances from `right` and from `left`. Both are kept, as either can be tiny.
     headroom: f64,
     legroom: f64,
@@ -36,9 +36,9 @@ struct Term {
 impl Term {
     fn slope(&self) -> f64 {
         if self.headroom < self.legroom {
-            self.corner.right - self.headroom
+            self.kink.right - self.headroom
         } else {
-            self.corner.left + self.legroom
+            self.kink.left + self.legroom
         }
     }
 
@@ -75,7 +75,7 @@ fn gap_after(terms: &[Term], changes: &[Change], lengths: (f64, f64)) -> f64 {
 
 pub(super) struct Program<'a> {
     pub problem: &'a Problem,
-    pub corners: Corners,
+    pub kinks: Kinks,
     pub penalty: &'a Penalty,
     /// A constant added to the gradient, by rows whose slopes are held fixed.
     pub tilt: &'a [f64],
@@ -149,7 +149,7 @@ impl Program<'_> {
     /// For each coefficient, the most that the rows' slopes can add to its gradient.
     fn strengths(&self) -> Result<Vec<f64>> {
         let sizes = self.problem.design.absolute_transposed_times(&self.problem.weights)?;
-        // No corner has a slope beyond 1.
+        // No kink has a slope beyond 1.
         Ok(izip!(sizes, self.tilt).map(|(size, tilt)| size + tilt.abs()).collect())
     }
 
@@ -179,7 +179,7 @@ impl Program<'_> {
             if cost == 0.0 && self.tilt.iter().all(|&tilt| tilt == 0.0) {
                 // No loss is below 0, and slopes of 0 prove it.
                 at.terms.iter_mut().for_each(|term| {
-                    (term.headroom, term.legroom) = (term.corner.right, -term.corner.left)
+                    (term.headroom, term.legroom) = (term.kink.right, -term.kink.left)
                 });
                 return Ok(true);
             }
@@ -209,8 +209,7 @@ impl Program<'_> {
                 0.1 * imbalance * first_gap.min(complementarity / imbalance) / (2.0 * total_weight);
             // A residual's rounding is not chased, as it would block steps once the slacks are as small.
             let residuals = at.terms.iter().map(|term| {
-                let (actual, split) =
-                    (values[term.place] - term.corner.at, term.above - term.below);
+                let (actual, split) = (values[term.place] - term.kink.at, term.above - term.below);
                 let rounding = noise + 8.0 * f64::EPSILON * values[term.place].abs();
                 if term.place < rows && (actual - split).abs() <= rounding { split } else { actual }
             });
@@ -228,9 +227,9 @@ impl Program<'_> {
     fn duality_gap(&self, at: &Iterate, values: &[f64], size: f64) -> (f64, f64) {
         let (mut gap, mut cost) = (0.0, 0.0);
         for term in &at.terms {
-            let r = values[term.place] - term.corner.at;
+            let r = values[term.place] - term.kink.at;
             gap += term.weight * if r > 0.0 { r * term.headroom } else { -r * term.legroom };
-            cost += term.weight * (r * term.corner.left).max(r * term.corner.right).min(size);
+            cost += term.weight * (r * term.kink.left).max(r * term.kink.right).min(size);
         }
         let ridge = izip!(&self.penalty.l2, &at.coefficients).map(|(l2, b)| 0.5 * l2 * b * b);
         (gap, cost + ridge.sum::<f64>().min(size))
@@ -339,19 +338,19 @@ impl Program<'_> {
     fn terms(&self, values: &[f64], size: f64, strengths: &[f64]) -> Vec<Term> {
         let (problem, design) = (self.problem, &self.problem.design);
         let rows = (0..design.rows()).flat_map(|row| {
-            self.corners
+            self.kinks
                 .against(problem.target[row])
-                .map(move |corner| (row, problem.weights[row], corner))
+                .map(move |kink| (row, problem.weights[row], kink))
         });
         let usual_weight = total(&problem.weights) / design.rows() as f64;
-        let absolute = Corner { at: 0.0, left: -1.0, right: 1.0 };
+        let absolute = Kink { at: 0.0, left: -1.0, right: 1.0 };
         // A penalty that the rows cannot overcome holds as well at twice their strength, and a
         // heavier one would count for more than all the rows in the gap.
         let penalties = izip!(design.padded_rows().., &self.penalty.l1, strengths)
             .map(|(place, &l1, strength)| (place, l1.min(2.0 * strength), absolute));
         let terms =
-            rows.chain(penalties).filter(|term| term.1 > 0.0).map(|(place, weight, corner)| {
-                let (residual, width) = (values[place] - corner.at, corner.right - corner.left);
+            rows.chain(penalties).filter(|term| term.1 > 0.0).map(|(place, weight, kink)| {
+                let (residual, width) = (values[place] - kink.at, kink.right - kink.left);
                 let lift = (usual_weight / weight).clamp(1.0, MOST_LIFT);
                 let size = size * lift;
                 let far = (residual.abs() + size + residual.hypot(size)) / 2.0;
@@ -362,7 +361,7 @@ impl Program<'_> {
                     place,
                     weight,
                     lift,
-                    corner,
+                    kink,
                     headroom: product / above,
                     legroom: product / below,
                     above,

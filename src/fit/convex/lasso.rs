@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use crate::error::Result;
 use crate::fit::problem::too_wild;
 use crate::numeric::Context;
-use crate::numeric::dense::{Cholesky, add_scaled, dot};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
 
 /// Stands for 0, and can still be divided by and squared.
 const LEAST_CURVATURE: f64 = 1e-150;

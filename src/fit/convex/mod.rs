@@ -88,7 +88,7 @@ pub(super) struct Objective<'a> {
 pub(super) struct Minimum {
     pub coefficients: Vec<f64>,
     pub value: f64,
-    /// Each row's weight times its slope. At a corner, the slope that balances the other rows.
+    /// Each row's weight times its slope. At a kink, the slope that balances the other rows.
     slopes: Buffer<f64>,
 }
 
@@ -102,9 +102,9 @@ impl Objective<'_> {
     /// Minimises over all columns at once, at a cost that grows with the cube of their number.
     pub fn minimise_from(self, start: Vec<f64>, iterations: &mut Iterations) -> Result<Minimum> {
         super::limits::require_solvable(start.len())?;
-        match self.loss.corners() {
+        match self.loss.kinks() {
             _ if start.is_empty() => self.at(start),
-            Some(corners) => screening::minimise(self, corners, start, iterations),
+            Some(kinks) => screening::minimise(self, kinks, start, iterations),
             None => smooth::minimise(self, start, iterations),
         }
     }
@@ -120,7 +120,7 @@ impl Objective<'_> {
         let rows = self.problem.design.padded_rows();
         // Under a lasso, Newton's method knows best whether it needs square matrices.
         let squares =
-            if self.loss.corners().is_none() && self.penalty.has_l1() { 0 } else { SQUARES };
+            if self.loss.kinks().is_none() && self.penalty.has_l1() { 0 } else { SQUARES };
         let _memory = self
             .problem
             .context()
@@ -141,7 +141,7 @@ impl Objective<'_> {
         let (design, fixed) = (&self.problem.design, self.fixed_columns().len());
         let used = (fixed..coefficients.len()).filter(|&j| coefficients[j] != 0.0).collect_vec();
         let rank = used.len().min(design.rows() - fixed) as f64;
-        if !self.penalty.has_l2() || used.is_empty() || self.loss.corners().is_some() {
+        if !self.penalty.has_l2() || used.is_empty() || self.loss.kinks().is_some() {
             return Ok(fixed as f64 + rank);
         }
         let fitted = design.times(coefficients)?;

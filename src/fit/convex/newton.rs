@@ -9,7 +9,7 @@ use crate::fit::line_search::{Line, search};
 use crate::fit::problem::{PIECE, too_wild};
 use crate::loss::Link;
 use crate::loss::pointwise::Span;
-use crate::numeric::dense::{Cholesky, add_scaled, dot};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
 use crate::numeric::slices::{sum_pairs, total};
 use crate::numeric::{Buffer, Claim, chunks};
 

@@ -1,6 +1,6 @@
 //! Exact minima of piecewise linear losses, from the few rows that decide them.
 //!
-//! Only rows near a corner have a slope in doubt (Portnoy and Koenker 1997). With many rows, Newton's
+//! Only rows near a kink have a slope in doubt (Portnoy and Koenker 1997). With many rows, Newton's
 //! method on a rounded loss shows which those are. The interior-point method gets just them, and
 //! the rest are checked afterwards.
 
@@ -10,12 +10,12 @@ use super::interior_point::Program;
 use super::{Minimum, Objective, newton};
 use crate::error::Result;
 use crate::fit::iterations::Iterations;
-use crate::loss::pointwise::Corners;
+use crate::loss::pointwise::Kinks;
 use crate::numeric::{Buffer, median, ranked};
 
 pub(super) fn minimise(
     objective: Objective<'_>,
-    corners: Corners,
+    kinks: Kinks,
     mut start: Vec<f64>,
     iterations: &mut Iterations,
 ) -> Result<Minimum> {
@@ -23,12 +23,12 @@ pub(super) fn minimise(
     let (rows, columns) = (problem.design.rows(), problem.design.columns());
     let band = (60 * columns).max(rows / 64).max(400);
     if rows > 4 * band
-        && let Some(minimum) = screened(objective, corners, &mut start, band, iterations)?
+        && let Some(minimum) = screened(objective, kinks, &mut start, band, iterations)?
     {
         return Ok(minimum);
     }
-    let size = median(&mut distances(objective, corners, &start)?).max(problem.basis.resolution);
-    let outcome = Program { problem, corners, penalty, tilt: &objective.origin() }
+    let size = median(&mut distances(objective, kinks, &start)?).max(problem.basis.resolution);
+    let outcome = Program { problem, kinks, penalty, tilt: &objective.origin() }
         .solve(start, size, iterations)?;
     if !outcome.solved && iterations.converged() {
         iterations
@@ -37,18 +37,12 @@ pub(super) fn minimise(
     Ok(Minimum { slopes: outcome.slopes.into(), ..objective.at(outcome.coefficients)? })
 }
 
-/// How far each row's fitted value is from its nearest corner.
-fn distances(
-    objective: Objective<'_>,
-    corners: Corners,
-    coefficients: &[f64],
-) -> Result<Buffer<f64>> {
+/// How far each row's fitted value is from its nearest kink.
+fn distances(objective: Objective<'_>, kinks: Kinks, coefficients: &[f64]) -> Result<Buffer<f64>> {
     let problem = objective.problem;
     let fitted = problem.design.times(coefficients)?;
     Ok(problem.by_row(&fitted[..problem.design.rows()], &problem.target, |fitted, target| {
-        corners
-            .against(target)
-            .fold(f64::INFINITY, |least, corner| least.min((fitted - corner.at).abs()))
+        kinks.against(target).fold(f64::INFINITY, |least, kink| least.min((fitted - kink.at).abs()))
     }))
 }
 
@@ -63,14 +57,14 @@ fn reach(distances: &[f64], count: usize) -> f64 {
 /// `None` if the rows could not be narrowed down, as when most of them tie.
 fn screened(
     objective: Objective<'_>,
-    corners: Corners,
+    kinks: Kinks,
     start: &mut Vec<f64>,
     band: usize,
     iterations: &mut Iterations,
 ) -> Result<Option<Minimum>> {
     let Objective { problem, penalty, .. } = objective;
     let (design, rows) = (&problem.design, problem.design.rows());
-    let (mut near, mut width) = (distances(objective, corners, start)?, f64::INFINITY);
+    let (mut near, mut width) = (distances(objective, kinks, start)?, f64::INFINITY);
     // A start other than the origin is the minimum of a similar problem, and needs less rounding.
     let mut share = if start.iter().all(|&b| b == 0.0) { rows / 2 } else { (rows / 12).max(band) };
     // The rounding narrows until it holds about `band` rows.
@@ -85,7 +79,7 @@ fn screened(
         width = next;
         drop(near);
         let tolerance = share as f64 / rows as f64 * if share == band { 0.1 } else { 0.5 };
-        let rounded = Objective { loss: &corners.rounded(width)?, ..objective };
+        let rounded = Objective { loss: &kinks.rounded(width)?, ..objective };
         *start = newton::minimise(
             rounded,
             start.clone(),
@@ -94,7 +88,7 @@ fn screened(
             &mut Iterations::tentative(problem.context()),
         )?
         .0;
-        near = distances(objective, corners, start)?;
+        near = distances(objective, kinks, start)?;
         if reach(&near, share) > 0.3 * width {
             share = (share / 6).max(band);
         }
@@ -114,7 +108,7 @@ fn screened(
         let few = problem
             .select_rows(&chosen, chosen.iter().map(|&row| problem.weights[row]).collect())?;
         let program =
-            Program { problem: &few, corners, penalty, tilt: &design.transposed_times(&held)? };
+            Program { problem: &few, kinks, penalty, tilt: &design.transposed_times(&held)? };
         // With too few rows the program is unbounded, and fails. That is no failure of the fit.
         let outcome = program.solve(
             start.clone(),

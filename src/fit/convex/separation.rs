@@ -10,7 +10,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::problem::Problem;
 use crate::loss::Link;
 use crate::numeric::Buffer;
-use crate::numeric::dense::Cholesky;
+use crate::numeric::linear_algebra::Cholesky;
 use crate::numeric::slices::total;
 
 /// A row with less than this fraction of the mean curvature has faded: it no longer steers a step.

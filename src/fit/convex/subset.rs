@@ -5,7 +5,7 @@ use itertools::{Itertools, izip};
 use super::{Minimum, Objective, separation};
 use crate::error::{Reason, Result};
 use crate::fit::iterations::Iterations;
-use crate::numeric::dense::dot;
+use crate::numeric::linear_algebra::dot;
 
 /// How the subset of a fit with `max_nonzero` was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn cost(&self, columns: usize) -> f64 {
         let (rows, columns) = (self.objective.problem.design.rows() as f64, columns as f64);
-        let solves = if self.objective.loss.corners().is_some() { 40.0 } else { 5.0 };
+        let solves = if self.objective.loss.kinks().is_some() { 40.0 } else { 5.0 };
         solves
             * (1_500.0 + rows * (5.0 + columns * (0.6 + 0.04 * columns)) + 0.05 * columns.powi(3))
     }

@@ -9,7 +9,7 @@ use crate::fit::basis::{Axis, Basis};
 use crate::fit::design::Design;
 use crate::fit::iterations::Iterations;
 use crate::fit::limits::require_solvable;
-use crate::numeric::dense::times;
+use crate::numeric::linear_algebra::times;
 
 /// Up to this many columns, solving for all at once is quickest.
 pub(in crate::fit) const NARROW: usize = 64;

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::fit::problem::Problem;
 use crate::fit::scale::{bisquare, bisquare_rate};
 use crate::fit::solution::Solution;
-use crate::numeric::dense::{Cholesky, dot, invert_upper};
+use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
 use crate::numeric::slices::sum_pairs;
 
 /// Huber's first estimate for an M-estimate (statsmodels' `H1`), a multiple of (X'X)⁻¹.

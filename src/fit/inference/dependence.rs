@@ -12,7 +12,7 @@ use crate::fit::rows::Rows;
 use crate::fit::warning::{Concern, Warning};
 use crate::fit::{Inference, Options};
 use crate::numeric::Buffer;
-use crate::numeric::dense::{add_scaled, dot};
+use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// With fewer clusters than this, the errors are themselves too uncertain to go unremarked.
 const FEW_CLUSTERS: usize = 20;

@@ -18,7 +18,7 @@ use super::solution::Solution;
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::Buffer;
-use crate::numeric::dense::dot;
+use crate::numeric::linear_algebra::dot;
 
 /// The covariance of the working coefficients.
 pub(super) struct Covariance {

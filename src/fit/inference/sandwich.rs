@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::fit::levels::Levels;
 use crate::fit::problem::{PIECE, Problem};
 use crate::fit::solution::Solution;
-use crate::numeric::dense::{Cholesky, dot, invert_upper};
+use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, chunks};
 

@@ -1,6 +1,6 @@
 //! The plane through as few rows as determine one.
 
-use crate::numeric::dense::{add_scaled, dot};
+use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// Fits `rows` of `(features, target)` exactly, passing over each that the earlier ones determine.
 /// That is what lets a random start get by a dummy column that is nearly all zeros.

@@ -9,7 +9,7 @@ use crate::fit::levels::Levels;
 use crate::fit::problem::Problem;
 use crate::fit::scale::{BREAKDOWN_C, bisquare};
 use crate::fit::solution::Solution;
-use crate::numeric::dense::add_scaled;
+use crate::numeric::linear_algebra::add_scaled;
 
 /// How many of a level's rejected rows it is moved onto. They are spread over their range.
 const MOST_TRIES: usize = 24;

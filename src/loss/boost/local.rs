@@ -13,7 +13,7 @@ use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::{Context, weighted_quantile};
 
-/// Rows a block: enough for a steady median, and at least `TAIL_ROWS` beyond a tail's quantile.
+/// The rows in a block: enough for a steady median, and at least `TAIL_ROWS` beyond a tail's quantile.
 const BLOCK_ROWS: f64 = 50.0;
 const TAIL_ROWS: f64 = 2.0;
 /// Fewer rows than this could be outliers that the trees have set apart, so they join a neighbour.
@@ -39,11 +39,11 @@ const TAIL: f64 = 0.25;
 /// One row of one output.
 #[derive(Clone, Copy)]
 pub(super) struct Row {
-    /// In the prediction.
+    /// The row's index in the prediction.
     pub place: usize,
     pub prediction: f64,
     pub residual: f64,
-    /// Above 0.
+    /// The row's weight, which is above 0.
     pub weight: f64,
 }
 

@@ -11,13 +11,13 @@ use ndarray::ArrayD;
 
 use super::batch::fits;
 use super::domain::Domain;
-use super::pointwise::{Corners, Span, Variable};
+use super::pointwise::{Kinks, Span, Variable};
 use super::weights::Weights;
 use super::{Batch, Hessian, Link, Loss, PointwiseLoss, Reduction, parameter};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Context, Float, median, weighted_quantile};
 
-/// No row's curvature falls below this share of a perfect row's.
+/// No row's curvature falls below this fraction of a perfect row's.
 const FLOOR: f64 = 0.25;
 
 /// How a smooth residual loss relates to the scale of the residuals.
@@ -144,7 +144,7 @@ impl Loss {
         Ok(Boosted { gradient: narrow(gradient)?, curvature: narrow(curvature)? })
     }
 
-    /// For the losses that are not functions of the residual.
+    /// The gradient and curvature of a loss that is not a function of the residual.
     fn of_scores(
         &self,
         batch: &Batch<'_>,
@@ -173,7 +173,7 @@ impl Loss {
             Weights::new(batch.weight.as_ref(), batch.prediction.shape(), Vec::new(), context)?
                 .to_vec::<f64>(all.clone());
         let steepest =
-            if loss.corners().is_some() { 1.0 } else { curvature_at(loss, 1.0, 1.0, context) };
+            if loss.kinks().is_some() { 1.0 } else { curvature_at(loss, 1.0, 1.0, context) };
         for (index, value, g, h, weight) in
             izip!(all, values, &mut gradient, &mut curvature, weights).filter(|row| row.4 > 0.0)
         {
@@ -239,7 +239,7 @@ fn curvature_at(loss: &PointwiseLoss, prediction: f64, target: f64, context: &Co
     hessian[0]
 }
 
-/// Unweighted, for a function of the residual.
+/// The unweighted gradient and curvature of a function of the residual.
 fn of_residuals(
     loss: &PointwiseLoss,
     mut residuals: Vec<f64>,
@@ -251,7 +251,7 @@ fn of_residuals(
     residuals.iter_mut().for_each(|residual| *residual /= unit);
     let (zeros, mut gradient) = (vec![0.0; residuals.len()], vec![0.0; residuals.len()]);
     loss.run(context.isa(), Span { gradient: &mut gradient, ..Span::new(&residuals, &zeros) });
-    if let Some(Corners::Residual { left, right, .. }) = loss.corners() {
+    if let Some(Kinks::Residual { left, right, .. }) = loss.kinks() {
         gradient.iter_mut().for_each(|slope| *slope *= 2.0 * scale / (right - left));
         return (
             gradient,

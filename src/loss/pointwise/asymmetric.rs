@@ -2,7 +2,7 @@
 
 use super::basic::AbsoluteError;
 use super::huber::unit_huber;
-use super::{Asymptote, Corners, Curve, Jet, Ramp, Variable};
+use super::{Asymptote, Curve, Jet, Kinks, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, between, positive};
 use crate::numeric::Real;
@@ -38,8 +38,8 @@ impl Curve for Quantile {
         AbsoluteError.jet(residual).times(side_weight(residual, self.tau))
     }
 
-    fn corners(&self) -> Option<Corners> {
-        Some(Corners::Residual { left: -self.tau, right: 1.0 - self.tau, band: 0.0 })
+    fn kinks(&self) -> Option<Kinks> {
+        Some(Kinks::Residual { left: -self.tau, right: 1.0 - self.tau, band: 0.0 })
     }
 
     fn ramp(&self, residual: f64) -> Option<Ramp> {
@@ -55,7 +55,7 @@ impl Curve for Quantile {
     }
 }
 
-/// The pinball loss with its corner rounded (Dabney et al. 2018).
+/// The pinball loss with its kink rounded (Dabney et al. 2018).
 #[derive(Clone, Copy, Debug)]
 pub struct QuantileHuber {
     tau: f64,

@@ -1,6 +1,6 @@
 //! Squared and absolute errors, and their plain variants.
 
-use super::{Corners, Curve, Jet, Pointwise, Ramp, Variable};
+use super::{Curve, Jet, Kinks, Pointwise, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, non_negative};
@@ -41,8 +41,8 @@ impl Curve for AbsoluteError {
         Jet { value: residual.abs(), slope: residual.sign(), curvature: residual.splat(0.0) }
     }
 
-    fn corners(&self) -> Option<Corners> {
-        Some(Corners::ABSOLUTE)
+    fn kinks(&self) -> Option<Kinks> {
+        Some(Kinks::ABSOLUTE)
     }
 
     fn ramp(&self, _: f64) -> Option<Ramp> {
@@ -76,8 +76,8 @@ impl Curve for EpsilonInsensitive {
         AbsoluteError.jet(beyond(residual, self.epsilon))
     }
 
-    fn corners(&self) -> Option<Corners> {
-        Some(Corners::Residual { left: -1.0, right: 1.0, band: self.epsilon })
+    fn kinks(&self) -> Option<Kinks> {
+        Some(Kinks::Residual { left: -1.0, right: 1.0, band: self.epsilon })
     }
 
     fn ramp(&self, _: f64) -> Option<Ramp> {

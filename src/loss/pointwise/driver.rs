@@ -13,7 +13,7 @@ use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation};
 use crate::numeric::{Context, Dtype, Float, Isa, Tensor, chunks};
 
-/// Samples a chunk: enough to hide the dispatch, and few enough that converted inputs stay in cache.
+/// The samples in a chunk: enough to hide the dispatch, and few enough that converted inputs stay in cache.
 const CHUNK: usize = 1 << 14;
 
 pub(in crate::loss) fn evaluate<T: Float>(

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::kernel::{Span, Tally, pass};
-use super::{Asymptote, Corners, Link, Pointwise, Variable};
+use super::{Asymptote, Kinks, Link, Pointwise, Variable};
 use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch, dispatch_interleaved};
 
 /// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
@@ -36,8 +36,8 @@ impl PointwiseLoss {
         self.0.link()
     }
 
-    pub(crate) fn corners(&self) -> Option<Corners> {
-        self.0.corners()
+    pub(crate) fn kinks(&self) -> Option<Kinks> {
+        self.0.kinks()
     }
 
     pub(crate) fn asymptote(&self) -> Option<Asymptote> {
@@ -119,7 +119,7 @@ impl PointwiseLoss {
     }
 }
 
-/// For `U` the same type as `T`: a trait object cannot have a generic method.
+/// Casts a span to `U`, which must be the same type as `T`. A trait object cannot have a generic method.
 fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
     Span {
         prediction: span.prediction,
@@ -138,7 +138,7 @@ trait Kernel: Debug + Send + Sync {
     fn name(&self) -> &'static str;
     fn variable(&self) -> Variable;
     fn link(&self) -> Link;
-    fn corners(&self) -> Option<Corners>;
+    fn kinks(&self) -> Option<Kinks>;
     fn asymptote(&self) -> Option<Asymptote>;
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64>;
     fn is_convex(&self) -> bool;
@@ -160,8 +160,8 @@ impl<L: Pointwise> Kernel for L {
         L::LINK
     }
 
-    fn corners(&self) -> Option<Corners> {
-        Pointwise::corners(self)
+    fn kinks(&self) -> Option<Kinks> {
+        Pointwise::kinks(self)
     }
 
     fn asymptote(&self) -> Option<Asymptote> {

@@ -6,6 +6,9 @@ use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, finite, positive};
 use crate::numeric::{Elementary, Mask, Real};
 
+/// Below this `alpha`, Barron's loss equals its limit at 0 to the last bit.
+const NEGLIGIBLE_ALPHA: f64 = 1e-20;
+
 /// The general robust loss of Barron 2019, with its limits at `alpha` 0 and 2.
 #[derive(Clone, Copy, Debug)]
 pub struct Barron {
@@ -48,8 +51,11 @@ impl Curve for Barron {
             cosine = R::select(far, tangent.abs().recip(), cosine);
             sine = R::select(far, residual.sign(), sine);
         }
-        let value =
-            if alpha.abs() < 1e-20 { log } else { (log * (0.5 * alpha)).exp_m1() * (b / alpha) };
+        let value = if alpha.abs() < NEGLIGIBLE_ALPHA {
+            log
+        } else {
+            (log * (0.5 * alpha)).exp_m1() * (b / alpha)
+        };
         let growth = (log * (0.5 * (alpha - 1.0))).exp();
         let bend = sine.square().mul_add(alpha - 1.0, cosine.square());
         Jet {

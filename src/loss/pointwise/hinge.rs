@@ -1,7 +1,7 @@
 //! The hinge loss and its relatives, as functions of the margin z.
 
 use super::huber::unit_huber;
-use super::{Asymptote, Corners, Curve, Jet, Ramp, Variable};
+use super::{Asymptote, Curve, Jet, Kinks, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::Real;
@@ -12,7 +12,7 @@ fn shortfall<R: Real>(margin: R) -> R {
     (margin - 1.0).min(0.0)
 }
 
-/// The hinge loss with its corner rounded over `width`.
+/// The hinge loss with its kink rounded over `width`.
 #[inline(always)]
 fn rounded_hinge<R: Real>(margin: R, width: f64) -> Jet<R> {
     let jet = unit_huber(shortfall(margin), width);
@@ -55,8 +55,8 @@ impl Curve for Hinge {
         }
     }
 
-    fn corners(&self) -> Option<Corners> {
-        Some(Corners::Hinge)
+    fn kinks(&self) -> Option<Kinks> {
+        Some(Kinks::Hinge)
     }
 
     fn ramp(&self, _: f64) -> Option<Ramp> {

@@ -3,10 +3,13 @@
 use std::f64::consts::LN_2;
 
 use super::basic::{AbsoluteError, EpsilonInsensitive, beyond};
-use super::{Asymptote, Corners, Curve, Jet, Ramp, Variable};
+use super::{Asymptote, Curve, Jet, Kinks, Ramp, Variable};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, non_negative, positive};
 use crate::numeric::{Elementary, Real};
+
+/// Keeps log-cosh from dividing by 0 in the lanes that are far out, whose quotient is not used.
+const LEAST_TAIL: f64 = 1e-20;
 
 #[inline(always)]
 pub(super) fn huber<R: Real>(residual: R, delta: f64) -> Jet<R> {
@@ -96,8 +99,8 @@ impl Curve for SmoothL1 {
         if self.beta == 0.0 { AbsoluteError.jet(residual) } else { unit_huber(residual, self.beta) }
     }
 
-    fn corners(&self) -> Option<Corners> {
-        (self.beta == 0.0).then_some(Corners::ABSOLUTE)
+    fn kinks(&self) -> Option<Kinks> {
+        (self.beta == 0.0).then_some(Kinks::ABSOLUTE)
     }
 
     fn ramp(&self, _: f64) -> Option<Ramp> {
@@ -219,12 +222,12 @@ impl Curve for LogCosh {
         let size = residual.abs();
         let (tail, tail_m1) = ((-size).exp(), (-size).exp_m1());
         // cosh r - 1, which keeps its accuracy near 0.
-        let excess = tail_m1.square() / (tail * 2.0).max(1e-20);
-        let share = tail.mul_add(tail, 1.0).recip();
+        let excess = tail_m1.square() / (tail * 2.0).max(LEAST_TAIL);
+        let sigmoid = tail.mul_add(tail, 1.0).recip();
         Jet {
             value: R::select(size.lt(20.0), excess.ln_1p(), size - LN_2),
-            slope: (tail_m1 * (tail + 1.0) * share).copysign(residual),
-            curvature: (tail * 2.0 * share).square(),
+            slope: (tail_m1 * (tail + 1.0) * sigmoid).copysign(residual),
+            curvature: (tail * 2.0 * sigmoid).square(),
         }
     }
 

@@ -13,7 +13,7 @@ pub(crate) struct Span<'a, T> {
     pub weight: &'a [u8],
     pub vector: &'a [u8],
     pub normaliser: Normaliser,
-    /// Unweighted, but 0 where the weight is.
+    /// Each sample's loss, not multiplied by its weight. It is 0 where the weight is 0.
     pub values: &'a mut [T],
     pub gradient: &'a mut [T],
     pub hessian: &'a mut [T],
@@ -53,7 +53,7 @@ impl<'a, T: Float> Span<'a, T> {
 /// What a pass found.
 #[derive(Clone, Copy)]
 pub(crate) struct Tally {
-    /// Of value times weight times the normaliser's unit.
+    /// The sum of value times weight times the normaliser's unit.
     pub sum: f64,
     /// If set, every kept input was in range and every output finite. If not, one may not be.
     pub clean: bool,
@@ -103,12 +103,12 @@ pub(super) fn pass<R: Real, L: Pointwise>(
         }
         let factor = match weight {
             Some(weight) => {
-                let (kept, share) = (weight.gt(0.0), weight * unit);
+                let (kept, scaled_weight) = (weight.gt(0.0), weight * unit);
                 jet.value = R::select(kept, jet.value, 0.0);
                 jet.slope = R::select(kept, jet.slope, 0.0);
                 jet.curvature = R::select(kept, jet.curvature, 0.0);
-                sum = sum + (jet.value * share).partial_sums();
-                share * rest
+                sum = sum + (jet.value * scaled_weight).partial_sums();
+                scaled_weight * rest
             }
             None => {
                 sum = sum + (jet.value * unit).partial_sums();

@@ -13,8 +13,8 @@ pub(crate) const LOG_FLOOR: f64 = -100.0;
 struct Odds<R> {
     positive: R,
     negative: R,
-    positive_surprise: R,
-    negative_surprise: R,
+    positive_log_loss: R,
+    negative_log_loss: R,
 }
 
 impl<R: Real> Odds<R> {
@@ -23,13 +23,13 @@ impl<R: Real> Odds<R> {
         // Working from exp(-|x|) keeps both tails relatively accurate.
         let tail = (-logit.abs()).exp_negative();
         let likely = (tail + 1.0).recip();
-        let (unlikely, surprise) = (tail * likely, tail.ln_1p_unit());
+        let (unlikely, log_loss) = (tail * likely, tail.ln_1p_unit());
         let leans_negative = logit.lt(0.0);
         Self {
             positive: R::select(leans_negative, unlikely, likely),
             negative: R::select(leans_negative, likely, unlikely),
-            positive_surprise: surprise - logit.min(0.0),
-            negative_surprise: surprise + logit.max(0.0),
+            positive_log_loss: log_loss - logit.min(0.0),
+            negative_log_loss: log_loss + logit.max(0.0),
         }
     }
 }
@@ -83,7 +83,7 @@ impl Pointwise for BinaryCrossEntropy {
             slope = R::select(balanced, positive * tanh.copysign(logit), slope);
         }
         Jet {
-            value: positive.mul_add(odds.positive_surprise, negative * odds.negative_surprise),
+            value: positive.mul_add(odds.positive_log_loss, negative * odds.negative_log_loss),
             slope,
             curvature: (positive + negative) * (odds.positive * odds.negative),
         }
@@ -164,15 +164,15 @@ impl Pointwise for BinaryFocal {
     fn at<R: Real>(&self, logit: R, label: R) -> Jet<R> {
         let (gamma, sign) = (self.gamma, label_sign(label));
         let odds = Odds::of(logit * sign);
-        let (right, wrong, surprise) = (odds.positive, odds.negative, odds.positive_surprise);
+        let (right, wrong, log_loss) = (odds.positive, odds.negative, odds.positive_log_loss);
         let class_weight = R::select(label.gt(0.0), self.positive_weight, self.negative_weight);
-        let focus = (odds.negative_surprise * -gamma).exp_negative() * class_weight;
-        let pull = right * surprise * gamma;
+        let focus = (odds.negative_log_loss * -gamma).exp_negative() * class_weight;
+        let focal_slope = right * log_loss * gamma;
         Jet {
-            value: focus * surprise,
-            slope: -sign * focus * (pull + wrong),
+            value: focus * log_loss,
+            slope: -sign * focus * (focal_slope + wrong),
             curvature: focus
-                * pull.mul_add(right * gamma - wrong, right * wrong * (2.0 * gamma + 1.0)),
+                * focal_slope.mul_add(right * gamma - wrong, right * wrong * (2.0 * gamma + 1.0)),
         }
     }
 

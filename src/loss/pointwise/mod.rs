@@ -1,4 +1,4 @@
-//! Losses with one sample an element.
+//! Losses for which each element of the prediction is one sample.
 //!
 //! A loss implements [`Curve`] if it is a function of the residual or the margin alone, and
 //! [`Pointwise`] otherwise. Weights, reductions and checks live in the kernel and the driver.
@@ -39,7 +39,7 @@ pub(crate) use kernel::Span;
 pub(super) use logistic::LOG_FLOOR;
 pub use structure::Link;
 use structure::Ramp;
-pub(crate) use structure::{Asymptote, Corner, Corners};
+pub(crate) use structure::{Asymptote, Kink, Kinks};
 
 use super::domain::Domain;
 use crate::numeric::Real;
@@ -103,7 +103,7 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
     fn is_convex(&self) -> bool;
 
     /// Must be given by a convex loss that is piecewise linear.
-    fn corners(&self) -> Option<Corners> {
+    fn kinks(&self) -> Option<Kinks> {
         None
     }
 
@@ -134,8 +134,8 @@ pub trait Curve: Copy + Debug + Send + Sync + 'static {
 
     fn is_convex(&self) -> bool;
 
-    /// See [`Pointwise::corners`].
-    fn corners(&self) -> Option<Corners> {
+    /// See [`Pointwise::kinks`].
+    fn kinks(&self) -> Option<Kinks> {
         None
     }
 
@@ -174,8 +174,8 @@ impl<L: Curve> Pointwise for L {
         Curve::is_convex(self)
     }
 
-    fn corners(&self) -> Option<Corners> {
-        Curve::corners(self)
+    fn kinks(&self) -> Option<Kinks> {
+        Curve::kinks(self)
     }
 
     fn asymptote(&self) -> Option<Asymptote> {

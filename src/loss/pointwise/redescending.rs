@@ -1,4 +1,4 @@
-//! Losses whose pull falls back towards 0 for large residuals.
+//! Losses whose slope, psi, falls back towards 0 for large residuals.
 
 use super::huber::huber;
 use super::{Curve, Jet, PARABOLIC, Variable};

@@ -36,7 +36,7 @@ impl Link {
 
 /// The shape of a convex loss that is piecewise linear, on which Newton's method has no grip.
 #[derive(Clone, Copy, Debug)]
-pub enum Corners {
+pub enum Kinks {
     /// Flat for residuals within `band` of 0, with slope `left` below that and `right` above.
     Residual {
         left: f64,
@@ -67,30 +67,30 @@ impl Asymptote {
 
 /// A function of the prediction with slope `left` below `at`, `right` above, and the value 0 there.
 #[derive(Clone, Copy)]
-pub(crate) struct Corner {
+pub(crate) struct Kink {
     pub at: f64,
     pub left: f64,
     pub right: f64,
 }
 
-impl Corners {
+impl Kinks {
     pub(super) const ABSOLUTE: Self = Self::Residual { left: -1.0, right: 1.0, band: 0.0 };
 
-    /// The one or two corners whose sum is the loss against `target`.
-    pub(crate) fn against(self, target: f64) -> impl Iterator<Item = Corner> {
-        let corner = |at, left, right| Some(Corner { at, left, right });
-        let corners = match self {
-            Self::Residual { left, right, band: 0.0 } => [corner(target, left, right), None],
+    /// The one or two kinks whose sum is the loss against `target`.
+    pub(crate) fn against(self, target: f64) -> impl Iterator<Item = Kink> {
+        let kink = |at, left, right| Some(Kink { at, left, right });
+        let kinks = match self {
+            Self::Residual { left, right, band: 0.0 } => [kink(target, left, right), None],
             Self::Residual { left, right, band } => {
-                [corner(target - band, left, 0.0), corner(target + band, 0.0, right)]
+                [kink(target - band, left, 0.0), kink(target + band, 0.0, right)]
             }
-            Self::Hinge if target > 0.0 => [corner(1.0, -1.0, 0.0), None],
-            Self::Hinge => [corner(-1.0, 0.0, 1.0), None],
+            Self::Hinge if target > 0.0 => [kink(1.0, -1.0, 0.0), None],
+            Self::Hinge => [kink(-1.0, 0.0, 1.0), None],
         };
-        corners.into_iter().flatten()
+        kinks.into_iter().flatten()
     }
 
-    /// The loss with each corner rounded over `width`. Its slopes stay within the corner's.
+    /// The loss with each kink rounded over `width`. Its slopes stay within the kink's.
     pub(crate) fn rounded(self, width: f64) -> Result<PointwiseLoss> {
         Ok(match self {
             Self::Residual { left, right, band } => Rounded { left, right, band, width }.into(),
@@ -120,12 +120,12 @@ impl Ramp {
     /// The proximal operator of the ramp that rises from `center` towards `point`.
     pub(super) fn proximal(self, point: f64, center: f64, step: f64) -> f64 {
         let foot = point.clamp(center - self.band, center + self.band);
-        let (excess, stiffness) = (point - foot, step * self.curvature);
+        let (excess, shrinkage) = (point - foot, step * self.curvature);
         // The part of the way to the foot that is gone, and the part that is left.
-        let (gone, left) = (excess / (1.0 + stiffness.recip()), excess / (1.0 + stiffness));
+        let (gone, left) = (excess / (1.0 + shrinkage.recip()), excess / (1.0 + shrinkage));
         match gone.abs() > step * self.cap {
             true => point - (step * self.cap).copysign(excess),
-            false if stiffness < 1.0 => point - gone,
+            false if shrinkage < 1.0 => point - gone,
             false => foot + left,
         }
     }

@@ -17,7 +17,7 @@ use tonic::body::Body;
 
 use super::{Answer, Around, Inward, Request, refusal};
 use crate::error::{Error, Reason};
-use crate::grpc::ticket::Ticket;
+use crate::grpc::call_state::CallState;
 use crate::server::methods::{Method, Role};
 
 #[derive(Clone)]
@@ -46,8 +46,8 @@ fn timeout(request: &Request) -> Option<Duration> {
 impl Around for Deadline {
     fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
         let expiry = timeout(&request).map(|timeout| {
-            if let Some(ticket) = request.extensions().get::<Ticket>() {
-                ticket.set_deadline(Instant::now().checked_add(timeout));
+            if let Some(state) = request.extensions().get::<CallState>() {
+                state.set_deadline(Instant::now().checked_add(timeout));
             }
             tokio::time::sleep(timeout)
                 .map(|()| Error::general(Reason::DeadlineExceeded, "the deadline passed").into())

@@ -11,7 +11,7 @@ pub struct Prefix {
 pub struct Framing {
     prefix: [u8; 5],
     seen: usize,
-    /// Of the message under way.
+    /// The bytes still to come of the message under way.
     remaining: usize,
 }
 

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::Frame;
@@ -10,12 +11,12 @@ use tokio::time::Sleep;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::admission::Terms;
 use super::framing::{Framing, Prefix};
-use crate::engine::Lease;
+use crate::engine::{Budget, Lease};
 use crate::error::{Error, Reason, Result};
-use crate::grpc::ticket::{Admitted, CHUNKS_HELD, Ticket};
+use crate::grpc::call_state::{Admitted, CHUNKS_HELD, CallState};
 use crate::server::methods::{Method, Role};
+use crate::server::metrics::Metrics;
 use crate::server::peer::{PROGRESS, Peer};
 
 /// Health and reflection are outside the budget, so their messages must be small.
@@ -23,11 +24,19 @@ const SMALL_MESSAGE: usize = 4 << 10;
 /// An idle stream that holds memory is given this many stall timeouts.
 const IDLE_TIMEOUTS: u32 = 20;
 
+/// The terms on which messages are admitted.
+pub(in crate::server) struct Terms {
+    pub budget: Budget,
+    pub max_message_bytes: usize,
+    pub stall_timeout: Duration,
+    pub metrics: Arc<Metrics>,
+}
+
 pub(super) struct Inbound {
     body: Body,
     method: &'static Method,
     terms: Arc<Terms>,
-    ticket: Ticket,
+    state: CallState,
     peer: Peer,
     held_back: bool,
     framing: Framing,
@@ -46,7 +55,7 @@ impl Inbound {
         body: Body,
         method: &'static Method,
         terms: Arc<Terms>,
-        ticket: Ticket,
+        state: CallState,
         peer: Peer,
     ) -> Self {
         let standing =
@@ -55,7 +64,7 @@ impl Inbound {
             body,
             method,
             terms,
-            ticket,
+            state,
             peer,
             held_back: false,
             framing: Framing::default(),
@@ -109,9 +118,9 @@ impl Inbound {
         }
         let mut lease = self.terms.budget.lease();
         if self.is_upload() {
-            let reservation = self.ticket.reservation();
+            let reservation = self.state.reservation();
             if length <= reservation.chunk_length {
-                self.ticket.admit(Admitted { lease, length });
+                self.state.admit(Admitted { lease, length });
                 return Ok(());
             }
             // Trying again is no use if the upload itself is in the way: its rows, this chunk, the
@@ -125,7 +134,7 @@ impl Inbound {
         {
             standing.assume(length);
         }
-        self.ticket.admit(Admitted { lease, length });
+        self.state.admit(Admitted { lease, length });
         Ok(())
     }
 
@@ -211,7 +220,7 @@ impl http_body::Body for Inbound {
                 }
                 Poll::Ready(None) => return Poll::Ready(None),
                 Poll::Ready(broken) => {
-                    self.ticket.abandon();
+                    self.state.abandon();
                     return Poll::Ready(broken);
                 }
                 Poll::Pending => {

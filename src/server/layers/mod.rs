@@ -14,11 +14,13 @@ use std::task::{Context, Poll};
 use futures_util::future::BoxFuture;
 use tonic::body::Body;
 use tonic::service::Routes;
+use tower::layer::layer_fn;
 use tower::{Layer, Service};
 
 pub(super) use admission::Admission;
 pub(super) use auth::Auth;
 pub(super) use deadline::Deadline;
+pub(super) use inbound::Terms;
 pub(super) use observe::Observe;
 
 use super::methods::Method;
@@ -41,21 +43,14 @@ fn refusal(error: Error) -> Response {
 }
 
 /// An [`Around`] as a tower layer.
-#[derive(Clone)]
-pub(super) struct Wrap<A>(pub A);
+pub(super) fn wrap<A: Around, S>(around: A) -> impl Layer<S, Service = Wrapped<A, S>> {
+    layer_fn(move |inner| Wrapped { around: around.clone(), inner })
+}
 
 #[derive(Clone)]
 pub(super) struct Wrapped<A, S> {
     around: A,
     inner: S,
-}
-
-impl<A: Around, S> Layer<S> for Wrap<A> {
-    type Service = Wrapped<A, S>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        Wrapped { around: self.0.clone(), inner }
-    }
 }
 
 /// The inner part of the stack, which is told the method that the outermost layer looked up.
@@ -67,7 +62,7 @@ impl Next for Routes {
     fn next(&mut self, _: &'static Method, request: Request) -> Answer {
         let routed = self.call(request);
         Box::pin(async {
-            crate::grpc::bulk::reattach_response(
+            crate::grpc::zero_copy::reattach_response(
                 routed.await.unwrap_or_else(|never| match never {}),
             )
         })

@@ -14,7 +14,7 @@ use tracing::{Level, Span};
 
 use super::framing::Framing;
 use super::{Answer, Around, Inward, Request};
-use crate::grpc::ticket::Ticket;
+use crate::grpc::call_state::CallState;
 use crate::server::methods::Method;
 use crate::server::metrics::{Metrics, code_name};
 use crate::server::traces::{call_span, trace_id};
@@ -30,11 +30,11 @@ impl Around for Observe {
             metrics: self.0.clone(),
             span: call_span(method, request.headers()),
             trace_id: trace_id(request.headers()),
-            ticket: Ticket::default(),
+            state: CallState::default(),
             started: Instant::now(),
             code: None,
         };
-        request.extensions_mut().insert(call.ticket.clone());
+        request.extensions_mut().insert(call.state.clone());
         let observed = next(request).map(move |response| {
             call.read_status(response.headers());
             response.map(|body| Body::new(Observed { body, call, framing: Framing::default() }))
@@ -49,7 +49,7 @@ struct Call {
     metrics: Arc<Metrics>,
     span: Span,
     trace_id: Option<opentelemetry::TraceId>,
-    ticket: Ticket,
+    state: CallState,
     started: Instant,
     code: Option<Code>,
 }
@@ -64,11 +64,11 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.ticket.release();
+        self.state.release();
         // With no status sent, the caller went away. tonic calls that INTERNAL if it happens early.
-        self.code = self.code.filter(|_| !self.ticket.is_abandoned());
+        self.code = self.code.filter(|_| !self.state.is_abandoned());
         let (code, elapsed, timing) =
-            (self.code.unwrap_or(Code::Cancelled), self.started.elapsed(), self.ticket.timing());
+            (self.code.unwrap_or(Code::Cancelled), self.started.elapsed(), self.state.timing());
         self.metrics.methods[self.method.index].finish(code, elapsed, timing);
         let [total_ms, queue_ms, compute_ms] =
             [elapsed, timing.queued, timing.computing].map(|time| time.as_micros() as f64 / 1e3);

@@ -10,12 +10,12 @@ use tonic::Status;
 use tonic::body::Body;
 
 use crate::engine::Lease;
-use crate::grpc::ticket::Ticket;
+use crate::grpc::call_state::CallState;
 use crate::server::peer::{PROGRESS, Peer, Unsent};
 
 pub(super) struct Outbound {
     body: Body,
-    ticket: Ticket,
+    state: CallState,
     peer: Peer,
     /// For a stream: tonic keeps a buffer as large as the largest message so far.
     standing: Option<Lease>,
@@ -26,8 +26,8 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
-    pub fn new(body: Body, ticket: Ticket, peer: Peer, standing: Option<Lease>) -> Self {
-        Self { body, ticket, peer, standing, rest: Bytes::new(), reply: None }
+    pub fn new(body: Body, state: CallState, peer: Peer, standing: Option<Lease>) -> Self {
+        Self { body, state, peer, standing, rest: Bytes::new(), reply: None }
     }
 
     /// Handed on a piece at a time, so that the drop of each shows that the peer is reading.
@@ -62,7 +62,7 @@ impl http_body::Body for Outbound {
                 Some(Err(status)) => return Poll::Ready(Some(Err(status))),
                 None => return Poll::Ready(None),
             };
-            let (leases, length) = (self.ticket.take_answered(), self.rest.len());
+            let (leases, length) = (self.state.take_answered(), self.rest.len());
             if !leases.is_empty() {
                 self.reply = Some(self.peer.watch(leases));
             }

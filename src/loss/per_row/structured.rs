@@ -3,7 +3,7 @@
 use itertools::izip;
 
 use super::plan::{Plan, Target, check_length};
-use super::{RowLoss, Rows, Sink};
+use super::{Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -99,12 +99,12 @@ impl RowLoss for StructuredHinge {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let truth = rows.classes(row);
             let (value, path) = self.worst_rival(rows.prediction(row), truth, rows.context)?;
-            sink.values[row] = value;
-            let steps = sink.gradient(row).chunks_exact_mut(rows.width / truth.len());
+            output.values[row] = value;
+            let steps = output.gradient(row).chunks_exact_mut(rows.width / truth.len());
             for (gradient, &rival, &own) in
                 izip!(steps, path.iter().rev(), truth).filter(|_| value > 0.0)
             {

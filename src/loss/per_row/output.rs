@@ -32,7 +32,7 @@ impl Form {
         }
     }
 
-    /// Elements a sample of `width`.
+    /// The number of elements in the hessian of one sample of `width`.
     pub fn length(self, width: usize) -> usize {
         match self {
             Self::None => 0,
@@ -43,7 +43,7 @@ impl Form {
 }
 
 /// The results of some samples, side by side. Those not asked for are empty.
-pub struct Sink<'a, T> {
+pub struct Output<'a, T> {
     pub form: Form,
     pub width: usize,
     pub vectors: &'a [T],
@@ -52,7 +52,7 @@ pub struct Sink<'a, T> {
     pub hessians: Vec<T>,
 }
 
-impl<'a, T: Float> Sink<'a, T> {
+impl<'a, T: Float> Output<'a, T> {
     pub fn new(batch: &Batch<'_>, count: usize, width: usize, vectors: &'a [T]) -> Self {
         let (form, zeros) = (Form::of(batch), |length: usize| bytemuck::zeroed_vec(count * length));
         Self {

@@ -16,7 +16,7 @@ pub struct Rows<'a, T> {
     pub batch: &'a Batch<'a>,
     pub context: &'a Context,
     pub count: usize,
-    /// Elements of the prediction a sample.
+    /// The number of the prediction's elements in one sample.
     pub width: usize,
     pub predictions: Vec<T>,
     /// Empty unless the target holds values.
@@ -48,7 +48,7 @@ pub struct Inputs<'a> {
     pub batch: &'a Batch<'a>,
     pub plan: &'a Plan,
     pub context: &'a Context,
-    /// Of samples.
+    /// The number of samples.
     pub count: usize,
 }
 

@@ -32,11 +32,11 @@ pub struct Plan {
     pub demands: Vec<Demand>,
     /// How many leading axes count samples.
     pub sample_axes: usize,
-    /// Of one sample's value and gradient, and of one hessian-vector product.
+    /// The time for one sample's value and gradient, and for one hessian-vector product.
     pub nanoseconds: f64,
     /// Whether the diagonal costs one product an element.
     pub diagonal_is_slow: bool,
-    /// Of working memory for one sample, beyond a few copies of it.
+    /// The working memory for one sample, beyond a few copies of it.
     pub scratch_bytes: f64,
     pub runs_in_f32: bool,
     pub weighs_samples: bool,

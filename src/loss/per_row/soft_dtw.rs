@@ -1,9 +1,9 @@
 //! Soft dynamic time warping.
 
+use super::output::Form;
 use super::plan::{Plan, Target};
-use super::sink::Form;
 use super::warping::{Alignment, Series};
-use super::{RowLoss, Rows, Sink};
+use super::{Output, RowLoss, Rows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -73,9 +73,11 @@ impl RowLoss for SoftDtw {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
-        let (dimensions, derivatives) =
-            (rows.batch.prediction.shape().get(2).copied().unwrap_or(1), sink.wants_derivatives());
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        let (dimensions, derivatives) = (
+            rows.batch.prediction.shape().get(2).copied().unwrap_or(1),
+            output.wants_derivatives(),
+        );
         let align = |first, second, with_weights| {
             Alignment::new(first, second, self.gamma, with_weights, rows.context)
         };
@@ -91,17 +93,17 @@ impl RowLoss for SoftDtw {
             // Both ends of this one move with the prediction, which doubles its half.
             let within =
                 self.divergence.then(|| align(prediction, prediction, derivatives)).transpose()?;
-            sink.values[row] = match &within {
+            output.values[row] = match &within {
                 Some(within) => {
                     between.value - within.value.midpoint(align(target, target, false)?.value)
                 }
                 None => between.value,
             };
-            if let gradient @ [_, ..] = sink.gradient(row) {
+            if let gradient @ [_, ..] = output.gradient(row) {
                 between.add_gradient(1.0, gradient);
                 within.iter().for_each(|within| within.add_gradient(-1.0, gradient));
             }
-            sink.take_products(row, rows.context, |vector, out| {
+            output.take_products(row, rows.context, |vector, out| {
                 let moved = Series::new(vector, dimensions);
                 between.add_product([&moved, &still], 1.0, out);
                 within.iter().for_each(|within| within.add_product([&moved, &moved], -1.0, out));

@@ -35,11 +35,11 @@ impl Series {
 
 /// The cells (i, diagonal - i) of one anti-diagonal.
 struct Diagonal {
-    /// Their i.
+    /// The cells' steps in the first series.
     rows: Range<usize>,
-    /// The first one's place in the second series, counted from its end.
+    /// The first cell's place in the second series, counted from its end.
     back: usize,
-    /// Their places among all cells.
+    /// The cells' places in the whole table.
     cells: Range<usize>,
 }
 
@@ -74,7 +74,7 @@ pub struct Alignment<'a> {
     second: &'a Series,
     gamma: f64,
     diagonals: Vec<Diagonal>,
-    /// Of each cell's predecessors: above, to the left, and diagonal. Empty if only the value is wanted.
+    /// The weights of each cell's predecessors: above, to the left, and diagonal. Empty if only the value is wanted.
     weights: [Vec<f64>; 3],
     pub value: f64,
 }
@@ -138,17 +138,18 @@ impl<'a> Alignment<'a> {
                     R::load(simd, &costs[row - start..]) + rest.ln_1p().mul_add(-self.gamma, least);
                 total.min(WALL).store(&mut next[row + 1..][..R::LANES]);
                 if !self.weights[0].is_empty() {
-                    let (share, across_wins, above_wins) =
+                    let (largest, across_wins, above_wins) =
                         ((rest + 1.0).recip(), across.lt(side), above.le(left));
                     let (near, far) =
-                        (R::select(across_wins, near_odds, 1.0) * share, far_odds * share);
-                    let shares = [
+                        (R::select(across_wins, near_odds, 1.0) * largest, far_odds * largest);
+                    let transitions = [
                         R::select(above_wins, near, far),
                         R::select(above_wins, far, near),
-                        R::select(across_wins, 1.0, near_odds) * share,
+                        R::select(across_wins, 1.0, near_odds) * largest,
                     ];
-                    for (weights, share) in self.weights.iter_mut().zip(shares) {
-                        share.store(&mut weights[diagonal.cells.start + row - start..][..R::LANES]);
+                    for (weights, transition) in self.weights.iter_mut().zip(transitions) {
+                        transition
+                            .store(&mut weights[diagonal.cells.start + row - start..][..R::LANES]);
                     }
                 }
             }
@@ -162,17 +163,17 @@ impl<'a> Alignment<'a> {
 
     /// Adds `factor` times the derivative by the first series to the row-major `out`.
     pub fn add_gradient(&self, factor: f64, out: &mut [f64]) {
-        let (mut shares, mut sums) = (self.last_cell(), vec![0.0; out.len()]);
+        let (mut occupancies, mut sums) = (self.last_cell(), vec![0.0; out.len()]);
         for diagonal in self.diagonals.iter().rev() {
             add_pulls(
                 diagonal,
                 diagonal.ends(self.first, self.second),
-                &shares,
+                &occupancies,
                 &mut sums,
                 self.first.steps,
             );
-            pass_back(diagonal, &self.weights, None, &mut shares);
-            shares.step_back(diagonal);
+            pass_back(diagonal, &self.weights, None, &mut occupancies);
+            occupancies.step_back(diagonal);
         }
         self.add_transposed(&sums, 2.0 * factor, out);
     }
@@ -180,28 +181,28 @@ impl<'a> Alignment<'a> {
     /// Adds `factor` times the change of that derivative as the series move along `moves`.
     pub fn add_product(&self, moves: [&Series; 2], factor: f64, out: &mut [f64]) {
         let changes = self.weight_changes(moves);
-        let (mut shares, mut share_changes, mut sums) =
+        let (mut occupancies, mut occupancy_changes, mut sums) =
             (self.last_cell(), Front::new(self.first.steps, 0.0), vec![0.0; out.len()]);
         for diagonal in self.diagonals.iter().rev() {
             add_pulls(
                 diagonal,
                 diagonal.ends(self.first, self.second),
-                &share_changes,
+                &occupancy_changes,
                 &mut sums,
                 self.first.steps,
             );
             add_pulls(
                 diagonal,
                 diagonal.ends(moves[0], moves[1]),
-                &shares,
+                &occupancies,
                 &mut sums,
                 self.first.steps,
             );
-            pass_back(diagonal, &self.weights, None, &mut share_changes);
-            pass_back(diagonal, &changes, Some(&shares), &mut share_changes);
-            pass_back(diagonal, &self.weights, None, &mut shares);
-            shares.step_back(diagonal);
-            share_changes.step_back(diagonal);
+            pass_back(diagonal, &self.weights, None, &mut occupancy_changes);
+            pass_back(diagonal, &changes, Some(&occupancies), &mut occupancy_changes);
+            pass_back(diagonal, &self.weights, None, &mut occupancies);
+            occupancies.step_back(diagonal);
+            occupancy_changes.step_back(diagonal);
         }
         self.add_transposed(&sums, 2.0 * factor, out);
     }
@@ -241,11 +242,11 @@ impl<'a> Alignment<'a> {
         changes
     }
 
-    /// Every path ends in the last cell, so its share of them is 1.
+    /// Every path ends in the last cell, so its occupancy, the probability that a path visits it, is 1.
     fn last_cell(&self) -> Front {
-        let mut shares = Front::new(self.first.steps, 0.0);
-        shares.0[2][self.first.steps] = 1.0;
-        shares
+        let mut occupancies = Front::new(self.first.steps, 0.0);
+        occupancies.0[2][self.first.steps] = 1.0;
+        occupancies
     }
 
     fn add_transposed(&self, sums: &[f64], factor: f64, out: &mut [f64]) {
@@ -265,24 +266,25 @@ impl Front {
     }
 }
 
-/// Adds each cell's share times the difference of its ends to the sum for its step of the first series.
+/// Adds each cell's occupancy times the difference of its ends to the sum for its step of the first series.
 fn add_pulls<'s>(
     diagonal: &Diagonal,
     ends: impl Iterator<Item = (&'s [f64], &'s [f64])>,
-    shares: &Front,
+    occupancies: &Front,
     sums: &mut [f64],
     steps: usize,
 ) {
     for ((first, second), sums) in ends.zip(sums.chunks_exact_mut(steps)) {
-        let cells =
-            sums[diagonal.rows.clone()].iter_mut().zip(&shares.0[2][diagonal.rows.start + 1..]);
-        for ((sum, share), (a, b)) in cells.zip(first.iter().zip(second)) {
-            *sum += share * (a - b);
+        let cells = sums[diagonal.rows.clone()]
+            .iter_mut()
+            .zip(&occupancies.0[2][diagonal.rows.start + 1..]);
+        for ((sum, occupancy), (a, b)) in cells.zip(first.iter().zip(second)) {
+            *sum += occupancy * (a - b);
         }
     }
 }
 
-/// Hands each cell's share, from `source` or else from `front` itself, on to its predecessors.
+/// Hands each cell's occupancy, from `source` or else from `front` itself, on to its predecessors.
 fn pass_back(
     diagonal: &Diagonal,
     weights: &[Vec<f64>; 3],
@@ -290,12 +292,12 @@ fn pass_back(
     front: &mut Front,
 ) {
     let ([older, last, own], start) = (&mut front.0, diagonal.rows.start);
-    let shares = &source.map_or(&*own, |source| &source.0[2])[start + 1..];
+    let occupancies = &source.map_or(&*own, |source| &source.0[2])[start + 1..];
     let hand = |out: &mut [f64], weights: &[f64]| {
-        for ((out, weight), share) in
-            out.iter_mut().zip(&weights[diagonal.cells.clone()]).zip(shares)
+        for ((out, weight), occupancy) in
+            out.iter_mut().zip(&weights[diagonal.cells.clone()]).zip(occupancies)
         {
-            *out += weight * share;
+            *out += weight * occupancy;
         }
     };
     hand(&mut last[start..], &weights[0]);

@@ -6,7 +6,7 @@ use itertools::{Either, Itertools, izip};
 
 use super::RowLoss;
 use super::inputs::Inputs;
-use super::sink::Sink;
+use super::output::Output;
 use crate::error::{Error, Reason, Result};
 use crate::loss::batch::{Outputs, fits};
 use crate::loss::domain::{Domain, Labels};
@@ -50,17 +50,17 @@ impl Job<'_> {
         }
         if T::DTYPE == Dtype::Float32 && inputs.plan.runs_in_f32 {
             let (rows, vectors) = (inputs.read::<f32>(&samples)?, self.vectors(&samples)?);
-            let mut sink = Sink::new(inputs.batch, samples.len(), self.width, &vectors);
-            self.loss.run_f32(&rows, &mut sink);
-            if let Ok(sum) = self.deliver(&sink, &samples, range.start, values, &mut outputs) {
+            let mut output = Output::new(inputs.batch, samples.len(), self.width, &vectors);
+            self.loss.run_f32(&rows, &mut output);
+            if let Ok(sum) = self.deliver(&output, &samples, range.start, values, &mut outputs) {
                 return Ok((sum, inputs.labels(&rows)));
             }
         }
         let (rows, vectors) = (inputs.read::<f64>(&samples)?, self.vectors(&samples)?);
-        let mut sink = Sink::new(inputs.batch, samples.len(), self.width, &vectors);
-        self.loss.run(&rows, &mut sink)?;
+        let mut output = Output::new(inputs.batch, samples.len(), self.width, &vectors);
+        self.loss.run(&rows, &mut output)?;
         Ok((
-            self.deliver(&sink, &samples, range.start, values, &mut outputs)?,
+            self.deliver(&output, &samples, range.start, values, &mut outputs)?,
             inputs.labels(&rows),
         ))
     }
@@ -72,16 +72,16 @@ impl Job<'_> {
         Ok(values)
     }
 
-    /// Weighs the results in `sink` into the outputs of the chunk that begins at sample `first`.
+    /// Weighs the results in `output` into the outputs of the chunk that begins at sample `first`.
     fn deliver<W: Float, T: Float>(
         &self,
-        sink: &Sink<'_, W>,
+        output: &Output<'_, W>,
         samples: &[usize],
         first: usize,
         values: &mut [f64],
         outputs: &mut Outputs<'_, T>,
     ) -> Result<f64> {
-        for (&sample, &value) in izip!(samples, &sink.values) {
+        for (&sample, &value) in izip!(samples, &output.values) {
             let (weight, loss) = (self.weights[sample], outputs.losses.get_mut(sample - first));
             if !fits::<T>(value * if loss.is_some() { weight } else { weight.min(1.0) }) {
                 return Err(self.overflow::<T>(sample, "value"));
@@ -90,8 +90,8 @@ impl Job<'_> {
             values[sample - first] = value;
         }
         for (name, results, out) in [
-            ("gradient", &sink.gradients, &mut *outputs.gradient),
-            ("hessian", &sink.hessians, &mut *outputs.hessian),
+            ("gradient", &output.gradients, &mut *outputs.gradient),
+            ("hessian", &output.hessians, &mut *outputs.hessian),
         ] {
             let (length, mut done) = (results.len() / samples.len(), 0);
             // Neighbours of equal weight are scaled in one go, which matters for short rows.

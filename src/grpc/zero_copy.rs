@@ -25,7 +25,7 @@ const DATA: u32 = 3;
 
 /// Encoded fields that belong at the end of a call's one message.
 #[derive(Clone)]
-struct Bulk(VecDeque<Bytes>);
+struct Detached(VecDeque<Bytes>);
 
 /// Moves the large ones among `fields`, each given with its number, into `extensions`.
 pub(super) fn detach<const N: usize>(
@@ -47,32 +47,34 @@ pub(super) fn detach<const N: usize>(
         pieces.extend([head.into(), data]);
     }
     if !pieces.is_empty() {
-        extensions.insert(Bulk(pieces));
+        extensions.insert(Detached(pieces));
     }
 }
 
 /// Appends what was detached from a response.
 pub(crate) fn reattach_response(mut response: http::Response<Body>) -> http::Response<Body> {
-    let bulk = response.extensions_mut().remove();
-    response.map(|body| append(body, bulk))
+    let detached = response.extensions_mut().remove();
+    response.map(|body| append(body, detached))
 }
 
 /// Appends what was detached from a request.
 pub(super) fn reattach_request(mut request: http::Request<Body>) -> http::Request<Body> {
-    let bulk = request.extensions_mut().remove();
-    request.map(|body| append(body, bulk))
+    let detached = request.extensions_mut().remove();
+    request.map(|body| append(body, detached))
 }
 
-fn append(body: Body, bulk: Option<Bulk>) -> Body {
-    match bulk {
-        Some(bulk) => Body::new(Appended { body, bulk: Some(bulk), ready: VecDeque::new() }),
+fn append(body: Body, detached: Option<Detached>) -> Body {
+    match detached {
+        Some(detached) => {
+            Body::new(Appended { body, detached: Some(detached), ready: VecDeque::new() })
+        }
         None => body,
     }
 }
 
 struct Appended {
     body: Body,
-    bulk: Option<Bulk>,
+    detached: Option<Detached>,
     ready: VecDeque<Bytes>,
 }
 
@@ -89,7 +91,7 @@ impl http_body::Body for Appended {
         }
         let mut frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         if let Some(message) = frame.as_mut().and_then(|frame| frame.as_mut().ok()?.data_mut())
-            && let Some(Bulk(pieces)) = self.bulk.take()
+            && let Some(Detached(pieces)) = self.detached.take()
         {
             // tonic gives a message as one frame: a flag, its length, and its bytes.
             let (flag, length) = (message.get_u8(), message.get_u32() as usize);

@@ -1,4 +1,4 @@
-//! Losses with one sample an index of the first axis.
+//! Losses for which each index along the first axis is one sample.
 //!
 //! A loss says what shapes and values it takes in a [`Plan`], and describes itself near each sample
 //! as an [`Expansion`]. Checks, weights, reductions and the forms of the hessian live in the driver.
@@ -10,15 +10,15 @@ mod distance;
 mod driver;
 mod inputs;
 mod job;
+mod log_probability;
 mod margin;
+mod output;
 mod overlap;
 mod plan;
-mod sink;
 mod soft_dtw;
 mod softmax;
 mod structured;
 mod sum;
-mod surprise;
 mod warping;
 
 pub(super) mod catalogue {
@@ -42,8 +42,8 @@ use super::{Batch, Kind, Loss};
 use crate::error::Result;
 use catalogue::*;
 use inputs::Rows;
+use output::{Expansion, Output};
 use plan::Plan;
-use sink::{Expansion, Sink};
 
 pub(super) trait RowLoss: Debug + Send + Sync {
     fn name(&self) -> &'static str;
@@ -51,12 +51,12 @@ pub(super) trait RowLoss: Debug + Send + Sync {
     /// Checks the shapes in `batch`, and says what its values must be and what they will cost.
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan>;
 
-    /// Gives `sink` every one of `rows`, which are all valid.
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()>;
+    /// Gives `output` every one of `rows`, which are all valid.
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()>;
 
     /// Called instead for an `f32` batch if the plan says `runs_in_f32`. It need not be careful of
     /// overflow: rows with a result that is not finite are run again in `f64`.
-    fn run_f32(&self, _: &Rows<'_, f32>, _: &mut Sink<'_, f32>) {}
+    fn run_f32(&self, _: &Rows<'_, f32>, _: &mut Output<'_, f32>) {}
 
     /// Called if the plan says `weighs_samples`: what a sample's weight is multiplied by in the
     /// total weight, or `None` if it is ignored.
@@ -74,7 +74,7 @@ macro_rules! into_loss {
     ($($loss:ty),*) => {$(
         impl From<$loss> for Loss {
             fn from(loss: $loss) -> Self {
-                Self(Kind::Rows(Arc::new(loss)))
+                Self(Kind::PerRow(Arc::new(loss)))
             }
         }
     )*};

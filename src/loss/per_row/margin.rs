@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::plan::{Plan, Target};
-use super::{Expansion, RowLoss, Rows, Sink};
+use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -43,7 +43,7 @@ impl RowLoss for CrammerSinger {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let scores = rows.prediction(row);
             let class = rows
@@ -54,13 +54,13 @@ impl RowLoss for CrammerSinger {
                 .unwrap_or(0);
             let rivals = || (0..scores.len()).filter(|&rival| rival != class);
             let best = rivals().map(|rival| scores[rival]).fold(f64::NEG_INFINITY, f64::max);
-            sink.values[row] = slack(self.margin, scores[class], best).max(0.0);
-            if sink.values[row] > 0.0
-                && let gradient @ [_, ..] = sink.gradient(row)
+            output.values[row] = slack(self.margin, scores[class], best).max(0.0);
+            if output.values[row] > 0.0
+                && let gradient @ [_, ..] = output.gradient(row)
             {
                 let tied = || rivals().filter(|&rival| scores[rival] == best);
-                let share = (tied().count() as f64).recip();
-                tied().for_each(|rival| gradient[rival] = share);
+                let fraction = (tied().count() as f64).recip();
+                tied().for_each(|rival| gradient[rival] = fraction);
                 gradient[class] = -1.0;
             }
         }
@@ -91,9 +91,9 @@ impl RowLoss for WestonWatkins {
         Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 4.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (row, &class) in rows.classes.iter().enumerate() {
-            sink.take(row, &Rivals { loss: *self, scores: rows.prediction(row), class });
+            output.take(row, &Rivals { loss: *self, scores: rows.prediction(row), class });
         }
         Ok(())
     }
@@ -167,14 +167,14 @@ impl RowLoss for MultilabelHinge {
 
     /// In order of score, each present class has the last one's rivals and some more, so the pairs
     /// need not be listed.
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let (scores, labels) = (rows.prediction(row), rows.target(row));
             let descending =
                 (0..rows.width).sorted_unstable_by(|&a, &b| scores[b].total_cmp(&scores[a]));
             let (present, absent): (Vec<usize>, Vec<usize>) =
                 descending.partition(|&class| labels[class] > 0.0);
-            let (gradient, mut value, mut slacks, mut rivals) = (sink.gradient(row), 0.0, 0.0, 0);
+            let (gradient, mut value, mut slacks, mut rivals) = (output.gradient(row), 0.0, 0.0, 0);
             for (place, &class) in present.iter().enumerate() {
                 if rivals > 0 {
                     slacks += rivals as f64 * (scores[present[place - 1]] - scores[class]);
@@ -193,7 +193,7 @@ impl RowLoss for MultilabelHinge {
                 gradient.get_mut(class).into_iter().for_each(|slope| *slope = -(rivals as f64));
                 value += slacks;
             }
-            sink.values[row] = value;
+            output.values[row] = value;
         }
         Ok(())
     }
@@ -222,12 +222,12 @@ impl RowLoss for MarginRanking {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_labels()?, 2.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (row, scores, label) in izip!(0.., rows.predictions.chunks_exact(2), &rows.targets) {
             let sign = if *label > 0.0 { 1.0 } else { -1.0 };
-            sink.values[row] = (self.margin - sign * (scores[0] - scores[1])).max(0.0);
-            let slope = sign * f64::from(sink.values[row] > 0.0);
-            izip!(sink.gradient(row), [-slope, slope]).for_each(|(out, slope)| *out = slope);
+            output.values[row] = (self.margin - sign * (scores[0] - scores[1])).max(0.0);
+            let slope = sign * f64::from(output.values[row] > 0.0);
+            izip!(output.gradient(row), [-slope, slope]).for_each(|(out, slope)| *out = slope);
         }
         Ok(())
     }

@@ -3,11 +3,11 @@
 use itertools::izip;
 
 use super::plan::Plan;
-use super::{Expansion, RowLoss, Rows, Sink};
+use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
-use crate::numeric::dense::{binade, dot};
+use crate::numeric::linear_algebra::{binade, dot};
 
 /// 1 - cos(prediction, target); 1 where either is zero.
 #[derive(Clone, Copy, Debug)]
@@ -23,14 +23,14 @@ impl RowLoss for Cosine {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Any)?, 6.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (mut unit, mut turn) = (vec![0.0; rows.width], vec![0.0; rows.width]);
         for row in 0..rows.count {
             let (Some(shrink), Some(_)) = (
                 normalise(rows.prediction(row), &mut unit),
                 normalise(rows.target(row), &mut turn),
             ) else {
-                sink.values[row] = 1.0;
+                output.values[row] = 1.0;
                 continue;
             };
             // Half the squared distance of the unit vectors stays accurate at small angles.
@@ -38,7 +38,7 @@ impl RowLoss for Cosine {
             izip!(&mut turn, &unit).for_each(|(turn, unit)| *turn = unit - *turn);
             let value = 0.5 * dot(&turn, &turn);
             izip!(&mut turn, &unit).for_each(|(turn, unit)| *turn -= value * unit);
-            sink.take(row, &Angle { value, cosine, shrink, unit: &unit, turn: &turn });
+            output.take(row, &Angle { value, cosine, shrink, unit: &unit, turn: &turn });
         }
         Ok(())
     }

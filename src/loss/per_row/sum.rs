@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use itertools::izip;
 
+use super::output::Form;
 use super::plan::Plan;
-use super::sink::Form;
-use super::{RowLoss, Rows, Sink};
+use super::{Output, RowLoss, Rows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter::non_negative;
 use crate::loss::pointwise::Span;
 use crate::loss::{Batch, Kind, Loss, PointwiseLoss};
-use crate::numeric::dense::add_scaled;
+use crate::numeric::linear_algebra::add_scaled;
 
 /// Several losses as one. Beside a per-row term, a pointwise one is averaged over the row first.
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl WeightedSum {
 fn term(weight: f64, loss: Loss) -> Result<(f64, Arc<dyn RowLoss>)> {
     let loss = match loss.0 {
         Kind::Pointwise(loss) => Arc::new(Averaged(loss)),
-        Kind::Rows(loss) => loss,
+        Kind::PerRow(loss) => loss,
     };
     let refuse = |field: &str, why| Err(Error::unsuitable(why).within(field).within("loss"));
     match loss.own_weighting() {
@@ -81,13 +81,13 @@ impl RowLoss for WeightedSum {
         Ok(Plan { runs_in_f32: false, weighs_samples: false, ..sum })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (weight, loss) in self.terms.iter().filter(|(weight, _)| *weight > 0.0) {
-            let mut term = Sink::new(rows.batch, rows.count, rows.width, sink.vectors);
+            let mut term = Output::new(rows.batch, rows.count, rows.width, output.vectors);
             loss.run(rows, &mut term)?;
-            add_scaled(&mut sink.values, *weight, &term.values);
-            add_scaled(&mut sink.gradients, *weight, &term.gradients);
-            add_scaled(&mut sink.hessians, *weight, &term.hessians);
+            add_scaled(&mut output.values, *weight, &term.values);
+            add_scaled(&mut output.gradients, *weight, &term.gradients);
+            add_scaled(&mut output.hessians, *weight, &term.hessians);
         }
         Ok(())
     }
@@ -113,28 +113,28 @@ impl RowLoss for Averaged {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (width, length) = (rows.width, rows.predictions.len());
         let (mut values, mut diagonal) =
-            (vec![0.0; length], vec![0.0; if sink.form == Form::None { 0 } else { length }]);
+            (vec![0.0; length], vec![0.0; if output.form == Form::None { 0 } else { length }]);
         let mut span = Span {
-            vector: bytemuck::cast_slice(sink.vectors),
+            vector: bytemuck::cast_slice(output.vectors),
             values: &mut values,
-            gradient: &mut sink.gradients,
+            gradient: &mut output.gradients,
             hessian: &mut diagonal,
             ..Span::new(&rows.predictions, &rows.targets)
         };
         span.normaliser.divisor = width as f64;
         self.0.run(rows.context.isa(), span);
-        izip!(&mut sink.values, values.chunks_exact(width)).for_each(|(mean, values)| {
+        izip!(&mut output.values, values.chunks_exact(width)).for_each(|(mean, values)| {
             *mean = values.iter().map(|value| value / width as f64).sum()
         });
-        if sink.form != Form::Block {
-            sink.hessians = diagonal;
+        if output.form != Form::Block {
+            output.hessians = diagonal;
             return Ok(());
         }
         for (block, diagonal) in
-            izip!(sink.hessians.chunks_exact_mut(width * width), diagonal.chunks_exact(width))
+            izip!(output.hessians.chunks_exact_mut(width * width), diagonal.chunks_exact(width))
         {
             izip!(block.iter_mut().step_by(width + 1), diagonal)
                 .for_each(|(entry, value)| *entry = *value);

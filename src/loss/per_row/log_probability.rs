@@ -1,4 +1,4 @@
-//! The derivatives of losses that are made of surprises, the negative logs of probabilities.
+//! The derivatives of losses that are made of negative log-probabilities.
 
 use itertools::izip;
 
@@ -8,25 +8,28 @@ use crate::loss::pointwise::LOG_FLOOR;
 use crate::numeric::Float;
 use crate::numeric::slices::total;
 
-/// A function of one class's surprise.
+/// A probability above this has its true log, as the log stops at e^-100.
+const ABOVE_LOG_FLOOR: f64 = 1e-40;
+
+/// A function of one class's -ln p.
 pub struct OneClass<'a, T> {
     pub softmax: Softmax<'a, T>,
     pub class: usize,
     pub value: f64,
-    /// The function's derivative by the surprise.
+    /// The function's derivative by -ln p.
     pub slope: f64,
     /// Its second derivative times 1 - p, which stays finite as p tends to 1.
-    pub bend: f64,
+    pub curvature: f64,
 }
 
 impl<'a, T: Float> OneClass<'a, T> {
     #[inline(always)]
     pub fn weighted(softmax: Softmax<'a, T>, class: usize, weight: f64) -> Self {
-        let value = if weight == 0.0 { 0.0 } else { weight * softmax.surprise(class) };
-        Self { softmax, class, value, slope: weight, bend: 0.0 }
+        let value = if weight == 0.0 { 0.0 } else { weight * softmax.log_loss(class) };
+        Self { softmax, class, value, slope: weight, curvature: 0.0 }
     }
 
-    /// The surprise's derivative by one logit.
+    /// The derivative of -ln p by one logit.
     fn rate(&self, class: usize) -> f64 {
         if class == self.class {
             -self.softmax.complement(class)
@@ -35,11 +38,11 @@ impl<'a, T: Float> OneClass<'a, T> {
         }
     }
 
-    /// Adds the second derivative's part: `along(j)` over 1 - p, times the bend and the rate.
-    fn add_bend(&self, out: &mut [T], along: impl Fn(usize) -> f64) {
+    /// Adds the second derivative's part: `along(j)` over 1 - p, times the curvature and the rate.
+    fn add_curvature(&self, out: &mut [T], along: impl Fn(usize) -> f64) {
         let wrong = self.softmax.complement(self.class);
         for (class, out) in out.iter_mut().enumerate() {
-            *out = *out + T::from_f64(self.bend * self.rate(class) * (along(class) / wrong));
+            *out = *out + T::from_f64(self.curvature * self.rate(class) * (along(class) / wrong));
         }
     }
 }
@@ -59,21 +62,21 @@ impl<T: Float> Expansion<T> for OneClass<'_, T> {
     #[inline(always)]
     fn diagonal(&self, out: &mut [T]) {
         self.softmax.diagonal(self.slope, out);
-        if self.bend != 0.0 {
-            self.add_bend(out, |class| self.rate(class));
+        if self.curvature != 0.0 {
+            self.add_curvature(out, |class| self.rate(class));
         }
     }
 
     #[inline(always)]
     fn product(&self, vector: &[T], out: &mut [T]) {
         let (anchor, drift) = self.softmax.product(self.slope, vector, out);
-        if self.bend != 0.0 {
-            self.add_bend(out, |_| anchor - vector[self.class].to_f64() + drift);
+        if self.curvature != 0.0 {
+            self.add_curvature(out, |_| anchor - vector[self.class].to_f64() + drift);
         }
     }
 }
 
-/// Each class's surprise times its mass, plus a constant.
+/// Each class's -ln p times its mass, plus a constant.
 pub struct ManyClasses<'a, T> {
     softmax: Softmax<'a, T>,
     masses: &'a [T],
@@ -121,11 +124,11 @@ impl<T: Float> Expansion<T> for ManyClasses<'_, T> {
     }
 }
 
-/// The same from probabilities as they are given.
+/// The sum of mass times -ln p, where the prediction holds probabilities and not logits.
 pub struct Probabilities<'a> {
     pub probabilities: &'a [f64],
     pub masses: &'a [f64],
-    /// Whether each surprise is counted from that of the mass itself.
+    /// Whether ln(mass) is added to each -ln p, as in the Kullback-Leibler divergence.
     pub relative: bool,
 }
 
@@ -142,7 +145,7 @@ impl Expansion<f64> for Probabilities<'_> {
     fn value(&self) -> f64 {
         let terms = izip!(self.masses, self.probabilities).filter(|(mass, _)| **mass != 0.0).map(
             |(&mass, &p)| {
-                let near = self.relative && p > 1e-40 && (mass - p).abs() < 0.5 * p;
+                let near = self.relative && p > ABOVE_LOG_FLOOR && (mass - p).abs() < 0.5 * p;
                 mass * if near {
                     ((mass - p) / p).ln_1p()
                 } else {

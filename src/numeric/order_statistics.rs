@@ -6,8 +6,8 @@ pub fn median(values: &mut [f64]) -> f64 {
 }
 
 /// As [`weighted_quantile`], where all weights are equal.
-pub fn plain_quantile(values: &mut [f64], share: f64) -> f64 {
-    let place = share * values.len() as f64;
+pub fn plain_quantile(values: &mut [f64], fraction: f64) -> f64 {
+    let place = fraction * values.len() as f64;
     let lands = (place - place.round()).abs() <= 4.0 * f64::EPSILON * place;
     let rank = if lands { place.round() } else { place } as usize;
     let (upper, even) = (rank.min(values.len() - 1), lands && 0 < rank && rank < values.len());
@@ -57,13 +57,13 @@ fn middle_band(values: &[f64]) -> Option<(usize, Vec<f64>)> {
     Some((below, band))
 }
 
-/// The value at which the running weight of `(value, weight)` pairs passes `share` of the total,
+/// The value at which the running weight of `(value, weight)` pairs passes `fraction` of the total,
 /// or the mean of two neighbours where it lands there exactly. Weights are positive. Reorders the
 /// pairs, which must not be empty.
-pub fn weighted_quantile(mut pairs: &mut [(f64, f64)], share: f64) -> f64 {
+pub fn weighted_quantile(mut pairs: &mut [(f64, f64)], fraction: f64) -> f64 {
     let weight_of = |pairs: &[(f64, f64)]| pairs.iter().map(|pair| pair.1).sum::<f64>();
     let total = weight_of(pairs);
-    let mut wanted = total * share;
+    let mut wanted = total * fraction;
     // Weights such as 0.1 land on half only up to rounding, which must not depend on their order.
     let slack = total * f64::EPSILON * (pairs.len() as f64).sqrt();
     let mut next_above = None;

@@ -6,7 +6,7 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 use fearless_simd::prelude::*;
 
 use super::real::{Mask, Operand, Real};
-use super::tensor::Element;
+use crate::numeric::Element;
 
 /// The most lanes that any vector has. A slice of a multiple of this has no tail.
 pub const WIDEST: usize = 32;

@@ -4,12 +4,12 @@ use itertools::{Itertools, izip};
 
 use super::inputs::IGNORED;
 use super::plan::{Plan, Target};
-use super::{Expansion, RowLoss, Rows, Sink};
+use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::non_negative;
-use crate::numeric::dense::dot;
+use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::sum_pairs;
 
 /// One minus the soft Dice overlap of each sample.
@@ -40,7 +40,7 @@ impl RowLoss for Dice {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let (prediction, target) = (rows.prediction(row), rows.target(row));
             // What the sets do not share is summed for itself, as it is tiny for a good prediction.
@@ -50,7 +50,7 @@ impl RowLoss for Dice {
             );
             let size = shared + apart;
             if size > 0.0 {
-                sink.take(
+                output.take(
                     row,
                     &Overlap { target, value: apart / size, score: shared / size, size },
                 );
@@ -126,7 +126,7 @@ fn lovasz(
     factor * value
 }
 
-/// A convex stand-in for one minus the Jaccard index of each image (Berman et al. 2018).
+/// A convex surrogate of one minus the Jaccard index of each image (Berman et al. 2018).
 #[derive(Clone, Copy, Debug)]
 pub struct LovaszHinge;
 
@@ -139,19 +139,19 @@ impl RowLoss for LovaszHinge {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Label)?, 50.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let pixels =
                 izip!(0.., rows.prediction(row), rows.target(row)).map(|(place, logit, &label)| {
                     (place, if label > 0.0 { 1.0 - logit } else { 1.0 + logit }, label > 0.0)
                 });
-            sink.values[row] = lovasz(pixels, 1.0, sink.gradient(row));
+            output.values[row] = lovasz(pixels, 1.0, output.gradient(row));
         }
         Ok(())
     }
 }
 
-/// The same for many classes, averaged over those present in each image.
+/// The Lovász loss for many classes, averaged over those present in each image.
 #[derive(Clone, Copy, Debug)]
 pub struct LovaszSoftmax {
     /// Pixels with this index are left out.
@@ -175,7 +175,7 @@ impl RowLoss for LovaszSoftmax {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let (probabilities, classes) = (rows.prediction(row), rows.classes(row));
             let present = classes
@@ -193,8 +193,8 @@ impl RowLoss for LovaszSoftmax {
                 let pixels = pixels.map(|(place, &own)| {
                     (place, (f64::from(own == class) - probabilities[place]).abs(), own == class)
                 });
-                sink.values[row] +=
-                    lovasz(pixels, (present.len() as f64).recip(), sink.gradient(row));
+                output.values[row] +=
+                    lovasz(pixels, (present.len() as f64).recip(), output.gradient(row));
             }
         }
         Ok(())

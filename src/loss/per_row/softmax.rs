@@ -9,6 +9,9 @@ use super::Rows;
 use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs, total_by_lanes};
 use crate::numeric::{Dtype, Element, Elementary, Float, Real, WIDEST};
 
+/// Sums are kept in `f64`, whose 29 extra bits leave a rest this small all of an `f32`'s digits.
+const LEAST_F32_REST: f64 = 1e-6;
+
 pub struct Softmaxes<T> {
     /// e^(logit - the row's largest).
     exponentials: Vec<T>,
@@ -69,7 +72,7 @@ impl<T: Float> Softmaxes<T> {
             top: self.tops[row].to_f64(),
             rest: self.rests[row],
             log_sum: self.log_sums[row],
-            share: (1.0 + self.rests[row]).recip(),
+            largest: (1.0 + self.rests[row]).recip(),
         }
     }
 }
@@ -78,8 +81,7 @@ impl<T: Float> Softmaxes<T> {
 /// that held the 1 would round it away.
 #[inline(always)]
 fn rest<R: Real>(simd: R::Simd, exponentials: &[R::Scalar]) -> f64 {
-    // Sums are in f64, which has 29 bits to spare for f32.
-    let least = if R::Scalar::DTYPE == Dtype::Float32 { 1e-6 } else { 1.0 };
+    let least = if R::Scalar::DTYPE == Dtype::Float32 { LEAST_F32_REST } else { 1.0 };
     let plain = total_by_lanes::<R>(simd, exponentials) - 1.0;
     if plain > least {
         return plain;
@@ -103,24 +105,24 @@ pub struct Softmax<'a, T> {
     rest: f64,
     log_sum: f64,
     /// The largest probability.
-    share: f64,
+    largest: f64,
 }
 
 impl<T: Float> Softmax<'_, T> {
     #[inline(always)]
     pub fn probability(&self, class: usize) -> f64 {
-        self.exponentials[class].to_f64() * self.share
+        self.exponentials[class].to_f64() * self.largest
     }
 
     /// 1 - p, accurate where p is nearly 1.
     #[inline(always)]
     pub fn complement(&self, class: usize) -> f64 {
-        (self.rest + (1.0 - self.exponentials[class].to_f64())) * self.share
+        (self.rest + (1.0 - self.exponentials[class].to_f64())) * self.largest
     }
 
     /// -ln p.
     #[inline(always)]
-    pub fn surprise(&self, class: usize) -> f64 {
+    pub fn log_loss(&self, class: usize) -> f64 {
         self.top - self.logits[class].to_f64() + self.log_sum
     }
 
@@ -140,17 +142,17 @@ impl<T: Float> Softmax<'_, T> {
     /// Writes `factor` times p.
     #[inline(always)]
     pub fn scaled(&self, factor: f64, out: &mut [T]) {
-        let factor = T::from_f64(factor * self.share);
+        let factor = T::from_f64(factor * self.largest);
         for (out, &exponential) in izip!(out, self.exponentials) {
             *out = exponential * factor;
         }
     }
 
-    /// Writes `factor` times the diagonal of diag(p) - p p', the hessian of every surprise.
+    /// Writes `factor` times the diagonal of diag(p) - p p', the hessian of each class's -ln p.
     #[inline(always)]
     pub fn diagonal(&self, factor: f64, out: &mut [T]) {
         let (factor, rest, one) = (
-            T::from_f64(factor * self.share * self.share),
+            T::from_f64(factor * self.largest * self.largest),
             T::from_f64(self.rest),
             T::from_f64(1.0),
         );
@@ -164,13 +166,13 @@ impl<T: Float> Softmax<'_, T> {
     #[inline(always)]
     pub fn product(&self, factor: f64, vector: &[T], out: &mut [T]) -> (f64, f64) {
         let anchor = vector[self.likeliest()].to_f64();
-        let drift = self.share
+        let drift = self.largest
             * sum_pairs(self.exponentials, vector, |exponential, entry| {
                 exponential * (entry - anchor)
             });
         for (out, exponential, entry) in izip!(out, self.exponentials, vector) {
             *out = T::from_f64(
-                factor * self.share * exponential.to_f64() * (entry.to_f64() - anchor - drift),
+                factor * self.largest * exponential.to_f64() * (entry.to_f64() - anchor - drift),
             );
         }
         (anchor, drift)

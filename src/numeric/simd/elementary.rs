@@ -4,7 +4,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::{Float, Mask, Real};
+use crate::numeric::{Float, Mask, Real};
 
 /// ln 2 in two parts. The first is so short that its product with any exponent is exact.
 const LN_2_HIGH: f64 = 0.693_145_751_953_125;

@@ -5,7 +5,7 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{Mask, Real, WIDEST};
+use crate::numeric::{Mask, Real, WIDEST};
 
 /// How a maximum or minimum takes derivatives where its operands are equal, and whether that has happened.
 pub struct Ties {

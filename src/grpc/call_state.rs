@@ -7,7 +7,7 @@ use std::time::Instant;
 use crate::engine::{Lease, Timing};
 use crate::error::{Error, Result};
 
-/// A request message's share of the budget.
+/// A request message's lease on the budget.
 pub(crate) struct Admitted {
     pub lease: Lease,
     /// Its length on the wire.
@@ -36,10 +36,10 @@ pub(crate) struct Reservation {
 
 /// One call's leases and timings. It travels as an extension of the request.
 #[derive(Clone, Default)]
-pub(crate) struct Ticket(Arc<Mutex<State>>);
+pub(crate) struct CallState(Arc<Mutex<Inner>>);
 
 #[derive(Default)]
-struct State {
+struct Inner {
     admitted: VecDeque<Admitted>,
     answered: Vec<Lease>,
     timing: Timing,
@@ -48,77 +48,77 @@ struct State {
     reservation: Reservation,
 }
 
-impl Ticket {
+impl CallState {
     pub fn of<T>(request: &tonic::Request<T>) -> Self {
         request.extensions().get().cloned().unwrap_or_default()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn inner(&self) -> MutexGuard<'_, Inner> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn set_deadline(&self, deadline: Option<Instant>) {
-        self.state().deadline = deadline;
+        self.inner().deadline = deadline;
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.state().deadline
+        self.inner().deadline
     }
 
     /// The caller reset its stream, or its connection broke, before the request was whole.
     pub fn abandon(&self) {
-        self.state().abandoned = true;
+        self.inner().abandoned = true;
     }
 
     pub fn is_abandoned(&self) -> bool {
-        self.state().abandoned
+        self.inner().abandoned
     }
 
     pub fn set_reservation(&self, reservation: Reservation) {
-        self.state().reservation = reservation;
+        self.inner().reservation = reservation;
     }
 
     pub fn reservation(&self) -> Reservation {
-        self.state().reservation
+        self.inner().reservation
     }
 
     /// Before a message is read.
     pub fn admit(&self, message: Admitted) {
-        self.state().admitted.push_back(message);
+        self.inner().admitted.push_back(message);
     }
 
     /// For the message that was just decoded.
     pub fn take_admitted(&self) -> Result<Admitted> {
-        self.state().admitted.pop_front().ok_or_else(Error::internal)
+        self.inner().admitted.pop_front().ok_or_else(Error::internal)
     }
 
     /// [`Admitted::give_back`] for every waiting message. Returns the length of the longest.
     pub fn give_back(&self) -> usize {
-        self.state().admitted.iter_mut().map(Admitted::give_back).max().unwrap_or(0)
+        self.inner().admitted.iter_mut().map(Admitted::give_back).max().unwrap_or(0)
     }
 
-    /// Gives back the shares of messages that will never be handled.
+    /// Gives back the leases of messages that will never be handled.
     pub fn release(&self) {
-        self.state().admitted.clear();
+        self.inner().admitted.clear();
     }
 
     /// As a reply is handed over to be encoded.
     pub fn answer(&self, lease: Lease) {
-        self.state().answered.push(lease);
+        self.inner().answered.push(lease);
     }
 
     /// For the replies that were just encoded.
     pub fn take_answered(&self) -> Vec<Lease> {
-        std::mem::take(&mut self.state().answered)
+        std::mem::take(&mut self.inner().answered)
     }
 
     pub fn add_timing(&self, timing: Timing) {
-        let total = &mut self.state().timing;
+        let total = &mut self.inner().timing;
         total.queued += timing.queued;
         total.computing += timing.computing;
     }
 
     pub fn timing(&self) -> Timing {
-        self.state().timing
+        self.inner().timing
     }
 }

@@ -3,16 +3,19 @@
 use itertools::izip;
 
 use super::inputs::IGNORED;
+use super::log_probability::{ManyClasses, OneClass, Probabilities};
 use super::plan::{Plan, Target, check_length};
 use super::softmax::Softmaxes;
-use super::surprise::{ManyClasses, OneClass, Probabilities};
-use super::{RowLoss, Rows, Sink};
+use super::{Output, RowLoss, Rows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, each, finite, fraction, non_negative};
 use crate::numeric::slices::{map_in_place, total};
 use crate::numeric::{Elementary, Float, Real, dispatch, dispatch_interleaved};
+
+/// A smaller 1 - p is near enough to underflow that its ratios are replaced by their limits.
+const LEAST_COMPLEMENT: f64 = 1e-300;
 
 fn input_domain(from_probabilities: bool) -> Domain {
     if from_probabilities { Domain::Probability } else { Domain::Logit }
@@ -70,7 +73,7 @@ impl CrossEntropy {
         &self,
         simd: R::Simd,
         rows: &Rows<'_, R::Scalar>,
-        sink: &mut Sink<'_, R::Scalar>,
+        output: &mut Output<'_, R::Scalar>,
     ) {
         let (softmaxes, mut masses) =
             (Softmaxes::new::<R>(simd, rows), vec![R::Scalar::default(); rows.width]);
@@ -78,11 +81,11 @@ impl CrossEntropy {
             let softmax = softmaxes.row(rows, row);
             match rows.classes.get(row) {
                 Some(&class) if self.label_smoothing == 0.0 => {
-                    sink.take(row, &OneClass::weighted(softmax, class, self.weight_of(class)))
+                    output.take(row, &OneClass::weighted(softmax, class, self.weight_of(class)))
                 }
                 _ => {
                     self.masses(rows, row, &mut masses);
-                    sink.take(row, &ManyClasses::new(softmax, &masses, 0.0));
+                    output.take(row, &ManyClasses::new(softmax, &masses, 0.0));
                 }
             }
         }
@@ -125,17 +128,17 @@ impl RowLoss for CrossEntropy {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         if !self.from_probabilities {
             dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
-                self.on_logits::<R>(simd, rows, sink)
+                self.on_logits::<R>(simd, rows, output)
             });
             return Ok(());
         }
         let mut masses = vec![0.0; rows.width];
         for row in 0..rows.count {
             self.masses(rows, row, &mut masses);
-            sink.take(
+            output.take(
                 row,
                 &Probabilities {
                     probabilities: rows.prediction(row),
@@ -147,9 +150,9 @@ impl RowLoss for CrossEntropy {
         Ok(())
     }
 
-    fn run_f32(&self, rows: &Rows<'_, f32>, sink: &mut Sink<'_, f32>) {
+    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
         dispatch_interleaved!(rows.context.isa(), simd, R of f32 => {
-            self.on_logits::<R>(simd, rows, sink)
+            self.on_logits::<R>(simd, rows, output)
         });
     }
 
@@ -161,7 +164,7 @@ impl RowLoss for CrossEntropy {
                 rows.target(row)
                     .iter()
                     .enumerate()
-                    .map(|(class, share)| share * self.weight_of(class))
+                    .map(|(class, fraction)| fraction * self.weight_of(class))
                     .sum(),
             ),
         }
@@ -201,24 +204,27 @@ impl RowLoss for SoftmaxFocal {
         Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (softmaxes, gamma) = (softmaxes(rows), self.gamma);
         for (row, &class) in rows.classes.iter().enumerate() {
             let softmax = softmaxes.row(rows, row);
-            let (right, wrong, surprise) =
-                (softmax.probability(class), softmax.complement(class), softmax.surprise(class));
-            // The surprise over 1 - p tends to 1 as both vanish.
-            let (focus, ratio) =
-                (wrong.powf(gamma), if wrong > 1e-300 { right * surprise / wrong } else { 1.0 });
-            let bend = focus * gamma * (right * (2.0 - surprise) + right * (gamma - 1.0) * ratio);
-            sink.take(
+            let (right, wrong, log_loss) =
+                (softmax.probability(class), softmax.complement(class), softmax.log_loss(class));
+            // -ln p over 1 - p tends to 1 as both vanish.
+            let (focus, ratio) = (
+                wrong.powf(gamma),
+                if wrong > LEAST_COMPLEMENT { right * log_loss / wrong } else { 1.0 },
+            );
+            let curvature =
+                focus * gamma * (right * (2.0 - log_loss) + right * (gamma - 1.0) * ratio);
+            output.take(
                 row,
                 &OneClass {
                     softmax,
                     class,
-                    value: focus * surprise,
+                    value: focus * log_loss,
                     slope: focus * (1.0 + gamma * ratio),
-                    bend: if wrong > 1e-300 { bend } else { 0.0 },
+                    curvature: if wrong > LEAST_COMPLEMENT { curvature } else { 0.0 },
                 },
             );
         }
@@ -250,10 +256,10 @@ impl RowLoss for KlDivergence {
     }
 
     /// In `f64` for any input, as the divergence is a small difference of two entropies.
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         if self.from_probabilities {
             for row in 0..rows.count {
-                sink.take(
+                output.take(
                     row,
                     &Probabilities {
                         probabilities: rows.prediction(row),
@@ -269,7 +275,7 @@ impl RowLoss for KlDivergence {
             map_in_place(simd, &mut terms, #[inline(always)] |y: R| times_own_log(y))
         });
         for (row, terms) in terms.chunks_exact(rows.width).enumerate() {
-            sink.take(
+            output.take(
                 row,
                 &ManyClasses::new(softmaxes.row(rows, row), rows.target(row), total(terms)),
             );
@@ -312,10 +318,10 @@ impl RowLoss for Infogain {
         Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let softmaxes = softmaxes(rows);
         for (row, class) in rows.classes.iter().enumerate() {
-            sink.take(
+            output.take(
                 row,
                 &ManyClasses::new(
                     softmaxes.row(rows, row),

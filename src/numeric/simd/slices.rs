@@ -1,6 +1,6 @@
 //! Loops over slices, in shapes that the compiler vectorises when they are inlined in a dispatch.
 
-use super::{Element, Float, Real, WIDEST};
+use crate::numeric::{Element, Float, Real, WIDEST};
 
 /// The sum of `term` over pairs, in `f64`.
 #[inline(always)]

@@ -4,26 +4,30 @@ use std::f64::consts::PI;
 
 use fearless_simd::Simd;
 
+use super::output::{Form, symmetrise};
 use super::plan::{Plan, Target};
-use super::sink::{Form, symmetrise};
-use super::{RowLoss, Rows, Sink};
+use super::{Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
-use crate::numeric::dense::binade;
 use crate::numeric::dual::{Dual, Number, Ties};
+use crate::numeric::linear_algebra::binade;
 use crate::numeric::{F64s, Real, chunks, dispatch};
+
+/// Between these sizes, the powers of an area in the derivatives stay within `f64`.
+const SMALLEST_UNSCALED: f64 = 1e-30;
+const LARGEST_UNSCALED: f64 = 1e30;
 
 /// A loss between boxes given as x1, y1, x2, y2. Predicted corners are sorted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BoxLoss {
     /// One minus the intersection over the union.
     Iou,
-    /// That, plus the empty share of the enclosing box.
+    /// The IoU loss, plus the empty fraction of the enclosing box.
     Giou,
-    /// That of `Iou`, plus the squared distance of the centres over the enclosing diagonal's.
+    /// The IoU loss, plus the squared distance of the centres over the enclosing diagonal's.
     Diou,
-    /// That of `Diou`, plus the difference in aspect, whose weight is held constant in derivatives.
+    /// The DIoU loss, plus the difference in aspect, whose weight is held constant in derivatives.
     Ciou,
 }
 
@@ -117,7 +121,7 @@ impl BoxLoss {
         self,
         simd: S,
         rows: &Rows<'_, f64>,
-        sink: &mut Sink<'_, f64>,
+        output: &mut Output<'_, f64>,
     ) {
         for range in chunks(rows.count, F64s::<S>::LANES) {
             let lanes = Lanes::load(simd, rows, range.start);
@@ -136,8 +140,8 @@ impl BoxLoss {
                 }
                 (ties.side, result) = (-1.0, Some(one_side));
             };
-            scatter(result.value, &mut sink.values[range.clone()], 1);
-            if let Some(gradients) = sink.gradients.get_mut(4 * range.start..4 * range.end) {
+            scatter(result.value, &mut output.values[range.clone()], 1);
+            if let Some(gradients) = output.gradients.get_mut(4 * range.start..4 * range.end) {
                 for (corner, slope) in result.slopes.into_iter().enumerate() {
                     scatter(slope * lanes.shrink, &mut gradients[corner..], 4);
                 }
@@ -146,18 +150,18 @@ impl BoxLoss {
     }
 
     #[inline(always)]
-    fn hessians<S: Simd>(self, simd: S, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) {
-        let (form, length) = (sink.form, sink.form.length(4));
+    fn hessians<S: Simd>(self, simd: S, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) {
+        let (form, length) = (output.form, output.form.length(4));
         for range in chunks(rows.count, F64s::<S>::LANES) {
             let (lanes, out) = (
                 Lanes::load(simd, rows, range.start),
-                &mut sink.hessians[length * range.start..length * range.end],
+                &mut output.hessians[length * range.start..length * range.end],
             );
             for column in 0..if form == Form::Product { 1 } else { 4 } {
                 let mut corners = [Dual::<_, 1>::constant(lanes.shrink); 4];
                 for (index, corner) in corners.iter_mut().enumerate() {
                     let along = if form == Form::Product {
-                        gather(simd, sink.vectors, range.start, index)
+                        gather(simd, output.vectors, range.start, index)
                     } else {
                         F64s::new(simd, f64::from(index == column))
                     };
@@ -181,7 +185,7 @@ impl BoxLoss {
             }
         }
         if form == Form::Block {
-            sink.hessians.chunks_exact_mut(16).for_each(|block| symmetrise(4, block));
+            output.hessians.chunks_exact_mut(16).for_each(|block| symmetrise(4, block));
         }
     }
 }
@@ -206,7 +210,7 @@ impl<S: Simd> Lanes<F64s<S>> {
             size = size.max(corners[index].abs()).max(target[index].abs());
         }
         let mut shrink = one;
-        if crate::numeric::Mask::any(size.gt(1e30) | size.lt(1e-30)) {
+        if crate::numeric::Mask::any(size.gt(LARGEST_UNSCALED) | size.lt(SMALLEST_UNSCALED)) {
             let mut sizes = [1.0; 8];
             size.store(&mut sizes[..F64s::<S>::LANES]);
             shrink = F64s::load(simd, &sizes.map(|size| binade(size).recip()));
@@ -256,10 +260,10 @@ impl RowLoss for BoxLoss {
         Ok(Plan::new(self.name(), batch, Domain::Any, Target::Boxes, 10.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
-        dispatch!(rows.context.isa(), simd => self.values_and_gradients(simd, rows, sink));
-        if sink.form != Form::None {
-            dispatch!(rows.context.isa(), simd => self.hessians(simd, rows, sink));
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        dispatch!(rows.context.isa(), simd => self.values_and_gradients(simd, rows, output));
+        if output.form != Form::None {
+            dispatch!(rows.context.isa(), simd => self.hessians(simd, rows, output));
         }
         Ok(())
     }

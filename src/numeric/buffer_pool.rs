@@ -9,21 +9,21 @@ use super::Element;
 
 /// Below this many bytes, a fresh buffer is as cheap as the lock.
 const SMALLEST: usize = 1 << 17;
-static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(MOST_SPARE_BYTES);
+static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(DEFAULT_POOL_BYTES);
 
-/// The most that is kept, unless [`limit_spare_bytes`] lowers it.
-pub const MOST_SPARE_BYTES: usize = 256 << 20;
+/// The most that the pool of buffers keeps, unless [`limit_spare_bytes`] lowers it.
+pub const DEFAULT_POOL_BYTES: usize = 256 << 20;
 
 /// Capacities in bytes and `Vec`s of any element type, oldest first.
-static SPARE: Mutex<Vec<(usize, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
+static POOL: Mutex<Vec<(usize, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
 
-/// A spare buffer with room for `length` elements, and little more.
+/// A pooled buffer with room for `length` elements, and little more.
 fn take<E: Element>(length: usize) -> Option<Vec<E>> {
     let bytes = Some(length * size_of::<E>()).filter(|&bytes| bytes >= SMALLEST)?;
-    let (mut spare, sizes) = (SPARE.lock().ok()?, bytes..=bytes + bytes / 8);
+    let (mut pool, sizes) = (POOL.lock().ok()?, bytes..=bytes + bytes / 8);
     let place =
-        spare.iter().rposition(|(size, buffer)| sizes.contains(size) && buffer.is::<Vec<E>>())?;
-    spare.remove(place).1.downcast().ok().map(|buffer| *buffer)
+        pool.iter().rposition(|(size, buffer)| sizes.contains(size) && buffer.is::<Vec<E>>())?;
+    pool.remove(place).1.downcast().ok().map(|buffer| *buffer)
 }
 
 /// A buffer that may hold an earlier result. The caller must overwrite all of it.
@@ -49,11 +49,11 @@ fn recycle<E: Element>(buffer: Vec<E>) {
     let (bytes, most) =
         (size_of::<E>() * buffer.capacity(), MOST_BYTES_KEPT.load(Ordering::Relaxed));
     if (SMALLEST..=most).contains(&bytes)
-        && let Ok(mut spare) = SPARE.lock()
+        && let Ok(mut pool) = POOL.lock()
     {
-        spare.push((bytes, Box::new(buffer)));
-        while spare.iter().map(|(size, _)| size).sum::<usize>() > most {
-            spare.remove(0);
+        pool.push((bytes, Box::new(buffer)));
+        while pool.iter().map(|(size, _)| size).sum::<usize>() > most {
+            pool.remove(0);
         }
     }
 }
@@ -127,7 +127,7 @@ impl<E: Element> Drop for Buffer<E> {
     }
 }
 
-/// Sets how much this process may keep.
+/// Sets how many bytes of buffers this process may keep for later jobs.
 pub fn limit_spare_bytes(most: usize) {
     MOST_BYTES_KEPT.store(most, Ordering::Relaxed);
 }

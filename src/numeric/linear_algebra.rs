@@ -5,6 +5,11 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Mat, MatMut, MatRef, Par, Side};
 
+/// A pivot with less than this fraction of its diagonal entry is a few hundred roundings from 0.
+const DEFINITE_PIVOT: f64 = 1e-13;
+/// The fractions by which a diagonal is raised, in turn, from a little over its rounding upwards.
+const DAMPINGS: [f64; 4] = [0.0, 1e-12, 1e-9, 1e-6];
+
 /// The dot product, summed in an order that vectorises.
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     super::slices::sum_pairs(left, right, |a, b| a * b)
@@ -33,7 +38,7 @@ pub fn binade(value: f64) -> f64 {
 pub struct Cholesky(Mat<f64>);
 
 impl Cholesky {
-    /// Factors `matrix` if each pivot keeps at least the share `least` of its diagonal entry.
+    /// Factors `matrix` if each pivot keeps at least the fraction `least` of its diagonal entry.
     pub fn new(matrix: MatRef<'_, f64>, least: f64) -> Option<Self> {
         let factor = matrix.llt(Side::Lower).ok()?;
         let lower = factor.L();
@@ -49,14 +54,14 @@ impl Cholesky {
 
     /// Factors `matrix` if it is definite by more than its rounding.
     pub fn definite(matrix: &Mat<f64>) -> Option<Self> {
-        Self::new(matrix.as_ref(), 1e-13)
+        Self::new(matrix.as_ref(), DEFINITE_PIVOT)
     }
 
     /// Factors a semidefinite matrix, raising its diagonal no more than that takes. In a direction
     /// that the matrix knows nothing of, a solution then stays near 0.
     pub fn damped(mut matrix: Mat<f64>) -> Option<Self> {
         let diagonal: Vec<f64> = matrix.diagonal().column_vector().iter().copied().collect();
-        for damping in [0.0, 1e-12, 1e-9, 1e-6] {
+        for damping in DAMPINGS {
             for (j, &entry) in diagonal.iter().enumerate() {
                 matrix[(j, j)] = if entry > 0.0 { entry * (1.0 + damping) } else { 1.0 };
             }

@@ -3,14 +3,19 @@
 use itertools::izip;
 
 use super::plan::{Plan, Target};
-use super::{Expansion, RowLoss, Rows, Sink};
+use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::non_negative;
-use crate::numeric::dense::binade;
+use crate::numeric::linear_algebra::binade;
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Float, dispatch};
+
+/// A sum of squares in this range has lost nothing to overflow or underflow.
+const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
+/// A factor in this range is a normal `f32`, with room for its products.
+const SAFE_IN_F32: std::ops::Range<f64> = 1e-30..1e30;
 
 /// Pulls similar pairs together, and pushes others apart up to a margin (Hadsell et al. 2006).
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +40,7 @@ impl RowLoss for Contrastive {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_labels()?, 2.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (row, label) in rows.targets.iter().enumerate() {
             let stack = rows.prediction(row);
             let distance = distance(stack, 2, 1);
@@ -45,8 +50,8 @@ impl RowLoss for Contrastive {
                 ((distance - self.margin).min(0.0), 0.0 < distance && distance <= self.margin)
             };
             let across = if *label > 0.0 { 1.0 } else { stretch / distance };
-            let spring = Spring { operand: 1, distance, pull: stretch, along: 1.0, across };
-            sink.take(
+            let spring = Spring { operand: 1, distance, slope: stretch, along: 1.0, across };
+            output.take(
                 row,
                 &Springs {
                     value: 0.5 * stretch * stretch,
@@ -73,7 +78,7 @@ impl Triplet {
     }
 
     #[inline(always)]
-    fn on<T: Float>(self, rows: &Rows<'_, T>, sink: &mut Sink<'_, T>) {
+    fn on<T: Float>(self, rows: &Rows<'_, T>, output: &mut Output<'_, T>) {
         // A pass of their own lets the rows' roots overlap.
         let mut distances = Vec::with_capacity(rows.count);
         for stack in rows.predictions.chunks_exact(rows.width) {
@@ -82,18 +87,18 @@ impl Triplet {
         for (row, (near, far)) in distances.into_iter().enumerate() {
             let stack = rows.prediction(row);
             let slack = self.margin + (near - far);
-            let spring = |operand, distance: f64, pull: f64| {
+            let spring = |operand, distance: f64, slope: f64| {
                 (slack > 0.0 && distance > 0.0).then_some(Spring {
                     operand,
                     distance,
-                    pull,
+                    slope,
                     along: 0.0,
-                    across: pull / distance,
+                    across: slope / distance,
                 })
             };
             // NaN, from two infinite distances, must stay NaN.
             let value = if slack < 0.0 { 0.0 } else { slack };
-            sink.take(
+            output.take(
                 row,
                 &Springs {
                     value,
@@ -119,23 +124,23 @@ impl RowLoss for Triplet {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, sink: &mut Sink<'_, f64>) -> Result<()> {
-        dispatch!(rows.context.isa(), _simd => self.on(rows, sink));
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        dispatch!(rows.context.isa(), _simd => self.on(rows, output));
         Ok(())
     }
 
-    fn run_f32(&self, rows: &Rows<'_, f32>, sink: &mut Sink<'_, f32>) {
-        dispatch!(rows.context.isa(), _simd => self.on(rows, sink));
+    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+        dispatch!(rows.context.isa(), _simd => self.on(rows, output));
     }
 }
 
-/// From the first of `count` stacked vectors to another.
+/// The distance from the first of `count` stacked vectors to another.
 #[inline(always)]
 fn distance<T: Float>(stack: &[T], count: usize, operand: usize) -> f64 {
     let length = stack.len() / count;
     let (first, other) = (&stack[..length], &stack[operand * length..][..length]);
     let square = sum_pairs(first, other, |a, b| (a - b) * (a - b));
-    if (1e-280..1e280).contains(&square) {
+    if SAFE_SQUARES.contains(&square) {
         return square.sqrt();
     }
     let unit = binade(
@@ -151,8 +156,8 @@ fn distance<T: Float>(stack: &[T], count: usize, operand: usize) -> f64 {
 struct Spring {
     operand: usize,
     distance: f64,
-    /// Its derivative.
-    pull: f64,
+    /// The function's derivative by the distance.
+    slope: f64,
     /// The curvature along the line between the two, and across it.
     along: f64,
     across: f64,
@@ -199,7 +204,7 @@ impl<T: Float> Expansion<T> for Springs<'_, T> {
                 &self.stack[..self.length],
                 &self.stack[spring.operand * self.length..][..self.length],
             );
-            if (1e-30..1e30).contains(&spring.across.abs()) {
+            if SAFE_IN_F32.contains(&spring.across.abs()) {
                 let across = T::from_f64(spring.across);
                 self.add(
                     spring,
@@ -211,7 +216,7 @@ impl<T: Float> Expansion<T> for Springs<'_, T> {
                 self.add(
                     spring,
                     -1.0,
-                    self.direction(spring).map(|u| T::from_f64(u * spring.pull)),
+                    self.direction(spring).map(|u| T::from_f64(u * spring.slope)),
                     out,
                 );
             }
