@@ -53,10 +53,15 @@ pub enum Reason {
 
 /// A refusal. It reads as a sentence whose subject is the field at fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Box<Parts>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Parts {
     reason: Reason,
     /// `None` if no field is to blame, and empty if it is the one that the error is put within.
     field: Option<String>,
+    /// The element at fault, which `field` ends in.
+    index: Vec<usize>,
     problem: String,
     redundant_columns: Vec<usize>,
 }
@@ -68,17 +73,20 @@ impl Error {
         field: impl Into<String>,
         problem: impl Into<String>,
     ) -> Self {
-        Self {
-            reason,
-            field: Some(field.into()),
-            problem: problem.into(),
-            redundant_columns: Vec::new(),
-        }
+        let mut error = Self::general(reason, problem);
+        error.0.field = Some(field.into());
+        error
     }
 
     /// An error that no one field is to blame for.
     pub(crate) fn general(reason: Reason, problem: impl Into<String>) -> Self {
-        Self { reason, field: None, problem: problem.into(), redundant_columns: Vec::new() }
+        Self(Box::new(Parts {
+            reason,
+            field: None,
+            index: Vec::new(),
+            problem: problem.into(),
+            redundant_columns: Vec::new(),
+        }))
     }
 
     pub(crate) fn internal() -> Self {
@@ -103,18 +111,29 @@ impl Error {
     }
 
     pub(crate) fn collinear(problem: String, redundant_columns: Vec<usize>) -> Self {
-        Self { redundant_columns, ..Self::new(Reason::CollinearFeatures, "features", problem) }
+        let mut error = Self::new(Reason::CollinearFeatures, "features", problem);
+        error.0.redundant_columns = redundant_columns;
+        error
     }
 
     /// Under [`Reason::CollinearFeatures`], each column that the earlier ones explain.
     pub fn redundant_columns(&self) -> &[usize] {
-        &self.redundant_columns
+        &self.0.redundant_columns
+    }
+
+    /// Blames one element of the field, given by its place along each axis.
+    #[must_use]
+    pub(crate) fn at(mut self, index: impl IntoIterator<Item = usize>) -> Self {
+        self.0.index = index.into_iter().collect();
+        let subscripts = self.subscripts();
+        self.0.field.get_or_insert_default().push_str(&subscripts);
+        self
     }
 
     /// Puts the field under `parent`.
     #[must_use]
     pub(crate) fn within(mut self, parent: &str) -> Self {
-        self.field = self.field.map(|field| {
+        self.0.field = self.0.field.map(|field| {
             if field.is_empty() { parent.to_owned() } else { format!("{parent}.{field}") }
         });
         self
@@ -122,20 +141,39 @@ impl Error {
 
     /// Why the call was refused.
     pub fn reason(&self) -> Reason {
-        self.reason
+        self.0.reason
     }
 
     /// The path of the field at fault, such as `target[17]`, if there is one.
     pub fn field(&self) -> Option<&str> {
-        self.field.as_deref()
+        self.0.field.as_deref()
+    }
+
+    /// The path without the element's index, such as `target`.
+    pub fn whole_field(&self) -> Option<&str> {
+        self.field().map(|field| &field[..field.len() - self.subscripts().len()])
+    }
+
+    /// The place of the element at fault along each axis. Empty if no one element is.
+    pub fn index(&self) -> &[usize] {
+        &self.0.index
+    }
+
+    /// The message without the field's path.
+    pub fn problem(&self) -> &str {
+        &self.0.problem
+    }
+
+    fn subscripts(&self) -> String {
+        self.0.index.iter().map(|place| format!("[{place}]")).collect()
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.field() {
-            Some(field) => write!(f, "{field} {}", self.problem),
-            None => f.write_str(&self.problem),
+            Some(field) => write!(f, "{field} {}", self.problem()),
+            None => f.write_str(self.problem()),
         }
     }
 }

@@ -1,16 +1,22 @@
 //! Batched losses with exact gradients and hessians, and robust regression.
 //!
-//! [`loss`] and [`fit`] are a library over `ndarray` views. [`grpc`] has the messages of the
-//! service that `lossd serve` runs, and a client for it.
+//! [`loss`] and [`fit`] are a library over `ndarray` views. [`api`] answers the service's messages in
+//! this process. The feature `grpc` adds a client for a server, and `cli` the `lossd` command; both
+//! are on by default.
 
+pub mod api;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
 mod engine;
 mod error;
 pub mod fit;
+#[cfg(feature = "grpc")]
 pub mod grpc;
 pub mod loss;
 pub mod numeric;
+#[cfg(feature = "cli")]
 mod server;
 
 pub use error::{Error, Reason, Result};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use lossd::grpc::{Call, descriptors, pb};
+use lossd::api::{Call, descriptors, pb};
 use lossd::numeric::{Allowance, Claim, Context, limit_spare_bytes};
 use peak_alloc::PeakAlloc;
 use prost_reflect::DynamicMessage;
@@ -63,11 +63,13 @@ struct Overruns(Vec<String>);
 
 impl Overruns {
     fn check<C: Call>(&mut self, name: String, call: &C) -> C::Reply {
-        let (cost, ledger) = (call.cost().unwrap(), Arc::new(Ledger::default()));
+        let (call, ledger) = (call.clone(), Arc::new(Ledger::default()));
         let context = Context::default().serial().with_allowance(ledger.clone());
         HEAP.reset_peak_usage();
         let (before, started) = (HEAP.current_usage(), Instant::now());
-        let reply = call.answer(&context).unwrap_or_else(|error| panic!("{name}: {error}"));
+        let job = call.prepare().unwrap();
+        let reply = job.run(&context).unwrap_or_else(|error| panic!("{name}: {error}")).reply;
+        let cost = job.cost();
         let counted = (HEAP.peak_usage() - before) as f64;
         let charged = cost.bytes + cost.bytes_a_thread + ledger.most.load(Ordering::Relaxed) as f64;
         let line = format!(

@@ -6,12 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use tokio::runtime::Runtime;
-use tonic::Status;
-use tonic_types::StatusExt;
 
 use super::remote::Remote;
-use crate::grpc::pb::{self, fit_stream_request::Part, fit_stream_response::Event};
-use crate::grpc::{Call, Client};
+use crate::api::pb::{self, fit_stream_request::Part, fit_stream_response::Event};
+use crate::api::{
+    Call,
+    rpc::{RetryInfo, Status},
+};
+use crate::grpc::Client;
 use crate::numeric::{Context, chunks};
 
 const CHUNK_BYTES: usize = 1 << 19;
@@ -68,26 +70,24 @@ impl Backend {
                     None => {}
                 }
             }
-            Err(Status::unknown("the server ended the call with no result"))
+            Err(tonic::Status::unknown("the server ended the call with no result"))
         })
     }
 
     fn answer<C: Call>(
         &self,
         request: &C,
-        send: impl AsyncFn(&Client) -> Result<C::Reply, Status>,
+        send: impl AsyncFn(&Client) -> tonic::Result<C::Reply>,
     ) -> Result<C::Reply, Status> {
         let attempt = || match &self.server {
-            Some((runtime, client)) => runtime.block_on(send(client)),
-            None => Ok(request.cost().and_then(|_| request.answer(&self.context))?),
+            Some((runtime, client)) => Ok(runtime.block_on(send(client))?),
+            None => Ok(request.answer(&self.context)?),
         };
-        let mut outcome = attempt();
+        let mut outcome: Result<_, Status> = attempt();
         for retry in 1..=RETRIES {
-            let Some(delay) = outcome
-                .as_ref()
-                .err()
-                .and_then(|status| status.get_details_retry_info()?.retry_delay)
-            else {
+            let Some(delay) = outcome.as_ref().err().and_then(|status| {
+                Duration::try_from(status.detail::<RetryInfo>()?.retry_delay?).ok()
+            }) else {
                 break;
             };
             std::thread::sleep(delay.saturating_mul(retry));

@@ -11,7 +11,7 @@ use super::remote::Remote;
 use super::spec;
 use super::table::Source;
 use super::text::{aligned, printable, rounded};
-use crate::grpc::pb;
+use crate::api::pb;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{names, text};
-use crate::grpc::{catalogue, pb};
+use crate::api::{catalogue, pb};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {

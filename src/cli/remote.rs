@@ -70,19 +70,24 @@ impl Remote {
 
     /// Connects for calls that need the token, if there is one.
     pub async fn connect(&self, address: &str) -> Result<Client> {
+        let endpoint = self.endpoint(address)?;
         let Some(token) = tokens(self.token_file.as_deref())?.into_iter().next() else {
-            return self.connect_without_token(address).await;
+            return reach(address, endpoint).await;
         };
         ensure!(
-            self.plaintext || is_private(&self.endpoint(address)?),
+            self.plaintext || is_private(&endpoint),
             "the token would cross the network to {address} unencrypted; use https://, or pass --plaintext if the network is trusted"
         );
-        self.connect_without_token(address).await?.allow_plaintext().with_token(&token)
+        reach(address, endpoint).await?.allow_plaintext().with_token(&token)
     }
 
     pub async fn connect_without_token(&self, address: &str) -> Result<Client> {
-        Client::connect(self.endpoint(address)?).await.map_err(|error| {
-            anyhow!("cannot connect to {address}: {}", anyhow!(error).root_cause())
-        })
+        reach(address, self.endpoint(address)?).await
     }
+}
+
+async fn reach(address: &str, endpoint: Endpoint) -> Result<Client> {
+    Client::connect(endpoint)
+        .await
+        .map_err(|error| anyhow!("cannot connect to {address}: {}", anyhow!(error).root_cause()))
 }

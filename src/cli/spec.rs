@@ -6,7 +6,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Va
 
 use super::names;
 use super::text::quoted;
-use crate::grpc::{descriptors, pb};
+use crate::api::{descriptors, pb};
 
 /// A loss, by name and parameters or as the JSON of its message.
 pub(super) fn loss(spec: &str) -> Result<pb::Loss> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use itertools::Itertools;
 
 /// `text` with control characters spelled out, so that it cannot drive a terminal or break XML.
@@ -61,19 +62,13 @@ pub(super) fn counted_lines(lines: &[usize]) -> String {
 
 /// Writes `rows` in columns: the first `left` flush left, and the rest flush right.
 pub(super) fn aligned(rows: &[Vec<String>], left: usize, out: &mut dyn Write) -> io::Result<()> {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count().min(100))
-            .max()
-            .unwrap_or(0)
-    };
-    let widths = (0..rows.first().map_or(0, Vec::len)).map(width).collect_vec();
-    for row in rows {
-        let mut cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-            if column < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
-        });
-        writeln!(out, "{}", cells.join("  ").trim_end())?;
+    let mut table = Table::new();
+    table.load_preset(NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+        if column.index >= left {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
     }
-    Ok(())
+    table.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end()))
 }

@@ -175,7 +175,7 @@ impl<T, J: Fn(&Context) -> Result<T>> Task<J> {
 }
 
 /// Runs `job`, and turns a panic into an error.
-pub(crate) fn guarded<T>(job: impl FnOnce(&Context) -> Result<T>, context: &Context) -> Result<T> {
+fn guarded<T>(job: impl FnOnce(&Context) -> Result<T>, context: &Context) -> Result<T> {
     context.proceed()?;
     catch_unwind(AssertUnwindSafe(|| job(context))).unwrap_or_else(|_| Err(Error::internal()))
 }

@@ -39,6 +39,8 @@ impl Norm {
     pub const CAUCHY_C: f64 = 2.385;
     /// Welsch's `c` for 95% efficiency.
     pub const WELSCH_C: f64 = 2.985;
+    /// Hampel's own `a`, `b` and `c`.
+    pub const HAMPEL_ABC: [f64; 3] = [2.0, 4.0, 8.0];
 
     pub(super) fn loss(self) -> PointwiseLoss {
         match self {

@@ -175,9 +175,10 @@ fn finite(values: Vec<f64>) -> Result<Vec<f64>> {
     match values.iter().position(|value| !value.is_finite()) {
         Some(row) => Err(Error::new(
             Reason::Overflow,
-            format!("features[{row}]"),
+            "features",
             "gives a prediction that overflows float64",
-        )),
+        )
+        .at([row])),
         None => Ok(values),
     }
 }

@@ -138,9 +138,10 @@ impl<'a> Shard<'a> {
                         score if score.is_finite() => Ok(score),
                         _ => data.check_row(row).and(Err(Error::new(
                             Reason::Overflow,
-                            format!("features[{row}]"),
+                            "features",
                             "gives a score that overflows float64",
-                        ))),
+                        )
+                        .at([row]))),
                     }
                 };
                 rows.map(score).collect::<Result<Vec<_>>>()

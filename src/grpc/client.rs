@@ -27,7 +27,7 @@ type Connection =
     BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::transport::Error>;
 
 /// Whether `endpoint` has TLS, or is a Unix socket or this machine's loopback.
-pub(crate) fn is_private(endpoint: &Endpoint) -> bool {
+pub fn is_private(endpoint: &Endpoint) -> bool {
     let (uri, host) = (endpoint.uri(), endpoint.uri().host().unwrap_or_default());
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     uri.scheme_str() == Some("https")

@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use prost::{Message, Name};
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 
-use super::inspect::{inspect, malformed};
+use crate::api::decode;
 
 /// Encodes `T` and decodes `U`, which is inspected first if it is a request.
 #[derive(Debug)]
@@ -42,13 +42,4 @@ impl<T, U: Name + Default> Decoder for StrictCodec<T, U> {
     fn decode(&mut self, source: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
         Ok(Some(decode(source.copy_to_bytes(source.remaining()))?))
     }
-}
-
-/// Decodes a message of `lossd.v1` as the server does.
-pub fn decode<M: Name + Default>(bytes: Bytes) -> crate::error::Result<M> {
-    // A client may meet a newer server, and can do without the fields that it does not know.
-    if M::NAME.ends_with("Request") {
-        inspect(M::NAME, &bytes)?;
-    }
-    M::decode(bytes).map_err(|error| malformed(M::NAME, error))
 }

@@ -41,7 +41,7 @@ pub(crate) fn each(
     check: fn(&str, f64) -> Result<f64>,
 ) -> Result<Vec<f64>> {
     match list.iter().position(|&value| check(name, value).is_err()) {
-        Some(index) => check(&format!("{name}[{index}]"), list[index]).map(|_| list),
+        Some(index) => check(name, list[index]).map(|_| list).map_err(|error| error.at([index])),
         None => Ok(list),
     }
 }

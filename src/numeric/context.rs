@@ -61,6 +61,7 @@ impl Context {
     }
 
     /// Stops work as cancelling does, but can be undone, so that the work can start again.
+    #[cfg(feature = "cli")]
     pub(crate) fn set_interrupted(&self, interrupted: bool) {
         self.shared.interrupted.store(interrupted, Ordering::Relaxed);
     }

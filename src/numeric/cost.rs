@@ -25,6 +25,12 @@ impl Sum for Cost {
 }
 
 impl Cost {
+    /// The same job, holding `bytes` more.
+    #[must_use]
+    pub fn plus_bytes(self, bytes: f64) -> Self {
+        Self { bytes: self.bytes + bytes, ..self }
+    }
+
     /// The memory in all, when the work is spread over `threads`.
     pub fn bytes_on(&self, threads: usize) -> usize {
         (self.bytes + self.bytes_a_thread * threads as f64) as usize

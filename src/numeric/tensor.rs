@@ -1,10 +1,10 @@
 //! An array of any element type, read where it lies.
 
-use std::borrow::Cow;
-use std::fmt::{Display, Write};
-use std::ops::Range;
+use std::fmt::Display;
+use std::ops::{Deref, Range};
 
 use bytemuck::Pod;
+use bytes::Bytes;
 use ndarray::{ArrayView, Dimension};
 
 use super::slices::every;
@@ -95,7 +95,25 @@ impl Display for Dtype {
 pub struct Tensor<'a> {
     shape: Vec<usize>,
     dtype: Dtype,
-    bytes: Cow<'a, [u8]>,
+    bytes: Storage<'a>,
+}
+
+#[derive(Clone, Debug)]
+enum Storage<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Bytes),
+}
+
+impl Deref for Storage<'_> {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
 }
 
 impl<'a> Tensor<'a> {
@@ -104,6 +122,15 @@ impl<'a> Tensor<'a> {
 
     /// Checks that `bytes` fill `shape` exactly. An empty shape means one axis.
     pub fn new(shape: &[usize], dtype: Dtype, bytes: &'a [u8]) -> Result<Self> {
+        Self::checked(shape, dtype, Storage::Borrowed(bytes))
+    }
+
+    /// As [`Tensor::new`], for a tensor that keeps its own bytes alive.
+    pub fn shared(shape: &[usize], dtype: Dtype, bytes: Bytes) -> Result<Self> {
+        Self::checked(shape, dtype, Storage::Shared(bytes))
+    }
+
+    fn checked(shape: &[usize], dtype: Dtype, bytes: Storage<'a>) -> Result<Self> {
         let malformed = |field, problem| Err(Error::new(Reason::MalformedTensor, field, problem));
         let (length, size) = (bytes.len(), dtype.size());
         if shape.len() > Self::MAX_RANK {
@@ -139,7 +166,7 @@ impl<'a> Tensor<'a> {
                 ),
             );
         }
-        Ok(Self { shape, dtype, bytes: bytes.into() })
+        Ok(Self { shape, dtype, bytes })
     }
 
     /// The length of each axis. There is at least one.
@@ -261,12 +288,12 @@ impl<'a> Tensor<'a> {
             Dtype::Int64 => read::<i64>(self.bytes_of(index..index + 1)).to_string(),
             _ => Number(self.get(index)).to_string(),
         };
-        let (mut path, mut stride) = (name.to_owned(), self.len());
-        for axis in &self.shape {
+        let mut stride = self.len();
+        let place = self.shape.iter().map(|axis| {
             stride /= axis;
-            let _ = write!(path, "[{}]", index / stride % axis);
-        }
-        Error::new(reason, path, format!("is {value}; {why}"))
+            index / stride % axis
+        });
+        Error::new(reason, name, format!("is {value}; {why}")).at(place)
     }
 
     /// Refuses the shape of the field `name`, saying what it `must` be.
@@ -293,8 +320,8 @@ impl<'a, E: Element> From<&'a [E]> for Tensor<'a> {
 impl<'a, E: Element, D: Dimension> From<ArrayView<'a, E, D>> for Tensor<'a> {
     fn from(view: ArrayView<'a, E, D>) -> Self {
         let bytes = match view.to_slice() {
-            Some(values) => Cow::Borrowed(bytemuck::cast_slice(values)),
-            None => view.iter().flat_map(bytemuck::bytes_of).copied().collect(),
+            Some(values) => Storage::Borrowed(bytemuck::cast_slice(values)),
+            None => Storage::Shared(view.iter().flat_map(bytemuck::bytes_of).copied().collect()),
         };
         let shape = if view.ndim() == 0 { vec![1] } else { view.shape().to_vec() };
         Self { shape, dtype: E::DTYPE, bytes }

@@ -11,7 +11,7 @@ use tonic::Code;
 
 use super::methods::{Method, Role};
 use crate::engine::{Budget, Engine, Timing};
-use crate::grpc::usage::Usage;
+use crate::grpc::handlers::usage::Usage;
 
 type Labels = Vec<(&'static str, &'static str)>;
 

@@ -32,11 +32,12 @@ use tonic_health::server::HealthReporter;
 pub use config::Config;
 pub use telemetry::Telemetry;
 
+use crate::api::DESCRIPTOR_SET;
 use crate::engine::{self, Budget, Engine};
+use crate::grpc::handlers::Handler;
 use crate::grpc::pb::{
     fit_service_server::FitServiceServer, loss_service_server::LossServiceServer,
 };
-use crate::grpc::{DESCRIPTOR_SET, Handler};
 use crate::numeric::{DEFAULT_POOL_BYTES, Isa, limit_spare_bytes};
 use config::{Address, Limits};
 use listener::Listener;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 /// From the top down.
-const LAYERS: [&str; 8] = ["cli", "server", "grpc", "engine", "fit", "loss", "numeric", "error"];
-const TRANSPORT_CRATES: [&str; 4] = ["tonic", "prost", "tokio", "tower"];
+const LAYERS: [&str; 9] =
+    ["cli", "server", "grpc", "engine", "api", "fit", "loss", "numeric", "error"];
+const TRANSPORT_CRATES: [&str; 3] = ["tonic", "tokio", "tower"];
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     match std::fs::read_dir(&path) {
@@ -25,10 +26,10 @@ fn violations(layer: &str, code: &str) -> Vec<String> {
         // `crate::{a, b}` names no layer here, and is refused so that it cannot hide one.
         let upward = named.into_iter().any(|name| depth(name).is_none_or(|other| other < own));
         let escapes = LAYERS[..own].iter().any(|above| line.contains(&format!("super::{above}::")));
-        let transport = Some(own) >= depth("fit")
-            && line
-                .split(|c: char| !c.is_alphanumeric())
-                .any(|word| TRANSPORT_CRATES.contains(&word));
+        let transport = line.split(|c: char| !c.is_alphanumeric()).any(|word| {
+            Some(own) >= depth("api") && TRANSPORT_CRATES.contains(&word)
+                || Some(own) > depth("api") && word == "prost"
+        });
         if upward || escapes || transport {
             found.push(line.to_owned());
         }

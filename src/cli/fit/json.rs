@@ -7,10 +7,10 @@ use prost_reflect::{DynamicMessage, SerializeOptions};
 use serde_json::{Value, json};
 
 use super::study::{Study, Term};
+use crate::api::pb;
 use crate::cli::spec;
 use crate::cli::table::Group;
 use crate::cli::text::in_flags;
-use crate::grpc::pb;
 
 /// The `FitResponse` or, for groups, a list with each one's label and its response or error.
 pub(super) fn responses(study: &Study) -> Result<Value> {

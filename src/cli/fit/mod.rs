@@ -19,7 +19,7 @@ use super::remote::Remote;
 use super::spec;
 use super::table::Source;
 use super::text::quoted;
-use crate::grpc::pb::{self, fit_request::Estimator};
+use crate::api::pb::{self, fit_request::Estimator};
 use study::Study;
 
 #[derive(Debug, clap::Args)]

@@ -2,9 +2,9 @@
 
 use itertools::{Itertools, izip};
 
+use crate::api::pb;
 use crate::cli::table::{Column, Frame, Group};
 use crate::fit::t_quantile;
-use crate::grpc::pb;
 
 pub struct Study<'a> {
     pub frame: &'a Frame,

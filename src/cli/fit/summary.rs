@@ -5,9 +5,9 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Study;
+use crate::api::pb::{self, fit_request::Estimator};
 use crate::cli::table::Group;
 use crate::cli::text::{aligned, counted_lines, in_flags, printable, quoted, rounded};
-use crate::grpc::pb::{self, fit_request::Estimator};
 
 const DIGITS: usize = 6;
 

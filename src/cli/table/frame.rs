@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use csv::StringRecord;
 use itertools::Itertools;
-use tonic::Status;
 use unicode_normalization::UnicodeNormalization;
 
 use super::place;
+use crate::api::{pb, rpc::Status};
 use crate::cli::text::{in_flags, quoted};
-use crate::grpc::pb;
 
 pub(in crate::cli) struct Column {
     /// In the file.
@@ -105,15 +104,14 @@ impl Frame {
         tensors: &[(&str, &[usize])],
         rows: &[usize],
     ) -> String {
-        let message = in_flags(refusal.message());
-        let (subject, problem) = message.split_once(' ').unwrap_or_default();
-        let mut path = subject.split(['[', ']']).filter(|part| !part.is_empty());
-        let field = path.next().unwrap_or_default();
-        let Some((_, columns)) = tensors.iter().find(|(name, _)| *name == field) else {
+        let message = in_flags(&refusal.message);
+        let fault: pb::Fault = refusal.detail().unwrap_or_default();
+        let Some((_, columns)) = tensors.iter().find(|(name, _)| *name == fault.field) else {
             return message;
         };
         let name = |index: usize| columns.get(index).map(|&column| &*self.column(column).name);
-        let indices: Vec<usize> = path.flat_map(str::parse).collect();
+        let indices = fault.index.iter().map(|&place| place as usize).collect_vec();
+        let problem = in_flags(&fault.problem);
         match (
             indices.first().and_then(|&row| rows.get(row)),
             name(indices.get(1).copied().unwrap_or(0)),

@@ -125,7 +125,7 @@ impl Job<'_> {
         let (prediction, name) = (&self.inputs.batch.prediction, self.loss.name());
         let row = sample * self.width / (prediction.len() / prediction.shape()[0]);
         let problem = format!("gives {name} a {result} that is infinite or overflows {}", T::DTYPE);
-        Error::new(Reason::Overflow, format!("prediction[{row}]"), problem)
+        Error::new(Reason::Overflow, "prediction", problem).at([row])
     }
 }
 

@@ -10,7 +10,7 @@ use tonic::body::Body;
 use super::inbound::{Inbound, Terms};
 use super::outbound::Outbound;
 use super::{Answer, Around, Inward, Request};
-use crate::grpc::call_state::CallState;
+use crate::grpc::handlers::call_state::CallState;
 use crate::server::methods::{Method, Role};
 use crate::server::peer::Peer;
 

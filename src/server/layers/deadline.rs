@@ -17,7 +17,7 @@ use tonic::body::Body;
 
 use super::{Answer, Around, Inward, Request, refusal};
 use crate::error::{Error, Reason};
-use crate::grpc::call_state::CallState;
+use crate::grpc::handlers::call_state::CallState;
 use crate::server::methods::{Method, Role};
 
 #[derive(Clone)]

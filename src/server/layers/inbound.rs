@@ -14,7 +14,7 @@ use tonic::body::Body;
 use super::framing::{Framing, Prefix};
 use crate::engine::{Budget, Lease};
 use crate::error::{Error, Reason, Result};
-use crate::grpc::call_state::{Admitted, CHUNKS_HELD, CallState};
+use crate::grpc::handlers::call_state::{Admitted, CHUNKS_HELD, CallState};
 use crate::server::methods::{Method, Role};
 use crate::server::metrics::Metrics;
 use crate::server::peer::{PROGRESS, Peer};

@@ -14,7 +14,7 @@ use tracing::{Level, Span};
 
 use super::framing::Framing;
 use super::{Answer, Around, Inward, Request};
-use crate::grpc::call_state::CallState;
+use crate::grpc::handlers::call_state::CallState;
 use crate::server::methods::Method;
 use crate::server::metrics::{Metrics, code_name};
 use crate::server::traces::{call_span, trace_id};

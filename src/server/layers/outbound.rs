@@ -10,7 +10,7 @@ use tonic::Status;
 use tonic::body::Body;
 
 use crate::engine::Lease;
-use crate::grpc::call_state::CallState;
+use crate::grpc::handlers::call_state::CallState;
 use crate::server::peer::{PROGRESS, Peer, Unsent};
 
 pub(super) struct Outbound {

@@ -5,7 +5,6 @@ use lossd::grpc::pb::{
 };
 use serde_json::json;
 use tonic::{Code, Status};
-use tonic_types::RpcStatusExt;
 
 use super::table::Table;
 use crate::support::*;
@@ -25,7 +24,9 @@ async fn one_bad_series_of_a_batch_fails_alone() {
         match result.outcome.unwrap() {
             Outcome::Response(response) => assert_eq!(response, fit(request)),
             Outcome::Error(error) => {
-                let field = &error.get_details_bad_request().unwrap().field_violations[0].field;
+                let field =
+                    &error.detail::<lossd::api::rpc::BadRequest>().unwrap().field_violations[0]
+                        .field;
                 assert_eq!(
                     (index, error.code, field.as_str()),
                     (700, Code::InvalidArgument as i32, "target[3]")

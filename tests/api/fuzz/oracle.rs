@@ -1,7 +1,6 @@
 //! What must hold for any bytes: no panic, and no NaN or infinity in a reply.
 
-use lossd::grpc::decode;
-use lossd::grpc::{Call, pb};
+use lossd::api::{Call, decode, pb};
 use lossd::numeric::Context;
 
 /// Tries `bytes` as an `EvaluateRequest`, whose tensors are boosted too, and as a `FitRequest`.

@@ -3,6 +3,7 @@
 use super::enums::known;
 use super::loss;
 use super::pb::{self, fit_request, loss::Kind};
+use super::widths::widths;
 use crate::error::{Error, Reason, Result};
 use crate::fit::{Estimator, IsotonicEstimator, MEstimator, Norm, PenalizedEstimator, Scale};
 use crate::loss::{Cauchy, Huber, PointwiseLoss, PseudoHuber, SquaredError, TukeyBiweight, Welsch};
@@ -73,21 +74,13 @@ fn norm(kind: &Kind) -> Result<Norm> {
 
 /// No default suits a width that is in the target's own units, so it must be given.
 fn in_target_units(kind: &Kind) -> Result<PointwiseLoss> {
-    let unset = match kind {
-        Kind::Huber(pb::Huber { delta: None })
-        | Kind::PseudoHuber(pb::PseudoHuber { delta: None })
-        | Kind::QuantileHuber(pb::QuantileHuber { delta: None, .. })
-        | Kind::EpsilonHuber(pb::EpsilonHuber { delta: None, .. }) => "delta",
-        Kind::EpsilonInsensitive(pb::EpsilonInsensitive { epsilon: None })
-        | Kind::EpsilonHuber(pb::EpsilonHuber { epsilon: None, .. }) => "epsilon",
-        Kind::SmoothL1(pb::SmoothL1 { beta: None }) => "beta",
-        Kind::LaplaceKl(pb::LaplaceKl { alpha: None, .. }) => "alpha",
-        // A loss that is not convex is refused for that instead.
-        Kind::Barron(pb::Barron { c: None, alpha }) if alpha.is_none_or(|alpha| alpha >= 1.0) => {
-            "c"
-        }
-        _ => return loss::pointwise(kind),
-    };
+    let loss = loss::pointwise(kind)?;
+    let unset = widths(&mut kind.clone())
+        .iter()
+        .find(|width| width.value.is_none())
+        .map(|width| width.name);
+    // A loss that is not convex is refused for that instead.
+    let Some(unset) = unset.filter(|_| loss.is_convex()) else { return Ok(loss) };
     Err(Error::new(
         Reason::MissingField,
         unset,

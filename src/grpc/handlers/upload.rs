@@ -3,10 +3,8 @@
 use bytes::Bytes;
 
 use super::call_state::{Admitted, CHUNKS_HELD, CallState, Reservation};
-use super::pb::{self, fit_stream_request::Part};
-use super::tensor::optional;
 use crate::error::{Error, Reason, Result};
-use crate::fit::Estimator;
+use crate::grpc::pb::{self, fit_stream_request::Part};
 use crate::numeric::{Buffer, Tensor, chunks, empty_buffer};
 
 const FIELDS: [&str; 5] = ["features", "target", "weight", "precision", "cluster"];
@@ -15,10 +13,13 @@ fn broken(field: &str, problem: impl Into<String>) -> Error {
     Error::new(Reason::BrokenUpload, field, problem)
 }
 
+fn optional<'a>(name: &str, tensor: &'a Option<pb::Tensor>) -> Result<Option<Tensor<'a>>> {
+    tensor.as_ref().map(|tensor| tensor.view().map_err(|error| error.within(name))).transpose()
+}
+
 /// The rows received so far.
 pub(super) struct Upload {
     request: pb::FitRequest,
-    estimator: Estimator,
     threads: usize,
     declared: usize,
     received: usize,
@@ -92,11 +93,10 @@ impl Upload {
                 "is 0; it must be the number of rows that the chunks hold",
             ));
         }
-        let estimator = super::estimator::estimator(&request.estimator)
-            .map_err(|error| error.within("header.request"))?;
+        // An estimator that is at fault is refused before any rows are sent.
+        request.cost_of_shape(1, 0).map_err(|error| error.within("header.request"))?;
         Ok(Self {
             request,
-            estimator,
             threads,
             declared: header.rows as usize,
             received: 0,
@@ -188,7 +188,7 @@ impl Upload {
             tensor.as_ref().is_some_and(|tensor| tensor.dtype() == pb::Dtype::Unspecified)
         });
         let copied = listed.map(|(_, width)| width as f64).sum::<f64>() * self.declared as f64;
-        let cost = self.estimator.cost_of_shape(self.declared, features)?;
+        let cost = self.request.cost_of_shape(self.declared, features)?;
         Ok(cost.bytes_on(self.threads).saturating_add((copied * size_of::<f64>() as f64) as usize))
     }
 

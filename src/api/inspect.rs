@@ -8,6 +8,8 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::LazyLock;
 
+use bytes::Bytes;
+use prost::Name;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::descriptors;
@@ -59,15 +61,24 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     Schema { messages: messages.collect(), by_name: by_name.collect() }
 });
 
+/// Decodes a message of `lossd.v1` as the server does.
+pub fn decode<M: Name + Default>(bytes: Bytes) -> Result<M> {
+    // A client may meet a newer server, and can do without the fields that it does not know.
+    if M::NAME.ends_with("Request") {
+        inspect(M::NAME, &bytes)?;
+    }
+    M::decode(bytes).map_err(|error| malformed(M::NAME, error))
+}
+
 /// Refuses `bytes` if the message of `lossd.v1` called `name` has no place for a field in them.
-pub(super) fn inspect(name: &str, bytes: &[u8]) -> Result<()> {
+fn inspect(name: &str, bytes: &[u8]) -> Result<()> {
     SCHEMA
         .by_name
         .get(name)
         .map_or(Ok(()), |&message| Walk { root: name, messages: 0 }.message(message, bytes, 0))
 }
 
-pub(super) fn malformed(name: &str, why: impl Display) -> Error {
+fn malformed(name: &str, why: impl Display) -> Error {
     Error::general(Reason::MalformedMessage, format!("the message is not a valid {name}: {why}"))
 }
 

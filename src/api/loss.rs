@@ -1,16 +1,22 @@
 //! A `Loss` message to the loss that it names. The defaults live here.
 
+use prost_reflect::MessageDescriptor;
+
 use super::pb::{self, loss::Kind};
 use crate::error::{Error, Reason, Result};
 use crate::fit::Norm;
 use crate::loss::*;
 
 /// The name of a loss's field in the `Loss` message.
-pub(super) fn name_of(kind: &Kind) -> &'static str {
+fn name_of(kind: &Kind) -> String {
     let mut bytes = Vec::with_capacity(kind.encoded_len());
     kind.encode(&mut bytes);
     let number = prost::encoding::decode_key(&mut &bytes[..]).map_or(0, |(number, _)| number);
-    super::catalogue::name_of_field(number)
+    descriptor().get_field(number).map(|field| field.name().to_owned()).unwrap_or_default()
+}
+
+pub(super) fn descriptor() -> MessageDescriptor {
+    super::descriptors().get_message_by_name("lossd.v1.Loss").expect("loss.proto defines it")
 }
 
 /// Builds something from the loss in the field `name`, and blames any fault on that loss.
@@ -26,7 +32,7 @@ pub(super) fn with_kind<T>(
             "is required, and must name one of the losses that ListLosses gives",
         ));
     };
-    build(kind).map_err(|error| error.within(name_of(kind)).within(name))
+    build(kind).map_err(|error| error.within(&name_of(kind)).within(name))
 }
 
 pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
@@ -114,5 +120,6 @@ fn term((index, term): (usize, &pb::Term)) -> Result<(f64, Loss)> {
 }
 
 pub(super) fn hampel(p: &pb::Hampel) -> Result<Hampel> {
-    Hampel::new(p.a.unwrap_or(2.0), p.b.unwrap_or(4.0), p.c.unwrap_or(8.0))
+    let [a, b, c] = Norm::HAMPEL_ABC;
+    Hampel::new(p.a.unwrap_or(a), p.b.unwrap_or(b), p.c.unwrap_or(c))
 }

@@ -6,18 +6,23 @@ use crate::error::{Error, Result};
 use crate::fit::{Knots, Model, Uncertainty};
 use crate::loss::Link;
 
+impl From<Link> for pb::Link {
+    fn from(link: Link) -> Self {
+        match link {
+            Link::Identity => Self::Unspecified,
+            Link::Log => Self::Log,
+            Link::Logit => Self::Logit,
+            Link::HalfLogit => Self::HalfLogit,
+        }
+    }
+}
+
 impl From<Model> for pb::Model {
     fn from(model: Model) -> Self {
-        let link = match model.link {
-            Link::Identity => pb::Link::Unspecified,
-            Link::Log => pb::Link::Log,
-            Link::Logit => pb::Link::Logit,
-            Link::HalfLogit => pb::Link::HalfLogit,
-        };
         Self {
             intercept: model.intercept,
             coefficients: model.coefficients,
-            link: link.into(),
+            link: pb::Link::from(model.link).into(),
             knots: model.knots.map(|Knots { x, y }| pb::Knots { x, y }),
             uncertainty: model.uncertainty.map(|known| pb::Uncertainty {
                 center: known.center,
@@ -31,8 +36,8 @@ impl From<Model> for pb::Model {
     }
 }
 
-pub(super) fn model(message: &Option<pb::Model>) -> Result<Model> {
-    let model = message.clone().ok_or_else(|| Error::missing("model"))?;
+pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
+    let model = message.ok_or_else(|| Error::missing("model"))?;
     Ok(Model {
         intercept: model.intercept,
         coefficients: model.coefficients,

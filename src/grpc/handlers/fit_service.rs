@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 use tonic::{Request, Status, Streaming};
 
 use super::call_state::CallState;
-use super::handler::{Handler, Metered, Outbox, Reply, ReplyStream, stream};
-use super::pb::{self, fit_result::Outcome, fit_stream_response::Event};
 use super::upload::Upload;
-use super::usage::Usage;
+use super::{Handler, Outbox, Reply, ReplyStream, stream};
+use crate::grpc::pb::{self, fit_stream_response::Event};
 use crate::numeric::Context;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
@@ -89,23 +88,3 @@ impl Handler {
         Ok(())
     }
 }
-
-impl Metered for pb::FitRequest {
-    fn meter(&self, reply: &Self::Reply, usage: &Usage) {
-        usage.fit_iterations.inc_by(reply.iterations.into());
-    }
-}
-
-impl Metered for pb::FitBatchRequest {
-    fn meter(&self, reply: &Self::Reply, usage: &Usage) {
-        for (request, result) in self.requests.iter().zip(&reply.results) {
-            if let Some(Outcome::Response(reply)) = &result.outcome {
-                request.meter(reply, usage);
-            }
-        }
-    }
-}
-
-impl Metered for pb::PredictRequest {}
-
-impl Metered for pb::LinearObjectiveRequest {}

@@ -8,21 +8,55 @@ use super::pb;
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Buffer, Dtype, Element, Tensor};
 
-/// Views the field `name`, if it is set.
-pub(super) fn optional<'a>(
-    name: &str,
-    tensor: &'a Option<pb::Tensor>,
-) -> Result<Option<Tensor<'a>>> {
-    tensor.as_ref().map(|tensor| tensor.view().map_err(|error| error.within(name))).transpose()
+/// Takes over the field `name`, if it is set.
+pub(super) fn optional(name: &str, tensor: Option<pb::Tensor>) -> Result<Option<Tensor<'static>>> {
+    tensor.map(|tensor| tensor.into_domain().map_err(|error| error.within(name))).transpose()
 }
 
-pub(super) fn required<'a>(name: &str, tensor: &'a Option<pb::Tensor>) -> Result<Tensor<'a>> {
+pub(super) fn required(name: &str, tensor: Option<pb::Tensor>) -> Result<Tensor<'static>> {
     optional(name, tensor)?.ok_or_else(|| Error::missing(name))
+}
+
+/// The memory that decoding has taken for those of `tensors` that came in the `values` form.
+pub(super) fn decoded_bytes<'a>(tensors: impl IntoIterator<Item = &'a Option<pb::Tensor>>) -> f64 {
+    tensors.into_iter().flatten().map(|tensor| size_of_val(&tensor.values[..]) as f64).sum()
+}
+
+/// The elements of a tensor in the `values` form, as bytes. They stay out of the pool of buffers,
+/// where their odd capacities would fit nothing.
+struct Values(Vec<f64>);
+
+impl AsRef<[u8]> for Values {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
 }
 
 impl pb::Tensor {
     /// A checked view of the elements.
     pub fn view(&self) -> Result<Tensor<'_>> {
+        let bytes = match self.values.is_empty() {
+            true => &self.data[..],
+            false => bytemuck::cast_slice(&self.values),
+        };
+        Tensor::new(&self.axes(), self.element_type()?, bytes)
+    }
+
+    fn into_domain(self) -> Result<Tensor<'static>> {
+        let (axes, dtype) = (self.axes(), self.element_type()?);
+        let bytes = match self.values.is_empty() {
+            true => self.data,
+            false => Bytes::from_owner(Values(self.values)),
+        };
+        Tensor::shared(&axes, dtype, bytes)
+    }
+
+    fn axes(&self) -> Vec<usize> {
+        self.shape.iter().map(|&axis| axis as usize).collect()
+    }
+
+    /// The type of the elements, if the tensor is in exactly one of its two forms.
+    fn element_type(&self) -> Result<Dtype> {
         let malformed = |field, problem| Err(Error::new(Reason::MalformedTensor, field, problem));
         let dtype = match known("dtype", "Dtype", self.dtype)? {
             pb::Dtype::Unspecified if !self.data.is_empty() => {
@@ -34,21 +68,13 @@ impl pb::Tensor {
             pb::Dtype::Int64 => Dtype::Int64,
             pb::Dtype::Uint8 => Dtype::Uint8,
         };
-        let bytes = match (self.values.is_empty(), self.data.is_empty(), dtype) {
-            (true, ..) => &self.data[..],
-            (false, true, Dtype::Float64) => bytemuck::cast_slice(&self.values),
+        match (self.values.is_empty(), self.data.is_empty(), dtype) {
+            (true, ..) | (false, true, Dtype::Float64) => Ok(dtype),
             (false, true, _) => {
-                return malformed(
-                    "dtype",
-                    "describes data, and values are always doubles; leave it unset",
-                );
+                malformed("dtype", "describes data, and values are always doubles; leave it unset")
             }
-            (false, false, _) => {
-                return malformed("data", "is set together with values; send one of them");
-            }
-        };
-        let shape: Vec<usize> = self.shape.iter().map(|&axis| axis as usize).collect();
-        Tensor::new(&shape, dtype, bytes)
+            (false, false, _) => malformed("data", "is set together with values; send one of them"),
+        }
     }
 
     /// A tensor in the raw form that takes over `elements`.

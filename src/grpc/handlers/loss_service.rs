@@ -4,12 +4,11 @@ use futures_util::StreamExt;
 use tonic::{Request, Status, Streaming};
 
 use super::call_state::CallState;
-use super::handler::{Handler, Metered, Reply, ReplyStream, stream};
-use super::pb::{self, evaluate_result::Outcome};
-use super::status::embedded;
-use super::usage::Usage;
-use super::{catalogue, evaluate, zero_copy};
+use super::{Handler, Reply, ReplyStream, stream};
+use crate::api::catalogue;
 use crate::engine::Lease;
+use crate::grpc::pb::{self};
+use crate::grpc::zero_copy;
 use crate::numeric::Context;
 
 /// Items of a stream that may be computing while one is received and another sent.
@@ -80,37 +79,9 @@ impl Handler {
             let (outcome, lease) =
                 match self.run(request, admitted, state, Context::default()).await {
                     Ok((reply, lease)) => (Ok(reply), Some(lease)),
-                    Err(error) => (Err(embedded(error)), None),
+                    Err(error) => (Err(error.into()), None),
                 };
-            Ok((pb::EvaluateStreamResponse { result: Some(evaluate::result(outcome)) }, lease))
+            Ok((pb::EvaluateStreamResponse { result: Some(outcome.into()) }, lease))
         }
-    }
-}
-
-impl Metered for pb::EvaluateRequest {
-    fn meter(&self, _: &Self::Reply, usage: &Usage) {
-        usage.count_elements(&self.loss, &self.prediction);
-    }
-}
-
-impl Metered for pb::EvaluateBatchRequest {
-    fn meter(&self, reply: &Self::Reply, usage: &Usage) {
-        for (request, result) in self.requests.iter().zip(&reply.results) {
-            if let Some(Outcome::Response(reply)) = &result.outcome {
-                request.meter(reply, usage);
-            }
-        }
-    }
-}
-
-impl Metered for pb::BoostRequest {
-    fn meter(&self, _: &Self::Reply, usage: &Usage) {
-        usage.count_elements(&self.loss, &self.prediction);
-    }
-}
-
-impl Metered for pb::ProximalRequest {
-    fn meter(&self, _: &Self::Reply, usage: &Usage) {
-        usage.count_elements(&self.loss, &self.point);
     }
 }

@@ -2,9 +2,8 @@
 
 use prometheus_client::metrics::{counter::Counter, family::Family};
 
-use super::pb;
+use crate::api::Work;
 use crate::error::{Error, Reason};
-use crate::numeric::Tensor;
 
 /// Every label comes from the catalogue, never from a caller's text.
 #[derive(Clone, Debug, Default)]
@@ -21,12 +20,12 @@ impl Usage {
         }
     }
 
-    pub(super) fn count_elements(&self, loss: &Option<pb::Loss>, input: &Option<pb::Tensor>) {
-        if let (Some(pb::Loss { kind: Some(kind) }), Some(input)) = (loss, input) {
-            let elements = input.view().as_ref().map_or(0, Tensor::len);
-            self.elements
-                .get_or_create(&[("loss", super::loss::name_of(kind))])
-                .inc_by(elements as u64);
-        }
+    pub(super) fn count(&self, work: Work) {
+        match work {
+            Work::Elements(loss, count) => {
+                self.elements.get_or_create(&[("loss", loss)]).inc_by(count as u64)
+            }
+            Work::Iterations(count) => self.fit_iterations.inc_by(count.into()),
+        };
     }
 }

@@ -1,4 +1,10 @@
-//! What the handlers of both services share.
+//! The handlers of both services, which run each call's job on the engine.
+
+pub(crate) mod call_state;
+mod fit_service;
+mod loss_service;
+mod upload;
+pub(crate) mod usage;
 
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
@@ -8,17 +14,17 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use super::Call;
-use super::call_state::{Admitted, CallState};
-use super::usage::Usage;
+use crate::api::Call;
 use crate::engine::{Engine, Lease};
 use crate::error::{Error, Result};
 use crate::numeric::Context;
+use call_state::{Admitted, CallState};
+use usage::Usage;
 
-pub(super) type Reply<T> = Result<Response<T>, Status>;
-pub(super) type ReplyStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+type Reply<T> = Result<Response<T>, Status>;
+type ReplyStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 /// Where a streaming handler puts each reply, with the lease that stands for it.
-pub(super) type Outbox<T> = mpsc::Sender<Result<(T, Option<Lease>), Status>>;
+type Outbox<T> = mpsc::Sender<Result<(T, Option<Lease>), Status>>;
 
 /// Serves both services of `lossd.v1`.
 #[derive(Clone, Debug)]
@@ -27,27 +33,23 @@ pub(crate) struct Handler {
     pub usage: Usage,
 }
 
-/// A request whose work shows in the metrics.
-pub(super) trait Metered: Call {
-    fn meter(&self, _reply: &Self::Reply, _usage: &Usage) {}
-}
-
 impl Handler {
     /// Answers `request` where its cost says that it should run.
-    pub(super) async fn run<C: Metered>(
+    async fn run<C: Call>(
         &self,
         request: C,
         admitted: Admitted,
         state: &CallState,
         context: Context,
     ) -> Result<(C::Reply, Lease)> {
-        let (cost, usage) = (request.cost()?, self.usage.clone());
+        let (job, usage) = (request.prepare()?, self.usage.clone());
+        let cost = job.cost();
         let job = move |context: &Context| {
-            let reply = request.answer(context)?;
+            let answer = job.run(context)?;
             // An interrupted job is run again, and would be counted twice.
             context.proceed()?;
-            request.meter(&reply, &usage);
-            Ok(reply)
+            answer.work.into_iter().for_each(|work| usage.count(work));
+            Ok(answer.reply)
         };
         let finished = self
             .engine
@@ -58,7 +60,7 @@ impl Handler {
         Ok((finished.outcome?, finished.lease))
     }
 
-    pub(super) async fn unary<C: Metered>(&self, request: Request<C>) -> Reply<C::Reply> {
+    async fn unary<C: Call>(&self, request: Request<C>) -> Reply<C::Reply> {
         let state = CallState::of(&request);
         let (reply, lease) = self
             .run(request.into_inner(), state.take_admitted()?, &state, Context::default())
@@ -70,7 +72,7 @@ impl Handler {
 
 /// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
 /// connection is busy sending. It is dropped when the call ends.
-pub(super) fn stream<T: Send + 'static, F>(
+fn stream<T: Send + 'static, F>(
     state: CallState,
     produce: impl FnOnce(Outbox<T>) -> F,
 ) -> Reply<ReplyStream<T>>

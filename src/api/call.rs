@@ -1,0 +1,77 @@
+//! What every request can do.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::error::{Error, Result};
+use crate::numeric::{Context, Cost};
+
+/// A request that can be answered in this process.
+pub trait Call: Clone + Send + Sync + 'static {
+    /// The message that answers it.
+    type Reply: Send + 'static;
+
+    /// Turns it into domain types, which take over its tensors without a copy. It allocates nothing
+    /// that grows with them, and refuses a request that is plainly wrong or past a limit.
+    fn prepare(self) -> Result<Job<Self::Reply>>;
+
+    /// What answering would take. To go on and answer, use [`Call::prepare`].
+    fn cost(&self) -> Result<Cost> {
+        Ok(self.clone().prepare()?.cost)
+    }
+
+    /// Computes the reply, whatever it costs.
+    fn answer(&self, context: &Context) -> Result<Self::Reply> {
+        Ok((self.clone().prepare()?.work)(context)?.reply)
+    }
+}
+
+/// A request that is ready to be answered. It can be stopped through its context, and run again.
+pub struct Job<R> {
+    cost: Cost,
+    work: Box<dyn Fn(&Context) -> Result<Answer<R>> + Send + Sync>,
+}
+
+/// A reply, with the work that went into it.
+#[derive(Debug)]
+pub struct Answer<R> {
+    /// The message.
+    pub reply: R,
+    /// For metrics. A batch has an entry for each item that was answered.
+    pub work: Vec<Work>,
+}
+
+/// Work that was done, in the units that metrics count.
+#[derive(Clone, Copy, Debug)]
+pub enum Work {
+    /// The loss of this name was applied to so many elements.
+    Elements(&'static str, usize),
+    /// A fit took so many iterations.
+    Iterations(u32),
+}
+
+impl<R> Answer<R> {
+    pub(super) fn new(reply: R, work: impl IntoIterator<Item = Work>) -> Self {
+        Self { reply, work: work.into_iter().collect() }
+    }
+}
+
+impl<R> Job<R> {
+    pub(super) fn new(
+        cost: Cost,
+        work: impl Fn(&Context) -> Result<Answer<R>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { cost, work: Box::new(work) }
+    }
+
+    /// What running it will take.
+    pub fn cost(&self) -> Cost {
+        self.cost
+    }
+
+    /// Computes the reply. A panic becomes an error.
+    pub fn run(&self, context: &Context) -> Result<Answer<R>> {
+        context.proceed()?;
+        catch_unwind(AssertUnwindSafe(|| (self.work)(context)))
+            .unwrap_or_else(|_| Err(Error::internal()))
+    }
+}

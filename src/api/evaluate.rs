@@ -1,0 +1,108 @@
+//! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
+
+use super::batch::Items;
+use super::call::{Answer, Call, Job, Work};
+use super::enums::known;
+use super::tensor::{Form, decoded_bytes, optional, required};
+use super::{loss, pb, rpc};
+use crate::error::{Error, Reason, Result};
+use crate::loss::{Batch, Evaluation, Hessian, Reduction};
+use crate::numeric::{Cost, Dtype, Float};
+
+impl Call for pb::EvaluateRequest {
+    type Reply = pb::EvaluateResponse;
+
+    fn prepare(self) -> Result<Job<Self::Reply>> {
+        let loss = loss::with_kind("loss", &self.loss, loss::any)?;
+        let form = Form::of(&self.prediction);
+        let decoded = decoded_bytes([
+            &self.prediction,
+            &self.target,
+            &self.weight,
+            &self.vector,
+            &self.group,
+        ]);
+        let batch = self.into_batch()?;
+        let cost = loss.cost(&batch)?;
+        // Results in the `values` form are encoded into a copy.
+        let copies = if form == Form::Listed { 2.0 } else { 1.0 };
+        Ok(Job::new(Cost { bytes: decoded + copies * cost.bytes, ..cost }, move |context| {
+            let reply = match batch.prediction.dtype() {
+                Dtype::Float32 => encode(loss.evaluate::<f32>(&batch, context)?, form),
+                _ => encode(loss.evaluate::<f64>(&batch, context)?, form),
+            };
+            Ok(Answer::new(reply, [Work::Elements(loss.name(), batch.prediction.len())]))
+        }))
+    }
+}
+
+impl Call for pb::EvaluateBatchRequest {
+    type Reply = pb::EvaluateBatchResponse;
+
+    fn prepare(self) -> Result<Job<Self::Reply>> {
+        let items = Items::prepare(self.requests);
+        let cost: Cost = items.costs().sum();
+        // The results are encoded into a copy.
+        Ok(Job::new(Cost { bytes: 2.0 * cost.bytes, ..cost }, move |context| {
+            let Answer { reply: results, work } = items.run(context)?;
+            Ok(Answer { reply: pb::EvaluateBatchResponse { results }, work })
+        }))
+    }
+}
+
+impl From<Result<pb::EvaluateResponse, rpc::Status>> for pb::EvaluateResult {
+    fn from(outcome: Result<pb::EvaluateResponse, rpc::Status>) -> Self {
+        use pb::evaluate_result::Outcome::{Error, Response};
+        Self { outcome: Some(outcome.map_or_else(Error, Response)) }
+    }
+}
+
+impl pb::EvaluateRequest {
+    fn into_batch(self) -> Result<Batch<'static>> {
+        Ok(Batch {
+            prediction: required("prediction", self.prediction)?,
+            target: optional("target", self.target)?,
+            weight: optional("weight", self.weight)?,
+            group: optional("group", self.group)?,
+            reduction: match known("reduction", "Reduction", self.reduction)? {
+                pb::Reduction::Unspecified | pb::Reduction::Mean => Reduction::Mean,
+                pb::Reduction::Sum => Reduction::Sum,
+                pb::Reduction::None => Reduction::None,
+            },
+            gradient: self.gradient,
+            hessian: match known("hessian", "Hessian", self.hessian)? {
+                pb::Hessian::VectorProduct => {
+                    Hessian::VectorProduct(required("vector", self.vector)?)
+                }
+                _ if self.vector.is_some() => {
+                    return Err(Error::new(
+                        Reason::InvalidParameter,
+                        "vector",
+                        "is set, but only HESSIAN_VECTOR_PRODUCT uses it",
+                    ));
+                }
+                pb::Hessian::Unspecified => Hessian::None,
+                pb::Hessian::Diagonal => Hessian::Diagonal,
+                pb::Hessian::Block => Hessian::Block,
+            },
+            skip_missing: self.skip_missing,
+        })
+    }
+}
+
+fn encode<T: Float>(evaluation: Evaluation<T>, form: Form) -> pb::EvaluateResponse {
+    let groups = evaluation.groups.iter().map(|group| pb::GroupLoss {
+        id: group.id,
+        loss: group.loss,
+        total_weight: group.total_weight,
+    });
+    pb::EvaluateResponse {
+        loss: evaluation.loss,
+        groups: groups.collect(),
+        losses: evaluation.losses.map(|array| form.array(array)),
+        gradient: evaluation.gradient.map(|array| form.array(array)),
+        hessian: evaluation.hessian.map(|array| form.array(array)),
+        total_weight: evaluation.total_weight,
+        skipped: evaluation.skipped as u64,
+    }
+}
