@@ -7,3 +7,6 @@ lint:
     - COMMENTS
   ignore:
     - proto/google
+breaking:
+  use:
+    - FILE

@@ -28,8 +28,10 @@ pub trait Call: Clone + Send + Sync + 'static {
 /// A request that is ready to be answered. It can be stopped through its context, and run again.
 pub struct Job<R> {
     cost: Cost,
-    work: Box<dyn Fn(&Context) -> Result<Answer<R>> + Send + Sync>,
+    work: Box<Compute<R>>,
 }
+
+type Compute<R> = dyn Fn(&Context) -> Result<Answer<R>> + Send + Sync;
 
 /// A reply, with the work that went into it.
 #[derive(Debug)]

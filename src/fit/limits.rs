@@ -2,12 +2,12 @@
 
 use crate::error::{Error, Reason, Result};
 
-pub(super) const MAX_FEATURES: usize = 1_000_000;
+pub const MAX_FEATURES: usize = 1_000_000;
 
 /// The most coefficients that are solved for at once. Time grows with the cube of their number.
-pub(super) const MAX_COEFFICIENTS: usize = 4096;
+pub const MAX_COEFFICIENTS: usize = 4096;
 
-pub(super) fn require_solvable(coefficients: usize) -> Result<()> {
+pub fn require_solvable(coefficients: usize) -> Result<()> {
     if coefficients <= MAX_COEFFICIENTS {
         return Ok(());
     }

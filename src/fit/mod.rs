@@ -13,77 +13,33 @@
 //! # Ok::<(), lossd::Error>(())
 //! ```
 
-mod basis;
-mod convex;
-mod cost;
 mod data;
 mod design;
-mod estimate;
+mod estimators;
 mod inference;
-mod isotonic;
-mod iterations;
-mod levels;
 mod limits;
-mod line_search;
-mod m;
-mod mm;
+mod linear_objective;
 mod model;
-mod norm;
 mod options;
-mod panel;
-mod penalized;
-mod predict;
-mod problem;
-mod quantile;
-mod rank;
 mod report;
-mod reweighted;
 mod robust;
-mod rows;
-mod scale;
-mod scale_search;
-mod solution;
-mod sums;
-mod ties;
+mod solve;
 mod warning;
 
-pub use convex::SubsetSearch;
 pub use data::Data;
-pub use isotonic::IsotonicEstimator;
-pub use m::{MEstimator, Scale};
-pub use model::{Knots, Model, Uncertainty};
-pub use norm::Norm;
+pub use estimators::{Estimator, IsotonicEstimator, MEstimator, PenalizedEstimator, Scale};
+pub use linear_objective::{Shard, Sums};
+pub use model::{Interval, Knots, Model, Prediction, Query, Uncertainty};
 pub use options::{Inference, Options};
-pub use penalized::PenalizedEstimator;
-pub(crate) use predict::t_quantile;
-pub use predict::{Interval, Prediction, Query};
 pub use report::{Diagnostics, Fit};
-pub use sums::{Shard, Sums};
+pub use robust::Norm;
+pub use solve::convex::SubsetSearch;
 pub use warning::{Concern, Warning};
 
 use crate::error::Result;
 use crate::numeric::Context;
-use iterations::Iterations;
-use rows::Rows;
-
-/// How to fit.
-#[derive(Clone, Debug, Default)]
-pub enum Estimator {
-    /// A bisquare S-estimate at 50% breakdown, then an M-step at 95% efficiency, as R's `lmrob`.
-    #[default]
-    Mm,
-    /// An M-estimate from a least-squares start.
-    M(MEstimator),
-    /// Exact quantile regression, as R's `rq`.
-    Quantile {
-        /// The quantile, strictly between 0 and 1.
-        tau: f64,
-    },
-    /// Any convex pointwise loss, with or without penalties.
-    Penalized(PenalizedEstimator),
-    /// A monotone function of one feature.
-    Isotonic(IsotonicEstimator),
-}
+use data::Rows;
+use solve::Iterations;
 
 /// Fits `data`. The result does not depend on the number of threads.
 pub fn fit(
@@ -92,19 +48,12 @@ pub fn fit(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    options.check(data, estimator)?;
-    let mut iterations = Iterations::new(options.max_iterations, context)?;
-    let rows = Rows::select(data, context)?;
-    let estimate = match estimator {
-        Estimator::Mm => mm::fit(&rows, options, &mut iterations, context)?,
-        Estimator::M(m) => m.fit(&rows, options, &mut iterations, context)?,
-        Estimator::Quantile { tau } => {
-            quantile::fit(&rows, *tau, options, &mut iterations, context)?
-        }
-        Estimator::Penalized(penalized) => {
-            penalized.fit(&rows, options, &mut iterations, context)?
-        }
-        Estimator::Isotonic(isotonic) => isotonic.fit(&rows, options, context)?,
-    };
-    report::finish(estimate, &rows, &iterations, options, context)
+    options.check()?;
+    estimator.with_method(|method| {
+        method.check(data, options)?;
+        let mut iterations = Iterations::new(options.max_iterations, context)?;
+        let rows = Rows::select(data, context)?;
+        let estimate = method.solve(&rows, options, &mut iterations, context)?;
+        report::finish(estimate, &rows, &iterations, options, context)
+    })
 }

@@ -2,11 +2,14 @@
 
 use ndarray::Array2;
 
-use super::estimate::Estimate;
-use super::iterations::Iterations;
-use super::problem::too_wild;
-use super::rows::Rows;
-use super::{Concern, Model, Options, SubsetSearch, Warning};
+use super::data::Rows;
+use super::design::too_wild;
+use super::estimators::Estimate;
+use super::model::Model;
+use super::options::Options;
+use super::solve::Iterations;
+use super::solve::convex::SubsetSearch;
+use super::warning::{Concern, Warning};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::numeric::Context;
@@ -24,7 +27,7 @@ pub struct Fit {
     pub objective: f64,
     /// The rows whose score is beyond `outlier_threshold` or, for an exact fit, off the plane.
     pub outliers: Vec<usize>,
-    /// The one that was used, in scales. `None` where outliers were not assessed.
+    /// The threshold that was used, in scales. `None` where outliers were not assessed.
     pub outlier_threshold: Option<f64>,
     /// What to know before acting on the fit.
     pub warnings: Vec<Warning>,
@@ -34,11 +37,11 @@ pub struct Fit {
     pub iterations: u32,
     /// False only if [`Options::max_iterations`] stopped the fit.
     pub converged: bool,
-    /// A robust share of the variation explained, for the estimators that have one.
+    /// A robust fraction of the variation explained, for the estimators that have one.
     pub r_squared: Option<f64>,
     /// How the subset was found, if one was asked for.
     pub subset_search: Option<SubsetSearch>,
-    /// If asked for.
+    /// The larger parts, if they were asked for.
     pub diagnostics: Option<Diagnostics>,
     /// The rows left out for holding NaN.
     pub skipped_rows: Vec<usize>,
@@ -56,60 +59,75 @@ pub struct Diagnostics {
     /// What is compared with the threshold for outliers, signed as the residual, and 0 for a row of
     /// no weight. `None` where the scale is 0, or outliers were not assessed.
     pub outlier_scores: Option<Vec<f64>>,
-    /// In the order of the standard errors, if there is one and it does not overflow.
+    /// The covariance in the order of the standard errors, if there is one and it does not overflow.
     pub covariance: Option<Array2<f64>>,
 }
 
-pub(super) fn finish(
+/// The one place where a [`Fit`] is built.
+pub fn finish(
     estimate: Estimate,
     rows: &Rows<'_>,
     iterations: &Iterations,
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    let Estimate { mut fit, robust_weights, outlier_scores } = estimate;
-    (fit.iterations, fit.converged) = (iterations.taken(), iterations.converged());
-    let concerned = fit.warnings.iter_mut().flat_map(|warning| &mut warning.rows);
-    fit.outliers.iter_mut().chain(concerned).for_each(|row| *row = rows.kept[*row]);
-    if options.outlier_threshold.is_some() && fit.outlier_threshold.is_none() {
-        fit.warnings.push(Concern::OutliersNotAssessed.warning(
+    let Estimate {
+        model,
+        objective,
+        assessment,
+        robust_weights,
+        r_squared,
+        subset_search,
+        mut warnings,
+    } = estimate;
+    let (scale, exact_fit, outliers) = assessment
+        .map_or((0.0, false, None), |known| (known.scale, known.exact_fit, known.outliers));
+    let outlier_threshold = outliers.as_ref().map(|outliers| outliers.threshold);
+    if options.outlier_threshold.is_some() && outliers.is_none() {
+        warnings.push(Concern::OutliersNotAssessed.warning(
             "outliers were not assessed, as the data give no scale to measure them by. Set min_scale to supply one",
         ));
     }
-    fit.skipped_rows = rows.skipped.clone();
-    let numbers =
-        [fit.model.intercept, fit.scale, fit.objective, fit.outlier_threshold.unwrap_or(0.0)];
-    let spread = fit
-        .model
-        .uncertainty
-        .as_ref()
-        .map_or([0.0; 2], |known| [known.error_center, known.error_scale]);
-    if !numbers
-        .iter()
-        .chain(&spread)
-        .chain(&fit.model.coefficients)
-        .chain(&fit.standard_errors)
-        .all(|number| number.is_finite())
+    let in_table = |kept: &[usize]| kept.iter().map(|&row| rows.kept[row]).collect();
+    warnings.iter_mut().for_each(|warning| warning.rows = in_table(&warning.rows));
+
+    let standard_errors = model.standard_errors(rows.data.intercept);
+    let errors = model.uncertainty.iter().flat_map(|known| [known.error_center, known.error_scale]);
+    let single =
+        [model.intercept, scale, objective].into_iter().chain(outlier_threshold).chain(errors);
+    if !single.chain(model.coefficients.iter().chain(&standard_errors).copied()).all(f64::is_finite)
     {
         return Err(too_wild());
     }
-    if options.diagnostics {
+
+    let mut skipped_rows = rows.skipped.clone();
+    let diagnostics = options.diagnostics.then(|| {
         context.proceed()?;
-        fit.diagnostics = Some(diagnose(
-            &fit.model,
-            rows,
-            &robust_weights,
-            outlier_scores.as_deref(),
-            &mut fit.skipped_rows,
-        )?);
-    }
-    Ok(fit)
+        let scores = outliers.as_ref().and_then(|outliers| outliers.scores.as_deref());
+        diagnose(&model, rows, robust_weights.as_deref(), scores, &mut skipped_rows)
+    });
+    Ok(Fit {
+        diagnostics: diagnostics.transpose()?,
+        outliers: outliers.map_or(Vec::new(), |outliers| in_table(&outliers.rows)),
+        iterations: iterations.taken(),
+        converged: iterations.converged(),
+        model,
+        scale,
+        standard_errors,
+        objective,
+        outlier_threshold,
+        warnings,
+        exact_fit,
+        r_squared,
+        subset_search,
+        skipped_rows,
+    })
 }
 
 fn diagnose(
     model: &Model,
     rows: &Rows<'_>,
-    robust_weights: &[f64],
+    robust_weights: Option<&[f64]>,
     outlier_scores: Option<&[f64]>,
     skipped: &mut Vec<usize>,
 ) -> Result<Diagnostics> {
@@ -143,7 +161,8 @@ fn diagnose(
             (true, _) => {
                 diagnostics.fitted.push(fitted);
                 diagnostics.residuals.push(residual);
-                let weight = place.map(|place| robust_weights.get(place).copied().unwrap_or(1.0));
+                let weight =
+                    place.map(|place| robust_weights.map_or(1.0, |weights| weights[place]));
                 diagnostics.robust_weights.push(weight.unwrap_or(0.0));
                 if let Some((all, scores)) = diagnostics.outlier_scores.as_mut().zip(outlier_scores)
                 {

@@ -45,7 +45,7 @@ impl Concern {
         }
     }
 
-    pub(super) fn warning(self, message: impl Into<String>) -> Warning {
+    pub(in crate::fit) fn warning(self, message: impl Into<String>) -> Warning {
         Warning { reason: self, message: message.into(), rows: Vec::new() }
     }
 }

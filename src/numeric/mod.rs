@@ -3,6 +3,7 @@
 mod buffer_pool;
 mod context;
 mod cost;
+pub(crate) mod distributions;
 pub(crate) mod linear_algebra;
 mod order_statistics;
 mod simd;

@@ -51,6 +51,25 @@ fn imports_point_down() {
 }
 
 #[test]
+fn within_fit_too_imports_point_down() {
+    let parts =
+        ["estimators", "inference", "solve", "design", "robust", "model", "formula", "data"];
+    for (depth, part) in parts.into_iter().enumerate() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/fit").join(part);
+        for file in sources(folder).into_iter().filter(|file| file.exists()) {
+            let code = std::fs::read_to_string(&file).unwrap();
+            for above in &parts[..depth] {
+                assert!(
+                    !code.contains(&format!("crate::fit::{above}")),
+                    "{}: {above}",
+                    file.display()
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn the_check_sees_each_kind_of_violation() {
     for line in [
         "use crate::fit::Model;",

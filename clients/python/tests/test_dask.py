@@ -37,28 +37,40 @@ def partitioned(array):
     return da.from_array(array, chunks=1100)
 
 
+RESIDUAL = {
+    "squared_error": [],
+    "huber": ["delta"],
+    "smooth_l1": ["beta"],
+    "pseudo_huber": ["delta"],
+    "log_cosh": [],
+    "quantile_huber": ["delta"],
+    "expectile": [],
+    "epsilon_huber": ["epsilon", "delta"],
+    "laplace_kl": ["alpha"],
+    "barron": ["c"],
+}
+MARGIN = ["squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber", "exponential"]
+POSITIVE = ["poisson", "gamma", "tweedie"]
+SMOOTH = [*RESIDUAL, *MARGIN, *POSITIVE, "binary_cross_entropy"]
+
+
 @pytest.mark.parametrize("l2", [0, 1e-4])
-@pytest.mark.parametrize("loss", [*lossd.dask.RESIDUAL, *lossd.dask.MARGIN, *lossd.dask.LINKS])
+@pytest.mark.parametrize("loss", SMOOTH)
 def test_each_loss_matches_fit_on_badly_scaled_columns(client, address, loss, l2):
-    link = lossd.dask.LINKS.get(loss)
-    x, y, w = table(
-        "real" if loss in lossd.dask.RESIDUAL else "positive" if link == "LINK_LOG" else "labels"
-    )
-    options = {"l2": l2, **dict.fromkeys(lossd.dask.WIDTHS.get(loss, []), 100)}
+    x, y, w = table("real" if loss in RESIDUAL else "positive" if loss in POSITIVE else "labels")
+    options = {"l2": l2, **dict.fromkeys(RESIDUAL.get(loss, []), 100)}
     model = lossd.dask.fit(
         partitioned(x), y, loss, weight=w, connection={"address": address}, **options
     )
     assert_same(model, client.fit(x, y, "penalized", loss=loss, weight=w, **options))
 
 
-def test_every_smooth_convex_loss_of_the_server_is_offered(client):
-    cornered = {"absolute_error", "quantile", "epsilon_insensitive", "hinge"}
-    # Convex only for some of its parameters.
-    undecided = {"barron"}
-    losses = client.list_losses().values()
-    convex = {loss.name for loss in losses if loss.convex and "Pointwise" in loss.family}
-    offered = {*lossd.dask.RESIDUAL, *lossd.dask.MARGIN, *lossd.dask.LINKS}
-    assert offered == convex - cornered - undecided
+def test_the_catalogue_says_which_losses_are_smooth_and_which_parameters_are_widths(client):
+    losses = client.list_losses()
+    assert {name for name, loss in losses.items() if loss.smooth_convex} == set(SMOOTH)
+    for name in SMOOTH:
+        widths = [p.name for p in losses[name].parameters if p.HasField("usual_width")]
+        assert widths == RESIDUAL.get(name, [])
 
 
 @pytest.mark.parametrize(

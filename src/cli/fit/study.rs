@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use crate::api::pb;
 use crate::cli::table::{Column, Frame, Group};
-use crate::fit::t_quantile;
+use crate::numeric::distributions::t_quantile;
 
 pub struct Study<'a> {
     pub frame: &'a Frame,

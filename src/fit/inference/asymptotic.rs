@@ -2,22 +2,18 @@
 
 use faer::{Col, Mat};
 
+use super::Covariance;
 use super::sandwich::clipped_root;
-use super::{Covariance, Influence};
 use crate::error::Result;
-use crate::fit::problem::Problem;
-use crate::fit::scale::{bisquare, bisquare_rate};
-use crate::fit::solution::Solution;
+use crate::fit::design::Problem;
+use crate::fit::robust::{Chi, Influence};
+use crate::fit::solve::Iterate;
 use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
 use crate::numeric::slices::sum_pairs;
 
 /// Huber's first estimate for an M-estimate (statsmodels' `H1`), a multiple of (X'X)⁻¹.
 /// `None` where the loss has no curvature on average, and the formula no meaning.
-pub(in crate::fit) fn huber(
-    problem: &Problem,
-    influence: &Influence,
-    scale: f64,
-) -> Option<Covariance> {
+pub fn huber(problem: &Problem, influence: &Influence, scale: f64) -> Option<Covariance> {
     let mean_square = |values: &[f64]| {
         sum_pairs(values, &problem.weights, |value, weight| weight * value * value)
     };
@@ -37,11 +33,11 @@ pub(in crate::fit) fn huber(
 
 /// The MM sandwich of Croux, Dhaene and Hoorelbeke (2003), as `lmrob`'s. `initial` is the
 /// S-estimate, if the scale is its own.
-pub(in crate::fit) fn croux(
+pub fn croux(
     problem: &Problem,
     influence: &Influence,
-    solution: &Solution,
-    initial: Option<&Solution>,
+    solution: &Iterate,
+    initial: Option<&Iterate>,
 ) -> Result<Option<Covariance>> {
     let (design, counts) = (&problem.design, &problem.weights);
     let curvatures = problem.by_row(&influence.curvatures, counts, |slope, count| slope * count);
@@ -57,22 +53,21 @@ pub(in crate::fit) fn croux(
 }
 
 /// What the meat of an MM sandwich gains from the scale being estimated. It is 0 for symmetric errors.
-pub(super) fn scale_term(
+pub fn scale_term(
     problem: &Problem,
     influence: &Influence,
-    solution: &Solution,
-    initial: &Solution,
+    solution: &Iterate,
+    initial: &Iterate,
 ) -> Result<Mat<f64>> {
     let counts = &problem.weights;
-    let start = initial.standardized(problem);
-    let chi_slope = sum_pairs(&start, counts, |u, count| count * bisquare_rate(u));
-    let chi_variance = sum_pairs(&start, counts, |u, count| count * (bisquare(u).powi(2) - 0.25));
+    let chi = Chi::at(&initial.standardized(problem), problem.context().isa());
+    let chi_slope = dot(&chi.rates, counts);
+    let chi_variance = sum_pairs(&chi.values, counts, |chi, count| count * (chi * chi - 0.25));
     let moment = |left: &[f64], right: &[f64]| -> Result<Col<f64>> {
         let products = problem.by_row(left, right, |left, right| left * right);
         Ok(problem.design.transposed_times(&products)?.into_iter().collect())
     };
-    let v =
-        moment(&influence.psi, &problem.by_row(&start, counts, |u, count| count * bisquare(u)))?;
+    let v = moment(&influence.psi, &problem.by_row(&chi.values, counts, |chi, count| count * chi))?;
     let counted = problem.by_row(&solution.standardized(problem), counts, |u, count| count * u);
     let a = moment(&influence.curvatures, &counted)? / chi_slope;
     Ok((&a * chi_variance - &v) * a.transpose() - &a * v.transpose())

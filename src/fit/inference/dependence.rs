@@ -3,14 +3,13 @@
 use faer::{ColRef, Mat};
 use itertools::{Itertools, izip};
 
-use super::Influence;
 use super::sandwich::Bread;
 use crate::error::{Error, Reason, Result};
-use crate::fit::levels::{Level, Levels};
-use crate::fit::problem::Problem;
-use crate::fit::rows::Rows;
+use crate::fit::data::{Data, Rows};
+use crate::fit::design::{Level, Levels, Problem};
+use crate::fit::options::{Inference, Options, refuse_if};
+use crate::fit::robust::Influence;
 use crate::fit::warning::{Concern, Warning};
-use crate::fit::{Inference, Options};
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 
@@ -22,14 +21,14 @@ const MOST_LEVERAGE: f64 = 0.75;
 const MOST_CORRELATION: f64 = 0.97;
 
 /// How the rows' errors depend on each other.
-pub(in crate::fit) enum Dependence {
+pub enum Dependence {
     None,
     Clusters(Clusters),
-    /// Each on the one before, as in a first-order autoregression.
+    /// Each row's error depends on the one before, as in a first-order autoregression.
     Serial,
 }
 
-pub(in crate::fit) struct Clusters {
+pub struct Clusters {
     /// Each row's id.
     ids: Vec<i64>,
     /// The rows, in order of id.
@@ -38,7 +37,7 @@ pub(in crate::fit) struct Clusters {
 }
 
 /// What the rows' scores add up to.
-pub(super) struct Meat {
+pub struct Meat {
     /// The covariance of their sum, over n.
     pub matrix: Mat<f64>,
     pub degrees_of_freedom: f64,
@@ -47,6 +46,15 @@ pub(super) struct Meat {
 }
 
 impl Dependence {
+    /// Refuses two kinds of dependence at once.
+    pub fn check(data: &Data<'_>, options: &Options) -> Result<()> {
+        refuse_if(
+            data.cluster.is_some() && options.inference != Inference::Default,
+            "cluster",
+            "is set together with inference; give one or the other",
+        )
+    }
+
     pub fn new(rows: &Rows<'_>, options: &Options) -> Result<Self> {
         if let Some(cluster) = &rows.data.cluster {
             let allowed =
@@ -85,7 +93,7 @@ impl Dependence {
         )))
     }
 
-    /// From each row's score, and the weighted variance that it is `lent` besides.
+    /// The meat, from each row's score and the weighted variance that it is `lent` besides.
     pub(super) fn meat(
         &self,
         problem: &Problem,

@@ -7,14 +7,15 @@ use faer::Mat;
 use fixedbitset::FixedBitSet;
 use itertools::{Itertools, izip};
 
-use super::{Covariance, Influence};
-use crate::fit::levels::{Level, Levels};
-use crate::fit::problem::Problem;
-use crate::fit::scale::NORMAL_MAD;
-use crate::fit::solution::Solution;
+use super::Covariance;
+use crate::fit::design::{Level, Levels, Problem};
+use crate::fit::robust::{Influence, NORMAL_MAD};
+use crate::fit::solve::Iterate;
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::weighted_quantile;
 
+/// A half, less the rounding of a sum of weights.
+const HALF: f64 = 0.5 - 1e-9;
 /// A row this many scales out has next to no say in any of the fits.
 const REJECTED: f64 = 4.0;
 /// A level of m rows that has lost the fraction f of them gains this times f/m of the variance of
@@ -26,7 +27,7 @@ const NEGLIGIBLE_GAIN: f64 = 0.005;
 
 /// Keeps a level's summed curvature above its own sampling noise, which is about sqrt(m)/2. Two rows
 /// on either side of Huber's fit have none at all, and the level's error would be unbounded.
-pub(super) fn floor_curvatures(problem: &Problem, levels: &Levels, curvatures: &mut [f64]) {
+pub fn floor_curvatures(problem: &Problem, levels: &Levels, curvatures: &mut [f64]) {
     for level in &levels.all {
         let mean = level.rows.ones().map(|row| problem.weights[row] * curvatures[row]).sum::<f64>()
             * (problem.count / level.count);
@@ -38,11 +39,7 @@ pub(super) fn floor_curvatures(problem: &Problem, levels: &Levels, curvatures: &
 }
 
 /// The rows that are far from the fit or, if it is exact, off its plane.
-pub(super) fn rejected_rows(
-    problem: &Problem,
-    levels: &Levels,
-    solution: &Solution,
-) -> FixedBitSet {
+pub fn rejected_rows(problem: &Problem, levels: &Levels, solution: &Iterate) -> FixedBitSet {
     if levels.all.is_empty() {
         FixedBitSet::new()
     } else if solution.scale == 0.0 {
@@ -55,20 +52,16 @@ pub(super) fn rejected_rows(
 /// Whether half or more of `level` is among the `rejected` rows.
 fn has_broken_down(problem: &Problem, level: &Level, rejected: &FixedBitSet) -> bool {
     let weight: f64 = rejected.intersection(&level.rows).map(|row| problem.weights[row]).sum();
-    level.count > 1.0 && weight * problem.count >= (0.5 - 1e-9) * level.count
+    level.count > 1.0 && weight * problem.count >= HALF * level.count
 }
 
-fn broken<'a>(problem: &Problem, levels: &'a Levels, solution: &Solution) -> Vec<&'a Level> {
+fn broken<'a>(problem: &Problem, levels: &'a Levels, solution: &Iterate) -> Vec<&'a Level> {
     let rejected = rejected_rows(problem, levels, solution);
     levels.all.iter().filter(|level| has_broken_down(problem, level, &rejected)).collect()
 }
 
 /// The warning that the fit rejects half or more of some level, if it does.
-pub(in crate::fit) fn local_breakdown(
-    problem: &Problem,
-    levels: &Levels,
-    solution: &Solution,
-) -> Option<Warning> {
+pub fn local_breakdown(problem: &Problem, levels: &Levels, solution: &Iterate) -> Option<Warning> {
     let broken = broken(problem, levels, solution);
     let which = match broken.len() {
         0 => return None,
@@ -83,7 +76,7 @@ pub(in crate::fit) fn local_breakdown(
 }
 
 /// The standard error of a level's plain mean, with its residuals taken about the fit.
-fn error_of_mean(problem: &Problem, levels: &Levels, level: &Level, solution: &Solution) -> f64 {
+fn error_of_mean(problem: &Problem, levels: &Levels, level: &Level, solution: &Iterate) -> f64 {
     let length = level.rows.ones().fold(0.0_f64, |length, row| {
         length.hypot(problem.weights[row].sqrt() * solution.residuals[row] / levels.effect(row))
     });
@@ -91,11 +84,11 @@ fn error_of_mean(problem: &Problem, levels: &Levels, level: &Level, solution: &S
 }
 
 /// The standard deviation that a level gains from the rows of it that the fit has set aside.
-pub(super) fn of_rejected_rows(
+pub fn of_rejected_rows(
     problem: &Problem,
     levels: &Levels,
     level: &Level,
-    solution: &Solution,
+    solution: &Iterate,
     influence: &Influence,
     rejected: &FixedBitSet,
 ) -> f64 {
@@ -119,11 +112,7 @@ pub(super) fn of_rejected_rows(
 }
 
 /// The covariance of an exact fit: 0, but for any level that has broken down.
-pub(in crate::fit) fn exact_covariance(
-    problem: &Problem,
-    levels: &Levels,
-    solution: &Solution,
-) -> Covariance {
+pub fn exact_covariance(problem: &Problem, levels: &Levels, solution: &Iterate) -> Covariance {
     let columns = problem.design.columns();
     let deviations = broken(problem, levels, solution)
         .into_iter()
@@ -132,10 +121,7 @@ pub(in crate::fit) fn exact_covariance(
 }
 
 /// The root of a covariance once each level has gained an independent standard deviation.
-pub(super) fn widened<'a>(
-    root: Mat<f64>,
-    deviations: impl Iterator<Item = (&'a Level, f64)>,
-) -> Mat<f64> {
+pub fn widened<'a>(root: Mat<f64>, deviations: impl Iterator<Item = (&'a Level, f64)>) -> Mat<f64> {
     let gains = deviations.filter(|gain| gain.1 != 0.0).collect_vec();
     if gains.is_empty() {
         return root;

@@ -8,12 +8,12 @@ use faer::{Mat, Side};
 use itertools::izip;
 
 use super::asymptotic::scale_term;
-use super::dependence::{Dependence, Meat};
-use super::{Covariance, Influence, level_variance};
+use super::dependence::Meat;
+use super::{Covariance, Dependence, level_variance};
 use crate::error::Result;
-use crate::fit::levels::Levels;
-use crate::fit::problem::{PIECE, Problem};
-use crate::fit::solution::Solution;
+use crate::fit::design::{Levels, Problem};
+use crate::fit::robust::{Influence, PIECE};
+use crate::fit::solve::Iterate;
 use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, chunks};
@@ -23,20 +23,20 @@ const ROUNDING_VARIANCE: f64 = 1.0 / 12.0;
 /// How steeply errors widen as rejected rows use up the degrees of freedom.
 const REJECTION_POWER: i32 = 10;
 
-pub(in crate::fit) struct Sandwich<'a> {
+pub struct Sandwich<'a> {
     pub problem: &'a Problem,
-    pub solution: &'a Solution,
+    pub solution: &'a Iterate,
     pub influence: &'a Influence,
     pub levels: &'a Levels,
     pub dependence: &'a Dependence,
     /// The S-estimate of an MM fit, if the scale is its own.
-    pub initial: Option<&'a Solution>,
+    pub initial: Option<&'a Iterate>,
     /// Whether the scale is at a floor.
     pub floored: bool,
 }
 
 /// X' diag(b) X, where b is each row's curvature.
-pub(super) struct Bread {
+pub struct Bread {
     /// b, times the row's weight.
     pub curvatures: Buffer<f64>,
     pub factor: Cholesky,
@@ -131,7 +131,7 @@ impl Sandwich<'_> {
 }
 
 /// F with F F' the symmetric `matrix`, once any negative eigenvalue is set to 0.
-pub(super) fn clipped_root(matrix: Mat<f64>) -> Option<Mat<f64>> {
+pub fn clipped_root(matrix: Mat<f64>) -> Option<Mat<f64>> {
     if !matrix.is_all_finite() {
         return None;
     }

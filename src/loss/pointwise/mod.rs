@@ -37,6 +37,7 @@ pub(super) use driver::evaluate;
 pub use erased::PointwiseLoss;
 pub(crate) use kernel::Span;
 pub(super) use logistic::LOG_FLOOR;
+pub(crate) use redescending::Bisquare;
 pub use structure::Link;
 use structure::Ramp;
 pub(crate) use structure::{Asymptote, Kink, Kinks};

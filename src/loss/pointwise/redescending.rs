@@ -6,6 +6,30 @@ use crate::error::{Error, Number, Result};
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::{Elementary, Mask, Real};
 
+/// The bisquare's polynomials at 1 - u², for a residual u in units of `c` and clipped to [-1, 1].
+#[derive(Clone, Copy)]
+pub(crate) struct Bisquare<R>(pub R);
+
+impl<R: Real> Bisquare<R> {
+    /// rho(u) / u², for the rho that rises to 1: 1 - (1 - u²)³.
+    #[inline(always)]
+    pub fn rho_over_square(self) -> R {
+        self.0.mul_add(self.0 + 1.0, 1.0)
+    }
+
+    /// psi(u) / u, for the psi whose slope at 0 is 1.
+    #[inline(always)]
+    pub fn weight(self) -> R {
+        self.0.square()
+    }
+
+    /// psi'(u).
+    #[inline(always)]
+    fn curvature(self) -> R {
+        self.0 * self.0.mul_add(5.0, -4.0)
+    }
+}
+
 /// Tukey's bisquare, flat beyond `c`.
 #[derive(Clone, Copy, Debug)]
 pub struct TukeyBiweight {
@@ -28,11 +52,11 @@ impl Curve for TukeyBiweight {
         let clipped = residual.clamp(-self.c, self.c);
         // 1 - (r/c)², factored so that it stays accurate near c.
         let gap = (-clipped.abs() + self.c) / self.c;
-        let room = gap * (-gap + 2.0);
+        let bisquare = Bisquare(gap * (-gap + 2.0));
         Jet {
-            value: clipped * (clipped * (room.mul_add(room + 1.0, 1.0) * (1.0 / 6.0))),
-            slope: clipped * room.square(),
-            curvature: room * room.mul_add(5.0, -4.0),
+            value: clipped * (clipped * (bisquare.rho_over_square() * (1.0 / 6.0))),
+            slope: clipped * bisquare.weight(),
+            curvature: bisquare.curvature(),
         }
     }
 

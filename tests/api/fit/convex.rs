@@ -13,7 +13,7 @@ use crate::support::*;
 /// Every convex pointwise loss, with a table whose targets suit it.
 fn convex_losses(rng: &mut Rng, count: usize, width: usize) -> Vec<(Value, Table)> {
     let losses =
-        catalogue().iter().filter(|loss| loss.convex && loss.family.starts_with("Pointwise"));
+        catalogue().iter().filter(|loss| loss.convex && loss.argument() != pb::Argument::Rows);
     let cases = losses.map(|loss| {
         let widths = loss.parameters.iter().filter(|parameter| {
             ["delta", "epsilon", "beta", "c"].contains(&parameter.name.as_str())
@@ -26,9 +26,9 @@ fn convex_losses(rng: &mut Rng, count: usize, width: usize) -> Vec<(Value, Table
             table.rows.iter().zip(table.target.iter_mut().zip(normals(rng, count)))
         {
             let score = 0.3 + row[0] - 0.5 * row[1] + 1.5 * error;
-            *y = match &loss.target {
-                range if range.starts_with("labels") => f64::from(score > 0.0),
-                range if range.starts_with("the prediction") => score,
+            *y = match loss.argument() {
+                _ if loss.binary_labels => f64::from(score > 0.0),
+                pb::Argument::Residual => score,
                 _ => (0.5 * score).exp(),
             };
         }
@@ -69,20 +69,25 @@ fn assert_minimum(loss: &Value, table: &Table, penalties: (f64, f64)) -> Vec<f64
 fn every_convex_loss_is_minimised_with_each_kind_of_penalty() {
     let mut rng = seeded(1);
     for (count, width) in [(80, 4), (5_000, 3), (25, 100)] {
+        let mut zeros = 0;
         for (loss, table) in convex_losses(&mut rng, count, width) {
             for penalties in [(0.05, 0.0), (0.0, 0.1), (0.02, 0.01), (0.0, 0.0)]
                 .into_iter()
                 .take(if count > width { 4 } else { 3 })
             {
                 let best = assert_minimum(&loss, &table, penalties);
-                if penalties.1 == 0.0 {
-                    assert!(
-                        best.iter().filter(|b| **b != 0.0).count() <= count,
-                        "{loss} has no exact zeros"
-                    );
+                if penalties.0 > 0.0 {
+                    // A solver that only approached the lasso's zeros would leave them tiny.
+                    let tiny = |b: &f64| *b != 0.0 && b.abs() < 1e-7;
+                    assert!(!best[1..].iter().any(tiny), "{loss} on {count} rows: {best:?}");
+                    zeros += best[1..].iter().filter(|b| **b == 0.0).count();
+                }
+                if penalties.1 == 0.0 && width > count {
+                    assert!(best.iter().filter(|b| **b != 0.0).count() <= count, "{loss}");
                 }
             }
         }
+        assert!(zeros >= 10, "only {zeros} coefficients were 0 on {count} rows");
     }
 }
 

@@ -143,14 +143,44 @@ fn r_squared_and_the_covariance_match_r_on_stackloss() {
         0.0,
         "standard errors",
     );
-    for reply in [mm, median] {
-        let variances: Vec<f64> = values(&reply.covariance).into_iter().step_by(5).collect();
-        assert_close(
-            &variances,
-            &reply.standard_errors.iter().map(|error| error * error).collect::<Vec<_>>(),
-            1e-12,
-            0.0,
-            "diagonal",
-        );
-    }
+    // vcov(lmrob(...)), and summary(rq(...), se = "nid", covariance = TRUE)$cov.
+    let lmrob = [
+        28.06666,
+        -0.11933947,
+        -0.86701702,
+        -0.057209498,
+        -0.11933947,
+        0.013789667,
+        -0.0067789559,
+        -0.0059878928,
+        -0.86701702,
+        -0.0067789559,
+        0.069149552,
+        -0.0012139574,
+        -0.057209498,
+        -0.0059878928,
+        -0.0012139574,
+        0.0048846026,
+    ];
+    let rq = [
+        51.002833,
+        -0.057021608,
+        -1.6770812,
+        -0.20078469,
+        -0.057021608,
+        0.016111914,
+        -0.021901698,
+        -0.0044833625,
+        -1.6770812,
+        -0.021901698,
+        0.11682246,
+        0.0073520902,
+        -0.20078469,
+        -0.0044833625,
+        0.0073520902,
+        0.0036496498,
+    ];
+    let asymptotic = stackloss(json!({"inference": "INFERENCE_ASYMPTOTIC"}));
+    assert_close(&values(&asymptotic.covariance), &lmrob, 1e-4, 0.0, "MM's covariance");
+    assert_close(&values(&median.covariance), &rq, 1e-5, 0.0, "the median's covariance");
 }

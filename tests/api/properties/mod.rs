@@ -292,7 +292,7 @@ fn replies_are_bit_identical_on_any_number_of_threads() {
         let case = Case::at_defaults(description);
         let mut request = case.batch(
             &mut rng,
-            if description.family.starts_with("Pointwise") { 50_001 } else { 9_001 },
+            if description.argument() != pb::Argument::Rows { 50_001 } else { 9_001 },
         );
         request.set_reduction(pb::Reduction::Mean);
         for request in [in_float32(&request), request] {
@@ -364,6 +364,7 @@ fn extreme_input_gives_finite_numbers_or_a_refusal() {
             });
             Case { parameters: scaled.collect(), ..*case }.loss()
         });
+        let mut answered = 0;
         for (loss, extreme, sign, field) in
             itertools::iproduct!(parameters, extremes, [1.0, -1.0], 0..3)
         {
@@ -387,7 +388,21 @@ fn extreme_input_gives_finite_numbers_or_a_refusal() {
                         .all(|x| x.is_finite()),
                     "{case} at {extreme:e}"
                 );
+                answered += 1;
             }
         }
+        // Any loss takes each of the ten weights that fit float32, in both types.
+        assert!(answered >= 20, "{case} answered only {answered}");
     });
+}
+
+#[test]
+fn the_typed_facts_agree_with_the_words_that_release_one_reads() {
+    for loss in catalogue() {
+        let pointwise = loss.argument() != pb::Argument::Rows;
+        assert_eq!(loss.family.starts_with("Pointwise"), pointwise, "{}", loss.name);
+        assert_eq!(loss.target.starts_with("labels"), loss.binary_labels, "{}", loss.name);
+        let regression = pointwise && !loss.binary_labels;
+        assert_eq!(loss.family == "Pointwise regression", regression, "{}", loss.name);
+    }
 }

@@ -1,6 +1,5 @@
 """What callers pass as data, turned into arrays that the wire can carry."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._errors import InvalidRequest, invalid
-from ._wire import DTYPES, Array
+from ._tensors import DTYPES, Array
 
 
 def as_array(name: str, values: ArrayLike) -> Array:
@@ -93,8 +92,8 @@ def naming_columns(features: Any) -> Iterator[None]:
         yield
     except InvalidRequest as error:
         names = column_names(features)
-        cell = re.fullmatch(r"features\[\d+\]\[(\d+)\]", error.field or "")
-        if names and (places := (int(cell[1]),) if cell else error.redundant_columns):
+        cell = error.fault.index[1:] if error.fault and error.fault.field == "features" else ()
+        if names and (places := cell or error.redundant_columns):
             listed = ", ".join(f"column {place} is {names[place]!r}" for place in places[:10])
             error.message += f" ({listed})"
             error.args = (error.message,)

@@ -1,31 +1,38 @@
-"""What the client needs to know of a loss."""
+"""What the package needs to know of a loss, from the typed fields of ListLosses."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from ._connection import Connection
-from .v1.loss_service_pb2 import ListLossesResponse, LossDescription
+from ._errors import LossdError
+from .v1.loss_service_pb2 import ARGUMENT_ROWS, ListLossesResponse, LossDescription
 
-# The convex losses whose score is not on the target's scale.
-LINKS = dict.fromkeys(["poisson", "gamma", "tweedie"], "LINK_LOG") | {
-    "binary_cross_entropy": "LINK_LOGIT",
-    "exponential": "LINK_HALF_LOGIT",
-}
+
+def is_regression(loss: LossDescription) -> bool:
+    return loss.argument != ARGUMENT_ROWS and not loss.binary_labels
+
+
+def is_binary(loss: LossDescription) -> bool:
+    return loss.argument != ARGUMENT_ROWS and loss.binary_labels
+
+
+def usual_widths(loss: LossDescription) -> dict[str, float]:
+    """The parameters that are in the target's units, with their usual values in deviations."""
+    return {p.name: p.usual_width for p in loss.parameters if p.HasField("usual_width")}
 
 
 class Catalogue:
-    """The server's descriptions, fetched when first needed. Each `loss` is a `Loss` message."""
+    """The descriptions, fetched when first needed. Each `loss` is a `Loss` message."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-
-    def fetch(self) -> dict[str, LossDescription]:
-        reply = ListLossesResponse.FromString(self.connection.unary("LossService/ListLosses", []))
-        return {loss.name: loss for loss in reply.losses}
+    def __init__(self, fetch: Callable[[], ListLossesResponse]) -> None:
+        self.fetch = fetch
 
     @cached_property
     def descriptions(self) -> dict[str, LossDescription]:
-        return self.fetch()
+        losses = self.fetch().losses
+        if not all(loss.argument for loss in losses):
+            raise LossdError("the server is older than this client; upgrade it", "UNIMPLEMENTED")
+        return {loss.name: loss for loss in losses}
 
     def parts(self, loss: Any) -> list[LossDescription]:
         """The description of a loss, or those of its terms."""
@@ -33,10 +40,10 @@ class Catalogue:
         return [self.descriptions[part.WhichOneof("kind")] for part in parts]
 
     def is_pointwise(self, loss: Any) -> bool:
-        return all(part.family.startswith("Pointwise") for part in self.parts(loss))
+        return all(part.argument != ARGUMENT_ROWS for part in self.parts(loss))
 
     def is_regression(self, loss: Any) -> bool:
-        return self.descriptions[loss.WhichOneof("kind")].family == "Pointwise regression"
+        return is_regression(self.descriptions[loss.WhichOneof("kind")])
 
     def takes_labels(self, loss: Any) -> bool:
-        return any(part.target.startswith("labels") for part in self.parts(loss))
+        return any(part.binary_labels for part in self.parts(loss))

@@ -6,15 +6,18 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _evaluation, _fitting, _prediction, _steps
-from ._address import is_local
+from . import _requests
 from ._arrays import as_arrays, naming_columns
+from ._backend import Backend, Request
 from ._catalogue import Catalogue
-from ._connection import Connection, Tls
+from ._connection import Tls, is_local
 from ._errors import LossdError, invalid
+from ._grpc.backend import GrpcBackend
+from ._grpc.channel import Channel
 from ._messages import loss_message, message
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums
-from ._wire import Array
+from ._tensors import Array
+from ._warnings import warn_of_batch, warn_of_fit
 from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
 from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
 from .v1.model_pb2 import Model
@@ -56,8 +59,8 @@ class Client:
                 f"would cross the network to {address} unencrypted; "
                 "pass tls=True, or plaintext=True if the network is trusted",
             )
-        self._connection = Connection(address, token, tls, timeout, retry)
-        self._catalogue = Catalogue(self._connection)
+        self._backend: Backend = GrpcBackend(Channel(address, token, tls, timeout, retry))
+        self._catalogue = Catalogue(self._backend.list_losses)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no token. A client that is loaded takes LOSSD_TOKEN."""
@@ -74,7 +77,7 @@ class Client:
         return self
 
     def close(self) -> None:
-        self._connection.channel.close()
+        self._backend.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -84,7 +87,7 @@ class Client:
 
     def list_losses(self) -> dict[str, LossDescription]:
         """The catalogue, by name."""
-        return self._catalogue.fetch()
+        return {loss.name: loss for loss in self._backend.list_losses().losses}
 
     def evaluate(
         self,
@@ -106,7 +109,7 @@ class Client:
         `reduction` is "mean", "sum" or "none".
         `hessian` is "diagonal", "block" or "vector_product".
         """
-        whole = _evaluation.request(
+        request = _requests.evaluation(
             loss,
             prediction,
             target,
@@ -119,21 +122,21 @@ class Client:
             skip_missing=skip_missing,
             **parameters,
         )
-        return _evaluation.evaluate(self._connection, self._catalogue, whole)
+        return self._backend.evaluate(request)
 
     def evaluate_batch(
         self, requests: Iterable[Mapping[str, Any]]
     ) -> list[Evaluation | LossdError]:
         """Many small evaluations, each given as the arguments of `evaluate`. One that fails is an
         error in the list, and is not raised."""
-        return _evaluation.evaluate_batch(self._connection, requests)
+        return self._backend.evaluate_batch(_requests.evaluation(**item) for item in requests)
 
     def evaluate_stream(
         self, requests: Iterable[Mapping[str, Any]]
     ) -> Iterator[Evaluation | LossdError]:
         """As `evaluate_batch`, but lazily, in bounded memory and with no deadline. Each request's
         arrays must stay unchanged until its result has come."""
-        return _evaluation.evaluate_stream(self._connection, requests)
+        return self._backend.evaluate_stream(_requests.evaluation(**item) for item in requests)
 
     def boost(
         self,
@@ -148,7 +151,7 @@ class Client:
         """A gradient and a safe curvature for a booster. An unset width follows the residuals."""
         head = message(BoostRequest, loss=loss_message(loss, parameters), scale=scale)
         tensors = as_arrays(prediction=prediction, target=target, weight=weight)
-        return _steps.boost(self._connection, self._catalogue, head, tensors)
+        return self._backend.boost(Request(head, tensors))
 
     def proximal(
         self, loss: str, point: ArrayLike, target: ArrayLike, step: float, **parameters: Any
@@ -156,7 +159,7 @@ class Client:
         """At each element, the f that minimises loss(f, target) + (f - point)² / (2 step)."""
         head = message(ProximalRequest, loss=loss_message(loss, parameters), step=step)
         tensors = as_arrays(point=point, target=target)
-        return _steps.proximal(self._connection, self._catalogue, head, tensors)
+        return self._backend.proximal(Request(head, tensors))
 
     def fit(
         self,
@@ -178,7 +181,7 @@ class Client:
         `inference` is "autocorrelated" or "asymptotic", and `cluster` has a label a row.
         `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
         """
-        head, tensors = _fitting.request(
+        request = _requests.fit(
             features,
             target,
             estimator,
@@ -189,7 +192,9 @@ class Client:
             **options,
         )
         with naming_columns(features):
-            return _fitting.fit(self._connection, head, tensors, progress)
+            fit = self._backend.fit(request, progress)
+        warn_of_fit(fit)
+        return fit
 
     def fit_batch(
         self,
@@ -200,7 +205,9 @@ class Client:
         """Many small fits. Each table is (features, target), or arguments of `fit` that add to the
         common ones. A fit that fails is an error in the list, and is not raised. Each kind of
         warning is raised once."""
-        return _fitting.fit_batch(self._connection, tables, estimator, options)
+        fits = self._backend.fit_batch(_requests.fits(tables, estimator, options))
+        warn_of_batch(fits)
+        return fits
 
     def predict(
         self,
@@ -215,7 +222,7 @@ class Client:
         head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
         tensors = as_arrays(features=features, precision=precision)
         with naming_columns(features):
-            return _prediction.predict(self._connection, head, tensors)
+            return self._backend.predict(Request(head, tensors))
 
     def linear_objective(
         self,
@@ -230,4 +237,4 @@ class Client:
         """A pointwise loss of the model's scores, summed over these rows, with its derivatives."""
         head = message(LinearObjectiveRequest, loss=loss_message(loss, parameters), model=model)
         tensors = as_arrays(features=features, target=target, weight=weight)
-        return _steps.linear_objective(self._connection, head, tensors)
+        return self._backend.linear_objective(Request(head, tensors))

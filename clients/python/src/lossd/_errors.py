@@ -1,25 +1,22 @@
 """Refusals as exceptions."""
 
-import re
-from collections.abc import Callable
 from typing import Any
 
-import grpc
-from google.rpc import error_details_pb2, status_pb2
+from google.rpc import code_pb2, error_details_pb2
 
-from .v1.fit_service_pb2 import CollinearFeatures
-
-CODES = {code.value[0]: code for code in grpc.StatusCode}
+from .v1.error_pb2 import CollinearFeatures, Fault
 
 
 class LossdError(Exception):
     """A call that failed.
 
     `reason` is stable, such as "OVERLOADED". `field` is the path at fault, such as "target[17]".
+    `fault` has the same in parts: the `field` alone, the element's `index` and the `problem`.
     `retry_after` is in seconds, and set where the server asked for a retry. Under
     "COLLINEAR_FEATURES", `redundant_columns` are those that the earlier ones explain.
     """
 
+    fault: Fault | None = None
     redundant_columns: tuple[int, ...] = ()
 
     def __init__(
@@ -39,45 +36,37 @@ class InvalidRequest(LossdError, ValueError):
     """The request is at fault, so sending it again will not help."""
 
 
-def invalid(field: str, problem: str, reason: str = "INVALID_PARAMETER") -> InvalidRequest:
-    return InvalidRequest(f"{field} {problem}", "INVALID_ARGUMENT", reason, field)
+def invalid(
+    field: str, problem: str, reason: str = "INVALID_PARAMETER", index: tuple[int, ...] = ()
+) -> InvalidRequest:
+    error = InvalidRequest("", "INVALID_ARGUMENT", reason)
+    blame(error, Fault(field=field, index=index, problem=problem))
+    return error
+
+
+def blame(error: LossdError, fault: Fault) -> None:
+    """Makes `error` speak of `fault`."""
+    error.fault = fault
+    error.field = fault.field + "".join(f"[{place}]" for place in fault.index)
+    error.message = f"{error.field} {fault.problem}"
+    error.args = (error.message,)
 
 
 def from_status(status: Any) -> LossdError:
-    info, bad, retry, collinear = (
+    info, bad, retry = (
         error_details_pb2.ErrorInfo(),
         error_details_pb2.BadRequest(),
         error_details_pb2.RetryInfo(),
-        CollinearFeatures(),
     )
+    fault, collinear = Fault(), CollinearFeatures()
     for detail in status.details:
-        for known in (info, bad, retry, collinear):
+        for known in (info, bad, retry, fault, collinear):
             detail.Unpack(known)
-    code = CODES[status.code].name
+    code = code_pb2.Code.Name(status.code)
     kind = InvalidRequest if code in ("INVALID_ARGUMENT", "OUT_OF_RANGE") else LossdError
     field = bad.field_violations[0].field if bad.field_violations else None
     delay = retry.retry_delay.ToNanoseconds() / 1e9 if retry.HasField("retry_delay") else None
     error = kind(status.message, code, info.reason, field, delay)
+    error.fault = fault if fault.problem else None
     error.redundant_columns = tuple(collinear.redundant_columns)
     return error
-
-
-def from_call(error: Any) -> LossdError:
-    details = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin")
-    if details:
-        return from_status(status_pb2.Status.FromString(details))
-    return LossdError(error.details() or error.code().name, error.code().name)
-
-
-def indexed(field: str, place: tuple[int, ...]) -> str:
-    return field + "".join(f"[{index}]" for index in place)
-
-
-def relocated(error: LossdError, place: Callable[[int], tuple[int, ...]]) -> LossdError:
-    """The error of one chunk, with its first index turned into the caller's own."""
-    found = re.match(r"(\w+)\[(\d+)\]", error.field or "")
-    if not found or not error.field:
-        return error
-    path = indexed(found[1], place(int(found[2])))
-    message, field = (text.replace(found[0], path, 1) for text in (error.message, error.field))
-    return type(error)(message, error.code, error.reason, field)

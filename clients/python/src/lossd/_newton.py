@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ._errors import LossdError
-from ._wire import Array
+from ._tensors import Array
 
 # A value, its gradient and its hessian; or None outside the function's domain.
 Jet = tuple[float, Array, Array] | None

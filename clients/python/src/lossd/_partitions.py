@@ -10,7 +10,7 @@ import numpy as np
 from ._arrays import as_array, column_names
 from ._client import Client
 from ._errors import invalid
-from ._wire import Array
+from ._tensors import Array
 
 Connection = tuple[tuple[str, Any], ...]
 OfRows = Callable[[Array, Array, Array], Array]

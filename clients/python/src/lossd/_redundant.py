@@ -7,7 +7,7 @@ import numpy as np
 
 from ._errors import InvalidRequest
 from ._results import Fit
-from ._wire import Array
+from ._tensors import Array
 from .v1.model_pb2 import Model
 
 

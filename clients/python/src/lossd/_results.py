@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._wire import Array, to_array
+from ._tensors import Array, to_array
 from .v1.model_pb2 import Model
 
 

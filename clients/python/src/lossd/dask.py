@@ -4,38 +4,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.delayed import delayed
 
-from ._catalogue import LINKS
+from ._catalogue import usual_widths
 from ._client import Client
 from ._errors import invalid
 from ._messages import loss_message
 from ._newton import Jet, minimise
-from ._partitions import Table
+from ._partitions import Connection, Table, client_for
+from ._tensors import Array
 from ._warnings import FitWarning, warn
-from ._wire import Array
+from .v1.loss_service_pb2 import ARGUMENT_RESIDUAL, LossDescription
 from .v1.model_pb2 import Model
 
-RESIDUAL = [
-    "squared_error",
-    "huber",
-    "smooth_l1",
-    "pseudo_huber",
-    "log_cosh",
-    "quantile_huber",
-    "expectile",
-    "epsilon_huber",
-    "laplace_kl",
-]
-MARGIN = ["squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber"]
-WIDTHS = {
-    "huber": ["delta"],
-    "smooth_l1": ["beta"],
-    "laplace_kl": ["alpha"],
-    "pseudo_huber": ["delta"],
-    "quantile_huber": ["delta"],
-    "epsilon_huber": ["delta", "epsilon"],
-}
-HUBER_DELTA = 1.345
 # A joint scale that has fallen to this fraction of its start may be on its way to 0.
 COLLAPSED = 1e-7
 # More rows than both of these off a plane through tied rows are a spread, and not wild values.
@@ -61,10 +42,14 @@ def fit(
     `connection` holds the keywords of each worker's `Client`, whose defaults are the worker's own
     LOSSD_SERVER and LOSSD_TOKEN.
     """
+    loss_message(loss, parameters)
+    keywords = tuple((connection or {}).items())
+    # Only the workers are sure to reach a server.
+    losses: dict[str, LossDescription] = delayed(_descriptions)(keywords).compute()
     if loss == "huber" and l2 == 0 and parameters.get("delta") is None:
-        scale, parameters = scale or "joint", parameters | {"delta": HUBER_DELTA}
-    _check(loss, l2, scale, parameters)
-    table = Table(features, target, weight, skip_missing, tuple((connection or {}).items()))
+        scale, parameters = scale or "joint", parameters | usual_widths(losses[loss])
+    _check(losses, loss, l2, scale, parameters)
+    table = Table(features, target, weight, skip_missing, keywords)
     side = len(table.center) + 1
     ridge = np.diag(np.append(0, l2 / table.unit**2))
 
@@ -77,7 +62,7 @@ def fit(
     metric = gram / 2 + 1e-12 * np.eye(side)
     start: Array = np.zeros(side)
     spread = 1.0
-    if loss in RESIDUAL:
+    if losses[loss].argument == ARGUMENT_RESIDUAL:
         start = -np.linalg.solve(2 * metric + ridge, slope)
         spread = np.sqrt(table.means(partial(_sums, "squared_error", {}, start), side)[0])
 
@@ -95,7 +80,7 @@ def fit(
     return Model(
         intercept=point[0] - table.center @ coefficients,
         coefficients=coefficients,
-        link=LINKS.get(loss),
+        link=losses[loss].link,
     )
 
 
@@ -140,9 +125,22 @@ def _survey_plane(table: Table, point: Array, scale: float) -> tuple[bool, float
     return tied, off, float(np.exp(logarithms / off)) if off else 0
 
 
-def _check(loss: str, l2: float, scale: str | None, parameters: dict[str, Any]) -> None:
-    loss_message(loss, parameters)
-    if loss not in (smooth := [*RESIDUAL, *MARGIN, *LINKS]) or parameters.get("beta") == 0:
+def _descriptions(connection: Connection) -> dict[str, LossDescription]:
+    return client_for(connection)._catalogue.descriptions
+
+
+def _check(
+    losses: dict[str, LossDescription],
+    loss: str,
+    l2: float,
+    scale: str | None,
+    parameters: dict[str, Any],
+) -> None:
+    smooth = [name for name, known in losses.items() if known.smooth_convex]
+    # At these values smooth_l1 has a kink, and barron is not convex.
+    kinked = loss == "smooth_l1" and parameters.get("beta") == 0
+    concave = loss == "barron" and parameters.get("alpha") is not None and parameters["alpha"] < 1
+    if loss not in smooth or kinked or concave:
         raise invalid("loss", f"must be smooth and convex: {', '.join(smooth)}")
     if not 0 <= l2 < np.inf:
         raise invalid("l2", f"is {l2}; it must be finite and at least 0")
@@ -150,7 +148,7 @@ def _check(loss: str, l2: float, scale: str | None, parameters: dict[str, Any]) 
         raise invalid("scale", 'can only be "joint", for huber with no penalty')
     if scale and parameters["delta"] <= 1:
         raise invalid("loss.huber.delta", "must be above 1 under joint scale")
-    for width in [] if scale else WIDTHS.get(loss, []):
+    for width in [] if scale else usual_widths(losses[loss]):
         if parameters.get(width) is None:
             raise invalid(
                 f"loss.{loss}.{width}", "is required, in the target's own units", "MISSING_FIELD"
@@ -189,8 +187,8 @@ def _joint_huber(table: Table, delta: float, point: Array) -> Jet:
         partial(_sums_with_residual, delta * s, point[:-1]), len(point)
     )
     factors = np.append(np.ones(len(point) - 1), -1 / s)
-    inner_share, inner_squares = hessian[0, 0], hessian[-1, -1]
-    by_scale = (1 - inner_squares / s**2 - delta**2 * (1 - inner_share)) / 2
+    inner_fraction, inner_squares = hessian[0, 0], hessian[-1, -1]
+    by_scale = (1 - inner_squares / s**2 - delta**2 * (1 - inner_fraction)) / 2
     return (
         s / 2 + value / s,
         np.append(gradient[:-1] / s, by_scale),

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._client import Client
 from ._errors import InvalidRequest
+from ._links import response
 from ._redundant import fit_independent, widened
 from ._results import Fit
+from ._tensors import Array
 from ._warnings import FitWarning, listed, warn
-from ._wire import Array
-from .v1 import model_pb2
 
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
@@ -178,13 +178,7 @@ class Regressor(RegressorMixin, Remote):
         scores: Array = (
             validate_data(self, X, reset=False, dtype=np.float64) @ self.coef_ + self.intercept_
         )
-        link = self.result_.model.link
-        responses: dict[int, Any] = {
-            model_pb2.LINK_LOG: np.exp,
-            model_pb2.LINK_LOGIT: expit,
-            model_pb2.LINK_HALF_LOGIT: lambda x: expit(2 * x),
-        }
-        return np.asarray(responses[link](scores)) if link else scores
+        return response(self.result_.model.link, scores)
 
 
 class Classifier(ClassifierMixin, Remote):

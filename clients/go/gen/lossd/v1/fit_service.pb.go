@@ -1898,53 +1898,6 @@ func (x *LinearObjectiveResponse) GetTotalWeight() float64 {
 	return 0
 }
 
-// A detail of the status of a fit that is refused with the reason COLLINEAR_FEATURES.
-type CollinearFeatures struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Each column that the intercept and the earlier columns explain, ascending and counted from 0.
-	// Without these the fit has the same fitted values, and they are the ones that R leaves out.
-	RedundantColumns []uint32 `protobuf:"varint,1,rep,packed,name=redundant_columns,json=redundantColumns,proto3" json:"redundant_columns,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
-}
-
-func (x *CollinearFeatures) Reset() {
-	*x = CollinearFeatures{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CollinearFeatures) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CollinearFeatures) ProtoMessage() {}
-
-func (x *CollinearFeatures) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CollinearFeatures.ProtoReflect.Descriptor instead.
-func (*CollinearFeatures) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *CollinearFeatures) GetRedundantColumns() []uint32 {
-	if x != nil {
-		return x.RedundantColumns
-	}
-	return nil
-}
-
 var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
@@ -2090,9 +2043,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\x01R\x04loss\x12,\n" +
 	"\bgradient\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bgradient\x12*\n" +
 	"\ahessian\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\ahessian\x12!\n" +
-	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight\"@\n" +
-	"\x11CollinearFeatures\x12+\n" +
-	"\x11redundant_columns\x18\x01 \x03(\rR\x10redundantColumns*^\n" +
+	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight*^\n" +
 	"\tInference\x12\x19\n" +
 	"\x15INFERENCE_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18INFERENCE_AUTOCORRELATED\x10\x01\x12\x18\n" +
@@ -2127,7 +2078,7 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(Inference)(0),                  // 0: lossd.v1.Inference
 	(Scale)(0),                      // 1: lossd.v1.Scale
@@ -2153,66 +2104,65 @@ var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(*Interval)(nil),                // 21: lossd.v1.Interval
 	(*LinearObjectiveRequest)(nil),  // 22: lossd.v1.LinearObjectiveRequest
 	(*LinearObjectiveResponse)(nil), // 23: lossd.v1.LinearObjectiveResponse
-	(*CollinearFeatures)(nil),       // 24: lossd.v1.CollinearFeatures
-	(*Tensor)(nil),                  // 25: lossd.v1.Tensor
-	(*Loss)(nil),                    // 26: lossd.v1.Loss
-	(*Model)(nil),                   // 27: lossd.v1.Model
-	(*status.Status)(nil),           // 28: google.rpc.Status
+	(*Tensor)(nil),                  // 24: lossd.v1.Tensor
+	(*Loss)(nil),                    // 25: lossd.v1.Loss
+	(*Model)(nil),                   // 26: lossd.v1.Model
+	(*status.Status)(nil),           // 27: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	25, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	25, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	25, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	25, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	24, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	24, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	24, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	24, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
 	4,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
 	5,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
 	6,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
 	7,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
 	8,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
 	0,  // 9: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
-	25, // 10: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
-	26, // 11: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	24, // 10: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	25, // 11: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
 	1,  // 12: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	26, // 13: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	26, // 14: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	27, // 15: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	25, // 16: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	25, // 17: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	25, // 18: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	25, // 19: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	25, // 13: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	25, // 14: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	26, // 15: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	24, // 16: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	24, // 17: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	24, // 18: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	24, // 19: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
 	2,  // 20: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	25, // 21: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	24, // 21: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
 	10, // 22: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
 	3,  // 23: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
 	13, // 24: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
 	9,  // 25: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	28, // 26: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	27, // 26: lossd.v1.FitResult.error:type_name -> google.rpc.Status
 	15, // 27: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
 	16, // 28: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
 	3,  // 29: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	25, // 30: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	25, // 31: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	25, // 32: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	25, // 33: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	25, // 34: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	24, // 30: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	24, // 31: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	24, // 32: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	24, // 33: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	24, // 34: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
 	18, // 35: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
 	9,  // 36: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	27, // 37: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	25, // 38: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	25, // 39: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	25, // 40: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	25, // 41: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	26, // 37: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	24, // 38: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	24, // 39: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	24, // 40: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	24, // 41: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
 	21, // 42: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
 	21, // 43: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	25, // 44: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	25, // 45: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	26, // 46: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	25, // 47: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	25, // 48: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	25, // 49: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	27, // 50: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	25, // 51: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	25, // 52: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	24, // 44: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	24, // 45: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	25, // 46: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	24, // 47: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	24, // 48: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	24, // 49: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	26, // 50: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	24, // 51: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	24, // 52: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
 	3,  // 53: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
 	11, // 54: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
 	14, // 55: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
@@ -2268,7 +2218,7 @@ func file_lossd_v1_fit_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -136,6 +136,68 @@ func (Hessian) EnumDescriptor() ([]byte, []int) {
 	return file_lossd_v1_loss_service_proto_rawDescGZIP(), []int{1}
 }
 
+// What a loss is a function of. All but ARGUMENT_ROWS are pointwise: each element is one sample.
+type Argument int32
+
+const (
+	// Never sent by this release.
+	Argument_ARGUMENT_UNSPECIFIED Argument = 0
+	// The prediction minus the target.
+	Argument_ARGUMENT_RESIDUAL Argument = 1
+	// The prediction times the label as -1 or +1.
+	Argument_ARGUMENT_MARGIN Argument = 2
+	// An element of the prediction and one of the target, in some other way.
+	Argument_ARGUMENT_ELEMENTS Argument = 3
+	// Whole rows: each index along the first axis is one sample. A `weighted_sum` is listed so, but
+	// is pointwise if all its terms are.
+	Argument_ARGUMENT_ROWS Argument = 4
+)
+
+// Enum value maps for Argument.
+var (
+	Argument_name = map[int32]string{
+		0: "ARGUMENT_UNSPECIFIED",
+		1: "ARGUMENT_RESIDUAL",
+		2: "ARGUMENT_MARGIN",
+		3: "ARGUMENT_ELEMENTS",
+		4: "ARGUMENT_ROWS",
+	}
+	Argument_value = map[string]int32{
+		"ARGUMENT_UNSPECIFIED": 0,
+		"ARGUMENT_RESIDUAL":    1,
+		"ARGUMENT_MARGIN":      2,
+		"ARGUMENT_ELEMENTS":    3,
+		"ARGUMENT_ROWS":        4,
+	}
+)
+
+func (x Argument) Enum() *Argument {
+	p := new(Argument)
+	*p = x
+	return p
+}
+
+func (x Argument) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Argument) Descriptor() protoreflect.EnumDescriptor {
+	return file_lossd_v1_loss_service_proto_enumTypes[2].Descriptor()
+}
+
+func (Argument) Type() protoreflect.EnumType {
+	return &file_lossd_v1_loss_service_proto_enumTypes[2]
+}
+
+func (x Argument) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Argument.Descriptor instead.
+func (Argument) EnumDescriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_service_proto_rawDescGZIP(), []int{2}
+}
+
 // A loss, a batch, and what to compute.
 type EvaluateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1052,7 +1114,7 @@ func (x *ListLossesResponse) GetLosses() []*LossDescription {
 	return nil
 }
 
-// What a loss computes and what it takes.
+// What a loss computes and what it takes. Apart from `name`, the strings are for people to read.
 type LossDescription struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its field in `Loss`.
@@ -1074,7 +1136,18 @@ type LossDescription struct {
 	// The paper or library that defines it.
 	Source string `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
 	// Where it differs from that source, if it does.
-	Departure     string `protobuf:"bytes,10,opt,name=departure,proto3" json:"departure,omitempty"`
+	Departure string `protobuf:"bytes,10,opt,name=departure,proto3" json:"departure,omitempty"`
+	// What it is a function of.
+	Argument Argument `protobuf:"varint,11,opt,name=argument,proto3,enum=lossd.v1.Argument" json:"argument,omitempty"`
+	// Whether its target holds labels, 0/1 or -1/+1.
+	BinaryLabels bool `protobuf:"varint,12,opt,name=binary_labels,json=binaryLabels,proto3" json:"binary_labels,omitempty"`
+	// How its prediction becomes a mean or a probability, at its default parameters.
+	Link Link `protobuf:"varint,13,opt,name=link,proto3,enum=lossd.v1.Link" json:"link,omitempty"`
+	// Whether it is pointwise and convex with a continuous slope, at its default parameters. Newton's
+	// method on `LinearObjective` can minimise such a loss.
+	SmoothConvex bool `protobuf:"varint,14,opt,name=smooth_convex,json=smoothConvex,proto3" json:"smooth_convex,omitempty"`
+	// Whether it changes shape at some size of the residual: a parameter with a `usual_width`, or 1.
+	HasWidth      bool `protobuf:"varint,15,opt,name=has_width,json=hasWidth,proto3" json:"has_width,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1179,6 +1252,41 @@ func (x *LossDescription) GetDeparture() string {
 	return ""
 }
 
+func (x *LossDescription) GetArgument() Argument {
+	if x != nil {
+		return x.Argument
+	}
+	return Argument_ARGUMENT_UNSPECIFIED
+}
+
+func (x *LossDescription) GetBinaryLabels() bool {
+	if x != nil {
+		return x.BinaryLabels
+	}
+	return false
+}
+
+func (x *LossDescription) GetLink() Link {
+	if x != nil {
+		return x.Link
+	}
+	return Link_LINK_UNSPECIFIED
+}
+
+func (x *LossDescription) GetSmoothConvex() bool {
+	if x != nil {
+		return x.SmoothConvex
+	}
+	return false
+}
+
+func (x *LossDescription) GetHasWidth() bool {
+	if x != nil {
+		return x.HasWidth
+	}
+	return false
+}
+
 // One parameter of a loss.
 type ParameterDescription struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1187,7 +1295,9 @@ type ParameterDescription struct {
 	// Its meaning and allowed range.
 	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The value taken when it is unset, as JSON; empty if being unset has a meaning of its own.
-	DefaultValue  string `protobuf:"bytes,3,opt,name=default_value,json=defaultValue,proto3" json:"default_value,omitempty"`
+	DefaultValue string `protobuf:"bytes,3,opt,name=default_value,json=defaultValue,proto3" json:"default_value,omitempty"`
+	// Set if it is a width, in the target's units: its usual value, in standard deviations of the errors.
+	UsualWidth    *float64 `protobuf:"fixed64,4,opt,name=usual_width,json=usualWidth,proto3,oneof" json:"usual_width,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1243,11 +1353,18 @@ func (x *ParameterDescription) GetDefaultValue() string {
 	return ""
 }
 
+func (x *ParameterDescription) GetUsualWidth() float64 {
+	if x != nil && x.UsualWidth != nil {
+		return *x.UsualWidth
+	}
+	return 0
+}
+
 var File_lossd_v1_loss_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1blossd/v1/loss_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x15lossd/v1/tensor.proto\"\xac\x03\n" +
+	"\x1blossd/v1/loss_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\xac\x03\n" +
 	"\x0fEvaluateRequest\x12\"\n" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x120\n" +
 	"\n" +
@@ -1309,7 +1426,7 @@ const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\x05point\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x05point\"\x13\n" +
 	"\x11ListLossesRequest\"G\n" +
 	"\x12ListLossesResponse\x121\n" +
-	"\x06losses\x18\x01 \x03(\v2\x19.lossd.v1.LossDescriptionR\x06losses\"\xb7\x02\n" +
+	"\x06losses\x18\x01 \x03(\v2\x19.lossd.v1.LossDescriptionR\x06losses\"\xf2\x03\n" +
 	"\x0fLossDescription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06family\x18\x02 \x01(\tR\x06family\x12\x18\n" +
@@ -1325,11 +1442,19 @@ const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\x06convex\x18\b \x01(\bR\x06convex\x12\x16\n" +
 	"\x06source\x18\t \x01(\tR\x06source\x12\x1c\n" +
 	"\tdeparture\x18\n" +
-	" \x01(\tR\tdeparture\"i\n" +
+	" \x01(\tR\tdeparture\x12.\n" +
+	"\bargument\x18\v \x01(\x0e2\x12.lossd.v1.ArgumentR\bargument\x12#\n" +
+	"\rbinary_labels\x18\f \x01(\bR\fbinaryLabels\x12\"\n" +
+	"\x04link\x18\r \x01(\x0e2\x0e.lossd.v1.LinkR\x04link\x12#\n" +
+	"\rsmooth_convex\x18\x0e \x01(\bR\fsmoothConvex\x12\x1b\n" +
+	"\thas_width\x18\x0f \x01(\bR\bhasWidth\"\x9f\x01\n" +
 	"\x14ParameterDescription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12#\n" +
-	"\rdefault_value\x18\x03 \x01(\tR\fdefaultValue*a\n" +
+	"\rdefault_value\x18\x03 \x01(\tR\fdefaultValue\x12$\n" +
+	"\vusual_width\x18\x04 \x01(\x01H\x00R\n" +
+	"usualWidth\x88\x01\x01B\x0e\n" +
+	"\f_usual_width*a\n" +
 	"\tReduction\x12\x19\n" +
 	"\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREDUCTION_MEAN\x10\x01\x12\x11\n" +
@@ -1339,7 +1464,13 @@ const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\x13HESSIAN_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10HESSIAN_DIAGONAL\x10\x01\x12\x11\n" +
 	"\rHESSIAN_BLOCK\x10\x02\x12\x1a\n" +
-	"\x16HESSIAN_VECTOR_PRODUCT\x10\x032\xda\x03\n" +
+	"\x16HESSIAN_VECTOR_PRODUCT\x10\x03*z\n" +
+	"\bArgument\x12\x18\n" +
+	"\x14ARGUMENT_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11ARGUMENT_RESIDUAL\x10\x01\x12\x13\n" +
+	"\x0fARGUMENT_MARGIN\x10\x02\x12\x15\n" +
+	"\x11ARGUMENT_ELEMENTS\x10\x03\x12\x11\n" +
+	"\rARGUMENT_ROWS\x10\x042\xda\x03\n" +
 	"\vLossService\x12F\n" +
 	"\bEvaluate\x12\x19.lossd.v1.EvaluateRequest\x1a\x1a.lossd.v1.EvaluateResponse\"\x03\x90\x02\x01\x12U\n" +
 	"\rEvaluateBatch\x12\x1e.lossd.v1.EvaluateBatchRequest\x1a\x1f.lossd.v1.EvaluateBatchResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1362,79 +1493,83 @@ func file_lossd_v1_loss_service_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_loss_service_proto_rawDescData
 }
 
-var file_lossd_v1_loss_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_lossd_v1_loss_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_lossd_v1_loss_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_lossd_v1_loss_service_proto_goTypes = []any{
 	(Reduction)(0),                 // 0: lossd.v1.Reduction
 	(Hessian)(0),                   // 1: lossd.v1.Hessian
-	(*EvaluateRequest)(nil),        // 2: lossd.v1.EvaluateRequest
-	(*EvaluateResponse)(nil),       // 3: lossd.v1.EvaluateResponse
-	(*GroupLoss)(nil),              // 4: lossd.v1.GroupLoss
-	(*EvaluateBatchRequest)(nil),   // 5: lossd.v1.EvaluateBatchRequest
-	(*EvaluateBatchResponse)(nil),  // 6: lossd.v1.EvaluateBatchResponse
-	(*EvaluateResult)(nil),         // 7: lossd.v1.EvaluateResult
-	(*EvaluateStreamRequest)(nil),  // 8: lossd.v1.EvaluateStreamRequest
-	(*EvaluateStreamResponse)(nil), // 9: lossd.v1.EvaluateStreamResponse
-	(*BoostRequest)(nil),           // 10: lossd.v1.BoostRequest
-	(*BoostResponse)(nil),          // 11: lossd.v1.BoostResponse
-	(*ProximalRequest)(nil),        // 12: lossd.v1.ProximalRequest
-	(*ProximalResponse)(nil),       // 13: lossd.v1.ProximalResponse
-	(*ListLossesRequest)(nil),      // 14: lossd.v1.ListLossesRequest
-	(*ListLossesResponse)(nil),     // 15: lossd.v1.ListLossesResponse
-	(*LossDescription)(nil),        // 16: lossd.v1.LossDescription
-	(*ParameterDescription)(nil),   // 17: lossd.v1.ParameterDescription
-	(*Loss)(nil),                   // 18: lossd.v1.Loss
-	(*Tensor)(nil),                 // 19: lossd.v1.Tensor
-	(*status.Status)(nil),          // 20: google.rpc.Status
+	(Argument)(0),                  // 2: lossd.v1.Argument
+	(*EvaluateRequest)(nil),        // 3: lossd.v1.EvaluateRequest
+	(*EvaluateResponse)(nil),       // 4: lossd.v1.EvaluateResponse
+	(*GroupLoss)(nil),              // 5: lossd.v1.GroupLoss
+	(*EvaluateBatchRequest)(nil),   // 6: lossd.v1.EvaluateBatchRequest
+	(*EvaluateBatchResponse)(nil),  // 7: lossd.v1.EvaluateBatchResponse
+	(*EvaluateResult)(nil),         // 8: lossd.v1.EvaluateResult
+	(*EvaluateStreamRequest)(nil),  // 9: lossd.v1.EvaluateStreamRequest
+	(*EvaluateStreamResponse)(nil), // 10: lossd.v1.EvaluateStreamResponse
+	(*BoostRequest)(nil),           // 11: lossd.v1.BoostRequest
+	(*BoostResponse)(nil),          // 12: lossd.v1.BoostResponse
+	(*ProximalRequest)(nil),        // 13: lossd.v1.ProximalRequest
+	(*ProximalResponse)(nil),       // 14: lossd.v1.ProximalResponse
+	(*ListLossesRequest)(nil),      // 15: lossd.v1.ListLossesRequest
+	(*ListLossesResponse)(nil),     // 16: lossd.v1.ListLossesResponse
+	(*LossDescription)(nil),        // 17: lossd.v1.LossDescription
+	(*ParameterDescription)(nil),   // 18: lossd.v1.ParameterDescription
+	(*Loss)(nil),                   // 19: lossd.v1.Loss
+	(*Tensor)(nil),                 // 20: lossd.v1.Tensor
+	(*status.Status)(nil),          // 21: google.rpc.Status
+	(Link)(0),                      // 22: lossd.v1.Link
 }
 var file_lossd_v1_loss_service_proto_depIdxs = []int32{
-	18, // 0: lossd.v1.EvaluateRequest.loss:type_name -> lossd.v1.Loss
-	19, // 1: lossd.v1.EvaluateRequest.prediction:type_name -> lossd.v1.Tensor
-	19, // 2: lossd.v1.EvaluateRequest.target:type_name -> lossd.v1.Tensor
-	19, // 3: lossd.v1.EvaluateRequest.weight:type_name -> lossd.v1.Tensor
+	19, // 0: lossd.v1.EvaluateRequest.loss:type_name -> lossd.v1.Loss
+	20, // 1: lossd.v1.EvaluateRequest.prediction:type_name -> lossd.v1.Tensor
+	20, // 2: lossd.v1.EvaluateRequest.target:type_name -> lossd.v1.Tensor
+	20, // 3: lossd.v1.EvaluateRequest.weight:type_name -> lossd.v1.Tensor
 	0,  // 4: lossd.v1.EvaluateRequest.reduction:type_name -> lossd.v1.Reduction
 	1,  // 5: lossd.v1.EvaluateRequest.hessian:type_name -> lossd.v1.Hessian
-	19, // 6: lossd.v1.EvaluateRequest.vector:type_name -> lossd.v1.Tensor
-	19, // 7: lossd.v1.EvaluateRequest.group:type_name -> lossd.v1.Tensor
-	19, // 8: lossd.v1.EvaluateResponse.losses:type_name -> lossd.v1.Tensor
-	19, // 9: lossd.v1.EvaluateResponse.gradient:type_name -> lossd.v1.Tensor
-	19, // 10: lossd.v1.EvaluateResponse.hessian:type_name -> lossd.v1.Tensor
-	4,  // 11: lossd.v1.EvaluateResponse.groups:type_name -> lossd.v1.GroupLoss
-	2,  // 12: lossd.v1.EvaluateBatchRequest.requests:type_name -> lossd.v1.EvaluateRequest
-	7,  // 13: lossd.v1.EvaluateBatchResponse.results:type_name -> lossd.v1.EvaluateResult
-	3,  // 14: lossd.v1.EvaluateResult.response:type_name -> lossd.v1.EvaluateResponse
-	20, // 15: lossd.v1.EvaluateResult.error:type_name -> google.rpc.Status
-	2,  // 16: lossd.v1.EvaluateStreamRequest.request:type_name -> lossd.v1.EvaluateRequest
-	7,  // 17: lossd.v1.EvaluateStreamResponse.result:type_name -> lossd.v1.EvaluateResult
-	18, // 18: lossd.v1.BoostRequest.loss:type_name -> lossd.v1.Loss
-	19, // 19: lossd.v1.BoostRequest.prediction:type_name -> lossd.v1.Tensor
-	19, // 20: lossd.v1.BoostRequest.target:type_name -> lossd.v1.Tensor
-	19, // 21: lossd.v1.BoostRequest.weight:type_name -> lossd.v1.Tensor
-	19, // 22: lossd.v1.BoostResponse.gradient:type_name -> lossd.v1.Tensor
-	19, // 23: lossd.v1.BoostResponse.curvature:type_name -> lossd.v1.Tensor
-	18, // 24: lossd.v1.ProximalRequest.loss:type_name -> lossd.v1.Loss
-	19, // 25: lossd.v1.ProximalRequest.point:type_name -> lossd.v1.Tensor
-	19, // 26: lossd.v1.ProximalRequest.target:type_name -> lossd.v1.Tensor
-	19, // 27: lossd.v1.ProximalResponse.point:type_name -> lossd.v1.Tensor
-	16, // 28: lossd.v1.ListLossesResponse.losses:type_name -> lossd.v1.LossDescription
-	17, // 29: lossd.v1.LossDescription.parameters:type_name -> lossd.v1.ParameterDescription
-	2,  // 30: lossd.v1.LossService.Evaluate:input_type -> lossd.v1.EvaluateRequest
-	5,  // 31: lossd.v1.LossService.EvaluateBatch:input_type -> lossd.v1.EvaluateBatchRequest
-	8,  // 32: lossd.v1.LossService.EvaluateStream:input_type -> lossd.v1.EvaluateStreamRequest
-	10, // 33: lossd.v1.LossService.Boost:input_type -> lossd.v1.BoostRequest
-	12, // 34: lossd.v1.LossService.Proximal:input_type -> lossd.v1.ProximalRequest
-	14, // 35: lossd.v1.LossService.ListLosses:input_type -> lossd.v1.ListLossesRequest
-	3,  // 36: lossd.v1.LossService.Evaluate:output_type -> lossd.v1.EvaluateResponse
-	6,  // 37: lossd.v1.LossService.EvaluateBatch:output_type -> lossd.v1.EvaluateBatchResponse
-	9,  // 38: lossd.v1.LossService.EvaluateStream:output_type -> lossd.v1.EvaluateStreamResponse
-	11, // 39: lossd.v1.LossService.Boost:output_type -> lossd.v1.BoostResponse
-	13, // 40: lossd.v1.LossService.Proximal:output_type -> lossd.v1.ProximalResponse
-	15, // 41: lossd.v1.LossService.ListLosses:output_type -> lossd.v1.ListLossesResponse
-	36, // [36:42] is the sub-list for method output_type
-	30, // [30:36] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	20, // 6: lossd.v1.EvaluateRequest.vector:type_name -> lossd.v1.Tensor
+	20, // 7: lossd.v1.EvaluateRequest.group:type_name -> lossd.v1.Tensor
+	20, // 8: lossd.v1.EvaluateResponse.losses:type_name -> lossd.v1.Tensor
+	20, // 9: lossd.v1.EvaluateResponse.gradient:type_name -> lossd.v1.Tensor
+	20, // 10: lossd.v1.EvaluateResponse.hessian:type_name -> lossd.v1.Tensor
+	5,  // 11: lossd.v1.EvaluateResponse.groups:type_name -> lossd.v1.GroupLoss
+	3,  // 12: lossd.v1.EvaluateBatchRequest.requests:type_name -> lossd.v1.EvaluateRequest
+	8,  // 13: lossd.v1.EvaluateBatchResponse.results:type_name -> lossd.v1.EvaluateResult
+	4,  // 14: lossd.v1.EvaluateResult.response:type_name -> lossd.v1.EvaluateResponse
+	21, // 15: lossd.v1.EvaluateResult.error:type_name -> google.rpc.Status
+	3,  // 16: lossd.v1.EvaluateStreamRequest.request:type_name -> lossd.v1.EvaluateRequest
+	8,  // 17: lossd.v1.EvaluateStreamResponse.result:type_name -> lossd.v1.EvaluateResult
+	19, // 18: lossd.v1.BoostRequest.loss:type_name -> lossd.v1.Loss
+	20, // 19: lossd.v1.BoostRequest.prediction:type_name -> lossd.v1.Tensor
+	20, // 20: lossd.v1.BoostRequest.target:type_name -> lossd.v1.Tensor
+	20, // 21: lossd.v1.BoostRequest.weight:type_name -> lossd.v1.Tensor
+	20, // 22: lossd.v1.BoostResponse.gradient:type_name -> lossd.v1.Tensor
+	20, // 23: lossd.v1.BoostResponse.curvature:type_name -> lossd.v1.Tensor
+	19, // 24: lossd.v1.ProximalRequest.loss:type_name -> lossd.v1.Loss
+	20, // 25: lossd.v1.ProximalRequest.point:type_name -> lossd.v1.Tensor
+	20, // 26: lossd.v1.ProximalRequest.target:type_name -> lossd.v1.Tensor
+	20, // 27: lossd.v1.ProximalResponse.point:type_name -> lossd.v1.Tensor
+	17, // 28: lossd.v1.ListLossesResponse.losses:type_name -> lossd.v1.LossDescription
+	18, // 29: lossd.v1.LossDescription.parameters:type_name -> lossd.v1.ParameterDescription
+	2,  // 30: lossd.v1.LossDescription.argument:type_name -> lossd.v1.Argument
+	22, // 31: lossd.v1.LossDescription.link:type_name -> lossd.v1.Link
+	3,  // 32: lossd.v1.LossService.Evaluate:input_type -> lossd.v1.EvaluateRequest
+	6,  // 33: lossd.v1.LossService.EvaluateBatch:input_type -> lossd.v1.EvaluateBatchRequest
+	9,  // 34: lossd.v1.LossService.EvaluateStream:input_type -> lossd.v1.EvaluateStreamRequest
+	11, // 35: lossd.v1.LossService.Boost:input_type -> lossd.v1.BoostRequest
+	13, // 36: lossd.v1.LossService.Proximal:input_type -> lossd.v1.ProximalRequest
+	15, // 37: lossd.v1.LossService.ListLosses:input_type -> lossd.v1.ListLossesRequest
+	4,  // 38: lossd.v1.LossService.Evaluate:output_type -> lossd.v1.EvaluateResponse
+	7,  // 39: lossd.v1.LossService.EvaluateBatch:output_type -> lossd.v1.EvaluateBatchResponse
+	10, // 40: lossd.v1.LossService.EvaluateStream:output_type -> lossd.v1.EvaluateStreamResponse
+	12, // 41: lossd.v1.LossService.Boost:output_type -> lossd.v1.BoostResponse
+	14, // 42: lossd.v1.LossService.Proximal:output_type -> lossd.v1.ProximalResponse
+	16, // 43: lossd.v1.LossService.ListLosses:output_type -> lossd.v1.ListLossesResponse
+	38, // [38:44] is the sub-list for method output_type
+	32, // [32:38] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_loss_service_proto_init() }
@@ -1443,6 +1578,7 @@ func file_lossd_v1_loss_service_proto_init() {
 		return
 	}
 	file_lossd_v1_loss_proto_init()
+	file_lossd_v1_model_proto_init()
 	file_lossd_v1_tensor_proto_init()
 	file_lossd_v1_loss_service_proto_msgTypes[5].OneofWrappers = []any{
 		(*EvaluateResult_Response)(nil),
@@ -1450,12 +1586,13 @@ func file_lossd_v1_loss_service_proto_init() {
 	}
 	file_lossd_v1_loss_service_proto_msgTypes[8].OneofWrappers = []any{}
 	file_lossd_v1_loss_service_proto_msgTypes[10].OneofWrappers = []any{}
+	file_lossd_v1_loss_service_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_loss_service_proto_rawDesc), len(file_lossd_v1_loss_service_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,

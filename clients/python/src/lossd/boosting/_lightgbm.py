@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 
 from .._errors import invalid
-from .._wire import Array
+from .._tensors import Array
 from ._first_tree import train_from
 from ._loss import BoostedLoss, labels_and_weights
 

@@ -9,20 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import as_array
-from .._catalogue import LINKS
+from .._catalogue import is_binary, is_regression, usual_widths
 from .._client import Client
 from .._errors import invalid
+from .._links import response
 from .._messages import loss_message
 from .._statistics import weighted_quantile
+from .._tensors import Array
 from .._warnings import FitWarning
-from .._wire import Array
+from ..v1.loss_service_pb2 import LossDescription
+from ..v1.model_pb2 import LINK_LOGIT
 
-# Parameters that are not in the target's units.
-UNITLESS = {"tau", "barron.alpha", "laplace_kl.beta"}
 # Losses that are least at a mean of some kind, and not at a quantile.
 MEANS = ("squared_error", "expectile")
-# Regression losses whose value is in the target's own units, or has none.
-WIDTHLESS = (*MEANS, *LINKS, "absolute_error", "quantile", "squared_log_error", "generalized_huber")
 # What can be measured of a score that gives a class, but no probability.
 RANK_METRICS = {"auc", "aucpr", "average_precision", "error", "binary_error"}
 # From a median absolute residual to the standard deviation of normal errors.
@@ -52,19 +51,22 @@ class BoostedLoss:
         }
 
     @property
-    def family(self) -> str:
-        return self.client._catalogue.descriptions[self.name].family
+    def description(self) -> LossDescription:
+        return self.client._catalogue.descriptions[self.name]
 
     @property
     def is_binary(self) -> bool:
-        return self.family == "Pointwise classification"
+        return is_binary(self.description)
 
     @property
     def scores_are_responses(self) -> bool:
-        return self.family == "Pointwise regression" and self.name not in (
-            *LINKS,
-            "generalized_huber",
-        )
+        known = self.description
+        return is_regression(known) and not known.link and self.name != "generalized_huber"
+
+    @property
+    def has_log_or_odds(self) -> bool:
+        """Whether its minimum is the log of a mean or of the odds."""
+        return bool(self.description.link and self.description.convex)
 
     def with_positive_weight(self, field: str, factor: float) -> "BoostedLoss":
         if factor != 1 and not self.is_binary:
@@ -98,14 +100,14 @@ class BoostedLoss:
         return boosted.gradient, boosted.curvature
 
     def start(self, target: ArrayLike, weight: ArrayLike | None) -> float:
-        if self.name in (*LINKS, *MEANS):
+        if self.has_log_or_odds or self.name in MEANS:
             # Only the intercept is used, so a doubt about the fit's scale is of no concern.
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FitWarning)
                 return self.client.fit(
                     None, target, "penalized", loss=self.name, weight=weight, l2=1, **self.settings
                 ).intercept
-        if self.family != "Pointwise regression":
+        if not is_regression(self.description):
             return 0.0
         values = as_array("target", target).ravel()
         weights = np.ones(len(values)) if weight is None else as_array("weight", weight).ravel()
@@ -139,14 +141,14 @@ class BoostedLoss:
     def metric(self, scores: Array, data: Any, sizes: Array) -> float:
         """The mean loss. One with no width given has it from `sizes`, the same in every round."""
         target, weight = labels_and_weights(data)
-        widths = [key for key in self.settings if not {key, f"{self.name}.{key}"} & UNITLESS]
-        if self.scores_are_responses and self.name not in WIDTHLESS and not widths:
+        given = usual_widths(self.description).keys() & self.settings
+        if self.description.has_width and not given:
             deviation = MAD_TO_DEVIATION * np.asarray(self.parameters.get("scale") or sizes, float)
             scores, target = scores / deviation, target / deviation
         return self.client.evaluate(self.name, scores, target, weight=weight, **self.settings).loss
 
     def check_metrics(self, field: str, names: Collection[str]) -> None:
-        if self.is_binary and self.name not in (*LINKS, "binary_focal"):
+        if self.is_binary and not self.description.link:
             for name in set(names) - RANK_METRICS:
                 raise invalid(
                     f"params.{field}",
@@ -160,12 +162,10 @@ class BoostedLoss:
         if self.name == "cross_entropy":
             return np.asarray(np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)))
         if self.is_binary:
-            return np.asarray(
-                np.exp(-np.logaddexp(0, -scores * (2 if self.name == "exponential" else 1)))
-            )
+            return response(self.description.link or LINK_LOGIT, scores)
         if self.name == "generalized_huber":
             return np.asarray(np.sign(scores) * np.expm1(np.abs(scores)))
-        return np.asarray(np.exp(scores)) if self.name in LINKS else scores
+        return response(self.description.link, scores)
 
     def observed(self, data: Any) -> tuple[Array, Array | None]:
         """The labels as the libraries' metrics take them, with -1 as 0, and the weights."""

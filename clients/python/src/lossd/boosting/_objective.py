@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._client import Client
 from .._errors import invalid
-from .._wire import Array
+from .._tensors import Array
 from ._loss import BoostedLoss
 
 

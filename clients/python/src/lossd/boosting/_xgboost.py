@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 
 from .._errors import invalid
-from .._wire import Array
+from .._tensors import Array
 from ._loss import BoostedLoss
 
 # XGBoost's objective whose predictions are the raw scores.

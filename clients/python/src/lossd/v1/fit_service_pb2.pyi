@@ -292,9 +292,3 @@ class LinearObjectiveResponse(_message.Message):
     hessian: _tensor_pb2.Tensor
     total_weight: float
     def __init__(self, loss: _Optional[float] = ..., gradient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., hessian: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., total_weight: _Optional[float] = ...) -> None: ...
-
-class CollinearFeatures(_message.Message):
-    __slots__ = ("redundant_columns",)
-    REDUNDANT_COLUMNS_FIELD_NUMBER: _ClassVar[int]
-    redundant_columns: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, redundant_columns: _Optional[_Iterable[int]] = ...) -> None: ...

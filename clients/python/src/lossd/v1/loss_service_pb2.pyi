@@ -1,5 +1,6 @@
 from google.rpc import status_pb2 as _status_pb2
 from lossd.v1 import loss_pb2 as _loss_pb2
+from lossd.v1 import model_pb2 as _model_pb2
 from lossd.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -22,6 +23,14 @@ class Hessian(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     HESSIAN_DIAGONAL: _ClassVar[Hessian]
     HESSIAN_BLOCK: _ClassVar[Hessian]
     HESSIAN_VECTOR_PRODUCT: _ClassVar[Hessian]
+
+class Argument(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ARGUMENT_UNSPECIFIED: _ClassVar[Argument]
+    ARGUMENT_RESIDUAL: _ClassVar[Argument]
+    ARGUMENT_MARGIN: _ClassVar[Argument]
+    ARGUMENT_ELEMENTS: _ClassVar[Argument]
+    ARGUMENT_ROWS: _ClassVar[Argument]
 REDUCTION_UNSPECIFIED: Reduction
 REDUCTION_MEAN: Reduction
 REDUCTION_SUM: Reduction
@@ -30,6 +39,11 @@ HESSIAN_UNSPECIFIED: Hessian
 HESSIAN_DIAGONAL: Hessian
 HESSIAN_BLOCK: Hessian
 HESSIAN_VECTOR_PRODUCT: Hessian
+ARGUMENT_UNSPECIFIED: Argument
+ARGUMENT_RESIDUAL: Argument
+ARGUMENT_MARGIN: Argument
+ARGUMENT_ELEMENTS: Argument
+ARGUMENT_ROWS: Argument
 
 class EvaluateRequest(_message.Message):
     __slots__ = ("loss", "prediction", "target", "weight", "reduction", "gradient", "hessian", "vector", "group", "skip_missing")
@@ -168,7 +182,7 @@ class ListLossesResponse(_message.Message):
     def __init__(self, losses: _Optional[_Iterable[_Union[LossDescription, _Mapping]]] = ...) -> None: ...
 
 class LossDescription(_message.Message):
-    __slots__ = ("name", "family", "summary", "formula", "parameters", "prediction", "target", "convex", "source", "departure")
+    __slots__ = ("name", "family", "summary", "formula", "parameters", "prediction", "target", "convex", "source", "departure", "argument", "binary_labels", "link", "smooth_convex", "has_width")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
@@ -179,6 +193,11 @@ class LossDescription(_message.Message):
     CONVEX_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     DEPARTURE_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENT_FIELD_NUMBER: _ClassVar[int]
+    BINARY_LABELS_FIELD_NUMBER: _ClassVar[int]
+    LINK_FIELD_NUMBER: _ClassVar[int]
+    SMOOTH_CONVEX_FIELD_NUMBER: _ClassVar[int]
+    HAS_WIDTH_FIELD_NUMBER: _ClassVar[int]
     name: str
     family: str
     summary: str
@@ -189,14 +208,21 @@ class LossDescription(_message.Message):
     convex: bool
     source: str
     departure: str
-    def __init__(self, name: _Optional[str] = ..., family: _Optional[str] = ..., summary: _Optional[str] = ..., formula: _Optional[str] = ..., parameters: _Optional[_Iterable[_Union[ParameterDescription, _Mapping]]] = ..., prediction: _Optional[str] = ..., target: _Optional[str] = ..., convex: bool = ..., source: _Optional[str] = ..., departure: _Optional[str] = ...) -> None: ...
+    argument: Argument
+    binary_labels: bool
+    link: _model_pb2.Link
+    smooth_convex: bool
+    has_width: bool
+    def __init__(self, name: _Optional[str] = ..., family: _Optional[str] = ..., summary: _Optional[str] = ..., formula: _Optional[str] = ..., parameters: _Optional[_Iterable[_Union[ParameterDescription, _Mapping]]] = ..., prediction: _Optional[str] = ..., target: _Optional[str] = ..., convex: bool = ..., source: _Optional[str] = ..., departure: _Optional[str] = ..., argument: _Optional[_Union[Argument, str]] = ..., binary_labels: bool = ..., link: _Optional[_Union[_model_pb2.Link, str]] = ..., smooth_convex: bool = ..., has_width: bool = ...) -> None: ...
 
 class ParameterDescription(_message.Message):
-    __slots__ = ("name", "summary", "default_value")
+    __slots__ = ("name", "summary", "default_value", "usual_width")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    USUAL_WIDTH_FIELD_NUMBER: _ClassVar[int]
     name: str
     summary: str
     default_value: str
-    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., default_value: _Optional[str] = ...) -> None: ...
+    usual_width: float
+    def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., default_value: _Optional[str] = ..., usual_width: _Optional[float] = ...) -> None: ...

@@ -1,0 +1,55 @@
+"""What a client asks of whatever computes its answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ._errors import LossdError
+from ._results import Boosted, Evaluation, Fit, Prediction, Sums
+from ._tensors import Array
+from .v1.loss_service_pb2 import ListLossesResponse
+
+
+class Request(NamedTuple):
+    """A request's message, and apart from it the arrays of its tensor fields, by name."""
+
+    head: Any
+    tensors: dict[str, Array]
+
+
+class Backend(ABC):
+    """Answers requests of any size. A refusal is a `LossdError` with the caller's own indices: it
+    is raised, or stands in the results for one item of a batch."""
+
+    @abstractmethod
+    def list_losses(self) -> ListLossesResponse: ...
+
+    @abstractmethod
+    def evaluate(self, request: Request) -> Evaluation: ...
+
+    @abstractmethod
+    def evaluate_batch(self, requests: Iterable[Request]) -> list[Evaluation | LossdError]: ...
+
+    @abstractmethod
+    def evaluate_stream(self, requests: Iterable[Request]) -> Iterator[Evaluation | LossdError]: ...
+
+    @abstractmethod
+    def boost(self, request: Request) -> Boosted: ...
+
+    @abstractmethod
+    def proximal(self, request: Request) -> Array: ...
+
+    @abstractmethod
+    def fit(self, request: Request, progress: bool) -> Fit: ...
+
+    @abstractmethod
+    def fit_batch(self, requests: Iterable[Request]) -> list[Fit | LossdError]: ...
+
+    @abstractmethod
+    def predict(self, request: Request) -> Prediction: ...
+
+    @abstractmethod
+    def linear_objective(self, request: Request) -> Sums: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

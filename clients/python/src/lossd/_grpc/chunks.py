@@ -1,0 +1,105 @@
+"""Cutting arrays into messages along their samples."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._errors import LossdError, blame, invalid
+from .._tensors import Array
+from .wire import Pieces, encode
+
+# Larger messages overlap less, and smaller ones cost more in Python.
+CHUNK_BYTES = 1 << 21
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Frees one large block, untouched, so that glibc keeps up to twice that much from then on.
+
+    Otherwise each message faults its pages in afresh, which triples the time of a call.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
+def fit_one_message(tensors: dict[str, Array], reply_bytes: int = 0) -> bool:
+    return max(sum(array.nbytes for array in tensors.values()), reply_bytes) <= CHUNK_BYTES
+
+
+def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    return a == b or (len(a) == 1 and b == (*a, 1)) or (len(b) == 1 and a == (*b, 1))
+
+
+class Chunks:
+    """Tensors in runs of samples: the rows of the first tensor or, if `pointwise`, its elements.
+
+    The server sees only the runs, so the shapes of the wholes are checked here. `reply_bytes` is
+    the size of all the replies, and a run may be `extra_bytes` larger than usual.
+    """
+
+    def __init__(
+        self,
+        tensors: dict[str, Array],
+        pointwise: bool,
+        reply_bytes: int = 0,
+        extra_bytes: int = 0,
+    ) -> None:
+        first = next(iter(tensors.values()))
+        self.shape, self.samples = first.shape, first.shape if pointwise else first.shape[:1]
+        self.count = math.prod(self.samples)
+        self.tensors = {
+            name: self.by_sample(name, array, pointwise) for name, array in tensors.items()
+        }
+        size = max(sum(array.nbytes for array in self.tensors.values()), reply_bytes)
+        parts = min(max(math.ceil(size / (CHUNK_BYTES + extra_bytes)), 1), max(self.count, 1))
+        if parts > 1:
+            keep_freed_memory()
+        self.runs = [
+            slice(self.count * part // parts, self.count * (part + 1) // parts)
+            for part in range(parts)
+        ]
+
+    def by_sample(self, name: str, array: Array, pointwise: bool) -> Array:
+        if not pointwise:
+            if len(array) == self.count:
+                return array
+            raise invalid(
+                name,
+                f"has shape {list(array.shape)}; it must have {self.count} rows",
+                "SHAPE_MISMATCH",
+            )
+        if same_shape(array.shape, self.shape) or (
+            name in ("weight", "group") and same_shape(array.shape, (self.count,))
+        ):
+            return array.reshape(-1)
+        if name == "weight" and same_shape(array.shape, self.shape[:1]):
+            return np.repeat(array.reshape(-1), self.count // len(array))
+        raise invalid(
+            name, f"has shape {list(array.shape)}; it must be {list(self.shape)}", "SHAPE_MISMATCH"
+        )
+
+    def __iter__(self) -> Iterator[dict[str, Array]]:
+        return ({name: array[run] for name, array in self.tensors.items()} for run in self.runs)
+
+    def place(self, run: slice, index: int) -> tuple[int, ...]:
+        """Where in the caller's arrays a run's sample is."""
+        return tuple(map(int, np.unravel_index(run.start + index, self.samples)))
+
+    def requests(self, head: Any) -> Iterable[Pieces]:
+        """`head` with each run."""
+        requests = (encode(head, tensors) for tensors in self)
+        return requests if len(self.runs) > 1 else list(requests)
+
+    def checked(self, replies: Iterator[bytes]) -> Iterator[bytes]:
+        """The replies to `requests`. An error names the caller's own index."""
+        for run in self.runs:
+            try:
+                yield next(replies)
+            except LossdError as error:
+                if error.fault and error.fault.index and error.fault.field in self.tensors:
+                    first, *rest = error.fault.index
+                    error.fault.index[:] = (*self.place(run, first), *rest)
+                    blame(error, error.fault)
+                raise

@@ -1,0 +1,65 @@
+"""The messages of fits: alone, in batches and as uploads."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._backend import Request
+from .._errors import LossdError, from_status
+from .._results import Fit, fit_of
+from ..v1 import fit_service_pb2 as messages
+from .batches import batches
+from .chunks import Chunks
+from .exchange import Exchange
+from .wire import Pieces, encode, encode_tensors, nested
+
+
+def fit(request: Request) -> Exchange[Fit]:
+    return Exchange(
+        "FitService/Fit",
+        [encode(*request)],
+        lambda replies: fit_of(messages.FitResponse.FromString(next(replies))),
+    )
+
+
+def fit_batch(requests: Iterable[Request]) -> Exchange[list[Fit | LossdError]]:
+    def encoded() -> Iterator[Pieces]:
+        last_head, serialized = None, b""
+        for head, tensors in requests:
+            if head is not last_head:
+                last_head, serialized = head, head.SerializeToString()
+            yield [serialized, *encode_tensors(head, tensors)]
+
+    def outcomes(replies: Iterator[bytes]) -> list[Fit | LossdError]:
+        return [
+            from_status(result.error) if result.HasField("error") else fit_of(result.response)
+            for reply in replies
+            for result in messages.FitBatchResponse.FromString(reply).results
+        ]
+
+    return Exchange("FitService/FitBatch", batches(encoded()), outcomes)
+
+
+def upload(head: Any, chunks: Chunks) -> Iterator[bytes]:
+    """The messages of a FitStream."""
+    header = {"rows": chunks.count, "request": head}
+    yield messages.FitStreamRequest(header=header).SerializeToString()
+    for tensors in chunks:
+        chunk = encode_tensors(messages.FitChunk, tensors)
+        yield b"".join(nested(messages.FitStreamRequest.CHUNK_FIELD_NUMBER, chunk))
+
+
+def result_of_upload(replies: Iterator[bytes], rows: int, progress: bool) -> Fit:
+    events = map(messages.FitStreamResponse.FromString, replies)
+    *_, last = shown(events, rows) if progress else events
+    return fit_of(last.result)
+
+
+def shown(events: Iterator[Any], rows: int) -> Iterator[Any]:
+    from tqdm.auto import tqdm
+
+    with tqdm(total=rows, desc="fit", unit=" rows", unit_scale=True) as bar:
+        for event in events:
+            done = event.HasField("result")
+            bar.update((rows if done else event.progress.rows_received) - bar.n)
+            bar.set_postfix(iterations=(event.result if done else event.progress).iterations)
+            yield event

@@ -1,0 +1,67 @@
+"""The messages of Boost, Proximal and LinearObjective, which serve the caller's own optimiser."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._backend import Request
+from .._catalogue import Catalogue
+from .._results import Boosted, Sums
+from .._tensors import Array
+from ..v1.fit_service_pb2 import LinearObjectiveResponse
+from ..v1.loss_service_pb2 import BoostResponse, ProximalResponse
+from .chunks import Chunks
+from .exchange import Exchange
+from .labels import chunks_for
+from .wire import Decoded, decode
+
+
+def boost(catalogue: Catalogue, request: Request) -> Exchange[Boosted]:
+    head, tensors = request
+    prediction = tensors["prediction"]
+    if catalogue.is_regression(head.loss) and prediction.size > len(prediction):
+        # Whole rows travel together, as each output has scales of its own.
+        if tensors.get("weight", prediction).shape == (prediction.size,):
+            tensors["weight"] = tensors["weight"].reshape(prediction.shape)
+        chunks = Chunks(tensors, pointwise=False)
+    else:
+        chunks = chunks_for(catalogue, head.loss, tensors)
+
+    def combine(replies: Iterator[bytes]) -> Boosted:
+        names = "gradient", "curvature"
+        parts = [decode(BoostResponse, reply, *names) for reply in chunks.checked(replies)]
+        gradient, curvature = (joined(parts, name, chunks) for name in names)
+        return Boosted(gradient, curvature, float(np.median([reply.scale for reply, _ in parts])))
+
+    return Exchange("LossService/Boost", chunks.requests(head), combine)
+
+
+def proximal(catalogue: Catalogue, request: Request) -> Exchange[Array]:
+    chunks = chunks_for(catalogue, request.head.loss, request.tensors)
+
+    def combine(replies: Iterator[bytes]) -> Array:
+        parts = [decode(ProximalResponse, reply, "point") for reply in chunks.checked(replies)]
+        return joined(parts, "point", chunks)
+
+    return Exchange("LossService/Proximal", chunks.requests(request.head), combine)
+
+
+def joined(parts: list[Decoded], name: str, chunks: Chunks) -> Array:
+    return np.concatenate([arrays[name] for _, arrays in parts]).reshape(chunks.shape)
+
+
+def linear_objective(request: Request) -> Exchange[Sums]:
+    head, tensors = request
+    head.model.ClearField("uncertainty")
+    # Each reply holds a hessian, which should stay small beside its chunk.
+    extra_bytes = min(32 * len(head.model.coefficients) ** 2, 1 << 25)
+    chunks = Chunks(tensors, pointwise=False, extra_bytes=extra_bytes)
+
+    def combine(replies: Iterator[bytes]) -> Sums:
+        parts = []
+        for encoded in chunks.checked(replies):
+            reply, sums = decode(LinearObjectiveResponse, encoded, "gradient", "hessian")
+            parts.append(Sums(reply.loss, sums["gradient"], sums["hessian"], reply.total_weight))
+        return Sums._make(sum(field) for field in zip(*parts, strict=True))
+
+    return Exchange("FitService/LinearObjective", chunks.requests(head), combine)

@@ -1,0 +1,104 @@
+"""Arrays to and from protobuf, with one copy each way.
+
+The protobuf library copies a tensor's bytes into a message and again out of it. So here the large
+fields are framed by hand around views of the arrays, and the library does the rest.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._tensors import DTYPES, Array, to_array
+from ..v1 import tensor_pb2
+
+Pieces: TypeAlias = list[bytes | memoryview]
+# A message without its large tensors, and views of them.
+Decoded: TypeAlias = tuple[Any, dict[str, Array]]
+
+DATA = 3
+DELIMITED = 2
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+@lru_cache
+def key(number: int, length: int) -> bytes:
+    return varint(number << 3 | DELIMITED) + varint(length)
+
+
+def nested(number: int, pieces: Pieces) -> Pieces:
+    """`pieces` as the field `number` of an outer message."""
+    return [key(number, sum(map(len, pieces))), *pieces]
+
+
+@lru_cache
+def before_data(number: int, shape: tuple[int, ...], dtype: np.dtype[Any], length: int) -> bytes:
+    """The tensor field `number`, up to its `length` bytes of elements."""
+    head = tensor_pb2.Tensor(shape=shape, dtype=DTYPES[dtype]).SerializeToString() + key(
+        DATA, length
+    )
+    return key(number, len(head) + length) + head
+
+
+def encode_tensor(number: int, array: Array) -> Pieces:
+    """The tensor field `number`. A large array is referred to, and not copied."""
+    small = array.nbytes < 4096
+    data = array.tobytes() if small else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    return [before_data(number, array.shape, array.dtype, len(data)), data]
+
+
+def encode(message: Any, tensors: dict[str, Array]) -> Pieces:
+    """`message` with these tensor fields."""
+    return [message.SerializeToString(), *encode_tensors(message, tensors)]
+
+
+def encode_tensors(kind: Any, tensors: dict[str, Array]) -> Pieces:
+    """These tensor fields of a message of `kind`."""
+    pieces: Pieces = []
+    fields = kind.DESCRIPTOR.fields_by_name
+    for name, array in tensors.items():
+        pieces += encode_tensor(fields[name].number, array)
+    return pieces
+
+
+def read_varint(view: memoryview, at: int) -> tuple[int, int]:
+    number = shift = 0
+    while True:
+        number, shift, at = number | (view[at] & 127) << shift, shift + 7, at + 1
+        if view[at - 1] < 128:
+            return number, at
+
+
+def fields(view: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
+    """Each field's number, its contents, and the whole of it."""
+    start = 0
+    while start < len(view):
+        tag, at = read_varint(view, start)
+        if tag & 7 == DELIMITED:
+            length, at = read_varint(view, at)
+        else:
+            length = {1: 8, 5: 4}.get(tag & 7) or read_varint(view, at)[1] - at
+        yield tag >> 3, view[at : at + length], view[start : at + length]
+        start = at + length
+
+
+def split(view: memoryview, numbers: tuple[int, ...]) -> tuple[bytes, dict[int, memoryview]]:
+    """A message without the fields of these numbers, and their contents."""
+    parts = list(fields(view))
+    rest = b"".join(whole for number, _, whole in parts if number not in numbers)
+    return rest, {number: contents for number, contents, _ in parts if number in numbers}
+
+
+def decode(kind: Any, reply: bytes | memoryview, *names: str) -> Decoded:
+    """A message of `kind`, with the tensors `names` apart as read-only views of `reply`."""
+    numbers = {kind.DESCRIPTOR.fields_by_name[name].number: name for name in names}
+    rest, tensors = split(memoryview(reply), tuple(numbers))
+    arrays = {}
+    for number, tensor in tensors.items():
+        head, data = split(tensor, (DATA,))
+        arrays[numbers[number]] = to_array(tensor_pb2.Tensor.FromString(head), data.get(DATA))
+    return kind.FromString(rest), arrays

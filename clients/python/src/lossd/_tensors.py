@@ -1,0 +1,27 @@
+"""NumPy's arrays and the protocol's tensors."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .v1 import tensor_pb2
+
+Array: TypeAlias = NDArray[Any]
+
+DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
+    np.dtype("<f4"): tensor_pb2.DTYPE_FLOAT32,
+    np.dtype("<f8"): tensor_pb2.DTYPE_FLOAT64,
+    np.dtype("<i4"): tensor_pb2.DTYPE_INT32,
+    np.dtype("<i8"): tensor_pb2.DTYPE_INT64,
+    np.dtype("u1"): tensor_pb2.DTYPE_UINT8,
+}
+NUMPY_TYPES = {number: dtype for dtype, number in DTYPES.items()}
+
+
+def to_array(tensor: Any, data: memoryview | None = None) -> Array:
+    """A view of `data` in the shape of `tensor`, or else a copy of its own elements."""
+    if not tensor.dtype:
+        return np.array(tensor.values).reshape(tensor.shape)
+    elements = bytearray(tensor.data) if data is None else data
+    return np.frombuffer(elements, NUMPY_TYPES[tensor.dtype]).reshape(tensor.shape)

@@ -1,0 +1,134 @@
+//! Which of a table's rows take part in a fit.
+
+use super::Data;
+use crate::error::{Error, Number, Reason, Result};
+use crate::fit::limits::require_solvable;
+use crate::numeric::{Context, Tensor, chunks};
+
+/// The rows that a fit uses: finite, and of positive weight and precision.
+pub struct Rows<'a> {
+    pub data: &'a Data<'a>,
+    /// Their places in the caller's table, ascending.
+    pub kept: Vec<usize>,
+    /// The places of the rows left out for holding NaN or, having no weight, infinity.
+    pub skipped: Vec<usize>,
+    /// The sum of their weights.
+    pub count: f64,
+}
+
+impl<'a> Rows<'a> {
+    pub fn select(data: &'a Data<'a>, context: &Context) -> Result<Self> {
+        data.check_shapes()?;
+        let length = data.target.len();
+        let mut used = vec![true; length];
+        for (name, factors) in [("weight", &data.weight), ("precision", &data.precision)] {
+            let Some(factors) = factors else { continue };
+            for (row, (used, factor)) in
+                used.iter_mut().zip(factors.to_vec::<f64>(0..length)).enumerate()
+            {
+                if !(0.0..f64::INFINITY).contains(&factor) {
+                    return Err(factors.refuse(name, row, "it must be finite and at least 0"));
+                }
+                *used &= factor > 0.0;
+            }
+            if !used.contains(&true) {
+                return Err(Error::new(
+                    Reason::TooFewRows,
+                    name,
+                    "is 0 for every row that could be fitted",
+                ));
+            }
+        }
+        let piece = (1_usize << 17).div_ceil(data.feature_count() + 1);
+        let skipped = context
+            .map(chunks(length, piece), |range| Ok(data.non_finite_rows(range, context.isa())))?
+            .concat();
+        for &row in &skipped {
+            if std::mem::take(&mut used[row]) {
+                data.check_row(row)?;
+            }
+        }
+        let mut kept: Vec<usize> = (0..length).collect();
+        if used.contains(&false) {
+            kept.retain(|&row| used[row]);
+        }
+        if kept.is_empty() {
+            return Err(Error::new(
+                Reason::TooFewRows,
+                "target",
+                "has no row left once those with NaN are skipped",
+            ));
+        }
+        let count = data
+            .weight
+            .as_ref()
+            .map_or(kept.len() as f64, |weight| kept.iter().map(|&row| weight.get(row)).sum());
+        if count.is_infinite() {
+            return Err(Error::new(
+                Reason::Overflow,
+                "weight",
+                "sums to more than a float64 holds",
+            ));
+        }
+        Ok(Self { data, kept, skipped, count })
+    }
+
+    /// The kept rows' entries of a column of the table.
+    pub fn gather(&self, column: &Tensor<'_>) -> Vec<f64> {
+        let all = column.to_vec(0..column.len());
+        if self.kept.len() == all.len() {
+            all
+        } else {
+            self.kept.iter().map(|&row| all[row]).collect()
+        }
+    }
+
+    /// The root of each kept row's precision, which the row is multiplied by.
+    pub fn precision_roots(&self) -> Option<Vec<f64>> {
+        let precision = self.data.precision.as_ref()?;
+        Some(self.gather(precision).into_iter().map(f64::sqrt).collect())
+    }
+
+    /// How many observations a kept row stands for.
+    pub fn count_of(&self, row: usize) -> f64 {
+        self.data.weight.as_ref().map_or(1.0, |weight| weight.get(self.kept[row]))
+    }
+
+    /// The number of observations, for an estimator whose weights may sum to less than their number.
+    pub fn observations(&self) -> f64 {
+        self.count.max(self.kept.len() as f64)
+    }
+
+    /// The number of coefficients, the intercept included.
+    pub fn coefficient_count(&self) -> usize {
+        self.data.feature_count() + usize::from(self.data.intercept)
+    }
+
+    /// Refuses data that cannot determine the coefficients without a penalty.
+    pub fn require_enough(&self) -> Result<()> {
+        self.require_enough_for(self.coefficient_count())
+    }
+
+    pub fn require_enough_for(&self, coefficients: usize) -> Result<()> {
+        let data = self.data;
+        if self.kept.len() >= coefficients && self.count > coefficients as f64 {
+            return require_solvable(coefficients);
+        }
+        if data.weight.is_some()
+            && self.count <= coefficients as f64
+            && data.target.len() > coefficients
+        {
+            let problem = format!(
+                "sums to {}, and must sum to more than the {coefficients} coefficients. Weights are counts: 2 is the row twice. For relative weights or inverse variances, use precision",
+                Number(self.count)
+            );
+            return Err(Error::new(Reason::TooFewRows, "weight", problem));
+        }
+        let field = if data.features.is_some() { "features" } else { "target" };
+        let problem = format!(
+            "has {} usable rows for {coefficients} coefficients; without a penalty there must be more rows than coefficients",
+            self.kept.len()
+        );
+        Err(Error::new(Reason::TooFewRows, field, problem))
+    }
+}

@@ -1,0 +1,329 @@
+//! The design matrix, and the three products that every estimator is made of.
+
+use std::ops::Range;
+use std::slice::Chunks;
+
+use faer::{Mat, MatRef};
+use itertools::Itertools;
+
+use super::panel::{COLUMNS_A_TILE, add_column_dots, add_gram, combine_columns, row_norms};
+use crate::error::Result;
+use crate::numeric::linear_algebra::{Cholesky, add_scaled};
+use crate::numeric::slices::sum_pairs;
+use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch, empty_buffer};
+
+/// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
+///
+/// Rows of zeros pad it to whole vectors. Slices with an entry for each row have that padded length.
+pub struct Design {
+    rows: usize,
+    columns: usize,
+    panel_height: usize,
+    entries: Buffer<f64>,
+    context: Context,
+}
+
+impl Design {
+    /// Builds the matrix from `fill`, which is given some rows and writes each column's entries there.
+    pub fn build(
+        rows: usize,
+        columns: usize,
+        context: &Context,
+        fill: impl Fn(Range<usize>, &mut dyn Iterator<Item = &mut [f64]>) + Sync,
+    ) -> Result<Self> {
+        let mut design = Self {
+            rows,
+            columns,
+            panel_height: if columns > 128 { 128 } else { 256 },
+            entries: Buffer::default(),
+            context: context.clone(),
+        };
+        let mut entries = Buffer::stale(design.padded_rows() * columns);
+        context.map(
+            chunks(rows, design.task_height()).zip(entries.chunks_mut(design.task_length())),
+            |(task, entries)| {
+                for (part, panel) in chunks(task.len(), design.panel_height)
+                    .zip(entries.chunks_mut(design.panel_length()))
+                {
+                    let mut columns =
+                        panel.chunks_exact_mut(part.len().next_multiple_of(WIDEST)).map(|column| {
+                            column[part.len()..].fill(0.0);
+                            &mut column[..part.len()]
+                        });
+                    fill(task.start + part.start..task.start + part.end, &mut columns);
+                }
+                Ok(())
+            },
+        )?;
+        design.entries = entries;
+        Ok(design)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn padded_rows(&self) -> usize {
+        self.rows.next_multiple_of(WIDEST)
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The rows in one parallel task. It grows with the width, so that the tasks' p-by-p sums stay small
+    /// beside the matrix.
+    fn task_height(&self) -> usize {
+        ((1 << 17) / self.columns.max(8)).max(4 * self.columns).next_multiple_of(self.panel_height)
+    }
+
+    fn panel_length(&self) -> usize {
+        self.panel_height * self.columns.max(1)
+    }
+
+    fn task_length(&self) -> usize {
+        self.task_height() * self.columns.max(1)
+    }
+
+    /// Each task's rows, with its panels.
+    fn tasks(&self) -> impl ExactSizeIterator<Item = (Range<usize>, Chunks<'_, f64>)> {
+        let panels =
+            self.entries.chunks(self.task_length()).map(|task| task.chunks(self.panel_length()));
+        chunks(self.padded_rows(), self.task_height()).zip(panels)
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        let top = row - row % self.panel_height;
+        let height = self.panel_height.min(self.padded_rows() - top);
+        self.entries[top * self.columns + column * height + row - top]
+    }
+
+    pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
+        (0..self.columns).map(move |column| self.get(row, column))
+    }
+
+    pub fn column(&self, column: usize) -> Buffer<f64> {
+        self.select_columns(&[column]).entries
+    }
+
+    /// The matrix of these rows alone.
+    pub fn select_rows(&self, rows: &[usize]) -> Result<Self> {
+        Self::build(rows.len(), self.columns, &self.context, |range, columns| {
+            for (column, out) in columns.enumerate() {
+                out.iter_mut()
+                    .zip(&rows[range.clone()])
+                    .for_each(|(out, &row)| *out = self.get(row, column));
+            }
+        })
+    }
+
+    /// The matrix of these columns alone.
+    pub fn select_columns(&self, columns: &[usize]) -> Self {
+        let mut entries = empty_buffer(self.padded_rows() * columns.len());
+        for panel in self.entries.chunks(self.panel_length()) {
+            let height = panel.len() / self.columns;
+            columns
+                .iter()
+                .for_each(|column| entries.extend_from_slice(&panel[column * height..][..height]));
+        }
+        Self {
+            columns: columns.len(),
+            entries: entries.into(),
+            context: self.context.clone(),
+            ..*self
+        }
+    }
+
+    /// Each row's largest magnitude.
+    pub fn row_sizes(&self) -> Vec<f64> {
+        let mut sizes = vec![0.0_f64; self.padded_rows()];
+        for (panel, sizes) in
+            self.entries.chunks(self.panel_length()).zip(sizes.chunks_mut(self.panel_height))
+        {
+            for column in panel.chunks_exact(sizes.len()) {
+                for (size, entry) in sizes.iter_mut().zip(column) {
+                    *size = size.max(entry.abs());
+                }
+            }
+        }
+        sizes
+    }
+
+    /// X b.
+    pub fn times(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
+        if self.columns == 0 {
+            return Ok(vec![0.0; self.padded_rows()].into());
+        }
+        let mut product = Buffer::stale(self.padded_rows());
+        let (isa, outs) = (self.context.isa(), product.chunks_mut(self.task_height()));
+        self.context.map(self.tasks().zip(outs), |((_, panels), out)| {
+            for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
+                dispatch!(isa, simd => combine_columns(simd, panel, coefficients, out));
+            }
+            Ok(())
+        })?;
+        Ok(product)
+    }
+
+    /// X' v.
+    pub fn transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        self.sum_over_panels(self.columns, vector, |panel, vector, sums| {
+            dispatch!(self.context.isa(), simd => add_column_dots(simd, panel, vector, sums));
+        })
+    }
+
+    /// |X|' v, which bounds X' u for any u with |u| <= v.
+    pub fn absolute_transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        self.column_sums(vector, f64::abs)
+    }
+
+    /// The diagonal of X' diag(w) X.
+    pub fn gram_diagonal(&self, weights: &[f64]) -> Result<Vec<f64>> {
+        self.column_sums(weights, |entry| entry * entry)
+    }
+
+    fn column_sums(&self, weights: &[f64], term: impl Fn(f64) -> f64 + Sync) -> Result<Vec<f64>> {
+        self.sum_over_panels(self.columns, weights, |panel, weights, sums| {
+            for (column, sum) in panel.chunks_exact(weights.len()).zip(sums) {
+                *sum += sum_pairs(column, weights, |entry, weight| term(entry) * weight);
+            }
+        })
+    }
+
+    /// The squared length of each row of X U, for an upper triangular U.
+    pub fn row_norms_after(&self, upper: MatRef<'_, f64>) -> Result<Buffer<f64>> {
+        let tiles: Vec<Vec<[f64; COLUMNS_A_TILE]>> = chunks(self.columns, COLUMNS_A_TILE)
+            .map(|tile| {
+                let entry = |i, j| if j < tile.end { upper[(i, j)] } else { 0.0 };
+                (0..tile.end).map(|i| std::array::from_fn(|j| entry(i, tile.start + j))).collect()
+            })
+            .collect();
+        let mut norms = Buffer::stale(self.padded_rows());
+        let (isa, outs) = (self.context.isa(), norms.chunks_mut(self.task_height()));
+        self.context.map(self.tasks().zip(outs), |((_, panels), out)| {
+            for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
+                self.context.proceed()?;
+                dispatch!(isa, simd => row_norms(simd, panel, &tiles, out));
+            }
+            Ok(())
+        })?;
+        Ok(norms)
+    }
+
+    /// Z' diag(w) Z, where each row of Z is that of X plus `discount` times the next row of Z.
+    pub fn discounted_gram(&self, discount: f64, weights: &[f64]) -> Result<Mat<f64>> {
+        let (mut lower, mut carried) = (vec![0.0; self.columns.pow(2)], vec![0.0; self.columns]);
+        let panels =
+            self.entries.chunks(self.panel_length()).zip(weights.chunks(self.panel_height));
+        for (panel, weights) in panels.rev() {
+            self.context.proceed()?;
+            let mut panel = panel.to_vec();
+            for (column, next) in panel.chunks_exact_mut(weights.len()).zip(&mut carried) {
+                for entry in column.iter_mut().rev() {
+                    *entry += discount * *next;
+                    *next = *entry;
+                }
+            }
+            dispatch!(self.context.isa(), simd => add_gram(simd, &panel, weights, &mut lower));
+        }
+        Ok(self.symmetric(&lower))
+    }
+
+    /// The symmetric matrix with this row-major lower triangle.
+    fn symmetric(&self, lower: &[f64]) -> Mat<f64> {
+        Mat::from_fn(self.columns, self.columns, |i, j| lower[i.max(j) * self.columns + i.min(j)])
+    }
+
+    /// X' diag(w) X.
+    pub fn gram(&self, weights: &[f64]) -> Result<Mat<f64>> {
+        let size = self.columns;
+        let lower = self.sum_over_panels(size * size, weights, |panel, weights, sums| {
+            dispatch!(self.context.isa(), simd => add_gram(simd, panel, weights, sums));
+        })?;
+        Ok(self.symmetric(&lower))
+    }
+
+    fn sum_over_panels(
+        &self,
+        length: usize,
+        by_row: &[f64],
+        add: impl Fn(&[f64], &[f64], &mut [f64]) + Sync,
+    ) -> Result<Vec<f64>> {
+        let parts = self.context.map(self.tasks(), |(rows, panels)| {
+            let mut sums = vec![0.0; length];
+            for (panel, by_row) in panels.zip(by_row[rows].chunks(self.panel_height)) {
+                self.context.proceed()?;
+                add(panel, by_row, &mut sums);
+            }
+            Ok(sums)
+        })?;
+        let total = parts.into_iter().reduce(|mut total, part| {
+            add_scaled(&mut total, 1.0, &part);
+            total
+        });
+        Ok(total.unwrap_or_else(|| vec![0.0; length]))
+    }
+
+    /// R of the QR factorisation of diag(f) X. It resolves what X'X, with twice the digits lost, cannot.
+    pub fn triangle(&self, row_factors: &[f64]) -> Result<Mat<f64>> {
+        self.triangle_under(Mat::zeros(self.columns, self.columns), row_factors)
+    }
+
+    /// The factor of X' diag(w) X + diag(d), which must be definite. Where forming that matrix would
+    /// lose its small eigenvalues, as it does a weak ridge's, the factor comes from QR.
+    pub fn factor(&self, weights: &[f64], diagonal: &[f64]) -> Result<Option<Cholesky>> {
+        /// A pivot with less of its diagonal entry than this has few digits left.
+        const SOUND: f64 = 1e-11;
+        let mut gram = self.gram(weights)?;
+        // A column of zeros has nothing to solve for, and any pivot will do.
+        let diagonal = (diagonal.iter().enumerate())
+            .map(|(j, &entry)| if entry + gram[(j, j)] > 0.0 { entry } else { 1.0 })
+            .collect_vec();
+        diagonal.iter().enumerate().for_each(|(j, entry)| gram[(j, j)] += entry);
+        if let Some(factor) = Cholesky::new(gram.as_ref(), SOUND) {
+            return Ok(Some(factor));
+        }
+        let roots =
+            Mat::from_fn(
+                self.columns,
+                self.columns,
+                |i, j| if i == j { diagonal[j].sqrt() } else { 0.0 },
+            );
+        let upper =
+            self.triangle_under(roots, &weights.iter().map(|weight| weight.sqrt()).collect_vec())?;
+        Ok(Cholesky::from_upper(upper.as_ref()).or_else(|| Cholesky::damped(gram)))
+    }
+
+    /// As [`Design::triangle`], with the rows of `upper` on top.
+    fn triangle_under(&self, mut upper: Mat<f64>, row_factors: &[f64]) -> Result<Mat<f64>> {
+        let size = self.columns;
+        for rows in chunks(self.rows, (2 * size).max(256)) {
+            self.context.proceed()?;
+            let stacked = Mat::from_fn(size + rows.len(), size, |i, j| match i.checked_sub(size) {
+                None => upper[(i, j)],
+                Some(offset) => row_factors[rows.start + offset] * self.get(rows.start + offset, j),
+            });
+            upper = stacked.qr().thin_R().to_owned();
+        }
+        Ok(upper)
+    }
+
+    /// Replaces X by X T, for a square T.
+    pub fn transform(&mut self, by: MatRef<'_, f64>) -> Result<()> {
+        let columns: Vec<Vec<f64>> =
+            by.col_iter().map(|column| column.iter().copied().collect()).collect();
+        let (isa, length) = (self.context.isa(), self.panel_length());
+        self.context.map(self.entries.chunks_mut(length), |panel| {
+            let old = panel.to_vec();
+            for (out, column) in panel.chunks_exact_mut(old.len() / columns.len()).zip(&columns) {
+                dispatch!(isa, simd => combine_columns(simd, &old, column, out));
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+//! The design matrix in working coordinates: its standardisation, its rank and its products.
+
+mod levels;
+mod matrix;
+mod panel;
+mod problem;
+mod rank;
+mod standardization;
+
+pub use levels::{Level, Levels};
+pub use matrix::Design;
+pub use problem::{Problem, too_wild};
+pub use rank::Leverage;
+pub use standardization::{Axis, GOLDEN_STEP, Noise, SUM_ROUNDINGS, Standardization};

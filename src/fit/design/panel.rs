@@ -1,0 +1,137 @@
+//! Products with one column-major panel of the design, a vector at a time.
+
+use fearless_simd::Simd;
+use itertools::izip;
+
+use crate::numeric::{F64s, Real, WIDEST};
+
+#[inline(always)]
+pub fn combine_columns<S: Simd>(simd: S, panel: &[f64], coefficients: &[f64], out: &mut [f64]) {
+    let (height, lanes) = (out.len(), F64s::<S>::LANES);
+    out.fill(0.0);
+    for (column, &coefficient) in panel.chunks_exact(height).zip(coefficients) {
+        if coefficient != 0.0 {
+            for (out, column) in out.chunks_exact_mut(lanes).zip(column.chunks_exact(lanes)) {
+                F64s::load(simd, column).mul_add(coefficient, F64s::load(simd, out)).store(out);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub fn add_column_dots<S: Simd>(simd: S, panel: &[f64], vector: &[f64], sums: &mut [f64]) {
+    for (column, sum) in panel.chunks_exact(vector.len()).zip(sums) {
+        // Independent sums hide the latency of the multiply-add.
+        let mut parts = [F64s::new(simd, 0.0); WIDEST];
+        let parts = &mut parts[..WIDEST / F64s::<S>::LANES];
+        for (column, vector) in column.chunks_exact(WIDEST).zip(vector.chunks_exact(WIDEST)) {
+            for (index, part) in parts.iter_mut().enumerate() {
+                let at = index * F64s::<S>::LANES;
+                *part =
+                    F64s::load(simd, &column[at..]).mul_add(F64s::load(simd, &vector[at..]), *part);
+            }
+        }
+        let mut total = parts[0];
+        for &part in &parts[1..] {
+            total = total + part;
+        }
+        *sum += total.sum_lanes();
+    }
+}
+
+/// With two vectors of rows, this many columns give sums that fill half of AVX2's registers.
+pub const COLUMNS_A_TILE: usize = 4;
+
+/// Writes the squared length of each row of the panel times a matrix, which is given as `tiles` of
+/// its columns, a row at a time and without the rows of zeros below.
+#[inline(always)]
+pub fn row_norms<S: Simd>(
+    simd: S,
+    panel: &[f64],
+    tiles: &[Vec<[f64; COLUMNS_A_TILE]>],
+    out: &mut [f64],
+) {
+    let (height, lanes) = (out.len(), F64s::<S>::LANES);
+    for (block, out) in out.chunks_exact_mut(2 * lanes).enumerate() {
+        let mut norms = [F64s::new(simd, 0.0); 2];
+        for tile in tiles {
+            let mut sums = [[F64s::new(simd, 0.0); 2]; COLUMNS_A_TILE];
+            for (column, factors) in panel.chunks_exact(height).zip(tile) {
+                let rows = &column[block * 2 * lanes..][..2 * lanes];
+                let rows = [F64s::load(simd, &rows[..lanes]), F64s::load(simd, &rows[lanes..])];
+                for j in 0..COLUMNS_A_TILE {
+                    sums[j][0] = rows[0].mul_add(factors[j], sums[j][0]);
+                    sums[j][1] = rows[1].mul_add(factors[j], sums[j][1]);
+                }
+            }
+            for [first, second] in sums {
+                norms = [first.mul_add(first, norms[0]), second.mul_add(second, norms[1])];
+            }
+        }
+        norms[0].store(&mut out[..lanes]);
+        norms[1].store(&mut out[lanes..]);
+    }
+}
+
+/// Adds to the lower triangle of the row-major `gram`, in tiles of 3 by 3: enough independent sums
+/// to hide the multiply-add's latency, and few enough for the 16 vector registers of AVX2.
+#[inline(always)]
+pub fn add_gram<S: Simd>(simd: S, panel: &[f64], weights: &[f64], gram: &mut [f64]) {
+    let (height, lanes) = (weights.len(), F64s::<S>::LANES);
+    let size = panel.len() / height;
+    // A tile that overhangs the edge repeats the last column, and those sums are dropped.
+    let column = |index: usize| panel[index.min(size - 1) * height..][..height].chunks_exact(lanes);
+    let mut weighted = vec![[F64s::new(simd, 0.0); 3]; height / lanes];
+    for top in (0..size).step_by(3) {
+        // The tile on the diagonal weighs its columns on the way, for the rest of its row.
+        let mut tile = [[F64s::new(simd, 0.0); 3]; 3];
+        for (out, a, b, c, weight) in izip!(
+            &mut weighted,
+            column(top),
+            column(top + 1),
+            column(top + 2),
+            weights.chunks_exact(lanes)
+        ) {
+            let (across, weight) = (load_three(simd, a, b, c), F64s::load(simd, weight));
+            let down = [across[0] * weight, across[1] * weight, across[2] * weight];
+            for (i, j) in [(0, 0), (1, 0), (1, 1), (2, 0), (2, 1), (2, 2)] {
+                tile[i][j] = down[i].mul_add(across[j], tile[i][j]);
+            }
+            *out = down;
+        }
+        add_tile(tile, (top, top), size, gram);
+        for left in (0..top).step_by(3) {
+            let mut tile = [[F64s::new(simd, 0.0); 3]; 3];
+            for (down, a, b, c) in
+                izip!(&weighted, column(left), column(left + 1), column(left + 2))
+            {
+                let across = load_three(simd, a, b, c);
+                for i in 0..3 {
+                    for j in 0..3 {
+                        tile[i][j] = down[i].mul_add(across[j], tile[i][j]);
+                    }
+                }
+            }
+            add_tile(tile, (top, left), size, gram);
+        }
+    }
+}
+
+#[inline(always)]
+fn load_three<S: Simd>(simd: S, a: &[f64], b: &[f64], c: &[f64]) -> [F64s<S>; 3] {
+    [F64s::load(simd, a), F64s::load(simd, b), F64s::load(simd, c)]
+}
+
+#[inline(always)]
+fn add_tile<S: Simd>(
+    tile: [[F64s<S>; 3]; 3],
+    (top, left): (usize, usize),
+    size: usize,
+    gram: &mut [f64],
+) {
+    for (i, sums) in (top..size).zip(tile) {
+        for (j, sum) in (left..=i).zip(sums) {
+            gram[i * size + j] += sum.sum_lanes();
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! A table in working coordinates, ready for an estimator.
+
+use itertools::izip;
+
+use super::{Axis, Design, Leverage, Noise, Standardization, rank};
+use crate::error::{Error, Reason, Result};
+use crate::fit::data::Rows;
+use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
+use crate::loss::PointwiseLoss;
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade};
+use crate::numeric::{Buffer, Context, dispatch, median};
+
+/// Vectors with an entry for each row have the design's padded length, with weight 0 in the padding.
+pub struct Problem {
+    pub design: Design,
+    pub standardization: Standardization,
+    pub target: Vec<f64>,
+    /// The weights sum to 1, so weighted sums are means.
+    pub weights: Vec<f64>,
+    pub weights_are_equal: bool,
+    /// The number of observations: the sum of the weights as they were sent.
+    pub count: f64,
+    /// What one working unit of residual is in the target's units, at precision 1.
+    pub residual_unit: f64,
+    /// X' W X, once the columns are known to be independent.
+    pub gram: Option<Cholesky>,
+}
+
+impl Problem {
+    /// The problem for an estimator that has no penalty, and whose fit does not depend on the target's units.
+    pub fn equivariant(rows: &Rows<'_>, leverage: Leverage, context: &Context) -> Result<Self> {
+        rows.require_enough()?;
+        let mut roots = rows.precision_roots();
+        let root_unit = roots.clone().map_or(1.0, |mut roots| binade(median(&mut roots)));
+        roots.iter_mut().flatten().for_each(|root| *root /= root_unit);
+        let mut problem =
+            Self::new(rows, Standardization::measure(rows), roots.as_deref(), context)?;
+        problem.residual_unit *= root_unit;
+        problem.conditioned(leverage)
+    }
+
+    /// Refuses collinear columns, and makes the rest safe for normal equations.
+    pub fn conditioned(mut self, leverage: Leverage) -> Result<Self> {
+        self.gram =
+            rank::condition(&mut self.design, &mut self.standardization, &self.weights, leverage)?;
+        Ok(self)
+    }
+
+    /// The problem on these rows alone, with these weights.
+    pub fn select_rows(&self, rows: &[usize], mut weights: Vec<f64>) -> Result<Self> {
+        let design = self.design.select_rows(rows)?;
+        let mut target: Vec<f64> = rows.iter().map(|&row| self.target[row]).collect();
+        let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
+        target.resize(design.padded_rows(), 0.0);
+        weights.resize(design.padded_rows(), 0.0);
+        Ok(Self {
+            design,
+            standardization: self.standardization.clone(),
+            target,
+            weights,
+            weights_are_equal,
+            gram: None,
+            ..*self
+        })
+    }
+
+    /// The problem on these columns alone, which start with the intercept if there is one.
+    pub fn select_columns(&self, columns: &[usize]) -> Self {
+        self.with_design(self.design.select_columns(columns), self.standardization.select(columns))
+    }
+
+    /// The same rows, described by other columns.
+    pub fn with_design(&self, design: Design, standardization: Standardization) -> Self {
+        Self {
+            design,
+            standardization,
+            target: self.target.clone(),
+            weights: self.weights.clone(),
+            gram: None,
+            ..*self
+        }
+    }
+
+    /// Puts `rows` in the coordinates of `standardization`, each times its entry of `roots`.
+    pub fn new(
+        rows: &Rows<'_>,
+        standardization: Standardization,
+        roots: Option<&[f64]>,
+        context: &Context,
+    ) -> Result<Self> {
+        let data = rows.data;
+        let design = working_design(rows, &standardization, roots, context)?;
+        let mut target = rows.gather(&data.target);
+        let (center, factor) = (standardization.target.center, standardization.target.unit.recip());
+        target.iter_mut().for_each(|value| *value = (*value - center) * factor);
+        target.iter_mut().zip(roots.unwrap_or_default()).for_each(|(value, root)| *value *= root);
+        target.iter_mut().for_each(|value| *value = value.clamp(-LARGEST, LARGEST));
+        let weights_are_equal = data.weight.as_ref().is_none_or(|weight| {
+            rows.kept.iter().all(|&row| weight.get(row) == weight.get(rows.kept[0]))
+        });
+        let mut weights = match &data.weight {
+            Some(weight) => {
+                rows.gather(weight).into_iter().map(|weight| weight / rows.count).collect()
+            }
+            None => vec![rows.count.recip(); target.len()],
+        };
+        target.resize(design.padded_rows(), 0.0);
+        weights.resize(design.padded_rows(), 0.0);
+        Ok(Self {
+            design,
+            residual_unit: standardization.target.unit,
+            standardization,
+            target,
+            weights,
+            weights_are_equal,
+            count: rows.count,
+            gram: None,
+        })
+    }
+
+    pub fn context(&self) -> &Context {
+        self.design.context()
+    }
+
+    pub fn row_weights(&self) -> RowWeights<'_> {
+        RowWeights {
+            values: &self.weights,
+            rows: self.design.rows(),
+            are_equal: self.weights_are_equal,
+            context: self.context(),
+        }
+    }
+
+    /// How small a residual at these working coefficients can be told from 0.
+    pub fn noise(&self, coefficients: &[f64]) -> Noise {
+        self.standardization.noise(coefficients)
+    }
+
+    /// The rule of an S-estimate's scale, which allows for the degrees of freedom.
+    pub fn s_scale(&self) -> ScaleRule {
+        ScaleRule::Bisquare { mean: 0.5 * (1.0 - self.design.columns() as f64 / self.count) }
+    }
+
+    /// The residual degrees of freedom, n - p.
+    pub fn residual_degrees(&self) -> f64 {
+        self.count - self.design.columns() as f64
+    }
+
+    /// Fitted minus target, the sign that losses take.
+    pub fn residuals(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
+        let mut residuals = self.design.times(coefficients)?;
+        self.add_scaled(&mut residuals, -1.0, &self.target);
+        Ok(residuals)
+    }
+
+    pub fn least_squares(&self) -> Result<Vec<f64>> {
+        let weighted = self.by_row(&self.target, &self.weights, |target, weight| target * weight);
+        Ok(self.gram.as_ref().ok_or_else(too_wild)?.solve(self.design.transposed_times(&weighted)?))
+    }
+
+    /// `function` of each row's entries in `left` and `right`.
+    pub fn by_row(
+        &self,
+        left: &[f64],
+        right: &[f64],
+        function: impl Fn(f64, f64) -> f64 + Sync,
+    ) -> Buffer<f64> {
+        let mut out = Buffer::stale(left.len());
+        let pieces =
+            izip!(out.chunks_mut(PIECE), left.chunks(PIECE), right[..left.len()].chunks(PIECE));
+        self.context().map_to_end(pieces, |(out, left, right)| {
+            izip!(out, left, right).for_each(|(out, &left, &right)| *out = function(left, right));
+        });
+        out
+    }
+
+    /// `out += factor * values`, for vectors with an entry a row.
+    pub fn add_scaled(&self, out: &mut [f64], factor: f64, values: &[f64]) {
+        let pieces = out.chunks_mut(PIECE).zip(values.chunks(PIECE));
+        self.context().map_to_end(pieces, |(out, values)| add_scaled(out, factor, values));
+    }
+
+    /// `loss` at each of `predictions` against `targets`.
+    pub fn jets(&self, loss: &PointwiseLoss, predictions: &[f64], targets: &[f64]) -> Jets {
+        Jets::new(loss, predictions, targets, self.row_weights())
+    }
+}
+
+fn working_design(
+    rows: &Rows<'_>,
+    standardization: &Standardization,
+    roots: Option<&[f64]>,
+    context: &Context,
+) -> Result<Design> {
+    let (width, first) = (standardization.features.len(), usize::from(standardization.intercept));
+    Design::build(rows.kept.len(), first + width, context, |range, columns| {
+        let mut scratch = Vec::new();
+        let cells = rows.data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
+        for ((column, out), axis) in columns.enumerate().zip(standardization.axes()) {
+            match column.checked_sub(first) {
+                None => out.fill(1.0),
+                Some(feature) => dispatch!(context.isa(), _simd => {
+                    read_column(cells, width, feature, axis, out)
+                }),
+            }
+            for (entry, root) in
+                out.iter_mut().zip(roots.map_or(&[][..], |all| &all[range.clone()]))
+            {
+                *entry = (*entry * root).clamp(-LARGEST, LARGEST);
+            }
+        }
+    })
+}
+
+/// Writes one column of the row-major `cells` in working units.
+#[inline(always)]
+fn read_column(cells: &[[u8; 8]], width: usize, column: usize, axis: Axis, out: &mut [f64]) {
+    let factor = axis.unit.recip();
+    for (out, row) in out.iter_mut().zip(cells.chunks_exact(width)) {
+        *out = ((f64::from_le_bytes(row[column]) - axis.center) * factor).clamp(-LARGEST, LARGEST);
+    }
+}
+
+/// Working values stop here, which is as far from the bulk as infinity for every purpose of a fit.
+const LARGEST: f64 = 1e300;
+
+/// The error for arithmetic that overflowed although every column was scaled.
+pub fn too_wild() -> Error {
+    Error::new(
+        Reason::Overflow,
+        "features",
+        "or target holds values so far apart that the fit overflows float64",
+    )
+}

@@ -1,0 +1,210 @@
+//! The coordinates that a fit works in, and the way back to the caller's.
+//!
+//! Columns are centred and scaled by order statistics, not by means: a few wild rows must not cost
+//! the others their digits.
+
+use std::borrow::Cow;
+
+use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
+use faer::{Mat, MatMut, Par};
+
+use crate::fit::data::Rows;
+use crate::numeric::linear_algebra::{binade, times};
+use crate::numeric::{Dtype, Tensor, ranked};
+
+/// A residual is a sum of several rounded products, and is taken to be good to this many roundings.
+pub const SUM_ROUNDINGS: f64 = 32.0;
+
+/// How many rows the centres and scales are read from. They only need to be roughly right.
+const SAMPLE: usize = 255;
+
+/// Steps of the golden ratio through a table fall in with no period that its rows may have.
+pub const GOLDEN_STEP: f64 = 0.618_033_988_749_895;
+
+/// One column's map to (x - center) / unit.
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    /// One of the column's own values, so that subtracting it from its neighbours is exact.
+    pub center: f64,
+    /// A power of two.
+    pub unit: f64,
+    /// The median distance from the centre, in units. 0 for a column that is mostly one value.
+    pub spread: f64,
+}
+
+impl Axis {
+    pub const IDENTITY: Self = Self { center: 0.0, unit: 1.0, spread: 1.0 };
+
+    /// Measures the column of `tensor` whose entry for a row is at `place(row)`.
+    fn measure(
+        tensor: &Tensor<'_>,
+        rows: &Rows<'_>,
+        sample: &[usize],
+        place: impl Fn(usize) -> usize,
+    ) -> Self {
+        let mut values: Vec<f64> = sample.iter().map(|&row| tensor.get(place(row))).collect();
+        let center = if rows.data.intercept { ranked(&mut values, sample.len() / 2) } else { 0.0 };
+        let distance = |value: f64| (value - center).abs().min(f64::MAX);
+        values.iter_mut().for_each(|value| *value = distance(*value));
+        let typical = ranked(&mut values, (sample.len() - 1) / 2);
+        values.retain(|&distance| distance > 0.0);
+        if values.is_empty() && sample.len() < rows.kept.len() {
+            values.extend(
+                rows.kept
+                    .iter()
+                    .map(|&row| distance(tensor.get(place(row))))
+                    .filter(|&distance| distance > 0.0),
+            );
+        }
+        let unit = match values.len() {
+            0 => 1.0,
+            _ if typical > 0.0 => binade(typical),
+            count => binade(ranked(&mut values, count / 4)),
+        };
+        Self { center, unit, spread: typical / unit }
+    }
+
+    /// How far the centre is from 0, in units.
+    pub fn offset(self) -> f64 {
+        (self.center / self.unit).abs()
+    }
+}
+
+/// The map between working coefficients and the caller's.
+#[derive(Clone)]
+pub struct Standardization {
+    pub intercept: bool,
+    pub features: Vec<Axis>,
+    pub target: Axis,
+    /// The relative rounding of the features as they were sent.
+    pub rounding: f64,
+    /// If set, the design was multiplied by this to make its columns orthogonal.
+    pub whitening: Option<Mat<f64>>,
+    /// The size of a typical fitted value in working units.
+    pub resolution: f64,
+}
+
+impl Standardization {
+    pub fn measure(rows: &Rows<'_>) -> Self {
+        let (data, count, width) = (rows.data, rows.kept.len(), rows.data.feature_count());
+        let sample: Vec<usize> = if count <= SAMPLE {
+            rows.kept.clone()
+        } else {
+            let place = |index| (index as f64 * GOLDEN_STEP).fract() * count as f64;
+            (0..SAMPLE).map(|index| rows.kept[place(index) as usize]).collect()
+        };
+        let features = data.features.iter().flat_map(|features| {
+            let sample = &sample;
+            (0..width).map(move |column| {
+                Axis::measure(features, rows, sample, |row| row * width + column)
+            })
+        });
+        let single =
+            data.features.as_ref().is_some_and(|features| features.dtype() == Dtype::Float32);
+        Self {
+            intercept: data.intercept,
+            features: features.collect(),
+            target: Axis::measure(&data.target, rows, &sample, |row| row),
+            rounding: if single { f32::EPSILON.into() } else { f64::EPSILON },
+            whitening: None,
+            resolution: 1.0,
+        }
+    }
+
+    /// Leaves the target in its own units, as a loss with a parameter in those units needs. It stays
+    /// centred only if the loss is a function of the residual.
+    pub fn with_target_unscaled(mut self, residual: bool) -> Self {
+        let Axis { center, unit, spread } = self.target;
+        (self.target, self.resolution) = if residual {
+            (Axis { center, unit: 1.0, spread: spread * unit }, unit)
+        } else {
+            (Axis::IDENTITY, 1.0)
+        };
+        self
+    }
+
+    /// The axis of each of the design's columns before whitening, the intercept's first.
+    pub fn axes(&self) -> impl Iterator<Item = Axis> {
+        self.intercept.then_some(Axis::IDENTITY).into_iter().chain(self.features.iter().copied())
+    }
+
+    fn unwhitened<'a>(&self, working: &'a [f64]) -> Cow<'a, [f64]> {
+        match &self.whitening {
+            Some(whitening) => times(whitening.as_ref(), working).into(),
+            None => working.into(),
+        }
+    }
+
+    /// The intercept and the slopes that working coefficients stand for.
+    pub fn original(&self, working: &[f64]) -> (f64, Vec<f64>) {
+        let mut coefficients = self.unwhitened(working).into_owned();
+        for (coefficient, axis) in coefficients.iter_mut().zip(self.axes()) {
+            *coefficient = *coefficient * self.target.unit / axis.unit + 0.0;
+        }
+        let mut intercept = 0.0;
+        if self.intercept {
+            let at_center = coefficients.remove(0) + self.target.center;
+            intercept = coefficients
+                .iter()
+                .zip(&self.features)
+                .fold(at_center, |sum, (slope, axis)| slope.mul_add(-axis.center, sum));
+        }
+        (intercept, coefficients)
+    }
+
+    /// Converts `coefficients` of the columns before whitening to working ones.
+    pub fn whitened(&self, mut coefficients: Vec<f64>) -> Vec<f64> {
+        if let Some(whitening) = &self.whitening {
+            let column =
+                MatMut::from_column_major_slice_mut(&mut coefficients, whitening.nrows(), 1);
+            solve_upper_triangular_in_place(whitening.as_ref(), column, Par::Seq);
+        }
+        coefficients
+    }
+
+    /// The standardization of these of the design's columns, which start with the intercept if there is one.
+    pub fn select(&self, columns: &[usize]) -> Self {
+        let first = usize::from(self.intercept);
+        let features =
+            columns[first..].iter().map(|column| self.features[column - first]).collect();
+        Self { features, whitening: None, ..*self }
+    }
+
+    /// Takes a root F of the working covariance F F' to one for the model about the centres.
+    pub fn centered_root(&self, root: Mat<f64>) -> Mat<f64> {
+        let mut root = match &self.whitening {
+            Some(whitening) => whitening * root,
+            None => root,
+        };
+        for (row, axis) in root.row_iter_mut().zip(self.axes()) {
+            row.iter_mut().for_each(|entry| *entry = *entry * self.target.unit / axis.unit);
+        }
+        root
+    }
+
+    /// The size of a typical row's residual that rounding alone explains, in working units.
+    pub fn noise(&self, working: &[f64]) -> Noise {
+        let (mut near, mut far) = (self.resolution, self.target.offset());
+        for (coefficient, axis) in self.unwhitened(working).iter().zip(self.axes()) {
+            near += coefficient.abs() * axis.spread;
+            far += coefficient.abs() * axis.offset();
+        }
+        let total = f64::EPSILON * (SUM_ROUNDINGS * near + far);
+        if self.whitening.is_some() {
+            // Whitening did its cancelling once. What that lost is now part of the data.
+            near = near.min(
+                self.resolution + working.iter().map(|coefficient| coefficient.abs()).sum::<f64>(),
+            );
+        }
+        Noise { arithmetic: SUM_ROUNDINGS * f64::EPSILON * near, total }
+    }
+}
+
+/// How small a residual can be told from 0.
+#[derive(Clone, Copy)]
+pub struct Noise {
+    /// The rounding of computing a residual.
+    pub arithmetic: f64,
+    /// The rounding of computing it, plus that of data that lie far from 0.
+    pub total: f64,
+}

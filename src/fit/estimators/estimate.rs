@@ -1,0 +1,55 @@
+//! What an estimator hands over to be reported.
+
+use crate::fit::design::Problem;
+use crate::fit::inference::{Assessment, Covariance, Errors};
+use crate::fit::model::Model;
+use crate::fit::solve::convex::SubsetSearch;
+use crate::fit::warning::{Concern, Warning};
+use crate::numeric::Buffer;
+
+/// What an estimator found. Rows are counted among the kept ones, and what does not apply is `None`.
+pub struct Estimate {
+    pub model: Model,
+    pub objective: f64,
+    /// A loss of counts or classes has no residuals to assess.
+    pub assessment: Option<Assessment>,
+    /// `None` if every row counts in full.
+    pub robust_weights: Option<Buffer<f64>>,
+    pub r_squared: Option<f64>,
+    pub subset_search: Option<SubsetSearch>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Estimate {
+    pub fn new(model: Model, objective: f64) -> Self {
+        Self {
+            model,
+            objective,
+            assessment: None,
+            robust_weights: None,
+            r_squared: None,
+            subset_search: None,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+/// The model of these working `coefficients`, with its uncertainty. Without a `covariance` there is
+/// a warning too, which says `why_not`.
+pub fn model_with_errors(
+    problem: &Problem,
+    coefficients: &[f64],
+    covariance: Option<Covariance>,
+    errors: Errors,
+    why_not: &str,
+) -> (Model, Option<Warning>) {
+    let uncertainty = covariance.and_then(|covariance| covariance.uncertainty(problem, errors));
+    let warning = uncertainty.is_none().then(|| {
+        Concern::NoStandardErrors
+            .warning(format!("there are no standard errors or intervals, as {why_not}"))
+    });
+    (
+        Model { uncertainty, ..Model::linear(problem.standardization.original(coefficients)) },
+        warning,
+    )
+}

@@ -1,0 +1,170 @@
+//! The MM-estimate (Yohai 1987): an S-estimate for its breakdown point, then an M-step for efficiency.
+
+mod exchange;
+mod rare_levels;
+mod search;
+
+use itertools::{Itertools, izip};
+
+use super::cost::{Footprint, Shape};
+use super::reweighted::Reweighted;
+use super::{Estimate, Method};
+use crate::error::Result;
+use crate::fit::data::{Data, Rows};
+use crate::fit::design::{Levels, Leverage, Problem, too_wild};
+use crate::fit::inference::{Dependence, Errors, Yardstick, asymptotic};
+use crate::fit::model::Model;
+use crate::fit::options::Options;
+use crate::fit::robust::{Chi, ScaleRule};
+use crate::fit::solve::{Iterate, Iterations, irls, ties};
+use crate::fit::warning::{Concern, Warning};
+use crate::loss::{PointwiseLoss, TukeyBiweight};
+use crate::numeric::{Context, Cost};
+
+/// The bisquare constant for 95% efficiency at normal errors.
+const EFFICIENT_C: f64 = 4.685_061;
+/// The efficiency of the S-scale, against the standard deviation at normal errors.
+const SCALE_EFFICIENCY: f64 = 0.54;
+/// Each round moves every level that gains by it, so a few rounds are the most that is seen.
+const MOST_LEVEL_ROUNDS: usize = 16;
+/// A minimum is a rival if its scale is within this fraction of the least, and within about two of
+/// the scale's own standard errors.
+const RIVAL_MARGIN: f64 = 0.03;
+/// A rival is reported if it moves a coefficient by this many standard errors, out of its interval.
+const RIVAL_DISTANCE: f64 = 2.0;
+
+pub struct MmEstimator;
+
+impl Method for MmEstimator {
+    fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
+        Dependence::check(data, options)
+    }
+
+    fn cost(&self, shape: Shape) -> Result<Cost> {
+        shape.require_solvable()?;
+        let Shape { rows, columns } = shape;
+        // The search refines hundreds of starts on part of the rows. With few rows to a coefficient
+        // there are many minima, and it goes on to exchange rows between them.
+        let solves = if rows < 10.0 * columns { 6e3 } else { 1e3 };
+        let part = Shape { rows: rows.min(400.0 + 5.0 * columns), columns };
+        let nanoseconds = 2e6 + 40.0 * shape.least_squares() + solves * part.least_squares();
+        // It holds its sample and its candidates' residuals, and each task a part of that.
+        let sample = rows.min(search::sample_size(columns as usize) as f64);
+        let bytes = |vectors| 8.0 * sample * (Footprint::ONE_DESIGN * columns + vectors);
+        let cost = shape.cost(nanoseconds, Footprint::IRLS).plus_bytes(bytes(200.0));
+        Ok(Cost { bytes_a_thread: bytes(60.0), ..cost })
+    }
+
+    fn solve(
+        &self,
+        rows: &Rows<'_>,
+        options: &Options,
+        iterations: &mut Iterations,
+        context: &Context,
+    ) -> Result<Estimate> {
+        let dependence = &Dependence::new(rows, options)?;
+        let problem = &Problem::equivariant(rows, Leverage::Resisted, context)?;
+        let (loss, levels) =
+            (&TukeyBiweight::new(EFFICIENT_C)?.into(), &Levels::find(rows, problem));
+        let (initial, rivals) = s_estimate(problem, levels, options.seed, iterations)?;
+        let columns = problem.design.columns() as f64;
+        let floored = &ties::with_floor(rows, problem, options, columns, |floor| {
+            match initial.scale.max(floor) {
+                0.0 => Ok(initial.clone()),
+                scale => m_step(problem, loss, initial.coefficients.clone(), scale, iterations),
+            }
+        })?;
+        let solution = &floored.solution;
+        let initial = Some(&initial).filter(|initial| initial.scale == solution.scale);
+        // The S-scale's own equation allows for the degrees of freedom.
+        let errors = Errors {
+            center: 0.0,
+            deviation: solution.scale,
+            inflation: 1.0,
+            efficiency: SCALE_EFFICIENCY,
+        };
+        let yardstick = Yardstick::SScale;
+        let mut estimate =
+            Reweighted { problem, loss, floored, initial, errors, yardstick, levels, dependence }
+                .estimate(options, |influence| {
+                asymptotic::croux(problem, influence, solution, initial)
+            })?;
+        for rival in rivals {
+            let (scale, mut count) =
+                (rival.scale.max(floored.floor), Iterations::tentative(context));
+            let Ok(other) = m_step(problem, loss, rival.coefficients, scale, &mut count) else {
+                continue;
+            };
+            if let Some(warning) = rivalry(problem, &estimate.model, solution, &other) {
+                estimate.warnings.push(warning);
+                break;
+            }
+        }
+        context.proceed()?;
+        Ok(estimate)
+    }
+}
+
+fn m_step(
+    problem: &Problem,
+    loss: &PointwiseLoss,
+    start: Vec<f64>,
+    scale: f64,
+    iterations: &mut Iterations,
+) -> Result<Iterate> {
+    irls::solve(problem, loss, ScaleRule::Fixed(scale), 0.0, start, iterations)
+}
+
+/// The coefficients whose residuals have the least scale, and other minima that come close to it.
+fn s_estimate(
+    problem: &Problem,
+    levels: &Levels,
+    seed: u64,
+    iterations: &mut Iterations,
+) -> Result<(Iterate, Vec<Iterate>)> {
+    let chi = Chi::loss();
+    let refine = |start| -> Result<(Iterate, bool)> {
+        let mut count = Iterations::tentative(problem.context());
+        let mut solution = irls::solve(problem, chi, problem.s_scale(), 0.0, start, &mut count)?;
+        for _ in 0..MOST_LEVEL_ROUNDS {
+            let Some(better) = rare_levels::improve(problem, levels, &solution) else { break };
+            count = Iterations::tentative(problem.context());
+            solution = irls::solve(problem, chi, problem.s_scale(), 0.0, better, &mut count)?;
+        }
+        Ok((solution, count.converged()))
+    };
+    // A start that follows rows near the limits of float64 overflows, and is simply not the answer.
+    let finalists = search::promising_starts(problem, seed)?.into_iter().flat_map(refine);
+    let mut finalists = finalists.sorted_by(|a, b| a.0.scale.total_cmp(&b.0.scale));
+    problem.context().proceed()?;
+    let (best, converged) = finalists.next().ok_or_else(too_wild)?;
+    if !converged {
+        iterations.give_up("the S-estimate that starts it was still moving")?;
+    }
+    let most = best.scale * (1.0 + RIVAL_MARGIN.min(2.0 / problem.count.sqrt()));
+    let rivals = finalists.map(|(rival, _)| rival).filter(|rival| rival.scale < most).collect();
+    Ok((best, rivals))
+}
+
+/// The warning that `other` would lead to a different conclusion from `chosen`, if it would.
+fn rivalry(problem: &Problem, ours: &Model, chosen: &Iterate, other: &Iterate) -> Option<Warning> {
+    let theirs = Model::linear(problem.standardization.original(&other.coefficients));
+    let intercept = problem.standardization.intercept.then_some(ours.intercept - theirs.intercept);
+    let slopes =
+        izip!(&ours.coefficients, &theirs.coefficients).map(|(ours, theirs)| ours - theirs);
+    let distance =
+        izip!(intercept.into_iter().chain(slopes), ours.standard_errors(intercept.is_some()))
+            .fold(0.0, |most, (change, error)| (change.abs() / error).max(most));
+    (distance > RIVAL_DISTANCE).then(|| {
+        let rejects = |solution: &Iterate, row: usize| {
+            solution.residuals[row].abs() > EFFICIENT_C * solution.scale
+        };
+        let disputed =
+            (0..problem.design.rows()).filter(|&row| rejects(chosen, row) != rejects(other, row));
+        let message = format!(
+            "another fit is nearly as good, with a scale {:.1}% larger, yet it differs by {distance:.1} standard errors in a coefficient. The data do not settle which rows are the outliers",
+            100.0 * (other.scale / chosen.scale - 1.0)
+        );
+        Warning { rows: disputed.collect(), ..Concern::RivalMinimum.warning(message) }
+    })
+}

@@ -1,0 +1,55 @@
+//! Getting the rare levels of a factor right.
+//!
+//! A level's few rows barely move the S-estimate's objective, so the search may leave its
+//! coefficient on one of its outliers, or miss its rows altogether. Each level is tried on its own.
+
+use itertools::Itertools;
+
+use crate::fit::design::{Levels, Problem};
+use crate::fit::robust::{BREAKDOWN_C, Chi};
+use crate::fit::solve::Iterate;
+use crate::numeric::linear_algebra::{add_scaled, dot};
+
+/// Under an exact fit, a row this many times the noise from it counts as rejected.
+const NOISE_MARGIN: f64 = 64.0;
+/// How many of a level's rejected rows it is moved onto. They are spread over their range.
+const MOST_TRIES: usize = 24;
+/// Losses that differ by less than this fraction are equal, as far as the solver has converged.
+const EQUAL: f64 = 1e-6;
+
+/// Coefficients with some levels moved onto rows that `solution` rejects, if that lowers the loss.
+/// Of equally good places a level takes the lowest, so that the order of the rows does not decide.
+pub fn improve(problem: &Problem, levels: &Levels, solution: &Iterate) -> Option<Vec<f64>> {
+    let scale = solution.scale.max(NOISE_MARGIN * problem.noise(&solution.coefficients).total);
+    let mut moved: Option<Iterate> = None;
+    for level in &levels.all {
+        let at = moved.as_ref().unwrap_or(solution);
+        let members = level.rows.ones().map(|row| (row, levels.effect(row))).collect_vec();
+        let own = members.iter().map(|&(row, _)| problem.weights[row]).collect_vec();
+        let loss = |step: f64| {
+            let moved =
+                members.iter().map(|&(row, effect)| (at.residuals[row] + step * effect) / scale);
+            dot(&Chi::at(&moved.collect_vec(), problem.context().isa()).values, &own)
+        };
+        let steps = members
+            .iter()
+            .filter(|&&(row, _)| at.residuals[row].abs() > BREAKDOWN_C * scale)
+            .map(|&(row, effect)| -at.residuals[row] / effect)
+            .sorted_by(f64::total_cmp)
+            .collect_vec();
+        let tries = steps
+            .iter()
+            .step_by(steps.len().div_ceil(MOST_TRIES).max(1))
+            .map(|&step| (loss(step), step));
+        let lower = |a: (f64, f64), b: (f64, f64)| if b.0 < a.0 * (1.0 - EQUAL) { b } else { a };
+        let gains = |&(there, step): &(f64, f64)| {
+            there < loss(0.0) * if step < 0.0 { 1.0 + EQUAL } else { 1.0 - EQUAL }
+        };
+        if let Some((_, step)) = tries.reduce(lower).filter(gains) {
+            let at = moved.get_or_insert_with(|| solution.clone());
+            add_scaled(&mut at.coefficients, step, &level.direction);
+            members.iter().for_each(|&(row, effect)| at.residuals[row] += step * effect);
+        }
+    }
+    moved.map(|moved| moved.coefficients)
+}

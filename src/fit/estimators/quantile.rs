@@ -1,0 +1,252 @@
+//! Exact quantile regression.
+
+use faer::Mat;
+use itertools::{Itertools, izip};
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+use super::cost::{Footprint, Shape};
+use super::estimate::model_with_errors;
+use super::{Estimate, Method};
+use crate::error::Result;
+use crate::fit::data::{Data, Rows};
+use crate::fit::design::{Leverage, Problem};
+use crate::fit::inference::{Assessment, Covariance, Errors, Yardstick, with_trimmed_mad};
+use crate::fit::options::{Inference, Options, refuse_if};
+use crate::fit::robust::{NORMAL_MAD, ScaleRule};
+use crate::fit::solve::convex::{Objective, Penalty};
+use crate::fit::solve::ties::Floored;
+use crate::fit::solve::{Iterate, Iterations, ties};
+use crate::fit::warning::Warning;
+use crate::loss::{PointwiseLoss, Quantile};
+use crate::numeric::linear_algebra::Cholesky;
+use crate::numeric::{Context, Cost, weighted_quantile};
+
+/// The interior-point method stops within this many scales of the rows that the plane passes through,
+/// or within `ROUNDINGS` of a residual's.
+const GAP: f64 = 1e-9;
+const ROUNDINGS: f64 = 1e3;
+/// Closing that gap may move other rows by this many times as much, and a far one by the fraction
+/// `FAR_ROUNDING` of its residual. More would be another plane.
+const LEVERAGE: f64 = 1e3;
+const FAR_ROUNDING: f64 = 1e-12;
+/// Two planes touch where they are closer than this fraction of their usual distance, or than
+/// `TOUCHING_ROUNDINGS` of a residual's.
+const TOUCHING: f64 = 1e-7;
+const TOUCHING_ROUNDINGS: f64 = 1e4;
+/// A nearby quantile that takes more iterations than this leaves the fit without errors.
+const MOST_NEARBY_ITERATIONS: u32 = 400;
+/// With fewer rows a coefficient than this beyond it, a quantile's plane passes through outliers.
+const THIN_TAIL: f64 = 10.0;
+
+pub struct QuantileEstimator {
+    pub tau: f64,
+}
+
+impl Method for QuantileEstimator {
+    fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
+        Quantile::new(self.tau).map_err(|error| error.within("quantile"))?;
+        refuse_if(
+            data.cluster.is_some(),
+            "cluster",
+            "is set, but only mm and m have clustered errors",
+        )?;
+        refuse_if(
+            options.inference == Inference::Autocorrelated,
+            "inference",
+            "asks for autocorrelated errors, which only mm and m have",
+        )
+    }
+
+    fn cost(&self, shape: Shape) -> Result<Cost> {
+        shape.require_solvable()?;
+        Ok(shape.cost(2e5 + 60.0 * shape.least_squares(), Footprint::CONVEX))
+    }
+
+    fn solve(
+        &self,
+        rows: &Rows<'_>,
+        options: &Options,
+        iterations: &mut Iterations,
+        context: &Context,
+    ) -> Result<Estimate> {
+        let planes = Planes::prepare(rows, context)?;
+        let solution = planes.vertex(self.tau, planes.origin(), iterations)?;
+        planes.describe(rows, self.tau, &solution, options, iterations.converged())
+    }
+}
+
+/// A table that is ready to have the plane of any quantile fitted to it.
+struct Planes {
+    problem: Problem,
+    no_penalty: Penalty,
+}
+
+impl Planes {
+    fn prepare(rows: &Rows<'_>, context: &Context) -> Result<Self> {
+        let problem = Problem::equivariant(rows, Leverage::Followed, context)?;
+        Ok(Self { no_penalty: Penalty::new(&problem.standardization, 0.0, 0.0), problem })
+    }
+
+    fn origin(&self) -> Vec<f64> {
+        vec![0.0; self.problem.design.columns()]
+    }
+
+    fn objective<'a>(&'a self, loss: &'a PointwiseLoss) -> Objective<'a> {
+        Objective { problem: &self.problem, loss, penalty: &self.no_penalty }
+    }
+
+    /// The plane of the quantile `tau`. That of a nearby quantile is a good `start`.
+    fn solve(&self, tau: f64, start: Vec<f64>, iterations: &mut Iterations) -> Result<Iterate> {
+        self.objective(&Quantile::new(tau)?.into()).minimise_all(start, iterations)
+    }
+
+    /// As [`Planes::solve`], with the MAD for its scale, and exactly through the rows that it touches.
+    fn vertex(&self, tau: f64, start: Vec<f64>, iterations: &mut Iterations) -> Result<Iterate> {
+        let coefficients = self.solve(tau, start, iterations)?.coefficients;
+        let solution = Iterate::new(&self.problem, coefficients, ScaleRule::Mad, 0.0)?;
+        if iterations.converged() { onto_vertex(&self.problem, solution) } else { Ok(solution) }
+    }
+
+    fn describe(
+        &self,
+        rows: &Rows<'_>,
+        tau: f64,
+        solution: &Iterate,
+        options: &Options,
+        converged: bool,
+    ) -> Result<Estimate> {
+        let (problem, coefficients) = (&self.problem, &solution.coefficients);
+        let (assessment, floor, ties) = self.assess(rows, tau, coefficients, options)?;
+        let (root, why_not) = if !converged {
+            (None, "the fit did not converge")
+        } else if assessment.exact_fit && assessment.outlying_rows().is_empty() {
+            (Some(Mat::zeros(coefficients.len(), coefficients.len())), "")
+        } else {
+            let why_not = "too few distinct targets lie near this quantile. The estimators mm and m need fewer";
+            (covariance_root(self, tau, coefficients)?, why_not)
+        };
+        let covariance = root.map(|root| Covariance::new(problem, root));
+        let errors = errors(problem, solution, floor);
+        let (model, no_errors) =
+            model_with_errors(problem, coefficients, covariance, errors, why_not);
+
+        let loss = Quantile::new(tau)?.into();
+        let left = self.objective(&loss).value(coefficients)?;
+        let total = null_loss(problem, &loss, tau);
+        Ok(Estimate {
+            assessment: Some(assessment),
+            r_squared: Some(if total > 0.0 { (1.0 - left / total).max(0.0) } else { 1.0 }),
+            warnings: ties.into_iter().chain(no_errors).collect(),
+            ..Estimate::new(model, left * problem.residual_unit)
+        })
+    }
+
+    /// The scale and the outliers, with the floor that ties called for and the warning of it.
+    fn assess(
+        &self,
+        rows: &Rows<'_>,
+        tau: f64,
+        coefficients: &[f64],
+        options: &Options,
+    ) -> Result<(Assessment, f64, Option<Warning>)> {
+        let problem = &self.problem;
+        let columns = problem.design.columns() as f64;
+        let central = if tau != 0.5 && problem.count * tau.min(1.0 - tau) < THIN_TAIL * columns {
+            self.vertex(0.5, self.origin(), &mut Iterations::new(None, problem.context())?)?
+                .coefficients
+        } else {
+            coefficients.to_vec()
+        };
+        let central = with_trimmed_mad(problem, central, columns / problem.count, true)?;
+        let Floored { solution, floor, warning, .. } =
+            ties::with_floor(rows, problem, options, columns, |floor| Ok(central.floored(floor)))?;
+        let threshold = Yardstick::Unbiased.threshold(options, problem.count, columns);
+        Ok((Assessment::new(problem, &solution, solution.scale, threshold), floor, warning))
+    }
+}
+
+/// An interior-point method stops just short of the rows that the plane passes through. This closes the gap.
+fn onto_vertex(problem: &Problem, solution: Iterate) -> Result<Iterate> {
+    let gap = GAP * solution.scale + ROUNDINGS * problem.noise(&solution.coefficients).arithmetic;
+    let touched =
+        solution.residuals.iter().map(|residual| f64::from(residual.abs() <= gap)).collect_vec();
+    let Some(coefficients) = solution.refitted(problem, &touched)? else { return Ok(solution) };
+    let exact = Iterate::new(problem, coefficients, ScaleRule::Mad, 0.0)?;
+    let stayed = izip!(&exact.residuals, &solution.residuals)
+        .all(|(new, old)| (new - old).abs() <= LEVERAGE * gap + FAR_ROUNDING * old.abs());
+    Ok(if stayed { exact } else { solution })
+}
+
+/// The least loss without features, which Koenker and Machado's R¹ compares with.
+fn null_loss(problem: &Problem, loss: &PointwiseLoss, tau: f64) -> f64 {
+    // Under `precision` the intercept's column is not constant, and weighs the rows.
+    let mut fitted = problem.design.column(0);
+    let mut level = 0.0;
+    if problem.standardization.intercept {
+        let rows = izip!(&problem.target, &fitted, &problem.weights).take(problem.design.rows());
+        let sign = fitted[0].signum();
+        let mut pairs =
+            rows.map(|(y, one, weight)| (y / one * sign, weight * one.abs())).collect_vec();
+        level = weighted_quantile(&mut pairs, tau) * sign;
+    }
+    fitted.iter_mut().for_each(|one| *one *= level);
+    problem.jets(loss, &fitted, &problem.target).mean
+}
+
+fn errors(problem: &Problem, solution: &Iterate, floor: f64) -> Errors {
+    let middle = problem.row_weights().quantile(solution.residuals.iter().copied(), 0.5);
+    let deviation = problem
+        .row_weights()
+        .quantile(solution.residuals.iter().map(|residual| (residual - middle).abs()), 0.5)
+        / NORMAL_MAD;
+    // As many residuals as coefficients are exactly 0, which shrinks their median by more than usual.
+    let inflation = problem.count / problem.residual_degrees();
+    Errors {
+        center: -middle,
+        deviation: deviation.max(floor),
+        inflation,
+        efficiency: Errors::MAD_EFFICIENCY,
+    }
+}
+
+/// The sandwich of Hendricks and Koenker (1992): each row's density is read from how far apart the
+/// planes of two nearby quantiles are there.
+fn covariance_root(planes: &Planes, tau: f64, start: &[f64]) -> Result<Option<Mat<f64>>> {
+    let problem = &planes.problem;
+    let width = bandwidth(tau, problem.count);
+    let planes = [tau - width, tau + width]
+        .into_iter()
+        .map(|tau| {
+            let mut iterations = Iterations::inner(MOST_NEARBY_ITERATIONS, problem.context());
+            let minimum = planes.solve(tau, start.to_vec(), &mut iterations)?;
+            Ok(iterations.converged().then_some(minimum.coefficients))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    let [Some(low), Some(high)] = &planes[..] else { return Ok(None) };
+    let gaps =
+        problem.design.times(&izip!(high, low).map(|(high, low)| high - low).collect_vec())?;
+    // Where the planes meet or cross, the row has no say.
+    let touching = TOUCHING * problem.row_weights().quantile(gaps.iter().map(|gap| gap.abs()), 0.5)
+        + TOUCHING_ROUNDINGS * problem.noise(high).arithmetic;
+    let densities = problem.by_row(&gaps, &problem.weights, |gap, weight| {
+        if gap > touching { weight * 2.0 * width / gap } else { 0.0 }
+    });
+    let factors = Cholesky::definite(&problem.design.gram(&densities)?).zip(problem.gram.as_ref());
+    Ok(factors.map(|(density, gram)| {
+        density.inverse() * gram.lower() * (tau * (1.0 - tau) / problem.count).sqrt()
+    }))
+}
+
+/// Hall and Sheather's (1988) bandwidth, halved until it fits between `tau` and both ends.
+fn bandwidth(tau: f64, count: f64) -> f64 {
+    let normal = Normal::standard();
+    let z = normal.inverse_cdf(tau);
+    let mut width = (normal.inverse_cdf(0.975).powi(2) * 1.5 * normal.pdf(z).powi(2)
+        / (2.0 * z * z + 1.0)
+        / count)
+        .cbrt();
+    while width > 0.0 && (tau - width <= 0.0 || tau + width >= 1.0) {
+        width /= 2.0;
+    }
+    width
+}

@@ -1,0 +1,63 @@
+//! From the covariance of the working coefficients to what a model's intervals need.
+
+use faer::Mat;
+use itertools::Itertools;
+
+use crate::fit::design::Problem;
+use crate::fit::model::Uncertainty;
+
+/// The covariance of the working coefficients.
+pub struct Covariance {
+    /// A square F, of which the covariance is F F'.
+    pub root: Mat<f64>,
+    /// The degrees of freedom of Student's t for a confidence interval.
+    pub degrees_of_freedom: f64,
+}
+
+/// The errors of the rows that are not outliers, in working units.
+#[derive(Clone, Copy)]
+pub struct Errors {
+    pub center: f64,
+    /// The standard deviation of the residuals.
+    pub deviation: f64,
+    /// What `deviation` is multiplied by because residuals are smaller than errors.
+    pub inflation: f64,
+    /// The efficiency of `deviation`, against the sample standard deviation at normal errors.
+    pub efficiency: f64,
+}
+
+impl Errors {
+    pub const MAD_EFFICIENCY: f64 = 0.37;
+
+    pub fn about_zero(problem: &Problem, deviation: f64, efficiency: f64) -> Self {
+        let inflation = (problem.count / problem.residual_degrees()).sqrt();
+        Self { center: 0.0, deviation, inflation, efficiency }
+    }
+}
+
+impl Covariance {
+    /// With n - p degrees of freedom, as independent rows have.
+    pub fn new(problem: &Problem, root: Mat<f64>) -> Self {
+        Self { root, degrees_of_freedom: problem.residual_degrees() }
+    }
+
+    /// The covariance in the caller's units, unless it overflows there.
+    pub fn uncertainty(self, problem: &Problem, errors: Errors) -> Option<Uncertainty> {
+        let standardization = &problem.standardization;
+        let root =
+            Some(standardization.centered_root(self.root)).filter(|root| root.is_all_finite())?;
+        let side = standardization.features.len() + 1;
+        let gap = usize::from(!standardization.intercept);
+        let entry = |(i, j): (usize, usize)| {
+            if i.min(j) < gap { 0.0 } else { root[(i - gap, j - gap)] + 0.0 }
+        };
+        Some(Uncertainty {
+            center: standardization.features.iter().map(|axis| axis.center).collect(),
+            root: (0..side).cartesian_product(0..side).map(entry).collect(),
+            degrees_of_freedom: self.degrees_of_freedom,
+            error_center: errors.center * problem.residual_unit,
+            error_scale: errors.deviation * errors.inflation * problem.residual_unit,
+            error_degrees_of_freedom: (problem.residual_degrees() * errors.efficiency).max(1.0),
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! The parts of robust estimation that need no design matrix. All work on slices.
+
+mod fixed_point;
+mod influence;
+mod psi;
+mod scale;
+mod subsampling;
+mod weights;
+
+pub use fixed_point::ScaleSearch;
+pub use influence::{Influence, Jets, irls_weight, irls_weights};
+pub use psi::{Moments, Norm};
+pub use scale::{BREAKDOWN_C, Chi, NORMAL_MAD, ScaleRule};
+pub use subsampling::{WeightedDraw, plane_through};
+pub use weights::{PIECE, RowWeights};

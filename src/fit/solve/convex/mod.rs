@@ -1,0 +1,175 @@
+//! Minimising a convex loss plus penalties.
+
+mod coordinate_descent;
+mod derivatives;
+mod elastic_net;
+mod interior_point;
+mod newton;
+mod screening;
+mod separation;
+mod smooth;
+mod subset;
+mod wide;
+
+use itertools::Itertools;
+
+pub use subset::SubsetSearch;
+pub use subset::{MOST_TRIED, SEARCH_BUDGET, best_subset, subsets};
+pub use wide::NARROW;
+
+use super::{Iterate, Iterations};
+use crate::error::Result;
+use crate::fit::design::{Problem, Standardization};
+use crate::fit::limits::require_solvable;
+use crate::fit::robust::Jets;
+use crate::loss::PointwiseLoss;
+use crate::numeric::Buffer;
+
+/// Heavier penalties hold a coefficient at 0 all the same, and could overflow.
+const MOST_L1: f64 = 1e150;
+const MOST_L2: f64 = 1e250;
+/// A solve holds at most this many vectors with an entry a row, and this many square matrices.
+const VECTORS: usize = 20;
+const SQUARES: usize = 6;
+
+/// The weights of |b| and of b²/2 on each working coefficient.
+#[derive(Clone)]
+pub struct Penalty {
+    l1: Vec<f64>,
+    l2: Vec<f64>,
+}
+
+impl Penalty {
+    /// From the weights on the caller's coefficients. The intercept is free.
+    pub fn new(standardization: &Standardization, l1: f64, l2: f64) -> Self {
+        let free = standardization.intercept.then_some((0.0, 0.0));
+        let scaled = standardization
+            .features
+            .iter()
+            .map(|axis| ((l1 / axis.unit).min(MOST_L1), (l2 / axis.unit / axis.unit).min(MOST_L2)));
+        let (l1, l2) = free.into_iter().chain(scaled).unzip();
+        Self { l1, l2 }
+    }
+
+    fn select(&self, columns: &[usize]) -> Self {
+        let (l1, l2) = columns.iter().map(|&column| (self.l1[column], self.l2[column])).unzip();
+        Self { l1, l2 }
+    }
+
+    fn times(&self, factor: f64) -> Self {
+        let scaled = |weights: &[f64], most: f64| {
+            weights.iter().map(|weight| (weight * factor).min(most)).collect()
+        };
+        Self { l1: scaled(&self.l1, MOST_L1), l2: scaled(&self.l2, MOST_L2) }
+    }
+
+    fn has_l1(&self) -> bool {
+        self.l1.iter().any(|&weight| weight > 0.0)
+    }
+
+    fn has_l2(&self) -> bool {
+        self.l2.iter().any(|&weight| weight > 0.0)
+    }
+
+    fn value(&self, coefficients: &[f64]) -> f64 {
+        itertools::izip!(coefficients, &self.l1, &self.l2)
+            .map(|(b, l1, l2)| l1 * b.abs() + 0.5 * l2 * b * b)
+            .sum()
+    }
+}
+
+/// The mean of `loss` over the rows of `problem`, plus `penalty`.
+#[derive(Clone, Copy)]
+pub struct Objective<'a> {
+    pub problem: &'a Problem,
+    pub loss: &'a PointwiseLoss,
+    pub penalty: &'a Penalty,
+}
+
+impl Objective<'_> {
+    /// Minimises over any number of columns. The nearer `start` is, the sooner that is done.
+    pub fn minimise(self, start: Vec<f64>, iterations: &mut Iterations) -> Result<Iterate> {
+        separation::refuse_one_sided(self)?;
+        wide::minimise(self, start, iterations)
+    }
+
+    /// Minimises over all columns at once, at a cost that grows with the cube of their number.
+    pub fn minimise_all(self, start: Vec<f64>, iterations: &mut Iterations) -> Result<Iterate> {
+        require_solvable(start.len())?;
+        match self.loss.kinks() {
+            _ if start.is_empty() => Iterate::unscaled(self.problem, start),
+            Some(kinks) => screening::minimise(self, kinks, start, iterations),
+            None => smooth::minimise(self, start, iterations),
+        }
+    }
+
+    /// Minimises over `columns` with the other coefficients 0, starting from `start`'s.
+    fn minimise_over(
+        self,
+        columns: &[usize],
+        start: &[f64],
+        iterations: &mut Iterations,
+    ) -> Result<Iterate> {
+        require_solvable(columns.len())?;
+        let rows = self.problem.design.padded_rows();
+        // Under a lasso, Newton's method knows best whether it needs square matrices.
+        let squares =
+            if self.loss.kinks().is_none() && self.penalty.has_l1() { 0 } else { SQUARES };
+        let _memory = self
+            .problem
+            .context()
+            .claim(rows * (columns.len() * 5 / 4 + VECTORS) + squares * columns.len().pow(2))?;
+        let (problem, penalty) =
+            (self.problem.select_columns(columns), self.penalty.select(columns));
+        let start = columns.iter().map(|&column| start[column]).collect();
+        let mut minimum = Objective { problem: &problem, penalty: &penalty, ..self }
+            .minimise_all(start, iterations)?;
+        let few = std::mem::replace(&mut minimum.coefficients, self.origin());
+        columns.iter().zip(few).for_each(|(&column, value)| minimum.coefficients[column] = value);
+        Ok(minimum)
+    }
+
+    /// At most about how many coefficients the fit at `coefficients` is free to choose: those that
+    /// are not 0, and fewer under a ridge.
+    pub fn degrees_of_freedom(self, coefficients: &[f64]) -> Result<f64> {
+        let (design, fixed) = (&self.problem.design, self.fixed_columns().len());
+        let used = (fixed..coefficients.len()).filter(|&j| coefficients[j] != 0.0).collect_vec();
+        let rank = used.len().min(design.rows() - fixed) as f64;
+        if !self.penalty.has_l2() || used.is_empty() || self.loss.kinks().is_some() {
+            return Ok(fixed as f64 + rank);
+        }
+        let curvatures = self.jets(coefficients)?.curvatures;
+        // Each eigenvalue e of the hessian over the ridge counts e / (1 + e), which for a given trace
+        // sums to the most when they are all equal.
+        let diagonal = design.gram_diagonal(&curvatures)?;
+        let trace: f64 = used.iter().map(|&j| diagonal[j] / self.penalty.l2[j]).sum();
+        Ok(fixed as f64 + (rank / (1.0 + rank / trace)).min(rank))
+    }
+
+    pub fn origin(self) -> Vec<f64> {
+        vec![0.0; self.problem.design.columns()]
+    }
+
+    /// The columns that are always in the model: the intercept, if there is one.
+    fn fixed_columns(self) -> Vec<usize> {
+        (0..usize::from(self.problem.standardization.intercept)).collect()
+    }
+
+    /// The mean loss at `coefficients`, with its derivatives at each row.
+    fn jets(self, coefficients: &[f64]) -> Result<Jets> {
+        let fitted = self.problem.design.times(coefficients)?;
+        Ok(self.problem.jets(self.loss, &fitted, &self.problem.target))
+    }
+
+    pub fn value(self, coefficients: &[f64]) -> Result<f64> {
+        Ok(self.jets(coefficients)?.mean + self.penalty.value(coefficients))
+    }
+
+    /// Each row's weight times its slope at `minimum`.
+    fn slopes(self, minimum: &Iterate) -> Result<Buffer<f64>> {
+        match &minimum.duals {
+            Some(duals) => Ok(duals.clone()),
+            None => Ok(self.jets(&minimum.coefficients)?.slopes),
+        }
+    }
+}

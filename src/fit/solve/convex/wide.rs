@@ -1,0 +1,127 @@
+//! Many columns, solved through a few.
+
+use faer::Mat;
+use itertools::{Itertools, izip};
+
+use super::{Objective, Penalty};
+use crate::error::Result;
+use crate::fit::design::{Axis, Design, Standardization};
+use crate::fit::limits::require_solvable;
+use crate::fit::solve::{Iterate, Iterations};
+use crate::numeric::linear_algebra::times;
+
+/// A column joins the working set if its gradient passes its penalty by more than this, its rounding.
+const VIOLATION: f64 = 1e-9;
+/// A column at 0 stays in the working set if its gradient is this fraction of its penalty.
+const NEARLY_ACTIVE: f64 = 0.9;
+/// After this many rounds no column leaves the working set, so that it cannot cycle.
+const LAST_PRUNING: usize = 30;
+/// Up to this many columns, solving for all at once is quickest.
+pub const NARROW: usize = 64;
+
+pub fn minimise(
+    objective: Objective<'_>,
+    start: Vec<f64>,
+    iterations: &mut Iterations,
+) -> Result<Iterate> {
+    let (design, penalty) = (&objective.problem.design, objective.penalty);
+    if design.columns() > NARROW && penalty.has_l1() {
+        by_working_set(objective, start, iterations)
+    } else if design.columns() > NARROW.max(design.rows() + 1) && penalty.has_l2() {
+        in_row_space(objective, start, iterations)
+    } else {
+        objective.minimise_all(start, iterations)
+    }
+}
+
+/// An l1 penalty holds most coefficients at 0, so columns join only as the rows' slopes call for them.
+fn by_working_set(
+    objective: Objective<'_>,
+    start: Vec<f64>,
+    iterations: &mut Iterations,
+) -> Result<Iterate> {
+    let fixed = objective.fixed_columns().len();
+    let mut columns = (0..start.len()).filter(|&j| j < fixed || start[j] != 0.0).collect_vec();
+    let mut minimum = objective.minimise_over(&columns, &start, iterations)?;
+    for round in 0.. {
+        let gradient = objective.problem.design.transposed_times(&objective.slopes(&minimum)?)?;
+        let mut demands = izip!(&gradient, &objective.penalty.l1)
+            .map(|(slope, l1)| slope.abs() / l1)
+            .collect_vec();
+        let tight = |column: usize| {
+            column < fixed || minimum.coefficients[column] != 0.0 || demands[column] > NEARLY_ACTIVE
+        };
+        let staying = columns
+            .iter()
+            .copied()
+            .filter(|&column| round >= LAST_PRUNING || tight(column))
+            .collect_vec();
+        columns.iter().for_each(|&column| demands[column] = 0.0);
+        let mut wanted = demands.iter().positions(|&demand| demand > 1.0 + VIOLATION).collect_vec();
+        if wanted.is_empty() || !iterations.converged() {
+            break;
+        }
+        wanted.sort_by(|&a, &b| demands[b].total_cmp(&demands[a]));
+        wanted.truncate(staying.len().max(NARROW / 2));
+        columns = staying.into_iter().chain(wanted).sorted().collect();
+        minimum = objective.minimise_over(&columns, &minimum.coefficients, iterations)?;
+    }
+    Ok(minimum)
+}
+
+/// A ridge keeps the coefficients in the span of the rows, and is the same in any rotated basis.
+fn in_row_space(
+    objective: Objective<'_>,
+    start: Vec<f64>,
+    iterations: &mut Iterations,
+) -> Result<Iterate> {
+    let Objective { problem, penalty, .. } = objective;
+    let (rows, first, axes) =
+        (problem.design.rows(), objective.fixed_columns().len(), &problem.standardization.features);
+    require_solvable(rows + first)?;
+    // Householder's QR is accurate on rows of unlike sizes if the large ones come first.
+    let order =
+        (0..axes.len()).sorted_by(|&a, &b| axes[b].unit.total_cmp(&axes[a].unit)).collect_vec();
+    let unit = axes[order[order.len() / 2]].unit;
+    let mut transposed = Mat::zeros(axes.len(), rows);
+    for (row, out) in transposed.col_iter_mut().enumerate() {
+        let entries = problem.design.row(row).skip(first).collect_vec();
+        izip!(out.iter_mut(), &order)
+            .for_each(|(out, &feature)| *out = entries[feature] * (axes[feature].unit / unit));
+    }
+    let factors = transposed.qr();
+    problem.context().proceed()?;
+    let (triangle, constant) = (factors.thin_R(), problem.design.column(0));
+    let design = Design::build(rows, first + rows, problem.context(), |range, columns| {
+        for (column, out) in columns.enumerate() {
+            izip!(out, range.clone()).for_each(|(out, row)| {
+                *out = if column < first { constant[row] } else { triangle[(column - first, row)] }
+            });
+        }
+    })?;
+    let rotated = problem.with_design(
+        design,
+        Standardization {
+            features: vec![Axis { spread: 0.0, ..Axis::IDENTITY }; rows],
+            whitening: None,
+            ..problem.standardization
+        },
+    );
+    let ridge =
+        Penalty::new(&rotated.standardization, 0.0, penalty.l2[first + order[order.len() / 2]]);
+    let reduced = Objective { problem: &rotated, penalty: &ridge, ..objective };
+    let rotation = factors.compute_thin_Q();
+    drop((factors, transposed));
+    let slopes = order.iter().map(|&j| start[first + j] * (unit / axes[j].unit)).collect_vec();
+    let start = [&start[..first], &times(rotation.transpose(), &slopes)].concat();
+    let mut coefficients = reduced.minimise_all(start, iterations)?.coefficients;
+    let spanned = times(rotation.as_ref(), &coefficients[first..]);
+    coefficients.resize(first + axes.len(), 0.0);
+    izip!(order, spanned).for_each(|(feature, value)| {
+        coefficients[first + feature] = value * (axes[feature].unit / unit)
+    });
+    // The rotation leaves rounding on a constant column, which its distance from 0 would magnify.
+    let sizes = problem.design.absolute_transposed_times(&problem.weights)?;
+    izip!(&mut coefficients, sizes).filter(|column| column.1 == 0.0).for_each(|(b, _)| *b = 0.0);
+    Iterate::unscaled(problem, coefficients)
+}

@@ -1,0 +1,449 @@
+//! IRLS and Newton's method, for every estimator that minimises a loss of residual over scale.
+//!
+//! A loss that is not convex has several solutions, and the estimate is defined as the one that
+//! iteratively reweighted least squares (IRLS) reaches. So that runs until the solution is in sight,
+//! and Newton's method, which needs far fewer passes, takes it from there. A fit ends only where the
+//! estimating equations of the coefficients and of the scale both hold.
+
+use faer::linalg::solvers::Solve;
+use faer::{Col, ColRef};
+use itertools::izip;
+
+use super::line_search::{Line, search};
+use super::{Iterate, Iterations};
+use crate::error::Result;
+use crate::fit::design::{Problem, too_wild};
+use crate::fit::robust::{Jets, NORMAL_MAD, ScaleRule, ScaleSearch, irls_weight, irls_weights};
+use crate::loss::PointwiseLoss;
+use crate::numeric::Buffer;
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
+
+/// The equations hold when Newton's step on them is less than this many scales.
+const TOLERANCE: f64 = 1e-9;
+/// With many rows each step is far smaller than the last, so the tolerance grows by its own size for
+/// each `ROWS_A_TOLERANCE` rows, up to `LOOSEST` times, and leaves as little to go.
+const ROWS_A_TOLERANCE: f64 = 1e3;
+const LOOSEST: f64 = 100.0;
+/// A step this fraction of the one before shows quadratic convergence.
+const SHRINKING_FAST: f64 = 0.01;
+/// IRLS has chosen its solution when it moves by less than this many scales.
+const IN_SIGHT: f64 = 1e-3;
+/// By then IRLS is creeping, and Newton's method takes over wherever it is.
+const MOST_REWEIGHTINGS: usize = 200;
+/// Below this the MAD is so uneven that a convex loss can have several solutions too.
+const FEW_ROWS: usize = 500;
+/// How many iterations one way of solving for the MAD gets, before the other is tried.
+const PATIENCE: u32 = 300;
+/// Bisection closes any bracket on the scale in fewer moves than this.
+const MOST_SCALE_MOVES: usize = 200;
+/// This much of the IRLS weights is added to the curvature, for a way to go where too few rows are curved.
+const TRACE: f64 = 1e-6;
+/// A scale may be on its way to 0, which iterating would only approach, once it is this fraction of
+/// the targets' spread or within this many of their roundings.
+const COLLAPSING_FRACTION: f64 = 1e-9;
+const COLLAPSING_ROUNDINGS: f64 = 1e4;
+/// Each update rounds the residuals in proportion to its size, so after updates of this many scales
+/// in all they are computed afresh.
+const LONGEST_TRAVEL: f64 = 1e3;
+/// Under a loss that is not convex, a step of more Newton steps than this could reach another basin.
+const LONGEST_STEP: f64 = 16.0;
+/// A step this fraction of Newton's shows that the hessian has a direction with no curvature.
+const SHORT_STEP: f64 = 0.1;
+/// An objective that rises by more than this fraction has risen by more than its rounding.
+const UPHILL: f64 = 1e-12;
+/// A hessian whose pivots keep less than this fraction of its diagonal is taken for indefinite.
+const DEFINITE: f64 = 1e-12;
+/// A hessian is kept while each step is under this fraction of the last. One of up to
+/// `CHEAP_COLUMNS` is cheap to form, and is kept only once steps are also under `SETTLED` scales.
+const KEEPING_PACE: f64 = 0.3;
+const CHEAP_COLUMNS: usize = 6;
+const SETTLED: f64 = 0.01;
+/// Newton's method on both equations at once converges in a few steps, or not at all.
+const JOINT_STEPS: usize = 8;
+
+/// Solves for the coefficients and a scale of at least `floor` together, from `start`.
+pub fn solve(
+    problem: &Problem,
+    loss: &PointwiseLoss,
+    rule: ScaleRule,
+    floor: f64,
+    start: Vec<f64>,
+    iterations: &mut Iterations,
+) -> Result<Iterate> {
+    let at = Iterate { scale: 0.0, ..Iterate::unscaled(problem, start)? };
+    let mut solver = Solver {
+        problem,
+        loss,
+        rule,
+        floor,
+        zeros: vec![0.0; at.residuals.len()],
+        at,
+        hessian: problem.gram.clone().filter(|_| loss.is_convex()),
+        last_decrement: f64::INFINITY,
+        travelled: 0.0,
+    };
+    solver.at.scale = solver.residual_scale()?;
+    let path_matters = match rule {
+        ScaleRule::Mad => !loss.is_convex() || problem.design.rows() < FEW_ROWS,
+        ScaleRule::Fixed(_) => !loss.is_convex(),
+        // These minimise something, and any way down will do.
+        ScaleRule::Joint { .. } | ScaleRule::Bisquare { .. } => false,
+    };
+    if path_matters {
+        solver.reweight(iterations)?;
+    }
+    // In a small table the MAD can hold IRLS at a point that is no minimum at its own scale.
+    let uneven =
+        matches!(rule, ScaleRule::Mad) && !loss.is_convex() && problem.design.rows() < FEW_ROWS;
+    let in_sight = solver.at.coefficients.clone();
+    let solved = solver.at.scale == 0.0
+        || (uneven && solver.solve_together(PATIENCE, iterations)?)
+        || solver.alternate(iterations)?;
+    match rule {
+        _ if solved => {}
+        ScaleRule::Mad => {
+            solver.move_to(in_sight)?;
+            solver.solve_together(u32::MAX, iterations)?;
+        }
+        _ => iterations.give_up("the scale had not settled")?,
+    }
+    if solver.at.scale == 0.0 {
+        solver.at.snap_to_plane(problem)?;
+    }
+    Ok(solver.at)
+}
+
+struct Solver<'a> {
+    problem: &'a Problem,
+    loss: &'a PointwiseLoss,
+    rule: ScaleRule,
+    floor: f64,
+    zeros: Vec<f64>,
+    at: Iterate,
+    /// Kept for as long as steps by it shrink fast: forming it costs several passes.
+    hessian: Option<Cholesky>,
+    last_decrement: f64,
+    /// How far the residuals have been moved since they were last computed afresh.
+    travelled: f64,
+}
+
+impl Solver<'_> {
+    /// The scale of the present residuals. If it is collapsing, this moves onto the exact fit.
+    fn residual_scale(&mut self) -> Result<f64> {
+        let Self { problem, rule, .. } = *self;
+        let noise = problem.noise(&self.at.coefficients).total;
+        let mut scale = rule.apply(problem.row_weights(), &self.at.residuals, noise, self.at.scale);
+        if self.travelled > LONGEST_TRAVEL * scale.max(self.floor) {
+            (self.at.residuals, self.travelled) = (problem.residuals(&self.at.coefficients)?, 0.0);
+            scale = rule.apply(problem.row_weights(), &self.at.residuals, noise, scale);
+        }
+        if !scale.is_finite() {
+            return Err(too_wild());
+        }
+        let collapsing = scale
+            < (COLLAPSING_FRACTION * problem.standardization.resolution)
+                .max(COLLAPSING_ROUNDINGS * noise);
+        if collapsing
+            && scale > 0.0
+            && self.floor == 0.0
+            && !matches!(rule, ScaleRule::Fixed(_))
+            && let Some(exact) = self.at.exact_fit_nearby(problem, rule, scale)?
+        {
+            (self.at.coefficients, self.at.residuals) = (exact.coefficients, exact.residuals);
+            return Ok(0.0);
+        }
+        Ok(scale.max(self.floor))
+    }
+
+    /// Convergence can be asked for no more closely than residuals can be computed.
+    fn tolerance(&self) -> f64 {
+        TOLERANCE * (self.problem.design.rows() as f64 / ROWS_A_TOLERANCE).clamp(1.0, LOOSEST)
+            + self.problem.noise(&self.at.coefficients).arithmetic / self.at.scale
+    }
+
+    fn jets(&self) -> (Buffer<f64>, Jets) {
+        let standardized = self.at.standardized(self.problem);
+        let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
+        (standardized, jets)
+    }
+
+    fn irls_step(&self, standardized: &[f64], jets: &Jets) -> Result<Step> {
+        self.step(&self.factor(&irls_weights(standardized, jets))?, jets)
+    }
+
+    /// Plain IRLS (Beaton and Tukey 1974), until the solution is in sight.
+    fn reweight(&mut self, iterations: &mut Iterations) -> Result<()> {
+        for _ in 0..MOST_REWEIGHTINGS {
+            if self.at.scale == 0.0 || !iterations.take()? {
+                break;
+            }
+            let (standardized, jets) = self.jets();
+            let (step, before) = (self.irls_step(&standardized, &jets)?, self.at.scale);
+            self.advance(&step, 1.0);
+            self.at.scale = self.residual_scale()?;
+            if step.decrement().max((self.at.scale / before - 1.0).abs()) < IN_SIGHT {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Alternates between minimising at a fixed scale and moving the scale. Returns false if no
+    /// scale was found that reproduces itself.
+    fn alternate(&mut self, iterations: &mut Iterations) -> Result<bool> {
+        let mut scales = ScaleSearch::new();
+        // While the scale closes in fast, one rough step between its moves is enough.
+        let (mut gap, mut rough) = (f64::INFINITY, true);
+        let give_up_at = iterations.taken()
+            + if matches!(self.rule, ScaleRule::Mad) { PATIENCE } else { u32::MAX / 2 };
+        for _ in 0..MOST_SCALE_MOVES {
+            let tolerance = self.tolerance();
+            let enough = if rough { 0.5 * gap } else { 0.0 }.max(tolerance);
+            let (decrement, before) =
+                match self.minimise_at_scale(enough, give_up_at, iterations)? {
+                    Descent::Reached { decrement, before } => (decrement, before),
+                    Descent::OutOfPatience => return Ok(false),
+                    Descent::Capped => {
+                        self.at.scale = self.residual_scale()?;
+                        return Ok(true);
+                    }
+                };
+            let (scale, found) = (self.at.scale, self.residual_scale()?);
+            let last_gap = std::mem::replace(&mut gap, (found / scale - 1.0).abs());
+            // Where steps shrink this fast, one more would only confirm that nothing is left.
+            let shrinking_fast = before.is_finite() && decrement < SHRINKING_FAST * before;
+            let solved =
+                decrement <= tolerance || (shrinking_fast && decrement <= LOOSEST * TOLERANCE);
+            if found == 0.0 || (gap <= tolerance && solved) {
+                self.at.scale = found;
+                return Ok(true);
+            }
+            rough &= gap < 0.5 * last_gap;
+            if gap > tolerance {
+                let Some(next) = scales.next(scale, found, decrement <= tolerance) else { break };
+                self.at.scale = next.max(self.floor);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Newton steps at the present scale, until one's decrement is at most `enough`.
+    fn minimise_at_scale(
+        &mut self,
+        enough: f64,
+        give_up_at: u32,
+        iterations: &mut Iterations,
+    ) -> Result<Descent> {
+        loop {
+            if iterations.taken() >= give_up_at {
+                return Ok(Descent::OutOfPatience);
+            }
+            if !iterations.take()? {
+                return Ok(Descent::Capped);
+            }
+            let (before, decrement) = (self.last_decrement, self.newton_step()?);
+            if decrement <= enough.min(1.0) {
+                return Ok(Descent::Reached { decrement, before });
+            }
+        }
+    }
+
+    /// One damped Newton step at the present scale. Returns how far the equations were from holding
+    /// before it, in scales.
+    fn newton_step(&mut self) -> Result<f64> {
+        let (standardized, jets) = self.jets();
+        let factor = match self.hessian.take() {
+            Some(factor) => factor,
+            None => self.newton_factor(&standardized, &jets)?,
+        };
+        let mut step = self.step(&factor, &jets)?;
+        let (mut length, value) = self.line_search(&standardized, &step);
+        let mut decrement = step.decrement() * length.max(1.0).sqrt();
+        if self.loss.is_convex() {
+            // Where no row is curved, rounding alone can ask for a long step. X'X has no such gaps.
+            if let Some(gram) = self.problem.gram.as_ref().filter(|_| length < SHORT_STEP) {
+                decrement = decrement
+                    .min(self.step(gram, &jets)?.decrement().max(step.decrement() * length.sqrt()));
+            }
+        } else if value.is_some_and(|value| value > jets.mean * (1.0 + UPHILL)) || length == 0.0 {
+            // Newton's step crossed a ridge. An IRLS step always goes down.
+            (step, length) = (self.irls_step(&standardized, &jets)?, 1.0);
+            decrement = step.decrement();
+        }
+        self.advance(&step, length);
+        let costly = self.problem.design.columns() > CHEAP_COLUMNS;
+        let worth_keeping =
+            (costly || decrement < SETTLED) && decrement < KEEPING_PACE * self.last_decrement;
+        (self.hessian, self.last_decrement) = (worth_keeping.then_some(factor), decrement);
+        Ok(decrement)
+    }
+
+    /// How far to go along `step`, and the objective at the last length that was tried, if any was.
+    fn line_search(&self, standardized: &[f64], step: &Step) -> (f64, Option<f64>) {
+        if step.slope >= 0.0 {
+            return (0.0, None);
+        }
+        // The slope of so short a step is mostly rounding.
+        if step.decrement() < self.tolerance() {
+            return (1.0, None);
+        }
+        let line = Line {
+            weights: self.problem.row_weights(),
+            loss: self.loss,
+            start: standardized,
+            direction: &step.residuals,
+            targets: &self.zeros,
+        };
+        let longest = if self.loss.is_convex() { f64::MAX } else { LONGEST_STEP };
+        let mut last_value = None;
+        let length = search(step.slope, longest, |t| {
+            let (value, slope) = line.at(t);
+            last_value = Some(value);
+            slope
+        });
+        (length, last_value)
+    }
+
+    /// IRLS, with Newton's method on both equations at once tried along the way. Unlike alternating,
+    /// it can stop at a saddle point of the loss. Returns false if `most_rounds` were not enough.
+    fn solve_together(&mut self, most_rounds: u32, iterations: &mut Iterations) -> Result<bool> {
+        for round in 0..most_rounds {
+            if self.at.scale == 0.0 || !iterations.take()? {
+                return Ok(true);
+            }
+            if round % 4 == 0 {
+                let before = self.at.clone();
+                if self.joint_newton()? {
+                    return Ok(true);
+                }
+                self.at = before;
+            }
+            let (standardized, jets) = self.jets();
+            // Shorter steps, in turn, break the cycles that whole ones can fall into.
+            self.advance(
+                &self.irls_step(&standardized, &jets)?,
+                1.0 / f64::from(1 + round / 100 % 4),
+            );
+            self.at.scale = self.residual_scale()?;
+        }
+        Ok(false)
+    }
+
+    fn move_to(&mut self, coefficients: Vec<f64>) -> Result<()> {
+        self.at.residuals = self.problem.residuals(&coefficients)?;
+        self.at.coefficients = coefficients;
+        self.at.scale = self.residual_scale()?;
+        Ok(())
+    }
+
+    /// Newton's method on X' psi(r / s) = 0, with s the MAD of r. Returns whether it found a solution
+    /// with a positive scale.
+    fn joint_newton(&mut self) -> Result<bool> {
+        let (problem, first_scale) = (self.problem, self.at.scale);
+        for _ in 0..JOINT_STEPS {
+            let (standardized, jets) = self.jets();
+            if self.irls_step(&standardized, &jets)?.decrement() <= 0.1 * self.tolerance() {
+                return Ok(true);
+            }
+            let gradient = problem.design.transposed_times(&jets.slopes)?;
+            let mut jacobian = problem.design.gram(&blended_curvatures(&standardized, &jets))?;
+            if self.at.scale > self.floor {
+                let by_scale =
+                    problem.by_row(&jets.curvatures, &standardized, |curvature, u| curvature * u);
+                let by_scale = Col::from_iter(problem.design.transposed_times(&by_scale)?);
+                let mad_gradient = mad_gradient(problem, &self.at.residuals);
+                jacobian -= by_scale * ColRef::from_slice(&mad_gradient).transpose();
+            }
+            let step = jacobian.partial_piv_lu().solve(ColRef::from_slice(&gradient));
+            let next =
+                izip!(&self.at.coefficients, step.iter()).map(|(b, step)| b - self.at.scale * step);
+            // A leap to a far scale would be another solution than the one in sight.
+            let stayed = step.is_all_finite()
+                && self.move_to(next.collect()).is_ok()
+                && (0.25..4.0).contains(&(self.at.scale / first_scale));
+            if !stayed {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    fn newton_factor(&self, standardized: &[f64], jets: &Jets) -> Result<Cholesky> {
+        let blended = blended_curvatures(standardized, jets);
+        if self.loss.is_convex() {
+            return self.factor(&blended);
+        }
+        let definite = Cholesky::new(self.problem.design.gram(&blended)?.as_ref(), DEFINITE);
+        drop(blended);
+        definite.map_or_else(|| self.factor(&irls_weights(standardized, jets)), Ok)
+    }
+
+    fn factor(&self, weights: &[f64]) -> Result<Cholesky> {
+        Cholesky::damped(self.problem.design.gram(weights)?).ok_or_else(too_wild)
+    }
+
+    fn step(&self, factor: &Cholesky, jets: &Jets) -> Result<Step> {
+        let gradient = self.problem.design.transposed_times(&jets.slopes)?;
+        let coefficients = factor.solve(gradient.iter().map(|slope| -slope).collect());
+        let slope = dot(&gradient, &coefficients);
+        if !slope.is_finite() {
+            return Err(too_wild());
+        }
+        Ok(Step { residuals: self.problem.design.times(&coefficients)?, coefficients, slope })
+    }
+
+    fn advance(&mut self, step: &Step, length: f64) {
+        add_scaled(&mut self.at.coefficients, length * self.at.scale, &step.coefficients);
+        self.problem.add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
+        self.travelled += step.decrement() * length.sqrt() * self.at.scale;
+    }
+}
+
+/// A direction, in units of the scale.
+struct Step {
+    coefficients: Vec<f64>,
+    residuals: Buffer<f64>,
+    /// The slope of the mean loss along it.
+    slope: f64,
+}
+
+impl Step {
+    /// The Newton decrement: the size of the gradient, as the root mean square move that it asks of
+    /// the rows that count.
+    fn decrement(&self) -> f64 {
+        self.slope.abs().sqrt()
+    }
+}
+
+/// How a run of Newton steps at one scale ended.
+enum Descent {
+    /// With the last step's decrement, and that of the one before.
+    Reached {
+        decrement: f64,
+        before: f64,
+    },
+    OutOfPatience,
+    /// The request's cap on iterations was reached.
+    Capped,
+}
+
+/// The gradient of the MAD by the coefficients, which comes from the one or two middle rows.
+fn mad_gradient(problem: &Problem, residuals: &[f64]) -> Vec<f64> {
+    let (rows, size) = (0..problem.design.rows(), |row: usize| residuals[row].abs());
+    let middle = problem.row_weights().quantile(rows.clone().map(size), 0.5);
+    let by_size = |a: &usize, b: &usize| size(*a).total_cmp(&size(*b));
+    let below = rows.clone().filter(|&row| size(row) <= middle).max_by(by_size);
+    let above = rows.filter(|&row| size(row) >= middle).min_by(by_size);
+    let mut gradient = vec![0.0; problem.design.columns()];
+    for row in below.into_iter().chain(above) {
+        let factor = (0.5 / NORMAL_MAD).copysign(residuals[row]);
+        gradient.iter_mut().zip(problem.design.row(row)).for_each(|(sum, x)| *sum += factor * x);
+    }
+    gradient
+}
+
+fn blended_curvatures(standardized: &[f64], jets: &Jets) -> Vec<f64> {
+    izip!(standardized, &jets.slopes, &jets.curvatures)
+        .map(|(&u, &slope, &curvature)| curvature + TRACE * irls_weight(u, slope, curvature))
+        .collect()
+}

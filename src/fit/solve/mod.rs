@@ -1,0 +1,11 @@
+//! The solvers: IRLS for a loss of residual over scale, and the methods for a convex objective.
+
+pub mod convex;
+pub mod irls;
+mod iterate;
+mod iterations;
+mod line_search;
+pub mod ties;
+
+pub use iterate::Iterate;
+pub use iterations::Iterations;
