@@ -3,12 +3,13 @@
 //! A level's few rows barely move the S-estimate's objective, so the search may leave its
 //! coefficient on one of its outliers, or miss its rows altogether. Each level is tried on its own.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::fit::design::{Levels, Problem};
 use crate::fit::robust::{BREAKDOWN_C, Chi};
 use crate::fit::solve::Iterate;
-use crate::numeric::linear_algebra::{add_scaled, dot};
+use crate::loss::pointwise::Span;
+use crate::numeric::linear_algebra::add_scaled;
 
 /// Under an exact fit, a row this many times the noise from it counts as rejected.
 const NOISE_MARGIN: f64 = 64.0;
@@ -25,11 +26,17 @@ pub fn improve(problem: &Problem, levels: &Levels, solution: &Iterate) -> Option
     for level in &levels.all {
         let at = moved.as_ref().unwrap_or(solution);
         let members = level.rows.ones().map(|row| (row, levels.effect(row))).collect_vec();
-        let own = members.iter().map(|&(row, _)| problem.weights[row]).collect_vec();
+        let (residuals, effects, own): (Vec<_>, Vec<_>, Vec<_>) = members
+            .iter()
+            .map(|&(row, effect)| (at.residuals[row], effect, problem.weights[row]))
+            .collect();
+        let (zeros, factor) = (vec![0.0; own.len()], scale.recip());
         let loss = |step: f64| {
-            let moved =
-                members.iter().map(|&(row, effect)| (at.residuals[row] + step * effect) / scale);
-            dot(&Chi::at(&moved.collect_vec(), problem.context().isa()).values, &own)
+            let moved = izip!(&residuals, &effects)
+                .map(|(r, effect)| (r + step * effect) * factor)
+                .collect_vec();
+            let span = Span { weight: bytemuck::cast_slice(&own), ..Span::new(&moved, &zeros) };
+            Chi::loss().run(problem.context().isa(), span).sum
         };
         let steps = members
             .iter()
