@@ -60,8 +60,10 @@ struct Parts {
     reason: Reason,
     /// `None` if no field is to blame, and empty if it is the one that the error is put within.
     field: Option<String>,
-    /// The element at fault, which `field` ends in.
+    /// `field`, then the element and the column at fault.
+    path: Option<String>,
     index: Vec<usize>,
+    column: Option<String>,
     problem: String,
     redundant_columns: Vec<usize>,
 }
@@ -73,9 +75,7 @@ impl Error {
         field: impl Into<String>,
         problem: impl Into<String>,
     ) -> Self {
-        let mut error = Self::general(reason, problem);
-        error.0.field = Some(field.into());
-        error
+        Self::general(reason, problem).changed(|parts| parts.field = Some(field.into()))
     }
 
     /// An error that no one field is to blame for.
@@ -83,7 +83,9 @@ impl Error {
         Self(Box::new(Parts {
             reason,
             field: None,
+            path: None,
             index: Vec::new(),
+            column: None,
             problem: problem.into(),
             redundant_columns: Vec::new(),
         }))
@@ -123,19 +125,47 @@ impl Error {
 
     /// Blames one element of the field, given by its place along each axis.
     #[must_use]
-    pub(crate) fn at(mut self, index: impl IntoIterator<Item = usize>) -> Self {
-        self.0.index = index.into_iter().collect();
-        let subscripts = self.subscripts();
-        self.0.field.get_or_insert_default().push_str(&subscripts);
-        self
+    pub(crate) fn at(self, index: impl IntoIterator<Item = usize>) -> Self {
+        self.changed(|parts| parts.index = index.into_iter().collect())
+    }
+
+    /// Blames a column of a table, which is then part of the table's path, or a name in a formula.
+    #[must_use]
+    pub(crate) fn in_column(self, name: &str) -> Self {
+        self.changed(|parts| parts.column = Some(excerpt(name)))
     }
 
     /// Puts the field under `parent`.
     #[must_use]
-    pub(crate) fn within(mut self, parent: &str) -> Self {
-        self.0.field = self.0.field.map(|field| {
-            if field.is_empty() { parent.to_owned() } else { format!("{parent}.{field}") }
-        });
+    pub(crate) fn within(self, parent: &str) -> Self {
+        self.changed(|parts| {
+            parts.field = parts.field.take().map(|field| {
+                if field.is_empty() { parent.to_owned() } else { format!("{parent}.{field}") }
+            });
+        })
+    }
+
+    /// Blames `field` in place of the one that was derived from it.
+    #[must_use]
+    pub(crate) fn moved_to(self, field: &str) -> Self {
+        self.changed(|parts| parts.field = Some(field.to_owned()))
+    }
+
+    /// Adds a sentence to the message.
+    #[must_use]
+    pub(crate) fn adding(self, sentence: impl fmt::Display) -> Self {
+        self.changed(|parts| parts.problem = format!("{}. {sentence}", parts.problem))
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(&mut self.0);
+        let Parts { field, index, column, .. } = &*self.0;
+        let subscripts: String = index.iter().map(|place| format!("[{place}]")).collect();
+        let column = column
+            .as_ref()
+            .filter(|_| field.as_ref().is_some_and(|field| field.ends_with("table")))
+            .map_or(String::new(), |name| format!(".{name}"));
+        self.0.path = field.as_ref().map(|field| format!("{field}{subscripts}{column}"));
         self
     }
 
@@ -146,12 +176,12 @@ impl Error {
 
     /// The path of the field at fault, such as `target[17]`, if there is one.
     pub fn field(&self) -> Option<&str> {
-        self.0.field.as_deref()
+        self.0.path.as_deref()
     }
 
-    /// The path without the element's index, such as `target`.
+    /// The path without the element's index or the column, such as `target`.
     pub fn whole_field(&self) -> Option<&str> {
-        self.field().map(|field| &field[..field.len() - self.subscripts().len()])
+        self.0.field.as_deref()
     }
 
     /// The place of the element at fault along each axis. Empty if no one element is.
@@ -164,8 +194,10 @@ impl Error {
         &self.0.problem
     }
 
-    fn subscripts(&self) -> String {
-        self.0.index.iter().map(|place| format!("[{place}]")).collect()
+    /// The column of a table, or the expression in its columns, that is at fault, if one is. On
+    /// `formula`, it is the name that is no column.
+    pub fn column(&self) -> Option<&str> {
+        self.0.column.as_deref()
     }
 }
 
@@ -188,4 +220,32 @@ impl<T: fmt::Debug> fmt::Display for Number<T> {
         let text = format!("{:?}", self.0);
         f.write_str(text.strip_suffix(".0").unwrap_or(&text))
     }
+}
+
+/// The start of a caller's `text`. A refusal travels in a header, which has little room.
+pub(crate) fn excerpt(text: &str) -> String {
+    const MOST_CHARACTERS: usize = 60;
+    match text.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// A name or a label within a message.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("\"{}\"", excerpt(text))
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    const MOST_BYTES: usize = 400;
+    let (count, mut text) = (items.len(), String::new());
+    for (place, item) in items.enumerate() {
+        if text.len() > MOST_BYTES {
+            return format!("{text}, {} more", count - place);
+        }
+        text += if place == 0 { "" } else { ", " };
+        text += &item;
+    }
+    text
 }

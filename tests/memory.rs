@@ -117,7 +117,7 @@ impl Overruns {
             }
         }
         let requests = vec![fit(&json!({"m": {}}), 200, 2); 1_000];
-        self.check("FitBatch".into(), &pb::FitBatchRequest { requests });
+        self.check("FitBatch".into(), &pb::FitBatchRequest { requests, common: None });
     }
 
     fn check_models(&mut self) {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::numeric::{Context, Cost};
 
 /// An item of a batch, its job and its result as structs, however short they are on the wire.
-pub(super) const ITEM_BYTES: f64 = 2048.0;
+pub(super) const ITEM_BYTES: f64 = 3072.0;
 /// What an item costs even if it is refused.
 const ITEM_COST: Cost = Cost { nanoseconds: 2e3, bytes: ITEM_BYTES, bytes_a_thread: 0.0 };
 
@@ -36,14 +36,15 @@ impl<R: Send> Items<R> {
         let outcomes = context.map(&self.0, |job| {
             Ok(job.as_ref().map_err(Clone::clone).and_then(|job| job.run(context)))
         })?;
-        let mut work = Vec::new();
+        let (mut work, mut claims) = (Vec::new(), Vec::new());
         let results = outcomes.into_iter().map(|outcome| {
             let outcome = outcome.map(|answer| {
                 work.extend(answer.work);
+                claims.extend(answer.claims);
                 answer.reply
             });
             T::from(outcome.map_err(rpc::Status::from))
         });
-        Ok(Answer { reply: results.collect(), work })
+        Ok(Answer { reply: results.collect(), work, claims })
     }
 }

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{Error, Result};
-use crate::numeric::{Context, Cost};
+use crate::numeric::{Claim, Context, Cost};
 
 /// A request that can be answered in this process.
 pub trait Call: Clone + Send + Sync + 'static {
@@ -34,12 +34,13 @@ pub struct Job<R> {
 type Compute<R> = dyn Fn(&Context) -> Result<Answer<R>> + Send + Sync;
 
 /// A reply, with the work that went into it.
-#[derive(Debug)]
 pub struct Answer<R> {
     /// The message.
     pub reply: R,
     /// For metrics. A batch has an entry for each item that was answered.
     pub work: Vec<Work>,
+    /// Memory of the reply that the job's cost could not foresee.
+    pub(super) claims: Vec<Claim>,
 }
 
 /// Work that was done, in the units that metrics count.
@@ -53,7 +54,16 @@ pub enum Work {
 
 impl<R> Answer<R> {
     pub(super) fn new(reply: R, work: impl IntoIterator<Item = Work>) -> Self {
-        Self { reply, work: work.into_iter().collect() }
+        Self { reply, work: work.into_iter().collect(), claims: Vec::new() }
+    }
+
+    pub(super) fn holding(mut self, claim: Option<Claim>) -> Self {
+        self.claims.extend(claim);
+        self
+    }
+
+    pub(super) fn map<T>(self, change: impl FnOnce(R) -> T) -> Answer<T> {
+        Answer { reply: change(self.reply), work: self.work, claims: self.claims }
     }
 }
 

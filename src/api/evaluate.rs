@@ -44,8 +44,7 @@ impl Call for pb::EvaluateBatchRequest {
         let cost: Cost = items.costs().sum();
         // The results are encoded into a copy.
         Ok(Job::new(Cost { bytes: 2.0 * cost.bytes, ..cost }, move |context| {
-            let Answer { reply: results, work } = items.run(context)?;
-            Ok(Answer { reply: pb::EvaluateBatchResponse { results }, work })
+            Ok(items.run(context)?.map(|results| pb::EvaluateBatchResponse { results }))
         }))
     }
 }

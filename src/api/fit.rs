@@ -1,74 +1,34 @@
-//! `Fit` and `FitBatch`: a request to data and an estimator, and a fit to its reply.
+//! `Fit` and `FitBatch`: from a request to its rows, its estimator and its options.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use prost::Message;
 
 use super::batch::{ITEM_BYTES, Items};
 use super::call::{Answer, Call, Job, Work};
 use super::enums::known;
 use super::estimator::estimator;
-use super::tensor::{Form, decoded_bytes, optional, required};
-use super::{pb, rpc};
-use crate::error::Result;
-use crate::fit::{Data, Fit, Inference, Options, SubsetSearch, fit};
-use crate::numeric::Cost;
+use super::fit_reply::{encode, reply_bytes};
+use super::table::{merged, string_bytes};
+use super::tensor::{Form, decoded_bytes, optional};
+use super::{method, pb, rpc};
+use crate::error::{Error, Reason, Result, quoted};
+use crate::fit::{
+    DEFAULT_LEVEL, Data, Estimator, Formula, Inference, Options, Table, TableData, fit, fit_table,
+};
+use crate::numeric::{Cost, Tensor};
 
 /// Up to this many fits of a batch may all be running at once, and are charged as if they were.
 const SIDE_BY_SIDE: usize = 8;
+/// A parsed formula takes up to this much for each byte of its text.
+const PARSED_BYTES: usize = 128;
 
 impl Call for pb::FitRequest {
     type Reply = pb::FitResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        Ok(self.prepare_item()?.0)
-    }
-}
-
-impl pb::FitRequest {
-    /// The job, and at most about how many bytes its reply takes up.
-    fn prepare_item(self) -> Result<(Job<pb::FitResponse>, f64)> {
-        let (estimator, options) = (estimator(&self.estimator)?, self.options()?);
-        let form = Form::of(&self.target);
-        let decoded = decoded_bytes([
-            &self.features,
-            &self.target,
-            &self.weight,
-            &self.precision,
-            &self.cluster,
-        ]);
-        let data = Data {
-            features: optional("features", self.features)?,
-            target: required("target", self.target)?,
-            weight: optional("weight", self.weight)?,
-            precision: optional("precision", self.precision)?,
-            cluster: optional("cluster", self.cluster)?,
-            intercept: !self.no_intercept,
-            skip_missing: self.skip_missing,
-        };
-        let reply_bytes = data.reply_bytes(options.diagnostics);
-        let job = Job::new(estimator.cost(&data)?.plus_bytes(decoded), move |context| {
-            let fit = fit(&data, &estimator, &options, context)?;
-            let work = [Work::Iterations(fit.iterations)];
-            Ok(Answer::new(encode(fit, form), work))
-        });
-        Ok((job, reply_bytes))
-    }
-
-    /// What fitting `rows` of so many `features` would take, before any of them has come.
-    pub fn cost_of_shape(&self, rows: usize, features: usize) -> Result<Cost> {
-        estimator(&self.estimator)?.cost_of_shape(rows, features)
-    }
-
-    fn options(&self) -> Result<Options> {
-        Ok(Options {
-            diagnostics: self.diagnostics,
-            seed: self.seed,
-            max_iterations: self.max_iterations,
-            inference: match known("inference", "Inference", self.inference)? {
-                pb::Inference::Unspecified => Inference::Default,
-                pb::Inference::Autocorrelated => Inference::Autocorrelated,
-                pb::Inference::Asymptotic => Inference::Asymptotic,
-            },
-            outlier_threshold: self.outlier_threshold,
-            min_scale: self.min_scale,
-        })
+        Ok(Parts::new(self)?.into_job()?.0)
     }
 }
 
@@ -76,10 +36,12 @@ impl Call for pb::FitBatchRequest {
     type Reply = pb::FitBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let mut replies = 0.0;
+        let common =
+            Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
+        let mut held = 0.0;
         let jobs = self.requests.into_iter().map(|request| {
-            let (job, reply_bytes) = request.prepare_item()?;
-            replies += reply_bytes;
+            let (job, bytes) = Parts::new(request)?.or(&common).into_job()?;
+            held += bytes;
             Ok(job)
         });
         let items: Items<_> = jobs.collect();
@@ -87,12 +49,11 @@ impl Call for pb::FitBatchRequest {
         // A fit's working memory is freed before the thread takes the next, and only the reply stays.
         if items.costs().len() > SIDE_BY_SIDE {
             let largest = items.costs().map(|cost| cost.bytes_on(1)).max().unwrap_or(0);
-            cost.bytes = replies + ITEM_BYTES * items.costs().len() as f64;
+            cost.bytes = held + ITEM_BYTES * items.costs().len() as f64;
             cost.bytes_a_thread = 2.0 * largest as f64;
         }
-        Ok(Job::new(cost, move |context| {
-            let Answer { reply: results, work } = items.run(context)?;
-            Ok(Answer { reply: pb::FitBatchResponse { results }, work })
+        Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
+            Ok(items.run(context)?.map(|results| pb::FitBatchResponse { results }))
         }))
     }
 }
@@ -104,42 +65,266 @@ impl From<Result<pb::FitResponse, rpc::Status>> for pb::FitResult {
     }
 }
 
-fn encode(fit: Fit, form: Form) -> pb::FitResponse {
-    let indices = |rows: Vec<usize>| rows.into_iter().map(|row| row as u32).collect();
-    let mut reply = pb::FitResponse {
-        model: Some(fit.model.into()),
-        scale: fit.scale,
-        standard_errors: fit.standard_errors,
-        objective: fit.objective,
-        outliers: indices(fit.outliers),
-        outlier_threshold: fit.outlier_threshold,
-        warnings: (fit.warnings.into_iter())
-            .map(|warning| pb::Warning {
-                reason: warning.reason.name().to_owned(),
-                message: warning.message,
-                rows: indices(warning.rows),
-            })
-            .collect(),
-        exact_fit: fit.exact_fit,
-        iterations: fit.iterations,
-        converged: fit.converged,
-        skipped_rows: indices(fit.skipped_rows),
-        r_squared: fit.r_squared,
-        subset_search: match fit.subset_search {
-            None => pb::SubsetSearch::Unspecified,
-            Some(SubsetSearch::Exact) => pb::SubsetSearch::Exact,
-            Some(SubsetSearch::Local) => pb::SubsetSearch::Local,
+impl pb::FitRequest {
+    /// What fitting `rows` of so many `features` will take, before any of them has come. With a
+    /// formula, those are the columns of its table.
+    pub fn cost_of_shape(&self, rows: usize, features: usize) -> Result<Cost> {
+        let estimator = estimator(&self.estimator)?;
+        if self.formula.is_empty() {
+            return estimator.cost_of_shape(rows, features);
         }
-        .into(),
-        ..pb::FitResponse::default()
-    };
-    if let Some(diagnostics) = fit.diagnostics {
-        reply.covariance =
-            diagnostics.covariance.map(|covariance| form.array(covariance.into_dyn()));
-        reply.fitted = Some(form.column(diagnostics.fitted));
-        reply.residuals = Some(form.column(diagnostics.residuals));
-        reply.robust_weights = Some(form.column(diagnostics.robust_weights));
-        reply.outlier_scores = diagnostics.outlier_scores.map(|scores| form.column(scores));
+        estimator.least_cost_of_formula(rows, Formula::parse(&self.formula)?.least_width(features))
     }
-    reply
+
+    /// Takes out the fields that have an entry for each row.
+    pub fn take_rows(&mut self) -> pb::FitChunk {
+        let mut rows = pb::FitChunk::default();
+        self.swap_rows(&mut rows);
+        rows
+    }
+
+    /// Exchanges the fields that have an entry for each row with those of `rows`.
+    pub fn swap_rows(&mut self, rows: &mut pb::FitChunk) {
+        let own = [
+            &mut self.features,
+            &mut self.target,
+            &mut self.weight,
+            &mut self.precision,
+            &mut self.cluster,
+            &mut self.offset,
+        ];
+        own.into_iter()
+            .zip(rows.tensors())
+            .for_each(|(own, (_, other))| std::mem::swap(own, other));
+        std::mem::swap(&mut self.table, &mut rows.table);
+    }
+}
+
+impl pb::FitChunk {
+    /// Its tensors, each with the name of its field.
+    pub fn tensors(&mut self) -> [(&'static str, &mut Option<pb::Tensor>); 6] {
+        [
+            ("features", &mut self.features),
+            ("target", &mut self.target),
+            ("weight", &mut self.weight),
+            ("precision", &mut self.precision),
+            ("cluster", &mut self.cluster),
+            ("offset", &mut self.offset),
+        ]
+    }
+}
+
+/// A request in domain types, any of which a batch's common request may yet supply. They are all
+/// cheap to clone, so the items of a batch share them.
+struct Parts {
+    features: Option<Tensor<'static>>,
+    target: Option<Tensor<'static>>,
+    weight: Option<Tensor<'static>>,
+    precision: Option<Tensor<'static>>,
+    cluster: Option<Tensor<'static>>,
+    offset: Option<Tensor<'static>>,
+    table: Option<Table<'static>>,
+    formula: Option<Arc<Formula>>,
+    /// With the memory that one copy of them takes.
+    feature_names: Option<(Arc<[String]>, f64)>,
+    estimator: Option<Arc<(Estimator, pb::fit_request::Estimator)>>,
+    options: Options,
+    no_intercept: bool,
+    skip_missing: bool,
+    form: Option<Form>,
+    /// The memory that decoding it has taken beyond the message's own bytes.
+    decoded: f64,
+}
+
+enum Input {
+    Matrix(Data<'static>),
+    Table(TableData<'static>),
+}
+
+impl Parts {
+    fn new(mut request: pb::FitRequest) -> Result<Self> {
+        let mut rows = request.take_rows();
+        let chosen = estimator(&request.estimator)?;
+        let names = std::mem::take(&mut request.feature_names);
+        if let Some(twice) = names.iter().duplicates().next() {
+            let problem =
+                format!("has {} twice, so a table could not be matched with it", quoted(twice));
+            return Err(Error::new(Reason::InvalidParameter, "feature_names", problem));
+        }
+        let name_bytes = string_bytes(&names);
+        Ok(Self {
+            decoded: decoded_bytes(rows.tensors().map(|(_, tensor)| &*tensor))
+                + rows.table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
+                + name_bytes
+                + (PARSED_BYTES * request.formula.len()) as f64,
+            form: rows.target.as_ref().map(Form::of_tensor).or_else(|| rows.table.as_ref()?.form()),
+            options: options(&request)?,
+            features: optional("features", rows.features)?,
+            target: optional("target", rows.target)?,
+            weight: optional("weight", rows.weight)?,
+            precision: optional("precision", rows.precision)?,
+            cluster: optional("cluster", rows.cluster)?,
+            offset: optional("offset", rows.offset)?,
+            formula: (!request.formula.is_empty())
+                .then(|| Formula::parse(&request.formula).map(Arc::new))
+                .transpose()?,
+            table: rows.table.map(pb::Table::into_domain).transpose()?,
+            feature_names: (!names.is_empty()).then(|| (names.into(), name_bytes)),
+            estimator: request.estimator.map(|message| Arc::new((chosen, message))),
+            no_intercept: request.no_intercept,
+            skip_missing: request.skip_missing,
+        })
+    }
+
+    /// These parts, with those of `common` wherever they are lacking.
+    fn or(self, common: &Self) -> Self {
+        fn or<T: Clone>(own: Option<T>, common: &Option<T>) -> Option<T> {
+            own.or_else(|| common.clone())
+        }
+        let (own, theirs) = (self.options, common.options);
+        Self {
+            features: or(self.features, &common.features),
+            target: or(self.target, &common.target),
+            weight: or(self.weight, &common.weight),
+            precision: or(self.precision, &common.precision),
+            cluster: or(self.cluster, &common.cluster),
+            offset: or(self.offset, &common.offset),
+            table: merged(self.table, &common.table),
+            formula: or(self.formula, &common.formula),
+            feature_names: or(self.feature_names, &common.feature_names),
+            estimator: or(self.estimator, &common.estimator),
+            options: Options {
+                diagnostics: own.diagnostics || theirs.diagnostics,
+                seed: if own.seed == 0 { theirs.seed } else { own.seed },
+                max_iterations: own.max_iterations.or(theirs.max_iterations),
+                inference: if own.inference == Inference::Default {
+                    theirs.inference
+                } else {
+                    own.inference
+                },
+                outlier_threshold: own.outlier_threshold.or(theirs.outlier_threshold),
+                min_scale: own.min_scale.or(theirs.min_scale),
+                level: own.level.or(theirs.level),
+            },
+            no_intercept: self.no_intercept || common.no_intercept,
+            skip_missing: self.skip_missing || common.skip_missing,
+            form: self.form.or(common.form),
+            decoded: self.decoded,
+        }
+    }
+
+    fn into_input(self) -> Result<Input> {
+        let Self { features, target, weight, precision, cluster, offset, skip_missing, .. } = self;
+        let (intercept, feature_names) =
+            (!self.no_intercept, self.feature_names.map(|(names, _)| names));
+        let (table, formula) = match (self.table, self.formula) {
+            (Some(table), Some(formula)) => (table, formula),
+            (Some(_), None) => {
+                return Err(Error::new(
+                    Reason::MissingField,
+                    "formula",
+                    "is required with a table",
+                ));
+            }
+            (None, Some(_)) => {
+                return Err(Error::new(
+                    Reason::MissingField,
+                    "table",
+                    "is required with a formula",
+                ));
+            }
+            (None, None) => {
+                let target = target.ok_or_else(|| Error::missing("target"))?;
+                return Ok(Input::Matrix(Data {
+                    features,
+                    target,
+                    weight,
+                    precision,
+                    cluster,
+                    offset,
+                    feature_names,
+                    intercept,
+                    skip_missing,
+                }));
+            }
+        };
+        let given = [
+            ("features", features.is_some()),
+            ("target", target.is_some()),
+            ("feature_names", feature_names.is_some()),
+        ];
+        if let Some((field, _)) = given.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(Error::new(
+                Reason::InvalidParameter,
+                field,
+                "is set together with a formula, which stands in its place",
+            ));
+        }
+        Ok(Input::Table(TableData {
+            table,
+            formula,
+            weight,
+            precision,
+            cluster,
+            offset,
+            intercept,
+            skip_missing,
+        }))
+    }
+
+    /// The job, and about how many bytes it holds once it is done: its request's and its reply's.
+    fn into_job(mut self) -> Result<(Job<pb::FitResponse>, f64)> {
+        let (chosen, options) = (self.estimator.take(), self.options);
+        let estimator = chosen.as_ref().map(|chosen| chosen.0.clone()).unwrap_or_default();
+        let (form, decoded) = (self.form.unwrap_or(Form::Listed), self.decoded);
+        let named =
+            self.formula.is_some() || self.feature_names.is_some() || options.level.is_some();
+        let names = self.feature_names.as_ref().map_or(0.0, |(_, bytes)| 2.0 * bytes);
+        let input = self.into_input()?;
+        let (rows, width, cost) = match &input {
+            Input::Matrix(data) => (data.target.len(), data.feature_count(), estimator.cost(data)?),
+            Input::Table(data) => {
+                let (rows, width) = (data.table.rows(), data.least_width());
+                (rows, width, estimator.least_cost_of_formula(rows, width)?)
+            }
+        };
+        let foreseen = reply_bytes(rows, width, options.diagnostics, named) + names;
+        let summary = reply_bytes(0, width, false, named) + names;
+        let job = Job::new(cost.plus_bytes(decoded + summary), move |context| {
+            let fit = match &input {
+                Input::Matrix(data) => fit(data, &estimator, &options, context)?,
+                Input::Table(data) => fit_table(data, &estimator, &options, context)?,
+            };
+            let (work, mut reply) = ([Work::Iterations(fit.iterations)], encode(fit, form));
+            if named {
+                reply.method = method::describe(chosen.as_ref().map(|chosen| &chosen.1));
+                reply.level = Some(options.level.unwrap_or(DEFAULT_LEVEL));
+            }
+            // A formula's width was not known, and a batch keeps each reply until its last is done.
+            let unforeseen = match input {
+                Input::Table(_) => 2.0 * reply.encoded_len() as f64 - foreseen,
+                Input::Matrix(_) => 0.0,
+            };
+            let claim =
+                (unforeseen > 0.0).then(|| context.claim(unforeseen as usize / size_of::<f64>()));
+            Ok(Answer::new(reply, work).holding(claim.transpose()?.flatten()))
+        });
+        Ok((job, decoded + foreseen))
+    }
+}
+
+fn options(request: &pb::FitRequest) -> Result<Options> {
+    Ok(Options {
+        diagnostics: request.diagnostics,
+        seed: request.seed,
+        max_iterations: request.max_iterations,
+        inference: match known("inference", "Inference", request.inference)? {
+            pb::Inference::Unspecified => Inference::Default,
+            pb::Inference::Autocorrelated => Inference::Autocorrelated,
+            pb::Inference::Asymptotic => Inference::Asymptotic,
+        },
+        outlier_threshold: request.outlier_threshold,
+        min_scale: request.min_scale,
+        level: request.level,
+    })
 }

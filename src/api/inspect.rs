@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use prost::Name;
 use prost::encoding::{WireType, decode_key, decode_varint};
+use prost_reflect::Kind;
 
 use super::descriptors;
 use crate::error::{Error, Reason, Result};
@@ -20,8 +21,12 @@ use crate::numeric::Tensor;
 /// Deeper than any valid request, and far from the end of the stack.
 const MAX_DEPTH: usize = 10;
 const MAX_BATCH_ITEMS: usize = 50_000;
-/// Of any kind, in one request: room for every item of a full batch to be a sum of a few terms.
+/// The most messages of any kind in one request: room for every item of a full batch to be a sum of a few terms.
 const MAX_MESSAGES: usize = 1_000_000;
+/// The most strings in the lists of one request. Decoded, each takes dozens of bytes, however short it is.
+const MAX_STRINGS: usize = 2_000_000;
+/// The most text of formulas in one request. Parsed, it takes up to a hundred times as much.
+const MAX_PARSED_BYTES: usize = 1 << 20;
 
 /// Each message's fields by number: the descriptors in a form that is quick to walk.
 struct Schema {
@@ -35,6 +40,9 @@ struct Field {
     message: Option<usize>,
     /// How many entries it may have, if it is a list whose decoded form is much larger than its bytes.
     most: Option<usize>,
+    is_strings: bool,
+    /// Whether it holds text that is parsed into a tree.
+    is_parsed: bool,
 }
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
@@ -47,13 +55,16 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
                 .kind()
                 .as_message()
                 .and_then(|inner| all.iter().position(|other| other == inner));
-            let most = match field.name() {
-                "requests" => Some(MAX_BATCH_ITEMS),
-                "terms" => Some(WeightedSum::MAX_TERMS),
-                "shape" => Some(Tensor::MAX_RANK),
+            let most = match (field.parent_message().name(), field.name()) {
+                (_, "requests") => Some(MAX_BATCH_ITEMS),
+                ("WeightedSum", "terms") => Some(WeightedSum::MAX_TERMS),
+                (_, "shape") => Some(Tensor::MAX_RANK),
                 _ => None,
             };
-            Some(Field { name: field.name().to_owned(), message, most })
+            let is_strings = field.is_list() && field.kind() == Kind::String;
+            let is_parsed = field.kind() == Kind::String
+                && ["formula", "expression", "offsets"].contains(&field.name());
+            Some(Field { name: field.name().to_owned(), message, most, is_strings, is_parsed })
         });
         fields.collect()
     });
@@ -72,10 +83,9 @@ pub fn decode<M: Name + Default>(bytes: Bytes) -> Result<M> {
 
 /// Refuses `bytes` if the message of `lossd.v1` called `name` has no place for a field in them.
 fn inspect(name: &str, bytes: &[u8]) -> Result<()> {
-    SCHEMA
-        .by_name
-        .get(name)
-        .map_or(Ok(()), |&message| Walk { root: name, messages: 0 }.message(message, bytes, 0))
+    SCHEMA.by_name.get(name).map_or(Ok(()), |&message| {
+        Walk { root: name, messages: 0, strings: 0, parsed_bytes: 0 }.message(message, bytes, 0)
+    })
 }
 
 fn malformed(name: &str, why: impl Display) -> Error {
@@ -85,9 +95,29 @@ fn malformed(name: &str, why: impl Display) -> Error {
 struct Walk<'a> {
     root: &'a str,
     messages: usize,
+    strings: usize,
+    parsed_bytes: usize,
 }
 
 impl Walk<'_> {
+    /// Refuses a string of `length` bytes in `field` if it takes the request past a limit.
+    fn count_text(&mut self, field: &Field, length: usize) -> Result<()> {
+        self.strings += usize::from(field.is_strings);
+        self.parsed_bytes += if field.is_parsed { length } else { 0 };
+        let problem = if self.strings > MAX_STRINGS {
+            format!(
+                "brings the request's strings to more than {MAX_STRINGS}, which is the limit. Send labels as codes, or the rows through a stream"
+            )
+        } else if self.parsed_bytes > MAX_PARSED_BYTES {
+            format!(
+                "brings the request's formulas to more than {MAX_PARSED_BYTES} bytes, which is the limit. Send a batch's formula once, in common"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(Reason::LimitExceeded, &field.name, problem))
+    }
+
     fn message(&mut self, message: usize, mut bytes: &[u8], depth: usize) -> Result<()> {
         self.messages += 1;
         if depth > MAX_DEPTH {
@@ -129,6 +159,7 @@ impl Walk<'_> {
             let body = bytes
                 .split_off(..length)
                 .ok_or_else(|| malformed(root, "it ends inside a field"))?;
+            self.count_text(field, length)?;
             if let Some(most) = field.most {
                 let packed = field.message.is_none() && wire_type == WireType::LengthDelimited;
                 entries +=

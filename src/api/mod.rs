@@ -21,13 +21,17 @@ mod enums;
 mod estimator;
 mod evaluate;
 mod fit;
+mod fit_reply;
+mod formula;
 mod inspect;
 mod linear_objective;
 mod loss;
+mod method;
 mod model;
 mod predict;
 mod proximal;
 mod status;
+mod table;
 mod tensor;
 mod widths;
 

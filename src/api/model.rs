@@ -1,6 +1,9 @@
 //! A model to and from its message.
 
+use prost::Message;
+
 use super::enums::known;
+use super::formula::encoding;
 use super::pb;
 use crate::error::{Error, Result};
 use crate::fit::{Knots, Model, Uncertainty};
@@ -23,6 +26,9 @@ impl From<Model> for pb::Model {
             intercept: model.intercept,
             coefficients: model.coefficients,
             link: pb::Link::from(model.link).into(),
+            feature_names: model.feature_names,
+            formula: model.formula.map(Into::into),
+            needs_offset: model.needs_offset,
             knots: model.knots.map(|Knots { x, y }| pb::Knots { x, y }),
             uncertainty: model.uncertainty.map(|known| pb::Uncertainty {
                 center: known.center,
@@ -47,6 +53,9 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
             pb::Link::Logit => Link::Logit,
             pb::Link::HalfLogit => Link::HalfLogit,
         },
+        feature_names: model.feature_names,
+        formula: model.formula.map(encoding).transpose()?,
+        needs_offset: model.needs_offset,
         knots: model.knots.map(|pb::Knots { x, y }| Knots { x, y }),
         uncertainty: model.uncertainty.map(|known| Uncertainty {
             center: known.center,
@@ -57,4 +66,17 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
             error_degrees_of_freedom: known.error_degrees_of_freedom,
         }),
     })
+}
+
+impl pb::Model {
+    /// About the memory that it takes once it is decoded.
+    pub(super) fn decoded_bytes(&self) -> f64 {
+        /// A name, with its variable and its term.
+        const FEATURE_BYTES: usize = 512;
+        let formula = self
+            .formula
+            .as_ref()
+            .map_or(0, |formula| formula.variables.len() + formula.terms.len());
+        (2 * self.encoded_len() + FEATURE_BYTES * self.feature_names.len().max(formula)) as f64
+    }
 }

@@ -1,30 +1,118 @@
-//! `Predict`.
+//! `Predict` and `PredictBatch`.
 
+use std::sync::Arc;
+
+use super::batch::Items;
 use super::call::{Answer, Call, Job};
 use super::model::model;
-use super::pb;
+use super::table::merged;
 use super::tensor::{Form, decoded_bytes, optional};
-use crate::error::Result;
-use crate::fit::{Interval, Prediction, Query};
-
-const DEFAULT_LEVEL: f64 = 0.95;
+use super::{pb, rpc};
+use crate::error::{Error, Result};
+use crate::fit::{DEFAULT_LEVEL, Interval, Model, Prediction, Query, TableQuery};
+use crate::numeric::Cost;
 
 impl Call for pb::PredictRequest {
     type Reply = pb::PredictResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let form = Form::of(&self.features);
-        let decoded = decoded_bytes([&self.features, &self.precision]);
-        let model = model(self.model)?;
+        Parts::new(self)?.into_job()
+    }
+}
+
+impl Call for pb::PredictBatchRequest {
+    type Reply = pb::PredictBatchResponse;
+
+    fn prepare(self) -> Result<Job<Self::Reply>> {
+        let common =
+            Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
+        let jobs =
+            self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
+        let items: Items<_> = jobs.collect();
+        Ok(Job::new(items.costs().sum::<Cost>().plus_bytes(common.decoded), move |context| {
+            Ok(items.run(context)?.map(|results| pb::PredictBatchResponse { results }))
+        }))
+    }
+}
+
+impl From<Result<pb::PredictResponse, rpc::Status>> for pb::PredictResult {
+    fn from(outcome: Result<pb::PredictResponse, rpc::Status>) -> Self {
+        use pb::predict_result::Outcome::{Error, Response};
+        Self { outcome: Some(outcome.map_or_else(Error, Response)) }
+    }
+}
+
+/// A request in domain types, any of which a batch's common request may yet supply.
+struct Parts {
+    model: Option<Arc<Model>>,
+    /// Its level is the request's own.
+    rows: TableQuery<'static>,
+    no_intervals: bool,
+    form: Option<Form>,
+    /// The memory that decoding it has taken beyond the message's own bytes.
+    decoded: f64,
+}
+
+impl Parts {
+    fn new(request: pb::PredictRequest) -> Result<Self> {
+        let pb::PredictRequest {
+            model: stored,
+            features,
+            level,
+            precision,
+            no_intervals,
+            table,
+            offset,
+        } = request;
+        Ok(Self {
+            decoded: decoded_bytes([&features, &precision, &offset])
+                + table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
+                + stored.as_ref().map_or(0.0, pb::Model::decoded_bytes),
+            form: features.as_ref().map(Form::of_tensor).or_else(|| table.as_ref()?.form()),
+            model: stored.map(|stored| model(Some(stored)).map(Arc::new)).transpose()?,
+            rows: TableQuery {
+                query: Query {
+                    features: optional("features", features)?,
+                    precision: optional("precision", precision)?,
+                    level,
+                },
+                table: table.map(pb::Table::into_domain).transpose()?,
+                offset: optional("offset", offset)?,
+            },
+            no_intervals,
+        })
+    }
+
+    /// These parts, with those of `common` wherever they are lacking.
+    fn or(self, common: &Self) -> Self {
+        let (TableQuery { query, table, offset }, theirs) = (self.rows, &common.rows);
         let query = Query {
-            features: optional("features", self.features)?,
-            precision: optional("precision", self.precision)?,
-            level: (!self.no_intervals).then_some(self.level.unwrap_or(DEFAULT_LEVEL)),
+            features: query.features.or_else(|| theirs.query.features.clone()),
+            precision: query.precision.or_else(|| theirs.query.precision.clone()),
+            level: query.level.or(theirs.query.level),
         };
-        let cost = model.cost(&query);
+        Self {
+            model: self.model.or_else(|| common.model.clone()),
+            rows: TableQuery {
+                query,
+                table: merged(table, &theirs.table),
+                offset: offset.or_else(|| theirs.offset.clone()),
+            },
+            no_intervals: self.no_intervals || common.no_intervals,
+            form: self.form.or(common.form),
+            decoded: self.decoded,
+        }
+    }
+
+    fn into_job(self) -> Result<Job<pb::PredictResponse>> {
+        let Self { mut rows, no_intervals, decoded, .. } = self;
+        let (model, form) =
+            (self.model.ok_or_else(|| Error::missing("model"))?, self.form.unwrap_or(Form::Listed));
+        rows.query.level = (!no_intervals).then_some(rows.query.level.unwrap_or(DEFAULT_LEVEL));
+        let cost = model.cost(&rows);
         // The results are encoded into a copy.
         Ok(Job::new(cost.plus_bytes(decoded + cost.bytes), move |context| {
-            Ok(Answer::new(encode(model.predict(&query, context)?, form), []))
+            Ok(Answer::new(encode(model.predict_rows(&rows, context)?, form), []))
         }))
     }
 }

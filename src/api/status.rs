@@ -65,6 +65,7 @@ impl From<Error> for rpc::Status {
             details.push(packed(&pb::Fault {
                 field: field.to_owned(),
                 index: error.index().iter().map(|&place| place as u64).collect(),
+                column: error.column().unwrap_or_default().to_owned(),
                 problem: error.problem().to_owned(),
             }));
         }

@@ -42,7 +42,7 @@ impl pb::Tensor {
         Tensor::new(&self.axes(), self.element_type()?, bytes)
     }
 
-    fn into_domain(self) -> Result<Tensor<'static>> {
+    pub(super) fn into_domain(self) -> Result<Tensor<'static>> {
         let (axes, dtype) = (self.axes(), self.element_type()?);
         let bytes = match self.values.is_empty() {
             true => self.data,
@@ -109,10 +109,11 @@ pub(super) enum Form {
 impl Form {
     /// The form that the caller used for `tensor`.
     pub fn of(tensor: &Option<pb::Tensor>) -> Self {
-        match tensor {
-            Some(tensor) if tensor.values.is_empty() && tensor.dtype != 0 => Self::Raw,
-            _ => Self::Listed,
-        }
+        tensor.as_ref().map_or(Self::Listed, Self::of_tensor)
+    }
+
+    pub fn of_tensor(tensor: &pb::Tensor) -> Self {
+        if tensor.values.is_empty() && tensor.dtype != 0 { Self::Raw } else { Self::Listed }
     }
 
     pub fn tensor<E: Element>(self, shape: &[usize], elements: Vec<E>) -> pb::Tensor {

@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use prost::Message;
 use tokio::runtime::Runtime;
 
 use super::remote::Remote;
-use crate::api::pb::{self, fit_stream_request::Part, fit_stream_response::Event};
+use crate::api::pb::{
+    self, column::Contents, fit_stream_request::Part, fit_stream_response::Event,
+};
 use crate::api::{
     Call,
     rpc::{RetryInfo, Status},
@@ -55,11 +58,21 @@ impl Backend {
         self.answer(request, async |client| client.evaluate(request.clone()).await)
     }
 
-    /// Fits float64 tensors in the raw form.
-    pub fn fit(&self, request: &pb::FitRequest) -> Result<pb::FitResponse, Status> {
+    /// Predicts for one run of rows.
+    pub fn predict(&self, request: &pb::PredictRequest) -> Result<pb::PredictResponse, Status> {
         self.answer(request, async |client| {
-            let mut events =
-                client.fits().fit_stream(tokio_stream::iter(upload(request))).await?.into_inner();
+            Ok(client.fits().predict(request.clone()).await?.into_inner())
+        })
+    }
+
+    /// Fits so many `rows`, whose tensors are in the raw form.
+    pub fn fit(&self, request: &pb::FitRequest, rows: usize) -> Result<pb::FitResponse, Status> {
+        self.answer(request, async |client| {
+            let mut events = client
+                .fits()
+                .fit_stream(tokio_stream::iter(upload(request, rows)))
+                .await?
+                .into_inner();
             while let Some(message) = events.message().await? {
                 match message.event {
                     Some(Event::Result(reply)) => return Ok(reply),
@@ -99,27 +112,27 @@ impl Backend {
 }
 
 /// `request` as a header and chunks, which no limit on one message stands in the way of.
-fn upload(request: &pb::FitRequest) -> Vec<pb::FitStreamRequest> {
+fn upload(request: &pb::FitRequest, rows: usize) -> Vec<pb::FitStreamRequest> {
     let mut options = request.clone();
-    let tensors = [
-        options.features.take(),
-        options.target.take(),
-        options.weight.take(),
-        options.precision.take(),
-        options.cluster.take(),
-    ];
-    let rows = tensors[1].as_ref().map_or(0, |target| target.data.len() / size_of::<f64>());
-    let bytes: usize = tensors.iter().flatten().map(|tensor| tensor.data.len()).sum();
-    let parts = chunks(rows, (CHUNK_BYTES * rows / bytes.max(1)).max(1)).map(|run| {
-        let [features, target, weight, precision, cluster] = tensors.clone().map(|tensor| {
-            tensor.map(|mut tensor| {
-                let row_bytes = tensor.data.len() / rows;
-                tensor.data = tensor.data.slice(run.start * row_bytes..run.end * row_bytes);
-                tensor.shape[0] = run.len() as u32;
-                tensor
-            })
-        });
-        Part::Chunk(pb::FitChunk { features, target, weight, precision, cluster })
+    let whole = options.take_rows();
+    let parts = chunks(rows, (CHUNK_BYTES * rows / whole.encoded_len().max(1)).max(1)).map(|run| {
+        let cut = |tensor: &mut pb::Tensor| {
+            let row_bytes = tensor.data.len() / rows;
+            tensor.data = tensor.data.slice(run.start * row_bytes..run.end * row_bytes);
+            tensor.shape[0] = run.len() as u32;
+        };
+        let mut chunk = whole.clone();
+        chunk.tensors().into_iter().flat_map(|(_, tensor)| tensor).for_each(cut);
+        for column in chunk.table.iter_mut().flat_map(|table| &mut table.columns) {
+            if let Some(
+                Contents::Numbers(tensor)
+                | Contents::Labels(pb::Labels { codes: Some(tensor), .. }),
+            ) = &mut column.contents
+            {
+                cut(tensor);
+            }
+        }
+        Part::Chunk(chunk)
     });
     let header = Part::Header(pb::FitHeader { rows: rows as u32, request: Some(options) });
     [header]
@@ -127,4 +140,10 @@ fn upload(request: &pb::FitRequest) -> Vec<pb::FitStreamRequest> {
         .chain(parts)
         .map(|part| pb::FitStreamRequest { part: Some(part) })
         .collect()
+}
+
+/// The elements of a reply's float64 tensor in either form. None if it is unset.
+pub(super) fn numbers(tensor: &Option<pb::Tensor>) -> Vec<f64> {
+    let view = tensor.as_ref().and_then(|tensor| tensor.view().ok());
+    view.map_or(Vec::new(), |view| view.to_vec(0..view.len()))
 }

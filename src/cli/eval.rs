@@ -9,7 +9,7 @@ use serde_json::json;
 use super::backend::Backend;
 use super::remote::Remote;
 use super::spec;
-use super::table::Source;
+use super::table::{Reading, Source};
 use super::text::{aligned, printable, rounded};
 use crate::api::pb;
 
@@ -51,11 +51,13 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let table = arguments.source.open(&arguments.target[0])?;
+    let table = arguments.source.open(Some(&arguments.target[0]))?;
     let (target, prediction) =
         (table.columns(&arguments.target)?, table.columns(&arguments.prediction)?);
     let (weight, group) = (table.optional(&arguments.weight)?, table.optional(&arguments.group)?);
-    let frame = table.read(&[&prediction, &target, weight.as_slice()].concat(), group, None)?;
+    let chosen =
+        prediction.iter().chain(&target).chain(&weight).map(|&column| (column, Reading::Numbers));
+    let frame = table.read(&chosen.collect_vec(), group, None)?;
 
     let rows = frame.groups.iter().flat_map(|group| group.rows.iter().copied()).collect_vec();
     let ids =

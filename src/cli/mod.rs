@@ -4,10 +4,15 @@ mod backend;
 mod eval;
 mod fit;
 mod health;
+mod json;
 mod losses;
+mod models;
 mod names;
+mod plot;
+mod predict;
 mod remote;
 mod serve;
+mod sheet;
 mod spec;
 mod table;
 mod text;
@@ -27,6 +32,8 @@ enum Command {
     Serve(Box<Config>),
     /// Fit a robust regression to a table
     Fit(Box<fit::Arguments>),
+    /// Apply a saved model to a table
+    Predict(Box<predict::Arguments>),
     /// Evaluate a loss on columns of a table
     Eval(Box<eval::Arguments>),
     /// List the losses, or describe one
@@ -41,6 +48,7 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(config) => serve::run(*config),
         Command::Fit(arguments) => fit::run(&arguments, out),
+        Command::Predict(arguments) => predict::run(&arguments, out),
         Command::Eval(arguments) => eval::run(&arguments, out),
         Command::Losses(arguments) => losses::run(&arguments, out),
         Command::Health(arguments) => health::run(&arguments, out),

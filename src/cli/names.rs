@@ -11,7 +11,11 @@ use super::text::quoted;
 pub(super) fn folded(name: &str) -> String {
     let plain: String =
         name.nfkd().filter(|&c| !is_combining_mark(c)).flat_map(char::to_lowercase).collect();
-    plain.split(|c: char| c.is_whitespace() || c == '_').filter(|word| !word.is_empty()).join(" ")
+    plain
+        .trim_start_matches("# ")
+        .split(|c: char| c.is_whitespace() || c == '_')
+        .filter(|word| !word.is_empty())
+        .join(" ")
 }
 
 /// The position of `wanted` among the `known` names of some `kind`.

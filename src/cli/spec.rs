@@ -25,6 +25,12 @@ pub(super) fn estimator(spec: &str) -> Result<pb::fit_request::Estimator> {
     request.estimator.context("no estimator is named")
 }
 
+/// The coverage of an interval.
+pub(super) fn level(text: &str) -> Result<f64> {
+    let level = text.parse().ok().filter(|level| 0.0 < *level && *level < 1.0);
+    level.context("it must be between 0 and 1, such as 0.95")
+}
+
 pub(super) fn descriptor(name: &str) -> Result<MessageDescriptor> {
     descriptors().get_message_by_name(&format!("lossd.v1.{name}")).context("no such message")
 }

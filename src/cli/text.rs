@@ -23,7 +23,7 @@ pub(super) fn in_flags(message: &str) -> String {
         let is_field = match word {
             "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept" => true,
             // These are also ordinary words, and name a field only as the subject.
-            "cluster" | "inference" => place == 0,
+            "cluster" | "inference" | "offset" => place == 0,
             _ => false,
         };
         if is_field { format!("--{}", word.replace('_', "-")) } else { word.to_owned() }

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::data::Data;
 use super::design::Design;
 use super::limits::require_solvable;
-use super::model::{Model, Query};
+use super::model::Model;
 use crate::error::{Error, Reason, Result};
 use crate::loss::domain::Domain;
 use crate::loss::{Batch, Hessian, Loss, PointwiseLoss, Reduction};
@@ -117,11 +117,13 @@ impl<'a> Shard<'a> {
             let why = "a linear score may be any number, and this loss takes only some";
             return Err(Error::unsuitable(why).within(loss.name()).within("loss"));
         }
-        model.check_query(&Query {
-            features: self.features.clone(),
-            precision: None,
-            level: None,
-        })?;
+        if model.needs_offset
+            || model.formula.as_ref().is_some_and(|formula| !formula.offsets.is_empty())
+        {
+            return Err(Error::unsuitable("the sums take no offset, and it was fitted with one")
+                .within("model"));
+        }
+        model.check_features(self.features.as_ref())?;
         require_solvable(model.coefficients.len() + 1)?;
         self.data().check_lengths()
     }

@@ -16,6 +16,7 @@
 mod data;
 mod design;
 mod estimators;
+mod formula;
 mod inference;
 mod limits;
 mod linear_objective;
@@ -24,21 +25,25 @@ mod options;
 mod report;
 mod robust;
 mod solve;
+mod table_fit;
 mod warning;
 
-pub use data::Data;
+pub use data::{Column, Data, Table};
 pub use estimators::{Estimator, IsotonicEstimator, MEstimator, PenalizedEstimator, Scale};
+pub use formula::{Basis, Encoding, Expr, Formula, Part, Variable};
+pub use inference::{Coefficient, TermTest};
 pub use linear_objective::{Shard, Sums};
-pub use model::{Interval, Knots, Model, Prediction, Query, Uncertainty};
-pub use options::{Inference, Options};
+pub use model::{Interval, Knots, Model, Prediction, Query, TableQuery, Uncertainty};
+pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};
 pub use robust::Norm;
 pub use solve::convex::SubsetSearch;
+pub use table_fit::{TableData, fit_table};
 pub use warning::{Concern, Warning};
 
 use crate::error::Result;
 use crate::numeric::Context;
-use data::Rows;
+use data::{Layout, Rows};
 use solve::Iterations;
 
 /// Fits `data`. The result does not depend on the number of threads.
@@ -48,11 +53,24 @@ pub fn fit(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
+    fit_laid_out(data, &Layout::default(), estimator, options, context)
+}
+
+fn fit_laid_out(
+    data: &Data<'_>,
+    layout: &Layout,
+    estimator: &Estimator,
+    options: &Options,
+    context: &Context,
+) -> Result<Fit> {
     options.check()?;
     estimator.with_method(|method| {
         method.check(data, options)?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
-        let rows = Rows::select(data, context)?;
+        let mut rows = Rows::select(data, layout, context)?;
+        if method.variable() == crate::loss::pointwise::Variable::Residual {
+            rows = rows.with_offset_subtracted();
+        }
         let estimate = method.solve(&rows, options, &mut iterations, context)?;
         report::finish(estimate, &rows, &iterations, options, context)
     })

@@ -20,7 +20,12 @@ pub struct Options {
     pub outlier_threshold: Option<f64>,
     /// A floor under the scale, in the target's units. Unset, tied targets get one of their own.
     pub min_scale: Option<f64>,
+    /// The coverage of the summary's intervals. Set, it asks for a summary even of unnamed features.
+    pub level: Option<f64>,
 }
+
+/// The coverage of an interval, unless another is asked for.
+pub const DEFAULT_LEVEL: f64 = 0.95;
 
 /// How standard errors are computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +47,7 @@ impl Options {
             .map(|threshold| parameter::positive("outlier_threshold", threshold))
             .transpose()?;
         self.min_scale.map(|floor| parameter::non_negative("min_scale", floor)).transpose()?;
+        self.level.map(|level| parameter::between("level", level, 0.0, 1.0)).transpose()?;
         Ok(())
     }
 

@@ -5,8 +5,9 @@ use ndarray::Array2;
 use super::data::Rows;
 use super::design::too_wild;
 use super::estimators::Estimate;
+use super::inference::{Coefficient, TermTest, summary};
 use super::model::Model;
-use super::options::Options;
+use super::options::{DEFAULT_LEVEL, Options};
 use super::solve::Iterations;
 use super::solve::convex::SubsetSearch;
 use super::warning::{Concern, Warning};
@@ -45,6 +46,12 @@ pub struct Fit {
     pub diagnostics: Option<Diagnostics>,
     /// The rows left out for holding NaN.
     pub skipped_rows: Vec<usize>,
+    /// Each coefficient with its name and interval, if there are names or a level was asked for.
+    pub summary: Vec<Coefficient>,
+    /// For a formula and an estimator with standard errors, a test of each term that no other contains.
+    pub tests: Vec<TermTest>,
+    /// How many rows took part.
+    pub row_count: usize,
 }
 
 /// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
@@ -80,6 +87,11 @@ pub fn finish(
         subset_search,
         mut warnings,
     } = estimate;
+    let model = Model {
+        feature_names: rows.data.feature_names.as_deref().unwrap_or_default().to_vec(),
+        needs_offset: rows.data.offset.is_some(),
+        ..model
+    };
     let (scale, exact_fit, outliers) = assessment
         .map_or((0.0, false, None), |known| (known.scale, known.exact_fit, known.outliers));
     let outlier_threshold = outliers.as_ref().map(|outliers| outliers.threshold);
@@ -106,7 +118,13 @@ pub fn finish(
         let scores = outliers.as_ref().and_then(|outliers| outliers.scores.as_deref());
         diagnose(&model, rows, robust_weights.as_deref(), scores, &mut skipped_rows)
     });
+    let level = options.level.or(rows.data.feature_names.as_ref().map(|_| DEFAULT_LEVEL));
     Ok(Fit {
+        summary: level.map_or(Vec::new(), |level| {
+            summary::coefficients(&model, rows.data.intercept, &standard_errors, level)
+        }),
+        tests: summary::tests(&model, rows.layout),
+        row_count: rows.kept.len(),
         diagnostics: diagnostics.transpose()?,
         outliers: outliers.map_or(Vec::new(), |outliers| in_table(&outliers.rows)),
         iterations: iterations.taken(),
@@ -146,7 +164,8 @@ fn diagnose(
     skipped.clear();
     for row in 0..data.target.len() {
         data.read_row(row, &mut features);
-        let fitted = model.link.response(model.score(&features));
+        let offset = data.offset.as_ref().map_or(0.0, |offset| offset.get(row));
+        let fitted = model.link.response(model.score(&features) + offset);
         // The label -1 is the probability 0.
         let least = if matches!(model.link, Link::Logit | Link::HalfLogit) {
             0.0
@@ -155,7 +174,10 @@ fn diagnose(
         };
         let residual = data.target.get(row).clamp(least, f64::INFINITY) - fitted;
         let place = kept.next_if(|(_, kept)| **kept == row).map(|(place, _)| place);
-        match (residual.is_finite() && features.iter().all(|x| x.is_finite()), place) {
+        match (
+            residual.is_finite() && offset.is_finite() && features.iter().all(|x| x.is_finite()),
+            place,
+        ) {
             (false, Some(_)) => return Err(too_wild()),
             (false, None) => skipped.push(row),
             (true, _) => {

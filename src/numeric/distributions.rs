@@ -1,6 +1,7 @@
-//! Quantiles of Student's t.
+//! Quantiles and tails of the distributions behind intervals and tests.
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use statrs::function::{beta::checked_beta_reg, gamma::checked_gamma_ur};
 
 /// From here on the incomplete beta function loses digits, and a first-order expansion is enough.
 const NEARLY_NORMAL: f64 = 1e4;
@@ -19,4 +20,19 @@ pub fn t_beyond(tail: f64, degrees_of_freedom: f64) -> f64 {
             z * (1.0 + (z * z + 1.0) / (4.0 * degrees_of_freedom))
         }
     }
+}
+
+/// The p-value of a Wald `statistic` of so many `constraints`: the upper tail of F at their ratio.
+/// With one constraint, that is both tails of Student's t at the statistic's root.
+pub fn wald_tail(statistic: f64, constraints: f64, degrees_of_freedom: f64) -> f64 {
+    let degrees = degrees_of_freedom.max(1.0);
+    let tail = if degrees < NEARLY_NORMAL {
+        checked_beta_reg(degrees / 2.0, constraints / 2.0, degrees / (degrees + statistic)).ok()
+    } else {
+        // Bartlett's (1938) transformation of F to chi-squared.
+        let chi_squared = (degrees + constraints / 2.0 - 1.0) * (statistic / degrees).ln_1p();
+        checked_gamma_ur(constraints / 2.0, chi_squared / 2.0).ok()
+    };
+    // Only a statistic of 0 or infinity is outside the functions' domains.
+    tail.unwrap_or(f64::from(statistic < 1.0)).clamp(0.0, 1.0)
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use ndarray::{ArrayView, Dimension};
 
 use super::slices::every;
-use super::{Float, Isa, dispatch};
+use super::{Buffer, Float, Isa, dispatch};
 use crate::error::{Error, Number, Reason, Result};
 
 /// The element type of a [`Tensor`].
@@ -271,6 +271,15 @@ impl<'a> Tensor<'a> {
         &self.bytes[range.start * size..range.end * size]
     }
 
+    /// The element as a caller would have typed it.
+    pub(crate) fn text(&self, index: usize) -> String {
+        match self.dtype {
+            Dtype::Float32 => Number(self.get(index) as f32).to_string(),
+            Dtype::Int64 => read::<i64>(self.bytes_of(index..index + 1)).to_string(),
+            _ => Number(self.get(index)).to_string(),
+        }
+    }
+
     /// Refuses the element at a row-major `index` of the field `name`, saying what is `allowed`.
     pub(crate) fn refuse(&self, name: &str, index: usize, allowed: impl Display) -> Error {
         self.blame(Reason::InvalidValue, name, index, allowed)
@@ -283,11 +292,7 @@ impl<'a> Tensor<'a> {
         index: usize,
         why: impl Display,
     ) -> Error {
-        let value = match self.dtype {
-            Dtype::Float32 => Number(self.get(index) as f32).to_string(),
-            Dtype::Int64 => read::<i64>(self.bytes_of(index..index + 1)).to_string(),
-            _ => Number(self.get(index)).to_string(),
-        };
+        let value = self.text(index);
         let mut stride = self.len();
         let place = self.shape.iter().map(|axis| {
             stride /= axis;
@@ -309,6 +314,13 @@ impl<'a> Tensor<'a> {
 #[inline(always)]
 fn read<E: Pod>(bytes: &[u8]) -> E {
     bytemuck::pod_read_unaligned(bytes)
+}
+
+impl<E: Element> From<Buffer<E>> for Tensor<'_> {
+    fn from(elements: Buffer<E>) -> Self {
+        let shape = vec![elements.len()];
+        Self { shape, dtype: E::DTYPE, bytes: Storage::Shared(Bytes::from_owner(elements)) }
+    }
 }
 
 impl<'a, E: Element> From<&'a [E]> for Tensor<'a> {

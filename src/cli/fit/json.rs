@@ -1,44 +1,42 @@
-//! A study as JSON: the service's own reply, or the summary with every digit.
+//! Results as JSON: the service's own reply, or the summary with every digit.
 
 use anyhow::Result;
 use itertools::Itertools;
-use prost::{Message, Name};
-use prost_reflect::{DynamicMessage, SerializeOptions};
 use serde_json::{Value, json};
 
-use super::study::{Study, Term};
+use super::Results;
 use crate::api::pb;
-use crate::cli::spec;
+use crate::cli::json::from_message;
 use crate::cli::table::Group;
 use crate::cli::text::in_flags;
 
 /// The `FitResponse` or, for groups, a list with each one's label and its response or error.
-pub(super) fn responses(study: &Study) -> Result<Value> {
-    let mut results = Vec::new();
-    for (group, outcome) in &study.outcomes {
+pub(super) fn responses(results: &Results) -> Result<Value> {
+    let mut each = Vec::new();
+    for (group, outcome) in &results.outcomes {
         let response = match outcome {
-            Ok(reply) => proto3(&in_table_rows(study, group, reply))?,
+            Ok(reply) => from_message(&in_table_rows(results, group, reply))?,
             Err(problem) => {
-                results.push(json!({"group": group.label, "error": problem}));
+                each.push(json!({"group": group.label, "error": problem}));
                 continue;
             }
         };
         if group.label.is_none() {
             return Ok(response);
         }
-        results.push(json!({"group": group.label, "response": response}));
+        each.push(json!({"group": group.label, "response": response}));
     }
-    Ok(results.into())
+    Ok(each.into())
 }
 
 /// `reply` without its diagnostics, and with indices that count all the rows of the table.
-fn in_table_rows(study: &Study, group: &Group, reply: &pb::FitResponse) -> pb::FitResponse {
-    let (kept, skipped) = (&study.frame.lines, &study.frame.skipped_lines);
+fn in_table_rows(results: &Results, group: &Group, reply: &pb::FitResponse) -> pb::FitResponse {
+    let (kept, skipped) = (&results.frame.lines, &results.frame.skipped_lines);
     let index = |&line: &usize| {
         let before = |lines: &[usize]| lines.partition_point(|&other| other < line) as u32;
         before(kept) + before(skipped)
     };
-    let in_table = |indices: &[u32]| study.lines(group, indices).iter().map(index).collect();
+    let in_table = |indices: &[u32]| results.lines(group, indices).iter().map(index).collect();
     let warning =
         |warning: &pb::Warning| pb::Warning { rows: in_table(&warning.rows), ..warning.clone() };
     pb::FitResponse {
@@ -54,23 +52,25 @@ fn in_table_rows(study: &Study, group: &Group, reply: &pb::FitResponse) -> pb::F
     }
 }
 
-fn proto3<M: Message + Name>(message: &M) -> Result<Value> {
-    let mut dynamic = DynamicMessage::new(spec::descriptor(M::NAME)?);
-    dynamic.transcode_from(message)?;
-    let options = SerializeOptions::new().skip_default_fields(false);
-    Ok(dynamic.serialize_with_options(serde_json::value::Serializer, &options)?)
-}
-
-pub(super) fn summary(study: &Study) -> Value {
-    let term = |Term { name, estimate, spread }| {
+pub(super) fn summary(results: &Results) -> Value {
+    let term = |line: &pb::Coefficient| {
         json!({
-            "name": name,
-            "estimate": estimate,
-            "standard_error": spread.map(|[error, ..]| error),
-            "interval": spread.map(|[_, ends @ ..]| ends),
+            "name": line.name,
+            "estimate": line.estimate,
+            "standard_error": line.standard_error,
+            "interval": line.lower.zip(line.upper),
+            "p_value": line.p_value,
         })
     };
-    let fits = study.outcomes.iter().map(|(group, outcome)| match outcome {
+    let test = |test: &pb::TermTest| {
+        json!({
+            "term": test.term,
+            "statistic": test.statistic,
+            "degrees_of_freedom": test.degrees_of_freedom,
+            "p_value": test.p_value,
+        })
+    };
+    let fits = results.outcomes.iter().map(|(group, outcome)| match outcome {
         Err(problem) => json!({"group": group.label, "rows": group.rows.len(), "error": problem}),
         Ok(reply) => {
             let knots = reply.model.as_ref().and_then(|model| model.knots.as_ref());
@@ -78,31 +78,34 @@ pub(super) fn summary(study: &Study) -> Value {
                 json!({
                     "reason": warning.reason,
                     "message": in_flags(&warning.message),
-                    "lines": study.lines(group, &warning.rows),
+                    "lines": results.lines(group, &warning.rows),
                 })
             });
             json!({
                 "group": group.label,
                 "rows": group.rows.len(),
-                "terms": study.terms(reply).into_iter().map(term).collect_vec(),
+                "terms": reply.summary.iter().map(term).collect_vec(),
+                "tests": reply.tests.iter().map(test).collect_vec(),
                 "knots": knots.map(|knots| json!({"x": knots.x, "y": knots.y})),
                 "scale": reply.scale,
                 "r_squared": reply.r_squared,
                 "exact_fit": reply.exact_fit,
-                "outlier_lines": study.lines(group, &reply.outliers),
+                "outlier_lines": results.lines(group, &reply.outliers),
                 "outlier_threshold": reply.outlier_threshold,
                 "converged": reply.converged,
                 "warnings": warnings.collect_vec(),
             })
         }
     });
-    let dates = study.columns().filter(|column| column.is_date).map(|column| &column.name);
+    let dates = results.columns().filter(|column| column.is_date()).map(|column| &column.name);
     json!({
-        "target": study.target.name,
-        "features": study.features.iter().map(|feature| &feature.name).collect_vec(),
+        "formula": results.design.formula,
+        "method": results.fits().next().map(|(_, reply)| &reply.method),
+        "target": results.response(),
+        "features": results.columns().skip(results.design.response_columns).map(|column| &column.name).collect_vec(),
         "dates": dates.collect_vec(),
-        "level": study.level,
-        "skipped_lines": study.frame.skipped_lines,
+        "level": results.level,
+        "skipped_lines": results.frame.skipped_lines,
         "fits": fits.collect_vec(),
     })
 }

@@ -1,26 +1,22 @@
-//! A study for reading.
+//! Results for reading.
 
 use std::io::Write;
 
 use anyhow::Result;
 
-use super::Study;
-use crate::api::pb::{self, fit_request::Estimator};
+use super::Results;
+use crate::api::pb;
 use crate::cli::table::Group;
 use crate::cli::text::{aligned, counted_lines, in_flags, printable, quoted, rounded};
 
 const DIGITS: usize = 6;
+/// No approximation is good this far into its tail.
+const LEAST_P_VALUE: f64 = 1e-16;
 
-pub(super) fn text(study: &Study, out: &mut dyn Write) -> Result<()> {
-    let method = match study.options.estimator {
-        None | Some(Estimator::Mm(_)) => "MM",
-        Some(Estimator::M(_)) => "M",
-        Some(Estimator::Quantile(_)) => "Quantile",
-        Some(Estimator::Penalized(_)) => "Penalized",
-        Some(Estimator::Isotonic(_)) => "Isotonic",
-    };
-    for (index, (group, outcome)) in study.outcomes.iter().enumerate() {
-        let within = study
+pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
+    let method = results.fits().next().map_or("", |(_, reply)| &reply.method);
+    for (index, (group, outcome)) in results.outcomes.iter().enumerate() {
+        let within = results
             .frame
             .group_name
             .as_ref()
@@ -29,20 +25,21 @@ pub(super) fn text(study: &Study, out: &mut dyn Write) -> Result<()> {
         let gap = if index > 0 { "\n" } else { "" };
         writeln!(
             out,
-            "{gap}{method} fit of {} on {} rows{}\n",
-            printable(&study.target.name),
+            "{gap}{method}\n{} on {} rows{}\n",
+            printable(&results.design.formula),
             group.rows.len(),
             within.unwrap_or_default()
         )?;
         match outcome {
             Err(problem) => writeln!(out, "No fit: {problem}")?,
             Ok(reply) => {
-                aligned(&estimates(study, reply), 1, out)?;
-                verdicts(study, group, reply, out)?;
+                aligned(&estimates(results, reply), 1, out)?;
+                tests(reply, out)?;
+                verdicts(results, group, reply, out)?;
             }
         }
     }
-    for column in study.columns().filter(|column| column.is_date) {
+    for column in results.columns().filter(|column| column.is_date()) {
         writeln!(out, "{} is counted in days since 1970-01-01.", printable(&column.name))?;
     }
     Ok(())
@@ -50,12 +47,16 @@ pub(super) fn text(study: &Study, out: &mut dyn Write) -> Result<()> {
 
 /// What follows the table: how well the model fits, and what to be wary of.
 fn verdicts(
-    study: &Study,
+    results: &Results,
     group: &Group,
     reply: &pb::FitResponse,
     out: &mut dyn Write,
 ) -> Result<()> {
     writeln!(out)?;
+    let formula = reply.model.as_ref().and_then(|model| model.formula.as_ref());
+    if let Some([negative, positive]) = formula.map(|formula| &formula.response_levels[..]) {
+        writeln!(out, "Response: {} against {}", quoted(positive), quoted(negative))?;
+    }
     if reply.exact_fit {
         writeln!(out, "Scale: 0 (an exact fit)")?;
     } else if reply.scale > 0.0 {
@@ -67,7 +68,7 @@ fn verdicts(
     match reply.outlier_threshold {
         None => writeln!(out, "Outliers: not assessed")?,
         Some(threshold) => {
-            writeln!(out, "Outliers: {}", counted_lines(&study.lines(group, &reply.outliers)))?;
+            writeln!(out, "Outliers: {}", counted_lines(&results.lines(group, &reply.outliers)))?;
             if !reply.exact_fit {
                 writeln!(out, "Outlier threshold: {} scales", rounded(threshold, 3))?;
             }
@@ -82,7 +83,7 @@ fn verdicts(
             writeln!(
                 out,
                 "  Rows concerned: {}",
-                counted_lines(&study.lines(group, &warning.rows))
+                counted_lines(&results.lines(group, &warning.rows))
             )?;
         }
     }
@@ -90,28 +91,60 @@ fn verdicts(
 }
 
 /// The table of coefficients, or of a monotone function's knots.
-fn estimates(study: &Study, reply: &pb::FitResponse) -> Vec<Vec<String>> {
+fn estimates(results: &Results, reply: &pb::FitResponse) -> Vec<Vec<String>> {
     if let Some(knots) = reply.model.as_ref().and_then(|model| model.knots.as_ref()) {
-        let head = study.columns().map(|column| printable(&column.name)).collect();
+        let feature = reply.model.iter().flat_map(|model| &model.feature_names).map(String::as_str);
+        let head = feature.chain([results.response()]).map(printable).collect();
         let points =
             knots.x.iter().zip(&knots.y).map(|(&x, &y)| vec![rounded(x, 15), rounded(y, DIGITS)]);
         return [head].into_iter().chain(points).collect();
     }
-    let terms = study.terms(reply);
     let mut head = vec![String::new(), "estimate".to_owned()];
-    if terms.iter().any(|term| term.spread.is_some()) {
-        head.push("std. error".to_owned());
+    if !reply.standard_errors.is_empty() {
+        let ends = [1.0 - results.level, 1.0 + results.level]
+            .map(|twice| format!("{}%", rounded(50.0 * twice, DIGITS)));
         head.extend(
-            [1.0 - study.level, 1.0 + study.level]
-                .map(|twice| format!("{}%", rounded(50.0 * twice, DIGITS))),
+            ["std. error".to_owned()].into_iter().chain(ends).chain(["p-value".to_owned()]),
         );
     }
-    let rows = terms.iter().map(|term| {
-        let numbers = [term.estimate].into_iter().chain(term.spread.into_iter().flatten());
-        [printable(term.name)]
+    let rows = reply.summary.iter().map(|line| {
+        let numbers = [Some(line.estimate), line.standard_error, line.lower, line.upper];
+        let numbers =
+            numbers.map(|number| number.map_or(String::new(), |number| rounded(number, DIGITS)));
+        [printable(&line.name)]
             .into_iter()
-            .chain(numbers.map(|number| rounded(number, DIGITS)))
+            .chain(numbers)
+            .chain([p_value(line.p_value)])
+            .take(head.len())
             .collect()
     });
-    [head].into_iter().chain(rows).collect()
+    [head.clone()].into_iter().chain(rows).collect()
+}
+
+/// The tests of whole terms, unless each is of one coefficient and so only repeats its p-value.
+fn tests(reply: &pb::FitResponse, out: &mut dyn Write) -> Result<()> {
+    if reply.tests.iter().all(|test| test.degrees_of_freedom == 1) {
+        return Ok(());
+    }
+    let head = ["Wald test of", "statistic", "df", "p-value"].map(str::to_owned).to_vec();
+    let rows = reply.tests.iter().map(|test| {
+        let statistic =
+            test.statistic.map_or(String::new(), |statistic| rounded(statistic, DIGITS));
+        vec![
+            printable(&test.term),
+            statistic,
+            test.degrees_of_freedom.to_string(),
+            p_value(test.p_value),
+        ]
+    });
+    writeln!(out)?;
+    Ok(aligned(&[head].into_iter().chain(rows).collect::<Vec<_>>(), 1, out)?)
+}
+
+fn p_value(value: Option<f64>) -> String {
+    match value {
+        None => String::new(),
+        Some(..LEAST_P_VALUE) => format!("<{LEAST_P_VALUE:e}"),
+        Some(value) => rounded(value, 3),
+    }
 }

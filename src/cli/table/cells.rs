@@ -1,11 +1,9 @@
-//! Cells to numbers: decimal marks, groups of thousands, and dates.
+//! Cells to numbers: decimal marks, groups of thousands, and booleans.
 
-use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use jiff::{Timestamp, civil};
 
-use super::{Column, place};
+use super::{dates, place};
 use crate::cli::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -14,10 +12,6 @@ pub(super) enum Mark {
     Point,
     /// 1.234,5
     Comma,
-}
-
-pub(super) fn is_missing(cell: &str) -> bool {
-    ["", "na", "n/a", "#n/a", "nan", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 fn number(cell: &str, mark: Mark) -> Option<f64> {
@@ -40,61 +34,56 @@ fn number(cell: &str, mark: Mark) -> Option<f64> {
     plain.parse().ok().filter(|value: &f64| value.is_finite() && (groups.len() == 1 || grouped))
 }
 
-/// An ISO date or time as days since 1970, and whether it names its offset from UTC.
-fn date(cell: &str) -> Option<(f64, bool)> {
-    if cell.as_bytes().get(4) != Some(&b'-') {
-        return None;
-    }
-    let (since, zoned) = match cell.parse::<Timestamp>() {
-        Ok(moment) => (moment.as_duration(), true),
-        Err(_) => (
-            cell.parse::<civil::DateTime>().ok()?.duration_since(civil::date(1970, 1, 1).into()),
-            false,
-        ),
-    };
-    Some((since.as_secs_f64() / 86_400.0, zoned))
+pub(super) fn is_number(cell: &str) -> bool {
+    number(cell, Mark::Point).or_else(|| number(cell, Mark::Comma)).is_some()
+}
+
+/// Whether `cell` is a number, or may be one with a unit, a currency or a bound, as `5 kg` and `<0.1`.
+fn is_like_number(cell: &str) -> bool {
+    cell.trim_start_matches(|c: char| !c.is_alphanumeric())
+        .starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn boolean(cell: &str) -> Option<f64> {
+    ["false", "true"]
+        .iter()
+        .position(|word| cell.eq_ignore_ascii_case(word))
+        .map(|value| value as f64)
 }
 
 /// One column's cells, none of them missing.
 pub(super) struct Text<'a> {
-    pub position: usize,
     pub name: &'a str,
-    pub cells: &'a StringRecord,
+    pub cells: Vec<&'a str>,
     pub lines: &'a [usize],
 }
 
-/// A column's decimal mark is the one `given`, else what its own cells show, else what the other
-/// columns' show, else what goes with the delimiter.
-pub(super) fn parse(columns: &[Text], given: Option<Mark>, delimiter: u8) -> Result<Vec<Column>> {
-    let shown = columns.iter().map(Text::shown_mark).collect_vec();
-    let common = shown.iter().flatten().copied().all_equal_value().ok();
-    let parsed = columns.iter().zip(shown).map(|(text, shown)| {
-        let first_date = text.cells.get(0).and_then(date);
-        let values = match first_date {
-            Some((_, zoned)) => text.dates(zoned)?,
-            None => text.numbers(
-                given.or(shown).or(common).map_or_else(|| text.usual_mark(delimiter), Ok)?,
-            )?,
-        };
-        Ok(Column {
-            position: text.position,
-            name: text.name.to_owned(),
-            is_date: first_date.is_some(),
-            values,
-        })
-    });
-    parsed.collect()
-}
-
 impl Text<'_> {
-    fn each(&self) -> impl Iterator<Item = (&str, impl Fn() -> String)> {
-        self.cells.iter().zip(self.lines).map(move |(cell, &line)| {
+    /// Each cell, with the words that name it in a message.
+    pub fn each(&self) -> impl Iterator<Item = (&str, impl Fn() -> String)> {
+        self.cells.iter().zip(self.lines).map(move |(&cell, &line)| {
             (cell, move || format!("{}: {}", place(line, self.name), quoted(cell)))
         })
     }
 
-    /// By the first cell that is a number under one mark only.
-    fn shown_mark(&self) -> Option<Mark> {
+    /// Whether it is made of words. A few stray ones among numbers do not make it so, however often
+    /// they come: most of its rows, and most of its distinct cells, must be words.
+    pub fn holds_labels(&self) -> bool {
+        let is_mostly_words = |cells: &[&str]| {
+            2 * cells.iter().filter(|cell| is_like_number(cell)).count() < cells.len()
+        };
+        is_mostly_words(&self.cells)
+            && is_mostly_words(&self.cells.iter().copied().unique().collect_vec())
+            && self.booleans().is_none()
+            && !dates::is_date(self.cells[0])
+    }
+
+    pub fn booleans(&self) -> Option<Vec<f64>> {
+        self.cells.iter().map(|cell| boolean(cell)).collect()
+    }
+
+    /// The mark of the first cell that is a number under one mark only.
+    pub fn shown_mark(&self) -> Option<Mark> {
         self.cells.iter().filter(|cell| cell.contains(['.', ','])).find_map(|cell| {
             [Mark::Point, Mark::Comma]
                 .into_iter()
@@ -104,7 +93,8 @@ impl Text<'_> {
         })
     }
 
-    fn usual_mark(&self, delimiter: u8) -> Result<Mark> {
+    /// The mark that goes with `delimiter`, unless a cell would be another number under the other.
+    pub fn usual_mark(&self, delimiter: u8) -> Result<Mark> {
         let (mark, other) = if delimiter == b';' { (Mark::Comma, '.') } else { (Mark::Point, ',') };
         for (cell, subject) in self.each().filter(|(cell, _)| cell.contains(other)) {
             if let (Some(one), Some(another)) =
@@ -119,38 +109,43 @@ impl Text<'_> {
         Ok(mark)
     }
 
-    fn numbers(&self, mark: Mark) -> Result<Vec<f64>> {
-        let problem = |cell| match mark {
+    /// If it `may_be_labels`, a refusal says how to have it taken for a factor.
+    pub fn numbers(&self, mark: Mark, may_be_labels: bool) -> Result<Vec<f64>> {
+        let problem = |row: usize, cell: &str| match mark {
             Mark::Point if number(cell, Mark::Comma).is_some() => {
-                "has a decimal comma, but the column's mark is a point"
+                "has a decimal comma, but the column's mark is a point".to_owned()
             }
             Mark::Comma if number(cell, Mark::Point).is_some() => {
-                "has a decimal point, but the column's mark is a comma"
+                "has a decimal point, but the column's mark is a comma".to_owned()
             }
-            _ if date(cell).is_some() => "is a date among numbers",
-            _ => {
-                "is not a finite number or an ISO date (2024-12-31); \
-                correct it, or choose other columns"
+            _ if dates::is_date(cell) => "is a date among numbers".to_owned(),
+            _ if row == 0
+                && !is_like_number(cell)
+                && self.cells.len() > 1
+                && self.cells[1..].iter().all(|cell| is_number(cell)) =>
+            {
+                format!(
+                    "is not a number, and the line looks like units; if so, delete it. If the cell marks a missing value, pass {}",
+                    missing_flag(cell)
+                )
             }
+            _ => format!(
+                "is not a finite number or a date such as 2024-12-31; correct it or, if it marks a missing value, pass {}{}",
+                missing_flag(cell),
+                if may_be_labels {
+                    ". For a column of labels, put its name in factor() in --formula"
+                } else {
+                    ""
+                }
+            ),
         };
-        let parsed = self.each().map(|(cell, subject)| {
-            number(cell, mark).with_context(|| format!("{} {}", subject(), problem(cell)))
+        let parsed = self.each().enumerate().map(|(row, (cell, subject))| {
+            number(cell, mark).with_context(|| format!("{} {}", subject(), problem(row, cell)))
         });
         parsed.collect()
     }
+}
 
-    fn dates(&self, zoned: bool) -> Result<Vec<f64>> {
-        let parsed = self.each().map(|(cell, subject)| {
-            let (days, has_offset) = date(cell).with_context(|| {
-                format!("{} is not an ISO date (2024-12-31), as the cells above it are", subject())
-            })?;
-            ensure!(
-                has_offset == zoned,
-                "{}: give every time an offset from UTC, or none",
-                subject()
-            );
-            Ok(days)
-        });
-        parsed.collect()
-    }
+fn missing_flag(cell: &str) -> String {
+    format!("--missing {} --skip-missing", quoted(cell))
 }

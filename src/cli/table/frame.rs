@@ -1,22 +1,93 @@
-//! A table's chosen columns as numbers, and the way back from a tensor's element to its cell.
+//! A table's chosen columns as values, and the way back from a request's element to its cell.
 
 use std::collections::HashMap;
 
-use csv::StringRecord;
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
+use super::cells::Text;
+use super::notes::note_lookalikes;
 use super::place;
-use crate::api::{pb, rpc::Status};
+use crate::api::pb::{self, column::Contents};
+use crate::api::rpc::Status;
 use crate::cli::text::{in_flags, quoted};
 
 pub(in crate::cli) struct Column {
-    /// In the file.
+    /// Its place in the file.
     pub position: usize,
     pub name: String,
-    /// If so, the values are days since 1970-01-01.
-    pub is_date: bool,
-    pub values: Vec<f64>,
+    pub values: Values,
+}
+
+pub(in crate::cli) enum Values {
+    Numbers(Vec<f64>),
+    /// Days since 1970-01-01.
+    Dates(Vec<f64>),
+    /// The levels are in order of code point.
+    Labels {
+        codes: Vec<i32>,
+        levels: Vec<String>,
+    },
+}
+
+impl Values {
+    pub(super) fn labels(text: &Text) -> Self {
+        let mut groups = Group::by_label(text, "level");
+        groups.sort_by(|a, b| a.label.cmp(&b.label));
+        Self::Labels {
+            codes: codes(&groups),
+            levels: groups.into_iter().filter_map(|group| group.label).collect(),
+        }
+    }
+}
+
+/// Each row's place among `groups`.
+fn codes(groups: &[Group]) -> Vec<i32> {
+    let mut codes = vec![0; groups.iter().map(|group| group.rows.len()).sum()];
+    for (group, code) in groups.iter().zip(0..) {
+        group.rows.iter().for_each(|&row| codes[row] = code);
+    }
+    codes
+}
+
+impl Column {
+    pub fn is_date(&self) -> bool {
+        matches!(self.values, Values::Dates(_))
+    }
+
+    pub fn numbers(&self) -> Option<&[f64]> {
+        match &self.values {
+            Values::Numbers(numbers) | Values::Dates(numbers) => Some(numbers),
+            Values::Labels { .. } => None,
+        }
+    }
+
+    /// The number at `row`, or its label's code.
+    pub fn number(&self, row: usize) -> f64 {
+        match &self.values {
+            Values::Numbers(numbers) | Values::Dates(numbers) => numbers[row],
+            Values::Labels { codes, .. } => codes[row].into(),
+        }
+    }
+
+    /// These `rows` of it as a column of a request's table, with only the levels that they have.
+    pub fn message(&self, name: &str, rows: &[usize]) -> pb::Column {
+        let contents = match &self.values {
+            Values::Labels { codes, levels } => {
+                let used = rows.iter().map(|&row| codes[row]).unique().sorted().collect_vec();
+                let codes =
+                    rows.iter().map(|&row| used.partition_point(|&code| code < codes[row]) as i32);
+                let codes = Some(pb::Tensor::raw(&[rows.len()], codes.collect()));
+                let levels = used.iter().map(|&code| levels[code as usize].clone()).collect();
+                Contents::Labels(pb::Labels { values: Vec::new(), codes, levels })
+            }
+            _ => Contents::Numbers(pb::Tensor::raw(
+                &[rows.len()],
+                rows.iter().map(|&row| self.number(row)).collect(),
+            )),
+        };
+        pb::Column { name: name.to_owned(), contents: Some(contents) }
+    }
 }
 
 /// The rows that share a label, or all rows where there is no grouping column.
@@ -26,24 +97,26 @@ pub(in crate::cli) struct Group {
 }
 
 impl Group {
-    /// In order of first appearance.
-    pub(super) fn by_label(labels: &StringRecord) -> Vec<Self> {
-        let rows = labels.iter().map(|label| label.nfc().collect()).zip(0..).into_group_map();
-        rows.into_iter()
-            .map(|(label, rows)| Self { label: Some(label), rows })
-            .sorted_by_key(|group| group.rows[0])
-            .collect()
+    /// In order of first appearance. Labels that look alike get a note, which calls each a `kind`.
+    fn by_label(text: &Text, kind: &str) -> Vec<Self> {
+        let rows = text.cells.iter().map(|label| label.nfc().collect()).zip(0..).into_group_map();
+        let groups = rows.into_iter().map(|(label, rows)| Self { label: Some(label), rows });
+        let groups = groups.sorted_by_key(|group| group.rows[0]).collect_vec();
+        note_lookalikes(&groups, text.lines, kind);
+        groups
     }
 }
 
+/// The complete rows of a table. Its own rows count only those.
 pub(in crate::cli) struct Frame {
     columns: HashMap<usize, Column>,
     pub group_name: Option<String>,
     /// In order of first appearance.
     pub groups: Vec<Group>,
     /// Each row's id, if there is a column of clusters.
-    clusters: Option<Vec<f64>>,
-    /// Each row's line in the file.
+    clusters: Option<Vec<i32>>,
+    /// Each row's place in the table, and its line in the file.
+    pub table_rows: Vec<usize>,
     pub lines: Vec<usize>,
     pub skipped_lines: Vec<usize>,
 }
@@ -51,29 +124,23 @@ pub(in crate::cli) struct Frame {
 impl Frame {
     pub(super) fn new(
         columns: Vec<Column>,
-        labels: Option<(&str, &StringRecord)>,
-        clusters: Option<&[Group]>,
-        lines: Vec<usize>,
+        group: Option<Text>,
+        cluster: Option<Text>,
+        table_rows: Vec<usize>,
+        lines: &[usize],
         skipped_lines: Vec<usize>,
     ) -> Self {
-        let groups = match labels {
+        let groups = match &group {
             None => vec![Group { label: None, rows: (0..lines.len()).collect() }],
-            Some((_, labels)) => Group::by_label(labels),
+            Some(labels) => Group::by_label(labels, "group"),
         };
-        let clusters = clusters.map(|clusters| {
-            let mut ids = vec![0.0; lines.len()];
-            for (id, cluster) in clusters.iter().enumerate() {
-                cluster.rows.iter().for_each(|&row| ids[row] = id as f64);
-            }
-            ids
-        });
-        let columns = columns.into_iter().map(|column| (column.position, column)).collect();
         Self {
-            columns,
-            group_name: labels.map(|(name, _)| name.to_owned()),
+            columns: columns.into_iter().map(|column| (column.position, column)).collect(),
+            group_name: group.map(|text| text.name.to_owned()),
             groups,
-            clusters,
-            lines,
+            clusters: cluster.map(|labels| codes(&Group::by_label(&labels, "group"))),
+            table_rows,
+            lines: lines.to_vec(),
             skipped_lines,
         }
     }
@@ -84,9 +151,11 @@ impl Frame {
 
     /// [rows] for one column, [rows, columns] for several, and nothing for none.
     pub fn tensor(&self, columns: &[usize], rows: &[usize]) -> Option<pb::Tensor> {
-        let columns = columns.iter().map(|&column| &self.column(column).values).collect_vec();
-        let elements =
-            rows.iter().flat_map(|&row| columns.iter().map(move |values| values[row])).collect();
+        let columns = columns.iter().map(|&column| self.column(column)).collect_vec();
+        let elements = rows
+            .iter()
+            .flat_map(|&row| columns.iter().map(move |column| column.number(row)))
+            .collect();
         let shape = [rows.len(), columns.len()];
         (!columns.is_empty())
             .then(|| pb::Tensor::raw::<f64>(&shape[..columns.len().min(2)], elements))
@@ -97,40 +166,33 @@ impl Frame {
         Some(pb::Tensor::raw(&[rows.len()], rows.iter().map(|&row| ids[row]).collect()))
     }
 
-    /// The message of a refusal of `tensors` over `rows`, with lines and names for its indices.
+    /// The message of a refusal of a table and `tensors` over `rows`, with lines and names for its indices.
     pub fn explain(
         &self,
         refusal: &Status,
         tensors: &[(&str, &[usize])],
         rows: &[usize],
     ) -> String {
-        let message = in_flags(&refusal.message);
         let fault: pb::Fault = refusal.detail().unwrap_or_default();
-        let Some((_, columns)) = tensors.iter().find(|(name, _)| *name == fault.field) else {
-            return message;
-        };
-        let name = |index: usize| columns.get(index).map(|&column| &*self.column(column).name);
-        let indices = fault.index.iter().map(|&place| place as usize).collect_vec();
-        let problem = in_flags(&fault.problem);
-        match (
-            indices.first().and_then(|&row| rows.get(row)),
-            name(indices.get(1).copied().unwrap_or(0)),
-        ) {
-            (Some(&row), Some(name)) => {
-                format!("{}: the value {problem}", place(self.lines[row], name))
+        let (problem, index) = (in_flags(&fault.problem), |axis| {
+            fault.index.get(axis).map(|&place: &u64| place as usize)
+        });
+        let line = index(0).and_then(|row| rows.get(row)).map(|&row| self.lines[row]);
+        let of_tensor = tensors
+            .iter()
+            .find(|(field, _)| *field == fault.field)
+            .and_then(|(_, columns)| columns.get(index(1).unwrap_or(0)));
+        let column = of_tensor
+            .map(|&column| &self.column(column).name)
+            .or(Some(&fault.column).filter(|name| !name.is_empty()));
+        match (fault.field.as_str(), line, column) {
+            (_, Some(line), Some(column)) => {
+                format!("{}: the value {problem}", place(line, column))
             }
-            _ => {
-                let named = |piece: &str| {
-                    let (digits, rest) = piece
-                        .split_at(piece.find(|c: char| !c.is_ascii_digit()).unwrap_or(piece.len()));
-                    digits
-                        .parse()
-                        .ok()
-                        .and_then(name)
-                        .map_or(piece.to_owned(), |name| quoted(name) + rest)
-                };
-                message.split("column ").map(named).join("column ")
-            }
+            ("table", Some(line), None) => format!("line {line} {problem}"),
+            ("table", None, Some(column)) => format!("column {} {problem}", quoted(column)),
+            ("table", None, None) => format!("the table {problem}"),
+            _ => in_flags(&refusal.message),
         }
     }
 }

@@ -1,101 +1,92 @@
-//! A table as people save it, read into numbers. What is in doubt is refused by line and column.
+//! A table as people save it, read into numbers and labels. What is in doubt is refused by line and column.
 
 mod cells;
+mod dates;
 mod frame;
 mod layout;
+mod missing;
+mod notes;
+mod rows;
+mod source;
 
-use std::collections::HashMap;
-use std::io::{self, Read};
-use std::path::PathBuf;
-
-use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
-use encoding_rs::Encoding;
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::names;
 use super::text::{counted_lines, quoted};
-use cells::Mark;
+use cells::Text;
+use frame::Values;
 pub(super) use frame::{Column, Frame, Group};
-use layout::{Header, Row};
+use layout::{Body, Header};
+pub(super) use source::Source;
 
-/// Room for several hundred thousand columns. A longer line means that the file is no table.
-const LONGEST_LINE: usize = 8 << 20;
+/// A column of labels only names the rows if more than this fraction of its cells differ.
+const MOSTLY_DISTINCT: f64 = 0.75;
 
-#[derive(Debug, clap::Args)]
-pub(super) struct Source {
-    /// A table with a header, separated by commas, semicolons or tabs; - reads standard input
-    pub file: PathBuf,
-
-    /// Leave out rows with an empty or NA cell in a chosen column, instead of stopping
-    #[arg(long)]
-    skip_missing: bool,
-
-    /// The decimal mark, where the table leaves it in doubt
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<Mark>,
-
-    /// The file's encoding, such as windows-1252; a byte order mark overrides it
-    #[arg(long, default_value = "utf-8", value_name = "NAME", value_parser = encoding)]
-    encoding: &'static Encoding,
+/// What a column may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reading {
+    /// Numbers, dates or booleans.
+    Numbers,
+    /// Those or, if it is made of words, labels.
+    Either,
+    /// Numbers if every cell is one, and otherwise labels.
+    Factor,
+    Labels,
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding> {
-    Encoding::for_label_no_replacement(label.as_bytes())
-        .context("try utf-8, utf-16le or windows-1252")
-}
-
-/// Reads to the end, but no further than a line that is too long.
-fn read_short_lines(mut source: impl Read) -> io::Result<Vec<u8>> {
-    let (mut bytes, mut line_start) = (Vec::new(), 0);
-    loop {
-        let room = line_start + LONGEST_LINE + 1 - bytes.len();
-        if source.by_ref().take(room as u64).read_to_end(&mut bytes)? < room {
-            return Ok(bytes);
-        }
-        let Some(end) = bytes[line_start..].iter().rposition(|byte| b"\r\n".contains(byte)) else {
-            let line = layout::line_breaks(&String::from_utf8_lossy(&bytes[..line_start])) + 1;
-            return Err(io::Error::other(format!(
-                "line {line} is longer than the limit of {} MiB; a table has one row on each line",
-                LONGEST_LINE >> 20
-            )));
-        };
-        line_start += end + 1;
-    }
-}
-
-/// A table whose header has been found.
+/// A table whose header and rows have been found.
 pub(super) struct Table<'a> {
     source: &'a Source,
-    text: String,
     header: Header,
+    body: Body,
 }
 
 impl Source {
-    /// Reads the file. Its header is the row that has the `landmark` column.
-    pub fn open(&self, landmark: &str) -> Result<Table<'_>> {
-        let bytes = match self.file.as_os_str() == "-" {
-            true => read_short_lines(std::io::stdin()),
-            false => std::fs::File::open(&self.file).and_then(read_short_lines),
+    /// Reads the file. Its header is the row that has the `landmark` column, if one is named.
+    pub fn open(&self, landmark: Option<&str>) -> Result<Table<'_>> {
+        let text = self.text()?;
+        let mut header = match self.columns.is_empty() {
+            true => Header::find(&text, landmark.unwrap_or_default())?,
+            false => Header::given(&text, &self.columns)?,
         };
-        let bytes = bytes.with_context(|| format!("cannot read {}", self.file.display()))?;
-        let (text, encoding, malformed) = self.encoding.decode(&bytes);
-        if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER)
-        {
-            bail!(
-                "line {} is not {} text; save the table as UTF-8 CSV, or name its encoding, as in --encoding windows-1252",
-                layout::line_breaks(&text[..at]) + 1,
-                encoding.name()
+        // Rows that do not fit the wrong header would hide that it is the wrong one.
+        landmark.map(|landmark| resolve(&header.names, landmark)).transpose()?;
+        let body = header.body(&text)?;
+        if header.has_title {
+            eprintln!(
+                "note: the header is on line {}; the lines above it are not used",
+                header.line
             );
         }
-        let header = Header::find(&text, landmark)?;
-        Ok(Table { source: self, text: text.into_owned(), header })
+        Ok(Table { source: self, header, body })
+    }
+}
+
+/// The columns that `list` names: one, or else several with commas between.
+fn resolve(known: &[String], list: &str) -> Result<Vec<usize>> {
+    match names::find("column", list, known) {
+        Ok(column) => Ok(vec![column]),
+        Err(_) => list.split(',').map(|name| names::find("column", name, known)).collect(),
     }
 }
 
 impl Table<'_> {
+    pub fn names(&self) -> &[String] {
+        &self.header.names
+    }
+
+    /// Each row's line in the file.
+    pub fn lines(&self) -> &[usize] {
+        &self.body.lines
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> &str {
+        self.body.cell(row, column)
+    }
+
     pub fn column(&self, name: &str) -> Result<usize> {
-        names::find("column", name, &self.header.names)
+        names::find("column", name, self.names())
     }
 
     pub fn optional(&self, name: &Option<String>) -> Result<Option<usize>> {
@@ -104,110 +95,148 @@ impl Table<'_> {
 
     /// Each of `lists` is a column's name, or else several with commas between.
     pub fn columns(&self, lists: &[String]) -> Result<Vec<usize>> {
-        let each = lists.iter().flat_map(|list| match self.column(list) {
-            Ok(column) => vec![Ok(column)],
-            Err(_) => list.split(',').map(|name| self.column(name)).collect(),
-        });
-        each.collect()
+        lists.iter().map(|list| resolve(self.names(), list)).flatten_ok().collect()
     }
 
-    /// The named columns that are not `taken`.
+    /// The columns that are not `taken`, without those that only name the rows.
     pub fn other_columns(&self, taken: &[usize]) -> Vec<usize> {
-        let others = (0..self.header.names.len()).filter(|column| !taken.contains(column));
-        let (unnamed, named): (Vec<_>, _) =
-            others.partition(|&column| self.header.names[column].is_empty());
-        for column in unnamed {
-            eprintln!("note: column {} has no name, and is not used", column + 1);
-        }
-        named
-    }
-
-    /// Reads the `numeric` columns, and sorts the rows by the labels of the `group` and `cluster` columns.
-    pub fn read(
-        self,
-        numeric: &[usize],
-        group: Option<usize>,
-        cluster: Option<usize>,
-    ) -> Result<Frame> {
-        let chosen = numeric.iter().copied().chain(group).chain(cluster).unique().collect_vec();
-        let mut cells = vec![StringRecord::new(); self.header.names.len()];
-        let (mut lines, mut skipped, mut last) = (Vec::new(), Vec::new(), None);
-        for row in self.header.body(&self.text) {
-            let row = row?;
-            match chosen.iter().find(|&&column| cells::is_missing(row.cell(column))) {
-                Some(_) if self.source.skip_missing => skipped.push(row.line),
-                Some(&column) => bail!(
-                    "{}: the value is missing ({}); fill it in, or pass --skip-missing to leave such rows out",
-                    place(row.line, &self.header.names[column]),
-                    quoted(row.cell(column))
-                ),
-                None => {
-                    chosen.iter().for_each(|&column| cells[column].push_field(row.cell(column)));
-                    lines.push(row.line);
-                    last = Some(row);
+        let others = (0..self.names().len()).filter(|column| !taken.contains(column));
+        let (left_out, others): (Vec<_>, _) = others.partition(|&column| self.names_rows(column));
+        for column in left_out {
+            match self.names()[column].as_str() {
+                "" => eprintln!("note: column {} has no name, and is not used", column + 1),
+                name => {
+                    eprintln!("note: column {} only names the rows, and is not used", quoted(name))
                 }
             }
         }
-        let last = last.with_context(|| {
-            format!("there is no complete row below the header on line {}", self.header.line)
-        })?;
-        refuse_total(&last, &cells, [group, cluster])?;
-        if self.header.has_title {
-            eprintln!(
-                "note: the header is on line {}; the lines above it are not used",
-                self.header.line
-            );
+        others
+    }
+
+    /// Whether `column` is the index that R or pandas wrote, or has a word of its own for most rows.
+    fn names_rows(&self, column: usize) -> bool {
+        let name = &self.names()[column];
+        let numbered =
+            |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<f64>().is_ok());
+        ["", "rownames", "row.names"].contains(&name.as_str())
+            || numbered("Unnamed: ")
+            || numbered("...")
+            || self.has_distinct_words(column)
+    }
+
+    fn has_distinct_words(&self, column: usize) -> bool {
+        let rows = (0..self.lines().len())
+            .filter(|&row| !self.source.missing.covers(self.cell(row, column)));
+        let text = self.text(column, rows, &[]);
+        text.holds_labels()
+            && text.cells.iter().unique().count() as f64
+                > MOSTLY_DISTINCT * self.lines().len() as f64
+    }
+
+    /// The first column that has a word of its own for most rows.
+    pub fn row_names(&self) -> Option<usize> {
+        (0..self.names().len()).find(|&column| self.has_distinct_words(column))
+    }
+
+    fn text<'t>(
+        &'t self,
+        column: usize,
+        rows: impl Iterator<Item = usize>,
+        lines: &'t [usize],
+    ) -> Text<'t> {
+        Text {
+            name: &self.names()[column],
+            cells: rows.map(|row| self.cell(row, column)).collect(),
+            lines,
         }
+    }
+
+    /// Reads the `chosen` columns, and sorts the rows by the labels of the `group` and `cluster` columns.
+    pub fn read(
+        &self,
+        chosen: &[(usize, Reading)],
+        group: Option<usize>,
+        cluster: Option<usize>,
+    ) -> Result<Frame> {
+        let chosen = chosen.iter().copied().unique_by(|&(column, _)| column).collect_vec();
+        let labelled =
+            [group, cluster].into_iter().flatten().map(|column| (column, Reading::Labels));
+        let all = chosen.iter().copied().chain(labelled).collect_vec();
+        let (rows, skipped) = self.complete_rows(&all)?;
+        notes::refuse_total(self, &rows, &all)?;
+        let lines = rows.iter().map(|&row| self.lines()[row]).collect_vec();
+        let text = |column| self.text(column, rows.iter().copied(), &lines);
+
+        // A column's decimal mark is the one given, else what its own cells show, else what the
+        // other columns' show, else what goes with the delimiter.
+        let shown = chosen.iter().map(|&(column, _)| text(column).shown_mark()).collect_vec();
+        let common = shown.iter().flatten().copied().all_equal_value().ok();
+        let columns = chosen.iter().zip(shown).map(|(&(position, reading), shown)| {
+            let values =
+                self.values(&text(position), reading, self.source.decimal.or(shown).or(common))?;
+            Ok(Column { position, name: self.names()[position].clone(), values })
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        let [group, cluster] = [group, cluster].map(|column| column.map(text));
+        Ok(Frame::new(columns, group, cluster, rows, &lines, skipped))
+    }
+
+    fn values(&self, text: &Text, reading: Reading, mark: Option<cells::Mark>) -> Result<Values> {
+        let is_labels = match reading {
+            Reading::Numbers => false,
+            Reading::Either => text.holds_labels(),
+            Reading::Factor => !text.cells.iter().all(|cell| cells::is_number(cell)),
+            Reading::Labels => true,
+        };
+        if is_labels {
+            return Ok(Values::labels(text));
+        }
+        if let Some(days) = dates::parse(text, self.source.dates)? {
+            return Ok(Values::Dates(days));
+        }
+        if let Some(flags) = text.booleans() {
+            return Ok(Values::Numbers(flags));
+        }
+        let mark = mark.map_or_else(|| text.usual_mark(self.header.delimiter), Ok)?;
+        text.numbers(mark, reading == Reading::Either).map(Values::Numbers)
+    }
+
+    /// The rows that have a value in each of `columns`, and the lines of the others if they may be skipped.
+    fn complete_rows(&self, columns: &[(usize, Reading)]) -> Result<(Vec<usize>, Vec<usize>)> {
+        let (missing, mut rows, mut skipped) = (&self.source.missing, Vec::new(), Vec::new());
+        let mut doubts = notes::NaReadings::default();
+        for (row, &line) in self.lines().iter().enumerate() {
+            let Some(&(column, reading)) =
+                columns.iter().find(|(column, _)| missing.covers(self.cell(row, *column)))
+            else {
+                rows.push(row);
+                continue;
+            };
+            let (cell, name) = (self.cell(row, column), &self.names()[column]);
+            let doubt = missing
+                .is_usual(cell)
+                .then(|| doubts.first_in(self, column, reading, cell))
+                .flatten();
+            if !missing.skip_missing {
+                let doubt = doubt.map_or(String::new(), |doubt| format!(". {doubt}"));
+                bail!(
+                    "{}: the value is missing ({}); fill it in, or pass --skip-missing to leave such rows out{doubt}",
+                    place(line, name),
+                    quoted(cell)
+                );
+            }
+            doubt.iter().for_each(|doubt| eprintln!("note: {doubt}"));
+            skipped.push(line);
+        }
+        ensure!(
+            !rows.is_empty(),
+            "there is no complete row below the header on line {}",
+            self.header.line
+        );
         if !skipped.is_empty() {
             eprintln!("note: rows left out for missing values: {}", counted_lines(&skipped));
         }
-        let texts = numeric.iter().unique().map(|&position| cells::Text {
-            position,
-            name: &self.header.names[position],
-            cells: &cells[position],
-            lines: &lines,
-        });
-        let columns =
-            cells::parse(&texts.collect_vec(), self.source.decimal, self.header.delimiter)?;
-        let labels = group.map(|column| (&*self.header.names[column], &cells[column]));
-        let clusters = cluster.map(|column| Group::by_label(&cells[column]));
-        let frame = Frame::new(columns, labels, clusters.as_deref(), lines, skipped);
-        note_lookalikes(&frame.groups, &frame.lines);
-        note_lookalikes(&clusters.unwrap_or_default(), &frame.lines);
-        Ok(frame)
-    }
-}
-
-/// A spreadsheet's closing row of sums would otherwise pass for data.
-fn refuse_total(last: &Row, cells: &[StringRecord], labelled: [Option<usize>; 2]) -> Result<()> {
-    for (column, cell) in last.cells.iter().enumerate() {
-        let is_label = labelled.contains(&Some(column))
-            && cells[column].iter().filter(|label| *label == cell).count() > 1;
-        let says_total = ["total", "totals", "grand total", "sum"]
-            .contains(&names::folded(cell).trim_end_matches(':'));
-        ensure!(
-            is_label || !says_total,
-            "line {} says {}, so it may be a sum and not data; delete the line, or reword that cell",
-            last.line,
-            quoted(cell)
-        );
-    }
-    Ok(())
-}
-
-/// `North` and `NORTH` may be a slip, or two real groups.
-fn note_lookalikes(groups: &[Group], lines: &[usize]) {
-    let labels =
-        groups.iter().filter_map(|group| Some((group.label.as_deref()?, lines[group.rows[0]])));
-    let mut seen = HashMap::new();
-    for (label, line) in labels {
-        if let Some(other) = seen.insert(names::folded(label.trim_end_matches('.')), label) {
-            eprintln!(
-                "note: {} on line {line} looks like {}, but is a group of its own",
-                quoted(label),
-                quoted(other)
-            );
-        }
+        Ok((rows, skipped))
     }
 }
 

@@ -1,10 +1,18 @@
 //! The caller's table, and which of its rows take part in a fit.
 
+mod collinearity;
+mod layout;
 mod rows;
+mod table;
 
+pub(super) use collinearity::Collinearity;
+pub(super) use layout::{Block, Factor, Layout};
 pub(super) use rows::Rows;
+pub(super) use table::MISSING;
+pub use table::{Column, Table};
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::limits::MAX_FEATURES;
 use crate::error::{Error, Reason, Result};
@@ -24,9 +32,13 @@ pub struct Data<'a> {
     pub precision: Option<Tensor<'a>>,
     /// `[n]` integer ids. The errors of rows that share one may be correlated.
     pub cluster: Option<Tensor<'a>>,
+    /// `[n]`, added to each row's score with no coefficient.
+    pub offset: Option<Tensor<'a>>,
+    /// A name for each feature, which the model keeps and the summary shows.
+    pub feature_names: Option<Arc<[String]>>,
     /// Whether the model has a constant term.
     pub intercept: bool,
-    /// Whether NaN in features or target drops the row instead of failing the fit.
+    /// Whether NaN in features, target or offset drops the row instead of failing the fit.
     pub skip_missing: bool,
 }
 
@@ -44,18 +56,14 @@ impl<'a> Data<'a> {
             weight: None,
             precision: None,
             cluster: None,
+            offset: None,
+            feature_names: None,
             intercept: true,
             skip_missing: false,
         }
     }
 
-    /// At most about how many bytes a fit of it takes up.
-    pub(crate) fn reply_bytes(&self, diagnostics: bool) -> f64 {
-        let (rows, side) = (self.target.len() as f64, self.feature_count() as f64 + 1.0);
-        1024.0 + 16.0 * side * side.min(rows) + rows * if diagnostics { 64.0 } else { 24.0 }
-    }
-
-    pub(in crate::fit) fn feature_count(&self) -> usize {
+    pub(crate) fn feature_count(&self) -> usize {
         self.features.as_ref().map_or(0, |features| features.shape().get(1).copied().unwrap_or(1))
     }
 
@@ -91,20 +99,16 @@ impl<'a> Data<'a> {
             return Err(features.refuse_shape("features", "be [n, p], or [n] for one feature"));
         }
         let count = self.features.as_ref().unwrap_or(&self.target).shape()[0];
-        let columns = [
-            ("target", Some(&self.target)),
-            ("weight", self.weight.as_ref()),
-            ("precision", self.precision.as_ref()),
-            ("cluster", self.cluster.as_ref()),
-        ];
-        for (name, column) in columns {
-            if let Some(column) = column.filter(|column| !column.has_shape(&[count])) {
-                return Err(
-                    column.refuse_shape(name, format_args!("have one entry a row, [{count}]"))
-                );
-            }
-        }
-        Ok(())
+        require_rows(count, [("target", Some(&self.target))])?;
+        require_rows(
+            count,
+            [
+                ("weight", self.weight.as_ref()),
+                ("precision", self.precision.as_ref()),
+                ("cluster", self.cluster.as_ref()),
+                ("offset", self.offset.as_ref()),
+            ],
+        )
     }
 
     pub(in crate::fit) fn check_shapes(&self) -> Result<()> {
@@ -115,6 +119,13 @@ impl<'a> Data<'a> {
                 "features",
                 format!("has {} columns; the limit is {MAX_FEATURES}", self.feature_count()),
             ));
+        }
+        if let Some(names) =
+            self.feature_names.as_ref().filter(|names| names.len() != self.feature_count())
+        {
+            let problem =
+                format!("has {} names for {} features", names.len(), self.feature_count());
+            return Err(Error::new(Reason::ShapeMismatch, "feature_names", problem));
         }
         if self.target.is_empty() {
             return Err(Error::new(Reason::TooFewRows, "target", "is empty; a fit needs rows"));
@@ -132,9 +143,11 @@ impl<'a> Data<'a> {
     /// The rows in `range` that hold NaN or infinity.
     pub(in crate::fit) fn non_finite_rows(&self, range: Range<usize>, isa: Isa) -> Vec<usize> {
         let mut rows = Vec::new();
-        for (tensor, width) in
-            [(Some(&self.target), 1), (self.features.as_ref(), self.feature_count())]
-        {
+        for (tensor, width) in [
+            (Some(&self.target), 1),
+            (self.offset.as_ref(), 1),
+            (self.features.as_ref(), self.feature_count()),
+        ] {
             if let Some(tensor) = tensor
                 .filter(|tensor| !tensor.is_finite(range.start * width..range.end * width, isa))
             {
@@ -156,10 +169,25 @@ impl<'a> Data<'a> {
         let features = self.features.iter().flat_map(|features| {
             (row * width..(row + 1) * width).map(move |index| ("features", features, index))
         });
-        let mut cells = features.chain([("target", &self.target, row)]);
+        let mut cells = features
+            .chain([("target", &self.target, row)])
+            .chain(self.offset.iter().map(|offset| ("offset", offset, row)));
         if self.skip_missing && cells.clone().any(|(_, tensor, index)| tensor.get(index).is_nan()) {
             return Ok(());
         }
         cells.try_for_each(|(name, tensor, index)| Domain::Any.check("a fit", name, tensor, index))
     }
+}
+
+/// Refuses any of the named `tensors` that does not have `count` entries.
+pub fn require_rows<const N: usize>(
+    count: usize,
+    tensors: [(&str, Option<&Tensor<'_>>); N],
+) -> Result<()> {
+    for (name, tensor) in tensors {
+        if let Some(tensor) = tensor.filter(|tensor| !tensor.has_shape(&[count])) {
+            return Err(tensor.refuse_shape(name, format_args!("have one entry a row, [{count}]")));
+        }
+    }
+    Ok(())
 }

@@ -1,13 +1,18 @@
 //! Which of a table's rows take part in a fit.
 
-use super::Data;
+use super::{Data, Layout};
 use crate::error::{Error, Number, Reason, Result};
 use crate::fit::limits::require_solvable;
-use crate::numeric::{Context, Tensor, chunks};
+use crate::numeric::{Buffer, Context, Dtype, Tensor, chunks};
 
 /// The rows that a fit uses: finite, and of positive weight and precision.
 pub struct Rows<'a> {
     pub data: &'a Data<'a>,
+    pub layout: &'a Layout,
+    /// The table's target and offset. Under a loss of the residual, the offset has been subtracted
+    /// from the target, and is `None`.
+    pub target: Tensor<'a>,
+    pub offset: Option<&'a Tensor<'a>>,
     /// Their places in the caller's table, ascending.
     pub kept: Vec<usize>,
     /// The places of the rows left out for holding NaN or, having no weight, infinity.
@@ -17,7 +22,7 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn select(data: &'a Data<'a>, context: &Context) -> Result<Self> {
+    pub fn select(data: &'a Data<'a>, layout: &'a Layout, context: &Context) -> Result<Self> {
         data.check_shapes()?;
         let length = data.target.len();
         let mut used = vec![true; length];
@@ -70,7 +75,32 @@ impl<'a> Rows<'a> {
                 "sums to more than a float64 holds",
             ));
         }
-        Ok(Self { data, kept, skipped, count })
+        Ok(Self {
+            data,
+            layout,
+            target: data.target.clone(),
+            offset: data.offset.as_ref(),
+            kept,
+            skipped,
+            count,
+        })
+    }
+
+    /// The same fit with no offset, for a loss of the residual.
+    pub fn with_offset_subtracted(self) -> Self {
+        let Some(offset) = self.offset else { return self };
+        let rest = (0..offset.len())
+            .map(|row| (self.target.get(row) - offset.get(row)).clamp(f64::MIN, f64::MAX));
+        Self { target: Buffer::collect(offset.len(), rest).into(), offset: None, ..self }
+    }
+
+    /// The relative rounding of a feature as it was sent.
+    pub fn rounding(&self, feature: usize) -> f64 {
+        let is_float32 = match self.layout.block_of(feature) {
+            Some(block) => block.is_float32,
+            None => self.data.features.as_ref().is_some_and(|all| all.dtype() == Dtype::Float32),
+        };
+        if is_float32 { f32::EPSILON.into() } else { f64::EPSILON }
     }
 
     /// The kept rows' entries of a column of the table.

@@ -1,11 +1,11 @@
-//! The levels of factors, recognised in a design's dummy columns.
+//! The levels of factors: those that a formula knows of, and those that dummy columns show.
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::Problem;
 use crate::fit::data::Rows;
-use crate::numeric::linear_algebra::add_scaled;
+use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// The levels that hold at most half of the weight. Larger ones are the bulk of the data.
 pub struct Levels {
@@ -21,6 +21,8 @@ pub struct Level {
     pub rows: FixedBitSet,
     /// The sum of their weights, as counts.
     pub count: f64,
+    /// Such as `site is "north"`, if it is known.
+    pub name: Option<String>,
 }
 
 /// A column that holds `first` in the first row, and at most one other value.
@@ -30,6 +32,22 @@ struct Dummy {
     other: Option<f64>,
     /// A bit for each row, set where it holds the other.
     marks: Vec<usize>,
+}
+
+impl Level {
+    /// `None` if `members` are the bulk of the data, or no `direction` moves them alone.
+    fn new(
+        rows: &Rows<'_>,
+        members: FixedBitSet,
+        direction: impl FnOnce() -> Option<Vec<f64>>,
+    ) -> Option<Self> {
+        let count = match rows.data.weight {
+            Some(_) => members.ones().map(|row| rows.count_of(row)).sum(),
+            None => members.count_ones(..) as f64,
+        };
+        let direction = (count > 0.0 && count <= rows.count / 2.0).then(direction)??;
+        Some(Self { direction, rows: members, count, name: None })
+    }
 }
 
 impl Levels {
@@ -77,22 +95,54 @@ impl Levels {
         }
         let baselines = raise_all.map_or(Vec::new(), |raise_all| baselines(&marked, &raise_all));
 
-        let levels = marked.into_iter().chain(baselines).filter_map(|(direction, members)| {
-            let count = match rows.data.weight {
-                Some(_) => members.ones().map(|row| rows.count_of(row)).sum(),
-                None => members.count_ones(..) as f64,
-            };
-            (count > 0.0 && count <= rows.count / 2.0).then(|| Level {
-                direction: standardization.whitened(direction),
-                rows: members,
-                count,
-            })
+        let found = marked.into_iter().chain(baselines).filter_map(|(direction, members)| {
+            Level::new(rows, members, || Some(standardization.whitened(direction)))
         });
-        let all = levels.collect_vec();
-        let mut roots = rows.precision_roots().filter(|_| !all.is_empty());
+        let all = found.collect_vec();
+        let mut roots =
+            rows.precision_roots().filter(|_| !(all.is_empty() && rows.layout.factors.is_empty()));
         let unit = problem.residual_unit / standardization.target.unit;
         roots.iter_mut().flatten().for_each(|root| *root /= unit);
-        Self { all, roots }
+        let mut levels = Self { all, roots };
+        levels.add_cells(rows, problem);
+        levels
+    }
+
+    /// Names the levels that a formula knows of, and adds those that no dummy column shows, such as
+    /// an interaction's cells that have a baseline level.
+    fn add_cells(&mut self, rows: &Rows<'_>, problem: &Problem) {
+        let blocks = rows.layout.blocks_with_cells().filter(|block| block.slopes.is_none());
+        for cell in blocks.flat_map(|block| rows.layout.cells(block, &rows.kept)) {
+            let mut members = FixedBitSet::with_capacity(rows.kept.len());
+            members.extend(cell.rows.iter().copied());
+            let is_same = |level: &&mut Level| {
+                cell.rows.first().is_some_and(|&row| level.rows[row]) && level.rows == members
+            };
+            match self.all.iter_mut().find(is_same) {
+                Some(known) => known.name = Some(cell.name),
+                None => {
+                    let level = Level::new(rows, members, || self.direction(problem, &cell.rows));
+                    self.all.extend(level.map(|level| Level { name: Some(cell.name), ..level }));
+                }
+            }
+        }
+    }
+
+    /// The coefficients that raise only these `rows`, by least squares, if any do.
+    fn direction(&self, problem: &Problem, rows: &[usize]) -> Option<Vec<f64>> {
+        /// A projection that keeps all but this fraction of the square has lost only rounding.
+        const SPANNED: f64 = 1e-8;
+        let (mut moments, mut square) = (vec![0.0; problem.design.columns()], 0.0);
+        for &row in rows {
+            let weighted = problem.weights[row] * self.effect(row);
+            moments
+                .iter_mut()
+                .zip(problem.design.row(row))
+                .for_each(|(sum, x)| *sum += weighted * x);
+            square += weighted * self.effect(row);
+        }
+        let direction = problem.gram.as_ref()?.solve(moments.clone());
+        ((dot(&direction, &moments) / square - 1.0).abs() < SPANNED).then_some(direction)
     }
 
     /// How far a row's working residual moves when its level is raised by 1.

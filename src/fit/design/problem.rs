@@ -1,6 +1,8 @@
 //! A table in working coordinates, ready for an estimator.
 
-use itertools::izip;
+use std::borrow::Cow;
+
+use itertools::{Itertools, izip};
 
 use super::{Axis, Design, Leverage, Noise, Standardization, rank};
 use crate::error::{Error, Reason, Result};
@@ -15,6 +17,8 @@ pub struct Problem {
     pub design: Design,
     pub standardization: Standardization,
     pub target: Vec<f64>,
+    /// Added to each score, under a loss that is not a function of the residual.
+    pub offset: Option<Vec<f64>>,
     /// The weights sum to 1, so weighted sums are means.
     pub weights: Vec<f64>,
     pub weights_are_equal: bool,
@@ -36,13 +40,18 @@ impl Problem {
         let mut problem =
             Self::new(rows, Standardization::measure(rows), roots.as_deref(), context)?;
         problem.residual_unit *= root_unit;
-        problem.conditioned(leverage)
+        problem.conditioned(rows, leverage)
     }
 
     /// Refuses collinear columns, and makes the rest safe for normal equations.
-    pub fn conditioned(mut self, leverage: Leverage) -> Result<Self> {
-        self.gram =
-            rank::condition(&mut self.design, &mut self.standardization, &self.weights, leverage)?;
+    pub fn conditioned(mut self, rows: &Rows<'_>, leverage: Leverage) -> Result<Self> {
+        self.gram = rank::condition(
+            rows,
+            &mut self.design,
+            &mut self.standardization,
+            &self.weights,
+            leverage,
+        )?;
         Ok(self)
     }
 
@@ -53,8 +62,12 @@ impl Problem {
         let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
         target.resize(design.padded_rows(), 0.0);
         weights.resize(design.padded_rows(), 0.0);
+        let offset = self.offset.as_ref().map(|offset| {
+            rows.iter().map(|&row| offset[row]).pad_using(design.padded_rows(), |_| 0.0).collect()
+        });
         Ok(Self {
             design,
+            offset,
             standardization: self.standardization.clone(),
             target,
             weights,
@@ -75,6 +88,7 @@ impl Problem {
             design,
             standardization,
             target: self.target.clone(),
+            offset: self.offset.clone(),
             weights: self.weights.clone(),
             gram: None,
             ..*self
@@ -84,13 +98,13 @@ impl Problem {
     /// Puts `rows` in the coordinates of `standardization`, each times its entry of `roots`.
     pub fn new(
         rows: &Rows<'_>,
-        standardization: Standardization,
+        mut standardization: Standardization,
         roots: Option<&[f64]>,
         context: &Context,
     ) -> Result<Self> {
         let data = rows.data;
         let design = working_design(rows, &standardization, roots, context)?;
-        let mut target = rows.gather(&data.target);
+        let mut target = rows.gather(&rows.target);
         let (center, factor) = (standardization.target.center, standardization.target.unit.recip());
         target.iter_mut().for_each(|value| *value = (*value - center) * factor);
         target.iter_mut().zip(roots.unwrap_or_default()).for_each(|(value, root)| *value *= root);
@@ -106,8 +120,17 @@ impl Problem {
         };
         target.resize(design.padded_rows(), 0.0);
         weights.resize(design.padded_rows(), 0.0);
+        let offset = rows.offset.map(|offset| {
+            let offset = rows.gather(offset);
+            // The intercept takes up the offset's middle, so that a solver starts near the scores.
+            let middle = if data.intercept { median(&mut offset.clone()) } else { 0.0 };
+            standardization.target.center = -middle;
+            let centred = offset.into_iter().map(|entry| (entry - middle).clamp(-LARGEST, LARGEST));
+            centred.pad_using(design.padded_rows(), |_| 0.0).collect()
+        });
         Ok(Self {
             design,
+            offset,
             residual_unit: standardization.target.unit,
             standardization,
             target,
@@ -146,9 +169,26 @@ impl Problem {
         self.count - self.design.columns() as f64
     }
 
+    /// Each row's linear predictor, with its offset.
+    pub fn scores(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
+        let mut scores = self.design.times(coefficients)?;
+        self.offset.iter().for_each(|offset| self.add_scaled(&mut scores, 1.0, offset));
+        Ok(scores)
+    }
+
+    /// The part of `scores` that the coefficients give.
+    pub fn without_offset<'a>(&self, scores: &'a [f64]) -> Cow<'a, [f64]> {
+        match &self.offset {
+            Some(offset) => {
+                self.by_row(scores, offset, |score, offset| score - offset).into_vec().into()
+            }
+            None => scores.into(),
+        }
+    }
+
     /// Fitted minus target, the sign that losses take.
     pub fn residuals(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
-        let mut residuals = self.design.times(coefficients)?;
+        let mut residuals = self.scores(coefficients)?;
         self.add_scaled(&mut residuals, -1.0, &self.target);
         Ok(residuals)
     }
@@ -229,6 +269,6 @@ pub fn too_wild() -> Error {
     Error::new(
         Reason::Overflow,
         "features",
-        "or target holds values so far apart that the fit overflows float64",
+        "holds values so far apart, from each other or from the target's, that the fit overflows float64",
     )
 }

@@ -5,7 +5,8 @@ use faer::{Mat, Par};
 use itertools::Itertools;
 
 use super::{Design, Standardization};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::fit::data::{Collinearity, Rows};
 use crate::numeric::Context;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, invert_upper};
 
@@ -29,6 +30,7 @@ pub enum Leverage {
 
 /// Refuses collinear columns, whitens nearly collinear ones, and factors X' W X.
 pub fn condition(
+    rows: &Rows<'_>,
     design: &mut Design,
     standardization: &mut Standardization,
     weights: &[f64],
@@ -36,8 +38,8 @@ pub fn condition(
 ) -> Result<Option<Cholesky>> {
     let factor = Cholesky::new(design.gram(weights)?.as_ref(), WELL_CONDITIONED);
     if let Some(known) = &factor
-        && refuse_collinear(known.lower().transpose().to_owned(), standardization, design.context())
-            .is_ok()
+        && find_collinear(known.lower().transpose().to_owned(), standardization, design.context())?
+            .is_none()
     {
         return Ok(factor);
     }
@@ -49,7 +51,9 @@ pub fn condition(
         .map(|&size| if size.is_normal() { size.recip() / spread } else { 0.0 })
         .collect();
     let mut upper = design.triangle(&evened)?;
-    refuse_collinear(upper.clone(), standardization, design.context())?;
+    if let Some(found) = find_collinear(upper.clone(), standardization, design.context())? {
+        return Err(found.refusal(rows));
+    }
     if leverage == Leverage::Followed {
         upper = design.triangle(&weights.iter().map(|weight| weight.sqrt()).collect_vec())?;
     }
@@ -59,18 +63,18 @@ pub fn condition(
     Ok(Cholesky::damped(design.gram(weights)?))
 }
 
-/// Refuses the columns that earlier ones explain, given R of the design's QR factorisation.
-fn refuse_collinear(
+/// The columns that earlier ones explain, given R of the design's QR factorisation.
+fn find_collinear(
     mut upper: Mat<f64>,
     standardization: &Standardization,
     context: &Context,
-) -> Result<()> {
+) -> Result<Option<Collinearity>> {
     let lengths = upper.col_iter().map(|column| column.norm_l2()).collect_vec();
     // Rounding is relative to a column as it was sent, before its centre was taken off.
     let roundings = standardization
         .axes()
         .zip(&lengths)
-        .map(|(axis, length)| standardization.rounding * (length + axis.offset() * lengths[0]))
+        .map(|(axis, length)| axis.rounding * (length + axis.offset() * lengths[0]))
         .collect_vec();
     let worst = roundings
         .iter()
@@ -93,7 +97,7 @@ fn refuse_collinear(
                 .map(|(part, &other): (_, &usize)| part.abs() * roundings[other]);
             if own <= COLLINEAR * lengths[column] + roundings[column] + inherited.sum::<f64>() {
                 first_relation
-                    .get_or_insert_with(|| describe(column, mix, &lengths, standardization));
+                    .get_or_insert_with(|| relation(column, mix, &lengths, standardization));
                 redundant.push(column.saturating_sub(usize::from(standardization.intercept)));
                 continue;
             }
@@ -104,16 +108,7 @@ fn refuse_collinear(
         }
         kept.push(column);
     }
-    let Some(relation) = first_relation else { return Ok(()) };
-    let advice = match redundant.len() - 1 {
-        0 => "Drop one of them".to_owned(),
-        1 => "One later column is redundant too. Drop both".to_owned(),
-        more => format!("{more} later columns are redundant too. Drop them all"),
-    };
-    Err(Error::collinear(
-        format!("has collinear columns: {relation}. {advice}, or add an l2 penalty"),
-        redundant,
-    ))
+    Ok(first_relation.map(|relation| Collinearity { redundant, ..relation }))
 }
 
 /// Moves `column` left to the place `rank`, after a Householder reflection has gathered its entries
@@ -130,37 +125,26 @@ fn pack(upper: &mut Mat<f64>, column: usize, rank: usize, own: f64) {
     upper.col_mut(rank).copy_from(moved);
 }
 
-fn describe(
+/// Which columns take part in `column`, which is the `mix` of those before it.
+fn relation(
     column: usize,
     mix: &[f64],
     lengths: &[f64],
     standardization: &Standardization,
-) -> String {
-    const MOST_NAMED: usize = 50;
+) -> Collinearity {
     let first = usize::from(standardization.intercept);
     let involved = (first..column)
         .filter(|&other| mix[other].abs() * lengths[other] > INVOLVED * lengths[column])
         .collect_vec();
-    let mut names = involved
-        .iter()
-        .take(MOST_NAMED)
-        .map(|other| format!("column {}", other - first))
-        .collect_vec();
-    if involved.len() > MOST_NAMED {
-        names.push(format!("{} more", involved.len() - MOST_NAMED));
-    }
     let axes = standardization.axes().collect_vec();
     let centre = |index: usize| axes[index].center / axes[index].unit;
     let constant = mix.first().unwrap_or(&0.0) + centre(column)
         - involved.iter().map(|&other| mix[other] * centre(other)).sum::<f64>();
-    let relation = if involved.is_empty() {
-        if standardization.intercept { "is constant, like the intercept" } else { "is all zero" }
-            .to_owned()
-    } else {
-        if standardization.intercept && constant.abs() > INVOLVED * (1.0 + axes[column].offset()) {
-            names.push("the intercept".to_owned());
-        }
-        format!("is a linear combination of {}", names.join(", "))
-    };
-    format!("column {} {relation}", column.saturating_sub(first))
+    Collinearity {
+        column: column.saturating_sub(first),
+        involved: involved.into_iter().map(|other| other - first).collect(),
+        with_intercept: standardization.intercept
+            && constant.abs() > INVOLVED * (1.0 + axes[column].offset()),
+        redundant: Vec::new(),
+    }
 }

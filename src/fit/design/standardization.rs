@@ -10,7 +10,7 @@ use faer::{Mat, MatMut, Par};
 
 use crate::fit::data::Rows;
 use crate::numeric::linear_algebra::{binade, times};
-use crate::numeric::{Dtype, Tensor, ranked};
+use crate::numeric::{Tensor, ranked};
 
 /// A residual is a sum of several rounded products, and is taken to be good to this many roundings.
 pub const SUM_ROUNDINGS: f64 = 32.0;
@@ -30,10 +30,12 @@ pub struct Axis {
     pub unit: f64,
     /// The median distance from the centre, in units. 0 for a column that is mostly one value.
     pub spread: f64,
+    /// The relative rounding of the column as it was sent.
+    pub rounding: f64,
 }
 
 impl Axis {
-    pub const IDENTITY: Self = Self { center: 0.0, unit: 1.0, spread: 1.0 };
+    pub const IDENTITY: Self = Self { center: 0.0, unit: 1.0, spread: 1.0, rounding: f64::EPSILON };
 
     /// Measures the column of `tensor` whose entry for a row is at `place(row)`.
     fn measure(
@@ -61,7 +63,7 @@ impl Axis {
             _ if typical > 0.0 => binade(typical),
             count => binade(ranked(&mut values, count / 4)),
         };
-        Self { center, unit, spread: typical / unit }
+        Self { center, unit, spread: typical / unit, ..Self::IDENTITY }
     }
 
     /// How far the centre is from 0, in units.
@@ -76,8 +78,6 @@ pub struct Standardization {
     pub intercept: bool,
     pub features: Vec<Axis>,
     pub target: Axis,
-    /// The relative rounding of the features as they were sent.
-    pub rounding: f64,
     /// If set, the design was multiplied by this to make its columns orthogonal.
     pub whitening: Option<Mat<f64>>,
     /// The size of a typical fitted value in working units.
@@ -96,16 +96,14 @@ impl Standardization {
         let features = data.features.iter().flat_map(|features| {
             let sample = &sample;
             (0..width).map(move |column| {
-                Axis::measure(features, rows, sample, |row| row * width + column)
+                let axis = Axis::measure(features, rows, sample, |row| row * width + column);
+                Axis { rounding: rows.rounding(column), ..axis }
             })
         });
-        let single =
-            data.features.as_ref().is_some_and(|features| features.dtype() == Dtype::Float32);
         Self {
             intercept: data.intercept,
             features: features.collect(),
-            target: Axis::measure(&data.target, rows, &sample, |row| row),
-            rounding: if single { f32::EPSILON.into() } else { f64::EPSILON },
+            target: Axis::measure(&rows.target, rows, &sample, |row| row),
             whitening: None,
             resolution: 1.0,
         }
@@ -114,9 +112,9 @@ impl Standardization {
     /// Leaves the target in its own units, as a loss with a parameter in those units needs. It stays
     /// centred only if the loss is a function of the residual.
     pub fn with_target_unscaled(mut self, residual: bool) -> Self {
-        let Axis { center, unit, spread } = self.target;
+        let Axis { unit, spread, .. } = self.target;
         (self.target, self.resolution) = if residual {
-            (Axis { center, unit: 1.0, spread: spread * unit }, unit)
+            (Axis { unit: 1.0, spread: spread * unit, ..self.target }, unit)
         } else {
             (Axis::IDENTITY, 1.0)
         };

@@ -11,8 +11,8 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::cost::{Footprint, Shape};
-use super::{Estimate, Method};
+use super::cost::Shape;
+use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::inference::{Assessment, Outliers, Yardstick};
@@ -46,11 +46,20 @@ impl Method for IsotonicEstimator {
                 .within("isotonic.loss"));
         }
         refuse_if(!data.intercept, "no_intercept", "has no meaning for isotonic")?;
+        refuse_if(
+            data.offset.is_some(),
+            "offset",
+            "is for linear models, and isotonic is not one",
+        )?;
         let features = data.features.as_ref().ok_or_else(|| Error::missing("features"))?;
         if data.feature_count() != 1 {
             return Err(features.refuse_shape("features", "be [n] or [n, 1] for isotonic"));
         }
         Ok(())
+    }
+
+    fn most_coefficients(&self) -> usize {
+        1
     }
 
     fn cost(&self, shape: Shape) -> Result<Cost> {
@@ -80,7 +89,7 @@ impl Method for IsotonicEstimator {
         let chain = Chain {
             loss: &self.loss,
             x: sorted(Some(x.clone())),
-            y: sorted(Some(rows.gather(&data.target))),
+            y: sorted(Some(rows.gather(&rows.target))),
             weights: sorted(data.weight.as_ref().map(|weight| rows.gather(weight)))
                 .into_iter()
                 .map(|weight| weight / weight_unit)

@@ -1,8 +1,8 @@
 //! M-estimates.
 
-use super::cost::{Footprint, Shape};
+use super::cost::Shape;
 use super::reweighted::Reweighted;
-use super::{Estimate, Method};
+use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Levels, Leverage, Problem};

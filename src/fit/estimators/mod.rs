@@ -9,15 +9,18 @@ mod penalized;
 mod quantile;
 mod reweighted;
 
+pub(super) use cost::Footprint;
 pub(super) use estimate::Estimate;
 pub use isotonic::IsotonicEstimator;
 pub use m::{MEstimator, Scale};
 pub use penalized::PenalizedEstimator;
 
 use super::data::{Data, Rows};
+use super::limits::MAX_COEFFICIENTS;
 use super::options::Options;
 use super::solve::Iterations;
 use crate::error::Result;
+use crate::loss::pointwise::Variable;
 use crate::numeric::{Context, Cost};
 use cost::Shape;
 
@@ -44,6 +47,16 @@ pub enum Estimator {
 pub(super) trait Method {
     /// Refuses a setting or a shape of table that it would have to ignore. It reads no row.
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()>;
+
+    /// What its loss is a function of.
+    fn variable(&self) -> Variable {
+        Variable::Residual
+    }
+
+    /// A formula that expands to more columns is refused before they are made.
+    fn most_coefficients(&self) -> usize {
+        MAX_COEFFICIENTS
+    }
 
     /// What a table of this shape is expected to take. Memory that depends on the values, such as that
     /// of a lasso's support, is claimed as the fit goes.

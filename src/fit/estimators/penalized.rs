@@ -2,12 +2,13 @@
 
 use itertools::izip;
 
-use super::cost::{Footprint, Shape};
-use super::{Estimate, Method};
+use super::cost::Shape;
+use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem, Standardization};
 use crate::fit::inference::{Assessment, Yardstick, with_trimmed_mad};
+use crate::fit::limits::{MAX_COEFFICIENTS, MAX_FEATURES};
 use crate::fit::model::Model;
 use crate::fit::options::{Options, refuse_if};
 use crate::fit::robust::irls_weights;
@@ -45,6 +46,15 @@ impl Method for PenalizedEstimator {
             refuse_if(options.min_scale.is_some(), "min_scale", problem)?;
         }
         self.check_settings().map_err(|error| error.within("penalized"))
+    }
+
+    fn variable(&self) -> Variable {
+        self.loss.variable()
+    }
+
+    fn most_coefficients(&self) -> usize {
+        let penalized = self.l1 > 0.0 || self.l2 > 0.0 || self.max_nonzero.is_some();
+        if penalized { MAX_FEATURES } else { MAX_COEFFICIENTS }
     }
 
     fn cost(&self, shape: Shape) -> Result<Cost> {
@@ -130,7 +140,7 @@ impl PenalizedEstimator {
         if !unpenalized || subset.is_some() {
             return Ok(problem);
         }
-        problem.conditioned(if residual { Leverage::Followed } else { Leverage::Resisted })
+        problem.conditioned(rows, if residual { Leverage::Followed } else { Leverage::Resisted })
     }
 }
 
@@ -240,7 +250,8 @@ mod tests {
             let data = Data::new(features.view(), target.view());
             let loss = Huber::new(0.3).unwrap().into();
             let estimator = PenalizedEstimator { loss, l1, l2, max_nonzero: None };
-            let rows = Rows::select(&data, &context).unwrap();
+            let layout = crate::fit::data::Layout::default();
+            let rows = Rows::select(&data, &layout, &context).unwrap();
             let problem = &estimator.prepare(&rows, None, &context).unwrap();
             let solve = |factor: f64, start: Option<&Iterate>| {
                 let penalty = &Penalty::new(&problem.standardization, factor * l1, factor * l2);

@@ -4,9 +4,9 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use super::cost::{Footprint, Shape};
+use super::cost::Shape;
 use super::estimate::model_with_errors;
-use super::{Estimate, Method};
+use super::{Estimate, Footprint, Method};
 use crate::error::Result;
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem};

@@ -8,6 +8,7 @@ use fixedbitset::FixedBitSet;
 use itertools::{Itertools, izip};
 
 use super::Covariance;
+use crate::error::listed;
 use crate::fit::design::{Level, Levels, Problem};
 use crate::fit::robust::{Influence, NORMAL_MAD};
 use crate::fit::solve::Iterate;
@@ -68,6 +69,13 @@ pub fn local_breakdown(problem: &Problem, levels: &Levels, solution: &Iterate) -
         1 => "one level of a factor".to_owned(),
         count => format!("each of {count} factor levels"),
     };
+    let names = broken
+        .iter()
+        .filter_map(|level| level.name.as_ref())
+        .map(|name| format!("where {name}"))
+        .collect_vec();
+    let which =
+        if names.is_empty() { which } else { format!("{which} ({})", listed(names.into_iter())) };
     let rows = broken.iter().flat_map(|level| level.rows.ones()).sorted_unstable().dedup();
     let message = format!(
         "half or more of the rows of {which} lie far from the fit, so the data do not settle where the level is. Check those rows, or merge the level with another"

@@ -6,9 +6,11 @@ mod dependence;
 mod level_variance;
 mod outliers;
 mod sandwich;
+pub mod summary;
 
 pub use covariance::{Covariance, Errors};
 pub use dependence::Dependence;
 pub use level_variance::{exact_covariance, local_breakdown};
 pub use outliers::{Assessment, Outliers, Yardstick, with_trimmed_mad};
 pub use sandwich::Sandwich;
+pub use summary::{Coefficient, TermTest};

@@ -2,10 +2,11 @@
 
 mod predict;
 
-pub use predict::{Interval, Prediction, Query};
+pub use predict::{Interval, Prediction, Query, TableQuery};
 
 use faer::Mat;
 
+use super::formula::Encoding;
 use crate::error::{Error, Reason, Result};
 use crate::loss::{Link, parameter};
 use crate::numeric::Tensor;
@@ -23,6 +24,12 @@ pub struct Model {
     pub knots: Option<Knots>,
     /// What intervals are computed from, for a model that has a covariance.
     pub uncertainty: Option<Uncertainty>,
+    /// A name for each feature, if the fit had names.
+    pub feature_names: Vec<String>,
+    /// How a table becomes the features, if the fit had a formula.
+    pub formula: Option<Encoding>,
+    /// Whether the fit had an offset apart from its formula, which a prediction then needs too.
+    pub needs_offset: bool,
 }
 
 /// A function that is linear between these points, and constant beyond the first and the last.
@@ -110,6 +117,17 @@ impl Model {
                     "is set beside an intercept or coefficients; a model has one or the other",
                 ));
             }
+        }
+        if ![0, self.feature_count()].contains(&self.feature_names.len()) {
+            let problem = format!(
+                "has {} names for {} features",
+                self.feature_names.len(),
+                self.feature_count()
+            );
+            return Err(Error::new(Reason::ShapeMismatch, "feature_names", problem));
+        }
+        if let Some(formula) = &self.formula {
+            formula.check(self.feature_count()).map_err(|error| error.within("formula"))?;
         }
         if let Some(known) = &self.uncertainty {
             numbers("uncertainty.center", &known.center, self.feature_count())?;

@@ -102,7 +102,7 @@ pub fn untied_size(
     residuals: &[f64],
     scale: f64,
 ) -> Option<f64> {
-    let targets = rows.gather(&rows.data.target);
+    let targets = rows.gather(&rows.target);
     let size_beside = |is_tied: &dyn Fn(usize) -> bool| {
         let others = (0..targets.len()).filter(|&row| !is_tied(row));
         let mut others = others.map(|row| (residuals[row].abs(), rows.count_of(row))).collect_vec();
@@ -177,7 +177,7 @@ struct Plane {
 
 impl Plane {
     fn new(rows: &Rows<'_>, problem: &Problem, solution: &Iterate, coefficients: f64) -> Self {
-        let (targets, on_plane) = (rows.gather(&rows.data.target), solution.on_plane(problem));
+        let (targets, on_plane) = (rows.gather(&rows.target), solution.on_plane(problem));
         let values = distinct(targets.iter().copied());
         let gaps = values.iter().tuple_windows().map(|(low, high)| high - low);
         let step = gaps.fold(f64::MAX, f64::min);

@@ -41,6 +41,13 @@ impl pb::fit_service_server::FitService for Handler {
         self.unary(request).await
     }
 
+    async fn predict_batch(
+        &self,
+        request: Request<pb::PredictBatchRequest>,
+    ) -> Reply<pb::PredictBatchResponse> {
+        self.unary(request).await
+    }
+
     async fn linear_objective(
         &self,
         request: Request<pb::LinearObjectiveRequest>,

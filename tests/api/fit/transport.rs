@@ -16,8 +16,11 @@ async fn one_bad_series_of_a_batch_fails_alone() {
         .map(|_| Table::contaminated(&mut rng, 30, 2).request(&json!({"m": {}})))
         .collect();
     requests[700].target.as_mut().unwrap().values[3] = f64::NAN;
-    let reply =
-        server.fits().fit_batch(pb::FitBatchRequest { requests: requests.clone() }).await.unwrap();
+    let reply = server
+        .fits()
+        .fit_batch(pb::FitBatchRequest { requests: requests.clone(), common: None })
+        .await
+        .unwrap();
     let results = reply.into_inner().results;
     assert_eq!(results.len(), requests.len());
     for (index, (request, result)) in requests.iter().zip(results).enumerate() {

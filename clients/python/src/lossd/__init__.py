@@ -4,12 +4,15 @@ from ._client import Client
 from ._connection import Tls
 from ._errors import InvalidRequest, LossdError
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Prediction, Sums
+from ._storage import load_model, save_model
+from ._summary import Coefficient, TermTest
 from ._warnings import FitWarning
 from .v1.model_pb2 import Model
 
 __all__ = [
     "Boosted",
     "Client",
+    "Coefficient",
     "Concern",
     "Evaluation",
     "Fit",
@@ -20,5 +23,8 @@ __all__ = [
     "Model",
     "Prediction",
     "Sums",
+    "TermTest",
     "Tls",
+    "load_model",
+    "save_model",
 ]

@@ -87,14 +87,12 @@ def cluster_ids(cluster: ArrayLike) -> Array:
 
 @contextmanager
 def naming_columns(features: Any) -> Iterator[None]:
-    """Adds a frame's own names to a refusal that counts its columns."""
+    """Adds a frame's own names to a refusal that counts its way to a cell."""
     try:
         yield
     except InvalidRequest as error:
         names = column_names(features)
         cell = error.fault.index[1:] if error.fault and error.fault.field == "features" else ()
-        if names and (places := cell or error.redundant_columns):
-            listed = ", ".join(f"column {place} is {names[place]!r}" for place in places[:10])
-            error.message += f" ({listed})"
-            error.args = (error.message,)
+        if names and cell:
+            error.add(f" (column {cell[0]} is {names[cell[0]]!r})")
         raise

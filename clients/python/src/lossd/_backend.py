@@ -11,7 +11,7 @@ from .v1.loss_service_pb2 import ListLossesResponse
 
 
 class Request(NamedTuple):
-    """A request's message, and apart from it the arrays of its tensor fields, by name."""
+    """A request's message, and apart from it the arrays of its tensors and its columns."""
 
     head: Any
     tensors: dict[str, Array]
@@ -43,10 +43,15 @@ class Backend(ABC):
     def fit(self, request: Request, progress: bool) -> Fit: ...
 
     @abstractmethod
-    def fit_batch(self, requests: Iterable[Request]) -> list[Fit | LossdError]: ...
+    def fit_batch(self, requests: Iterable[Request], common: Request) -> list[Fit | LossdError]: ...
 
     @abstractmethod
     def predict(self, request: Request) -> Prediction: ...
+
+    @abstractmethod
+    def predict_batch(
+        self, requests: Iterable[Request], common: Request
+    ) -> list[Prediction | LossdError]: ...
 
     @abstractmethod
     def linear_objective(self, request: Request) -> Sums: ...

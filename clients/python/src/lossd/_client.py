@@ -16,11 +16,17 @@ from ._grpc.backend import GrpcBackend
 from ._grpc.channel import Channel
 from ._messages import loss_message, message
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums
+from ._storage import model_of
+from ._tables import suggesting_columns
 from ._tensors import Array
 from ._warnings import warn_of_batch, warn_of_fit
 from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
 from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
 from .v1.model_pb2 import Model
+
+LEVEL = 0.95
+# A matrix with more columns has no standard errors, and gets no summary unless it has names.
+MOST_SUMMARIZED = 4096
 
 
 class Client:
@@ -163,22 +169,26 @@ class Client:
 
     def fit(
         self,
-        features: ArrayLike | None,
-        target: ArrayLike,
+        features: Any,
+        target: Any,
         estimator: str = "mm",
         *,
         loss: str | None = None,
         weight: ArrayLike | None = None,
         precision: ArrayLike | None = None,
         cluster: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         progress: bool = False,
         **options: Any,
     ) -> Fit:
-        """Fits a model to any number of rows. With no `features`, it is of location and scale.
+        """Fits a model to any number of rows: `fit(x, y)`, or `fit("y ~ site * log(x)", frame)`.
+
+        With no `features`, it is of location and scale. With a formula, `weight`, `precision`,
+        `cluster` and `offset` may be names of columns. `cluster` has a label a row.
 
         `estimator` is "mm", "m", "quantile", "penalized" or "isotonic". `options` are the fields of
-        FitRequest (such as `diagnostics`), of the estimator (`l1`) and of its loss (`delta`).
-        `inference` is "autocorrelated" or "asymptotic", and `cluster` has a label a row.
+        FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`) and of its loss
+        (`delta`). `inference` is "autocorrelated" or "asymptotic".
         `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
         """
         request = _requests.fit(
@@ -189,40 +199,73 @@ class Client:
             weight=weight,
             precision=precision,
             cluster=cluster,
+            offset=offset,
             **options,
         )
-        with naming_columns(features):
+        matrix = request.tensors.get("features")
+        if not request.head.HasField("level") and (
+            matrix is None or matrix[:1].size <= MOST_SUMMARIZED
+        ):
+            request.head.level = LEVEL
+        with suggesting_columns(target) if isinstance(features, str) else naming_columns(features):
             fit = self._backend.fit(request, progress)
         warn_of_fit(fit)
         return fit
 
     def fit_batch(
         self,
-        tables: Iterable[tuple[ArrayLike | None, ArrayLike] | Mapping[str, Any]],
+        tables: Iterable[Any],
         estimator: str = "mm",
+        *,
+        formula: str | None = None,
+        common: Any = None,
         **options: Any,
     ) -> list[Fit | LossdError]:
-        """Many small fits. Each table is (features, target), or arguments of `fit` that add to the
-        common ones. A fit that fails is an error in the list, and is not raised. Each kind of
-        warning is raised once."""
-        fits = self._backend.fit_batch(_requests.fits(tables, estimator, options))
+        """Many small fits. One that fails is an error in the list, and is not raised.
+
+        Each table is (features, target), or arguments of `fit` that add to these. With a `formula`,
+        each is a frame or a dict of columns, and `common` holds the columns that all share. With
+        none, `common` is the features of all, and each table is a target. Each kind of warning is
+        raised once.
+        """
+        fits = self._backend.fit_batch(*_requests.fits(tables, estimator, formula, common, options))
         warn_of_batch(fits)
         return fits
 
     def predict(
         self,
         model: Model | Fit,
-        features: ArrayLike | None = None,
+        features: Any = None,
         *,
-        level: float | None = 0.95,
+        level: float | None = LEVEL,
         precision: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Prediction:
-        """Applies a model, with intervals where it has a covariance, unless `level` is None."""
-        model = model.model if isinstance(model, Fit) else model
-        head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
-        tensors = as_arrays(features=features, precision=precision)
-        with naming_columns(features):
-            return self._backend.predict(Request(head, tensors))
+        """Applies a model, with intervals where it has a covariance, unless `level` is None.
+
+        A frame's columns are matched by name if the model has names, and an array's by position.
+        """
+        request = _requests.prediction(
+            model_of(model), features, level, precision=precision, offset=offset
+        )
+        with naming_columns(features), suggesting_columns(features):
+            return self._backend.predict(request)
+
+    def predict_batch(
+        self, models: Iterable[Any], common: Any = None, *, level: float | None = LEVEL
+    ) -> list[Prediction | LossdError]:
+        """Many small predictions. Each item is (model, features), or a model or fit to be applied to
+        `common`. One that fails is an error in the list, as is an item that was an error already."""
+        items = [item if isinstance(item, tuple) else (item, None) for item in models]
+        pairs = [
+            (model_of(model), own) for model, own in items if not isinstance(model, LossdError)
+        ]
+        shared = Request(
+            PredictRequest(), _requests.new_rows([model for model, _ in pairs], common)
+        )
+        requests = (_requests.prediction(model, own, level) for model, own in pairs)
+        results = iter(self._backend.predict_batch(requests, shared))
+        return [model if isinstance(model, LossdError) else next(results) for model, _ in items]
 
     def linear_objective(
         self,

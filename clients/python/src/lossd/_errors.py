@@ -11,7 +11,8 @@ class LossdError(Exception):
     """A call that failed.
 
     `reason` is stable, such as "OVERLOADED". `field` is the path at fault, such as "target[17]".
-    `fault` has the same in parts: the `field` alone, the element's `index` and the `problem`.
+    `fault` has the same in parts: the `field` alone, the element's `index`, a table's `column`
+    and the `problem`.
     `retry_after` is in seconds, and set where the server asked for a retry. Under
     "COLLINEAR_FEATURES", `redundant_columns` are those that the earlier ones explain.
     """
@@ -31,16 +32,25 @@ class LossdError(Exception):
         self.message, self.code, self.reason = message, code, reason
         self.field, self.retry_after = field, retry_after
 
+    def add(self, words: str) -> None:
+        """Adds to the message."""
+        self.message += words
+        self.args = (self.message,)
+
 
 class InvalidRequest(LossdError, ValueError):
     """The request is at fault, so sending it again will not help."""
 
 
 def invalid(
-    field: str, problem: str, reason: str = "INVALID_PARAMETER", index: tuple[int, ...] = ()
+    field: str,
+    problem: str,
+    reason: str = "INVALID_PARAMETER",
+    index: tuple[int, ...] = (),
+    column: str = "",
 ) -> InvalidRequest:
     error = InvalidRequest("", "INVALID_ARGUMENT", reason)
-    blame(error, Fault(field=field, index=index, problem=problem))
+    blame(error, Fault(field=field, index=index, column=column, problem=problem))
     return error
 
 
@@ -48,6 +58,7 @@ def blame(error: LossdError, fault: Fault) -> None:
     """Makes `error` speak of `fault`."""
     error.fault = fault
     error.field = fault.field + "".join(f"[{place}]" for place in fault.index)
+    error.field += f".{fault.column}" if fault.column else ""
     error.message = f"{error.field} {fault.problem}"
     error.args = (error.message,)
 

@@ -38,7 +38,7 @@ def widened(fit: Fit, kept: Array, width: int, intercept: bool) -> Fit:
         np.append(0, kept + 1),
     )
     model = Model(intercept=fit.intercept, coefficients=coefficients, link=fit.model.link)
-    wide = replace(fit, model=model, coefficients=coefficients)
+    wide = replace(fit, model=model, coefficients=coefficients, summary=())
     if fit.model.HasField("uncertainty"):
         known = model.uncertainty
         known.CopyFrom(fit.model.uncertainty)

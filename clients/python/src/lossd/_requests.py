@@ -1,17 +1,23 @@
 """A caller's arguments as requests."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._arrays import as_arrays, cluster_ids
+from ._arrays import as_array, as_arrays, cluster_ids
 from ._backend import Request
 from ._errors import invalid
-from ._messages import enum_value, fit_message, loss_message, message
+from ._messages import check_name, enum_value, fit_message, loss_message, message
+from ._tables import feature_names, for_formula, for_model, is_table, labels_of
+from ._tensors import Array
+from .v1.fit_service_pb2 import FitRequest, PredictRequest
 from .v1.loss_service_pb2 import EvaluateRequest
+from .v1.model_pb2 import Model
 
-Table = tuple[ArrayLike | None, ArrayLike] | Mapping[str, Any]
+# The arguments of a fit that have an entry for each row, beside its features and its target.
+PER_ROW = ("weight", "precision", "cluster", "offset")
 
 
 def evaluation(
@@ -45,34 +51,96 @@ def evaluation(
 
 
 def fit(
-    features: ArrayLike | None,
-    target: ArrayLike,
-    estimator: str,
-    *,
-    loss: str | None = None,
-    weight: ArrayLike | None = None,
-    precision: ArrayLike | None = None,
-    cluster: ArrayLike | None = None,
-    **options: Any,
+    features: Any, target: Any, estimator: str, *, loss: str | None = None, **options: Any
 ) -> Request:
-    tensors = as_arrays(features=features, target=target, weight=weight, precision=precision)
-    if cluster is not None:
-        tensors["cluster"] = cluster_ids(cluster)
-    return Request(fit_message(estimator, loss, options), tensors)
+    """`features` may be a formula, whose table is then `target`."""
+    per_row = {name: options.pop(name, None) for name in PER_ROW}
+    head = fit_message(estimator, loss, options)
+    if isinstance(features, str):
+        head.formula = features
+        return Request(head, table_rows(features, target, per_row))
+    if not head.feature_names:
+        head.feature_names.extend(feature_names(features))
+    return Request(head, as_arrays(features=features, target=target) | row_tensors(per_row))
 
 
-def fits(tables: Iterable[Table], estimator: str, options: dict[str, Any]) -> Iterator[Request]:
-    """The items of a batch. Those that are pairs have one `head` between them."""
-    head, common = fit(None, [], estimator, **options)
-    for table in tables:
+def row_tensors(per_row: dict[str, Any]) -> dict[str, Array]:
+    given = {name: values for name, values in per_row.items() if values is not None}
+    return {
+        name: cluster_ids(values) if name == "cluster" else as_array(name, values)
+        for name, values in given.items()
+    }
+
+
+def table_rows(
+    formula: str, table: Any, per_row: dict[str, Any], common: Any = None
+) -> dict[str, Array]:
+    """The columns for `formula`. A value of `per_row` may name a column of `table` or of `common`."""
+    named = {field: name for field, name in per_row.items() if isinstance(name, str)}
+    columns = {}
+    for field, name in named.items():
+        owner = table if common is None or name in labels_of(table) else common
+        check_name(field, name, [*map(str, labels_of(owner))])
+        columns[field] = owner[name]
+    return for_formula(formula, table, named.values()) | row_tensors(per_row | columns)
+
+
+def fits(
+    tables: Iterable[Any], estimator: str, formula: str | None, common: Any, options: dict[str, Any]
+) -> tuple[Iterator[Request], Request]:
+    """The items of a batch, and what they have in common. Most items have one `head` between them."""
+    per_row = {name: options.get(name) for name in PER_ROW}
+    head, _ = fit(None, [], estimator, **(options | dict.fromkeys(PER_ROW)))
+    if formula is not None:
+        taken = [name for name in per_row.values() if isinstance(name, str)]
+        columns = {} if common is None else for_formula(formula, common, taken)
+        items = (Request(head, table_rows(formula, table, per_row, common)) for table in tables)
+        return items, Request(FitRequest(formula=formula), columns)
+
+    @cache
+    def shared() -> dict[str, Array]:
+        return row_tensors(per_row)
+
+    def item(table: Any) -> Request:
         if isinstance(table, Mapping):
             arguments = {"features": None, "estimator": estimator, **options, **table}
             if "target" not in arguments:
                 raise invalid("tables", "holds a dict with no target", "MISSING_FIELD")
-            yield fit(**arguments)
-        elif isinstance(table, tuple | list) and len(table) == 2:
-            yield Request(head, common | as_arrays(features=table[0], target=table[1]))
-        else:
+            return fit(**arguments)
+        if common is not None:
+            return Request(head, shared() | {"target": as_array("target", table)})
+        if not isinstance(table, tuple | list) or len(table) != 2:
             raise invalid(
                 "tables", "must hold (features, target) pairs, or dicts of fit's arguments"
             )
+        if isinstance(table[0], str) or hasattr(table[0], "columns"):
+            return fit(table[0], table[1], estimator, **options)
+        return Request(head, shared() | as_arrays(features=table[0], target=table[1]))
+
+    return map(item, tables), Request(
+        FitRequest(feature_names=feature_names(common)), as_arrays(features=common)
+    )
+
+
+def columns_used(model: Model) -> Sequence[str]:
+    return model.formula.columns if model.HasField("formula") else model.feature_names
+
+
+def new_rows(models: Sequence[Model], features: Any) -> dict[str, Array]:
+    """`features` as a table if it has names and `models` do too, and otherwise as a matrix."""
+    if is_table(features) and all(
+        model.feature_names or model.HasField("formula") for model in models
+    ):
+        return for_model({name for model in models for name in columns_used(model)}, features)
+    return as_arrays(features=features)
+
+
+def prediction(model: Model, features: Any, level: float | None, **per_row: Any) -> Request:
+    head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
+    if level is None:
+        head.model.ClearField("uncertainty")
+    for field, name in per_row.items():
+        if isinstance(name, str):
+            check_name(field, name, [*map(str, labels_of(features))])
+            per_row[field] = features[name]
+    return Request(head, new_rows([head.model], features) | as_arrays(**per_row))

@@ -1,10 +1,14 @@
 """Replies as arrays and floats. A field that was not asked for is None."""
 
+import os
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._storage import save_model
+from ._summary import Coefficient, TermTest, coefficient_of, listed, printable, table, term_test_of
 from ._tensors import Array, to_array
 from .v1.model_pb2 import Model
 
@@ -45,10 +49,13 @@ class Concern(NamedTuple):
     message: str
     rows: tuple[int, ...]
 
+    def sentence(self) -> str:
+        return self.message + (f" (rows {listed(self.rows)})" if self.rows else "")
+
 
 @dataclass
 class Fit:
-    """A fit. `model` is what `predict` takes; store it with `SerializeToString`.
+    """A fit. Printing it shows a summary. `model` is what `predict` takes, and `save` stores.
 
     Arrays with an entry a row hold NaN at `skipped_rows`, so that `outliers` indexes them.
     """
@@ -74,6 +81,75 @@ class Fit:
     outlier_threshold: float | None = None
     outlier_scores: Array | None = None
     warnings: tuple[Concern, ...] = ()
+    summary: tuple[Coefficient, ...] = ()
+    tests: tuple[TermTest, ...] = ()
+    method: str = ""
+    row_count: int | None = None
+    level: float | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as JSON, for `lossd.load_model` and for `lossd predict`."""
+        save_model(self.model, path)
+
+    def to_frame(self) -> Any:
+        """The summary as a pandas DataFrame, with a row for each coefficient."""
+        import pandas
+
+        frame = pandas.DataFrame(self._lines(), columns=Coefficient._fields)
+        return frame.set_index("name").astype(float)
+
+    def _lines(self) -> list[Coefficient]:
+        """The summary or, for a fit that has none, as much of one as there is."""
+        if self.summary or self.model.HasField("knots"):
+            return list(self.summary)
+        names = ["(intercept)", *(f"x{place}" for place in range(len(self.coefficients)))]
+        estimates = [self.intercept, *self.coefficients]
+        errors = list(self.standard_errors) or [None] * len(names)
+        # With no intercept there is one error fewer.
+        return list(map(Coefficient, names[-len(errors) :], estimates[-len(errors) :], errors))
+
+    def __str__(self) -> str:
+        formula, knots = self.model.formula, self.model.knots
+        rows = f"{self.row_count} rows" if self.row_count else ""
+        lines = [
+            *filter(
+                None, [self.method, " on ".join(filter(None, [printable(formula.text), rows]))]
+            ),
+            "",
+        ]
+        if knots.x:
+            lines += table(["x", "y"], list(zip(knots.x, knots.y, strict=True)))
+        else:
+            ends = [f"{50 + sign * 50 * (self.level or 0):g}%" for sign in (-1, 1)]
+            lines += table(["", "estimate", "std. error", *ends, "p-value"], self._lines())
+        if any(test.degrees_of_freedom > 1 for test in self.tests):
+            lines += ["", *table(["Wald test of", "statistic", "df", "p-value"], self.tests)]
+        return "\n".join([*lines, "", *self._verdicts()]).lstrip("\n")
+
+    def _verdicts(self) -> list[str]:
+        """How well the model fits, and what to be wary of."""
+        lines = []
+        if levels := self.model.formula.response_levels:
+            lines.append(f"Response: {levels[1]!r} against {levels[0]!r}")
+        if self.scale or self.exact_fit:
+            lines.append(f"Scale: {self.scale:.6g}" + " (an exact fit)" * self.exact_fit)
+        if self.r_squared is not None:
+            lines.append(f"Robust R-squared: {self.r_squared:.4g}")
+        if len(self.outliers):
+            lines.append(f"Outliers: {len(self.outliers)} (rows {listed(self.outliers.tolist())})")
+        else:
+            lines.append(f"Outliers: {'none' if self.outlier_threshold else 'not assessed'}")
+        if len(self.skipped_rows):
+            lines.append(
+                f"Left out for missing values: {len(self.skipped_rows)} (rows {listed(self.skipped_rows.tolist())})"
+            )
+        if not self.converged:
+            lines.append("Warning: max_iterations stopped the fit before it converged.")
+        return lines + [f"Warning: {printable(concern.sentence())}." for concern in self.warnings]
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """What IPython and Jupyter show."""
+        printer.text(str(self))
 
 
 @dataclass
@@ -131,7 +207,12 @@ def fit_of(reply: Any) -> Fit:
         converged=reply.converged,
         subset_search=(None, "exact", "local")[reply.subset_search],
         outlier_threshold=reply.outlier_threshold or None,
+        row_count=reply.row_count,
     )
+    if reply.method:
+        fit.method, fit.level = reply.method, reply.level
+        fit.summary = tuple(map(coefficient_of, reply.summary))
+        fit.tests = tuple(map(term_test_of, reply.tests))
     if reply.warnings:
         fit.warnings = tuple(Concern(w.reason, w.message, tuple(w.rows)) for w in reply.warnings)
     if reply.HasField("fitted"):
@@ -140,3 +221,17 @@ def fit_of(reply: Any) -> Fit:
                 setattr(fit, name, with_gaps(to_array(getattr(reply, name)), fit.skipped_rows))
         fit.covariance = to_array(reply.covariance) if reply.HasField("covariance") else None
     return fit
+
+
+def prediction_of(replies: list[Any]) -> Prediction:
+    """From the replies for consecutive runs of rows."""
+
+    def column(path: str) -> Array:
+        return np.concatenate([to_array(attrgetter(path)(reply)) for reply in replies])
+
+    intervals = {
+        name: np.column_stack([column(f"{name}.lower"), column(f"{name}.upper")])
+        for name in ("confidence", "prediction")
+        if replies[0].HasField(name)
+    }
+    return Prediction(column("score"), column("response"), **intervals)

@@ -19,6 +19,21 @@ DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
 NUMPY_TYPES = {number: dtype for dtype, number in DTYPES.items()}
 
 
+class Column(str):
+    """Among a request's tensors, the key of a column of its table. It reads as the column's path.
+
+    With `levels`, its array holds the codes of a factor.
+    """
+
+    name: str
+    levels: list[str] | None
+
+    def __new__(cls, name: str, levels: list[str] | None) -> "Column":
+        column = super().__new__(cls, f"table.{name}")
+        column.name, column.levels = name, levels
+        return column
+
+
 def to_array(tensor: Any, data: memoryview | None = None) -> Array:
     """A view of `data` in the shape of `tensor`, or else a copy of its own elements."""
     if not tensor.dtype:

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ._results import Concern, Fit
-
-MOST_LISTED = 10
+from ._summary import listed
 
 
 class FitWarning(UserWarning):
@@ -17,14 +16,6 @@ class FitWarning(UserWarning):
     def __init__(self, message: str, reason: str = "") -> None:
         super().__init__(message)
         self.reason = reason
-
-
-def listed(items: Sequence[object]) -> str:
-    return ", ".join(map(repr, items[:MOST_LISTED])) + ", ..." * (len(items) > MOST_LISTED)
-
-
-def sentence(concern: Concern) -> str:
-    return concern.message + (f" (rows {listed(concern.rows)})" if concern.rows else "")
 
 
 def warn(warning: Warning) -> None:
@@ -37,7 +28,7 @@ def warn(warning: Warning) -> None:
 
 def warn_of_fit(fit: Fit) -> None:
     for concern in fit.warnings:
-        warn(FitWarning(sentence(concern), concern.reason))
+        warn(FitWarning(concern.sentence(), concern.reason))
 
 
 def warn_of_batch(results: Sequence[object]) -> None:
@@ -50,6 +41,6 @@ def warn_of_batch(results: Sequence[object]) -> None:
         indices = list(concerns)
         message = (
             f"{len(indices)} of {len(results)} fits ({listed(indices)}) have {reason} in their"
-            f" warnings. In fit {indices[0]}, {sentence(concerns[indices[0]])}"
+            f" warnings. In fit {indices[0]}, {concerns[indices[0]].sentence()}"
         )
         warn(FitWarning(message, reason))

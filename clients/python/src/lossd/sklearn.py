@@ -19,8 +19,9 @@ from ._errors import InvalidRequest
 from ._links import response
 from ._redundant import fit_independent, widened
 from ._results import Fit
+from ._summary import listed
 from ._tensors import Array
-from ._warnings import FitWarning, listed, warn
+from ._warnings import FitWarning, warn
 
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Array:

@@ -3,12 +3,13 @@
 mod exchange;
 mod rare_levels;
 mod search;
+mod strata;
 
 use itertools::{Itertools, izip};
 
-use super::cost::{Footprint, Shape};
+use super::cost::Shape;
 use super::reweighted::Reweighted;
-use super::{Estimate, Method};
+use super::{Estimate, Footprint, Method};
 use crate::error::Result;
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Levels, Leverage, Problem, too_wild};
@@ -20,6 +21,7 @@ use crate::fit::solve::{Iterate, Iterations, irls, ties};
 use crate::fit::warning::{Concern, Warning};
 use crate::loss::{PointwiseLoss, TukeyBiweight};
 use crate::numeric::{Context, Cost};
+use strata::Strata;
 
 /// The bisquare constant for 95% efficiency at normal errors.
 const EFFICIENT_C: f64 = 4.685_061;
@@ -66,7 +68,8 @@ impl Method for MmEstimator {
         let problem = &Problem::equivariant(rows, Leverage::Resisted, context)?;
         let (loss, levels) =
             (&TukeyBiweight::new(EFFICIENT_C)?.into(), &Levels::find(rows, problem));
-        let (initial, rivals) = s_estimate(problem, levels, options.seed, iterations)?;
+        let (initial, rivals) =
+            s_estimate(problem, levels, &Strata::new(rows), options.seed, iterations)?;
         let columns = problem.design.columns() as f64;
         let floored = &ties::with_floor(rows, problem, options, columns, |floor| {
             match initial.scale.max(floor) {
@@ -119,6 +122,7 @@ fn m_step(
 fn s_estimate(
     problem: &Problem,
     levels: &Levels,
+    strata: &Strata,
     seed: u64,
     iterations: &mut Iterations,
 ) -> Result<(Iterate, Vec<Iterate>)> {
@@ -134,7 +138,7 @@ fn s_estimate(
         Ok((solution, count.converged()))
     };
     // A start that follows rows near the limits of float64 overflows, and is simply not the answer.
-    let finalists = search::promising_starts(problem, seed)?.into_iter().flat_map(refine);
+    let finalists = search::promising_starts(problem, strata, seed)?.into_iter().flat_map(refine);
     let mut finalists = finalists.sorted_by(|a, b| a.0.scale.total_cmp(&b.0.scale));
     problem.context().proceed()?;
     let (best, converged) = finalists.next().ok_or_else(too_wild)?;

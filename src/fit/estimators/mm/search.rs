@@ -5,12 +5,14 @@
 //! a cluster of outliers on the other side.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use itertools::{Itertools, izip};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::exchange;
+use super::strata::Strata;
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::robust::{BREAKDOWN_C, Chi, WeightedDraw, irls_weights, plane_through};
@@ -44,15 +46,18 @@ pub fn sample_size(columns: usize) -> usize {
 }
 
 /// A few distinct coefficient vectors, one of which should lead to the S-estimate.
-pub fn promising_starts(problem: &Problem, seed: u64) -> Result<Vec<Vec<f64>>> {
+pub fn promising_starts(problem: &Problem, strata: &Strata, seed: u64) -> Result<Vec<Vec<f64>>> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let (columns, size) = (problem.design.columns(), sample_size(problem.design.columns()));
     let sample = if problem.design.rows() > size {
-        Some(sample_rows(problem, size, &mut rng)?)
+        Some(sample_rows(problem, strata, size, &mut rng)?)
     } else {
         None
     };
-    let search = Search::new(sample.as_ref().unwrap_or(problem));
+    let search = match &sample {
+        Some((sample, strata)) => Search::new(sample, strata),
+        None => Search::new(problem, strata),
+    };
     let context = problem.context();
 
     let starts = match (columns, problem.design.rows()) {
@@ -81,13 +86,20 @@ pub fn promising_starts(problem: &Problem, seed: u64) -> Result<Vec<Vec<f64>>> {
     Ok(found.into_iter().take(FINALISTS).map(|start| start.coefficients).collect())
 }
 
-/// One random row from each of `size` equal slices of the total weight.
-fn sample_rows(problem: &Problem, size: usize, rng: &mut Xoshiro256PlusPlus) -> Result<Problem> {
+/// One random row from each of `size` equal slices of the total weight, and more of any rare cell.
+fn sample_rows(
+    problem: &Problem,
+    strata: &Strata,
+    size: usize,
+    rng: &mut Xoshiro256PlusPlus,
+) -> Result<(Problem, Strata)> {
     let draw = WeightedDraw::new(problem.weights[..problem.design.rows()].iter().copied());
     let draws = (0..size).map(|slice| draw.at((slice as f64 + rng.random::<f64>()) / size as f64));
-    let (weights, rows): (Vec<f64>, Vec<usize>) =
-        draws.dedup_with_count().map(|(count, row)| (count as f64 / size as f64, row)).unzip();
-    problem.select_rows(&rows, weights)
+    let mut sample: BTreeMap<usize, f64> =
+        draws.dedup_with_count().map(|(count, row)| (row, count as f64 / size as f64)).collect();
+    strata.top_up(&mut sample, problem, rng);
+    let (rows, weights): (Vec<usize>, Vec<f64>) = sample.into_iter().unzip();
+    Ok((problem.select_rows(&rows, weights)?, strata.within(&rows)))
 }
 
 pub struct Search<'a> {
@@ -98,13 +110,14 @@ pub struct Search<'a> {
     pub order: Vec<usize>,
     /// Picks places in `order`.
     draw: WeightedDraw,
+    strata: Strata,
     /// The weight that a rejected row keeps; see [`Search::irls_weights`].
     traces: Vec<f64>,
     zeros: Vec<f64>,
 }
 
 impl<'a> Search<'a> {
-    fn new(problem: &'a Problem) -> Self {
+    fn new(problem: &'a Problem, strata: &Strata) -> Self {
         let (design, columns) = (&problem.design, problem.design.columns());
         let rows = (0..design.rows()).flat_map(|row| design.row(row)).collect_vec();
         let values = |row: usize| (problem.target[row], &rows[row * columns..][..columns]);
@@ -113,8 +126,11 @@ impl<'a> Search<'a> {
                 values(a).partial_cmp(&values(b)).unwrap_or(Ordering::Equal)
             })
             .collect_vec();
+        let mut ranks = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(rank, &row)| ranks[row] = rank);
         Self {
             problem,
+            strata: strata.ordered_by(&ranks),
             rows,
             draw: WeightedDraw::new(order.iter().map(|&row| problem.weights[row])),
             order,
@@ -198,12 +214,13 @@ impl<'a> Search<'a> {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let (mut found, mut guess) = (Vec::with_capacity(count), 0.0);
         for _ in 0..count {
-            // If random rows keep missing a rare level, a sweep over all of them finds it.
+            // If random rows keep missing a level that no formula knows of, a sweep over all of them finds it.
             let sweep = (0..rows).cycle().skip(rng.random_range(0..rows)).take(rows);
+            let of_cells = self.strata.draw(&mut rng);
             let drawn = (0..3 * columns)
-                .map(|_| self.draw.at(rng.random()))
-                .chain(sweep)
-                .map(|place| self.order[place]);
+                .map(|_| self.order[self.draw.at(rng.random())])
+                .chain(of_cells)
+                .chain(sweep.map(|place| self.order[place]));
             let plane = plane_through(
                 columns,
                 drawn.map(|row| (&self.rows[row * columns..][..columns], self.problem.target[row])),

@@ -157,7 +157,7 @@ impl Objective<'_> {
 
     /// The mean loss at `coefficients`, with its derivatives at each row.
     fn jets(self, coefficients: &[f64]) -> Result<Jets> {
-        let fitted = self.problem.design.times(coefficients)?;
+        let fitted = self.problem.scores(coefficients)?;
         Ok(self.problem.jets(self.loss, &fitted, &self.problem.target))
     }
 

@@ -119,7 +119,7 @@ impl<'a> Newton<'a> {
             tolerance,
             has_link: objective.loss.link() != Link::Identity,
             separation: separation::Watch::new(objective),
-            fitted: objective.problem.design.times(&coefficients)?,
+            fitted: objective.problem.scores(&coefficients)?,
             coefficients,
             damping: 1.0,
             last_decrement: f64::INFINITY,
@@ -164,7 +164,7 @@ impl<'a> Newton<'a> {
             return Err(too_wild());
         }
         self.separation.check(&fitted)?;
-        self.separation.check(&self.fitted)?;
+        self.separation.check(&problem.without_offset(&self.fitted))?;
         let largest_move = if self.has_link { self.largest_move(&fitted, rows, 0.0) } else { 0.0 };
         let noise = self.rounding().powi(2) * rows.curvature;
         Ok(Step { goal, coefficients, fitted, chord, decrement, noise, largest_move })
@@ -201,7 +201,12 @@ impl<'a> Newton<'a> {
                 tolerance,
             )?;
         if balanced {
-            self.separation.check_faded(self.objective.problem, &self.fitted, &rows.curvatures)?;
+            let problem = self.objective.problem;
+            self.separation.check_faded(
+                problem,
+                &problem.without_offset(&self.fitted),
+                &rows.curvatures,
+            )?;
         }
         self.balanced_steps = if balanced { self.balanced_steps + 1 } else { 0 };
         Ok(balanced && settled || self.balanced_steps == MANY_STEPS)
@@ -255,7 +260,7 @@ impl<'a> Newton<'a> {
             add_scaled(&mut self.coefficients, length, &step.coefficients);
         }
         if refresh {
-            self.fitted = problem.design.times(&self.coefficients)?;
+            self.fitted = problem.scores(&self.coefficients)?;
         } else {
             problem.add_scaled(&mut self.fitted, length, &step.fitted);
         }

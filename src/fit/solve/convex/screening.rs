@@ -81,7 +81,7 @@ impl Screen<'_> {
     /// How far each row's fitted value is from its nearest kink.
     fn distances(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
         let problem = self.objective.problem;
-        let fitted = problem.design.times(coefficients)?;
+        let fitted = problem.scores(coefficients)?;
         Ok(problem.by_row(&fitted[..problem.design.rows()], &problem.target, |fitted, target| {
             let kinks = self.kinks.against(target);
             kinks.fold(f64::INFINITY, |least, kink| least.min((fitted - kink.at).abs()))

@@ -30,7 +30,10 @@ type Fault struct {
 	// The place of the element at fault along each axis. Empty if no one element is.
 	Index []uint64 `protobuf:"varint,2,rep,packed,name=index,proto3" json:"index,omitempty"`
 	// The rest of the sentence, such as "is 2; hinge takes labels 0/1 or -1/+1".
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// On `table`: the column, or the expression in columns, that is at fault. On `formula`: the name
+	// that is no column. It is cut short after 60 characters.
+	Column        string `protobuf:"bytes,4,opt,name=column,proto3" json:"column,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -86,6 +89,13 @@ func (x *Fault) GetProblem() string {
 	return ""
 }
 
+func (x *Fault) GetColumn() string {
+	if x != nil {
+		return x.Column
+	}
+	return ""
+}
+
 // A detail of the status of a fit that is refused with the reason COLLINEAR_FEATURES.
 type CollinearFeatures struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -137,11 +147,12 @@ var File_lossd_v1_error_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/error.proto\x12\blossd.v1\"M\n" +
+	"\x14lossd/v1/error.proto\x12\blossd.v1\"e\n" +
 	"\x05Fault\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x14\n" +
 	"\x05index\x18\x02 \x03(\x04R\x05index\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"@\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x16\n" +
+	"\x06column\x18\x04 \x01(\tR\x06column\"@\n" +
 	"\x11CollinearFeatures\x12+\n" +
 	"\x11redundant_columns\x18\x01 \x03(\rR\x10redundantColumnsBB\n" +
 	"\vio.lossd.v1B\n" +

@@ -186,7 +186,7 @@ type FitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [n, p], or [n] for one feature. Unset, the fit is of location and scale.
 	Features *Tensor `protobuf:"bytes,1,opt,name=features,proto3" json:"features,omitempty"`
-	// [n]. Required.
+	// [n]. Required, unless there is a `formula`.
 	Target *Tensor `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
 	// [n] counts, at least 0: a weight of 2 is the row twice.
 	Weight *Tensor `protobuf:"bytes,3,opt,name=weight,proto3" json:"weight,omitempty"`
@@ -194,7 +194,8 @@ type FitRequest struct {
 	Precision *Tensor `protobuf:"bytes,4,opt,name=precision,proto3" json:"precision,omitempty"`
 	// Whether to fit through the origin.
 	NoIntercept bool `protobuf:"varint,5,opt,name=no_intercept,json=noIntercept,proto3" json:"no_intercept,omitempty"`
-	// Whether to drop rows with NaN in features or target, instead of refusing them.
+	// Whether to drop rows with a missing value, instead of refusing them. Of a table, only the
+	// columns that the formula uses count.
 	SkipMissing bool `protobuf:"varint,6,opt,name=skip_missing,json=skipMissing,proto3" json:"skip_missing,omitempty"`
 	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores` and `covariance`.
 	Diagnostics bool `protobuf:"varint,7,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
@@ -223,7 +224,18 @@ type FitRequest struct {
 	OutlierThreshold *float64 `protobuf:"fixed64,17,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
 	// A floor under the scale, in the target's units; at least 0. Unset, tied targets get a floor of
 	// their own, and a warning.
-	MinScale      *float64 `protobuf:"fixed64,18,opt,name=min_scale,json=minScale,proto3,oneof" json:"min_scale,omitempty"`
+	MinScale *float64 `protobuf:"fixed64,18,opt,name=min_scale,json=minScale,proto3,oneof" json:"min_scale,omitempty"`
+	// Named columns. With `formula`, it stands in place of `features` and `target`.
+	Table *Table `protobuf:"bytes,19,opt,name=table,proto3" json:"table,omitempty"`
+	// A model formula in R's notation, such as "y ~ site * log(x)".
+	Formula string `protobuf:"bytes,20,opt,name=formula,proto3" json:"formula,omitempty"`
+	// [n], added to each row's score with no coefficient. For every estimator but `isotonic`.
+	Offset *Tensor `protobuf:"bytes,21,opt,name=offset,proto3" json:"offset,omitempty"`
+	// A different name for each column of `features`. The model keeps them.
+	FeatureNames []string `protobuf:"bytes,22,rep,name=feature_names,json=featureNames,proto3" json:"feature_names,omitempty"`
+	// The coverage of the intervals in `summary`, strictly between 0 and 1; 0.95 if unset. Set, it
+	// asks for a summary even of features with no names, which are then called x0, x1 and so on.
+	Level         *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -397,6 +409,41 @@ func (x *FitRequest) GetOutlierThreshold() float64 {
 func (x *FitRequest) GetMinScale() float64 {
 	if x != nil && x.MinScale != nil {
 		return *x.MinScale
+	}
+	return 0
+}
+
+func (x *FitRequest) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *FitRequest) GetFormula() string {
+	if x != nil {
+		return x.Formula
+	}
+	return ""
+}
+
+func (x *FitRequest) GetOffset() *Tensor {
+	if x != nil {
+		return x.Offset
+	}
+	return nil
+}
+
+func (x *FitRequest) GetFeatureNames() []string {
+	if x != nil {
+		return x.FeatureNames
+	}
+	return nil
+}
+
+func (x *FitRequest) GetLevel() float64 {
+	if x != nil && x.Level != nil {
+		return *x.Level
 	}
 	return 0
 }
@@ -762,7 +809,17 @@ type FitResponse struct {
 	// residual, and 0 for a row of no weight. Unset where the scale is 0 or outliers were not assessed.
 	OutlierScores *Tensor `protobuf:"bytes,17,opt,name=outlier_scores,json=outlierScores,proto3" json:"outlier_scores,omitempty"`
 	// What to know before acting on the fit.
-	Warnings      []*Warning `protobuf:"bytes,18,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []*Warning `protobuf:"bytes,18,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
+	Summary []*Coefficient `protobuf:"bytes,19,rep,name=summary,proto3" json:"summary,omitempty"`
+	// With a formula and standard errors: a test of each term that no other term contains.
+	Tests []*TermTest `protobuf:"bytes,20,rep,name=tests,proto3" json:"tests,omitempty"`
+	// How many rows took part: those that were not skipped, and have weight.
+	RowCount uint32 `protobuf:"varint,21,opt,name=row_count,json=rowCount,proto3" json:"row_count,omitempty"`
+	// With names or a `level`: the estimator and its parameters, defaults included, for people to read.
+	Method string `protobuf:"bytes,22,opt,name=method,proto3" json:"method,omitempty"`
+	// With names or a `level`: the coverage of the intervals in `summary`.
+	Level         *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -923,6 +980,205 @@ func (x *FitResponse) GetWarnings() []*Warning {
 	return nil
 }
 
+func (x *FitResponse) GetSummary() []*Coefficient {
+	if x != nil {
+		return x.Summary
+	}
+	return nil
+}
+
+func (x *FitResponse) GetTests() []*TermTest {
+	if x != nil {
+		return x.Tests
+	}
+	return nil
+}
+
+func (x *FitResponse) GetRowCount() uint32 {
+	if x != nil {
+		return x.RowCount
+	}
+	return 0
+}
+
+func (x *FitResponse) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *FitResponse) GetLevel() float64 {
+	if x != nil && x.Level != nil {
+		return *x.Level
+	}
+	return 0
+}
+
+// One line of a summary. What the fit has no standard errors for is unset.
+type Coefficient struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "(intercept)", or the feature's name. A formula's features are named as by R, such as "siteB:x".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its value.
+	Estimate float64 `protobuf:"fixed64,2,opt,name=estimate,proto3" json:"estimate,omitempty"`
+	// Its standard error.
+	StandardError *float64 `protobuf:"fixed64,3,opt,name=standard_error,json=standardError,proto3,oneof" json:"standard_error,omitempty"`
+	// The lower end of its confidence interval.
+	Lower *float64 `protobuf:"fixed64,4,opt,name=lower,proto3,oneof" json:"lower,omitempty"`
+	// The upper end.
+	Upper *float64 `protobuf:"fixed64,5,opt,name=upper,proto3,oneof" json:"upper,omitempty"`
+	// Against 0, on both sides. Unset if the standard error is 0.
+	PValue        *float64 `protobuf:"fixed64,6,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Coefficient) Reset() {
+	*x = Coefficient{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Coefficient) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Coefficient) ProtoMessage() {}
+
+func (x *Coefficient) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Coefficient.ProtoReflect.Descriptor instead.
+func (*Coefficient) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Coefficient) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Coefficient) GetEstimate() float64 {
+	if x != nil {
+		return x.Estimate
+	}
+	return 0
+}
+
+func (x *Coefficient) GetStandardError() float64 {
+	if x != nil && x.StandardError != nil {
+		return *x.StandardError
+	}
+	return 0
+}
+
+func (x *Coefficient) GetLower() float64 {
+	if x != nil && x.Lower != nil {
+		return *x.Lower
+	}
+	return 0
+}
+
+func (x *Coefficient) GetUpper() float64 {
+	if x != nil && x.Upper != nil {
+		return *x.Upper
+	}
+	return 0
+}
+
+func (x *Coefficient) GetPValue() float64 {
+	if x != nil && x.PValue != nil {
+		return *x.PValue
+	}
+	return 0
+}
+
+// A Wald test that all of a term's coefficients are 0.
+type TermTest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The term, such as "site:x".
+	Term string `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
+	// b' V^-1 b, for its coefficients b and their covariance V. Unset if V is singular.
+	Statistic *float64 `protobuf:"fixed64,2,opt,name=statistic,proto3,oneof" json:"statistic,omitempty"`
+	// How many coefficients it has.
+	DegreesOfFreedom uint32 `protobuf:"varint,3,opt,name=degrees_of_freedom,json=degreesOfFreedom,proto3" json:"degrees_of_freedom,omitempty"`
+	// From F at statistic / degrees_of_freedom, with the degrees of freedom of the intervals.
+	PValue        *float64 `protobuf:"fixed64,4,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TermTest) Reset() {
+	*x = TermTest{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TermTest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TermTest) ProtoMessage() {}
+
+func (x *TermTest) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TermTest.ProtoReflect.Descriptor instead.
+func (*TermTest) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TermTest) GetTerm() string {
+	if x != nil {
+		return x.Term
+	}
+	return ""
+}
+
+func (x *TermTest) GetStatistic() float64 {
+	if x != nil && x.Statistic != nil {
+		return *x.Statistic
+	}
+	return 0
+}
+
+func (x *TermTest) GetDegreesOfFreedom() uint32 {
+	if x != nil {
+		return x.DegreesOfFreedom
+	}
+	return 0
+}
+
+func (x *TermTest) GetPValue() float64 {
+	if x != nil && x.PValue != nil {
+		return *x.PValue
+	}
+	return 0
+}
+
 // A doubt about a fit that was nevertheless returned.
 type Warning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -939,7 +1195,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1207,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1220,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Warning) GetReason() string {
@@ -992,14 +1248,17 @@ func (x *Warning) GetRows() []uint32 {
 type FitBatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The fits.
-	Requests      []*FitRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	Requests []*FitRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Its fields, and the columns of its table, stand wherever an item lacks them. A field with no
+	// presence is lacking if it is 0 or false. A fault in it fails the whole call.
+	Common        *FitRequest `protobuf:"bytes,2,opt,name=common,proto3" json:"common,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitBatchRequest) Reset() {
 	*x = FitBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1270,7 @@ func (x *FitBatchRequest) String() string {
 func (*FitBatchRequest) ProtoMessage() {}
 
 func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,12 +1283,19 @@ func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchRequest.ProtoReflect.Descriptor instead.
 func (*FitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FitBatchRequest) GetRequests() []*FitRequest {
 	if x != nil {
 		return x.Requests
+	}
+	return nil
+}
+
+func (x *FitBatchRequest) GetCommon() *FitRequest {
+	if x != nil {
+		return x.Common
 	}
 	return nil
 }
@@ -1045,7 +1311,7 @@ type FitBatchResponse struct {
 
 func (x *FitBatchResponse) Reset() {
 	*x = FitBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1323,7 @@ func (x *FitBatchResponse) String() string {
 func (*FitBatchResponse) ProtoMessage() {}
 
 func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1336,7 @@ func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchResponse.ProtoReflect.Descriptor instead.
 func (*FitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FitBatchResponse) GetResults() []*FitResult {
@@ -1096,7 +1362,7 @@ type FitResult struct {
 
 func (x *FitResult) Reset() {
 	*x = FitResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1374,7 @@ func (x *FitResult) String() string {
 func (*FitResult) ProtoMessage() {}
 
 func (x *FitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1387,7 @@ func (x *FitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResult.ProtoReflect.Descriptor instead.
 func (*FitResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FitResult) GetOutcome() isFitResult_Outcome {
@@ -1183,7 +1449,7 @@ type FitStreamRequest struct {
 
 func (x *FitStreamRequest) Reset() {
 	*x = FitStreamRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1461,7 @@ func (x *FitStreamRequest) String() string {
 func (*FitStreamRequest) ProtoMessage() {}
 
 func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1474,7 @@ func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamRequest.ProtoReflect.Descriptor instead.
 func (*FitStreamRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FitStreamRequest) GetPart() isFitStreamRequest_Part {
@@ -1259,7 +1525,7 @@ type FitHeader struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many rows the chunks hold together. An upload with any other number is refused.
 	Rows uint32 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
-	// The estimator and options. Its tensors stay unset.
+	// The estimator and options. Its tensors and its table stay unset.
 	Request       *FitRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1267,7 +1533,7 @@ type FitHeader struct {
 
 func (x *FitHeader) Reset() {
 	*x = FitHeader{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1545,7 @@ func (x *FitHeader) String() string {
 func (*FitHeader) ProtoMessage() {}
 
 func (x *FitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1558,7 @@ func (x *FitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitHeader.ProtoReflect.Descriptor instead.
 func (*FitHeader) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FitHeader) GetRows() uint32 {
@@ -1309,7 +1575,7 @@ func (x *FitHeader) GetRequest() *FitRequest {
 	return nil
 }
 
-// Consecutive rows. Every chunk sets the same fields, with the same number of features.
+// Consecutive rows. Every chunk sets the same fields, with the same features or columns.
 type FitChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in `FitRequest`.
@@ -1321,14 +1587,19 @@ type FitChunk struct {
 	// As in `FitRequest`.
 	Precision *Tensor `protobuf:"bytes,4,opt,name=precision,proto3" json:"precision,omitempty"`
 	// As in `FitRequest`.
-	Cluster       *Tensor `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster *Tensor `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// As in `FitRequest`. Each chunk's codes are places in its own levels, which are joined in order
+	// of first appearance.
+	Table *Table `protobuf:"bytes,6,opt,name=table,proto3" json:"table,omitempty"`
+	// As in `FitRequest`.
+	Offset        *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitChunk) Reset() {
 	*x = FitChunk{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1611,7 @@ func (x *FitChunk) String() string {
 func (*FitChunk) ProtoMessage() {}
 
 func (x *FitChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1624,7 @@ func (x *FitChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitChunk.ProtoReflect.Descriptor instead.
 func (*FitChunk) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FitChunk) GetFeatures() *Tensor {
@@ -1391,6 +1662,20 @@ func (x *FitChunk) GetCluster() *Tensor {
 	return nil
 }
 
+func (x *FitChunk) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *FitChunk) GetOffset() *Tensor {
+	if x != nil {
+		return x.Offset
+	}
+	return nil
+}
+
 // One event of a streamed fit.
 type FitStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1407,7 +1692,7 @@ type FitStreamResponse struct {
 
 func (x *FitStreamResponse) Reset() {
 	*x = FitStreamResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1704,7 @@ func (x *FitStreamResponse) String() string {
 func (*FitStreamResponse) ProtoMessage() {}
 
 func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1717,7 @@ func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamResponse.ProtoReflect.Descriptor instead.
 func (*FitStreamResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FitStreamResponse) GetEvent() isFitStreamResponse_Event {
@@ -1491,7 +1776,7 @@ type FitProgress struct {
 
 func (x *FitProgress) Reset() {
 	*x = FitProgress{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1788,7 @@ func (x *FitProgress) String() string {
 func (*FitProgress) ProtoMessage() {}
 
 func (x *FitProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1801,7 @@ func (x *FitProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitProgress.ProtoReflect.Descriptor instead.
 func (*FitProgress) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FitProgress) GetRowsReceived() uint32 {
@@ -1545,14 +1830,20 @@ type PredictRequest struct {
 	// [n] inverse variances of the new observations, above 0, for the prediction interval; 1 if unset.
 	Precision *Tensor `protobuf:"bytes,4,opt,name=precision,proto3" json:"precision,omitempty"`
 	// Whether to leave out the intervals, which cost p times as much as the scores.
-	NoIntervals   bool `protobuf:"varint,5,opt,name=no_intervals,json=noIntervals,proto3" json:"no_intervals,omitempty"`
+	NoIntervals bool `protobuf:"varint,5,opt,name=no_intervals,json=noIntervals,proto3" json:"no_intervals,omitempty"`
+	// In place of `features`, for a model that has names or a formula. Columns are matched by name,
+	// and those that the model does not use are passed over.
+	Table *Table `protobuf:"bytes,6,opt,name=table,proto3" json:"table,omitempty"`
+	// [n], added to the scores. Required if the fit had an `offset` tensor. An offset in the model's
+	// formula is read from the table.
+	Offset        *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PredictRequest) Reset() {
 	*x = PredictRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1855,7 @@ func (x *PredictRequest) String() string {
 func (*PredictRequest) ProtoMessage() {}
 
 func (x *PredictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1868,7 @@ func (x *PredictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictRequest.ProtoReflect.Descriptor instead.
 func (*PredictRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PredictRequest) GetModel() *Model {
@@ -1615,7 +1906,209 @@ func (x *PredictRequest) GetNoIntervals() bool {
 	return false
 }
 
-// One entry a row in each tensor, as float64 in the form of `features`.
+func (x *PredictRequest) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *PredictRequest) GetOffset() *Tensor {
+	if x != nil {
+		return x.Offset
+	}
+	return nil
+}
+
+// Independent predictions.
+type PredictBatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The predictions.
+	Requests []*PredictRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	// As in `FitBatchRequest`: such as the one table that every model is applied to.
+	Common        *PredictRequest `protobuf:"bytes,2,opt,name=common,proto3" json:"common,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PredictBatchRequest) Reset() {
+	*x = PredictBatchRequest{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PredictBatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PredictBatchRequest) ProtoMessage() {}
+
+func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PredictBatchRequest.ProtoReflect.Descriptor instead.
+func (*PredictBatchRequest) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *PredictBatchRequest) GetRequests() []*PredictRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *PredictBatchRequest) GetCommon() *PredictRequest {
+	if x != nil {
+		return x.Common
+	}
+	return nil
+}
+
+// Their outcomes.
+type PredictBatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each request, in order.
+	Results       []*PredictResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PredictBatchResponse) Reset() {
+	*x = PredictBatchResponse{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PredictBatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PredictBatchResponse) ProtoMessage() {}
+
+func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PredictBatchResponse.ProtoReflect.Descriptor instead.
+func (*PredictBatchResponse) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *PredictBatchResponse) GetResults() []*PredictResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// The outcome of one prediction of a batch.
+type PredictResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What `Predict` would have given.
+	//
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*PredictResult_Response
+	//	*PredictResult_Error
+	Outcome       isPredictResult_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PredictResult) Reset() {
+	*x = PredictResult{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PredictResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PredictResult) ProtoMessage() {}
+
+func (x *PredictResult) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PredictResult.ProtoReflect.Descriptor instead.
+func (*PredictResult) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *PredictResult) GetOutcome() isPredictResult_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *PredictResult) GetResponse() *PredictResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*PredictResult_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *PredictResult) GetError() *status.Status {
+	if x != nil {
+		if x, ok := x.Outcome.(*PredictResult_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+type isPredictResult_Outcome interface {
+	isPredictResult_Outcome()
+}
+
+type PredictResult_Response struct {
+	// Its reply.
+	Response *PredictResponse `protobuf:"bytes,1,opt,name=response,proto3,oneof"`
+}
+
+type PredictResult_Error struct {
+	// Its refusal.
+	Error *status.Status `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
+}
+
+func (*PredictResult_Response) isPredictResult_Outcome() {}
+
+func (*PredictResult_Error) isPredictResult_Outcome() {}
+
+// One entry a row in each tensor, as float64 in the form of `features` or of the table's first tensor.
 type PredictResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The linear predictor, or the monotone function's value.
@@ -1632,7 +2125,7 @@ type PredictResponse struct {
 
 func (x *PredictResponse) Reset() {
 	*x = PredictResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +2137,7 @@ func (x *PredictResponse) String() string {
 func (*PredictResponse) ProtoMessage() {}
 
 func (x *PredictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +2150,7 @@ func (x *PredictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResponse.ProtoReflect.Descriptor instead.
 func (*PredictResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PredictResponse) GetScore() *Tensor {
@@ -1701,7 +2194,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +2206,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +2219,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Interval) GetLower() *Tensor {
@@ -1762,7 +2255,7 @@ type LinearObjectiveRequest struct {
 
 func (x *LinearObjectiveRequest) Reset() {
 	*x = LinearObjectiveRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1774,7 +2267,7 @@ func (x *LinearObjectiveRequest) String() string {
 func (*LinearObjectiveRequest) ProtoMessage() {}
 
 func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1787,7 +2280,7 @@ func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveRequest.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *LinearObjectiveRequest) GetLoss() *Loss {
@@ -1842,7 +2335,7 @@ type LinearObjectiveResponse struct {
 
 func (x *LinearObjectiveResponse) Reset() {
 	*x = LinearObjectiveResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1854,7 +2347,7 @@ func (x *LinearObjectiveResponse) String() string {
 func (*LinearObjectiveResponse) ProtoMessage() {}
 
 func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1867,7 +2360,7 @@ func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveResponse.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LinearObjectiveResponse) GetLoss() float64 {
@@ -1902,7 +2395,7 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\xe0\x06\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\x95\b\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
@@ -1923,12 +2416,18 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\tinference\x18\x0f \x01(\x0e2\x13.lossd.v1.InferenceR\tinference\x12*\n" +
 	"\acluster\x18\x10 \x01(\v2\x10.lossd.v1.TensorR\acluster\x120\n" +
 	"\x11outlier_threshold\x18\x11 \x01(\x01H\x02R\x10outlierThreshold\x88\x01\x01\x12 \n" +
-	"\tmin_scale\x18\x12 \x01(\x01H\x03R\bminScale\x88\x01\x01B\v\n" +
+	"\tmin_scale\x18\x12 \x01(\x01H\x03R\bminScale\x88\x01\x01\x12%\n" +
+	"\x05table\x18\x13 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12\x18\n" +
+	"\aformula\x18\x14 \x01(\tR\aformula\x12(\n" +
+	"\x06offset\x18\x15 \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12#\n" +
+	"\rfeature_names\x18\x16 \x03(\tR\ffeatureNames\x12\x19\n" +
+	"\x05level\x18\x17 \x01(\x01H\x04R\x05level\x88\x01\x01B\v\n" +
 	"\testimatorB\x11\n" +
 	"\x0f_max_iterationsB\x14\n" +
 	"\x12_outlier_thresholdB\f\n" +
 	"\n" +
-	"_min_scale\"\r\n" +
+	"_min_scaleB\b\n" +
+	"\x06_level\"\r\n" +
 	"\vMmEstimator\"\x8b\x01\n" +
 	"\n" +
 	"MEstimator\x12\"\n" +
@@ -1952,7 +2451,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\x8d\x06\n" +
+	"decreasing\"\xc2\a\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12'\n" +
@@ -1976,16 +2475,44 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\rsubset_search\x18\x0f \x01(\x0e2\x16.lossd.v1.SubsetSearchR\fsubsetSearch\x120\n" +
 	"\x11outlier_threshold\x18\x10 \x01(\x01H\x01R\x10outlierThreshold\x88\x01\x01\x127\n" +
 	"\x0eoutlier_scores\x18\x11 \x01(\v2\x10.lossd.v1.TensorR\routlierScores\x12-\n" +
-	"\bwarnings\x18\x12 \x03(\v2\x11.lossd.v1.WarningR\bwarningsB\f\n" +
+	"\bwarnings\x18\x12 \x03(\v2\x11.lossd.v1.WarningR\bwarnings\x12/\n" +
+	"\asummary\x18\x13 \x03(\v2\x15.lossd.v1.CoefficientR\asummary\x12(\n" +
+	"\x05tests\x18\x14 \x03(\v2\x12.lossd.v1.TermTestR\x05tests\x12\x1b\n" +
+	"\trow_count\x18\x15 \x01(\rR\browCount\x12\x16\n" +
+	"\x06method\x18\x16 \x01(\tR\x06method\x12\x19\n" +
+	"\x05level\x18\x17 \x01(\x01H\x02R\x05level\x88\x01\x01B\f\n" +
 	"\n" +
 	"_r_squaredB\x14\n" +
-	"\x12_outlier_threshold\"O\n" +
+	"\x12_outlier_thresholdB\b\n" +
+	"\x06_level\"\xf0\x01\n" +
+	"\vCoefficient\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bestimate\x18\x02 \x01(\x01R\bestimate\x12*\n" +
+	"\x0estandard_error\x18\x03 \x01(\x01H\x00R\rstandardError\x88\x01\x01\x12\x19\n" +
+	"\x05lower\x18\x04 \x01(\x01H\x01R\x05lower\x88\x01\x01\x12\x19\n" +
+	"\x05upper\x18\x05 \x01(\x01H\x02R\x05upper\x88\x01\x01\x12\x1c\n" +
+	"\ap_value\x18\x06 \x01(\x01H\x03R\x06pValue\x88\x01\x01B\x11\n" +
+	"\x0f_standard_errorB\b\n" +
+	"\x06_lowerB\b\n" +
+	"\x06_upperB\n" +
+	"\n" +
+	"\b_p_value\"\xa7\x01\n" +
+	"\bTermTest\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\tR\x04term\x12!\n" +
+	"\tstatistic\x18\x02 \x01(\x01H\x00R\tstatistic\x88\x01\x01\x12,\n" +
+	"\x12degrees_of_freedom\x18\x03 \x01(\rR\x10degreesOfFreedom\x12\x1c\n" +
+	"\ap_value\x18\x04 \x01(\x01H\x01R\x06pValue\x88\x01\x01B\f\n" +
+	"\n" +
+	"_statisticB\n" +
+	"\n" +
+	"\b_p_value\"O\n" +
 	"\aWarning\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04rows\x18\x03 \x03(\rR\x04rows\"C\n" +
+	"\x04rows\x18\x03 \x03(\rR\x04rows\"q\n" +
 	"\x0fFitBatchRequest\x120\n" +
-	"\brequests\x18\x01 \x03(\v2\x14.lossd.v1.FitRequestR\brequests\"A\n" +
+	"\brequests\x18\x01 \x03(\v2\x14.lossd.v1.FitRequestR\brequests\x12,\n" +
+	"\x06common\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\x06common\"A\n" +
 	"\x10FitBatchResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.lossd.v1.FitResultR\aresults\"w\n" +
 	"\tFitResult\x123\n" +
@@ -1998,13 +2525,15 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04part\"O\n" +
 	"\tFitHeader\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12.\n" +
-	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xe8\x01\n" +
+	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xb9\x02\n" +
 	"\bFitChunk\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
 	"\x06target\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06target\x12(\n" +
 	"\x06weight\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\x06weight\x12.\n" +
 	"\tprecision\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\tprecision\x12*\n" +
-	"\acluster\x18\x05 \x01(\v2\x10.lossd.v1.TensorR\acluster\"\x82\x01\n" +
+	"\acluster\x18\x05 \x01(\v2\x10.lossd.v1.TensorR\acluster\x12%\n" +
+	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
+	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\"\x82\x01\n" +
 	"\x11FitStreamResponse\x123\n" +
 	"\bprogress\x18\x01 \x01(\v2\x15.lossd.v1.FitProgressH\x00R\bprogress\x12/\n" +
 	"\x06result\x18\x02 \x01(\v2\x15.lossd.v1.FitResponseH\x00R\x06resultB\a\n" +
@@ -2013,14 +2542,25 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\rrows_received\x18\x01 \x01(\rR\frowsReceived\x12\x1e\n" +
 	"\n" +
 	"iterations\x18\x02 \x01(\rR\n" +
-	"iterations\"\xdd\x01\n" +
+	"iterations\"\xae\x02\n" +
 	"\x0ePredictRequest\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12,\n" +
 	"\bfeatures\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12\x19\n" +
 	"\x05level\x18\x03 \x01(\x01H\x00R\x05level\x88\x01\x01\x12.\n" +
 	"\tprecision\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\tprecision\x12!\n" +
-	"\fno_intervals\x18\x05 \x01(\bR\vnoIntervalsB\b\n" +
-	"\x06_level\"\xcf\x01\n" +
+	"\fno_intervals\x18\x05 \x01(\bR\vnoIntervals\x12%\n" +
+	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
+	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offsetB\b\n" +
+	"\x06_level\"}\n" +
+	"\x13PredictBatchRequest\x124\n" +
+	"\brequests\x18\x01 \x03(\v2\x18.lossd.v1.PredictRequestR\brequests\x120\n" +
+	"\x06common\x18\x02 \x01(\v2\x18.lossd.v1.PredictRequestR\x06common\"I\n" +
+	"\x14PredictBatchResponse\x121\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.lossd.v1.PredictResultR\aresults\"\x7f\n" +
+	"\rPredictResult\x127\n" +
+	"\bresponse\x18\x01 \x01(\v2\x19.lossd.v1.PredictResponseH\x00R\bresponse\x12*\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusH\x00R\x05errorB\t\n" +
+	"\aoutcome\"\xcf\x01\n" +
 	"\x0fPredictResponse\x12&\n" +
 	"\x05score\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x05score\x12,\n" +
 	"\bresponse\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bresponse\x122\n" +
@@ -2055,13 +2595,14 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\fSubsetSearch\x12\x1d\n" +
 	"\x19SUBSET_SEARCH_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SUBSET_SEARCH_EXACT\x10\x01\x12\x17\n" +
-	"\x13SUBSET_SEARCH_LOCAL\x10\x022\xf9\x02\n" +
+	"\x13SUBSET_SEARCH_LOCAL\x10\x022\xcd\x03\n" +
 	"\n" +
 	"FitService\x127\n" +
 	"\x03Fit\x12\x14.lossd.v1.FitRequest\x1a\x15.lossd.v1.FitResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\bFitBatch\x12\x19.lossd.v1.FitBatchRequest\x1a\x1a.lossd.v1.FitBatchResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\tFitStream\x12\x1a.lossd.v1.FitStreamRequest\x1a\x1b.lossd.v1.FitStreamResponse(\x010\x01\x12C\n" +
-	"\aPredict\x12\x18.lossd.v1.PredictRequest\x1a\x19.lossd.v1.PredictResponse\"\x03\x90\x02\x01\x12[\n" +
+	"\aPredict\x12\x18.lossd.v1.PredictRequest\x1a\x19.lossd.v1.PredictResponse\"\x03\x90\x02\x01\x12R\n" +
+	"\fPredictBatch\x12\x1d.lossd.v1.PredictBatchRequest\x1a\x1e.lossd.v1.PredictBatchResponse\"\x03\x90\x02\x01\x12[\n" +
 	"\x0fLinearObjective\x12 .lossd.v1.LinearObjectiveRequest\x1a!.lossd.v1.LinearObjectiveResponse\"\x03\x90\x02\x01BG\n" +
 	"\vio.lossd.v1B\x0fFitServiceProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\bLossd.V1b\x06proto3"
 
@@ -2078,7 +2619,7 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(Inference)(0),                  // 0: lossd.v1.Inference
 	(Scale)(0),                      // 1: lossd.v1.Scale
@@ -2090,94 +2631,116 @@ var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(*PenalizedEstimator)(nil),      // 7: lossd.v1.PenalizedEstimator
 	(*IsotonicEstimator)(nil),       // 8: lossd.v1.IsotonicEstimator
 	(*FitResponse)(nil),             // 9: lossd.v1.FitResponse
-	(*Warning)(nil),                 // 10: lossd.v1.Warning
-	(*FitBatchRequest)(nil),         // 11: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),        // 12: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),               // 13: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),        // 14: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),               // 15: lossd.v1.FitHeader
-	(*FitChunk)(nil),                // 16: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),       // 17: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),             // 18: lossd.v1.FitProgress
-	(*PredictRequest)(nil),          // 19: lossd.v1.PredictRequest
-	(*PredictResponse)(nil),         // 20: lossd.v1.PredictResponse
-	(*Interval)(nil),                // 21: lossd.v1.Interval
-	(*LinearObjectiveRequest)(nil),  // 22: lossd.v1.LinearObjectiveRequest
-	(*LinearObjectiveResponse)(nil), // 23: lossd.v1.LinearObjectiveResponse
-	(*Tensor)(nil),                  // 24: lossd.v1.Tensor
-	(*Loss)(nil),                    // 25: lossd.v1.Loss
-	(*Model)(nil),                   // 26: lossd.v1.Model
-	(*status.Status)(nil),           // 27: google.rpc.Status
+	(*Coefficient)(nil),             // 10: lossd.v1.Coefficient
+	(*TermTest)(nil),                // 11: lossd.v1.TermTest
+	(*Warning)(nil),                 // 12: lossd.v1.Warning
+	(*FitBatchRequest)(nil),         // 13: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 14: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 15: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 16: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 17: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 18: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 19: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 20: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 21: lossd.v1.PredictRequest
+	(*PredictBatchRequest)(nil),     // 22: lossd.v1.PredictBatchRequest
+	(*PredictBatchResponse)(nil),    // 23: lossd.v1.PredictBatchResponse
+	(*PredictResult)(nil),           // 24: lossd.v1.PredictResult
+	(*PredictResponse)(nil),         // 25: lossd.v1.PredictResponse
+	(*Interval)(nil),                // 26: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 27: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 28: lossd.v1.LinearObjectiveResponse
+	(*Tensor)(nil),                  // 29: lossd.v1.Tensor
+	(*Table)(nil),                   // 30: lossd.v1.Table
+	(*Loss)(nil),                    // 31: lossd.v1.Loss
+	(*Model)(nil),                   // 32: lossd.v1.Model
+	(*status.Status)(nil),           // 33: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	24, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	24, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	24, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	24, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	29, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	29, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	29, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	29, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
 	4,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
 	5,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
 	6,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
 	7,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
 	8,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
 	0,  // 9: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
-	24, // 10: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
-	25, // 11: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
-	1,  // 12: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	25, // 13: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	25, // 14: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	26, // 15: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	24, // 16: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	24, // 17: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	24, // 18: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	24, // 19: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
-	2,  // 20: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	24, // 21: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	10, // 22: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
-	3,  // 23: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	13, // 24: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	9,  // 25: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	27, // 26: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	15, // 27: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	16, // 28: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	3,  // 29: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	24, // 30: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	24, // 31: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	24, // 32: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	24, // 33: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	24, // 34: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
-	18, // 35: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	9,  // 36: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	26, // 37: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	24, // 38: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	24, // 39: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	24, // 40: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	24, // 41: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	21, // 42: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	21, // 43: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	24, // 44: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	24, // 45: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	25, // 46: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	24, // 47: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	24, // 48: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	24, // 49: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	26, // 50: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	24, // 51: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	24, // 52: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	3,  // 53: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	11, // 54: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	14, // 55: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	19, // 56: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	22, // 57: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	9,  // 58: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	12, // 59: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	17, // 60: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	20, // 61: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	23, // 62: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	58, // [58:63] is the sub-list for method output_type
-	53, // [53:58] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	29, // 10: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	30, // 11: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
+	29, // 12: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
+	31, // 13: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	1,  // 14: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
+	31, // 15: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	31, // 16: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	32, // 17: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	29, // 18: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	29, // 19: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	29, // 20: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	29, // 21: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	2,  // 22: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
+	29, // 23: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	12, // 24: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	10, // 25: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
+	11, // 26: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
+	3,  // 27: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	3,  // 28: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
+	15, // 29: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	9,  // 30: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	33, // 31: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	17, // 32: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	18, // 33: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	3,  // 34: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	29, // 35: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	29, // 36: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	29, // 37: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	29, // 38: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	29, // 39: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	30, // 40: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
+	29, // 41: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
+	20, // 42: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	9,  // 43: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	32, // 44: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	29, // 45: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	29, // 46: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	30, // 47: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
+	29, // 48: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
+	21, // 49: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
+	21, // 50: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
+	24, // 51: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
+	25, // 52: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
+	33, // 53: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
+	29, // 54: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	29, // 55: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	26, // 56: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	26, // 57: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	29, // 58: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	29, // 59: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	31, // 60: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	29, // 61: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	29, // 62: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	29, // 63: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	32, // 64: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	29, // 65: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	29, // 66: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	3,  // 67: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	13, // 68: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	16, // 69: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	21, // 70: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	22, // 71: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
+	27, // 72: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	9,  // 73: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	14, // 74: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	19, // 75: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	25, // 76: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	23, // 77: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
+	28, // 78: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	73, // [73:79] is the sub-list for method output_type
+	67, // [67:73] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -2187,6 +2750,7 @@ func file_lossd_v1_fit_service_proto_init() {
 	}
 	file_lossd_v1_loss_proto_init()
 	file_lossd_v1_model_proto_init()
+	file_lossd_v1_table_proto_init()
 	file_lossd_v1_tensor_proto_init()
 	file_lossd_v1_fit_service_proto_msgTypes[0].OneofWrappers = []any{
 		(*FitRequest_Mm)(nil),
@@ -2199,26 +2763,32 @@ func file_lossd_v1_fit_service_proto_init() {
 	file_lossd_v1_fit_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[10].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[7].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[8].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[12].OneofWrappers = []any{
 		(*FitResult_Response)(nil),
 		(*FitResult_Error)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[11].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[13].OneofWrappers = []any{
 		(*FitStreamRequest_Header)(nil),
 		(*FitStreamRequest_Chunk)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[14].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[16].OneofWrappers = []any{
 		(*FitStreamResponse_Progress)(nil),
 		(*FitStreamResponse_Result)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[16].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[18].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[21].OneofWrappers = []any{
+		(*PredictResult_Response)(nil),
+		(*PredictResult_Error)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

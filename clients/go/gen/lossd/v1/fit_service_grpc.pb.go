@@ -23,6 +23,7 @@ const (
 	FitService_FitBatch_FullMethodName        = "/lossd.v1.FitService/FitBatch"
 	FitService_FitStream_FullMethodName       = "/lossd.v1.FitService/FitStream"
 	FitService_Predict_FullMethodName         = "/lossd.v1.FitService/Predict"
+	FitService_PredictBatch_FullMethodName    = "/lossd.v1.FitService/PredictBatch"
 	FitService_LinearObjective_FullMethodName = "/lossd.v1.FitService/LinearObjective"
 )
 
@@ -41,6 +42,8 @@ type FitServiceClient interface {
 	FitStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FitStreamRequest, FitStreamResponse], error)
 	// Applies a model that a fit returned.
 	Predict(ctx context.Context, in *PredictRequest, opts ...grpc.CallOption) (*PredictResponse, error)
+	// Applies many independent models. One that fails does not affect the others.
+	PredictBatch(ctx context.Context, in *PredictBatchRequest, opts ...grpc.CallOption) (*PredictBatchResponse, error)
 	// Sums a linear model's loss, gradient and hessian over some rows. The sums of shards add up, so
 	// a caller can fit to more rows than one machine holds.
 	LinearObjective(ctx context.Context, in *LinearObjectiveRequest, opts ...grpc.CallOption) (*LinearObjectiveResponse, error)
@@ -97,6 +100,16 @@ func (c *fitServiceClient) Predict(ctx context.Context, in *PredictRequest, opts
 	return out, nil
 }
 
+func (c *fitServiceClient) PredictBatch(ctx context.Context, in *PredictBatchRequest, opts ...grpc.CallOption) (*PredictBatchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PredictBatchResponse)
+	err := c.cc.Invoke(ctx, FitService_PredictBatch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *fitServiceClient) LinearObjective(ctx context.Context, in *LinearObjectiveRequest, opts ...grpc.CallOption) (*LinearObjectiveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LinearObjectiveResponse)
@@ -122,6 +135,8 @@ type FitServiceServer interface {
 	FitStream(grpc.BidiStreamingServer[FitStreamRequest, FitStreamResponse]) error
 	// Applies a model that a fit returned.
 	Predict(context.Context, *PredictRequest) (*PredictResponse, error)
+	// Applies many independent models. One that fails does not affect the others.
+	PredictBatch(context.Context, *PredictBatchRequest) (*PredictBatchResponse, error)
 	// Sums a linear model's loss, gradient and hessian over some rows. The sums of shards add up, so
 	// a caller can fit to more rows than one machine holds.
 	LinearObjective(context.Context, *LinearObjectiveRequest) (*LinearObjectiveResponse, error)
@@ -146,6 +161,9 @@ func (UnimplementedFitServiceServer) FitStream(grpc.BidiStreamingServer[FitStrea
 }
 func (UnimplementedFitServiceServer) Predict(context.Context, *PredictRequest) (*PredictResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Predict not implemented")
+}
+func (UnimplementedFitServiceServer) PredictBatch(context.Context, *PredictBatchRequest) (*PredictBatchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PredictBatch not implemented")
 }
 func (UnimplementedFitServiceServer) LinearObjective(context.Context, *LinearObjectiveRequest) (*LinearObjectiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LinearObjective not implemented")
@@ -232,6 +250,24 @@ func _FitService_Predict_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FitService_PredictBatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PredictBatchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FitServiceServer).PredictBatch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FitService_PredictBatch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FitServiceServer).PredictBatch(ctx, req.(*PredictBatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FitService_LinearObjective_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LinearObjectiveRequest)
 	if err := dec(in); err != nil {
@@ -268,6 +304,10 @@ var FitService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Predict",
 			Handler:    _FitService_Predict_Handler,
+		},
+		{
+			MethodName: "PredictBatch",
+			Handler:    _FitService_PredictBatch_Handler,
 		},
 		{
 			MethodName: "LinearObjective",

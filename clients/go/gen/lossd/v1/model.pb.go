@@ -91,7 +91,13 @@ type Model struct {
 	// For an isotonic model, its function, in place of the intercept and coefficients.
 	Knots *Knots `protobuf:"bytes,4,opt,name=knots,proto3" json:"knots,omitempty"`
 	// What intervals are computed from, for a model that has a covariance.
-	Uncertainty   *Uncertainty `protobuf:"bytes,5,opt,name=uncertainty,proto3" json:"uncertainty,omitempty"`
+	Uncertainty *Uncertainty `protobuf:"bytes,5,opt,name=uncertainty,proto3" json:"uncertainty,omitempty"`
+	// A name for each feature, if the fit had `feature_names` or a formula.
+	FeatureNames []string `protobuf:"bytes,6,rep,name=feature_names,json=featureNames,proto3" json:"feature_names,omitempty"`
+	// How a table becomes the features, if the fit had a formula.
+	Formula *FittedFormula `protobuf:"bytes,7,opt,name=formula,proto3" json:"formula,omitempty"`
+	// Whether the fit had an `offset` tensor, which `Predict` then requires too.
+	NeedsOffset   bool `protobuf:"varint,8,opt,name=needs_offset,json=needsOffset,proto3" json:"needs_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +167,601 @@ func (x *Model) GetUncertainty() *Uncertainty {
 	return nil
 }
 
+func (x *Model) GetFeatureNames() []string {
+	if x != nil {
+		return x.FeatureNames
+	}
+	return nil
+}
+
+func (x *Model) GetFormula() *FittedFormula {
+	if x != nil {
+		return x.Formula
+	}
+	return nil
+}
+
+func (x *Model) GetNeedsOffset() bool {
+	if x != nil {
+		return x.NeedsOffset
+	}
+	return false
+}
+
+// A formula with the levels and knots that were learnt from the rows of its fit.
+type FittedFormula struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The formula as it was given, for people to read.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// Its left side, such as "log(y)". Scores and intervals are on that scale.
+	Response string `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
+	// If the response held labels: the one that was taken for 0, and the one for 1.
+	ResponseLevels []string `protobuf:"bytes,3,rep,name=response_levels,json=responseLevels,proto3" json:"response_levels,omitempty"`
+	// The columns that `Predict` needs, for a client's use. They follow from the fields below.
+	Columns []string `protobuf:"bytes,4,rep,name=columns,proto3" json:"columns,omitempty"`
+	// What the terms are made of.
+	Variables []*Variable `protobuf:"bytes,5,rep,name=variables,proto3" json:"variables,omitempty"`
+	// In the order of the coefficients.
+	Terms []*FormulaTerm `protobuf:"bytes,6,rep,name=terms,proto3" json:"terms,omitempty"`
+	// Arithmetic in the columns that is added to the score.
+	Offsets       []string `protobuf:"bytes,7,rep,name=offsets,proto3" json:"offsets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FittedFormula) Reset() {
+	*x = FittedFormula{}
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FittedFormula) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FittedFormula) ProtoMessage() {}
+
+func (x *FittedFormula) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FittedFormula.ProtoReflect.Descriptor instead.
+func (*FittedFormula) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *FittedFormula) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *FittedFormula) GetResponse() string {
+	if x != nil {
+		return x.Response
+	}
+	return ""
+}
+
+func (x *FittedFormula) GetResponseLevels() []string {
+	if x != nil {
+		return x.ResponseLevels
+	}
+	return nil
+}
+
+func (x *FittedFormula) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *FittedFormula) GetVariables() []*Variable {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *FittedFormula) GetTerms() []*FormulaTerm {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+func (x *FittedFormula) GetOffsets() []string {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+// A column or some arithmetic in columns, and how its values become features.
+type Variable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the formula has it, such as "bs(log(x), df = 5)".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What the basis is applied to.
+	//
+	// Types that are valid to be assigned to Argument:
+	//
+	//	*Variable_Column
+	//	*Variable_Expression
+	Argument isVariable_Argument `protobuf_oneof:"argument"`
+	// Unset, the values are one feature as they are.
+	//
+	// Types that are valid to be assigned to Basis:
+	//
+	//	*Variable_Factor
+	//	*Variable_Powers
+	//	*Variable_Polynomials
+	//	*Variable_Splines
+	//	*Variable_Harmonics
+	Basis         isVariable_Basis `protobuf_oneof:"basis"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Variable) Reset() {
+	*x = Variable{}
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Variable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Variable) ProtoMessage() {}
+
+func (x *Variable) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Variable.ProtoReflect.Descriptor instead.
+func (*Variable) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Variable) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Variable) GetArgument() isVariable_Argument {
+	if x != nil {
+		return x.Argument
+	}
+	return nil
+}
+
+func (x *Variable) GetColumn() string {
+	if x != nil {
+		if x, ok := x.Argument.(*Variable_Column); ok {
+			return x.Column
+		}
+	}
+	return ""
+}
+
+func (x *Variable) GetExpression() string {
+	if x != nil {
+		if x, ok := x.Argument.(*Variable_Expression); ok {
+			return x.Expression
+		}
+	}
+	return ""
+}
+
+func (x *Variable) GetBasis() isVariable_Basis {
+	if x != nil {
+		return x.Basis
+	}
+	return nil
+}
+
+func (x *Variable) GetFactor() *Levels {
+	if x != nil {
+		if x, ok := x.Basis.(*Variable_Factor); ok {
+			return x.Factor
+		}
+	}
+	return nil
+}
+
+func (x *Variable) GetPowers() uint32 {
+	if x != nil {
+		if x, ok := x.Basis.(*Variable_Powers); ok {
+			return x.Powers
+		}
+	}
+	return 0
+}
+
+func (x *Variable) GetPolynomials() *Polynomials {
+	if x != nil {
+		if x, ok := x.Basis.(*Variable_Polynomials); ok {
+			return x.Polynomials
+		}
+	}
+	return nil
+}
+
+func (x *Variable) GetSplines() *Splines {
+	if x != nil {
+		if x, ok := x.Basis.(*Variable_Splines); ok {
+			return x.Splines
+		}
+	}
+	return nil
+}
+
+func (x *Variable) GetHarmonics() *Harmonics {
+	if x != nil {
+		if x, ok := x.Basis.(*Variable_Harmonics); ok {
+			return x.Harmonics
+		}
+	}
+	return nil
+}
+
+type isVariable_Argument interface {
+	isVariable_Argument()
+}
+
+type Variable_Column struct {
+	// The column of this name.
+	Column string `protobuf:"bytes,2,opt,name=column,proto3,oneof"`
+}
+
+type Variable_Expression struct {
+	// Arithmetic, such as "log(x)".
+	Expression string `protobuf:"bytes,3,opt,name=expression,proto3,oneof"`
+}
+
+func (*Variable_Column) isVariable_Argument() {}
+
+func (*Variable_Expression) isVariable_Argument() {}
+
+type isVariable_Basis interface {
+	isVariable_Basis()
+}
+
+type Variable_Factor struct {
+	// A dummy for each level.
+	Factor *Levels `protobuf:"bytes,4,opt,name=factor,proto3,oneof"`
+}
+
+type Variable_Powers struct {
+	// The powers from 1 to this one.
+	Powers uint32 `protobuf:"varint,5,opt,name=powers,proto3,oneof"`
+}
+
+type Variable_Polynomials struct {
+	// Orthonormal polynomials.
+	Polynomials *Polynomials `protobuf:"bytes,6,opt,name=polynomials,proto3,oneof"`
+}
+
+type Variable_Splines struct {
+	// Splines.
+	Splines *Splines `protobuf:"bytes,7,opt,name=splines,proto3,oneof"`
+}
+
+type Variable_Harmonics struct {
+	// Sines and cosines.
+	Harmonics *Harmonics `protobuf:"bytes,8,opt,name=harmonics,proto3,oneof"`
+}
+
+func (*Variable_Factor) isVariable_Basis() {}
+
+func (*Variable_Powers) isVariable_Basis() {}
+
+func (*Variable_Polynomials) isVariable_Basis() {}
+
+func (*Variable_Splines) isVariable_Basis() {}
+
+func (*Variable_Harmonics) isVariable_Basis() {}
+
+// The levels of a factor.
+type Levels struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order. A number is spelled in its shortest form, such as "2" or "0.5".
+	Levels        []string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Levels) Reset() {
+	*x = Levels{}
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Levels) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Levels) ProtoMessage() {}
+
+func (x *Levels) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Levels.ProtoReflect.Descriptor instead.
+func (*Levels) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Levels) GetLevels() []string {
+	if x != nil {
+		return x.Levels
+	}
+	return nil
+}
+
+// With p[0] = 1 / norms[0], p[k+1] = ((x - centers[k]) p[k] - norms[k] p[k-1]) / norms[k+1]. The
+// features are p[1] onwards.
+type Polynomials struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each degree.
+	Centers []float64 `protobuf:"fixed64,1,rep,packed,name=centers,proto3" json:"centers,omitempty"`
+	// One more than `centers`.
+	Norms         []float64 `protobuf:"fixed64,2,rep,packed,name=norms,proto3" json:"norms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Polynomials) Reset() {
+	*x = Polynomials{}
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Polynomials) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Polynomials) ProtoMessage() {}
+
+func (x *Polynomials) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Polynomials.ProtoReflect.Descriptor instead.
+func (*Polynomials) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Polynomials) GetCenters() []float64 {
+	if x != nil {
+		return x.Centers
+	}
+	return nil
+}
+
+func (x *Polynomials) GetNorms() []float64 {
+	if x != nil {
+		return x.Norms
+	}
+	return nil
+}
+
+// The B-splines on some knots, without the first.
+type Splines struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ascending, from the lower boundary to the upper.
+	Knots []float64 `protobuf:"fixed64,1,rep,packed,name=knots,proto3" json:"knots,omitempty"`
+	// The degree of their pieces.
+	Degree uint32 `protobuf:"varint,2,opt,name=degree,proto3" json:"degree,omitempty"`
+	// Whether they are cubics that are straight beyond the boundary. Each feature is then a B-spline
+	// from the third to the last but one, plus what it takes of the second and the last.
+	Natural       bool `protobuf:"varint,3,opt,name=natural,proto3" json:"natural,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Splines) Reset() {
+	*x = Splines{}
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Splines) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Splines) ProtoMessage() {}
+
+func (x *Splines) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Splines.ProtoReflect.Descriptor instead.
+func (*Splines) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Splines) GetKnots() []float64 {
+	if x != nil {
+		return x.Knots
+	}
+	return nil
+}
+
+func (x *Splines) GetDegree() uint32 {
+	if x != nil {
+		return x.Degree
+	}
+	return 0
+}
+
+func (x *Splines) GetNatural() bool {
+	if x != nil {
+		return x.Natural
+	}
+	return false
+}
+
+// The sine and then the cosine of 2 pi j x / period, for j from 1 to `count`.
+type Harmonics struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The period of the first.
+	Period float64 `protobuf:"fixed64,1,opt,name=period,proto3" json:"period,omitempty"`
+	// How many there are.
+	Count         uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Harmonics) Reset() {
+	*x = Harmonics{}
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Harmonics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Harmonics) ProtoMessage() {}
+
+func (x *Harmonics) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Harmonics.ProtoReflect.Descriptor instead.
+func (*Harmonics) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Harmonics) GetPeriod() float64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Harmonics) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Every product of one column from each of some variables. The first variable's change fastest.
+type FormulaTerm struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Places in `variables`.
+	Variables []uint32 `protobuf:"varint,1,rep,packed,name=variables,proto3" json:"variables,omitempty"`
+	// For each of them, whether a factor's first level is the baseline, and has no column.
+	Contrasts     []bool `protobuf:"varint,2,rep,packed,name=contrasts,proto3" json:"contrasts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormulaTerm) Reset() {
+	*x = FormulaTerm{}
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormulaTerm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormulaTerm) ProtoMessage() {}
+
+func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
+func (*FormulaTerm) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *FormulaTerm) GetVariables() []uint32 {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *FormulaTerm) GetContrasts() []bool {
+	if x != nil {
+		return x.Contrasts
+	}
+	return nil
+}
+
 // A function that is linear between these points, and constant beyond the first and the last.
 type Knots struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -174,7 +775,7 @@ type Knots struct {
 
 func (x *Knots) Reset() {
 	*x = Knots{}
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -186,7 +787,7 @@ func (x *Knots) String() string {
 func (*Knots) ProtoMessage() {}
 
 func (x *Knots) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -199,7 +800,7 @@ func (x *Knots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Knots.ProtoReflect.Descriptor instead.
 func (*Knots) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Knots) GetX() []float64 {
@@ -238,7 +839,7 @@ type Uncertainty struct {
 
 func (x *Uncertainty) Reset() {
 	*x = Uncertainty{}
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -250,7 +851,7 @@ func (x *Uncertainty) String() string {
 func (*Uncertainty) ProtoMessage() {}
 
 func (x *Uncertainty) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -263,7 +864,7 @@ func (x *Uncertainty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uncertainty.ProtoReflect.Descriptor instead.
 func (*Uncertainty) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Uncertainty) GetCenter() []float64 {
@@ -312,13 +913,53 @@ var File_lossd_v1_model_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/model.proto\x12\blossd.v1\"\xcd\x01\n" +
+	"\x14lossd/v1/model.proto\x12\blossd.v1\"\xc8\x02\n" +
 	"\x05Model\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\"\n" +
 	"\x04link\x18\x03 \x01(\x0e2\x0e.lossd.v1.LinkR\x04link\x12%\n" +
 	"\x05knots\x18\x04 \x01(\v2\x0f.lossd.v1.KnotsR\x05knots\x127\n" +
-	"\vuncertainty\x18\x05 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\"#\n" +
+	"\vuncertainty\x18\x05 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\x12#\n" +
+	"\rfeature_names\x18\x06 \x03(\tR\ffeatureNames\x121\n" +
+	"\aformula\x18\a \x01(\v2\x17.lossd.v1.FittedFormulaR\aformula\x12!\n" +
+	"\fneeds_offset\x18\b \x01(\bR\vneedsOffset\"\xfb\x01\n" +
+	"\rFittedFormula\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
+	"\bresponse\x18\x02 \x01(\tR\bresponse\x12'\n" +
+	"\x0fresponse_levels\x18\x03 \x03(\tR\x0eresponseLevels\x12\x18\n" +
+	"\acolumns\x18\x04 \x03(\tR\acolumns\x120\n" +
+	"\tvariables\x18\x05 \x03(\v2\x12.lossd.v1.VariableR\tvariables\x12+\n" +
+	"\x05terms\x18\x06 \x03(\v2\x15.lossd.v1.FormulaTermR\x05terms\x12\x18\n" +
+	"\aoffsets\x18\a \x03(\tR\aoffsets\"\xd4\x02\n" +
+	"\bVariable\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\x06column\x18\x02 \x01(\tH\x00R\x06column\x12 \n" +
+	"\n" +
+	"expression\x18\x03 \x01(\tH\x00R\n" +
+	"expression\x12*\n" +
+	"\x06factor\x18\x04 \x01(\v2\x10.lossd.v1.LevelsH\x01R\x06factor\x12\x18\n" +
+	"\x06powers\x18\x05 \x01(\rH\x01R\x06powers\x129\n" +
+	"\vpolynomials\x18\x06 \x01(\v2\x15.lossd.v1.PolynomialsH\x01R\vpolynomials\x12-\n" +
+	"\asplines\x18\a \x01(\v2\x11.lossd.v1.SplinesH\x01R\asplines\x123\n" +
+	"\tharmonics\x18\b \x01(\v2\x13.lossd.v1.HarmonicsH\x01R\tharmonicsB\n" +
+	"\n" +
+	"\bargumentB\a\n" +
+	"\x05basis\" \n" +
+	"\x06Levels\x12\x16\n" +
+	"\x06levels\x18\x01 \x03(\tR\x06levels\"=\n" +
+	"\vPolynomials\x12\x18\n" +
+	"\acenters\x18\x01 \x03(\x01R\acenters\x12\x14\n" +
+	"\x05norms\x18\x02 \x03(\x01R\x05norms\"Q\n" +
+	"\aSplines\x12\x14\n" +
+	"\x05knots\x18\x01 \x03(\x01R\x05knots\x12\x16\n" +
+	"\x06degree\x18\x02 \x01(\rR\x06degree\x12\x18\n" +
+	"\anatural\x18\x03 \x01(\bR\anatural\"9\n" +
+	"\tHarmonics\x12\x16\n" +
+	"\x06period\x18\x01 \x01(\x01R\x06period\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\"I\n" +
+	"\vFormulaTerm\x12\x1c\n" +
+	"\tvariables\x18\x01 \x03(\rR\tvariables\x12\x1c\n" +
+	"\tcontrasts\x18\x02 \x03(\bR\tcontrasts\"#\n" +
 	"\x05Knots\x12\f\n" +
 	"\x01x\x18\x01 \x03(\x01R\x01x\x12\f\n" +
 	"\x01y\x18\x02 \x03(\x01R\x01y\"\xe4\x01\n" +
@@ -352,22 +993,36 @@ func file_lossd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_lossd_v1_model_proto_goTypes = []any{
-	(Link)(0),           // 0: lossd.v1.Link
-	(*Model)(nil),       // 1: lossd.v1.Model
-	(*Knots)(nil),       // 2: lossd.v1.Knots
-	(*Uncertainty)(nil), // 3: lossd.v1.Uncertainty
+	(Link)(0),             // 0: lossd.v1.Link
+	(*Model)(nil),         // 1: lossd.v1.Model
+	(*FittedFormula)(nil), // 2: lossd.v1.FittedFormula
+	(*Variable)(nil),      // 3: lossd.v1.Variable
+	(*Levels)(nil),        // 4: lossd.v1.Levels
+	(*Polynomials)(nil),   // 5: lossd.v1.Polynomials
+	(*Splines)(nil),       // 6: lossd.v1.Splines
+	(*Harmonics)(nil),     // 7: lossd.v1.Harmonics
+	(*FormulaTerm)(nil),   // 8: lossd.v1.FormulaTerm
+	(*Knots)(nil),         // 9: lossd.v1.Knots
+	(*Uncertainty)(nil),   // 10: lossd.v1.Uncertainty
 }
 var file_lossd_v1_model_proto_depIdxs = []int32{
-	0, // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
-	2, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
-	3, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0,  // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
+	9,  // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
+	10, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
+	2,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
+	3,  // 4: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
+	8,  // 5: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
+	4,  // 6: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
+	5,  // 7: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
+	6,  // 8: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
+	7,  // 9: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_model_proto_init() }
@@ -375,13 +1030,22 @@ func file_lossd_v1_model_proto_init() {
 	if File_lossd_v1_model_proto != nil {
 		return
 	}
+	file_lossd_v1_model_proto_msgTypes[2].OneofWrappers = []any{
+		(*Variable_Column)(nil),
+		(*Variable_Expression)(nil),
+		(*Variable_Factor)(nil),
+		(*Variable_Powers)(nil),
+		(*Variable_Polynomials)(nil),
+		(*Variable_Splines)(nil),
+		(*Variable_Harmonics)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_model_proto_rawDesc), len(file_lossd_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -61,11 +61,16 @@ class GrpcBackend(Backend):
 
         return self.channel.retries().retrying(attempt)
 
-    def fit_batch(self, requests: Iterable[Request]) -> list[Fit | LossdError]:
-        return self.channel.exchange(fitting.fit_batch(requests))
+    def fit_batch(self, requests: Iterable[Request], common: Request) -> list[Fit | LossdError]:
+        return self.channel.exchange(fitting.fit_batch(requests, common))
 
     def predict(self, request: Request) -> Prediction:
         return self.channel.exchange(prediction.predict(request))
+
+    def predict_batch(
+        self, requests: Iterable[Request], common: Request
+    ) -> list[Prediction | LossdError]:
+        return self.channel.exchange(prediction.predict_batch(requests, common))
 
     def linear_objective(self, request: Request) -> Sums:
         return self.channel.exchange(steps.linear_objective(request))

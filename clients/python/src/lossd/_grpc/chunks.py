@@ -98,7 +98,11 @@ class Chunks:
             try:
                 yield next(replies)
             except LossdError as error:
-                if error.fault and error.fault.index and error.fault.field in self.tensors:
+                if (
+                    error.fault
+                    and error.fault.index
+                    and error.fault.field in (*self.tensors, "table")
+                ):
                     first, *rest = error.fault.index
                     error.fault.index[:] = (*self.place(run, first), *rest)
                     blame(error, error.fault)

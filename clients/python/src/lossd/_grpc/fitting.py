@@ -21,7 +21,7 @@ def fit(request: Request) -> Exchange[Fit]:
     )
 
 
-def fit_batch(requests: Iterable[Request]) -> Exchange[list[Fit | LossdError]]:
+def fit_batch(requests: Iterable[Request], common: Request) -> Exchange[list[Fit | LossdError]]:
     def encoded() -> Iterator[Pieces]:
         last_head, serialized = None, b""
         for head, tensors in requests:
@@ -36,7 +36,7 @@ def fit_batch(requests: Iterable[Request]) -> Exchange[list[Fit | LossdError]]:
             for result in messages.FitBatchResponse.FromString(reply).results
         ]
 
-    return Exchange("FitService/FitBatch", batches(encoded()), outcomes)
+    return Exchange("FitService/FitBatch", batches(encoded(), encode(*common)), outcomes)
 
 
 def upload(head: Any, chunks: Chunks) -> Iterator[bytes]:

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._tensors import DTYPES, Array, to_array
-from ..v1 import tensor_pb2
+from .._tensors import DTYPES, Array, Column, to_array
+from ..v1 import table_pb2, tensor_pb2
 
 Pieces: TypeAlias = list[bytes | memoryview]
 # A message without its large tensors, and views of them.
@@ -61,8 +61,23 @@ def encode_tensors(kind: Any, tensors: dict[str, Array]) -> Pieces:
     pieces: Pieces = []
     fields = kind.DESCRIPTOR.fields_by_name
     for name, array in tensors.items():
-        pieces += encode_tensor(fields[name].number, array)
+        if isinstance(name, Column):
+            # The tables of several such fields are merged into one.
+            column = nested(table_pb2.Table.COLUMNS_FIELD_NUMBER, encode_column(name, array))
+            pieces += nested(fields["table"].number, column)
+        else:
+            pieces += encode_tensor(fields[name].number, array)
     return pieces
+
+
+def encode_column(column: Column, array: Array) -> Pieces:
+    kind = table_pb2.Column
+    name = kind(name=column.name).SerializeToString()
+    if column.levels is None:
+        return [name, *encode_tensor(kind.NUMBERS_FIELD_NUMBER, array)]
+    levels = table_pb2.Labels(levels=column.levels).SerializeToString()
+    codes = encode_tensor(table_pb2.Labels.CODES_FIELD_NUMBER, array)
+    return [name, *nested(kind.LABELS_FIELD_NUMBER, [levels, *codes])]
 
 
 def read_varint(view: memoryview, at: int) -> tuple[int, int]:

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14lossd/v1/error.proto\x12\x08lossd.v1\"6\n\x05\x46\x61ult\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x03(\x04\x12\x0f\n\x07problem\x18\x03 \x01(\t\".\n\x11\x43ollinearFeatures\x12\x19\n\x11redundant_columns\x18\x01 \x03(\rBB\n\x0bio.lossd.v1B\nErrorProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14lossd/v1/error.proto\x12\x08lossd.v1\"F\n\x05\x46\x61ult\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x03(\x04\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x0e\n\x06\x63olumn\x18\x04 \x01(\t\".\n\x11\x43ollinearFeatures\x12\x19\n\x11redundant_columns\x18\x01 \x03(\rBB\n\x0bio.lossd.v1B\nErrorProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,7 +23,7 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013io.lossd.v1B\nErrorProtoP\001Z\032lossd/gen/lossd/v1;lossdv1\252\002\010Lossd.V1'
   _globals['_FAULT']._serialized_start=34
-  _globals['_FAULT']._serialized_end=88
-  _globals['_COLLINEARFEATURES']._serialized_start=90
-  _globals['_COLLINEARFEATURES']._serialized_end=136
+  _globals['_FAULT']._serialized_end=104
+  _globals['_COLLINEARFEATURES']._serialized_start=106
+  _globals['_COLLINEARFEATURES']._serialized_end=152
 # @@protoc_insertion_point(module_scope)

@@ -6,14 +6,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Optional as _Op
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Fault(_message.Message):
-    __slots__ = ("field", "index", "problem")
+    __slots__ = ("field", "index", "problem", "column")
     FIELD_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
     field: str
     index: _containers.RepeatedScalarFieldContainer[int]
     problem: str
-    def __init__(self, field: _Optional[str] = ..., index: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ...) -> None: ...
+    column: str
+    def __init__(self, field: _Optional[str] = ..., index: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ..., column: _Optional[str] = ...) -> None: ...
 
 class CollinearFeatures(_message.Message):
     __slots__ = ("redundant_columns",)

@@ -1,6 +1,7 @@
 from google.rpc import status_pb2 as _status_pb2
 from lossd.v1 import loss_pb2 as _loss_pb2
 from lossd.v1 import model_pb2 as _model_pb2
+from lossd.v1 import table_pb2 as _table_pb2
 from lossd.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -38,7 +39,7 @@ SUBSET_SEARCH_EXACT: SubsetSearch
 SUBSET_SEARCH_LOCAL: SubsetSearch
 
 class FitRequest(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "inference", "cluster", "outlier_threshold", "min_scale")
+    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +58,11 @@ class FitRequest(_message.Message):
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     MIN_SCALE_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    FORMULA_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
@@ -75,7 +81,12 @@ class FitRequest(_message.Message):
     cluster: _tensor_pb2.Tensor
     outlier_threshold: float
     min_scale: float
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ...) -> None: ...
+    table: _table_pb2.Table
+    formula: str
+    offset: _tensor_pb2.Tensor
+    feature_names: _containers.RepeatedScalarFieldContainer[str]
+    level: float
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ...) -> None: ...
 
 class MmEstimator(_message.Message):
     __slots__ = ()
@@ -118,7 +129,7 @@ class IsotonicEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
 
 class FitResponse(_message.Message):
-    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings")
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -137,6 +148,11 @@ class FitResponse(_message.Message):
     OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     OUTLIER_SCORES_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    TESTS_FIELD_NUMBER: _ClassVar[int]
+    ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     scale: float
     standard_errors: _containers.RepeatedScalarFieldContainer[float]
@@ -155,7 +171,40 @@ class FitResponse(_message.Message):
     outlier_threshold: float
     outlier_scores: _tensor_pb2.Tensor
     warnings: _containers.RepeatedCompositeFieldContainer[Warning]
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ...) -> None: ...
+    summary: _containers.RepeatedCompositeFieldContainer[Coefficient]
+    tests: _containers.RepeatedCompositeFieldContainer[TermTest]
+    row_count: int
+    method: str
+    level: float
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ...) -> None: ...
+
+class Coefficient(_message.Message):
+    __slots__ = ("name", "estimate", "standard_error", "lower", "upper", "p_value")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    STANDARD_ERROR_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    P_VALUE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    estimate: float
+    standard_error: float
+    lower: float
+    upper: float
+    p_value: float
+    def __init__(self, name: _Optional[str] = ..., estimate: _Optional[float] = ..., standard_error: _Optional[float] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., p_value: _Optional[float] = ...) -> None: ...
+
+class TermTest(_message.Message):
+    __slots__ = ("term", "statistic", "degrees_of_freedom", "p_value")
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    STATISTIC_FIELD_NUMBER: _ClassVar[int]
+    DEGREES_OF_FREEDOM_FIELD_NUMBER: _ClassVar[int]
+    P_VALUE_FIELD_NUMBER: _ClassVar[int]
+    term: str
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float
+    def __init__(self, term: _Optional[str] = ..., statistic: _Optional[float] = ..., degrees_of_freedom: _Optional[int] = ..., p_value: _Optional[float] = ...) -> None: ...
 
 class Warning(_message.Message):
     __slots__ = ("reason", "message", "rows")
@@ -168,10 +217,12 @@ class Warning(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., rows: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class FitBatchRequest(_message.Message):
-    __slots__ = ("requests",)
+    __slots__ = ("requests", "common")
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    COMMON_FIELD_NUMBER: _ClassVar[int]
     requests: _containers.RepeatedCompositeFieldContainer[FitRequest]
-    def __init__(self, requests: _Optional[_Iterable[_Union[FitRequest, _Mapping]]] = ...) -> None: ...
+    common: FitRequest
+    def __init__(self, requests: _Optional[_Iterable[_Union[FitRequest, _Mapping]]] = ..., common: _Optional[_Union[FitRequest, _Mapping]] = ...) -> None: ...
 
 class FitBatchResponse(_message.Message):
     __slots__ = ("results",)
@@ -204,18 +255,22 @@ class FitHeader(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., request: _Optional[_Union[FitRequest, _Mapping]] = ...) -> None: ...
 
 class FitChunk(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "cluster")
+    __slots__ = ("features", "target", "weight", "precision", "cluster", "table", "offset")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
     precision: _tensor_pb2.Tensor
     cluster: _tensor_pb2.Tensor
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    table: _table_pb2.Table
+    offset: _tensor_pb2.Tensor
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class FitStreamResponse(_message.Message):
     __slots__ = ("progress", "result")
@@ -234,18 +289,44 @@ class FitProgress(_message.Message):
     def __init__(self, rows_received: _Optional[int] = ..., iterations: _Optional[int] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "features", "level", "precision", "no_intervals")
+    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     NO_INTERVALS_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     features: _tensor_pb2.Tensor
     level: float
     precision: _tensor_pb2.Tensor
     no_intervals: bool
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ...) -> None: ...
+    table: _table_pb2.Table
+    offset: _tensor_pb2.Tensor
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+
+class PredictBatchRequest(_message.Message):
+    __slots__ = ("requests", "common")
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    COMMON_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[PredictRequest]
+    common: PredictRequest
+    def __init__(self, requests: _Optional[_Iterable[_Union[PredictRequest, _Mapping]]] = ..., common: _Optional[_Union[PredictRequest, _Mapping]] = ...) -> None: ...
+
+class PredictBatchResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[PredictResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[PredictResult, _Mapping]]] = ...) -> None: ...
+
+class PredictResult(_message.Message):
+    __slots__ = ("response", "error")
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    response: PredictResponse
+    error: _status_pb2.Status
+    def __init__(self, response: _Optional[_Union[PredictResponse, _Mapping]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("score", "response", "confidence", "prediction")

@@ -18,18 +18,102 @@ LINK_LOGIT: Link
 LINK_HALF_LOGIT: Link
 
 class Model(_message.Message):
-    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty")
+    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset")
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
     LINK_FIELD_NUMBER: _ClassVar[int]
     KNOTS_FIELD_NUMBER: _ClassVar[int]
     UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    FORMULA_FIELD_NUMBER: _ClassVar[int]
+    NEEDS_OFFSET_FIELD_NUMBER: _ClassVar[int]
     intercept: float
     coefficients: _containers.RepeatedScalarFieldContainer[float]
     link: Link
     knots: Knots
     uncertainty: Uncertainty
-    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ...) -> None: ...
+    feature_names: _containers.RepeatedScalarFieldContainer[str]
+    formula: FittedFormula
+    needs_offset: bool
+    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ...) -> None: ...
+
+class FittedFormula(_message.Message):
+    __slots__ = ("text", "response", "response_levels", "columns", "variables", "terms", "offsets")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_LEVELS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    TERMS_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    response: str
+    response_levels: _containers.RepeatedScalarFieldContainer[str]
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    variables: _containers.RepeatedCompositeFieldContainer[Variable]
+    terms: _containers.RepeatedCompositeFieldContainer[FormulaTerm]
+    offsets: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, text: _Optional[str] = ..., response: _Optional[str] = ..., response_levels: _Optional[_Iterable[str]] = ..., columns: _Optional[_Iterable[str]] = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., terms: _Optional[_Iterable[_Union[FormulaTerm, _Mapping]]] = ..., offsets: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Variable(_message.Message):
+    __slots__ = ("name", "column", "expression", "factor", "powers", "polynomials", "splines", "harmonics")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    EXPRESSION_FIELD_NUMBER: _ClassVar[int]
+    FACTOR_FIELD_NUMBER: _ClassVar[int]
+    POWERS_FIELD_NUMBER: _ClassVar[int]
+    POLYNOMIALS_FIELD_NUMBER: _ClassVar[int]
+    SPLINES_FIELD_NUMBER: _ClassVar[int]
+    HARMONICS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    column: str
+    expression: str
+    factor: Levels
+    powers: int
+    polynomials: Polynomials
+    splines: Splines
+    harmonics: Harmonics
+    def __init__(self, name: _Optional[str] = ..., column: _Optional[str] = ..., expression: _Optional[str] = ..., factor: _Optional[_Union[Levels, _Mapping]] = ..., powers: _Optional[int] = ..., polynomials: _Optional[_Union[Polynomials, _Mapping]] = ..., splines: _Optional[_Union[Splines, _Mapping]] = ..., harmonics: _Optional[_Union[Harmonics, _Mapping]] = ...) -> None: ...
+
+class Levels(_message.Message):
+    __slots__ = ("levels",)
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    levels: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, levels: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Polynomials(_message.Message):
+    __slots__ = ("centers", "norms")
+    CENTERS_FIELD_NUMBER: _ClassVar[int]
+    NORMS_FIELD_NUMBER: _ClassVar[int]
+    centers: _containers.RepeatedScalarFieldContainer[float]
+    norms: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, centers: _Optional[_Iterable[float]] = ..., norms: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Splines(_message.Message):
+    __slots__ = ("knots", "degree", "natural")
+    KNOTS_FIELD_NUMBER: _ClassVar[int]
+    DEGREE_FIELD_NUMBER: _ClassVar[int]
+    NATURAL_FIELD_NUMBER: _ClassVar[int]
+    knots: _containers.RepeatedScalarFieldContainer[float]
+    degree: int
+    natural: bool
+    def __init__(self, knots: _Optional[_Iterable[float]] = ..., degree: _Optional[int] = ..., natural: bool = ...) -> None: ...
+
+class Harmonics(_message.Message):
+    __slots__ = ("period", "count")
+    PERIOD_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    period: float
+    count: int
+    def __init__(self, period: _Optional[float] = ..., count: _Optional[int] = ...) -> None: ...
+
+class FormulaTerm(_message.Message):
+    __slots__ = ("variables", "contrasts")
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    CONTRASTS_FIELD_NUMBER: _ClassVar[int]
+    variables: _containers.RepeatedScalarFieldContainer[int]
+    contrasts: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, variables: _Optional[_Iterable[int]] = ..., contrasts: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class Knots(_message.Message):
     __slots__ = ("x", "y")

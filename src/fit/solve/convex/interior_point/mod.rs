@@ -342,9 +342,10 @@ impl Program<'_> {
     fn terms(&self, values: &[f64], size: f64, gradient_bounds: &[f64]) -> Vec<Term> {
         let (problem, design) = (self.problem, &self.problem.design);
         let rows = (0..design.rows()).flat_map(|row| {
-            self.kinks
-                .against(problem.target[row])
-                .map(move |kink| (row, problem.weights[row], kink))
+            self.kinks.against(problem.target[row]).map(move |kink| {
+                let offset = problem.offset.as_ref().map_or(0.0, |offset| offset[row]);
+                (row, problem.weights[row], Kink { at: kink.at - offset, ..kink })
+            })
         });
         let usual_weight = total(&problem.weights) / design.rows() as f64;
         let absolute = Kink { at: 0.0, left: -1.0, right: 1.0 };

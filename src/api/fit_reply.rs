@@ -1,0 +1,74 @@
+//! A fit as its message.
+
+use super::pb;
+use super::tensor::Form;
+use crate::fit::{Coefficient, Fit, SubsetSearch, TermTest};
+
+/// A feature's name and its line of the summary, with its part of the formula, as structs.
+const NAMED_FEATURE_BYTES: f64 = 768.0;
+
+/// At most about how many bytes the reply for so many `rows` and `features` takes up.
+pub(super) fn reply_bytes(rows: usize, features: usize, diagnostics: bool, named: bool) -> f64 {
+    let (rows, side) = (rows as f64, features as f64 + 1.0);
+    let names = if named { NAMED_FEATURE_BYTES * (side + 1.0) } else { 0.0 };
+    1024.0 + names + 16.0 * side * side.min(rows) + rows * if diagnostics { 64.0 } else { 24.0 }
+}
+
+pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
+    let indices = |rows: Vec<usize>| rows.into_iter().map(|row| row as u32).collect();
+    let mut reply = pb::FitResponse {
+        model: Some(fit.model.into()),
+        scale: fit.scale,
+        standard_errors: fit.standard_errors,
+        objective: fit.objective,
+        outliers: indices(fit.outliers),
+        outlier_threshold: fit.outlier_threshold,
+        warnings: (fit.warnings.into_iter())
+            .map(|warning| pb::Warning {
+                reason: warning.reason.name().to_owned(),
+                message: warning.message,
+                rows: indices(warning.rows),
+            })
+            .collect(),
+        exact_fit: fit.exact_fit,
+        iterations: fit.iterations,
+        converged: fit.converged,
+        skipped_rows: indices(fit.skipped_rows),
+        r_squared: fit.r_squared,
+        summary: fit.summary.into_iter().map(coefficient).collect(),
+        tests: fit.tests.into_iter().map(test).collect(),
+        row_count: fit.row_count as u32,
+        subset_search: match fit.subset_search {
+            None => pb::SubsetSearch::Unspecified,
+            Some(SubsetSearch::Exact) => pb::SubsetSearch::Exact,
+            Some(SubsetSearch::Local) => pb::SubsetSearch::Local,
+        }
+        .into(),
+        ..pb::FitResponse::default()
+    };
+    if let Some(diagnostics) = fit.diagnostics {
+        reply.covariance =
+            diagnostics.covariance.map(|covariance| form.array(covariance.into_dyn()));
+        reply.fitted = Some(form.column(diagnostics.fitted));
+        reply.residuals = Some(form.column(diagnostics.residuals));
+        reply.robust_weights = Some(form.column(diagnostics.robust_weights));
+        reply.outlier_scores = diagnostics.outlier_scores.map(|scores| form.column(scores));
+    }
+    reply
+}
+
+fn coefficient(line: Coefficient) -> pb::Coefficient {
+    pb::Coefficient {
+        name: line.name,
+        estimate: line.estimate,
+        standard_error: line.standard_error,
+        lower: line.interval.map(|[lower, _]| lower),
+        upper: line.interval.map(|[_, upper]| upper),
+        p_value: line.p_value,
+    }
+}
+
+fn test(test: TermTest) -> pb::TermTest {
+    let TermTest { term, statistic, degrees_of_freedom, p_value } = test;
+    pb::TermTest { term, statistic, degrees_of_freedom: degrees_of_freedom as u32, p_value }
+}

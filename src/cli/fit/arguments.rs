@@ -1,0 +1,173 @@
+//! The flags of `lossd fit`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use crate::api::pb::{self, fit_request::Estimator};
+use crate::cli::remote::Remote;
+use crate::cli::spec;
+use crate::cli::table::Source;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// The model in R's notation, such as "y ~ site * log(x)"
+    #[arg(long, conflicts_with_all = ["target", "features"])]
+    pub formula: Option<String>,
+
+    /// The column to explain, in place of a formula
+    #[arg(long, value_name = "COLUMN", required_unless_present = "formula")]
+    pub target: Option<String>,
+
+    /// The columns that explain it, with commas between [default: all the others]
+    #[arg(long, alias = "feature", value_name = "COLUMNS")]
+    pub features: Vec<String>,
+
+    /// The column of counts: a weight of 2 is the row twice
+    #[arg(long, alias = "weights", value_name = "COLUMN")]
+    pub weight: Option<String>,
+
+    /// The column of inverse variances, which R's lm calls weights
+    #[arg(long, value_name = "COLUMN")]
+    pub precision: Option<String>,
+
+    /// The column that is added to the fitted values with no coefficient
+    #[arg(long, value_name = "COLUMN")]
+    pub offset: Option<String>,
+
+    /// Fit one model for each label in this column
+    #[arg(long, value_name = "COLUMN")]
+    pub group: Option<String>,
+
+    /// mm, m, quantile, penalized or isotonic, with parameters as in quantile:tau=0.9 [default: mm, or m with --loss]
+    #[arg(long, value_parser = spec::estimator)]
+    pub estimator: Option<Estimator>,
+
+    /// The loss of m, penalized or isotonic, such as huber:delta=1.5
+    #[arg(long, value_parser = spec::loss)]
+    pub loss: Option<pb::Loss>,
+
+    /// Fit through the origin
+    #[arg(long)]
+    pub no_intercept: bool,
+
+    /// Standard errors for rows in time order, or by the formulas that R and statsmodels print
+    #[arg(long, value_name = "KIND")]
+    pub inference: Option<Inference>,
+
+    /// Standard errors that allow for correlation among the rows that share a label in this column
+    #[arg(long, value_name = "COLUMN", conflicts_with = "inference")]
+    pub cluster: Option<String>,
+
+    /// Flag rows beyond this many scales [default: so that few clean tables have any]
+    #[arg(long, value_name = "SCALES", allow_negative_numbers = true)]
+    pub outlier_threshold: Option<f64>,
+
+    /// A floor under the scale, in the target's units [default: one step, if the targets tie]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    pub min_scale: Option<f64>,
+
+    /// Seeds the random starts of mm
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+
+    /// Stop after this many iterations, and report the fit so far
+    #[arg(long, value_name = "COUNT")]
+    pub max_iterations: Option<u32>,
+
+    /// The coverage of the intervals
+    #[arg(long, default_value_t = 0.95, value_parser = spec::level)]
+    pub level: f64,
+
+    /// Print the FitResponse in proto3 JSON, with a model that Predict takes
+    #[arg(long)]
+    pub json: bool,
+
+    /// Print the summary as JSON, with names, intervals, lines and every digit
+    #[arg(long, conflicts_with = "json")]
+    pub summary_json: bool,
+
+    /// Print the summary as CSV, with one row for each group
+    #[arg(long, conflicts_with_all = ["json", "summary_json"])]
+    pub summary_csv: bool,
+
+    /// Write the model, or each group's, for `lossd predict`
+    #[arg(long, value_name = "FILE.json")]
+    pub save: Option<PathBuf>,
+
+    /// Draw the fit, its interval and its outliers; with several numeric columns, the residuals
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+
+    /// Write each row with its fitted value, residual, robust weight and outlier score
+    #[arg(long, value_name = "FILE.csv")]
+    pub rows: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub source: Source,
+
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Inference {
+    Autocorrelated,
+    Asymptotic,
+}
+
+impl Arguments {
+    /// The request without its tensors. Mistakes in the flags are refused before any work.
+    pub fn options(&self) -> Result<pb::FitRequest> {
+        let outputs = self.plot.iter().chain(&self.rows).chain(&self.save);
+        let input = fs::canonicalize(&self.source.file).ok();
+        for output in outputs.clone() {
+            ensure!(
+                input.is_none() || fs::canonicalize(output).ok() != input,
+                "{} is the input, and would be overwritten",
+                output.display()
+            );
+        }
+        ensure!(
+            outputs.clone().all_unique(),
+            "two of --plot, --rows and --save name the same file"
+        );
+
+        let usual = if self.loss.is_some() {
+            Estimator::M(Default::default())
+        } else {
+            Estimator::Mm(Default::default())
+        };
+        let mut estimator = self.estimator.clone().unwrap_or(usual);
+        match &mut estimator {
+            Estimator::M(pb::MEstimator { loss, .. })
+            | Estimator::Penalized(pb::PenalizedEstimator { loss, .. })
+            | Estimator::Isotonic(pb::IsotonicEstimator { loss, .. }) => {
+                loss.clone_from(&self.loss)
+            }
+            _ if self.loss.is_some() => {
+                bail!("--loss goes with the estimators m, penalized and isotonic")
+            }
+            _ => {}
+        }
+        Ok(pb::FitRequest {
+            estimator: Some(estimator),
+            no_intercept: self.no_intercept,
+            inference: match self.inference {
+                None => pb::Inference::Unspecified,
+                Some(Inference::Autocorrelated) => pb::Inference::Autocorrelated,
+                Some(Inference::Asymptotic) => pb::Inference::Asymptotic,
+            }
+            .into(),
+            outlier_threshold: self.outlier_threshold,
+            min_scale: self.min_scale,
+            level: Some(self.level),
+            seed: self.seed,
+            max_iterations: self.max_iterations,
+            diagnostics: self.plot.is_some() || self.rows.is_some(),
+            ..Default::default()
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! From the flags' names to the file's columns, and the formula that the fit is given.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use crate::api::pb;
+use crate::cli::table::{Frame, Reading, Table};
+use crate::cli::text::quoted;
+use crate::fit::Formula;
+
+/// With more features than this, a formula that is made for them says `.`.
+const MOST_SPELLED: usize = 30;
+
+/// A formula in the file's own spelling of its names, and the columns of its table.
+pub struct Design {
+    pub formula: String,
+    /// The columns that it uses, with their names in it. The response's come first.
+    pub used: Vec<(String, usize, Reading)>,
+    /// How many of those are the response's.
+    pub response_columns: usize,
+    /// Columns that it names only to take them out again. They are not read.
+    unused: Vec<String>,
+}
+
+impl Design {
+    /// For `--target` and `--features`. With no features, they are all the columns that are not `taken`.
+    pub fn of_columns(
+        table: &Table,
+        target: &str,
+        features: &[String],
+        taken: &[usize],
+    ) -> Result<Self> {
+        let response = table.column(target)?;
+        let features = match features.is_empty() {
+            true => table.other_columns(&[taken, &[response]].concat()),
+            false => table.columns(features)?,
+        };
+        ensure!(
+            !features.contains(&response),
+            "{} is both the target and a feature",
+            quoted(target)
+        );
+        let columns = [response].into_iter().chain(features).collect_vec();
+        let names = distinct_names(table, &columns);
+        let mut spelled = names.iter().map(|name| Formula::spelled(name));
+        let left = spelled.next().unwrap_or_default();
+        let right = match spelled.join(" + ") {
+            none if none.is_empty() => "1".to_owned(),
+            long if names.len() > MOST_SPELLED || long.len() > Formula::MAX_LENGTH / 2 => {
+                ".".to_owned()
+            }
+            short => short,
+        };
+        let used =
+            names.into_iter().zip(columns).map(|(name, column)| (name, column, Reading::Either));
+        Ok(Self {
+            formula: format!("{left} ~ {right}"),
+            used: used.collect(),
+            response_columns: 1,
+            unused: Vec::new(),
+        })
+    }
+
+    /// For `--formula`, which was `typed` and has been `parsed`. Its `.` leaves out the `taken` columns.
+    pub fn of_formula(
+        table: &Table,
+        typed: &str,
+        parsed: &Formula,
+        taken: &[usize],
+    ) -> Result<Self> {
+        let (mut formula, mut end, mut columns) = (String::new(), 0, Vec::new());
+        for (name, bytes) in parsed.names() {
+            let column = match table.column(name) {
+                Err(_) if Formula::is_constant(name) => continue,
+                found => found?,
+            };
+            formula.extend([&typed[end..bytes.start], &Formula::spelled(&table.names()[column])]);
+            end = bytes.end;
+            columns.push(column);
+        }
+        formula += &typed[end..];
+        if parsed.has_dot() {
+            columns.extend(table.other_columns(&[taken, &columns].concat()));
+        }
+        let columns = columns.into_iter().sorted().dedup().collect_vec();
+        let names = distinct_names(table, &columns);
+        let places: HashMap<&str, usize> = names.iter().map(String::as_str).zip(columns).collect();
+
+        let parsed = Formula::parse(&formula)?;
+        let (used, factors) = (
+            parsed.columns(&names.iter().map(String::as_str).collect_vec())?,
+            parsed.factor_names(),
+        );
+        let reading =
+            |name| if factors.contains(&name) { Reading::Factor } else { Reading::Either };
+        let named = parsed.names().into_iter().map(|(name, _)| name).unique();
+        Ok(Self {
+            unused: named
+                .filter(|name| places.contains_key(name) && !used.contains(name))
+                .map(str::to_owned)
+                .collect(),
+            response_columns: parsed
+                .response()
+                .columns()
+                .into_iter()
+                .filter(|name| places.contains_key(name))
+                .count(),
+            used: used.iter().map(|&name| (name.to_owned(), places[name], reading(name))).collect(),
+            formula,
+        })
+    }
+
+    /// Adds `offset(column)` to the formula.
+    pub fn add_offset(&mut self, table: &Table, column: usize) {
+        let name = &table.names()[column];
+        let spelled = Formula::spelled(name);
+        self.formula += &format!(" + offset({spelled})");
+        if self.used.iter().all(|used| used.1 != column) {
+            self.unused.retain(|unused| unused != name);
+            self.used.push((name.clone(), column, Reading::Numbers));
+            if Formula::parse(&self.formula).is_ok_and(|parsed| parsed.has_dot()) {
+                self.formula += &format!(" - {spelled}");
+            }
+        }
+    }
+
+    /// The table of these `rows`, with its columns in the order that `.` takes them in.
+    pub fn table(&self, frame: &Frame, rows: &[usize]) -> pb::Table {
+        let used =
+            self.used.iter().map(|(name, column, _)| frame.column(*column).message(name, rows));
+        let zeros = || {
+            pb::column::Contents::Numbers(pb::Tensor::raw(&[rows.len()], vec![0_u8; rows.len()]))
+        };
+        let unused = self
+            .unused
+            .iter()
+            .map(|name| pb::Column { name: name.clone(), contents: Some(zeros()) });
+        pb::Table { columns: used.chain(unused).collect() }
+    }
+}
+
+/// The names of `columns`. One that comes again gets a number, as in R and pandas.
+fn distinct_names(table: &Table, columns: &[usize]) -> Vec<String> {
+    let mut seen = HashMap::new();
+    let names = columns.iter().map(|&column| {
+        let name = &table.names()[column];
+        match *seen.entry(name).and_modify(|count| *count += 1).or_insert(0) {
+            0 => name.clone(),
+            count => format!("{name}.{count}"),
+        }
+    });
+    names.collect()
+}

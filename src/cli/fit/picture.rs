@@ -1,0 +1,248 @@
+//! What a fit's picture shows, which depends on the columns that its formula uses.
+
+use itertools::{Itertools, izip};
+
+use super::results::{Point, Results};
+use crate::api::Call;
+use crate::api::pb::{self, column::Contents, variable};
+use crate::cli::backend::numbers;
+use crate::cli::plot::{self, COLOURS, Mark, Outlier, Panel, Scale, Series, Vertex};
+use crate::cli::table::{Column, Group};
+use crate::numeric::Context;
+
+/// The points of a curve: enough for a smooth one, or for waves a few pixels long.
+const SMOOTH_POINTS: usize = 200;
+const WAVE_POINTS: usize = 2400;
+/// More levels than this cannot be labelled along an axis.
+const MOST_CATEGORIES: usize = 24;
+/// The series of one category share this much of the room between two.
+const CATEGORY_WIDTH: f64 = 0.7;
+
+pub(super) fn svg(results: &Results) -> String {
+    let row_names = results.table.row_names();
+    let panels = results.fits().filter_map(|(group, reply)| {
+        let model = reply.model.as_ref()?;
+        Some(
+            Subject { results, group, model, points: results.points(group, reply), row_names }
+                .panel(),
+        )
+    });
+    plot::svg(&panels.collect_vec())
+}
+
+/// One group's fit.
+struct Subject<'a> {
+    results: &'a Results<'a>,
+    group: &'a Group,
+    model: &'a pb::Model,
+    points: Vec<Point>,
+    /// The column of the table that outliers are labelled by.
+    row_names: Option<usize>,
+}
+
+/// A column, with the formula's name for it.
+type Named<'a> = (&'a str, &'a Column);
+
+impl<'a> Subject<'a> {
+    fn panel(&self) -> Panel {
+        let (factors, numeric) = self.columns();
+        let drawn = match (&numeric[..], &factors[..]) {
+            ([across], factors) => self.curves(*across, factors),
+            ([], [across, others @ ..]) => self.categories(*across, others),
+            _ => None,
+        };
+        drawn.unwrap_or_else(|| self.residuals(&factors[..factors.len().min(1)]))
+    }
+
+    /// The columns that the formula's right side uses as factors, and the others.
+    fn columns(&self) -> (Vec<Named<'a>>, Vec<Named<'a>>) {
+        let Some(formula) = &self.model.formula else { return Default::default() };
+        let is_factor = |name: &str| {
+            formula.variables.iter().any(|variable| {
+                matches!((&variable.argument, &variable.basis), (Some(variable::Argument::Column(own)), Some(variable::Basis::Factor(_))) if own == name)
+            })
+        };
+        // Beyond a few columns only the residuals are drawn, so the rest need not be looked up.
+        let columns = formula
+            .columns
+            .iter()
+            .take(MOST_CATEGORIES)
+            .filter_map(|name| Some((name.as_str(), self.results.column(name)?)));
+        columns.partition(|(name, _)| is_factor(name))
+    }
+
+    /// The points of each combination of the levels of `factors`, with its name. `None` if there are
+    /// more than `most`.
+    fn split<'p>(
+        &self,
+        points: impl IntoIterator<Item = &'p Point>,
+        factors: &[Named],
+        most: usize,
+    ) -> Option<Vec<(Option<String>, Vec<&'p Point>)>> {
+        let key = |point: &&Point| {
+            factors
+                .iter()
+                .map(|(_, column)| crate::numeric::float_rank(column.number(point.row)))
+                .collect_vec()
+        };
+        let parts = points
+            .into_iter()
+            .into_group_map_by(key)
+            .into_iter()
+            .sorted_by(|a, b| a.0.cmp(&b.0))
+            .map(|(_, points)| {
+                let row = self.results.frame.table_rows[points[0].row];
+                let name = factors
+                    .iter()
+                    .map(|(_, column)| self.results.table.cell(row, column.position))
+                    .join(", ");
+                ((!factors.is_empty()).then_some(name), points)
+            });
+        Some(parts.collect_vec()).filter(|parts| parts.len() <= most)
+    }
+
+    /// The response against one numeric column, with a curve for each combination of levels.
+    fn curves(&self, (name, across): Named, factors: &[Named]) -> Option<Panel> {
+        let series = self.split(&self.points, factors, COLOURS.len())?.into_iter().map(
+            |(legend, points)| {
+                let xs = self.grid(
+                    points.iter().map(|point| across.number(point.row)).minmax().into_option()?,
+                );
+                let grid = pb::Column {
+                    name: name.to_owned(),
+                    contents: Some(Contents::Numbers(pb::Tensor::raw(&[xs.len()], xs.clone()))),
+                };
+                let levels = factors
+                    .iter()
+                    .map(|(name, column)| column.message(name, &vec![points[0].row; xs.len()]));
+                let curve = self.predict(levels.chain([grid]).collect(), &xs)?;
+                let marks = points
+                    .iter()
+                    .map(|point| self.mark(point, across.number(point.row), point.observed));
+                Some(Series { name: legend, marks: marks.collect(), curves: vec![curve] })
+            },
+        );
+        Some(self.titled(
+            (name.to_owned(), scale_of(Some(across))),
+            self.response(),
+            series.collect::<Option<_>>()?,
+        ))
+    }
+
+    /// Where a curve is evaluated between `low` and `high`.
+    fn grid(&self, (low, high): (f64, f64)) -> Vec<f64> {
+        let mut variables = self.model.formula.iter().flat_map(|formula| &formula.variables);
+        let has_waves =
+            variables.any(|variable| matches!(variable.basis, Some(variable::Basis::Harmonics(_))));
+        let steps = if has_waves { WAVE_POINTS } else { SMOOTH_POINTS };
+        let even = (0..=steps)
+            .map(|step| step as f64 / steps as f64)
+            .map(|fraction| (1.0 - fraction) * low + fraction * high);
+        let knots = self.model.knots.iter().flat_map(|knots| knots.x.iter().copied());
+        even.map(|x| x.clamp(low, high)).chain(knots).sorted_by(f64::total_cmp).collect()
+    }
+
+    /// The response by the levels of one factor, with a bar for each combination of the `others`' levels.
+    fn categories(&self, across: Named, others: &[Named]) -> Option<Panel> {
+        let labels = self
+            .split(&self.points, &[across], MOST_CATEGORIES)?
+            .into_iter()
+            .filter_map(|(label, _)| label)
+            .collect_vec();
+        let parts = self.split(&self.points, others, COLOURS.len())?;
+        let width = CATEGORY_WIDTH / parts.len() as f64;
+        let mut all = Vec::new();
+        for (place, (name, points)) in parts.into_iter().enumerate() {
+            let mut series = Series { name, ..Series::default() };
+            for (label, points) in self.split(points, &[across], MOST_CATEGORIES)? {
+                let category = labels.iter().position(|known| Some(known) == label.as_ref())?;
+                let left = category as f64 - CATEGORY_WIDTH / 2.0 + place as f64 * width;
+                let at = |fraction: f64| left + width * (0.05 + 0.9 * fraction);
+                let levels = others
+                    .iter()
+                    .chain([&across])
+                    .map(|(name, column)| column.message(name, &[points[0].row; 2]));
+                series.curves.push(self.predict(levels.collect(), &[at(0.0), at(1.0)])?);
+                // A cell's points are spread across its bar in the order of the file.
+                let spread = |index: usize| at((index as f64 + 0.5) / points.len() as f64);
+                series.marks.extend(
+                    points
+                        .iter()
+                        .enumerate()
+                        .map(|(index, point)| self.mark(point, spread(index), point.observed)),
+                );
+            }
+            all.push(series);
+        }
+        Some(self.titled((across.0.to_owned(), Scale::Categories(labels)), self.response(), all))
+    }
+
+    /// Residuals against fitted values, coloured by `factors` if they have few levels.
+    fn residuals(&self, factors: &[Named]) -> Panel {
+        let parts = self
+            .split(&self.points, factors, COLOURS.len())
+            .unwrap_or_else(|| vec![(None, self.points.iter().collect())]);
+        let series = parts.into_iter().map(|(name, points)| {
+            let marks = points.iter().map(|point| self.mark(point, point.fitted, point.residual));
+            Series { name, marks: marks.collect(), curves: Vec::new() }
+        });
+        let [across, up] = ["fitted", "residual"].map(|name| (name.to_owned(), Scale::Numbers));
+        self.titled(across, up, series.collect())
+    }
+
+    /// The model's curve through the rows of `columns`, which stand at `xs`. `None` if it has a gap.
+    fn predict(&self, columns: Vec<pb::Column>, xs: &[f64]) -> Option<Vec<Vertex>> {
+        let request = pb::PredictRequest {
+            model: Some(self.model.clone()),
+            table: Some(pb::Table { columns }),
+            level: Some(self.results.level),
+            ..Default::default()
+        };
+        let reply = request.answer(&Context::default()).ok()?;
+        let band =
+            reply.confidence.map(|interval| [numbers(&interval.lower), numbers(&interval.upper)]);
+        let vertices =
+            izip!(0.., xs, numbers(&reply.response)).map(|(place, &x, y): (usize, _, _)| Vertex {
+                x,
+                y,
+                band: band.as_ref().map(|ends| [ends[0][place], ends[1][place]]),
+            });
+        Some(vertices.collect())
+    }
+
+    fn mark(&self, point: &Point, x: f64, y: f64) -> Mark {
+        let Results { table, frame, .. } = self.results;
+        let outlier = (point.is_outlier == Some(true)).then(|| Outlier {
+            label: match self.row_names {
+                Some(column) => table.cell(frame.table_rows[point.row], column).to_owned(),
+                None => format!("line {}", frame.lines[point.row]),
+            },
+            size: point.residual.abs(),
+        });
+        Mark { x, y, outlier }
+    }
+
+    fn response(&self) -> (String, Scale) {
+        (self.results.response().to_owned(), scale_of(self.results.target()))
+    }
+
+    fn titled(&self, across: (String, Scale), up: (String, Scale), series: Vec<Series>) -> Panel {
+        let formula = &self.results.design.formula;
+        let title = self
+            .group
+            .label
+            .as_ref()
+            .map_or(formula.clone(), |label| format!("{label}: {formula}"));
+        let flagged: Option<usize> =
+            self.points.iter().map(|point| point.is_outlier.map(usize::from)).sum();
+        let remark = match flagged {
+            Some(count) => format!("outliers: {count} of {}", self.points.len()),
+            None => "outliers: not assessed".to_owned(),
+        };
+        Panel { title, remark, across, up, series }
+    }
+}
+
+fn scale_of(column: Option<&Column>) -> Scale {
+    if column.is_some_and(Column::is_date) { Scale::Dates } else { Scale::Numbers }
+}

@@ -1,0 +1,111 @@
+//! Results as CSV: one row for each of the table's, or one for each group.
+
+use anyhow::Result;
+use indexmap::IndexSet;
+use itertools::Itertools;
+
+use super::Results;
+use crate::cli::sheet::{heading, inert, number, writer};
+
+const OF_A_ROW: [&str; 5] = ["fitted", "residual", "robust_weight", "outlier", "outlier_score"];
+const OF_A_GROUP: [&str; 6] = ["rows", "scale", "r_squared", "outliers", "warnings", "error"];
+const OF_A_COEFFICIENT: [&str; 5] = ["", "_standard_error", "_lower", "_upper", "_p_value"];
+
+/// Each row's line, group, response and results, and then the table's other columns.
+pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
+    let (table, frame) = (results.table, results.frame);
+    let target =
+        results.target().filter(|target| target.numbers().is_some()).map(|target| target.position);
+    let is_group = |column: usize| Some(&table.names()[column]) == frame.group_name.as_ref();
+    let others = (0..table.names().len())
+        .filter(|&column| Some(column) != target && !is_group(column))
+        .collect_vec();
+
+    let mut taken: std::collections::HashSet<&str> = OF_A_ROW.into_iter().chain(["line"]).collect();
+    let mut head = vec!["line".to_owned()];
+    head.extend(
+        frame
+            .group_name
+            .as_deref()
+            .into_iter()
+            .chain([results.response()])
+            .map(|name| heading(name, &taken)),
+    );
+    head.extend(OF_A_ROW.map(str::to_owned));
+    taken.insert(results.response());
+    head.extend(others.iter().map(|&column| heading(&table.names()[column], &taken)));
+    let mut writer = writer(Vec::new());
+    writer.write_record(head)?;
+
+    let points = results.fits().flat_map(|(group, reply)| {
+        results.points(group, reply).into_iter().map(move |point| (group, point))
+    });
+    for (group, point) in points.sorted_by_key(|(_, point)| point.row) {
+        let mut cells = vec![frame.lines[point.row].to_string()];
+        cells.extend(group.label.as_deref().map(inert));
+        cells.extend(
+            [point.observed, point.fitted, point.residual, point.robust_weight].map(number),
+        );
+        cells.push(point.is_outlier.map_or(String::new(), |flag| u8::from(flag).to_string()));
+        cells.push(number(point.outlier_score));
+        cells.extend(
+            others.iter().map(|&column| inert(table.cell(frame.table_rows[point.row], column))),
+        );
+        writer.write_record(cells)?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+/// Each group's label and measures, and then its coefficients. Those that it lacks are empty.
+pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
+    let names: IndexSet<&str> =
+        results.fits().flat_map(|(_, reply)| &reply.summary).map(|line| &*line.name).collect();
+    let has_errors = results.fits().any(|(_, reply)| !reply.standard_errors.is_empty());
+    let suffixes = &OF_A_COEFFICIENT[..if has_errors { OF_A_COEFFICIENT.len() } else { 1 }];
+    let taken = OF_A_GROUP.into_iter().collect();
+    let mut head = results.frame.group_name.iter().map(|name| heading(name, &taken)).collect_vec();
+    head.extend(OF_A_GROUP.map(str::to_owned));
+    head.extend(
+        names
+            .iter()
+            .cartesian_product(suffixes)
+            .map(|(name, suffix)| heading(&format!("{name}{suffix}"), &taken)),
+    );
+    let mut writer = writer(Vec::new());
+    writer.write_record(&head)?;
+
+    for (group, outcome) in &results.outcomes {
+        let mut cells = group.label.iter().map(|label| inert(label)).collect_vec();
+        cells.push(group.rows.len().to_string());
+        let mut estimates = vec![None; names.len() * suffixes.len()];
+        cells.extend(match outcome {
+            Err(problem) => {
+                [String::new(), String::new(), String::new(), String::new(), inert(problem)]
+            }
+            Ok(reply) => {
+                for line in &reply.summary {
+                    let numbers = [
+                        Some(line.estimate),
+                        line.standard_error,
+                        line.lower,
+                        line.upper,
+                        line.p_value,
+                    ];
+                    let start =
+                        names.get_index_of(&*line.name).unwrap_or_default() * suffixes.len();
+                    estimates[start..][..suffixes.len()]
+                        .copy_from_slice(&numbers[..suffixes.len()]);
+                }
+                let outliers = reply
+                    .outlier_threshold
+                    .map_or(String::new(), |_| reply.outliers.len().to_string());
+                let stopped = (!reply.converged).then_some("NOT_CONVERGED");
+                let warnings =
+                    reply.warnings.iter().map(|warning| &*warning.reason).chain(stopped).join(" ");
+                [number(reply.scale), number(reply.r_squared), outliers, warnings, String::new()]
+            }
+        });
+        writer.write_record(cells.into_iter().chain(estimates.into_iter().map(number)))?;
+    }
+    Ok(writer.into_inner()?)
+}

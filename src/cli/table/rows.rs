@@ -1,0 +1,76 @@
+//! Cutting text into rows of cells.
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+use itertools::Itertools;
+
+/// Stands for any run of spaces and tabs.
+pub(super) const SPACES: u8 = b' ';
+
+/// A row that is not blank.
+pub(super) struct Row {
+    /// Where it starts, as an editor counts.
+    pub line: usize,
+    /// Up to the last that is filled.
+    cells: StringRecord,
+    pub starts_with_quote: bool,
+    pub unclosed_quote: bool,
+}
+
+impl Row {
+    pub fn width(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        // A space after the delimiter hides the quotes from the parser.
+        self.cells.iter().map(|cell| {
+            cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+        })
+    }
+}
+
+pub(super) fn line_breaks(text: &str) -> usize {
+    text.bytes().filter(|byte| b"\r\n".contains(byte)).count() - text.matches("\r\n").count()
+}
+
+/// The rows of `text` from the byte `from` on, which starts a line.
+pub(super) fn rows(
+    text: &str,
+    from: usize,
+    delimiter: u8,
+) -> impl Iterator<Item = csv::Result<Row>> {
+    let (mut line, mut counted, text) = (1 + line_breaks(&text[..from]), 0, &text[from..]);
+    let mut reader = ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes());
+    let all = std::iter::from_fn(move || {
+        let (rest, mut cells) = (&text[reader.position().byte() as usize..], StringRecord::new());
+        // The parser's own count stands before the empty lines that it passes over.
+        let start = text.len() - rest.trim_start_matches(['\r', '\n']).len();
+        (line, counted) = (line + line_breaks(&text[counted..start]), start);
+        let read = reader.read_record(&mut cells).map(|more| {
+            let raw = text.get(start..reader.position().byte() as usize).unwrap_or_default().trim();
+            if delimiter == SPACES {
+                cells = cells
+                    .iter()
+                    .flat_map(|cell| cell.split('\t'))
+                    .filter(|cell| !cell.is_empty())
+                    .collect();
+            }
+            cells.truncate(
+                cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count(),
+            );
+            more.then(|| Row {
+                line,
+                cells,
+                starts_with_quote: raw.starts_with('"'),
+                unclosed_quote: raw.contains(['\r', '\n']) && raw.matches('"').count() % 2 == 1,
+            })
+        });
+        read.transpose()
+    });
+    all.filter_ok(|row| row.width() > 0)
+}

@@ -1,0 +1,167 @@
+//! A formula with all that was learnt from the rows of its fit: what a model stores of it.
+
+use itertools::Itertools;
+
+use super::terms::MAX_ORDER;
+use super::{Basis, Expr, columns_of};
+use crate::error::{Error, Reason, Result};
+
+/// How a table becomes a model's features.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Encoding {
+    /// The formula as it was given.
+    pub text: String,
+    /// Its left side, which all results are on the scale of.
+    pub response: String,
+    /// If the response held labels: the one that was taken for 0, and the one for 1.
+    pub response_levels: Vec<String>,
+    /// What the terms are made of.
+    pub variables: Vec<Variable>,
+    /// In the order of the features. Within a term, the first variable's columns change fastest.
+    pub terms: Vec<Vec<Part>>,
+    /// What is added to the score with no coefficient.
+    pub offsets: Vec<Expr>,
+}
+
+/// Some arithmetic in a table's columns, and how its values become features.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    /// As the formula has it, such as `bs(log(x), df = 5)`.
+    pub name: String,
+    /// What the basis is applied to, such as `log(x)`.
+    pub argument: Expr,
+    /// How its values become features.
+    pub basis: Basis,
+}
+
+/// One variable of a term.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// Its place among the variables.
+    pub variable: usize,
+    /// Whether a factor's first level is the baseline, and has no column here.
+    pub contrasts: bool,
+}
+
+impl Encoding {
+    /// The columns of a table that the features and the offset are made of.
+    pub fn columns(&self) -> Vec<&str> {
+        columns_of(self.variables.iter().map(|variable| &variable.argument).chain(&self.offsets))
+    }
+
+    /// Takes each of these columns as it is.
+    pub(in crate::fit) fn of_columns(names: &[String]) -> Self {
+        let variable = |name: &String| Variable {
+            name: name.clone(),
+            argument: Expr::column(name),
+            basis: Basis::Linear,
+        };
+        Self {
+            text: String::new(),
+            response: String::new(),
+            response_levels: Vec::new(),
+            variables: names.iter().map(variable).collect(),
+            terms: (0..names.len())
+                .map(|variable| vec![Part { variable, contrasts: true }])
+                .collect(),
+            offsets: Vec::new(),
+        }
+    }
+
+    /// Whether each feature is just a column, so that a matrix of them says the same as a table.
+    pub(in crate::fit) fn is_plain(&self) -> bool {
+        let is_column = |variable: &Variable| {
+            variable.basis == Basis::Linear && variable.argument.as_name().is_some()
+        };
+        self.offsets.is_empty()
+            && self.variables.iter().all(is_column)
+            && self.terms.iter().all(|term| term.len() == 1)
+    }
+
+    pub(super) fn part_width(&self, part: Part) -> usize {
+        self.variables[part.variable].basis.width(part.contrasts)
+    }
+
+    pub(super) fn term_width(&self, term: &[Part]) -> usize {
+        term.iter().map(|&part| self.part_width(part)).fold(1, usize::saturating_mul)
+    }
+
+    pub(in crate::fit) fn width(&self) -> usize {
+        self.terms.iter().map(|term| self.term_width(term)).fold(0, usize::saturating_add)
+    }
+
+    pub(super) fn term_name(&self, term: &[Part]) -> String {
+        term.iter().map(|part| &self.variables[part.variable].name).join(":")
+    }
+
+    /// The term with the most columns, and how many it has.
+    pub(in crate::fit) fn widest_term(&self) -> Option<(String, usize)> {
+        let widest = self.terms.iter().max_by_key(|term| self.term_width(term))?;
+        Some((self.term_name(widest), self.term_width(widest)))
+    }
+
+    /// At most how many bytes the names of its features take.
+    pub(in crate::fit) fn name_bytes(&self) -> usize {
+        /// An excerpt of a level, in the longest characters.
+        const LONGEST_SUFFIX: usize = 256;
+        let longest = self.variables.iter().map(|variable| match &variable.basis {
+            Basis::Levels(levels) => {
+                variable.name.len()
+                    + levels.iter().map(String::len).max().unwrap_or(0).min(LONGEST_SUFFIX)
+            }
+            _ => variable.name.len() + size_of::<usize>(),
+        });
+        let longest = longest.collect_vec();
+        let each =
+            |term: &[Part]| term.iter().map(|part| longest[part.variable] + 1).sum::<usize>();
+        self.terms
+            .iter()
+            .map(|term| self.term_width(term).saturating_mul(each(term)))
+            .fold(0, usize::saturating_add)
+    }
+
+    /// The features' names, as R's `model.matrix` gives them.
+    pub(in crate::fit) fn feature_names(&self) -> Vec<String> {
+        let names = self.terms.iter().flat_map(|term| {
+            (0..self.term_width(term)).map(move |mut column| {
+                let mut names = term.iter().map(|&part| {
+                    let (Variable { name, basis, .. }, width) =
+                        (&self.variables[part.variable], self.part_width(part));
+                    let suffix = basis.suffix(column % width, part.contrasts);
+                    column /= width;
+                    format!("{name}{suffix}")
+                });
+                names.join(":")
+            })
+        });
+        names.collect()
+    }
+
+    /// Refuses one that does not hold together, or does not make `width` features.
+    pub(in crate::fit) fn check(&self, width: usize) -> Result<()> {
+        let refuse =
+            |field, problem: String| Err(Error::new(Reason::InvalidParameter, field, problem));
+        if let Some(place) = self.variables.iter().position(|variable| !variable.basis.is_sound()) {
+            return refuse("variables", format!("has a damaged basis at {place}"));
+        }
+        let is_sound = |term: &Vec<Part>| {
+            (1..=MAX_ORDER).contains(&term.len())
+                && term.iter().all(|part| part.variable < self.variables.len())
+        };
+        if let Some(place) = self.terms.iter().position(|term| !is_sound(term)) {
+            return refuse("terms", format!("has a damaged term at {place}"));
+        }
+        if self.terms.iter().flatten().map(|part| part.variable).unique().count()
+            < self.variables.len()
+        {
+            return refuse("variables", "has one that no term uses".to_owned());
+        }
+        if self.width() != width {
+            return refuse(
+                "terms",
+                format!("make {} features, but the model has {width}", self.width()),
+            );
+        }
+        Ok(())
+    }
+}

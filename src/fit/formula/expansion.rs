@@ -1,0 +1,246 @@
+//! Making a table's features, a run of rows at a time.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use itertools::{Itertools, izip};
+
+use super::{Basis, Encoding, Interned, Part, Variable, columns_of};
+use crate::error::{Error, Reason, Result};
+use crate::fit::data::{Block, Factor, Layout, MISSING, Table};
+use crate::numeric::linear_algebra::add_scaled;
+use crate::numeric::slices::every;
+use crate::numeric::{Buffer, Context, Dtype, WIDEST};
+
+/// A run of rows has about this many features in all, so that it is written within the cache.
+const RUN_CELLS: usize = 1 << 14;
+
+/// An encoding at work on one table.
+pub struct Expansion<'a> {
+    pub encoding: Cow<'a, Encoding>,
+    table: &'a Table<'a>,
+    /// For each variable that is a factor, every row's level.
+    codes: Vec<Vec<u32>>,
+    pub width: usize,
+}
+
+impl<'a> Expansion<'a> {
+    pub fn new(encoding: Cow<'a, Encoding>, table: &'a Table<'a>, codes: Vec<Vec<u32>>) -> Self {
+        Self { width: encoding.width(), encoding, table, codes }
+    }
+
+    /// For new rows under a model's `encoding`. Refuses a missing value, or a level that it lacks.
+    pub fn of_new_rows(
+        encoding: Cow<'a, Encoding>,
+        table: &'a Table<'a>,
+        context: &Context,
+    ) -> Result<Self> {
+        for name in encoding.columns() {
+            if let Some(&row) = table.column(name)?.missing_rows(context.isa()).first() {
+                let problem = "is missing; a prediction needs every column that the model uses";
+                return Err(Error::new(Reason::InvalidValue, "table", problem)
+                    .at([row])
+                    .in_column(name));
+            }
+        }
+        let codes = context.map(&encoding.variables, |variable| match &variable.basis {
+            Basis::Levels(levels) => {
+                Interned::new(&variable.argument, table, &|_| true, context)?.among(levels)
+            }
+            // Numbers are not read until there are rows, but labels are wrong even with none.
+            _ => variable.argument.values(table, 0..0).map(|_| Vec::new()),
+        })?;
+        Ok(Self::new(encoding, table, codes))
+    }
+
+    /// How many rows to make at a time.
+    pub fn run_length(&self) -> usize {
+        (RUN_CELLS / self.width.max(1)).max(WIDEST)
+    }
+
+    /// The sum of the offsets at every row, if there are any.
+    pub fn offset(
+        &self,
+        is_used: &(dyn Fn(usize) -> bool + Sync),
+        context: &Context,
+    ) -> Result<Option<Buffer<f64>>> {
+        let mut sum: Option<Buffer<f64>> = None;
+        for offset in &self.encoding.offsets {
+            let values = offset.whole(self.table, is_used, context)?;
+            match &mut sum {
+                Some(sum) => add_scaled(sum, 1.0, &values),
+                None => sum = Some(values),
+            }
+        }
+        Ok(sum)
+    }
+
+    /// Writes the features of `rows`, row-major. A row that has none is refused if it `is_used`, and
+    /// otherwise holds NaN.
+    pub fn write(
+        &self,
+        rows: Range<usize>,
+        is_used: &dyn Fn(usize) -> bool,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let Self { encoding, width, .. } = self;
+        let numbers =
+            encoding.variables.iter().map(|Variable { argument, basis, .. }| match basis {
+                Basis::Levels(_) => Ok(Vec::new()),
+                _ => {
+                    Ok(basis.columns(argument.finite_values(self.table, rows.clone(), is_used)?))
+                }
+            });
+        let numbers: Vec<Vec<f64>> = numbers.collect::<Result<_>>()?;
+        out.fill(0.0);
+        let mut start = 0;
+        for term in &encoding.terms {
+            let places = self.dummy_places(term, rows.clone());
+            let mut write = |column: usize, values: &[f64]| {
+                if !every(values, f64::is_finite)
+                    && let Some((row, _)) = izip!(rows.clone(), values)
+                        .find(|&(row, value)| !value.is_finite() && is_used(row))
+                {
+                    let error = Error::new(Reason::Overflow, "table", "overflows float64");
+                    return Err(error.at([row]).in_column(&encoding.term_name(term)));
+                }
+                let cells = out.chunks_exact_mut(*width).map(|row| &mut row[start + column..]);
+                match &places {
+                    None => izip!(cells, values).for_each(|(cells, &value)| cells[0] = value),
+                    Some(places) => {
+                        izip!(cells, values, places).for_each(|(cells, &value, place)| match *place
+                        {
+                            Place::At(place) => cells[place] = value,
+                            Place::Baseline => {}
+                            Place::Unknown => cells[0] = f64::NAN,
+                        })
+                    }
+                }
+                Ok(())
+            };
+            let numeric = self.strides(term).filter(|(part, _)| !numbers[part.variable].is_empty());
+            let numeric =
+                numeric.map(|(part, stride)| (&numbers[part.variable][..], stride)).collect_vec();
+            for_each_product(&numeric, rows.len(), (0, None), &mut write)?;
+            start += encoding.term_width(term);
+        }
+        Ok(())
+    }
+
+    /// Each part of `term`, with the distance between its neighbouring columns.
+    fn strides(&self, term: &[Part]) -> impl Iterator<Item = (Part, usize)> {
+        term.iter().scan(1, |next, &part| {
+            let stride = *next;
+            *next *= self.encoding.part_width(part);
+            Some((part, stride))
+        })
+    }
+
+    fn is_factor(&self, part: &Part) -> bool {
+        matches!(self.encoding.variables[part.variable].basis, Basis::Levels(_))
+    }
+
+    /// For each of `rows`, the one column that the factors of `term` mark. `None` if it has no factor.
+    fn dummy_places(&self, term: &[Part], rows: Range<usize>) -> Option<Vec<Place>> {
+        let mut places = None;
+        for (part, stride) in self.strides(term).filter(|(part, _)| self.is_factor(part)) {
+            let places = places.get_or_insert_with(|| vec![Place::At(0); rows.len()]);
+            for (place, &code) in izip!(places, &self.codes[part.variable][rows.clone()]) {
+                *place = match (*place, (code as usize).checked_sub(part.contrasts.into())) {
+                    _ if code == MISSING => Place::Unknown,
+                    (Place::At(so_far), Some(column)) => Place::At(so_far + stride * column),
+                    (Place::Unknown, _) => Place::Unknown,
+                    _ => Place::Baseline,
+                };
+            }
+        }
+        places
+    }
+
+    /// The encoding, and what a fit can use of the terms and the factors.
+    pub fn into_layout(mut self) -> (Encoding, Layout) {
+        let (mut layout, mut factor_of) = (Layout::default(), Vec::new());
+        for (variable, codes) in izip!(&self.encoding.variables, std::mem::take(&mut self.codes)) {
+            factor_of.push(layout.factors.len());
+            if let Basis::Levels(levels) = &variable.basis {
+                layout.factors.push(Factor {
+                    name: variable.argument.label(),
+                    levels: levels.clone(),
+                    codes,
+                });
+            }
+        }
+        let mut interactions = HashMap::<usize, Vec<&[Part]>>::default();
+        for term in self.encoding.terms.iter().filter(|term| term.len() > 1) {
+            term.iter().for_each(|part| interactions.entry(part.variable).or_default().push(term));
+        }
+        let mut start = 0;
+        for term in &self.encoding.terms {
+            let (factors, numeric): (Vec<Part>, Vec<Part>) =
+                term.iter().partition(|part| self.is_factor(part));
+            let contains = |other: &&[Part]| {
+                other.len() > term.len()
+                    && term
+                        .iter()
+                        .all(|part| other.iter().any(|theirs| theirs.variable == part.variable))
+            };
+            let columns = start..start + self.encoding.term_width(term);
+            start = columns.end;
+            let used = columns_of(
+                numeric.iter().map(|part| &self.encoding.variables[part.variable].argument),
+            );
+            layout.blocks.push(Block {
+                name: self.encoding.term_name(term),
+                columns,
+                factors: factors.iter().map(|part| factor_of[part.variable]).collect(),
+                slopes: (!numeric.is_empty()).then(|| self.encoding.term_width(&numeric)),
+                is_contained: interactions
+                    .get(&term[0].variable)
+                    .is_some_and(|all| all.iter().any(contains)),
+                is_float32: used
+                    .iter()
+                    .flat_map(|name| self.table.numbers(name))
+                    .any(|numbers| numbers.dtype() == Dtype::Float32),
+            });
+        }
+        (self.encoding.into_owned(), layout)
+    }
+}
+
+/// Which of a term's columns a row's levels mark.
+#[derive(Clone, Copy)]
+enum Place {
+    At(usize),
+    /// None: the row has the baseline level of a factor.
+    Baseline,
+    /// The row has a level that no kept row has.
+    Unknown,
+}
+
+/// Calls `write` with every product of one column from each of `parts`, and that product's place.
+/// A part is its columns of `height` rows, and their stride. `so_far` is the same for earlier parts.
+fn for_each_product(
+    parts: &[(&[f64], usize)],
+    height: usize,
+    so_far: (usize, Option<&[f64]>),
+    write: &mut impl FnMut(usize, &[f64]) -> Result<()>,
+) -> Result<()> {
+    let Some(((columns, stride), rest)) = parts.split_first() else {
+        return match so_far {
+            (place, Some(values)) => write(place, values),
+            (place, None) => write(place, &vec![1.0; height]),
+        };
+    };
+    for (index, column) in columns.chunks_exact(height).enumerate() {
+        let product =
+            so_far.1.map(|values| izip!(values, column).map(|(a, b)| a * b).collect_vec());
+        for_each_product(
+            rest,
+            height,
+            (so_far.0 + index * stride, Some(product.as_deref().unwrap_or(column))),
+            write,
+        )?;
+    }
+    Ok(())
+}

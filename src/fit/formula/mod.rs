@@ -1,0 +1,118 @@
+//! R's model formulas: parsing one, learning its levels and knots, and making its columns.
+//!
+//! A formula is only ever parsed. It can name columns and a fixed list of functions, and nothing else.
+
+mod arithmetic;
+mod basis;
+mod binding;
+mod encoding;
+mod expansion;
+mod factor;
+mod parser;
+mod splines;
+mod syntax;
+mod terms;
+
+use std::ops::Range;
+
+use foldhash::HashSet;
+use itertools::Itertools;
+
+pub use basis::Basis;
+pub(super) use binding::Binding;
+pub use encoding::{Encoding, Part, Variable};
+pub(super) use expansion::Expansion;
+pub(super) use factor::Interned;
+pub use syntax::Expr;
+
+use super::data::{Column, Table};
+use crate::error::{Error, Reason, Result};
+use crate::numeric::{Context, Tensor};
+use syntax::{Function, Kind};
+
+/// A parsed formula, such as `y ~ site * log(x)`.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    text: String,
+    response: Expr,
+    right: Expr,
+    /// How many names its right side has, and whether `.` is among them.
+    name_count: usize,
+    has_dot: bool,
+}
+
+impl Formula {
+    /// The longest formula, in bytes. For more columns than it can name, there is `.`.
+    pub const MAX_LENGTH: usize = 1 << 14;
+
+    /// Refuses a fault of syntax, with its position.
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > Self::MAX_LENGTH {
+            let problem = format!(
+                "has {} bytes; the limit is {}. Write . for all the other columns",
+                text.len(),
+                Self::MAX_LENGTH
+            );
+            return Err(Error::new(Reason::LimitExceeded, "formula", problem));
+        }
+        let (response, right) = parser::formula(text)?;
+        let (name_count, has_dot) = (right.names().len(), right.has_dot());
+        Ok(Self { text: text.to_owned(), response, right, name_count, has_dot })
+    }
+
+    /// Each name in it, left to right, with the bytes of its text that spell it.
+    pub fn names(&self) -> Vec<(&str, Range<usize>)> {
+        let all = self.response.names().into_iter().chain(self.right.names());
+        all.map(|(name, place)| (name, place.bytes.clone())).collect()
+    }
+
+    /// The names that it puts in `factor()`, which may therefore hold any labels.
+    pub fn factor_names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        self.right.visit(&mut |part| {
+            if let Kind::Call(Function::Factor, arguments) = &part.kind {
+                names.extend(arguments.first().and_then(|argument| argument.value.as_name()));
+            }
+        });
+        names
+    }
+
+    /// Whether it has `.`, which stands for all the other columns.
+    pub fn has_dot(&self) -> bool {
+        self.has_dot
+    }
+
+    /// `name` as a formula must spell it.
+    pub fn spelled(name: &str) -> String {
+        syntax::spelled(name)
+    }
+
+    /// Its left side.
+    pub fn response(&self) -> &Expr {
+        &self.response
+    }
+
+    /// Those of the `available` columns that it would use, the response's first.
+    pub fn columns<'a>(&self, available: &[&'a str]) -> Result<Vec<&'a str>> {
+        let no_rows = || Column::Numbers(Tensor::from(&[0.0; 0][..]));
+        let table = Table::new(available.iter().map(|&name| (name.to_owned(), no_rows())))?;
+        let binding = Binding::new(self, &table, true, &Context::default())?;
+        let known: HashSet<&str> = available.iter().copied().collect();
+        Ok(binding.columns().into_iter().filter_map(|name| known.get(name).copied()).collect())
+    }
+
+    /// Whether `name` stands for a number where no column has it, as `pi` does.
+    pub fn is_constant(name: &str) -> bool {
+        binding::constant(name).is_some()
+    }
+
+    /// A guess at how many columns it makes of a table of so many `columns`, which takes no look at the rows.
+    pub(crate) fn least_width(&self, columns: usize) -> usize {
+        self.name_count + if self.has_dot { columns.saturating_sub(1) } else { 0 }
+    }
+}
+
+/// The columns that `expressions` use, each once.
+fn columns_of<'a>(expressions: impl Iterator<Item = &'a Expr>) -> Vec<&'a str> {
+    expressions.flat_map(Expr::names).map(|(name, _)| name).unique().collect()
+}

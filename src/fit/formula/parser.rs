@@ -1,0 +1,246 @@
+//! From a formula's text to its tree, by recursive descent.
+//!
+//! R's operators bind in the order `^` (from the right), unary minus, `:`, `*` and `/`, `+` and `-`.
+
+use std::iter::Peekable;
+use std::vec::IntoIter;
+
+use itertools::Itertools;
+
+use super::Expr;
+use super::syntax::{
+    Argument, FUNCTIONS, Function, Kind, Operator, Place, continues_name, fault, starts_name,
+};
+use crate::error::{Error, Reason, Result};
+
+/// Far deeper than anyone writes, and shallow enough for the recursion of every later step.
+const MAX_DEPTH: usize = 50;
+
+/// The operators of each level of precedence, loosest first.
+const CHAINS: [&[(char, Operator)]; 3] = [
+    &[('+', Operator::Plus), ('-', Operator::Minus)],
+    &[('*', Operator::Times), ('/', Operator::Over)],
+    &[(':', Operator::Colon)],
+];
+
+/// The two sides of `text`.
+pub fn formula(text: &str) -> Result<(Expr, Expr)> {
+    let mut parser = Parser::new(text)?;
+    if parser.next_is('~') || !parser.tokens.clone().any(|(token, _)| token == Token::Sign('~')) {
+        let problem = "has no response; write it as response ~ terms, such as y ~ x";
+        return Err(Error::new(Reason::InvalidParameter, "formula", problem));
+    }
+    let response = parser.chain(0)?;
+    parser.expect('~', "where an operator or ~ should be")?;
+    let right = parser.chain(0)?;
+    parser.finish().map(|()| (response, right))
+}
+
+impl Expr {
+    /// Parses arithmetic as a model stores it.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parser = Parser::new(text)?;
+        let whole = parser.chain(0)?;
+        parser.finish()?;
+        whole.check_arithmetic().map(|()| whole)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+enum Token {
+    Number(f64),
+    Name(String),
+    Dot,
+    Sign(char),
+}
+
+/// The token that `rest` starts with, and its length in bytes.
+fn token(rest: &str, position: usize) -> Result<(Token, usize)> {
+    let span = |from: usize, within: fn(char) -> bool| {
+        rest[from..].find(|c| !within(c)).map_or(rest.len(), |end| from + end)
+    };
+    let first = rest.chars().next().unwrap_or_default();
+    if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
+        let mut end = span(0, continues_name);
+        if rest[..end].ends_with(['e', 'E']) && rest[end..].starts_with(['+', '-']) {
+            end = span(end + 1, continues_name);
+        }
+        let value = rest[..end].parse().ok().filter(|value: &f64| value.is_finite());
+        let why = "which is not a finite number. A name that starts with a digit needs backticks";
+        return Ok((Token::Number(value.ok_or_else(|| fault(&rest[..end], position, why))?), end));
+    }
+    match first {
+        '`' => backticked(rest).ok_or_else(|| fault("`", position, "which is never closed")),
+        '*' if rest.starts_with("**") => Ok((Token::Sign('^'), 2)),
+        '~' | '+' | '-' | '*' | '/' | ':' | '^' | '(' | ')' | ',' | '=' => {
+            Ok((Token::Sign(first), 1))
+        }
+        _ if starts_name(first) => {
+            let name = &rest[..span(0, continues_name)];
+            Ok((if name == "." { Token::Dot } else { Token::Name(name.to_owned()) }, name.len()))
+        }
+        _ => {
+            let why = "which has no meaning in a formula. A name that holds it needs backticks";
+            Err(fault(&first.to_string(), position, why))
+        }
+    }
+}
+
+/// The name between backticks that `rest` starts with. A backslash escapes the next character.
+fn backticked(rest: &str) -> Option<(Token, usize)> {
+    let (mut name, mut characters) = (String::new(), rest.char_indices().skip(1));
+    loop {
+        match characters.next()? {
+            (end, '`') => return Some((Token::Name(name), end + 1)),
+            (_, '\\') => name.push(characters.next()?.1),
+            (_, other) => name.push(other),
+        }
+    }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    tokens: Peekable<IntoIter<(Token, Place)>>,
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Result<Self> {
+        let (mut tokens, mut end, mut position) = (Vec::new(), 0, 1);
+        while let rest = text[end..].trim_start()
+            && !rest.is_empty()
+        {
+            let start = text.len() - rest.len();
+            position += text[end..start].chars().count();
+            let (token, length) = token(rest, position)?;
+            end = start + length;
+            tokens.push((token, Place { position, bytes: start..end }));
+            position += text[start..end].chars().count();
+        }
+        Ok(Self { text, tokens: tokens.into_iter().peekable(), depth: 0 })
+    }
+
+    fn next_is(&mut self, sign: char) -> bool {
+        self.tokens.peek().is_some_and(|(token, _)| *token == Token::Sign(sign))
+    }
+
+    fn take(&mut self, sign: char) -> Option<Place> {
+        self.tokens.next_if(|(token, _)| *token == Token::Sign(sign)).map(|(_, place)| place)
+    }
+
+    /// Refuses the next token, or the end of the text.
+    fn unexpected(&mut self, why: &str) -> Error {
+        match self.tokens.peek() {
+            Some((_, place)) => fault(&self.text[place.bytes.clone()], place.position, why),
+            None => {
+                let problem = format!("ends at position {}, {why}", self.text.chars().count() + 1);
+                Error::new(Reason::InvalidParameter, "formula", problem)
+            }
+        }
+    }
+
+    fn expect(&mut self, sign: char, why: &str) -> Result<()> {
+        self.take(sign).map(drop).ok_or_else(|| self.unexpected(why))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        match self.tokens.peek() {
+            None => Ok(()),
+            Some((Token::Name(_), _)) => {
+                Err(self
+                    .unexpected("where an operator should be. A name with spaces needs backticks"))
+            }
+            Some(_) => Err(self.unexpected("where an operator or the end should be")),
+        }
+    }
+
+    fn chain(&mut self, level: usize) -> Result<Expr> {
+        let Some(operators) = CHAINS.get(level) else { return self.signed() };
+        let (first, mut rest) = (self.chain(level + 1)?, Vec::new());
+        while let Some(&(_, operator)) =
+            operators.iter().find(|(sign, _)| self.take(*sign).is_some())
+        {
+            rest.push((operator, self.chain(level + 1)?));
+        }
+        let place = first.place.clone();
+        Ok(if rest.is_empty() {
+            first
+        } else {
+            Expr { kind: Kind::Chain(first.into(), rest), place }
+        })
+    }
+
+    /// Every kind of nesting passes through here, so this is where its depth is counted.
+    fn signed(&mut self) -> Result<Expr> {
+        if self.depth == MAX_DEPTH {
+            let problem = format!("is nested more than {MAX_DEPTH} deep, which is the limit");
+            return Err(Error::new(Reason::LimitExceeded, "formula", problem));
+        }
+        self.depth += 1;
+        let whole = if let Some(place) = self.take('-') {
+            Expr { kind: Kind::Negate(self.signed()?.into()), place }
+        } else if self.take('+').is_some() {
+            self.signed()?
+        } else {
+            let base = self.atom()?;
+            match self.take('^') {
+                Some(_) => Expr {
+                    place: base.place.clone(),
+                    kind: Kind::Power(base.into(), self.signed()?.into()),
+                },
+                None => base,
+            }
+        };
+        self.depth -= 1;
+        Ok(whole)
+    }
+
+    fn atom(&mut self) -> Result<Expr> {
+        let starts_atom =
+            |(token, _): &(Token, _)| !matches!(token, Token::Sign(sign) if *sign != '(');
+        let Some((token, place)) = self.tokens.next_if(starts_atom) else {
+            return Err(self.unexpected("where a name, a number or ( should be"));
+        };
+        let kind = match token {
+            Token::Number(value) => Kind::Number(value),
+            Token::Dot => Kind::Dot,
+            Token::Name(name) if self.take('(').is_some() => {
+                Kind::Call(function(&name, &place)?, self.arguments()?)
+            }
+            Token::Name(name) => Kind::Name(name),
+            Token::Sign(_) => {
+                let inner = self.chain(0)?;
+                self.expect(')', "where an operator or ) should be")?;
+                Kind::Group(inner.into())
+            }
+        };
+        Ok(Expr { kind, place })
+    }
+
+    /// What stands between a function's parentheses, and the closing one.
+    fn arguments(&mut self) -> Result<Vec<Argument>> {
+        let mut arguments = Vec::new();
+        loop {
+            let value = self.chain(0)?;
+            let keyword = value.as_name().filter(|_| self.take('=').is_some()).map(str::to_owned);
+            let value = if keyword.is_some() { self.chain(0)? } else { value };
+            arguments.push(Argument { keyword, value });
+            if self.take(',').is_none() {
+                self.expect(')', "where an operator, a comma or ) should be")?;
+                return Ok(arguments);
+            }
+        }
+    }
+}
+
+fn function(name: &str, place: &Place) -> Result<Function> {
+    let found = FUNCTIONS.iter().find(|(known, _)| *known == name);
+    found.map(|(_, function)| *function).ok_or_else(|| {
+        let known = FUNCTIONS.iter().map(|(_, function)| function.name()).dedup().join(", ");
+        fault(
+            name,
+            place.position,
+            format_args!("which is no function that a formula has; there are {known}"),
+        )
+    })
+}

@@ -1,0 +1,200 @@
+//! The algebra of terms (Wilkinson and Rogers 1973), in the order that R's `terms` gives them.
+
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+
+use super::Expr;
+use super::syntax::{Function, Kind, Operator};
+use crate::error::{Error, Reason, Result, excerpt};
+use crate::numeric::Context;
+
+/// The most terms that crossing may make. Columns that are only added do not count.
+const MAX_CROSSED: usize = 10_000;
+/// The most variables in one interaction.
+pub const MAX_ORDER: usize = 16;
+/// The most terms that may be handled on the way, beyond one for each column. It bounds the time.
+const MAX_STEPS: usize = 2_000_000;
+
+/// The places of its variables, ascending.
+type Term = Vec<usize>;
+type Set = IndexSet<Term>;
+
+/// What the right side of a formula asks for.
+pub struct Terms {
+    /// In order of first appearance. Some may be in no term, having been taken out again.
+    pub variables: Vec<Expr>,
+    /// Main effects first, then interactions of two variables, and so on.
+    pub terms: Vec<Term>,
+    /// `None` if the formula does not say.
+    pub intercept: Option<bool>,
+    /// The calls of `offset`.
+    pub offsets: Vec<Expr>,
+}
+
+impl Terms {
+    /// `others` are the columns that `.` stands for.
+    pub fn new(right: &Expr, others: &[&str], context: &Context) -> Result<Self> {
+        let mut algebra = Algebra {
+            others,
+            context,
+            variables: IndexMap::new(),
+            intercept: None,
+            offsets: Vec::new(),
+            steps_left: MAX_STEPS + 2 * others.len(),
+        };
+        let terms = algebra.expand(right, Role::Added)?;
+        Ok(Self {
+            variables: algebra.variables.into_values().collect(),
+            terms: terms.into_iter().sorted_by_key(Vec::len).collect(),
+            intercept: algebra.intercept,
+            offsets: algebra.offsets,
+        })
+    }
+}
+
+/// What is being done with a part of the formula.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Added,
+    Removed,
+    Crossed,
+}
+
+impl Role {
+    fn negated(self) -> Self {
+        match self {
+            Self::Added => Self::Removed,
+            Self::Removed => Self::Added,
+            Self::Crossed => Self::Crossed,
+        }
+    }
+}
+
+struct Algebra<'a> {
+    others: &'a [&'a str],
+    context: &'a Context,
+    /// By their text.
+    variables: IndexMap<String, Expr>,
+    intercept: Option<bool>,
+    offsets: Vec<Expr>,
+    steps_left: usize,
+}
+
+fn too_large(what: String) -> Error {
+    Error::new(
+        Reason::LimitExceeded,
+        "formula",
+        format!("{what}, which is the limit. Cross fewer variables"),
+    )
+}
+
+impl Algebra<'_> {
+    fn spend(&mut self, steps: usize) -> Result<()> {
+        self.context.proceed()?;
+        self.steps_left = (self.steps_left.checked_sub(steps))
+            .ok_or_else(|| too_large(format!("takes more than {MAX_STEPS} steps to expand")))?;
+        Ok(())
+    }
+
+    fn main_effect(&mut self, variable: &Expr) -> Term {
+        let entry = self.variables.entry(variable.to_string());
+        let place = entry.index();
+        entry.or_insert_with(|| variable.clone());
+        vec![place]
+    }
+
+    fn expand(&mut self, part: &Expr, role: Role) -> Result<Set> {
+        match &part.kind {
+            Kind::Number(value @ (0.0 | 1.0)) if role != Role::Crossed => {
+                self.intercept = Some((*value == 1.0) == (role == Role::Added));
+                Ok(Set::new())
+            }
+            Kind::Number(_) => Err(part.refuse("where only a 0 or 1 that is added or removed has a meaning. For arithmetic, use I()")),
+            Kind::Call(Function::Offset, _) if role == Role::Added => {
+                self.offsets.extend(Some(part.clone()).filter(|part| !self.offsets.contains(part)));
+                Ok(Set::new())
+            }
+            Kind::Call(Function::Offset, _) => Err(part.refuse("but an offset can only be added")),
+            Kind::Name(_) | Kind::Call(..) => Ok(Set::from([self.main_effect(part)])),
+            Kind::Dot => {
+                self.spend(self.others.len())?;
+                Ok(self.others.iter().map(|name| self.main_effect(&Expr::column(name))).collect())
+            }
+            Kind::Group(inner) => self.expand(inner, role),
+            Kind::Negate(_) if role == Role::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
+            Kind::Negate(inner) => self.expand(inner, role.negated()).map(|_| Set::new()),
+            Kind::Power(base, exponent) => self.power(base, exponent),
+            Kind::Chain(first, rest) => self.chain(first, rest, role),
+        }
+    }
+
+    fn chain(&mut self, first: &Expr, rest: &[(Operator, Expr)], role: Role) -> Result<Set> {
+        let is_sum = matches!(rest[0].0, Operator::Plus | Operator::Minus);
+        let role = if is_sum { role } else { Role::Crossed };
+        let mut left = self.expand(first, role)?;
+        for (operator, part) in rest {
+            let right = self
+                .expand(part, if *operator == Operator::Minus { role.negated() } else { role })?;
+            self.spend(right.len() + if *operator == Operator::Plus { 0 } else { left.len() })?;
+            match operator {
+                Operator::Plus => left.extend(right),
+                Operator::Minus => left.retain(|term| !right.contains(term)),
+                Operator::Colon => left = self.cross(&left, &right)?,
+                Operator::Times => {
+                    let crossed = self.cross(&left, &right)?;
+                    left.extend(right.into_iter().chain(crossed));
+                }
+                Operator::Over => {
+                    let outer = left.iter().flatten().copied().sorted().dedup().collect();
+                    left.extend(self.cross(&Set::from([outer]), &right)?);
+                }
+            }
+        }
+        Ok(left)
+    }
+
+    /// Every interaction of up to `exponent` of the terms of `base`.
+    fn power(&mut self, base: &Expr, exponent: &Expr) -> Result<Set> {
+        let order = match exponent.kind {
+            Kind::Number(order) if order >= 1.0 && order.fract() == 0.0 => order as usize,
+            _ => {
+                return Err(exponent
+                    .refuse("where a whole number should be. For a power of a column, use I()"));
+            }
+        };
+        let terms = self.expand(base, Role::Crossed)?;
+        // R would drop the exponent in silence, and fit a line where a parabola was meant.
+        if order > 1 && matches!(base.kind, Kind::Name(_) | Kind::Call(..)) {
+            return Err(base.refuse(format_args!(
+                "with ^{order}, which crosses terms. For the power, write I({}^{order})",
+                excerpt(&base.to_string())
+            )));
+        }
+        let mut all = terms.clone();
+        for _ in 1..order.min(terms.len()) {
+            all = self.cross(&terms, &all)?;
+        }
+        Ok(all)
+    }
+
+    /// The interaction of each term of `left` with each of `right`.
+    fn cross(&mut self, left: &Set, right: &Set) -> Result<Set> {
+        let mut crossed = Set::new();
+        for outer in left {
+            self.spend(right.len())?;
+            for inner in right {
+                let term: Term =
+                    outer.iter().merge(inner).dedup().copied().take(MAX_ORDER + 1).collect();
+                if term.len() > MAX_ORDER {
+                    return Err(too_large(format!(
+                        "has an interaction of more than {MAX_ORDER} variables"
+                    )));
+                }
+                if crossed.insert(term) && crossed.len() > MAX_CROSSED {
+                    return Err(too_large(format!("expands to more than {MAX_CROSSED} terms")));
+                }
+            }
+        }
+        Ok(crossed)
+    }
+}

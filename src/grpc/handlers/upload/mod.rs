@@ -1,0 +1,231 @@
+//! Putting the chunks of a `FitStream` together into one request.
+
+mod columns;
+mod memory;
+
+use itertools::izip;
+
+use super::call_state::{Admitted, CallState};
+use crate::error::{Error, Reason, Result};
+use crate::grpc::pb::{self, column::Contents, fit_stream_request::Part};
+use columns::{Labels, Numbers};
+use memory::Memory;
+
+fn broken(field: &str, problem: impl Into<String>) -> Error {
+    Error::new(Reason::BrokenUpload, field, problem)
+}
+
+/// The rows received so far.
+pub(super) struct Upload {
+    request: pb::FitRequest,
+    threads: usize,
+    declared: usize,
+    received: usize,
+    memory: Memory,
+    /// Once the first chunk has shown what there is.
+    rows: Option<Rows>,
+}
+
+struct Rows {
+    /// In the order of [`pb::FitChunk::tensors`].
+    tensors: Vec<Option<Numbers>>,
+    table: Option<Vec<(String, Column)>>,
+}
+
+enum Column {
+    Numbers(Numbers),
+    Labels(Labels),
+}
+
+impl Upload {
+    pub fn start(
+        first: Option<pb::FitStreamRequest>,
+        state: &CallState,
+        threads: usize,
+    ) -> Result<Self> {
+        let Some(Part::Header(header)) = first.and_then(|message| message.part) else {
+            return Err(broken("header", "must be the first message of the stream"));
+        };
+        let mut request = header.request.unwrap_or_default();
+        let mut rows = request.take_rows();
+        let table = rows.table.is_some().then_some("table");
+        if let Some(field) = rows
+            .tensors()
+            .into_iter()
+            .find_map(|(name, tensor)| tensor.is_some().then_some(name))
+            .or(table)
+        {
+            return Err(broken(&format!("header.request.{field}"), "is set; rows go in chunks"));
+        }
+        if header.rows == 0 {
+            return Err(broken(
+                "header.rows",
+                "is 0; it must be the number of rows that the chunks hold",
+            ));
+        }
+        // An estimator or a formula that is at fault is refused before any rows are sent.
+        request.cost_of_shape(1, 0).map_err(|error| error.within("header.request"))?;
+        // Its names are kept, and take several times their bytes on the wire.
+        let length =
+            request.feature_names.iter().map(|name| name.len() + 2 * size_of::<String>()).sum();
+        let admitted = Admitted { length, ..state.take_admitted()? };
+        let memory = Memory { admitted, state: state.clone(), working: 0, chunk: None };
+        Ok(Self {
+            request,
+            threads,
+            declared: header.rows as usize,
+            received: 0,
+            memory,
+            rows: None,
+        })
+    }
+
+    pub fn received(&self) -> u32 {
+        self.received as u32
+    }
+
+    pub fn add(&mut self, message: pb::FitStreamRequest) -> Result<()> {
+        self.memory.chunk = Some(self.memory.state.take_admitted()?);
+        let Some(Part::Chunk(chunk)) = message.part else {
+            return Err(broken("chunk", "is required in every message after the header"));
+        };
+        self.add_chunk(chunk).map_err(|error| error.within("chunk"))?;
+        self.memory.chunk = None;
+        Ok(())
+    }
+
+    fn add_chunk(&mut self, mut chunk: pb::FitChunk) -> Result<()> {
+        let (field, count) = row_count(&chunk)?;
+        if self.received + count > self.declared {
+            let problem = format!(
+                "brings the rows to {}, but the header declared {}",
+                self.received + count,
+                self.declared
+            );
+            return Err(broken(field, problem));
+        }
+        let rows = match self.rows.take() {
+            Some(rows) => rows,
+            None => self.plan(&mut chunk)?,
+        };
+        let (Rows { tensors, table }, memory) = (self.rows.insert(rows), &mut self.memory);
+        for ((name, message), numbers) in izip!(chunk.tensors(), tensors) {
+            let (numbers, message) = match (numbers, message) {
+                (Some(numbers), Some(message)) => (numbers, message),
+                (None, None) => continue,
+                _ => return Err(broken(name, "must be set in every chunk or in none")),
+            };
+            // Mixed types are widened to float64, which could merge large ids.
+            if name == "cluster" && message.dtype() != numbers.dtype {
+                return Err(broken(name, "must have the same type in every chunk"));
+            }
+            let tensor = message.view().map_err(|error| error.within(name))?;
+            if !tensor.has_shape(&[count, numbers.width]) {
+                return Err(
+                    tensor.refuse_shape(name, format_args!("be [{count}, {}]", numbers.width))
+                );
+            }
+            numbers.append(&tensor, message, self.declared, memory)?;
+        }
+        let differs = || {
+            broken(
+                "table",
+                "must have the same columns, of the same kinds and in the same order, in every chunk",
+            )
+        };
+        if table.as_ref().map(Vec::len) != chunk.table.as_ref().map(|table| table.columns.len()) {
+            return Err(differs());
+        }
+        for ((name, column), message) in
+            izip!(table.iter_mut().flatten(), chunk.table.iter().flat_map(|table| &table.columns))
+        {
+            match (column, message.contents.as_ref().filter(|_| message.name == *name)) {
+                (Column::Numbers(numbers), Some(Contents::Numbers(message))) => {
+                    numbers.append(&message.view()?, message, self.declared, memory)?
+                }
+                (Column::Labels(labels), Some(Contents::Labels(message))) => labels
+                    .append(message, self.declared, memory)
+                    .map_err(|error| error.in_column(name))?,
+                _ => return Err(differs()),
+            }
+        }
+        self.received += count;
+        Ok(())
+    }
+
+    /// Makes room for what the first chunk has, and works out what the fit will be charged beside it.
+    fn plan(&mut self, first: &mut pb::FitChunk) -> Result<Rows> {
+        let features = first
+            .features
+            .as_ref()
+            .map(|tensor| tensor.shape.get(1).map_or(1, |&width| width as usize));
+        let tensors = first.tensors().map(|(name, tensor)| {
+            let width = features.filter(|_| name == "features").unwrap_or(1);
+            tensor.as_ref().map(|tensor| Numbers::new(tensor.dtype(), width))
+        });
+        let column = |message: &pb::Column| match &message.contents {
+            Some(Contents::Numbers(tensor)) => {
+                (message.name.clone(), Column::Numbers(Numbers::new(tensor.dtype(), 1)))
+            }
+            _ => (message.name.clone(), Column::Labels(Labels::default())),
+        };
+        let table: Option<Vec<_>> =
+            first.table.as_ref().map(|table| table.columns.iter().map(column).collect());
+
+        let columns = table.iter().flatten().filter_map(|(_, column)| match column {
+            Column::Numbers(numbers) => Some(numbers),
+            Column::Labels(_) => None,
+        });
+        // Numbers in the `values` form are copied once more at the end.
+        let listed = tensors
+            .iter()
+            .flatten()
+            .chain(columns)
+            .filter(|numbers| numbers.dtype == pb::Dtype::Unspecified);
+        let copied = listed.map(|numbers| numbers.width as f64).sum::<f64>()
+            * (self.declared * size_of::<f64>()) as f64;
+        let width = table.as_ref().map(Vec::len).or(features).unwrap_or(0);
+        self.memory.working = self
+            .request
+            .cost_of_shape(self.declared, width)?
+            .plus_bytes(copied)
+            .bytes_on(self.threads);
+        Ok(Rows { tensors: tensors.into(), table })
+    }
+
+    /// The whole request. A cancelled stream ends as a closed one does, so only the count tells.
+    pub fn finish(mut self) -> Result<(pb::FitRequest, Admitted)> {
+        let Some(Rows { tensors, table }) = self.rows.filter(|_| self.received == self.declared)
+        else {
+            let problem = format!(
+                "is {}, but the stream ended after {} rows; nothing was fitted",
+                self.declared, self.received
+            );
+            return Err(broken("header.rows", problem));
+        };
+        let column = |(name, column)| {
+            let contents = match column {
+                Column::Numbers(numbers) => Contents::Numbers(numbers.into_tensor(self.declared)),
+                Column::Labels(labels) => Contents::Labels(labels.into_message()),
+            };
+            pb::Column { name, contents: Some(contents) }
+        };
+        let table =
+            table.map(|columns| pb::Table { columns: columns.into_iter().map(column).collect() });
+        let mut whole = pb::FitChunk { table, ..Default::default() };
+        for ((_, tensor), numbers) in izip!(whole.tensors(), tensors) {
+            *tensor = numbers.map(|numbers| numbers.into_tensor(self.declared));
+        }
+        self.request.swap_rows(&mut whole);
+        Ok((self.request, self.memory.admitted))
+    }
+}
+
+/// How many rows `chunk` has, and the field that says so. A table is checked on the way.
+fn row_count(chunk: &pb::FitChunk) -> Result<(&'static str, usize)> {
+    if let Some(table) = &chunk.table {
+        return Ok(("table", table.clone().into_domain()?.rows()));
+    }
+    let target = chunk.target.as_ref().ok_or_else(|| Error::missing("target"))?;
+    Ok(("target", target.view().map_err(|error| error.within("target"))?.shape()[0]))
+}
