@@ -141,6 +141,43 @@ impl Overruns {
         }
     }
 
+    fn check_formulas(&mut self) {
+        let table = |rows: usize| {
+            let numbers = [("y", 1), ("x", 2)].map(|(name, seed)| pb::Column {
+                name: name.to_owned(),
+                contents: uniform(&[rows], seed).map(pb::column::Contents::Numbers),
+            });
+            let sites: Vec<_> = (0..rows).map(|row| format!("site {}", row % 12)).collect();
+            let labels = message(json!({"name": "g", "labels": {"values": sites}}));
+            Some(pb::Table { columns: numbers.into_iter().chain([labels]).collect() })
+        };
+        for formula in [
+            "y ~ x",
+            "log(y) ~ g * x",
+            "y ~ g + bs(x, df = 12) + offset(sqrt(x))",
+            "y ~ poly(x, 9)",
+        ] {
+            let request =
+                pb::FitRequest { table: table(40_000), ..message(json!({"formula": formula})) };
+            let model = self.check(formula.to_owned(), &request).model;
+            let predict = pb::PredictRequest { model, table: request.table, ..Default::default() };
+            self.check(format!("Predict of {formula}"), &predict);
+            let batch = pb::PredictBatchRequest {
+                requests: vec![pb::PredictRequest { table: None, ..predict }; 500],
+                common: Some(pb::PredictRequest { table: table(300), ..Default::default() }),
+            };
+            self.check(format!("PredictBatch of {formula}"), &batch);
+        }
+        let batch = pb::FitBatchRequest {
+            requests: vec![message(json!({"m": {}})); 1_000],
+            common: Some(pb::FitRequest {
+                table: table(200),
+                ..message(json!({"formula": "y ~ g * x"}))
+            }),
+        };
+        self.check("FitBatch with a common table".into(), &batch);
+    }
+
     fn check_losses(&mut self) {
         let evaluate = |loss: &str, hessian: &str, shape: &[usize]| pb::EvaluateRequest {
             prediction: uniform(shape, 1),
@@ -182,6 +219,7 @@ fn no_call_allocates_more_than_it_is_charged() {
     let mut overruns = Overruns::default();
     overruns.check_fits();
     overruns.check_models();
+    overruns.check_formulas();
     overruns.check_losses();
     assert!(overruns.0.is_empty(), "{:#?}", overruns.0);
 }

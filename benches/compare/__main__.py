@@ -15,6 +15,7 @@ ONE, ALL = slice(1), slice(None)
 SECTIONS = {
     "fits": [ALL],
     "growth": [ALL],
+    "formulas": [ALL],
     "transport": [ALL],
     "stream": [ALL],
     "kernels": [ONE, ALL],

@@ -44,8 +44,32 @@ fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
         "standard_errors" => reply.standard_errors.clone(),
         "outliers" => reply.outliers.iter().map(|&row| row.into()).collect(),
         "fitted" => values(&reply.fitted),
+        "skipped_rows" => reply.skipped_rows.iter().map(|&row| row.into()).collect(),
+        "tests.statistic" => reply.tests.iter().map(pb::TermTest::statistic).collect(),
+        "tests.degrees_of_freedom" => {
+            reply.tests.iter().map(|test| test.degrees_of_freedom.into()).collect()
+        }
         _ => panic!("no check for {key}"),
     }
+}
+
+fn predicted(reply: &pb::PredictResponse, key: &str) -> Vec<f64> {
+    assert_eq!(key, "score");
+    values(&reply.score)
+}
+
+/// The fault of a case's fit, or else of the prediction that follows it.
+async fn fit_fault(server: &Server, case: &Value) -> Option<String> {
+    let request = pb::FitRequest { diagnostics: true, ..message(case["request"].clone()) };
+    let outcome = server.fits().fit(request).await.map(tonic::Response::into_inner);
+    let model = outcome.as_ref().ok().and_then(|reply| reply.model.clone());
+    if let found @ Some(_) = fault(case, outcome, fitted) {
+        return found;
+    }
+    let mut then = case.get("predict")?.clone();
+    (then["rtol"], then["atol"]) = (case["rtol"].clone(), case["atol"].clone());
+    let request = pb::PredictRequest { model, ..message(then["request"].clone()) };
+    fault(&then, server.fits().predict(request).await.map(tonic::Response::into_inner), predicted)
 }
 
 fn fault<R>(
@@ -100,8 +124,7 @@ async fn check(file: &str, at_least: usize) {
             }
             fault(case, outcome, evaluated)
         } else {
-            let request = pb::FitRequest { diagnostics: true, ..message(json) };
-            fault(case, server.fits().fit(request).await.map(tonic::Response::into_inner), fitted)
+            fit_fault(&server, case).await
         };
         faults.extend(fault.map(|fault| format!("{}: {fault}", case["name"])));
     }
@@ -121,4 +144,9 @@ async fn fits_match_their_references() {
 #[tokio::test]
 async fn faults_reported_of_other_libraries_are_absent() {
     check("reported.jsonl", 27).await;
+}
+
+#[tokio::test]
+async fn formulas_match_r() {
+    check("formulas.jsonl", 29).await;
 }

@@ -103,9 +103,14 @@ impl<'a> Subject<'a> {
 
     /// The response against one numeric column, with a curve for each combination of levels.
     fn curves(&self, (name, across): Named, factors: &[Named]) -> Option<Panel> {
+        let scale = match across.is_date() {
+            true => Scale::Dates,
+            false => Scale::suiting(self.points.iter().map(|point| across.number(point.row))),
+        };
         let series = self.split(&self.points, factors, COLOURS.len())?.into_iter().map(
             |(legend, points)| {
                 let xs = self.grid(
+                    &scale,
                     points.iter().map(|point| across.number(point.row)).minmax().into_option()?,
                 );
                 let grid = pb::Column {
@@ -122,24 +127,19 @@ impl<'a> Subject<'a> {
                 Some(Series { name: legend, marks: marks.collect(), curves: vec![curve] })
             },
         );
-        Some(self.titled(
-            (name.to_owned(), scale_of(Some(across))),
-            self.response(),
-            series.collect::<Option<_>>()?,
-        ))
+        let series = series.collect::<Option<_>>()?;
+        Some(self.titled((name.to_owned(), scale), self.response(), series))
     }
 
     /// Where a curve is evaluated between `low` and `high`.
-    fn grid(&self, (low, high): (f64, f64)) -> Vec<f64> {
+    fn grid(&self, scale: &Scale, (low, high): (f64, f64)) -> Vec<f64> {
         let mut variables = self.model.formula.iter().flat_map(|formula| &formula.variables);
         let has_waves =
             variables.any(|variable| matches!(variable.basis, Some(variable::Basis::Harmonics(_))));
         let steps = if has_waves { WAVE_POINTS } else { SMOOTH_POINTS };
-        let even = (0..=steps)
-            .map(|step| step as f64 / steps as f64)
-            .map(|fraction| (1.0 - fraction) * low + fraction * high);
+        let even = (0..=steps).map(|step| scale.between(low, high, step as f64 / steps as f64));
         let knots = self.model.knots.iter().flat_map(|knots| knots.x.iter().copied());
-        even.map(|x| x.clamp(low, high)).chain(knots).sorted_by(f64::total_cmp).collect()
+        even.chain(knots).sorted_by(f64::total_cmp).collect()
     }
 
     /// The response by the levels of one factor, with a bar for each combination of the `others`' levels.
@@ -223,7 +223,8 @@ impl<'a> Subject<'a> {
     }
 
     fn response(&self) -> (String, Scale) {
-        (self.results.response().to_owned(), scale_of(self.results.target()))
+        let is_date = self.results.target().is_some_and(Column::is_date);
+        (self.results.response().to_owned(), if is_date { Scale::Dates } else { Scale::Numbers })
     }
 
     fn titled(&self, across: (String, Scale), up: (String, Scale), series: Vec<Series>) -> Panel {
@@ -241,8 +242,4 @@ impl<'a> Subject<'a> {
         };
         Panel { title, remark, across, up, series }
     }
-}
-
-fn scale_of(column: Option<&Column>) -> Scale {
-    if column.is_some_and(Column::is_date) { Scale::Dates } else { Scale::Numbers }
 }

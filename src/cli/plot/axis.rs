@@ -12,10 +12,39 @@ const FILLED: f64 = 0.94;
 #[derive(Clone)]
 pub enum Scale {
     Numbers,
+    /// Positive numbers, with each power of ten as long as the next.
+    Logarithmic,
     /// Days since 1970.
     Dates,
     /// These labels, at 0, 1 and so on.
     Categories(Vec<String>),
+}
+
+impl Scale {
+    /// The scale for these numbers: logarithmic if they are positive, and most would crowd the left end.
+    pub fn suiting(values: impl Iterator<Item = f64>) -> Self {
+        /// Up to this ratio of the greatest value to the median, a plain axis has room for the rest.
+        const MOST_SKEW: f64 = 30.0;
+        let sorted = values.sorted_unstable_by(f64::total_cmp).collect_vec();
+        match sorted[..] {
+            [low, .., high] if low > 0.0 && high / MOST_SKEW > sorted[sorted.len() / 2] => {
+                Self::Logarithmic
+            }
+            _ => Self::Numbers,
+        }
+    }
+
+    /// Where `value` stands along the axis.
+    fn position(&self, value: f64) -> f64 {
+        if matches!(self, Self::Logarithmic) { value.log10() } else { value }
+    }
+
+    /// The value that stands this `fraction` of the way from `low` to `high`.
+    pub fn between(&self, low: f64, high: f64, fraction: f64) -> f64 {
+        let position = (1.0 - fraction) * self.position(low) + fraction * self.position(high);
+        if matches!(self, Self::Logarithmic) { 10_f64.powf(position) } else { position }
+            .clamp(low, high)
+    }
 }
 
 /// Holds its middle and half its span, as the whole span may overflow.
@@ -30,7 +59,9 @@ impl<'a> Axis<'a> {
     pub fn over(values: impl Iterator<Item = f64>, pixels: [f64; 2], scale: &'a Scale) -> Self {
         let (low, high) = match scale {
             Scale::Categories(labels) => (-0.5, labels.len() as f64 - 0.5),
-            _ => values.minmax().into_option().unwrap_or_default(),
+            _ => {
+                values.map(|value| scale.position(value)).minmax().into_option().unwrap_or_default()
+            }
         };
         let (middle, reach) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
         Self {
@@ -43,6 +74,7 @@ impl<'a> Axis<'a> {
 
     /// To a tenth of a pixel. A value beyond the axis stops at its end.
     pub fn pixel(&self, value: f64) -> f64 {
+        let value = self.scale.position(value);
         let fraction = (0.5 + 0.5 * FILLED * ((value - self.middle) / self.reach)).clamp(0.0, 1.0);
         (10.0 * (self.pixels[0] + fraction * (self.pixels[1] - self.pixels[0]))).round() / 10.0
     }
@@ -53,10 +85,21 @@ impl<'a> Axis<'a> {
         let ticks = match self.scale {
             Scale::Categories(labels) => Some((0..).map(f64::from).zip(labels.clone()).collect()),
             Scale::Dates => calendar::ticks(self.middle - reach, self.middle + reach),
+            Scale::Logarithmic => Some(self.powers_of_ten()),
             Scale::Numbers => None,
         };
         let ticks = ticks.unwrap_or_else(|| self.round_numbers());
         ticks.into_iter().map(|(value, label)| (self.pixel(value), label)).collect()
+    }
+
+    fn powers_of_ten(&self) -> Vec<(f64, String)> {
+        /// More labels than this would run into each other.
+        const MOST: f64 = 8.0;
+        let reach = self.reach / FILLED;
+        let powers = (self.middle - reach).ceil() as i32..=(self.middle + reach).floor() as i32;
+        let shown =
+            powers.step_by((2.0 * reach / MOST) as usize + 1).map(|power| 10_f64.powi(power));
+        shown.map(|value| (value, rounded(value, 12))).collect()
     }
 
     /// About six multiples of 1, 2 or 5 times a power of ten.

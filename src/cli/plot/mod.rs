@@ -125,12 +125,11 @@ impl Panel {
             ));
         }
         for (at, value) in y.ticks() {
-            layer = layer.add(rule(LEFT, at, RIGHT, at)).add(label(
-                &value,
-                LEFT - 6.0,
-                at + 4.0,
-                "end",
-            ));
+            // Residuals are read against zero.
+            let rule = rule(LEFT, at, RIGHT, at);
+            layer = layer
+                .add(if value == "0" { rule.set("stroke", "#999") } else { rule })
+                .add(label(&value, LEFT - 6.0, at + 4.0, "end"));
         }
         let (mut at, room) = (LEFT, (RIGHT - LEFT) / self.series.len() as f64 - 2.0 * CHARACTER);
         for (name, colour) in self

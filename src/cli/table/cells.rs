@@ -120,7 +120,8 @@ impl Text<'_> {
             }
             _ if dates::is_date(cell) => "is a date among numbers".to_owned(),
             _ if row == 0
-                && !is_like_number(cell)
+                && !cell.contains(|c: char| c.is_ascii_digit() || c == '#')
+                && cell.parse::<f64>().is_err()
                 && self.cells.len() > 1
                 && self.cells[1..].iter().all(|cell| is_number(cell)) =>
             {
@@ -132,7 +133,9 @@ impl Text<'_> {
             _ => format!(
                 "is not a finite number or a date such as 2024-12-31; correct it or, if it marks a missing value, pass {}{}",
                 missing_flag(cell),
-                if may_be_labels {
+                if may_be_labels
+                    && self.cells.iter().filter(|cell| !is_number(cell)).nth(1).is_some()
+                {
                     ". For a column of labels, put its name in factor() in --formula"
                 } else {
                     ""

@@ -24,6 +24,7 @@ pub(super) struct Header {
     /// Whether lines above it are passed over that are not comments.
     pub has_title: bool,
     is_data: bool,
+    ends_with_delimiter: bool,
 }
 
 /// The cells below the header.
@@ -125,6 +126,7 @@ impl Header {
                         !fits,
                         names.len() < 2,
                         rank,
+                        row.cells().next().is_some_and(|first| first.starts_with('#')),
                         !(named || full),
                         delimiter == SPACES,
                         row.line,
@@ -138,6 +140,7 @@ impl Header {
                             names,
                             has_title: index > 0,
                             is_data,
+                            ends_with_delimiter: row.padded_width > row.width(),
                         },
                     )
                 });
@@ -171,6 +174,7 @@ impl Header {
             names: names.to_vec(),
             has_title: false,
             is_data: false,
+            ends_with_delimiter: false,
         })
     }
 
@@ -179,7 +183,7 @@ impl Header {
     pub fn body(&mut self, text: &str) -> Result<Body> {
         let (line, delimiter) = (self.line, self.delimiter);
         let below = || rows(text, self.from, delimiter).filter_ok(move |row| row.line > line);
-        if self.has_row_names(below().flatten()) {
+        if self.has_row_names(below().flatten())? {
             self.names.insert(0, String::new());
         }
         let mut body = Body { cells: StringRecord::new(), starts: vec![0], lines: Vec::new() };
@@ -213,15 +217,32 @@ impl Header {
 
     /// Whether every row has one cell more than the header, and the first cells all differ. Under
     /// commas they must be quoted or be words, or the extra cell could be a decimal comma's work.
-    fn has_row_names(&self, mut below: impl Iterator<Item = Row>) -> bool {
-        let mut seen = std::collections::HashSet::new();
-        let starts_with_name = |row: Row| {
+    fn has_row_names(&self, below: impl Iterator<Item = Row>) -> Result<bool> {
+        let (width, mut seen) = (self.names.len() + 1, std::collections::HashSet::new());
+        let (mut any_full, mut all_full, mut all_padded, mut all_counted) =
+            (false, true, true, true);
+        for row in below {
             let first = row.cells().next().unwrap_or_default();
             let may_be_name = row.starts_with_quote
                 || !is_number(first)
                 || self.delimiter != b',' && first.parse::<u64>().is_ok();
-            row.width() == self.names.len() + 1 && may_be_name && seen.insert(first.to_owned())
-        };
-        below.all(starts_with_name) && !seen.is_empty() && self.line > 0
+            any_full |= row.width() == width;
+            all_full &= row.width() == width;
+            all_padded &= row.padded_width == width && !self.ends_with_delimiter;
+            all_counted &= row.starts_with_quote && first.parse() == Ok(seen.len() + 1);
+            if !(self.line > 0
+                && may_be_name
+                && (all_full || all_padded)
+                && seen.insert(first.to_owned()))
+            {
+                return Ok(false);
+            }
+        }
+        ensure!(
+            any_full || seen.is_empty() || !all_counted,
+            "each row has an empty cell more than the header on line {}, so its first cell may be a row name; add an empty name at the start of the header if it is, and at the end if not",
+            self.line
+        );
+        Ok(any_full)
     }
 }

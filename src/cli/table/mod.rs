@@ -98,28 +98,34 @@ impl Table<'_> {
         lists.iter().map(|list| resolve(self.names(), list)).flatten_ok().collect()
     }
 
-    /// The columns that are not `taken`, without those that only name the rows.
+    /// The columns that are not `taken`, without those that can explain nothing.
     pub fn other_columns(&self, taken: &[usize]) -> Vec<usize> {
-        let others = (0..self.names().len()).filter(|column| !taken.contains(column));
-        let (left_out, others): (Vec<_>, _) = others.partition(|&column| self.names_rows(column));
-        for column in left_out {
+        let is_used = |&column: &usize| {
+            let Some(reason) = self.reason_to_leave_out(column) else { return true };
             match self.names()[column].as_str() {
                 "" => eprintln!("note: column {} has no name, and is not used", column + 1),
-                name => {
-                    eprintln!("note: column {} only names the rows, and is not used", quoted(name))
-                }
+                name => eprintln!("note: column {} {reason}, and is not used", quoted(name)),
             }
+            false
+        };
+        (0..self.names().len()).filter(|column| !taken.contains(column)).filter(is_used).collect()
+    }
+
+    fn reason_to_leave_out(&self, column: usize) -> Option<&'static str> {
+        match (0..self.lines().len()).map(|row| self.cell(row, column)).all_equal_value() {
+            Ok("") => Some("is empty"),
+            Ok(_) if self.text(column, 0..1, &[]).holds_labels() => Some("has only one label"),
+            _ => self.names_rows(column).then_some("only names the rows"),
         }
-        others
     }
 
     /// Whether `column` is the index that R or pandas wrote, or has a word of its own for most rows.
     fn names_rows(&self, column: usize) -> bool {
-        let name = &self.names()[column];
+        let name = self.names()[column].to_lowercase();
         let numbered =
             |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<f64>().is_ok());
         ["", "rownames", "row.names"].contains(&name.as_str())
-            || numbered("Unnamed: ")
+            || numbered("unnamed: ")
             || numbered("...")
             || self.has_distinct_words(column)
     }

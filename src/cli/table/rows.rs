@@ -12,6 +12,8 @@ pub(super) struct Row {
     pub line: usize,
     /// Up to the last that is filled.
     cells: StringRecord,
+    /// How many cells it has, with the empty ones at its end.
+    pub padded_width: usize,
     pub starts_with_quote: bool,
     pub unclosed_quote: bool,
 }
@@ -60,12 +62,14 @@ pub(super) fn rows(
                     .filter(|cell| !cell.is_empty())
                     .collect();
             }
+            let padded_width = cells.len();
             cells.truncate(
                 cells.len() - cells.iter().rev().take_while(|cell| cell.is_empty()).count(),
             );
             more.then(|| Row {
                 line,
                 cells,
+                padded_width,
                 starts_with_quote: raw.starts_with('"'),
                 unclosed_quote: raw.contains(['\r', '\n']) && raw.matches('"').count() % 2 == 1,
             })

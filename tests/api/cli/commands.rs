@@ -112,7 +112,7 @@ fn a_group_that_cannot_be_fitted_fails_alone_and_labels_stay_text() {
     let written = fs::read_to_string(&rows).unwrap();
     let lines: Vec<_> = written.lines().collect();
     assert!(lines[0].starts_with("\"line\",\"'-g\",\"'@y\""), "{written}");
-    assert!(lines[3].starts_with("5,\"'=1+1") && lines[3].ends_with(",0.0,1,\"\""), "{written}");
+    assert!(lines[3].starts_with("5,\"'=1+1") && lines[3].ends_with(",0.0,1,\"\",3"), "{written}");
     assert_refused(&format!("{command} {input}"), "", "would be overwritten");
 }
 

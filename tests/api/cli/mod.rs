@@ -1,6 +1,7 @@
 //! The `lossd` command, run as a user runs it.
 
 mod commands;
+mod formulas;
 mod honesty;
 mod tables;
 

@@ -1,5 +1,6 @@
 //! A quick, seeded run of the fuzz target, on the reference requests with parts made extreme.
 
+mod formulas;
 mod oracle;
 
 use std::panic::catch_unwind;
@@ -14,6 +15,10 @@ use crate::support::*;
 
 const EXTREMES: [f64; 12] =
     [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
+
+fn rounds() -> u64 {
+    std::env::var("LOSSD_FUZZ_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap())
+}
 
 /// Replaces some numbers, and sometimes scales or levels a whole list.
 fn disturb(value: &mut Value, rate: f64, rng: &mut Rng) {
@@ -47,9 +52,12 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
         let request: pb::EvaluateRequest = message(request);
         return if rng.random() { in_float32(&request) } else { request }.encode_to_vec();
     }
-    let rows = request["target"]["values"].as_array().map_or(0, Vec::len);
-    for field in
-        ["weight", "precision"].into_iter().filter(|_| rng.random_bool(0.2)).collect::<Vec<_>>()
+    let per_row = [&request["target"], &request["table"]["columns"][0]["numbers"]];
+    let rows = per_row.iter().find_map(|tensor| tensor["values"].as_array()).map_or(0, Vec::len);
+    for field in ["weight", "precision", "offset"]
+        .into_iter()
+        .filter(|_| rng.random_bool(0.2))
+        .collect::<Vec<_>>()
     {
         request[field] = json!({"values": vec![1.5; rows]});
         disturb(&mut request[field], 0.3, rng);
@@ -72,8 +80,9 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
-    let rounds = std::env::var("LOSSD_FUZZ_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap());
-    let originals = [cases("losses.jsonl"), cases("fit.jsonl"), cases("reported.jsonl")].concat();
+    let rounds = rounds();
+    let originals =
+        ["losses.jsonl", "fit.jsonl", "formulas.jsonl", "reported.jsonl"].map(cases).concat();
     let (mut rng, mut answered) = (seeded(rounds), 0);
     for (round, case) in itertools::iproduct!(
         0..rounds,

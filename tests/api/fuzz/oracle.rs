@@ -3,7 +3,8 @@
 use lossd::api::{Call, decode, pb};
 use lossd::numeric::Context;
 
-/// Tries `bytes` as an `EvaluateRequest`, whose tensors are boosted too, and as a `FitRequest`.
+/// Tries `bytes` as an `EvaluateRequest`, whose tensors are boosted too; as a `FitRequest`, whose
+/// model is applied to its rows; and as a `PredictRequest`.
 /// Returns whether one was answered.
 pub fn check(bytes: &[u8]) -> bool {
     if let Ok(pb::EvaluateRequest { loss, prediction, target, weight, .. }) =
@@ -25,46 +26,81 @@ pub fn check(bytes: &[u8]) -> bool {
                     .for_each(assert_finite_tensor);
             },
         );
-    let fitted =
-        decode::<pb::FitRequest>(bytes.to_vec().into()).ok().and_then(answer).inspect(|reply| {
-            let model = reply.model.clone().unwrap();
-            let (knots, known) =
-                (model.knots.unwrap_or_default(), model.uncertainty.unwrap_or_default());
-            let single = [
-                model.intercept,
-                reply.scale,
-                reply.objective,
-                reply.r_squared(),
-                reply.outlier_threshold(),
-                known.degrees_of_freedom,
-                known.error_center,
-                known.error_scale,
-            ];
-            assert_finite(
-                [
-                    &single[..],
-                    &model.coefficients,
-                    &reply.standard_errors,
-                    &knots.x,
-                    &knots.y,
-                    &known.center,
-                    &known.root,
-                ]
-                .into_iter()
+    let request = decode::<pb::FitRequest>(bytes.to_vec().into()).unwrap_or_default();
+    let fitted = answer(request.clone()).inspect(|reply| {
+        let pb::FitRequest { features, table, offset, .. } = request;
+        check_prediction(pb::PredictRequest {
+            model: reply.model.clone(),
+            features,
+            table,
+            offset,
+            ..Default::default()
+        });
+        let lines = reply
+            .summary
+            .iter()
+            .flat_map(|line| [&line.standard_error, &line.lower, &line.upper, &line.p_value]);
+        assert_finite(
+            lines
+                .chain(reply.tests.iter().flat_map(|test| [&test.statistic, &test.p_value]))
                 .flatten(),
-            );
+        );
+        let model = reply.model.clone().unwrap();
+        let (knots, known) =
+            (model.knots.unwrap_or_default(), model.uncertainty.unwrap_or_default());
+        let single = [
+            model.intercept,
+            reply.scale,
+            reply.objective,
+            reply.r_squared(),
+            reply.outlier_threshold(),
+            known.degrees_of_freedom,
+            known.error_center,
+            known.error_scale,
+        ];
+        assert_finite(
             [
-                &reply.fitted,
-                &reply.residuals,
-                &reply.robust_weights,
-                &reply.outlier_scores,
-                &reply.covariance,
+                &single[..],
+                &model.coefficients,
+                &reply.standard_errors,
+                &knots.x,
+                &knots.y,
+                &known.center,
+                &known.root,
             ]
             .into_iter()
-            .flatten()
-            .for_each(assert_finite_tensor);
-        });
-    evaluated.is_some() || fitted.is_some()
+            .flatten(),
+        );
+        [
+            &reply.fitted,
+            &reply.residuals,
+            &reply.robust_weights,
+            &reply.outlier_scores,
+            &reply.covariance,
+        ]
+        .into_iter()
+        .flatten()
+        .for_each(assert_finite_tensor);
+    });
+    let predicted = decode(bytes.to_vec().into()).is_ok_and(check_prediction);
+    evaluated.is_some() || fitted.is_some() || predicted
+}
+
+fn check_prediction(request: pb::PredictRequest) -> bool {
+    let batch = pb::PredictBatchRequest {
+        requests: vec![Default::default()],
+        common: Some(request.clone()),
+    };
+    drop(answer(batch));
+    let Some(reply) = answer(request) else { return false };
+    let ends = [reply.confidence, reply.prediction]
+        .into_iter()
+        .flatten()
+        .flat_map(|interval| [interval.lower, interval.upper]);
+    ends.chain([reply.score, reply.response])
+        .flatten()
+        .for_each(|tensor| assert_finite_tensor(&tensor));
+    true
 }
 
 fn answer<C: Call>(request: C) -> Option<C::Reply> {

@@ -85,3 +85,18 @@ pub fn blamed(status: &Status) -> String {
 pub fn reason(status: &Status) -> String {
     status.get_details_error_info().map(|info| info.reason).unwrap_or_default()
 }
+
+/// The JSON of a table's column of numbers.
+pub fn numbers_named(name: &str, values: &[f64]) -> Value {
+    serde_json::json!({"name": name, "numbers": {"values": values}})
+}
+
+/// The JSON of a table's column of labels.
+pub fn labels_named(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Value {
+    let values: Vec<_> = values.into_iter().map(|label| label.to_string()).collect();
+    serde_json::json!({"name": name, "labels": {"values": values}})
+}
+
+pub fn formula_request(formula: &str, columns: &[Value]) -> pb::FitRequest {
+    message(serde_json::json!({"formula": formula, "table": {"columns": columns}}))
+}

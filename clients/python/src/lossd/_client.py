@@ -254,8 +254,10 @@ class Client:
     def predict_batch(
         self, models: Iterable[Any], common: Any = None, *, level: float | None = LEVEL
     ) -> list[Prediction | LossdError]:
-        """Many small predictions. Each item is (model, features), or a model or fit to be applied to
-        `common`. One that fails is an error in the list, as is an item that was an error already."""
+        """Many small predictions. Each item is (model, features), or a model to apply to `common`.
+
+        One that fails is an error in the list, as is an item that was an error already.
+        """
         items = [item if isinstance(item, tuple) else (item, None) for item in models]
         pairs = [
             (model_of(model), own) for model, own in items if not isinstance(model, LossdError)

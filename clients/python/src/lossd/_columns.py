@@ -71,6 +71,9 @@ def from_numpy(name: str, array: Array) -> Converted:
 
 def from_pandas(name: str, column: Any, pandas: Any) -> Converted:
     if isinstance(column.dtype, pandas.CategoricalDtype):
+        # Each group of a frame keeps all of the frame's categories, which would be sent with it.
+        if len(column.cat.categories) > len(column):
+            column = column.cat.remove_unused_categories()
         return Converted(
             column.cat.codes.to_numpy(np.int32), list(map(label, column.cat.categories))
         )

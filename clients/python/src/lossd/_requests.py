@@ -75,7 +75,7 @@ def row_tensors(per_row: dict[str, Any]) -> dict[str, Array]:
 def table_rows(
     formula: str, table: Any, per_row: dict[str, Any], common: Any = None
 ) -> dict[str, Array]:
-    """The columns for `formula`. A value of `per_row` may name a column of `table` or of `common`."""
+    """The columns for `formula`. A value of `per_row` may name one of `table` or `common`."""
     named = {field: name for field, name in per_row.items() if isinstance(name, str)}
     columns = {}
     for field, name in named.items():
@@ -88,7 +88,7 @@ def table_rows(
 def fits(
     tables: Iterable[Any], estimator: str, formula: str | None, common: Any, options: dict[str, Any]
 ) -> tuple[Iterator[Request], Request]:
-    """The items of a batch, and what they have in common. Most items have one `head` between them."""
+    """The items of a batch, and what they have in common. Most items share one `head`."""
     per_row = {name: options.get(name) for name in PER_ROW}
     head, _ = fit(None, [], estimator, **(options | dict.fromkeys(PER_ROW)))
     if formula is not None:

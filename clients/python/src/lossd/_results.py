@@ -140,9 +140,8 @@ class Fit:
         else:
             lines.append(f"Outliers: {'none' if self.outlier_threshold else 'not assessed'}")
         if len(self.skipped_rows):
-            lines.append(
-                f"Left out for missing values: {len(self.skipped_rows)} (rows {listed(self.skipped_rows.tolist())})"
-            )
+            rows = listed(self.skipped_rows.tolist())
+            lines.append(f"Left out for missing values: {len(self.skipped_rows)} (rows {rows})")
         if not self.converged:
             lines.append("Warning: max_iterations stopped the fit before it converged.")
         return lines + [f"Warning: {printable(concern.sentence())}." for concern in self.warnings]

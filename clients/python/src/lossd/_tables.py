@@ -30,7 +30,7 @@ def labels_of(data: Any) -> list[Any]:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return list(data.dtype.names)
     if not hasattr(data, "columns"):
-        problem = f"is a {type(data).__name__}; it must be a data frame, or a dict of columns"
+        problem = f"must be a data frame or a dict of columns, not {type(data).__name__}"
         raise invalid("table", problem, "INVALID_VALUE")
     return list(data.columns)
 
@@ -88,7 +88,10 @@ def refuse_stray_word(formula: str, name: str, converted: Converted) -> None:
     ]
     meant = re.search(rf"((factor|C)\(|-)\s*{spelling(name)}", formula)
     if words and len(words) < len(levels) / 2 and not meant:
-        problem = f"holds numbers as text, and the word {words[0]!r:.60}. Convert it to numbers or, if they are labels, write factor({name})"
+        problem = (
+            f"holds numbers as text, and the word {words[0]!r:.60}. "
+            f"Convert it to numbers or, if they are labels, write factor({name})"
+        )
         raise refusal(name, problem)
 
 

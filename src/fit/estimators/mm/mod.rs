@@ -1,5 +1,6 @@
 //! The MM-estimate (Yohai 1987): an S-estimate for its breakdown point, then an M-step for efficiency.
 
+mod cell_slopes;
 mod exchange;
 mod rare_levels;
 mod search;
@@ -131,7 +132,9 @@ fn s_estimate(
         let mut count = Iterations::tentative(problem.context());
         let mut solution = irls::solve(problem, chi, problem.s_scale(), 0.0, start, &mut count)?;
         for _ in 0..MOST_LEVEL_ROUNDS {
-            let Some(better) = rare_levels::improve(problem, levels, &solution) else { break };
+            let better = cell_slopes::improve(problem, strata, &solution)
+                .or_else(|| rare_levels::improve(problem, levels, &solution));
+            let Some(better) = better else { break };
             count = Iterations::tentative(problem.context());
             solution = irls::solve(problem, chi, problem.s_scale(), 0.0, better, &mut count)?;
         }

@@ -16,12 +16,25 @@ const NOISE_MARGIN: f64 = 64.0;
 /// How many of a level's rejected rows it is moved onto. They are spread over their range.
 const MOST_TRIES: usize = 24;
 /// Losses that differ by less than this fraction are equal, as far as the solver has converged.
-const EQUAL: f64 = 1e-6;
+pub const EQUAL: f64 = 1e-6;
+
+/// The scale that rows are judged by, which is positive under an exact fit too.
+pub fn judging_scale(problem: &Problem, solution: &Iterate) -> f64 {
+    solution.scale.max(NOISE_MARGIN * problem.noise(&solution.coefficients).total)
+}
+
+/// What rows with these `residuals` add to the S-estimate's loss.
+pub fn loss_of(problem: &Problem, residuals: &[f64], weights: &[f64], scale: f64) -> f64 {
+    let (zeros, factor) = (vec![0.0; weights.len()], scale.recip());
+    let scaled = residuals.iter().map(|r| r * factor).collect_vec();
+    let span = Span { weight: bytemuck::cast_slice(weights), ..Span::new(&scaled, &zeros) };
+    Chi::loss().run(problem.context().isa(), span).sum
+}
 
 /// Coefficients with some levels moved onto rows that `solution` rejects, if that lowers the loss.
 /// Of equally good places a level takes the lowest, so that the order of the rows does not decide.
 pub fn improve(problem: &Problem, levels: &Levels, solution: &Iterate) -> Option<Vec<f64>> {
-    let scale = solution.scale.max(NOISE_MARGIN * problem.noise(&solution.coefficients).total);
+    let scale = judging_scale(problem, solution);
     let mut moved: Option<Iterate> = None;
     for level in &levels.all {
         let at = moved.as_ref().unwrap_or(solution);
@@ -30,13 +43,9 @@ pub fn improve(problem: &Problem, levels: &Levels, solution: &Iterate) -> Option
             .iter()
             .map(|&(row, effect)| (at.residuals[row], effect, problem.weights[row]))
             .collect();
-        let (zeros, factor) = (vec![0.0; own.len()], scale.recip());
         let loss = |step: f64| {
-            let moved = izip!(&residuals, &effects)
-                .map(|(r, effect)| (r + step * effect) * factor)
-                .collect_vec();
-            let span = Span { weight: bytemuck::cast_slice(&own), ..Span::new(&moved, &zeros) };
-            Chi::loss().run(problem.context().isa(), span).sum
+            let moved = izip!(&residuals, &effects).map(|(r, effect)| r + step * effect);
+            loss_of(problem, &moved.collect_vec(), &own, scale)
         };
         let steps = members
             .iter()

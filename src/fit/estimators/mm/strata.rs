@@ -17,9 +17,9 @@ const ROWS_A_COEFFICIENT: usize = 12;
 
 pub struct Strata(Vec<Stratum>);
 
-struct Stratum {
-    rows: Vec<usize>,
-    coefficients: usize,
+pub struct Stratum {
+    pub rows: Vec<usize>,
+    pub coefficients: usize,
 }
 
 impl Strata {
@@ -33,6 +33,11 @@ impl Strata {
         let rare =
             cells.filter(|cell| !cell.rows.is_empty() && 2 * cell.rows.len() <= rows.kept.len());
         Self(rare.sorted_by_key(|cell| (cell.rows.len(), usize::MAX - cell.coefficients)).collect())
+    }
+
+    /// The cells that have slopes of their own.
+    pub fn with_slopes(&self) -> impl Iterator<Item = &Stratum> {
+        self.0.iter().filter(|cell| cell.coefficients > 1)
     }
 
     /// Adds rows of each cell that is short of them to `sample`, a map from row to weight. A cell

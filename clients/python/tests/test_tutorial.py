@@ -1,0 +1,41 @@
+"""The tutorial's commands print what it shows."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import BINARY
+
+ROOT = Path(__file__).parents[3]
+NUMBER = r"-?\d+\.\d+(?:e-?\d+)?"
+
+
+def assert_same(printed, shown):
+    """The last of seventeen digits differ between instruction sets."""
+    assert re.split(NUMBER, printed) == re.split(NUMBER, shown)
+    ours, theirs = ([float(x) for x in re.findall(NUMBER, text)] for text in (printed, shown))
+    assert ours == pytest.approx(theirs, rel=1e-7)
+
+
+def test_the_tutorial(address, tmp_path):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "lossd.bin").mkdir()
+    (tmp_path / "lossd.bin/lossd").symlink_to(Path(BINARY).resolve())
+    variables = os.environ | {"PATH": f"{tmp_path / 'lossd.bin'}{os.pathsep}{os.environ['PATH']}"}
+
+    def run(*command, **more):
+        return subprocess.check_output(command, cwd=tmp_path, env=variables | more, text=True)
+
+    commands = re.findall(r"```console\n\$ (.*?)\n(.*?)```", page, re.DOTALL)
+    assert len(commands) == 3
+    for command, shown in commands:
+        assert_same(run("sh", "-c", command), shown)
+    assert "line 56" in (tmp_path / "gas.svg").read_text()
+
+    (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    printed = run(sys.executable, "-c", program, LOSSD_SERVER=address)
+    assert printed.splitlines()[-3:] == re.findall(r"  # (.*)", program)

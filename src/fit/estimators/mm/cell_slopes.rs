@@ -1,0 +1,145 @@
+//! Getting the line of each cell right, where a formula crosses factors with numeric variables.
+//!
+//! A cell's intercept and slopes can only move together, so raising its level does not free it from
+//! its outliers. A cell that looks wrong gets a search of its own, over elemental subsamples.
+
+use faer::linalg::solvers::Solve;
+use faer::{Col, Mat};
+use itertools::{Itertools, izip};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::rare_levels::{EQUAL, judging_scale, loss_of};
+use super::strata::{Strata, Stratum};
+use crate::fit::design::Problem;
+use crate::fit::robust::BREAKDOWN_C;
+use crate::fit::solve::Iterate;
+use crate::numeric::linear_algebra::{add_scaled, dot};
+
+/// A cell is searched if this fraction of its weight is rejected. Of normal errors, an eighth is.
+const SUSPECT: f64 = 0.25;
+/// With four coefficients and 40% outliers, all of these subsamples hold one once in 7,000 times.
+const SUBSAMPLES: usize = 64;
+/// What other rows share of a direction shrinks at each projection, to about half or less.
+const MOST_PROJECTIONS: usize = 30;
+/// A projection that keeps all but this fraction of the square has moved no other row.
+const CONFINED: f64 = 1e-9;
+
+/// A change of the coefficients, and how it changes the residuals of one cell.
+struct Direction {
+    coefficients: Vec<f64>,
+    effects: Vec<f64>,
+}
+
+/// Coefficients with the lines of some cells moved, if that lowers the loss.
+pub fn improve(problem: &Problem, strata: &Strata, solution: &Iterate) -> Option<Vec<f64>> {
+    let (scale, mut moved) = (judging_scale(problem, solution), None::<Iterate>);
+    for stratum in strata.with_slopes() {
+        let at = moved.as_ref().unwrap_or(solution);
+        let Some(step) = Cell::new(problem, stratum, at).search(scale) else { continue };
+        let at = moved.get_or_insert_with(|| solution.clone());
+        add_scaled(&mut at.coefficients, 1.0, &step.coefficients);
+        for &row in &stratum.rows {
+            at.residuals[row] += effect(problem, row, &step.coefficients);
+        }
+    }
+    moved.map(|moved| moved.coefficients)
+}
+
+fn effect(problem: &Problem, row: usize, coefficients: &[f64]) -> f64 {
+    coefficients.iter().zip(problem.design.row(row)).map(|(step, x)| step * x).sum()
+}
+
+/// The rows of a cell, in the order of their residuals so that the table's order does not decide.
+struct Cell<'a> {
+    problem: &'a Problem,
+    rows: Vec<usize>,
+    residuals: Vec<f64>,
+    weights: Vec<f64>,
+    coefficients: usize,
+}
+
+impl<'a> Cell<'a> {
+    fn new(problem: &'a Problem, stratum: &Stratum, at: &Iterate) -> Self {
+        let by_residual = |a: &usize, b: &usize| at.residuals[*a].total_cmp(&at.residuals[*b]);
+        let rows = stratum.rows.iter().copied().sorted_unstable_by(by_residual).collect_vec();
+        let (residuals, weights) =
+            rows.iter().map(|&row| (at.residuals[row], problem.weights[row])).unzip();
+        Self { problem, rows, residuals, weights, coefficients: stratum.coefficients }
+    }
+
+    /// The best step onto the line through a few of its rows, if the cell is suspect and gains by it.
+    fn search(&self, scale: f64) -> Option<Direction> {
+        let rejected = izip!(&self.residuals, &self.weights)
+            .filter_map(|(r, weight)| (r.abs() > BREAKDOWN_C * scale).then_some(weight));
+        if rejected.sum::<f64>() < SUSPECT * self.weights.iter().sum::<f64>() {
+            return None;
+        }
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+        let own = Some(self.own_directions(&mut rng)).filter(|own| !own.is_empty())?;
+        let places = (0..self.rows.len()).collect_vec();
+        let loss = |residuals: &[f64]| loss_of(self.problem, residuals, &self.weights, scale);
+        let tries = (0..SUBSAMPLES).filter_map(|_| {
+            let chosen = places.sample(&mut rng, own.len()).copied().collect_vec();
+            let step = self.through(&own, &chosen)?;
+            let moved = izip!(&self.residuals, &step.effects).map(|(r, effect)| r + effect);
+            Some((loss(&moved.collect_vec()), step))
+        });
+        let (least, step) = tries.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        (least < (1.0 - EQUAL) * loss(&self.residuals)).then_some(step)
+    }
+
+    /// The combination of `own` that fits the `chosen` rows exactly, if they determine one.
+    fn through(&self, own: &[Direction], chosen: &[usize]) -> Option<Direction> {
+        let effects = Mat::from_fn(own.len(), own.len(), |i, j| own[j].effects[chosen[i]]);
+        let wanted = Col::from_fn(own.len(), |i| -self.residuals[chosen[i]]);
+        let amounts = effects.partial_piv_lu().solve(wanted);
+        let mut step = Direction {
+            coefficients: vec![0.0; self.problem.design.columns()],
+            effects: vec![0.0; self.rows.len()],
+        };
+        for (direction, &amount) in own.iter().zip(amounts.iter()) {
+            add_scaled(&mut step.coefficients, amount, &direction.coefficients);
+            add_scaled(&mut step.effects, amount, &direction.effects);
+        }
+        step.effects.iter().all(|effect| effect.is_finite()).then_some(step)
+    }
+
+    /// An orthonormal basis of the directions that move no row outside the cell. They are the
+    /// eigenvectors of the cell's block of the hat matrix for the eigenvalue 1, by power iteration.
+    fn own_directions(&self, rng: &mut Xoshiro256PlusPlus) -> Vec<Direction> {
+        let mut own = Vec::new();
+        while own.len() < self.coefficients.min(self.rows.len()) {
+            let start = self.rows.iter().map(|_| rng.random_range(-1.0..1.0)).collect();
+            let Some(next) = self.own_direction(start, &own) else { break };
+            own.push(next);
+        }
+        own
+    }
+
+    fn own_direction(&self, mut effects: Vec<f64>, found: &[Direction]) -> Option<Direction> {
+        let inner = |a: &[f64], b: &[f64]| -> f64 {
+            izip!(a, b, &self.weights).map(|(a, b, weight)| a * b * weight).sum()
+        };
+        for _ in 0..MOST_PROJECTIONS {
+            for known in found {
+                let along = inner(&effects, &known.effects);
+                add_scaled(&mut effects, -along, &known.effects);
+            }
+            let length = inner(&effects, &effects).sqrt();
+            let mut moments = vec![0.0; self.problem.design.columns()];
+            for (&row, effect, weight) in izip!(&self.rows, &effects, &self.weights) {
+                let row = moments.iter_mut().zip(self.problem.design.row(row));
+                row.for_each(|(sum, x)| *sum += weight * effect / length * x);
+            }
+            let coefficients = self.problem.gram.as_ref()?.solve(moments.clone());
+            effects =
+                self.rows.iter().map(|&row| effect(self.problem, row, &coefficients)).collect();
+            if (dot(&coefficients, &moments) - 1.0).abs() < CONFINED {
+                return Some(Direction { coefficients, effects });
+            }
+        }
+        None
+    }
+}
