@@ -110,7 +110,7 @@ def parts(reply):
         return [part for item in reply for part in parts(item)]
     if hasattr(reply, "__dataclass_fields__"):
         return parts(tuple(value for name, value in vars(reply).items() if name != "model"))
-    return [] if reply is None else [np.asarray(reply, float)]
+    return [] if reply is None or isinstance(reply, str) else [np.asarray(reply, float)]
 
 
 def test_chunks_give_the_result_of_one_message(client, rng, monkeypatch):
@@ -262,14 +262,14 @@ def test_nullable_pandas_columns_are_numbers_with_gaps(client):
     [
         (lambda c: c.fit(pd.DataFrame({"x": [1, 2], "site": ["a", "b"]}), [1, 2]), "column 'site'"),
         (lambda c: c.fit(pd.DataFrame({"x": [1], "day": [pd.Timestamp(0)]}), [1]), "column 'day'"),
-        (lambda c: c.fit(pd.DataFrame({"a": [1, 2, 4, 8], "b": 3}), [1, 2, 3, 5]), "1 is 'b'"),
+        (lambda c: c.fit(pd.DataFrame({"a": [1, 2, 4, 8], "b": 3}), [1, 2, 3, 5]), '"b" is const'),
         (lambda c: c.fit([[1, 2], [3]], [1, 2]), "^features is not an array"),
         (lambda c: c.fit(None, [1, {}, 3]), "^target holds {}"),
         (lambda c: c.fit(None, [1, 2], seed=-1), "^seed cannot be -1"),
         (lambda c: c.fit(None, [1, 2], "quantile", tau="high"), "^quantile.tau cannot be 'high'"),
         (lambda c: c.evaluate("huber", [1], [1], delta="wide"), "^loss.huber.delta cannot"),
         (lambda c: c.evaluate("huber", [1], [1], reduction=None), "^reduction has"),
-        (lambda c: c.predict("model"), "^model cannot be"),
+        (lambda c: c.predict("model"), "^model is a str"),
         (lambda c: c.fit_batch([np.ones(3)]), "^tables must hold"),
     ],
 )

@@ -57,7 +57,7 @@ fn what_r_pandas_and_numpy_write_gives_the_same_fit() {
         let semicolons = windows.replace(',', ";");
         for bytes in [table.as_bytes(), windows.as_bytes(), semicolons.as_bytes(), &utf16] {
             let fit = json("fit - --target y", bytes);
-            assert_close(&terms(&fit, "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, &table);
+            assert_close(&terms(&fit["fits"][0], "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, &table);
         }
     }
 }
@@ -67,7 +67,7 @@ fn row_names_are_not_taken_for_the_first_column_when_last_cells_are_empty() {
     let empty = written(r#""x","site","y","note""#, r#""N",X,"S",Y,"#);
     assert_refused("fit - --formula y~x+site", &empty, "may be a row name");
     let fit = json("fit - --formula y~x+site", empty.replace(",29,", ",29,late"));
-    assert_close(&terms(&fit, "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, "one note");
+    assert_close(&terms(&fit["fits"][0], "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, "one note");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_stray_word_never_makes_a_factor() {
     let table = written("x,site,y", "X,S,Y").replace("\n3,", "\n?,");
     assert_refused("fit - --target y", &table, r#"line 4, column "x""#);
     let fit = json("fit - --target y --missing ? --skip-missing", &table);
-    assert_close(&terms(&fit, "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, "declared");
+    assert_close(&terms(&fit["fits"][0], "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, "declared");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn na_may_be_a_label() {
     let table = written("x,site,y", "X,S,Y").replace(",a,", ",NA,");
     assert_refused("fit - --target y", &table, "--keep-na");
     let fit = json("fit - --target y --keep-na", &table);
-    assert_close(&terms(&fit, "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, "kept");
+    assert_close(&terms(&fit["fits"][0], "estimate"), &[1.0, 2.0, 10.0], 1e-9, 0.0, "kept");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn dates_are_days_since_1970_unless_they_could_be_mistaken() {
     ] {
         let table = written("x,site,y", &format!("{date},S,Y"));
         let fit = json(&format!("fit - --target y{flag}"), &table);
-        assert_close(&terms(&fit, "estimate"), &want, 1e-9, 0.0, date);
+        assert_close(&terms(&fit["fits"][0], "estimate"), &want, 1e-9, 0.0, date);
         if !flag.is_empty() {
             assert_refused("fit - --target y", &table, "--dates");
         }

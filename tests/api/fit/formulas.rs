@@ -115,7 +115,7 @@ async fn a_formula_past_a_limit_is_refused() {
     }
     let ids = [numbers_named("id", &(0..100_001).map(f64::from).collect_vec())];
     let status = refusal(&server, "log1p(id) ~ factor(id)", &ids).await;
-    assert_eq!((&*reason(&status), &*blamed(&status)), ("LIMIT_EXCEEDED", "table"));
+    assert_eq!((&*reason(&status), &*blamed(&status)), ("LIMIT_EXCEEDED", "table.id"));
 }
 
 #[tokio::test]
@@ -179,5 +179,5 @@ async fn a_model_with_names_finds_its_columns_in_any_order() {
     let reply = server.fits().predict(request.clone()).await.unwrap().into_inner();
     assert_eq!(values(&reply.score), [231.0]);
     let lacking = pb::PredictRequest { table: table(&columns[..2]), ..request };
-    assert_eq!(blamed(&server.fits().predict(lacking).await.unwrap_err()), "table");
+    assert_eq!(blamed(&server.fits().predict(lacking).await.unwrap_err()), "table.a");
 }
