@@ -103,3 +103,15 @@ def test_many_series_share_their_timestamps(client):
     assert isinstance(predictions.pop(7), lossd.InvalidRequest)
     scores = [prediction.score for prediction in predictions]
     np.testing.assert_allclose(scores, np.delete(series, 7, axis=0), atol=1e-5)
+
+
+def test_chunks_with_fewer_rows_than_levels_keep_their_labels(client, monkeypatch):
+    codes = np.random.default_rng(0).permutation(np.arange(400) % 40)
+    codes[100:150] = -1
+    frame = pd.DataFrame({"site": pd.Categorical.from_codes(codes, range(40, 0, -1)), "y": codes})
+    monkeypatch.setattr(lossd._grpc.chunks, "CHUNK_BYTES", 200)
+    fit = client.fit("y ~ 0 + site", frame, "m", skip_missing=True)
+    np.testing.assert_allclose(fit.coefficients, np.arange(40), atol=1e-9)
+    np.testing.assert_allclose(
+        client.predict(fit, frame.dropna()).score, codes[codes >= 0], atol=1e-9
+    )

@@ -75,7 +75,7 @@ def from_pandas(name: str, column: Any, pandas: Any) -> Converted:
         if len(column.cat.categories) > len(column):
             column = column.cat.remove_unused_categories()
         return Converted(
-            column.cat.codes.to_numpy(np.int32), list(map(label, column.cat.categories))
+            column.cat.codes.to_numpy(np.int32), list(map(label, column.cat.categories.tolist()))
         )
     if isinstance(column.dtype, pandas.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -93,7 +93,7 @@ def from_pandas(name: str, column: Any, pandas: Any) -> Converted:
         codes, distinct = column.factorize()
     except TypeError as error:
         raise refusal(name, f"holds neither numbers nor labels: {error}") from None
-    return from_distinct(name, list(distinct), codes)
+    return from_distinct(name, distinct.tolist(), codes)
 
 
 def from_polars(name: str, column: Any, polars: Any) -> Converted:
@@ -113,9 +113,9 @@ def from_polars(name: str, column: Any, polars: Any) -> Converted:
 def from_distinct(name: str, distinct: list[Any], codes: Array) -> Converted:
     """A column of Python objects, whose `codes` are places in `distinct`, or -1."""
     distinct = [item.decode() if isinstance(item, bytes) else item for item in distinct]
-    present = [item for item in distinct if not is_missing(item) and item != ""]
-    levels = sorted({item for item in present if isinstance(item, str)})
-    if levels and (others := [item for item in present if not isinstance(item, str)]):
+    levels = sorted(dict.fromkeys(item for item in distinct if isinstance(item, str) and item))
+    others = [item for item in distinct if not isinstance(item, str) and not is_missing(item)]
+    if levels and others:
         raise refusal(name, f"mixes text, such as {levels[0]!r:.60}, with {others[0]!r:.60}")
     if levels:
         places = {level: place for place, level in enumerate(levels)}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._tensors import Array, Column
 
 # What may stand in a name of a formula without backticks.
 NAME = r"[\w.]"
+NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
 def is_table(data: Any) -> bool:
@@ -83,9 +85,7 @@ def for_formula(formula: str, data: Any, taken: Collection[str] = ()) -> dict[st
 def refuse_stray_word(formula: str, name: str, converted: Converted) -> None:
     """One "?" makes a reader take a column of numbers for text, which must not become a factor."""
     levels = converted.levels or []
-    words = [
-        level for level in levels if not re.fullmatch(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*", level)
-    ]
+    words = list(filterfalse(NUMBER.fullmatch, levels))
     meant = re.search(rf"((factor|C)\(|-)\s*{spelling(name)}", formula)
     if words and len(words) < len(levels) / 2 and not meant:
         problem = (

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from .._errors import LossdError, blame, invalid
-from .._tensors import Array
+from .._tensors import Array, Column
 from .wire import Pieces, encode
 
 # Larger messages overlap less, and smaller ones cost more in Python.
@@ -30,6 +31,15 @@ def fit_one_message(tensors: dict[str, Array], reply_bytes: int = 0) -> bool:
 
 def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     return a == b or (len(a) == 1 and b == (*a, 1)) or (len(b) == 1 and a == (*b, 1))
+
+
+def with_own_levels(name: str, array: Array) -> tuple[str, Array]:
+    """A run of a factor, without the levels that it lacks if those would outnumber its rows."""
+    if not (isinstance(name, Column) and name.levels and len(name.levels) > len(array)):
+        return name, array
+    used = np.unique(array[array >= 0])
+    codes = np.where(array < 0, -1, np.searchsorted(used, array)).astype(np.int32)
+    return Column(name.name, [name.levels[code] for code in used.tolist()]), codes
 
 
 class Chunks:
@@ -81,7 +91,10 @@ class Chunks:
         )
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
-        return ({name: array[run] for name, array in self.tensors.items()} for run in self.runs)
+        for run in self.runs:
+            parts = ((name, array[run]) for name, array in self.tensors.items())
+            # The first chunk has all of a factor's levels, which fixes their order.
+            yield dict(starmap(with_own_levels, parts) if run.start else parts)
 
     def place(self, run: slice, index: int) -> tuple[int, ...]:
         """Where in the caller's arrays a run's sample is."""
