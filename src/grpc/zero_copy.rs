@@ -52,6 +52,7 @@ pub(super) fn detach<const N: usize>(
 }
 
 /// Appends what was detached from a response.
+#[cfg(feature = "cli")]
 pub(crate) fn reattach_response(mut response: http::Response<Body>) -> http::Response<Body> {
     let detached = response.extensions_mut().remove();
     response.map(|body| append(body, detached))
