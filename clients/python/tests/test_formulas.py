@@ -60,7 +60,7 @@ def test_a_plain_frame_is_matched_by_name(client):
     y = frame.a + 10 * frame.b
     fit = client.fit(frame, y)
     np.testing.assert_allclose(client.predict(fit, frame[["b", "a"]]).score, y)
-    with pytest.raises(lossd.InvalidRequest, match="^table.b is required"):
+    with pytest.raises(lossd.InvalidRequest, match=r"^table\.b is required"):
         client.predict(fit, frame.rename(columns={"b": "c"}))
 
 

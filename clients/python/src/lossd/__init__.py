@@ -1,5 +1,6 @@
 """The client of lossd: batched losses with exact derivatives, and robust regression."""
 
+from ._async_client import AsyncClient
 from ._client import Client
 from ._connection import Tls
 from ._errors import InvalidRequest, LossdError
@@ -10,6 +11,7 @@ from ._warnings import FitWarning
 from .v1.model_pb2 import Model
 
 __all__ = [
+    "AsyncClient",
     "Boosted",
     "Client",
     "Coefficient",

@@ -22,6 +22,10 @@ class Backend(ABC):
     is raised, or stands in the results for one item of a batch."""
 
     @abstractmethod
+    def within(self, timeout: float | None) -> "Backend":
+        """The backend for one call of so many seconds, or of the client's own timeout."""
+
+    @abstractmethod
     def list_losses(self) -> ListLossesResponse: ...
 
     @abstractmethod

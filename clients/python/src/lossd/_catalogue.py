@@ -1,7 +1,6 @@
 """What the package needs to know of a loss, from the typed fields of ListLosses."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from ._errors import LossdError
@@ -24,15 +23,23 @@ def usual_widths(loss: LossDescription) -> dict[str, float]:
 class Catalogue:
     """The descriptions, fetched when first needed. Each `loss` is a `Loss` message."""
 
-    def __init__(self, fetch: Callable[[], ListLossesResponse]) -> None:
-        self.fetch = fetch
+    def __init__(
+        self,
+        fetch: Callable[[], ListLossesResponse],
+        known: dict[str, LossDescription] | None = None,
+    ) -> None:
+        """Catalogues that share `known` fetch once between them."""
+        self.fetch, self.known = fetch, {} if known is None else known
 
-    @cached_property
+    @property
     def descriptions(self) -> dict[str, LossDescription]:
+        if self.known:
+            return self.known
         losses = self.fetch().losses
         if not all(loss.argument for loss in losses):
             raise LossdError("the server is older than this client; upgrade it", "UNIMPLEMENTED")
-        return {loss.name: loss for loss in losses}
+        self.known.update({loss.name: loss for loss in losses})
+        return self.known
 
     def parts(self, loss: Any) -> list[LossDescription]:
         """The description of a loss, or those of its terms."""

@@ -1,89 +1,60 @@
-"""The channel, with its limits and credentials, and the kinds of call on it."""
+"""The kinds of blocking call on a channel."""
 
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 
-from .._connection import Tls, is_local
 from .exchange import Exchange
-from .retry import Retry, from_call
+from .link import CALLS_IN_FLIGHT, Link
+from .retry import Deadline, from_call
 from .wire import Pieces
-
-# Enough for one message to be encoded, one sent, one computed and one received at the same time.
-CALLS_IN_FLIGHT = 4
 
 T = TypeVar("T")
 
 
 class Channel:
-    def __init__(
-        self, address: str, token: str | None, tls: bool | Tls, timeout: float | None, retry: bool
-    ) -> None:
-        options: list[tuple[str, int | str]] = [
-            ("grpc.max_receive_message_length", -1),
-            ("grpc.max_send_message_length", -1),
-            ("grpc.lb_policy_name", "round_robin"),
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 2000),
-            # In gRPC's default of 30 s, a rollout can replace every replica.
-            ("grpc.dns_min_time_between_resolutions_ms", 1000),
-        ]
-        # A path or a list of addresses is no valid authority, which is what gRPC would send.
-        if address.startswith("unix:") or ("," in address and not tls):
-            options.append(("grpc.default_authority", "localhost"))
-        if is_local(address):
-            options.append(("grpc.enable_http_proxy", 0))
-        self.channel: Any
-        if tls:
-            files = (tls.authority, tls.key, tls.certificate) if isinstance(tls, Tls) else ()
-            pems = [None if file is None else Path(file).read_bytes() for file in files]
-            self.channel = grpc.secure_channel(
-                address, grpc.ssl_channel_credentials(*pems), options
-            )
-        else:
-            self.channel = grpc.insecure_channel(address, options)
-        self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else ()
-        self.timeout, self.retry, self.has_answered = timeout, retry, False
+    def __init__(self, link: Link) -> None:
+        self.link, self.channel = link, link.open(grpc)
 
-    def retries(self) -> Retry:
-        return Retry(self.timeout, self.retry, self.has_answered)
-
-    def unary(self, method: str, request: Pieces) -> bytes:
+    def unary(self, method: str, request: Pieces, deadline: Deadline) -> bytes:
         call = self.channel.unary_unary(f"/lossd.v1.{method}")
-        attempt = partial(call, b"".join(request), metadata=self.metadata)
-        reply: bytes = self.retries().retrying(attempt)
-        self.has_answered = True
+        attempt = partial(call, b"".join(request), metadata=self.link.metadata)
+        reply: bytes = self.link.retries(deadline).retrying(attempt)
+        self.link.has_answered = True
         return reply
 
-    def exchange(self, exchange: Exchange[T]) -> T:
+    def exchange(self, exchange: Exchange[T], deadline: Deadline) -> T:
         method, requests = exchange.method, exchange.requests
         # A lone call blocks, which spares it the thread that gRPC starts for a future.
         if isinstance(requests, list) and len(requests) == 1:
-            return exchange.combine(self.unary(method, request) for request in requests)
-        return exchange.combine(self.overlapped(method, requests))
+            return exchange.combine(self.unary(method, request, deadline) for request in requests)
+        return exchange.combine(self.overlapped(method, requests, deadline))
 
-    def overlapped(self, method: str, requests: Iterable[Pieces]) -> Iterator[bytes]:
+    def overlapped(
+        self, method: str, requests: Iterable[Pieces], deadline: Deadline
+    ) -> Iterator[bytes]:
         """The replies in order, from a few unary calls at a time under one deadline."""
-        call, whole = self.channel.unary_unary(f"/lossd.v1.{method}"), self.retries()
+        call = self.channel.unary_unary(f"/lossd.v1.{method}")
         in_flight: deque[tuple[bytes, Any]] = deque()
 
         def first_reply() -> Any:
             message, started = in_flight.popleft()
             if started.exception() is None:
-                self.has_answered = True
+                self.link.has_answered = True
                 return started.result()
-            retry = Retry(whole.remaining(), self.retry, self.has_answered)
+            retry = self.link.retries(deadline)
             retry.wait_or_raise(from_call(started))
-            return retry.retrying(partial(call, message, metadata=self.metadata))
+            return retry.retrying(partial(call, message, metadata=self.link.metadata))
 
         try:
             for message in map(b"".join, requests):
-                in_flight.append((message, call.future(message, whole.remaining(), self.metadata)))
+                in_flight.append(
+                    (message, call.future(message, deadline.remaining(), self.link.metadata))
+                )
                 if len(in_flight) == CALLS_IN_FLIGHT:
                     yield first_reply()
             while in_flight:
@@ -105,11 +76,11 @@ class Channel:
                 failures.append(failure)
 
         call: Any = self.channel.stream_stream(f"/lossd.v1.{method}")(
-            guarded(), timeout, self.metadata
+            guarded(), timeout, self.link.metadata
         )
         try:
             for reply in call:
-                self.has_answered = True
+                self.link.has_answered = True
                 yield reply
         except grpc.RpcError:
             if not failures:
@@ -121,7 +92,7 @@ class Channel:
 
     def pipeline(self, method: str, requests: Iterator[Pieces]) -> Iterator[tuple[Pieces, bytes]]:
         """Each request with its reply. A broken stream goes on from the first unanswered one."""
-        retry = Retry(None, self.retry, self.has_answered)
+        retry = self.link.retries(Deadline(None))
         unanswered: deque[Pieces] = deque()
         taking = threading.Lock()
 
@@ -141,7 +112,7 @@ class Channel:
             current: list[Pieces] = []
             try:
                 for reply in self.stream(method, send(current), None):
-                    retry = Retry(None, self.retry, has_answered=True)
+                    retry = self.link.retries(Deadline(None))
                     yield unanswered.popleft(), reply
                 return
             except grpc.RpcError as error:

@@ -1,6 +1,7 @@
 """The messages of fits: alone, in batches and as uploads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._backend import Request
@@ -48,18 +49,22 @@ def upload(head: Any, chunks: Chunks) -> Iterator[bytes]:
         yield b"".join(nested(messages.FitStreamRequest.CHUNK_FIELD_NUMBER, chunk))
 
 
-def result_of_upload(replies: Iterator[bytes], rows: int, progress: bool) -> Fit:
-    events = map(messages.FitStreamResponse.FromString, replies)
-    *_, last = shown(events, rows) if progress else events
-    return fit_of(last.result)
-
-
-def shown(events: Iterator[Any], rows: int) -> Iterator[Any]:
+@contextmanager
+def following(rows: int, progress: bool) -> Iterator[Callable[[bytes], Any]]:
+    """Gives a function that decodes each reply of an upload, and with `progress` moves a bar."""
+    decoded = messages.FitStreamResponse.FromString
+    if not progress:
+        yield decoded
+        return
     from tqdm.auto import tqdm
 
     with tqdm(total=rows, desc="fit", unit=" rows", unit_scale=True) as bar:
-        for event in events:
+
+        def shown(reply: bytes) -> Any:
+            event = decoded(reply)
             done = event.HasField("result")
             bar.update((rows if done else event.progress.rows_received) - bar.n)
             bar.set_postfix(iterations=(event.result if done else event.progress).iterations)
-            yield event
+            return event
+
+        yield shown

@@ -1,14 +1,16 @@
 """Deadlines and retries."""
 
+import asyncio
+import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import grpc
 from google.rpc import status_pb2
 
-from .._errors import LossdError, from_status
+from .._errors import LossdError, from_status, invalid
 
 T = TypeVar("T")
 # How often an unreachable server is tried. An overloaded one is tried until the deadline.
@@ -25,28 +27,48 @@ def from_call(error: Any) -> LossdError:
     return LossdError(error.details() or error.code().name, error.code().name)
 
 
-class Retry:
-    """One call's deadline, and its waits between attempts."""
+class Deadline:
+    """The end of a call that starts now, and may take `timeout` seconds."""
 
-    def __init__(self, timeout: float | None, retry: bool, has_answered: bool) -> None:
-        self.attempts = RECONNECTION_ATTEMPTS if has_answered else CONNECTION_ATTEMPTS
-        self.deadline = None if timeout is None else time.monotonic() + timeout
-        self.retry, self.failures, self.unreachable = retry, 0, 0
+    def __init__(self, timeout: float | None) -> None:
+        if timeout is not None and not timeout >= 0:
+            raise invalid("timeout", f"is {timeout}; it must be at least 0")
+        self.end = time.monotonic() + (math.inf if timeout is None else timeout)
 
     def remaining(self) -> float | None:
-        return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
+        return None if self.end == math.inf else max(self.end - time.monotonic(), 0)
+
+
+class Retry:
+    """One message's waits between attempts."""
+
+    def __init__(self, deadline: Deadline, retry: bool, has_answered: bool) -> None:
+        self.attempts = RECONNECTION_ATTEMPTS if has_answered else CONNECTION_ATTEMPTS
+        self.deadline, self.retry, self.failures, self.unreachable = deadline, retry, 0, 0
 
     def retrying(self, attempt: Callable[[float | None], T]) -> T:
         """Calls `attempt` with the time that is left, until it works or may not be tried again."""
         while True:
             try:
-                return attempt(self.remaining())
+                return attempt(self.deadline.remaining())
             except grpc.RpcError as error:
                 failure = from_call(error)
             # Outside the handler: Dask pickles an error's context too, and gRPC's cannot be.
             self.wait_or_raise(failure)
 
+    async def awaiting(self, attempt: Callable[[float | None], Awaitable[T]]) -> T:
+        """`retrying`, for asyncio."""
+        while True:
+            try:
+                return await attempt(self.deadline.remaining())
+            except grpc.RpcError as error:
+                failure = from_call(error)
+            await asyncio.sleep(self.delay_or_raise(failure))
+
     def wait_or_raise(self, error: LossdError) -> None:
+        time.sleep(self.delay_or_raise(error))
+
+    def delay_or_raise(self, error: LossdError) -> float:
         self.unreachable += error.code == "UNAVAILABLE"
         delay = 0.1 if error.code == "UNAVAILABLE" else error.retry_after
         if delay is None or not self.retry or self.unreachable >= self.attempts:
@@ -54,6 +76,6 @@ class Retry:
         # Never sooner than asked, and spread out so that refused callers do not return together.
         delay *= min(1.5**self.failures, 20) * random.uniform(1, 1.5)
         self.failures = min(self.failures + 1, 20)
-        if self.deadline is not None and time.monotonic() + delay >= self.deadline:
+        if time.monotonic() + delay >= self.deadline.end:
             raise error
-        time.sleep(delay)
+        return delay

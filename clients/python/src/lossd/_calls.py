@@ -1,0 +1,263 @@
+"""The methods of both clients: from arguments to a request, and from its answer to a result.
+
+Each is a generator, which yields what its backend returns and is sent the answer. So one client
+can await it, and the other hand it straight back.
+"""
+
+from collections.abc import Generator, Iterable, Mapping
+from typing import Any, TypeVar
+
+from numpy.typing import ArrayLike
+
+from . import _requests
+from ._arrays import as_arrays, naming_columns
+from ._backend import Backend, Request
+from ._errors import LossdError
+from ._grpc.async_backend import AsyncBackend
+from ._messages import loss_message, message
+from ._results import Boosted, Evaluation, Fit, Prediction, Sums
+from ._storage import model_of
+from ._tables import suggesting_columns
+from ._tensors import Array
+from ._warnings import warn_of_batch, warn_of_fit
+from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
+from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
+from .v1.model_pb2 import Model
+
+LEVEL = 0.95
+# A matrix with more columns has no standard errors, and gets no summary unless it has names.
+MOST_SUMMARIZED = 4096
+
+T = TypeVar("T")
+AnyBackend = Backend | AsyncBackend
+Call = Generator[Any, Any, T]
+
+
+def list_losses(
+    backend: AnyBackend, /, *, timeout: float | None = None
+) -> Call[dict[str, LossDescription]]:
+    """The catalogue, by name."""
+    reply = yield backend.within(timeout).list_losses()
+    return {loss.name: loss for loss in reply.losses}
+
+
+def evaluate(
+    backend: AnyBackend,
+    /,
+    loss: str,
+    prediction: ArrayLike,
+    target: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    group: ArrayLike | None = None,
+    reduction: str = "mean",
+    gradient: bool = False,
+    hessian: str | None = None,
+    vector: ArrayLike | None = None,
+    skip_missing: bool = False,
+    timeout: float | None = None,
+    **parameters: Any,
+) -> Call[Evaluation]:
+    """Evaluates a loss, with its `parameters`, on arrays of any size.
+
+    `reduction` is "mean", "sum" or "none".
+    `hessian` is "diagonal", "block" or "vector_product".
+    """
+    request = _requests.evaluation(
+        loss,
+        prediction,
+        target,
+        weight=weight,
+        group=group,
+        reduction=reduction,
+        gradient=gradient,
+        hessian=hessian,
+        vector=vector,
+        skip_missing=skip_missing,
+        **parameters,
+    )
+    result: Evaluation = yield backend.within(timeout).evaluate(request)
+    return result
+
+
+def evaluate_batch(
+    backend: AnyBackend, /, requests: Iterable[Mapping[str, Any]], *, timeout: float | None = None
+) -> Call[list[Evaluation | LossdError]]:
+    """Many small evaluations, each given as the arguments of `evaluate`. One that fails is an
+    error in the list, and is not raised."""
+    result: list[Evaluation | LossdError] = yield backend.within(timeout).evaluate_batch(
+        _requests.evaluation(**item) for item in requests
+    )
+    return result
+
+
+def boost(
+    backend: AnyBackend,
+    /,
+    loss: str,
+    prediction: ArrayLike,
+    target: ArrayLike,
+    *,
+    weight: ArrayLike | None = None,
+    scale: float | None = None,
+    timeout: float | None = None,
+    **parameters: Any,
+) -> Call[Boosted]:
+    """A gradient and a safe curvature for a booster. An unset width follows the residuals."""
+    head = message(BoostRequest, loss=loss_message(loss, parameters), scale=scale)
+    tensors = as_arrays(prediction=prediction, target=target, weight=weight)
+    result: Boosted = yield backend.within(timeout).boost(Request(head, tensors))
+    return result
+
+
+def proximal(
+    backend: AnyBackend,
+    /,
+    loss: str,
+    point: ArrayLike,
+    target: ArrayLike,
+    step: float,
+    *,
+    timeout: float | None = None,
+    **parameters: Any,
+) -> Call[Array]:
+    """At each element, the f that minimises loss(f, target) + (f - point)² / (2 step)."""
+    head = message(ProximalRequest, loss=loss_message(loss, parameters), step=step)
+    tensors = as_arrays(point=point, target=target)
+    result: Array = yield backend.within(timeout).proximal(Request(head, tensors))
+    return result
+
+
+def fit(
+    backend: AnyBackend,
+    /,
+    features: Any,
+    target: Any,
+    estimator: str = "mm",
+    *,
+    loss: str | None = None,
+    weight: ArrayLike | None = None,
+    precision: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    progress: bool = False,
+    timeout: float | None = None,
+    **options: Any,
+) -> Call[Fit]:
+    """Fits a model to any number of rows: `fit(x, y)`, or `fit("y ~ site * log(x)", frame)`.
+
+    With no `features`, it is of location and scale. With a formula, `weight`, `precision`,
+    `cluster` and `offset` may be names of columns. `cluster` has a label a row.
+
+    `estimator` is "mm", "m", "quantile", "penalized" or "isotonic". `options` are the fields of
+    FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`) and of its loss
+    (`delta`). `inference` is "autocorrelated" or "asymptotic".
+    `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
+    """
+    request = _requests.fit(
+        features,
+        target,
+        estimator,
+        loss=loss,
+        weight=weight,
+        precision=precision,
+        cluster=cluster,
+        offset=offset,
+        **options,
+    )
+    matrix = request.tensors.get("features")
+    if not request.head.HasField("level") and (
+        matrix is None or matrix[:1].size <= MOST_SUMMARIZED
+    ):
+        request.head.level = LEVEL
+    with suggesting_columns(target) if isinstance(features, str) else naming_columns(features):
+        result: Fit = yield backend.within(timeout).fit(request, progress)
+    warn_of_fit(result)
+    return result
+
+
+def fit_batch(
+    backend: AnyBackend,
+    /,
+    tables: Iterable[Any],
+    estimator: str = "mm",
+    *,
+    formula: str | None = None,
+    common: Any = None,
+    timeout: float | None = None,
+    **options: Any,
+) -> Call[list[Fit | LossdError]]:
+    """Many small fits. One that fails is an error in the list, and is not raised.
+
+    Each table is (features, target), or arguments of `fit` that add to these. With a `formula`,
+    each is a frame or a dict of columns, and `common` holds the columns that all share. With
+    none, `common` is the features of all, and each table is a target. Each kind of warning is
+    raised once.
+    """
+    items, shared = _requests.fits(tables, estimator, formula, common, options)
+    fits: list[Fit | LossdError] = yield backend.within(timeout).fit_batch(items, shared)
+    warn_of_batch(fits)
+    return fits
+
+
+def predict(
+    backend: AnyBackend,
+    /,
+    model: Model | Fit,
+    features: Any = None,
+    *,
+    level: float | None = LEVEL,
+    precision: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    timeout: float | None = None,
+) -> Call[Prediction]:
+    """Applies a model, with intervals where it has a covariance, unless `level` is None.
+
+    A frame's columns are matched by name if the model has names, and an array's by position.
+    """
+    request = _requests.prediction(
+        model_of(model), features, level, precision=precision, offset=offset
+    )
+    with naming_columns(features), suggesting_columns(features):
+        result: Prediction = yield backend.within(timeout).predict(request)
+    return result
+
+
+def predict_batch(
+    backend: AnyBackend,
+    /,
+    models: Iterable[Any],
+    common: Any = None,
+    *,
+    level: float | None = LEVEL,
+    timeout: float | None = None,
+) -> Call[list[Prediction | LossdError]]:
+    """Many small predictions. Each item is (model, features), or a model to apply to `common`.
+
+    One that fails is an error in the list, as is an item that was an error already.
+    """
+    items = [item if isinstance(item, tuple) else (item, None) for item in models]
+    pairs = [(model_of(model), own) for model, own in items if not isinstance(model, LossdError)]
+    shared = Request(PredictRequest(), _requests.new_rows([model for model, _ in pairs], common))
+    requests = (_requests.prediction(model, own, level) for model, own in pairs)
+    results = iter((yield backend.within(timeout).predict_batch(requests, shared)))
+    return [model if isinstance(model, LossdError) else next(results) for model, _ in items]
+
+
+def linear_objective(
+    backend: AnyBackend,
+    /,
+    loss: str,
+    model: Model,
+    features: ArrayLike | None,
+    target: ArrayLike,
+    *,
+    weight: ArrayLike | None = None,
+    timeout: float | None = None,
+    **parameters: Any,
+) -> Call[Sums]:
+    """A pointwise loss of the model's scores, summed over these rows, with its derivatives."""
+    head = message(LinearObjectiveRequest, loss=loss_message(loss, parameters), model=model)
+    tensors = as_arrays(features=features, target=target, weight=weight)
+    result: Sums = yield backend.within(timeout).linear_objective(Request(head, tensors))
+    return result
