@@ -148,14 +148,18 @@ impl Overruns {
                 contents: uniform(&[rows], seed).map(pb::column::Contents::Numbers),
             });
             let sites: Vec<_> = (0..rows).map(|row| format!("site {}", row % 12)).collect();
-            let labels = message(json!({"name": "g", "labels": {"values": sites}}));
-            Some(pb::Table { columns: numbers.into_iter().chain([labels]).collect() })
+            let halves: Vec<_> = (0..rows).map(|row| (row % 2).to_string()).collect();
+            let labels = [("g", sites), ("h", halves)]
+                .map(|(name, values)| message(json!({"name": name, "labels": {"values": values}})));
+            Some(pb::Table { columns: numbers.into_iter().chain(labels).collect() })
         };
         for formula in [
             "y ~ x",
             "log(y) ~ g * x",
             "y ~ g + bs(x, df = 12) + offset(sqrt(x))",
             "y ~ poly(x, 9)",
+            // So skewed a response that MM searches each cell.
+            "I(y^8) ~ h * bs(x, df = 20)",
         ] {
             let request =
                 pb::FitRequest { table: table(40_000), ..message(json!({"formula": formula})) };
