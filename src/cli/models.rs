@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::json::{from_message, to_message};
-use crate::api::pb;
+use crate::api::pb::{self, variable};
 
 pub(super) enum Models {
     One(Box<pb::Model>),
@@ -17,6 +17,20 @@ pub(super) enum Models {
         column: String,
         models: HashMap<String, pb::Model>,
     },
+}
+
+/// The levels of the column `name`, if `model` uses it as a factor.
+pub(super) fn levels_of<'a>(model: &'a pb::Model, name: &str) -> Option<&'a [String]> {
+    model.formula.as_ref()?.variables.iter().find_map(|variable| {
+        match (&variable.argument, &variable.basis) {
+            (Some(variable::Argument::Column(own)), Some(variable::Basis::Factor(factor)))
+                if own == name =>
+            {
+                Some(&factor.levels[..])
+            }
+            _ => None,
+        }
+    })
 }
 
 /// The file's contents for `models`, each with its label in the `group` column if there is one.

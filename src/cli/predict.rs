@@ -7,12 +7,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use itertools::{Itertools, izip};
 
 use super::backend::{Backend, numbers};
-use super::models::Models;
+use super::models::{Models, levels_of};
 use super::remote::Remote;
 use super::sheet;
 use super::table::{Frame, Reading, Source, Table};
 use super::text::{printable, quoted};
-use crate::api::pb::{self, variable};
+use crate::api::pb;
 
 /// Rows are sent in runs of about this many cells, which any limit on messages allows.
 const RUN_CELLS: usize = 1 << 16;
@@ -125,13 +125,7 @@ fn column_names(model: &pb::Model) -> &[String] {
 
 /// A factor's column is read as labels if they are spelled as its levels are, and else as the fit read it.
 fn reading(models: &[&pb::Model], name: &str, table: &Table, column: usize) -> Reading {
-    let variables =
-        models.iter().flat_map(|model| &model.formula).flat_map(|formula| &formula.variables);
-    let of_name = variables.filter(|variable| matches!(&variable.argument, Some(variable::Argument::Column(own)) if own == name));
-    let levels = of_name.filter_map(|variable| match &variable.basis {
-        Some(variable::Basis::Factor(factor)) => Some(&factor.levels),
-        _ => None,
-    });
+    let levels = models.iter().filter_map(|model| levels_of(model, name));
     let levels: std::collections::HashSet<&str> = levels.flatten().map(String::as_str).collect();
     if levels.is_empty() {
         Reading::Numbers

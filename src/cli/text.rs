@@ -33,10 +33,7 @@ pub(super) fn in_flags(message: &str) -> String {
 
 /// A name or a cell within a message.
 pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("\"{}…\"", printable(&text[..end])),
-        None => format!("\"{}\"", printable(text)),
-    }
+    printable(&crate::error::quoted(text))
 }
 
 /// `value` to `digits` significant digits.

@@ -6,6 +6,7 @@ use super::results::{Point, Results};
 use crate::api::Call;
 use crate::api::pb::{self, column::Contents, variable};
 use crate::cli::backend::numbers;
+use crate::cli::models::levels_of;
 use crate::cli::plot::{self, COLOURS, Mark, Outlier, Panel, Scale, Series, Vertex};
 use crate::cli::table::{Column, Group};
 use crate::numeric::Context;
@@ -57,18 +58,13 @@ impl<'a> Subject<'a> {
     /// The columns that the formula's right side uses as factors, and the others.
     fn columns(&self) -> (Vec<Named<'a>>, Vec<Named<'a>>) {
         let Some(formula) = &self.model.formula else { return Default::default() };
-        let is_factor = |name: &str| {
-            formula.variables.iter().any(|variable| {
-                matches!((&variable.argument, &variable.basis), (Some(variable::Argument::Column(own)), Some(variable::Basis::Factor(_))) if own == name)
-            })
-        };
         // Beyond a few columns only the residuals are drawn, so the rest need not be looked up.
         let columns = formula
             .columns
             .iter()
             .take(MOST_CATEGORIES)
             .filter_map(|name| Some((name.as_str(), self.results.column(name)?)));
-        columns.partition(|(name, _)| is_factor(name))
+        columns.partition(|(name, _)| levels_of(self.model, name).is_some())
     }
 
     /// The points of each combination of the levels of `factors`, with its name. `None` if there are

@@ -135,10 +135,7 @@ impl Levels {
         let (mut moments, mut square) = (vec![0.0; problem.design.columns()], 0.0);
         for &row in rows {
             let weighted = problem.weights[row] * self.effect(row);
-            moments
-                .iter_mut()
-                .zip(problem.design.row(row))
-                .for_each(|(sum, x)| *sum += weighted * x);
+            problem.design.add_row(&mut moments, weighted, row);
             square += weighted * self.effect(row);
         }
         let direction = problem.gram.as_ref()?.solve(moments.clone());

@@ -106,6 +106,11 @@ impl Design {
         (0..self.columns).map(move |column| self.get(row, column))
     }
 
+    /// Adds `factor` times a row to `sums`.
+    pub fn add_row(&self, sums: &mut [f64], factor: f64, row: usize) {
+        sums.iter_mut().zip(self.row(row)).for_each(|(sum, x)| *sum += factor * x);
+    }
+
     pub fn column(&self, column: usize) -> Buffer<f64> {
         self.select_columns(&[column]).entries
     }

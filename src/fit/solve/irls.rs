@@ -437,7 +437,7 @@ fn mad_gradient(problem: &Problem, residuals: &[f64]) -> Vec<f64> {
     let mut gradient = vec![0.0; problem.design.columns()];
     for row in below.into_iter().chain(above) {
         let factor = (0.5 / NORMAL_MAD).copysign(residuals[row]);
-        gradient.iter_mut().zip(problem.design.row(row)).for_each(|(sum, x)| *sum += factor * x);
+        problem.design.add_row(&mut gradient, factor, row);
     }
     gradient
 }

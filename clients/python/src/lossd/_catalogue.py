@@ -20,6 +20,12 @@ def usual_widths(loss: LossDescription) -> dict[str, float]:
     return {p.name: p.usual_width for p in loss.parameters if p.HasField("usual_width")}
 
 
+def by_name(reply: ListLossesResponse) -> dict[str, LossDescription]:
+    if not all(loss.argument for loss in reply.losses):
+        raise LossdError("the server is older than this client; upgrade it", "UNIMPLEMENTED")
+    return {loss.name: loss for loss in reply.losses}
+
+
 class Catalogue:
     """The descriptions, fetched when first needed. Each `loss` is a `Loss` message."""
 
@@ -33,12 +39,8 @@ class Catalogue:
 
     @property
     def descriptions(self) -> dict[str, LossDescription]:
-        if self.known:
-            return self.known
-        losses = self.fetch().losses
-        if not all(loss.argument for loss in losses):
-            raise LossdError("the server is older than this client; upgrade it", "UNIMPLEMENTED")
-        self.known.update({loss.name: loss for loss in losses})
+        if not self.known:
+            self.known.update(by_name(self.fetch()))
         return self.known
 
     def parts(self, loss: Any) -> list[LossDescription]:

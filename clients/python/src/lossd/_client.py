@@ -45,9 +45,9 @@ class Client(BaseClient):
     """
 
     def _connect(self, link: Link, timeout: float | None) -> None:
-        backend: Backend = GrpcBackend(Channel(link), timeout)
-        self._backend = backend
-        self._catalogue = Catalogue(lambda: backend.within(None).list_losses())
+        backend = GrpcBackend(Channel(link), timeout)
+        self._backend: Backend = backend
+        self._catalogue = Catalogue(lambda: backend.within(None).list_losses(), backend.losses)
 
     def close(self) -> None:
         self._backend.close()

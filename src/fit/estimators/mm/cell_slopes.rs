@@ -130,8 +130,7 @@ impl<'a> Cell<'a> {
             let length = inner(&effects, &effects).sqrt();
             let mut moments = vec![0.0; self.problem.design.columns()];
             for (&row, effect, weight) in izip!(&self.rows, &effects, &self.weights) {
-                let row = moments.iter_mut().zip(self.problem.design.row(row));
-                row.for_each(|(sum, x)| *sum += weight * effect / length * x);
+                self.problem.design.add_row(&mut moments, weight * effect / length, row);
             }
             let coefficients = self.problem.gram.as_ref()?.solve(moments.clone());
             effects =

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import TypeVar
 
 from .._backend import Request
-from .._catalogue import Catalogue
+from .._catalogue import Catalogue, by_name
 from .._errors import LossdError
 from .._results import Boosted, Evaluation, Fit, Prediction, Sums, fit_of
 from .._tensors import Array
@@ -35,10 +35,10 @@ class AsyncBackend:
         return AsyncBackend(self.channel, self.timeout if timeout is None else timeout, self.losses)
 
     async def catalogue(self) -> Catalogue:
-        fetched = ListLossesResponse() if self.losses else await self.list_losses()
-        catalogue = Catalogue(lambda: fetched, self.losses)
-        self.losses.update(catalogue.descriptions)
-        return catalogue
+        if not self.losses:
+            self.losses.update(by_name(await self.list_losses()))
+        # It is known by now, so nothing is fetched.
+        return Catalogue(ListLossesResponse, self.losses)
 
     async def exchange(self, exchange: Exchange[T]) -> T:
         return await self.channel.exchange(exchange, self.deadline)
