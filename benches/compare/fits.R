@@ -1,15 +1,19 @@
-# Times one of R's robust fits. Arguments: the method, a file of doubles, its rows and its columns.
-# Prints the seconds of a second run, then the intercept and the coefficients.
+# Times one of R's fits. Arguments: the method, a file of doubles, and the rows and the columns of
+# each table in it. Prints the seconds for all tables, then each one's coefficients.
 arguments <- commandArgs(trailingOnly = TRUE)
 shape <- as.integer(arguments[3:4])
-table <- matrix(readBin(arguments[2], "double", prod(shape)), shape[1], byrow = TRUE)
-y <- table[, 1]
-x <- cbind(1, table[, -1])
+numbers <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), prod(shape))
+tables <- apply(numbers, 2, simplify = FALSE, function(cells) {
+  table <- matrix(cells, shape[1], byrow = TRUE)
+  list(x = cbind(1, table[, -1]), y = table[, 1])
+})
+control <- robustbase::lmrob.control()
 fit <- switch(arguments[1],
-  lmrob = function() robustbase::lmrob.fit(x, y, robustbase::lmrob.control()),
-  rq = function() suppressWarnings(quantreg::rq.fit(x, y, 0.5, method = "pfn"))
+  lmrob = function(x, y) robustbase::lmrob.fit(x, y, control)$coefficients,
+  rq = function(x, y) quantreg::rq.fit(x, y, 0.5, method = "pfn")$coefficients
 )
+fit_table <- function(table) suppressWarnings(fit(table$x, table$y))
 set.seed(1)
-coefficients <- fit()$coefficients
-seconds <- system.time(fit())[["elapsed"]]
-cat(format(c(seconds, coefficients), digits = 17))
+invisible(fit_table(tables[[1]]))
+seconds <- system.time(answers <- lapply(tables, fit_table))[["elapsed"]]
+cat(format(c(seconds, unlist(answers)), digits = 17))

@@ -1,10 +1,7 @@
 """Fits from a Python caller, wire included, against each peer in its own process."""
 
-import subprocess
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,46 +12,9 @@ from sklearn.svm import LinearSVC
 import lossd
 
 from .fit_cases import ESTIMATORS, FEATURES, L1, L2, ROWS, Array, table
+from .fit_peers import by_huber_regressor, in_python, in_r, large_fit, parameters
 from .programs import serving
 from .timing import Row, in_turns, median_time
-
-# Times a fit of features and target, and gives its intercept and coefficients too.
-Timed = Callable[[Array, Array], tuple[float, Array]]
-
-
-def parameters(fit: lossd.Fit | lossd.LossdError) -> Array:
-    if isinstance(fit, lossd.LossdError):
-        raise fit
-    return np.append(fit.intercept, fit.coefficients)
-
-
-def in_python(model: Any, x: Array, y: Array, order: Any = "C") -> tuple[float, Array]:
-    x = np.asarray(x, order=order)
-    return median_time(lambda: model.fit(x, y)), np.append(model.intercept_, model.coef_)
-
-
-def in_r(method: str, x: Array, y: Array) -> tuple[float, Array]:
-    with tempfile.NamedTemporaryFile() as file:
-        np.column_stack([y, x]).tofile(file.name)
-        script = Path(__file__).with_name("fits.R")
-        command = ["Rscript", str(script), method, file.name, str(len(y)), str(x.shape[1] + 1)]
-        seconds, *answer = map(float, subprocess.check_output(command).split())
-    return seconds, np.array(answer)
-
-
-def large_fit(
-    client: lossd.Client, name: str, shape: tuple[int, int], peer: str, timed: Timed, aim: float
-) -> Row:
-    x, y = table(name, *shape)
-    fit = partial(client.fit, x, y, **ESTIMATORS[name])
-
-    def peer_time() -> float:
-        seconds, answer = timed(x, y)
-        np.testing.assert_allclose(parameters(fit()), answer, atol=1e-3, err_msg=name)
-        return seconds
-
-    ours, theirs = in_turns(partial(median_time, fit), peer_time)
-    return Row(f"{name}, {shape[0]:,} by {shape[1]}", ours, peer, theirs, aim)
 
 
 def small_fits(client: lossd.Client) -> Row:
@@ -70,8 +30,36 @@ def small_fits(client: lossd.Client) -> Row:
     return Row("1,000 Huber fits, 50 by 2", seconds, "HuberRegressor", peer_seconds, 100)
 
 
+def default_fits(client: lossd.Client, case: str, x: Array, y: Array) -> Row:
+    batch = partial(client.fit_batch, list(zip(x, y, strict=True)))
+    # lmrob does not converge on raw timestamps, so it gets them about their mean, in deviations.
+    center, unit = x.mean(axis=(0, 1)), x.std(axis=(0, 1))
+
+    def peer_time() -> float:
+        seconds, answers = in_r("lmrob", (x - center) / unit, y)
+        ours = np.array(list(map(parameters, batch())))
+        ours = np.column_stack([ours[:, 0] + ours[:, 1:] @ center, ours[:, 1:] * unit])
+        # Now and then lmrob stops at a worse minimum.
+        np.testing.assert_array_less(0.99, np.mean(np.abs(ours - answers).max(axis=1) < 1e-3))
+        return seconds
+
+    seconds, peer_seconds = in_turns(partial(median_time, batch), peer_time, turns=2)
+    return Row(f"1,000 MM fits, {case}", seconds, "lmrob.fit", peer_seconds, 25)
+
+
+def short_tables() -> tuple[Array, Array]:
+    x, y = zip(*(table("MM", 50, 2, seed) for seed in range(1000)), strict=True)
+    return np.array(x), np.array(y)
+
+
+def days_of_minutes() -> tuple[Array, Array]:
+    rng, minutes = np.random.default_rng(0), np.arange(1440.0)
+    y = rng.normal(0, 0.01, (1000, 1)) * minutes + rng.standard_normal((1000, 1440))
+    y += (rng.random(y.shape) < 0.1) * rng.uniform(10, 30, y.shape)
+    return np.tile(1.7e9 + 60 * minutes[:, None], (1000, 1, 1)), y
+
+
 def run() -> Iterator[Row]:
-    huber = partial(in_python, HuberRegressor(alpha=0, max_iter=1000))
     # LinearSVC penalises its intercept, unless that is scaled up out of the penalty's reach.
     svm = partial(in_python, LinearSVC(C=1 / (L2 * ROWS), dual=False, intercept_scaling=10))
     lasso = skglm.GeneralizedLinearEstimator(
@@ -80,10 +68,12 @@ def run() -> Iterator[Row]:
     tall, wide = (ROWS, FEATURES), (20_000, 500)
     with serving() as server, lossd.Client(server.address) as client:
         compare = partial(large_fit, client)
-        yield compare("Huber", tall, "HuberRegressor", huber, 15)
+        yield compare("Huber", tall, "HuberRegressor", by_huber_regressor, 15)
         yield compare("MM", tall, "lmrob", partial(in_r, "lmrob"), 75)
         yield compare("median regression", tall, "rq with pfn", partial(in_r, "rq"), 2)
         yield compare("squared hinge", tall, "LinearSVC", svm, 5)
         yield compare("Huber with L1", tall, "skglm", partial(in_python, lasso, order="F"), 5)
-        yield compare("Huber", wide, "HuberRegressor", huber, 1)
+        yield compare("Huber", wide, "HuberRegressor", by_huber_regressor, 1)
         yield small_fits(client)
+        yield default_fits(client, "50 by 2", *short_tables())
+        yield default_fits(client, "1,440 timestamps", *days_of_minutes())

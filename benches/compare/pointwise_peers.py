@@ -16,7 +16,7 @@ from .timing import cores
 
 jax.config.update("jax_enable_x64", True)
 
-Peer = Callable[[], tuple[Any, Any, Any]]
+Peer = Callable[[], tuple[Any, ...]]
 
 
 def logits_and_labels(elements: int, dtype: str) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,13 @@ from .timing import cores
 
 DOCS = ROOT / "docs"
 PEERS = ["numpy", "torch", "jax", "scikit-learn", "skglm", "tslearn", "grpcio"]
-CHARTED = {"fits": "fit", "transport": "call", "rows": "kernel", "kernels": "kernel"}
+CHARTED = {
+    "fits": "fit",
+    "engine": "in process",
+    "transport": "call",
+    "rows": "kernel",
+    "kernels": "kernel",
+}
 
 
 def block(name: str) -> re.Pattern[str]:

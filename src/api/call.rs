@@ -83,7 +83,11 @@ impl<R> Job<R> {
     /// Computes the reply. A panic becomes an error.
     pub fn run(&self, context: &Context) -> Result<Answer<R>> {
         context.proceed()?;
-        catch_unwind(AssertUnwindSafe(|| (self.work)(context)))
-            .unwrap_or_else(|_| Err(Error::internal()))
+        guarded(|| (self.work)(context))
     }
+}
+
+/// Does `work`, and turns a panic into an error.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::internal()))
 }

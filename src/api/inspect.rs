@@ -8,12 +8,13 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::LazyLock;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use prost::Name;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::Kind;
 
 use super::descriptors;
+use super::pieces::Pieces;
 use crate::error::{Error, Reason, Result};
 use crate::loss::WeightedSum;
 use crate::numeric::Tensor;
@@ -74,17 +75,26 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 
 /// Decodes a message of `lossd.v1` as the server does.
 pub fn decode<M: Name + Default>(bytes: Bytes) -> Result<M> {
-    // A client may meet a newer server, and can do without the fields that it does not know.
-    if M::NAME.ends_with("Request") {
-        inspect(M::NAME, &bytes)?;
-    }
+    inspect(M::NAME, &bytes[..])?;
     M::decode(bytes).map_err(|error| malformed(M::NAME, error))
 }
 
+/// As [`decode`], for a message in consecutive `pieces`. A tensor's data that is within one piece
+/// is shared, and not copied.
+pub fn decode_pieces<M: Name + Default>(pieces: &[Bytes]) -> Result<M> {
+    inspect(M::NAME, Pieces::new(pieces))?;
+    M::decode(Pieces::new(pieces)).map_err(|error| malformed(M::NAME, error))
+}
+
 /// Refuses `bytes` if the message of `lossd.v1` called `name` has no place for a field in them.
-fn inspect(name: &str, bytes: &[u8]) -> Result<()> {
+fn inspect(name: &str, mut bytes: impl Buf) -> Result<()> {
+    // A client may meet a newer server, and can do without the fields that it does not know.
+    if !name.ends_with("Request") {
+        return Ok(());
+    }
     SCHEMA.by_name.get(name).map_or(Ok(()), |&message| {
-        Walk { root: name, messages: 0, strings: 0, parsed_bytes: 0 }.message(message, bytes, 0)
+        let mut walk = Walk { root: name, messages: 0, strings: 0, parsed_bytes: 0 };
+        walk.message(message, &mut bytes, 0, 0)
     })
 }
 
@@ -118,7 +128,14 @@ impl Walk<'_> {
         Err(Error::new(Reason::LimitExceeded, &field.name, problem))
     }
 
-    fn message(&mut self, message: usize, mut bytes: &[u8], depth: usize) -> Result<()> {
+    /// Walks the fields of a `message`, after which `after` of the `bytes` remain.
+    fn message(
+        &mut self,
+        message: usize,
+        bytes: &mut impl Buf,
+        after: usize,
+        depth: usize,
+    ) -> Result<()> {
         self.messages += 1;
         if depth > MAX_DEPTH {
             return Err(Error::new(
@@ -137,17 +154,16 @@ impl Walk<'_> {
         }
         // No message has more than one list with a limit.
         let (root, mut entries) = (self.root, 0);
-        while !bytes.is_empty() {
-            let (number, wire_type) =
-                decode_key(&mut bytes).map_err(|error| malformed(root, error))?;
+        while bytes.remaining() > after {
+            let (number, wire_type) = decode_key(bytes).map_err(|error| malformed(root, error))?;
             let Some(Some(field)) = SCHEMA.messages[message].get(number as usize) else {
                 let problem = "is a field number that this server does not know; \
                     is the client newer than the server?";
                 return Err(Error::new(Reason::UnknownField, format!("#{number}"), problem));
             };
             let length = match wire_type {
-                WireType::Varint => decode_varint(&mut bytes).map(|_| 0),
-                WireType::LengthDelimited => decode_varint(&mut bytes),
+                WireType::Varint => decode_varint(bytes).map(|_| 0),
+                WireType::LengthDelimited => decode_varint(bytes),
                 WireType::SixtyFourBit => Ok(8),
                 WireType::ThirtyTwoBit => Ok(4),
                 WireType::StartGroup | WireType::EndGroup => {
@@ -156,24 +172,24 @@ impl Walk<'_> {
             };
             let length = usize::try_from(length.map_err(|error| malformed(root, error))?)
                 .unwrap_or(usize::MAX);
-            let body = bytes
-                .split_off(..length)
+            let end = (bytes.remaining().checked_sub(length).filter(|&end| end >= after))
                 .ok_or_else(|| malformed(root, "it ends inside a field"))?;
             self.count_text(field, length)?;
             if let Some(most) = field.most {
                 let packed = field.message.is_none() && wire_type == WireType::LengthDelimited;
                 entries +=
-                    if packed { body.iter().filter(|&&byte| byte < 0x80).count() } else { 1 };
+                    if packed { (0..length).filter(|_| bytes.get_u8() < 0x80).count() } else { 1 };
                 if entries > most {
                     return Err(too_many(&field.name, entries, most));
                 }
             }
             if let (Some(inner), WireType::LengthDelimited) = (field.message, wire_type) {
-                self.message(inner, body, depth + 1).map_err(|error| match field.most {
+                self.message(inner, bytes, end, depth + 1).map_err(|error| match field.most {
                     Some(_) => error.within(&format!("{}[{}]", field.name, entries - 1)),
                     None => error.within(&field.name),
                 })?;
             }
+            bytes.advance(bytes.remaining() - end);
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ mod linear_objective;
 mod loss;
 mod method;
 mod model;
+mod pieces;
 mod predict;
 mod proximal;
 mod status;
@@ -39,9 +40,9 @@ use std::sync::LazyLock;
 
 use prost_reflect::DescriptorPool;
 
-pub use call::{Answer, Call, Job, Work};
+pub use call::{Answer, Call, Job, Work, guarded};
 pub use catalogue::catalogue;
-pub use inspect::decode;
+pub use inspect::{decode, decode_pieces};
 
 /// The messages of `google.rpc`, in which refusals are reported.
 pub use generated::google::rpc;

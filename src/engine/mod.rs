@@ -5,12 +5,12 @@ mod growth;
 mod lane;
 
 use std::num::NonZeroUsize;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use budget::{Budget, Lease};
 
+use crate::api;
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Context, Cost};
 use growth::Growth;
@@ -177,7 +177,7 @@ impl<T, J: Fn(&Context) -> Result<T>> Task<J> {
 /// Runs `job`, and turns a panic into an error.
 fn guarded<T>(job: impl FnOnce(&Context) -> Result<T>, context: &Context) -> Result<T> {
     context.proceed()?;
-    catch_unwind(AssertUnwindSafe(|| job(context))).unwrap_or_else(|_| Err(Error::internal()))
+    api::guarded(|| job(context))
 }
 
 struct CancelOnDrop(Context);

@@ -14,13 +14,14 @@ static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(DEFAULT_POOL_BYTES);
 /// The most that the pool of buffers keeps, unless [`limit_spare_bytes`] lowers it.
 pub const DEFAULT_POOL_BYTES: usize = 256 << 20;
 
-/// Capacities in bytes and `Vec`s of any element type, oldest first.
+/// Capacities in bytes and `Vec`s of any element type, oldest first. Nothing waits for its lock,
+/// which in a forked child may be held by a thread that no longer exists.
 static POOL: Mutex<Vec<(usize, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
 
 /// A pooled buffer with room for `length` elements, and little more.
 fn take<E: Element>(length: usize) -> Option<Vec<E>> {
     let bytes = Some(length * size_of::<E>()).filter(|&bytes| bytes >= SMALLEST)?;
-    let (mut pool, sizes) = (POOL.lock().ok()?, bytes..=bytes + bytes / 8);
+    let (mut pool, sizes) = (POOL.try_lock().ok()?, bytes..=bytes + bytes / 8);
     let place =
         pool.iter().rposition(|(size, buffer)| sizes.contains(size) && buffer.is::<Vec<E>>())?;
     pool.remove(place).1.downcast().ok().map(|buffer| *buffer)
@@ -49,7 +50,7 @@ fn recycle<E: Element>(buffer: Vec<E>) {
     let (bytes, most) =
         (size_of::<E>() * buffer.capacity(), MOST_BYTES_KEPT.load(Ordering::Relaxed));
     if (SMALLEST..=most).contains(&bytes)
-        && let Ok(mut pool) = POOL.lock()
+        && let Ok(mut pool) = POOL.try_lock()
     {
         pool.push((bytes, Box::new(buffer)));
         while pool.iter().map(|(size, _)| size).sum::<usize>() > most {

@@ -5,6 +5,7 @@ mod context;
 mod cost;
 pub(crate) mod distributions;
 pub(crate) mod linear_algebra;
+mod memory_limit;
 mod order_statistics;
 mod simd;
 mod tensor;
@@ -14,6 +15,7 @@ pub use buffer_pool::{DEFAULT_POOL_BYTES, limit_spare_bytes};
 pub use context::Context;
 pub(crate) use context::chunks;
 pub use cost::{Allowance, Claim, Cost};
+pub use memory_limit::MemoryLimit;
 pub(crate) use order_statistics::{
     float_at, float_rank, median, plain_quantile, ranked, weighted_quantile,
 };

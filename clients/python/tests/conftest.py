@@ -1,4 +1,7 @@
-"""Servers on loopback. LOSSD_BINARY names the program; the default is cargo's debug build."""
+"""Servers on loopback. LOSSD_BINARY names the program; the default is cargo's debug build.
+
+The engine, from bindings/python, must be installed.
+"""
 
 import os
 import re
@@ -9,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import lossd
+from lossd._client import LocalClient
 
 BINARY = os.environ.get("LOSSD_BINARY", Path(__file__).parents[3] / "target/debug/lossd")
 
@@ -40,9 +44,23 @@ def address(serve):
 
 
 @pytest.fixture(scope="session")
-def client(address):
+def remote(address):
     with lossd.Client(address) as client:
         yield client
+
+
+@pytest.fixture(scope="session", params=["server", "engine"])
+def client(request):
+    """A test that takes it runs on each backend."""
+    return request.getfixturevalue("remote") if request.param == "server" else lossd.Client.local()
+
+
+@pytest.fixture
+def default_backend(client, address, monkeypatch):
+    """Makes the backend of `client` the one that is used where none is given."""
+    monkeypatch.delenv("LOSSD_SERVER", raising=False)
+    if not isinstance(client, LocalClient):
+        monkeypatch.setenv("LOSSD_SERVER", address)
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ def test_it_has_every_method_of_the_blocking_client():
 
 @pytest.mark.parametrize("chunk_bytes", [700, 1 << 21])
 def test_results_are_those_of_the_blocking_client(client, address, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(lossd._grpc.chunks, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(lossd._wire.chunks, "CHUNK_BYTES", chunk_bytes)
     calls = list(cases(np.random.default_rng(0)))
 
     async def work(other):

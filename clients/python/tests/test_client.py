@@ -113,12 +113,12 @@ def parts(reply):
     return [] if reply is None or isinstance(reply, str) else [np.asarray(reply, float)]
 
 
-def test_chunks_give_the_result_of_one_message(client, rng, monkeypatch):
+def test_chunks_give_the_result_of_one_message(remote, rng, monkeypatch):
     for method, arguments, keywords in cases(rng):
         monkeypatch.undo()
-        whole = getattr(client, method)(*arguments, **keywords)
-        monkeypatch.setattr(lossd._grpc.chunks, "CHUNK_BYTES", 700)
-        chunked = getattr(client, method)(*arguments, **keywords)
+        whole = getattr(remote, method)(*arguments, **keywords)
+        monkeypatch.setattr(lossd._wire.chunks, "CHUNK_BYTES", 700)
+        chunked = getattr(remote, method)(*arguments, **keywords)
         tolerance = 1e-6 if arguments[1].dtype == np.float32 else 1e-12
         for got, want in zip(parts(chunked), parts(whole), strict=True):
             assert_allclose(got, want, tolerance, strict=True)
@@ -279,7 +279,7 @@ def test_a_refusal_names_the_argument_or_the_column(client, call, saying):
 
 
 def test_chunks_of_a_boost_keep_each_output_apart(client, rng, monkeypatch):
-    monkeypatch.setattr(lossd._grpc.chunks, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(lossd._wire.chunks, "CHUNK_BYTES", 20_000)
     target = rng.standard_normal((3000, 2)) * [1, 1e-6]
     boosted = client.boost("absolute_error", 0 * target, target, weight=np.ones(6000))
     # A step is 1.5 times the median absolute residual, which for normal errors is 0.6745.

@@ -56,12 +56,10 @@ SMOOTH = [*RESIDUAL, *MARGIN, *POSITIVE, "binary_cross_entropy"]
 
 @pytest.mark.parametrize("l2", [0, 1e-4])
 @pytest.mark.parametrize("loss", SMOOTH)
-def test_each_loss_matches_fit_on_badly_scaled_columns(client, address, loss, l2):
+def test_each_loss_matches_fit_on_badly_scaled_columns(client, default_backend, loss, l2):
     x, y, w = table("real" if loss in RESIDUAL else "positive" if loss in POSITIVE else "labels")
     options = {"l2": l2, **dict.fromkeys(RESIDUAL.get(loss, []), 100)}
-    model = lossd.dask.fit(
-        partitioned(x), y, loss, weight=w, connection={"address": address}, **options
-    )
+    model = lossd.dask.fit(partitioned(x), y, loss, weight=w, **options)
     assert_same(model, client.fit(x, y, "penalized", loss=loss, weight=w, **options))
 
 
@@ -85,9 +83,9 @@ def test_the_catalogue_says_which_losses_are_smooth_and_which_parameters_are_wid
         (lambda x, y: (x[:50], x[:50, 2] > 0, "binary_cross_entropy"), "NOT_CONVERGED"),
     ],
 )
-def test_what_has_no_answer_is_refused(address, change, reason):
+def test_what_has_no_answer_is_refused(default_backend, change, reason):
     with pytest.raises(lossd.LossdError) as caught:
-        lossd.dask.fit(*change(*table("real")[:2]), connection={"address": address})
+        lossd.dask.fit(*change(*table("real")[:2]))
     assert caught.value.reason == reason
 
 
@@ -101,14 +99,14 @@ def test_what_has_no_answer_is_refused(address, change, reason):
     ],
     ids=["wild outlier", "far from zero", "exact", "nearly collinear"],
 )
-def test_joint_huber_settles_on_awkward_tables(client, address, change):
+def test_joint_huber_settles_on_awkward_tables(client, default_backend, change):
     z = np.random.default_rng(1).normal(size=(500, 4))
     x, y = change(z[:, :3], z @ [1, 2, 3, 1])
-    model = lossd.dask.fit(x, y, scale="joint", connection={"address": address})
+    model = lossd.dask.fit(x, y, scale="joint")
     assert_same(model, client.fit(x, y, "m", scale="joint"))
 
 
-def test_frames_and_filtered_arrays_are_fitted_with_the_defaults(client, address):
+def test_frames_and_filtered_arrays_are_fitted_with_the_defaults(client, default_backend):
     x, y, w = table("real")
     x[5, 1], y[9] = np.nan, np.nan
     frame = (
@@ -118,7 +116,7 @@ def test_frames_and_filtered_arrays_are_fitted_with_the_defaults(client, address
     )
     frame = dd.from_pandas(frame, npartitions=3)
     frame, kept = frame[frame.plain < 1], x[:, 2] < 1
-    columns, options = ["time", "size", "plain"], {"connection": {"address": address}}
+    columns, options = ["time", "size", "plain"], {}
     wanted = client.fit(x[kept], y[kept], "m", scale="joint", weight=w[kept], skip_missing=True)
     assert_same(
         lossd.dask.fit(frame[columns], frame.y, weight=frame.w, skip_missing=True, **options),
@@ -134,13 +132,13 @@ def test_frames_and_filtered_arrays_are_fitted_with_the_defaults(client, address
         lossd.dask.fit(frame[columns].assign(site="a"), frame.y, **options)
 
 
-def test_tied_targets_get_the_servers_fit_and_its_warning(client, address):
+def test_tied_targets_get_the_servers_fit_and_its_warning(client, default_backend):
     z = np.random.default_rng(2).normal(size=(2, 2000))
     y = 1.0 * (0.6 * z[0] + z[1] > 1.1)
     with pytest.warns(lossd.FitWarning):
         wanted = client.fit(z[0], y, "m", scale="joint")
     with pytest.warns(lossd.FitWarning, match="tied"):
-        assert_same(lossd.dask.fit(z[0], y, connection={"address": address}), wanted)
+        assert_same(lossd.dask.fit(z[0], y), wanted)
 
 
 @pytest.fixture(scope="module")

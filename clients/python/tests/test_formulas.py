@@ -109,7 +109,7 @@ def test_chunks_with_fewer_rows_than_levels_keep_their_labels(client, monkeypatc
     codes = np.random.default_rng(0).permutation(np.arange(400) % 40)
     codes[100:150] = -1
     frame = pd.DataFrame({"site": pd.Categorical.from_codes(codes, range(40, 0, -1)), "y": codes})
-    monkeypatch.setattr(lossd._grpc.chunks, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(lossd._wire.chunks, "CHUNK_BYTES", 200)
     fit = client.fit("y ~ 0 + site", frame, "m", skip_missing=True)
     np.testing.assert_allclose(fit.coefficients, np.arange(40), atol=1e-9)
     np.testing.assert_allclose(

@@ -23,15 +23,15 @@ from lossd.sklearn import Classifier, Regressor
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [Regressor, Classifier])
-def test_scikit_learns_own_checks_pass(address, kind):
-    check_estimator(kind(address=address))
+def test_scikit_learns_own_checks_pass(default_backend, kind):
+    check_estimator(kind())
 
 
-def test_the_classifier_is_logistic_regression(address):
+def test_the_classifier_is_logistic_regression(default_backend):
     x, y = make_classification(200, random_state=0)
     theirs = LogisticRegression(C=1 / (0.01 * 200), tol=1e-12, solver="newton-cholesky").fit(x, y)
     np.testing.assert_allclose(
-        Classifier(l2=0.01, address=address).fit(x, y).predict_proba(x),
+        Classifier(l2=0.01).fit(x, y).predict_proba(x),
         theirs.predict_proba(x),
         1e-6,
     )
@@ -39,7 +39,7 @@ def test_the_classifier_is_logistic_regression(address):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_redundant_features_are_dropped_and_the_result_is_in_the_callers_columns(
-    client, address, seed
+    client, default_backend, seed
 ):
     rng, level = np.random.default_rng(0), np.arange(600) % 4
     age = rng.random(600)
@@ -47,9 +47,7 @@ def test_redundant_features_are_dropped_and_the_result_is_in_the_callers_columns
     y = age + 5 * level + 0.3 * rng.normal(size=600)
     frame = pd.DataFrame(x, columns=["time", "a", "b", "c", "d", "one", "noise"])
     with pytest.warns(lossd.FitWarning, match="'d', 'one' were left out"):
-        model = Regressor(options={"seed": seed, "diagnostics": True}, address=address).fit(
-            frame, y
-        )
+        model = Regressor(options={"seed": seed, "diagnostics": True}).fit(frame, y)
     np.testing.assert_allclose(
         model.predict(frame),
         LinearRegression().fit(np.c_[age, x[:, 1:]], y).predict(np.c_[age, x[:, 1:]]),
@@ -67,44 +65,42 @@ def test_redundant_features_are_dropped_and_the_result_is_in_the_callers_columns
     )
 
 
-def test_a_grid_search_over_the_penalty_is_the_lassos(address):
+def test_a_grid_search_over_the_penalty_is_the_lassos(default_backend):
     x, y = make_regression(80, 20, n_informative=4, noise=30, random_state=0)
     alphas = np.array([0.1, 3, 30])
     # The lasso halves the squared error.
-    ours = GridSearchCV(
-        Regressor("penalized", loss="squared_error", address=address), {"l1": 2 * alphas}
-    )
+    ours = GridSearchCV(Regressor("penalized", loss="squared_error"), {"l1": 2 * alphas})
     theirs = GridSearchCV(Lasso(tol=1e-12), {"alpha": alphas})
     np.testing.assert_allclose(
         *(search.fit(x, y).cv_results_["mean_test_score"] for search in (ours, theirs)), 1e-6
     )
 
 
-def test_tau_is_a_parameter_and_one_that_does_not_apply_is_refused(address):
+def test_tau_is_a_parameter_and_one_that_does_not_apply_is_refused(default_backend):
     x, y = make_regression(81, 3, noise=30, random_state=0)
-    ours = clone(Regressor("quantile", address=address)).set_params(tau=0.8).fit(x, y)
+    ours = clone(Regressor("quantile")).set_params(tau=0.8).fit(x, y)
     np.testing.assert_allclose(ours.coef_, QuantileRegressor(quantile=0.8, alpha=0).fit(x, y).coef_)
     with pytest.raises(ValueError, match="l1"):
-        Regressor(l1=0.1, address=address).fit(x, y)
+        Regressor(l1=0.1).fit(x, y)
     with pytest.raises(ValueError, match="one or the other"):
-        Regressor("quantile", tau=0.8, options={"tau": 0.5}, address=address).fit(x, y)
+        Regressor("quantile", tau=0.8, options={"tau": 0.5}).fit(x, y)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 7}])
-def test_class_weights_are_logistic_regressions(address, class_weight):
+def test_class_weights_are_logistic_regressions(default_backend, class_weight):
     x, y = make_classification(300, weights=[0.85], flip_y=0.1, n_redundant=0, random_state=0)
     weight = np.random.default_rng(0).integers(1, 4, 300)
     theirs = LogisticRegression(
         C=np.inf, class_weight=class_weight, tol=1e-12, solver="newton-cholesky"
     )
-    ours = Classifier(l2=0, class_weight=class_weight, address=address)
+    ours = Classifier(l2=0, class_weight=class_weight)
     np.testing.assert_allclose(ours.fit(x, y, weight).coef_, theirs.fit(x, y, weight).coef_, 1e-6)
 
 
-def test_a_classifier_by_squared_error_is_the_ridge_classifier(address):
+def test_a_classifier_by_squared_error_is_the_ridge_classifier(default_backend):
     x, y = make_classification(100, random_state=0)
-    ours = Classifier("squared_error", l2=2 / 100, address=address).fit(x, y)
+    ours = Classifier("squared_error", l2=2 / 100).fit(x, y)
     np.testing.assert_allclose(
         ours.decision_function(x), RidgeClassifier().fit(x, y).decision_function(x)
     )

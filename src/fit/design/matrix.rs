@@ -6,6 +6,7 @@ use std::slice::Chunks;
 use faer::{Mat, MatRef};
 use itertools::Itertools;
 
+use super::aligned::Aligned;
 use super::panel::{COLUMNS_A_TILE, add_column_dots, add_gram, combine_columns, row_norms};
 use crate::error::Result;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled};
@@ -19,7 +20,7 @@ pub struct Design {
     rows: usize,
     columns: usize,
     panel_height: usize,
-    entries: Buffer<f64>,
+    entries: Aligned,
     context: Context,
 }
 
@@ -35,10 +36,10 @@ impl Design {
             rows,
             columns,
             panel_height: if columns > 128 { 128 } else { 256 },
-            entries: Buffer::default(),
+            entries: Aligned::default(),
             context: context.clone(),
         };
-        let mut entries = Buffer::stale(design.padded_rows() * columns);
+        let mut entries = Aligned::stale(design.padded_rows() * columns);
         context.map(
             chunks(rows, design.task_height()).zip(entries.chunks_mut(design.task_length())),
             |(task, entries)| {
@@ -112,7 +113,12 @@ impl Design {
     }
 
     pub fn column(&self, column: usize) -> Buffer<f64> {
-        self.select_columns(&[column]).entries
+        let mut entries = empty_buffer(self.padded_rows());
+        for panel in self.entries.chunks(self.panel_length()) {
+            let height = panel.len() / self.columns;
+            entries.extend_from_slice(&panel[column * height..][..height]);
+        }
+        entries.into()
     }
 
     /// The matrix of these rows alone.
@@ -128,19 +134,15 @@ impl Design {
 
     /// The matrix of these columns alone.
     pub fn select_columns(&self, columns: &[usize]) -> Self {
-        let mut entries = empty_buffer(self.padded_rows() * columns.len());
-        for panel in self.entries.chunks(self.panel_length()) {
+        let mut entries = Aligned::stale(self.padded_rows() * columns.len());
+        let outs = entries.chunks_mut(self.panel_height * columns.len().max(1));
+        for (panel, out) in self.entries.chunks(self.panel_length()).zip(outs) {
             let height = panel.len() / self.columns;
-            columns
-                .iter()
-                .for_each(|column| entries.extend_from_slice(&panel[column * height..][..height]));
+            for (column, out) in columns.iter().zip(out.chunks_exact_mut(height)) {
+                out.copy_from_slice(&panel[column * height..][..height]);
+            }
         }
-        Self {
-            columns: columns.len(),
-            entries: entries.into(),
-            context: self.context.clone(),
-            ..*self
-        }
+        Self { columns: columns.len(), entries, context: self.context.clone(), ..*self }
     }
 
     /// Each row's largest magnitude.

@@ -1,5 +1,6 @@
 //! The design matrix in working coordinates: its standardisation, its rank and its products.
 
+mod aligned;
 mod levels;
 mod matrix;
 mod panel;

@@ -9,11 +9,31 @@ use crate::numeric::{F64s, Real, WIDEST};
 pub fn combine_columns<S: Simd>(simd: S, panel: &[f64], coefficients: &[f64], out: &mut [f64]) {
     let (height, lanes) = (out.len(), F64s::<S>::LANES);
     out.fill(0.0);
+    // Four columns at a time share each load and store of the result.
+    let (mut group, mut grouped) = ([(&panel[..height], 0.0); 4], 0);
     for (column, &coefficient) in panel.chunks_exact(height).zip(coefficients) {
-        if coefficient != 0.0 {
-            for (out, column) in out.chunks_exact_mut(lanes).zip(column.chunks_exact(lanes)) {
-                F64s::load(simd, column).mul_add(coefficient, F64s::load(simd, out)).store(out);
+        group[grouped] = (column, coefficient);
+        grouped += usize::from(coefficient != 0.0);
+        if grouped == group.len() {
+            let [(a, by_a), (b, by_b), (c, by_c), (d, by_d)] = group;
+            for (out, a, b, c, d) in izip!(
+                out.chunks_exact_mut(lanes),
+                a.chunks_exact(lanes),
+                b.chunks_exact(lanes),
+                c.chunks_exact(lanes),
+                d.chunks_exact(lanes)
+            ) {
+                let sum = F64s::load(simd, a).mul_add(by_a, F64s::load(simd, out));
+                let sum = F64s::load(simd, b).mul_add(by_b, sum);
+                let sum = F64s::load(simd, c).mul_add(by_c, sum);
+                F64s::load(simd, d).mul_add(by_d, sum).store(out);
             }
+            grouped = 0;
+        }
+    }
+    for &(column, coefficient) in &group[..grouped] {
+        for (out, column) in out.chunks_exact_mut(lanes).zip(column.chunks_exact(lanes)) {
+            F64s::load(simd, column).mul_add(coefficient, F64s::load(simd, out)).store(out);
         }
     }
 }

@@ -161,7 +161,12 @@ impl Problem {
 
     /// The rule of an S-estimate's scale, which allows for the degrees of freedom.
     pub fn s_scale(&self) -> ScaleRule {
-        ScaleRule::Bisquare { mean: 0.5 * (1.0 - self.design.columns() as f64 / self.count) }
+        ScaleRule::Bisquare { mean: self.s_mean() }
+    }
+
+    /// The mean of chi at an S-estimate's scale.
+    pub fn s_mean(&self) -> f64 {
+        0.5 * (1.0 - self.design.columns() as f64 / self.count)
     }
 
     /// The residual degrees of freedom, n - p.

@@ -1,8 +1,9 @@
-"""The client of lossd: batched losses with exact derivatives, and robust regression."""
+"""lossd: batched losses with exact derivatives, and robust regression."""
 
 from ._async_client import AsyncClient
 from ._client import Client
 from ._connection import Tls
+from ._default import evaluate, fit, predict
 from ._errors import InvalidRequest, LossdError
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Prediction, Sums
 from ._storage import load_model, save_model
@@ -27,6 +28,9 @@ __all__ = [
     "Sums",
     "TermTest",
     "Tls",
+    "evaluate",
+    "fit",
     "load_model",
+    "predict",
     "save_model",
 ]

@@ -1,4 +1,4 @@
-"""A remote loss and its first two derivatives as PyTorch functions.
+"""A loss of lossd and its first two derivatives as PyTorch functions.
 
 Each takes the prediction, the target, the weight and a function that evaluates the loss on arrays.
 They work in reverse and forward mode, and under the transforms of `torch.func`.
@@ -38,7 +38,7 @@ def refuse_other_derivatives(*asked: Any) -> None:
         )
 
 
-class Remote(torch.autograd.Function):
+class Derivative(torch.autograd.Function):
     """Keeps the first four arguments for the derivatives, and maps by one call an entry."""
 
     @staticmethod
@@ -64,7 +64,7 @@ class Remote(torch.autograd.Function):
         return torch.stack(results), 0
 
 
-class Value(Remote):
+class Value(Derivative):
     """The loss, and its gradient if that is wanted too, which saves a second call."""
 
     @staticmethod
@@ -77,7 +77,7 @@ class Value(Remote):
     ) -> tuple[Tensor, Tensor]:
         reply = call(evaluate, prediction, target, weight, gradient=gradient)
         value = prediction.new_tensor(reply.loss if reply.losses is None else reply.losses)
-        # The server's arrays have at least one axis.
+        # lossd's arrays have at least one axis.
         value = value.reshape(()) if prediction.ndim == 0 else value
         return value, prediction.new_tensor(reply.gradient if gradient else [])
 
@@ -101,7 +101,7 @@ class Value(Remote):
         return terms.reshape(*ctx.samples, -1).sum(-1), None
 
 
-class Gradient(Remote):
+class Gradient(Derivative):
     @staticmethod
     def forward(
         prediction: Tensor,
@@ -134,7 +134,7 @@ def times_hessian(ctx: Any, vector: Tensor | None) -> Tensor | None:
     return product
 
 
-class Product(Remote):
+class Product(Derivative):
     """The hessian times a vector. `hvp` differentiates it by the vector."""
 
     @staticmethod

@@ -22,14 +22,14 @@ class BaseClient(ABC):
         retry: bool = True,
         plaintext: bool = False,
     ) -> None:
-        self._settings = {
+        self._settings: dict[str, Any] = {
             "address": address,
             "tls": tls,
             "timeout": timeout,
             "retry": retry,
             "plaintext": plaintext,
         }
-        address = address or os.environ.get("LOSSD_SERVER", "127.0.0.1:50051")
+        address = address or os.environ.get("LOSSD_SERVER") or "127.0.0.1:50051"
         token = token or os.environ.get("LOSSD_TOKEN")
         if tls and plaintext:
             raise invalid("plaintext", "does not go with tls")

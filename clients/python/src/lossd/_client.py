@@ -12,7 +12,9 @@ from ._errors import LossdError
 from ._grpc.backend import GrpcBackend
 from ._grpc.channel import Channel
 from ._grpc.link import Link
+from ._local import LocalBackend, engine_with, thread_count
 from ._results import Evaluation
+from ._wire.backend import ExchangingBackend
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,7 +47,17 @@ class Client(BaseClient):
     """
 
     def _connect(self, link: Link, timeout: float | None) -> None:
-        backend = GrpcBackend(Channel(link), timeout)
+        self._use(GrpcBackend(Channel(link), timeout))
+
+    @staticmethod
+    def local(*, timeout: float | None = 600, threads: int | None = None) -> "Client":
+        """A client that computes in this process, and needs the extension lossd-engine.
+
+        `threads` defaults to LOSSD_THREADS, to OMP_NUM_THREADS, or to the number of cores.
+        """
+        return LocalClient(timeout, threads)
+
+    def _use(self, backend: ExchangingBackend) -> None:
         self._backend: Backend = backend
         self._catalogue = Catalogue(lambda: backend.within(None).list_losses(), backend.losses)
 
@@ -75,3 +87,12 @@ class Client(BaseClient):
         """As `evaluate_batch`, but lazily, in bounded memory and with no deadline. Each request's
         arrays must stay unchanged until its result has come."""
         return self._backend.evaluate_stream(_requests.evaluation(**item) for item in requests)
+
+
+class LocalClient(Client):
+    def __init__(self, timeout: float | None, threads: int | None) -> None:
+        self._settings = {"timeout": timeout, "threads": threads}
+        self._use(LocalBackend(engine_with(thread_count(threads)), timeout, {}))
+
+    def __setstate__(self, settings: dict[str, Any]) -> None:
+        LocalClient.__init__(self, **settings)

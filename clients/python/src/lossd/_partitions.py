@@ -9,6 +9,7 @@ import numpy as np
 
 from ._arrays import as_array, column_names
 from ._client import Client
+from ._default import new_client
 from ._errors import invalid
 from ._tensors import Array
 
@@ -136,4 +137,4 @@ def on_kept_rows(each: OfRows, skip_missing: bool, x: Array, y: Array, w: Array)
 
 @cache
 def client_for(connection: Connection) -> Client:
-    return Client(**dict(connection))
+    return new_client(**dict(connection))

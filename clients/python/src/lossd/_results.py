@@ -2,15 +2,16 @@
 
 import os
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._storage import save_model
 from ._summary import Coefficient, TermTest, coefficient_of, listed, printable, table, term_test_of
-from ._tensors import Array, to_array
+from ._tensors import Array, Elements, to_array
 from .v1.model_pb2 import Model
+
+NO_ELEMENTS: Elements = {}
 
 
 class Groups(NamedTuple):
@@ -189,7 +190,7 @@ def with_gaps(kept: Array, skipped: Array) -> Array:
     return np.insert(kept, skipped - np.arange(len(skipped)), np.nan) if len(skipped) else kept
 
 
-def fit_of(reply: Any) -> Fit:
+def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
     model = reply.model
     fit = Fit(
         model=model,
@@ -217,20 +218,18 @@ def fit_of(reply: Any) -> Fit:
     if reply.HasField("fitted"):
         for name in ("fitted", "residuals", "robust_weights", "outlier_scores"):
             if reply.HasField(name):
-                setattr(fit, name, with_gaps(to_array(getattr(reply, name)), fit.skipped_rows))
-        fit.covariance = to_array(reply.covariance) if reply.HasField("covariance") else None
+                values = to_array(getattr(reply, name), elements.get(name))
+                setattr(fit, name, with_gaps(values, fit.skipped_rows))
+        if reply.HasField("covariance"):
+            fit.covariance = to_array(reply.covariance, elements.get("covariance"))
     return fit
 
 
-def prediction_of(replies: list[Any]) -> Prediction:
-    """From the replies for consecutive runs of rows."""
-
-    def column(path: str) -> Array:
-        return np.concatenate([to_array(attrgetter(path)(reply)) for reply in replies])
-
+def prediction_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Prediction:
     intervals = {
-        name: np.column_stack([column(f"{name}.lower"), column(f"{name}.upper")])
-        for name in ("confidence", "prediction")
-        if replies[0].HasField(name)
+        name: np.stack([to_array(ends.lower), to_array(ends.upper)], axis=-1)
+        for name, ends in (("confidence", reply.confidence), ("prediction", reply.prediction))
+        if reply.HasField(name)
     }
-    return Prediction(column("score"), column("response"), **intervals)
+    score = to_array(reply.score, elements.get("score"))
+    return Prediction(score, to_array(reply.response, elements.get("response")), **intervals)

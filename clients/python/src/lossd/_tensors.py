@@ -1,5 +1,6 @@
 """NumPy's arrays and the protocol's tensors."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 from .v1 import tensor_pb2
 
 Array: TypeAlias = NDArray[Any]
+# By the name of its field, the memory of each tensor that came apart from its reply.
+Elements: TypeAlias = Mapping[str, Any]
 
 DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
     np.dtype("<f4"): tensor_pb2.DTYPE_FLOAT32,

@@ -1,4 +1,4 @@
-"""One fit over a Dask array. Each worker asks the lossd beside it, and only sums travel."""
+"""One fit over a Dask array. Each worker computes its own sums, and only those travel."""
 
 from functools import partial
 from typing import Any
@@ -39,8 +39,8 @@ def fit(
 
     With `scale="joint"` it is Huber's M-estimate, and `delta` is in units of a fitted scale. That
     is the default for Huber's loss with no `delta` and no `l2`. The data are arrays or frames.
-    `connection` holds the keywords of each worker's `Client`, whose defaults are the worker's own
-    LOSSD_SERVER and LOSSD_TOKEN.
+    `connection` holds the keywords of each worker's `Client`. Without it, a worker uses its own
+    LOSSD_SERVER and LOSSD_TOKEN, or else the engine.
     """
     loss_message(loss, parameters)
     keywords = tuple((connection or {}).items())

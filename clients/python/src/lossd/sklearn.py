@@ -1,4 +1,4 @@
-"""scikit-learn estimators that fit on the server. A fitted one predicts without it."""
+"""scikit-learn estimators that fit by lossd. A fitted one predicts with NumPy alone."""
 
 import math
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._client import Client
+from ._default import new_client
 from ._errors import InvalidRequest
 from ._links import response
 from ._redundant import fit_independent, widened
@@ -53,8 +54,8 @@ class Keywords(dict[str, Any]):
         return Keywords(self)
 
 
-class Remote(BaseEstimator):
-    """An estimator that fits on a server."""
+class Estimator(BaseEstimator):
+    """An estimator that fits on a server or in the engine."""
 
     address: str | None
     connection: dict[str, Any] | None
@@ -71,7 +72,7 @@ class Remote(BaseEstimator):
         self.connection = self.connection
 
     def _client(self) -> Client:
-        return Client(**{"address": self.address, **(self.connection or {})})
+        return new_client(**{"address": self.address, **(self.connection or {})})
 
     def _options(self, *names: str) -> dict[str, Any]:
         """`options`, with the parameters of these `names`. One that is set in both is refused."""
@@ -89,7 +90,7 @@ class Remote(BaseEstimator):
         return options
 
 
-class Regressor(RegressorMixin, Remote):
+class Regressor(RegressorMixin, Estimator):
     """A linear model by any of lossd's estimators but isotonic; MM by default.
 
     `l1` and `l2` go with "penalized", and `tau` with "quantile" or a loss that has one. `options`
@@ -182,7 +183,7 @@ class Regressor(RegressorMixin, Remote):
         return response(self.result_.model.link, scores)
 
 
-class Classifier(ClassifierMixin, Remote):
+class Classifier(ClassifierMixin, Estimator):
     """A linear classifier by a convex loss of the margin, one class against the rest.
 
     It minimises mean loss + `l1` |b| + `l2`/2 b². `class_weight` is a dict or "balanced", and

@@ -1,4 +1,4 @@
-"""Any loss of the server as a PyTorch module that can be differentiated twice."""
+"""Any of lossd's losses as a PyTorch module that can be differentiated twice."""
 
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ import torch
 
 from ._autograd import Value, to_numpy
 from ._client import Client
+from ._default import default_client
 from ._errors import invalid
 from ._messages import enum_value, loss_message
 
@@ -16,8 +17,9 @@ IGNORE_INDEX = -100
 
 
 class Loss(torch.nn.Module):
-    """`Loss(client, "huber", delta=2)(prediction, target)`. Only the prediction gets a gradient.
+    """`Loss("huber", delta=2)(prediction, target)`. Only the prediction gets a gradient.
 
+    `Loss(client, "huber")` says where it is computed.
     `weight` is PyTorch's: one a class for cross_entropy, and a factor that is broadcast over the
     elements for binary_cross_entropy. Weights for samples go to the call. A module that is saved
     keeps no token, and takes LOSSD_TOKEN when it is loaded.
@@ -27,15 +29,20 @@ class Loss(torch.nn.Module):
 
     def __init__(
         self,
-        client: Client,
-        loss: str,
-        reduction: str = "mean",
+        client: Client | str | None = None,
+        loss: str | None = None,
+        reduction: str | None = None,
         *,
         weight: Any = None,
         skip_missing: bool = False,
         **parameters: Any,
     ) -> None:
         super().__init__()
+        if isinstance(client, str) and None in (loss, reduction):
+            client, loss, reduction = None, client, loss or reduction
+        if isinstance(client, str) or loss is None:
+            raise TypeError("Loss takes a loss's name and a reduction, after the client if any")
+        reduction = "mean" if reduction is None else reduction
         parameters = {
             name: to_numpy(value) if torch.is_tensor(value) else value
             for name, value in parameters.items()
@@ -58,7 +65,7 @@ class Loss(torch.nn.Module):
             [repr(self.loss), *(f"{name}={value!r}" for name, value in self.settings.items())]
         )
 
-    # The loss is a call to the server, which the compiler cannot trace and runs as it is.
+    # The compiler cannot trace a call to lossd, and runs it as it is.
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self,
@@ -89,7 +96,7 @@ class Loss(torch.nn.Module):
         divisor = divisor if self.reduction == "mean" else None
         reduction = self.reduction if divisor is None else "sum"
         evaluate = partial(
-            self.client.evaluate,
+            (self.client or default_client()).evaluate,
             self.loss,
             reduction=reduction,
             skip_missing=self.skip_missing,

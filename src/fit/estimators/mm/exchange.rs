@@ -8,25 +8,28 @@ use itertools::Itertools;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::search::{Search, best};
+use super::basins::{best, distinct};
+use super::wide::Search;
 use crate::error::Result;
 use crate::fit::robust::BREAKDOWN_C;
 use crate::fit::solve::Iterate;
 
 /// Minima within this factor of the least scale are explored from, up to `POOL` of them.
-const MARGIN: f64 = 1.15;
-const POOL: usize = 8;
+pub const MARGIN: f64 = 1.15;
+pub const POOL: usize = 8;
 /// A round tries this many exchanges, or fewer if that would take more than `ROUND_WORK` times n p².
 const TRIES_A_ROUND: usize = 96;
 const ROUND_WORK: usize = 30_000_000;
 /// The search ends after this many tries that found nothing better, or `MOST_ROUNDS` rounds.
 const PATIENCE: usize = 576;
-const MOST_ROUNDS: usize = 40;
+pub const MOST_ROUNDS: usize = 40;
 /// A scale must fall by more than settling leaves in doubt, to count as a better minimum's.
-const IMPROVEMENT: f64 = 1e-4;
-const MOST_EXCHANGED: usize = 6;
+pub const IMPROVEMENT: f64 = 1e-4;
+pub const MOST_EXCHANGED: usize = 6;
 /// A row that is taken in weighs this many times its own weight, so that the fit comes to it.
-const FORCE: f64 = 30.0;
+pub const FORCE: f64 = 30.0;
+/// A row this many scales from the fit counts as left out.
+pub const LEFT_OUT: f64 = 0.5 * BREAKDOWN_C;
 
 /// The best minima that can be reached from `found`, which are settled and in order of scale.
 pub fn explore(
@@ -36,7 +39,7 @@ pub fn explore(
 ) -> Result<Vec<Iterate>> {
     let design = &search.problem.design;
     let tries = (ROUND_WORK / (design.rows() * design.columns().pow(2))).min(TRIES_A_ROUND);
-    let (mut pool, mut in_vain) = (search.distinct(found, MARGIN, false), 0);
+    let (mut pool, mut in_vain) = (distinct(search.problem, found, MARGIN, false), 0);
     for _ in 0..MOST_ROUNDS {
         // Where every good start has led to one minimum, there is nothing to look for. With two
         // coefficients, the random starts have been everywhere.
@@ -52,9 +55,10 @@ pub fn explore(
         // Most exchanges are undone at once, and would crowd out the rest.
         let moved = best(moved.into_iter().flatten().collect(), tries);
         let known = pool.len();
-        let new = search.distinct([pool.clone(), moved].concat(), f64::MAX, false).split_off(known);
+        let new = distinct(search.problem, [pool.clone(), moved].concat(), f64::MAX, false)
+            .split_off(known);
         pool.extend(search.settled(new)?);
-        pool = search.distinct(best(pool, usize::MAX), MARGIN, false);
+        pool = distinct(search.problem, best(pool, usize::MAX), MARGIN, false);
         in_vain =
             if pool[0].scale < least * (1.0 - IMPROVEMENT) { 0 } else { in_vain + tries.max(1) };
     }
@@ -66,8 +70,8 @@ fn exchanged(search: &Search<'_>, start: &Iterate, seed: u64) -> Result<Option<I
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut weights = search.irls_weights(start);
     for _ in 0..rng.random_range(1..=MOST_EXCHANGED) {
-        let row = search.order[rng.random_range(0..search.order.len())];
-        let rejected = start.residuals[row].abs() > 0.5 * BREAKDOWN_C * start.scale;
+        let row = search.rows.any(&mut rng);
+        let rejected = start.residuals[row].abs() > LEFT_OUT * start.scale;
         weights[row] = search.problem.weights[row] * if rejected { FORCE } else { 0.0 };
     }
     search.refitted(start, &weights)?.map(|moved| search.reweighted(moved, 5)).transpose()

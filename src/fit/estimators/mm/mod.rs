@@ -1,10 +1,15 @@
 //! The MM-estimate (Yohai 1987): an S-estimate for its breakdown point, then an M-step for efficiency.
 
+mod basins;
 mod cell_slopes;
 mod exchange;
+mod halves;
+mod narrow;
+mod ordered_rows;
 mod rare_levels;
 mod search;
 mod strata;
+mod wide;
 
 use itertools::{Itertools, izip};
 
@@ -33,6 +38,8 @@ const MOST_LEVEL_ROUNDS: usize = 16;
 /// A minimum is a rival if its scale is within this fraction of the least, and within about two of
 /// the scale's own standard errors.
 const RIVAL_MARGIN: f64 = 0.03;
+/// The search can leave a minimum's scale too high by about this fraction.
+const UNSETTLED: f64 = 0.01;
 /// A rival is reported if it moves a coefficient by this many standard errors, out of its interval.
 const RIVAL_DISTANCE: f64 = 2.0;
 
@@ -46,15 +53,13 @@ impl Method for MmEstimator {
     fn cost(&self, shape: Shape) -> Result<Cost> {
         shape.require_solvable()?;
         let Shape { rows, columns } = shape;
-        // The search refines hundreds of starts on part of the rows. With few rows to a coefficient
-        // there are many minima, and it goes on to exchange rows between them.
-        let solves = if rows < 10.0 * columns { 6e3 } else { 1e3 };
-        let part = Shape { rows: rows.min(400.0 + 5.0 * columns), columns };
-        let nanoseconds = 2e6 + 40.0 * shape.least_squares() + solves * part.least_squares();
+        let nanoseconds = 40.0 * shape.least_squares() + search::nanoseconds(shape);
         // It holds its sample and its candidates' residuals, and each task a part of that.
         let sample = rows.min(search::sample_size(columns as usize) as f64);
         let bytes = |vectors| 8.0 * sample * (Footprint::ONE_DESIGN * columns + vectors);
-        let cost = shape.cost(nanoseconds, Footprint::IRLS).plus_bytes(bytes(200.0));
+        let cost = shape
+            .cost(nanoseconds, Footprint::IRLS)
+            .plus_bytes(bytes(200.0) + narrow::bytes(shape));
         Ok(Cost { bytes_a_thread: bytes(60.0), ..cost })
     }
 
@@ -140,8 +145,15 @@ fn s_estimate(
         }
         Ok((solution, count.converged()))
     };
+    let mut starts = search::promising_starts(problem, strata, seed)?;
+    let is_final = problem.design.rows() <= search::sample_size(problem.design.columns())
+        && levels.all.is_empty()
+        && strata.with_slopes().next().is_none();
+    if let Some(least) = starts.first().map(|best| best.scale).filter(|_| is_final) {
+        starts.retain(|start| start.scale <= least * (1.0 + RIVAL_MARGIN + UNSETTLED));
+    }
     // A start that follows rows near the limits of float64 overflows, and is simply not the answer.
-    let finalists = search::promising_starts(problem, strata, seed)?.into_iter().flat_map(refine);
+    let finalists = starts.into_iter().flat_map(|start| refine(start.coefficients));
     let mut finalists = finalists.sorted_by(|a, b| a.0.scale.total_cmp(&b.0.scale));
     problem.context().proceed()?;
     let (best, converged) = finalists.next().ok_or_else(too_wild)?;

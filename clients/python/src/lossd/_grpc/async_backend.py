@@ -7,16 +7,16 @@ from typing import TypeVar
 
 from .._backend import Request
 from .._catalogue import Catalogue, by_name
+from .._deadline import Deadline
 from .._errors import LossdError
 from .._results import Boosted, Evaluation, Fit, Prediction, Sums, fit_of
 from .._tensors import Array
+from .._wire import evaluation, fitting, prediction, steps
+from .._wire.chunks import Chunks, fit_one_message
+from .._wire.exchange import Exchange
 from ..v1.loss_service_pb2 import ListLossesResponse, LossDescription
-from . import evaluation, fitting, prediction, steps
 from .async_channel import AsyncChannel, abandon
-from .chunks import Chunks, fit_one_message
-from .exchange import Exchange
 from .link import CALLS_IN_FLIGHT
-from .retry import Deadline
 
 T = TypeVar("T")
 

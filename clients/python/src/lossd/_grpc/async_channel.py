@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import grpc
 
+from .._deadline import Deadline
 from .._errors import LossdError
-from .exchange import Exchange
-from .link import CALLS_IN_FLIGHT, Link
-from .retry import Deadline
-from .wire import Pieces
+from .._wire.exchange import Exchange
+from .._wire.framing import Pieces
+from .link import CALLS_IN_FLIGHT, Link, keep_freed_memory
 
 T = TypeVar("T")
 
@@ -71,6 +71,8 @@ class AsyncChannel:
         self, method: str, requests: Iterable[Pieces], deadline: Deadline, replies: deque[bytes]
     ) -> None:
         """Adds the replies in order, from a few unary calls at a time, until one fails."""
+        if not isinstance(requests, list):
+            keep_freed_memory()
         in_flight: deque[asyncio.Task[bytes]] = deque()
         try:
             for message in map(b"".join, requests):

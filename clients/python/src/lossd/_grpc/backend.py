@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from .._backend import Backend, Request
-from .._catalogue import Catalogue
+from .._backend import Request
+from .._deadline import Deadline
 from .._errors import LossdError
-from .._results import Boosted, Evaluation, Fit, Prediction, Sums, fit_of
+from .._results import Evaluation, Fit, Prediction, fit_of
 from .._tensors import Array
-from ..v1.loss_service_pb2 import ListLossesResponse, LossDescription
-from . import evaluation, fitting, prediction, steps
+from .._wire import evaluation, fitting, prediction, steps
+from .._wire.backend import ExchangingBackend
+from .._wire.chunks import Chunks, fit_one_message
+from .._wire.exchange import Exchange
+from ..v1.loss_service_pb2 import LossDescription
 from .channel import Channel
-from .chunks import Chunks, fit_one_message
-from .exchange import Exchange
-from .retry import Deadline
 
 T = TypeVar("T")
 
 
-class GrpcBackend(Backend):
+class GrpcBackend(ExchangingBackend):
     def __init__(
         self,
         channel: Channel,
@@ -31,23 +31,11 @@ class GrpcBackend(Backend):
     def within(self, timeout: float | None) -> "GrpcBackend":
         return GrpcBackend(self.channel, self.timeout if timeout is None else timeout, self.losses)
 
-    @property
-    def catalogue(self) -> Catalogue:
-        return Catalogue(self.list_losses, self.losses)
-
     def exchange(self, exchange: Exchange[T]) -> T:
         return self.channel.exchange(exchange, self.deadline)
 
-    def list_losses(self) -> ListLossesResponse:
-        reply = self.channel.unary("LossService/ListLosses", [], self.deadline)
-        losses: ListLossesResponse = ListLossesResponse.FromString(reply)
-        return losses
-
     def evaluate(self, request: Request) -> Evaluation:
         return self.exchange(evaluation.evaluate(self.catalogue, request))
-
-    def evaluate_batch(self, requests: Iterable[Request]) -> list[Evaluation | LossdError]:
-        return self.exchange(evaluation.evaluate_batch(requests))
 
     def evaluate_stream(self, requests: Iterable[Request]) -> Iterator[Evaluation | LossdError]:
         channel, items = self.channel, map(evaluation.stream_item, requests)
@@ -64,9 +52,6 @@ class GrpcBackend(Backend):
                 except LossdError as error:
                     outcome = error
             yield outcome
-
-    def boost(self, request: Request) -> Boosted:
-        return self.exchange(steps.boost(self.catalogue, request))
 
     def proximal(self, request: Request) -> Array:
         return self.exchange(steps.proximal(self.catalogue, request))
@@ -85,19 +70,8 @@ class GrpcBackend(Backend):
 
         return self.channel.link.retries(self.deadline).retrying(attempt)
 
-    def fit_batch(self, requests: Iterable[Request], common: Request) -> list[Fit | LossdError]:
-        return self.exchange(fitting.fit_batch(requests, common))
-
     def predict(self, request: Request) -> Prediction:
         return self.exchange(prediction.predict(request))
-
-    def predict_batch(
-        self, requests: Iterable[Request], common: Request
-    ) -> list[Prediction | LossdError]:
-        return self.exchange(prediction.predict_batch(requests, common))
-
-    def linear_objective(self, request: Request) -> Sums:
-        return self.exchange(steps.linear_objective(request))
 
     def close(self) -> None:
         self.channel.channel.close()

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import grpc
 
-from .exchange import Exchange
-from .link import CALLS_IN_FLIGHT, Link
-from .retry import Deadline, from_call
-from .wire import Pieces
+from .._deadline import Deadline
+from .._wire.exchange import Exchange
+from .._wire.framing import Pieces
+from .link import CALLS_IN_FLIGHT, Link, keep_freed_memory
+from .retry import from_call
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ class Channel:
     ) -> Iterator[bytes]:
         """The replies in order, from a few unary calls at a time under one deadline."""
         call = self.channel.unary_unary(f"/lossd.v1.{method}")
+        keep_freed_memory()
         in_flight: deque[tuple[bytes, Any]] = deque()
 
         def first_reply() -> Any:
@@ -67,6 +69,7 @@ class Channel:
         self, method: str, requests: Iterator[bytes], timeout: float | None
     ) -> Iterator[bytes]:
         """One attempt. It raises what `requests` raises, which gRPC would only log."""
+        keep_freed_memory()
         failures: list[Exception] = []
 
         def guarded() -> Iterator[bytes]:

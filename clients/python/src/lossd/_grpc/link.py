@@ -1,15 +1,27 @@
 """How to reach a server, for a blocking channel or an asyncio one."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import grpc
+import numpy as np
 
 from .._connection import Tls, is_local
-from .retry import Deadline, Retry
+from .._deadline import Deadline
+from .retry import Retry
 
 # Enough for one message to be encoded, one sent, one computed and one received at the same time.
 CALLS_IN_FLIGHT = 4
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Frees one large block, untouched, so that glibc keeps up to twice that much from then on.
+
+    Otherwise each message faults its pages in afresh, which triples the time of a call.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 class Link:

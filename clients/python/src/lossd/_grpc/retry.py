@@ -1,7 +1,6 @@
-"""Deadlines and retries."""
+"""Retries."""
 
 import asyncio
-import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -10,7 +9,8 @@ from typing import Any, TypeVar
 import grpc
 from google.rpc import status_pb2
 
-from .._errors import LossdError, from_status, invalid
+from .._deadline import Deadline
+from .._errors import LossdError, from_status
 
 T = TypeVar("T")
 # How often an unreachable server is tried. An overloaded one is tried until the deadline.
@@ -25,18 +25,6 @@ def from_call(error: Any) -> LossdError:
     if details:
         return from_status(status_pb2.Status.FromString(details))
     return LossdError(error.details() or error.code().name, error.code().name)
-
-
-class Deadline:
-    """The end of a call that starts now, and may take `timeout` seconds."""
-
-    def __init__(self, timeout: float | None) -> None:
-        if timeout is not None and not timeout >= 0:
-            raise invalid("timeout", f"is {timeout}; it must be at least 0")
-        self.end = time.monotonic() + (math.inf if timeout is None else timeout)
-
-    def remaining(self) -> float | None:
-        return None if self.end == math.inf else max(self.end - time.monotonic(), 0)
 
 
 class Retry:

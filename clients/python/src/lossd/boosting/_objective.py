@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._client import Client
+from .._default import new_client
 from .._errors import invalid
 from .._tensors import Array
 from ._loss import BoostedLoss
@@ -13,14 +14,21 @@ from ._loss import BoostedLoss
 class Objective:
     """A loss as a custom objective for either library's `train`. It applies the data's row weights.
 
+    It is `Objective("huber")`, or `Objective(client, "huber")` to say where it is computed.
     A booster needs the right starting score and the right metric as much as the right gradients.
     `train_xgboost` and `train_lightgbm` see to those, and return an ordinary model that predicts
     raw scores.
     """
 
-    def __init__(self, client: Client, loss: str, **parameters: Any) -> None:
-        self.client, self.loss, self.parameters = client, loss, parameters
-        self._boosted = BoostedLoss(client, loss, parameters)
+    def __init__(
+        self, client: Client | str | None = None, loss: str | None = None, **parameters: Any
+    ) -> None:
+        if isinstance(client, str) and loss is None:
+            client, loss = None, client
+        if isinstance(client, str) or loss is None:
+            raise TypeError("Objective takes a loss's name, with a client before it if any")
+        self.client, self.loss, self.parameters = client or new_client(), loss, parameters
+        self._boosted = BoostedLoss(self.client, loss, parameters)
 
     def __call__(self, scores: Array, data: Any, sample_weight: Any = None) -> tuple[Array, Array]:
         # The libraries' scikit-learn estimators call with (labels, scores, sample_weight).

@@ -12,8 +12,8 @@ from ..v1.fit_service_pb2 import LinearObjectiveResponse
 from ..v1.loss_service_pb2 import BoostResponse, ProximalResponse
 from .chunks import Chunks
 from .exchange import Exchange
+from .framing import Decoded, decode
 from .labels import chunks_for
-from .wire import Decoded, decode
 
 
 def boost(catalogue: Catalogue, request: Request) -> Exchange[Boosted]:

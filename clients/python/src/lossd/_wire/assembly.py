@@ -11,7 +11,7 @@ from .._results import Evaluation, Groups, groups_of
 from .._tensors import Array
 from ..v1 import loss_service_pb2 as messages
 from .chunks import Chunks
-from .wire import Decoded
+from .framing import Decoded
 
 
 class Assembly:

@@ -6,12 +6,13 @@ from typing import Any
 
 from .._backend import Request
 from .._errors import LossdError, from_status
+from .._progress import progress_bar
 from .._results import Fit, fit_of
 from ..v1 import fit_service_pb2 as messages
 from .batches import batches
 from .chunks import Chunks
 from .exchange import Exchange
-from .wire import Pieces, encode, encode_tensors, nested
+from .framing import Pieces, encode, encode_tensors, nested
 
 
 def fit(request: Request) -> Exchange[Fit]:
@@ -52,19 +53,14 @@ def upload(head: Any, chunks: Chunks) -> Iterator[bytes]:
 @contextmanager
 def following(rows: int, progress: bool) -> Iterator[Callable[[bytes], Any]]:
     """Gives a function that decodes each reply of an upload, and with `progress` moves a bar."""
-    decoded = messages.FitStreamResponse.FromString
-    if not progress:
-        yield decoded
-        return
-    from tqdm.auto import tqdm
+    with progress_bar(rows, progress) as show:
 
-    with tqdm(total=rows, desc="fit", unit=" rows", unit_scale=True) as bar:
-
-        def shown(reply: bytes) -> Any:
-            event = decoded(reply)
-            done = event.HasField("result")
-            bar.update((rows if done else event.progress.rows_received) - bar.n)
-            bar.set_postfix(iterations=(event.result if done else event.progress).iterations)
+        def decoded(reply: bytes) -> Any:
+            event = messages.FitStreamResponse.FromString(reply)
+            if event.HasField("result"):
+                show(rows, event.result.iterations)
+            else:
+                show(event.progress.rows_received, event.progress.iterations)
             return event
 
-        yield shown
+        yield decoded

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from .._backend import Request
 from .._errors import LossdError, from_status
 from .._results import Prediction, prediction_of
@@ -9,7 +11,7 @@ from ..v1.fit_service_pb2 import PredictBatchResponse, PredictResponse
 from .batches import batches
 from .chunks import Chunks
 from .exchange import Exchange
-from .wire import encode
+from .framing import encode
 
 # A score, a response and the ends of two intervals.
 REPLY_BYTES_A_ROW = 48
@@ -32,7 +34,7 @@ def predict_batch(
         return [
             from_status(result.error)
             if result.HasField("error")
-            else prediction_of([result.response])
+            else prediction_of(result.response)
             for reply in replies
             for result in PredictBatchResponse.FromString(reply).results
         ]
@@ -42,4 +44,7 @@ def predict_batch(
 
 
 def joined(encoded: Iterator[bytes]) -> Prediction:
-    return prediction_of(list(map(PredictResponse.FromString, encoded)))
+    """From the replies for consecutive runs of rows."""
+    parts = [vars(prediction_of(PredictResponse.FromString(reply))) for reply in encoded]
+    names = [name for name, first in parts[0].items() if first is not None]
+    return Prediction(**{name: np.concatenate([part[name] for part in parts]) for name in names})

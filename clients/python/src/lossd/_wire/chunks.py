@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import starmap
 from typing import Any
 
@@ -10,19 +9,10 @@ import numpy as np
 
 from .._errors import LossdError, blame, invalid
 from .._tensors import Array, Column
-from .wire import Pieces, encode
+from .framing import Pieces, encode
 
 # Larger messages overlap less, and smaller ones cost more in Python.
 CHUNK_BYTES = 1 << 21
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Frees one large block, untouched, so that glibc keeps up to twice that much from then on.
-
-    Otherwise each message faults its pages in afresh, which triples the time of a call.
-    """
-    np.empty(30 << 20, np.uint8)
 
 
 def fit_one_message(tensors: dict[str, Array], reply_bytes: int = 0) -> bool:
@@ -64,8 +54,6 @@ class Chunks:
         }
         size = max(sum(array.nbytes for array in self.tensors.values()), reply_bytes)
         parts = min(max(math.ceil(size / (CHUNK_BYTES + extra_bytes)), 1), max(self.count, 1))
-        if parts > 1:
-            keep_freed_memory()
         self.runs = [
             slice(self.count * part // parts, self.count * (part + 1) // parts)
             for part in range(parts)

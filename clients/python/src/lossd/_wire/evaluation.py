@@ -15,8 +15,8 @@ from .assembly import Assembly
 from .batches import batches
 from .chunks import fit_one_message
 from .exchange import Exchange
+from .framing import Decoded, Pieces, decode, encode, fields, nested
 from .labels import chunks_for
-from .wire import Decoded, Pieces, decode, encode, fields, nested
 
 EVALUATE = "LossService/Evaluate"
 

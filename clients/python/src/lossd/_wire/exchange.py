@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from .wire import Pieces
+from .framing import Pieces
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from . import chunks
-from .wire import Pieces, key, nested
+from .framing import Pieces, key, nested
 
 # Small enough that the server works on one batch while the next is encoded.
 MOST_ITEMS = 200

@@ -1,0 +1,162 @@
+//! lossd's engine as a Python extension. The `lossd` package is its only caller.
+//!
+//! It takes the messages that a server takes, in pieces, so that each large array is a piece of its own.
+
+mod buffers;
+mod pools;
+mod replies;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use lossd::api::{Call, Job, catalogue, decode_pieces, guarded, pb, rpc};
+use lossd::numeric::{Allowance, Context, MemoryLimit, limit_spare_bytes};
+use prost::{Message, Name};
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+
+use buffers::{Elements, borrow};
+use pools::Pools;
+use replies::Reply;
+
+/// A job estimated below this many nanoseconds runs on the caller's thread, and is not watched: a
+/// trip through a pool would take as long.
+const INLINE: f64 = 1e5;
+/// How often a waiting caller looks for Ctrl-C and for the end of its time.
+const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+/// The most freed memory that is kept for later calls. The process is the host's, so it is less
+/// than a server keeps.
+const SPARE_BYTES: usize = 64 << 20;
+
+pyo3::create_exception!(lossd_engine, Refusal, PyException, "Holds an encoded google.rpc.Status.");
+
+/// Threads to compute on.
+#[pyclass(frozen, module = "lossd_engine")]
+struct Engine {
+    pools: Pools,
+    /// The memory that this process may use.
+    memory: usize,
+}
+
+/// An encoded reply, and by path the elements of those tensors that were left out of it.
+type Parts<'py> = (Bound<'py, PyBytes>, Bound<'py, PyDict>);
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(threads: Option<NonZeroUsize>) -> PyResult<Self> {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let memory = system.cgroup_limits().map_or(system.total_memory(), |own| own.total_memory);
+        let threads = threads.map_or_else(std::thread::available_parallelism, Ok)?;
+        Ok(Self { pools: Pools::new(threads.get()), memory: memory as usize })
+    }
+
+    /// Answers the request in `pieces`. While that lasts, `watch` is called with the iterations so
+    /// far, and whatever it raises stops the work.
+    fn call<'py>(
+        &self,
+        method: &str,
+        pieces: Vec<Bound<'py, PyAny>>,
+        watch: &Bound<'py, PyAny>,
+    ) -> PyResult<Parts<'py>> {
+        // They outlive the job, so that no other thread is left to release them.
+        let pieces = &pieces.iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
+        match method {
+            "LossService/Evaluate" => self.answer::<pb::EvaluateRequest>(pieces, watch),
+            "LossService/EvaluateBatch" => self.answer::<pb::EvaluateBatchRequest>(pieces, watch),
+            "LossService/Boost" => self.answer::<pb::BoostRequest>(pieces, watch),
+            "LossService/Proximal" => self.answer::<pb::ProximalRequest>(pieces, watch),
+            "LossService/ListLosses" => {
+                parts(watch.py(), pb::ListLossesResponse { losses: catalogue().to_vec() })
+            }
+            "FitService/Fit" => self.answer::<pb::FitRequest>(pieces, watch),
+            "FitService/FitBatch" => self.answer::<pb::FitBatchRequest>(pieces, watch),
+            "FitService/Predict" => self.answer::<pb::PredictRequest>(pieces, watch),
+            "FitService/PredictBatch" => self.answer::<pb::PredictBatchRequest>(pieces, watch),
+            "FitService/LinearObjective" => {
+                self.answer::<pb::LinearObjectiveRequest>(pieces, watch)
+            }
+            _ => Err(PyValueError::new_err(format!(
+                "this lossd-engine has no {method}; upgrade it to the version of lossd"
+            ))),
+        }
+    }
+}
+
+impl Engine {
+    fn answer<'py, R: Call<Reply: Reply> + Name + Default>(
+        &self,
+        pieces: &[Bytes],
+        watch: &Bound<'py, PyAny>,
+    ) -> PyResult<Parts<'py>> {
+        let job = guarded(|| decode_pieces::<R>(pieces)?.prepare()).map_err(refusal)?;
+        let limit = Arc::new(MemoryLimit::new(self.memory));
+        let _foreseen = limit.claim(job.cost().bytes_on(self.pools.width())).map_err(refusal)?;
+        let context = Context::default().with_allowance(limit);
+        let reply = if job.cost().nanoseconds < INLINE {
+            watch.py().detach(|| job.run(&context.serial())).map_err(refusal)?.reply
+        } else {
+            self.watched(&job, &context, watch)?
+        };
+        parts(watch.py(), reply)
+    }
+
+    /// Runs `job` on a pool. It has stopped by the time that this returns.
+    fn watched<R: Send>(
+        &self,
+        job: &Job<R>,
+        context: &Context,
+        watch: &Bound<'_, PyAny>,
+    ) -> PyResult<R> {
+        let (pool, watcher) = (self.pools.take(watch.py())?, watch.clone().unbind());
+        let outcome = watch.py().detach(|| {
+            pool.in_place_scope(|scope| {
+                let (done, finished) = mpsc::sync_channel(1);
+                scope.spawn(move |_| drop(done.send(job.run(context))));
+                loop {
+                    match finished.recv_timeout(WATCH_INTERVAL) {
+                        Ok(answer) => return Ok(answer.map_err(refusal)?.reply),
+                        Err(RecvTimeoutError::Disconnected) => unreachable!("a job always answers"),
+                        Err(RecvTimeoutError::Timeout) => {}
+                    }
+                    // An interpreter that is shutting down has nobody left to tell.
+                    let verdict = Python::try_attach(|py| {
+                        py.check_signals()?;
+                        watcher.call1(py, (context.iterations(),)).map(drop)
+                    });
+                    verdict.unwrap_or(Ok(())).inspect_err(|_| context.cancel())?;
+                }
+            })
+        });
+        self.pools.give_back(watch.py(), pool);
+        outcome
+    }
+}
+
+fn parts<'py>(py: Python<'py>, mut reply: impl Reply) -> PyResult<Parts<'py>> {
+    let elements = PyDict::new(py);
+    for (path, tensor) in reply.tensors() {
+        if let Some(tensor) = tensor.as_mut().filter(|tensor| !tensor.data.is_empty()) {
+            elements.set_item(path, Elements::new(std::mem::take(&mut tensor.data)))?;
+        }
+    }
+    Ok((PyBytes::new(py, &reply.encode_to_vec()), elements))
+}
+
+fn refusal(error: lossd::Error) -> PyErr {
+    Refusal::new_err(rpc::Status::from(error).encode_to_vec())
+}
+
+#[pymodule]
+fn lossd_engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    limit_spare_bytes(SPARE_BYTES);
+    // Built now, so that no fork can catch another thread halfway through building it.
+    catalogue();
+    module.add_class::<Engine>()?;
+    module.add("Refusal", module.py().get_type::<Refusal>())
+}

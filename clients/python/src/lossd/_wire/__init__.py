@@ -1,0 +1,1 @@
+"""Requests as encoded messages and replies as results, whoever answers them."""

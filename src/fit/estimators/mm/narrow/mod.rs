@@ -1,0 +1,204 @@
+//! The search with few coefficients, which takes a start in each lane of a vector.
+//!
+//! Most starts are dropped after one pass over the rows, and most of the rest after a step or two.
+//! Only the last few are followed until they settle.
+
+mod irls;
+mod planes;
+mod table;
+
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::exchange::{IMPROVEMENT, MARGIN, MOST_ROUNDS, POOL};
+use super::halves;
+use super::ordered_rows::OrderedRows;
+use crate::error::Result;
+use crate::fit::design::Problem;
+use crate::fit::estimators::cost::Shape;
+use crate::fit::solve::Iterate;
+use crate::numeric::{Real, dispatch, dispatch_interleaved};
+use irls::Irls;
+use table::Table;
+
+/// With more coefficients, a start's sums no longer stay in the nearest cache.
+pub const MOST_COLUMNS: usize = 12;
+/// The products of entries up to this size, and their sums, cannot overflow.
+const LARGEST_ENTRY: f64 = 1e100;
+/// With up to this many coefficients, enough random planes are free of outliers without halves.
+const FEW_COLUMNS: usize = 4;
+/// For each unit of effort: the random planes, those of them that get a step of IRLS, and the
+/// exchanges in a round.
+const PLANES: usize = 256;
+const STEPPED: usize = 64;
+const EXCHANGES: usize = 32;
+/// Exchanging ends after this many rounds that found nothing better.
+const PATIENCE: usize = 2;
+/// Each round of IRLS keeps one in this many starts.
+const THINNING: usize = 3;
+/// Starts whose residuals all agree within this many scales are on their way to one minimum.
+const CONVERGING: f64 = 0.5;
+/// How many starts are followed until they settle.
+const SHORTLIST: usize = 16;
+/// A start that still moves after this many steps is on a plateau, and near enough to its minimum.
+const MOST_STEPS: usize = 40;
+/// A scale within this factor of the residuals' rounding is that of an exact fit.
+const EXACT: f64 = 1e3;
+
+/// Coefficients, with an estimate of their residuals' scale.
+#[derive(Clone, Copy)]
+struct Start {
+    scale: f64,
+    coefficients: [f64; MOST_COLUMNS],
+}
+
+/// With few rows a coefficient, many minima are nearly as good as each other.
+fn effort(rows: usize, columns: usize) -> usize {
+    match (rows, columns) {
+        (_, ..=3) => 1,
+        (201.., _) | (_, 4) => 2,
+        (_, 5 | 6) => 4,
+        _ => 8,
+    }
+}
+
+/// The memory of the starts, which does not grow with the rows. Sorting holds them nearly twice.
+pub fn bytes(shape: Shape) -> f64 {
+    (2 * PLANES * size_of::<Start>() * effort(shape.rows as usize, shape.columns as usize)) as f64
+}
+
+pub fn suits(problem: &Problem) -> bool {
+    let is_tame = |values: &[f64]| values.iter().all(|value| value.abs() <= LARGEST_ENTRY);
+    problem.design.columns() <= MOST_COLUMNS
+        && is_tame(&problem.target)
+        && is_tame(&problem.design.row_sizes())
+}
+
+/// The best minima, in order. With `exchanging`, it goes on from them to their neighbours.
+pub fn minima(
+    problem: &Problem,
+    exchanging: bool,
+    rng: &mut Xoshiro256PlusPlus,
+) -> Result<Vec<Iterate>> {
+    let rows = OrderedRows::new(problem);
+    let table = Table::new(problem, &rows);
+    let effort = effort(problem.design.rows(), problem.design.columns());
+    let found = dispatch_interleaved!(problem.context().isa(), simd, R of f64 => {
+        Search { problem, effort, table: &table, irls: Irls::<R>::new(simd, &table), rng }.run(exchanging)
+    })?;
+    let least = found.first().map_or(0.0, |best| best.scale);
+    let mut minima = Vec::new();
+    for start in found.iter().take_while(|start| start.scale <= MARGIN * least) {
+        let minimum = iterate(problem, start)?;
+        minima.extend(minimum.scale.is_finite().then_some(minimum));
+    }
+    minima.sort_by(|a, b| a.scale.total_cmp(&b.scale));
+    Ok(minima)
+}
+
+fn iterate(problem: &Problem, start: &Start) -> Result<Iterate> {
+    let coefficients = start.coefficients[..problem.design.columns()].to_vec();
+    Iterate::new(problem, coefficients, problem.s_scale(), start.scale)
+}
+
+struct Search<'a, R: Real> {
+    problem: &'a Problem,
+    table: &'a Table<'a>,
+    irls: Irls<'a, R>,
+    effort: usize,
+    rng: &'a mut Xoshiro256PlusPlus,
+}
+
+impl<R: Real<Scalar = f64>> Search<'_, R> {
+    fn run(&mut self, exchanging: bool) -> Result<Vec<Start>> {
+        let columns = self.problem.design.columns();
+        let mut starts = self.irls.random_planes(PLANES * self.effort, self.rng);
+        let least = starts.iter().map(|start| start.scale).fold(f64::INFINITY, f64::min);
+        starts = best(&starts, STEPPED * self.effort);
+        if columns > FEW_COLUMNS {
+            starts.extend(self.half_starts(&halves::cuts(self.problem), least));
+        }
+        let mut pool = self.narrowed(starts, &[])?;
+        if let Some(best) = pool.first().filter(|_| columns > FEW_COLUMNS) {
+            let order = halves::worst_fitted_first(&iterate(self.problem, best)?.residuals);
+            let others = self.half_starts(&[order], best.scale);
+            pool = self.narrowed(others, &pool)?;
+        }
+        if exchanging && columns > 2 { self.explore(pool) } else { Ok(pool) }
+    }
+
+    /// Least squares on the lower half of the rows by each of `orders`.
+    fn half_starts(&mut self, orders: &[Vec<f64>], guess: f64) -> Vec<Start> {
+        let halves: Vec<_> =
+            orders.iter().map(|order| halves::lower_half(self.problem, order)).collect();
+        self.irls.least_squares(&halves, guess)
+    }
+
+    /// The minima that the best of `starts` lead to, merged with the `known` ones.
+    fn narrowed(&mut self, mut starts: Vec<Start>, known: &[Start]) -> Result<Vec<Start>> {
+        let mut steps = 2;
+        loop {
+            self.problem.context().proceed()?;
+            self.irls.reweight(&mut starts, steps);
+            let kept = (starts.len() / THINNING).max(1).next_multiple_of(SHORTLIST);
+            starts = self.distinct(best(&starts, starts.len()), known, kept);
+            if starts.len() <= SHORTLIST {
+                break;
+            }
+            steps += 1;
+        }
+        self.irls.reweight(&mut starts, MOST_STEPS);
+        starts.extend(known);
+        Ok(self.distinct(best(&starts, starts.len()), &[], SHORTLIST))
+    }
+
+    /// Exchanges accepted and rejected rows, as [`super::exchange`] does.
+    fn explore(&mut self, mut pool: Vec<Start>) -> Result<Vec<Start>> {
+        let mut in_vain = 0;
+        for _ in 0..MOST_ROUNDS {
+            let least = pool.first().map_or(0.0, |best| best.scale);
+            let near = pool.iter().take(POOL).filter(|start| start.scale < MARGIN * least).count();
+            if least < EXACT * self.table.least_scale || in_vain >= PATIENCE {
+                break;
+            }
+            let mut tries: Vec<_> =
+                pool[..near].iter().cycle().take(EXCHANGES * self.effort).copied().collect();
+            self.irls.exchange(&mut tries, self.rng);
+            pool = self.narrowed(tries, &pool)?;
+            in_vain = if pool[0].scale < least * (1.0 - IMPROVEMENT) { 0 } else { in_vain + 1 };
+        }
+        Ok(pool)
+    }
+
+    /// The first `count` of `starts` that are near no earlier one, nor a `known` one that is better.
+    fn distinct(&self, mut starts: Vec<Start>, known: &[Start], count: usize) -> Vec<Start> {
+        let mut kept = 0;
+        for place in 0..starts.len() {
+            let start = &starts[place];
+            let is_near = |other: &Start| {
+                other.scale <= start.scale * (1.0 + IMPROVEMENT)
+                    && self.table.distance(start, other) <= CONVERGING * other.scale
+            };
+            if kept < count && !known.iter().chain(&starts[..kept]).any(is_near) {
+                starts.copy_within(place..=place, kept);
+                kept += 1;
+            }
+        }
+        starts.truncate(kept);
+        starts
+    }
+}
+
+/// The `count` of least scale, in order.
+fn best(starts: &[Start], count: usize) -> Vec<Start> {
+    // Positive floats are in the order of their bits, and the last few of those make room for the place.
+    const PLACE: u64 = 0xffff;
+    let finite = starts.iter().zip(0..).filter(|(start, _)| start.scale.is_finite());
+    let mut keys = Vec::with_capacity(starts.len());
+    keys.extend(finite.map(|(start, place)| start.scale.to_bits() & !PLACE | place));
+    if count < keys.len() {
+        keys.select_nth_unstable(count);
+        keys.truncate(count);
+    }
+    keys.sort_unstable();
+    keys.iter().map(|key| starts[(key & PLACE) as usize]).collect()
+}
