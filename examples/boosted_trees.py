@@ -1,13 +1,12 @@
 """Boosts trees on a curve with wild outliers, under the built-in objectives and lossd's.
 
-Needs lossd[xgboost], matplotlib and a running server. Writes boosted_trees.png.
+Needs lossd[xgboost], matplotlib, and the engine or a server. Writes boosted_trees.png.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import xgboost
 
-import lossd
 from lossd.boosting import Objective
 
 PARAMETERS = {"max_depth": 3, "eta": 0.1, "min_child_weight": 20}
@@ -33,9 +32,8 @@ models = {
         ("reg:pseudohubererror", {"huber_slope": 200, "base_score": np.median(y)}),
     ]
 }
-with lossd.Client() as client:
-    for name in ["huber", "tukey_biweight"]:
-        models[f"lossd {name}"] = Objective(client, name).train_xgboost(PARAMETERS, data, ROUNDS)
+for name in ["huber", "tukey_biweight"]:
+    models[f"lossd {name}"] = Objective(name).train_xgboost(PARAMETERS, data, ROUNDS)
 
 figure, panel = plt.subplots(figsize=(9, 4), layout="constrained")
 panel.scatter(x, y, s=3, color="lightgray")

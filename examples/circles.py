@@ -1,12 +1,11 @@
 """Trains a small network on two concentric circles, under hinge and squared hinge.
 
-Needs lossd[torch], matplotlib and a running server. Writes circles.png.
+Needs lossd[torch], matplotlib, and the engine or a server. Writes circles.png.
 """
 
 import matplotlib.pyplot as plt
 import torch
 
-import lossd
 from lossd.torch import Loss
 
 
@@ -32,13 +31,12 @@ points, labels = circles(400)
 new_points, new_labels = circles(4000)
 grid = torch.meshgrid(2 * [torch.linspace(-1.4, 1.4, 200)], indexing="xy")
 figure, panels = plt.subplots(1, 2, figsize=(8, 4), layout="constrained")
-with lossd.Client() as client:
-    for name, panel in zip(["hinge", "squared_hinge"], panels, strict=True):
-        network = train(Loss(client, name), points, labels)
-        right = (network(new_points)[:, 0] * new_labels > 0).float().mean()
-        scores = network(torch.stack(grid, dim=-1))[..., 0]
-        panel.contour(*grid, scores, [-1, 0, 1], colors="k", linestyles=[":", "-", ":"])
-        panel.scatter(*points.T, c=labels, s=10, cmap="coolwarm")
-        panel.set(title=f"{name}: {right:.1%} of new points right", aspect="equal")
-        print(panel.get_title())
+for name, panel in zip(["hinge", "squared_hinge"], panels, strict=True):
+    network = train(Loss(name), points, labels)
+    right = (network(new_points)[:, 0] * new_labels > 0).float().mean()
+    scores = network(torch.stack(grid, dim=-1))[..., 0]
+    panel.contour(*grid, scores, [-1, 0, 1], colors="k", linestyles=[":", "-", ":"])
+    panel.scatter(*points.T, c=labels, s=10, cmap="coolwarm")
+    panel.set(title=f"{name}: {right:.1%} of new points right", aspect="equal")
+    print(panel.get_title())
 figure.savefig("circles.png", dpi=90)

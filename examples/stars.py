@@ -1,6 +1,6 @@
 """Fits the stars of CYG OB1. Four giants pull least squares and Huber over, and not MM.
 
-Needs lossd, matplotlib and a running server. Writes stars.png.
+Needs lossd, matplotlib, and the engine or a server. Writes stars.png.
 """
 
 from pathlib import Path
@@ -15,18 +15,17 @@ grid = np.linspace(3.4, 4.7, 100)
 figure, panel = plt.subplots(figsize=(6.5, 4), layout="constrained")
 panel.scatter(heat, light, s=14, color="gray")
 
-with lossd.Client() as client:
-    fits = {
-        "MM": client.fit(heat, light),
-        "Huber": client.fit(heat, light, "m", loss="huber"),
-        "least squares": client.fit(heat, light, "penalized", loss="squared_error"),
-    }
-    for (name, fit), style in zip(fits.items(), ["-", "-", "--"], strict=True):
-        label = f"{name}: slope {fit.coefficients[0]:.2f}"
-        panel.plot(grid, client.predict(fit, grid).response, style, label=label)
-        print(label)
-    if (band := client.predict(fits["MM"], grid).confidence) is not None:
-        panel.fill_between(grid, band[:, 0], band[:, 1], alpha=0.12)
+fits = {
+    "MM": lossd.fit(heat, light),
+    "Huber": lossd.fit(heat, light, "m", loss="huber"),
+    "least squares": lossd.fit(heat, light, "penalized", loss="squared_error"),
+}
+for (name, fit), style in zip(fits.items(), ["-", "-", "--"], strict=True):
+    label = f"{name}: slope {fit.coefficients[0]:.2f}"
+    panel.plot(grid, lossd.predict(fit, grid).response, style, label=label)
+    print(label)
+if (band := lossd.predict(fits["MM"], grid).confidence) is not None:
+    panel.fill_between(grid, band[:, 0], band[:, 1], alpha=0.12)
 
 outliers = fits["MM"].outliers
 panel.scatter(heat[outliers], light[outliers], s=70, c="none", ec="red", label="MM's outliers")

@@ -9,7 +9,7 @@ import pandas
 import lossd
 
 from .fit_cases import ESTIMATORS, FEATURES, ROWS, Array, table
-from .fits import parameters
+from .fit_peers import parameters
 from .programs import serving
 from .timing import duration, in_turns, median_time
 

@@ -23,11 +23,12 @@ def run(work, *arguments, **settings):
 
 
 def test_it_has_every_method_of_the_blocking_client():
-    assert {name for name in dir(lossd.Client) if name[0] != "_"} <= set(dir(lossd.AsyncClient))
+    methods = {name for name in dir(lossd.Client) if name[0] != "_"} - {"local"}
+    assert methods <= set(dir(lossd.AsyncClient))
 
 
 @pytest.mark.parametrize("chunk_bytes", [700, 1 << 21])
-def test_results_are_those_of_the_blocking_client(client, address, monkeypatch, chunk_bytes):
+def test_results_are_those_of_the_blocking_client(remote, address, monkeypatch, chunk_bytes):
     monkeypatch.setattr(lossd._wire.chunks, "CHUNK_BYTES", chunk_bytes)
     calls = list(cases(np.random.default_rng(0)))
 
@@ -35,7 +36,7 @@ def test_results_are_those_of_the_blocking_client(client, address, monkeypatch, 
         return await asyncio.gather(*(getattr(other, name)(*a, **k) for name, a, k in calls))
 
     for (name, arguments, keywords), reply in zip(calls, run(work, address), strict=True):
-        want = getattr(client, name)(*arguments, **keywords)
+        want = getattr(remote, name)(*arguments, **keywords)
         for got, wanted in zip(parts(reply), parts(want), strict=True):
             np.testing.assert_array_equal(got, wanted)
 
@@ -105,7 +106,7 @@ def test_a_cancelled_call_leaves_the_client_usable(address):
     assert run(work, address).loss == 2
 
 
-def test_a_calls_own_timeout_replaces_the_clients(client, address):
+def test_a_calls_own_timeout_replaces_the_clients(remote, address):
     slow = ("soft_dtw", LONG_SERIES, LONG_SERIES)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         mute = lossd.Client(f"127.0.0.1:{silent.getsockname()[1]}")

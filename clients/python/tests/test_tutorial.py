@@ -39,3 +39,10 @@ def test_the_tutorial(address, tmp_path):
     (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     printed = run(sys.executable, "-c", program, LOSSD_SERVER=address)
     assert printed.splitlines()[-3:] == re.findall(r"  # (.*)", program)
+
+
+def test_the_readmes_python_needs_no_server():
+    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    variables = os.environ | {"LOSSD_SERVER": ""}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
+    assert printed.splitlines() == re.findall(r"  # (.*)", program)

@@ -10,7 +10,7 @@ use crate::fit::data::Rows;
 use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
 use crate::loss::PointwiseLoss;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade};
-use crate::numeric::{Buffer, Context, dispatch, median};
+use crate::numeric::{Buffer, Context, chunks, dispatch, median};
 
 /// Vectors with an entry for each row have the design's padded length, with weight 0 in the padding.
 pub struct Problem {
@@ -241,13 +241,18 @@ fn working_design(
     Design::build(rows.kept.len(), first + width, context, |range, columns| {
         let mut scratch = Vec::new();
         let cells = rows.data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
-        for ((column, out), axis) in columns.enumerate().zip(standardization.axes()) {
-            match column.checked_sub(first) {
-                None => out.fill(1.0),
-                Some(feature) => dispatch!(context.isa(), _simd => {
-                    read_column(cells, width, feature, axis, out)
-                }),
-            }
+        let mut columns = columns.collect_vec();
+        let (constant, features) = columns.split_at_mut(first);
+        constant.iter_mut().for_each(|out| out.fill(1.0));
+        for rows in chunks(range.len(), ROWS_A_BLOCK) {
+            let cells = &cells[rows.start * width..rows.end * width];
+            dispatch!(context.isa(), _simd => {
+                for (feature, out, &axis) in izip!(0.., &mut *features, &standardization.features) {
+                    read_column(cells, width, feature, axis, &mut out[rows.clone()]);
+                }
+            });
+        }
+        for out in columns {
             for (entry, root) in
                 out.iter_mut().zip(roots.map_or(&[][..], |all| &all[range.clone()]))
             {
@@ -256,6 +261,9 @@ fn working_design(
         }
     })
 }
+
+/// So many of the caller's rows stay in the nearest cache while each of their columns is read.
+const ROWS_A_BLOCK: usize = 64;
 
 /// Writes one column of the row-major `cells` in working units.
 #[inline(always)]

@@ -1,7 +1,5 @@
 //! What `mm` and `m` report: the estimators that weigh each row by its residual over a scale.
 
-use itertools::izip;
-
 use super::Estimate;
 use super::estimate::model_with_errors;
 use crate::error::Result;
@@ -15,6 +13,8 @@ use crate::fit::robust::{Influence, Moments, Norm};
 use crate::fit::solve::Iterate;
 use crate::fit::solve::ties::Floored;
 use crate::loss::{PointwiseLoss, TukeyBiweight};
+use crate::numeric::linear_algebra::dot;
+use crate::numeric::slices::sum_pairs;
 
 /// E[psi/u] / E[psi'] at normal errors, for Tukey's loss with its usual constant.
 const TUKEY_CONSISTENCY: f64 = 1.2076;
@@ -91,34 +91,37 @@ impl Reweighted<'_> {
     /// loss leaves one wild row enough weight to swamp it, so there Tukey's weights are used.
     fn r_squared(&self, influence: &Influence) -> Result<Option<f64>> {
         let (problem, solution) = (self.problem, &self.floored.solution);
-        let own =
-            |weights: &[f64]| problem.by_row(weights, &problem.weights, |weight, own| weight * own);
-        let (weights, consistency) = if self.loss.is_convex() {
+        let convex = self.loss.is_convex().then(|| -> Result<_> {
             let tukey = TukeyBiweight::new(Norm::TUKEY_C)?.into();
             let standardized = solution.in_units_of(problem, self.errors.deviation);
-            (
-                own(&Influence::new(&tukey, standardized, problem.row_weights()).weights),
-                TUKEY_CONSISTENCY,
+            Ok(Influence::new(&tukey, standardized, problem.row_weights()).weights)
+        });
+        let convex = convex.transpose()?;
+        let (weights, consistency) = match &convex {
+            Some(weights) => (weights, TUKEY_CONSISTENCY),
+            None => {
+                let moments = Moments::of(self.loss, 1.0);
+                (&influence.weights, moments.weight / moments.curvature)
+            }
+        };
+        let weights = problem.by_row(weights, &problem.weights, |weight, own| weight * own);
+        // A rejected row's square may overflow.
+        let squares = |values: &[f64]| {
+            sum_pairs(
+                &weights,
+                values,
+                |weight, value| if weight > 0.0 { weight * value * value } else { 0.0 },
             )
+        };
+        let total = if problem.standardization.intercept {
+            let constant = problem.design.column(0);
+            let weighted = problem.by_row(&weights, &constant, |weight, one| weight * one);
+            let mean = dot(&weighted, &problem.target) / dot(&weighted, &constant);
+            squares(&problem.by_row(&problem.target, &constant, |y, one| y - mean * one))
         } else {
-            let moments = Moments::of(self.loss, 1.0);
-            (own(&influence.weights), moments.weight / moments.curvature)
+            squares(&problem.target)
         };
-        let constant = problem.design.column(0);
-        let rows = || {
-            izip!(&weights, &constant, &problem.target, &solution.residuals)
-                .filter(|row| *row.0 > 0.0)
-        };
-        let (moment, mass) = rows().fold((0.0, 0.0), |sums, (weight, one, y, _)| {
-            (sums.0 + weight * one * y, sums.1 + weight * one * one)
-        });
-        let mean = if problem.standardization.intercept { moment / mass } else { 0.0 };
-        let (total, left) = rows().fold((0.0, 0.0), |sums, (weight, one, y, residual)| {
-            (
-                sums.0 + weight * (y - mean * one) * (y - mean * one),
-                sums.1 + weight * residual * residual,
-            )
-        });
+        let left = squares(&solution.residuals);
         let r_squared = ((total - left) / (total + left * (consistency - 1.0))).max(0.0);
         Ok((r_squared.is_finite() && total.is_finite()).then_some(r_squared))
     }

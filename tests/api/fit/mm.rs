@@ -1,6 +1,9 @@
 //! The default estimator under attack.
 
+use itertools::{Itertools, izip};
+use lossd::fit::{Data, Estimator, Options};
 use lossd::grpc::pb;
+use lossd::numeric::{Context, Isa};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde_json::json;
@@ -60,6 +63,62 @@ fn each_rare_level_follows_the_majority_of_its_rows() {
         let mut levels = parameters(&fit(&Table { rows, target }.request(&json!({}))));
         (1..9).for_each(|column| levels[column] += levels[0]);
         assert_close(&levels, &effects, 0.0, 0.8, count);
+    }
+}
+
+/// The S-scale of `residuals`, by bisection.
+fn s_scale(residuals: &[f64], coefficients: usize) -> f64 {
+    let (mut low, mut high) = (1e-6_f64, 1e6);
+    for _ in 0..50 {
+        let scale = (low * high).sqrt();
+        let chi = |r: &f64| 1.0 - (1.0 - (r / (1.54764 * scale)).powi(2).min(1.0)).powi(3);
+        let too_small =
+            residuals.iter().map(chi).sum::<f64>() > (residuals.len() - coefficients) as f64 / 2.0;
+        *(if too_small { &mut low } else { &mut high }) = scale;
+    }
+    high
+}
+
+/// The least scale that IRLS reaches from the line through any two rows.
+fn least_scale_of_a_line(x: &[f64], y: &[f64]) -> f64 {
+    let from_pair = |(i, j): (usize, usize)| {
+        let mut slope = (y[j] - y[i]) / (x[j] - x[i]);
+        let (mut at_zero, mut scale) = (y[i] - slope * x[i], 0.0);
+        for _ in 0..30 {
+            let residuals = izip!(x, y).map(|(x, y)| y - at_zero - slope * x).collect_vec();
+            scale = s_scale(&residuals, 2);
+            let weight = |r: &f64| (1.0 - (r / (1.54764 * scale)).powi(2)).max(0.0).powi(2);
+            let sum = |term: fn(f64, f64) -> f64| -> f64 {
+                izip!(&residuals, x, y).map(|(r, x, y)| weight(r) * term(*x, *y)).sum()
+            };
+            let (total, sum_x, sum_y) = (sum(|_, _| 1.0), sum(|x, _| x), sum(|_, y| y));
+            slope = (sum(|x, y| x * y) - sum_x * sum_y / total)
+                / (sum(|x, _| x * x) - sum_x * sum_x / total);
+            at_zero = (sum_y - slope * sum_x) / total;
+        }
+        scale
+    };
+    (0..x.len()).tuple_combinations().map(from_pair).fold(f64::INFINITY, f64::min)
+}
+
+#[test]
+fn a_small_table_gets_the_least_of_all_minima_on_every_instruction_set() {
+    let mut rng = seeded(5);
+    for round in 0..40 {
+        let (mut x, mut y) = (normals(&mut rng, 14), normals(&mut rng, 14));
+        (0..round % 7).for_each(|row| (x[row], y[row]) = (3.0 + x[row] / 2.0, y[row] / 2.0 - 4.0));
+        let least = least_scale_of_a_line(&x, &y);
+        for &isa in Isa::available() {
+            let (data, context) = (Data::new(&x[..], &y[..]), Context::default().with_isa(isa));
+            let found = lossd::fit::fit(&data, &Estimator::Mm, &Options::default(), &context);
+            assert_close(
+                &[found.unwrap().scale],
+                &[least],
+                1e-4,
+                0.0,
+                format_args!("{round} on {}", isa.name()),
+            );
+        }
     }
 }
 
