@@ -89,6 +89,11 @@ impl Overruns {
     fn check_fits(&mut self) {
         let penalized = |loss: &str, l1: f64, l2: f64| json!({"penalized": {"loss": {loss: {}}, "l1": l1, "l2": l2}});
         let subset = json!({"penalized": {"loss": {"squared_error": {}}, "max_nonzero": 2}});
+        let validated = |loss: &str, l1_ratio: f64| {
+            let settings =
+                json!({"l1_ratio": l1_ratio, "folds": 3, "penalties": [0.1, 0.03, 0.01]});
+            json!({"penalized": {"loss": {loss: {}}, "cross_validation": settings}})
+        };
         let (tall, square, wide) =
             ([(60_000, 1), (20_000, 20)], [(1_500, 100), (400, 200)], [(20, 4_000), (150, 600)]);
         let (narrow, any) = ([tall, square].concat(), [tall, square, wide].concat());
@@ -107,6 +112,19 @@ impl Overruns {
             (json!({}), &[(8_000, 150), (300, 100)]),
             (subset, &[(20_000, 20), (30, 6), (100, 40)]),
             (json!({"isotonic": {}}), &tall[..1]),
+            (json!({"isotonic": {"loss": {"poisson": {}}}}), &tall[..1]),
+            (json!({"glm": {"family": "FAMILY_GAMMA"}}), some),
+            (penalized("poisson", 0.0, 0.0), some),
+            (json!({"quantile": {"taus": [0.01, 0.3, 0.5, 0.7, 0.9]}}), some),
+            (validated("squared_error", 1.0), &any),
+            (validated("poisson", 0.5), &any),
+            (validated("huber", 0.0), &any),
+            (validated("absolute_error", 1.0), &[(4_000, 10), (20, 200)]),
+            (json!({"curve": {}, "formula": "y ~ logistic4(x)"}), &[(10_000, 1)]),
+            (
+                json!({"curve": {"start": {"a": 1, "b": 1}}, "formula": "y ~ a * exp(b * x0 * x1)"}),
+                &[(30_000, 2)],
+            ),
             (json!({"isotonic": {"loss": {"absolute_error": {}}}}), &tall[..1]),
         ] {
             for &(rows, width) in shapes {
@@ -116,11 +134,27 @@ impl Overruns {
                 );
             }
         }
+        for family in ["FAMILY_POISSON", "FAMILY_BINOMIAL"] {
+            let classes = (0..40_000).map(|row| f64::from(row % 3 == 0)).collect::<Vec<_>>();
+            let target = Some(pb::Tensor::raw(&[40_000], classes));
+            let request = fit(&json!({"glm": {"family": family}}), 40_000, 3);
+            self.check(family.into(), &pb::FitRequest { target, ..request });
+        }
+        let path = json!({"penalized": {"loss": {"squared_error": {}}, "cross_validation": {}}});
+        self.check("a whole path".into(), &fit(&path, 30, 2_000));
         let requests = vec![fit(&json!({"m": {}}), 200, 2); 1_000];
         self.check("FitBatch".into(), &pb::FitBatchRequest { requests, common: None });
     }
 
     fn check_models(&mut self) {
+        let taus: Vec<_> = (1..20).map(|step| f64::from(step) / 20.0).collect();
+        let curve = json!({"curve": {}, "formula": "y ~ power(x)"});
+        for settings in [json!({"quantile": {"taus": taus}}), curve] {
+            let model = fit(&settings, 2_000, 1).answer(&Context::default()).unwrap().model;
+            let features = uniform(&[50_000], 3);
+            let predict = pb::PredictRequest { model, features, ..Default::default() };
+            self.check(format!("Predict of {settings}"), &predict);
+        }
         for (rows, width) in [(200_000, 1), (2_000, 300)] {
             let fitted = fit(&json!({"m": {}}), rows, width);
             let model = fitted.answer(&Context::default()).unwrap().model;

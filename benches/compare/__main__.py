@@ -14,6 +14,7 @@ ONE, ALL = slice(1), slice(None)
 # Each section, with the cores that each of its runs may use.
 SECTIONS = {
     "fits": [ALL],
+    "models": [ALL],
     "engine": [ALL],
     "growth": [ALL],
     "formulas": [ALL],

@@ -24,3 +24,19 @@ def table(estimator: str, rows: int, features: int, seed: int = 0) -> tuple[Arra
     y = x @ rng.standard_normal(features) + rng.standard_normal(rows)
     y += (rng.random(rows) < 0.1) * rng.uniform(10, 30, rows)
     return x, np.sign(y) if estimator == "squared hinge" else y
+
+
+def counts(rows: int, features: int) -> tuple[Array, Array]:
+    """Poisson counts of about 5, of which one in a hundred is far too high."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((rows, features))
+    y = rng.poisson(np.exp(1.5 + x @ rng.normal(0, 0.15, features)))
+    return x, y + 100.0 * (rng.random(rows) < 0.01)
+
+
+def sparse_table(rows: int, features: int, labels: bool) -> tuple[Array, Array]:
+    """Correlated features of which a tenth matter, with a normal target or its sign as 0 or 1."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((rows, features)) + 0.5 * rng.standard_normal((rows, 1))
+    y = x[:, ::10] @ rng.normal(0, 0.5, len(x[0, ::10])) + rng.standard_normal(rows)
+    return x, (y > 0) * 1.0 if labels else y

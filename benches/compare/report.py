@@ -14,6 +14,7 @@ DOCS = ROOT / "docs"
 PEERS = ["numpy", "torch", "jax", "scikit-learn", "skglm", "tslearn", "grpcio"]
 CHARTED = {
     "fits": "fit",
+    "models": "fit",
     "engine": "in process",
     "transport": "call",
     "rows": "kernel",

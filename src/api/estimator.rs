@@ -1,42 +1,192 @@
 //! An estimator's message to the estimator.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prost::Message;
+
 use super::enums::known;
 use super::loss;
 use super::pb::{self, fit_request, loss::Kind};
+use super::tensor::optional;
 use super::widths::widths;
 use crate::error::{Error, Reason, Result};
-use crate::fit::{Estimator, IsotonicEstimator, MEstimator, Norm, PenalizedEstimator, Scale};
+use crate::fit::{
+    CrossValidation, CurveEstimator, Estimator, Family, Folds, Formula, GlmEstimator,
+    IsotonicEstimator, MEstimator, Norm, PenalizedEstimator, Rule, Scale, ScaledLoss,
+};
 use crate::loss::{Cauchy, Huber, PointwiseLoss, PseudoHuber, SquaredError, TukeyBiweight, Welsch};
 
-pub(super) fn estimator(message: &Option<fit_request::Estimator>) -> Result<Estimator> {
-    use fit_request::Estimator::*;
-    Ok(match message {
-        None | Some(Mm(_)) => Estimator::Mm,
-        Some(M(m)) => Estimator::M(m_estimator(m)?),
-        Some(Quantile(quantile)) => Estimator::Quantile { tau: quantile.tau.unwrap_or(0.5) },
-        Some(Penalized(penalized)) => Estimator::Penalized(PenalizedEstimator {
-            loss: loss::with_kind("penalized.loss", &penalized.loss, in_target_units)?,
-            l1: penalized.l1,
-            l2: penalized.l2,
-            max_nonzero: penalized.max_nonzero.map(|size| size as usize),
-        }),
-        Some(Isotonic(isotonic)) => Estimator::Isotonic(IsotonicEstimator {
-            loss: match &isotonic.loss {
-                None => SquaredError.into(),
-                given => loss::with_kind("isotonic.loss", given, in_target_units)?,
-            },
-            decreasing: isotonic.decreasing,
-        }),
+/// An estimator that has been checked, with its message. The items of a batch share it.
+pub(super) struct Chosen {
+    pub message: fit_request::Estimator,
+    /// `None` for a curve, which is made from its formula.
+    estimator: Option<Estimator>,
+}
+
+impl Chosen {
+    pub fn new(message: fit_request::Estimator) -> Result<Self> {
+        use fit_request::Estimator::*;
+        let estimator = match &message {
+            Mm(_) => Estimator::Mm,
+            M(m) => Estimator::M(m_estimator(m)?),
+            Quantile(pb::QuantileEstimator { tau, taus }) if taus.is_empty() => {
+                Estimator::Quantile { tau: tau.unwrap_or(0.5) }
+            }
+            Quantile(pb::QuantileEstimator { tau: None, taus }) => {
+                Estimator::Quantiles { taus: taus.as_slice().into() }
+            }
+            Quantile(_) => return Err(both("quantile.taus", "tau")),
+            Penalized(message) => Estimator::Penalized(penalized(message)?),
+            Isotonic(isotonic) => Estimator::Isotonic(IsotonicEstimator {
+                loss: match &isotonic.loss {
+                    None => SquaredError.into(),
+                    given => loss::with_kind("isotonic.loss", given, in_target_units)?,
+                },
+                decreasing: isotonic.decreasing,
+            }),
+            Glm(message) => Estimator::Glm(glm(message)?),
+            Curve(_) => return Ok(Self { message, estimator: None }),
+        };
+        Ok(Self { message, estimator: Some(estimator) })
+    }
+
+    /// The estimator of a request that has this `formula`.
+    pub fn estimator(chosen: Option<&Self>, formula: Option<&Arc<Formula>>) -> Result<Estimator> {
+        match chosen {
+            Some(Self { message: fit_request::Estimator::Curve(message), .. }) => {
+                let formula = formula.ok_or_else(|| {
+                    let problem = "is required for a curve, such as y ~ logistic4(x)";
+                    Error::new(Reason::MissingField, "formula", problem)
+                })?;
+                curve(message, formula.clone()).map(Estimator::Curve)
+            }
+            _ => Ok(chosen.and_then(|chosen| chosen.estimator.clone()).unwrap_or_default()),
+        }
+    }
+
+    /// The loss of a penalised fit, with its unset widths filled in from `scale`.
+    pub fn loss_at(&self, scale: f64) -> Option<pb::Loss> {
+        let fit_request::Estimator::Penalized(penalized) = &self.message else { return None };
+        Some(pb::Loss { kind: Some(with_widths(penalized.loss.as_ref()?.kind.as_ref()?, scale)) })
+    }
+
+    /// About the memory of `message` and of what is made of it.
+    pub fn decoded_bytes(message: &fit_request::Estimator) -> f64 {
+        /// An entry of a map has a few bytes on the wire, and is a string in a table twice over.
+        const SWELLING: usize = 32;
+        match message {
+            fit_request::Estimator::Curve(curve) => (SWELLING * curve.encoded_len()) as f64,
+            _ => 2.0 * message.encoded_len() as f64,
+        }
+    }
+}
+
+fn both(field: &str, other: &str) -> Error {
+    let problem = format!("is set together with {other}; give one or the other");
+    Error::new(Reason::InvalidParameter, field, problem)
+}
+
+fn penalized(message: &pb::PenalizedEstimator) -> Result<PenalizedEstimator> {
+    let may_follow = message.standardize || message.cross_validation.is_some();
+    let (loss, scaled_loss) = loss::with_kind("penalized.loss", &message.loss, |kind| {
+        let filled = with_widths(kind, 1.0);
+        if may_follow && filled != *kind {
+            let scaled: Arc<dyn ScaledLoss> = Arc::new(UnsetWidths(kind.clone()));
+            return Ok((loss::pointwise(&filled)?, Some(scaled)));
+        }
+        Ok((in_target_units(kind)?, None))
+    })?;
+    let cross_validation = message.cross_validation.as_ref().map(cross_validation).transpose();
+    Ok(PenalizedEstimator {
+        loss,
+        scaled_loss,
+        l1: message.l1,
+        l2: message.l2,
+        max_nonzero: message.max_nonzero.map(|size| size as usize),
+        standardize: message.standardize,
+        cross_validation: cross_validation
+            .map_err(|error| error.within("penalized.cross_validation"))?,
     })
+}
+
+#[derive(Debug)]
+struct UnsetWidths(Kind);
+
+impl ScaledLoss for UnsetWidths {
+    fn at(&self, scale: f64) -> Result<PointwiseLoss> {
+        loss::pointwise(&with_widths(&self.0, scale))
+    }
+}
+
+/// `kind`, with each unset width at its usual number of `scale`s.
+fn with_widths(kind: &Kind, scale: f64) -> Kind {
+    let mut kind = kind.clone();
+    for width in widths(&mut kind) {
+        width.value.get_or_insert(width.deviations * scale);
+    }
+    kind
+}
+
+fn cross_validation(message: &pb::CrossValidation) -> Result<CrossValidation> {
+    Ok(CrossValidation {
+        l1_ratio: message.l1_ratio.unwrap_or(1.0),
+        penalties: message.penalties.as_slice().into(),
+        folds: match (message.folds, optional("fold", message.fold.clone())?) {
+            (Some(_), Some(_)) => return Err(both("fold", "folds")),
+            (_, Some(ids)) => Folds::Given(ids),
+            (count, None) => Folds::Random(count.map(|count| count as usize)),
+        },
+        rule: match known("rule", "Rule", message.rule)? {
+            pb::Rule::Unspecified | pb::Rule::Minimum => Rule::Minimum,
+            pb::Rule::OneStandardError => Rule::OneStandardError,
+        },
+    })
+}
+
+fn glm(message: &pb::GlmEstimator) -> Result<GlmEstimator> {
+    let family = match known("glm.family", "Family", message.family)? {
+        pb::Family::Poisson => Family::Poisson,
+        pb::Family::Binomial => Family::Binomial,
+        pb::Family::Gamma => Family::Gamma,
+        pb::Family::Unspecified => {
+            let problem = "is required: poisson for counts, binomial for successes, or gamma for positive amounts";
+            return Err(Error::new(Reason::MissingField, "glm.family", problem));
+        }
+    };
+    Ok(GlmEstimator { family, delta: message.delta.unwrap_or(Norm::HUBER_DELTA) })
+}
+
+fn curve(message: &pb::CurveEstimator, formula: Arc<Formula>) -> Result<CurveEstimator> {
+    let norm = match &message.loss {
+        None => Some(Norm::default()),
+        given => loss::with_kind("curve.loss", given, |kind| match kind {
+            Kind::SquaredError(_) => Ok(None),
+            _ => norm(kind, "curve takes squared_error,").map(Some),
+        })?,
+    };
+    let sizes = [("start", &message.start), ("lower", &message.lower), ("upper", &message.upper)];
+    let [start, lower, upper] = sizes.map(|(field, map)| -> Result<BTreeMap<_, _>> {
+        if map.len() > CurveEstimator::MAX_PARAMETERS {
+            let problem = format!(
+                "has {} entries; a curve has at most {} parameters",
+                map.len(),
+                CurveEstimator::MAX_PARAMETERS
+            );
+            return Err(Error::new(Reason::LimitExceeded, format!("curve.{field}"), problem));
+        }
+        Ok(map.clone().into_iter().collect())
+    });
+    Ok(CurveEstimator { formula, norm, start: start?, lower: lower?, upper: upper? })
 }
 
 fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {
     let (norm, has_constants) = match &m.loss {
         None => (Norm::default(), false),
         // A loss with no parameter set is its field's key and a length of 0.
-        given => {
-            loss::with_kind("m.loss", given, |kind| Ok((norm(kind)?, kind.encoded_len() > 3)))?
-        }
+        given => loss::with_kind("m.loss", given, |kind| {
+            Ok((norm(kind, "m takes")?, kind.encoded_len() > 3))
+        })?,
     };
     if has_constants && m.efficiency.is_some() {
         return Err(Error::new(
@@ -52,7 +202,8 @@ fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {
     Ok(MEstimator { norm, scale, efficiency: m.efficiency })
 }
 
-fn norm(kind: &Kind) -> Result<Norm> {
+/// `takes` begins the sentence that lists the losses.
+fn norm(kind: &Kind, takes: &str) -> Result<Norm> {
     Ok(match kind {
         Kind::Huber(p) => Norm::Huber(Huber::new(p.delta.unwrap_or(Norm::HUBER_DELTA))?),
         Kind::PseudoHuber(p) => {
@@ -65,9 +216,9 @@ fn norm(kind: &Kind) -> Result<Norm> {
         Kind::Cauchy(p) => Norm::Cauchy(Cauchy::new(p.c.unwrap_or(Norm::CAUCHY_C))?),
         Kind::Welsch(p) => Norm::Welsch(Welsch::new(p.c.unwrap_or(Norm::WELSCH_C))?),
         _ => {
-            return Err(Error::unsuitable(
-                "m takes huber, pseudo_huber, tukey_biweight, hampel, cauchy or welsch",
-            ));
+            return Err(Error::unsuitable(&format!(
+                "{takes} huber, pseudo_huber, tukey_biweight, hampel, cauchy or welsch"
+            )));
         }
     })
 }
@@ -84,6 +235,6 @@ fn in_target_units(kind: &Kind) -> Result<PointwiseLoss> {
     Err(Error::new(
         Reason::MissingField,
         unset,
-        "is required here, in the target's own units. To have it follow the data's scale, use the m estimator",
+        "is required here, in the target's own units. To have it follow the data's scale, use the m estimator, or set standardize or cross_validation under penalized",
     ))
 }

@@ -8,7 +8,7 @@ use prost::Message;
 use super::batch::{ITEM_BYTES, Items};
 use super::call::{Answer, Call, Job, Work};
 use super::enums::known;
-use super::estimator::estimator;
+use super::estimator::Chosen;
 use super::fit_reply::{encode, reply_bytes};
 use super::table::{merged, string_bytes};
 use super::tensor::{Form, decoded_bytes, optional};
@@ -69,11 +69,15 @@ impl pb::FitRequest {
     /// What fitting `rows` of so many `features` will take, before any of them has come. With a
     /// formula, those are the columns of its table.
     pub fn cost_of_shape(&self, rows: usize, features: usize) -> Result<Cost> {
-        let estimator = estimator(&self.estimator)?;
-        if self.formula.is_empty() {
-            return estimator.cost_of_shape(rows, features);
+        let formula =
+            (!self.formula.is_empty()).then(|| Formula::parse(&self.formula).map(Arc::new));
+        let (formula, chosen) =
+            (formula.transpose()?, self.estimator.clone().map(Chosen::new).transpose()?);
+        let estimator = Chosen::estimator(chosen.as_ref(), formula.as_ref())?;
+        match formula {
+            Some(formula) => estimator.least_cost_of_formula(rows, formula.least_width(features)),
+            None => estimator.cost_of_shape(rows, features),
         }
-        estimator.least_cost_of_formula(rows, Formula::parse(&self.formula)?.least_width(features))
     }
 
     /// Takes out the fields that have an entry for each row.
@@ -92,6 +96,7 @@ impl pb::FitRequest {
             &mut self.precision,
             &mut self.cluster,
             &mut self.offset,
+            &mut self.trials,
         ];
         own.into_iter()
             .zip(rows.tensors())
@@ -102,7 +107,7 @@ impl pb::FitRequest {
 
 impl pb::FitChunk {
     /// Its tensors, each with the name of its field.
-    pub fn tensors(&mut self) -> [(&'static str, &mut Option<pb::Tensor>); 6] {
+    pub fn tensors(&mut self) -> [(&'static str, &mut Option<pb::Tensor>); 7] {
         [
             ("features", &mut self.features),
             ("target", &mut self.target),
@@ -110,6 +115,7 @@ impl pb::FitChunk {
             ("precision", &mut self.precision),
             ("cluster", &mut self.cluster),
             ("offset", &mut self.offset),
+            ("trials", &mut self.trials),
         ]
     }
 }
@@ -123,11 +129,12 @@ struct Parts {
     precision: Option<Tensor<'static>>,
     cluster: Option<Tensor<'static>>,
     offset: Option<Tensor<'static>>,
+    trials: Option<Tensor<'static>>,
     table: Option<Table<'static>>,
     formula: Option<Arc<Formula>>,
     /// With the memory that one copy of them takes.
     feature_names: Option<(Arc<[String]>, f64)>,
-    estimator: Option<Arc<(Estimator, pb::fit_request::Estimator)>>,
+    estimator: Option<Arc<Chosen>>,
     options: Options,
     no_intercept: bool,
     skip_missing: bool,
@@ -144,7 +151,6 @@ enum Input {
 impl Parts {
     fn new(mut request: pb::FitRequest) -> Result<Self> {
         let mut rows = request.take_rows();
-        let chosen = estimator(&request.estimator)?;
         let names = std::mem::take(&mut request.feature_names);
         if let Some(twice) = names.iter().duplicates().next() {
             let problem =
@@ -156,6 +162,7 @@ impl Parts {
             decoded: decoded_bytes(rows.tensors().map(|(_, tensor)| &*tensor))
                 + rows.table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
                 + name_bytes
+                + request.estimator.as_ref().map_or(0.0, Chosen::decoded_bytes)
                 + (PARSED_BYTES * request.formula.len()) as f64,
             form: rows.target.as_ref().map(Form::of_tensor).or_else(|| rows.table.as_ref()?.form()),
             options: options(&request)?,
@@ -165,12 +172,16 @@ impl Parts {
             precision: optional("precision", rows.precision)?,
             cluster: optional("cluster", rows.cluster)?,
             offset: optional("offset", rows.offset)?,
+            trials: optional("trials", rows.trials)?,
             formula: (!request.formula.is_empty())
                 .then(|| Formula::parse(&request.formula).map(Arc::new))
                 .transpose()?,
             table: rows.table.map(pb::Table::into_domain).transpose()?,
             feature_names: (!names.is_empty()).then(|| (names.into(), name_bytes)),
-            estimator: request.estimator.map(|message| Arc::new((chosen, message))),
+            estimator: request
+                .estimator
+                .map(|message| Chosen::new(message).map(Arc::new))
+                .transpose()?,
             no_intercept: request.no_intercept,
             skip_missing: request.skip_missing,
         })
@@ -189,6 +200,7 @@ impl Parts {
             precision: or(self.precision, &common.precision),
             cluster: or(self.cluster, &common.cluster),
             offset: or(self.offset, &common.offset),
+            trials: or(self.trials, &common.trials),
             table: merged(self.table, &common.table),
             formula: or(self.formula, &common.formula),
             feature_names: or(self.feature_names, &common.feature_names),
@@ -214,7 +226,9 @@ impl Parts {
     }
 
     fn into_input(self) -> Result<Input> {
-        let Self { features, target, weight, precision, cluster, offset, skip_missing, .. } = self;
+        let Self {
+            features, target, weight, precision, cluster, offset, trials, skip_missing, ..
+        } = self;
         let (intercept, feature_names) =
             (!self.no_intercept, self.feature_names.map(|(names, _)| names));
         let (table, formula) = match (self.table, self.formula) {
@@ -242,6 +256,7 @@ impl Parts {
                     precision,
                     cluster,
                     offset,
+                    trials,
                     feature_names,
                     intercept,
                     skip_missing,
@@ -267,6 +282,7 @@ impl Parts {
             precision,
             cluster,
             offset,
+            trials,
             intercept,
             skip_missing,
         }))
@@ -275,10 +291,16 @@ impl Parts {
     /// The job, and about how many bytes it holds once it is done: its request's and its reply's.
     fn into_job(mut self) -> Result<(Job<pb::FitResponse>, f64)> {
         let (chosen, options) = (self.estimator.take(), self.options);
-        let estimator = chosen.as_ref().map(|chosen| chosen.0.clone()).unwrap_or_default();
+        let estimator = Chosen::estimator(chosen.as_deref(), self.formula.as_ref())?;
+        if matches!(estimator, Estimator::Curve(_)) && self.table.is_none() && self.target.is_some()
+        {
+            self.formula = None;
+        }
         let (form, decoded) = (self.form.unwrap_or(Form::Listed), self.decoded);
-        let named =
-            self.formula.is_some() || self.feature_names.is_some() || options.level.is_some();
+        let named = self.formula.is_some()
+            || self.feature_names.is_some()
+            || options.level.is_some()
+            || matches!(estimator, Estimator::Curve(_));
         let names = self.feature_names.as_ref().map_or(0.0, |(_, bytes)| 2.0 * bytes);
         let input = self.into_input()?;
         let (rows, width, cost) = match &input {
@@ -288,17 +310,26 @@ impl Parts {
                 (rows, width, estimator.least_cost_of_formula(rows, width)?)
             }
         };
-        let foreseen = reply_bytes(rows, width, options.diagnostics, named) + names;
-        let summary = reply_bytes(0, width, false, named) + names;
+        let (width, (fits, planes)) = (estimator.reported_width(width), estimator.reported_fits());
+        let path = 16.0 * planes as f64 * (width + 4) as f64;
+        let foreseen =
+            fits as f64 * (reply_bytes(rows, width, options.diagnostics, named) + names) + path;
+        // Of several fits, the replies of all but one are held beside the working memory.
+        let summary = reply_bytes(0, width, false, named)
+            + names
+            + foreseen * (1.0 - 1.0 / fits as f64)
+            + path;
         let job = Job::new(cost.plus_bytes(decoded + summary), move |context| {
             let fit = match &input {
                 Input::Matrix(data) => fit(data, &estimator, &options, context)?,
                 Input::Table(data) => fit_table(data, &estimator, &options, context)?,
             };
-            let (work, mut reply) = ([Work::Iterations(fit.iterations)], encode(fit, form));
+            let message = chosen.as_ref().map(|chosen| &chosen.message);
+            let loss = fit.width_scale.and_then(|scale| chosen.as_ref()?.loss_at(scale));
+            let work = [Work::Iterations(fit.iterations)];
+            let mut reply = pb::FitResponse { loss, ..encode(fit, form) };
             if named {
-                reply.method = method::describe(chosen.as_ref().map(|chosen| &chosen.1));
-                reply.level = Some(options.level.unwrap_or(DEFAULT_LEVEL));
+                method::label(&mut reply, message, options.level.unwrap_or(DEFAULT_LEVEL));
             }
             // A formula's width was not known, and a batch keeps each reply until its last is done.
             let unforeseen = match input {

@@ -37,6 +37,16 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         r_squared: fit.r_squared,
         summary: fit.summary.into_iter().map(coefficient).collect(),
         tests: fit.tests.into_iter().map(test).collect(),
+        quantiles: fit.quantiles.into_iter().map(|own| encode(own, form)).collect(),
+        path: fit.path.map(|path| pb::Path {
+            penalties: path.penalties,
+            intercepts: path.intercepts,
+            coefficients: Some(form.array(path.coefficients.into_dyn())),
+            validation_loss: path.validation_loss,
+            validation_error: path.validation_error,
+            chosen: path.chosen as u32,
+        }),
+        dispersion: fit.dispersion,
         row_count: fit.row_count as u32,
         subset_search: match fit.subset_search {
             None => pb::SubsetSearch::Unspecified,

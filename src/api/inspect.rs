@@ -16,6 +16,7 @@ use prost_reflect::Kind;
 use super::descriptors;
 use super::pieces::Pieces;
 use crate::error::{Error, Reason, Result};
+use crate::fit::MAX_QUANTILES;
 use crate::loss::WeightedSum;
 use crate::numeric::Tensor;
 
@@ -59,6 +60,7 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
             let most = match (field.parent_message().name(), field.name()) {
                 (_, "requests") => Some(MAX_BATCH_ITEMS),
                 ("WeightedSum", "terms") => Some(WeightedSum::MAX_TERMS),
+                ("Model", "quantiles") => Some(MAX_QUANTILES),
                 (_, "shape") => Some(Tensor::MAX_RANK),
                 _ => None,
             };
@@ -202,7 +204,7 @@ fn too_many(field: &str, found: usize, most: usize) -> Error {
             field,
             format!("has {found} axes; at most {most} are allowed"),
         ),
-        "terms" => Error::new(
+        "terms" | "quantiles" => Error::new(
             Reason::InvalidParameter,
             field,
             format!("has more than {most} entries, which is the limit"),

@@ -6,33 +6,80 @@ use prost_reflect::{DynamicMessage, Value};
 use super::pb::{self, fit_request::Estimator};
 use super::{catalogue, loss};
 use crate::error::Number;
+use crate::fit::Norm;
 
-pub(super) fn describe(estimator: Option<&Estimator>) -> String {
+/// Gives `reply`, and the fit of each of its quantiles, the heading and the level of its summary.
+pub(super) fn label(reply: &mut pb::FitResponse, estimator: Option<&Estimator>, level: f64) {
+    (reply.method, reply.level) = (describe(estimator, reply), Some(level));
+    let taus = reply.model.iter().flat_map(|model| &model.quantiles).map(|plane| plane.tau);
+    for (own, tau) in reply.quantiles.iter_mut().zip(taus) {
+        (own.method, own.level) = (quantiles(&[tau]), Some(level));
+    }
+}
+
+fn quantiles(taus: &[f64]) -> String {
+    format!("Quantile regression: tau = {}", taus.iter().map(Number).join(", "))
+}
+
+/// A number that was computed, and not typed.
+fn rounded(value: f64) -> Number<f64> {
+    Number(format!("{value:.3e}").parse().unwrap_or(value))
+}
+
+fn penalized(penalized: &pb::PenalizedEstimator, reply: &pb::FitResponse) -> String {
+    let loss = match &reply.loss {
+        Some(used) => with_parameters(parts(used, Widths::Computed)),
+        None => in_target_units(&penalized.loss),
+    };
+    let penalties = match penalized.cross_validation.as_ref().zip(reply.path.as_ref()) {
+        Some((validation, path)) => {
+            let penalty = path.penalties[path.chosen as usize];
+            let ratio = validation.l1_ratio.unwrap_or(1.0);
+            let (l1, l2) = (rounded(penalty * ratio), rounded(penalty * (1.0 - ratio)));
+            format!("l1 = {l1}, l2 = {l2} by cross-validation")
+        }
+        None => format!("l1 = {}, l2 = {}", Number(penalized.l1), Number(penalized.l2)),
+    };
+    let standardized =
+        if penalized.standardize || reply.path.is_some() { ", standardised" } else { "" };
+    let subset =
+        penalized.max_nonzero.map_or(String::new(), |most| format!(", max_nonzero = {most}"));
+    format!("Penalized regression: {loss}, {penalties}{standardized}{subset}")
+}
+
+fn describe(estimator: Option<&Estimator>, reply: &pb::FitResponse) -> String {
+    let huber = pb::Loss { kind: Some(pb::loss::Kind::Huber(pb::Huber::default())) };
     match estimator {
         None | Some(Estimator::Mm(_)) => {
             "MM-estimate: bisquare, 50% breakdown, 95% efficiency".to_owned()
         }
         Some(Estimator::M(m)) => {
             let scale = if m.scale() == pb::Scale::Joint { "joint" } else { "MAD" };
-            let huber = pb::Loss { kind: Some(pb::loss::Kind::Huber(pb::Huber::default())) };
-            let (name, parameters) = parts(m.loss.as_ref().unwrap_or(&huber), true);
+            let (name, parameters) = parts(m.loss.as_ref().unwrap_or(&huber), Widths::InScales);
             let parameters = m.efficiency.map_or(parameters, |efficiency| {
                 vec![format!("efficiency = {}", Number(efficiency))]
             });
             format!("M-estimate: {}, {scale} scale", with_parameters((name, parameters)))
         }
-        Some(Estimator::Quantile(quantile)) => {
-            format!("Quantile regression: tau = {}", Number(quantile.tau.unwrap_or(0.5)))
+        Some(Estimator::Quantile(pb::QuantileEstimator { tau, taus })) if taus.is_empty() => {
+            quantiles(&[tau.unwrap_or(0.5)])
         }
-        Some(Estimator::Penalized(penalized)) => {
-            let subset = penalized
-                .max_nonzero
-                .map_or(String::new(), |most| format!(", max_nonzero = {most}"));
-            let (l1, l2) = (Number(penalized.l1), Number(penalized.l2));
+        Some(Estimator::Quantile(quantile)) => quantiles(&quantile.taus),
+        Some(Estimator::Penalized(message)) => penalized(message, reply),
+        Some(Estimator::Glm(glm)) => {
+            let family = match glm.family() {
+                pb::Family::Binomial => "binomial, logit link",
+                pb::Family::Gamma => "gamma, log link",
+                _ => "Poisson, log link",
+            };
             format!(
-                "Penalized regression: {}, l1 = {l1}, l2 = {l2}{subset}",
-                in_target_units(&penalized.loss)
+                "Robust GLM: {family}, delta = {}",
+                Number(glm.delta.unwrap_or(Norm::HUBER_DELTA))
             )
+        }
+        Some(Estimator::Curve(curve)) => {
+            let loss = parts(curve.loss.as_ref().unwrap_or(&huber), Widths::InScales);
+            format!("Curve: {}, MAD scale", with_parameters(loss))
         }
         Some(Estimator::Isotonic(isotonic)) => {
             let direction = if isotonic.decreasing { "decreasing" } else { "increasing" };
@@ -42,7 +89,8 @@ pub(super) fn describe(estimator: Option<&Estimator>) -> String {
 }
 
 fn in_target_units(loss: &Option<pb::Loss>) -> String {
-    loss.as_ref().map_or("squared_error".to_owned(), |loss| with_parameters(parts(loss, false)))
+    loss.as_ref()
+        .map_or("squared_error".to_owned(), |loss| with_parameters(parts(loss, Widths::Given)))
 }
 
 fn with_parameters((name, parameters): (&str, Vec<String>)) -> String {
@@ -53,8 +101,17 @@ fn with_parameters((name, parameters): (&str, Vec<String>)) -> String {
     }
 }
 
-/// A loss's name, and each parameter that has a value. `in_scales`, an unset width has its usual one.
-fn parts(loss: &pb::Loss, in_scales: bool) -> (&'static str, Vec<String>) {
+#[derive(Clone, Copy, PartialEq)]
+enum Widths {
+    Given,
+    /// An unset one has its usual value.
+    InScales,
+    /// They are shown to a few digits.
+    Computed,
+}
+
+/// A loss's name, and each parameter that has a value.
+fn parts(loss: &pb::Loss, widths: Widths) -> (&'static str, Vec<String>) {
     let mut message = DynamicMessage::new(loss::descriptor());
     let chosen = message.transcode_from(loss).ok().and_then(|()| message.fields().next());
     let Some((field, Value::Message(given))) = chosen else { return Default::default() };
@@ -66,12 +123,16 @@ fn parts(loss: &pb::Loss, in_scales: bool) -> (&'static str, Vec<String>) {
             .get_field_by_name(&parameter.name)
             .filter(|_| given.has_field_by_name(&parameter.name))
         {
-            Some(value) => value
-                .as_f64()
-                .map_or_else(|| value.to_string(), |number| Number(number).to_string()),
+            Some(value) => value.as_f64().map_or_else(
+                || value.to_string(),
+                |number| {
+                    if widths == Widths::Computed { rounded(number) } else { Number(number) }
+                        .to_string()
+                },
+            ),
             None => parameter
                 .usual_width
-                .filter(|_| in_scales)
+                .filter(|_| widths == Widths::InScales)
                 .map_or(parameter.default_value.clone(), |width| Number(width).to_string()),
         };
         (!value.is_empty()).then(|| format!("{} = {value}", parameter.name))

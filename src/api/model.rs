@@ -6,7 +6,7 @@ use super::enums::known;
 use super::formula::encoding;
 use super::pb;
 use crate::error::{Error, Result};
-use crate::fit::{Knots, Model, Uncertainty};
+use crate::fit::{Curve, Expr, Knots, Model, QuantilePlane, Uncertainty};
 use crate::loss::Link;
 
 impl From<Link> for pb::Link {
@@ -30,13 +30,18 @@ impl From<Model> for pb::Model {
             formula: model.formula.map(Into::into),
             needs_offset: model.needs_offset,
             knots: model.knots.map(|Knots { x, y }| pb::Knots { x, y }),
-            uncertainty: model.uncertainty.map(|known| pb::Uncertainty {
-                center: known.center,
-                root: known.root,
-                degrees_of_freedom: known.degrees_of_freedom,
-                error_center: known.error_center,
-                error_scale: known.error_scale,
-                error_degrees_of_freedom: known.error_degrees_of_freedom,
+            uncertainty: model.uncertainty.map(Into::into),
+            quantiles: (model.quantiles.into_iter())
+                .map(|plane| pb::QuantilePlane {
+                    tau: plane.tau,
+                    intercept: plane.intercept,
+                    coefficients: plane.coefficients,
+                    uncertainty: plane.uncertainty.map(Into::into),
+                })
+                .collect(),
+            curve: model.curve.map(|Curve { expression, parameters }| pb::Curve {
+                expression: expression.to_string(),
+                parameters,
             }),
         }
     }
@@ -57,15 +62,49 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
         formula: model.formula.map(encoding).transpose()?,
         needs_offset: model.needs_offset,
         knots: model.knots.map(|pb::Knots { x, y }| Knots { x, y }),
-        uncertainty: model.uncertainty.map(|known| Uncertainty {
+        uncertainty: model.uncertainty.map(Into::into),
+        quantiles: (model.quantiles.into_iter())
+            .map(|plane| QuantilePlane {
+                tau: plane.tau,
+                intercept: plane.intercept,
+                coefficients: plane.coefficients,
+                uncertainty: plane.uncertainty.map(Into::into),
+            })
+            .collect(),
+        curve: model.curve.map(curve).transpose()?,
+    })
+}
+
+fn curve(pb::Curve { expression, parameters }: pb::Curve) -> Result<Curve> {
+    let expression =
+        Expr::parse_curve(&expression).map_err(|error| error.moved_to("model.curve.expression"))?;
+    Ok(Curve { expression, parameters })
+}
+
+impl From<Uncertainty> for pb::Uncertainty {
+    fn from(known: Uncertainty) -> Self {
+        Self {
             center: known.center,
             root: known.root,
             degrees_of_freedom: known.degrees_of_freedom,
             error_center: known.error_center,
             error_scale: known.error_scale,
             error_degrees_of_freedom: known.error_degrees_of_freedom,
-        }),
-    })
+        }
+    }
+}
+
+impl From<pb::Uncertainty> for Uncertainty {
+    fn from(known: pb::Uncertainty) -> Self {
+        Self {
+            center: known.center,
+            root: known.root,
+            degrees_of_freedom: known.degrees_of_freedom,
+            error_center: known.error_center,
+            error_scale: known.error_scale,
+            error_degrees_of_freedom: known.error_degrees_of_freedom,
+        }
+    }
 }
 
 impl pb::Model {
@@ -77,6 +116,9 @@ impl pb::Model {
             .formula
             .as_ref()
             .map_or(0, |formula| formula.variables.len() + formula.terms.len());
-        (2 * self.encoded_len() + FEATURE_BYTES * self.feature_names.len().max(formula)) as f64
+        let curve =
+            self.curve.as_ref().map_or(0, |curve| curve.expression.len() + curve.parameters.len());
+        let parts = self.feature_names.len().max(formula) + self.quantiles.len() + curve;
+        (2 * self.encoded_len() + FEATURE_BYTES * parts) as f64
     }
 }

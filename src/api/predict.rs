@@ -63,12 +63,17 @@ impl Parts {
             no_intervals,
             table,
             offset,
+            inverse,
         } = request;
         Ok(Self {
-            decoded: decoded_bytes([&features, &precision, &offset])
+            decoded: decoded_bytes([&features, &precision, &offset, &inverse])
                 + table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
                 + stored.as_ref().map_or(0.0, pb::Model::decoded_bytes),
-            form: features.as_ref().map(Form::of_tensor).or_else(|| table.as_ref()?.form()),
+            form: features
+                .as_ref()
+                .or(inverse.as_ref())
+                .map(Form::of_tensor)
+                .or_else(|| table.as_ref()?.form()),
             model: stored.map(|stored| model(Some(stored)).map(Arc::new)).transpose()?,
             rows: TableQuery {
                 query: Query {
@@ -78,6 +83,7 @@ impl Parts {
                 },
                 table: table.map(pb::Table::into_domain).transpose()?,
                 offset: optional("offset", offset)?,
+                inverse: optional("inverse", inverse)?,
             },
             no_intervals,
         })
@@ -85,7 +91,7 @@ impl Parts {
 
     /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
-        let (TableQuery { query, table, offset }, theirs) = (self.rows, &common.rows);
+        let (TableQuery { query, table, offset, inverse }, theirs) = (self.rows, &common.rows);
         let query = Query {
             features: query.features.or_else(|| theirs.query.features.clone()),
             precision: query.precision.or_else(|| theirs.query.precision.clone()),
@@ -97,6 +103,7 @@ impl Parts {
                 query,
                 table: merged(table, &theirs.table),
                 offset: offset.or_else(|| theirs.offset.clone()),
+                inverse: inverse.or_else(|| theirs.inverse.clone()),
             },
             no_intervals: self.no_intervals || common.no_intervals,
             form: self.form.or(common.form),
@@ -112,19 +119,26 @@ impl Parts {
         let cost = model.cost(&rows);
         // The results are encoded into a copy.
         Ok(Job::new(cost.plus_bytes(decoded + cost.bytes), move |context| {
-            Ok(Answer::new(encode(model.predict_rows(&rows, context)?, form), []))
+            Ok(Answer::new(
+                encode(model.predict_rows(&rows, context)?, model.quantiles.len(), form),
+                [],
+            ))
         }))
     }
 }
 
-fn encode(result: Prediction, form: Form) -> pb::PredictResponse {
+fn encode(result: Prediction, quantiles: usize, form: Form) -> pb::PredictResponse {
+    let shaped = |values: Vec<f64>| match quantiles {
+        0 => form.column(values),
+        _ => form.tensor(&[values.len() / quantiles, quantiles], values),
+    };
     let interval = |Interval { lower, upper }| pb::Interval {
-        lower: Some(form.column(lower)),
-        upper: Some(form.column(upper)),
+        lower: Some(shaped(lower)),
+        upper: Some(shaped(upper)),
     };
     pb::PredictResponse {
-        score: Some(form.column(result.score)),
-        response: Some(form.column(result.response)),
+        score: Some(shaped(result.score)),
+        response: Some(shaped(result.response)),
         confidence: result.confidence.map(interval),
         prediction: result.prediction.map(interval),
     }

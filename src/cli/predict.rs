@@ -16,8 +16,8 @@ use crate::api::pb;
 
 /// Rows are sent in runs of about this many cells, which any limit on messages allows.
 const RUN_CELLS: usize = 1 << 16;
-const RESULTS: [&str; 5] =
-    ["fitted", "confidence_lower", "confidence_upper", "prediction_lower", "prediction_upper"];
+const ENDS: [&str; 4] =
+    ["confidence_lower", "confidence_upper", "prediction_lower", "prediction_upper"];
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
@@ -44,6 +44,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "COLUMN")]
     offset: Option<String>,
 
+    /// Go backwards: for the responses in this column, find the x at which a named curve has them
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["features", "offset"])]
+    inverse: Option<String>,
+
     /// The column of labels that choose among the groups' models [default: the one of the fit]
     #[arg(long, value_name = "COLUMN")]
     group: Option<String>,
@@ -59,15 +63,20 @@ struct Inputs<'a> {
     features: Vec<usize>,
     precision: Option<usize>,
     offset: Option<usize>,
+    inverse: Option<usize>,
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let models = Models::load(&arguments.model)?;
     let all = models.all();
+    let forwards = all.iter().filter(|_| arguments.inverse.is_none());
     let names =
-        all.iter().flat_map(|model| column_names(model)).map(String::as_str).unique().collect_vec();
+        forwards.flat_map(|model| column_names(model)).map(String::as_str).unique().collect_vec();
     let unnamed = all.iter().any(|model| {
-        model.feature_names.is_empty() && (model.knots.is_some() || !model.coefficients.is_empty())
+        model.feature_names.is_empty()
+            && (model.knots.is_some()
+                || !model.coefficients.is_empty()
+                || model.quantiles.iter().any(|plane| !plane.coefficients.is_empty()))
     });
     ensure!(
         !unnamed || !arguments.features.is_empty(),
@@ -89,6 +98,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let landmark = names.first().copied().or(arguments
         .features
         .first()
+        .or(arguments.inverse.as_ref())
         .or(group.as_ref())
         .map(String::as_str));
     let table = arguments.source.open(landmark)?;
@@ -100,6 +110,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         features: table.columns(&arguments.features)?,
         precision: table.optional(&arguments.precision)?,
         offset: table.optional(&arguments.offset)?,
+        inverse: table.optional(&arguments.inverse)?,
     };
     let named =
         inputs.named.iter().map(|&(name, column)| (column, reading(&all, name, &table, column)));
@@ -108,6 +119,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         .iter()
         .chain(&inputs.precision)
         .chain(&inputs.offset)
+        .chain(&inputs.inverse)
         .map(|&column| (column, Reading::Numbers));
     let frame = table.read(&named.chain(numeric).collect_vec(), table.optional(&group)?, None)?;
 
@@ -115,8 +127,27 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     if let Some(formula) = all.first().and_then(|model| model.formula.as_ref()) {
         note_scale(formula);
     }
-    let has_intervals = all.iter().any(|model| model.uncertainty.is_some());
-    write(&table, &results, if has_intervals { RESULTS.len() } else { 1 }, out)
+    let headings = all.iter().map(|model| headings(model, arguments.inverse.is_some()));
+    write(&table, &results, &headings.max_by_key(Vec::len).unwrap_or_default(), out)
+}
+
+/// The names of the columns that `model` gives.
+fn headings(model: &pb::Model, inverse: bool) -> Vec<String> {
+    if !model.quantiles.is_empty() {
+        let has_errors = model.quantiles.iter().all(|plane| plane.uncertainty.is_some());
+        let suffixes = &["", "_lower", "_upper"][..if has_errors { 3 } else { 1 }];
+        let each = suffixes.iter().cartesian_product(&model.quantiles);
+        return each.map(|(suffix, plane)| format!("quantile_{}{suffix}", plane.tau)).collect();
+    }
+    let ends = model
+        .uncertainty
+        .as_ref()
+        .map_or(0, |known| if known.error_degrees_of_freedom > 0.0 { 4 } else { 2 });
+    [if inverse { "inverse" } else { "fitted" }]
+        .iter()
+        .chain(&ENDS[..ends])
+        .map(|&name| name.to_owned())
+        .collect()
 }
 
 fn column_names(model: &pb::Model) -> &[String] {
@@ -157,6 +188,7 @@ fn predict(
         ("features", &*inputs.features),
         ("precision", inputs.precision.as_slice()),
         ("offset", inputs.offset.as_slice()),
+        ("inverse", inputs.inverse.as_slice()),
     ];
     let mut results = vec![Vec::new(); rows];
     for (group, run) in runs {
@@ -167,7 +199,8 @@ fn predict(
                 quoted(group.label.as_deref().unwrap_or_default())
             )
         })?;
-        let [features, precision, offset] = tensors.map(|(_, columns)| frame.tensor(columns, run));
+        let [features, precision, offset, inverse] =
+            tensors.map(|(_, columns)| frame.tensor(columns, run));
         let mut columns = inputs
             .named
             .iter()
@@ -181,13 +214,14 @@ fn predict(
                 contents: Some(pb::column::Contents::Numbers(rows)),
             });
         }
-        let table = features.is_none().then_some(pb::Table { columns });
+        let table = (features.is_none() && inverse.is_none()).then_some(pb::Table { columns });
         let request = pb::PredictRequest {
             model: Some(model.clone()),
             features,
             table,
             precision,
             offset,
+            inverse,
             level: Some(arguments.level),
             no_intervals: false,
         };
@@ -199,8 +233,8 @@ fn predict(
             .flatten()
             .flat_map(|interval| [interval.lower, interval.upper]);
         for column in [reply.response].into_iter().chain(ends) {
-            izip!(run, numbers(&column))
-                .for_each(|(&row, value)| results[frame.table_rows[row]].push(value));
+            izip!(run, numbers(&column).chunks(model.quantiles.len().max(1)))
+                .for_each(|(&row, values)| results[frame.table_rows[row]].extend(values));
         }
     }
     Ok(results)
@@ -221,15 +255,15 @@ fn note_scale(formula: &pb::FittedFormula) {
     }
 }
 
-fn write(table: &Table, results: &[Vec<f64>], width: usize, out: &mut dyn Write) -> Result<()> {
+fn write(table: &Table, results: &[Vec<f64>], added: &[String], out: &mut dyn Write) -> Result<()> {
     let mut writer = sheet::writer(Vec::new());
-    let taken = RESULTS[..width].iter().copied().collect();
+    let taken = added.iter().map(String::as_str).collect();
     let headings = table.names().iter().map(|name| sheet::heading(name, &taken));
-    writer.write_record(headings.chain(RESULTS[..width].iter().map(|&name| name.to_owned())))?;
+    writer.write_record(headings.chain(added.iter().cloned()))?;
     for (row, results) in results.iter().enumerate() {
         let cells = (0..table.names().len()).map(|column| sheet::inert(table.cell(row, column)));
         writer.write_record(
-            cells.chain((0..width).map(|place| sheet::number(results.get(place).copied()))),
+            cells.chain((0..added.len()).map(|place| sheet::number(results.get(place).copied()))),
         )?;
     }
     Ok(out.write_all(&writer.into_inner()?)?)

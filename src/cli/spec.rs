@@ -1,5 +1,7 @@
 //! A loss or an estimator as it is typed: `huber:delta=1.5`.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
@@ -25,6 +27,26 @@ pub(super) fn estimator(spec: &str) -> Result<pb::fit_request::Estimator> {
     request.estimator.context("no estimator is named")
 }
 
+pub(super) fn cross_validation(settings: &str) -> Result<pb::CrossValidation> {
+    Ok(with_settings(&descriptor("CrossValidation")?, settings)?.transcode_to()?)
+}
+
+pub(super) fn family(name: &str) -> Result<pb::Family> {
+    let settings = with_settings(&descriptor("GlmEstimator")?, &format!("family={name}"))?;
+    Ok(settings.transcode_to::<pb::GlmEstimator>()?.family())
+}
+
+/// A number for each of a curve's parameters, as in `a=1,b=0.5`.
+pub(super) fn values(settings: &str) -> Result<HashMap<String, f64>> {
+    let mut values = HashMap::new();
+    for (name, text) in pairs(settings)? {
+        let value =
+            text.trim().parse().with_context(|| format!("{name} cannot be {}", quoted(text)))?;
+        ensure!(values.insert(name.trim().to_owned(), value).is_none(), "{name} is set twice");
+    }
+    Ok(values)
+}
+
 /// The coverage of an interval.
 pub(super) fn level(text: &str) -> Result<f64> {
     let level = text.parse().ok().filter(|level| 0.0 < *level && *level < 1.0);
@@ -45,12 +67,16 @@ fn choice(kind: &str, descriptor: MessageDescriptor, spec: &str) -> Result<Dynam
     let Kind::Message(parameters) = member.kind() else {
         bail!("{} is not a message", member.name())
     };
-    let (mut chosen, mut seen) = (DynamicMessage::new(parameters.clone()), Vec::new());
-    for setting in settings.split(',').filter(|setting| !setting.trim().is_empty()) {
-        let (key, text) = setting.split_once('=').with_context(|| {
-            format!("{} is not NAME=VALUE; a decimal mark is a point here", quoted(setting))
-        })?;
-        let parameter = field("parameter", key, parameters.fields())?;
+    let mut message = DynamicMessage::new(descriptor);
+    message.try_set_field(&member, Value::Message(with_settings(&parameters, settings)?))?;
+    Ok(message)
+}
+
+/// A message from `settings` such as `l1=0.1,l2=1`.
+fn with_settings(descriptor: &MessageDescriptor, settings: &str) -> Result<DynamicMessage> {
+    let (mut message, mut seen) = (DynamicMessage::new(descriptor.clone()), Vec::new());
+    for (key, text) in pairs(settings)? {
+        let parameter = field("parameter", key, descriptor.fields())?;
         ensure!(!seen.contains(&parameter), "{} is set twice", parameter.name());
         let value = if parameter.is_list() {
             text.split('/')
@@ -60,15 +86,21 @@ fn choice(kind: &str, descriptor: MessageDescriptor, spec: &str) -> Result<Dynam
         } else {
             scalar(&parameter, text.trim())
         };
-        chosen.try_set_field(
-            &parameter,
-            value.with_context(|| format!("{} cannot be {}", parameter.name(), quoted(text)))?,
-        )?;
+        let value =
+            value.with_context(|| format!("{} cannot be {}", parameter.name(), quoted(text)))?;
+        message.try_set_field(&parameter, value)?;
         seen.push(parameter);
     }
-    let mut message = DynamicMessage::new(descriptor);
-    message.try_set_field(&member, Value::Message(chosen))?;
     Ok(message)
+}
+
+fn pairs(settings: &str) -> Result<Vec<(&str, &str)>> {
+    let pair = |setting| {
+        str::split_once(setting, '=').with_context(|| {
+            format!("{} is not NAME=VALUE; a decimal mark is a point here", quoted(setting))
+        })
+    };
+    settings.split(',').filter(|setting| !setting.trim().is_empty()).map(pair).collect()
 }
 
 fn field(
@@ -96,6 +128,8 @@ fn scalar(field: &FieldDescriptor, text: &str) -> Result<Value> {
                 .collect_vec();
             Value::EnumNumber(values[names::find(field.name(), text, &names)?].number())
         }
-        _ => bail!("give an estimator's loss with --loss, and a weighted sum as JSON"),
+        _ => bail!(
+            "it has a flag of its own, such as --loss, --start or --cross-validate; give a weighted sum as JSON"
+        ),
     })
 }

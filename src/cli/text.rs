@@ -20,10 +20,17 @@ pub(super) fn printable(text: &str) -> String {
 pub(super) fn in_flags(message: &str) -> String {
     let message = printable(message);
     let words = message.split(' ').enumerate().map(|(place, word)| {
+        if let Some(flag) = word
+            .strip_prefix("curve.")
+            .or(word.strip_prefix("glm."))
+            .filter(|&rest| place == 0 && rest != "delta")
+        {
+            return format!("--{flag}");
+        }
         let is_field = match word {
             "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept" => true,
             // These are also ordinary words, and name a field only as the subject.
-            "cluster" | "inference" | "offset" => place == 0,
+            "cluster" | "inference" | "offset" | "trials" | "inverse" => place == 0,
             _ => false,
         };
         if is_field { format!("--{}", word.replace('_', "-")) } else { word.to_owned() }

@@ -7,6 +7,9 @@ pub const MAX_FEATURES: usize = 1_000_000;
 /// The most coefficients that are solved for at once. Time grows with the cube of their number.
 pub const MAX_COEFFICIENTS: usize = 4096;
 
+/// The most quantiles in one model: every percentile.
+pub const MAX_QUANTILES: usize = 99;
+
 pub fn require_solvable(coefficients: usize) -> Result<()> {
     if coefficients <= MAX_COEFFICIENTS {
         return Ok(());

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::data::Data;
 use super::design::Design;
 use super::limits::require_solvable;
-use super::model::Model;
+use super::model::{Model, linear};
 use crate::error::{Error, Reason, Result};
 use crate::loss::domain::Domain;
 use crate::loss::{Batch, Hessian, Loss, PointwiseLoss, Reduction};
@@ -136,7 +136,7 @@ impl<'a> Shard<'a> {
                 let mut features = vec![0.0; width];
                 let score = |row| {
                     data.read_row(row, &mut features);
-                    match model.score(&features) {
+                    match linear(model.intercept, &model.coefficients, &features) {
                         _ if self.drops(row) => Ok(0.0),
                         score if score.is_finite() => Ok(score),
                         _ => data.check_row(row).and(Err(Error::new(

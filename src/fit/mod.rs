@@ -13,6 +13,7 @@
 //! # Ok::<(), lossd::Error>(())
 //! ```
 
+mod curve;
 mod data;
 mod design;
 mod estimators;
@@ -29,11 +30,17 @@ mod table_fit;
 mod warning;
 
 pub use data::{Column, Data, Table};
-pub use estimators::{Estimator, IsotonicEstimator, MEstimator, PenalizedEstimator, Scale};
+pub use estimators::{
+    CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
+    MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
+};
 pub use formula::{Basis, Encoding, Expr, Formula, Part, Variable};
 pub use inference::{Coefficient, TermTest};
+pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
-pub use model::{Interval, Knots, Model, Prediction, Query, TableQuery, Uncertainty};
+pub use model::{
+    Curve, Interval, Knots, Model, Prediction, QuantilePlane, Query, TableQuery, Uncertainty,
+};
 pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};
 pub use robust::Norm;
@@ -66,6 +73,8 @@ fn fit_laid_out(
     options.check()?;
     estimator.with_method(|method| {
         method.check(data, options)?;
+        let problem = "is set, but only glm with the binomial family has trials";
+        options::refuse_if(data.trials.is_some() && !method.takes_trials(), "trials", problem)?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
         let mut rows = Rows::select(data, layout, context)?;
         if method.variable() == crate::loss::pointwise::Variable::Residual {

@@ -9,7 +9,7 @@ use crate::loss::parameter;
 pub struct Options {
     /// Whether to return [`Diagnostics`](super::Diagnostics).
     pub diagnostics: bool,
-    /// Seeds the random starts of [`Estimator::Mm`](super::Estimator::Mm).
+    /// Seeds the random starts of [`Estimator::Mm`](super::Estimator::Mm), and random folds.
     pub seed: u64,
     /// With a cap, a fit that reaches it is returned as not converged. Without one, a fit that does
     /// not converge is an error.
@@ -51,9 +51,16 @@ impl Options {
         Ok(())
     }
 
+    /// Refuses what only an estimator with residuals in the target's units could honour.
+    pub(super) fn refuse_residual_scale(&self) -> Result<()> {
+        let problem = "is set, but a loss of counts or classes has no residual scale";
+        refuse_if(self.outlier_threshold.is_some(), "outlier_threshold", problem)?;
+        refuse_if(self.min_scale.is_some(), "min_scale", problem)
+    }
+
     /// Refuses what only an estimator with standard errors could honour.
-    pub(super) fn refuse_inference(&self, data: &Data<'_>) -> Result<()> {
-        let problem = "is set, but penalized and isotonic fits have no standard errors";
+    pub(super) fn refuse_inference(&self, data: &Data<'_>, fit: &str) -> Result<()> {
+        let problem = &format!("is set, but {fit} has no standard errors");
         refuse_if(data.cluster.is_some(), "cluster", problem)?;
         refuse_if(self.inference != Inference::Default, "inference", problem)
     }

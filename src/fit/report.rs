@@ -1,10 +1,11 @@
 //! From an estimator's result to what the caller is told.
 
+use itertools::izip;
 use ndarray::Array2;
 
 use super::data::Rows;
 use super::design::too_wild;
-use super::estimators::Estimate;
+use super::estimators::{Estimate, Path};
 use super::inference::{Coefficient, TermTest, summary};
 use super::model::Model;
 use super::options::{DEFAULT_LEVEL, Options};
@@ -52,6 +53,15 @@ pub struct Fit {
     pub tests: Vec<TermTest>,
     /// How many rows took part.
     pub row_count: usize,
+    /// The fit of each quantile, if there are several. `objective` is then the mean of theirs, and the
+    /// scale and the outliers are those of the quantile nearest the median.
+    pub quantiles: Vec<Fit>,
+    /// Under cross-validation, the fit at each penalty.
+    pub path: Option<Path>,
+    /// The scale that the widths of a [`ScaledLoss`](super::ScaledLoss) were taken from.
+    pub width_scale: Option<f64>,
+    /// For a generalised linear model, the targets' variance over their family's.
+    pub dispersion: Option<f64>,
 }
 
 /// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
@@ -86,9 +96,23 @@ pub fn finish(
         r_squared,
         subset_search,
         mut warnings,
+        quantiles,
+        path,
+        width_scale,
+        dispersion,
+        error_factors,
+        is_probability,
     } = estimate;
+    let quantiles =
+        quantiles.into_iter().map(|own| finish(own, rows, iterations, options, context));
+    let quantiles: Vec<Fit> = quantiles.collect::<Result<_>>()?;
+    let has_intercept = rows.data.intercept && model.curve.is_none();
     let model = Model {
-        feature_names: rows.data.feature_names.as_deref().unwrap_or_default().to_vec(),
+        feature_names: rows
+            .data
+            .feature_names
+            .as_deref()
+            .map_or(model.feature_names, <[_]>::to_vec),
         needs_offset: rows.data.offset.is_some(),
         ..model
     };
@@ -103,25 +127,33 @@ pub fn finish(
     let in_table = |kept: &[usize]| kept.iter().map(|&row| rows.kept[row]).collect();
     warnings.iter_mut().for_each(|warning| warning.rows = in_table(&warning.rows));
 
-    let standard_errors = model.standard_errors(rows.data.intercept);
+    let mut standard_errors = model.standard_errors(has_intercept);
+    izip!(&mut standard_errors, error_factors.iter().flatten())
+        .for_each(|(error, factor)| *error *= factor);
     let errors = model.uncertainty.iter().flat_map(|known| [known.error_center, known.error_scale]);
-    let single =
-        [model.intercept, scale, objective].into_iter().chain(outlier_threshold).chain(errors);
+    let single = [model.intercept, scale, objective]
+        .into_iter()
+        .chain(outlier_threshold)
+        .chain(dispersion)
+        .chain(errors);
     if !single.chain(model.coefficients.iter().chain(&standard_errors).copied()).all(f64::is_finite)
     {
         return Err(too_wild());
     }
 
     let mut skipped_rows = rows.skipped.clone();
-    let diagnostics = options.diagnostics.then(|| {
+    let diagnostics = (options.diagnostics && quantiles.is_empty()).then(|| {
         context.proceed()?;
         let scores = outliers.as_ref().and_then(|outliers| outliers.scores.as_deref());
-        diagnose(&model, rows, robust_weights.as_deref(), scores, &mut skipped_rows)
+        let is_probability = is_probability || matches!(model.link, Link::Logit | Link::HalfLogit);
+        diagnose(&model, rows, is_probability, robust_weights.as_deref(), scores, &mut skipped_rows)
     });
-    let level = options.level.or(rows.data.feature_names.as_ref().map(|_| DEFAULT_LEVEL));
+    let level = options
+        .level
+        .or((rows.data.feature_names.is_some() || model.curve.is_some()).then_some(DEFAULT_LEVEL));
     Ok(Fit {
         summary: level.map_or(Vec::new(), |level| {
-            summary::coefficients(&model, rows.data.intercept, &standard_errors, level)
+            summary::coefficients(&model, has_intercept, &standard_errors, level)
         }),
         tests: summary::tests(&model, rows.layout),
         row_count: rows.kept.len(),
@@ -139,12 +171,17 @@ pub fn finish(
         r_squared,
         subset_search,
         skipped_rows,
+        quantiles,
+        path,
+        width_scale,
+        dispersion,
     })
 }
 
 fn diagnose(
     model: &Model,
     rows: &Rows<'_>,
+    is_probability: bool,
     robust_weights: Option<&[f64]>,
     outlier_scores: Option<&[f64]>,
     skipped: &mut Vec<usize>,
@@ -155,24 +192,22 @@ fn diagnose(
     diagnostics.outlier_scores = outlier_scores.map(|scores| Vec::with_capacity(scores.len()));
     diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
         let root = uncertainty.root_about_origin();
-        let root = root.get(usize::from(!data.intercept).., ..);
+        let root = root.get(usize::from(!data.intercept || model.curve.is_some()).., ..);
         let covariance = root * root.transpose();
         covariance
             .is_all_finite()
             .then(|| Array2::from_shape_fn(covariance.shape(), |index| covariance[index]))
     });
     skipped.clear();
+    let mut scorer = model.scorer()?;
     for row in 0..data.target.len() {
         data.read_row(row, &mut features);
         let offset = data.offset.as_ref().map_or(0.0, |offset| offset.get(row));
-        let fitted = model.link.response(model.score(&features) + offset);
+        let fitted = model.link.response(scorer(&features) + offset);
         // The label -1 is the probability 0.
-        let least = if matches!(model.link, Link::Logit | Link::HalfLogit) {
-            0.0
-        } else {
-            f64::NEG_INFINITY
-        };
-        let residual = data.target.get(row).clamp(least, f64::INFINITY) - fitted;
+        let least = if is_probability { 0.0 } else { f64::NEG_INFINITY };
+        let trials = data.trials.as_ref().map_or(1.0, |trials| trials.get(row));
+        let residual = data.target.get(row).clamp(least, f64::INFINITY) / trials - fitted;
         let place = kept.next_if(|(_, kept)| **kept == row).map(|(place, _)| place);
         match (
             residual.is_finite() && offset.is_finite() && features.iter().all(|x| x.is_finite()),

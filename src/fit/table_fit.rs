@@ -41,6 +41,8 @@ pub struct TableData<'a> {
     pub cluster: Option<Tensor<'a>>,
     /// `[n]`, added to any offset in the formula.
     pub offset: Option<Tensor<'a>>,
+    /// `[n]` binomial trials.
+    pub trials: Option<Tensor<'a>>,
     /// If false, the model has no intercept, as if the formula said so.
     pub intercept: bool,
     /// Whether a missing value in a column that the formula uses drops its row.
@@ -58,6 +60,7 @@ impl<'a> TableData<'a> {
             precision: None,
             cluster: None,
             offset: None,
+            trials: None,
             intercept: true,
             skip_missing: false,
         }
@@ -78,10 +81,11 @@ impl<'a> TableData<'a> {
                 ("precision", self.precision.as_ref()),
                 ("cluster", self.cluster.as_ref()),
                 ("offset", self.offset.as_ref()),
+                ("trials", self.trials.as_ref()),
             ],
         )?;
         let mut kept = vec![true; count];
-        for factors in [&self.weight, &self.precision].into_iter().flatten() {
+        for factors in [&self.weight, &self.precision, &self.trials].into_iter().flatten() {
             kept.iter_mut().enumerate().for_each(|(row, kept)| *kept &= factors.get(row) != 0.0);
         }
         let mut is_missing = vec![false; count];
@@ -166,7 +170,17 @@ pub fn fit_table(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    let binding = Binding::new(&data.formula, &data.table, data.intercept, context)?;
+    // A curve is fitted to its columns as they are, and brings its own function of them.
+    let of_columns = match estimator {
+        Estimator::Curve(curve) => Some(curve.linear_formula(&data.table)?),
+        _ => None,
+    };
+    let binding = Binding::new(
+        of_columns.as_ref().unwrap_or(&data.formula),
+        &data.table,
+        data.intercept,
+        context,
+    )?;
     let (kept, missing) = data.select(&binding.columns(), context)?;
     let is_kept = &|row: usize| kept[row];
     let takes_labels = estimator.with_method(|method| method.variable().target().is_label());
@@ -189,14 +203,17 @@ pub fn fit_table(
         precision: data.precision.clone(),
         cluster: data.cluster.clone(),
         offset: offset.map(Tensor::from).or_else(|| data.offset.clone()),
+        trials: data.trials.clone(),
         feature_names: Some(encoding.feature_names().into()),
         intercept: binding.intercept,
         skip_missing: data.skip_missing,
     };
     let mut fit = super::fit_laid_out(&expanded, &layout, estimator, options, context)
         .map_err(|error| in_table_terms(error, &encoding))?;
-    fit.model.needs_offset = data.offset.is_some();
-    fit.model.formula = Some(Encoding { response_levels, ..encoding });
+    let formula = Some(Encoding { response_levels, ..encoding });
+    for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
+        (model.needs_offset, model.formula) = (data.offset.is_some(), formula.clone());
+    }
     Ok(fit)
 }
 

@@ -29,6 +29,12 @@ pub enum Concern {
     FewClusters,
     /// A threshold for outliers was given, but there is no scale to apply it to.
     OutliersNotAssessed,
+    /// Counts vary more than their family allows.
+    Overdispersion,
+    /// The data leave a curve's parameter free to run far away.
+    Undetermined,
+    /// A curve's parameter is held by one of its bounds.
+    AtBound,
 }
 
 impl Concern {
@@ -42,6 +48,9 @@ impl Concern {
             Self::NoStandardErrors => "NO_STANDARD_ERRORS",
             Self::FewClusters => "FEW_CLUSTERS",
             Self::OutliersNotAssessed => "OUTLIERS_NOT_ASSESSED",
+            Self::Overdispersion => "OVERDISPERSION",
+            Self::Undetermined => "UNDETERMINED",
+            Self::AtBound => "AT_BOUND",
         }
     }
 

@@ -34,7 +34,17 @@ fn evaluated(reply: &pb::EvaluateResponse, key: &str) -> Vec<f64> {
 }
 
 fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
+    if let Some(key) = key.strip_prefix("quantiles.") {
+        return reply.quantiles.iter().flat_map(|own| fitted(own, key)).collect();
+    }
+    let path = reply.path.clone().unwrap_or_default();
     match key {
+        "path.penalties" => path.penalties,
+        "path.intercepts" => path.intercepts,
+        "path.coefficients" => values(&path.coefficients),
+        "path.validation_loss" => path.validation_loss,
+        "path.validation_error" => path.validation_error,
+        "path.chosen" => vec![path.chosen.into()],
         "intercept" => parameters(reply)[..1].to_vec(),
         "coefficients" => parameters(reply)[1..].to_vec(),
         "scale" => vec![reply.scale],
@@ -54,8 +64,11 @@ fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
 }
 
 fn predicted(reply: &pb::PredictResponse, key: &str) -> Vec<f64> {
-    assert_eq!(key, "score");
-    values(&reply.score)
+    match key {
+        "score" => values(&reply.score),
+        "response" => values(&reply.response),
+        _ => panic!("no check for {key}"),
+    }
 }
 
 /// The fault of a case's fit, or else of the prediction that follows it.
@@ -149,4 +162,19 @@ async fn faults_reported_of_other_libraries_are_absent() {
 #[tokio::test]
 async fn formulas_match_r() {
     check("formulas.jsonl", 29).await;
+}
+
+#[tokio::test]
+async fn generalised_linear_models_match_r() {
+    check("glm.jsonl", 10).await;
+}
+
+#[tokio::test]
+async fn paths_and_several_quantiles_match_glmnet_and_quantreg() {
+    check("paths.jsonl", 9).await;
+}
+
+#[tokio::test]
+async fn curves_match_nist_and_r() {
+    check("curves.jsonl", 15).await;
 }

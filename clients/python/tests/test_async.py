@@ -106,7 +106,7 @@ def test_a_cancelled_call_leaves_the_client_usable(address):
     assert run(work, address).loss == 2
 
 
-def test_a_calls_own_timeout_replaces_the_clients(remote, address):
+def test_a_calls_own_timeout_replaces_the_clients(client, address):
     slow = ("soft_dtw", LONG_SERIES, LONG_SERIES)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         mute = lossd.Client(f"127.0.0.1:{silent.getsockname()[1]}")

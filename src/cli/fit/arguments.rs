@@ -1,5 +1,6 @@
 //! The flags of `lossd fit`.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use crate::api::pb::{self, fit_request::Estimator};
 use crate::cli::remote::Remote;
 use crate::cli::spec;
 use crate::cli::table::Source;
+use crate::fit::Formula;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -41,13 +43,41 @@ pub struct Arguments {
     #[arg(long, value_name = "COLUMN")]
     pub group: Option<String>,
 
-    /// mm, m, quantile, penalized or isotonic, with parameters as in quantile:tau=0.9 [default: mm, or m with --loss]
+    /// mm, m, quantile, penalized, isotonic, glm or curve, with parameters as in quantile:taus=0.1/0.5/0.9 [default: mm, or the one that other flags are for]
     #[arg(long, value_parser = spec::estimator)]
     pub estimator: Option<Estimator>,
 
-    /// The loss of m, penalized or isotonic, such as huber:delta=1.5
+    /// The loss of m, penalized, isotonic or curve, such as huber:delta=1.5
     #[arg(long, value_parser = spec::loss)]
     pub loss: Option<pb::Loss>,
+
+    /// Fit a robust GLM: poisson for counts, binomial for successes, gamma for positive amounts
+    #[arg(long, value_parser = spec::family)]
+    pub family: Option<pb::Family>,
+
+    /// The column of trials that a binomial target is the successes of
+    #[arg(long, value_name = "COLUMN")]
+    pub trials: Option<String>,
+
+    /// Choose the penalty by cross-validation, with any settings as in --cross-validate=l1_ratio=0.5,folds=5
+    #[arg(long, value_name = "SETTINGS", value_parser = spec::cross_validation, num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    pub cross_validate: Option<pb::CrossValidation>,
+
+    /// The column of each row's fold, as a whole number [default: random folds]
+    #[arg(long, value_name = "COLUMN", requires = "cross_validate")]
+    pub fold: Option<String>,
+
+    /// Where a curve's parameters start, as in a=1,b=0.5
+    #[arg(long, value_name = "VALUES", value_parser = spec::values)]
+    pub start: Option<HashMap<String, f64>>,
+
+    /// The least values of a curve's parameters
+    #[arg(long, value_name = "VALUES", value_parser = spec::values)]
+    pub lower: Option<HashMap<String, f64>>,
+
+    /// The greatest values of a curve's parameters
+    #[arg(long, value_name = "VALUES", value_parser = spec::values)]
+    pub upper: Option<HashMap<String, f64>>,
 
     /// Fit through the origin
     #[arg(long)]
@@ -69,7 +99,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
     pub min_scale: Option<f64>,
 
-    /// Seeds the random starts of mm
+    /// Seeds the random starts of mm, and random folds
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
 
@@ -119,8 +149,60 @@ pub enum Inference {
 }
 
 impl Arguments {
+    /// The estimator that is named or, failing that, the one that the other flags are for.
+    fn estimator(&self, formula: Option<&Formula>) -> Result<Estimator> {
+        let of_curve = [&self.start, &self.lower, &self.upper].into_iter().any(Option::is_some);
+        let mut estimator = match &self.estimator {
+            Some(named) => named.clone(),
+            None if self.family.is_some() => Estimator::Glm(Default::default()),
+            None if self.cross_validate.is_some() => Estimator::Penalized(Default::default()),
+            None if of_curve || formula.is_some_and(Formula::is_named_curve) => {
+                Estimator::Curve(Default::default())
+            }
+            None if self.loss.is_some() => Estimator::M(Default::default()),
+            None => Estimator::Mm(Default::default()),
+        };
+        match &mut estimator {
+            Estimator::M(pb::MEstimator { loss, .. })
+            | Estimator::Penalized(pb::PenalizedEstimator { loss, .. })
+            | Estimator::Isotonic(pb::IsotonicEstimator { loss, .. })
+            | Estimator::Curve(pb::CurveEstimator { loss, .. }) => loss.clone_from(&self.loss),
+            _ if self.loss.is_some() => {
+                bail!("--loss goes with the estimators m, penalized, isotonic and curve")
+            }
+            _ => {}
+        }
+        match (&mut estimator, self.family) {
+            (Estimator::Glm(glm), Some(family)) if glm.family == 0 => glm.set_family(family),
+            (_, Some(_)) => bail!(
+                "--family goes with the estimator glm, in place of its parameter of that name"
+            ),
+            _ => {}
+        }
+        match &mut estimator {
+            Estimator::Penalized(own) => own.cross_validation.clone_from(&self.cross_validate),
+            _ => ensure!(
+                self.cross_validate.is_none(),
+                "--cross-validate goes with the estimator penalized"
+            ),
+        }
+        match &mut estimator {
+            Estimator::Curve(curve) => {
+                ensure!(formula.is_some(), "a curve needs --formula, such as \"y ~ logistic4(x)\"");
+                ensure!(
+                    self.offset.is_none(),
+                    "--offset is for linear models; add it to the curve's formula"
+                );
+                [curve.start, curve.lower, curve.upper] = [&self.start, &self.lower, &self.upper]
+                    .map(|map| map.clone().unwrap_or_default());
+            }
+            _ => ensure!(!of_curve, "--start, --lower and --upper go with the estimator curve"),
+        }
+        Ok(estimator)
+    }
+
     /// The request without its tensors. Mistakes in the flags are refused before any work.
-    pub fn options(&self) -> Result<pb::FitRequest> {
+    pub fn options(&self, formula: Option<&Formula>) -> Result<pb::FitRequest> {
         let outputs = self.plot.iter().chain(&self.rows).chain(&self.save);
         let input = fs::canonicalize(&self.source.file).ok();
         for output in outputs.clone() {
@@ -135,25 +217,8 @@ impl Arguments {
             "two of --plot, --rows and --save name the same file"
         );
 
-        let usual = if self.loss.is_some() {
-            Estimator::M(Default::default())
-        } else {
-            Estimator::Mm(Default::default())
-        };
-        let mut estimator = self.estimator.clone().unwrap_or(usual);
-        match &mut estimator {
-            Estimator::M(pb::MEstimator { loss, .. })
-            | Estimator::Penalized(pb::PenalizedEstimator { loss, .. })
-            | Estimator::Isotonic(pb::IsotonicEstimator { loss, .. }) => {
-                loss.clone_from(&self.loss)
-            }
-            _ if self.loss.is_some() => {
-                bail!("--loss goes with the estimators m, penalized and isotonic")
-            }
-            _ => {}
-        }
         Ok(pb::FitRequest {
-            estimator: Some(estimator),
+            estimator: Some(self.estimator(formula)?),
             no_intercept: self.no_intercept,
             inference: match self.inference {
                 None => pb::Inference::Unspecified,

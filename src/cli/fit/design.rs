@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
 use crate::api::pb;
@@ -70,17 +70,7 @@ impl Design {
         parsed: &Formula,
         taken: &[usize],
     ) -> Result<Self> {
-        let (mut formula, mut end, mut columns) = (String::new(), 0, Vec::new());
-        for (name, bytes) in parsed.names() {
-            let column = match table.column(name) {
-                Err(_) if Formula::is_constant(name) => continue,
-                found => found?,
-            };
-            formula.extend([&typed[end..bytes.start], &Formula::spelled(&table.names()[column])]);
-            end = bytes.end;
-            columns.push(column);
-        }
-        formula += &typed[end..];
+        let (formula, mut columns) = respelled(table, typed, parsed, |_| false)?;
         if parsed.has_dot() {
             columns.extend(table.other_columns(&[taken, &columns].concat()));
         }
@@ -112,6 +102,27 @@ impl Design {
         })
     }
 
+    /// For a curve's formula, in which the names that have a `start` are parameters.
+    pub fn of_curve(
+        table: &Table,
+        typed: &str,
+        parsed: &Formula,
+        start: &HashMap<String, f64>,
+    ) -> Result<Self> {
+        let respelled = respelled(table, typed, parsed, |name| start.contains_key(name));
+        let (formula, columns) = respelled.map_err(|error| match parsed.is_named_curve() {
+            true => error,
+            false => anyhow!("{error}. If it is a parameter, give it a value with --start"),
+        })?;
+        let used = columns
+            .into_iter()
+            .unique()
+            .map(|column| (table.names()[column].clone(), column, Reading::Numbers));
+        let is_column = |name: &&str| table.column(name).is_ok();
+        let response_columns = parsed.response().columns().into_iter().filter(is_column).count();
+        Ok(Self { formula, used: used.collect(), response_columns, unused: Vec::new() })
+    }
+
     /// Adds `offset(column)` to the formula.
     pub fn add_offset(&mut self, table: &Table, column: usize) {
         let name = &table.names()[column];
@@ -139,6 +150,26 @@ impl Design {
             .map(|name| pb::Column { name: name.clone(), contents: Some(zeros()) });
         pb::Table { columns: used.chain(unused).collect() }
     }
+}
+
+/// The `typed` formula in the file's spelling of each name that is no parameter, and those names' columns.
+fn respelled(
+    table: &Table,
+    typed: &str,
+    parsed: &Formula,
+    is_parameter: impl Fn(&str) -> bool,
+) -> Result<(String, Vec<usize>)> {
+    let (mut formula, mut end, mut columns) = (String::new(), 0, Vec::new());
+    for (name, bytes) in parsed.names().into_iter().filter(|(name, _)| !is_parameter(name)) {
+        let column = match table.column(name) {
+            Err(_) if Formula::is_constant(name) => continue,
+            found => found?,
+        };
+        formula.extend([&typed[end..bytes.start], &Formula::spelled(&table.names()[column])]);
+        end = bytes.end;
+        columns.push(column);
+    }
+    Ok((formula + &typed[end..], columns))
 }
 
 /// The names of `columns`. One that comes again gets a number, as in R and pandas.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Results;
+use super::results::{Results, coefficients};
 use crate::api::pb;
 use crate::cli::json::from_message;
 use crate::cli::table::Group;
@@ -48,6 +48,7 @@ fn in_table_rows(results: &Results, group: &Group, reply: &pb::FitResponse) -> p
         residuals: None,
         robust_weights: None,
         covariance: None,
+        quantiles: reply.quantiles.iter().map(|own| in_table_rows(results, group, own)).collect(),
         ..reply.clone()
     }
 }
@@ -84,10 +85,12 @@ pub(super) fn summary(results: &Results) -> Value {
             json!({
                 "group": group.label,
                 "rows": group.rows.len(),
-                "terms": reply.summary.iter().map(term).collect_vec(),
+                "terms": coefficients(reply).iter().map(term).collect_vec(),
                 "tests": reply.tests.iter().map(test).collect_vec(),
                 "knots": knots.map(|knots| json!({"x": knots.x, "y": knots.y})),
                 "scale": reply.scale,
+                "dispersion": reply.dispersion,
+                "penalty": reply.path.as_ref().and_then(|path| path.penalties.get(path.chosen as usize)),
                 "r_squared": reply.r_squared,
                 "exact_fit": reply.exact_fit,
                 "outlier_lines": results.lines(group, &reply.outliers),

@@ -3,6 +3,7 @@
 mod arguments;
 mod design;
 mod json;
+mod path_picture;
 mod picture;
 mod results;
 mod sheets;
@@ -17,49 +18,75 @@ use itertools::Itertools;
 
 use super::backend::Backend;
 use super::models;
-use super::table::{Reading, Table};
-use crate::api::pb;
+use super::table::Reading;
+use crate::api::pb::{self, fit_request::Estimator};
 use crate::fit::Formula;
 pub(super) use arguments::Arguments;
 use design::Design;
 use results::Results;
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let options = arguments.options()?;
     let formula = arguments.formula.as_deref().map(Formula::parse).transpose()?;
+    let options = arguments.options(formula.as_ref())?;
     let first_name = formula.as_ref().and_then(|formula| Some(formula.names().first()?.0));
     let table = arguments.source.open(first_name.or(arguments.target.as_deref()))?;
-    let [weight, precision, offset, group, cluster] = [
-        &arguments.weight,
-        &arguments.precision,
-        &arguments.offset,
-        &arguments.group,
-        &arguments.cluster,
-    ]
-    .map(|name| table.optional(name));
-    let (weight, precision, offset, group, cluster) =
-        (weight?, precision?, offset?, group?, cluster?);
-    let taken = [weight, precision, offset, group, cluster].into_iter().flatten().collect_vec();
-    let mut design = design(arguments, formula.as_ref(), &table, &taken)?;
+    let column = |name| table.optional(name);
+    let (weight, precision, offset) =
+        (column(&arguments.weight)?, column(&arguments.precision)?, column(&arguments.offset)?);
+    let (group, cluster) = (column(&arguments.group)?, column(&arguments.cluster)?);
+    let (trials, fold) = (column(&arguments.trials)?, column(&arguments.fold)?);
+    let taken = [weight, precision, offset, group, cluster, trials, fold]
+        .into_iter()
+        .flatten()
+        .collect_vec();
+    let mut design = match (&options.estimator, arguments.formula.as_deref().zip(formula.as_ref()))
+    {
+        (Some(Estimator::Curve(curve)), Some((typed, parsed))) => {
+            Design::of_curve(&table, typed, parsed, &curve.start)?
+        }
+        (_, Some((typed, parsed))) => Design::of_formula(&table, typed, parsed, &taken)?,
+        (_, None) => Design::of_columns(
+            &table,
+            arguments.target.as_deref().unwrap_or_default(),
+            &arguments.features,
+            &taken,
+        )?,
+    };
     offset.into_iter().for_each(|column| design.add_offset(&table, column));
 
-    let numeric =
-        [weight, precision].into_iter().flatten().map(|column| (column, Reading::Numbers));
+    let numeric = [weight, precision, trials, fold]
+        .into_iter()
+        .flatten()
+        .map(|column| (column, Reading::Numbers));
     let chosen = numeric.chain(design.used.iter().map(|&(_, column, reading)| (column, reading)));
     let frame = table.read(&chosen.collect_vec(), group, cluster)?;
 
-    let tensors = [("weight", weight.as_slice()), ("precision", precision.as_slice())];
+    let tensors = [
+        ("weight", weight.as_slice()),
+        ("precision", precision.as_slice()),
+        ("trials", trials.as_slice()),
+        ("penalized.cross_validation.fold", fold.as_slice()),
+    ];
     let backend = Backend::new(&arguments.remote, frame.groups.len())?;
     let outcomes = frame.groups.iter().map(|group| {
-        let [weight, precision] = tensors.map(|(_, columns)| frame.tensor(columns, &group.rows));
-        let request = pb::FitRequest {
+        let [weight, precision, trials, fold] =
+            tensors.map(|(_, columns)| frame.tensor(columns, &group.rows));
+        let mut request = pb::FitRequest {
             table: Some(design.table(&frame, &group.rows)),
             formula: design.formula.clone(),
             weight,
             precision,
+            trials,
             cluster: frame.cluster_ids(&group.rows),
             ..options.clone()
         };
+        if let Some(Estimator::Penalized(pb::PenalizedEstimator {
+            cross_validation: Some(own),
+            ..
+        })) = &mut request.estimator
+        {
+            own.fold = fold;
+        }
         let outcome = backend.fit(&request, group.rows.len());
         (group, outcome.map_err(|refusal| frame.explain(&refusal, &tensors, &group.rows)))
     });
@@ -69,8 +96,14 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).cloned().collect_vec();
     ensure!(failures.len() < outcomes.len(), "{}", failures[0]);
 
-    let results =
-        Results { table: &table, frame: &frame, design: &design, level: arguments.level, outcomes };
+    let results = Results {
+        table: &table,
+        frame: &frame,
+        design: &design,
+        level: arguments.level,
+        has_trials: trials.is_some(),
+        outcomes,
+    };
     write(arguments, &results, out)?;
     ensure!(
         failures.is_empty(),
@@ -79,23 +112,6 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         results.outcomes.len()
     );
     Ok(())
-}
-
-fn design(
-    arguments: &Arguments,
-    formula: Option<&Formula>,
-    table: &Table,
-    taken: &[usize],
-) -> Result<Design> {
-    match arguments.formula.as_deref().zip(formula) {
-        Some((typed, parsed)) => Design::of_formula(table, typed, parsed, taken),
-        None => Design::of_columns(
-            table,
-            arguments.target.as_deref().unwrap_or_default(),
-            &arguments.features,
-            taken,
-        ),
-    }
 }
 
 fn write(arguments: &Arguments, results: &Results, out: &mut dyn Write) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use itertools::{Itertools, izip};
 
+use super::path_picture;
 use super::results::{Point, Results};
 use crate::api::Call;
 use crate::api::pb::{self, column::Contents, variable};
@@ -9,6 +10,7 @@ use crate::cli::backend::numbers;
 use crate::cli::models::levels_of;
 use crate::cli::plot::{self, COLOURS, Mark, Outlier, Panel, Scale, Series, Vertex};
 use crate::cli::table::{Column, Group};
+use crate::fit::Formula;
 use crate::numeric::Context;
 
 /// The points of a curve: enough for a smooth one, or for waves a few pixels long.
@@ -16,19 +18,26 @@ const SMOOTH_POINTS: usize = 200;
 const WAVE_POINTS: usize = 2400;
 /// More levels than this cannot be labelled along an axis.
 const MOST_CATEGORIES: usize = 24;
+/// More quantiles than this are counted in the remark, and not named.
+const MOST_NAMED: usize = 7;
 /// The series of one category share this much of the room between two.
 const CATEGORY_WIDTH: f64 = 0.7;
 
 pub(super) fn svg(results: &Results) -> String {
     let row_names = results.table.row_names();
-    let panels = results.fits().filter_map(|(group, reply)| {
-        let model = reply.model.as_ref()?;
-        Some(
+    let mut panels = Vec::new();
+    for (group, reply) in results.fits() {
+        let Some(model) = &reply.model else { continue };
+        if let Some(path) = &reply.path {
+            let heading = group.label.as_ref().map_or(String::new(), |label| format!("{label}: "));
+            panels.extend(path_picture::panels(&heading, path, &model.feature_names));
+        }
+        panels.push(
             Subject { results, group, model, points: results.points(group, reply), row_names }
                 .panel(),
-        )
-    });
-    plot::svg(&panels.collect_vec())
+        );
+    }
+    plot::svg(&panels)
 }
 
 /// One group's fit.
@@ -99,9 +108,12 @@ impl<'a> Subject<'a> {
 
     /// The response against one numeric column, with a curve for each combination of levels.
     fn curves(&self, (name, across): Named, factors: &[Named]) -> Option<Panel> {
-        let scale = match across.is_date() {
-            true => Scale::Dates,
-            false => Scale::suiting(self.points.iter().map(|point| across.number(point.row))),
+        let values = self.points.iter().map(|point| across.number(point.row));
+        let of_doses = format!("logistic4({})", Formula::spelled(name));
+        let scale = match &self.model.curve {
+            _ if across.is_date() => Scale::Dates,
+            Some(curve) if curve.expression == of_doses => Scale::of_doses(values),
+            _ => Scale::suiting(values),
         };
         let series = self.split(&self.points, factors, COLOURS.len())?.into_iter().map(
             |(legend, points)| {
@@ -116,11 +128,11 @@ impl<'a> Subject<'a> {
                 let levels = factors
                     .iter()
                     .map(|(name, column)| column.message(name, &vec![points[0].row; xs.len()]));
-                let curve = self.predict(levels.chain([grid]).collect(), &xs)?;
+                let curves = self.predict(levels.chain([grid]).collect(), &xs)?;
                 let marks = points
                     .iter()
                     .map(|point| self.mark(point, across.number(point.row), point.observed));
-                Some(Series { name: legend, marks: marks.collect(), curves: vec![curve] })
+                Some(Series { name: legend, marks: marks.collect(), curves })
             },
         );
         let series = series.collect::<Option<_>>()?;
@@ -158,7 +170,7 @@ impl<'a> Subject<'a> {
                     .iter()
                     .chain([&across])
                     .map(|(name, column)| column.message(name, &[points[0].row; 2]));
-                series.curves.push(self.predict(levels.collect(), &[at(0.0), at(1.0)])?);
+                series.curves.extend(self.predict(levels.collect(), &[at(0.0), at(1.0)])?);
                 // A cell's points are spread across its bar in the order of the file.
                 let spread = |index: usize| at((index as f64 + 0.5) / points.len() as f64);
                 series.marks.extend(
@@ -186,8 +198,9 @@ impl<'a> Subject<'a> {
         self.titled(across, up, series.collect())
     }
 
-    /// The model's curve through the rows of `columns`, which stand at `xs`. `None` if it has a gap.
-    fn predict(&self, columns: Vec<pb::Column>, xs: &[f64]) -> Option<Vec<Vertex>> {
+    /// The model's curve, or that of each of its quantiles, through the rows of `columns`, which stand
+    /// at `xs`. `None` if it has a gap.
+    fn predict(&self, columns: Vec<pb::Column>, xs: &[f64]) -> Option<Vec<Vec<Vertex>>> {
         let request = pb::PredictRequest {
             model: Some(self.model.clone()),
             table: Some(pb::Table { columns }),
@@ -195,15 +208,22 @@ impl<'a> Subject<'a> {
             ..Default::default()
         };
         let reply = request.answer(&Context::default()).ok()?;
-        let band =
-            reply.confidence.map(|interval| [numbers(&interval.lower), numbers(&interval.upper)]);
-        let vertices =
-            izip!(0.., xs, numbers(&reply.response)).map(|(place, &x, y): (usize, _, _)| Vertex {
+        let (responses, planes) = (numbers(&reply.response), self.model.quantiles.len().max(1));
+        // Bands about several quantiles would hide each other.
+        let band = reply
+            .confidence
+            .filter(|_| planes == 1)
+            .map(|ends| [numbers(&ends.lower), numbers(&ends.upper)]);
+        let curve = |plane: usize| {
+            let vertices = izip!(0.., xs, responses.iter().skip(plane).step_by(planes));
+            let vertex = |(place, &x, &y): (usize, _, _)| Vertex {
                 x,
                 y,
                 band: band.as_ref().map(|ends| [ends[0][place], ends[1][place]]),
-            });
-        Some(vertices.collect())
+            };
+            vertices.map(vertex).collect()
+        };
+        Some((0..planes).map(curve).collect())
     }
 
     fn mark(&self, point: &Point, x: f64, y: f64) -> Mark {
@@ -220,7 +240,11 @@ impl<'a> Subject<'a> {
 
     fn response(&self) -> (String, Scale) {
         let is_date = self.results.target().is_some_and(Column::is_date);
-        (self.results.response().to_owned(), if is_date { Scale::Dates } else { Scale::Numbers })
+        let fraction = if self.results.has_trials { " / trials" } else { "" };
+        (
+            format!("{}{fraction}", self.results.response()),
+            if is_date { Scale::Dates } else { Scale::Numbers },
+        )
     }
 
     fn titled(&self, across: (String, Scale), up: (String, Scale), series: Vec<Series>) -> Panel {
@@ -233,6 +257,14 @@ impl<'a> Subject<'a> {
         let flagged: Option<usize> =
             self.points.iter().map(|point| point.is_outlier.map(usize::from)).sum();
         let remark = match flagged {
+            _ if !self.model.quantiles.is_empty() => {
+                let mut taus = self.model.quantiles.iter().map(|plane| plane.tau);
+                if taus.len() <= MOST_NAMED {
+                    format!("quantiles {}", taus.join(", "))
+                } else {
+                    format!("{} quantiles", taus.len())
+                }
+            }
             Some(count) => format!("outliers: {count} of {}", self.points.len()),
             None => "outliers: not assessed".to_owned(),
         };

@@ -1,6 +1,6 @@
 //! What was fitted to what, and how each group came out.
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use super::Design;
 use crate::api::pb;
@@ -14,6 +14,8 @@ pub struct Results<'a> {
     pub design: &'a Design,
     /// The coverage of the intervals.
     pub level: f64,
+    /// Whether the responses are fractions of trials.
+    pub has_trials: bool,
     pub outcomes: Vec<(&'a Group, Result<pb::FitResponse, String>)>,
 }
 
@@ -28,6 +30,33 @@ pub struct Point {
     /// `None` where outliers were not assessed.
     pub is_outlier: Option<bool>,
     pub outlier_score: Option<f64>,
+}
+
+/// Each quantile of a fit that has several, with its own fit.
+pub fn quantiles(reply: &pb::FitResponse) -> impl Iterator<Item = (f64, &pb::FitResponse)> {
+    reply
+        .model
+        .iter()
+        .flat_map(|model| &model.quantiles)
+        .map(|plane| plane.tau)
+        .zip(&reply.quantiles)
+}
+
+/// The fit itself or, of several quantiles, that of the one nearest the median.
+fn central(reply: &pb::FitResponse) -> &pb::FitResponse {
+    let nearest = quantiles(reply).min_by(|a, b| (a.0 - 0.5).abs().total_cmp(&(b.0 - 0.5).abs()));
+    nearest.map_or(reply, |(_, own)| own)
+}
+
+/// The lines of a fit's summary. Those of several quantiles are named as in `0.9:x`.
+pub fn coefficients(reply: &pb::FitResponse) -> Vec<pb::Coefficient> {
+    let of_quantiles = quantiles(reply).flat_map(|(tau, own)| {
+        own.summary.iter().map(move |line| pb::Coefficient {
+            name: format!("{tau}:{}", line.name),
+            ..line.clone()
+        })
+    });
+    reply.summary.iter().cloned().chain(of_quantiles).collect_vec()
 }
 
 impl Results<'_> {
@@ -67,12 +96,13 @@ impl Results<'_> {
 
     /// The rows of a fit that had `diagnostics`, without those of no weight that it has no value for.
     pub fn points(&self, group: &Group, reply: &pb::FitResponse) -> Vec<Point> {
+        let reply = central(reply);
         let [fitted, residuals, weights, scores] =
             [&reply.fitted, &reply.residuals, &reply.robust_weights, &reply.outlier_scores]
                 .map(numbers);
         let rows = izip!(0.., &group.rows)
             .filter(|(index, _)| reply.skipped_rows.binary_search(index).is_err());
-        let target = self.target();
+        let target = self.target().filter(|_| !self.has_trials);
         let points = izip!(0.., rows, fitted, residuals, weights).map(
             |(place, (index, &row), fitted, residual, robust_weight)| Point {
                 row,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::Results;
+use super::results::{Results, coefficients};
 use crate::cli::sheet::{heading, inert, number, writer};
 
 const OF_A_ROW: [&str; 5] = ["fitted", "residual", "robust_weight", "outlier", "outlier_score"];
@@ -14,8 +14,10 @@ const OF_A_COEFFICIENT: [&str; 5] = ["", "_standard_error", "_lower", "_upper", 
 /// Each row's line, group, response and results, and then the table's other columns.
 pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
     let (table, frame) = (results.table, results.frame);
-    let target =
-        results.target().filter(|target| target.numbers().is_some()).map(|target| target.position);
+    let target = results
+        .target()
+        .filter(|target| target.numbers().is_some() && !results.has_trials)
+        .map(|target| target.position);
     let is_group = |column: usize| Some(&table.names()[column]) == frame.group_name.as_ref();
     let others = (0..table.names().len())
         .filter(|&column| Some(column) != target && !is_group(column))
@@ -58,9 +60,12 @@ pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
 
 /// Each group's label and measures, and then its coefficients. Those that it lacks are empty.
 pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
-    let names: IndexSet<&str> =
-        results.fits().flat_map(|(_, reply)| &reply.summary).map(|line| &*line.name).collect();
-    let has_errors = results.fits().any(|(_, reply)| !reply.standard_errors.is_empty());
+    let names: IndexSet<String> =
+        results.fits().flat_map(|(_, reply)| coefficients(reply)).map(|line| line.name).collect();
+    let has_errors = results
+        .fits()
+        .flat_map(|(_, reply)| coefficients(reply))
+        .any(|line| line.standard_error.is_some());
     let suffixes = &OF_A_COEFFICIENT[..if has_errors { OF_A_COEFFICIENT.len() } else { 1 }];
     let taken = OF_A_GROUP.into_iter().collect();
     let mut head = results.frame.group_name.iter().map(|name| heading(name, &taken)).collect_vec();
@@ -83,7 +88,7 @@ pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
                 [String::new(), String::new(), String::new(), String::new(), inert(problem)]
             }
             Ok(reply) => {
-                for line in &reply.summary {
+                for line in coefficients(reply) {
                     let numbers = [
                         Some(line.estimate),
                         line.standard_error,

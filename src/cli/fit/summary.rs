@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::Results;
+use super::results::{Results, quantiles};
 use crate::api::pb;
 use crate::cli::table::Group;
 use crate::cli::text::{aligned, counted_lines, in_flags, printable, quoted, rounded};
@@ -14,7 +14,7 @@ const DIGITS: usize = 6;
 const LEAST_P_VALUE: f64 = 1e-16;
 
 pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
-    let method = results.fits().next().map_or("", |(_, reply)| &reply.method);
+    let usual = results.fits().next().map_or("", |(_, reply)| &reply.method);
     for (index, (group, outcome)) in results.outcomes.iter().enumerate() {
         let within = results
             .frame
@@ -22,6 +22,7 @@ pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
             .as_ref()
             .zip(group.label.as_ref())
             .map(|(name, label)| format!(" where {} is {}", printable(name), quoted(label)));
+        let method = outcome.as_ref().map_or(usual, |reply| &reply.method);
         let gap = if index > 0 { "\n" } else { "" };
         writeln!(
             out,
@@ -33,8 +34,15 @@ pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
         match outcome {
             Err(problem) => writeln!(out, "No fit: {problem}")?,
             Ok(reply) => {
-                aligned(&estimates(results, reply), 1, out)?;
-                tests(reply, out)?;
+                for (place, (tau, own)) in quantiles(reply).enumerate() {
+                    writeln!(out, "{}tau = {tau}", if place > 0 { "\n" } else { "" })?;
+                    aligned(&estimates(results, own), 1, out)?;
+                    tests(own, out)?;
+                }
+                if reply.quantiles.is_empty() {
+                    aligned(&estimates(results, reply), 1, out)?;
+                    tests(reply, out)?;
+                }
                 verdicts(results, group, reply, out)?;
             }
         }
@@ -61,6 +69,19 @@ fn verdicts(
         writeln!(out, "Scale: 0 (an exact fit)")?;
     } else if reply.scale > 0.0 {
         writeln!(out, "Scale: {}", rounded(reply.scale, DIGITS))?;
+    }
+    if let Some(dispersion) = reply.dispersion {
+        writeln!(out, "Dispersion: {}", rounded(dispersion, 4))?;
+    }
+    if let Some((path, place)) = reply.path.as_ref().map(|path| (path, path.chosen as usize)) {
+        let [loss, error] =
+            [&path.validation_loss, &path.validation_error].map(|all| rounded(all[place], 4));
+        let used =
+            reply.model.iter().flat_map(|model| &model.coefficients).filter(|&&b| b != 0.0).count();
+        writeln!(
+            out,
+            "Held-out loss: {loss} (standard error {error}), with {used} features in use"
+        )?;
     }
     if let Some(r_squared) = reply.r_squared {
         writeln!(out, "Robust R-squared: {}", rounded(r_squared, 4))?;

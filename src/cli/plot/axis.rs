@@ -12,8 +12,10 @@ const FILLED: f64 = 0.94;
 #[derive(Clone)]
 pub enum Scale {
     Numbers,
-    /// Positive numbers, with each power of ten as long as the next.
-    Logarithmic,
+    /// Positive numbers, with each power of ten as long as the next. 0 may stand at the power `zero`.
+    Logarithmic {
+        zero: Option<f64>,
+    },
     /// Days since 1970.
     Dates,
     /// These labels, at 0, 1 and so on.
@@ -28,21 +30,31 @@ impl Scale {
         let sorted = values.sorted_unstable_by(f64::total_cmp).collect_vec();
         match sorted[..] {
             [low, .., high] if low > 0.0 && high / MOST_SKEW > sorted[sorted.len() / 2] => {
-                Self::Logarithmic
+                Self::Logarithmic { zero: None }
             }
             _ => Self::Numbers,
         }
     }
 
+    /// A logarithmic scale, on which a control with no dose stands a power of ten or two below the least.
+    pub fn of_doses(values: impl Iterator<Item = f64>) -> Self {
+        let (zeros, doses): (Vec<f64>, Vec<f64>) = values.partition(|&dose| dose <= 0.0);
+        let least = doses.into_iter().fold(f64::MAX, f64::min);
+        Self::Logarithmic { zero: zeros.first().map(|_| least.log10().floor() - 1.0) }
+    }
+
     /// Where `value` stands along the axis.
     fn position(&self, value: f64) -> f64 {
-        if matches!(self, Self::Logarithmic) { value.log10() } else { value }
+        match *self {
+            Self::Logarithmic { zero } => value.log10().max(zero.unwrap_or(f64::NEG_INFINITY)),
+            _ => value,
+        }
     }
 
     /// The value that stands this `fraction` of the way from `low` to `high`.
     pub fn between(&self, low: f64, high: f64, fraction: f64) -> f64 {
         let position = (1.0 - fraction) * self.position(low) + fraction * self.position(high);
-        if matches!(self, Self::Logarithmic) { 10_f64.powf(position) } else { position }
+        if matches!(self, Self::Logarithmic { .. }) { 10_f64.powf(position) } else { position }
             .clamp(low, high)
     }
 }
@@ -85,21 +97,26 @@ impl<'a> Axis<'a> {
         let ticks = match self.scale {
             Scale::Categories(labels) => Some((0..).map(f64::from).zip(labels.clone()).collect()),
             Scale::Dates => calendar::ticks(self.middle - reach, self.middle + reach),
-            Scale::Logarithmic => Some(self.powers_of_ten()),
+            Scale::Logarithmic { zero } => Some(self.powers_of_ten(*zero)),
             Scale::Numbers => None,
         };
         let ticks = ticks.unwrap_or_else(|| self.round_numbers());
         ticks.into_iter().map(|(value, label)| (self.pixel(value), label)).collect()
     }
 
-    fn powers_of_ten(&self) -> Vec<(f64, String)> {
+    fn powers_of_ten(&self, zero: Option<f64>) -> Vec<(f64, String)> {
         /// More labels than this would run into each other.
         const MOST: f64 = 8.0;
         let reach = self.reach / FILLED;
-        let powers = (self.middle - reach).ceil() as i32..=(self.middle + reach).floor() as i32;
+        let least = zero.map_or(self.middle - reach, |zero| zero + 1.0);
+        let powers = least.ceil() as i32..=(self.middle + reach).floor() as i32;
         let shown =
             powers.step_by((2.0 * reach / MOST) as usize + 1).map(|power| 10_f64.powi(power));
-        shown.map(|value| (value, rounded(value, 12))).collect()
+        zero.map(|_| 0.0)
+            .into_iter()
+            .chain(shown)
+            .map(|value| (value, rounded(value, 12)))
+            .collect()
     }
 
     /// About six multiples of 1, 2 or 5 times a power of ten.

@@ -34,6 +34,8 @@ pub struct Data<'a> {
     pub cluster: Option<Tensor<'a>>,
     /// `[n]`, added to each row's score with no coefficient.
     pub offset: Option<Tensor<'a>>,
+    /// `[n]` whole numbers, for a binomial model: the target is the successes out of so many.
+    pub trials: Option<Tensor<'a>>,
     /// A name for each feature, which the model keeps and the summary shows.
     pub feature_names: Option<Arc<[String]>>,
     /// Whether the model has a constant term.
@@ -57,6 +59,7 @@ impl<'a> Data<'a> {
             precision: None,
             cluster: None,
             offset: None,
+            trials: None,
             feature_names: None,
             intercept: true,
             skip_missing: false,
@@ -107,6 +110,7 @@ impl<'a> Data<'a> {
                 ("precision", self.precision.as_ref()),
                 ("cluster", self.cluster.as_ref()),
                 ("offset", self.offset.as_ref()),
+                ("trials", self.trials.as_ref()),
             ],
         )
     }

@@ -3,9 +3,12 @@
 use super::{Data, Layout};
 use crate::error::{Error, Number, Reason, Result};
 use crate::fit::limits::require_solvable;
+use crate::loss::PointwiseLoss;
+use crate::loss::domain::Labels;
+use crate::loss::pointwise::Variable;
 use crate::numeric::{Buffer, Context, Dtype, Tensor, chunks};
 
-/// The rows that a fit uses: finite, and of positive weight and precision.
+/// The rows that a fit uses: finite, and of positive weight, precision and trials.
 pub struct Rows<'a> {
     pub data: &'a Data<'a>,
     pub layout: &'a Layout,
@@ -26,7 +29,9 @@ impl<'a> Rows<'a> {
         data.check_shapes()?;
         let length = data.target.len();
         let mut used = vec![true; length];
-        for (name, factors) in [("weight", &data.weight), ("precision", &data.precision)] {
+        for (name, factors) in
+            [("weight", &data.weight), ("precision", &data.precision), ("trials", &data.trials)]
+        {
             let Some(factors) = factors else { continue };
             for (row, (used, factor)) in
                 used.iter_mut().zip(factors.to_vec::<f64>(0..length)).enumerate()
@@ -132,6 +137,29 @@ impl<'a> Rows<'a> {
     /// The number of coefficients, the intercept included.
     pub fn coefficient_count(&self) -> usize {
         self.data.feature_count() + usize::from(self.data.intercept)
+    }
+
+    /// Refuses targets that `loss` does not take, and a precision that it has no use for.
+    pub fn check_targets(&self, loss: &PointwiseLoss) -> Result<()> {
+        let (data, domain) = (self.data, loss.variable().target());
+        if loss.variable() == Variable::Residual {
+            return Ok(());
+        }
+        if data.precision.is_some() {
+            let problem = format!(
+                "scales residuals, and {} is not a function of the residual; use weight",
+                loss.name()
+            );
+            return Err(Error::new(Reason::InvalidParameter, "precision", problem));
+        }
+        self.kept
+            .iter()
+            .try_for_each(|&row| domain.check(loss.name(), "target", &data.target, row))?;
+        if domain.is_label() {
+            Labels::check(loss.name(), &data.target, self.kept.iter().copied())
+        } else {
+            Ok(())
+        }
     }
 
     /// Refuses data that cannot determine the coefficients without a penalty.

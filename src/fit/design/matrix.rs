@@ -97,14 +97,20 @@ impl Design {
         chunks(self.padded_rows(), self.task_height()).zip(panels)
     }
 
-    pub fn get(&self, row: usize, column: usize) -> f64 {
+    /// Where a row's first entry is, and how far apart its entries are.
+    fn place(&self, row: usize) -> (usize, usize) {
         let top = row - row % self.panel_height;
-        let height = self.panel_height.min(self.padded_rows() - top);
-        self.entries[top * self.columns + column * height + row - top]
+        (top * self.columns + row - top, self.panel_height.min(self.padded_rows() - top))
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        let (first, stride) = self.place(row);
+        self.entries[first + column * stride]
     }
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
-        (0..self.columns).map(move |column| self.get(row, column))
+        let ((first, stride), entries) = (self.place(row), &*self.entries);
+        (0..self.columns).map(move |column| entries[first + column * stride])
     }
 
     /// Adds `factor` times a row to `sums`.
@@ -122,12 +128,13 @@ impl Design {
     }
 
     /// The matrix of these rows alone.
-    pub fn select_rows(&self, rows: &[usize]) -> Result<Self> {
-        Self::build(rows.len(), self.columns, &self.context, |range, columns| {
+    pub fn select_rows(&self, rows: &[usize], context: &Context) -> Result<Self> {
+        Self::build(rows.len(), self.columns, context, |range, columns| {
+            let places = rows[range].iter().map(|&row| self.place(row)).collect_vec();
             for (column, out) in columns.enumerate() {
-                out.iter_mut()
-                    .zip(&rows[range.clone()])
-                    .for_each(|(out, &row)| *out = self.get(row, column));
+                for (out, (first, stride)) in out.iter_mut().zip(&places) {
+                    *out = self.entries[first + column * stride];
+                }
             }
         })
     }
@@ -181,6 +188,30 @@ impl Design {
         self.sum_over_panels(self.columns, vector, |panel, vector, sums| {
             dispatch!(self.context.isa(), simd => add_column_dots(simd, panel, vector, sums));
         })
+    }
+
+    /// X' v and a sum, where `terms` is given some rows and their entries of X b. It overwrites those
+    /// with their entries of v, and returns their part of the sum. This reads X once, and not twice.
+    pub fn round_trip(
+        &self,
+        coefficients: &[f64],
+        terms: impl Fn(Range<usize>, &mut [f64]) -> f64 + Sync,
+    ) -> Result<(Vec<f64>, f64)> {
+        let isa = self.context.isa();
+        let parts = self.context.map(self.tasks(), |(task, panels)| {
+            let (mut sums, mut total, mut scratch) =
+                (vec![0.0; self.columns], 0.0, vec![0.0; self.panel_height]);
+            for (panel, rows) in panels.zip(chunks(task.len(), self.panel_height)) {
+                let by_row = &mut scratch[..rows.len()];
+                dispatch!(isa, simd => combine_columns(simd, panel, coefficients, by_row));
+                total += terms(task.start + rows.start..task.start + rows.end, by_row);
+                dispatch!(isa, simd => add_column_dots(simd, panel, by_row, &mut sums));
+            }
+            Ok((sums, total))
+        })?;
+        let mut sums = vec![0.0; self.columns];
+        parts.iter().for_each(|(part, _)| add_scaled(&mut sums, 1.0, part));
+        Ok((sums, parts.iter().map(|(_, total)| total).sum()))
     }
 
     /// |X|' v, which bounds X' u for any u with |u| <= v.

@@ -56,8 +56,18 @@ impl Problem {
     }
 
     /// The problem on these rows alone, with these weights.
-    pub fn select_rows(&self, rows: &[usize], mut weights: Vec<f64>) -> Result<Self> {
-        let design = self.design.select_rows(rows)?;
+    pub fn select_rows(&self, rows: &[usize], weights: Vec<f64>) -> Result<Self> {
+        self.select_rows_in(rows, weights, self.context())
+    }
+
+    /// As [`Problem::select_rows`], for a problem that is solved in another `context`.
+    pub fn select_rows_in(
+        &self,
+        rows: &[usize],
+        mut weights: Vec<f64>,
+        context: &Context,
+    ) -> Result<Self> {
+        let design = self.design.select_rows(rows, context)?;
         let mut target: Vec<f64> = rows.iter().map(|&row| self.target[row]).collect();
         let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
         target.resize(design.padded_rows(), 0.0);

@@ -1,5 +1,6 @@
 //! What an estimator hands over to be reported.
 
+use super::Path;
 use crate::fit::design::Problem;
 use crate::fit::inference::{Assessment, Covariance, Errors};
 use crate::fit::model::Model;
@@ -18,6 +19,15 @@ pub struct Estimate {
     pub r_squared: Option<f64>,
     pub subset_search: Option<SubsetSearch>,
     pub warnings: Vec<Warning>,
+    /// The estimate of each of the model's quantiles, if it has several.
+    pub quantiles: Vec<Estimate>,
+    pub path: Option<Path>,
+    pub width_scale: Option<f64>,
+    pub dispersion: Option<f64>,
+    /// What each standard error is multiplied by, where the covariance understates it.
+    pub error_factors: Option<Vec<f64>>,
+    /// Whether the responses are probabilities, though the model has no link.
+    pub is_probability: bool,
 }
 
 impl Estimate {
@@ -30,6 +40,12 @@ impl Estimate {
             r_squared: None,
             subset_search: None,
             warnings: Vec::new(),
+            quantiles: Vec::new(),
+            path: None,
+            width_scale: None,
+            dispersion: None,
+            error_factors: None,
+            is_probability: false,
         }
     }
 }

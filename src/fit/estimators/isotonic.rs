@@ -1,4 +1,4 @@
-//! Monotone regression for any convex residual loss.
+//! Monotone regression for any convex residual loss, and for means under a link.
 //!
 //! At any threshold, the rows' slopes alone say where the best monotone fit crosses it. So each run
 //! of rows is split at the middle of its range of values, again and again. Pooling adjacent
@@ -20,18 +20,22 @@ use crate::fit::model::{Knots, Model};
 use crate::fit::options::{Options, refuse_if};
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::solve::Iterations;
-use crate::loss::PointwiseLoss;
+use crate::loss::domain::Domain;
 use crate::loss::pointwise::{Span, Variable};
+use crate::loss::{Link, PointwiseLoss, SquaredError};
 use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Context, Cost, float_at, float_rank, weighted_quantile};
 
 /// The relative rounding of a row's distance from the line through its neighbours.
 const LINE_ROUNDING: f64 = 8.0 * f64::EPSILON;
+/// The score that stands for a mean of 0 or a probability of 1. Its exponential is still finite.
+const FAR_SCORE: f64 = 700.0;
 
-/// The monotone function of one feature with the least loss. Tied features fraction a value.
+/// The monotone function of one feature with the least loss. Tied features share a value.
 #[derive(Clone, Debug)]
 pub struct IsotonicEstimator {
-    /// A convex function of the residual, with its parameters in the target's units.
+    /// A convex function of the residual, with its parameters in the target's units, or a convex loss
+    /// with a link. The function's values are then means or probabilities.
     pub loss: PointwiseLoss,
     /// Whether the function falls instead of rises.
     pub decreasing: bool,
@@ -39,9 +43,16 @@ pub struct IsotonicEstimator {
 
 impl Method for IsotonicEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
-        options.refuse_inference(data)?;
-        if !self.loss.is_convex() || self.loss.variable() != Variable::Residual {
-            return Err(Error::unsuitable("isotonic takes convex functions of the residual")
+        options.refuse_inference(data, "isotonic")?;
+        if self.loss.link() != Link::Identity {
+            options.refuse_residual_scale()?;
+        }
+        let is_suitable = self.loss.variable() == Variable::Residual
+            || (self.loss.link() != Link::Identity
+                && self.loss.variable().prediction() == Domain::Any);
+        if !self.loss.is_convex() || !is_suitable {
+            let allowed = "isotonic takes convex functions of the residual, and convex losses with a link, such as poisson, gamma and binary_cross_entropy";
+            return Err(Error::unsuitable(allowed)
                 .within(self.loss.name())
                 .within("isotonic.loss"));
         }
@@ -56,6 +67,10 @@ impl Method for IsotonicEstimator {
             return Err(features.refuse_shape("features", "be [n] or [n, 1] for isotonic"));
         }
         Ok(())
+    }
+
+    fn variable(&self) -> Variable {
+        self.loss.variable()
     }
 
     fn most_coefficients(&self) -> usize {
@@ -75,6 +90,7 @@ impl Method for IsotonicEstimator {
         context: &Context,
     ) -> Result<Estimate> {
         let data = rows.data;
+        rows.check_targets(&self.loss)?;
         let features = data.features.as_ref().ok_or_else(|| Error::missing("features"))?;
         let x = rows.gather(features).into_iter().map(|x| x + 0.0).collect_vec();
         let direction = if self.decreasing { -1.0 } else { 1.0 };
@@ -97,6 +113,15 @@ impl Method for IsotonicEstimator {
             roots: sorted(rows.precision_roots()),
             context,
         };
+        if self.loss.link() != Link::Identity {
+            let (fitted, total) = chain.means()?;
+            let knots = Some(knots(&chain.x, &fitted, self.decreasing));
+            let estimate = Estimate::new(
+                Model { knots, ..Model::default() },
+                total * (weight_unit / rows.count),
+            );
+            return Ok(Estimate { is_probability: self.loss.link() != Link::Log, ..estimate });
+        }
         // Where the loss leaves a choice, as a median of two does, take the middle.
         let ends = context.map([false, true], |highest| chain.solve(highest))?;
         let fitted = izip!(&ends[0], &ends[1]).map(|(low, high)| low.midpoint(*high)).collect_vec();
@@ -151,6 +176,42 @@ struct Run {
 impl Chain<'_> {
     fn residuals(&self, fitted: &[f64]) -> Vec<f64> {
         izip!(fitted, &self.y, &self.roots).map(|(fitted, y, root)| (fitted - y) * root).collect()
+    }
+
+    /// Under a link, the fitted responses and the sum of their losses. Whatever the likelihood, the
+    /// best value for a run of rows is their mean, as it is under the squared error.
+    fn means(&self) -> Result<(Vec<f64>, f64)> {
+        let (link, isa, count) = (self.loss.link(), self.context.isa(), self.y.len());
+        let (mut y, mut weights) = (self.y.clone(), self.weights.clone());
+        if link != Link::Log {
+            // Far out, the slopes show how much of each class a row is, with any weighing or smoothing.
+            let slopes_at = |score: f64| {
+                let mut slopes = vec![0.0; count];
+                self.loss.run(
+                    isa,
+                    Span { gradient: &mut slopes, ..Span::new(&vec![score; count], &self.y) },
+                );
+                slopes
+            };
+            let (ones, zeros) = (slopes_at(-FAR_SCORE / 2.0), slopes_at(FAR_SCORE / 2.0));
+            let unit = izip!(&ones, &zeros).fold(0.0, |most, (one, zero)| (zero - one).max(most));
+            for (y, weight, one, zero) in izip!(&mut y, &mut weights, ones, zeros) {
+                let [one, zero] = [-one, zero].map(|part| (part / unit).max(0.0));
+                let one = if one < f64::EPSILON { 0.0 } else { one };
+                (*y, *weight) = (one / (one + zero), *weight * (one + zero));
+            }
+        }
+        let (loss, x, roots) = (&SquaredError.into(), self.x.clone(), self.roots.clone());
+        let fitted = Chain { loss, x, y, weights, roots, ..*self }.solve(false)?;
+        let score = |mean: f64| match link {
+            Link::Log => mean.ln().max(-FAR_SCORE),
+            Link::HalfLogit => ((mean / (1.0 - mean)).ln() / 2.0).clamp(-FAR_SCORE, FAR_SCORE),
+            _ => (mean / (1.0 - mean)).ln().clamp(-FAR_SCORE, FAR_SCORE),
+        };
+        let scores = fitted.iter().map(|&mean| score(mean)).collect_vec();
+        let span =
+            Span { weight: bytemuck::cast_slice(&self.weights), ..Span::new(&scores, &self.y) };
+        Ok((fitted, self.loss.run(isa, span).sum))
     }
 
     /// The standard deviation of the errors, from how far each row is from the line through its

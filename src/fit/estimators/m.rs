@@ -71,10 +71,7 @@ impl Method for MEstimator {
             floored,
             initial: None,
             errors: Errors::about_zero(problem, deviation, Errors::MAD_EFFICIENCY),
-            yardstick: match loss.is_convex() {
-                true => Yardstick::ConvexMad,
-                false => Yardstick::RedescendingMad,
-            },
+            yardstick: Yardstick::of_mad(loss),
             levels: &Levels::find(rows, problem),
             dependence,
         }

@@ -1,7 +1,9 @@
 //! The estimators. Each has its own checks, its own cost and its own solve.
 
 mod cost;
+mod curve;
 mod estimate;
+mod glm;
 mod isotonic;
 mod m;
 mod mm;
@@ -10,13 +12,17 @@ mod quantile;
 mod reweighted;
 
 pub(super) use cost::Footprint;
+pub use curve::CurveEstimator;
 pub(super) use estimate::Estimate;
+pub use glm::{Family, GlmEstimator};
 pub use isotonic::IsotonicEstimator;
 pub use m::{MEstimator, Scale};
-pub use penalized::PenalizedEstimator;
+pub use penalized::{CrossValidation, Folds, Path, PenalizedEstimator, Rule, ScaledLoss};
+
+use std::sync::Arc;
 
 use super::data::{Data, Rows};
-use super::limits::MAX_COEFFICIENTS;
+use super::limits::{MAX_COEFFICIENTS, MAX_QUANTILES};
 use super::options::Options;
 use super::solve::Iterations;
 use crate::error::Result;
@@ -37,10 +43,19 @@ pub enum Estimator {
         /// The quantile, strictly between 0 and 1.
         tau: f64,
     },
+    /// Several quantiles, whose predictions never cross.
+    Quantiles {
+        /// Rising strictly.
+        taus: Arc<[f64]>,
+    },
     /// Any convex pointwise loss, with or without penalties.
     Penalized(PenalizedEstimator),
     /// A monotone function of one feature.
     Isotonic(IsotonicEstimator),
+    /// A robust generalised linear model, as R's `glmrob`.
+    Glm(GlmEstimator),
+    /// A curve that is not linear in its parameters, as R's `nlrob`.
+    Curve(CurveEstimator),
 }
 
 /// What every estimator does.
@@ -51,6 +66,10 @@ pub(super) trait Method {
     /// What its loss is a function of.
     fn variable(&self) -> Variable {
         Variable::Residual
+    }
+
+    fn takes_trials(&self) -> bool {
+        false
     }
 
     /// A formula that expands to more columns is refused before they are made.
@@ -76,9 +95,31 @@ impl Estimator {
         match self {
             Self::Mm => work(&mm::MmEstimator),
             Self::M(m) => work(m),
-            Self::Quantile { tau } => work(&quantile::QuantileEstimator { tau: *tau }),
+            Self::Quantile { tau } => work(&quantile::QuantileEstimator::One(*tau)),
+            Self::Quantiles { taus } => work(&quantile::QuantileEstimator::Several(taus)),
             Self::Penalized(penalized) => work(penalized),
             Self::Isotonic(isotonic) => work(isotonic),
+            Self::Glm(glm) => work(glm),
+            Self::Curve(curve) => work(curve),
+        }
+    }
+
+    /// How many coefficients its reply has, for so many `features`.
+    pub(crate) fn reported_width(&self, features: usize) -> usize {
+        match self {
+            Self::Curve(curve) => features.max(curve.parameter_count()),
+            _ => features,
+        }
+    }
+
+    /// How many whole fits its reply holds, and how many more sets of coefficients.
+    pub(crate) fn reported_fits(&self) -> (usize, usize) {
+        match self {
+            Self::Quantiles { taus } => (2 * taus.len().min(MAX_QUANTILES) + 1, 0),
+            Self::Penalized(PenalizedEstimator { cross_validation: Some(validation), .. }) => {
+                (1, validation.penalty_count())
+            }
+            _ => (1, 0),
         }
     }
 

@@ -1,5 +1,8 @@
 //! Exact quantile regression.
 
+use std::cell::OnceCell;
+use std::cmp::Ordering;
+
 use faer::Mat;
 use itertools::{Itertools, izip};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
@@ -7,10 +10,12 @@ use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 use super::cost::Shape;
 use super::estimate::model_with_errors;
 use super::{Estimate, Footprint, Method};
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem};
 use crate::fit::inference::{Assessment, Covariance, Errors, Yardstick, with_trimmed_mad};
+use crate::fit::limits::MAX_QUANTILES;
+use crate::fit::model::{Model, QuantilePlane};
 use crate::fit::options::{Inference, Options, refuse_if};
 use crate::fit::robust::{NORMAL_MAD, ScaleRule};
 use crate::fit::solve::convex::{Objective, Penalty};
@@ -38,28 +43,37 @@ const MOST_NEARBY_ITERATIONS: u32 = 400;
 /// With fewer rows a coefficient than this beyond it, a quantile's plane passes through outliers.
 const THIN_TAIL: f64 = 10.0;
 
-pub struct QuantileEstimator {
-    pub tau: f64,
+pub enum QuantileEstimator<'a> {
+    One(f64),
+    Several(&'a [f64]),
 }
 
-impl Method for QuantileEstimator {
+impl Method for QuantileEstimator<'_> {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
-        Quantile::new(self.tau).map_err(|error| error.within("quantile"))?;
+        match *self {
+            Self::One(tau) => Quantile::new(tau).map(drop),
+            Self::Several(taus) => check_taus(taus),
+        }
+        .map_err(|error| error.within("quantile"))?;
         refuse_if(
             data.cluster.is_some(),
             "cluster",
-            "is set, but only mm and m have clustered errors",
+            "is set, but quantile has no clustered errors",
         )?;
         refuse_if(
             options.inference == Inference::Autocorrelated,
             "inference",
-            "asks for autocorrelated errors, which only mm and m have",
+            "asks for autocorrelated errors, which quantile does not have",
         )
     }
 
     fn cost(&self, shape: Shape) -> Result<Cost> {
         shape.require_solvable()?;
-        Ok(shape.cost(2e5 + 60.0 * shape.least_squares(), Footprint::CONVEX))
+        let count = match self {
+            Self::One(_) => 1.0,
+            Self::Several(taus) => taus.len().min(MAX_QUANTILES) as f64,
+        };
+        Ok(shape.cost(count * (2e5 + 60.0 * shape.least_squares()), Footprint::CONVEX))
     }
 
     fn solve(
@@ -70,21 +84,90 @@ impl Method for QuantileEstimator {
         context: &Context,
     ) -> Result<Estimate> {
         let planes = Planes::prepare(rows, context)?;
-        let solution = planes.vertex(self.tau, planes.origin(), iterations)?;
-        planes.describe(rows, self.tau, &solution, options, iterations.converged())
+        match *self {
+            Self::One(tau) => {
+                let solution = planes.vertex(tau, planes.origin(), iterations)?;
+                planes.describe(rows, tau, &solution, options, iterations.converged())
+            }
+            Self::Several(taus) => several(&planes, taus, rows, options, iterations),
+        }
     }
+}
+
+fn check_taus(taus: &[f64]) -> Result<()> {
+    if !(1..=MAX_QUANTILES).contains(&taus.len()) {
+        let problem = format!("has {} entries; it must have from 1 to {MAX_QUANTILES}", taus.len());
+        return Err(Error::new(Reason::LimitExceeded, "taus", problem));
+    }
+    let below = |place: usize| place.checked_sub(1).map_or(0.0, |before| taus[before]);
+    match (0..taus.len()).find(|&place| !(taus[place] > below(place) && taus[place] < 1.0)) {
+        Some(place) => {
+            let allowed = "strictly between 0 and 1, and above the one before";
+            Err(Error::parameter("taus", taus[place], allowed).at([place]))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Works outwards from the quantile nearest the median, each plane starting from its neighbour.
+fn several(
+    planes: &Planes,
+    taus: &[f64],
+    rows: &Rows<'_>,
+    options: &Options,
+    iterations: &mut Iterations,
+) -> Result<Estimate> {
+    let off_centre = taus.iter().map(|tau| (tau - 0.5).abs());
+    let middle = off_centre.position_min_by(f64::total_cmp).unwrap_or_default();
+    let (mut found, mut estimates) = (vec![Vec::new(); taus.len()], Vec::new());
+    for place in (middle..taus.len()).chain((0..middle).rev()) {
+        let start = match place.cmp(&middle) {
+            Ordering::Equal => planes.origin(),
+            Ordering::Greater => planes.shifted(&found[place - 1], taus[place])?,
+            Ordering::Less => planes.shifted(&found[place + 1], taus[place])?,
+        };
+        let mut own = iterations.sibling();
+        let solution = planes.vertex(taus[place], start, &mut own)?;
+        estimates.push(planes.describe(rows, taus[place], &solution, options, own.converged())?);
+        iterations.absorb(&own);
+        found[place] = solution.coefficients;
+    }
+    estimates[taus.len() - middle..].reverse();
+    estimates.rotate_right(middle);
+
+    let quantiles = izip!(taus, &estimates).map(|(&tau, Estimate { model, .. })| QuantilePlane {
+        tau,
+        intercept: model.intercept,
+        coefficients: model.coefficients.clone(),
+        uncertainty: model.uncertainty.clone(),
+    });
+    let model = Model { quantiles: quantiles.collect(), ..Model::default() };
+    let objective = estimates.iter().map(|own| own.objective / taus.len() as f64).sum();
+    let warnings =
+        estimates.iter().flat_map(|own| &own.warnings).unique_by(|warning| warning.reason.name());
+    Ok(Estimate {
+        assessment: estimates[middle].assessment.clone(),
+        warnings: warnings.cloned().collect(),
+        quantiles: estimates,
+        ..Estimate::new(model, objective)
+    })
 }
 
 /// A table that is ready to have the plane of any quantile fitted to it.
 struct Planes {
     problem: Problem,
     no_penalty: Penalty,
+    median: OnceCell<Result<Vec<f64>>>,
 }
 
 impl Planes {
     fn prepare(rows: &Rows<'_>, context: &Context) -> Result<Self> {
         let problem = Problem::equivariant(rows, Leverage::Followed, context)?;
-        Ok(Self { no_penalty: Penalty::new(&problem.standardization, 0.0, 0.0), problem })
+        Ok(Self {
+            no_penalty: Penalty::new(&problem.standardization, 0.0, 0.0),
+            problem,
+            median: OnceCell::new(),
+        })
     }
 
     fn origin(&self) -> Vec<f64> {
@@ -93,6 +176,19 @@ impl Planes {
 
     fn objective<'a>(&'a self, loss: &'a PointwiseLoss) -> Objective<'a> {
         Objective { problem: &self.problem, loss, penalty: &self.no_penalty }
+    }
+
+    /// `plane`, raised or lowered until the fraction `tau` of the rows lies below it.
+    fn shifted(&self, plane: &[f64], tau: f64) -> Result<Vec<f64>> {
+        let (problem, mut plane) = (&self.problem, plane.to_vec());
+        if problem.standardization.intercept {
+            let (residuals, constant) = (problem.residuals(&plane)?, problem.design.column(0));
+            let sign = constant[0].signum();
+            let gaps = izip!(&residuals, &constant).map(|(residual, one)| -residual / one.abs());
+            let shift = problem.row_weights().quantile(gaps, tau) * sign;
+            plane[0] += if shift.is_finite() { shift } else { 0.0 };
+        }
+        Ok(plane)
     }
 
     /// The plane of the quantile `tau`. That of a nearby quantile is a good `start`.
@@ -152,8 +248,12 @@ impl Planes {
         let problem = &self.problem;
         let columns = problem.design.columns() as f64;
         let central = if tau != 0.5 && problem.count * tau.min(1.0 - tau) < THIN_TAIL * columns {
-            self.vertex(0.5, self.origin(), &mut Iterations::new(None, problem.context())?)?
-                .coefficients
+            let solve = || {
+                Ok(self
+                    .vertex(0.5, self.origin(), &mut Iterations::new(None, problem.context())?)?
+                    .coefficients)
+            };
+            self.median.get_or_init(solve).clone()?
         } else {
             coefficients.to_vec()
         };

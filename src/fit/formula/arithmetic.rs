@@ -15,7 +15,7 @@ type Scalar = fn(f64) -> f64;
 
 impl Function {
     /// Its value at one number, with the numbers that it takes. `None` if it makes columns instead.
-    fn scalar(self) -> Option<(Scalar, &'static str)> {
+    pub(in crate::fit) fn scalar(self) -> Option<(Scalar, &'static str)> {
         const ANY: &str = "finite numbers";
         Some(match self {
             Self::Identity => (std::convert::identity, ANY),
@@ -29,7 +29,13 @@ impl Function {
             Self::Sin => (f64::sin, ANY),
             Self::Cos => (f64::cos, ANY),
             Self::Atan => (f64::atan, ANY),
-            Self::Factor | Self::Poly | Self::Bs | Self::Ns | Self::Fourier | Self::Offset => {
+            Self::Factor
+            | Self::Poly
+            | Self::Bs
+            | Self::Ns
+            | Self::Fourier
+            | Self::Offset
+            | Self::Named(_) => {
                 return None;
             }
         })
@@ -48,6 +54,10 @@ impl Expr {
             Kind::Chain(_, rest) if rest[0].0 == Operator::Colon => {
                 return Err(self.refuse("where : has no meaning; multiply with *"));
             }
+            Kind::Call(Function::Named(_), _) => {
+                let why = "which must be the whole right side, with one argument, under the estimator curve";
+                return Err(self.refuse(why));
+            }
             Kind::Call(function, _) if function.scalar().is_none() => {
                 return Err(self.refuse("which must be a term of its own, on the right side"));
             }
@@ -61,6 +71,11 @@ impl Expr {
             _ => {}
         }
         self.parts().into_iter().try_for_each(Self::check_arithmetic)
+    }
+
+    /// Refuses it unless it is arithmetic, or a named curve of some.
+    pub(in crate::fit) fn check_curve(&self) -> Result<()> {
+        self.as_named_curve().map_or(self, |(_, argument)| argument).check_arithmetic()
     }
 
     /// Its value, for an argument that may name no column.

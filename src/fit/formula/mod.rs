@@ -28,7 +28,8 @@ pub use syntax::Expr;
 use super::data::{Column, Table};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::{Context, Tensor};
-use syntax::{Function, Kind};
+pub(super) use binding::constant;
+pub(super) use syntax::{Function, Kind, Operator};
 
 /// A parsed formula, such as `y ~ site * log(x)`.
 #[derive(Clone, Debug)]
@@ -90,6 +91,34 @@ impl Formula {
     /// Its left side.
     pub fn response(&self) -> &Expr {
         &self.response
+    }
+
+    /// Its right side.
+    pub fn right(&self) -> &Expr {
+        &self.right
+    }
+
+    /// Whether its right side is one of the curves that find their own start.
+    pub fn is_named_curve(&self) -> bool {
+        self.right.as_named_curve().is_some()
+    }
+
+    /// The same response and text, explained by each of `columns` as it is. There must be one or more.
+    pub(super) fn on_columns(&self, columns: &[&str]) -> Self {
+        let mut terms = columns.iter().map(|name| Expr::column(name));
+        let first = terms.next().unwrap_or_else(|| self.right.clone());
+        let rest = terms.map(|term| (Operator::Plus, term)).collect_vec();
+        let right = match rest.is_empty() {
+            true => first,
+            false => Expr { place: first.place.clone(), kind: Kind::Chain(first.into(), rest) },
+        };
+        Self {
+            text: self.text.clone(),
+            response: self.response.clone(),
+            right,
+            name_count: columns.len(),
+            has_dot: false,
+        }
     }
 
     /// Those of the `available` columns that it would use, the response's first.

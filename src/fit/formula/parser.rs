@@ -39,10 +39,20 @@ pub fn formula(text: &str) -> Result<(Expr, Expr)> {
 impl Expr {
     /// Parses arithmetic as a model stores it.
     pub fn parse(text: &str) -> Result<Self> {
+        let whole = Self::parse_any(text)?;
+        whole.check_arithmetic().map(|()| whole)
+    }
+
+    /// Parses the right side of a curve's formula.
+    pub fn parse_curve(text: &str) -> Result<Self> {
+        let whole = Self::parse_any(text)?;
+        whole.check_curve().map(|()| whole)
+    }
+
+    fn parse_any(text: &str) -> Result<Self> {
         let mut parser = Parser::new(text)?;
         let whole = parser.chain(0)?;
-        parser.finish()?;
-        whole.check_arithmetic().map(|()| whole)
+        parser.finish().map(|()| whole)
     }
 }
 

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use super::columns_of;
 use crate::error::{Error, Number, Reason, quoted};
+use crate::fit::curve::Shape;
 
 /// A part of a formula. Within a function's argument it is arithmetic, and elsewhere it is made of terms.
 #[derive(Clone, Debug)]
 pub struct Expr {
-    pub(super) kind: Kind,
+    pub(in crate::fit) kind: Kind,
     pub(super) place: Place,
 }
 
@@ -68,10 +69,12 @@ pub enum Function {
     Ns,
     Fourier,
     Offset,
+    /// A curve that finds its own start.
+    Named(Shape),
 }
 
 /// Of two names for one function, the first is printed.
-pub const FUNCTIONS: [(&str, Function); 19] = [
+pub const FUNCTIONS: [(&str, Function); 24] = [
     ("I", Function::Identity),
     ("log", Function::Log),
     ("log2", Function::Log2),
@@ -91,6 +94,11 @@ pub const FUNCTIONS: [(&str, Function); 19] = [
     ("ns", Function::Ns),
     ("fourier", Function::Fourier),
     ("offset", Function::Offset),
+    ("logistic4", Function::Named(Shape::Logistic4)),
+    ("exponential", Function::Named(Shape::Exponential)),
+    ("michaelis_menten", Function::Named(Shape::MichaelisMenten)),
+    ("power", Function::Named(Shape::Power)),
+    ("peak", Function::Named(Shape::Peak)),
 ];
 
 impl Function {
@@ -128,6 +136,24 @@ impl Expr {
     /// How a summary or a message shows it: a lone column has no backticks.
     pub fn label(&self) -> String {
         self.as_name().map_or_else(|| self.to_string(), str::to_owned)
+    }
+
+    /// How many parts it has, itself included.
+    pub(in crate::fit) fn size(&self) -> usize {
+        let mut size = 0;
+        self.visit(&mut |_| size += 1);
+        size
+    }
+
+    /// The curve and its argument, if it is a call of a named curve.
+    pub(in crate::fit) fn as_named_curve(&self) -> Option<(Shape, &Self)> {
+        match &self.kind {
+            Kind::Call(Function::Named(shape), arguments) => match &arguments[..] {
+                [Argument { keyword: None, value }] => Some((*shape, value)),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     pub(super) fn parts(&self) -> Vec<&Self> {
@@ -185,7 +211,7 @@ impl Expr {
     }
 
     /// Refuses this part of the formula, saying `why`.
-    pub(super) fn refuse(&self, why: impl Display) -> Error {
+    pub(in crate::fit) fn refuse(&self, why: impl Display) -> Error {
         fault(&self.label(), self.place.position, why)
     }
 }

@@ -8,7 +8,6 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Level, Levels, Problem};
 use crate::fit::options::{Inference, Options, refuse_if};
-use crate::fit::robust::Influence;
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};
@@ -98,7 +97,7 @@ impl Dependence {
         &self,
         problem: &Problem,
         bread: &Bread,
-        influence: &Influence,
+        psi: &[f64],
         scores: &[f64],
         mut lent: Buffer<f64>,
     ) -> Result<Meat> {
@@ -114,7 +113,7 @@ impl Dependence {
                 }
             }
             Self::Clusters(clusters) => clusters.meat(problem, bread, scores)?,
-            Self::Serial => serial_meat(problem, &influence.psi, scores)?,
+            Self::Serial => serial_meat(problem, psi, scores)?,
         };
         meat.matrix += problem.design.gram(&lent)?;
         Ok(meat)

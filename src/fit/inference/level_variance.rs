@@ -5,9 +5,9 @@
 
 use faer::Mat;
 use fixedbitset::FixedBitSet;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
-use super::Covariance;
+use super::covariance::{Covariance, widened};
 use crate::error::listed;
 use crate::fit::design::{Level, Levels, Problem};
 use crate::fit::robust::{Influence, NORMAL_MAD};
@@ -124,21 +124,6 @@ pub fn exact_covariance(problem: &Problem, levels: &Levels, solution: &Iterate) 
     let columns = problem.design.columns();
     let deviations = broken(problem, levels, solution)
         .into_iter()
-        .map(|level| (level, error_of_mean(problem, levels, level, solution)));
+        .map(|level| (&level.direction[..], error_of_mean(problem, levels, level, solution)));
     Covariance::new(problem, widened(Mat::zeros(columns, columns), deviations))
-}
-
-/// The root of a covariance once each level has gained an independent standard deviation.
-pub fn widened<'a>(root: Mat<f64>, deviations: impl Iterator<Item = (&'a Level, f64)>) -> Mat<f64> {
-    let gains = deviations.filter(|gain| gain.1 != 0.0).collect_vec();
-    if gains.is_empty() {
-        return root;
-    }
-    // By QR and not by squaring, as one level's gain may dwarf all else.
-    let mut stacked = Mat::zeros(gains.len() + root.ncols(), root.nrows());
-    stacked.get_mut(gains.len().., ..).copy_from(root.transpose());
-    for (row, (level, deviation)) in izip!(stacked.row_iter_mut(), gains) {
-        izip!(row.iter_mut(), &level.direction).for_each(|(entry, part)| *entry = part * deviation);
-    }
-    stacked.qr().thin_R().transpose().to_owned()
 }

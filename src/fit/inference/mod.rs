@@ -5,6 +5,7 @@ mod covariance;
 mod dependence;
 mod level_variance;
 mod outliers;
+mod quasi_likelihood;
 mod sandwich;
 pub mod summary;
 
@@ -12,5 +13,6 @@ pub use covariance::{Covariance, Errors};
 pub use dependence::Dependence;
 pub use level_variance::{exact_covariance, local_breakdown};
 pub use outliers::{Assessment, Outliers, Yardstick, with_trimmed_mad};
+pub use quasi_likelihood::{NORMAL_DEGREES, ScoreEquations};
 pub use sandwich::Sandwich;
 pub use summary::{Coefficient, TermTest};

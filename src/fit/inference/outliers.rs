@@ -7,6 +7,7 @@ use crate::fit::design::Problem;
 use crate::fit::options::Options;
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::solve::Iterate;
+use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
 use crate::numeric::distributions::t_beyond;
 
@@ -28,6 +29,10 @@ pub enum Yardstick {
 }
 
 impl Yardstick {
+    pub fn of_mad(loss: &PointwiseLoss) -> Self {
+        if loss.is_convex() { Self::ConvexMad } else { Self::RedescendingMad }
+    }
+
     /// The request's threshold or else Bonferroni's for `count` rows, by Student's t, as the scale is
     /// estimated. A robust scale has about half the degrees of freedom of a standard deviation.
     pub fn threshold(self, options: &Options, count: f64, coefficients: f64) -> f64 {
@@ -47,6 +52,7 @@ impl Yardstick {
 }
 
 /// What the residuals show of the noise.
+#[derive(Clone)]
 pub struct Assessment {
     /// In the target's units. It is 0 for an exact fit.
     pub scale: f64,
@@ -55,6 +61,7 @@ pub struct Assessment {
     pub outliers: Option<Outliers>,
 }
 
+#[derive(Clone)]
 pub struct Outliers {
     /// Their places among the kept rows.
     pub rows: Vec<usize>,

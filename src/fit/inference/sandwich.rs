@@ -8,6 +8,7 @@ use faer::{Mat, Side};
 use itertools::izip;
 
 use super::asymptotic::scale_term;
+use super::covariance::widened;
 use super::dependence::Meat;
 use super::{Covariance, Dependence, level_variance};
 use crate::error::Result;
@@ -81,7 +82,7 @@ impl Sandwich<'_> {
         });
 
         let Meat { matrix: mut meat, degrees_of_freedom, between_clusters } =
-            self.dependence.meat(problem, &bread, influence, &scores, lent)?;
+            self.dependence.meat(problem, &bread, &influence.psi, &scores, lent)?;
         if let (Dependence::None, Some(initial)) = (self.dependence, self.initial) {
             meat += scale_term(problem, influence, solution, initial)?;
         }
@@ -104,9 +105,9 @@ impl Sandwich<'_> {
             );
             let shared =
                 self.dependence.level_deviation(self.levels, level, between_clusters, pooled);
-            (level, own.hypot(shared * solution.scale))
+            (&level.direction[..], own.hypot(shared * solution.scale))
         });
-        Ok(Some(Covariance { root: level_variance::widened(root, deviations), degrees_of_freedom }))
+        Ok(Some(Covariance { root: widened(root, deviations), degrees_of_freedom }))
     }
 
     fn bread(&self) -> Result<Option<Bread>> {

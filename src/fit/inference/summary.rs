@@ -48,12 +48,12 @@ pub fn coefficients(
     standard_errors: &[f64],
     level: f64,
 ) -> Vec<Coefficient> {
-    if model.knots.is_some() {
+    if model.knots.is_some() || !model.quantiles.is_empty() {
         return Vec::new();
     }
-    let name = |feature: usize| {
-        model.feature_names.get(feature).cloned().unwrap_or_else(|| format!("x{feature}"))
-    };
+    let names = model.curve.as_ref().map_or(&model.feature_names, |curve| &curve.parameters);
+    let name =
+        |feature: usize| names.get(feature).cloned().unwrap_or_else(|| format!("x{feature}"));
     let slopes =
         model.coefficients.iter().enumerate().map(|(feature, &slope)| (name(feature), slope));
     let all =
@@ -79,7 +79,9 @@ pub fn coefficients(
 
 /// A test of each term that no other contains, as R's `drop1` chooses them.
 pub fn tests(model: &Model, layout: &Layout) -> Vec<TermTest> {
-    let Some(uncertainty) = &model.uncertainty else { return Vec::new() };
+    let Some(uncertainty) = model.uncertainty.as_ref().filter(|_| model.curve.is_none()) else {
+        return Vec::new();
+    };
     let side = model.coefficients.len() + 1;
     let root = MatRef::from_row_major_slice(&uncertainty.root, side, side);
     let tests = layout.blocks.iter().filter(|block| !block.is_contained).map(|block| {

@@ -1,15 +1,18 @@
 //! A fitted model: what is stored, and applying it to new rows.
 
+mod check;
+mod inverse;
 mod predict;
 
 pub use predict::{Interval, Prediction, Query, TableQuery};
 
 use faer::Mat;
 
-use super::formula::Encoding;
-use crate::error::{Error, Reason, Result};
-use crate::loss::{Link, parameter};
-use crate::numeric::Tensor;
+use super::curve::{Function, Scratch};
+use super::formula::{Encoding, Expr};
+use crate::error::Result;
+use crate::loss::Link;
+use crate::numeric::linear_algebra::add_scaled;
 
 /// A model on the caller's own features, with all that a prediction needs.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +33,32 @@ pub struct Model {
     pub formula: Option<Encoding>,
     /// Whether the fit had an offset apart from its formula, which a prediction then needs too.
     pub needs_offset: bool,
+    /// For a model of several quantiles, their planes, in place of the intercept and coefficients.
+    pub quantiles: Vec<QuantilePlane>,
+    /// For a curve, its function. `coefficients` are then its parameters.
+    pub curve: Option<Curve>,
+}
+
+/// One quantile of a model that has several. The other fields are as in [`Model`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuantilePlane {
+    /// The quantile.
+    pub tau: f64,
+    /// The constant term.
+    pub intercept: f64,
+    /// One for each feature.
+    pub coefficients: Vec<f64>,
+    /// What intervals are computed from.
+    pub uncertainty: Option<Uncertainty>,
+}
+
+/// A function of a model's named features and its parameters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Curve {
+    /// The right side of its formula.
+    pub expression: Expr,
+    /// A name for each of the model's coefficients.
+    pub parameters: Vec<String>,
 }
 
 /// A function that is linear between these points, and constant beyond the first and the last.
@@ -56,7 +85,7 @@ pub struct Uncertainty {
     pub error_center: f64,
     /// The standard deviation of the errors at precision 1, outliers aside.
     pub error_scale: f64,
-    /// The degrees of freedom of Student's t for a prediction interval.
+    /// The degrees of freedom of Student's t for a prediction interval; 0 if there is none.
     pub error_degrees_of_freedom: f64,
 }
 
@@ -73,75 +102,39 @@ impl Model {
     }
 
     pub(in crate::fit) fn feature_count(&self) -> usize {
-        if self.knots.is_some() { 1 } else { self.coefficients.len() }
-    }
-
-    pub(in crate::fit) fn score(&self, features: &[f64]) -> f64 {
-        match &self.knots {
-            Some(knots) => knots.at(features[0]),
-            None => features
-                .iter()
-                .zip(&self.coefficients)
-                .fold(self.intercept, |sum, (x, slope)| sum + x * slope),
+        match self.quantiles.first() {
+            Some(plane) => plane.coefficients.len(),
+            None if self.curve.is_some() => self.feature_names.len(),
+            None if self.knots.is_some() => 1,
+            None => self.coefficients.len(),
         }
     }
 
-    /// Refuses a model that does not hold together. It may have been stored, edited or made by hand.
-    pub(in crate::fit) fn check(&self) -> Result<()> {
-        let numbers = |name: &str, values: &[f64], length: usize| {
-            let tensor = Tensor::from(values);
-            match values.iter().position(|value| !value.is_finite()) {
-                _ if values.len() != length => {
-                    Err(tensor.refuse_shape(name, format_args!("be [{length}]")))
-                }
-                Some(index) => Err(tensor.refuse(name, index, "a model holds finite numbers")),
-                None => Ok(()),
-            }
+    /// A curve, ready to be evaluated.
+    fn function(&self) -> Result<Option<Function>> {
+        let compile = |curve: &Curve| {
+            Function::new(&curve.expression, &self.feature_names, &curve.parameters)
         };
-        parameter::finite("intercept", self.intercept)?;
-        numbers("coefficients", &self.coefficients, self.coefficients.len())?;
-        if let Some(knots) = &self.knots {
-            numbers("knots.x", &knots.x, knots.x.len().max(1))?;
-            numbers("knots.y", &knots.y, knots.x.len())?;
-            if let Some(index) = knots.x.windows(2).position(|pair| pair[0] >= pair[1]) {
-                return Err(Tensor::from(&knots.x[..]).refuse(
-                    "knots.x",
-                    index + 1,
-                    "knots must be strictly ascending",
-                ));
-            }
-            if self.intercept != 0.0 || !self.coefficients.is_empty() {
-                return Err(Error::new(
-                    Reason::InvalidParameter,
-                    "knots",
-                    "is set beside an intercept or coefficients; a model has one or the other",
-                ));
-            }
-        }
-        if ![0, self.feature_count()].contains(&self.feature_names.len()) {
-            let problem = format!(
-                "has {} names for {} features",
-                self.feature_names.len(),
-                self.feature_count()
-            );
-            return Err(Error::new(Reason::ShapeMismatch, "feature_names", problem));
-        }
-        if let Some(formula) = &self.formula {
-            formula.check(self.feature_count()).map_err(|error| error.within("formula"))?;
-        }
-        if let Some(known) = &self.uncertainty {
-            numbers("uncertainty.center", &known.center, self.feature_count())?;
-            numbers("uncertainty.root", &known.root, (self.feature_count() + 1).pow(2))?;
-            parameter::positive("uncertainty.degrees_of_freedom", known.degrees_of_freedom)?;
-            parameter::finite("uncertainty.error_center", known.error_center)?;
-            parameter::non_negative("uncertainty.error_scale", known.error_scale)?;
-            parameter::positive(
-                "uncertainty.error_degrees_of_freedom",
-                known.error_degrees_of_freedom,
-            )?;
-        }
-        Ok(())
+        self.curve.as_ref().map(compile).transpose()
     }
+
+    /// What gives the score at one row's features.
+    pub(in crate::fit) fn scorer(&self) -> Result<impl FnMut(&[f64]) -> f64> {
+        let (function, mut scratch) = (self.function()?, Scratch::default());
+        Ok(move |features: &[f64]| match (&function, &self.knots) {
+            (Some(function), _) => {
+                let mut value = [0.0];
+                function.evaluate(features, &self.coefficients, &mut value, &mut [], &mut scratch);
+                value[0]
+            }
+            (None, Some(knots)) => knots.at(features[0]),
+            (None, None) => linear(self.intercept, &self.coefficients, features),
+        })
+    }
+}
+
+pub(super) fn linear(intercept: f64, coefficients: &[f64], features: &[f64]) -> f64 {
+    features.iter().zip(coefficients).fold(intercept, |sum, (x, slope)| sum + x * slope)
 }
 
 impl Knots {
@@ -159,6 +152,18 @@ impl Knots {
 }
 
 impl Uncertainty {
+    /// Of the score at `features`.
+    fn standard_error(&self, features: &[f64], scratch: &mut Vec<f64>) -> f64 {
+        let (first, rest) = self.root.split_at(self.center.len() + 1);
+        first.clone_into(scratch);
+        for (row, (x, center)) in
+            rest.chunks_exact(first.len()).zip(features.iter().zip(&self.center))
+        {
+            add_scaled(scratch, x - center, row);
+        }
+        faer::ColRef::from_slice(scratch).norm_l2()
+    }
+
     /// F with F F' the covariance of the intercept and the coefficients.
     pub(in crate::fit) fn root_about_origin(&self) -> Mat<f64> {
         let side = self.center.len() + 1;

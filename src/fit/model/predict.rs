@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use itertools::izip;
 
-use super::{Model, Uncertainty};
+use super::{Model, Uncertainty, linear};
 use crate::error::{Error, Reason, Result};
+use crate::fit::curve::Scratch;
 use crate::fit::data::{Table, require_rows};
 use crate::fit::formula::{Encoding, Expansion};
 use crate::fit::options::refuse_if;
 use crate::loss::parameter;
 use crate::numeric::distributions::t_quantile;
-use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::{Context, Cost, Tensor, chunks};
 
 /// Rows to apply a model to.
@@ -35,17 +35,26 @@ pub struct TableQuery<'a> {
     pub table: Option<Table<'a>>,
     /// `[n]`, added to the scores. It is required if the fit had one.
     pub offset: Option<Tensor<'a>>,
+    /// `[n]` responses of a monotone named curve, in place of features. The prediction is then of its x.
+    pub inverse: Option<Tensor<'a>>,
 }
 
 impl<'a> From<Query<'a>> for TableQuery<'a> {
     fn from(query: Query<'a>) -> Self {
-        Self { query, table: None, offset: None }
+        Self { query, table: None, offset: None, inverse: None }
+    }
+}
+
+impl Query<'_> {
+    pub(super) fn precision_root(&self, row: usize) -> f64 {
+        self.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt())
     }
 }
 
 impl TableQuery<'_> {
     fn rows(&self) -> usize {
-        let tensor = self.query.features.as_ref().or(self.offset.as_ref());
+        let tensor =
+            self.query.features.as_ref().or(self.inverse.as_ref()).or(self.offset.as_ref());
         self.table.as_ref().map_or(tensor.map_or(1, |tensor| tensor.shape()[0]), Table::rows)
     }
 }
@@ -78,14 +87,14 @@ impl Source<'_> {
     }
 }
 
-/// One entry a row in each vector, all finite.
+/// One entry a row in each vector, all finite. For a model of k quantiles a row has k, ascending.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prediction {
     /// The linear predictor, or the monotone function's value.
     pub score: Vec<f64>,
     /// The mean or probability where the model has a link, and otherwise the score.
     pub response: Vec<f64>,
-    /// Where the model's own value lies, if it has a covariance.
+    /// Where the model's own response lies, if it has a covariance.
     pub confidence: Option<Interval>,
     /// Where a new observation lies, if it is no outlier and errors are normal.
     pub prediction: Option<Interval>,
@@ -103,24 +112,29 @@ pub struct Interval {
 impl Model {
     /// What `rows` will take.
     pub(crate) fn cost(&self, rows: &TableQuery<'_>) -> Cost {
-        let (count, side) = (rows.rows() as f64, self.feature_count() as f64 + 1.0);
-        let covariance = self.uncertainty.as_ref().map_or(0.0, |_| side * side);
+        let (count, planes) = (rows.rows() as f64, self.quantiles.len().max(1) as f64);
+        let side = self.feature_count().max(self.coefficients.len()) as f64 + 1.0;
+        let has_errors = self.uncertainties().flatten().next().is_some();
+        let covariance = if has_errors { planes * side * side } else { 0.0 };
         let intervals = rows.query.level.map_or(0.0, |_| covariance / 2.0);
+        let steps = self.curve.as_ref().map_or(0.0, |curve| curve.expression.size() as f64);
         // Any variable may be a factor, which has a code for each row.
         let factors = self.formula.as_ref().map_or(0.0, |formula| formula.variables.len() as f64);
         let expansion = rows.table.as_ref().map_or(0.0, |_| side);
         Cost {
-            nanoseconds: count * (40.0 + 2.0 * side + 20.0 * expansion + intervals)
+            nanoseconds: count
+                * (planes * (40.0 + 2.0 * side) + 20.0 * steps + 20.0 * expansion + intervals)
                 + 200.0 * side
                 + covariance,
-            bytes: count * (72.0 + 4.0 * factors) + 16.0 * intervals + 512.0 * expansion,
-            bytes_a_thread: 24.0 * side * count.min(self.run_length() as f64),
+            bytes: count * (72.0 * planes + 4.0 * factors) + 16.0 * intervals + 512.0 * expansion,
+            bytes_a_thread: 24.0 * side * count.min(self.run_length() as f64)
+                + Scratch::BYTES_A_STEP * steps,
         }
     }
 
     /// How many rows are predicted at a time: few enough that their features stay in cache.
     fn run_length(&self) -> usize {
-        (1_usize << 14).div_ceil(self.feature_count() + 1)
+        (1_usize << 14).div_ceil(self.feature_count().max(self.coefficients.len()) + 1)
     }
 
     /// Applies the model to a matrix of features.
@@ -131,23 +145,34 @@ impl Model {
     /// Applies the model to a table or a matrix. A table's columns are matched by name.
     pub fn predict_rows(&self, rows: &TableQuery<'_>, context: &Context) -> Result<Prediction> {
         self.check().map_err(|error| error.within("model"))?;
-        let source = self.source(rows, context)?;
         let (query, count) = (&rows.query, rows.rows());
-        self.check_per_row(rows)?;
         let level =
             query.level.map(|level| parameter::between("level", level, 0.0, 1.0)).transpose()?;
-        let uncertainty = level.and(self.uncertainty.as_ref());
-
-        let (mut score, error) = self.scores(&source, count, uncertainty, context)?;
-        if let Source::Table(expansion) = &source {
-            expansion
-                .offset(&|_| true, context)?
-                .iter()
-                .for_each(|offset| add_scaled(&mut score, 1.0, offset));
+        if let Some(responses) = &rows.inverse {
+            return self.invert(responses, rows, level, context);
         }
-        rows.offset.iter().for_each(|offset| add_scaled(&mut score, 1.0, &offset.to_vec(0..count)));
-        let finished = self.finish(score, &error, query, uncertainty.zip(level));
+        let source = self.source(rows, context)?;
+        self.check_per_row(rows)?;
+        let level = level.filter(|_| self.uncertainties().all(|known| known.is_some()));
+
+        let (mut score, error) = self.scores(&source, count, level.is_some(), context)?;
+        let mut add = |offset: &[f64]| {
+            for (row, offset) in score.chunks_mut(self.quantiles.len().max(1)).zip(offset) {
+                row.iter_mut().for_each(|score| *score += offset);
+            }
+        };
+        if let Source::Table(expansion) = &source {
+            expansion.offset(&|_| true, context)?.iter().for_each(|offset| add(offset));
+        }
+        rows.offset.iter().for_each(|offset| add(&offset.to_vec(0..count)));
+        let finished = self.finish(score, &error, query, level);
         finished.map_err(|error| if rows.table.is_some() { error.moved_to("table") } else { error })
+    }
+
+    /// That of each of a row's scores.
+    fn uncertainties(&self) -> impl Iterator<Item = Option<&Uncertainty>> {
+        let own = self.quantiles.is_empty().then_some(self.uncertainty.as_ref());
+        self.quantiles.iter().map(|plane| plane.uncertainty.as_ref()).chain(own)
     }
 
     fn source<'a>(&'a self, rows: &'a TableQuery<'a>, context: &Context) -> Result<Source<'a>> {
@@ -176,24 +201,55 @@ impl Model {
         Ok(Source::Table(Expansion::of_new_rows(encoding, table, context)?.into()))
     }
 
-    /// Each row's score with no offset and, if there is an `uncertainty`, its standard error.
+    /// Each row's scores with no offset and, `with_errors`, their standard errors.
     fn scores(
         &self,
         source: &Source<'_>,
         count: usize,
-        uncertainty: Option<&Uncertainty>,
+        with_errors: bool,
         context: &Context,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (width, run) = (self.feature_count(), self.run_length());
-        let (mut scores, mut errors) = (vec![0.0; count], vec![0.0; count]);
-        let runs = izip!(chunks(count, run), scores.chunks_mut(run), errors.chunks_mut(run));
+        let (width, run, planes) =
+            (self.feature_count(), self.run_length(), self.quantiles.len().max(1));
+        let (mut scores, mut errors) = (vec![0.0; count * planes], vec![0.0; count * planes]);
+        let runs = izip!(
+            chunks(count, run),
+            scores.chunks_mut(run * planes),
+            errors.chunks_mut(run * planes)
+        );
+        let function = self.function()?;
         context.map(runs, |(rows, scores, errors)| {
-            let (all, mut scratch) = (source.features(rows, width)?, vec![0.0; width + 1]);
-            for (place, score, error) in izip!(0.., scores, errors) {
-                let features = &all[place * width..][..width];
-                *score = self.score(features);
-                *error =
-                    uncertainty.map_or(0.0, |known| known.standard_error(features, &mut scratch));
+            let (count, all) = (rows.len(), source.features(rows, width)?);
+            let features = |place: usize| &all[place * width..][..width];
+            // By the delta method, a curve's gradient stands for a linear model's features.
+            let (mut jacobian, mut gradient, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+            for (place, scores) in scores.chunks_mut(planes).enumerate() {
+                for (score, plane) in scores.iter_mut().zip(&self.quantiles) {
+                    *score = linear(plane.intercept, &plane.coefficients, features(place));
+                }
+            }
+            if let Some(function) = &function {
+                jacobian.resize(if with_errors { count * self.coefficients.len() } else { 0 }, 0.0);
+                function.evaluate(
+                    &all,
+                    &self.coefficients,
+                    scores,
+                    &mut jacobian,
+                    &mut Scratch::default(),
+                );
+            } else if self.quantiles.is_empty() {
+                let mut scorer = self.scorer()?;
+                scores
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(place, score)| *score = scorer(features(place)));
+            }
+            for (place, errors) in errors.chunks_mut(planes).enumerate().filter(|_| with_errors) {
+                gradient.splice(.., jacobian.iter().skip(place).step_by(count).copied());
+                let at = if function.is_some() { &gradient } else { features(place) };
+                for (error, known) in errors.iter_mut().zip(self.uncertainties().flatten()) {
+                    *error = known.standard_error(at, &mut scratch);
+                }
             }
             Ok(())
         })?;
@@ -206,30 +262,57 @@ impl Model {
         score: Vec<f64>,
         error: &[f64],
         query: &Query<'_>,
-        intervals: Option<(&Uncertainty, f64)>,
+        level: Option<f64>,
     ) -> Result<Prediction> {
-        let count = score.len();
-        let response = finite(score.iter().map(|&score| self.link.response(score)).collect())?;
-        let mut result =
-            Prediction { score: finite(score)?, response, confidence: None, prediction: None };
-        if let Some((known, level)) = intervals {
-            let spread = |row| {
-                known.error_scale
-                    / query.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt())
-            };
-            let t = t_quantile(level, known.degrees_of_freedom);
-            result.confidence =
-                Some(Interval::around(count, |row| (result.score[row], t * error[row]))?);
+        let planes = self.quantiles.len().max(1);
+        // Sorting crossed quantiles only brings them nearer the true ones, and the same goes for the
+        // ends of their intervals (Chernozhukov, Fernández-Val and Galichon 2010).
+        let checked = |mut values: Vec<f64>| -> Result<Vec<f64>> {
+            self.require_finite(&values)?;
+            values.chunks_mut(planes).for_each(|row| row.sort_unstable_by(f64::total_cmp));
+            Ok(values)
+        };
+        let around = |at: &dyn Fn(usize) -> (f64, f64)| -> Result<Interval> {
+            // A mean that is all but unknown can have a finite score and an end beyond float64.
+            let end = |score: f64| self.link.response(score).clamp(f64::MIN, f64::MAX);
+            let ends = (0..score.len())
+                .map(at)
+                .map(|(middle, reach)| (end(middle - reach), end(middle + reach)));
+            let (lower, upper) = ends.unzip();
+            Ok(Interval { lower: checked(lower)?, upper: checked(upper)? })
+        };
+        let response = checked(score.iter().map(|&score| self.link.response(score)).collect())?;
+        let (mut confidence, mut prediction) = (None, None);
+        if let Some(level) = level {
+            let ts: Vec<f64> = (self.uncertainties().flatten())
+                .map(|known| t_quantile(level, known.degrees_of_freedom))
+                .collect();
+            confidence = Some(around(&|place| (score[place], ts[place % planes] * error[place]))?);
+        }
+        if let Some((level, known)) = level.zip(self.uncertainty.as_ref())
+            && known.error_degrees_of_freedom > 0.0
+        {
             let t = t_quantile(level, known.error_degrees_of_freedom);
-            let shift = |row| {
-                known.error_center
-                    / query.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt())
-            };
-            result.prediction = Some(Interval::around(count, |row| {
-                (result.score[row] + shift(row), t * error[row].hypot(spread(row)))
+            prediction = Some(around(&|row| {
+                let root = query.precision_root(row);
+                (
+                    score[row] + known.error_center / root,
+                    t * error[row].hypot(known.error_scale / root),
+                )
             })?);
         }
-        Ok(result)
+        Ok(Prediction { score: checked(score)?, response, confidence, prediction })
+    }
+
+    fn require_finite(&self, values: &[f64]) -> Result<()> {
+        let Some(place) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
+        let (reason, problem) = match self.curve {
+            Some(_) if values[place].is_nan() => {
+                (Reason::InvalidValue, "is outside the curve's domain")
+            }
+            _ => (Reason::Overflow, "gives a prediction that overflows float64"),
+        };
+        Err(Error::new(reason, "features", problem).at([place / self.quantiles.len().max(1)]))
     }
 
     /// Refuses a matrix that is not as wide as the model's was.
@@ -247,7 +330,7 @@ impl Model {
         }
     }
 
-    fn check_per_row(&self, rows: &TableQuery<'_>) -> Result<()> {
+    pub(super) fn check_per_row(&self, rows: &TableQuery<'_>) -> Result<()> {
         let (precision, offset) = (rows.query.precision.as_ref(), rows.offset.as_ref());
         require_rows(rows.rows(), [("precision", precision), ("offset", offset)])?;
         if self.needs_offset && offset.is_none() {
@@ -267,39 +350,5 @@ impl Model {
             }
         }
         Ok(())
-    }
-}
-
-impl Uncertainty {
-    fn standard_error(&self, features: &[f64], scratch: &mut [f64]) -> f64 {
-        let (first, rest) = self.root.split_at(scratch.len());
-        scratch.copy_from_slice(first);
-        for (row, (x, center)) in
-            rest.chunks_exact(first.len()).zip(features.iter().zip(&self.center))
-        {
-            add_scaled(scratch, x - center, row);
-        }
-        faer::ColRef::from_slice(scratch).norm_l2()
-    }
-}
-
-impl Interval {
-    /// From each row's middle and half-width.
-    fn around(count: usize, at: impl Fn(usize) -> (f64, f64)) -> Result<Self> {
-        let (lower, upper) =
-            (0..count).map(at).map(|(middle, reach)| (middle - reach, middle + reach)).unzip();
-        Ok(Self { lower: finite(lower)?, upper: finite(upper)? })
-    }
-}
-
-fn finite(values: Vec<f64>) -> Result<Vec<f64>> {
-    match values.iter().position(|value| !value.is_finite()) {
-        Some(row) => Err(Error::new(
-            Reason::Overflow,
-            "features",
-            "gives a prediction that overflows float64",
-        )
-        .at([row])),
-        None => Ok(values),
     }
 }

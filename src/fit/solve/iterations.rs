@@ -31,6 +31,16 @@ impl Iterations {
         Self::inner(DEFAULT_CAP, context)
     }
 
+    /// A new count under the same cap, for one of several solves. See [`Iterations::absorb`].
+    pub fn sibling(&self) -> Self {
+        Self { taken: 0, cap: self.cap, cut_short: false, context: self.context.clone() }
+    }
+
+    pub fn absorb(&mut self, sibling: &Self) {
+        self.taken = self.taken.saturating_add(sibling.taken);
+        self.cut_short |= sibling.cut_short;
+    }
+
     /// Whether one more may be taken. If not, the solver returns what it has.
     pub fn take(&mut self) -> Result<bool> {
         if self.taken < self.cap.unwrap_or(DEFAULT_CAP) {

@@ -4,7 +4,7 @@ pub mod convex;
 pub mod irls;
 mod iterate;
 mod iterations;
-mod line_search;
+pub mod line_search;
 pub mod ties;
 
 pub use iterate::Iterate;

@@ -41,6 +41,13 @@ pub struct BinaryCrossEntropy {
     positive_weight: f64,
 }
 
+impl Default for BinaryCrossEntropy {
+    /// With no smoothing, and the classes weighed alike.
+    fn default() -> Self {
+        Self { label_smoothing: 0.0, positive_weight: 1.0 }
+    }
+}
+
 impl BinaryCrossEntropy {
     /// Takes `label_smoothing` in [0, 1] and `positive_weight` at least 0.
     pub fn new(label_smoothing: f64, positive_weight: f64) -> Result<Self> {

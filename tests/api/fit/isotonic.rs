@@ -68,3 +68,19 @@ fn predictions_interpolate_and_are_level_beyond_the_data() {
         (vec![9.0, 7.0, 5.0, 2.0, 1.0], None)
     );
 }
+
+/// Barlow et al. (1972): every exponential family has the solution of least squares.
+#[test]
+fn a_loss_with_a_link_gives_the_means_of_least_squares() {
+    let mut rng = seeded(2);
+    let x = (0..200).map(|row| f64::from(row / 2)).collect_vec();
+    let classes = x.iter().map(|x| f64::from(rng.random_bool(x / 99.0))).collect_vec();
+    let amounts = x.iter().map(|x| (x / 50.0 + rng.random::<f64>()).exp()).collect_vec();
+    for (loss, y) in
+        [("binary_cross_entropy", &classes), ("poisson", &classes), ("gamma", &amounts)]
+    {
+        let reply = isotonic(&x, y, json!({"loss": {loss: {}}}));
+        let got = super::predict::predict(&reply.model, column(&x)).response;
+        assert_close(&values(&got), &values(&isotonic(&x, y, json!({})).fitted), 1e-12, 0.0, loss);
+    }
+}

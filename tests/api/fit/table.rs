@@ -1,6 +1,7 @@
 //! Random regression tables.
 
 use lossd::grpc::pb;
+use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::support::*;
@@ -57,4 +58,22 @@ impl Table {
             ..message(json.clone())
         }
     }
+}
+
+/// Over 400 seeded fits: the fraction of intervals that hold each of `truth`, and of fits with an outlier.
+pub fn simulate(
+    truth: &[f64],
+    draw: impl Fn(&mut Rng) -> pb::FitRequest + Sync,
+) -> (Vec<f64>, f64) {
+    let ask = |seed| fit(&pb::FitRequest { level: Some(0.95), ..draw(&mut seeded(seed)) });
+    let fits: Vec<_> = (0..400).into_par_iter().map(ask).collect();
+    let fraction = |holds: &dyn Fn(&pb::FitResponse) -> bool| {
+        fits.iter().filter(|reply| holds(reply)).count() as f64 / fits.len() as f64
+    };
+    let covered = truth.iter().enumerate().map(|(place, value)| {
+        fraction(&|reply| {
+            (reply.summary[place].lower()..reply.summary[place].upper()).contains(value)
+        })
+    });
+    (covered.collect(), fraction(&|reply| !reply.outliers.is_empty()))
 }

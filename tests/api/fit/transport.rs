@@ -81,6 +81,24 @@ async fn a_stream_larger_than_a_message_gives_the_fit_of_its_rows() {
 }
 
 #[tokio::test]
+async fn trials_travel_with_their_chunks() {
+    let server = Server::start(&[]).await;
+    let table = Table {
+        target: (0..40).map(|row| f64::from(row % 5)).collect(),
+        ..Table::normal(&mut seeded(9), 40, 1)
+    };
+    let trials: Vec<_> = (0..40).map(|row| f64::from(5 + row / 9)).collect();
+    let settings = json!({"glm": {"family": "FAMILY_BINOMIAL"}});
+    let chunks = [0..25, 25..40].map(|rows| {
+        Part::Chunk(pb::FitChunk { trials: column(&trials[rows.clone()]), ..chunk(&table, rows) })
+    });
+    let header = Part::Header(message(json!({"rows": 40, "request": settings})));
+    let events = upload(&server, [header].into_iter().chain(chunks).collect()).await.unwrap();
+    let want = fit(&pb::FitRequest { trials: column(&trials), ..table.request(&settings) });
+    assert!(events.last() == Some(&Event::Result(want)));
+}
+
+#[tokio::test]
 async fn chunks_of_any_two_types_give_the_fit_of_their_numbers() {
     let server = Server::start(&[]).await;
     let forms: [fn([u8; 2]) -> pb::Tensor; 6] = [

@@ -16,6 +16,9 @@ use crate::support::*;
 const EXTREMES: [f64; 12] =
     [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
 
+/// Fields that proto3 JSON would refuse an extreme for.
+const INTEGERS: [&str; 4] = ["shape", "ignore_index", "max_nonzero", "folds"];
+
 fn rounds() -> u64 {
     std::env::var("LOSSD_FUZZ_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap())
 }
@@ -26,7 +29,7 @@ fn disturb(value: &mut Value, rate: f64, rng: &mut Rng) {
     match value {
         Value::Object(fields) => fields
             .iter_mut()
-            .filter(|(name, _)| !["shape", "ignore_index", "max_nonzero"].contains(&name.as_str()))
+            .filter(|(name, _)| !INTEGERS.contains(&name.as_str()))
             .for_each(|(_, field)| disturb(field, rate, rng)),
         Value::Array(items) if items.iter().all(Value::is_number) && rng.random_bool(0.15) => {
             let level = rng.random_bool(0.3);
@@ -81,8 +84,8 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let rounds = rounds();
-    let originals =
-        ["losses.jsonl", "fit.jsonl", "formulas.jsonl", "reported.jsonl"].map(cases).concat();
+    let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves"];
+    let originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
     let (mut rng, mut answered) = (seeded(rounds), 0);
     for (round, case) in itertools::iproduct!(
         0..rounds,

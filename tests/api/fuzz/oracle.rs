@@ -36,54 +36,70 @@ pub fn check(bytes: &[u8]) -> bool {
             offset,
             ..Default::default()
         });
-        let lines = reply
-            .summary
-            .iter()
-            .flat_map(|line| [&line.standard_error, &line.lower, &line.upper, &line.p_value]);
-        assert_finite(
-            lines
-                .chain(reply.tests.iter().flat_map(|test| [&test.statistic, &test.p_value]))
-                .flatten(),
-        );
-        let model = reply.model.clone().unwrap();
-        let (knots, known) =
-            (model.knots.unwrap_or_default(), model.uncertainty.unwrap_or_default());
-        let single = [
-            model.intercept,
-            reply.scale,
-            reply.objective,
-            reply.r_squared(),
-            reply.outlier_threshold(),
-            known.degrees_of_freedom,
-            known.error_center,
-            known.error_scale,
-        ];
-        assert_finite(
-            [
-                &single[..],
-                &model.coefficients,
-                &reply.standard_errors,
-                &knots.x,
-                &knots.y,
-                &known.center,
-                &known.root,
-            ]
-            .into_iter()
-            .flatten(),
-        );
-        [
-            &reply.fitted,
-            &reply.residuals,
-            &reply.robust_weights,
-            &reply.outlier_scores,
-            &reply.covariance,
-        ]
-        .into_iter()
-        .flatten()
-        .for_each(assert_finite_tensor);
+        if reply.model.as_ref().is_some_and(|model| model.curve.is_some()) {
+            for response in reply.model.iter().flat_map(|model| &model.coefficients) {
+                let inverse = Some(pb::Tensor::listed(&[1], vec![0.9 * response]));
+                let model = reply.model.clone();
+                check_prediction(pb::PredictRequest { model, inverse, ..Default::default() });
+            }
+        }
+        check_fit(reply);
     });
     let predicted = decode(bytes.to_vec().into()).is_ok_and(check_prediction);
     evaluated.is_some() || fitted.is_some() || predicted
+}
+
+fn check_fit(reply: &pb::FitResponse) {
+    reply.quantiles.iter().for_each(check_fit);
+    if let Some(path) = &reply.path {
+        let lists =
+            [&path.penalties, &path.intercepts, &path.validation_loss, &path.validation_error];
+        assert_finite(lists.into_iter().flatten());
+        path.coefficients.iter().for_each(assert_finite_tensor);
+    }
+    let lines = reply
+        .summary
+        .iter()
+        .flat_map(|line| [&line.standard_error, &line.lower, &line.upper, &line.p_value]);
+    assert_finite(
+        lines.chain(reply.tests.iter().flat_map(|test| [&test.statistic, &test.p_value])).flatten(),
+    );
+    let model = reply.model.clone().unwrap();
+    let (knots, known) = (model.knots.unwrap_or_default(), model.uncertainty.unwrap_or_default());
+    let single = [
+        model.intercept,
+        reply.scale,
+        reply.objective,
+        reply.r_squared(),
+        reply.dispersion(),
+        reply.outlier_threshold(),
+        known.degrees_of_freedom,
+        known.error_center,
+        known.error_scale,
+    ];
+    assert_finite(
+        [
+            &single[..],
+            &model.coefficients,
+            &reply.standard_errors,
+            &knots.x,
+            &knots.y,
+            &known.center,
+            &known.root,
+        ]
+        .into_iter()
+        .flatten(),
+    );
+    [
+        &reply.fitted,
+        &reply.residuals,
+        &reply.robust_weights,
+        &reply.outlier_scores,
+        &reply.covariance,
+    ]
+    .into_iter()
+    .flatten()
+    .for_each(assert_finite_tensor);
 }
 
 fn check_prediction(request: pb::PredictRequest) -> bool {

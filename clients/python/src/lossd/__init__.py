@@ -5,7 +5,7 @@ from ._client import Client
 from ._connection import Tls
 from ._default import evaluate, fit, predict
 from ._errors import InvalidRequest, LossdError
-from ._results import Boosted, Concern, Evaluation, Fit, Groups, Prediction, Sums
+from ._results import Boosted, Concern, Evaluation, Fit, Groups, Path, Prediction, Sums
 from ._storage import load_model, save_model
 from ._summary import Coefficient, TermTest
 from ._warnings import FitWarning
@@ -24,6 +24,7 @@ __all__ = [
     "InvalidRequest",
     "LossdError",
     "Model",
+    "Path",
     "Prediction",
     "Sums",
     "TermTest",

@@ -140,6 +140,7 @@ def fit(
     precision: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     progress: bool = False,
     timeout: float | None = None,
     **options: Any,
@@ -147,11 +148,12 @@ def fit(
     """Fits a model to any number of rows: `fit(x, y)`, or `fit("y ~ site * log(x)", frame)`.
 
     With no `features`, it is of location and scale. With a formula, `weight`, `precision`,
-    `cluster` and `offset` may be names of columns. `cluster` has a label a row.
+    `cluster`, `offset` and `trials` may be names of columns. `cluster` has a label a row.
 
-    `estimator` is "mm", "m", "quantile", "penalized" or "isotonic". `options` are the fields of
-    FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`) and of its loss
-    (`delta`). `inference` is "autocorrelated" or "asymptotic".
+    `estimator` is "mm", "m", "quantile", "penalized", "isotonic", "glm" or "curve". `options` are
+    the fields of FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`, `taus`,
+    `family`, `start`) and of its loss (`delta`). `cross_validation` is True or a dict of settings.
+    `inference` is "autocorrelated" or "asymptotic".
     `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
     """
     request = _requests.fit(
@@ -163,6 +165,7 @@ def fit(
         precision=precision,
         cluster=cluster,
         offset=offset,
+        trials=trials,
         **options,
     )
     matrix = request.tensors.get("features")
@@ -209,14 +212,16 @@ def predict(
     level: float | None = LEVEL,
     precision: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    inverse: ArrayLike | None = None,
     timeout: float | None = None,
 ) -> Call[Prediction]:
     """Applies a model, with intervals where it has a covariance, unless `level` is None.
 
     A frame's columns are matched by name if the model has names, and an array's by position.
+    With `inverse` in place of `features`, it finds the x at which a named curve has those values.
     """
     request = _requests.prediction(
-        model_of(model), features, level, precision=precision, offset=offset
+        model_of(model), features, level, precision=precision, offset=offset, inverse=inverse
     )
     with naming_columns(features), suggesting_columns(features):
         result: Prediction = yield backend.within(timeout).predict(request)

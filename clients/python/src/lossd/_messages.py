@@ -1,13 +1,16 @@
 """Keyword arguments to request messages."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+from ._arrays import as_array, cluster_ids
 from ._errors import invalid
+from ._tensors import DTYPES
 from .v1 import fit_service_pb2, loss_pb2
+from .v1.tensor_pb2 import Tensor
 
 
 def check_name(field: str, name: str, known: Collection[str]) -> None:
@@ -57,6 +60,51 @@ def enum_value(field: str, value: str, *known: str) -> str:
     return f"{field}_{name}".upper()
 
 
+def listed(name: str, values: Any) -> list[float]:
+    numbers: list[float] = as_array(name, values).ravel().tolist()
+    if not numbers:
+        raise invalid(name, "is empty")
+    return numbers
+
+
+def cross_validation_message(given: Any, options: dict[str, Any]) -> Any:
+    """From True or a dict of settings. It takes any others out of `options`."""
+    kind = fit_service_pb2.CrossValidation
+    names = list(kind.DESCRIPTOR.fields_by_name)
+    if given is not True and not isinstance(given, Mapping):
+        raise invalid(
+            "cross_validation", f"is {given!r:.60}; it must be True or a dict of settings"
+        )
+    settings = {} if given is True else {k: v for k, v in given.items() if v is not None}
+    for name in options.keys() & names:
+        if name in settings:
+            raise invalid(name, "is set in cross_validation too; give one or the other")
+        settings[name] = options.pop(name)
+    for name in settings:
+        check_name("cross_validation", name, names)
+    if "rule" in settings:
+        settings["rule"] = enum_value("rule", settings["rule"], "minimum", "one_standard_error")
+    if "penalties" in settings:
+        settings["penalties"] = listed("penalties", settings["penalties"])
+    if "fold" in settings:
+        ids = cluster_ids(settings["fold"])
+        settings["fold"] = Tensor(shape=ids.shape, dtype=DTYPES[ids.dtype], data=ids.tobytes())
+    return message(kind, "penalized.cross_validation.", **settings)
+
+
+def refuse_misplaced(key: str, estimator: str, loss: str | None) -> None:
+    """Says where a keyword belongs, if that is with another estimator and not with `loss`."""
+    losses: Any = loss_pb2.Loss.DESCRIPTOR.fields_by_name
+    if loss in losses and key in losses[loss].message_type.fields_by_name:
+        return
+    if key in fit_service_pb2.CrossValidation.DESCRIPTOR.fields_by_name:
+        raise invalid(key, 'goes with the estimator "penalized" and cross_validation=True')
+    descriptor: Any = fit_service_pb2.FitRequest.DESCRIPTOR
+    for other in descriptor.oneofs_by_name["estimator"].fields:
+        if key in other.message_type.fields_by_name and key != "delta":
+            raise invalid(estimator, f'has no {key!r}; that goes with the estimator "{other.name}"')
+
+
 def fit_message(
     estimator: str, loss: str | None, options: dict[str, Any]
 ) -> fit_service_pb2.FitRequest:
@@ -83,7 +131,19 @@ def fit_message(
         )
     if "scale" in settings:
         settings["scale"] = enum_value("scale", settings["scale"], "mad", "joint")
-    loss = loss or ("huber" if estimator == "m" else None)
+    if "family" in settings:
+        settings["family"] = enum_value(
+            "family", settings["family"], "poisson", "binomial", "gamma"
+        )
+    if "taus" in settings:
+        settings["taus"] = listed("taus", settings["taus"])
+    if (validation := settings.pop("cross_validation", False)) is not False:
+        settings["cross_validation"] = cross_validation_message(validation, rest)
+    loss = loss or (
+        "huber" if estimator == "m" or (estimator == "curve" and "delta" in rest) else None
+    )
+    for key in rest:
+        refuse_misplaced(key, estimator, loss)
     if loss:
         check_name(estimator, "loss", list(own))
         settings["loss"] = loss_message(loss, rest)

@@ -17,7 +17,7 @@ from .v1.loss_service_pb2 import EvaluateRequest
 from .v1.model_pb2 import Model
 
 # The arguments of a fit that have an entry for each row, beside its features and its target.
-PER_ROW = ("weight", "precision", "cluster", "offset")
+PER_ROW = ("weight", "precision", "cluster", "offset", "trials")
 
 
 def evaluation(
@@ -55,13 +55,26 @@ def fit(
 ) -> Request:
     """`features` may be a formula, whose table is then `target`."""
     per_row = {name: options.pop(name, None) for name in PER_ROW}
-    head = fit_message(estimator, loss, options)
     if isinstance(features, str):
-        head.formula = features
-        return Request(head, table_rows(features, target, per_row))
+        options, taken = with_folds(options, target)
+        head = fit_message(estimator, loss, options | {"formula": features})
+        return Request(head, table_rows(features, target, per_row, taken=taken))
+    head = fit_message(estimator, loss, options)
     if not head.feature_names:
         head.feature_names.extend(feature_names(features))
     return Request(head, as_arrays(features=features, target=target) | row_tensors(per_row))
+
+
+def with_folds(options: dict[str, Any], table: Any) -> tuple[dict[str, Any], list[str]]:
+    """`options` with the column in place of a `fold` that names one, and that name."""
+    given = options.get("cross_validation")
+    if isinstance(given, Mapping) and isinstance(given.get("fold"), str):
+        settings, taken = with_folds(dict(given), table)
+        return options | {"cross_validation": settings}, taken
+    if not isinstance(name := options.get("fold"), str):
+        return options, []
+    check_name("fold", name, [*map(str, labels_of(table))])
+    return options | {"fold": table[name]}, [name]
 
 
 def row_tensors(per_row: dict[str, Any]) -> dict[str, Array]:
@@ -73,7 +86,7 @@ def row_tensors(per_row: dict[str, Any]) -> dict[str, Array]:
 
 
 def table_rows(
-    formula: str, table: Any, per_row: dict[str, Any], common: Any = None
+    formula: str, table: Any, per_row: dict[str, Any], common: Any = None, taken: Sequence[str] = ()
 ) -> dict[str, Array]:
     """The columns for `formula`. A value of `per_row` may name one of `table` or `common`."""
     named = {field: name for field, name in per_row.items() if isinstance(name, str)}
@@ -82,7 +95,7 @@ def table_rows(
         owner = table if common is None or name in labels_of(table) else common
         check_name(field, name, [*map(str, labels_of(owner))])
         columns[field] = owner[name]
-    return for_formula(formula, table, named.values()) | row_tensors(per_row | columns)
+    return for_formula(formula, table, [*named.values(), *taken]) | row_tensors(per_row | columns)
 
 
 def fits(
@@ -90,12 +103,19 @@ def fits(
 ) -> tuple[Iterator[Request], Request]:
     """The items of a batch, and what they have in common. Most items share one `head`."""
     per_row = {name: options.get(name) for name in PER_ROW}
+    options, folds = (options, []) if common is None else with_folds(options, common)
     head, _ = fit(None, [], estimator, **(options | dict.fromkeys(PER_ROW)))
     if formula is not None:
-        taken = [name for name in per_row.values() if isinstance(name, str)]
+        taken = [*folds, *(name for name in per_row.values() if isinstance(name, str))]
         columns = {} if common is None else for_formula(formula, common, taken)
-        items = (Request(head, table_rows(formula, table, per_row, common)) for table in tables)
-        return items, Request(FitRequest(formula=formula), columns)
+
+        def of_formula(table: Any) -> Request:
+            if estimator == "curve" and isinstance(table, tuple) and len(table) == 2:
+                arrays = as_arrays(features=table[0], target=table[1])
+                return Request(head, arrays | row_tensors(per_row))
+            return Request(head, table_rows(formula, table, per_row, common))
+
+        return map(of_formula, tables), Request(FitRequest(formula=formula), columns)
 
     @cache
     def shared() -> dict[str, Array]:
@@ -137,8 +157,8 @@ def new_rows(models: Sequence[Model], features: Any) -> dict[str, Array]:
 
 def prediction(model: Model, features: Any, level: float | None, **per_row: Any) -> Request:
     head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
-    if level is None:
-        head.model.ClearField("uncertainty")
+    for owner in (head.model, *head.model.quantiles) if level is None else ():
+        owner.ClearField("uncertainty")
     for field, name in per_row.items():
         if isinstance(name, str):
             check_name(field, name, [*map(str, labels_of(features))])

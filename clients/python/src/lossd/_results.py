@@ -1,6 +1,7 @@
 """Replies as arrays and floats. A field that was not asked for is None."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -54,11 +55,24 @@ class Concern(NamedTuple):
         return self.message + (f" (rows {listed(self.rows)})" if self.rows else "")
 
 
+class Path(NamedTuple):
+    """A cross-validated fit at each penalty. `chosen` is the place of the model's."""
+
+    penalties: Array
+    intercepts: Array
+    coefficients: Array
+    validation_loss: Array
+    validation_error: Array
+    chosen: int
+
+
 @dataclass
 class Fit:
     """A fit. Printing it shows a summary. `model` is what `predict` takes, and `save` stores.
 
     Arrays with an entry a row hold NaN at `skipped_rows`, so that `outliers` indexes them.
+    Under `taus`, `quantiles` has a fit for each, and `coefficients` is empty. `widths` are the
+    loss's parameters, if any was left to follow the data.
     """
 
     model: Model
@@ -87,6 +101,10 @@ class Fit:
     method: str = ""
     row_count: int | None = None
     level: float | None = None
+    quantiles: tuple["Fit", ...] = ()
+    path: Path | None = None
+    widths: dict[str, float] | None = None
+    dispersion: float | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, for `lossd.load_model` and for `lossd predict`."""
@@ -96,8 +114,14 @@ class Fit:
         """The summary as a pandas DataFrame, with a row for each coefficient."""
         import pandas
 
+        if self.quantiles:
+            frames = {tau: own.to_frame() for tau, own in self._by_tau()}
+            return pandas.concat(frames, names=["tau"])
         frame = pandas.DataFrame(self._lines(), columns=Coefficient._fields)
         return frame.set_index("name").astype(float)
+
+    def _by_tau(self) -> Iterator[tuple[float, "Fit"]]:
+        return zip((plane.tau for plane in self.model.quantiles), self.quantiles, strict=True)
 
     def _lines(self) -> list[Coefficient]:
         """The summary or, for a fit that has none, as much of one as there is."""
@@ -110,7 +134,7 @@ class Fit:
         return list(map(Coefficient, names[-len(errors) :], estimates[-len(errors) :], errors))
 
     def __str__(self) -> str:
-        formula, knots = self.model.formula, self.model.knots
+        formula = self.model.formula
         rows = f"{self.row_count} rows" if self.row_count else ""
         lines = [
             *filter(
@@ -118,14 +142,19 @@ class Fit:
             ),
             "",
         ]
-        if knots.x:
-            lines += table(["x", "y"], list(zip(knots.x, knots.y, strict=True)))
-        else:
-            ends = [f"{50 + sign * 50 * (self.level or 0):g}%" for sign in (-1, 1)]
-            lines += table(["", "estimate", "std. error", *ends, "p-value"], self._lines())
+        for tau, own in self._by_tau():
+            lines += [f"tau = {tau:g}", *own._tables(), ""]
+        lines += [] if self.quantiles else [*self._tables(), ""]
+        return "\n".join([*lines, *self._verdicts()]).lstrip("\n")
+
+    def _tables(self) -> list[str]:
+        if (knots := self.model.knots).x:
+            return table(["x", "y"], list(zip(knots.x, knots.y, strict=True)))
+        ends = [f"{50 + sign * 50 * (self.level or 0):g}%" for sign in (-1, 1)]
+        lines = table(["", "estimate", "std. error", *ends, "p-value"], self._lines())
         if any(test.degrees_of_freedom > 1 for test in self.tests):
             lines += ["", *table(["Wald test of", "statistic", "df", "p-value"], self.tests)]
-        return "\n".join([*lines, "", *self._verdicts()]).lstrip("\n")
+        return lines
 
     def _verdicts(self) -> list[str]:
         """How well the model fits, and what to be wary of."""
@@ -134,6 +163,12 @@ class Fit:
             lines.append(f"Response: {levels[1]!r} against {levels[0]!r}")
         if self.scale or self.exact_fit:
             lines.append(f"Scale: {self.scale:.6g}" + " (an exact fit)" * self.exact_fit)
+        if self.dispersion is not None:
+            lines.append(f"Dispersion: {self.dispersion:.4g}")
+        if path := self.path:
+            loss, error = path.validation_loss[path.chosen], path.validation_error[path.chosen]
+            used = f"with {np.count_nonzero(self.coefficients)} features in use"
+            lines.append(f"Held-out loss: {loss:.4g} (standard error {error:.4g}), {used}")
         if self.r_squared is not None:
             lines.append(f"Robust R-squared: {self.r_squared:.4g}")
         if len(self.outliers):
@@ -154,7 +189,10 @@ class Fit:
 
 @dataclass
 class Prediction:
-    """A model at new rows. Each interval is [n, 2]: its lower and upper ends."""
+    """A model at new rows. Each interval is [n, 2]: its lower and upper ends.
+
+    For a model of k quantiles, the scores are [n, k], and the interval is [n, k, 2].
+    """
 
     score: Array
     response: Array
@@ -190,6 +228,12 @@ def with_gaps(kept: Array, skipped: Array) -> Array:
     return np.insert(kept, skipped - np.arange(len(skipped)), np.nan) if len(skipped) else kept
 
 
+def path_of(path: Any) -> Path:
+    names = "penalties", "intercepts", "validation_loss", "validation_error"
+    arrays = {name: numbers(getattr(path, name), float) for name in names}
+    return Path(coefficients=to_array(path.coefficients), chosen=path.chosen, **arrays)
+
+
 def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
     model = reply.model
     fit = Fit(
@@ -213,6 +257,15 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         fit.method, fit.level = reply.method, reply.level
         fit.summary = tuple(map(coefficient_of, reply.summary))
         fit.tests = tuple(map(term_test_of, reply.tests))
+    if reply.quantiles:
+        fit.quantiles = tuple(map(fit_of, reply.quantiles))
+    if reply.HasField("dispersion"):
+        fit.dispersion = reply.dispersion
+    if reply.HasField("path"):
+        fit.path = path_of(reply.path)
+    if reply.HasField("loss"):
+        loss = getattr(reply.loss, reply.loss.WhichOneof("kind"))
+        fit.widths = {field.name: value for field, value in loss.ListFields()}
     if reply.warnings:
         fit.warnings = tuple(Concern(w.reason, w.message, tuple(w.rows)) for w in reply.warnings)
     if reply.HasField("fitted"):

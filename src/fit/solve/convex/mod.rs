@@ -5,6 +5,7 @@ mod derivatives;
 mod elastic_net;
 mod interior_point;
 mod newton;
+mod path;
 mod screening;
 mod separation;
 mod smooth;
@@ -13,6 +14,7 @@ mod wide;
 
 use itertools::Itertools;
 
+pub use path::PathSolver;
 pub use subset::SubsetSearch;
 pub use subset::{MOST_TRIED, SEARCH_BUDGET, best_subset, subsets};
 pub use wide::NARROW;
@@ -48,6 +50,16 @@ impl Penalty {
             .iter()
             .map(|axis| ((l1 / axis.unit).min(MOST_L1), (l2 / axis.unit / axis.unit).min(MOST_L2)));
         let (l1, l2) = free.into_iter().chain(scaled).unzip();
+        Self { l1, l2 }
+    }
+
+    /// From the weights on the coefficients of columns of variance 1. `deviations` are those of the
+    /// working columns, and one of 0 leaves its coefficient free.
+    pub fn standardized(deviations: &[f64], l1: f64, l2: f64) -> Self {
+        let each = |deviation: &f64| {
+            ((l1 * deviation).min(MOST_L1), (l2 * deviation * deviation).min(MOST_L2))
+        };
+        let (l1, l2) = deviations.iter().map(each).unzip();
         Self { l1, l2 }
     }
 
@@ -144,6 +156,18 @@ impl Objective<'_> {
         let diagonal = design.gram_diagonal(&curvatures)?;
         let trace: f64 = used.iter().map(|&j| diagonal[j] / self.penalty.l2[j]).sum();
         Ok(fixed as f64 + (rank / (1.0 + rank / trace)).min(rank))
+    }
+
+    /// The least multiple of its l1 penalty that holds every penalised coefficient at 0. Where the loss
+    /// has a kink and rows tie on it, a smaller one may do too.
+    pub fn zeroing_multiple(self) -> Result<f64> {
+        separation::refuse_one_sided(self)?;
+        let free = self.penalty.l1.iter().positions(|&l1| l1 == 0.0).collect_vec();
+        let iterations = &mut Iterations::tentative(self.problem.context());
+        let null = self.minimise_over(&free, &self.origin(), iterations)?;
+        let gradient = self.problem.design.transposed_times(&self.slopes(&null)?)?;
+        let demands = gradient.iter().zip(&self.penalty.l1).filter(|(_, l1)| **l1 > 0.0);
+        Ok(demands.fold(0.0, |most, (slope, l1)| (slope.abs() / l1).max(most)))
     }
 
     pub fn origin(self) -> Vec<f64> {

@@ -76,18 +76,19 @@ fn in_row_space(
     iterations: &mut Iterations,
 ) -> Result<Iterate> {
     let Objective { problem, penalty, .. } = objective;
-    let (rows, first, axes) =
-        (problem.design.rows(), objective.fixed_columns().len(), &problem.standardization.features);
+    let (rows, first) = (problem.design.rows(), objective.fixed_columns().len());
+    // In these units every coefficient has the same ridge.
+    let units =
+        penalty.l2[first..].iter().map(|l2| l2.max(f64::MIN_POSITIVE).sqrt().recip()).collect_vec();
     require_solvable(rows + first)?;
     // Householder's QR is accurate on rows of unlike sizes if the large ones come first.
-    let order =
-        (0..axes.len()).sorted_by(|&a, &b| axes[b].unit.total_cmp(&axes[a].unit)).collect_vec();
-    let unit = axes[order[order.len() / 2]].unit;
-    let mut transposed = Mat::zeros(axes.len(), rows);
+    let order = (0..units.len()).sorted_by(|&a, &b| units[b].total_cmp(&units[a])).collect_vec();
+    let unit = units[order[order.len() / 2]];
+    let mut transposed = Mat::zeros(units.len(), rows);
     for (row, out) in transposed.col_iter_mut().enumerate() {
         let entries = problem.design.row(row).skip(first).collect_vec();
         izip!(out.iter_mut(), &order)
-            .for_each(|(out, &feature)| *out = entries[feature] * (axes[feature].unit / unit));
+            .for_each(|(out, &feature)| *out = entries[feature] * (units[feature] / unit));
     }
     let factors = transposed.qr();
     problem.context().proceed()?;
@@ -112,13 +113,13 @@ fn in_row_space(
     let reduced = Objective { problem: &rotated, penalty: &ridge, ..objective };
     let rotation = factors.compute_thin_Q();
     drop((factors, transposed));
-    let slopes = order.iter().map(|&j| start[first + j] * (unit / axes[j].unit)).collect_vec();
+    let slopes = order.iter().map(|&j| start[first + j] * (unit / units[j])).collect_vec();
     let start = [&start[..first], &times(rotation.transpose(), &slopes)].concat();
     let mut coefficients = reduced.minimise_all(start, iterations)?.coefficients;
     let spanned = times(rotation.as_ref(), &coefficients[first..]);
-    coefficients.resize(first + axes.len(), 0.0);
+    coefficients.resize(first + units.len(), 0.0);
     izip!(order, spanned).for_each(|(feature, value)| {
-        coefficients[first + feature] = value * (axes[feature].unit / unit)
+        coefficients[first + feature] = value * (units[feature] / unit)
     });
     // The rotation leaves rounding on a constant column, which its distance from 0 would magnify.
     let sizes = problem.design.absolute_transposed_times(&problem.weights)?;

@@ -22,13 +22,13 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How standard errors are computed. `penalized` and `isotonic` have none.
+// How standard errors are computed. `isotonic` has none, nor has `penalized` with a penalty or a kink.
 type Inference int32
 
 const (
-	// For `mm` and `m`, so that they hold in small samples and under unequal variances.
+	// So that they hold in small samples, under unequal variances and under overdispersion.
 	Inference_INFERENCE_UNSPECIFIED Inference = 0
-	// For rows in time order, whose errors follow a first-order autoregression. For `mm` and `m`.
+	// For rows in time order, whose errors follow a first-order autoregression. Not for `quantile`.
 	Inference_INFERENCE_AUTOCORRELATED Inference = 1
 	// By the large-sample formulas that R and statsmodels print, for comparing with them.
 	Inference_INFERENCE_ASYMPTOTIC Inference = 2
@@ -128,6 +128,116 @@ func (Scale) EnumDescriptor() ([]byte, []int) {
 	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{1}
 }
 
+// Which penalty cross-validation chooses. Each takes the largest that qualifies.
+type Rule int32
+
+const (
+	// RULE_MINIMUM.
+	Rule_RULE_UNSPECIFIED Rule = 0
+	// The one with the least held-out loss.
+	Rule_RULE_MINIMUM Rule = 1
+	// One whose held-out loss is within a standard error of the least.
+	Rule_RULE_ONE_STANDARD_ERROR Rule = 2
+)
+
+// Enum value maps for Rule.
+var (
+	Rule_name = map[int32]string{
+		0: "RULE_UNSPECIFIED",
+		1: "RULE_MINIMUM",
+		2: "RULE_ONE_STANDARD_ERROR",
+	}
+	Rule_value = map[string]int32{
+		"RULE_UNSPECIFIED":        0,
+		"RULE_MINIMUM":            1,
+		"RULE_ONE_STANDARD_ERROR": 2,
+	}
+)
+
+func (x Rule) Enum() *Rule {
+	p := new(Rule)
+	*p = x
+	return p
+}
+
+func (x Rule) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Rule) Descriptor() protoreflect.EnumDescriptor {
+	return file_lossd_v1_fit_service_proto_enumTypes[2].Descriptor()
+}
+
+func (Rule) Type() protoreflect.EnumType {
+	return &file_lossd_v1_fit_service_proto_enumTypes[2]
+}
+
+func (x Rule) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Rule.Descriptor instead.
+func (Rule) EnumDescriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{2}
+}
+
+// The distribution of a generalised linear model's target.
+type Family int32
+
+const (
+	// Refused.
+	Family_FAMILY_UNSPECIFIED Family = 0
+	// Counts, with the log link.
+	Family_FAMILY_POISSON Family = 1
+	// Successes out of `trials`, with the logit link. Responses are probabilities.
+	Family_FAMILY_BINOMIAL Family = 2
+	// Amounts above 0 whose spread is in proportion to their mean, with the log link.
+	Family_FAMILY_GAMMA Family = 3
+)
+
+// Enum value maps for Family.
+var (
+	Family_name = map[int32]string{
+		0: "FAMILY_UNSPECIFIED",
+		1: "FAMILY_POISSON",
+		2: "FAMILY_BINOMIAL",
+		3: "FAMILY_GAMMA",
+	}
+	Family_value = map[string]int32{
+		"FAMILY_UNSPECIFIED": 0,
+		"FAMILY_POISSON":     1,
+		"FAMILY_BINOMIAL":    2,
+		"FAMILY_GAMMA":       3,
+	}
+)
+
+func (x Family) Enum() *Family {
+	p := new(Family)
+	*p = x
+	return p
+}
+
+func (x Family) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Family) Descriptor() protoreflect.EnumDescriptor {
+	return file_lossd_v1_fit_service_proto_enumTypes[3].Descriptor()
+}
+
+func (Family) Type() protoreflect.EnumType {
+	return &file_lossd_v1_fit_service_proto_enumTypes[3]
+}
+
+func (x Family) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Family.Descriptor instead.
+func (Family) EnumDescriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{3}
+}
+
 // How the subset of `max_nonzero` was found.
 type SubsetSearch int32
 
@@ -165,11 +275,11 @@ func (x SubsetSearch) String() string {
 }
 
 func (SubsetSearch) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[2].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[4].Descriptor()
 }
 
 func (SubsetSearch) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[2]
+	return &file_lossd_v1_fit_service_proto_enumTypes[4]
 }
 
 func (x SubsetSearch) Number() protoreflect.EnumNumber {
@@ -178,7 +288,7 @@ func (x SubsetSearch) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SubsetSearch.Descriptor instead.
 func (SubsetSearch) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{4}
 }
 
 // Data and an estimator. Fits are computed in float64.
@@ -199,7 +309,7 @@ type FitRequest struct {
 	SkipMissing bool `protobuf:"varint,6,opt,name=skip_missing,json=skipMissing,proto3" json:"skip_missing,omitempty"`
 	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores` and `covariance`.
 	Diagnostics bool `protobuf:"varint,7,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
-	// Seeds the random starts of `mm`. The same request always gives the same answer.
+	// Seeds the random starts of `mm`, and random folds. The same request always gives the same answer.
 	Seed uint64 `protobuf:"varint,8,opt,name=seed,proto3" json:"seed,omitempty"`
 	// A cap on iterations, at least 1. With it, a fit that reaches the cap is returned with
 	// `converged` false; without it, a fit that does not converge is an error.
@@ -213,11 +323,13 @@ type FitRequest struct {
 	//	*FitRequest_Quantile
 	//	*FitRequest_Penalized
 	//	*FitRequest_Isotonic
+	//	*FitRequest_Glm
+	//	*FitRequest_Curve
 	Estimator isFitRequest_Estimator `protobuf_oneof:"estimator"`
 	// How standard errors are computed.
 	Inference Inference `protobuf:"varint,15,opt,name=inference,proto3,enum=lossd.v1.Inference" json:"inference,omitempty"`
-	// [n] integer ids, for errors that may be correlated among the rows that share one. For `mm` and
-	// `m`, with `inference` unset.
+	// [n] integer ids, for errors that may be correlated among the rows that share one. For every
+	// fit with standard errors but `quantile`, with `inference` unset.
 	Cluster *Tensor `protobuf:"bytes,16,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Rows beyond this many scales (MADs, under joint scale) are outliers; above 0. Unset, it grows
 	// with the number of rows, so that about 3% of clean normal tables have any.
@@ -229,13 +341,16 @@ type FitRequest struct {
 	Table *Table `protobuf:"bytes,19,opt,name=table,proto3" json:"table,omitempty"`
 	// A model formula in R's notation, such as "y ~ site * log(x)".
 	Formula string `protobuf:"bytes,20,opt,name=formula,proto3" json:"formula,omitempty"`
-	// [n], added to each row's score with no coefficient. For every estimator but `isotonic`.
+	// [n], added to each row's score with no coefficient. Not for `isotonic` or `curve`.
 	Offset *Tensor `protobuf:"bytes,21,opt,name=offset,proto3" json:"offset,omitempty"`
 	// A different name for each column of `features`. The model keeps them.
 	FeatureNames []string `protobuf:"bytes,22,rep,name=feature_names,json=featureNames,proto3" json:"feature_names,omitempty"`
 	// The coverage of the intervals in `summary`, strictly between 0 and 1; 0.95 if unset. Set, it
 	// asks for a summary even of features with no names, which are then called x0, x1 and so on.
-	Level         *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
+	Level *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
+	// [n] whole numbers, at least 0, for `glm` under FAMILY_BINOMIAL: the target is the successes out
+	// of so many trials. 1 if unset.
+	Trials        *Tensor `protobuf:"bytes,26,opt,name=trials,proto3" json:"trials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +500,24 @@ func (x *FitRequest) GetIsotonic() *IsotonicEstimator {
 	return nil
 }
 
+func (x *FitRequest) GetGlm() *GlmEstimator {
+	if x != nil {
+		if x, ok := x.Estimator.(*FitRequest_Glm); ok {
+			return x.Glm
+		}
+	}
+	return nil
+}
+
+func (x *FitRequest) GetCurve() *CurveEstimator {
+	if x != nil {
+		if x, ok := x.Estimator.(*FitRequest_Curve); ok {
+			return x.Curve
+		}
+	}
+	return nil
+}
+
 func (x *FitRequest) GetInference() Inference {
 	if x != nil {
 		return x.Inference
@@ -448,6 +581,13 @@ func (x *FitRequest) GetLevel() float64 {
 	return 0
 }
 
+func (x *FitRequest) GetTrials() *Tensor {
+	if x != nil {
+		return x.Trials
+	}
+	return nil
+}
+
 type isFitRequest_Estimator interface {
 	isFitRequest_Estimator()
 }
@@ -477,6 +617,16 @@ type FitRequest_Isotonic struct {
 	Isotonic *IsotonicEstimator `protobuf:"bytes,14,opt,name=isotonic,proto3,oneof"`
 }
 
+type FitRequest_Glm struct {
+	// Counts, proportions or positive amounts, with outliers in the target.
+	Glm *GlmEstimator `protobuf:"bytes,24,opt,name=glm,proto3,oneof"`
+}
+
+type FitRequest_Curve struct {
+	// A curve that is not linear in its parameters.
+	Curve *CurveEstimator `protobuf:"bytes,25,opt,name=curve,proto3,oneof"`
+}
+
 func (*FitRequest_Mm) isFitRequest_Estimator() {}
 
 func (*FitRequest_M) isFitRequest_Estimator() {}
@@ -486,6 +636,10 @@ func (*FitRequest_Quantile) isFitRequest_Estimator() {}
 func (*FitRequest_Penalized) isFitRequest_Estimator() {}
 
 func (*FitRequest_Isotonic) isFitRequest_Estimator() {}
+
+func (*FitRequest_Glm) isFitRequest_Estimator() {}
+
+func (*FitRequest_Curve) isFitRequest_Estimator() {}
 
 // A bisquare S-estimate at 50% breakdown, then an M-step at 95% efficiency, as R's `lmrob`.
 type MmEstimator struct {
@@ -594,7 +748,9 @@ func (x *MEstimator) GetEfficiency() float64 {
 type QuantileEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The quantile, strictly between 0 and 1; 0.5 if unset.
-	Tau           *float64 `protobuf:"fixed64,1,opt,name=tau,proto3,oneof" json:"tau,omitempty"`
+	Tau *float64 `protobuf:"fixed64,1,opt,name=tau,proto3,oneof" json:"tau,omitempty"`
+	// In place of `tau`: up to 99 quantiles, rising strictly. Each has its fit in `quantiles`.
+	Taus          []float64 `protobuf:"fixed64,2,rep,packed,name=taus,proto3" json:"taus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,21 +792,33 @@ func (x *QuantileEstimator) GetTau() float64 {
 	return 0
 }
 
-// Minimises mean loss + l1 sum(abs(b)) + l2/2 sum(b^2), on the features as they are sent. The
-// intercept is free.
+func (x *QuantileEstimator) GetTaus() []float64 {
+	if x != nil {
+		return x.Taus
+	}
+	return nil
+}
+
+// Minimises mean loss + l1 sum(abs(b)) + l2/2 sum(b^2). The intercept is free.
 type PenalizedEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A convex pointwise loss. A residual loss's width, such as `delta` or `epsilon`, is in the
-	// target's units, and must be given. Required.
+	// target's units. It must be given, but under `standardize` or `cross_validation` an unset one
+	// follows a robust scale of the residuals. Required.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
 	// The lasso penalty, at least 0.
 	L1 float64 `protobuf:"fixed64,2,opt,name=l1,proto3" json:"l1,omitempty"`
 	// The ridge penalty, at least 0.
 	L2 float64 `protobuf:"fixed64,3,opt,name=l2,proto3" json:"l2,omitempty"`
 	// If set, the best subset of at most this many features is chosen.
-	MaxNonzero    *uint32 `protobuf:"varint,4,opt,name=max_nonzero,json=maxNonzero,proto3,oneof" json:"max_nonzero,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxNonzero *uint32 `protobuf:"varint,4,opt,name=max_nonzero,json=maxNonzero,proto3,oneof" json:"max_nonzero,omitempty"`
+	// Whether to penalise the coefficients of the features scaled to variance 1, instead of those of
+	// the features as they are sent. Coefficients come back in the features' own units either way.
+	Standardize bool `protobuf:"varint,5,opt,name=standardize,proto3" json:"standardize,omitempty"`
+	// In place of `l1` and `l2`: chooses the penalty by cross-validation. It always standardises.
+	CrossValidation *CrossValidation `protobuf:"bytes,6,opt,name=cross_validation,json=crossValidation,proto3" json:"cross_validation,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *PenalizedEstimator) Reset() {
@@ -711,10 +879,241 @@ func (x *PenalizedEstimator) GetMaxNonzero() uint32 {
 	return 0
 }
 
+func (x *PenalizedEstimator) GetStandardize() bool {
+	if x != nil {
+		return x.Standardize
+	}
+	return false
+}
+
+func (x *PenalizedEstimator) GetCrossValidation() *CrossValidation {
+	if x != nil {
+		return x.CrossValidation
+	}
+	return nil
+}
+
+// The penalties to try, and how to choose among them. l1 = penalty * l1_ratio, and
+// l2 = penalty * (1 - l1_ratio).
+type CrossValidation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 0 (ridge) to 1 (lasso); 1 if unset.
+	L1Ratio *float64 `protobuf:"fixed64,1,opt,name=l1_ratio,json=l1Ratio,proto3,oneof" json:"l1_ratio,omitempty"`
+	// Up to 1,000, above 0 and falling strictly. Unset, 100 log-spaced from the least that holds every
+	// coefficient at 0 down to 1e-4 of it, or to 1e-2 with more features than rows.
+	Penalties []float64 `protobuf:"fixed64,2,rep,packed,name=penalties,proto3" json:"penalties,omitempty"`
+	// How many random folds, from 2 to 1,000; 10 if unset. They follow the request's `seed`.
+	Folds *uint32 `protobuf:"varint,3,opt,name=folds,proto3,oneof" json:"folds,omitempty"`
+	// In place of `folds`: [n] integer ids, each row's fold.
+	Fold *Tensor `protobuf:"bytes,4,opt,name=fold,proto3" json:"fold,omitempty"`
+	// How to choose.
+	Rule          Rule `protobuf:"varint,5,opt,name=rule,proto3,enum=lossd.v1.Rule" json:"rule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CrossValidation) Reset() {
+	*x = CrossValidation{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CrossValidation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CrossValidation) ProtoMessage() {}
+
+func (x *CrossValidation) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CrossValidation.ProtoReflect.Descriptor instead.
+func (*CrossValidation) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CrossValidation) GetL1Ratio() float64 {
+	if x != nil && x.L1Ratio != nil {
+		return *x.L1Ratio
+	}
+	return 0
+}
+
+func (x *CrossValidation) GetPenalties() []float64 {
+	if x != nil {
+		return x.Penalties
+	}
+	return nil
+}
+
+func (x *CrossValidation) GetFolds() uint32 {
+	if x != nil && x.Folds != nil {
+		return *x.Folds
+	}
+	return 0
+}
+
+func (x *CrossValidation) GetFold() *Tensor {
+	if x != nil {
+		return x.Fold
+	}
+	return nil
+}
+
+func (x *CrossValidation) GetRule() Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return Rule_RULE_UNSPECIFIED
+}
+
+// Cantoni and Ronchetti's robust generalised linear model, as R's `glmrob` with method Mqle.
+type GlmEstimator struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kind of target. Required.
+	Family Family `protobuf:"varint,1,opt,name=family,proto3,enum=lossd.v1.Family" json:"family,omitempty"`
+	// Pearson residuals are clipped here, above 0; 1.345 if unset.
+	Delta         *float64 `protobuf:"fixed64,2,opt,name=delta,proto3,oneof" json:"delta,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GlmEstimator) Reset() {
+	*x = GlmEstimator{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GlmEstimator) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GlmEstimator) ProtoMessage() {}
+
+func (x *GlmEstimator) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GlmEstimator.ProtoReflect.Descriptor instead.
+func (*GlmEstimator) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *GlmEstimator) GetFamily() Family {
+	if x != nil {
+		return x.Family
+	}
+	return Family_FAMILY_UNSPECIFIED
+}
+
+func (x *GlmEstimator) GetDelta() float64 {
+	if x != nil && x.Delta != nil {
+		return *x.Delta
+	}
+	return 0
+}
+
+// An M-estimate of a curve under the MAD, as R's `nlrob`. The right side of `formula` is arithmetic
+// in columns and parameters, or one of the curves that find their own start: logistic4(x),
+// exponential(x), michaelis_menten(x), power(x) and peak(x). With `features` in place of a table,
+// the columns are `feature_names`, or else x for one feature and x0, x1 and so on for several.
+type CurveEstimator struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name, where each parameter starts. Required for those of arithmetic.
+	Start map[string]float64 `protobuf:"bytes,1,rep,name=start,proto3" json:"start,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// By name, the least value of any parameter.
+	Lower map[string]float64 `protobuf:"bytes,2,rep,name=lower,proto3" json:"lower,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// By name, the greatest value of any parameter.
+	Upper map[string]float64 `protobuf:"bytes,3,rep,name=upper,proto3" json:"upper,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// A loss of `m`, with its constants in units of the scale, or `squared_error`. `huber` if unset.
+	Loss          *Loss `protobuf:"bytes,4,opt,name=loss,proto3" json:"loss,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CurveEstimator) Reset() {
+	*x = CurveEstimator{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CurveEstimator) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CurveEstimator) ProtoMessage() {}
+
+func (x *CurveEstimator) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CurveEstimator.ProtoReflect.Descriptor instead.
+func (*CurveEstimator) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CurveEstimator) GetStart() map[string]float64 {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *CurveEstimator) GetLower() map[string]float64 {
+	if x != nil {
+		return x.Lower
+	}
+	return nil
+}
+
+func (x *CurveEstimator) GetUpper() map[string]float64 {
+	if x != nil {
+		return x.Upper
+	}
+	return nil
+}
+
+func (x *CurveEstimator) GetLoss() *Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
 // The monotone function of one feature with the least loss. Tied features share a value.
 type IsotonicEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A convex residual loss; `squared_error` if unset. Its width, if it has one, must be given.
+	// A convex residual loss, whose width must be given if it has one; `squared_error` if unset. Or a
+	// convex loss with a link, such as `poisson` or `binary_cross_entropy`: the function's values are
+	// then means or probabilities.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
 	// Whether the function falls instead of rises.
 	Decreasing    bool `protobuf:"varint,2,opt,name=decreasing,proto3" json:"decreasing,omitempty"`
@@ -724,7 +1123,7 @@ type IsotonicEstimator struct {
 
 func (x *IsotonicEstimator) Reset() {
 	*x = IsotonicEstimator{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[5]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +1135,7 @@ func (x *IsotonicEstimator) String() string {
 func (*IsotonicEstimator) ProtoMessage() {}
 
 func (x *IsotonicEstimator) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[5]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +1148,7 @@ func (x *IsotonicEstimator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsotonicEstimator.ProtoReflect.Descriptor instead.
 func (*IsotonicEstimator) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{5}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IsotonicEstimator) GetLoss() *Loss {
@@ -774,11 +1173,11 @@ type FitResponse struct {
 	// The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
 	// the residual.
 	Scale float64 `protobuf:"fixed64,2,opt,name=scale,proto3" json:"scale,omitempty"`
-	// The intercept's, unless `no_intercept` is set, then the coefficients'. Empty where the
-	// model has no covariance.
+	// The intercept's, unless `no_intercept` is set or the model is a curve, then the coefficients'.
+	// Empty where the model has no covariance.
 	StandardErrors []float64 `protobuf:"fixed64,3,rep,packed,name=standard_errors,json=standardErrors,proto3" json:"standard_errors,omitempty"`
 	// The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
-	// and 0 for an exact fit.
+	// and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
 	Objective float64 `protobuf:"fixed64,4,opt,name=objective,proto3" json:"objective,omitempty"`
 	// The rows whose score is beyond `outlier_threshold` or, for an exact fit, that lie off the plane.
 	Outliers []uint32 `protobuf:"varint,5,rep,packed,name=outliers,proto3" json:"outliers,omitempty"`
@@ -819,14 +1218,24 @@ type FitResponse struct {
 	// With names or a `level`: the estimator and its parameters, defaults included, for people to read.
 	Method string `protobuf:"bytes,22,opt,name=method,proto3" json:"method,omitempty"`
 	// With names or a `level`: the coverage of the intervals in `summary`.
-	Level         *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
+	Level *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
+	// Under `taus`: the fit of each. The outer `model` holds every plane, and the outer `objective` is
+	// the mean of theirs. The outer scale and outliers are those of the quantile nearest the median.
+	Quantiles []*FitResponse `protobuf:"bytes,24,rep,name=quantiles,proto3" json:"quantiles,omitempty"`
+	// Under `cross_validation`: the fit at each penalty, and how it did.
+	Path *Path `protobuf:"bytes,25,opt,name=path,proto3" json:"path,omitempty"`
+	// For `penalized`, if a width was left to follow the data: the loss with the widths that were used.
+	Loss *Loss `protobuf:"bytes,26,opt,name=loss,proto3" json:"loss,omitempty"`
+	// For `glm`: the variance of the targets that are not outliers, over that of a Poisson or a
+	// binomial. For FAMILY_GAMMA, the variance over the squared mean.
+	Dispersion    *float64 `protobuf:"fixed64,27,opt,name=dispersion,proto3,oneof" json:"dispersion,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitResponse) Reset() {
 	*x = FitResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[6]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +1247,7 @@ func (x *FitResponse) String() string {
 func (*FitResponse) ProtoMessage() {}
 
 func (x *FitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[6]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +1260,7 @@ func (x *FitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResponse.ProtoReflect.Descriptor instead.
 func (*FitResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{6}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FitResponse) GetModel() *Model {
@@ -1015,6 +1424,125 @@ func (x *FitResponse) GetLevel() float64 {
 	return 0
 }
 
+func (x *FitResponse) GetQuantiles() []*FitResponse {
+	if x != nil {
+		return x.Quantiles
+	}
+	return nil
+}
+
+func (x *FitResponse) GetPath() *Path {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *FitResponse) GetLoss() *Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
+func (x *FitResponse) GetDispersion() float64 {
+	if x != nil && x.Dispersion != nil {
+		return *x.Dispersion
+	}
+	return 0
+}
+
+// A penalised fit at each of k penalties. The coefficients are fitted to all rows.
+type Path struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Falling.
+	Penalties []float64 `protobuf:"fixed64,1,rep,packed,name=penalties,proto3" json:"penalties,omitempty"`
+	// One for each penalty.
+	Intercepts []float64 `protobuf:"fixed64,2,rep,packed,name=intercepts,proto3" json:"intercepts,omitempty"`
+	// [k, p].
+	Coefficients *Tensor `protobuf:"bytes,3,opt,name=coefficients,proto3" json:"coefficients,omitempty"`
+	// For each penalty, the weighted mean loss of the rows when they were held out.
+	ValidationLoss []float64 `protobuf:"fixed64,4,rep,packed,name=validation_loss,json=validationLoss,proto3" json:"validation_loss,omitempty"`
+	// Its standard error, from how the folds differ.
+	ValidationError []float64 `protobuf:"fixed64,5,rep,packed,name=validation_error,json=validationError,proto3" json:"validation_error,omitempty"`
+	// The place of the penalty that `model` has, from 0.
+	Chosen        uint32 `protobuf:"varint,6,opt,name=chosen,proto3" json:"chosen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Path) Reset() {
+	*x = Path{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Path) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Path) ProtoMessage() {}
+
+func (x *Path) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Path.ProtoReflect.Descriptor instead.
+func (*Path) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Path) GetPenalties() []float64 {
+	if x != nil {
+		return x.Penalties
+	}
+	return nil
+}
+
+func (x *Path) GetIntercepts() []float64 {
+	if x != nil {
+		return x.Intercepts
+	}
+	return nil
+}
+
+func (x *Path) GetCoefficients() *Tensor {
+	if x != nil {
+		return x.Coefficients
+	}
+	return nil
+}
+
+func (x *Path) GetValidationLoss() []float64 {
+	if x != nil {
+		return x.ValidationLoss
+	}
+	return nil
+}
+
+func (x *Path) GetValidationError() []float64 {
+	if x != nil {
+		return x.ValidationError
+	}
+	return nil
+}
+
+func (x *Path) GetChosen() uint32 {
+	if x != nil {
+		return x.Chosen
+	}
+	return 0
+}
+
 // One line of a summary. What the fit has no standard errors for is unset.
 type Coefficient struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1036,7 +1564,7 @@ type Coefficient struct {
 
 func (x *Coefficient) Reset() {
 	*x = Coefficient{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1576,7 @@ func (x *Coefficient) String() string {
 func (*Coefficient) ProtoMessage() {}
 
 func (x *Coefficient) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1589,7 @@ func (x *Coefficient) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coefficient.ProtoReflect.Descriptor instead.
 func (*Coefficient) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Coefficient) GetName() string {
@@ -1123,7 +1651,7 @@ type TermTest struct {
 
 func (x *TermTest) Reset() {
 	*x = TermTest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1663,7 @@ func (x *TermTest) String() string {
 func (*TermTest) ProtoMessage() {}
 
 func (x *TermTest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1676,7 @@ func (x *TermTest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TermTest.ProtoReflect.Descriptor instead.
 func (*TermTest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TermTest) GetTerm() string {
@@ -1182,8 +1710,8 @@ func (x *TermTest) GetPValue() float64 {
 // A doubt about a fit that was nevertheless returned.
 type Warning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS or
-	// OUTLIERS_NOT_ASSESSED. Later releases may add to them.
+	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS,
+	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED or AT_BOUND. Later releases may add to them.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened and what to do about it, for people to read.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
@@ -1195,7 +1723,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1735,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1748,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Warning) GetReason() string {
@@ -1258,7 +1786,7 @@ type FitBatchRequest struct {
 
 func (x *FitBatchRequest) Reset() {
 	*x = FitBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1798,7 @@ func (x *FitBatchRequest) String() string {
 func (*FitBatchRequest) ProtoMessage() {}
 
 func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1811,7 @@ func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchRequest.ProtoReflect.Descriptor instead.
 func (*FitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FitBatchRequest) GetRequests() []*FitRequest {
@@ -1311,7 +1839,7 @@ type FitBatchResponse struct {
 
 func (x *FitBatchResponse) Reset() {
 	*x = FitBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1851,7 @@ func (x *FitBatchResponse) String() string {
 func (*FitBatchResponse) ProtoMessage() {}
 
 func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1864,7 @@ func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchResponse.ProtoReflect.Descriptor instead.
 func (*FitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FitBatchResponse) GetResults() []*FitResult {
@@ -1362,7 +1890,7 @@ type FitResult struct {
 
 func (x *FitResult) Reset() {
 	*x = FitResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1902,7 @@ func (x *FitResult) String() string {
 func (*FitResult) ProtoMessage() {}
 
 func (x *FitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1915,7 @@ func (x *FitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResult.ProtoReflect.Descriptor instead.
 func (*FitResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FitResult) GetOutcome() isFitResult_Outcome {
@@ -1449,7 +1977,7 @@ type FitStreamRequest struct {
 
 func (x *FitStreamRequest) Reset() {
 	*x = FitStreamRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1989,7 @@ func (x *FitStreamRequest) String() string {
 func (*FitStreamRequest) ProtoMessage() {}
 
 func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +2002,7 @@ func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamRequest.ProtoReflect.Descriptor instead.
 func (*FitStreamRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FitStreamRequest) GetPart() isFitStreamRequest_Part {
@@ -1533,7 +2061,7 @@ type FitHeader struct {
 
 func (x *FitHeader) Reset() {
 	*x = FitHeader{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +2073,7 @@ func (x *FitHeader) String() string {
 func (*FitHeader) ProtoMessage() {}
 
 func (x *FitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +2086,7 @@ func (x *FitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitHeader.ProtoReflect.Descriptor instead.
 func (*FitHeader) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FitHeader) GetRows() uint32 {
@@ -1592,14 +2120,16 @@ type FitChunk struct {
 	// of first appearance.
 	Table *Table `protobuf:"bytes,6,opt,name=table,proto3" json:"table,omitempty"`
 	// As in `FitRequest`.
-	Offset        *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
+	Offset *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
+	// As in `FitRequest`.
+	Trials        *Tensor `protobuf:"bytes,8,opt,name=trials,proto3" json:"trials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitChunk) Reset() {
 	*x = FitChunk{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +2141,7 @@ func (x *FitChunk) String() string {
 func (*FitChunk) ProtoMessage() {}
 
 func (x *FitChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +2154,7 @@ func (x *FitChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitChunk.ProtoReflect.Descriptor instead.
 func (*FitChunk) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FitChunk) GetFeatures() *Tensor {
@@ -1676,6 +2206,13 @@ func (x *FitChunk) GetOffset() *Tensor {
 	return nil
 }
 
+func (x *FitChunk) GetTrials() *Tensor {
+	if x != nil {
+		return x.Trials
+	}
+	return nil
+}
+
 // One event of a streamed fit.
 type FitStreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1692,7 +2229,7 @@ type FitStreamResponse struct {
 
 func (x *FitStreamResponse) Reset() {
 	*x = FitStreamResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1704,7 +2241,7 @@ func (x *FitStreamResponse) String() string {
 func (*FitStreamResponse) ProtoMessage() {}
 
 func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1717,7 +2254,7 @@ func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamResponse.ProtoReflect.Descriptor instead.
 func (*FitStreamResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FitStreamResponse) GetEvent() isFitStreamResponse_Event {
@@ -1776,7 +2313,7 @@ type FitProgress struct {
 
 func (x *FitProgress) Reset() {
 	*x = FitProgress{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2325,7 @@ func (x *FitProgress) String() string {
 func (*FitProgress) ProtoMessage() {}
 
 func (x *FitProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +2338,7 @@ func (x *FitProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitProgress.ProtoReflect.Descriptor instead.
 func (*FitProgress) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FitProgress) GetRowsReceived() uint32 {
@@ -1836,14 +2373,18 @@ type PredictRequest struct {
 	Table *Table `protobuf:"bytes,6,opt,name=table,proto3" json:"table,omitempty"`
 	// [n], added to the scores. Required if the fit had an `offset` tensor. An offset in the model's
 	// formula is read from the table.
-	Offset        *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
+	Offset *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
+	// In place of `features` or `table`, for a named curve other than peak: [n] responses. `score` and
+	// `response` are then the x that gives each. `confidence` is where the curve has that response,
+	// and `prediction` where a new observation of it may have come from.
+	Inverse       *Tensor `protobuf:"bytes,8,opt,name=inverse,proto3" json:"inverse,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PredictRequest) Reset() {
 	*x = PredictRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +2396,7 @@ func (x *PredictRequest) String() string {
 func (*PredictRequest) ProtoMessage() {}
 
 func (x *PredictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +2409,7 @@ func (x *PredictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictRequest.ProtoReflect.Descriptor instead.
 func (*PredictRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PredictRequest) GetModel() *Model {
@@ -1920,6 +2461,13 @@ func (x *PredictRequest) GetOffset() *Tensor {
 	return nil
 }
 
+func (x *PredictRequest) GetInverse() *Tensor {
+	if x != nil {
+		return x.Inverse
+	}
+	return nil
+}
+
 // Independent predictions.
 type PredictBatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1933,7 +2481,7 @@ type PredictBatchRequest struct {
 
 func (x *PredictBatchRequest) Reset() {
 	*x = PredictBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2493,7 @@ func (x *PredictBatchRequest) String() string {
 func (*PredictBatchRequest) ProtoMessage() {}
 
 func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2506,7 @@ func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictBatchRequest.ProtoReflect.Descriptor instead.
 func (*PredictBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PredictBatchRequest) GetRequests() []*PredictRequest {
@@ -1986,7 +2534,7 @@ type PredictBatchResponse struct {
 
 func (x *PredictBatchResponse) Reset() {
 	*x = PredictBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1998,7 +2546,7 @@ func (x *PredictBatchResponse) String() string {
 func (*PredictBatchResponse) ProtoMessage() {}
 
 func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2011,7 +2559,7 @@ func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictBatchResponse.ProtoReflect.Descriptor instead.
 func (*PredictBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PredictBatchResponse) GetResults() []*PredictResult {
@@ -2037,7 +2585,7 @@ type PredictResult struct {
 
 func (x *PredictResult) Reset() {
 	*x = PredictResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2597,7 @@ func (x *PredictResult) String() string {
 func (*PredictResult) ProtoMessage() {}
 
 func (x *PredictResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2610,7 @@ func (x *PredictResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResult.ProtoReflect.Descriptor instead.
 func (*PredictResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PredictResult) GetOutcome() isPredictResult_Outcome {
@@ -2109,15 +2657,17 @@ func (*PredictResult_Response) isPredictResult_Outcome() {}
 func (*PredictResult_Error) isPredictResult_Outcome() {}
 
 // One entry a row in each tensor, as float64 in the form of `features` or of the table's first tensor.
+// For a model of k quantiles each is [n, k], and ascending in each row.
 type PredictResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The linear predictor, or the monotone function's value.
 	Score *Tensor `protobuf:"bytes,1,opt,name=score,proto3" json:"score,omitempty"`
 	// The mean or probability where the loss has a link, and otherwise the score.
 	Response *Tensor `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
-	// Where the model's own value lies. Set if the model has a covariance.
+	// Where the model's own response lies. Set if the model has a covariance.
 	Confidence *Interval `protobuf:"bytes,3,opt,name=confidence,proto3" json:"confidence,omitempty"`
-	// Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`.
+	// Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
+	// but not for counts, classes or several quantiles.
 	Prediction    *Interval `protobuf:"bytes,4,opt,name=prediction,proto3" json:"prediction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2125,7 +2675,7 @@ type PredictResponse struct {
 
 func (x *PredictResponse) Reset() {
 	*x = PredictResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2687,7 @@ func (x *PredictResponse) String() string {
 func (*PredictResponse) ProtoMessage() {}
 
 func (x *PredictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2700,7 @@ func (x *PredictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResponse.ProtoReflect.Descriptor instead.
 func (*PredictResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PredictResponse) GetScore() *Tensor {
@@ -2194,7 +2744,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2206,7 +2756,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2219,7 +2769,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Interval) GetLower() *Tensor {
@@ -2255,7 +2805,7 @@ type LinearObjectiveRequest struct {
 
 func (x *LinearObjectiveRequest) Reset() {
 	*x = LinearObjectiveRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2267,7 +2817,7 @@ func (x *LinearObjectiveRequest) String() string {
 func (*LinearObjectiveRequest) ProtoMessage() {}
 
 func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2280,7 +2830,7 @@ func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveRequest.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LinearObjectiveRequest) GetLoss() *Loss {
@@ -2335,7 +2885,7 @@ type LinearObjectiveResponse struct {
 
 func (x *LinearObjectiveResponse) Reset() {
 	*x = LinearObjectiveResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2347,7 +2897,7 @@ func (x *LinearObjectiveResponse) String() string {
 func (*LinearObjectiveResponse) ProtoMessage() {}
 
 func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2360,7 +2910,7 @@ func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveResponse.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *LinearObjectiveResponse) GetLoss() float64 {
@@ -2395,7 +2945,7 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\x95\b\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\x9d\t\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
@@ -2412,7 +2962,9 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x01m\x18\v \x01(\v2\x14.lossd.v1.MEstimatorH\x00R\x01m\x129\n" +
 	"\bquantile\x18\f \x01(\v2\x1b.lossd.v1.QuantileEstimatorH\x00R\bquantile\x12<\n" +
 	"\tpenalized\x18\r \x01(\v2\x1c.lossd.v1.PenalizedEstimatorH\x00R\tpenalized\x129\n" +
-	"\bisotonic\x18\x0e \x01(\v2\x1b.lossd.v1.IsotonicEstimatorH\x00R\bisotonic\x121\n" +
+	"\bisotonic\x18\x0e \x01(\v2\x1b.lossd.v1.IsotonicEstimatorH\x00R\bisotonic\x12*\n" +
+	"\x03glm\x18\x18 \x01(\v2\x16.lossd.v1.GlmEstimatorH\x00R\x03glm\x120\n" +
+	"\x05curve\x18\x19 \x01(\v2\x18.lossd.v1.CurveEstimatorH\x00R\x05curve\x121\n" +
 	"\tinference\x18\x0f \x01(\x0e2\x13.lossd.v1.InferenceR\tinference\x12*\n" +
 	"\acluster\x18\x10 \x01(\v2\x10.lossd.v1.TensorR\acluster\x120\n" +
 	"\x11outlier_threshold\x18\x11 \x01(\x01H\x02R\x10outlierThreshold\x88\x01\x01\x12 \n" +
@@ -2421,7 +2973,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\aformula\x18\x14 \x01(\tR\aformula\x12(\n" +
 	"\x06offset\x18\x15 \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12#\n" +
 	"\rfeature_names\x18\x16 \x03(\tR\ffeatureNames\x12\x19\n" +
-	"\x05level\x18\x17 \x01(\x01H\x04R\x05level\x88\x01\x01B\v\n" +
+	"\x05level\x18\x17 \x01(\x01H\x04R\x05level\x88\x01\x01\x12(\n" +
+	"\x06trials\x18\x1a \x01(\v2\x10.lossd.v1.TensorR\x06trialsB\v\n" +
 	"\testimatorB\x11\n" +
 	"\x0f_max_iterationsB\x14\n" +
 	"\x12_outlier_thresholdB\f\n" +
@@ -2436,22 +2989,54 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
 	"efficiency\x18\x03 \x01(\x01H\x00R\n" +
 	"efficiency\x88\x01\x01B\r\n" +
-	"\v_efficiency\"2\n" +
+	"\v_efficiency\"F\n" +
 	"\x11QuantileEstimator\x12\x15\n" +
-	"\x03tau\x18\x01 \x01(\x01H\x00R\x03tau\x88\x01\x01B\x06\n" +
-	"\x04_tau\"\x8e\x01\n" +
+	"\x03tau\x18\x01 \x01(\x01H\x00R\x03tau\x88\x01\x01\x12\x12\n" +
+	"\x04taus\x18\x02 \x03(\x01R\x04tausB\x06\n" +
+	"\x04_tau\"\xf6\x01\n" +
 	"\x12PenalizedEstimator\x12\"\n" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x0e\n" +
 	"\x02l1\x18\x02 \x01(\x01R\x02l1\x12\x0e\n" +
 	"\x02l2\x18\x03 \x01(\x01R\x02l2\x12$\n" +
 	"\vmax_nonzero\x18\x04 \x01(\rH\x00R\n" +
-	"maxNonzero\x88\x01\x01B\x0e\n" +
-	"\f_max_nonzero\"W\n" +
+	"maxNonzero\x88\x01\x01\x12 \n" +
+	"\vstandardize\x18\x05 \x01(\bR\vstandardize\x12D\n" +
+	"\x10cross_validation\x18\x06 \x01(\v2\x19.lossd.v1.CrossValidationR\x0fcrossValidationB\x0e\n" +
+	"\f_max_nonzero\"\xcb\x01\n" +
+	"\x0fCrossValidation\x12\x1e\n" +
+	"\bl1_ratio\x18\x01 \x01(\x01H\x00R\al1Ratio\x88\x01\x01\x12\x1c\n" +
+	"\tpenalties\x18\x02 \x03(\x01R\tpenalties\x12\x19\n" +
+	"\x05folds\x18\x03 \x01(\rH\x01R\x05folds\x88\x01\x01\x12$\n" +
+	"\x04fold\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\x04fold\x12\"\n" +
+	"\x04rule\x18\x05 \x01(\x0e2\x0e.lossd.v1.RuleR\x04ruleB\v\n" +
+	"\t_l1_ratioB\b\n" +
+	"\x06_folds\"]\n" +
+	"\fGlmEstimator\x12(\n" +
+	"\x06family\x18\x01 \x01(\x0e2\x10.lossd.v1.FamilyR\x06family\x12\x19\n" +
+	"\x05delta\x18\x02 \x01(\x01H\x00R\x05delta\x88\x01\x01B\b\n" +
+	"\x06_delta\"\x93\x03\n" +
+	"\x0eCurveEstimator\x129\n" +
+	"\x05start\x18\x01 \x03(\v2#.lossd.v1.CurveEstimator.StartEntryR\x05start\x129\n" +
+	"\x05lower\x18\x02 \x03(\v2#.lossd.v1.CurveEstimator.LowerEntryR\x05lower\x129\n" +
+	"\x05upper\x18\x03 \x03(\v2#.lossd.v1.CurveEstimator.UpperEntryR\x05upper\x12\"\n" +
+	"\x04loss\x18\x04 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x1a8\n" +
+	"\n" +
+	"StartEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"LowerEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"UpperEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"W\n" +
 	"\x11IsotonicEstimator\x12\"\n" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\xc2\a\n" +
+	"decreasing\"\xf3\b\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12'\n" +
@@ -2480,11 +3065,27 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x05tests\x18\x14 \x03(\v2\x12.lossd.v1.TermTestR\x05tests\x12\x1b\n" +
 	"\trow_count\x18\x15 \x01(\rR\browCount\x12\x16\n" +
 	"\x06method\x18\x16 \x01(\tR\x06method\x12\x19\n" +
-	"\x05level\x18\x17 \x01(\x01H\x02R\x05level\x88\x01\x01B\f\n" +
+	"\x05level\x18\x17 \x01(\x01H\x02R\x05level\x88\x01\x01\x123\n" +
+	"\tquantiles\x18\x18 \x03(\v2\x15.lossd.v1.FitResponseR\tquantiles\x12\"\n" +
+	"\x04path\x18\x19 \x01(\v2\x0e.lossd.v1.PathR\x04path\x12\"\n" +
+	"\x04loss\x18\x1a \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12#\n" +
+	"\n" +
+	"dispersion\x18\x1b \x01(\x01H\x03R\n" +
+	"dispersion\x88\x01\x01B\f\n" +
 	"\n" +
 	"_r_squaredB\x14\n" +
 	"\x12_outlier_thresholdB\b\n" +
-	"\x06_level\"\xf0\x01\n" +
+	"\x06_levelB\r\n" +
+	"\v_dispersion\"\xe6\x01\n" +
+	"\x04Path\x12\x1c\n" +
+	"\tpenalties\x18\x01 \x03(\x01R\tpenalties\x12\x1e\n" +
+	"\n" +
+	"intercepts\x18\x02 \x03(\x01R\n" +
+	"intercepts\x124\n" +
+	"\fcoefficients\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\fcoefficients\x12'\n" +
+	"\x0fvalidation_loss\x18\x04 \x03(\x01R\x0evalidationLoss\x12)\n" +
+	"\x10validation_error\x18\x05 \x03(\x01R\x0fvalidationError\x12\x16\n" +
+	"\x06chosen\x18\x06 \x01(\rR\x06chosen\"\xf0\x01\n" +
 	"\vCoefficient\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bestimate\x18\x02 \x01(\x01R\bestimate\x12*\n" +
@@ -2525,7 +3126,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04part\"O\n" +
 	"\tFitHeader\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12.\n" +
-	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xb9\x02\n" +
+	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xe3\x02\n" +
 	"\bFitChunk\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
 	"\x06target\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06target\x12(\n" +
@@ -2533,7 +3134,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\tprecision\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\tprecision\x12*\n" +
 	"\acluster\x18\x05 \x01(\v2\x10.lossd.v1.TensorR\acluster\x12%\n" +
 	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
-	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\"\x82\x01\n" +
+	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12(\n" +
+	"\x06trials\x18\b \x01(\v2\x10.lossd.v1.TensorR\x06trials\"\x82\x01\n" +
 	"\x11FitStreamResponse\x123\n" +
 	"\bprogress\x18\x01 \x01(\v2\x15.lossd.v1.FitProgressH\x00R\bprogress\x12/\n" +
 	"\x06result\x18\x02 \x01(\v2\x15.lossd.v1.FitResponseH\x00R\x06resultB\a\n" +
@@ -2542,7 +3144,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\rrows_received\x18\x01 \x01(\rR\frowsReceived\x12\x1e\n" +
 	"\n" +
 	"iterations\x18\x02 \x01(\rR\n" +
-	"iterations\"\xae\x02\n" +
+	"iterations\"\xda\x02\n" +
 	"\x0ePredictRequest\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12,\n" +
 	"\bfeatures\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12\x19\n" +
@@ -2550,7 +3152,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\tprecision\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\tprecision\x12!\n" +
 	"\fno_intervals\x18\x05 \x01(\bR\vnoIntervals\x12%\n" +
 	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
-	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offsetB\b\n" +
+	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12*\n" +
+	"\ainverse\x18\b \x01(\v2\x10.lossd.v1.TensorR\ainverseB\b\n" +
 	"\x06_level\"}\n" +
 	"\x13PredictBatchRequest\x124\n" +
 	"\brequests\x18\x01 \x03(\v2\x18.lossd.v1.PredictRequestR\brequests\x120\n" +
@@ -2591,7 +3194,16 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x05Scale\x12\x15\n" +
 	"\x11SCALE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSCALE_MAD\x10\x01\x12\x0f\n" +
-	"\vSCALE_JOINT\x10\x02*_\n" +
+	"\vSCALE_JOINT\x10\x02*K\n" +
+	"\x04Rule\x12\x14\n" +
+	"\x10RULE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fRULE_MINIMUM\x10\x01\x12\x1b\n" +
+	"\x17RULE_ONE_STANDARD_ERROR\x10\x02*[\n" +
+	"\x06Family\x12\x16\n" +
+	"\x12FAMILY_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eFAMILY_POISSON\x10\x01\x12\x13\n" +
+	"\x0fFAMILY_BINOMIAL\x10\x02\x12\x10\n" +
+	"\fFAMILY_GAMMA\x10\x03*_\n" +
 	"\fSubsetSearch\x12\x1d\n" +
 	"\x19SUBSET_SEARCH_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SUBSET_SEARCH_EXACT\x10\x01\x12\x17\n" +
@@ -2618,129 +3230,155 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_fit_service_proto_rawDescData
 }
 
-var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(Inference)(0),                  // 0: lossd.v1.Inference
 	(Scale)(0),                      // 1: lossd.v1.Scale
-	(SubsetSearch)(0),               // 2: lossd.v1.SubsetSearch
-	(*FitRequest)(nil),              // 3: lossd.v1.FitRequest
-	(*MmEstimator)(nil),             // 4: lossd.v1.MmEstimator
-	(*MEstimator)(nil),              // 5: lossd.v1.MEstimator
-	(*QuantileEstimator)(nil),       // 6: lossd.v1.QuantileEstimator
-	(*PenalizedEstimator)(nil),      // 7: lossd.v1.PenalizedEstimator
-	(*IsotonicEstimator)(nil),       // 8: lossd.v1.IsotonicEstimator
-	(*FitResponse)(nil),             // 9: lossd.v1.FitResponse
-	(*Coefficient)(nil),             // 10: lossd.v1.Coefficient
-	(*TermTest)(nil),                // 11: lossd.v1.TermTest
-	(*Warning)(nil),                 // 12: lossd.v1.Warning
-	(*FitBatchRequest)(nil),         // 13: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),        // 14: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),               // 15: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),        // 16: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),               // 17: lossd.v1.FitHeader
-	(*FitChunk)(nil),                // 18: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),       // 19: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),             // 20: lossd.v1.FitProgress
-	(*PredictRequest)(nil),          // 21: lossd.v1.PredictRequest
-	(*PredictBatchRequest)(nil),     // 22: lossd.v1.PredictBatchRequest
-	(*PredictBatchResponse)(nil),    // 23: lossd.v1.PredictBatchResponse
-	(*PredictResult)(nil),           // 24: lossd.v1.PredictResult
-	(*PredictResponse)(nil),         // 25: lossd.v1.PredictResponse
-	(*Interval)(nil),                // 26: lossd.v1.Interval
-	(*LinearObjectiveRequest)(nil),  // 27: lossd.v1.LinearObjectiveRequest
-	(*LinearObjectiveResponse)(nil), // 28: lossd.v1.LinearObjectiveResponse
-	(*Tensor)(nil),                  // 29: lossd.v1.Tensor
-	(*Table)(nil),                   // 30: lossd.v1.Table
-	(*Loss)(nil),                    // 31: lossd.v1.Loss
-	(*Model)(nil),                   // 32: lossd.v1.Model
-	(*status.Status)(nil),           // 33: google.rpc.Status
+	(Rule)(0),                       // 2: lossd.v1.Rule
+	(Family)(0),                     // 3: lossd.v1.Family
+	(SubsetSearch)(0),               // 4: lossd.v1.SubsetSearch
+	(*FitRequest)(nil),              // 5: lossd.v1.FitRequest
+	(*MmEstimator)(nil),             // 6: lossd.v1.MmEstimator
+	(*MEstimator)(nil),              // 7: lossd.v1.MEstimator
+	(*QuantileEstimator)(nil),       // 8: lossd.v1.QuantileEstimator
+	(*PenalizedEstimator)(nil),      // 9: lossd.v1.PenalizedEstimator
+	(*CrossValidation)(nil),         // 10: lossd.v1.CrossValidation
+	(*GlmEstimator)(nil),            // 11: lossd.v1.GlmEstimator
+	(*CurveEstimator)(nil),          // 12: lossd.v1.CurveEstimator
+	(*IsotonicEstimator)(nil),       // 13: lossd.v1.IsotonicEstimator
+	(*FitResponse)(nil),             // 14: lossd.v1.FitResponse
+	(*Path)(nil),                    // 15: lossd.v1.Path
+	(*Coefficient)(nil),             // 16: lossd.v1.Coefficient
+	(*TermTest)(nil),                // 17: lossd.v1.TermTest
+	(*Warning)(nil),                 // 18: lossd.v1.Warning
+	(*FitBatchRequest)(nil),         // 19: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 20: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 21: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 22: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 23: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 24: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 25: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 26: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 27: lossd.v1.PredictRequest
+	(*PredictBatchRequest)(nil),     // 28: lossd.v1.PredictBatchRequest
+	(*PredictBatchResponse)(nil),    // 29: lossd.v1.PredictBatchResponse
+	(*PredictResult)(nil),           // 30: lossd.v1.PredictResult
+	(*PredictResponse)(nil),         // 31: lossd.v1.PredictResponse
+	(*Interval)(nil),                // 32: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 33: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 34: lossd.v1.LinearObjectiveResponse
+	nil,                             // 35: lossd.v1.CurveEstimator.StartEntry
+	nil,                             // 36: lossd.v1.CurveEstimator.LowerEntry
+	nil,                             // 37: lossd.v1.CurveEstimator.UpperEntry
+	(*Tensor)(nil),                  // 38: lossd.v1.Tensor
+	(*Table)(nil),                   // 39: lossd.v1.Table
+	(*Loss)(nil),                    // 40: lossd.v1.Loss
+	(*Model)(nil),                   // 41: lossd.v1.Model
+	(*status.Status)(nil),           // 42: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	29, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	29, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	29, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	29, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
-	4,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
-	5,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
-	6,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
-	7,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
-	8,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
-	0,  // 9: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
-	29, // 10: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
-	30, // 11: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
-	29, // 12: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
-	31, // 13: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
-	1,  // 14: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	31, // 15: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	31, // 16: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	32, // 17: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	29, // 18: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	29, // 19: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	29, // 20: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	29, // 21: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
-	2,  // 22: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	29, // 23: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	12, // 24: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
-	10, // 25: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
-	11, // 26: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
-	3,  // 27: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	3,  // 28: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
-	15, // 29: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	9,  // 30: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	33, // 31: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	17, // 32: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	18, // 33: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	3,  // 34: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	29, // 35: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	29, // 36: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	29, // 37: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	29, // 38: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	29, // 39: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
-	30, // 40: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
-	29, // 41: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
-	20, // 42: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	9,  // 43: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	32, // 44: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	29, // 45: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	29, // 46: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	30, // 47: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
-	29, // 48: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
-	21, // 49: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
-	21, // 50: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
-	24, // 51: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
-	25, // 52: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
-	33, // 53: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
-	29, // 54: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	29, // 55: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	26, // 56: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	26, // 57: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	29, // 58: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	29, // 59: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	31, // 60: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	29, // 61: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	29, // 62: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	29, // 63: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	32, // 64: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	29, // 65: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	29, // 66: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	3,  // 67: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	13, // 68: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	16, // 69: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	21, // 70: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	22, // 71: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
-	27, // 72: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	9,  // 73: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	14, // 74: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	19, // 75: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	25, // 76: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	23, // 77: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
-	28, // 78: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	73, // [73:79] is the sub-list for method output_type
-	67, // [67:73] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	38, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	38, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	38, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	38, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	6,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
+	7,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
+	8,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
+	9,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
+	13, // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
+	11, // 9: lossd.v1.FitRequest.glm:type_name -> lossd.v1.GlmEstimator
+	12, // 10: lossd.v1.FitRequest.curve:type_name -> lossd.v1.CurveEstimator
+	0,  // 11: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
+	38, // 12: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	39, // 13: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
+	38, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
+	38, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
+	40, // 16: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	1,  // 17: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
+	40, // 18: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	10, // 19: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
+	38, // 20: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
+	2,  // 21: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
+	3,  // 22: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
+	35, // 23: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
+	36, // 24: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
+	37, // 25: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
+	40, // 26: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
+	40, // 27: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	41, // 28: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	38, // 29: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	38, // 30: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	38, // 31: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	38, // 32: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	4,  // 33: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
+	38, // 34: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	18, // 35: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	16, // 36: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
+	17, // 37: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
+	14, // 38: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
+	15, // 39: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
+	40, // 40: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
+	38, // 41: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
+	5,  // 42: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	5,  // 43: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
+	21, // 44: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	14, // 45: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	42, // 46: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	23, // 47: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	24, // 48: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	5,  // 49: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	38, // 50: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	38, // 51: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	38, // 52: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	38, // 53: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	38, // 54: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	39, // 55: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
+	38, // 56: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
+	38, // 57: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
+	26, // 58: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	14, // 59: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	41, // 60: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	38, // 61: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	38, // 62: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	39, // 63: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
+	38, // 64: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
+	38, // 65: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
+	27, // 66: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
+	27, // 67: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
+	30, // 68: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
+	31, // 69: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
+	42, // 70: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
+	38, // 71: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	38, // 72: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	32, // 73: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	32, // 74: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	38, // 75: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	38, // 76: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	40, // 77: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	38, // 78: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	38, // 79: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	38, // 80: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	41, // 81: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	38, // 82: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	38, // 83: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	5,  // 84: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	19, // 85: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	22, // 86: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	27, // 87: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	28, // 88: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
+	33, // 89: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	14, // 90: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	20, // 91: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	25, // 92: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	31, // 93: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	29, // 94: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
+	34, // 95: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	90, // [90:96] is the sub-list for method output_type
+	84, // [84:90] is the sub-list for method input_type
+	84, // [84:84] is the sub-list for extension type_name
+	84, // [84:84] is the sub-list for extension extendee
+	0,  // [0:84] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -2758,27 +3396,31 @@ func file_lossd_v1_fit_service_proto_init() {
 		(*FitRequest_Quantile)(nil),
 		(*FitRequest_Penalized)(nil),
 		(*FitRequest_Isotonic)(nil),
+		(*FitRequest_Glm)(nil),
+		(*FitRequest_Curve)(nil),
 	}
 	file_lossd_v1_fit_service_proto_msgTypes[2].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[4].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[5].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[7].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[8].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[12].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[9].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[11].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[12].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[16].OneofWrappers = []any{
 		(*FitResult_Response)(nil),
 		(*FitResult_Error)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[13].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[17].OneofWrappers = []any{
 		(*FitStreamRequest_Header)(nil),
 		(*FitStreamRequest_Chunk)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[16].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[20].OneofWrappers = []any{
 		(*FitStreamResponse_Progress)(nil),
 		(*FitStreamResponse_Result)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[18].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[21].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[22].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[25].OneofWrappers = []any{
 		(*PredictResult_Response)(nil),
 		(*PredictResult_Error)(nil),
 	}
@@ -2787,8 +3429,8 @@ func file_lossd_v1_fit_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   26,
+			NumEnums:      5,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

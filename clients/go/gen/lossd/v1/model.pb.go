@@ -97,7 +97,11 @@ type Model struct {
 	// How a table becomes the features, if the fit had a formula.
 	Formula *FittedFormula `protobuf:"bytes,7,opt,name=formula,proto3" json:"formula,omitempty"`
 	// Whether the fit had an `offset` tensor, which `Predict` then requires too.
-	NeedsOffset   bool `protobuf:"varint,8,opt,name=needs_offset,json=needsOffset,proto3" json:"needs_offset,omitempty"`
+	NeedsOffset bool `protobuf:"varint,8,opt,name=needs_offset,json=needsOffset,proto3" json:"needs_offset,omitempty"`
+	// For a model of several quantiles, their planes, in place of the intercept and coefficients.
+	Quantiles []*QuantilePlane `protobuf:"bytes,9,rep,name=quantiles,proto3" json:"quantiles,omitempty"`
+	// For a curve. `coefficients` are then its parameters, and `feature_names` the columns that it uses.
+	Curve         *Curve `protobuf:"bytes,10,opt,name=curve,proto3" json:"curve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +192,148 @@ func (x *Model) GetNeedsOffset() bool {
 	return false
 }
 
+func (x *Model) GetQuantiles() []*QuantilePlane {
+	if x != nil {
+		return x.Quantiles
+	}
+	return nil
+}
+
+func (x *Model) GetCurve() *Curve {
+	if x != nil {
+		return x.Curve
+	}
+	return nil
+}
+
+// One quantile of a model that has several.
+type QuantilePlane struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The quantile.
+	Tau float64 `protobuf:"fixed64,1,opt,name=tau,proto3" json:"tau,omitempty"`
+	// As in `Model`.
+	Intercept float64 `protobuf:"fixed64,2,opt,name=intercept,proto3" json:"intercept,omitempty"`
+	// As in `Model`.
+	Coefficients []float64 `protobuf:"fixed64,3,rep,packed,name=coefficients,proto3" json:"coefficients,omitempty"`
+	// As in `Model`.
+	Uncertainty   *Uncertainty `protobuf:"bytes,4,opt,name=uncertainty,proto3" json:"uncertainty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuantilePlane) Reset() {
+	*x = QuantilePlane{}
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuantilePlane) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuantilePlane) ProtoMessage() {}
+
+func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuantilePlane.ProtoReflect.Descriptor instead.
+func (*QuantilePlane) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *QuantilePlane) GetTau() float64 {
+	if x != nil {
+		return x.Tau
+	}
+	return 0
+}
+
+func (x *QuantilePlane) GetIntercept() float64 {
+	if x != nil {
+		return x.Intercept
+	}
+	return 0
+}
+
+func (x *QuantilePlane) GetCoefficients() []float64 {
+	if x != nil {
+		return x.Coefficients
+	}
+	return nil
+}
+
+func (x *QuantilePlane) GetUncertainty() *Uncertainty {
+	if x != nil {
+		return x.Uncertainty
+	}
+	return nil
+}
+
+// A function of a model's features and its parameters.
+type Curve struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The right side of its formula, such as "logistic4(dose)" or "a * exp(b * x)".
+	Expression string `protobuf:"bytes,1,opt,name=expression,proto3" json:"expression,omitempty"`
+	// A name for each of the model's coefficients.
+	Parameters    []string `protobuf:"bytes,2,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Curve) Reset() {
+	*x = Curve{}
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Curve) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Curve) ProtoMessage() {}
+
+func (x *Curve) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Curve.ProtoReflect.Descriptor instead.
+func (*Curve) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Curve) GetExpression() string {
+	if x != nil {
+		return x.Expression
+	}
+	return ""
+}
+
+func (x *Curve) GetParameters() []string {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
 // A formula with the levels and knots that were learnt from the rows of its fit.
 type FittedFormula struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -211,7 +357,7 @@ type FittedFormula struct {
 
 func (x *FittedFormula) Reset() {
 	*x = FittedFormula{}
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -223,7 +369,7 @@ func (x *FittedFormula) String() string {
 func (*FittedFormula) ProtoMessage() {}
 
 func (x *FittedFormula) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -236,7 +382,7 @@ func (x *FittedFormula) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FittedFormula.ProtoReflect.Descriptor instead.
 func (*FittedFormula) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FittedFormula) GetText() string {
@@ -316,7 +462,7 @@ type Variable struct {
 
 func (x *Variable) Reset() {
 	*x = Variable{}
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +474,7 @@ func (x *Variable) String() string {
 func (*Variable) ProtoMessage() {}
 
 func (x *Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +487,7 @@ func (x *Variable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variable.ProtoReflect.Descriptor instead.
 func (*Variable) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Variable) GetName() string {
@@ -496,7 +642,7 @@ type Levels struct {
 
 func (x *Levels) Reset() {
 	*x = Levels{}
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +654,7 @@ func (x *Levels) String() string {
 func (*Levels) ProtoMessage() {}
 
 func (x *Levels) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +667,7 @@ func (x *Levels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Levels.ProtoReflect.Descriptor instead.
 func (*Levels) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Levels) GetLevels() []string {
@@ -545,7 +691,7 @@ type Polynomials struct {
 
 func (x *Polynomials) Reset() {
 	*x = Polynomials{}
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +703,7 @@ func (x *Polynomials) String() string {
 func (*Polynomials) ProtoMessage() {}
 
 func (x *Polynomials) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +716,7 @@ func (x *Polynomials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Polynomials.ProtoReflect.Descriptor instead.
 func (*Polynomials) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Polynomials) GetCenters() []float64 {
@@ -603,7 +749,7 @@ type Splines struct {
 
 func (x *Splines) Reset() {
 	*x = Splines{}
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +761,7 @@ func (x *Splines) String() string {
 func (*Splines) ProtoMessage() {}
 
 func (x *Splines) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +774,7 @@ func (x *Splines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splines.ProtoReflect.Descriptor instead.
 func (*Splines) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Splines) GetKnots() []float64 {
@@ -665,7 +811,7 @@ type Harmonics struct {
 
 func (x *Harmonics) Reset() {
 	*x = Harmonics{}
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +823,7 @@ func (x *Harmonics) String() string {
 func (*Harmonics) ProtoMessage() {}
 
 func (x *Harmonics) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +836,7 @@ func (x *Harmonics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Harmonics.ProtoReflect.Descriptor instead.
 func (*Harmonics) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Harmonics) GetPeriod() float64 {
@@ -720,7 +866,7 @@ type FormulaTerm struct {
 
 func (x *FormulaTerm) Reset() {
 	*x = FormulaTerm{}
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +878,7 @@ func (x *FormulaTerm) String() string {
 func (*FormulaTerm) ProtoMessage() {}
 
 func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +891,7 @@ func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
 func (*FormulaTerm) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FormulaTerm) GetVariables() []uint32 {
@@ -775,7 +921,7 @@ type Knots struct {
 
 func (x *Knots) Reset() {
 	*x = Knots{}
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +933,7 @@ func (x *Knots) String() string {
 func (*Knots) ProtoMessage() {}
 
 func (x *Knots) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +946,7 @@ func (x *Knots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Knots.ProtoReflect.Descriptor instead.
 func (*Knots) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Knots) GetX() []float64 {
@@ -819,6 +965,7 @@ func (x *Knots) GetY() []float64 {
 
 // A covariance, in a form that keeps its accuracy for features far from 0, such as timestamps.
 // The variance of the score at x is the squared length of (1, x - center) times `root`.
+// For a curve, x is its gradient by the parameters.
 type Uncertainty struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One a feature.
@@ -831,7 +978,8 @@ type Uncertainty struct {
 	ErrorCenter float64 `protobuf:"fixed64,4,opt,name=error_center,json=errorCenter,proto3" json:"error_center,omitempty"`
 	// The standard deviation of the errors at precision 1, outliers aside.
 	ErrorScale float64 `protobuf:"fixed64,5,opt,name=error_scale,json=errorScale,proto3" json:"error_scale,omitempty"`
-	// Of Student's t for the prediction interval: fewer, as a robust scale is noisier.
+	// Of Student's t for the prediction interval: fewer, as a robust scale is noisier. 0 for a model
+	// that has no prediction interval.
 	ErrorDegreesOfFreedom float64 `protobuf:"fixed64,6,opt,name=error_degrees_of_freedom,json=errorDegreesOfFreedom,proto3" json:"error_degrees_of_freedom,omitempty"`
 	unknownFields         protoimpl.UnknownFields
 	sizeCache             protoimpl.SizeCache
@@ -839,7 +987,7 @@ type Uncertainty struct {
 
 func (x *Uncertainty) Reset() {
 	*x = Uncertainty{}
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +999,7 @@ func (x *Uncertainty) String() string {
 func (*Uncertainty) ProtoMessage() {}
 
 func (x *Uncertainty) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,7 +1012,7 @@ func (x *Uncertainty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uncertainty.ProtoReflect.Descriptor instead.
 func (*Uncertainty) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Uncertainty) GetCenter() []float64 {
@@ -913,7 +1061,7 @@ var File_lossd_v1_model_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/model.proto\x12\blossd.v1\"\xc8\x02\n" +
+	"\x14lossd/v1/model.proto\x12\blossd.v1\"\xa6\x03\n" +
 	"\x05Model\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\"\n" +
@@ -922,7 +1070,22 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\vuncertainty\x18\x05 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\x12#\n" +
 	"\rfeature_names\x18\x06 \x03(\tR\ffeatureNames\x121\n" +
 	"\aformula\x18\a \x01(\v2\x17.lossd.v1.FittedFormulaR\aformula\x12!\n" +
-	"\fneeds_offset\x18\b \x01(\bR\vneedsOffset\"\xfb\x01\n" +
+	"\fneeds_offset\x18\b \x01(\bR\vneedsOffset\x125\n" +
+	"\tquantiles\x18\t \x03(\v2\x17.lossd.v1.QuantilePlaneR\tquantiles\x12%\n" +
+	"\x05curve\x18\n" +
+	" \x01(\v2\x0f.lossd.v1.CurveR\x05curve\"\x9c\x01\n" +
+	"\rQuantilePlane\x12\x10\n" +
+	"\x03tau\x18\x01 \x01(\x01R\x03tau\x12\x1c\n" +
+	"\tintercept\x18\x02 \x01(\x01R\tintercept\x12\"\n" +
+	"\fcoefficients\x18\x03 \x03(\x01R\fcoefficients\x127\n" +
+	"\vuncertainty\x18\x04 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\"G\n" +
+	"\x05Curve\x12\x1e\n" +
+	"\n" +
+	"expression\x18\x01 \x01(\tR\n" +
+	"expression\x12\x1e\n" +
+	"\n" +
+	"parameters\x18\x02 \x03(\tR\n" +
+	"parameters\"\xfb\x01\n" +
 	"\rFittedFormula\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
 	"\bresponse\x18\x02 \x01(\tR\bresponse\x12'\n" +
@@ -993,36 +1156,41 @@ func file_lossd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_lossd_v1_model_proto_goTypes = []any{
 	(Link)(0),             // 0: lossd.v1.Link
 	(*Model)(nil),         // 1: lossd.v1.Model
-	(*FittedFormula)(nil), // 2: lossd.v1.FittedFormula
-	(*Variable)(nil),      // 3: lossd.v1.Variable
-	(*Levels)(nil),        // 4: lossd.v1.Levels
-	(*Polynomials)(nil),   // 5: lossd.v1.Polynomials
-	(*Splines)(nil),       // 6: lossd.v1.Splines
-	(*Harmonics)(nil),     // 7: lossd.v1.Harmonics
-	(*FormulaTerm)(nil),   // 8: lossd.v1.FormulaTerm
-	(*Knots)(nil),         // 9: lossd.v1.Knots
-	(*Uncertainty)(nil),   // 10: lossd.v1.Uncertainty
+	(*QuantilePlane)(nil), // 2: lossd.v1.QuantilePlane
+	(*Curve)(nil),         // 3: lossd.v1.Curve
+	(*FittedFormula)(nil), // 4: lossd.v1.FittedFormula
+	(*Variable)(nil),      // 5: lossd.v1.Variable
+	(*Levels)(nil),        // 6: lossd.v1.Levels
+	(*Polynomials)(nil),   // 7: lossd.v1.Polynomials
+	(*Splines)(nil),       // 8: lossd.v1.Splines
+	(*Harmonics)(nil),     // 9: lossd.v1.Harmonics
+	(*FormulaTerm)(nil),   // 10: lossd.v1.FormulaTerm
+	(*Knots)(nil),         // 11: lossd.v1.Knots
+	(*Uncertainty)(nil),   // 12: lossd.v1.Uncertainty
 }
 var file_lossd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
-	9,  // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
-	10, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
-	2,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
-	3,  // 4: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
-	8,  // 5: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
-	4,  // 6: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
-	5,  // 7: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
-	6,  // 8: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
-	7,  // 9: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	11, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
+	12, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
+	4,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
+	2,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
+	3,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
+	12, // 6: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
+	5,  // 7: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
+	10, // 8: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
+	6,  // 9: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
+	7,  // 10: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
+	8,  // 11: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
+	9,  // 12: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_model_proto_init() }
@@ -1030,7 +1198,7 @@ func file_lossd_v1_model_proto_init() {
 	if File_lossd_v1_model_proto != nil {
 		return
 	}
-	file_lossd_v1_model_proto_msgTypes[2].OneofWrappers = []any{
+	file_lossd_v1_model_proto_msgTypes[4].OneofWrappers = []any{
 		(*Variable_Column)(nil),
 		(*Variable_Expression)(nil),
 		(*Variable_Factor)(nil),
@@ -1045,7 +1213,7 @@ func file_lossd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_model_proto_rawDesc), len(file_lossd_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,7 +22,9 @@ def predict(request: Request) -> Exchange[Prediction]:
     if not tensors:
         return Exchange(method, [encode(*request)], joined)
     # Each request holds the model, which should stay small beside its chunk.
-    reply_bytes = REPLY_BYTES_A_ROW * len(next(iter(tensors.values())))
+    reply_bytes = (
+        REPLY_BYTES_A_ROW * max(len(head.model.quantiles), 1) * len(next(iter(tensors.values())))
+    )
     chunks = Chunks(tensors, False, reply_bytes, extra_bytes=4 * head.ByteSize())
     return Exchange(method, chunks.requests(head), lambda replies: joined(chunks.checked(replies)))
 

@@ -23,6 +23,19 @@ class Scale(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SCALE_MAD: _ClassVar[Scale]
     SCALE_JOINT: _ClassVar[Scale]
 
+class Rule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    RULE_UNSPECIFIED: _ClassVar[Rule]
+    RULE_MINIMUM: _ClassVar[Rule]
+    RULE_ONE_STANDARD_ERROR: _ClassVar[Rule]
+
+class Family(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    FAMILY_UNSPECIFIED: _ClassVar[Family]
+    FAMILY_POISSON: _ClassVar[Family]
+    FAMILY_BINOMIAL: _ClassVar[Family]
+    FAMILY_GAMMA: _ClassVar[Family]
+
 class SubsetSearch(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     SUBSET_SEARCH_UNSPECIFIED: _ClassVar[SubsetSearch]
@@ -34,12 +47,19 @@ INFERENCE_ASYMPTOTIC: Inference
 SCALE_UNSPECIFIED: Scale
 SCALE_MAD: Scale
 SCALE_JOINT: Scale
+RULE_UNSPECIFIED: Rule
+RULE_MINIMUM: Rule
+RULE_ONE_STANDARD_ERROR: Rule
+FAMILY_UNSPECIFIED: Family
+FAMILY_POISSON: Family
+FAMILY_BINOMIAL: Family
+FAMILY_GAMMA: Family
 SUBSET_SEARCH_UNSPECIFIED: SubsetSearch
 SUBSET_SEARCH_EXACT: SubsetSearch
 SUBSET_SEARCH_LOCAL: SubsetSearch
 
 class FitRequest(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level")
+    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +74,8 @@ class FitRequest(_message.Message):
     QUANTILE_FIELD_NUMBER: _ClassVar[int]
     PENALIZED_FIELD_NUMBER: _ClassVar[int]
     ISOTONIC_FIELD_NUMBER: _ClassVar[int]
+    GLM_FIELD_NUMBER: _ClassVar[int]
+    CURVE_FIELD_NUMBER: _ClassVar[int]
     INFERENCE_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +85,7 @@ class FitRequest(_message.Message):
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
@@ -77,6 +100,8 @@ class FitRequest(_message.Message):
     quantile: QuantileEstimator
     penalized: PenalizedEstimator
     isotonic: IsotonicEstimator
+    glm: GlmEstimator
+    curve: CurveEstimator
     inference: Inference
     cluster: _tensor_pb2.Tensor
     outlier_threshold: float
@@ -86,7 +111,8 @@ class FitRequest(_message.Message):
     offset: _tensor_pb2.Tensor
     feature_names: _containers.RepeatedScalarFieldContainer[str]
     level: float
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ...) -> None: ...
+    trials: _tensor_pb2.Tensor
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class MmEstimator(_message.Message):
     __slots__ = ()
@@ -103,22 +129,83 @@ class MEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., scale: _Optional[_Union[Scale, str]] = ..., efficiency: _Optional[float] = ...) -> None: ...
 
 class QuantileEstimator(_message.Message):
-    __slots__ = ("tau",)
+    __slots__ = ("tau", "taus")
     TAU_FIELD_NUMBER: _ClassVar[int]
+    TAUS_FIELD_NUMBER: _ClassVar[int]
     tau: float
-    def __init__(self, tau: _Optional[float] = ...) -> None: ...
+    taus: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, tau: _Optional[float] = ..., taus: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class PenalizedEstimator(_message.Message):
-    __slots__ = ("loss", "l1", "l2", "max_nonzero")
+    __slots__ = ("loss", "l1", "l2", "max_nonzero", "standardize", "cross_validation")
     LOSS_FIELD_NUMBER: _ClassVar[int]
     L1_FIELD_NUMBER: _ClassVar[int]
     L2_FIELD_NUMBER: _ClassVar[int]
     MAX_NONZERO_FIELD_NUMBER: _ClassVar[int]
+    STANDARDIZE_FIELD_NUMBER: _ClassVar[int]
+    CROSS_VALIDATION_FIELD_NUMBER: _ClassVar[int]
     loss: _loss_pb2.Loss
     l1: float
     l2: float
     max_nonzero: int
-    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., l1: _Optional[float] = ..., l2: _Optional[float] = ..., max_nonzero: _Optional[int] = ...) -> None: ...
+    standardize: bool
+    cross_validation: CrossValidation
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., l1: _Optional[float] = ..., l2: _Optional[float] = ..., max_nonzero: _Optional[int] = ..., standardize: bool = ..., cross_validation: _Optional[_Union[CrossValidation, _Mapping]] = ...) -> None: ...
+
+class CrossValidation(_message.Message):
+    __slots__ = ("l1_ratio", "penalties", "folds", "fold", "rule")
+    L1_RATIO_FIELD_NUMBER: _ClassVar[int]
+    PENALTIES_FIELD_NUMBER: _ClassVar[int]
+    FOLDS_FIELD_NUMBER: _ClassVar[int]
+    FOLD_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    l1_ratio: float
+    penalties: _containers.RepeatedScalarFieldContainer[float]
+    folds: int
+    fold: _tensor_pb2.Tensor
+    rule: Rule
+    def __init__(self, l1_ratio: _Optional[float] = ..., penalties: _Optional[_Iterable[float]] = ..., folds: _Optional[int] = ..., fold: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., rule: _Optional[_Union[Rule, str]] = ...) -> None: ...
+
+class GlmEstimator(_message.Message):
+    __slots__ = ("family", "delta")
+    FAMILY_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    family: Family
+    delta: float
+    def __init__(self, family: _Optional[_Union[Family, str]] = ..., delta: _Optional[float] = ...) -> None: ...
+
+class CurveEstimator(_message.Message):
+    __slots__ = ("start", "lower", "upper", "loss")
+    class StartEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class LowerEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class UpperEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    START_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    start: _containers.ScalarMap[str, float]
+    lower: _containers.ScalarMap[str, float]
+    upper: _containers.ScalarMap[str, float]
+    loss: _loss_pb2.Loss
+    def __init__(self, start: _Optional[_Mapping[str, float]] = ..., lower: _Optional[_Mapping[str, float]] = ..., upper: _Optional[_Mapping[str, float]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ...) -> None: ...
 
 class IsotonicEstimator(_message.Message):
     __slots__ = ("loss", "decreasing")
@@ -129,7 +216,7 @@ class IsotonicEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
 
 class FitResponse(_message.Message):
-    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level")
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -153,6 +240,10 @@ class FitResponse(_message.Message):
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
+    QUANTILES_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    DISPERSION_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     scale: float
     standard_errors: _containers.RepeatedScalarFieldContainer[float]
@@ -176,7 +267,27 @@ class FitResponse(_message.Message):
     row_count: int
     method: str
     level: float
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ...) -> None: ...
+    quantiles: _containers.RepeatedCompositeFieldContainer[FitResponse]
+    path: Path
+    loss: _loss_pb2.Loss
+    dispersion: float
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ...) -> None: ...
+
+class Path(_message.Message):
+    __slots__ = ("penalties", "intercepts", "coefficients", "validation_loss", "validation_error", "chosen")
+    PENALTIES_FIELD_NUMBER: _ClassVar[int]
+    INTERCEPTS_FIELD_NUMBER: _ClassVar[int]
+    COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
+    VALIDATION_LOSS_FIELD_NUMBER: _ClassVar[int]
+    VALIDATION_ERROR_FIELD_NUMBER: _ClassVar[int]
+    CHOSEN_FIELD_NUMBER: _ClassVar[int]
+    penalties: _containers.RepeatedScalarFieldContainer[float]
+    intercepts: _containers.RepeatedScalarFieldContainer[float]
+    coefficients: _tensor_pb2.Tensor
+    validation_loss: _containers.RepeatedScalarFieldContainer[float]
+    validation_error: _containers.RepeatedScalarFieldContainer[float]
+    chosen: int
+    def __init__(self, penalties: _Optional[_Iterable[float]] = ..., intercepts: _Optional[_Iterable[float]] = ..., coefficients: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., validation_loss: _Optional[_Iterable[float]] = ..., validation_error: _Optional[_Iterable[float]] = ..., chosen: _Optional[int] = ...) -> None: ...
 
 class Coefficient(_message.Message):
     __slots__ = ("name", "estimate", "standard_error", "lower", "upper", "p_value")
@@ -255,7 +366,7 @@ class FitHeader(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., request: _Optional[_Union[FitRequest, _Mapping]] = ...) -> None: ...
 
 class FitChunk(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "cluster", "table", "offset")
+    __slots__ = ("features", "target", "weight", "precision", "cluster", "table", "offset", "trials")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -263,6 +374,7 @@ class FitChunk(_message.Message):
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
@@ -270,7 +382,8 @@ class FitChunk(_message.Message):
     cluster: _tensor_pb2.Tensor
     table: _table_pb2.Table
     offset: _tensor_pb2.Tensor
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    trials: _tensor_pb2.Tensor
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class FitStreamResponse(_message.Message):
     __slots__ = ("progress", "result")
@@ -289,7 +402,7 @@ class FitProgress(_message.Message):
     def __init__(self, rows_received: _Optional[int] = ..., iterations: _Optional[int] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset")
+    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset", "inverse")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +410,7 @@ class PredictRequest(_message.Message):
     NO_INTERVALS_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    INVERSE_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     features: _tensor_pb2.Tensor
     level: float
@@ -304,7 +418,8 @@ class PredictRequest(_message.Message):
     no_intervals: bool
     table: _table_pb2.Table
     offset: _tensor_pb2.Tensor
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    inverse: _tensor_pb2.Tensor
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., inverse: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class PredictBatchRequest(_message.Message):
     __slots__ = ("requests", "common")

@@ -18,7 +18,7 @@ LINK_LOGIT: Link
 LINK_HALF_LOGIT: Link
 
 class Model(_message.Message):
-    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset")
+    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve")
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
     LINK_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,8 @@ class Model(_message.Message):
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
     FORMULA_FIELD_NUMBER: _ClassVar[int]
     NEEDS_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    QUANTILES_FIELD_NUMBER: _ClassVar[int]
+    CURVE_FIELD_NUMBER: _ClassVar[int]
     intercept: float
     coefficients: _containers.RepeatedScalarFieldContainer[float]
     link: Link
@@ -35,7 +37,29 @@ class Model(_message.Message):
     feature_names: _containers.RepeatedScalarFieldContainer[str]
     formula: FittedFormula
     needs_offset: bool
-    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ...) -> None: ...
+    quantiles: _containers.RepeatedCompositeFieldContainer[QuantilePlane]
+    curve: Curve
+    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ...) -> None: ...
+
+class QuantilePlane(_message.Message):
+    __slots__ = ("tau", "intercept", "coefficients", "uncertainty")
+    TAU_FIELD_NUMBER: _ClassVar[int]
+    INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
+    UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
+    tau: float
+    intercept: float
+    coefficients: _containers.RepeatedScalarFieldContainer[float]
+    uncertainty: Uncertainty
+    def __init__(self, tau: _Optional[float] = ..., intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ...) -> None: ...
+
+class Curve(_message.Message):
+    __slots__ = ("expression", "parameters")
+    EXPRESSION_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    expression: str
+    parameters: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, expression: _Optional[str] = ..., parameters: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class FittedFormula(_message.Message):
     __slots__ = ("text", "response", "response_levels", "columns", "variables", "terms", "offsets")

@@ -1,0 +1,282 @@
+//! Levenberg and Marquardt's method with bounds (Moré 1978), for a loss of residual over scale.
+//!
+//! A step that does badly is tried again with the linear parameters solved for afresh. That follows
+//! the curved valleys in which a factor and an exponent make up for each other.
+
+use itertools::{Itertools, izip};
+
+use super::regression::{Losses, Point, Regression};
+use crate::error::Result;
+use crate::fit::robust::ScaleSearch;
+use crate::fit::solve::Iterations;
+use crate::loss::{PointwiseLoss, TukeyBiweight};
+use crate::numeric::linear_algebra::dot;
+
+/// The parameters are a minimum when the Gauss-Newton step moves the fit by under this many scales:
+/// Bates and Watts's (1981) relative offset.
+const TOLERANCE: f64 = 1e-8;
+/// Where rounding stops all progress, an offset of up to this is accepted.
+const STALLED: f64 = 1e-4;
+/// A direction with under this fraction of its columns' length is rounding, and is not stepped along.
+pub const DEPENDENT: f64 = 1e-10;
+/// The first damping, and the one at which a step is too short to change anything.
+const DAMPINGS: (f64, f64) = (1e-3, 1e20);
+/// A step has done well if it gains this fraction of what was foreseen, and is taken if it gains that.
+const GAINS: (f64, f64) = (0.5, 1e-4);
+/// A mean loss is good to about this fraction, so smaller changes in it say nothing.
+const ROUNDING: f64 = 1e-13;
+/// Steps begin as IRLS's and become Newton's: the blend of the two shrinks by the first of these
+/// after a good step, down to the second.
+const BLENDING: (f64, f64) = (0.1, 1e-3);
+/// A column's length is remembered with this decay, so that a parameter whose effect fades cannot run away at once.
+const MEMORY: f64 = 0.5;
+/// No step may shrink the effect of a parameter that is not linear to less than this fraction.
+const FADING: f64 = 1e-2;
+/// A search is creeping along a flat valley if so many steps lower the sum of the losses by less than that.
+const CREEPING: (usize, f64) = (25, 1e-5);
+/// A scale within this many roundings of a residual is on its way to 0.
+const COLLAPSING: f64 = 1e4;
+/// As a scale collapses, the rows on the curve stay within this many scales, and the others do not.
+const REACH: f64 = 100.0;
+/// Bisection closes any bracket on the scale in fewer moves than this.
+const MOST_SCALE_MOVES: usize = 300;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Converged,
+    /// No step gains anything that matters, though the gradient is not 0.
+    Stalled,
+    /// The cap on iterations was reached.
+    Capped,
+}
+
+#[derive(Clone)]
+pub struct Search<'a> {
+    regression: &'a Regression<'a>,
+    pub at: Point,
+    /// It is 0 for an exact fit.
+    pub scale: f64,
+    /// A parameter that is held where it is.
+    pub pinned: Option<usize>,
+    damping: f64,
+    blend: f64,
+    /// The length by which each parameter's steps are damped.
+    lengths: Vec<f64>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(regression: &'a Regression<'a>, at: Point) -> Self {
+        let lengths = vec![0.0; at.parameters.len()];
+        Self { regression, at, scale: 0.0, pinned: None, damping: DAMPINGS.0, blend: 1.0, lengths }
+    }
+
+    /// Solves for the parameters together with their residuals' MAD, which is held above `floor`.
+    pub fn solve(&mut self, floor: f64, iterations: &mut Iterations) -> Result<Outcome> {
+        let regression = self.regression;
+        let mad = |at: &Point| regression.row_weights().mad(&at.residuals).max(floor);
+        let (mut scales, mut gap, mut rough) = (ScaleSearch::new(), 1.0_f64, true);
+        self.scale = mad(&self.at);
+        for _ in 0..MOST_SCALE_MOVES {
+            let noise = regression.noise(&self.at);
+            if self.scale <= COLLAPSING * noise && floor == 0.0 && self.snap(noise, iterations)? {
+                return Ok(Outcome::Converged);
+            }
+            // While the scale closes in fast, a rough minimum between its moves is enough.
+            let tolerance = TOLERANCE + noise / self.scale;
+            let enough = if rough { 0.1 * gap.min(1.0) } else { 0.0 }.max(tolerance);
+            let outcome = self.descend(&regression.loss, enough, iterations)?;
+            let found = mad(&self.at);
+            let last_gap = std::mem::replace(&mut gap, (found / self.scale - 1.0).abs());
+            let is_exact = enough == tolerance || outcome == Outcome::Stalled;
+            let leeway = if outcome == Outcome::Stalled { STALLED } else { 10.0 * tolerance };
+            if outcome == Outcome::Capped || (is_exact && gap <= leeway) {
+                self.scale = found.max(noise);
+                return Ok(outcome);
+            }
+            rough &= gap < 0.7 * last_gap || gap > 0.1;
+            self.scale = match is_exact || !rough || gap < 0.1 {
+                _ if regression.is_least_squares => found,
+                true => match scales.next(self.scale, found, is_exact) {
+                    Some(next) => next.max(floor),
+                    None => break,
+                },
+                false => found,
+            };
+        }
+        Ok(Outcome::Stalled)
+    }
+
+    /// Refits the rows that the curve all but passes through. Returns whether it then passes through
+    /// half of them, and is an exact fit.
+    fn snap(&mut self, noise: f64, iterations: &mut Iterations) -> Result<bool> {
+        let (regression, mut exact) = (self.regression, self.clone());
+        self.scale = self.scale.max(noise).max(f64::MIN_POSITIVE);
+        exact.scale = self.scale;
+        let rejecting = TukeyBiweight::new(REACH)?.into();
+        exact.descend(
+            if regression.is_least_squares { &regression.loss } else { &rejecting },
+            TOLERANCE,
+            iterations,
+        )?;
+        let is_exact = regression.row_weights().mad(&exact.at.residuals) <= noise;
+        if is_exact {
+            *self = Self { scale: 0.0, ..exact };
+        }
+        Ok(is_exact)
+    }
+
+    /// The mean loss at the present parameters and scale.
+    pub fn value(&self) -> f64 {
+        self.regression.losses(&self.regression.loss, &self.at, self.scale).mean
+    }
+
+    /// Minimises `loss` at the present scale, until a step would move the fit by under `tolerance` scales.
+    pub fn descend(
+        &mut self,
+        loss: &PointwiseLoss,
+        tolerance: f64,
+        iterations: &mut Iterations,
+    ) -> Result<Outcome> {
+        let regression = self.regression;
+        let mut losses = regression.losses(loss, &self.at, self.scale);
+        let (mut steps, mut earlier) = (0, losses.mean);
+        loop {
+            let free = self.free(&losses);
+            let (model, lengths) = regression.linearised(&self.at, &losses, &free, self.blend);
+            let projection = model.damped(|_| DEPENDENT);
+            let offset = dot(projection.projection(), projection.projection()).sqrt();
+            if offset <= tolerance {
+                return Ok(Outcome::Converged);
+            }
+            if !iterations.take()? {
+                return Ok(Outcome::Capped);
+            }
+            izip!(&free, &lengths)
+                .for_each(|(&j, length)| self.lengths[j] = length.max(MEMORY * self.lengths[j]));
+            let ratios = izip!(&free, &lengths)
+                .map(|(&j, length)| (self.lengths[j] / length).min(DAMPINGS.1))
+                .collect_vec();
+            let mut growth = 2.0;
+            losses = loop {
+                let step =
+                    model.damped(|j| (self.damping.sqrt() * ratios[j]).max(DEPENDENT)).solution();
+                let foreseen = model.reduction(&step) / 2.0;
+                let trial = self.trial(
+                    loss,
+                    &losses,
+                    foreseen,
+                    self.moved(&self.at, &free, &step, &lengths),
+                )?;
+                if let Some((point, there, gain)) =
+                    trial.filter(|trial| trial.2 > GAINS.1 && !self.loses_a_parameter(&trial.0))
+                {
+                    // Nielsen's (1999) rule, with a faster fall for steps that were foreseen well.
+                    self.damping *= (1.0 - (2.0 * gain.min(1.0) - 1.0).powi(3)).max(0.1);
+                    self.damping = self.damping.max(DEPENDENT * DEPENDENT);
+                    self.blend = if gain > GAINS.0 {
+                        (self.blend * BLENDING.0).max(BLENDING.1)
+                    } else {
+                        (self.blend / BLENDING.0).min(1.0)
+                    };
+                    self.at = point;
+                    break there;
+                }
+                (self.damping, growth) = ((self.damping * growth).max(DEPENDENT), 2.0 * growth);
+                if self.damping > DAMPINGS.1 {
+                    self.damping = DAMPINGS.0;
+                    return Ok(if offset <= STALLED {
+                        Outcome::Converged
+                    } else {
+                        Outcome::Stalled
+                    });
+                }
+            };
+            steps += 1;
+            if steps % CREEPING.0 == 0
+                && (std::mem::replace(&mut earlier, losses.mean) - losses.mean) * regression.count
+                    < CREEPING.1
+            {
+                return Ok(if offset <= STALLED { Outcome::Converged } else { Outcome::Stalled });
+            }
+        }
+    }
+
+    /// Whether some parameter has all but lost its effect at `point`. It could never come back from there.
+    fn loses_a_parameter(&self, point: &Point) -> bool {
+        let effect =
+            |point: &Point, j: usize| point.column(j).iter().map(|slope| slope.abs()).sum::<f64>();
+        let mut others =
+            (0..point.parameters.len()).filter(|j| !self.regression.linear.contains(j));
+        others.any(|j| effect(point, j) < FADING * effect(&self.at, j))
+    }
+
+    /// The parameters that are not pinned, nor pressed against a bound.
+    fn free(&self, losses: &Losses) -> Vec<usize> {
+        let is_free = |&j: &usize| {
+            let (bounds, value) = (self.regression.bounds[j], self.at.parameters[j]);
+            let slope = || self.regression.slope(&self.at, losses, j);
+            let is_held = (value <= bounds.lower && slope() >= 0.0)
+                || (value >= bounds.upper && slope() <= 0.0);
+            self.pinned != Some(j) && !is_held
+        };
+        (0..self.at.parameters.len()).filter(is_free).collect()
+    }
+
+    fn moved(&self, from: &Point, free: &[usize], step: &[f64], lengths: &[f64]) -> Vec<f64> {
+        let mut parameters = from.parameters.clone();
+        for (&j, step, length) in izip!(free, step, lengths) {
+            parameters[j] =
+                self.regression.bounds[j].moved(parameters[j], step * self.scale / length);
+        }
+        parameters
+    }
+
+    /// The point at or near `parameters`, its losses, and the fraction of the `foreseen` gain that it has.
+    fn trial(
+        &self,
+        loss: &PointwiseLoss,
+        here: &Losses,
+        foreseen: f64,
+        parameters: Vec<f64>,
+    ) -> Result<Option<(Point, Losses, f64)>> {
+        let regression = self.regression;
+        let judged = |parameters: Vec<f64>| -> Result<_> {
+            let point =
+                Some(regression.at(parameters)?).filter(|point| point.first_fault().is_none());
+            Ok(point.filter(|point| point.parameters != self.at.parameters).map(|point| {
+                let (there, rounding) =
+                    (regression.losses(loss, &point, self.scale), ROUNDING * here.mean);
+                // A gain that is lost in rounding is read from the slopes at both ends, which are not.
+                let gain = match (here.mean - there.mean).abs() <= rounding {
+                    true => regression.trapezoid(&self.at, here, &point, &there) / self.scale,
+                    false => here.mean - there.mean,
+                };
+                (point, there, gain / foreseen)
+            }))
+        };
+        let Some(plain) = judged(parameters)? else { return Ok(None) };
+        let linear =
+            regression.linear.iter().copied().filter(|&j| self.pinned != Some(j)).collect_vec();
+        if plain.2 > GAINS.0 || linear.is_empty() {
+            return Ok(Some(plain));
+        }
+        // The rows keep the weights that they have here, as a bad step makes all of them look wild.
+        let psi = izip!(&plain.0.residuals, &here.weights)
+            .map(|(residual, weight)| residual / self.scale * weight)
+            .collect();
+        let reweighted = Losses {
+            mean: 0.0,
+            psi,
+            curvatures: here.weights.clone(),
+            weights: here.weights.clone(),
+        };
+        let (model, lengths) = regression.linearised(&plain.0, &reweighted, &linear, 1.0);
+        let solved = judged(self.moved(
+            &plain.0,
+            &linear,
+            &model.damped(|_| DEPENDENT).solution(),
+            &lengths,
+        ))?;
+        Ok(solved.filter(|solved| solved.2 > plain.2 || plain.2.is_nan()).or(Some(plain)))
+    }
+}

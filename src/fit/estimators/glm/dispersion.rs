@@ -1,0 +1,165 @@
+//! How much more the targets vary than their family allows, and which are outliers even so.
+//!
+//! Extra variance may be in proportion to the mean or to its square, and a small table cannot tell
+//! which. Both are fitted, and each row is judged by the larger. Fitting starts from no extra variance
+//! and takes in rows as they become plausible, so outliers never hide themselves by inflating it.
+
+use itertools::{Itertools, izip};
+
+use super::family::{Count, Family};
+use super::solve::{Equations, Solution};
+use crate::error::Result;
+use crate::fit::inference::Outliers;
+use crate::fit::robust::{NORMAL_MAD, PIECE};
+use crate::numeric::{Buffer, chunks};
+
+/// Each round multiplies the variance by several, so this reaches any that counts can have.
+const MOST_ROUNDS: usize = 40;
+/// The variance has settled when a round adds less than this fraction.
+const SETTLED: f64 = 0.01;
+/// With less extra variance than this fraction, a negative binomial is a Poisson but for rounding.
+const SLIGHT: f64 = 1e-4;
+/// Within this many deviations of the mean, a correction to a residual would be mostly rounding.
+const CENTRAL: f64 = 1e-3;
+
+pub struct Dispersion {
+    /// The mean squared Pearson residual of the rows that are not outliers. For a gamma, the
+    /// squared coefficient of variation.
+    pub ratio: f64,
+    /// Each row's variance over its family's, by a blend of the two fits.
+    pub inflations: Vec<f64>,
+    /// Each row's residual, on the scale of a standard normal with about the same tail.
+    scores: Vec<f64>,
+    /// Rows whose scores are beyond it took no part.
+    threshold: f64,
+}
+
+/// Extra variance as a multiple of the family's: a constant, or a rate times the row's `size`.
+#[derive(Clone, Copy, Default)]
+struct Excess {
+    constant: f64,
+    rate: f64,
+}
+
+impl Dispersion {
+    /// Rows beyond `threshold` take no part in it.
+    pub fn new(equations: &Equations<'_>, solution: &Solution, threshold: f64) -> Result<Self> {
+        if equations.family == Family::Gamma {
+            return Ok(Self::of_gamma(equations, solution, threshold));
+        }
+        let (problem, rows) = (equations.problem, equations.targets.len());
+        let count = |row: usize| equations.count(row, solution.predictors[row]);
+        // Successes share one chance, which varies (Williams 1982). One trial cannot be overdispersed.
+        let size = |row: usize| match equations.family {
+            Family::Binomial => equations.trials[row] - 1.0,
+            _ => count(row).mean,
+        };
+        let sizes = (0..rows).map(size).collect_vec();
+        let both = |excess: Excess, size: f64| {
+            [if size > 0.0 { excess.constant } else { 0.0 }, excess.rate * size]
+        };
+
+        let (mut excess, mut scores, mut ratio) = (Excess::default(), vec![0.0; rows], 1.0);
+        for _ in 0..MOST_ROUNDS {
+            problem.context().map(
+                chunks(rows, PIECE).zip(scores.chunks_mut(PIECE)),
+                |(rows, scores)| {
+                    for (row, score) in rows.zip(scores) {
+                        let [constant, proportional] = both(excess, sizes[row]);
+                        *score = count_score(
+                            count(row),
+                            equations.trials[row],
+                            constant.max(proportional),
+                        );
+                    }
+                    Ok(())
+                },
+            )?;
+            let (mut weight, mut squares, mut total_size) = (0.0, 0.0, 0.0);
+            // The nearer half is always taken in, however far it is.
+            let reach = threshold
+                .max(problem.row_weights().quantile(scores.iter().map(|score| score.abs()), 0.5));
+            for (score, term, size, own) in
+                izip!(&scores, &solution.terms, &sizes, &problem.weights)
+            {
+                if score.abs() <= reach && *size > 0.0 {
+                    (weight, total_size) = (weight + own, total_size + own * size);
+                    squares += own * term.residual.powi(2);
+                }
+            }
+            if weight == 0.0 {
+                break;
+            }
+            ratio = squares / weight * problem.count / problem.residual_degrees();
+            if ratio - 1.0 <= excess.constant + SETTLED * ratio {
+                break;
+            }
+            excess = Excess { constant: ratio - 1.0, rate: (ratio - 1.0) * weight / total_size };
+        }
+        let inflations =
+            sizes.iter().map(|&size| 1.0 + both(excess, size).iter().sum::<f64>() / 2.0).collect();
+        Ok(Self { ratio, inflations, scores, threshold })
+    }
+
+    /// Amounts often have a longer tail than a gamma's, so a row must be far on the log scale too.
+    fn of_gamma(equations: &Equations<'_>, solution: &Solution, threshold: f64) -> Self {
+        let (weights, deviation) = (equations.problem.row_weights(), solution.deviation);
+        let ratios = equations.log_ratios(solution);
+        let center = weights.quantile(ratios.iter().copied(), 0.5);
+        let spread =
+            weights.quantile(ratios.iter().map(|ratio| (ratio - center).abs()), 0.5) / NORMAL_MAD;
+        let shortfall = (equations.problem.count / equations.problem.residual_degrees()).sqrt();
+        let score = |ratio: &f64| {
+            let excess = ratio.exp_m1().min(f64::MAX);
+            let root = (2.0 * (excess - ratio).max(0.0)).sqrt().copysign(*ratio) / deviation;
+            // Barndorff-Nielsen's correction, which makes the tail right at any skewness.
+            let own = if root.abs() > CENTRAL {
+                root + (excess / deviation / root).ln() / root
+            } else {
+                root
+            };
+            let size = own.abs().min((ratio - center).abs() / spread);
+            (size / shortfall).min(f64::MAX).copysign(*ratio)
+        };
+        let ratio = if solution.is_exact { 0.0 } else { deviation * deviation };
+        Self {
+            ratio,
+            inflations: vec![1.0; ratios.len()],
+            scores: ratios.iter().map(score).collect(),
+            threshold,
+        }
+    }
+
+    pub fn is_within(&self, row: usize) -> bool {
+        self.scores[row].abs() <= self.threshold
+    }
+
+    pub fn outliers(&self, threshold: f64) -> Outliers {
+        let rows = self.scores.iter().positions(|score| score.abs() > threshold).collect();
+        Outliers { rows, threshold, scores: Some(Buffer::from(self.scores.clone())) }
+    }
+}
+
+/// The deviance residual of `count`, shrunk as a negative binomial with `excess` variance shrinks a Poisson's.
+fn count_score(count: Count, trials: f64, excess: f64) -> f64 {
+    let Count { observed, mean, chance, sign } = count;
+    let poisson = half_deviance(observed, mean);
+    let mut half = poisson;
+    if chance > 0.0 {
+        half += half_deviance(trials - observed, trials - mean);
+    }
+    if excess > SLIGHT && poisson > 0.0 {
+        let size = mean / excess;
+        half *= (1.0 - half_deviance(observed + size, mean + size) / poisson).max(0.0);
+    }
+    (2.0 * half).sqrt().copysign(sign * (observed - mean))
+}
+
+/// y ln(y / mean) - (y - mean), which keeps its digits where the two are close.
+fn half_deviance(y: f64, mean: f64) -> f64 {
+    if y == 0.0 {
+        return mean;
+    }
+    let logarithm = if y > mean / 2.0 { ((y - mean) / mean).ln_1p() } else { (y / mean).ln() };
+    (y * logarithm - (y - mean)).max(0.0)
+}

@@ -1,0 +1,141 @@
+//! What a penalised fit reports: its scale, its outliers and, with no penalty, its errors.
+
+use itertools::izip;
+
+use crate::error::Result;
+use crate::fit::data::Rows;
+use crate::fit::estimators::Estimate;
+use crate::fit::estimators::estimate::model_with_errors;
+use crate::fit::inference::{
+    Assessment, Dependence, Errors, NORMAL_DEGREES, ScoreEquations, Yardstick, with_trimmed_mad,
+};
+use crate::fit::model::Model;
+use crate::fit::options::{Inference, Options};
+use crate::fit::robust::irls_weights;
+use crate::fit::solve::convex::Objective;
+use crate::fit::solve::ties::Floored;
+use crate::fit::solve::{Iterate, ties};
+use crate::fit::warning::Warning;
+use crate::loss::Link;
+use crate::loss::pointwise::{Span, Variable};
+use crate::numeric::Buffer;
+use crate::numeric::linear_algebra::dot;
+use crate::numeric::slices::sum_pairs;
+
+pub fn describe(
+    rows: &Rows<'_>,
+    objective: Objective<'_>,
+    minimum: Iterate,
+    options: &Options,
+) -> Result<Estimate> {
+    let Objective { problem, loss, .. } = objective;
+    let plane = Model::linear(problem.standardization.original(&minimum.coefficients));
+    let bare = Estimate::new(
+        Model { link: loss.link(), ..plane },
+        objective.value(&minimum.coefficients)?,
+    );
+    if loss.variable() != Variable::Residual {
+        return Ok(bare);
+    }
+    let robust_weights = robust_weights(objective, &minimum.residuals);
+    let (assessment, ties) = assess(rows, objective, minimum.coefficients, options)?;
+    Ok(Estimate {
+        assessment: Some(assessment),
+        robust_weights,
+        warnings: ties.into_iter().collect(),
+        ..bare
+    })
+}
+
+/// The IRLS weights over the largest of them. A loss with a kink has no largest, and so has none.
+fn robust_weights(objective: Objective<'_>, residuals: &[f64]) -> Option<Buffer<f64>> {
+    let Objective { problem, loss, .. } = objective;
+    if loss.kinks().is_some() {
+        return None;
+    }
+    let jets = problem.jets(loss, residuals, &vec![0.0; residuals.len()]);
+    let mut weights = irls_weights(residuals, &jets);
+    izip!(&mut weights, &problem.weights)
+        .for_each(|(weight, own)| *weight /= own.max(f64::MIN_POSITIVE));
+    let heaviest = weights.iter().copied().fold(0.0, f64::max);
+    weights.iter_mut().for_each(|weight| *weight = (*weight / heaviest).min(1.0) + 0.0);
+    Some(weights.into())
+}
+
+/// The scale of the residuals and, unless the fit is free to pass through every row, the outliers.
+/// Ties come with a warning.
+pub fn assess(
+    rows: &Rows<'_>,
+    objective: Objective<'_>,
+    coefficients: Vec<f64>,
+    options: &Options,
+) -> Result<(Assessment, Option<Warning>)> {
+    let (problem, count) = (objective.problem, rows.observations());
+    let used = objective.degrees_of_freedom(&coefficients)?;
+    let saturated = count - used < 1.0;
+    let trimmed = if saturated { 0.0 } else { used / count };
+    let solution =
+        with_trimmed_mad(problem, coefficients, trimmed, !objective.loss.is_symmetric())?;
+    if saturated && options.min_scale.is_none_or(|floor| floor == 0.0) {
+        let scale = solution.scale * problem.residual_unit;
+        return Ok((Assessment { scale, exact_fit: false, outliers: None }, None));
+    }
+    let Floored { solution, warning, .. } =
+        ties::with_floor(rows, problem, options, used, |floor| Ok(solution.floored(floor)))?;
+    let threshold = Yardstick::Unbiased.threshold(options, count, used.min(count));
+    Ok((Assessment::new(problem, &solution, solution.scale, threshold), warning))
+}
+
+/// Gives `estimate`, whose working `coefficients` minimise a smooth loss with no penalty, its errors.
+pub fn add_errors(
+    estimate: &mut Estimate,
+    objective: Objective<'_>,
+    coefficients: &[f64],
+    dependence: &Dependence,
+    options: &Options,
+) -> Result<()> {
+    let Objective { problem, loss, .. } = objective;
+    let (fitted, rows) = (problem.scores(coefficients)?, problem.design.rows());
+    let [mut scores, mut curvatures] = [(); 2].map(|()| vec![0.0; fitted.len()]);
+    let samples = Span::new(&fitted[..rows], &problem.target[..rows]);
+    loss.run(
+        problem.context().isa(),
+        Span { gradient: &mut scores[..rows], hessian: &mut curvatures[..rows], ..samples },
+    );
+
+    let (curvature, degrees) = (dot(&curvatures, &problem.weights), problem.residual_degrees());
+    let asymptotic = options.inference == Inference::Asymptotic;
+    if loss.link() == Link::Identity && !asymptotic {
+        // Under Huber's loss a small level may have no curved row, and its error would be unbounded.
+        let mix = 1.0 - degrees / problem.count;
+        curvatures.iter_mut().for_each(|own| *own += mix * (curvature - *own));
+    }
+    let is_likelihood = asymptotic && ["poisson", "binary_cross_entropy"].contains(&loss.name());
+    let mean_square = sum_pairs(&scores, &problem.weights, |score, own| own * score * score);
+    let dispersion =
+        if is_likelihood { 1.0 } else { mean_square / curvature * problem.count / degrees };
+    let variances = &problem.by_row(&curvatures, &curvatures, |own, _| own * dispersion);
+    let equations = ScoreEquations { problem, scores: &scores, curvatures: &curvatures, variances };
+    let covariance = match asymptotic {
+        true => equations.modelled(None, if is_likelihood { NORMAL_DEGREES } else { degrees })?,
+        false => equations.covariance(dependence)?,
+    };
+    let errors = estimate.assessment.as_ref().map_or(Errors::UNKNOWN, |assessment| {
+        let residuals = izip!(&fitted, &problem.target).map(|(fitted, target)| target - fitted);
+        Errors {
+            center: if loss.is_symmetric() {
+                0.0
+            } else {
+                problem.row_weights().quantile(residuals, 0.5)
+            },
+            deviation: assessment.scale / problem.residual_unit,
+            inflation: 1.0,
+            efficiency: Errors::MAD_EFFICIENCY,
+        }
+    });
+    let why_not = "too few rows lie where the loss is curved";
+    let (model, no_errors) = model_with_errors(problem, coefficients, covariance, errors, why_not);
+    estimate.model.uncertainty = model.uncertainty;
+    estimate.warnings.extend(no_errors.into_iter().chain(dependence.warning()));
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Penalties and widths that follow the data's own units.
+
+use itertools::izip;
+
+use super::description::assess;
+use crate::error::Result;
+use crate::fit::data::Rows;
+use crate::fit::design::Problem;
+use crate::fit::options::Options;
+use crate::fit::robust::Norm;
+use crate::fit::solve::Iterations;
+use crate::fit::solve::convex::{Objective, Penalty};
+use crate::loss::Huber;
+
+/// A column whose variance is less than this fraction of its mean square is constant but for rounding.
+const CONSTANT: f64 = 1e-13;
+/// A width need only be roughly right, so its scale has settled when it moves by less than this fraction.
+const SETTLED: f64 = 0.02;
+/// Where the scale heads for 0, the fit is all but exact, and the width no longer matters.
+const MOST_PILOTS: usize = 20;
+
+/// Each working column's weighted standard deviation, and 0 for the intercept's. `roots` are what
+/// the rows were multiplied by for their precision.
+pub fn deviations(problem: &Problem, roots: Option<&[f64]>) -> Result<Vec<f64>> {
+    let over_roots = |power| {
+        let mut weights = problem.weights.clone();
+        izip!(&mut weights, roots.unwrap_or_default())
+            .for_each(|(weight, root)| *weight /= root.powi(power));
+        weights
+    };
+    let means = problem.design.transposed_times(&over_roots(1))?;
+    let squares = problem.design.gram_diagonal(&over_roots(2))?;
+    let has_intercept = problem.standardization.intercept;
+    let deviation = |(column, mean, square): (usize, f64, f64)| match square - mean * mean {
+        _ if has_intercept && column == 0 => 0.0,
+        _ if square.is_infinite() => f64::MAX,
+        variance if variance > CONSTANT * square => variance.sqrt(),
+        // Any penalty leaves a constant column's work to the intercept.
+        _ if has_intercept || square == 0.0 => 1.0,
+        _ => 0.0,
+    };
+    Ok(izip!(0.., means, squares).map(deviation).collect())
+}
+
+/// A robust scale of the errors, in the target's units: that of a Huber fit whose width follows it.
+/// If `sparse`, a lasso at the penalty that noise alone would not pass (Sun and Zhang 2012) keeps the
+/// fit from passing through the rows.
+pub fn pilot_scale(
+    rows: &Rows<'_>,
+    problem: &Problem,
+    deviations: &[f64],
+    sparse: bool,
+    options: &Options,
+) -> Result<f64> {
+    let noise =
+        if sparse { ((deviations.len() as f64).ln() / rows.observations()).sqrt() } else { 0.0 };
+    let (mut scale, mut coefficients) =
+        (problem.standardization.resolution, vec![0.0; deviations.len()]);
+    for _ in 0..MOST_PILOTS {
+        let loss = &Huber::new(Norm::HUBER_DELTA * scale)?.into();
+        let penalty = &Penalty::standardized(deviations, noise * scale, 0.0);
+        let objective = Objective { problem, loss, penalty };
+        let iterations = &mut Iterations::tentative(problem.context());
+        coefficients = objective.minimise(coefficients, iterations)?.coefficients;
+        let found = assess(rows, objective, coefficients.clone(), options)?.0.scale;
+        if found == 0.0 || (std::mem::replace(&mut scale, found) / found - 1.0).abs() < SETTLED {
+            break;
+        }
+    }
+    Ok(scale)
+}

@@ -1,0 +1,288 @@
+//! Choosing a penalty by cross-validation, as R's `cv.glmnet`.
+
+use std::sync::Arc;
+
+use itertools::{Itertools, izip};
+use ndarray::Array2;
+
+use super::Folds;
+use super::standardized::deviations;
+use crate::error::{Error, Reason, Result};
+use crate::fit::data::{Data, Rows};
+use crate::fit::design::{Problem, too_wild};
+use crate::fit::estimators::Footprint;
+use crate::fit::estimators::cost::Shape;
+use crate::fit::model::Model;
+use crate::fit::options::Options;
+use crate::fit::solve::Iterations;
+use crate::fit::solve::convex::{Objective, PathSolver, Penalty};
+use crate::loss::PointwiseLoss;
+use crate::loss::pointwise::Variable;
+use crate::numeric::Cost;
+
+const DEFAULT_PENALTIES: usize = 100;
+const MAX_PENALTIES: usize = 1_000;
+/// The default penalties end at this fraction of the first: with more rows than features, and with fewer.
+const LAST_PENALTY: (f64, f64) = (1e-4, 1e-2);
+/// No ridge holds a coefficient at 0, so the first penalty is that of at least this much lasso.
+const LEAST_L1_RATIO: f64 = 1e-3;
+/// The first penalty is raised by this fraction, so that rounding frees no coefficient.
+const CLEAR_OF_ROUNDING: f64 = 1e-8;
+/// The last step of a fit whose coefficients are reported, and of a fold's, which gives only a mean loss.
+const LAST_STEPS: (f64, f64) = (1e-5, 2e-4);
+/// A held-out loss that overflows counts as this. Its square is still finite.
+const WORST_LOSS: f64 = 1e150;
+
+/// The penalties to try, and how to choose among them.
+#[derive(Clone, Debug)]
+pub struct CrossValidation {
+    /// The lasso's fraction of each penalty. The rest is the ridge's.
+    pub l1_ratio: f64,
+    /// Falling. If there are none, they are 100 from the least that holds every coefficient at 0.
+    pub penalties: Arc<[f64]>,
+    /// Which rows are held out together.
+    pub folds: Folds,
+    /// How to choose.
+    pub rule: Rule,
+}
+
+impl Default for CrossValidation {
+    /// A lasso on ten random folds.
+    fn default() -> Self {
+        Self {
+            l1_ratio: 1.0,
+            penalties: Arc::default(),
+            folds: Folds::Random(None),
+            rule: Rule::Minimum,
+        }
+    }
+}
+
+/// Which penalty is chosen. Each takes the largest that qualifies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// The one with the least held-out loss.
+    Minimum,
+    /// One whose held-out loss is within a standard error of the least.
+    OneStandardError,
+}
+
+/// A fit to all rows at each penalty, and how the penalty did on rows that were held out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    /// Falling.
+    pub penalties: Vec<f64>,
+    /// One for each penalty.
+    pub intercepts: Vec<f64>,
+    /// A row for each penalty.
+    pub coefficients: Array2<f64>,
+    /// The weighted mean loss of the rows when they were held out.
+    pub validation_loss: Vec<f64>,
+    /// Its standard error, from how the folds differ.
+    pub validation_error: Vec<f64>,
+    /// The place of the model's penalty.
+    pub chosen: usize,
+}
+
+impl Path {
+    /// Puts in the chosen fit, once that has been solved to the last digit.
+    pub(super) fn set_chosen(&mut self, model: &Model) {
+        self.intercepts[self.chosen] = model.intercept;
+        izip!(self.coefficients.row_mut(self.chosen), &model.coefficients)
+            .for_each(|(own, b)| *own = *b);
+    }
+}
+
+/// What one task finds at each penalty: a fold's held-out loss, or the coefficients for all rows.
+type Findings = (Vec<f64>, Vec<Vec<f64>>, Iterations);
+
+impl CrossValidation {
+    pub(super) fn check(&self, data: &Data<'_>) -> Result<()> {
+        if !(0.0..=1.0).contains(&self.l1_ratio) {
+            return Err(Error::parameter("l1_ratio", self.l1_ratio, "from 0 to 1"));
+        }
+        if self.penalties.len() > MAX_PENALTIES {
+            let problem =
+                format!("has {} entries; the limit is {MAX_PENALTIES}", self.penalties.len());
+            return Err(Error::new(Reason::LimitExceeded, "penalties", problem));
+        }
+        let mut above = f64::INFINITY;
+        for (place, &penalty) in self.penalties.iter().enumerate() {
+            if !(penalty > 0.0 && penalty < std::mem::replace(&mut above, penalty)) {
+                return Err(Error::parameter(
+                    "penalties",
+                    penalty,
+                    "finite, above 0 and below the one before",
+                )
+                .at([place]));
+            }
+        }
+        if data.feature_count() == 0 {
+            return Err(Error::new(
+                Reason::InvalidParameter,
+                "",
+                "is set, but there are no features to penalise",
+            ));
+        }
+        self.folds.check(data)
+    }
+
+    pub(in crate::fit) fn penalty_count(&self) -> usize {
+        if self.penalties.is_empty() {
+            DEFAULT_PENALTIES
+        } else {
+            self.penalties.len().min(MAX_PENALTIES)
+        }
+    }
+
+    /// From the cost of `one` fit from scratch. A warm start saves most of that, unless the loss is `kinked`.
+    pub(super) fn cost(&self, shape: Shape, one: Cost, kinked: bool) -> Cost {
+        let (paths, penalties) = (self.folds.count() as f64 + 1.0, self.penalty_count() as f64);
+        let each = if kinked { 0.5 } else { 0.04 };
+        Cost {
+            nanoseconds: one.nanoseconds * (1.0 + paths * penalties * each),
+            bytes: one.bytes + 8.0 * penalties * (3.0 * shape.columns + 2.0 * paths),
+            bytes_a_thread: one.bytes
+                + 8.0 * Footprint::ONE_DESIGN * shape.rows * shape.columns / (paths - 1.0).max(2.0),
+        }
+    }
+
+    /// The chosen penalty, working coefficients near its minimum, and the path.
+    pub(super) fn run(
+        &self,
+        rows: &Rows<'_>,
+        problem: &Problem,
+        loss: &PointwiseLoss,
+        options: &Options,
+        iterations: &mut Iterations,
+    ) -> Result<(Penalty, Vec<f64>, Path)> {
+        let folds = (self.folds.assign(rows, loss.variable() != Variable::Residual, options.seed))
+            .map_err(|error| error.within("penalized.cross_validation"))?;
+        let roots = rows.precision_roots();
+        let spreads = deviations(problem, roots.as_deref())?;
+        let penalties = self.penalties(problem, loss, &spreads)?;
+
+        let tasks = std::iter::once(&[][..]).chain(folds.iter().map(Vec::as_slice)).collect_vec();
+        let mut findings = problem.context().map(tasks, |held_out| {
+            self.follow(problem, loss, roots.as_deref(), held_out, &penalties, iterations.sibling())
+        })?;
+        findings.iter().for_each(|(.., own)| iterations.absorb(own));
+        let (_, mut planes, _) = findings.remove(0);
+
+        let shares = folds.iter().map(|fold| weight_of(problem, fold)).collect_vec();
+        let over_folds = |term: &dyn Fn(&[f64]) -> f64| -> f64 {
+            izip!(&findings, &shares).map(|((losses, ..), share)| share * term(losses)).sum()
+        };
+        let means =
+            (0..penalties.len()).map(|place| over_folds(&|losses| losses[place])).collect_vec();
+        let errors = izip!(0.., &means)
+            .map(|(place, mean)| {
+                (over_folds(&|losses| (losses[place] - mean).powi(2)) / (folds.len() - 1) as f64)
+                    .sqrt()
+            })
+            .collect_vec();
+        let least = means.iter().position_min_by(|a, b| a.total_cmp(b)).unwrap_or_default();
+        let slack = if self.rule == Rule::OneStandardError { errors[least] } else { 0.0 };
+        let chosen = means.iter().position(|&mean| mean <= means[least] + slack).unwrap_or(least);
+
+        let (intercepts, slopes): (Vec<f64>, Vec<Vec<f64>>) =
+            planes.iter().map(|plane| problem.standardization.original(plane)).unzip();
+        let coefficients =
+            Array2::from_shape_fn((slopes.len(), slopes[0].len()), |(i, j)| slopes[i][j]);
+        if !coefficients.iter().chain(&intercepts).all(|value| value.is_finite()) {
+            return Err(too_wild());
+        }
+        let penalty = self.penalty(&spreads, penalties[chosen]);
+        let path = Path {
+            penalties,
+            intercepts,
+            coefficients,
+            validation_loss: means,
+            validation_error: errors,
+            chosen,
+        };
+        Ok((penalty, planes.swap_remove(chosen), path))
+    }
+
+    fn penalty(&self, deviations: &[f64], penalty: f64) -> Penalty {
+        Penalty::standardized(deviations, penalty * self.l1_ratio, penalty * (1.0 - self.l1_ratio))
+    }
+
+    fn penalties(
+        &self,
+        problem: &Problem,
+        loss: &PointwiseLoss,
+        deviations: &[f64],
+    ) -> Result<Vec<f64>> {
+        let lasso = &Penalty::standardized(deviations, 1.0, 0.0);
+        // Even with given penalties, this refuses a target of one class before any fold does.
+        let zeroing = Objective { problem, loss, penalty: lasso }.zeroing_multiple()?;
+        if !self.penalties.is_empty() {
+            return Ok(self.penalties.to_vec());
+        }
+        let first = Some(zeroing / self.l1_ratio.max(LEAST_L1_RATIO) * (1.0 + CLEAR_OF_ROUNDING));
+        // Where nothing pulls on any coefficient, all penalties give the same fit.
+        let first = first.filter(|first| (first * LAST_PENALTY.0).is_normal()).unwrap_or(1.0);
+        let is_wide = problem.standardization.features.len() as f64
+            > problem.count.max(problem.design.rows() as f64);
+        let last = if is_wide { LAST_PENALTY.1 } else { LAST_PENALTY.0 };
+        let steps = (DEFAULT_PENALTIES - 1) as f64;
+        Ok((0..DEFAULT_PENALTIES).map(|step| first * last.powf(step as f64 / steps)).collect())
+    }
+
+    /// Fits each of `penalties` in turn to the rows that are not `held_out`, on this thread alone.
+    fn follow(
+        &self,
+        whole: &Problem,
+        loss: &PointwiseLoss,
+        roots: Option<&[f64]>,
+        held_out: &[usize],
+        penalties: &[f64],
+        mut iterations: Iterations,
+    ) -> Result<Findings> {
+        let part = |places: &[usize]| {
+            let (share, context) = (weight_of(whole, places), whole.context().clone().serial());
+            let weights = places.iter().map(|&place| whole.weights[place] / share).collect();
+            let part = whole.select_rows_in(places, weights, &context)?;
+            Ok::<_, Error>(Problem { count: whole.count * share, ..part })
+        };
+        let places = (0..whole.design.rows())
+            .filter(|place| held_out.binary_search(place).is_err())
+            .collect_vec();
+        let (training, test) = (part(&places)?, part(held_out)?);
+        let roots = roots.map(|roots| places.iter().map(|&place| roots[place]).collect_vec());
+        let spreads = deviations(&training, roots.as_deref())?;
+
+        let (mut losses, mut planes) = (Vec::new(), Vec::new());
+        let mut solver = PathSolver::new(
+            &training,
+            loss,
+            if held_out.is_empty() { LAST_STEPS.0 } else { LAST_STEPS.1 },
+        );
+        for &penalty in penalties {
+            let mut own = iterations.sibling();
+            let plane =
+                solver.minimise(&self.penalty(&spreads, penalty), &mut own).map_err(|error| {
+                    match error.reason() {
+                        Reason::NoMinimum => error.adding(
+                            "That is so of the rows that are left when one fold is held out",
+                        ),
+                        _ => error,
+                    }
+                })?;
+            iterations.absorb(&own);
+            if held_out.is_empty() {
+                planes.push(plane);
+            } else {
+                losses.push(
+                    test.jets(loss, &test.scores(&plane)?, &test.target).mean.min(WORST_LOSS),
+                );
+            }
+        }
+        Ok((losses, planes, iterations))
+    }
+}
+
+fn weight_of(problem: &Problem, places: &[usize]) -> f64 {
+    places.iter().map(|&place| problem.weights[place]).sum()
+}

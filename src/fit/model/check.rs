@@ -1,0 +1,92 @@
+//! Refusing a model that does not hold together. It may have been stored, edited or made by hand.
+
+use super::{Knots, Model, Uncertainty};
+use crate::error::{Error, Reason, Result};
+use crate::fit::options::refuse_if;
+use crate::loss::{Link, parameter};
+use crate::numeric::Tensor;
+
+impl Model {
+    pub(in crate::fit) fn check(&self) -> Result<()> {
+        let (features, coefficients) = (self.feature_count(), self.coefficients.len());
+        let sized = if self.curve.is_some() { coefficients } else { features };
+        check_plane(self.intercept, &self.coefficients, coefficients)?;
+        self.uncertainty.iter().try_for_each(|known| known.check(sized))?;
+        self.knots.iter().try_for_each(Knots::check)?;
+        let problem = "is set beside an intercept or coefficients; a model has one or the other";
+        let is_linear = self.intercept != 0.0 || coefficients > 0;
+        refuse_if(self.knots.is_some() && is_linear, "knots", problem)?;
+        if !self.quantiles.is_empty() {
+            let is_other =
+                self.knots.is_some() || self.curve.is_some() || self.uncertainty.is_some();
+            refuse_if(is_linear || is_other || self.link != Link::Identity, "quantiles", problem)?;
+        }
+        for (place, plane) in self.quantiles.iter().enumerate() {
+            check_plane(plane.intercept, &plane.coefficients, features)
+                .and_then(|()| plane.uncertainty.iter().try_for_each(|known| known.check(features)))
+                .map_err(|error| error.within(&format!("quantiles[{place}]")))?;
+        }
+        if let Some(curve) = &self.curve {
+            let is_other =
+                self.intercept != 0.0 || self.knots.is_some() || self.link != Link::Identity;
+            refuse_if(is_other, "curve", "is set beside an intercept, knots or a link")?;
+            let problem = "must have a name for each coefficient";
+            refuse_if(curve.parameters.len() != coefficients, "curve.parameters", problem)?;
+            self.function().map_err(|error| error.moved_to("curve.expression"))?;
+        }
+        if ![0, features].contains(&self.feature_names.len()) {
+            let problem = format!("has {} names for {features} features", self.feature_names.len());
+            return Err(Error::new(Reason::ShapeMismatch, "feature_names", problem));
+        }
+        (self.formula.iter()).try_for_each(|formula| {
+            formula.check(features).map_err(|error| error.within("formula"))
+        })
+    }
+}
+
+fn check_plane(intercept: f64, coefficients: &[f64], length: usize) -> Result<()> {
+    parameter::finite("intercept", intercept)?;
+    numbers("coefficients", coefficients, length)
+}
+
+impl Knots {
+    fn check(&self) -> Result<()> {
+        numbers("knots.x", &self.x, self.x.len().max(1))?;
+        numbers("knots.y", &self.y, self.x.len())?;
+        match self.x.windows(2).position(|pair| pair[0] >= pair[1]) {
+            Some(index) => Err(Tensor::from(&self.x[..]).refuse(
+                "knots.x",
+                index + 1,
+                "knots must be strictly ascending",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Uncertainty {
+    fn check(&self, coefficients: usize) -> Result<()> {
+        numbers("uncertainty.center", &self.center, coefficients)?;
+        numbers("uncertainty.root", &self.root, (coefficients + 1).pow(2))?;
+        parameter::positive("uncertainty.degrees_of_freedom", self.degrees_of_freedom)?;
+        parameter::finite("uncertainty.error_center", self.error_center)?;
+        parameter::non_negative("uncertainty.error_scale", self.error_scale)?;
+        parameter::non_negative(
+            "uncertainty.error_degrees_of_freedom",
+            self.error_degrees_of_freedom,
+        )
+        .map(drop)
+    }
+}
+
+/// Refuses `values` unless there are `length` of them, all finite.
+fn numbers(name: &str, values: &[f64], length: usize) -> Result<()> {
+    let tensor = Tensor::from(values);
+    match values.iter().position(|value| !value.is_finite()) {
+        _ if values.len() != length => {
+            Err(tensor.refuse_shape(name, format_args!("be [{length}]")))
+        }
+        Some(index) => Err(tensor.refuse(name, index, "a model holds finite numbers")),
+        None => Ok(()),
+    }
+}

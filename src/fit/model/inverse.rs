@@ -1,0 +1,65 @@
+//! Inverse prediction: the x at which a monotone curve has a given response.
+
+use super::{Interval, Model, Prediction, TableQuery};
+use crate::error::{Error, Number, Reason, Result};
+use crate::fit::curve::Function;
+use crate::fit::data::require_rows;
+use crate::fit::options::refuse_if;
+use crate::numeric::distributions::t_quantile;
+use crate::numeric::{Context, Tensor};
+
+impl Model {
+    /// Intervals are by the delta method, on the logarithm of an x that must be positive.
+    pub(super) fn invert(
+        &self,
+        responses: &Tensor<'_>,
+        rows: &TableQuery<'_>,
+        level: Option<f64>,
+        context: &Context,
+    ) -> Result<Prediction> {
+        let has_rows =
+            rows.query.features.is_some() || rows.table.is_some() || rows.offset.is_some();
+        refuse_if(has_rows, "inverse", "is set together with features, a table or an offset")?;
+        let shape =
+            self.function()?.as_ref().and_then(Function::shape).filter(|shape| shape.is_monotone());
+        let shape = shape.ok_or_else(|| {
+            let problem = "needs a model of logistic4, exponential, michaelis_menten or power";
+            Error::new(Reason::InvalidParameter, "inverse", problem)
+        })?;
+        require_rows(responses.shape()[0], [("inverse", Some(responses))])?;
+        self.check_per_row(rows)?;
+
+        let parameters = &self.coefficients;
+        let known = level.zip(self.uncertainty.as_ref()).map(|(level, known)| {
+            let degrees = [known.degrees_of_freedom, known.error_degrees_of_freedom];
+            (known, degrees.map(|degrees| t_quantile(level, degrees)))
+        });
+        let empty = || known.map(|_| Interval { lower: Vec::new(), upper: Vec::new() });
+        let (mut xs, mut intervals, mut scratch) = (Vec::new(), [empty(), empty()], Vec::new());
+        for row in 0..responses.len() {
+            context.proceed()?;
+            let Some((x, slope)) = shape.inverse(parameters, responses.get(row)) else {
+                let [low, high] = shape.range(parameters).map(Number);
+                let why = format_args!("the curve only takes values between {low} and {high}");
+                return Err(responses.refuse("inverse", row, why));
+            };
+            xs.push(x);
+            let Some((known, [t, t_of_new])) = known else { continue };
+            let error =
+                known.standard_error(&shape.at(parameters, x).1[..parameters.len()], &mut scratch);
+            let noise = known.error_scale / rows.query.precision_root(row);
+            let reaches = [t * error, t_of_new * error.hypot(noise)];
+            for (interval, reach) in intervals.iter_mut().flatten().zip(reaches) {
+                let reach = (reach / slope.abs()).min(f64::MAX);
+                let [lower, upper] = [-reach, reach].map(|by| {
+                    let end = if shape.has_positive_x() { x * by.exp() } else { x + by };
+                    end.clamp(f64::MIN, f64::MAX)
+                });
+                interval.lower.push(lower);
+                interval.upper.push(upper);
+            }
+        }
+        let [confidence, prediction] = intervals;
+        Ok(Prediction { response: xs.clone(), score: xs, confidence, prediction })
+    }
+}

@@ -1,0 +1,63 @@
+//! Several quantiles in one fit.
+
+use itertools::{Itertools, izip};
+use serde_json::json;
+
+use super::degenerate::refusal;
+use super::predict::predict;
+use super::table::Table;
+use crate::support::*;
+
+const TAUS: [f64; 5] = [0.03, 0.25, 0.5, 0.51, 0.9];
+
+#[test]
+fn each_is_the_fit_of_its_tau_alone() {
+    for count in [40, 30_000] {
+        let table = Table::contaminated(&mut seeded(1), count, 3);
+        let together = fit(&table.request(&json!({"quantile": {"taus": TAUS}})));
+        assert_eq!(together.quantiles.len(), TAUS.len());
+        for (tau, own) in izip!(TAUS, &together.quantiles) {
+            let alone = fit(&table.request(&json!({"quantile": {"tau": tau}})));
+            assert_close(&parameters(own), &parameters(&alone), 1e-7, 0.0, tau);
+            assert_close(&own.standard_errors, &alone.standard_errors, 1e-5, 0.0, tau);
+        }
+    }
+}
+
+#[test]
+fn predictions_never_cross_though_the_planes_do() {
+    let reply =
+        fit(&Table::normal(&mut seeded(2), 60, 1).request(&json!({"quantile": {"taus": TAUS}})));
+    let x = [-1e3, -3.0, 0.0, 3.0, 1e3];
+    let prediction = predict(&reply.model, column(&x));
+    assert_eq!(shape(&prediction.response), [5, 5]);
+    let mut crossed = false;
+    for (x, got) in izip!(x, values(&prediction.response).chunks(5)) {
+        let planes = reply.quantiles.iter().map(parameters).map(|b| b[0] + b[1] * x).collect_vec();
+        crossed |= !planes.is_sorted();
+        assert_close(
+            got,
+            &planes.into_iter().sorted_by(f64::total_cmp).collect_vec(),
+            1e-12,
+            0.0,
+            x,
+        );
+    }
+    assert!(crossed);
+}
+
+#[test]
+fn taus_must_rise_strictly_and_exclude_tau() {
+    let table = Table::normal(&mut seeded(3), 20, 1);
+    let hundred = (1..=100).map(|step| f64::from(step) / 101.0).collect_vec();
+    for settings in [
+        json!({"taus": [0.5, 0.5]}),
+        json!({"taus": [0.9, 0.1]}),
+        json!({"taus": [0.5, 1]}),
+        json!({"taus": hundred}),
+        json!({"taus": [0.1, 0.9], "tau": 0.5}),
+    ] {
+        let error = refusal(&table.request(&json!({"quantile": settings})));
+        assert!(error.field().unwrap().starts_with("quantile.tau"), "{settings}: {error}");
+    }
+}
