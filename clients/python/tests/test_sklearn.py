@@ -12,17 +12,18 @@ from sklearn.linear_model import (
     QuantileRegressor,
     RidgeClassifier,
 )
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
 
 import lossd
-from lossd.sklearn import Classifier, Regressor
+from lossd.sklearn import Classifier, ClassifierCV, Regressor, RegressorCV
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", [Regressor, Classifier])
+@pytest.mark.parametrize("kind", [Regressor, Classifier, RegressorCV, ClassifierCV])
 def test_scikit_learns_own_checks_pass(default_backend, kind):
     check_estimator(kind())
 
@@ -121,3 +122,22 @@ def test_a_token_is_used_but_never_shown_or_pickled(guarded_address, monkeypatch
         clone(loaded).fit(x, y)
     monkeypatch.setenv("LOSSD_TOKEN", "secret")
     np.testing.assert_array_equal(clone(loaded).fit(x, y).predict(x), loaded.predict(x))
+
+
+def test_cross_validation_is_a_grid_search_over_a_standardised_lasso(default_backend):
+    x, y = make_regression(80, 20, n_informative=4, noise=30, random_state=0)
+    x, alphas, groups = x * np.arange(1, 21), [30, 3, 0.1], np.arange(80) % 8
+    grid = {"lasso__alpha": alphas}
+    pipeline = make_pipeline(StandardScaler(), Lasso(tol=1e-12))
+    theirs = GridSearchCV(pipeline, grid, cv=GroupKFold(4), scoring="neg_mean_squared_error")
+    theirs.fit(x, y, groups=groups)
+    # The Lasso halves the squared error, and lossd's does not.
+    ours = RegressorCV("squared_error", penalties=2 * np.array(alphas), cv=GroupKFold(4))
+    ours.fit(x, y, groups=groups)
+    np.testing.assert_allclose(
+        ours.path_.validation_loss, -theirs.cv_results_["mean_test_score"], 1e-4
+    )
+    assert ours.penalty_ == 2 * theirs.best_params_["lasso__alpha"]
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(ours)).predict(x), theirs.predict(x), 1e-6)
+    with pytest.raises(ValueError, match="hold each row out once"):
+        RegressorCV(cv=TimeSeriesSplit()).fit(x, y)

@@ -180,7 +180,10 @@ impl Arguments {
             _ => {}
         }
         match &mut estimator {
-            Estimator::Penalized(own) => own.cross_validation.clone_from(&self.cross_validate),
+            Estimator::Penalized(own) => {
+                ensure!(own.loss.is_some(), "a penalised fit needs --loss, such as squared_error");
+                own.cross_validation.clone_from(&self.cross_validate);
+            }
             _ => ensure!(
                 self.cross_validate.is_none(),
                 "--cross-validate goes with the estimator penalized"

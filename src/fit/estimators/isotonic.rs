@@ -309,8 +309,14 @@ impl Chain<'_> {
         let [balanced, other] =
             if highest { [run.low, run.high] } else { [run.high, run.low] }.map(float_at);
         let targets = &self.y[run.rows.clone()];
-        (if targets.contains(&other) && !targets.contains(&balanced) { other } else { balanced })
-            + 0.0
+        let value =
+            if targets.contains(&other) && !targets.contains(&balanced) { other } else { balanced };
+        // Next to 0 the slopes underflow, and so seem to balance.
+        if value.is_subnormal() && !targets.iter().any(|y| y.is_subnormal()) {
+            0.0
+        } else {
+            value + 0.0
+        }
     }
 }
 

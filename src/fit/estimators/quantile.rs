@@ -13,7 +13,9 @@ use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem};
-use crate::fit::inference::{Assessment, Covariance, Errors, Yardstick, with_trimmed_mad};
+use crate::fit::inference::{
+    Assessment, Covariance, Errors, Outliers, Yardstick, with_trimmed_mad,
+};
 use crate::fit::limits::MAX_QUANTILES;
 use crate::fit::model::{Model, QuantilePlane};
 use crate::fit::options::{Inference, Options, refuse_if};
@@ -42,6 +44,8 @@ const TOUCHING_ROUNDINGS: f64 = 1e4;
 const MOST_NEARBY_ITERATIONS: u32 = 400;
 /// With fewer rows a coefficient than this beyond it, a quantile's plane passes through outliers.
 const THIN_TAIL: f64 = 10.0;
+/// Two quantiles that are closer than this say too little about the spread between them.
+const LEAST_SPAN: f64 = 0.25;
 
 pub enum QuantileEstimator<'a> {
     One(f64),
@@ -145,12 +149,50 @@ fn several(
     let objective = estimates.iter().map(|own| own.objective / taus.len() as f64).sum();
     let warnings =
         estimates.iter().flat_map(|own| &own.warnings).unique_by(|warning| warning.reason.name());
+    let mut assessment = estimates[middle].assessment.clone();
+    if let Some(assessment) = &mut assessment {
+        allow_for_spread(&planes.problem, taus, &found, assessment)?;
+    }
     Ok(Estimate {
-        assessment: estimates[middle].assessment.clone(),
+        assessment,
         warnings: warnings.cloned().collect(),
         quantiles: estimates,
         ..Estimate::new(model, objective)
     })
+}
+
+/// Where the planes fan out, as on a growth chart, a row must be far by the spread there too.
+fn allow_for_spread(
+    problem: &Problem,
+    taus: &[f64],
+    planes: &[Vec<f64>],
+    assessment: &mut Assessment,
+) -> Result<()> {
+    let columns = problem.design.columns() as f64;
+    let nearest = |to: f64| {
+        let is_sound =
+            |&at: &usize| problem.count * taus[at].min(1.0 - taus[at]) >= THIN_TAIL * columns;
+        (0..taus.len())
+            .filter(is_sound)
+            .min_by(|&a, &b| (taus[a] - to).abs().total_cmp(&(taus[b] - to).abs()))
+    };
+    let (Some(low), Some(high)) = (nearest(0.0), nearest(1.0)) else { return Ok(()) };
+    let Some(Outliers { rows, threshold, scores: Some(scores) }) = &mut assessment.outliers else {
+        return Ok(());
+    };
+    if taus[high] - taus[low] < LEAST_SPAN {
+        return Ok(());
+    }
+    let normal = Normal::standard();
+    let usual_gap = (normal.inverse_cdf(taus[high]) - normal.inverse_cdf(taus[low]))
+        * assessment.scale
+        / problem.residual_unit;
+    let gaps = problem
+        .design
+        .times(&izip!(&planes[high], &planes[low]).map(|(a, b)| a - b).collect_vec())?;
+    izip!(scores.iter_mut(), &gaps).for_each(|(score, gap)| *score /= (gap / usual_gap).max(1.0));
+    *rows = scores.iter().positions(|score| score.abs() > *threshold).collect();
+    Ok(())
 }
 
 /// A table that is ready to have the plane of any quantile fitted to it.

@@ -38,7 +38,7 @@ impl ScoreEquations<'_> {
         let whitening = invert_upper(bread.factor.lower().transpose());
         let mut scores = problem.design.row_norms_after(whitening.as_ref())?;
         for (out, score, curvature) in izip!(&mut *scores, self.scores, self.curvatures) {
-            *out = score / (1.0 - (*out * curvature / count).clamp(0.0, MOST_LEVERAGE));
+            *out = score / (1.0 - (*out * curvature / count).clamp(0.0, MOST_LEVERAGE)).sqrt();
         }
         let standardized = problem.by_row(self.scores, self.variances, |score, variance| {
             if variance > 0.0 { score / variance.sqrt() } else { 0.0 }

@@ -3,6 +3,7 @@
 mod commands;
 mod formulas;
 mod honesty;
+mod models;
 mod tables;
 
 use std::io::Write;

@@ -249,7 +249,7 @@ fn what_an_estimator_cannot_take_is_refused_by_name() {
         (json!({"m": {"loss": {"hinge": {}}}}), "m.loss.hinge"),
         (json!({"m": {"loss": {"cauchy": {}}, "scale": "SCALE_JOINT"}}), "m.scale"),
         (json!({"isotonic": {}}), "features"),
-        (json!({"isotonic": {"loss": {"poisson": {}}}}), "isotonic.loss.poisson"),
+        (json!({"isotonic": {"loss": {"hinge": {}}}}), "isotonic.loss.hinge"),
     ];
     for (request, field) in cases {
         assert_eq!(refusal(&table.request(&request)).field(), Some(field));

@@ -175,7 +175,7 @@ fn a_mistake_in_a_curve_is_refused_by_field() {
         ("y ~ a * x + b", json!({"start": {"a": 1}}), "curve.start"),
         ("y ~ a * x", json!({"start": {"a": 1, "c": 2}}), "curve.start"),
         ("y ~ power(x)", json!({"lower": {"top": 0}}), "curve.lower"),
-        ("y ~ power(x)", json!({"lower": {"factor": 2}, "upper": {"factor": 1}}), "curve.lower"),
+        ("y ~ power(x)", json!({"lower": {"factor": 2}, "upper": {"factor": 1}}), "curve.upper"),
         ("y ~ power(x)", json!({"loss": {"hinge": {}}}), "curve.loss"),
         ("y ~ log(a - x)", json!({"start": {"a": -1}}), "curve.start"),
         ("", json!({}), "formula"),

@@ -83,16 +83,21 @@ fn intervals_cover_and_few_clean_tables_are_flagged_even_under_overdispersion() 
     for (name, settings, draw, count) in designs {
         let (covered, alarms) = simulate(&TRUTH, |rng| drawn(rng, count, draw).request(&settings));
         println!("| {name} | {count} | {:.2} | {:.2} | {alarms:.2} |", covered[0], covered[1]);
-        assert!(covered.iter().all(|share| (0.9..0.995).contains(share)), "{name}: {covered:?}");
+        assert!(covered.iter().all(|&share| share > 0.9), "{name}: {covered:?}");
+        // A small table cannot rule overdispersion out, so its intervals err on the wide side.
+        assert!(count < 200 || covered.iter().all(|&share| share < 0.99), "{name}: {covered:?}");
         assert!(alarms < 0.07, "{name}: {alarms}");
     }
 }
 
 #[test]
 fn overdispersion_is_measured_and_warned_of() {
-    let dispersed = fit(&drawn(&mut seeded(2), 5_000, negative_binomial).request(&glm("POISSON")));
-    // Its variance over its mean is 1 + mean / 2, and the means average exp(1 + 1/8).
-    assert_close(&[dispersed.dispersion()], &[1.0 + 1.125_f64.exp() / 2.0], 0.12, 0.0, "ratio");
+    let table = drawn(&mut seeded(2), 2_000, negative_binomial);
+    let dispersed = fit(&table.request(&glm("POISSON")));
+    let means = values(&predict(&dispersed.model, table.features()).response);
+    let pearson: f64 =
+        table.target.iter().zip(means).map(|(y, mean)| (y - mean).powi(2) / mean).sum();
+    assert_close(&[dispersed.dispersion()], &[pearson / 1_998.0], 0.01, 0.0, "ratio");
     assert_eq!(concerns(&dispersed), ["OVERDISPERSION"]);
     let amounts = fit(&drawn(&mut seeded(3), 5_000, gamma).request(&glm("GAMMA")));
     assert_close(&[amounts.dispersion()], &[0.5], 0.06, 0.0, "one over the shape");

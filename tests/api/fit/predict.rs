@@ -135,7 +135,7 @@ fn a_stored_model_opens_whole() {
     let (confidence, prediction) = (ends(&reply.confidence)[0], ends(&reply.prediction)[0]);
     assert_close(
         &[values(&reply.response)[0], confidence.1, prediction.0],
-        &[4_f64.exp(), 4.0 + 0.5 * 2.228_139, 4.5 - 1.3 * 2.570_582],
+        &[4_f64.exp(), f64::exp(4.0 + 0.5 * 2.228_139), f64::exp(4.5 - 1.3 * 2.570_582)],
         1e-6,
         0.0,
         "stored",

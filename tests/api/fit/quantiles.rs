@@ -61,3 +61,15 @@ fn taus_must_rise_strictly_and_exclude_tau() {
         assert!(error.field().unwrap().starts_with("quantile.tau"), "{settings}: {error}");
     }
 }
+
+#[test]
+fn where_the_quantiles_fan_out_only_rows_far_by_that_spread_are_outliers() {
+    let x = (0..1_000).map(|row| (f64::from(row) / 250.0).exp()).collect_vec();
+    let mut y =
+        izip!(&x, normals(&mut seeded(4), 1_000)).map(|(x, error)| x * (5.0 + error)).collect_vec();
+    y[900] = 15.0 * x[900];
+    let settings = message(json!({"quantile": {"taus": [0.1, 0.5, 0.9]}}));
+    let reply =
+        fit(&lossd::grpc::pb::FitRequest { features: column(&x), target: column(&y), ..settings });
+    assert_eq!(reply.outliers, [900]);
+}

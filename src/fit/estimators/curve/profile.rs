@@ -8,6 +8,7 @@ use itertools::{Itertools, izip};
 use super::levenberg_marquardt::{DEPENDENT, Search};
 use super::regression::Regression;
 use crate::error::Result;
+use crate::fit::curve::Shape;
 use crate::fit::options::DEFAULT_LEVEL;
 use crate::fit::solve::Iterations;
 use crate::numeric::distributions::t_quantile;
@@ -18,6 +19,9 @@ use crate::numeric::linear_algebra::dot;
 const AS_FORETOLD: std::ops::Range<f64> = 0.7..1.6;
 /// The distance is doubled this many times. A parameter that can go further still is undetermined.
 const MOST_DOUBLINGS: i32 = 5;
+/// Such a parameter's interval has no end. It is given one this many times as far as the parameter
+/// went, or as it is from 0, so that nobody takes it for a limit.
+const NO_END: f64 = 1e3;
 /// The other parameters follow to within this fraction of the rise that is looked for, in so many steps.
 const PRECISION: f64 = 0.1;
 const MOST_STEPS: u32 = 30;
@@ -75,12 +79,47 @@ pub fn profiles(
             let direction =
                 root.iter().map(|other| side * dot(other, &root[j]) / error).collect_vec();
             let (distance, is_open) = walk.reach(j, &direction)?;
-            profile.factor = profile.factor.max(distance / (t * error));
+            let distance =
+                if is_open { NO_END * distance.max(at.parameters[j].abs()) } else { distance };
+            profile.factor = profile.factor.max(distance.min(LARGEST) / (t * error));
             profile.is_undetermined |= is_open;
         }
         Ok(profile)
     };
-    Ok(((0..size).map(profile).collect::<Result<_>>()?, root))
+    let mut profiles: Vec<_> = (0..size).map(profile).collect::<Result<_>>()?;
+    for j in unseen_plateaus(regression, &at.parameters, &profiles) {
+        let (error, span) = (dot(&root[j], &root[j]).sqrt(), at.parameters[1] - at.parameters[0]);
+        let factor =
+            if error > 0.0 { (NO_END * span.abs()).min(LARGEST) / (t * error) } else { 1.0 };
+        profiles[j] = Profile { factor: factor.max(profiles[j].factor), is_undetermined: true };
+    }
+    Ok((profiles, root))
+}
+
+/// A logistic whose slope or midpoint is undetermined is a step. If only one dose lies beyond the step,
+/// the curve may go on rising there, but a local search never finds that out.
+fn unseen_plateaus(
+    regression: &Regression<'_>,
+    parameters: &[f64],
+    profiles: &[Profile],
+) -> Vec<usize> {
+    let (Some(Shape::Logistic4), &[_, _, ec50, hill]) = (regression.function.shape(), parameters)
+    else {
+        return Vec::new();
+    };
+    if !profiles[2..].iter().any(|profile| profile.is_undetermined) {
+        return Vec::new();
+    }
+    let doses = regression.arguments();
+    let is_unseen = |&plateau: &usize| {
+        let at_high_doses = (plateau == 1) == (hill > 0.0);
+        let mut beyond = doses.iter().filter(|&&dose| (dose > ec50) == at_high_doses);
+        let bounds = regression.bounds[plateau];
+        let outer = if plateau == 1 { bounds.upper } else { bounds.lower };
+        // A dose of 0 is on its plateau exactly.
+        outer.is_infinite() && !beyond.clone().contains(&0.0) && beyond.all_equal()
+    };
+    (0..2).filter(is_unseen).collect()
 }
 
 /// An error is capped here, so that its square is finite.

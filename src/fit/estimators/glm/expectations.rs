@@ -186,7 +186,7 @@ mod tests {
         for shape in [1.0_f64, 4.0, 100.0] {
             let (gamma, step) = (Gamma::new(shape, shape).unwrap(), 1e-4);
             let points = (0..300_000).map(|place| (f64::from(place) + 0.5) * step);
-            let masses = points.map(|y| (gamma.pdf(y) * step, (y - 1.0) * shape.sqrt()));
+            let masses = points.map(|y| (gamma.ln_pdf(y).exp() * step, (y - 1.0) * shape.sqrt()));
             assert_agree(Expectations::of_gamma(DELTA, shape.recip()), masses, 1e-6);
         }
     }

@@ -1220,14 +1220,15 @@ type FitResponse struct {
 	// With names or a `level`: the coverage of the intervals in `summary`.
 	Level *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
 	// Under `taus`: the fit of each. The outer `model` holds every plane, and the outer `objective` is
-	// the mean of theirs. The outer scale and outliers are those of the quantile nearest the median.
+	// the mean of theirs. The outer scale and outliers go by the quantile nearest the median, and the
+	// outliers allow for a spread that grows.
 	Quantiles []*FitResponse `protobuf:"bytes,24,rep,name=quantiles,proto3" json:"quantiles,omitempty"`
 	// Under `cross_validation`: the fit at each penalty, and how it did.
 	Path *Path `protobuf:"bytes,25,opt,name=path,proto3" json:"path,omitempty"`
 	// For `penalized`, if a width was left to follow the data: the loss with the widths that were used.
 	Loss *Loss `protobuf:"bytes,26,opt,name=loss,proto3" json:"loss,omitempty"`
-	// For `glm`: the variance of the targets that are not outliers, over that of a Poisson or a
-	// binomial. For FAMILY_GAMMA, the variance over the squared mean.
+	// For `glm`: the mean squared Pearson residual of the rows that are not outliers, which is about 1
+	// for a Poisson or a binomial. For FAMILY_GAMMA, the variance over the squared mean.
 	Dispersion    *float64 `protobuf:"fixed64,27,opt,name=dispersion,proto3,oneof" json:"dispersion,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
