@@ -1,10 +1,22 @@
 #!/usr/bin/env bash
-# Runs the Go, Java and Node examples against a real server, and checks what they print.
+# Lints and tests the Go, Java and Node SDKs, and checks what their examples print.
 # LOSSD_BINARY names the server by its full path; by default it is built.
 set -euo pipefail
 cd "$(dirname "$0")"
 
+gofmt -l go | diff /dev/null -
+go -C go vet ./...
+go -C go tool staticcheck ./...
+npm --prefix node ci --silent
+npm --prefix node run --silent lint
+maven() { mvn --quiet --batch-mode --file java "$@"; }
+maven fmt:check checkstyle:check
+
 [ -n "${LOSSD_BINARY:-}" ] || cargo build --quiet
+go -C go test -count=1 .
+maven test
+npm --prefix node test --silent
+
 log=$(mktemp)
 "${LOSSD_BINARY:-../target/debug/lossd}" serve --listen 127.0.0.1:0 --metrics-listen 127.0.0.1:0 2>"$log" &
 server=$!
@@ -15,18 +27,11 @@ until address=$(grep -o 'grpc=[^ ]*' "$log"); do
 done
 address=${address#grpc=}
 
-# A million times huber(0.5) + huber(3), and the line 1 + 2x with its fourth point moved.
 check() {
-  echo "$1"
   # Maven writes a colour reset even in batch mode.
-  (cd "$1" && "${@:2}") | sed 's/\x1b\[0m//g' | diff - <(
-    echo 'loss 2625000.0, gradient 0.5 1.0 ... (2000000)'
-    echo 'intercept 1.000, slope 2.000, outliers [3]'
-    echo 'refused target[1]: target[1] is NaN; huber takes finite numbers (set skip_missing to drop such samples)'
-  )
+  "$@" | sed 's/\x1b\[0m//g' | diff - <(echo 'series 7: anomaly at 2024-01-03T12:00')
 }
 
-check go go run ./example "$address"
-check java mvn --quiet --batch-mode compile exec:java -Dexec.args="$address"
-npm --prefix node ci --silent
-check node npm start --silent "$address"
+check go -C go run ./example "$address"
+check maven exec:java -Dexec.args="$address"
+check npm --prefix node start --silent "$address"

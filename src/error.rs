@@ -41,6 +41,10 @@ pub enum Reason {
     Overloaded(std::time::Duration),
     /// The call carries no valid token.
     Unauthenticated,
+    /// The call may come from a web page that the server was not told to trust.
+    Forbidden,
+    /// The server does not have this method, or does not take this kind of HTTP request.
+    Unsupported,
     /// The call's deadline passed.
     DeadlineExceeded,
     /// The caller stopped sending in the middle of its request.
@@ -140,7 +144,8 @@ impl Error {
     pub(crate) fn within(self, parent: &str) -> Self {
         self.changed(|parts| {
             parts.field = parts.field.take().map(|field| {
-                if field.is_empty() { parent.to_owned() } else { format!("{parent}.{field}") }
+                let dot = if field.is_empty() || field.starts_with('[') { "" } else { "." };
+                format!("{parent}{dot}{field}")
             });
         })
     }

@@ -1,10 +1,12 @@
 """Replicas come and go under steady load."""
 
+import json
 import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import grpc
 import numpy as np
@@ -78,6 +80,23 @@ def fleet(replica, spawn, tmp_path, request):
     (tmp_path / "haproxy.cfg").write_text(config.replace("bind :50051", f"bind {address}"))
     spawn("haproxy", "-db", "-f", tmp_path / "haproxy.cfg")
     return address, replicas
+
+
+def test_plain_http_passes_the_proxy_with_its_checks(fleet):
+    def post(prediction, **headers):
+        tensors = {"prediction": {"values": prediction}, "target": {"values": [0] * 200_000}}
+        with closing(HTTPConnection(fleet[0], timeout=30)) as connection:
+            body = json.dumps({"loss": {"huber": {}}, **tensors})
+            headers["content-type"] = "application/json"
+            connection.request("POST", "/lossd.v1.LossService/Evaluate", body, headers)
+            reply = connection.getresponse()
+            return reply.status, json.load(reply)
+
+    status, reply = eventually(lambda: post([3] * 200_000))
+    assert (status, reply["loss"]) == (200, 2.5)
+    status, refusal = post([3])
+    assert (status, refusal["reason"], refusal["field"]) == (400, "SHAPE_MISMATCH", "target")
+    assert post([3], Host="rebound.test")[0] == 403
 
 
 def test_a_rolling_restart_loses_no_call_without_retries(fleet):

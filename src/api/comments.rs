@@ -4,7 +4,7 @@ use itertools::Itertools;
 use prost_reflect::MessageDescriptor;
 
 /// A summary, then lines of the form `Label: text`, whose continuations are indented.
-pub(super) struct Comment(String);
+pub(crate) struct Comment(String);
 
 impl Comment {
     /// The comment above the item at `path` in the file of `neighbour`.
@@ -18,6 +18,11 @@ impl Comment {
             .find(|location| location.path == path)
             .map_or("", |location| location.leading_comments());
         Self(text.replace("\r\n", "\n").replace("\n   ", " "))
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn text(&self) -> String {
+        self.0.lines().map(str::trim).join("\n")
     }
 
     pub fn summary(&self) -> String {

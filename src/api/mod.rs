@@ -42,6 +42,8 @@ use prost_reflect::DescriptorPool;
 
 pub use call::{Answer, Call, Job, Work, guarded};
 pub use catalogue::catalogue;
+#[cfg(feature = "cli")]
+pub(crate) use comments::Comment;
 pub use inspect::{decode, decode_pieces};
 
 /// The messages of `google.rpc`, in which refusals are reported.

@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
+use http::uri::Authority;
 
 use super::resources::usable_memory;
 
 /// How to serve.
 #[derive(Clone, Debug, clap::Parser)]
 pub struct Config {
-    /// Address for gRPC, or unix:PATH for a Unix socket; port 0 picks a free port
+    /// Address for gRPC and HTTP, or unix:PATH for a Unix socket; port 0 picks a free port
     #[arg(long, env = "LOSSD_LISTEN", default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
     pub listen: Address,
 
@@ -113,6 +114,14 @@ pub struct Access {
     /// Listen beyond loopback with neither a token nor client certificates
     #[arg(long, env = "LOSSD_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
     pub allow_anonymous: bool,
+
+    /// Names by which HTTP callers reach a server that has no token, beside localhost and IP addresses
+    #[arg(long, env = "LOSSD_ALLOW_HOST", value_name = "NAMES", value_delimiter = ',', value_parser = host)]
+    pub allow_host: Vec<String>,
+
+    /// Origins whose web pages may call, such as https://app.example.com
+    #[arg(long, env = "LOSSD_ALLOW_ORIGIN", value_name = "ORIGINS", value_delimiter = ',', value_parser = origin)]
+    pub allow_origin: Vec<String>,
 }
 
 /// The form of the log.
@@ -154,6 +163,24 @@ impl fmt::Display for Address {
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
     }
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let is_name =
+        text.parse::<Authority>().is_ok_and(|own| own.host() == text) && !text.contains('*');
+    is_name
+        .then(|| text.to_owned())
+        .ok_or("expected a host's name with no port, such as lossd.internal")
+}
+
+fn origin(text: &str) -> Result<String, &'static str> {
+    let text = text.trim_end_matches('/');
+    let is_origin = text
+        .split_once("://")
+        .is_some_and(|(_, rest)| rest.parse::<Authority>().is_ok() && !rest.contains('*'));
+    is_origin
+        .then(|| text.to_owned())
+        .ok_or("expected a scheme and a host with no path, such as https://app.example.com")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -89,7 +89,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.watchdog.abort();
         if let Some((socket, place)) = self.open.take()
-            && !self.peer.reading_time().is_zero()
+            && !self.peer.lingering_time().is_zero()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(linger(socket, place));
@@ -104,7 +104,13 @@ async fn linger(mut socket: Box<dyn Socket>, place: Place) {
         drop(socket.shutdown().await);
         tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
     };
-    drop(tokio::time::timeout(place.peer.reading_time(), drained).await);
+    let evicted = std::future::poll_fn(|context| {
+        if place.peer.is_cut(context.waker()) { Poll::Ready(()) } else { Poll::Pending }
+    });
+    tokio::select! {
+        _ = tokio::time::timeout(place.peer.lingering_time(), drained) => {}
+        () = evicted => {}
+    }
 }
 
 impl Connected for Connection {

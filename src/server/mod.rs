@@ -5,6 +5,7 @@ mod allocator;
 mod backlog;
 mod config;
 mod connection;
+mod json;
 mod layers;
 mod listener;
 mod methods;
@@ -66,6 +67,8 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
     let stack = Stack {
         callers: places(connections, backlog.clone(), metrics.connections.clone()),
         limits,
+        access: &config.access,
+        engine: engine.clone(),
         tokens: tokens.into(),
         metrics,
         budget,

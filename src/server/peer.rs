@@ -20,6 +20,8 @@ const LOOKS: u32 = 4;
 pub(super) const PROGRESS: usize = 1 << 20;
 /// The most that the sockets at both ends hold between them, with Linux's defaults.
 const BUFFERED_MEBIBYTES: u32 = 10;
+/// Time enough to discard a body past the default limit, on a local network.
+const REFUSED_BODY_TIME: Duration = Duration::from_secs(2);
 
 /// Reply bytes on their way out, with the leases that stand for them.
 pub(super) struct Unsent {
@@ -34,6 +36,15 @@ impl Unsent {
     }
 }
 
+/// Stands for a reply that a peer is waiting for.
+pub(super) struct Awaited(Peer);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.0.awaited.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 /// What a connection's calls and its watchdog share.
 #[derive(Clone)]
 pub(super) struct Peer(Arc<Shared>);
@@ -43,6 +54,10 @@ struct Shared {
     is_caller: AtomicBool,
     /// When it will have read all that was written to it, at the slowest rate allowed.
     reading_until: Mutex<Instant>,
+    /// Until then it may still be sending a body that was refused unread.
+    sending_until: Mutex<Instant>,
+    /// Its calls over plain HTTP whose replies have not all been sent.
+    awaited: AtomicU32,
     heard: AtomicBool,
     replied: AtomicBool,
     cut: AtomicBool,
@@ -57,6 +72,8 @@ impl Peer {
             backlog: Backlog::new(pool),
             is_caller: false.into(),
             reading_until: Instant::now().into(),
+            sending_until: Instant::now().into(),
+            awaited: 0.into(),
             heard: false.into(),
             replied: false.into(),
             cut: false.into(),
@@ -108,6 +125,24 @@ impl Peer {
         }
     }
 
+    /// An HTTP/1 client sends its whole body before it reads, and would meet a reset in place of the refusal.
+    pub fn note_refused(&self) {
+        *self.0.sending_until.lock().unwrap_or_else(PoisonError::into_inner) =
+            Instant::now() + REFUSED_BODY_TIME;
+    }
+
+    /// How long its socket should still be read once the connection has ended.
+    pub fn lingering_time(&self) -> Duration {
+        let until = self.0.sending_until.lock().unwrap_or_else(PoisonError::into_inner);
+        until.saturating_duration_since(Instant::now()).max(self.reading_time())
+    }
+
+    /// HTTP/1 has no pings, so a peer that waits for a reply is silent. It is spared while the guard lives.
+    pub fn awaits_reply(&self) -> Awaited {
+        self.0.awaited.fetch_add(1, Ordering::Relaxed);
+        Awaited(self.clone())
+    }
+
     fn unsent(&self) -> MutexGuard<'_, Vec<Weak<Unsent>>> {
         self.0.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -146,7 +181,12 @@ impl Peer {
         let mut silent = 0;
         while silent <= 3 * LOOKS {
             tokio::time::sleep(stall_timeout / LOOKS).await;
-            silent = if self.0.heard.swap(false, Ordering::Relaxed) { 0 } else { silent + 1 };
+            let is_waiting = self.0.awaited.load(Ordering::Relaxed) > 0;
+            silent = if self.0.heard.swap(false, Ordering::Relaxed) || is_waiting {
+                0
+            } else {
+                silent + 1
+            };
             if self
                 .unsent()
                 .iter()

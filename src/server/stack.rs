@@ -1,4 +1,4 @@
-//! The HTTP/2 settings and the order of the layers, for one listener.
+//! The HTTP settings and the order of the layers, for one listener.
 
 use std::io;
 use std::sync::Arc;
@@ -10,13 +10,15 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use super::config::Limits;
-use super::layers::{Admission, Auth, Deadline, Observe, Terms, wrap};
+use super::config::{Access, Limits};
+use super::layers::{
+    Admission, Auth, Connect, Deadline, Observe, Origins, Terms, Transcode, WebGuard, wrap,
+};
 use super::listener::Limited;
 use super::metrics::Metrics;
 use super::places::Places;
 use super::tls;
-use crate::engine::Budget;
+use crate::engine::{Budget, Engine};
 use crate::grpc::transport;
 
 /// How often a shutdown looks at what is left.
@@ -25,6 +27,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 /// What the layers of every listener share.
 pub(super) struct Stack<'a> {
     pub limits: &'a Limits,
+    pub access: &'a Access,
+    pub engine: Engine,
     pub tokens: Arc<[String]>,
     pub metrics: Arc<Metrics>,
     pub budget: Budget,
@@ -42,6 +46,7 @@ impl Stack<'_> {
     ) -> BoxFuture<'static, Result<(), tonic::transport::Error>> {
         let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
         let server = transport::tuned_server()
+            .accept_http1(true)
             .max_concurrent_streams(limits.max_streams)
             // Past this the connection is cut as an attack. The default of 20 is reached by any
             // busy client whose calls time out while the server is short of CPU.
@@ -50,20 +55,28 @@ impl Stack<'_> {
             .http2_keepalive_timeout(Some(stall_timeout))
             // Without tonic's grace period, which would cut the socket with no GOAWAY.
             .max_connection_age(limits.max_connection_age_seconds);
+        let terms = Arc::new(Terms {
+            budget: self.budget.clone(),
+            max_message_bytes: limits.max_message_bytes(),
+            stall_timeout,
+            metrics: self.metrics.clone(),
+        });
+        let origins = Origins(self.access.allow_origin.clone().into());
+        let hosts = self.tokens.is_empty().then(|| self.access.allow_host.clone().into());
         let layers = tower::ServiceBuilder::new()
-            // First, so that it counts every refusal below.
+            // Outermost, so that every refusal below reaches a caller of plain HTTP as JSON.
+            .layer(wrap(Connect(origins.clone())))
+            // Next, so that it counts every refusal below.
             .layer(wrap(Observe(self.metrics.clone())))
+            // Before the token, since a browser asks for leave without one.
+            .layer(wrap(WebGuard { origins, hosts }))
             // Before a byte of the body is read, so that a stranger costs nothing.
             .layer(wrap(Auth(self.tokens.clone())))
-            // Around admission, so that the deadline covers the upload too.
+            // Around the reading of the body, so that the deadline covers the upload too.
             .layer(wrap(Deadline { draining: self.draining.clone() }))
+            .layer(wrap(Transcode { terms: terms.clone(), engine: self.engine.clone() }))
             // Last, but still before tonic buffers and decodes.
-            .layer(wrap(Admission(Arc::new(Terms {
-                budget: self.budget.clone(),
-                max_message_bytes: limits.max_message_bytes(),
-                stall_timeout,
-                metrics: self.metrics.clone(),
-            }))));
+            .layer(wrap(Admission(terms)));
         let (service, connections) = (layers.service(routes.prepare()), listener.connections());
         let draining = self.draining.clone().cancelled_owned();
         match tls {

@@ -86,3 +86,23 @@ async fn the_operations_page_has_every_flag_and_metric() {
         assert!(page.contains(&format!("`{metric}")), "{metric}");
     }
 }
+
+#[test]
+fn every_package_has_the_crates_version_and_licence() {
+    let (version, licence) = (env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_LICENSE"));
+    for (file, line) in [
+        ("CHANGELOG.md", format!("## {version}")),
+        ("bindings/python/Cargo.toml", format!("version = \"{version}\"")),
+        ("bindings/python/Cargo.toml", format!("license = \"{licence}\"")),
+        ("clients/python/src/lossd/__init__.py", format!("__version__ = \"{version}\"")),
+        ("clients/python/pyproject.toml", format!("license = \"{licence}\"")),
+        ("clients/go/client.go", format!("const Version = \"{version}\"")),
+        ("clients/java/pom.xml", format!("<version>{version}</version>")),
+        ("clients/java/pom.xml", format!("<name>{licence}</name>")),
+        ("clients/node/package.json", format!("\"version\": \"{version}\",")),
+        ("clients/node/package.json", format!("\"license\": \"{licence}\",")),
+        ("deploy/kubernetes/kustomization.yaml", format!("- {{ name: lossd, newTag: {version} }}")),
+    ] {
+        assert!(read(file).lines().any(|own| own.trim() == line), "{file} lacks {line}");
+    }
+}

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 
+use super::connect::is_plain;
 use super::{Answer, Around, Inward, Request, refusal};
 use crate::error::{Error, Reason};
 use crate::grpc::handlers::call_state::CallState;
@@ -43,9 +44,24 @@ fn timeout(request: &Request) -> Option<Duration> {
     Some(Duration::from_nanos(digits.parse::<u64>().ok()?.saturating_mul(nanoseconds)))
 }
 
+/// The `connect-timeout-ms` header.
+fn plain_timeout(request: &Request) -> Result<Option<Duration>, Error> {
+    let Some(value) = request.headers().get("connect-timeout-ms") else { return Ok(None) };
+    let milliseconds = value.to_str().ok().and_then(|text| text.parse().ok()).ok_or_else(|| {
+        let problem = "the header connect-timeout-ms must be a whole number of milliseconds";
+        Error::general(Reason::MalformedMessage, problem)
+    })?;
+    Ok(Some(Duration::from_millis(milliseconds)))
+}
+
 impl Around for Deadline {
     fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
-        let expiry = timeout(&request).map(|timeout| {
+        let timeout = match is_plain(&request).then(|| plain_timeout(&request)) {
+            Some(Err(error)) => return std::future::ready(refusal(error)).boxed(),
+            Some(Ok(timeout)) => timeout,
+            None => timeout(&request),
+        };
+        let expiry = timeout.map(|timeout| {
             if let Some(state) = request.extensions().get::<CallState>() {
                 state.set_deadline(Instant::now().checked_add(timeout));
             }

@@ -1,6 +1,8 @@
 //! Following gRPC's length prefixes through a body's bytes, without holding any.
 
-/// The five bytes before each message.
+pub const PREFIX_BYTES: usize = 5;
+
+/// The bytes before each message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Prefix {
     pub compressed: bool,
@@ -9,7 +11,7 @@ pub struct Prefix {
 
 #[derive(Default)]
 pub struct Framing {
-    prefix: [u8; 5],
+    prefix: [u8; PREFIX_BYTES],
     seen: usize,
     /// The bytes still to come of the message under way.
     remaining: usize,

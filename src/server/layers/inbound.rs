@@ -11,7 +11,7 @@ use tokio::time::Sleep;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::framing::{Framing, Prefix};
+use super::framing::{Framing, PREFIX_BYTES, Prefix};
 use crate::engine::{Budget, Lease};
 use crate::error::{Error, Reason, Result};
 use crate::grpc::handlers::call_state::{Admitted, CHUNKS_HELD, CallState};
@@ -30,6 +30,20 @@ pub(in crate::server) struct Terms {
     pub max_message_bytes: usize,
     pub stall_timeout: Duration,
     pub metrics: Arc<Metrics>,
+}
+
+impl Terms {
+    pub(super) fn most_bytes(&self, method: &Method) -> usize {
+        if method.role == Role::Work { self.max_message_bytes } else { SMALL_MESSAGE }
+    }
+
+    pub(super) fn stalled(timeout: Duration) -> Error {
+        let problem = format!(
+            "the request sent less than a mebibyte in {} s; see --stall-timeout-seconds",
+            timeout.as_secs_f64()
+        );
+        Error::general(Reason::Stalled, problem)
+    }
 }
 
 pub(super) struct Inbound {
@@ -93,11 +107,7 @@ impl Inbound {
     fn admit(&mut self, Prefix { compressed, length }: Prefix) -> Result<()> {
         self.terms.metrics.methods[self.method.index].received.inc();
         self.messages += 1;
-        let most = if self.method.role == Role::Work {
-            self.terms.max_message_bytes
-        } else {
-            SMALL_MESSAGE
-        };
+        let most = self.terms.most_bytes(self.method);
         if compressed {
             return Err(Error::general(
                 Reason::MalformedMessage,
@@ -151,7 +161,7 @@ impl Inbound {
             if let Err(error) = self.admit(prefix) {
                 self.terms.metrics.usage.count_if_shed(&error);
                 self.refusal = Some(error);
-                return data.truncate((data.len() - rest.len()).saturating_sub(5));
+                return data.truncate((data.len() - rest.len()).saturating_sub(PREFIX_BYTES));
             }
         }
         self.since_progress += data.len();
@@ -177,13 +187,7 @@ impl Inbound {
                 .as_mut()
                 .poll(context)
         );
-        Poll::Ready(Error::general(
-            Reason::Stalled,
-            format!(
-                "the request sent less than a mebibyte in {} s; see --stall-timeout-seconds",
-                timeout.as_secs_f64()
-            ),
-        ))
+        Poll::Ready(Terms::stalled(timeout))
     }
 }
 

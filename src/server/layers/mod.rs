@@ -2,11 +2,14 @@
 
 mod admission;
 mod auth;
+mod connect;
 mod deadline;
 mod framing;
 mod inbound;
 mod observe;
 mod outbound;
+mod transcode;
+mod web;
 
 use std::convert::Infallible;
 use std::task::{Context, Poll};
@@ -19,9 +22,12 @@ use tower::{Layer, Service};
 
 pub(super) use admission::Admission;
 pub(super) use auth::Auth;
+pub(super) use connect::Connect;
 pub(super) use deadline::Deadline;
 pub(super) use inbound::Terms;
 pub(super) use observe::Observe;
+pub(super) use transcode::Transcode;
+pub(super) use web::{Origins, WebGuard};
 
 use super::methods::Method;
 use crate::error::Error;

@@ -12,6 +12,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 use tracing::{Level, Span};
 
+use super::connect::Plain;
 use super::framing::Framing;
 use super::{Answer, Around, Inward, Request};
 use crate::grpc::handlers::call_state::CallState;
@@ -37,7 +38,12 @@ impl Around for Observe {
         request.extensions_mut().insert(call.state.clone());
         let observed = next(request).map(move |response| {
             call.read_status(response.headers());
-            response.map(|body| Body::new(Observed { body, call, framing: Framing::default() }))
+            let is_plain = response.extensions().get::<Plain>().is_some();
+            if is_plain {
+                call.metrics.methods[method.index].sent.inc();
+            }
+            let framing = (!is_plain).then(Framing::default);
+            response.map(|body| Body::new(Observed { body, call, framing }))
         });
         observed.boxed()
     }
@@ -102,6 +108,7 @@ impl Drop for Call {
             | Code::Cancelled
             | Code::ResourceExhausted
             | Code::DeadlineExceeded
+            | Code::PermissionDenied
             | Code::Unauthenticated => log!(Level::DEBUG),
             _ => log!(Level::INFO),
         }
@@ -111,7 +118,8 @@ impl Drop for Call {
 struct Observed {
     body: Body,
     call: Call,
-    framing: Framing,
+    /// `None` for JSON, which is one message with no prefix.
+    framing: Option<Framing>,
 }
 
 impl http_body::Body for Observed {
@@ -130,7 +138,8 @@ impl http_body::Body for Observed {
                     .into_iter()
                     .for_each(|trailers| self.call.read_status(trailers));
                 let mut data = frame.data_ref().map_or(&[][..], |data| data);
-                let messages = std::iter::from_fn(|| self.framing.next_prefix(&mut data)).count();
+                let messages =
+                    std::iter::from_fn(|| self.framing.as_mut()?.next_prefix(&mut data)).count();
                 self.call.metrics.methods[self.call.method.index].sent.inc_by(messages as u64);
             }
             Some(Err(status)) => self.call.code = Some(status.code()),

@@ -2,6 +2,7 @@
 
 mod access;
 mod fairness;
+mod http;
 mod overload;
 mod raw;
 mod shutdown;

@@ -11,6 +11,8 @@ from ._summary import Coefficient, TermTest
 from ._warnings import FitWarning
 from .v1.model_pb2 import Model
 
+__version__ = "0.2.0"
+
 __all__ = [
     "AsyncClient",
     "Boosted",

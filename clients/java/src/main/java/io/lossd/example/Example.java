@@ -1,121 +1,42 @@
 package io.lossd.example;
 
-import com.google.protobuf.InvalidProtocolBufferException;
-import com.google.protobuf.UnsafeByteOperations;
-import com.google.rpc.BadRequest;
-import io.grpc.Channel;
-import io.grpc.Grpc;
-import io.grpc.InsecureChannelCredentials;
-import io.grpc.StatusRuntimeException;
-import io.grpc.protobuf.StatusProto;
-import io.lossd.v1.Dtype;
-import io.lossd.v1.EvaluateRequest;
-import io.lossd.v1.FitRequest;
-import io.lossd.v1.FitServiceGrpc;
-import io.lossd.v1.Huber;
-import io.lossd.v1.Loss;
-import io.lossd.v1.LossServiceGrpc;
-import io.lossd.v1.Reduction;
-import io.lossd.v1.Tensor;
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
-import java.nio.FloatBuffer;
-import java.util.Locale;
-import java.util.concurrent.TimeUnit;
+import io.lossd.Array;
+import io.lossd.Columns;
+import io.lossd.FitSpec;
+import io.lossd.LossdClient;
+import java.time.Instant;
+import java.util.Arrays;
+import java.util.stream.IntStream;
 
-/** Evaluates a loss, fits a line and shows a refusal. The argument is the server's address. */
+/** Flags the anomalies in many series that follow a daily cycle. */
 public final class Example {
-  private static final Loss HUBER =
-      Loss.newBuilder().setHuber(Huber.newBuilder().setDelta(1)).build();
-
   private Example() {}
 
-  public static void main(String[] args)
-      throws InvalidProtocolBufferException, InterruptedException {
-    String address = args.length > 0 ? args[0] : "127.0.0.1:50051";
-    var channel =
-        Grpc.newChannelBuilder(address, InsecureChannelCredentials.create())
-            // Replies are limited to 4 MiB by default, and the gradient below is 8 MB.
-            .maxInboundMessageSize(Integer.MAX_VALUE)
-            .build();
-    try {
-      evaluate(channel);
-      fit(channel);
-      showRefusal(channel);
-    } finally {
-      channel.shutdown().awaitTermination(5, TimeUnit.SECONDS);
+  /** Runs against the server in the first argument, or the default one. */
+  public static void main(String[] arguments) {
+    var hours = new Instant[168];
+    Arrays.setAll(hours, hour -> Instant.parse("2024-01-01T00:00:00Z").plusSeconds(3600L * hour));
+    var common =
+        new FitSpec().formula("y ~ t + fourier(t, 1, 2)").table(Columns.of("t", Array.of(hours)));
+    var series =
+        IntStream.range(0, 100).mapToObj(id -> new FitSpec().table(Columns.of("y", readings(id))));
+
+    var builder = LossdClient.builder();
+    try (var client = (arguments.length > 0 ? builder.address(arguments[0]) : builder).build()) {
+      var fits = client.fitBatch(common, series.toList());
+      for (int id = 0; id < fits.size(); id++) {
+        for (int row : fits.get(id).get().outliers()) {
+          System.out.printf("series %d: anomaly at %.16s%n", id, hours[row]);
+        }
+      }
     }
   }
 
-  private static void evaluate(Channel channel) {
-    float[] prediction = new float[2_000_000];
-    for (int i = 0; i < prediction.length; i++) {
-      prediction[i] = i % 2 == 0 ? 0.5f : 3;
-    }
-    var request =
-        EvaluateRequest.newBuilder()
-            .setLoss(HUBER)
-            .setPrediction(tensor(prediction))
-            .setTarget(tensor(new float[prediction.length]))
-            .setReduction(Reduction.REDUCTION_SUM)
-            .setGradient(true);
-    var reply = losses(channel).evaluate(request.build());
-    FloatBuffer gradient = floats(reply.getGradient());
-    System.out.printf(
-        Locale.ROOT,
-        "loss %.1f, gradient %.1f %.1f ... (%d)%n",
-        reply.getLoss(),
-        gradient.get(0),
-        gradient.get(1),
-        gradient.limit());
-  }
-
-  private static void fit(Channel channel) {
-    var request =
-        FitRequest.newBuilder()
-            .setFeatures(tensor(0, 1, 2, 3, 4, 5, 6))
-            .setTarget(tensor(1, 3, 5, 70, 9, 11, 13));
-    var fits = FitServiceGrpc.newBlockingStub(channel).withDeadlineAfter(1, TimeUnit.MINUTES);
-    var fit = fits.fit(request.build());
-    System.out.printf(
-        Locale.ROOT,
-        "intercept %.3f, slope %.3f, outliers %s%n",
-        fit.getModel().getIntercept(),
-        fit.getModel().getCoefficients(0),
-        fit.getOutliersList());
-  }
-
-  private static void showRefusal(Channel channel) throws InvalidProtocolBufferException {
-    var request =
-        EvaluateRequest.newBuilder()
-            .setLoss(HUBER)
-            .setPrediction(tensor(1, 2))
-            .setTarget(tensor(1, Float.NaN));
-    try {
-      losses(channel).evaluate(request.build());
-    } catch (StatusRuntimeException error) {
-      var details = StatusProto.fromThrowable(error).getDetailsList().stream();
-      var bad = details.filter(any -> any.is(BadRequest.class)).findAny().orElseThrow(() -> error);
-      var violation = bad.unpack(BadRequest.class).getFieldViolations(0);
-      System.out.printf("refused %s: %s%n", violation.getField(), violation.getDescription());
-    }
-  }
-
-  private static LossServiceGrpc.LossServiceBlockingStub losses(Channel channel) {
-    return LossServiceGrpc.newBlockingStub(channel).withDeadlineAfter(1, TimeUnit.MINUTES);
-  }
-
-  /** Java's buffers are big-endian unless told otherwise, and lossd's bytes are little-endian. */
-  private static Tensor tensor(float... values) {
-    var bytes = ByteBuffer.allocate(Float.BYTES * values.length).order(ByteOrder.LITTLE_ENDIAN);
-    bytes.asFloatBuffer().put(values);
-    return Tensor.newBuilder()
-        .setDtype(Dtype.DTYPE_FLOAT32)
-        .setData(UnsafeByteOperations.unsafeWrap(bytes))
-        .build();
-  }
-
-  private static FloatBuffer floats(Tensor tensor) {
-    return tensor.getData().asReadOnlyByteBuffer().order(ByteOrder.LITTLE_ENDIAN).asFloatBuffer();
+  /** Makes up a week of hourly readings. The eighth series has a spike. */
+  private static double[] readings(int id) {
+    var y = new double[168];
+    Arrays.setAll(y, hour -> 5 * Math.sin(hour * Math.PI / 12) + Math.sin(hour * hour + id));
+    y[60] += id == 7 ? 20 : 0;
+    return y;
   }
 }

@@ -1,0 +1,117 @@
+package lossd
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	pb "lossd/gen/lossd/v1"
+)
+
+// chunkBytes leaves room for a request's settings within a mebibyte, the least limit that a server can have.
+const chunkBytes = 768 << 10
+
+// rows holds the tensors and the table of a request, by the names of their fields.
+type rows map[protoreflect.Name]proto.Message
+
+// separate returns a request's settings, and its rows.
+func separate[M proto.Message](request M) (M, rows) {
+	settings, data := request.ProtoReflect().New(), rows{}
+	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		switch own := messageIn(field, value).(type) {
+		case *pb.Tensor, *pb.Table:
+			data[field.Name()] = own
+		default:
+			settings.Set(field, value)
+		}
+		return true
+	})
+	return settings.Interface().(M), data
+}
+
+// count returns how many rows there are, which every part must agree on.
+func (r rows) count() (int, error) {
+	lengths := map[string]int{}
+	for name, part := range r {
+		switch part := part.(type) {
+		case *pb.Tensor:
+			lengths[string(name)] = int(part.Shape[0])
+		case *pb.Table:
+			for _, column := range part.Columns {
+				lengths["table."+column.Name] = len(column.GetLabels().GetValues())
+				if numbers := column.GetNumbers(); numbers != nil {
+					lengths["table."+column.Name] = int(numbers.Shape[0])
+				}
+			}
+		}
+	}
+	count, first := 0, ""
+	for _, name := range slices.Sorted(maps.Keys(lengths)) {
+		if first == "" {
+			count, first = lengths[name], name
+		} else if lengths[name] != count {
+			err := invalid(name, "has %d rows, but %s has %d", lengths[name], first, count)
+			err.Reason = "SHAPE_MISMATCH"
+			return 0, err
+		}
+	}
+	return count, nil
+}
+
+// chunks yields each run of the count rows that fits a message, after the number of its first row.
+// Each is put into a message from blank.
+func chunks[M proto.Message](r rows, count int, blank func() M) iter.Seq2[int, M] {
+	return func(yield func(int, M) bool) {
+		// No row takes less than a byte.
+		length := chunkBytes
+		for first := 0; first < count; first += length {
+			length = min(length, count-first)
+			for size := r.run(first, length).size(); size > chunkBytes && length > 1; size = r.run(first, length).size() {
+				length = max(1, length*chunkBytes/size)
+			}
+			chunk := blank()
+			for name, part := range r.run(first, length) {
+				field := chunk.ProtoReflect().Descriptor().Fields().ByName(name)
+				chunk.ProtoReflect().Set(field, protoreflect.ValueOfMessage(part.ProtoReflect()))
+			}
+			if !yield(first, chunk) {
+				return
+			}
+		}
+	}
+}
+
+func (r rows) size() (bytes int) {
+	for _, part := range r {
+		bytes += proto.Size(part)
+	}
+	return bytes
+}
+
+func (r rows) run(first, length int) rows {
+	ofTensor := func(tensor *pb.Tensor) *pb.Tensor {
+		stride, shape := len(tensor.Data)/int(tensor.Shape[0]), slices.Clone(tensor.Shape)
+		shape[0] = uint32(length)
+		return &pb.Tensor{Shape: shape, Dtype: tensor.Dtype, Data: tensor.Data[first*stride:][:length*stride]}
+	}
+	ofColumn := func(column *pb.Column) *pb.Column {
+		if numbers := column.GetNumbers(); numbers != nil {
+			return &pb.Column{Name: column.Name, Contents: &pb.Column_Numbers{Numbers: ofTensor(numbers)}}
+		}
+		labels := &pb.Labels{Values: column.GetLabels().GetValues()[first:][:length]}
+		return &pb.Column{Name: column.Name, Contents: &pb.Column_Labels{Labels: labels}}
+	}
+	run := rows{}
+	for name, part := range r {
+		switch part := part.(type) {
+		case *pb.Tensor:
+			run[name] = ofTensor(part)
+		case *pb.Table:
+			run[name] = &pb.Table{Columns: mapped(part.Columns, ofColumn)}
+		}
+	}
+	return run
+}

@@ -1,0 +1,133 @@
+package io.lossd;
+
+import com.google.protobuf.Descriptors.FieldDescriptor;
+import com.google.protobuf.Message;
+import io.lossd.v1.Column;
+import io.lossd.v1.Table;
+import io.lossd.v1.Tensor;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+
+/** The tensors and the table of a request, by the names of their fields. */
+record Rows(Map<String, Message> parts) {
+  /** It leaves room for settings within a mebibyte, the least limit that a server can have. */
+  static final int CHUNK_BYTES = 768 << 10;
+
+  /** Consecutive rows, and the number of the first. */
+  record Chunk(int first, Rows rows) {}
+
+  static Rows of(Message request) {
+    var parts = new HashMap<String, Message>();
+    for (var entry : request.getAllFields().entrySet()) {
+      if (entry.getValue() instanceof Tensor || entry.getValue() instanceof Table) {
+        parts.put(entry.getKey().getName(), (Message) entry.getValue());
+      }
+    }
+    return new Rows(parts);
+  }
+
+  <M extends Message> M removeFrom(M request) {
+    var builder = request.toBuilder();
+    parts.keySet().forEach(name -> builder.clearField(field(request, name)));
+    return Messages.like(request, builder);
+  }
+
+  <M extends Message> M addTo(M request) {
+    var builder = request.toBuilder();
+    parts.forEach((name, part) -> builder.setField(field(request, name), part));
+    return Messages.like(request, builder);
+  }
+
+  private static FieldDescriptor field(Message request, String name) {
+    return request.getDescriptorForType().findFieldByName(name);
+  }
+
+  long bytes() {
+    // Column by column, as a whole table's size may overflow.
+    return parts.values().stream()
+        .flatMap(
+            part -> part instanceof Table table ? table.getColumnsList().stream() : Stream.of(part))
+        .mapToLong(Message::getSerializedSize)
+        .sum();
+  }
+
+  /** Returns how many rows there are, which every part must agree on. */
+  int count() {
+    var lengths = new TreeMap<String, Integer>();
+    for (var entry : parts.entrySet()) {
+      if (entry.getValue() instanceof Table table) {
+        table
+            .getColumnsList()
+            .forEach(
+                own ->
+                    lengths.put(
+                        "table." + own.getName(),
+                        own.hasNumbers()
+                            ? own.getNumbers().getShape(0)
+                            : own.getLabels().getValuesCount()));
+      } else {
+        lengths.put(entry.getKey(), ((Tensor) entry.getValue()).getShape(0));
+      }
+    }
+    var first = lengths.firstEntry();
+    for (var own : lengths.entrySet()) {
+      if (!own.getValue().equals(first.getValue())) {
+        String problem =
+            "has " + own.getValue() + " rows, but " + first.getKey() + " has " + first.getValue();
+        throw LossdException.invalid(own.getKey(), "SHAPE_MISMATCH", problem);
+      }
+    }
+    return first.getValue();
+  }
+
+  /** Returns runs of rows that each fit a message. They copy no numbers. */
+  List<Chunk> chunks() {
+    if (bytes() <= CHUNK_BYTES) {
+      return List.of(new Chunk(0, this));
+    }
+    var chunks = new ArrayList<Chunk>();
+    int count = count();
+    // No row takes less than a byte.
+    for (int first = 0, length = CHUNK_BYTES; first < count; first += length) {
+      length = Math.min(length, count - first);
+      Rows run = run(first, first + length);
+      while (run.bytes() > CHUNK_BYTES && length > 1) {
+        length = (int) Math.max(1, (long) length * CHUNK_BYTES / run.bytes());
+        run = run(first, first + length);
+      }
+      chunks.add(new Chunk(first, run));
+    }
+    return chunks;
+  }
+
+  private Rows run(int from, int to) {
+    var run = new HashMap<>(parts);
+    run.replaceAll(
+        (name, part) ->
+            part instanceof Table table ? run(table, from, to) : run((Tensor) part, from, to));
+    return new Rows(run);
+  }
+
+  private static Table run(Table table, int from, int to) {
+    var run = Table.newBuilder();
+    for (Column column : table.getColumnsList()) {
+      var own = run.addColumnsBuilder().setName(column.getName());
+      if (column.hasNumbers()) {
+        own.setNumbers(run(column.getNumbers(), from, to));
+      } else {
+        own.getLabelsBuilder().addAllValues(column.getLabels().getValuesList().subList(from, to));
+      }
+    }
+    return run.build();
+  }
+
+  private static Tensor run(Tensor tensor, int from, int to) {
+    int stride = tensor.getData().size() / tensor.getShape(0);
+    var data = tensor.getData().substring(from * stride, to * stride);
+    return tensor.toBuilder().setShape(0, to - from).setData(data).build();
+  }
+}

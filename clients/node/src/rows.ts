@@ -1,0 +1,96 @@
+import { isMessage, type Message } from "@bufbuild/protobuf";
+import { type Column, type Table, TableSchema } from "../generated/lossd/v1/table_pb.js";
+import { type Tensor, TensorSchema } from "../generated/lossd/v1/tensor_pb.js";
+import { invalid } from "./error.js";
+
+/** It leaves room for a request's settings within a mebibyte, the least limit that a server can have. */
+export const CHUNK_BYTES = 768 << 10;
+/** A string's key and length on the wire. */
+const LABEL_OVERHEAD = 3;
+
+/** The tensors and the table of a request, by the names of their fields. */
+export type Rows = Record<string, Tensor | Table>;
+
+/** A request's settings, and its rows. */
+export function separate<M extends Message>(request: M): [M, Rows] {
+  const isData = ([, value]: [string, unknown]) =>
+    isMessage(value, TensorSchema) || isMessage(value, TableSchema);
+  const entries: [string, unknown][] = Object.entries(request);
+  return [
+    Object.fromEntries(entries.filter((entry) => !isData(entry))) as M,
+    Object.fromEntries(entries.filter(isData)) as Rows,
+  ];
+}
+
+function parts(rows: Rows): [string, Tensor | string[]][] {
+  const contents = ({ name, contents }: Column): [string, Tensor | string[]] => [
+    `table.${name}`,
+    contents.case === "numbers" ? contents.value : (contents.value?.values ?? []),
+  ];
+  return Object.entries(rows).flatMap(([name, part]) =>
+    "columns" in part ? part.columns.map(contents) : [[name, part]],
+  );
+}
+
+export function bytes(rows: Rows): number {
+  const ofLabels = (labels: string[]) =>
+    labels.reduce((sum, label) => sum + Buffer.byteLength(label) + LABEL_OVERHEAD, 0);
+  return parts(rows).reduce(
+    (sum, [, part]) => sum + (Array.isArray(part) ? ofLabels(part) : part.data.length),
+    0,
+  );
+}
+
+/** How many rows there are, which every part must agree on. */
+export function count(rows: Rows): number {
+  const lengths = parts(rows).map(
+    ([name, part]) => [name, Array.isArray(part) ? part.length : part.shape[0]] as const,
+  );
+  const [[first, expected]] = lengths.sort(([one], [other]) => (one < other ? -1 : 1));
+  for (const [name, length] of lengths) {
+    if (length !== expected)
+      throw invalid(name, `has ${length} rows, but ${first} has ${expected}`, "SHAPE_MISMATCH");
+  }
+  return expected;
+}
+
+function run(rows: Rows, first: number, length: number): Rows {
+  const ofTensor = (tensor: Tensor): Tensor => {
+    const stride = tensor.data.length / tensor.shape[0];
+    const data = tensor.data.subarray(first * stride, (first + length) * stride);
+    return { ...tensor, shape: [length, ...tensor.shape.slice(1)], data };
+  };
+  const ofContents = (contents: Column["contents"]): Column["contents"] => {
+    if (contents.case === "numbers") return { case: "numbers", value: ofTensor(contents.value) };
+    if (contents.case !== "labels") return contents;
+    return {
+      case: "labels",
+      value: { ...contents.value, values: contents.value.values.slice(first, first + length) },
+    };
+  };
+  const ofTable = (table: Table): Table => ({
+    ...table,
+    columns: table.columns.map((column) => ({ ...column, contents: ofContents(column.contents) })),
+  });
+  return Object.fromEntries(
+    Object.entries(rows).map(([name, part]) => [
+      name,
+      "columns" in part ? ofTable(part) : ofTensor(part),
+    ]),
+  );
+}
+
+/** Each run of rows that fits a message, after the number of its first row. */
+export function* chunks(rows: Rows): Generator<[number, Rows]> {
+  const total = count(rows);
+  // No row takes less than a byte.
+  for (let first = 0, length = CHUNK_BYTES; first < total; first += length) {
+    length = Math.min(length, total - first);
+    let chunk = run(rows, first, length);
+    for (let size = bytes(chunk); size > CHUNK_BYTES && length > 1; size = bytes(chunk)) {
+      length = Math.max(1, Math.floor((length * CHUNK_BYTES) / size));
+      chunk = run(rows, first, length);
+    }
+    yield [first, chunk];
+  }
+}

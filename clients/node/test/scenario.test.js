@@ -1,0 +1,173 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import test from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Client, LossService, loadModel, saveModel } from "lossd";
+import { connect, serve } from "./server.js";
+
+const range = (length, value) => Array.from({ length }, (_, place) => value(place));
+
+function near(got, want, tolerance) {
+  assert.equal(got.length, want.length);
+  want.forEach((value, place) => {
+    assert(
+      Object.is(got[place], value) || Math.abs(got[place] - value) <= tolerance,
+      `${got[place]} is not ${value}`,
+    );
+  });
+}
+
+function scratch(t) {
+  const folder = mkdtempSync(`${tmpdir()}/lossd-`);
+  t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** Several messages long, around 1 + 2x and 10 more at the site "a", which comes late. */
+function large() {
+  const site = range(200_000, (row) => (row < 150_000 ? "b" : "a"));
+  const x = site.map((_, row) => row % 100);
+  const y = Float64Array.from(x, (x, row) => 1 + 2 * x + Math.sin(row) + 10 * (site[row] === "a"));
+  y[123_456] = 1e6;
+  return { formula: "y ~ x + site", table: { x, y, site } };
+}
+
+test("spikes are found in five thousand series", async (t) => {
+  const { client } = await serve(t);
+  const second = (row) => new Date(1.7e12 + 1000 * row);
+  const series = range(5000, (id) => ({
+    table: { y: range(60, (row) => row + Math.sin(id + row) + 30 * (row === id % 60)) },
+  }));
+  const fits = await client.fitBatch({ formula: "y ~ t", table: { t: range(60, second) } }, series);
+  assert.deepEqual(
+    fits.map((fit) => fit.outliers),
+    range(5000, (id) => [id % 60]),
+  );
+  const next = await client.predictBatch(
+    { table: { t: [second(60)] } },
+    fits.map(({ model }) => ({ model })),
+  );
+  near(
+    next.map(({ response }) => response[0]),
+    range(5000, () => 60),
+    0.5,
+  );
+});
+
+test("a fit larger than a message is saved, and predicts its own rows", async (t) => {
+  const [{ client }, request, path] = [await serve(t), large(), `${scratch(t)}/model.json`];
+  const fit = await client.fit({ ...request, diagnostics: true });
+  near([fit.intercept, ...fit.coefficients, ...fit.outliers], [11, 2, -10, 123_456], 0.01);
+  await saveModel(path, fit.model);
+  const query = { model: await loadModel(path), table: request.table };
+  near((await client.predict(query)).response, fit.fitted, 1e-9);
+
+  request.table.x[190_000] = null;
+  await assert.rejects(client.predict(query), {
+    reason: "INVALID_VALUE",
+    field: "table[190000].x",
+  });
+  await assert.rejects(client.fit({ ...request, weight: [1] }), {
+    reason: "SHAPE_MISMATCH",
+    field: "weight",
+  });
+});
+
+test("an item of a batch fails or is streamed alone", async (t) => {
+  const { client } = await serve(t);
+  const common = { quantile: { tau: 0.3 }, skipMissing: true, diagnostics: true };
+  const items = [
+    { target: [5, null, 1, 2, 3, 4] },
+    {},
+    large(),
+    { target: ["1"] },
+    { weights: [1] },
+  ];
+  const fits = await client.fitBatch(common, items);
+  near(fits[0].residuals, [3, Number.NaN, -1, 0, 1, 2], 1e-9);
+  near([fits[2].intercept], [11 + Math.sin(-0.2 * Math.PI)], 0.01);
+  assert.deepEqual(
+    [1, 3, 4].map((place) => fits[place].reason),
+    ["MISSING_FIELD", "INVALID_VALUE", "UNKNOWN_FIELD"],
+  );
+});
+
+test("a loss keeps the caller's precision", async (t) => {
+  const { client } = await serve(t);
+  const huber = { loss: { huber: { delta: 1 } }, gradient: true };
+  const [wide, narrow] = await client.evaluateBatch([
+    { ...huber, prediction: [1e9 + 0.5, 3], target: [1e9, 0] },
+    { ...huber, prediction: [Float32Array.of(0.5, 3)], target: [[0, 0]] },
+  ]);
+  assert.deepEqual([wide.loss, wide.gradient.data], [1.3125, Float64Array.of(0.25, 0.5)]);
+  assert.deepEqual(narrow.gradient, { shape: [1, 2], data: Float32Array.of(0.25, 0.5) });
+  const refused = client.evaluate({ loss: { hinge: {} }, prediction: [0, 0], target: [1, 2] });
+  await assert.rejects(refused, {
+    code: "INVALID_ARGUMENT",
+    reason: "INVALID_VALUE",
+    field: "target[1]",
+  });
+  assert(
+    (await client.call(LossService.method.listLosses, {})).losses.some(
+      ({ name }) => name === "huber",
+    ),
+  );
+});
+
+test("overloaded uploads all succeed", async (t) => {
+  const [{ client, metrics }, request] = [await serve(t, ["--memory-budget-mib=100"]), large()];
+  for (const fit of await Promise.all(range(6, () => client.fit(request))))
+    near(fit.coefficients, [2, -10], 0.01);
+  assert.match(
+    await (await fetch(`http://${metrics}/metrics`)).text(),
+    /^lossd_calls_shed_total [1-9]/m,
+  );
+});
+
+test("a call outlasts a restart", async (t) => {
+  const { client, child, address } = await serve(t);
+  await client.fit({ target: [1, 2, 3] });
+  child.kill("SIGKILL");
+  await once(child, "exit");
+  const [fit] = await Promise.all([
+    client.fit(large()),
+    sleep(1000).then(() => serve(t, [], address)),
+  ]);
+  near(fit.coefficients, [2, -10], 0.01);
+});
+
+test("a deadline or a signal ends a call", async (t) => {
+  const [{ client }, long] = [await serve(t), [new Float32Array(100_000)]];
+  const endless = { loss: { softDtw: {} }, prediction: long, target: long };
+  await assert.rejects(client.evaluate(endless, { timeoutMs: 200 }), { code: "DEADLINE_EXCEEDED" });
+  await assert.rejects(client.evaluate(endless, { signal: AbortSignal.timeout(200) }), {
+    name: "TimeoutError",
+  });
+});
+
+test("a token travels over TLS or within the machine", async (t) => {
+  const folder = scratch(t);
+  execFileSync("../certify.sh", [folder]);
+  const flags = [
+    `--tls-cert=${folder}/cert.pem`,
+    `--tls-key=${folder}/key.pem`,
+    `--token-file=${folder}/token`,
+  ];
+  const address = (await serve(t, flags)).address.replace("127.0.0.1", "localhost");
+  const options = { address, tls: { authority: readFileSync(`${folder}/cert.pem`) } };
+  near(
+    (await connect(t, { ...options, token: "sesame" }).fit(large())).coefficients,
+    [2, -10],
+    0.01,
+  );
+  await assert.rejects(connect(t, { ...options, token: "wrong" }).fit(large()), {
+    reason: "UNAUTHENTICATED",
+  });
+  // This is refused before anything is dialled.
+  assert.throws(() => new Client({ address: "lossd.invalid:50051", token: "sesame" }), {
+    field: "token",
+  });
+});
