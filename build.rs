@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_source_info(true).include_imports(true).open_files([
         "lossd/v1/loss_service.proto",
         "lossd/v1/fit_service.proto",
+        "lossd/v1/structure_service.proto",
         "lossd/v1/error.proto",
         "google/rpc/error_details.proto",
     ])?;

@@ -18,5 +18,6 @@ pub mod loss;
 pub mod numeric;
 #[cfg(feature = "cli")]
 mod server;
+mod structure;
 
 pub use error::{Error, Reason, Result};

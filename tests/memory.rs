@@ -216,6 +216,65 @@ impl Overruns {
         self.check("FitBatch with a common table".into(), &batch);
     }
 
+    fn check_structures(&mut self) {
+        let system = json!({"system": {
+            "transition": [0.9, 0.1, 0, 0.8], "observation": [1, 0], "process_covariance": [1, 0, 0, 1],
+            "initial_mean": [0, 0], "initial_covariance": [1, 0, 0, 1], "observation_variance": [0.01],
+        }});
+        let smooth = |settings: &Value, count| pb::SmoothRequest {
+            series: uniform(&[count], 1),
+            ..message(settings.clone())
+        };
+        for settings in [
+            json!({"horizon": 20_000}),
+            json!({"seasons": [{"period": 24}, {"period": 168}]}),
+            system,
+        ] {
+            self.check(format!("Smooth with {settings}"), &smooth(&settings, 30_000));
+        }
+        let requests = vec![smooth(&json!({}), 100); 300];
+        self.check("SmoothBatch".into(), &pb::SmoothBatchRequest { requests, common: None });
+
+        for (count, sides, settings) in [
+            (60_000, [600, 300], json!({"smoothed_rank": true})),
+            (20_000, [10_000, 3_000], json!({"penalty": 0.7, "delta": 1, "max_rank": 10})),
+        ] {
+            let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(2);
+            let [rows, columns] = sides.map(|side| {
+                Some(pb::Tensor::raw(
+                    &[count],
+                    (0..count).map(|_| rng.random_range(0..side as i32)).collect::<Vec<_>>(),
+                ))
+            });
+            let request = pb::CompleteRequest {
+                shape: sides.to_vec(),
+                rows,
+                columns,
+                values: uniform(&[count], 1),
+                ..message(settings)
+            };
+            self.check(format!("Complete of {sides:?}"), &request);
+        }
+        for (length, settings) in [(150, json!({"divergence": true})), (1_000, json!({"band": 3}))]
+        {
+            let series = (0..4).filter_map(|seed| uniform(&[length, 2], seed)).collect();
+            self.check(
+                format!("Barycenter of {length}"),
+                &pb::BarycenterRequest { series, ..message(settings) },
+            );
+        }
+        for (shape, settings) in [
+            ([40_000, 4], json!({})),
+            ([400, 30], json!({"l1": 0.1})),
+            ([2_000, 300], json!({"geometric_median": true})),
+        ] {
+            self.check(
+                format!("Center of {shape:?}"),
+                &pb::CenterRequest { data: uniform(&shape, 1), ..message(settings) },
+            );
+        }
+    }
+
     fn check_losses(&mut self) {
         let evaluate = |loss: &str, hessian: &str, shape: &[usize]| pb::EvaluateRequest {
             prediction: uniform(shape, 1),
@@ -259,5 +318,6 @@ fn no_call_allocates_more_than_it_is_charged() {
     overruns.check_models();
     overruns.check_formulas();
     overruns.check_losses();
+    overruns.check_structures();
     assert!(overruns.0.is_empty(), "{:#?}", overruns.0);
 }

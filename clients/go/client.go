@@ -1,4 +1,4 @@
-// Package lossd calls a lossd server with Go's own slices: losses with exact derivatives, and robust fits.
+// Package lossd calls a lossd server with Go's own slices: losses with exact derivatives, robust fits and smoothing.
 //
 // Calls are tried again while the server is overloaded or away, and large ones are cut to fit its
 // limit on messages. Every failure is an [*Error].
@@ -54,8 +54,9 @@ type Config struct {
 // Client is a connection to a server's replicas. It is safe for concurrent use.
 type Client struct {
 	// The generated stubs, for what has no method here. Their unary calls get the retries and the errors too.
-	Losses pb.LossServiceClient
-	Fits   pb.FitServiceClient
+	Losses     pb.LossServiceClient
+	Fits       pb.FitServiceClient
+	Structures pb.StructureServiceClient
 
 	connection  *grpc.ClientConn
 	timeout     time.Duration
@@ -92,6 +93,7 @@ func NewClient(config Config) (*Client, error) {
 	}
 	client.connection = connection
 	client.Losses, client.Fits = pb.NewLossServiceClient(connection), pb.NewFitServiceClient(connection)
+	client.Structures = pb.NewStructureServiceClient(connection)
 	return client, nil
 }
 

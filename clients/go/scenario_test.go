@@ -171,3 +171,28 @@ func TestATokenTravelsOverTLSOrWithinTheMachine(t *testing.T) {
 	_, err = lossd.NewClient(lossd.Config{Address: "lossd.invalid:50051", Token: "sesame"})
 	refused(t, err, "INVALID_VALUE", "Token")
 }
+
+func TestHourlySeriesAreSmoothedAndForecast(t *testing.T) {
+	_, client := start(t)
+	truth := func(hour int) float64 { return 50 + 10*math.Sin(2*math.Pi*float64(hour)/24) }
+	hours, values := make([]time.Time, 240), make([]float64, 240)
+	for hour := range hours {
+		hours[hour], values[hour] = time.Unix(1_700_000_000+3600*int64(hour), 0), truth(hour)+0.3*math.Sin(float64(hour*hour))
+	}
+	values[30], values[100] = math.NaN(), 90
+	common := lossd.SmoothRequest{Time: hours, Periods: []time.Duration{24 * time.Hour}, Horizon: 2}
+	results, err := client.SmoothBatch(t.Context(), common, []lossd.SmoothRequest{{Series: values}, {Series: values[:9]}})
+	if err != nil || results[0].Err != nil || !slices.Equal(results[0].Value.Outliers, []int{100}) {
+		t.Fatal(results, err)
+	}
+	near(t, append(results[0].Value.Forecast, results[0].Value.Fitted[30]), []float64{truth(240), truth(241), truth(30)}, 0.3)
+	refused(t, results[1].Err, "SHAPE_MISMATCH", "time")
+
+	alone, err := client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, Periods: []int{24}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	near(t, alone.Fitted, results[0].Value.Fitted, 1e-6)
+	_, err = client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, Time: hours, Periods: []int{24}})
+	refused(t, err, "INVALID_PARAMETER", "Periods")
+}

@@ -6,9 +6,11 @@ use crate::error::Result;
 use crate::numeric::{Context, Cost};
 
 /// An item of a batch, its job and its result as structs, however short they are on the wire.
-pub(super) const ITEM_BYTES: f64 = 3072.0;
+const ITEM_BYTES: f64 = 3072.0;
 /// What an item costs even if it is refused.
 const ITEM_COST: Cost = Cost { nanoseconds: 2e3, bytes: ITEM_BYTES, bytes_a_thread: 0.0 };
+/// Up to this many items of a batch may all be running at once, and are charged as if they were.
+const SIDE_BY_SIDE: usize = 8;
 
 /// The jobs of a batch. An item that could not be prepared fails alone.
 pub(super) struct Items<R>(Vec<Result<Job<R>>>);
@@ -22,6 +24,21 @@ impl<R: Send> FromIterator<Result<Job<R>>> for Items<R> {
 impl<R: Send> Items<R> {
     pub fn prepare(requests: Vec<impl Call<Reply = R>>) -> Self {
         requests.into_iter().map(Call::prepare).collect()
+    }
+
+    /// From jobs with the bytes that stay once each has run. The rest of a job's memory is freed
+    /// before its thread takes the next.
+    pub fn in_turn(jobs: impl Iterator<Item = Result<(Job<R>, f64)>>) -> (Self, Cost) {
+        let mut held = 0.0;
+        let items: Self =
+            jobs.map(|job| job.inspect(|(_, bytes)| held += bytes).map(|job| job.0)).collect();
+        let mut cost: Cost = items.costs().sum();
+        if items.0.len() > SIDE_BY_SIDE {
+            let largest = items.costs().map(|cost| cost.bytes_on(1)).max().unwrap_or(0);
+            cost.bytes = held + ITEM_BYTES * items.0.len() as f64;
+            cost.bytes_a_thread = 2.0 * largest as f64;
+        }
+        (items, cost)
     }
 
     pub fn costs(&self) -> impl ExactSizeIterator<Item = Cost> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use prost::Message;
 
-use super::batch::{ITEM_BYTES, Items};
+use super::batch::Items;
 use super::call::{Answer, Call, Job, Work};
 use super::enums::known;
 use super::estimator::Chosen;
@@ -19,8 +19,6 @@ use crate::fit::{
 };
 use crate::numeric::{Cost, Tensor};
 
-/// Up to this many fits of a batch may all be running at once, and are charged as if they were.
-const SIDE_BY_SIDE: usize = 8;
 /// A parsed formula takes up to this much for each byte of its text.
 const PARSED_BYTES: usize = 128;
 
@@ -38,20 +36,9 @@ impl Call for pb::FitBatchRequest {
     fn prepare(self) -> Result<Job<Self::Reply>> {
         let common =
             Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
-        let mut held = 0.0;
-        let jobs = self.requests.into_iter().map(|request| {
-            let (job, bytes) = Parts::new(request)?.or(&common).into_job()?;
-            held += bytes;
-            Ok(job)
-        });
-        let items: Items<_> = jobs.collect();
-        let mut cost: Cost = items.costs().sum();
-        // A fit's working memory is freed before the thread takes the next, and only the reply stays.
-        if items.costs().len() > SIDE_BY_SIDE {
-            let largest = items.costs().map(|cost| cost.bytes_on(1)).max().unwrap_or(0);
-            cost.bytes = held + ITEM_BYTES * items.costs().len() as f64;
-            cost.bytes_a_thread = 2.0 * largest as f64;
-        }
+        let jobs =
+            self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
+        let (items, cost) = Items::in_turn(jobs);
         Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
             Ok(items.run(context)?.map(|results| pb::FitBatchResponse { results }))
         }))

@@ -23,6 +23,7 @@ use crate::numeric::Tensor;
 /// Deeper than any valid request, and far from the end of the stack.
 const MAX_DEPTH: usize = 10;
 const MAX_BATCH_ITEMS: usize = 50_000;
+const MAX_SEASONS: usize = 16;
 /// The most messages of any kind in one request: room for every item of a full batch to be a sum of a few terms.
 const MAX_MESSAGES: usize = 1_000_000;
 /// The most strings in the lists of one request. Decoded, each takes dozens of bytes, however short it is.
@@ -58,9 +59,10 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
                 .as_message()
                 .and_then(|inner| all.iter().position(|other| other == inner));
             let most = match (field.parent_message().name(), field.name()) {
-                (_, "requests") => Some(MAX_BATCH_ITEMS),
+                (_, "requests") | ("BarycenterRequest", "series") => Some(MAX_BATCH_ITEMS),
                 ("WeightedSum", "terms") => Some(WeightedSum::MAX_TERMS),
                 ("Model", "quantiles") => Some(MAX_QUANTILES),
+                ("SmoothRequest", "seasons") => Some(MAX_SEASONS),
                 (_, "shape") => Some(Tensor::MAX_RANK),
                 _ => None,
             };
@@ -204,7 +206,7 @@ fn too_many(field: &str, found: usize, most: usize) -> Error {
             field,
             format!("has {found} axes; at most {most} are allowed"),
         ),
-        "terms" | "quantiles" => Error::new(
+        "terms" | "quantiles" | "seasons" | "series" => Error::new(
             Reason::InvalidParameter,
             field,
             format!("has more than {most} entries, which is the limit"),

@@ -6,6 +6,7 @@ use super::pb::{self, loss::Kind};
 use crate::error::{Error, Reason, Result};
 use crate::fit::Norm;
 use crate::loss::*;
+use crate::numeric::StateSpace;
 
 /// The name of a loss's field in the `Loss` message.
 fn name_of(kind: &Kind) -> String {
@@ -109,6 +110,14 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::Ciou(_) => BoxLoss::Ciou.into(),
         Kind::SoftDtw(p) => SoftDtw::new(p.gamma.unwrap_or(1.0), p.divergence())?.into(),
         Kind::StructuredHinge(p) => StructuredHinge::new(p.transition.clone())?.into(),
+        Kind::KalmanNll(p) => KalmanNll::new(StateSpace {
+            transition: p.transition.clone(),
+            observation: p.observation.clone(),
+            process_covariance: p.process_covariance.clone(),
+            initial_mean: p.initial_mean.clone(),
+            initial_covariance: p.initial_covariance.clone(),
+        })?
+        .into(),
         Kind::WeightedSum(p) => {
             WeightedSum::new(p.terms.iter().enumerate().map(term).collect::<Result<_>>()?)?.into()
         }

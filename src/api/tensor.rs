@@ -22,6 +22,11 @@ pub(super) fn decoded_bytes<'a>(tensors: impl IntoIterator<Item = &'a Option<pb:
     tensors.into_iter().flatten().map(|tensor| size_of_val(&tensor.values[..]) as f64).sum()
 }
 
+/// Places, as a reply lists them.
+pub(super) fn indices(places: impl IntoIterator<Item = usize>) -> Vec<u32> {
+    places.into_iter().map(|place| place as u32).collect()
+}
+
 /// The elements of a tensor in the `values` form, as bytes. They stay out of the pool of buffers,
 /// where their odd capacities would fit nothing.
 struct Values(Vec<f64>);

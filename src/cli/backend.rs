@@ -65,6 +65,12 @@ impl Backend {
         })
     }
 
+    pub fn smooth(&self, request: &pb::SmoothRequest) -> Result<pb::SmoothResponse, Status> {
+        self.answer(request, async |client| {
+            Ok(client.structures().smooth(request.clone()).await?.into_inner())
+        })
+    }
+
     /// Fits so many `rows`, whose tensors are in the raw form.
     pub fn fit(&self, request: &pb::FitRequest, rows: usize) -> Result<pb::FitResponse, Status> {
         self.answer(request, async |client| {

@@ -13,6 +13,7 @@ mod predict;
 mod remote;
 mod serve;
 mod sheet;
+mod smooth;
 mod spec;
 mod table;
 mod text;
@@ -34,6 +35,8 @@ enum Command {
     Fit(Box<fit::Arguments>),
     /// Apply a saved model to a table
     Predict(Box<predict::Arguments>),
+    /// Find the trend, seasons, outliers and level shifts of a series, and forecast it
+    Smooth(Box<smooth::Arguments>),
     /// Evaluate a loss on columns of a table
     Eval(Box<eval::Arguments>),
     /// List the losses, or describe one
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Serve(config) => serve::run(*config),
         Command::Fit(arguments) => fit::run(&arguments, out),
         Command::Predict(arguments) => predict::run(&arguments, out),
+        Command::Smooth(arguments) => smooth::run(&arguments, out),
         Command::Eval(arguments) => eval::run(&arguments, out),
         Command::Losses(arguments) => losses::run(&arguments, out),
         Command::Health(arguments) => health::run(&arguments, out),

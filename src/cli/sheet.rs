@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 
 use super::text::printable;
 
@@ -26,4 +29,8 @@ pub(super) fn number(number: impl Into<Option<f64>>) -> String {
 /// The heading of an input's column. One that is `taken` by a result gets a suffix.
 pub(super) fn heading(name: &str, taken: &HashSet<&str>) -> String {
     inert(&if taken.contains(name) { format!("{name}_input") } else { name.to_owned() })
+}
+
+pub(super) fn save(path: &Path, contents: &[u8]) -> Result<()> {
+    std::fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
 }

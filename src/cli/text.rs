@@ -27,10 +27,13 @@ pub(super) fn in_flags(message: &str) -> String {
         {
             return format!("--{flag}");
         }
+        if place == 0 && word.starts_with("seasons") {
+            return "--period".to_owned();
+        }
         let is_field = match word {
             "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept" => true,
             // These are also ordinary words, and name a field only as the subject.
-            "cluster" | "inference" | "offset" | "trials" | "inverse" => place == 0,
+            "horizon" | "cluster" | "inference" | "offset" | "trials" | "inverse" => place == 0,
             _ => false,
         };
         if is_field { format!("--{}", word.replace('_', "-")) } else { word.to_owned() }

@@ -24,7 +24,7 @@ mod linear_objective;
 mod model;
 mod options;
 mod report;
-mod robust;
+pub(crate) mod robust;
 mod solve;
 mod table_fit;
 mod warning;

@@ -12,6 +12,7 @@ use tower::util::BoxCloneSyncService;
 
 use super::pb::{
     self, fit_service_client::FitServiceClient, loss_service_client::LossServiceClient,
+    structure_service_client::StructureServiceClient,
 };
 use super::{transport, zero_copy};
 
@@ -85,6 +86,11 @@ impl Client {
     /// The generated client of `FitService`.
     pub fn fits(&self) -> FitServiceClient<Connection> {
         FitServiceClient::new(self.connection()).max_decoding_message_size(usize::MAX)
+    }
+
+    /// The generated client of `StructureService`.
+    pub fn structures(&self) -> StructureServiceClient<Connection> {
+        StructureServiceClient::new(self.connection()).max_decoding_message_size(usize::MAX)
     }
 
     /// `Evaluate`, without copying large tensors.

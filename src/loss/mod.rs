@@ -21,7 +21,7 @@ mod groups;
 mod missing;
 mod normaliser;
 pub(crate) mod parameter;
-mod per_row;
+pub(crate) mod per_row;
 pub(crate) mod pointwise;
 mod proximal;
 mod weights;

@@ -3,6 +3,8 @@
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use statrs::function::{beta::checked_beta_reg, gamma::checked_gamma_ur};
 
+use super::{float_at, float_rank};
+
 /// From here on the incomplete beta function loses digits, and a first-order expansion is enough.
 const NEARLY_NORMAL: f64 = 1e4;
 
@@ -16,7 +18,7 @@ pub fn t_beyond(tail: f64, degrees_of_freedom: f64) -> f64 {
     match StudentsT::new(0.0, 1.0, degrees_of_freedom.max(1.0)) {
         Ok(t) if degrees_of_freedom < NEARLY_NORMAL => -t.inverse_cdf(tail),
         _ => {
-            let z = -Normal::standard().inverse_cdf(tail);
+            let z = normal_beyond(tail);
             z * (1.0 + (z * z + 1.0) / (4.0 * degrees_of_freedom))
         }
     }
@@ -35,4 +37,20 @@ pub fn wald_tail(statistic: f64, constraints: f64, degrees_of_freedom: f64) -> f
     };
     // Only a statistic of 0 or infinity is outside the functions' domains.
     tail.unwrap_or(f64::from(statistic < 1.0)).clamp(0.0, 1.0)
+}
+
+/// The value that a standard normal exceeds with probability `tail`.
+pub fn normal_beyond(tail: f64) -> f64 {
+    -Normal::standard().inverse_cdf(tail)
+}
+
+/// The statistic at which [`wald_tail`] is `tail`.
+pub fn wald_beyond(tail: f64, constraints: f64, degrees_of_freedom: f64) -> f64 {
+    let (mut low, mut high) = (0, float_rank(f64::MAX));
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        let is_short = wald_tail(float_at(middle), constraints, degrees_of_freedom) > tail;
+        *(if is_short { &mut low } else { &mut high }) = middle;
+    }
+    float_at(high)
 }

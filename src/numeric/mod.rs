@@ -4,6 +4,7 @@ mod buffer_pool;
 mod context;
 mod cost;
 pub(crate) mod distributions;
+pub(crate) mod kalman;
 pub(crate) mod linear_algebra;
 mod memory_limit;
 mod order_statistics;
@@ -15,6 +16,7 @@ pub use buffer_pool::{DEFAULT_POOL_BYTES, limit_spare_bytes};
 pub use context::Context;
 pub(crate) use context::chunks;
 pub use cost::{Allowance, Claim, Cost};
+pub use kalman::StateSpace;
 pub use memory_limit::MemoryLimit;
 pub(crate) use order_statistics::{
     float_at, float_rank, median, plain_quantile, ranked, weighted_quantile,

@@ -38,6 +38,7 @@ use crate::engine::{self, Budget, Engine};
 use crate::grpc::handlers::Handler;
 use crate::grpc::pb::{
     fit_service_server::FitServiceServer, loss_service_server::LossServiceServer,
+    structure_service_server::StructureServiceServer,
 };
 use crate::numeric::{DEFAULT_POOL_BYTES, Isa, limit_spare_bytes};
 use config::{Address, Limits};
@@ -153,7 +154,12 @@ fn readiness(leaving: CancellationToken) -> MethodRouter {
 }
 
 async fn report(reporter: &HealthReporter, status: ServingStatus) {
-    for service in ["", LossServiceServer::<Handler>::NAME, FitServiceServer::<Handler>::NAME] {
+    for service in [
+        "",
+        LossServiceServer::<Handler>::NAME,
+        FitServiceServer::<Handler>::NAME,
+        StructureServiceServer::<Handler>::NAME,
+    ] {
         reporter.set_service_status(service, status).await;
     }
 }
@@ -169,7 +175,11 @@ fn routes(handler: Handler, limits: &Limits) -> anyhow::Result<Routes> {
             .max_decoding_message_size(limits.max_message_bytes()),
     )
     .add_service(
-        FitServiceServer::new(handler).max_decoding_message_size(limits.max_message_bytes()),
+        FitServiceServer::new(handler.clone())
+            .max_decoding_message_size(limits.max_message_bytes()),
+    )
+    .add_service(
+        StructureServiceServer::new(handler).max_decoding_message_size(limits.max_message_bytes()),
     )
     .add_service(reflection().build_v1()?)
     .add_service(reflection().build_v1alpha()?))

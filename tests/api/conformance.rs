@@ -1,6 +1,7 @@
 //! The reference cases in `tests/data`, over a real socket.
 
 use lossd::grpc::pb;
+use prost_reflect::{DynamicMessage, SerializeOptions};
 use serde_json::Value;
 use tonic::{Code, Status};
 
@@ -71,6 +72,26 @@ fn predicted(reply: &pb::PredictResponse, key: &str) -> Vec<f64> {
     }
 }
 
+/// The numbers at a dotted `path` in the JSON of a reply.
+fn at_path(value: &Value, path: &str) -> Vec<f64> {
+    let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+    match value {
+        Value::Array(items) => items.iter().flat_map(|item| at_path(item, path)).collect(),
+        Value::Object(_) if path.is_empty() => flatten(&value["values"]),
+        Value::Object(fields) => at_path(&fields[name], rest),
+        _ => flatten(value),
+    }
+}
+
+/// Calls any unary `method`, such as "StructureService/Smooth", with and for JSON.
+async fn call(server: &Server, method: &str, request: Value) -> Result<Value, Status> {
+    let (request, reply) = dynamic_request(method, request);
+    let bytes = server.call(&format!("/lossd.v1.{method}"), request).await?;
+    let options = SerializeOptions::new().skip_default_fields(false).use_proto_field_name(true);
+    let reply = DynamicMessage::decode(reply, bytes).unwrap();
+    Ok(reply.serialize_with_options(serde_json::value::Serializer, &options).unwrap())
+}
+
 /// The fault of a case's fit, or else of the prediction that follows it.
 async fn fit_fault(server: &Server, case: &Value) -> Option<String> {
     let request = pb::FitRequest { diagnostics: true, ..message(case["request"].clone()) };
@@ -136,6 +157,8 @@ async fn check(file: &str, at_least: usize) {
                 );
             }
             fault(case, outcome, evaluated)
+        } else if let Some(method) = case["method"].as_str() {
+            fault(case, call(&server, method, json).await, at_path)
         } else {
             fit_fault(&server, case).await
         };
@@ -177,4 +200,9 @@ async fn paths_and_several_quantiles_match_glmnet_and_quantreg() {
 #[tokio::test]
 async fn curves_match_nist_and_r() {
     check("curves.jsonl", 15).await;
+}
+
+#[tokio::test]
+async fn series_matrices_and_centres_match_their_references() {
+    check("structure.jsonl", 24).await;
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 /// From the top down.
-const LAYERS: [&str; 9] =
-    ["cli", "server", "grpc", "engine", "api", "fit", "loss", "numeric", "error"];
+const LAYERS: [&str; 10] =
+    ["cli", "server", "grpc", "engine", "api", "structure", "fit", "loss", "numeric", "error"];
 const TRANSPORT_CRATES: [&str; 3] = ["tonic", "tokio", "tower"];
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {

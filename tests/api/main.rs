@@ -15,4 +15,5 @@ mod refusals;
 mod rows;
 mod service;
 mod streams;
+mod structure;
 mod support;

@@ -81,6 +81,11 @@ impl Engine {
             "FitService/LinearObjective" => {
                 self.answer::<pb::LinearObjectiveRequest>(pieces, watch)
             }
+            "StructureService/Smooth" => self.answer::<pb::SmoothRequest>(pieces, watch),
+            "StructureService/SmoothBatch" => self.answer::<pb::SmoothBatchRequest>(pieces, watch),
+            "StructureService/Complete" => self.answer::<pb::CompleteRequest>(pieces, watch),
+            "StructureService/Barycenter" => self.answer::<pb::BarycenterRequest>(pieces, watch),
+            "StructureService/Center" => self.answer::<pb::CenterRequest>(pieces, watch),
             _ => Err(PyValueError::new_err(format!(
                 "this lossd-engine has no {method}; upgrade it to the version of lossd"
             ))),

@@ -32,4 +32,10 @@ replies! {
     FitBatchResponse:;
     PredictBatchResponse:;
     ListLossesResponse:;
+    // These take far longer to compute than to copy.
+    SmoothResponse:;
+    SmoothBatchResponse:;
+    CompleteResponse:;
+    BarycenterResponse:;
+    CenterResponse:;
 }

@@ -13,6 +13,7 @@ import { type Fit, type FitRequest, fitting } from "./fit.js";
 import { toMessage } from "./messages.js";
 import { type Prediction, type PredictRequest, predicting } from "./predict.js";
 import type { Bounds, CallOptions } from "./retry.js";
+import { type Smoothed, type SmoothRequest, smoothing } from "./smooth.js";
 
 type Kind<Request extends Message, Reply, Result> = (
   connection: Connection,
@@ -68,6 +69,19 @@ export class Client {
     options?: CallOptions,
   ): Promise<(Prediction | LossdError)[]> {
     return this.#many(predicting, common, items, options);
+  }
+
+  /** Finds the trend, the seasons, the outliers and the level shifts of a series, and forecasts it. */
+  smooth(request: SmoothRequest, options?: CallOptions): Promise<Smoothed> {
+    return this.#one(smoothing, request, options);
+  }
+
+  smoothBatch(
+    common: SmoothRequest,
+    items: Iterable<SmoothRequest>,
+    options?: CallOptions,
+  ): Promise<(Smoothed | LossdError)[]> {
+    return this.#many(smoothing, common, items, options);
   }
 
   /** Calls any unary method with its generated messages, as in `call(LossService.method.listLosses, {})`. */

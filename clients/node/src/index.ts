@@ -1,6 +1,7 @@
 export { FitService } from "../generated/lossd/v1/fit_service_pb.js";
 export { LossService } from "../generated/lossd/v1/loss_service_pb.js";
 export type { Model } from "../generated/lossd/v1/model_pb.js";
+export { StructureService } from "../generated/lossd/v1/structure_service_pb.js";
 export type { Column, Numbers, Table, Tensor } from "./arrays.js";
 export { Client } from "./client.js";
 export type { ClientOptions, Tls } from "./connection.js";
@@ -10,3 +11,4 @@ export type { Fit, FitRequest } from "./fit.js";
 export { loadModel, saveModel } from "./model.js";
 export type { Interval, Prediction, PredictRequest } from "./predict.js";
 export type { CallOptions } from "./retry.js";
+export type { Smoothed, SmoothRequest } from "./smooth.js";

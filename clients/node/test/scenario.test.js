@@ -171,3 +171,17 @@ test("a token travels over TLS or within the machine", async (t) => {
     field: "token",
   });
 });
+
+test("hourly series are smoothed and forecast", async (t) => {
+  const { client } = await serve(t);
+  const truth = (hour) => 50 + 10 * Math.sin((2 * Math.PI * hour) / 24);
+  const time = range(240, (hour) => new Date(1.7e12 + 3_600_000 * hour));
+  const series = range(240, (hour) => truth(hour) + 0.3 * Math.sin(hour * hour));
+  [series[30], series[100]] = [null, 90];
+  const common = { time, seasons: [{ period: 1 }], horizon: 2 };
+  const [first, short] = await client.smoothBatch(common, [{ series }, { series: [1, 2] }]);
+  assert.deepEqual(first.outliers, [100]);
+  near([...first.forecast, first.fitted[30]], [240, 241, 30].map(truth), 0.3);
+  assert.deepEqual([short.reason, short.field], ["SHAPE_MISMATCH", "time"]);
+  near((await client.smooth({ series, seasons: [{ period: 24 }] })).fitted, first.fitted, 1e-6);
+});

@@ -9,15 +9,14 @@ mod results;
 mod sheets;
 mod summary;
 
-use std::fs;
 use std::io::Write;
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::backend::Backend;
 use super::models;
+use super::sheet::save;
 use super::table::Reading;
 use crate::api::pb::{self, fit_request::Estimator};
 use crate::fit::Formula;
@@ -115,9 +114,6 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 }
 
 fn write(arguments: &Arguments, results: &Results, out: &mut dyn Write) -> Result<()> {
-    let save = |path: &Path, contents: &[u8]| {
-        fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
-    };
     if let Some(path) = &arguments.save {
         let fitted = results
             .fits()

@@ -1,5 +1,7 @@
 //! Cells to dates, counted in days since 1970.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result, bail, ensure};
 use itertools::iproduct;
 use jiff::{Timestamp, civil, fmt::strtime};
@@ -79,6 +81,28 @@ impl Reader {
 
 pub(super) fn is_date(cell: &str) -> bool {
     Reader::new(None).read(cell).is_some()
+}
+
+/// Whether `cell` is a date with its day and month in either order.
+pub(super) fn may_be_date(cell: &str) -> bool {
+    [Order::DayFirst, Order::MonthFirst]
+        .into_iter()
+        .any(|order| Reader::new(Some(order)).read(cell).is_some())
+}
+
+/// A month such as 2024-12 as its first day. Any other cell stays as it is.
+pub(super) fn with_day(cell: &str) -> Cow<'_, str> {
+    match cell.as_bytes() {
+        [_, _, _, b'0'..=b'9', b'-', _, _] => format!("{cell}-01").into(),
+        _ => cell.into(),
+    }
+}
+
+/// The moment so many `days` after 1970, as ISO writes it. It has the time of day unless that is midnight.
+pub(in crate::cli) fn written(days: f64) -> Option<String> {
+    let moment = Timestamp::from_millisecond((days * SECONDS_A_DAY * 1e3).round() as i64).ok()?;
+    let text = moment.strftime("%Y-%m-%d %H:%M:%S%.f").to_string();
+    Some(text.trim_end_matches(" 00:00:00").to_owned())
 }
 
 /// The column as days, if it holds dates. With no order `given`, day and month are told apart only

@@ -15,6 +15,7 @@ use itertools::Itertools;
 use super::names;
 use super::text::{counted_lines, quoted};
 use cells::Text;
+pub(super) use dates::written as written_date;
 use frame::Values;
 pub(super) use frame::{Column, Frame, Group};
 use layout::{Body, Header};
@@ -28,7 +29,11 @@ const MOSTLY_DISTINCT: f64 = 0.75;
 pub(super) enum Reading {
     /// Numbers, dates or booleans.
     Numbers,
-    /// Those or, if it is made of words, labels.
+    /// Those, of which a missing one is NaN and does not cost its row.
+    WithGaps,
+    /// Numbers or dates, of which one may be a whole month, as in 2024-12.
+    Times,
+    /// Numbers or, if it is made of words, labels.
     Either,
     /// Numbers if every cell is one, and otherwise labels.
     Factor,
@@ -139,6 +144,19 @@ impl Table<'_> {
                 > MOSTLY_DISTINCT * self.lines().len() as f64
     }
 
+    /// Whether the first value of `column` is a date.
+    pub fn is_dated(&self, column: usize) -> bool {
+        let mut cells = (0..self.lines().len()).map(|row| self.cell(row, column));
+        let first = cells.find(|cell| !self.source.missing.covers(cell));
+        first.is_some_and(|cell| dates::may_be_date(&dates::with_day(cell)))
+    }
+
+    pub fn holds_labels(&self, column: usize) -> bool {
+        let rows = (0..self.lines().len())
+            .filter(|&row| !self.source.missing.covers(self.cell(row, column)));
+        self.text(column, rows, &[]).holds_labels()
+    }
+
     /// The first column that has a word of its own for most rows.
     pub fn row_names(&self) -> Option<usize> {
         (0..self.names().len()).find(|&column| self.has_distinct_words(column))
@@ -190,6 +208,12 @@ impl Table<'_> {
     fn values(&self, text: &Text, reading: Reading, mark: Option<cells::Mark>) -> Result<Values> {
         let is_labels = match reading {
             Reading::Numbers => false,
+            Reading::WithGaps => return self.with_gaps(text, mark),
+            Reading::Times => {
+                let cells = text.cells.iter().map(|cell| dates::with_day(cell)).collect_vec();
+                let text = Text { cells: cells.iter().map(|cell| &**cell).collect(), ..*text };
+                return self.values(&text, Reading::Numbers, mark);
+            }
             Reading::Either => text.holds_labels(),
             Reading::Factor => !text.cells.iter().all(|cell| cells::is_number(cell)),
             Reading::Labels => true,
@@ -207,14 +231,29 @@ impl Table<'_> {
         text.numbers(mark, reading == Reading::Either).map(Values::Numbers)
     }
 
+    fn with_gaps(&self, text: &Text, mark: Option<cells::Mark>) -> Result<Values> {
+        let present =
+            text.cells.iter().positions(|cell| !self.source.missing.covers(cell)).collect_vec();
+        ensure!(!present.is_empty(), "column {} has no values", quoted(text.name));
+        let (cells, lines): (Vec<_>, Vec<_>) =
+            present.iter().map(|&row| (text.cells[row], text.lines[row])).unzip();
+        let known = Text { name: text.name, cells, lines: &lines };
+        let Values::Numbers(numbers) = self.values(&known, Reading::Numbers, mark)? else {
+            bail!("column {} holds dates, and not numbers", quoted(text.name));
+        };
+        let mut all = vec![f64::NAN; text.cells.len()];
+        present.into_iter().zip(numbers).for_each(|(row, number)| all[row] = number);
+        Ok(Values::Numbers(all))
+    }
+
     /// The rows that have a value in each of `columns`, and the lines of the others if they may be skipped.
     fn complete_rows(&self, columns: &[(usize, Reading)]) -> Result<(Vec<usize>, Vec<usize>)> {
         let (missing, mut rows, mut skipped) = (&self.source.missing, Vec::new(), Vec::new());
         let mut doubts = notes::NaReadings::default();
         for (row, &line) in self.lines().iter().enumerate() {
-            let Some(&(column, reading)) =
-                columns.iter().find(|(column, _)| missing.covers(self.cell(row, *column)))
-            else {
+            let Some(&(column, reading)) = columns.iter().find(|(column, reading)| {
+                *reading != Reading::WithGaps && missing.covers(self.cell(row, *column))
+            }) else {
                 rows.push(row);
                 continue;
             };

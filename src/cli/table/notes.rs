@@ -62,12 +62,8 @@ impl NaReadings {
         reading: Reading,
         cell: &str,
     ) -> Option<String> {
-        let holds_labels = || {
-            let rows = (0..table.lines().len())
-                .filter(|&row| !table.source.missing.covers(table.cell(row, column)));
-            matches!(reading, Reading::Labels | Reading::Factor)
-                || table.text(column, rows, &[]).holds_labels()
-        };
+        let holds_labels =
+            || matches!(reading, Reading::Labels | Reading::Factor) || table.holds_labels(column);
         (self.0.insert(column) && holds_labels()).then(|| {
             format!(
                 "{} in column {} was read as missing; if it is a real label, pass --keep-na",

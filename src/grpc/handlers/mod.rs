@@ -1,8 +1,9 @@
-//! The handlers of both services, which run each call's job on the engine.
+//! The handlers of the services, which run each call's job on the engine.
 
 pub(crate) mod call_state;
 mod fit_service;
 mod loss_service;
+mod structure_service;
 mod upload;
 pub(crate) mod usage;
 
@@ -26,7 +27,7 @@ type ReplyStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 /// Where a streaming handler puts each reply, with the lease that stands for it.
 type Outbox<T> = mpsc::Sender<Result<(T, Option<Lease>), Status>>;
 
-/// Serves both services of `lossd.v1`.
+/// Serves all services of `lossd.v1`.
 #[derive(Clone, Debug)]
 pub(crate) struct Handler {
     pub engine: Engine,

@@ -10,6 +10,7 @@ mod distance;
 mod driver;
 mod inputs;
 mod job;
+mod kalman;
 mod log_probability;
 mod margin;
 mod output;
@@ -19,13 +20,14 @@ mod soft_dtw;
 mod softmax;
 mod structured;
 mod sum;
-mod warping;
+pub(crate) mod warping;
 
 pub(super) mod catalogue {
     pub use super::boxes::BoxLoss;
     pub use super::cosine::Cosine;
     pub use super::cross_entropy::{CrossEntropy, Infogain, KlDivergence, SoftmaxFocal};
     pub use super::distance::{Contrastive, Triplet};
+    pub use super::kalman::KalmanNll;
     pub use super::margin::{CrammerSinger, MarginRanking, MultilabelHinge, WestonWatkins};
     pub use super::overlap::{Dice, LovaszHinge, LovaszSoftmax};
     pub use super::soft_dtw::SoftDtw;
@@ -81,4 +83,4 @@ macro_rules! into_loss {
 }
 into_loss!(BoxLoss, Contrastive, Cosine, CrammerSinger, CrossEntropy, Dice, Infogain, KlDivergence);
 into_loss!(LovaszHinge, LovaszSoftmax, MarginRanking, MultilabelHinge, SoftDtw, SoftmaxFocal);
-into_loss!(StructuredHinge, Triplet, WeightedSum, WestonWatkins);
+into_loss!(KalmanNll, StructuredHinge, Triplet, WeightedSum, WestonWatkins);

@@ -79,7 +79,7 @@ impl RowLoss for SoftDtw {
             output.wants_derivatives(),
         );
         let align = |first, second, with_weights| {
-            Alignment::new(first, second, self.gamma, with_weights, rows.context)
+            Alignment::new(first, second, self.gamma, None, with_weights, rows.context)
         };
         let series: Vec<_> = (0..rows.count)
             .map(|row| {

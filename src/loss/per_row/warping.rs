@@ -80,16 +80,24 @@ pub struct Alignment<'a> {
 }
 
 impl<'a> Alignment<'a> {
+    /// With a `band`, a path strays at most so many steps beyond the difference of the two lengths.
     pub fn new(
         first: &'a Series,
         second: &'a Series,
         gamma: f64,
+        band: Option<usize>,
         with_weights: bool,
         context: &Context,
     ) -> Result<Self> {
         let mut cells = 0;
+        let band = band.unwrap_or(first.steps + second.steps);
+        let ahead = band + second.steps.saturating_sub(first.steps);
+        let behind = band + first.steps.saturating_sub(second.steps);
         let diagonals = (0..first.steps + second.steps - 1).map(|diagonal| {
-            let rows = (diagonal + 1).saturating_sub(second.steps)..first.steps.min(diagonal + 1);
+            let start = (diagonal + 1)
+                .saturating_sub(second.steps)
+                .max(diagonal.saturating_sub(ahead).div_ceil(2));
+            let rows = start..first.steps.min(diagonal + 1).min((diagonal + behind) / 2 + 1);
             cells += rows.len();
             Diagonal {
                 back: second.steps - 1 + rows.start - diagonal,

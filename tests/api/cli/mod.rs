@@ -4,6 +4,7 @@ mod commands;
 mod formulas;
 mod honesty;
 mod models;
+mod smooth;
 mod tables;
 
 use std::io::Write;

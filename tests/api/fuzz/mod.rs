@@ -17,7 +17,8 @@ const EXTREMES: [f64; 12] =
     [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
 
 /// Fields that proto3 JSON would refuse an extreme for.
-const INTEGERS: [&str; 4] = ["shape", "ignore_index", "max_nonzero", "folds"];
+const INTEGERS: [&str; 8] =
+    ["shape", "ignore_index", "max_nonzero", "folds", "horizon", "harmonics", "length", "band"];
 
 fn rounds() -> u64 {
     std::env::var("LOSSD_FUZZ_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap())
@@ -84,7 +85,7 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let rounds = rounds();
-    let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves"];
+    let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves", "structure"];
     let originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
     let (mut rng, mut answered) = (seeded(rounds), 0);
     for (round, case) in itertools::iproduct!(
@@ -93,7 +94,10 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     ) {
         let mut request = case["request"].clone();
         disturb(&mut request, 0.2, &mut rng);
-        let mut bytes = encode(request, &mut rng);
+        let mut bytes = match case["method"].as_str() {
+            Some(method) => dynamic_request(method, request).0,
+            None => encode(request, &mut rng),
+        };
         if rng.random_bool(0.2) {
             let place = rng.random_range(0..bytes.len());
             bytes[place] = rng.random();

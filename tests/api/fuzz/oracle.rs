@@ -3,8 +3,11 @@
 use lossd::api::{Call, decode, pb};
 use lossd::numeric::Context;
 
+/// The gRPC code of a panic.
+const INTERNAL: i32 = 13;
+
 /// Tries `bytes` as an `EvaluateRequest`, whose tensors are boosted too; as a `FitRequest`, whose
-/// model is applied to its rows; and as a `PredictRequest`.
+/// model is applied to its rows; as a `PredictRequest`; and as each request of `StructureService`.
 /// Returns whether one was answered.
 pub fn check(bytes: &[u8]) -> bool {
     if let Ok(pb::EvaluateRequest { loss, prediction, target, weight, .. }) =
@@ -46,7 +49,68 @@ pub fn check(bytes: &[u8]) -> bool {
         check_fit(reply);
     });
     let predicted = decode(bytes.to_vec().into()).is_ok_and(check_prediction);
-    evaluated.is_some() || fitted.is_some() || predicted
+    check_structures(bytes) | evaluated.is_some() | fitted.is_some() | predicted
+}
+
+fn check_structures(bytes: &[u8]) -> bool {
+    fn answered<C: Call + prost::Name + Default>(bytes: &[u8]) -> Option<C::Reply> {
+        decode::<C>(bytes.to_vec().into()).ok().and_then(answer)
+    }
+    let check = |numbers: &[f64], tensors: &[Option<pb::Tensor>]| {
+        assert_finite(numbers.iter());
+        tensors.iter().flatten().for_each(assert_finite_tensor);
+    };
+    let smoothed = |own: pb::SmoothResponse| {
+        let numbers = [
+            own.scale(),
+            own.level_noise(),
+            own.slope_noise(),
+            own.outlier_threshold,
+            own.objective,
+        ];
+        let pb::Interval { lower, upper } = own.forecast_interval.unwrap_or_default();
+        check(
+            &numbers,
+            &[
+                own.fitted,
+                own.trend,
+                own.seasonal,
+                own.states,
+                own.outlier_scores,
+                own.forecast,
+                own.forecast_time,
+                lower,
+                upper,
+            ],
+        );
+    };
+    let outcomes = [
+        answered::<pb::SmoothRequest>(bytes).map(smoothed),
+        answered::<pb::SmoothBatchRequest>(bytes).and_then(|reply| {
+            let each = reply.results.into_iter().filter_map(|result| match result.outcome? {
+                pb::smooth_result::Outcome::Response(own) => Some(own),
+                pb::smooth_result::Outcome::Error(status) => {
+                    assert_ne!(status.code, INTERNAL, "an item panicked");
+                    None
+                }
+            });
+            each.map(smoothed).reduce(|(), ()| ())
+        }),
+        answered::<pb::CompleteRequest>(bytes).map(|own| {
+            let numbers = [own.offset, own.penalty, own.delta, own.width, own.objective];
+            check(&numbers, &[own.left, own.right, own.predictions]);
+        }),
+        answered::<pb::BarycenterRequest>(bytes)
+            .map(|own| check(&[own.gamma, own.objective], &[own.barycenter])),
+        answered::<pb::CenterRequest>(bytes).map(|own| {
+            assert_finite(own.edges.iter().map(|edge| &edge.partial_correlation));
+            check(
+                &[own.objective, own.outlier_threshold()],
+                &[own.center, own.covariance, own.distances, own.precision],
+            );
+        }),
+    ];
+    outcomes.iter().any(Option::is_some)
 }
 
 fn check_fit(reply: &pb::FitResponse) {

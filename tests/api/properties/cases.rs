@@ -31,6 +31,9 @@ pub fn every_case() -> Vec<Case> {
                     (_, Ok(Value::Number(default))) if default.as_f64() != Some(0.0) => {
                         json!(default.as_f64().unwrap() * factor)
                     }
+                    (name, _) if description.name == "kalman_nll" => {
+                        kalman_model(factor)[name].clone()
+                    }
                     ("class_weight", _) => list(CLASSES, factor),
                     ("matrix" | "transition", _) => list(CLASSES * CLASSES, factor),
                     ("ignore_index", _) => {
@@ -54,6 +57,17 @@ pub fn every_case() -> Vec<Case> {
         }
     }
     cases
+}
+
+/// Two states, seen through two channels.
+fn kalman_model(factor: f64) -> Value {
+    json!({
+        "transition": [0.9, 0.3 * factor, -0.2, 0.7],
+        "observation": [1, 0.5, -0.4 * factor, 1],
+        "process_covariance": [0.5 * factor, 0.1, 0.1, 0.3],
+        "initial_mean": [0.5, -factor],
+        "initial_covariance": [2, 0.3, 0.3, factor],
+    })
 }
 
 fn list(length: usize, factor: f64) -> Value {
@@ -83,6 +97,7 @@ impl Case {
     /// With no parameter set but those that are required.
     pub fn at_defaults(description: &'static pb::LossDescription) -> Self {
         let required = match description.name.as_str() {
+            "kalman_nll" => kalman_model(1.0),
             "infogain" => json!({"matrix": list(CLASSES * CLASSES, 1.0)}),
             "weighted_sum" => {
                 json!({"terms": [{"weight": 2, "loss": {"cosine": {}}}, {"weight": 0.3, "loss": {"log_cosh": {}}}]})
@@ -131,6 +146,7 @@ impl Case {
             "lovasz_softmax" => ((&[CLASSES, 3], Probability), (&[3], Class)),
             "iou" | "giou" | "diou" | "ciou" => ((&[4], Any), (&[4], Box)),
             "soft_dtw" => ((&[5, 2], Any), (&[3, 2], Any)),
+            "kalman_nll" => ((&[3, 4], Any), (&[3, 2], Any)),
             "structured_hinge" => ((&[3, CLASSES], Any), (&[3], Class)),
             other => panic!("say here what shapes and values {other} takes"),
         };

@@ -2,8 +2,8 @@
 
 use lossd::grpc::{Call, descriptors, pb};
 use lossd::numeric::Context;
-use prost::Name;
-use prost_reflect::DynamicMessage;
+use prost::{Message, Name};
+use prost_reflect::{DynamicMessage, MessageDescriptor};
 use serde_json::Value;
 use tonic::Status;
 use tonic_types::StatusExt;
@@ -12,6 +12,14 @@ use tonic_types::StatusExt;
 pub fn message<M: Name + Default>(json: Value) -> M {
     let descriptor = descriptors().get_message_by_name(&M::full_name()).unwrap();
     DynamicMessage::deserialize(descriptor, json).unwrap().transcode_to().unwrap()
+}
+
+/// The encoded request of a `method` such as "FitService/Fit", and the type of its reply.
+pub fn dynamic_request(method: &str, json: Value) -> (Vec<u8>, MessageDescriptor) {
+    let (service, name) = method.split_once('/').unwrap();
+    let service = descriptors().get_service_by_name(&format!("lossd.v1.{service}")).unwrap();
+    let method = service.methods().find(|own| own.name() == name).unwrap();
+    (DynamicMessage::deserialize(method.input(), json).unwrap().encode_to_vec(), method.output())
 }
 
 pub fn column(values: &[f64]) -> Option<pb::Tensor> {

@@ -138,7 +138,7 @@ impl Server {
     }
 
     /// Calls `path` with any bytes as the message.
-    pub async fn call(&self, path: &'static str, message: Vec<u8>) -> Result<Bytes, Status> {
+    pub async fn call(&self, path: &str, message: Vec<u8>) -> Result<Bytes, Status> {
         let mut client = tonic::client::Grpc::new(self.channel());
         client.ready().await.unwrap();
         let reply =

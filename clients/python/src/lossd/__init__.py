@@ -3,10 +3,11 @@
 from ._async_client import AsyncClient
 from ._client import Client
 from ._connection import Tls
-from ._default import evaluate, fit, predict
+from ._default import barycenter, center, complete, evaluate, fit, predict, smooth, smooth_batch
 from ._errors import InvalidRequest, LossdError
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Path, Prediction, Sums
 from ._storage import load_model, save_model
+from ._structure.results import Barycenter, Center, Completed, Edge, Smoothed
 from ._summary import Coefficient, TermTest
 from ._warnings import FitWarning
 from .v1.model_pb2 import Model
@@ -15,10 +16,14 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AsyncClient",
+    "Barycenter",
     "Boosted",
+    "Center",
     "Client",
     "Coefficient",
+    "Completed",
     "Concern",
+    "Edge",
     "Evaluation",
     "Fit",
     "FitWarning",
@@ -28,12 +33,18 @@ __all__ = [
     "Model",
     "Path",
     "Prediction",
+    "Smoothed",
     "Sums",
     "TermTest",
     "Tls",
+    "barycenter",
+    "center",
+    "complete",
     "evaluate",
     "fit",
     "load_model",
     "predict",
     "save_model",
+    "smooth",
+    "smooth_batch",
 ]

@@ -12,6 +12,7 @@ from ._grpc.async_backend import AsyncBackend
 from ._grpc.async_channel import AsyncChannel
 from ._grpc.link import Link
 from ._results import Evaluation
+from ._structure import calls as structure
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,6 +69,11 @@ class AsyncClient(BaseClient):
     predict = awaiting(_calls.predict)
     predict_batch = awaiting(_calls.predict_batch)
     linear_objective = awaiting(_calls.linear_objective)
+    smooth = awaiting(structure.smooth)
+    smooth_batch = awaiting(structure.smooth_batch)
+    complete = awaiting(structure.complete)
+    barycenter = awaiting(structure.barycenter)
+    center = awaiting(structure.center)
 
     def evaluate_stream(
         self, requests: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]

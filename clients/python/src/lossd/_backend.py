@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ._errors import LossdError
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums
 from ._tensors import Array
+from ._wire.exchange import Exchange
 from .v1.loss_service_pb2 import ListLossesResponse
+
+T = TypeVar("T")
 
 
 class Request(NamedTuple):
@@ -24,6 +27,9 @@ class Backend(ABC):
     @abstractmethod
     def within(self, timeout: float | None) -> "Backend":
         """The backend for one call of so many seconds, or of the client's own timeout."""
+
+    @abstractmethod
+    def exchange(self, exchange: Exchange[T]) -> T: ...
 
     @abstractmethod
     def list_losses(self) -> ListLossesResponse: ...

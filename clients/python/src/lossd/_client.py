@@ -14,6 +14,7 @@ from ._grpc.channel import Channel
 from ._grpc.link import Link
 from ._local import LocalBackend, engine_with, thread_count
 from ._results import Evaluation
+from ._structure import calls as structure
 from ._wire.backend import ExchangingBackend
 
 P = ParamSpec("P")
@@ -80,6 +81,11 @@ class Client(BaseClient):
     predict = blocking(_calls.predict)
     predict_batch = blocking(_calls.predict_batch)
     linear_objective = blocking(_calls.linear_objective)
+    smooth = blocking(structure.smooth)
+    smooth_batch = blocking(structure.smooth_batch)
+    complete = blocking(structure.complete)
+    barycenter = blocking(structure.barycenter)
+    center = blocking(structure.center)
 
     def evaluate_stream(
         self, requests: Iterable[Mapping[str, Any]]

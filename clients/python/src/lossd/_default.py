@@ -11,6 +11,7 @@ from . import _calls
 from ._client import Client, blocking
 from ._errors import LossdError
 from ._local import INSTALLING
+from ._structure import calls as structure
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -65,3 +66,8 @@ def plain(
 evaluate = plain(_calls.evaluate)
 fit = plain(_calls.fit)
 predict = plain(_calls.predict)
+smooth = plain(structure.smooth)
+smooth_batch = plain(structure.smooth_batch)
+complete = plain(structure.complete)
+barycenter = plain(structure.barycenter)
+center = plain(structure.center)

@@ -82,6 +82,7 @@ type Loss struct {
 	//	*Loss_Ciou
 	//	*Loss_SoftDtw
 	//	*Loss_StructuredHinge
+	//	*Loss_KalmanNll
 	//	*Loss_WeightedSum
 	Kind          isLoss_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -584,6 +585,15 @@ func (x *Loss) GetStructuredHinge() *StructuredHinge {
 	return nil
 }
 
+func (x *Loss) GetKalmanNll() *KalmanNll {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_KalmanNll); ok {
+			return x.KalmanNll
+		}
+	}
+	return nil
+}
+
 func (x *Loss) GetWeightedSum() *WeightedSum {
 	if x != nil {
 		if x, ok := x.Kind.(*Loss_WeightedSum); ok {
@@ -852,6 +862,11 @@ type Loss_StructuredHinge struct {
 	StructuredHinge *StructuredHinge `protobuf:"bytes,51,opt,name=structured_hinge,json=structuredHinge,proto3,oneof"`
 }
 
+type Loss_KalmanNll struct {
+	// Sequences.
+	KalmanNll *KalmanNll `protobuf:"bytes,53,opt,name=kalman_nll,json=kalmanNll,proto3,oneof"`
+}
+
 type Loss_WeightedSum struct {
 	// Composite.
 	WeightedSum *WeightedSum `protobuf:"bytes,52,opt,name=weighted_sum,json=weightedSum,proto3,oneof"`
@@ -958,6 +973,8 @@ func (*Loss_Ciou) isLoss_Kind() {}
 func (*Loss_SoftDtw) isLoss_Kind() {}
 
 func (*Loss_StructuredHinge) isLoss_Kind() {}
+
+func (*Loss_KalmanNll) isLoss_Kind() {}
 
 func (*Loss_WeightedSum) isLoss_Kind() {}
 
@@ -3618,6 +3635,98 @@ func (x *SoftDtw) GetDivergence() bool {
 	return false
 }
 
+// The negative log likelihood of series under a linear Kalman filter with k states and m channels,
+// each at most 64. A network can be trained through it to predict offsets and noise.
+//
+// Formula: sum over steps and channels of (log(2 pi S) + e^2/S)/2, for the filter's innovations e and
+//
+//	their variances S, where y = observation * state + offset + noise
+//
+// Prediction: [n, t, 2m]: at each step m offsets, then the logarithms of m noise variances
+// Target: observations [n, t, m]
+// Convex: no
+// Source: Durbin and Koopman 2012
+type KalmanNll struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// k by k, row-major: the next state is this times the last, plus noise.
+	Transition []float64 `protobuf:"fixed64,1,rep,packed,name=transition,proto3" json:"transition,omitempty"`
+	// m by k.
+	Observation []float64 `protobuf:"fixed64,2,rep,packed,name=observation,proto3" json:"observation,omitempty"`
+	// k by k: the covariance of the state's noise. It may be singular.
+	ProcessCovariance []float64 `protobuf:"fixed64,3,rep,packed,name=process_covariance,json=processCovariance,proto3" json:"process_covariance,omitempty"`
+	// k: the mean of the state at the first step.
+	InitialMean []float64 `protobuf:"fixed64,4,rep,packed,name=initial_mean,json=initialMean,proto3" json:"initial_mean,omitempty"`
+	// k by k: its covariance.
+	InitialCovariance []float64 `protobuf:"fixed64,5,rep,packed,name=initial_covariance,json=initialCovariance,proto3" json:"initial_covariance,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *KalmanNll) Reset() {
+	*x = KalmanNll{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KalmanNll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KalmanNll) ProtoMessage() {}
+
+func (x *KalmanNll) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KalmanNll.ProtoReflect.Descriptor instead.
+func (*KalmanNll) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *KalmanNll) GetTransition() []float64 {
+	if x != nil {
+		return x.Transition
+	}
+	return nil
+}
+
+func (x *KalmanNll) GetObservation() []float64 {
+	if x != nil {
+		return x.Observation
+	}
+	return nil
+}
+
+func (x *KalmanNll) GetProcessCovariance() []float64 {
+	if x != nil {
+		return x.ProcessCovariance
+	}
+	return nil
+}
+
+func (x *KalmanNll) GetInitialMean() []float64 {
+	if x != nil {
+		return x.InitialMean
+	}
+	return nil
+}
+
+func (x *KalmanNll) GetInitialCovariance() []float64 {
+	if x != nil {
+		return x.InitialCovariance
+	}
+	return nil
+}
+
 // Margin rescaling on a chain, with the count of wrong labels as the cost. At ties the gradient is
 // any subgradient.
 //
@@ -3639,7 +3748,7 @@ type StructuredHinge struct {
 
 func (x *StructuredHinge) Reset() {
 	*x = StructuredHinge{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[51]
+	mi := &file_lossd_v1_loss_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3651,7 +3760,7 @@ func (x *StructuredHinge) String() string {
 func (*StructuredHinge) ProtoMessage() {}
 
 func (x *StructuredHinge) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[51]
+	mi := &file_lossd_v1_loss_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3664,7 +3773,7 @@ func (x *StructuredHinge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StructuredHinge.ProtoReflect.Descriptor instead.
 func (*StructuredHinge) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{51}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *StructuredHinge) GetTransition() []float64 {
@@ -3696,7 +3805,7 @@ type WeightedSum struct {
 
 func (x *WeightedSum) Reset() {
 	*x = WeightedSum{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[52]
+	mi := &file_lossd_v1_loss_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3708,7 +3817,7 @@ func (x *WeightedSum) String() string {
 func (*WeightedSum) ProtoMessage() {}
 
 func (x *WeightedSum) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[52]
+	mi := &file_lossd_v1_loss_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3721,7 +3830,7 @@ func (x *WeightedSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WeightedSum.ProtoReflect.Descriptor instead.
 func (*WeightedSum) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{52}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *WeightedSum) GetTerms() []*Term {
@@ -3744,7 +3853,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[53]
+	mi := &file_lossd_v1_loss_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3756,7 +3865,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[53]
+	mi := &file_lossd_v1_loss_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3769,7 +3878,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{53}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Term) GetWeight() float64 {
@@ -3790,7 +3899,7 @@ var File_lossd_v1_loss_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\n" +
-	"\x13lossd/v1/loss.proto\x12\blossd.v1\"\xf7\x16\n" +
+	"\x13lossd/v1/loss.proto\x12\blossd.v1\"\xad\x17\n" +
 	"\x04Loss\x12=\n" +
 	"\rsquared_error\x18\x01 \x01(\v2\x16.lossd.v1.SquaredErrorH\x00R\fsquaredError\x12@\n" +
 	"\x0eabsolute_error\x18\x02 \x01(\v2\x17.lossd.v1.AbsoluteErrorH\x00R\rabsoluteError\x12'\n" +
@@ -3844,7 +3953,9 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x04diou\x180 \x01(\v2\x0e.lossd.v1.DiouH\x00R\x04diou\x12$\n" +
 	"\x04ciou\x181 \x01(\v2\x0e.lossd.v1.CiouH\x00R\x04ciou\x12.\n" +
 	"\bsoft_dtw\x182 \x01(\v2\x11.lossd.v1.SoftDtwH\x00R\asoftDtw\x12F\n" +
-	"\x10structured_hinge\x183 \x01(\v2\x19.lossd.v1.StructuredHingeH\x00R\x0fstructuredHinge\x12:\n" +
+	"\x10structured_hinge\x183 \x01(\v2\x19.lossd.v1.StructuredHingeH\x00R\x0fstructuredHinge\x124\n" +
+	"\n" +
+	"kalman_nll\x185 \x01(\v2\x13.lossd.v1.KalmanNllH\x00R\tkalmanNll\x12:\n" +
 	"\fweighted_sum\x184 \x01(\v2\x15.lossd.v1.WeightedSumH\x00R\vweightedSumB\x06\n" +
 	"\x04kind\"\x0e\n" +
 	"\fSquaredError\"\x0f\n" +
@@ -3989,7 +4100,15 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"divergence\x18\x02 \x01(\bH\x01R\n" +
 	"divergence\x88\x01\x01B\b\n" +
 	"\x06_gammaB\r\n" +
-	"\v_divergence\"1\n" +
+	"\v_divergence\"\xce\x01\n" +
+	"\tKalmanNll\x12\x1e\n" +
+	"\n" +
+	"transition\x18\x01 \x03(\x01R\n" +
+	"transition\x12 \n" +
+	"\vobservation\x18\x02 \x03(\x01R\vobservation\x12-\n" +
+	"\x12process_covariance\x18\x03 \x03(\x01R\x11processCovariance\x12!\n" +
+	"\finitial_mean\x18\x04 \x03(\x01R\vinitialMean\x12-\n" +
+	"\x12initial_covariance\x18\x05 \x03(\x01R\x11initialCovariance\"1\n" +
 	"\x0fStructuredHinge\x12\x1e\n" +
 	"\n" +
 	"transition\x18\x01 \x03(\x01R\n" +
@@ -4014,7 +4133,7 @@ func file_lossd_v1_loss_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_loss_proto_rawDescData
 }
 
-var file_lossd_v1_loss_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_lossd_v1_loss_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_lossd_v1_loss_proto_goTypes = []any{
 	(*Loss)(nil),               // 0: lossd.v1.Loss
 	(*SquaredError)(nil),       // 1: lossd.v1.SquaredError
@@ -4067,9 +4186,10 @@ var file_lossd_v1_loss_proto_goTypes = []any{
 	(*Diou)(nil),               // 48: lossd.v1.Diou
 	(*Ciou)(nil),               // 49: lossd.v1.Ciou
 	(*SoftDtw)(nil),            // 50: lossd.v1.SoftDtw
-	(*StructuredHinge)(nil),    // 51: lossd.v1.StructuredHinge
-	(*WeightedSum)(nil),        // 52: lossd.v1.WeightedSum
-	(*Term)(nil),               // 53: lossd.v1.Term
+	(*KalmanNll)(nil),          // 51: lossd.v1.KalmanNll
+	(*StructuredHinge)(nil),    // 52: lossd.v1.StructuredHinge
+	(*WeightedSum)(nil),        // 53: lossd.v1.WeightedSum
+	(*Term)(nil),               // 54: lossd.v1.Term
 }
 var file_lossd_v1_loss_proto_depIdxs = []int32{
 	1,  // 0: lossd.v1.Loss.squared_error:type_name -> lossd.v1.SquaredError
@@ -4122,15 +4242,16 @@ var file_lossd_v1_loss_proto_depIdxs = []int32{
 	48, // 47: lossd.v1.Loss.diou:type_name -> lossd.v1.Diou
 	49, // 48: lossd.v1.Loss.ciou:type_name -> lossd.v1.Ciou
 	50, // 49: lossd.v1.Loss.soft_dtw:type_name -> lossd.v1.SoftDtw
-	51, // 50: lossd.v1.Loss.structured_hinge:type_name -> lossd.v1.StructuredHinge
-	52, // 51: lossd.v1.Loss.weighted_sum:type_name -> lossd.v1.WeightedSum
-	53, // 52: lossd.v1.WeightedSum.terms:type_name -> lossd.v1.Term
-	0,  // 53: lossd.v1.Term.loss:type_name -> lossd.v1.Loss
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	52, // 50: lossd.v1.Loss.structured_hinge:type_name -> lossd.v1.StructuredHinge
+	51, // 51: lossd.v1.Loss.kalman_nll:type_name -> lossd.v1.KalmanNll
+	53, // 52: lossd.v1.Loss.weighted_sum:type_name -> lossd.v1.WeightedSum
+	54, // 53: lossd.v1.WeightedSum.terms:type_name -> lossd.v1.Term
+	0,  // 54: lossd.v1.Term.loss:type_name -> lossd.v1.Loss
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_loss_proto_init() }
@@ -4190,6 +4311,7 @@ func file_lossd_v1_loss_proto_init() {
 		(*Loss_Ciou)(nil),
 		(*Loss_SoftDtw)(nil),
 		(*Loss_StructuredHinge)(nil),
+		(*Loss_KalmanNll)(nil),
 		(*Loss_WeightedSum)(nil),
 	}
 	file_lossd_v1_loss_proto_msgTypes[3].OneofWrappers = []any{}
@@ -4222,14 +4344,14 @@ func file_lossd_v1_loss_proto_init() {
 	file_lossd_v1_loss_proto_msgTypes[43].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[45].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[50].OneofWrappers = []any{}
-	file_lossd_v1_loss_proto_msgTypes[53].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[54].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_loss_proto_rawDesc), len(file_lossd_v1_loss_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   54,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

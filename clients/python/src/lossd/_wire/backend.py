@@ -1,8 +1,6 @@
 """The calls that every blocking backend makes with the same messages."""
 
-from abc import abstractmethod
 from collections.abc import Iterable
-from typing import TypeVar
 
 from .._backend import Backend, Request
 from .._catalogue import Catalogue
@@ -12,15 +10,10 @@ from ..v1.loss_service_pb2 import ListLossesResponse, LossDescription
 from . import evaluation, fitting, prediction, steps
 from .exchange import Exchange
 
-T = TypeVar("T")
-
 
 class ExchangingBackend(Backend):
     # The catalogue, once it has been fetched.
     losses: dict[str, LossDescription]
-
-    @abstractmethod
-    def exchange(self, exchange: Exchange[T]) -> T: ...
 
     @property
     def catalogue(self) -> Catalogue:

@@ -61,9 +61,11 @@ public final class Array {
   }
 
   private static double days(Instant time) {
-    return time == null
-        ? Double.NaN
-        : (time.getEpochSecond() + time.getNano() / 1e9) / SECONDS_A_DAY;
+    return time == null ? Double.NaN : days(time.getEpochSecond(), time.getNano());
+  }
+
+  static double days(long seconds, int nanoseconds) {
+    return (seconds + nanoseconds / 1e9) / SECONDS_A_DAY;
   }
 
   private static Array raw(Dtype dtype, int count, int size, Consumer<ByteBuffer> fill) {

@@ -69,6 +69,17 @@ public final class LossdClient implements AutoCloseable {
     return new Predicting(connection, deadline()).batch(common.request.build(), requests);
   }
 
+  /** Finds the trend, the seasons, the outliers and the level shifts of a series. */
+  public Smoothed smooth(SmoothSpec spec) {
+    return new Smoothing(connection, deadline()).alone(spec.request.build());
+  }
+
+  /** Smooths many series. */
+  public List<Result<Smoothed>> smoothBatch(SmoothSpec common, List<SmoothSpec> items) {
+    var requests = items.stream().map(item -> item.request.build()).toList();
+    return new Smoothing(connection, deadline()).batch(common.request.build(), requests);
+  }
+
   /** Calls any unary method with its generated messages, with the same retries and errors. */
   public <Q, R> R call(MethodDescriptor<Q, R> method, Q request) {
     return connection.unary(method, request, deadline());

@@ -199,4 +199,25 @@ class ScenarioTest {
         "token",
         LossdClient.builder().address("lossd.invalid:50051").token("sesame")::build);
   }
+
+  @Test
+  void hourlySeriesAreSmoothedAndForecast() throws IOException {
+    IntToDoubleFunction truth = hour -> 50 + 10 * Math.sin(2 * Math.PI * hour / 24);
+    var hours = new Instant[240];
+    Arrays.setAll(hours, hour -> Instant.ofEpochSecond(1_700_000_000 + 3600 * hour));
+    double[] values = range(240, hour -> truth.applyAsDouble(hour) + 0.3 * Math.sin(hour * hour));
+    values[30] = Double.NaN;
+    values[100] = 90;
+    var common = new SmoothSpec().time(Array.of(hours)).season(Duration.ofDays(1)).horizon(2);
+    var items = List.of(new SmoothSpec().series(Array.of(values)), new SmoothSpec().series(Array.of(1, 2)));
+    try (var server = Server.start(ANY_PORT)) {
+      var results = server.client().smoothBatch(common, items);
+      var first = results.get(0).get();
+      assertArrayEquals(new int[] {100}, first.outliers());
+      assertArrayEquals(range(2, hour -> truth.applyAsDouble(240 + hour)), first.forecast(), 0.3);
+      assertEquals(truth.applyAsDouble(30), first.fitted()[30], 0.3);
+      assertRefused("SHAPE_MISMATCH", "time", results.get(1)::get);
+      assertArrayEquals(first.fitted(), server.client().smooth(items.get(0).season(24)).fitted(), 1e-6);
+    }
+  }
 }

@@ -1,0 +1,1 @@
+"""Series, incomplete matrices and clouds of points."""

@@ -1,0 +1,275 @@
+//! Matrix completion under Huber's loss. The matrix is only ever held as a thin singular value decomposition.
+
+mod cells;
+mod choosing;
+mod factors;
+mod regression;
+mod solver;
+
+use itertools::{Itertools, izip};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::{FALSE_ALARMS, finite_values, median_of, refuse_any, require_finite, require_positive};
+use crate::error::{Error, Reason, Result};
+use crate::fit::Norm;
+use crate::numeric::distributions::normal_beyond;
+use crate::numeric::linear_algebra::binade;
+use crate::numeric::{Context, Cost, Tensor};
+use cells::{Cell, Cells};
+use factors::Factors;
+use solver::{Objective, SEARCH_WIDTH, SETTLED, Solver};
+
+const MAX_SIDE: usize = 10_000_000;
+const DEFAULT_MAX_RANK: usize = 50;
+/// A row's regression takes time in the cube of the rank.
+const MAX_RANK: usize = 500;
+/// Choosing holds out a tenth of the cells, which must be a few.
+const FEWEST_TO_CHOOSE: usize = 20;
+
+pub struct Completion {
+    pub shape: Vec<usize>,
+    /// The cells' rows and columns.
+    pub places: [Tensor<'static>; 2],
+    pub values: Tensor<'static>,
+    pub queries: [Option<Tensor<'static>>; 2],
+    pub penalty: Option<f64>,
+    pub delta: Option<f64>,
+    pub smoothed_rank: bool,
+    pub step: Option<f64>,
+    pub max_rank: Option<usize>,
+    pub seed: u64,
+    pub outlier_threshold: Option<f64>,
+}
+
+pub struct Completed {
+    pub offset: f64,
+    /// The left and the right factor, row-major.
+    pub factors: [Vec<f64>; 2],
+    pub rank: usize,
+    pub predictions: Option<Vec<f64>>,
+    pub outliers: Vec<usize>,
+    pub threshold: f64,
+    pub penalty: f64,
+    pub delta: f64,
+    pub width: f64,
+    pub objective: f64,
+}
+
+impl Completion {
+    fn sides(&self) -> Result<[usize; 2]> {
+        match self.shape[..] {
+            [rows @ 1..=MAX_SIDE, columns @ 1..=MAX_SIDE] => Ok([rows, columns]),
+            [(1..), (1..)] => Err(Error::new(
+                Reason::LimitExceeded,
+                "shape",
+                format!("is {:?}; the limit for each side is {MAX_SIDE}", self.shape),
+            )),
+            _ => Err(Error::new(
+                Reason::InvalidParameter,
+                "shape",
+                format!(
+                    "is {:?}; it must be the rows and the columns, each at least 1",
+                    self.shape
+                ),
+            )),
+        }
+    }
+
+    fn most_components(&self) -> usize {
+        self.shape.iter().copied().fold(self.max_rank.unwrap_or(DEFAULT_MAX_RANK), usize::min)
+    }
+
+    pub fn cost(&self) -> Result<Cost> {
+        let ([rows, columns], count) = (self.sides()?, self.values.len());
+        require_positive([
+            ("penalty", self.penalty),
+            ("delta", self.delta),
+            ("step", self.step),
+            ("outlier_threshold", self.outlier_threshold),
+        ])?;
+        if let Some(rank) = self.max_rank.filter(|rank| !(1..=MAX_RANK).contains(rank)) {
+            return Err(Error::parameter(
+                "max_rank",
+                rank as f64,
+                format_args!("from 1 to {MAX_RANK}"),
+            ));
+        }
+        let require_both = |names: [&str; 2], given: [bool; 2]| match given {
+            [true, false] | [false, true] => {
+                let lacking = usize::from(given[0]);
+                Err(Error::new(
+                    Reason::MissingField,
+                    names[lacking],
+                    format!("is required with {}", names[1 - lacking]),
+                ))
+            }
+            _ => Ok(()),
+        };
+        let is_given = self.penalty.is_some();
+        refuse_any(
+            [
+                ("penalty", is_given && self.smoothed_rank),
+                ("delta", self.delta.is_some() && self.smoothed_rank),
+            ],
+            "smoothed_rank chooses it",
+        )?;
+        require_both(["penalty", "delta"], [is_given, self.delta.is_some()])?;
+        require_both(
+            ["query_rows", "query_columns"],
+            self.queries.each_ref().map(Option::is_some),
+        )?;
+        refuse_any(
+            [("step", is_given && self.step.is_some())],
+            "it serves only to choose penalty and delta",
+        )?;
+        let queries = self.queries[0].as_ref().map_or(0, Tensor::len);
+        let lists = [
+            ("values", Some(&self.values), count),
+            ("rows", Some(&self.places[0]), count),
+            ("columns", Some(&self.places[1]), count),
+        ];
+        for (name, tensor, length) in lists.into_iter().chain(izip!(
+            ["query_rows", "query_columns"],
+            self.queries.iter().map(Option::as_ref),
+            [queries; 2]
+        )) {
+            if let Some(tensor) = tensor.filter(|tensor| !tensor.has_shape(&[length])) {
+                return Err(tensor.refuse_shape(
+                    name,
+                    format_args!("be [{length}], with an entry for each cell"),
+                ));
+            }
+        }
+        let least = if is_given { 1 } else { FEWEST_TO_CHOOSE };
+        if count < least {
+            let advice = if is_given { "" } else { " to choose penalty and delta" };
+            return Err(Error::new(
+                Reason::TooFewRows,
+                "values",
+                format!("has {count} cells; at least {least} are needed{advice}"),
+            ));
+        }
+
+        let (count, lines, most) =
+            (count as f64, (rows + columns) as f64, self.most_components() as f64);
+        // The rank that most fits stay below, and the sweeps that one takes.
+        let (rank, sweeps) = (most.min(16.0), if is_given { 30.0 } else { 200.0 });
+        Ok(Cost {
+            nanoseconds: 1e5
+                + sweeps
+                    * (count * (30.0 + 0.2 * rank * rank) + lines * (100.0 + rank.powi(3) / 2.0)),
+            bytes: 104.0 * count
+                + 32.0 * queries as f64
+                + 8.0 * lines * (8.0 * (most + SEARCH_WIDTH as f64) + 8.0),
+            bytes_a_thread: regression::scratch_bytes(self.most_components()),
+        })
+    }
+
+    /// The row and the column of each cell that these two fields list.
+    fn read_places(&self, names: [&str; 2], tensors: [&Tensor<'_>; 2]) -> Result<Vec<[u32; 2]>> {
+        let read = |axis: usize, cell: usize| {
+            let (index, side) = (tensors[axis].integer(cell), self.shape[axis]);
+            let refusal = || {
+                tensors[axis].refuse(
+                    names[axis],
+                    cell,
+                    format_args!("it must be a whole number from 0 to {}", side - 1),
+                )
+            };
+            index
+                .filter(|index| (0..side as i64).contains(index))
+                .map(|index| index as u32)
+                .ok_or_else(refusal)
+        };
+        (0..tensors[0].len()).map(|cell| Ok([read(0, cell)?, read(1, cell)?])).collect()
+    }
+
+    pub fn solve(&self, context: &Context) -> Result<Completed> {
+        let (sides, places) =
+            (self.sides()?, self.read_places(["rows", "columns"], self.places.each_ref())?);
+        let queries = match &self.queries {
+            [Some(rows), Some(columns)] => {
+                Some(self.read_places(["query_rows", "query_columns"], [rows, columns])?)
+            }
+            _ => None,
+        };
+        let values = finite_values("values", &self.values)?;
+        let median = median_of(values.iter().copied());
+        let unit = binade(
+            median_of(values.iter().map(|value| (value - median).abs()).filter(|&size| size > 0.0))
+                .max(f64::MIN_POSITIVE.sqrt()),
+        );
+        let cells = izip!(places, values)
+            .map(|(place, value)| Cell { place, value: (value - median) / unit })
+            .collect_vec();
+        require_finite("values", cells.iter().map(|cell| &cell.value))?;
+
+        let mut solver = Solver::new(
+            sides,
+            self.most_components(),
+            Xoshiro256PlusPlus::seed_from_u64(self.seed),
+            context,
+        );
+        let (factors, objective, value) = match self.penalty.zip(self.delta) {
+            Some((penalty, delta)) => {
+                let (objective, mut factors) = (
+                    Objective { penalty: penalty / unit, delta: delta / unit, width: None },
+                    Factors::zero(sides),
+                );
+                let value = solver.minimise(
+                    &Cells::new(sides, cells.iter()),
+                    objective,
+                    &mut factors,
+                    SETTLED,
+                )?;
+                (factors, objective, value)
+            }
+            None => choosing::choose(
+                &mut solver,
+                &cells,
+                self.step.unwrap_or(0.0) / unit,
+                self.smoothed_rank,
+            )?,
+        };
+
+        let threshold = self
+            .outlier_threshold
+            .unwrap_or_else(|| normal_beyond(FALSE_ALARMS / cells.len() as f64));
+        let (roots, predict) =
+            (factors.roots(), |place: &[u32; 2]| median + unit * factors.at(*place));
+        let found = Completed {
+            offset: median + unit * factors.offset,
+            factors: [0, 1].map(|axis| {
+                izip!(&factors.vectors[axis], roots.iter().cycle())
+                    .map(|(entry, root)| entry * root * unit.sqrt())
+                    .collect()
+            }),
+            rank: factors.rank(),
+            predictions: queries.map(|places| places.iter().map(predict).collect()),
+            outliers: cells
+                .iter()
+                .positions(|cell| {
+                    factors.residual(cell).abs() > threshold * objective.delta / Norm::HUBER_DELTA
+                })
+                .collect(),
+            threshold,
+            penalty: objective.penalty * unit,
+            delta: objective.delta * unit,
+            width: objective.width.unwrap_or(0.0) * unit,
+            objective: value * unit * unit,
+        };
+        let lists = found.factors.iter().chain(&found.predictions).flatten();
+        require_finite(
+            "values",
+            lists.chain([
+                &found.offset,
+                &found.penalty,
+                &found.delta,
+                &found.width,
+                &found.objective,
+            ]),
+        )?;
+        Ok(found)
+    }
+}

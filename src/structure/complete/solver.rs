@@ -1,0 +1,320 @@
+//! Minimising Huber's loss plus a penalty on the singular values, by alternating ridge regressions.
+//!
+//! Each penalty lies below a quadratic that touches it at the present values, so no regression raises the
+//! objective (Hastie et al. 2015). Regressions cannot change the rank, so that is reviewed between them.
+
+use itertools::{Itertools, izip};
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::cells::{Cells, Lines};
+use super::factors::{Factors, cross_product, decompose, product};
+use super::regression::Regressions;
+use crate::error::{Error, Reason, Result};
+use crate::numeric::linear_algebra::add_scaled;
+use crate::numeric::{Context, dispatch};
+use crate::structure::{huber, overflow};
+
+/// A final fit has settled when a sweep lowers the objective by less than this fraction, and its rank stays.
+pub const SETTLED: f64 = 1e-7;
+/// The rank is reviewed after so many sweeps.
+const SWEEPS: usize = 3;
+const MOST_REVIEWS: usize = 1_000;
+/// New components are sought so many at a time, with so many steps of the power method.
+pub const SEARCH_WIDTH: usize = 8;
+const POWER_STEPS: usize = 3;
+/// The ridge never falls below this, or a line with fewer cells than components would have no solution.
+const LEAST_RIDGE: f64 = 1e-10;
+/// A residual's loss counts only up to this many deltas when progress is judged, or one wild cell would hide all of it.
+const ORDINARY: f64 = 1e2;
+
+#[derive(Clone, Copy)]
+pub struct Objective {
+    pub penalty: f64,
+    pub delta: f64,
+    /// Of the smoothed rank function, which also frees the offset. `None` is the nuclear norm.
+    pub width: Option<f64>,
+}
+
+impl Objective {
+    /// The penalty of a singular `value`, and its slope over that value.
+    fn term(&self, value: f64) -> (f64, f64) {
+        let Some(width) = self.width else { return (self.penalty * value, self.penalty / value) };
+        let exponent = -(value / width).powi(2) / 2.0;
+        (
+            -2.0 * self.penalty * width * exponent.exp_m1(),
+            2.0 * self.penalty / width * exponent.exp(),
+        )
+    }
+
+    fn of_values(&self, factors: &Factors) -> f64 {
+        factors.values.iter().map(|&value| self.term(value).0).sum()
+    }
+}
+
+pub struct Solver<'a> {
+    pub sides: [usize; 2],
+    max_rank: usize,
+    pub rng: Xoshiro256PlusPlus,
+    /// Where the last search for components ended, with a row for each column. The next starts there.
+    directions: Vec<f64>,
+    context: &'a Context,
+}
+
+/// Each cell's clipped residual and its weight, in the order of the rows.
+struct Residuals {
+    clipped: Vec<f64>,
+    weights: Vec<f64>,
+    loss: f64,
+    /// The part of the loss that is beyond [`ORDINARY`].
+    wild: f64,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(
+        sides: [usize; 2],
+        max_rank: usize,
+        rng: Xoshiro256PlusPlus,
+        context: &'a Context,
+    ) -> Self {
+        Self { sides, max_rank, rng, directions: Vec::new(), context }
+    }
+
+    /// Improves `factors` until a sweep gains less than the fraction `tolerance`. Returns the objective's value.
+    pub fn minimise(
+        &mut self,
+        cells: &Cells,
+        objective: Objective,
+        factors: &mut Factors,
+        tolerance: f64,
+    ) -> Result<f64> {
+        let mut gain = f64::INFINITY;
+        for _ in 0..MOST_REVIEWS {
+            let residuals = self.residuals(cells, factors, objective.delta)?;
+            let value = residuals.loss + objective.of_values(factors);
+            if !value.is_finite() {
+                return Err(overflow("values"));
+            }
+            let negligible = tolerance * (value - residuals.wild).max(0.0) + f64::EPSILON * value;
+            let has_changed = objective.width.is_none()
+                && self.review(cells, &residuals, objective.penalty, negligible, factors)?;
+            if !has_changed
+                && (gain <= negligible || (factors.rank() == 0 && objective.width.is_none()))
+            {
+                return Ok(value);
+            }
+            let mut last = f64::INFINITY;
+            for _ in 0..SWEEPS {
+                let before = self.sweep(cells, objective, factors)?;
+                (gain, last) = (last - before, before);
+            }
+        }
+        Err(Error::new(
+            Reason::NotConverged,
+            "penalty",
+            "is too small for the fit to settle, or delta is; raise them",
+        ))
+    }
+
+    /// Returns the objective as it was before.
+    fn sweep(&self, cells: &Cells, objective: Objective, factors: &mut Factors) -> Result<f64> {
+        let mut before = objective.of_values(factors);
+        for (axis, lines) in cells.0.iter().enumerate() {
+            let ridges = factors
+                .values
+                .iter()
+                .map(|&value| objective.term(value).1.clamp(LEAST_RIDGE, f64::MAX))
+                .collect_vec();
+            let (coefficients, misfit) =
+                Regressions { lines, axis, factors, ridges: &ridges, delta: objective.delta }
+                    .solve(self.context)?;
+            factors.replace(axis, &coefficients)?;
+            before += if axis == 0 { misfit } else { 0.0 };
+        }
+        if objective.width.is_some() {
+            let Residuals { clipped, weights, .. } =
+                self.residuals(cells, factors, objective.delta)?;
+            factors.offset +=
+                clipped.iter().sum::<f64>() / weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        }
+        Ok(before)
+    }
+
+    fn residuals(&self, cells: &Cells, factors: &Factors, delta: f64) -> Result<Residuals> {
+        let rows = &cells.0[0];
+        let parts = self.context.map(rows.runs(), |run| {
+            let count = rows.span(run.end - 1).end - rows.span(run.start).start;
+            let mut own = Residuals {
+                clipped: Vec::with_capacity(count),
+                weights: Vec::with_capacity(count),
+                loss: 0.0,
+                wild: 0.0,
+            };
+            for row in run {
+                let (columns, values) = rows.of(row);
+                for (&column, value) in izip!(columns, values) {
+                    let residual = value - factors.at([row as u32, column]);
+                    let (loss, weight) = huber(residual, delta);
+                    own.clipped.push(residual.clamp(-delta, delta));
+                    own.weights.push(weight);
+                    (own.loss, own.wild) =
+                        (own.loss + loss, own.wild + (loss - ORDINARY * delta * delta).max(0.0));
+                }
+            }
+            Ok(own)
+        })?;
+        Ok(Residuals {
+            clipped: parts.iter().map(|own| &own.clipped[..]).collect_vec().concat(),
+            weights: parts.iter().map(|own| &own.weights[..]).collect_vec().concat(),
+            loss: parts.iter().map(|own| own.loss).sum(),
+            wild: parts.iter().map(|own| own.wild).sum(),
+        })
+    }
+
+    /// Drops the components that are better at 0, and adds those that would gain more than a
+    /// `negligible` amount. Returns whether it did either.
+    fn review(
+        &mut self,
+        cells: &Cells,
+        residuals: &Residuals,
+        penalty: f64,
+        negligible: f64,
+        factors: &mut Factors,
+    ) -> Result<bool> {
+        let (rank, mut new) = (factors.rank(), self.search(cells, &residuals.clipped, factors)?);
+        let best = |own: &Factors| {
+            let along = self.along(cells, residuals, own)?;
+            Ok(along
+                .into_iter()
+                .map(|[slope, curvature]| ((slope - penalty) / curvature, slope - penalty))
+                .collect_vec())
+        };
+        let moves: Vec<_> = best(factors)?;
+        let is_useful =
+            izip!(&factors.values, moves).map(|(value, (by, _))| value + by > 0.0).collect_vec();
+        factors.retain(|component| is_useful[component]);
+        let room = self.max_rank - factors.rank();
+        let is_promising = new.values.iter().map(|&value| value > penalty).collect_vec();
+        new.retain(|component| is_promising[component] && component < room);
+        let moves: Vec<_> = best(&new)?;
+        new.values = moves.iter().map(|own| own.0).collect();
+        // One that gains next to nothing would only be dropped again.
+        new.retain(|component| {
+            moves[component].0 > 0.0 && moves[component].0 * moves[component].1 > negligible
+        });
+        let has_changed = factors.rank() < rank || new.rank() > 0;
+        factors.append(&new);
+        Ok(has_changed)
+    }
+
+    /// For each component, how fast the loss falls as its value grows, and a bound on that slope's change.
+    fn along(
+        &self,
+        cells: &Cells,
+        residuals: &Residuals,
+        factors: &Factors,
+    ) -> Result<Vec<[f64; 2]>> {
+        let (rows, rank) = (&cells.0[0], factors.rank());
+        let parts = self.context.map(rows.runs().into_iter().filter(|_| rank > 0), |run| {
+            let (mut slopes, mut curvatures) = (vec![0.0; rank], vec![0.0; rank]);
+            for row in run {
+                for (&column, clipped, weight) in izip!(
+                    rows.of(row).0,
+                    &residuals.clipped[rows.span(row)],
+                    &residuals.weights[rows.span(row)]
+                ) {
+                    let (left, right) = (factors.row(0, row), factors.row(1, column as usize));
+                    for (((slope, curvature), left), right) in
+                        slopes.iter_mut().zip(&mut curvatures).zip(left).zip(right)
+                    {
+                        (*slope, *curvature) = (
+                            *slope + clipped * left * right,
+                            *curvature + weight * (left * right).powi(2),
+                        );
+                    }
+                }
+            }
+            Ok([slopes, curvatures])
+        })?;
+        Ok((0..rank)
+            .map(|component| [0, 1].map(|kind| parts.iter().map(|own| own[kind][component]).sum()))
+            .collect())
+    }
+
+    /// The penalty at which no component is worth having.
+    pub fn largest_penalty(&mut self, cells: &Cells, delta: f64) -> Result<f64> {
+        let zero = Factors::zero(self.sides);
+        let clipped = self.residuals(cells, &zero, delta)?.clipped;
+        self.search(cells, &clipped, &zero)?;
+        Ok(self.search(cells, &clipped, &zero)?.values.first().copied().unwrap_or(0.0))
+    }
+
+    /// The leading components of the `clipped` residuals, apart from those of `factors`.
+    fn search(&mut self, cells: &Cells, clipped: &[f64], factors: &Factors) -> Result<Factors> {
+        /// The last directions may since have become components, so each gets this much of a random one.
+        const STIRRING: f64 = 0.1;
+        let ([rows, columns], lines) = (self.sides, &cells.0[0]);
+        let mut right = std::mem::take(&mut self.directions);
+        right.resize(columns * SEARCH_WIDTH, 0.0);
+        right.iter_mut().for_each(|entry| {
+            *entry += STIRRING / (columns as f64).sqrt() * self.rng.random_range(-1.0..1.0)
+        });
+        let apart = |axis: usize, mut block: Vec<f64>| {
+            let shared = cross_product(&factors.vectors[axis], &block, self.sides[axis]);
+            add_scaled(
+                &mut block,
+                -1.0,
+                &product(&factors.vectors[axis], self.sides[axis], shared.as_ref()),
+            );
+            decompose(&block, self.sides[axis])
+        };
+        let mut found = Factors::zero(self.sides);
+        right = widened(&apart(1, right)?.0, columns);
+        for _ in 0..POWER_STEPS {
+            self.context.proceed()?;
+            let mut image = vec![0.0; rows * SEARCH_WIDTH];
+            dispatch!(self.context.isa(), _simd => multiply::<false>(lines, clipped, &mut image, &mut right));
+            let left = apart(0, image)?.0;
+            right.fill(0.0);
+            dispatch!(self.context.isa(), _simd => multiply::<true>(lines, clipped, &mut widened(&left, rows), &mut right));
+            let (vectors, values, rotation) = apart(1, right)?;
+            right = widened(&vectors, columns);
+            let rotation = rotation.subrows(0, left.len() / rows);
+            (found.vectors, found.values) = ([product(&left, rows, rotation), vectors], values);
+        }
+        self.directions = right;
+        Ok(found)
+    }
+}
+
+/// A row-major `block` of so many `rows`, with zeros to make up the search's width.
+fn widened(block: &[f64], rows: usize) -> Vec<f64> {
+    let (mut out, width) = (vec![0.0; rows * SEARCH_WIDTH], block.len() / rows);
+    izip!(out.chunks_exact_mut(SEARCH_WIDTH), block.chunks_exact(width.max(1)))
+        .for_each(|(out, row)| out[..width].copy_from_slice(row));
+    out
+}
+
+/// Adds the sparse matrix times `right` to `left` or, if `TRANSPOSED`, its transpose times `left` to `right`.
+#[inline(always)]
+fn multiply<const TRANSPOSED: bool>(
+    rows: &Lines,
+    entries: &[f64],
+    left: &mut [f64],
+    right: &mut [f64],
+) {
+    let right = right.as_chunks_mut::<SEARCH_WIDTH>().0;
+    for (row, out) in left.as_chunks_mut::<SEARCH_WIDTH>().0.iter_mut().enumerate() {
+        let mut own = *out;
+        for (&column, &entry) in rows.of(row).0.iter().zip(&entries[rows.span(row)]) {
+            let mut other = right[column as usize];
+            if TRANSPOSED {
+                add_scaled(&mut other, entry, &own);
+                right[column as usize] = other;
+            } else {
+                add_scaled(&mut own, entry, &other);
+            }
+        }
+        *out = own;
+    }
+}

@@ -1,0 +1,245 @@
+//! Estimating a series' noises, while setting its outliers aside and freeing its level at shifts.
+//!
+//! Each of the three would spoil the others, so they take turns from a start that a running median gives.
+
+use itertools::{Itertools, izip};
+
+use super::likelihood::{Candidate, Likelihood};
+use super::reweighting::minimise;
+use super::tails::usual_threshold;
+use super::trend::{Ratios, Series};
+use crate::error::Result;
+use crate::structure::{mad, median_of};
+
+/// The trend under which seasons are first estimated. It follows all but fast changes.
+const PILOT: Ratios = Ratios { level: 0.1, slope: 0.0 };
+/// Until the last fit, residuals need only settle to this many scales.
+const ROUGHLY: f64 = 0.3;
+/// At first, points are set aside that are so many deviations from the median of so many around them.
+const FAR_FROM_MEDIAN: f64 = 4.0;
+const WINDOW: usize = 9;
+/// Five wild points among nine would pass for signal, so a wider median has its say too.
+const WIDE_WINDOW: usize = 27;
+/// Later, those whose score is beyond this.
+const FAR: f64 = 3.5;
+const MOST_ROUNDS: usize = 8;
+/// A shift needs so many kept points on each side. Fewer are outliers.
+const LASTING: usize = 5;
+/// A shift inflates the level's noise, and so its own score. From this score on, it is judged without that.
+const SUSPECT: f64 = 3.0;
+/// Shifts are freed together if their scores are at least this fraction of the largest.
+const COMPARABLE: f64 = 0.6;
+/// It bounds the time, which would otherwise grow with the number of shifts.
+const MOST_SHIFT_ROUNDS: usize = 24;
+
+pub struct Estimate {
+    pub ratios: Ratios,
+    pub scale: f64,
+    /// 0 in gaps and for the points that are set aside.
+    pub weights: Vec<f64>,
+    /// Of the scale.
+    pub degrees: f64,
+    /// A factor for the variance of each forecast.
+    pub widening: Vec<f64>,
+}
+
+/// It marks the shifts in `series`, whose last `horizon` points are forecasts. The scale is held above `floor`.
+pub fn estimate(
+    series: &mut Series<'_>,
+    delta: f64,
+    floor: f64,
+    horizon: usize,
+) -> Result<Estimate> {
+    let (mut seasonal, mut weights) = start(series, delta, floor)?;
+    let (mut rounds, mut shift_rounds) = (0, 0);
+    loop {
+        let likelihood = Likelihood::new(series, &seasonal, &weights, floor);
+        let (best, grid) = likelihood.maximise()?;
+        let (ratios, scale, degrees) = (best.ratios, likelihood.scale(&best), likelihood.degrees);
+        let pass = series.smooth(ratios, scale, &weights)?.rest;
+        let diagnosis = series.diagnose(&pass, scale, &weights)?;
+        let last_kept = weights.iter().rposition(|&weight| weight > 0.0).unwrap_or_default();
+        let ahead = series.steps[last_kept + 1..].iter().scan(0.0, |time, step| {
+            *time += step;
+            Some(*time)
+        });
+        let widening =
+            likelihood.widening(&best, &grid, ahead.skip(weights.len() - horizon - last_kept - 1));
+        seasonal = pass.into_seasonal();
+
+        if shift_rounds < MOST_SHIFT_ROUNDS
+            && free_shifts(series, &seasonal, &weights, &diagnosis.jumps, &best, floor)?
+        {
+            shift_rounds += 1;
+            continue;
+        }
+        rounds += 1;
+        // Seasons from the pilot trend have yet to be tried under this one.
+        let is_first = rounds == 1 && series.width > series.starts();
+        if rounds > MOST_ROUNDS || !(set_aside(series, &diagnosis.scores, &mut weights) || is_first)
+        {
+            return Ok(Estimate { ratios, scale, weights, degrees, widening });
+        }
+    }
+}
+
+/// The first seasons, and the first points to keep.
+fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f64>)> {
+    let mut weights = series.values.iter().map(|value| f64::from(!value.is_nan())).collect_vec();
+    let observed = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
+    let mut seasonal = vec![0.0; weights.len()];
+    // Seasons inflate the first scale, so they are fitted a second time.
+    for _ in 0..if series.width > series.starts() { 2 } else { 0 } {
+        let (adjusted, scale) = detrended(series, &observed, &seasonal, floor);
+        let mut own = weights.clone();
+        // A start from the running median keeps a wild point from ever pulling the seasons over.
+        for (&point, distance) in izip!(&observed, from_running_median(&adjusted, WINDOW)) {
+            own[point] = (FAR_FROM_MEDIAN * scale / distance.abs()).clamp(f64::MIN_POSITIVE, 1.0);
+        }
+        let (pass, _) =
+            minimise(&mut own, delta, ROUGHLY, |weights| series.smooth(PILOT, scale, weights))?;
+        seasonal = pass.rest.into_seasonal();
+    }
+    let (adjusted, scale) = detrended(series, &observed, &seasonal, floor);
+    let far = izip!(
+        &observed,
+        from_running_median(&adjusted, WINDOW),
+        brief_excursions(&adjusted, scale)
+    )
+    .filter(|(_, distance, is_brief)| *is_brief || distance.abs() > FAR_FROM_MEDIAN * scale)
+    .collect_vec();
+    if leaves_enough(series, observed.len(), far.len()) {
+        far.iter().for_each(|(point, ..)| weights[**point] = 0.0);
+    }
+    Ok((seasonal, weights))
+}
+
+fn leaves_enough(series: &Series<'_>, observed: usize, set_aside: usize) -> bool {
+    2 * set_aside < observed && observed - set_aside > series.width + 1
+}
+
+/// The `observed` values without their seasons and their typical slope, and the noise that their changes show.
+fn detrended(
+    series: &Series<'_>,
+    observed: &[usize],
+    seasonal: &[f64],
+    floor: f64,
+) -> (Vec<f64>, f64) {
+    let mut values =
+        observed.iter().map(|&point| series.values[point] - seasonal[point]).collect_vec();
+    if series.has_slope {
+        let times =
+            observed.iter().map(|&point| series.columns[point * series.width + 1]).collect_vec();
+        // Over several steps, since the noise of single ones would tilt a short series.
+        let lag = (values.len() / 4).clamp(1, WINDOW);
+        let slope = median_of(
+            (lag..values.len())
+                .map(|at| (values[at] - values[at - lag]) / (times[at] - times[at - lag])),
+        );
+        izip!(&mut values, times).for_each(|(value, time)| *value -= slope * time);
+    }
+    let scale = mad(values.iter().tuple_windows().map(|(last, next)| next - last))
+        / std::f64::consts::SQRT_2;
+    (values, scale.max(floor))
+}
+
+/// Each value less the median of the `window` of values around it.
+fn from_running_median(values: &[f64], window: usize) -> impl Iterator<Item = f64> {
+    let mut first = 0;
+    let mut sorted = values.iter().copied().take(window).sorted_by(f64::total_cmp).collect_vec();
+    values.iter().enumerate().map(move |(place, value)| {
+        if place > first + window / 2 && first + window < values.len() {
+            let rank =
+                |sorted: &[f64], value: f64| sorted.iter().filter(|&&own| own < value).count();
+            sorted.remove(rank(&sorted, values[first]));
+            sorted.insert(rank(&sorted, values[first + window]), values[first + window]);
+            first += 1;
+        }
+        value - sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+    })
+}
+
+/// Which `values` lie far from the wide running median, in a run too short for a shift.
+fn brief_excursions(values: &[f64], scale: f64) -> Vec<bool> {
+    let distances = from_running_median(values, WIDE_WINDOW).collect_vec();
+    let reach = FAR_FROM_MEDIAN * mad(distances.iter().copied()).max(scale);
+    let sides =
+        distances.iter().map(|&distance| i8::from(distance > reach) - i8::from(distance < -reach));
+    let runs = sides.dedup_with_count();
+    runs.flat_map(|(length, side)| std::iter::repeat_n(side != 0 && length < LASTING, length))
+        .collect()
+}
+
+/// Takes back the points whose `scores` are plausible, and sets aside those that are not. Returns whether any moved.
+fn set_aside(series: &Series<'_>, scores: &[f64], weights: &mut Vec<f64>) -> bool {
+    let mut next = izip!(&series.values, scores)
+        .map(|(value, score)| f64::from(!value.is_nan() && score.abs() <= FAR))
+        .collect_vec();
+    let kept = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
+    for (place, &point) in kept.iter().enumerate() {
+        // A wild point raises its neighbours' scores too, so only the worst of them goes.
+        let neighbours = &kept[place.saturating_sub(1)..kept.len().min(place + 2)];
+        if series.is_shift[point]
+            || neighbours.iter().any(|&other| scores[other].abs() > scores[point].abs())
+        {
+            next[point] = 1.0;
+        }
+    }
+    let observed = series.values.iter().filter(|value| !value.is_nan()).count();
+    let has_moved = next != *weights
+        && leaves_enough(series, observed, observed - next.iter().sum::<f64>() as usize);
+    if has_moved {
+        *weights = next;
+    }
+    has_moved
+}
+
+/// Frees the level where its `jumps` are too large for its noise. Returns whether there was such a place.
+fn free_shifts(
+    series: &mut Series<'_>,
+    seasonal: &[f64],
+    weights: &[f64],
+    jumps: &[f64],
+    best: &Candidate,
+    floor: f64,
+) -> Result<bool> {
+    let kept = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
+    let threshold = usual_threshold(kept.len() as f64);
+    // The largest jump of each run of suspects, if enough points lie between it and any shift or end.
+    let runs = (0..kept.len()).chunk_by(|&place| jumps[kept[place]].abs() > SUSPECT);
+    let peaks = runs.into_iter().filter(|run| run.0).filter_map(|(_, run)| {
+        run.max_by(|&a, &b| jumps[kept[a]].abs().total_cmp(&jumps[kept[b]].abs()))
+    });
+    let lasts = |series: &Series<'_>, place: usize| {
+        (LASTING..=kept.len().saturating_sub(LASTING)).contains(&place)
+            && kept[place + 1 - LASTING..place + LASTING]
+                .iter()
+                .all(|&point| !series.is_shift[point])
+    };
+    let size = |place: usize| jumps[kept[place]].abs();
+    let peaks = peaks
+        .filter(|&place| lasts(series, place))
+        .sorted_by(|&a, &b| size(b).total_cmp(&size(a)))
+        .collect_vec();
+    let Some(&largest) = peaks.first() else { return Ok(false) };
+    if size(largest) > threshold {
+        for &place in peaks
+            .iter()
+            .take_while(|&&place| size(place) > threshold.max(COMPARABLE * size(largest)))
+        {
+            series.is_shift[kept[place]] = lasts(series, place);
+        }
+        return Ok(true);
+    }
+
+    // A test of likelihood ratio, in which the shift's size is one more parameter.
+    let point = kept[largest];
+    series.is_shift[point] = true;
+    let (with_shift, _) = Likelihood::new(series, seasonal, weights, floor).maximise()?;
+    series.is_shift[point] = false;
+    let without = Likelihood::new(series, seasonal, weights, floor);
+    let freed = Candidate { squares: with_shift.squares, ..without.at(&[with_shift.ratios])?[0] };
+    let is_shift = without.deviance(best) - without.deviance(&freed) > threshold * threshold;
+    series.is_shift[point] = is_shift;
+    Ok(is_shift)
+}

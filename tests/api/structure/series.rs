@@ -1,0 +1,219 @@
+//! Smoothing with no parameter set, by seeded simulation. `--nocapture` shows the rates.
+
+use std::f64::consts::TAU;
+
+use itertools::{Itertools, izip};
+use lossd::Reason;
+use lossd::grpc::pb;
+use rand::RngExt;
+use rand_distr::{Distribution, Poisson, StudentT};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::{answer, assert_refused, root_mean_square};
+use crate::support::*;
+
+fn request(series: &[f64], settings: Value) -> pb::SmoothRequest {
+    pb::SmoothRequest { series: column(series), ..message(settings) }
+}
+
+/// The mean of `trial` over so many seeds. `LOSSD_SIMULATIONS` raises their number.
+fn mean(name: &str, seeds: u64, trial: impl Fn(&mut Rng) -> f64 + Sync) -> f64 {
+    let seeds = std::env::var("LOSSD_SIMULATIONS").map_or(seeds, |count| count.parse().unwrap());
+    let outcomes: Vec<f64> =
+        (0..seeds).into_par_iter().map(|seed| trial(&mut seeded(seed))).collect();
+    let mean = outcomes.iter().sum::<f64>() / seeds as f64;
+    println!("{name}: {mean:.3}");
+    mean
+}
+
+/// A random walk whose steps have this deviation.
+fn walk(rng: &mut Rng, count: usize, step: f64) -> Vec<f64> {
+    let steps = normals(rng, count).into_iter();
+    steps
+        .scan(0.0, |level, own| {
+            *level += step * own;
+            Some(*level)
+        })
+        .collect()
+}
+
+fn plus(left: &[f64], right: &[f64]) -> Vec<f64> {
+    izip!(left, right).map(|(left, right)| left + right).collect()
+}
+
+fn daily(count: usize) -> Vec<f64> {
+    (0..count)
+        .map(|hour| 5.0 * (TAU * hour as f64 / 24.0).sin() + 2.0 * (TAU * hour as f64 / 12.0).cos())
+        .collect()
+}
+
+#[test]
+fn with_a_tenth_wild_the_error_is_near_that_of_an_oracle_who_knows_them_and_the_noises() {
+    for (step, is_seasonal) in [(0.03, false), (0.3, false), (0.1, true)] {
+        let ratio = mean(&format!("error over the oracle's, steps of {step}"), 40, |rng| {
+            let truth =
+                plus(&walk(rng, 300, step), &if is_seasonal { daily(300) } else { vec![0.0; 300] });
+            let mut seen = plus(&truth, &normals(rng, 300));
+            let mut clean = seen.clone();
+            for (seen, clean) in izip!(&mut seen, &mut clean) {
+                if rng.random_bool(0.1) {
+                    (*seen, *clean) = (*seen + rng.random_range(8.0..30.0), f64::NAN);
+                }
+            }
+            let seasons = if is_seasonal { json!([{"period": 24}]) } else { json!([]) };
+            let known = json!({"seasons": seasons, "trend": "TREND_LEVEL", "scale": 1, "level_noise": step, "delta": 100});
+            let [ours, oracle] =
+                [request(&seen, json!({"seasons": seasons})), request(&clean, known)].map(|own| {
+                    root_mean_square(
+                        izip!(values(&answer(&own).fitted), &truth)
+                            .map(|(fitted, truth)| fitted - truth),
+                    )
+                });
+            ours / oracle
+        });
+        assert!(ratio < 1.2, "{ratio} at steps of {step}");
+    }
+}
+
+#[test]
+fn series_with_nothing_wrong_seldom_raise_an_alarm() {
+    type Draw = fn(&mut Rng, usize) -> Vec<f64>;
+    fn counts(rng: &mut Rng, count: usize, mean: f64) -> Vec<f64> {
+        Poisson::new(mean).unwrap().sample_iter(rng).take(count).collect()
+    }
+    let kinds: [(&str, Draw, f64); 8] = [
+        ("normal noise", normals, 0.05),
+        ("a slow walk", |rng, count| plus(&walk(rng, count, 0.1), &normals(rng, count)), 0.05),
+        ("a fast walk", |rng, count| plus(&walk(rng, count, 3.0), &normals(rng, count)), 0.08),
+        ("a pure walk", |rng, count| walk(rng, count, 1.0), 0.08),
+        (
+            "rounded noise",
+            |rng, count| normals(rng, count).iter().map(|own| (0.5 * own).round()).collect(),
+            0.05,
+        ),
+        ("counts of 0.2", |rng, count| counts(rng, count, 0.2), 0.05),
+        ("counts of 20", |rng, count| counts(rng, count, 20.0), 0.08),
+        (
+            "t(5) noise",
+            |rng, count| StudentT::new(5.0).unwrap().sample_iter(rng).take(count).collect(),
+            0.35,
+        ),
+    ];
+    let mut faults = Vec::new();
+    for ((name, draw, most), count) in kinds.into_iter().cartesian_product([30, 200, 1000]) {
+        let reply = |rng: &mut Rng| answer(&request(&draw(rng, count), json!({})));
+        let outliers = mean(&format!("outliers in {count} of {name}"), 100, |rng| {
+            f64::from(!reply(rng).outliers.is_empty())
+        });
+        let shifts = mean(&format!("shifts in {count} of {name}"), 100, |rng| {
+            f64::from(!reply(rng).shifts.is_empty())
+        });
+        faults
+            .extend((outliers > most || shifts > 0.06).then_some((name, count, outliers, shifts)));
+    }
+    assert!(faults.is_empty(), "{faults:?}");
+}
+
+#[test]
+fn a_spike_and_a_shift_of_eight_deviations_are_found_where_they_are() {
+    let found = mean("spike and shift found", 100, |rng| {
+        let mut seen = plus(&plus(&walk(rng, 240, 0.05), &daily(240)), &normals(rng, 240));
+        seen[60] += 8.0;
+        seen[150..].iter_mut().for_each(|value| *value -= 8.0);
+        let reply = answer(&request(&seen, json!({"seasons": [{"period": 24}]})));
+        f64::from(reply.outliers == [60] && reply.shifts == [150])
+    });
+    assert!(found >= 0.9, "{found}");
+}
+
+#[test]
+fn forecast_intervals_cover_new_observations() {
+    for (count, step, ahead) in itertools::iproduct!([30, 200], [0.0, 0.3, 3.0], [1, 12]) {
+        let covered =
+            mean(&format!("coverage {ahead} after {count}, steps of {step}"), 200, |rng| {
+                let seen = plus(&walk(rng, count + ahead, step), &normals(rng, count + ahead));
+                let ends = answer(&request(&seen[..count], json!({"horizon": ahead})))
+                    .forecast_interval
+                    .unwrap();
+                f64::from(
+                    (values(&ends.lower)[ahead - 1]..values(&ends.upper)[ahead - 1])
+                        .contains(&seen[count + ahead - 1]),
+                )
+            });
+        // A short series cannot rule out a wandering slope, so its intervals are wide if there is none.
+        assert!(
+            covered >= 0.89 && (count == 30 || covered <= 0.995),
+            "{covered} at {ahead} after {count}, steps of {step}"
+        );
+    }
+}
+
+#[test]
+fn the_answer_follows_the_units_of_values_and_of_times() {
+    let mut rng = seeded(1);
+    let mut seen = plus(&plus(&walk(&mut rng, 200, 0.2), &daily(200)), &normals(&mut rng, 200));
+    (seen[17], seen[90]) = (f64::NAN, 40.0);
+    let plain = answer(&request(&seen, json!({"seasons": [{"period": 24}], "horizon": 3})));
+    assert_eq!(plain.outliers, [90]);
+    for (unit, origin) in [(1e-9, 0.0), (1e6, 1e12)] {
+        let moved = seen.iter().map(|value| origin + unit * value).collect_vec();
+        let seconds = (0..200).map(|hour| 1.7e9 + 3600.0 * f64::from(hour)).collect_vec();
+        let reply = answer(&request(
+            &moved,
+            json!({"time": {"values": seconds}, "seasons": [{"period": 86400}], "horizon": 3}),
+        ));
+        assert_eq!(reply.outliers, [90]);
+        for (got, want) in [(&reply.fitted, &plain.fitted), (&reply.forecast, &plain.forecast)] {
+            let back = values(got).iter().map(|value| (value - origin) / unit).collect_vec();
+            assert_close(&back, &values(want), 0.0, 1e-5, unit);
+        }
+        assert_eq!(values(&reply.forecast_time)[0], 1.7e9 + 3600.0 * 200.0);
+    }
+}
+
+#[test]
+fn exact_lines_and_steps_are_fitted_without_alarms() {
+    let line = (0..50).map(|step| 3.0 + 0.1 * f64::from(step)).collect_vec();
+    let reply = answer(&request(&line, json!({"horizon": 1})));
+    assert_close(
+        &[values(&reply.fitted), values(&reply.forecast)].concat(),
+        &[&line[..], &[8.0]].concat(),
+        1e-9,
+        0.0,
+        "line",
+    );
+    assert!(reply.outliers.is_empty() && reply.shifts.is_empty());
+    let step = [[2.0; 30], [5.0; 30]].concat();
+    let reply = answer(&request(&step, json!({})));
+    assert_close(&values(&reply.fitted), &step, 1e-6, 0.0, "step");
+    assert_eq!((reply.outliers, reply.shifts), (vec![], vec![30]));
+}
+
+#[test]
+fn bad_input_is_refused_by_its_field() {
+    let series = normals(&mut seeded(2), 40);
+    let system = json!({"transition": [1], "observation": [1], "process_covariance": [1], "initial_mean": [0], "initial_covariance": [1], "observation_variance": [1]});
+    let mut negative = system.clone();
+    negative["process_covariance"] = json!([-1]);
+    for (settings, reason, field) in [
+        (json!({"scale": 1}), Reason::MissingField, "level_noise"),
+        (
+            json!({"trend": "TREND_LEVEL", "slope_noise": 1}),
+            Reason::InvalidParameter,
+            "slope_noise",
+        ),
+        (json!({"coverage": 0.9}), Reason::InvalidParameter, "coverage"),
+        (json!({"horizon": 4_000_000_000_u32}), Reason::LimitExceeded, "horizon"),
+        (json!({"seasons": [{"period": 86400}]}), Reason::TooFewRows, "seasons[0].period"),
+        (json!({"seasons": [{"period": 1}]}), Reason::InvalidParameter, "seasons[0].period"),
+        (json!({"seasons": [{"period": 8, "harmonics": 1000}]}), Reason::LimitExceeded, "seasons"),
+        (json!({"time": {"values": [1, 2]}}), Reason::ShapeMismatch, "time"),
+        (json!({"system": system, "scale": 1}), Reason::InvalidParameter, "scale"),
+        (json!({"system": negative}), Reason::InvalidParameter, "system.process_covariance"),
+    ] {
+        assert_refused(&request(&series, settings), reason, field);
+    }
+    assert_refused(&request(&[1.0, f64::NAN, 2.0], json!({})), Reason::TooFewRows, "series");
+    assert_refused(&request(&[1.0, f64::INFINITY], json!({})), Reason::InvalidValue, "series[1]");
+}
