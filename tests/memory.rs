@@ -289,6 +289,28 @@ impl Overruns {
         ] {
             self.check(format!("{loss} on {shape:?}"), &evaluate(loss, hessian, shape));
         }
+        let whole = |shape: &[usize], value: fn(usize) -> i32| {
+            Some(pb::Tensor::raw(shape, (0..shape.iter().product()).map(value).collect::<Vec<_>>()))
+        };
+        for (loss, shape, target) in [
+            ("cross_entropy", &[4, 5, 100, 100][..], whole(&[4, 100, 100], |_| 1)),
+            ("ctc", &[1, 600, 5], whole(&[1, 150], |place| 1 + place as i32 % 4)),
+            (
+                "cox",
+                &[1, 60_000],
+                whole(&[1, 60_000, 2], |place| if place % 2 == 0 { place as i32 } else { 1 }),
+            ),
+            ("info_nce", &[1, 2, 300, 8], None),
+            ("info_nce", &[1, 30_000, 2], None),
+            ("triplet", &[1, 3, 50_000], None),
+            ("cosine_embedding", &[1, 2, 50_000], whole(&[1], |_| 1)),
+        ] {
+            let request = evaluate(loss, "HESSIAN_VECTOR_PRODUCT", shape);
+            self.check(
+                format!("{loss} on {shape:?}"),
+                &pb::EvaluateRequest { target, vector: uniform(shape, 3), ..request },
+            );
+        }
         let requests = vec![evaluate("huber", "HESSIAN_DIAGONAL", &[4]); 20_000];
         self.check("EvaluateBatch".into(), &pb::EvaluateBatchRequest { requests });
         for shape in [&[300_000][..], &[100_000, 3]] {

@@ -11,7 +11,7 @@ import lossd
 
 from .calls import evaluation
 from .programs import programs, serving, time_natively
-from .timing import duration, marked
+from .timing import duration, expect
 
 HEADER = "| loss | float32 | over the floor | float64 | over the floor |\n|---" + "|--:" * 4 + "|"
 ELEMENTS, MOST_FLOORS = 4_000_000, 8
@@ -44,10 +44,9 @@ def run() -> Iterator[str]:
     floors = times("floor", "huber", scores, other)
 
     def row(title: str, seconds: list[float]) -> str:
-        cells = (
-            f"{duration(time)} | {marked(f'{time / floor:.1f}', time > MOST_FLOORS * floor)}"
-            for time, floor in zip(seconds, floors, strict=True)
-        )
+        pairs = [(time, time / floor) for time, floor in zip(seconds, floors, strict=True)]
+        expect(title, all(ratio <= MOST_FLOORS for _, ratio in pairs), f"{MOST_FLOORS} floors")
+        cells = (f"{duration(time)} | {ratio:.1f}" for time, ratio in pairs)
         return f"| {title} | {' | '.join(cells)} |"
 
     yield row("the floor", floors)

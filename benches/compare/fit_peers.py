@@ -34,15 +34,39 @@ def by_huber_regressor(x: Array, y: Array) -> tuple[float, Array]:
     return in_python(HuberRegressor(alpha=0, max_iter=1000), x, y)
 
 
+def run_r(script: str, method: str, numbers: Array, *arguments: object) -> tuple[float, Array]:
+    """The seconds and the answer that a script beside this file prints."""
+    with tempfile.NamedTemporaryFile() as file:
+        numbers.tofile(file.name)
+        command = ["Rscript", Path(__file__).with_name(script), method, file.name, *arguments]
+        seconds, *answer = map(float, subprocess.check_output(list(map(str, command))).split())
+    return seconds, np.array(answer)
+
+
 def in_r(method: str, x: Array, y: Array) -> tuple[float, Array]:
     """With one more axis in front, `x` and `y` are several tables, fitted in a loop."""
     tables = np.concatenate([y[..., None], x], axis=-1)
-    with tempfile.NamedTemporaryFile() as file:
-        tables.tofile(file.name)
-        script = Path(__file__).with_name("fits.R")
-        command = ["Rscript", str(script), method, file.name, *map(str, tables.shape[-2:])]
-        seconds, *answer = map(float, subprocess.check_output(command).split())
-    return seconds, np.reshape(answer, (*y.shape[:-1], -1))
+    seconds, answer = run_r("fits.R", method, tables, *tables.shape[-2:])
+    return seconds, answer.reshape(*y.shape[:-1], -1)
+
+
+def compared(
+    case: str,
+    call: Callable[[], Any],
+    peer: str,
+    timed: Callable[[], tuple[float, Array]],
+    check: Callable[[Any, Array], None],
+    aim: float,
+) -> Row:
+    """`timed` gives the peer's seconds and answer, which `check` compares with lossd's."""
+
+    def peer_time() -> float:
+        seconds, answer = timed()
+        check(call(), answer)
+        return seconds
+
+    ours, theirs = in_turns(partial(median_time, call), peer_time, turns=2)
+    return Row(case, ours, peer, theirs, aim)
 
 
 def large_fit(

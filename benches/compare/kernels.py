@@ -31,4 +31,4 @@ def run() -> Iterator[Row]:
         yield Row(case, ours["lossd"], fastest, times[fastest], 3)
         if name == "huber":
             floor, _ = time_natively("floor", request, 300)
-            yield Row(case, ours["lossd"], "only moving the bytes", floor["floor"], None)
+            yield Row(case, ours["lossd"], "only moving the bytes", floor["floor"], 1 / 1.5)

@@ -2,35 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import lossd
 
 from .fit_cases import FEATURES, ROWS, Array, counts, sparse_table, table
-from .fit_peers import in_r, parameters
+from .fit_peers import compared, in_r, parameters
 from .programs import serving
-from .timing import Row, in_turns, median_time
+from .timing import Row
 
 DECILES = np.arange(1, 10) / 10
-
-
-def against_r(
-    case: str,
-    fit: Callable[[], Any],
-    peer: str,
-    timed: Callable[[], tuple[float, Array]],
-    check: Callable[[Any, Array], None],
-    aim: float,
-) -> Row:
-    def peer_time() -> float:
-        seconds, answer = timed()
-        check(fit(), answer)
-        return seconds
-
-    ours, theirs = in_turns(partial(median_time, fit), peer_time, turns=2)
-    return Row(case, ours, peer, theirs, aim)
 
 
 def close(tolerance: float) -> Callable[[lossd.Fit, Array], None]:
@@ -46,7 +28,7 @@ def lasso(client: lossd.Client, loss: str, method: str) -> Row:
     folds = {"fold": np.arange(len(y)) % 10}
     fit = partial(client.fit, x, y, "penalized", loss=loss, cross_validation=folds)
     case = f"ten-fold lasso, {loss}, 20,000 by 100"
-    return against_r(case, fit, "cv.glmnet", partial(in_r, method, x, y), close(5e-3), 3)
+    return compared(case, fit, "cv.glmnet", partial(in_r, method, x, y), close(5e-3), 3)
 
 
 def curves(client: lossd.Client) -> Row:
@@ -65,7 +47,7 @@ def curves(client: lossd.Client) -> Row:
         np.testing.assert_array_less(0.95, agree.mean())
 
     timed = partial(in_r, "nlrob", np.tile(doses[:, None], (1000, 1, 1)), y)
-    return against_r("1,000 `logistic4` fits, 24 points", fit, "nlrob", timed, check, 50)
+    return compared("1,000 `logistic4` fits, 24 points", fit, "nlrob", timed, check, 50)
 
 
 def run() -> Iterator[Row]:
@@ -73,11 +55,11 @@ def run() -> Iterator[Row]:
         x, y = counts(ROWS, 10)
         fit = partial(client.fit, x, y, "glm", family="poisson")
         timed = partial(in_r, "glmrob", x, y)
-        yield against_r("Poisson `glm`, 100,000 by 10", fit, "glmrob", timed, close(1e-3), 15)
+        yield compared("Poisson `glm`, 100,000 by 10", fit, "glmrob", timed, close(1e-3), 15)
         yield lasso(client, "squared_error", "lasso")
         yield lasso(client, "binary_cross_entropy", "logistic_lasso")
         x, y = table("quantiles", ROWS, FEATURES)
         fit = partial(client.fit, x, y, "quantile", taus=DECILES)
         timed = partial(in_r, "deciles", x, y)
-        yield against_r("nine quantiles, 100,000 by 20", fit, "rq with pfn", timed, close(1e-3), 5)
+        yield compared("nine quantiles, 100,000 by 20", fit, "rq with pfn", timed, close(1e-3), 5)
         yield curves(client)

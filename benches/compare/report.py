@@ -11,15 +11,20 @@ from .programs import ROOT
 from .timing import cores
 
 DOCS = ROOT / "docs"
-PEERS = ["numpy", "torch", "jax", "scikit-learn", "skglm", "tslearn", "grpcio"]
+PEERS = ["numpy", "torch", "jax", "scikit-learn", "skglm", "statsmodels", "tslearn", "grpcio"]
 CHARTED = {
     "fits": "fit",
     "models": "fit",
+    "structure": "call",
     "engine": "in process",
     "transport": "call",
     "rows": "kernel",
     "kernels": "kernel",
 }
+
+
+# These rows measure an overhead or a growth, and compare with no library.
+YARDSTICKS = ("only moving the bytes", "raw TCP", "an empty tonic handler", "ten such calls")
 
 
 def block(name: str) -> re.Pattern[str]:
@@ -40,32 +45,26 @@ def write_machine() -> None:
     write("machine", f"Measured on {cores()} cores of {model} with {vectors}, against {peers}.")
 
 
-def charted_rows() -> Iterator[tuple[str, float, str]]:
-    """The label, speed-up and target of each comparison with a peer on all cores, from the page."""
+def charted_rows() -> Iterator[tuple[str, float]]:
+    """The label and the speed-up of each comparison with a peer on all cores, from the page."""
     page = (DOCS / "performance.md").read_text()
     for section, kind in CHARTED.items():
         for line in block(section).findall(page)[0].strip().splitlines()[2:]:
-            case, _, peer, _, ratio, target = (cell.strip() for cell in line.split("|")[1:-1])
-            case, _, threads = case.partition(", threads: ")
-            if target and threads != "1" and "ten times" not in case:
-                yield f"{kind}: {case}  /  {peer}", float(ratio), target
+            case, _, peer, _, ratio = (cell.strip() for cell in line.split("|")[1:-1])
+            case, _, threads = case.replace("`", "").partition(", threads: ")
+            if threads != "1" and peer not in YARDSTICKS:
+                yield f"{kind}: {case}  /  {peer}", float(ratio)
 
 
 def draw_chart() -> None:
-    labels, ratios, targets = zip(*charted_rows(), strict=True)
-    colours = ["#d55e00" if "missed" in target else "#0072b2" for target in targets]
+    labels, ratios = zip(*charted_rows(), strict=True)
+    colours = ["#d55e00" if ratio < 1 else "#0072b2" for ratio in ratios]
 
-    figure, axes = plt.subplots(figsize=(10.5, 0.3 * len(labels) + 1), layout="constrained")
+    figure, axes = plt.subplots(figsize=(10.5, 0.26 * len(labels) + 1), layout="constrained")
     bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
-    for bar, ratio in zip(bars, ratios, strict=True):
-        middle = bar.get_y() + bar.get_height() / 2
-        axes.text(1.01, middle, f"{ratio:g}", transform=axes.get_yaxis_transform(), va="center")
-    axes.scatter(
-        [float(target.split()[0]) for target in targets], labels, marker="|", s=150, c="black"
-    )
+    axes.bar_label(bars, [f"{ratio:g}" for ratio in ratios], padding=3)
     axes.axvline(1, color="grey", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.3, 300), ylim=(len(labels) - 0.4, -0.6))
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50, 100, 200])
+    axes.set(xscale="log", xlim=(min(ratios) / 3, max(ratios) * 2), ylim=(len(labels) - 0.4, -0.6))
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("lossd's speed over the peer's. A tick is the target; orange missed it.")
+    axes.set_xlabel("The peer's time over lossd's. Orange is where lossd is slower.")
     figure.savefig(DOCS / "pictures/speed.png", dpi=100)

@@ -88,7 +88,7 @@ def run() -> Iterator[Row]:
     logits, labels = rng.standard_normal((10_000, 100), np.float32), rng.integers(0, 100, 10_000)
     classes = torch.from_numpy(labels)
     pytorch = in_pytorch(lambda f: functional.cross_entropy(f, classes, reduction="sum"), logits)
-    peers = [("PyTorch", pytorch, 1.5), ("JAX", in_jax(logits, labels), 1)]
+    peers = [("PyTorch", pytorch, 1.5), ("JAX", in_jax(logits, labels), 1.2)]
     yield from compare("cross_entropy [10000,100] float32", logits, labels, peers)
 
     stacks = rng.standard_normal((10_000, 3, 128), np.float32)
@@ -96,7 +96,7 @@ def run() -> Iterator[Row]:
         lambda a, p, n: functional.triplet_margin_loss(a, p, n, eps=0, reduction="sum"),
         *stacks.transpose(1, 0, 2),
     )
-    yield from compare("triplet [10000,3,128] float32", stacks, None, [("PyTorch", pytorch, 3)])
+    yield from compare("triplet [10000,3,128] float32", stacks, None, [("PyTorch", pytorch, 4)])
 
     corners, sizes = rng.uniform(0, 10, (2, 100_000, 2)), rng.uniform(1, 10, (2, 100_000, 2))
     boxes, truth = np.concatenate([corners, corners + sizes], axis=2).astype(np.float32)

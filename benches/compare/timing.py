@@ -34,8 +34,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / (size or 1e-6):.3g} {unit}"
 
 
-def marked(figure: str, missed: bool) -> str:
-    return f"{figure} **missed**" if missed else figure
+def expect(case: str, is_met: bool, target: str) -> None:
+    """Says so if a figure misses its target. The manual gets only the figure."""
+    if not is_met:
+        print(f"{case}: missed the target of {target}", flush=True)
 
 
 @dataclass
@@ -43,16 +45,18 @@ class Row:
     """Times are in seconds, and `target` is the least speed-up aimed for."""
 
     HEADER: ClassVar[str] = (
-        "| case | lossd | peer | peer's time | speed-up | target |\n|---|--:|---|--:|--:|--:|"
+        "| case | lossd | peer | peer's time | speed-up |\n|---|--:|---|--:|--:|"
     )
     case: str
     lossd: float
     peer: str
     peer_time: float
-    target: float | None
+    target: float
+
+    def __post_init__(self) -> None:
+        is_met = self.peer_time / self.lossd >= self.target
+        expect(f"{self.case}, against {self.peer}", is_met, f"{self.target:.3g}")
 
     def __str__(self) -> str:
-        ratio = self.peer_time / self.lossd
-        target = "" if self.target is None else marked(f"{self.target:.3g}", ratio < self.target)
         cells = [self.case, duration(self.lossd), self.peer, duration(self.peer_time)]
-        return f"| {' | '.join(cells)} | {ratio:.3g} | {target} |"
+        return f"| {' | '.join(cells)} | {self.peer_time / self.lossd:.3g} |"

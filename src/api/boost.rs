@@ -5,7 +5,7 @@ use super::loss;
 use super::pb::{self, loss::Kind};
 use super::tensor::{Form, optional, required};
 use super::widths::widths;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::loss::{Batch, Boosted, Calibration, Loss, parameter, residual_scale};
 use crate::numeric::{Cost, Dtype, Float};
 
@@ -23,7 +23,7 @@ impl Call for pb::BoostRequest {
             weight: optional("weight", self.weight)?,
             ..Batch::new(required("prediction", self.prediction)?, required("target", self.target)?)
         };
-        let as_given = loss::with_kind("loss", &self.loss, loss::any)?;
+        let as_given = loss::with_kind("loss", &self.loss, boostable)?;
         let given_scale =
             self.scale.map(|scale| parameter::positive("scale", scale)).transpose()?;
         let count = batch.prediction.len();
@@ -50,6 +50,19 @@ impl Call for pb::BoostRequest {
             Ok(Answer::new(reply, [Work::Elements(loss.name(), count)]))
         }))
     }
+}
+
+/// Refuses the options under which a booster's raw scores are no valid prediction, or have no curvature.
+fn boostable(kind: &Kind) -> Result<Loss> {
+    let option = match kind {
+        Kind::CrossEntropy(p) if p.from_log_probabilities() => "from_log_probabilities",
+        Kind::Poisson(p) if p.from_rates() => "from_rates",
+        Kind::BinaryCrossEntropy(p) if !p.class_positive_weight.is_empty() => {
+            "class_positive_weight"
+        }
+        _ => return loss::any(kind),
+    };
+    Err(Error::unsuitable("leave it unset for Boost").within(option))
 }
 
 /// The loss with its unset widths filled in from `scale` or, if it `may_be_local`, for local scales.

@@ -38,6 +38,8 @@ fn describe(field: &FieldDescriptor) -> Option<pb::LossDescription> {
             Kind::MultilabelHinge(_)
                 | Kind::MarginRanking(_)
                 | Kind::Contrastive(_)
+                | Kind::HingeEmbedding(_)
+                | Kind::CosineEmbedding(_)
                 | Kind::LovaszHinge(_)
         ),
     };

@@ -37,10 +37,11 @@ pub(super) fn with_kind<T>(
 }
 
 pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
-    any(kind)?
-        .as_pointwise()
-        .cloned()
-        .ok_or_else(|| Error::unsuitable("only a pointwise loss will do"))
+    let why = match kind {
+        Kind::BinaryCrossEntropy(_) => "only Evaluate takes class_positive_weight",
+        _ => "only a pointwise loss will do",
+    };
+    any(kind)?.as_pointwise().cloned().ok_or_else(|| Error::unsuitable(why))
 }
 
 pub(super) fn any(kind: &Kind) -> Result<Loss> {
@@ -68,7 +69,12 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::Cauchy(p) => Cauchy::new(p.c.unwrap_or(Norm::CAUCHY_C))?.into(),
         Kind::Welsch(p) => Welsch::new(p.c.unwrap_or(Norm::WELSCH_C))?.into(),
         Kind::Barron(p) => Barron::new(p.alpha.unwrap_or(1.0), p.c.unwrap_or(1.0))?.into(),
-        Kind::Poisson(_) => Poisson.into(),
+        Kind::Poisson(p) => match (p.from_rates(), p.full()) {
+            (false, false) => Poisson.into(),
+            (false, true) => WithStirling(Poisson).into(),
+            (true, false) => PoissonOfRates.into(),
+            (true, true) => WithStirling(PoissonOfRates).into(),
+        },
         Kind::Gamma(_) => Gamma.into(),
         Kind::Tweedie(p) => Tweedie::new(p.power.unwrap_or(1.5))?.into(),
         Kind::ZeroOne(_) => ZeroOne.into(),
@@ -78,21 +84,31 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::HuberizedHinge(p) => HuberizedHinge::new(p.delta.unwrap_or(2.0))?.into(),
         Kind::ModifiedHuber(_) => ModifiedHuber.into(),
         Kind::Exponential(_) => Exponential.into(),
-        Kind::BinaryCrossEntropy(p) => {
-            let loss =
-                BinaryCrossEntropy::new(p.label_smoothing(), p.positive_weight.unwrap_or(1.0))?;
-            if p.from_probabilities() { loss.on_probabilities().into() } else { loss.into() }
-        }
+        Kind::BinaryCrossEntropy(p) => binary_cross_entropy(p)?,
         Kind::BinaryFocal(p) => BinaryFocal::new(p.gamma.unwrap_or(2.0), p.alpha)?.into(),
+        Kind::GaussianNll(p) => {
+            GaussianNll { from_log_variance: p.from_log_variance(), full: p.full() }.into()
+        }
+        Kind::Cox(p) => Cox { breslow: p.breslow() }.into(),
         Kind::CrossEntropy(p) => CrossEntropy::new(
             p.from_probabilities(),
             p.label_smoothing(),
             p.class_weight.clone(),
             p.ignore_index,
         )?
+        .on(scores(p.from_probabilities(), p.from_log_probabilities())?)
+        .along(p.class_axis.unwrap_or(1))
         .into(),
-        Kind::SoftmaxFocal(p) => SoftmaxFocal::new(p.gamma.unwrap_or(2.0))?.into(),
-        Kind::KlDivergence(p) => KlDivergence { from_probabilities: p.from_probabilities() }.into(),
+        Kind::SoftmaxFocal(p) => {
+            SoftmaxFocal::new(p.gamma.unwrap_or(2.0))?.along(p.class_axis.unwrap_or(1)).into()
+        }
+        Kind::KlDivergence(p) => KlDivergence {
+            scores: scores(p.from_probabilities(), p.from_log_probabilities())?,
+            log_target: p.log_target(),
+            class_axis: p.class_axis.unwrap_or(1),
+        }
+        .into(),
+        Kind::ListwiseSoftmax(_) => ListwiseSoftmax.into(),
         Kind::Infogain(p) => Infogain::new(p.matrix.clone())?.into(),
         Kind::CrammerSinger(p) => CrammerSinger::new(p.margin.unwrap_or(1.0))?.into(),
         Kind::WestonWatkins(p) => WestonWatkins::new(p.margin.unwrap_or(1.0), p.squared())?.into(),
@@ -100,8 +116,20 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::Cosine(_) => Cosine.into(),
         Kind::MarginRanking(p) => MarginRanking::new(p.margin())?.into(),
         Kind::Contrastive(p) => Contrastive::new(p.margin.unwrap_or(1.0))?.into(),
-        Kind::Triplet(p) => Triplet::new(p.margin.unwrap_or(1.0))?.into(),
-        Kind::Dice(p) => Dice::new(p.smooth())?.into(),
+        Kind::HingeEmbedding(p) => HingeEmbedding::new(p.margin.unwrap_or(1.0))?.into(),
+        Kind::CosineEmbedding(p) => CosineEmbedding::new(p.margin())?.into(),
+        Kind::InfoNce(p) => InfoNce::new(p.temperature.unwrap_or(0.1))?.into(),
+        Kind::Triplet(p) => Triplet::new(p.margin.unwrap_or(1.0))?
+            .with_distance(p.p.unwrap_or(2.0), p.eps(), p.swap())?
+            .into(),
+        Kind::Dice(p) => Tversky::dice(p.smooth(), p.from_logits())?.into(),
+        Kind::Tversky(p) => Tversky::new(
+            p.alpha.unwrap_or(0.3),
+            p.beta.unwrap_or(0.7),
+            p.smooth(),
+            p.from_logits(),
+        )?
+        .into(),
         Kind::LovaszHinge(_) => LovaszHinge.into(),
         Kind::LovaszSoftmax(p) => LovaszSoftmax { ignore_index: p.ignore_index }.into(),
         Kind::Iou(_) => BoxLoss::Iou.into(),
@@ -118,8 +146,41 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
             initial_covariance: p.initial_covariance.clone(),
         })?
         .into(),
+        Kind::Ctc(p) => Ctc { blank: p.blank() as usize, zero_infinity: p.zero_infinity() }.into(),
         Kind::WeightedSum(p) => {
             WeightedSum::new(p.terms.iter().enumerate().map(term).collect::<Result<_>>()?)?.into()
+        }
+    })
+}
+
+fn exclusive(field: &str, other: &str) -> Error {
+    Error::new(
+        Reason::InvalidParameter,
+        field,
+        format!("is set together with {other}; give one or the other"),
+    )
+}
+
+fn scores(from_probabilities: bool, from_log_probabilities: bool) -> Result<Scores> {
+    match (from_probabilities, from_log_probabilities) {
+        (false, false) => Ok(Scores::Logits),
+        (true, false) => Ok(Scores::Probabilities),
+        (false, true) => Ok(Scores::LogProbabilities),
+        (true, true) => Err(exclusive("from_log_probabilities", "from_probabilities")),
+    }
+}
+
+fn binary_cross_entropy(p: &pb::BinaryCrossEntropy) -> Result<Loss> {
+    let loss = BinaryCrossEntropy::new(p.label_smoothing(), p.positive_weight.unwrap_or(1.0))?;
+    Ok(match (&p.class_positive_weight[..], p.from_probabilities()) {
+        ([], false) => loss.into(),
+        ([], true) => loss.on_probabilities().into(),
+        _ if p.positive_weight.is_some_and(|weight| weight != 1.0) => {
+            return Err(exclusive("class_positive_weight", "positive_weight"));
+        }
+        (weights, from_probabilities) => {
+            MultilabelCrossEntropy::new(weights.to_vec(), p.label_smoothing(), from_probabilities)?
+                .into()
         }
     })
 }

@@ -25,7 +25,7 @@ pub(crate) use simd::elementary::Elementary;
 pub use simd::isa::Isa;
 pub(crate) use simd::isa::{Token, dispatch, dispatch_interleaved};
 pub use simd::lanes::Float;
-pub(crate) use simd::lanes::{F64s, WIDEST};
+pub(crate) use simd::lanes::{F32s, F64s, WIDEST};
 pub(crate) use simd::pair::Pair;
 pub(crate) use simd::real::{Mask, Real};
 pub(crate) use simd::{dual, slices};

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use ndarray::{ArrayView, Dimension};
 
-use super::slices::every;
+use super::slices::{every, transposed};
 use super::{Buffer, Float, Isa, dispatch};
 use crate::error::{Error, Number, Reason, Result};
 
@@ -266,7 +266,20 @@ impl<'a> Tensor<'a> {
         bytemuck::cast_slice(scratch)
     }
 
-    fn bytes_of(&self, range: Range<usize>) -> &[u8] {
+    /// The same bytes under another `shape`, which must have as many elements.
+    pub(crate) fn reshaped(&self, shape: Vec<usize>) -> Self {
+        Self { shape, ..self.clone() }
+    }
+
+    /// With each run of `rows` by `columns` elements transposed. The shape stays as it is.
+    pub(crate) fn transposed(&self, rows: usize, columns: usize) -> Self {
+        let bytes = with_element!(self.dtype, E => {
+            transposed(self.bytes.as_chunks::<{ size_of::<E>() }>().0, rows, columns).into_flattened()
+        });
+        Self { bytes: Storage::Shared(bytes.into()), ..self.clone() }
+    }
+
+    pub(crate) fn bytes_of(&self, range: Range<usize>) -> &[u8] {
         let size = self.dtype.size();
         &self.bytes[range.start * size..range.end * size]
     }

@@ -14,7 +14,7 @@ const ARMIJO: f64 = 1e-4;
 /// After so many halvings a step is lost in rounding.
 const MOST_HALVINGS: usize = 40;
 /// The search has settled when so many steps together gain less than that fraction of all that was gained.
-const SETTLED: (usize, f64) = (5, 1e-7);
+const SETTLED: (usize, f64) = (4, 1e-6);
 const MOST_ITERATIONS: usize = 2_000;
 
 /// A local minimum of the `function`, which gives its value and its gradient, and the value there.

@@ -109,6 +109,9 @@ fn every_loss_with_a_gradient_points_downhill_with_a_safe_curvature_times_the_we
         };
         if !(case.description.family.starts_with("Pointwise") && name != "zero_one"
             || name == "cross_entropy")
+            || ["class_positive_weight", "from_log_probabilities", "from_rates"]
+                .iter()
+                .any(|own| case.has(own))
         {
             assert!(request.answer(&Context::default()).is_err(), "{case}");
             continue;

@@ -25,6 +25,7 @@ fn the_slope_at_the_result_balances_the_pull_of_the_point() {
             };
             let reply = request.answer(&Context::default());
             let convex = case.description.convex
+                && !case.has("class_positive_weight")
                 && case.parameters.get("alpha").is_none_or(|alpha| {
                     case.description.name != "barron" || alpha.as_f64() >= Some(1.0)
                 });
@@ -32,7 +33,7 @@ fn the_slope_at_the_result_balances_the_pull_of_the_point() {
             let Ok(reply) = reply else { continue };
 
             // A subgradient lies between the slopes just either side, so the condition changes sign there.
-            let on_probabilities = case.parameters.get("from_probabilities") == Some(&json!(true));
+            let on_probabilities = case.has("from_probabilities");
             let conditions = |side: f64| {
                 let near = values(&reply.point)
                     .iter()

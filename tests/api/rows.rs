@@ -230,3 +230,161 @@ fn a_refusal_names_the_element_of_the_row() {
         );
     }
 }
+
+#[test]
+fn the_fused_passes_agree_with_the_general_ones_in_every_instruction_set() {
+    let mut rng = seeded(11);
+    let weights = (0..60).map(|row| f64::from(row % 7) / 2.0).collect_vec();
+    for (width, &isa) in iproduct!([4, 8, 19, 48, 100, 1500], lossd::numeric::Isa::available()) {
+        let mut draw = |count: usize| {
+            normals(&mut rng, count).iter().map(|&x| f64::from(4.0 * x as f32)).collect_vec()
+        };
+        let classes = (0..60).map(|row| (row * 13 % width) as f64).collect_vec();
+        let mut logits = draw(60 * width);
+        // A confident row, and one with a masked class.
+        (
+            logits[width + classes[1] as usize],
+            logits[3 * width + (classes[3] as usize + 1) % width],
+        ) = (50.0, f64::NEG_INFINITY);
+        let class_weight = (0..width).map(|class| (class % 3) as f64).collect_vec();
+        let by_class = |settings| {
+            request(
+                json!({"cross_entropy": settings}),
+                (&[60, width], logits.clone()),
+                (&[60], classes.clone()),
+            )
+        };
+        let stacks = draw(180 * width);
+        let by_distance = |settings| pb::EvaluateRequest {
+            target: None,
+            ..request(
+                json!({"triplet": settings}),
+                (&[60, 3, width], stacks.clone()),
+                (&[0], vec![]),
+            )
+        };
+        for (own, atol) in [
+            (by_class(json!({})), 0.0),
+            (by_class(json!({"class_weight": class_weight, "ignore_index": 2})), 0.0),
+            (by_distance(json!({})), 4.0),
+            (by_distance(json!({"swap": true, "eps": 0.25})), 4.0),
+        ] {
+            let own = pb::EvaluateRequest { weight: column(&weights), ..own };
+            let general = evaluate(&pb::EvaluateRequest {
+                hessian: pb::Hessian::Diagonal.into(),
+                ..own.clone()
+            });
+            for (own, tolerance) in [(in_float32(&own), 1e-5), (own, 1e-13)] {
+                let fused = own.answer(&Context::default().with_isa(isa)).unwrap();
+                for (got, want) in
+                    [(&fused.losses, &general.losses), (&fused.gradient, &general.gradient)]
+                {
+                    assert_close(
+                        &values(got),
+                        &values(want),
+                        tolerance,
+                        atol * tolerance + 1e-35,
+                        format_args!("{width}, {:?}", own.loss),
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_fused_pass_lets_no_bad_element_through() {
+    for (bad, place) in iproduct!([f64::NAN, f64::INFINITY], [0, 17, 59]) {
+        let mut elements = normals(&mut seeded(12), 120);
+        elements[60 + place] = bad;
+        let by_class = request(
+            json!({"cross_entropy": {}}),
+            (&[2, 60], elements.clone()),
+            (&[2], vec![3.0, 4.0]),
+        );
+        let by_distance = pb::EvaluateRequest {
+            target: None,
+            ..request(json!({"triplet": {}}), (&[2, 3, 20], elements), (&[0], vec![]))
+        };
+        for (own, index) in
+            [(by_class, vec![1, place]), (by_distance, vec![1, place / 20, place % 20])]
+        {
+            for own in [in_float32(&own), own] {
+                let error = own.answer(&Context::default()).unwrap_err();
+                assert_eq!((error.reason(), error.index()), (Reason::InvalidValue, &index[..]));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_class_axis_is_the_same_as_rows_of_classes_and_errors_keep_the_callers_indices() {
+    let (mut rng, shape) = (seeded(13), [2, 3, 5, 4]);
+    let (images, vector) = (normals(&mut rng, 120), normals(&mut rng, 120));
+    let by_pixel = |values: &[f64]| {
+        iproduct!(0..2, 0..20, 0..3)
+            .map(|(image, pixel, class)| values[60 * image + 20 * class + pixel])
+            .collect_vec()
+    };
+    let classes = (0..40).map(|pixel| f64::from(pixel % 3)).collect_vec();
+    let with_product = |own: pb::EvaluateRequest, values: Vec<f64>| pb::EvaluateRequest {
+        hessian: pb::Hessian::VectorProduct.into(),
+        vector: Some(pb::Tensor::listed(&crate::support::shape(&own.prediction), values)),
+        ..own
+    };
+    for name in ["cross_entropy", "softmax_focal"] {
+        let whole = with_product(
+            request(json!({name: {}}), (&shape, images.clone()), (&[2, 5, 4], classes.clone())),
+            vector.clone(),
+        );
+        let rows = with_product(
+            request(json!({name: {}}), (&[40, 3], by_pixel(&images)), (&[40], classes.clone())),
+            by_pixel(&vector),
+        );
+        let (got, want) = (evaluate(&whole), evaluate(&rows));
+        assert_eq!(values(&got.losses), values(&want.losses));
+        assert_eq!(
+            [&got.gradient, &got.hessian].map(|own| by_pixel(&values(own))),
+            [&want.gradient, &want.hessian].map(values)
+        );
+        let mut holed = whole;
+        holed.prediction.as_mut().unwrap().values[60 + 2 * 20 + 4 * 4 + 3] = f64::NAN;
+        assert_eq!(
+            holed.answer(&Context::default()).unwrap_err().field(),
+            Some("prediction[1][2][4][3]")
+        );
+    }
+    let last = request(
+        json!({"cross_entropy": {"class_axis": -1}}),
+        (&[2, 20, 3], by_pixel(&images)),
+        (&[2, 20], classes.clone()),
+    );
+    assert_eq!(crate::support::shape(&evaluate(&last).losses), [2, 20]);
+    for (loss, field) in [
+        (json!({"cross_entropy": {"class_axis": 4}}), "loss.cross_entropy.class_axis"),
+        (json!({"cross_entropy": {"class_axis": 2}}), "target"),
+        (json!({"weighted_sum": {"terms": [{"loss": {"cross_entropy": {}}}]}}), "prediction"),
+    ] {
+        let own = request(loss, (&shape, images.clone()), (&[2, 5, 4], classes.clone()));
+        assert_eq!(own.answer(&Context::default()).unwrap_err().field(), Some(field));
+    }
+}
+
+#[test]
+fn impossible_variances_events_and_labels_are_refused_by_their_place() {
+    for (loss, prediction, target, field) in [
+        (
+            "gaussian_nll",
+            (&[2, 2][..], vec![0.0, 1.0, 0.0, 0.0]),
+            (&[2][..], vec![0.0; 2]),
+            "prediction[1][1]",
+        ),
+        ("cox", (&[1, 2], vec![0.0; 2]), (&[1, 2, 2], vec![1.0, 1.0, 2.0, 2.0]), "target[0][1][1]"),
+        ("ctc", (&[1, 3, 2], vec![0.0; 6]), (&[1, 2], vec![1.0, 0.0]), "target[0][1]"),
+        ("ctc", (&[2, 2, 2], vec![0.0; 8]), (&[2, 2], vec![1.0, -1.0, 1.0, 1.0]), "target[1]"),
+    ] {
+        let error =
+            request(json!({loss: {}}), prediction, target).answer(&Context::default()).unwrap_err();
+        assert_eq!((error.reason(), error.field()), (Reason::InvalidValue, Some(field)));
+    }
+}

@@ -13,7 +13,7 @@ TRUTH = 50 + 10 * np.sin(2 * np.pi * np.arange(242) / 24)
 
 
 def metric():
-    values = TRUTH[:240] + np.random.default_rng(0).normal(0, 0.3, 240)
+    values = TRUTH[:240] + np.random.default_rng(1).normal(0, 0.3, 240)
     values[[30, 100]] = np.nan, 90
     return values
 

@@ -2,8 +2,10 @@
 
 use itertools::izip;
 
+use super::fused::{Fused, dispatch_fused};
+use super::fused_softmax::fused_log_loss;
 use super::inputs::IGNORED;
-use super::log_probability::{ManyClasses, OneClass, Probabilities};
+use super::log_probability::{LogProbabilities, ManyClasses, OneClass, Probabilities, Scores};
 use super::plan::{Plan, Target, check_length};
 use super::softmax::Softmaxes;
 use super::{Output, RowLoss, Rows};
@@ -12,19 +14,16 @@ use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, each, finite, fraction, non_negative};
 use crate::numeric::slices::{map_in_place, total};
-use crate::numeric::{Elementary, Float, Real, dispatch, dispatch_interleaved};
+use crate::numeric::{Elementary, Float, Real, dispatch_interleaved};
 
 /// A smaller 1 - p is near enough to underflow that its ratios are replaced by their limits.
 const LEAST_COMPLEMENT: f64 = 1e-300;
 
-fn input_domain(from_probabilities: bool) -> Domain {
-    if from_probabilities { Domain::Probability } else { Domain::Logit }
-}
-
 /// The log loss of softmax regression.
 #[derive(Clone, Debug)]
 pub struct CrossEntropy {
-    from_probabilities: bool,
+    scores: Scores,
+    class_axis: i64,
     label_smoothing: f64,
     class_weight: Vec<f64>,
     ignore_index: Option<i64>,
@@ -39,11 +38,22 @@ impl CrossEntropy {
         ignore_index: Option<i64>,
     ) -> Result<Self> {
         Ok(Self {
-            from_probabilities,
+            scores: if from_probabilities { Scores::Probabilities } else { Scores::Logits },
+            class_axis: 1,
             label_smoothing: fraction("label_smoothing", label_smoothing)?,
             class_weight: each("class_weight", class_weight, non_negative)?,
             ignore_index,
         })
+    }
+
+    /// The same loss on another kind of prediction.
+    pub fn on(self, scores: Scores) -> Self {
+        Self { scores, ..self }
+    }
+
+    /// With the classes along another axis than the second. -1 is the last.
+    pub fn along(self, class_axis: i64) -> Self {
+        Self { class_axis, ..self }
     }
 
     fn weight_of(&self, class: usize) -> f64 {
@@ -75,10 +85,12 @@ impl CrossEntropy {
         rows: &Rows<'_, R::Scalar>,
         output: &mut Output<'_, R::Scalar>,
     ) {
-        let (softmaxes, mut masses) =
-            (Softmaxes::new::<R>(simd, rows), vec![R::Scalar::default(); rows.width]);
+        let (softmaxes, mut masses) = (
+            Softmaxes::new::<R>(simd, &rows.predictions, rows.width),
+            vec![R::Scalar::default(); rows.width],
+        );
         for row in 0..rows.count {
-            let softmax = softmaxes.row(rows, row);
+            let softmax = softmaxes.row(row);
             match rows.classes.get(row) {
                 Some(&class) if self.label_smoothing == 0.0 => {
                     output.take(row, &OneClass::weighted(softmax, class, self.weight_of(class)))
@@ -100,15 +112,10 @@ impl RowLoss for CrossEntropy {
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
         let target =
             batch.target_classes(self.ignore_index, Some(Target::Values(Domain::NonNegative)))?;
+        let (samples, classes) = batch.classes_last()?;
         let by_index = matches!(target, Target::Classes { .. });
         if !self.class_weight.is_empty() {
-            check_length(
-                self.name(),
-                "class_weight",
-                &self.class_weight,
-                batch.class_count()?,
-                "one a class",
-            )?;
+            check_length(self.name(), "class_weight", &self.class_weight, classes, "one a class")?;
         }
         if self.ignore_index.is_some() && !by_index {
             return Err(Error::new(
@@ -118,18 +125,18 @@ impl RowLoss for CrossEntropy {
             ));
         }
         let same_type = by_index || batch.required_target()?.dtype() == batch.prediction.dtype();
+        let is_plain = self.scores == Scores::Logits && are_moderate(&self.class_weight);
         Ok(Plan {
-            runs_in_f32: !self.from_probabilities
-                && same_type
-                && are_moderate(&self.class_weight)
-                && are_moderate(&[self.label_smoothing]),
+            runs_in_f32: is_plain && same_type && are_moderate(&[self.label_smoothing]),
+            is_fused: is_plain && by_index && self.label_smoothing == 0.0,
             weighs_samples: !by_index || self.own_weighting().is_some(),
-            ..Plan::new(self.name(), batch, input_domain(self.from_probabilities), target, 4.0)
+            ..Plan::new(self.name(), batch, self.scores.domain(), target, 4.0)
+                .over(batch, samples.len())
         })
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        if !self.from_probabilities {
+        if self.scores == Scores::Logits {
             dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
                 self.on_logits::<R>(simd, rows, output)
             });
@@ -138,14 +145,7 @@ impl RowLoss for CrossEntropy {
         let mut masses = vec![0.0; rows.width];
         for row in 0..rows.count {
             self.masses(rows, row, &mut masses);
-            output.take(
-                row,
-                &Probabilities {
-                    probabilities: rows.prediction(row),
-                    masses: &masses,
-                    relative: false,
-                },
-            );
+            take_given(rows, row, self.scores, &masses, false, output);
         }
         Ok(())
     }
@@ -154,6 +154,14 @@ impl RowLoss for CrossEntropy {
         dispatch_interleaved!(rows.context.isa(), simd, R of f32 => {
             self.on_logits::<R>(simd, rows, output)
         });
+    }
+
+    fn run_fused(&self, chunk: Fused<'_>) -> bool {
+        dispatch_fused!(chunk, simd, R => fused_log_loss::<R<_>>(simd, chunk, |class| self.weight_of(class)))
+    }
+
+    fn class_axis(&self) -> Option<i64> {
+        Some(self.class_axis)
     }
 
     fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
@@ -177,21 +185,43 @@ impl RowLoss for CrossEntropy {
     }
 }
 
-/// The softmaxes of `rows`, for the losses that always compute in `f64`.
-fn softmaxes(rows: &Rows<'_, f64>) -> Softmaxes<f64> {
-    dispatch_interleaved!(rows.context.isa(), simd, R of f64 => Softmaxes::new::<R>(simd, rows))
+fn softmaxes<'a>(rows: &'a Rows<'_, f64>) -> Softmaxes<'a, f64> {
+    Softmaxes::of(&rows.predictions, rows.width, rows.context.isa())
+}
+
+/// Gives `output` the sum of mass times -ln p, or times ln(mass / p) if `relative`, for a `row` that holds no logits.
+fn take_given(
+    rows: &Rows<'_, f64>,
+    row: usize,
+    scores: Scores,
+    masses: &[f64],
+    relative: bool,
+    output: &mut Output<'_, f64>,
+) {
+    match (scores, rows.prediction(row)) {
+        (Scores::Probabilities, probabilities) => {
+            output.take(row, &Probabilities { probabilities, masses, relative })
+        }
+        (_, logarithms) => output.take(row, &LogProbabilities { logarithms, masses, relative }),
+    }
 }
 
 /// The cross-entropy, turned down for samples that are already well classified (Lin et al. 2017).
 #[derive(Clone, Copy, Debug)]
 pub struct SoftmaxFocal {
     gamma: f64,
+    class_axis: i64,
 }
 
 impl SoftmaxFocal {
     /// Takes `gamma` at least 0.
     pub fn new(gamma: f64) -> Result<Self> {
-        Ok(Self { gamma: non_negative("gamma", gamma)? })
+        Ok(Self { gamma: non_negative("gamma", gamma)?, class_axis: 1 })
+    }
+
+    /// With the classes along another axis than the second. -1 is the last.
+    pub fn along(self, class_axis: i64) -> Self {
+        Self { class_axis, ..self }
     }
 }
 
@@ -201,13 +231,19 @@ impl RowLoss for SoftmaxFocal {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0))
+        let plan =
+            Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0);
+        Ok(plan.over(batch, batch.classes_last()?.0.len()))
+    }
+
+    fn class_axis(&self) -> Option<i64> {
+        Some(self.class_axis)
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (softmaxes, gamma) = (softmaxes(rows), self.gamma);
         for (row, &class) in rows.classes.iter().enumerate() {
-            let softmax = softmaxes.row(rows, row);
+            let softmax = softmaxes.row(row);
             let (right, wrong, log_loss) =
                 (softmax.probability(class), softmax.complement(class), softmax.log_loss(class));
             // -ln p over 1 - p tends to 1 as both vanish.
@@ -235,8 +271,12 @@ impl RowLoss for SoftmaxFocal {
 /// The Kullback-Leibler divergence of the prediction from the target.
 #[derive(Clone, Copy, Debug)]
 pub struct KlDivergence {
-    /// Whether the prediction holds probabilities instead of logits.
-    pub from_probabilities: bool,
+    /// What the prediction holds.
+    pub scores: Scores,
+    /// Whether the target holds logarithms.
+    pub log_target: bool,
+    /// The axis of the classes: usually 1, and -1 is the last.
+    pub class_axis: i64,
 }
 
 impl RowLoss for KlDivergence {
@@ -245,40 +285,37 @@ impl RowLoss for KlDivergence {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        batch.class_count()?;
-        Ok(Plan::new(
-            self.name(),
-            batch,
-            input_domain(self.from_probabilities),
-            batch.target_values(Domain::NonNegative)?,
-            10.0,
-        ))
+        let axes = batch.classes_last()?.0.len();
+        let target = batch.target_values(if self.log_target {
+            Domain::Logit
+        } else {
+            Domain::NonNegative
+        })?;
+        Ok(Plan::new(self.name(), batch, self.scores.domain(), target, 10.0).over(batch, axes))
+    }
+
+    fn class_axis(&self) -> Option<i64> {
+        Some(self.class_axis)
     }
 
     /// In `f64` for any input, as the divergence is a small difference of two entropies.
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        if self.from_probabilities {
-            for row in 0..rows.count {
-                output.take(
-                    row,
-                    &Probabilities {
-                        probabilities: rows.prediction(row),
-                        masses: rows.target(row),
-                        relative: true,
-                    },
-                );
-            }
+        let mut targets = rows.targets.clone();
+        if self.log_target {
+            targets.iter_mut().for_each(|target| *target = target.exp());
+        }
+        let masses = targets.chunks_exact(rows.width).enumerate();
+        if self.scores != Scores::Logits {
+            masses
+                .for_each(|(row, masses)| take_given(rows, row, self.scores, masses, true, output));
             return Ok(());
         }
-        let (softmaxes, mut terms) = (softmaxes(rows), rows.targets.clone());
+        let (softmaxes, mut terms) = (softmaxes(rows), targets.clone());
         dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
             map_in_place(simd, &mut terms, #[inline(always)] |y: R| times_own_log(y))
         });
-        for (row, terms) in terms.chunks_exact(rows.width).enumerate() {
-            output.take(
-                row,
-                &ManyClasses::new(softmaxes.row(rows, row), rows.target(row), total(terms)),
-            );
+        for ((row, masses), terms) in masses.zip(terms.chunks_exact(rows.width)) {
+            output.take(row, &ManyClasses::new(softmaxes.row(row), masses, total(terms)));
         }
         Ok(())
     }
@@ -324,11 +361,47 @@ impl RowLoss for Infogain {
             output.take(
                 row,
                 &ManyClasses::new(
-                    softmaxes.row(rows, row),
+                    softmaxes.row(row),
                     &self.matrix[class * rows.width..][..rows.width],
                     0.0,
                 ),
             );
+        }
+        Ok(())
+    }
+}
+
+/// For ranking: the cross-entropy between a list's softmax and its items' shares of the relevance.
+#[derive(Clone, Copy, Debug)]
+pub struct ListwiseSoftmax;
+
+impl RowLoss for ListwiseSoftmax {
+    fn name(&self) -> &'static str {
+        "listwise_softmax"
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        batch.class_count()?;
+        Ok(Plan::new(
+            self.name(),
+            batch,
+            Domain::Logit,
+            batch.target_values(Domain::NonNegative)?,
+            8.0,
+        ))
+    }
+
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        let (softmaxes, mut shares) = (softmaxes(rows), vec![0.0; rows.width]);
+        for row in 0..rows.count {
+            let most = rows.target(row).iter().copied().fold(0.0, f64::max);
+            if most > 0.0 {
+                izip!(&mut shares, rows.target(row))
+                    .for_each(|(share, relevance)| *share = relevance / most);
+                let sum = total(&shares);
+                shares.iter_mut().for_each(|share| *share /= sum);
+                output.take(row, &ManyClasses::new(softmaxes.row(row), &shares, 0.0));
+            }
         }
         Ok(())
     }

@@ -64,7 +64,7 @@ fn plan(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<(Plan, usize, usize)> {
     Ok((plan, count, width))
 }
 
-pub(in crate::loss) fn cost(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<Cost> {
+pub fn cost(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<Cost> {
     let (plan, count, width) = plan(loss, batch)?;
     let target_width = batch.target.as_ref().map_or(0, |target| target.len() / count.max(1));
     let copies = 8.0 * (8 * width + 2 * target_width + 2 * Form::of(batch).length(width)) as f64;
@@ -78,7 +78,7 @@ pub(in crate::loss) fn cost(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<Cos
     })
 }
 
-pub(in crate::loss) fn evaluate<T: Float>(
+pub fn evaluate<T: Float>(
     loss: &dyn RowLoss,
     batch: &Batch<'_>,
     context: &Context,

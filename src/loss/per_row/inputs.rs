@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::plan::{Plan, Target};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::loss::Batch;
 use crate::loss::domain::{Domain, Labels};
 use crate::numeric::{Context, Float, Tensor, dispatch};
@@ -16,6 +16,8 @@ pub struct Rows<'a, T> {
     pub batch: &'a Batch<'a>,
     pub context: &'a Context,
     pub count: usize,
+    /// Their places in the batch.
+    pub samples: &'a [usize],
     /// The number of the prediction's elements in one sample.
     pub width: usize,
     pub predictions: Vec<T>,
@@ -41,6 +43,20 @@ impl<T> Rows<'_, T> {
         let width = self.classes.len() / self.count;
         &self.classes[row * width..][..width]
     }
+
+    /// Refuses the element at `offset` in the prediction of `row`, saying what is `allowed`.
+    pub fn refuse_prediction(&self, row: usize, offset: usize, allowed: &str) -> Error {
+        self.batch.prediction.refuse("prediction", self.samples[row] * self.width + offset, allowed)
+    }
+
+    /// The same, for the target.
+    pub fn refuse_target(&self, row: usize, offset: usize, allowed: &str) -> Error {
+        let index =
+            self.samples[row] * (self.targets.len().max(self.classes.len()) / self.count) + offset;
+        self.batch
+            .required_target()
+            .map_or_else(|error| error, |target| target.refuse("target", index, allowed))
+    }
 }
 
 /// A batch whose shapes suit a plan.
@@ -52,7 +68,7 @@ pub struct Inputs<'a> {
     pub count: usize,
 }
 
-impl<'a> Inputs<'a> {
+impl Inputs<'_> {
     /// The elements of `tensor` that belong to `samples`.
     pub fn elements(&self, tensor: &Tensor<'_>, samples: &[usize]) -> impl Iterator<Item = usize> {
         let width = tensor.len() / self.count;
@@ -91,12 +107,13 @@ impl<'a> Inputs<'a> {
     }
 
     /// The targets of `samples`, without their predictions.
-    pub fn read_targets<T: Float>(&self, samples: &[usize]) -> Result<Rows<'a, T>> {
+    pub fn read_targets<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<Rows<'s, T>> {
         let width = self.batch.prediction.len() / self.count;
         let mut rows = Rows {
             batch: self.batch,
             context: self.context,
             count: samples.len(),
+            samples,
             width,
             predictions: Vec::new(),
             targets: Vec::new(),
@@ -133,7 +150,7 @@ impl<'a> Inputs<'a> {
         Ok(rows)
     }
 
-    pub fn read<T: Float>(&self, samples: &[usize]) -> Result<Rows<'a, T>> {
+    pub fn read<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<Rows<'s, T>> {
         let (prediction, predictions) =
             (&self.batch.prediction, self.gather(&self.batch.prediction, samples));
         for demand in &self.plan.demands {

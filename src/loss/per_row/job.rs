@@ -5,8 +5,9 @@ use std::ops::Range;
 use itertools::{Either, Itertools, izip};
 
 use super::RowLoss;
+use super::fused::{Fused, MODERATE};
 use super::inputs::Inputs;
-use super::output::Output;
+use super::output::{Form, Output};
 use crate::error::{Error, Reason, Result};
 use crate::loss::batch::{Outputs, fits};
 use crate::loss::domain::{Domain, Labels};
@@ -48,6 +49,9 @@ impl Job<'_> {
         if samples.is_empty() {
             return Ok((0.0, Labels::default()));
         }
+        if let Some(sum) = self.run_fused(&samples, range.clone(), values, &mut outputs) {
+            return Ok((sum, Labels::default()));
+        }
         if T::DTYPE == Dtype::Float32 && inputs.plan.runs_in_f32 {
             let (rows, vectors) = (inputs.read::<f32>(&samples)?, self.vectors(&samples)?);
             let mut output = Output::new(inputs.batch, samples.len(), self.width, &vectors);
@@ -63,6 +67,41 @@ impl Job<'_> {
             self.deliver(&output, &samples, range.start, values, &mut outputs)?,
             inputs.labels(&rows),
         ))
+    }
+
+    /// `None` unless the loss has a fused pass that suits the chunk, and all was well in it.
+    fn run_fused<T: Float>(
+        &self,
+        samples: &[usize],
+        range: Range<usize>,
+        values: &mut [f64],
+        outputs: &mut Outputs<'_, T>,
+    ) -> Option<f64> {
+        let Inputs { batch, plan, context, .. } = *self.inputs;
+        if !plan.is_fused || Form::of(batch) != Form::None || batch.prediction.dtype() != T::DTYPE {
+            return None;
+        }
+        let unit = self.normaliser.unit / self.normaliser.divisor;
+        let rows = samples
+            .iter()
+            .map(|&sample| (sample - range.start, self.weights[sample] * unit))
+            .collect_vec();
+        every(&rows, |(_, factor)| MODERATE.contains(&factor)).then_some(())?;
+        let mut found = vec![0.0; rows.len()];
+        let chunk = Fused {
+            isa: context.isa(),
+            dtype: T::DTYPE,
+            width: self.width,
+            predictions: batch
+                .prediction
+                .bytes_of(range.start * self.width..range.end * self.width),
+            rows: &rows,
+            classes: &self.inputs.read_targets::<T>(samples).ok()?.classes,
+            values: &mut found,
+            gradient: bytemuck::cast_slice_mut(outputs.gradient),
+        };
+        self.loss.run_fused(chunk).then_some(())?;
+        self.deliver_values(&found, samples, range.start, values, outputs.losses).ok()
     }
 
     fn vectors<W: Float>(&self, samples: &[usize]) -> Result<Vec<W>> {
@@ -81,14 +120,7 @@ impl Job<'_> {
         values: &mut [f64],
         outputs: &mut Outputs<'_, T>,
     ) -> Result<f64> {
-        for (&sample, &value) in izip!(samples, &output.values) {
-            let (weight, loss) = (self.weights[sample], outputs.losses.get_mut(sample - first));
-            if !fits::<T>(value * if loss.is_some() { weight } else { weight.min(1.0) }) {
-                return Err(self.overflow::<T>(sample, "value"));
-            }
-            loss.into_iter().for_each(|loss| *loss = T::from_f64(value * weight + 0.0));
-            values[sample - first] = value;
-        }
+        let sum = self.deliver_values(&output.values, samples, first, values, outputs.losses)?;
         for (name, results, out) in [
             ("gradient", &output.gradients, &mut *outputs.gradient),
             ("hessian", &output.hessians, &mut *outputs.hessian),
@@ -116,6 +148,26 @@ impl Job<'_> {
                 }
                 done += out.len();
             }
+        }
+        Ok(sum)
+    }
+
+    /// The same for the values that were `found`. Returns their weighted sum.
+    fn deliver_values<T: Float>(
+        &self,
+        found: &[f64],
+        samples: &[usize],
+        first: usize,
+        values: &mut [f64],
+        losses: &mut [T],
+    ) -> Result<f64> {
+        for (&sample, &value) in izip!(samples, found) {
+            let (weight, loss) = (self.weights[sample], losses.get_mut(sample - first));
+            if !fits::<T>(value * if loss.is_some() { weight } else { weight.min(1.0) }) {
+                return Err(self.overflow::<T>(sample, "value"));
+            }
+            loss.into_iter().for_each(|loss| *loss = T::from_f64(value * weight + 0.0));
+            values[sample - first] = value;
         }
         let weights = &self.weights[first..][..values.len()];
         Ok(sum_pairs(values, weights, |value, weight| value * (weight * self.normaliser.unit)))

@@ -4,12 +4,30 @@ use itertools::izip;
 
 use super::Expansion;
 use super::softmax::Softmax;
+use crate::loss::domain::Domain;
 use crate::loss::pointwise::LOG_FLOOR;
 use crate::numeric::Float;
 use crate::numeric::slices::total;
 
 /// A probability above this has its true log, as the log stops at e^-100.
 const ABOVE_LOG_FLOOR: f64 = 1e-40;
+
+/// What a prediction over classes holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scores {
+    /// Any numbers, whose softmax is the probabilities.
+    Logits,
+    /// The probabilities themselves, which are not renormalised.
+    Probabilities,
+    /// Their logarithms, which are not renormalised either.
+    LogProbabilities,
+}
+
+impl Scores {
+    pub(super) fn domain(self) -> Domain {
+        if self == Self::Probabilities { Domain::Probability } else { Domain::Logit }
+    }
+}
 
 /// A function of one class's -ln p.
 pub struct OneClass<'a, T> {
@@ -167,5 +185,23 @@ impl Expansion<f64> for Probabilities<'_> {
     fn product(&self, vector: &[f64], out: &mut [f64]) {
         self.diagonal(out);
         izip!(out, vector).for_each(|(out, entry)| *out *= entry);
+    }
+}
+
+/// The same, where the prediction holds ln p.
+pub struct LogProbabilities<'a> {
+    pub logarithms: &'a [f64],
+    pub masses: &'a [f64],
+    pub relative: bool,
+}
+
+impl Expansion<f64> for LogProbabilities<'_> {
+    fn value(&self) -> f64 {
+        let terms = izip!(self.masses, self.logarithms).filter(|(mass, _)| **mass != 0.0);
+        terms.map(|(mass, log)| mass * (if self.relative { mass.ln() } else { 0.0 } - log)).sum()
+    }
+
+    fn gradient(&self, out: &mut [f64]) {
+        izip!(out, self.masses).for_each(|(out, mass)| *out = -mass);
     }
 }

@@ -34,6 +34,7 @@ impl RowLoss for CrammerSinger {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        batch.class_count()?;
         Ok(Plan::new(
             self.name(),
             batch,
@@ -88,6 +89,7 @@ impl RowLoss for WestonWatkins {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        batch.class_count()?;
         Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 4.0))
     }
 

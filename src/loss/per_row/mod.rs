@@ -1,48 +1,70 @@
-//! Losses for which each index along the first axis is one sample.
+//! Losses for which one sample is several elements: usually, all those of one index along the first axis.
 //!
 //! A loss says what shapes and values it takes in a [`Plan`], and describes itself near each sample
 //! as an [`Expansion`]. Checks, weights, reductions and the forms of the hessian live in the driver.
 
 mod boxes;
+mod class_axis;
+mod contrastive;
 mod cosine;
+mod cox;
 mod cross_entropy;
-mod distance;
+mod ctc;
 mod driver;
+mod elementwise;
+mod fused;
+mod fused_softmax;
+mod gaussian;
+mod info_nce;
 mod inputs;
 mod job;
 mod kalman;
 mod log_probability;
+mod lovasz;
 mod margin;
 mod output;
 mod overlap;
 mod plan;
 mod soft_dtw;
 mod softmax;
+mod sphere;
 mod structured;
 mod sum;
+mod triplet;
 pub(crate) mod warping;
 
 pub(super) mod catalogue {
     pub use super::boxes::BoxLoss;
-    pub use super::cosine::Cosine;
-    pub use super::cross_entropy::{CrossEntropy, Infogain, KlDivergence, SoftmaxFocal};
-    pub use super::distance::{Contrastive, Triplet};
+    pub use super::contrastive::Contrastive;
+    pub use super::cosine::{Cosine, CosineEmbedding};
+    pub use super::cox::Cox;
+    pub use super::cross_entropy::{
+        CrossEntropy, Infogain, KlDivergence, ListwiseSoftmax, SoftmaxFocal,
+    };
+    pub use super::ctc::Ctc;
+    pub use super::elementwise::{HingeEmbedding, MultilabelCrossEntropy};
+    pub use super::gaussian::GaussianNll;
+    pub use super::info_nce::InfoNce;
     pub use super::kalman::KalmanNll;
+    pub use super::log_probability::Scores;
+    pub use super::lovasz::{LovaszHinge, LovaszSoftmax};
     pub use super::margin::{CrammerSinger, MarginRanking, MultilabelHinge, WestonWatkins};
-    pub use super::overlap::{Dice, LovaszHinge, LovaszSoftmax};
+    pub use super::overlap::Tversky;
     pub use super::soft_dtw::SoftDtw;
     pub use super::structured::StructuredHinge;
     pub use super::sum::WeightedSum;
+    pub use super::triplet::Triplet;
 }
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
-pub(super) use driver::{cost, evaluate};
+pub(super) use class_axis::{cost, evaluate};
 
 use super::{Batch, Kind, Loss};
 use crate::error::Result;
 use catalogue::*;
+use fused::Fused;
 use inputs::Rows;
 use output::{Expansion, Output};
 use plan::Plan;
@@ -59,6 +81,17 @@ pub(super) trait RowLoss: Debug + Send + Sync {
     /// Called instead for an `f32` batch if the plan says `runs_in_f32`. It need not be careful of
     /// overflow: rows with a result that is not finite are run again in `f64`.
     fn run_f32(&self, _: &Rows<'_, f32>, _: &mut Output<'_, f32>) {}
+
+    /// Tried first if the plan says `is_fused`, and no hessian is wanted. Returns whether it could
+    /// vouch for its results. If not, the chunk is checked and run in the usual way.
+    fn run_fused(&self, _: Fused<'_>) -> bool {
+        false
+    }
+
+    /// The axis of the classes, if the prediction may have more than two. The loss is given it as the last.
+    fn class_axis(&self) -> Option<i64> {
+        None
+    }
 
     /// Called if the plan says `weighs_samples`: what a sample's weight is multiplied by in the
     /// total weight, or `None` if it is ignored.
@@ -81,6 +114,16 @@ macro_rules! into_loss {
         }
     )*};
 }
-into_loss!(BoxLoss, Contrastive, Cosine, CrammerSinger, CrossEntropy, Dice, Infogain, KlDivergence);
+into_loss!(
+    BoxLoss,
+    Contrastive,
+    Cosine,
+    CrammerSinger,
+    CrossEntropy,
+    Tversky,
+    Infogain,
+    KlDivergence
+);
 into_loss!(LovaszHinge, LovaszSoftmax, MarginRanking, MultilabelHinge, SoftDtw, SoftmaxFocal);
-into_loss!(KalmanNll, StructuredHinge, Triplet, WeightedSum, WestonWatkins);
+into_loss!(CosineEmbedding, Cox, Ctc, GaussianNll, HingeEmbedding, InfoNce, ListwiseSoftmax);
+into_loss!(MultilabelCrossEntropy, KalmanNll, StructuredHinge, Triplet, WeightedSum, WestonWatkins);

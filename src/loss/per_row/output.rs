@@ -78,12 +78,32 @@ impl<'a, T: Float> Output<'a, T> {
 
     #[inline(always)]
     pub fn take(&mut self, row: usize, expansion: &impl Expansion<T>) {
+        self.take_gradient(row, expansion);
+        if self.form != Form::None {
+            self.take_hessian(row, expansion);
+        }
+    }
+
+    /// As [`Output::take`], for a loss whose block takes so long that it must notice a cancellation.
+    pub fn take_slowly(
+        &mut self,
+        row: usize,
+        expansion: &impl Expansion<T>,
+        context: &Context,
+    ) -> Result<()> {
+        self.take_gradient(row, expansion);
+        if self.form == Form::Diagonal {
+            self.take_hessian(row, expansion);
+            return context.proceed();
+        }
+        self.take_products(row, context, |vector, out| expansion.product(vector, out))
+    }
+
+    #[inline(always)]
+    fn take_gradient(&mut self, row: usize, expansion: &impl Expansion<T>) {
         self.values[row] = expansion.value();
         if !self.gradients.is_empty() {
             expansion.gradient(self.gradient(row));
-        }
-        if self.form != Form::None {
-            self.take_hessian(row, expansion);
         }
     }
 

@@ -1,58 +1,90 @@
-//! Losses of the overlap between a predicted and a true set.
+//! Dice's and Tversky's losses: the soft overlap of a predicted and a true set.
 
-use itertools::{Itertools, izip};
+use itertools::izip;
 
-use super::inputs::IGNORED;
-use super::plan::{Plan, Target};
+use super::plan::Plan;
 use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::non_negative;
 use crate::numeric::linear_algebra::dot;
-use crate::numeric::slices::sum_pairs;
+use crate::numeric::slices::{map_in_place, sum_pairs};
+use crate::numeric::{Elementary, Real, dispatch_interleaved};
 
-/// One minus the soft Dice overlap of each sample.
+/// One minus the Tversky index of each sample, of which Dice's is a special case.
 #[derive(Clone, Copy, Debug)]
-pub struct Dice {
+pub struct Tversky {
+    name: &'static str,
+    /// The weights of the overlap, of false positives and of false negatives.
+    weights: [f64; 3],
     smooth: f64,
+    from_logits: bool,
 }
 
-impl Dice {
-    /// Takes `smooth` at least 0.
-    pub fn new(smooth: f64) -> Result<Self> {
-        Ok(Self { smooth: non_negative("smooth", smooth)? })
+impl Tversky {
+    /// Takes the weights of false positives and of false negatives, and `smooth`, each at least 0.
+    pub fn new(alpha: f64, beta: f64, smooth: f64, from_logits: bool) -> Result<Self> {
+        let weights = [1.0, non_negative("alpha", alpha)?, non_negative("beta", beta)?];
+        Ok(Self { name: "tversky", weights, smooth: non_negative("smooth", smooth)?, from_logits })
+    }
+
+    /// Dice's loss, which counts the overlap twice.
+    pub fn dice(smooth: f64, from_logits: bool) -> Result<Self> {
+        Ok(Self {
+            name: "dice",
+            weights: [2.0, 1.0, 1.0],
+            ..Self::new(1.0, 1.0, smooth, from_logits)?
+        })
     }
 }
 
-impl RowLoss for Dice {
+#[inline(always)]
+fn sigmoid<R: Real>(logit: R) -> R {
+    let tail = (-logit.abs()).exp_negative();
+    R::select(logit.lt(0.0), tail, 1.0) / (tail + 1.0)
+}
+
+impl RowLoss for Tversky {
     fn name(&self) -> &'static str {
-        "dice"
+        self.name
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        Ok(Plan::new(
-            self.name(),
-            batch,
-            Domain::Probability,
-            batch.target_values(Domain::Probability)?,
-            3.0,
-        ))
+        let domain = if self.from_logits { Domain::Any } else { Domain::Probability };
+        Ok(Plan::new(self.name(), batch, domain, batch.target_values(Domain::Probability)?, 6.0))
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        for row in 0..rows.count {
-            let (prediction, target) = (rows.prediction(row), rows.target(row));
+        let mut inside = rows.predictions.clone();
+        let mut outside: Vec<_> = inside.iter().map(|f| f64::from(!self.from_logits) - f).collect();
+        for values in [&mut inside, &mut outside].into_iter().filter(|_| self.from_logits) {
+            dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
+                map_in_place(simd, values, #[inline(always)] |logit: R| sigmoid(logit))
+            });
+        }
+        let [of_overlap, of_false, of_missed] = self.weights;
+        for (row, inside, outside) in
+            izip!(0.., inside.chunks_exact(rows.width), outside.chunks_exact(rows.width))
+        {
+            let target = rows.target(row);
+            let shared = of_overlap * dot(inside, target) + self.smooth;
             // What the sets do not share is summed for itself, as it is tiny for a good prediction.
-            let (shared, apart) = (
-                2.0 * dot(prediction, target) + self.smooth,
-                sum_pairs(prediction, target, |f, y| f * (1.0 - y) + y * (1.0 - f)),
-            );
+            let apart = of_false * sum_pairs(inside, target, |f, y| f * (1.0 - y))
+                + of_missed * dot(outside, target);
             let size = shared + apart;
             if size > 0.0 {
                 output.take(
                     row,
-                    &Overlap { target, value: apart / size, score: shared / size, size },
+                    &Overlap {
+                        loss: self,
+                        inside,
+                        outside,
+                        target,
+                        value: apart / size,
+                        score: shared / size,
+                        size,
+                    },
                 );
             }
         }
@@ -60,8 +92,12 @@ impl RowLoss for Dice {
     }
 }
 
-/// Its hessian is -(g_i + g_j) / size, with g the gradient.
+/// By the probabilities, its hessian is -(g_i r_j + r_i g_j), with g the gradient and r that of ln(size).
 struct Overlap<'a> {
+    loss: &'a Tversky,
+    /// Each element's probability, and one minus that.
+    inside: &'a [f64],
+    outside: &'a [f64],
     target: &'a [f64],
     value: f64,
     score: f64,
@@ -69,8 +105,19 @@ struct Overlap<'a> {
 }
 
 impl Overlap<'_> {
-    fn slopes(&self) -> impl Iterator<Item = f64> {
-        self.target.iter().map(|y| (self.score - 2.0 * y) / self.size)
+    /// Each element's g and r by the prediction, and the curvature that a sigmoid adds.
+    fn terms(&self) -> impl Iterator<Item = [f64; 3]> {
+        let [of_overlap, of_false, of_missed] = self.loss.weights;
+        izip!(self.inside, self.outside, self.target).map(move |(inside, outside, y)| {
+            let (by_shared, by_apart) = (of_overlap * y, of_false * (1.0 - y) - of_missed * y);
+            let (rate, bend) = if self.loss.from_logits {
+                (inside * outside, outside - inside)
+            } else {
+                (1.0, 0.0)
+            };
+            let slope = (self.score * by_apart - self.value * by_shared) * (rate / self.size);
+            [slope, (by_shared + by_apart) * (rate / self.size), slope * bend]
+        })
     }
 }
 
@@ -80,131 +127,17 @@ impl Expansion<f64> for Overlap<'_> {
     }
 
     fn gradient(&self, out: &mut [f64]) {
-        izip!(out, self.slopes()).for_each(|(out, slope)| *out = slope);
+        izip!(out, self.terms()).for_each(|(out, [slope, ..])| *out = slope);
     }
 
     fn diagonal(&self, out: &mut [f64]) {
-        izip!(out, self.slopes()).for_each(|(out, slope)| *out = -2.0 * slope / self.size);
+        izip!(out, self.terms()).for_each(|(out, [g, r, bend])| *out = bend - 2.0 * g * r);
     }
 
     fn product(&self, vector: &[f64], out: &mut [f64]) {
-        let (total, along) = izip!(vector, self.slopes())
-            .fold((0.0, 0.0), |sums, (entry, slope)| (sums.0 + entry, sums.1 + entry * slope));
-        izip!(out, self.slopes())
-            .for_each(|(out, slope)| *out = -(slope * total + along) / self.size);
-    }
-}
-
-/// The Lovász extension of the Jaccard loss, from each pixel's place, error and whether it is in
-/// the true set. Adds `factor` times its derivative by the scores, which lower a member's error.
-fn lovasz(
-    pixels: impl Iterator<Item = (usize, f64, bool)>,
-    factor: f64,
-    gradient: &mut [f64],
-) -> f64 {
-    let mut members = 0.0;
-    let wrong = pixels
-        .inspect(|pixel| members += f64::from(pixel.2))
-        .filter(|pixel| pixel.1 > 0.0)
-        .sorted_unstable_by(|a, b| b.1.total_cmp(&a.1));
-    let (mut value, mut intersection, mut union) = (0.0, members, members);
-    for (place, error, member) in wrong {
-        // How much 1 - intersection / union grows with this pixel wrong too, without subtracting.
-        let step = match (member, union) {
-            (true, _) => union.recip(),
-            (false, 0.0) => 1.0,
-            (false, _) => intersection / (union * (union + 1.0)),
-        };
-        (intersection, union) =
-            if member { (intersection - 1.0, union) } else { (intersection, union + 1.0) };
-        value += error * step;
-        gradient
-            .get_mut(place)
-            .into_iter()
-            .for_each(|slope| *slope = factor * if member { -step } else { step });
-    }
-    factor * value
-}
-
-/// A convex surrogate of one minus the Jaccard index of each image (Berman et al. 2018).
-#[derive(Clone, Copy, Debug)]
-pub struct LovaszHinge;
-
-impl RowLoss for LovaszHinge {
-    fn name(&self) -> &'static str {
-        "lovasz_hinge"
-    }
-
-    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Label)?, 50.0))
-    }
-
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        for row in 0..rows.count {
-            let pixels =
-                izip!(0.., rows.prediction(row), rows.target(row)).map(|(place, logit, &label)| {
-                    (place, if label > 0.0 { 1.0 - logit } else { 1.0 + logit }, label > 0.0)
-                });
-            output.values[row] = lovasz(pixels, 1.0, output.gradient(row));
-        }
-        Ok(())
-    }
-}
-
-/// The Lovász loss for many classes, averaged over those present in each image.
-#[derive(Clone, Copy, Debug)]
-pub struct LovaszSoftmax {
-    /// Pixels with this index are left out.
-    pub ignore_index: Option<i64>,
-}
-
-impl RowLoss for LovaszSoftmax {
-    fn name(&self) -> &'static str {
-        "lovasz_softmax"
-    }
-
-    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        let [images, count, pixels @ ..] = batch.prediction.shape() else {
-            return Err(batch.prediction.refuse_shape("prediction", "be [n, k, ...]"));
-        };
-        batch.target_of_shape(&[&[*images], pixels].concat(), "one class index a pixel")?;
-        let target = Target::Classes { count: *count, ignored: self.ignore_index };
-        Ok(Plan {
-            weighs_samples: self.ignore_index.is_some(),
-            ..Plan::new(self.name(), batch, Domain::Probability, target, 50.0)
-        })
-    }
-
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        for row in 0..rows.count {
-            let (probabilities, classes) = (rows.prediction(row), rows.classes(row));
-            let present = classes
-                .iter()
-                .copied()
-                .filter(|&class| class != IGNORED)
-                .dedup()
-                .sorted_unstable()
-                .dedup()
-                .collect_vec();
-            for &class in &present {
-                rows.context.proceed()?;
-                let pixels =
-                    izip!(class * classes.len().., classes).filter(|(_, own)| **own != IGNORED);
-                let pixels = pixels.map(|(place, &own)| {
-                    (place, (f64::from(own == class) - probabilities[place]).abs(), own == class)
-                });
-                output.values[row] +=
-                    lovasz(pixels, (present.len() as f64).recip(), output.gradient(row));
-            }
-        }
-        Ok(())
-    }
-
-    fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
-        rows.classes(row).iter().any(|&class| class != IGNORED).then_some(1.0)
-    }
-
-    fn own_weighting(&self) -> Option<&'static str> {
-        self.ignore_index.map(|_| "ignore_index")
+        let (along_g, along_r) = izip!(vector, self.terms())
+            .fold((0.0, 0.0), |sums, (entry, [g, r, _])| (sums.0 + entry * g, sums.1 + entry * r));
+        izip!(out, vector, self.terms())
+            .for_each(|(out, entry, [g, r, bend])| *out = bend * entry - g * along_r - r * along_g);
     }
 }

@@ -5,6 +5,9 @@ use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::numeric::Tensor;
 
+/// What the driver takes for any sample.
+const SAMPLE_NANOSECONDS: f64 = 20.0;
+
 /// What a target must hold.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {
@@ -39,6 +42,7 @@ pub struct Plan {
     /// The working memory for one sample, beyond a few copies of it.
     pub scratch_bytes: f64,
     pub runs_in_f32: bool,
+    pub is_fused: bool,
     pub weighs_samples: bool,
 }
 
@@ -54,13 +58,22 @@ impl Plan {
         Self {
             demands: vec![Demand { loss, prediction, target }],
             sample_axes: 1,
-            nanoseconds: 20.0
+            nanoseconds: SAMPLE_NANOSECONDS
                 + nanoseconds * batch.prediction.shape()[1..].iter().product::<usize>() as f64,
             diagonal_is_slow: false,
             scratch_bytes: 0.0,
             runs_in_f32: false,
+            is_fused: false,
             weighs_samples: false,
         }
+    }
+
+    /// With each place along the first so many `axes` as one sample.
+    pub fn over(self, batch: &Batch<'_>, axes: usize) -> Self {
+        let in_a_row: usize = batch.prediction.shape()[1..axes].iter().product();
+        let nanoseconds =
+            SAMPLE_NANOSECONDS + (self.nanoseconds - SAMPLE_NANOSECONDS) / in_a_row as f64;
+        Self { sample_axes: axes, nanoseconds, ..self }
     }
 }
 
@@ -80,6 +93,14 @@ impl<'a> Batch<'a> {
     /// k, for a prediction `[n, k]`.
     pub(super) fn class_count(&self) -> Result<usize> {
         Ok(self.trailing_axes("[n, k]", |[_]| true)?[0])
+    }
+
+    /// The shape of the samples and k, for a prediction `[n, ..., k]`.
+    pub(super) fn classes_last(&self) -> Result<(&[usize], usize)> {
+        match self.prediction.shape() {
+            [samples @ .., count] if !samples.is_empty() => Ok((samples, *count)),
+            _ => Err(self.prediction.refuse_shape("prediction", "be [n, k]")),
+        }
     }
 
     pub(super) fn target_of_shape(&self, shape: &[usize], what: &str) -> Result<&Tensor<'a>> {
@@ -102,21 +123,18 @@ impl<'a> Batch<'a> {
             .map(|_| Target::Values(Domain::Label))
     }
 
-    /// One class a row of a prediction `[n, k]` or, if there is an `alternative`, a whole row.
+    /// One class a sample of a prediction `[n, ..., k]` or, if there is an `alternative`, a whole row.
     pub(super) fn target_classes(
         &self,
         ignored: Option<i64>,
         alternative: Option<Target>,
     ) -> Result<Target> {
-        let (count, shape) = (self.class_count()?, self.prediction.shape());
-        match (self.target_of_shape(&shape[..1], "one class index a row"), alternative) {
+        let ((samples, count), shape) = (self.classes_last()?, self.prediction.shape());
+        match (self.target_of_shape(samples, "one class index a row"), alternative) {
             (Ok(_), _) => Ok(Target::Classes { count, ignored }),
             (Err(error), None) => Err(error),
             (Err(_), Some(rows)) => self
-                .target_of_shape(
-                    shape,
-                    &format!("a row a sample; or {:?}: class indices", &shape[..1]),
-                )
+                .target_of_shape(shape, &format!("a row a sample; or {samples:?}: class indices"))
                 .map(|_| rows),
         }
     }

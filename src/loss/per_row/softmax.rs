@@ -5,14 +5,15 @@
 
 use itertools::izip;
 
-use super::Rows;
 use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs, total_by_lanes};
-use crate::numeric::{Dtype, Element, Elementary, Float, Real, WIDEST};
+use crate::numeric::{Dtype, Element, Elementary, Float, Isa, Real, WIDEST, dispatch_interleaved};
 
 /// Sums are kept in `f64`, whose 29 extra bits leave a rest this small all of an `f32`'s digits.
 const LEAST_F32_REST: f64 = 1e-6;
 
-pub struct Softmaxes<T> {
+pub struct Softmaxes<'a, T> {
+    logits: &'a [T],
+    width: usize,
     /// e^(logit - the row's largest).
     exponentials: Vec<T>,
     tops: Vec<T>,
@@ -21,21 +22,26 @@ pub struct Softmaxes<T> {
     log_sums: Vec<f64>,
 }
 
-impl<T: Float> Softmaxes<T> {
+impl<'a> Softmaxes<'a, f64> {
+    /// For the losses that always compute in `f64`.
+    pub fn of(logits: &'a [f64], width: usize, isa: Isa) -> Self {
+        dispatch_interleaved!(isa, simd, R of f64 => Self::new::<R>(simd, logits, width))
+    }
+}
+
+impl<'a, T: Float> Softmaxes<'a, T> {
     #[inline(always)]
-    pub fn new<R: Real<Scalar = T>>(simd: R::Simd, rows: &Rows<'_, T>) -> Self {
-        let (mut tops, mut rests) =
-            (Vec::with_capacity(rows.count), Vec::with_capacity(rows.count));
-        let length = rows.predictions.len();
+    pub fn new<R: Real<Scalar = T>>(simd: R::Simd, logits: &'a [T], width: usize) -> Self {
+        let count = logits.len() / width;
+        let (mut tops, mut rests) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let length = logits.len();
         let mut exponentials = bytemuck::zeroed_vec(length.next_multiple_of(WIDEST));
-        for logits in rows.predictions.chunks_exact(rows.width) {
+        for logits in logits.chunks_exact(width) {
             tops.push(largest::<T::Lanes<R::Simd>>(simd, logits));
         }
-        for (logits, out, &top) in izip!(
-            rows.predictions.chunks_exact(rows.width),
-            exponentials.chunks_exact_mut(rows.width),
-            &tops
-        ) {
+        for (logits, out, &top) in
+            izip!(logits.chunks_exact(width), exponentials.chunks_exact_mut(width), &tops)
+        {
             map_into(
                 simd,
                 logits,
@@ -51,7 +57,7 @@ impl<T: Float> Softmaxes<T> {
             #[inline(always)]
             |shifted: R| shifted.exp_negative(),
         );
-        for row in exponentials.chunks_exact(rows.width) {
+        for row in exponentials.chunks_exact(width) {
             rests.push(rest::<T::Lanes<R::Simd>>(simd, row));
         }
         let mut log_sums = rests.clone();
@@ -61,14 +67,14 @@ impl<T: Float> Softmaxes<T> {
             #[inline(always)]
             |rest: R::Wide| rest.ln_1p(),
         );
-        Self { exponentials, tops, rests, log_sums }
+        Self { logits, width, exponentials, tops, rests, log_sums }
     }
 
     #[inline(always)]
-    pub fn row<'a>(&'a self, rows: &'a Rows<'_, T>, row: usize) -> Softmax<'a, T> {
+    pub fn row(&self, row: usize) -> Softmax<'_, T> {
         Softmax {
-            logits: rows.prediction(row),
-            exponentials: &self.exponentials[row * rows.width..][..rows.width],
+            logits: &self.logits[row * self.width..][..self.width],
+            exponentials: &self.exponentials[row * self.width..][..self.width],
             top: self.tops[row].to_f64(),
             rest: self.rests[row],
             log_sum: self.log_sums[row],

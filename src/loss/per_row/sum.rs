@@ -6,7 +6,7 @@ use itertools::izip;
 
 use super::output::Form;
 use super::plan::Plan;
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, Rows, class_axis};
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter::non_negative;
 use crate::loss::pointwise::Span;
@@ -66,9 +66,17 @@ impl RowLoss for WeightedSum {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        let mut sum = self.terms[0].1.plan(batch)?;
+        let plan_of = |loss: &dyn RowLoss| {
+            let has_pixels =
+                class_axis::position(loss, batch)?.is_some() && batch.prediction.shape().len() > 2;
+            match (!has_pixels).then(|| loss.plan(batch)).transpose()? {
+                Some(plan) if plan.sample_axes == 1 => Ok(plan),
+                _ => Err(batch.prediction.refuse_shape("prediction", format_args!("have one sample of {} in each row, as the terms of a sum share their samples", loss.name()))),
+            }
+        };
+        let mut sum = plan_of(&*self.terms[0].1)?;
         for (_, loss) in &self.terms[1..] {
-            let plan = loss.plan(batch)?;
+            let plan = plan_of(&**loss)?;
             sum.demands.extend(plan.demands);
             sum.nanoseconds += plan.nanoseconds;
             sum.diagonal_is_slow |= plan.diagonal_is_slow;
@@ -78,7 +86,7 @@ impl RowLoss for WeightedSum {
             (sum.sample_axes, sum.nanoseconds) =
                 (batch.prediction.shape().len(), 10.0 + 5.0 * self.terms.len() as f64);
         }
-        Ok(Plan { runs_in_f32: false, weighs_samples: false, ..sum })
+        Ok(Plan { runs_in_f32: false, is_fused: false, weighs_samples: false, ..sum })
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {

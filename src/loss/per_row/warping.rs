@@ -9,7 +9,7 @@ use std::ops::Range;
 use itertools::izip;
 
 use crate::error::Result;
-use crate::numeric::{Context, Elementary, Real, WIDEST, dispatch, dispatch_interleaved};
+use crate::numeric::{Context, Elementary, Real, WIDEST, dispatch_interleaved};
 
 /// Stands for the cost of a cell that cannot be reached. Unlike infinity, it can be subtracted.
 const WALL: f64 = f64::MAX;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::kernel::{Span, Tally, pass};
 use super::{Asymptote, Kinks, Link, Pointwise, Variable};
-use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch, dispatch_interleaved};
+use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch_interleaved};
 
 /// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
 #[derive(Clone, Debug)]

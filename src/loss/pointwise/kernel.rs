@@ -1,10 +1,10 @@
 //! The one fused pass: check, evaluate, weigh, sum and store, a vector at a time.
 
-use super::Pointwise;
+use super::{Pointwise, Variable};
 use crate::loss::batch::take_front;
 use crate::loss::domain::Labels;
 use crate::loss::normaliser::Normaliser;
-use crate::numeric::{Float, Mask, Real};
+use crate::numeric::{Float, Mask, Pair, Real};
 
 /// A run of samples. Inputs are the bytes of `T`s; an optional input or output is empty if unused.
 pub(crate) struct Span<'a, T> {
@@ -66,6 +66,22 @@ pub(super) fn pass<R: Real, L: Pointwise>(
     loss: L,
     span: Span<'_, R::Scalar>,
 ) -> Tally {
+    // A short formula in `f32` is bound by the loop around it, so the usual case gets a copy of that
+    // without the tests for what is absent, and narrow enough for the registers of AVX2.
+    let is_short =
+        const { size_of::<R::Scalar>() == 4 && !matches!(L::VARIABLE, Variable::Both { .. }) };
+    if is_short && span.weight.is_empty() && span.vector.is_empty() && span.values.is_empty() {
+        return each_vector::<Pair<R::Single>, L>(
+            simd,
+            loss,
+            Span { weight: &[], vector: &[], values: &mut [], ..span },
+        );
+    }
+    each_vector::<R, L>(simd, loss, span)
+}
+
+#[inline(always)]
+fn each_vector<R: Real, L: Pointwise>(simd: R::Simd, loss: L, span: Span<'_, R::Scalar>) -> Tally {
     let Span { prediction, target, weight, vector, normaliser, values, gradient, hessian } = span;
     let (mut weights, mut vectors) = (weight.chunks_exact(R::BYTES), vector.chunks_exact(R::BYTES));
     let mut values = values.chunks_exact_mut(R::LANES);
@@ -73,6 +89,7 @@ pub(super) fn pass<R: Real, L: Pointwise>(
     let mut hessian = hessian.chunks_exact_mut(R::LANES);
     let (unit, rest) = (normaliser.unit, normaliser.divisor.recip());
     let (mut sum, mut clean, mut labels) = (R::Wide::new(simd, 0.0), true, Labels::default());
+    let mut taints = R::Single::new(simd, 0.0);
 
     for (prediction, target) in prediction.chunks_exact(R::BYTES).zip(target.chunks_exact(R::BYTES))
     {
@@ -124,16 +141,16 @@ pub(super) fn pass<R: Real, L: Pointwise>(
         }
         if let Some(out) = gradient.next() {
             let slope = jet.slope.mul_add(factor, 0.0);
-            taint = taint + slope;
+            taint = slope.mul_add(0.0, taint);
             slope.store(out);
         }
         if let Some(out) = hessian.next() {
             let curvature = jet.curvature.mul_add(factor, 0.0);
-            taint = taint + curvature;
+            taint = curvature.mul_add(0.0, taint);
             curvature.store(out);
         }
-        clean &= !(!(taint * 0.0).eq(0.0)).any();
+        taints = taint.folded().mul_add(0.0, taints);
     }
     let sum = sum.sum_lanes();
-    Tally { sum, clean: clean && sum.is_finite(), labels }
+    Tally { sum, clean: clean && (sum + taints.sum_lanes()).is_finite(), labels }
 }

@@ -1,4 +1,6 @@
-//! Negative log-likelihoods under a log link, without their constants.
+//! Negative log-likelihoods of counts and amounts.
+
+use std::f64::consts::TAU;
 
 use super::{Jet, Link, Pointwise, Variable};
 use crate::error::Result;
@@ -42,6 +44,68 @@ impl Pointwise for Poisson {
 
     fn is_convex(&self) -> bool {
         true
+    }
+}
+
+/// f - y ln f.
+#[derive(Clone, Copy, Debug)]
+pub struct PoissonOfRates;
+
+impl Pointwise for PoissonOfRates {
+    const NAME: &'static str = "poisson";
+    const VARIABLE: Variable =
+        Variable::Both { prediction: Domain::NonNegative, target: Domain::NonNegative };
+
+    #[inline(always)]
+    fn at<R: Real>(&self, rate: R, target: R) -> Jet<R> {
+        // With a target of 0 the logarithm has no part, and any rate will do in it.
+        let inner = R::select(target.eq(0.0), 1.0, rate);
+        Jet {
+            value: target.mul_add(-inner.ln(), rate),
+            slope: (inner - target) / inner,
+            curvature: target / inner / inner,
+        }
+    }
+
+    fn is_convex(&self) -> bool {
+        true
+    }
+
+    /// The larger root of f² + (step - point) f - step y, in the form that does not cancel.
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {
+        let (middle, mean) = (point / 2.0 - step / 2.0, step.sqrt() * target.sqrt());
+        let reach = middle.hypot(mean);
+        Some(if middle >= 0.0 { middle + reach } else { mean * (mean / (reach - middle)) })
+    }
+}
+
+/// A Poisson loss plus Stirling's approximation of ln y!, where y is above 1.
+#[derive(Clone, Copy, Debug)]
+pub struct WithStirling<L>(pub L);
+
+impl<L: Pointwise> Pointwise for WithStirling<L> {
+    const NAME: &'static str = L::NAME;
+    const VARIABLE: Variable = L::VARIABLE;
+    const LINK: Link = L::LINK;
+
+    #[inline(always)]
+    fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R> {
+        let jet = self.0.at(prediction, target);
+        let stirling = (target + 0.5).mul_add(target.ln(), -target + TAU.ln() / 2.0);
+        Jet { value: jet.value + R::select(target.gt(1.0), stirling, 0.0), ..jet }
+    }
+
+    fn is_convex(&self) -> bool {
+        true
+    }
+
+    fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {
+        self.0.proximal(point, target, step)
+    }
+
+    /// The constant all but cancels the rest for a large count.
+    fn suits_f32(&self) -> bool {
+        false
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) mod catalogue {
         Hinge, HuberizedHinge, ModifiedHuber, SmoothHinge, SquaredHinge, ZeroOne,
     };
     pub use super::huber::{EpsilonHuber, Huber, LaplaceKl, LogCosh, PseudoHuber, SmoothL1};
-    pub use super::likelihood::{Gamma, Poisson, Tweedie};
+    pub use super::likelihood::{Gamma, Poisson, PoissonOfRates, Tweedie, WithStirling};
     pub use super::logistic::{
         BinaryCrossEntropy, BinaryFocal, Exponential, ProbabilityCrossEntropy,
     };

@@ -66,12 +66,12 @@ macro_rules! dispatch {
     ($isa:expr, $simd:ident => $body:expr) => {
         match $isa.0 {
             #[cfg(target_arch = "x86_64")]
-            $crate::numeric::Token::Avx512($simd) => dispatch!(@run $simd, $body),
+            $crate::numeric::Token::Avx512($simd) => $crate::numeric::dispatch!(@run $simd, $body),
             #[cfg(target_arch = "x86_64")]
-            $crate::numeric::Token::Avx2($simd) => dispatch!(@run $simd, $body),
+            $crate::numeric::Token::Avx2($simd) => $crate::numeric::dispatch!(@run $simd, $body),
             #[cfg(target_arch = "aarch64")]
-            $crate::numeric::Token::Neon($simd) => dispatch!(@run $simd, $body),
-            $crate::numeric::Token::Portable($simd) => dispatch!(@run $simd, $body),
+            $crate::numeric::Token::Neon($simd) => $crate::numeric::dispatch!(@run $simd, $body),
+            $crate::numeric::Token::Portable($simd) => $crate::numeric::dispatch!(@run $simd, $body),
         }
     };
     (@run $simd:ident, $body:expr) => {
@@ -89,21 +89,21 @@ macro_rules! dispatch_interleaved {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512($simd) => {
                 type $real = Pair<Lanes<fearless_simd::x86::Avx512>>;
-                dispatch!(@run $simd, $body)
+                $crate::numeric::dispatch!(@run $simd, $body)
             }
             #[cfg(target_arch = "x86_64")]
             Token::Avx2($simd) => {
                 type $real = Pair<Pair<Lanes<fearless_simd::x86::Avx2>>>;
-                dispatch!(@run $simd, $body)
+                $crate::numeric::dispatch!(@run $simd, $body)
             }
             #[cfg(target_arch = "aarch64")]
             Token::Neon($simd) => {
                 type $real = Pair<Pair<Lanes<fearless_simd::aarch64::Neon>>>;
-                dispatch!(@run $simd, $body)
+                $crate::numeric::dispatch!(@run $simd, $body)
             }
             Token::Portable($simd) => {
                 type $real = Lanes<fearless_simd::Fallback>;
-                dispatch!(@run $simd, $body)
+                $crate::numeric::dispatch!(@run $simd, $body)
             }
         }
     }};

@@ -114,6 +114,7 @@ macro_rules! lanes {
             type Simd = S;
             type Mask = $mask<S>;
             type Wide = F64s<S>;
+            type Single = Self;
             const LANES: usize = S::$vector::LEN;
 
             #[inline(always)]
@@ -207,6 +208,11 @@ macro_rules! lanes {
             #[inline(always)]
             fn partial_sums(self) -> F64s<S> {
                 F64s($widen(self.0))
+            }
+
+            #[inline(always)]
+            fn folded(self) -> Self {
+                self
             }
 
             #[inline(always)]

@@ -69,6 +69,7 @@ impl<R: Real> Real for Pair<R> {
     type Simd = R::Simd;
     type Mask = Pair<R::Mask>;
     type Wide = R::Wide;
+    type Single = R::Single;
     const LANES: usize = 2 * R::LANES;
 
     on_each! {
@@ -123,6 +124,11 @@ impl<R: Real> Real for Pair<R> {
     #[inline(always)]
     fn partial_sums(self) -> R::Wide {
         self.0.partial_sums() + self.1.partial_sums()
+    }
+
+    #[inline(always)]
+    fn folded(self) -> R::Single {
+        (self.0 + self.1).folded()
     }
 
     #[inline(always)]

@@ -50,6 +50,8 @@ pub trait Real:
     type Mask: Mask;
     /// One machine vector of `f64`, which sums are kept in.
     type Wide: Real<Scalar = f64, Simd = Self::Simd>;
+    /// One machine vector of the same type.
+    type Single: Real<Scalar = Self::Scalar, Simd = Self::Simd, Wide = Self::Wide>;
     const LANES: usize;
     const BYTES: usize = Self::LANES * size_of::<Self::Scalar>();
 
@@ -83,6 +85,8 @@ pub trait Real:
 
     /// Lanes that add up to the sum of these, with no rounding to `f32` on the way.
     fn partial_sums(self) -> Self::Wide;
+    /// The sum of its machine vectors, in their own type.
+    fn folded(self) -> Self::Single;
     fn sum_lanes(self) -> f64;
     fn max_lane(self) -> f64;
 

@@ -39,6 +39,10 @@ impl Cells {
             Lines { starts, others, values }
         }))
     }
+
+    pub fn count(&self) -> usize {
+        self.0[0].values.len()
+    }
 }
 
 impl Lines {

@@ -111,7 +111,9 @@ fn nuclear_path(
         } else {
             failures += 1;
         }
-        if failures == PATIENCE || current.objective.penalty < least * LEAST_PENALTY {
+        // At the most components, a lower penalty only fits more noise, and slowly.
+        let patience = if current.factors.rank() == solver.max_rank { 1 } else { PATIENCE };
+        if failures >= patience || current.objective.penalty < least * LEAST_PENALTY {
             break;
         }
     }

@@ -17,6 +17,11 @@ use crate::structure::{huber, overflow};
 
 /// A final fit has settled when a sweep lowers the objective by less than this fraction, and its rank stays.
 pub const SETTLED: f64 = 1e-7;
+/// Beyond so many cells a tolerance grows with their number, up to this factor and to that value.
+/// Components near the noise settle slowly, and each is a smaller part of a larger objective.
+const MANY_CELLS: f64 = 1e4;
+const MOST_LENIENCE: f64 = 100.0;
+const LOOSEST: f64 = 1e-4;
 /// The rank is reviewed after so many sweeps.
 const SWEEPS: usize = 3;
 const MOST_REVIEWS: usize = 1_000;
@@ -54,7 +59,7 @@ impl Objective {
 
 pub struct Solver<'a> {
     pub sides: [usize; 2],
-    max_rank: usize,
+    pub max_rank: usize,
     pub rng: Xoshiro256PlusPlus,
     /// Where the last search for components ended, with a row for each column. The next starts there.
     directions: Vec<f64>,
@@ -88,6 +93,8 @@ impl<'a> Solver<'a> {
         factors: &mut Factors,
         tolerance: f64,
     ) -> Result<f64> {
+        let lenience = (cells.count() as f64 / MANY_CELLS).clamp(1.0, MOST_LENIENCE);
+        let tolerance = tolerance.max((lenience * tolerance).min(LOOSEST));
         let mut gain = f64::INFINITY;
         for _ in 0..MOST_REVIEWS {
             let residuals = self.residuals(cells, factors, objective.delta)?;

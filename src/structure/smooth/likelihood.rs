@@ -6,7 +6,7 @@ use itertools::{Itertools, iproduct, izip};
 
 use super::trend::{FREE, Ratios, Series};
 use crate::error::Result;
-use crate::numeric::{Elementary, Real, WIDEST, dispatch, dispatch_interleaved};
+use crate::numeric::{Elementary, Real, WIDEST, dispatch_interleaved};
 
 /// The search goes by powers of ten: over a grid this coarse, and then in steps down to the finest.
 const COARSE: f64 = 2.0;

@@ -5,20 +5,31 @@ mod oracle;
 
 use std::panic::catch_unwind;
 
-use lossd::grpc::pb;
+use lossd::grpc::{descriptors, pb};
 use prost::Message;
+use prost_reflect::{DynamicMessage, SerializeOptions};
 use rand::{RngExt, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::conformance::cases;
+use crate::properties::cases::every_case;
 use crate::support::*;
 
 const EXTREMES: [f64; 12] =
     [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
 
 /// Fields that proto3 JSON would refuse an extreme for.
-const INTEGERS: [&str; 8] =
-    ["shape", "ignore_index", "max_nonzero", "folds", "horizon", "harmonics", "length", "band"];
+const INTEGERS: [&str; 9] = [
+    "shape",
+    "ignore_index",
+    "max_nonzero",
+    "folds",
+    "horizon",
+    "harmonics",
+    "length",
+    "band",
+    "blank",
+];
 
 fn rounds() -> u64 {
     std::env::var("LOSSD_FUZZ_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap())
@@ -86,8 +97,22 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
 fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let rounds = rounds();
     let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves", "structure"];
-    let originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
+    let mut originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
     let (mut rng, mut answered) = (seeded(rounds), 0);
+    for (place, case) in every_case().iter().enumerate() {
+        let request =
+            pb::EvaluateRequest { hessian: 1 + place as i32 % 2, ..case.batch(&mut rng, 3) };
+        let mut dynamic = DynamicMessage::new(
+            descriptors().get_message_by_name("lossd.v1.EvaluateRequest").unwrap(),
+        );
+        dynamic.transcode_from(&request).unwrap();
+        let options = SerializeOptions::new().use_proto_field_name(true);
+        let request =
+            dynamic.serialize_with_options(serde_json::value::Serializer, &options).unwrap();
+        originals.push(
+            json!({"name": format!("{}-{place}", case.description.name), "request": request}),
+        );
+    }
     for (round, case) in itertools::iproduct!(
         0..rounds,
         originals.iter().filter(|case| case.to_string().len() < 20_000)

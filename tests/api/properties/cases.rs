@@ -27,6 +27,11 @@ pub fn every_case() -> Vec<Case> {
                     parameter.name.as_str(),
                     serde_json::from_str(&parameter.default_value),
                 ) {
+                    // These are limited by other parameters, or by the shapes.
+                    ("from_log_probabilities", _) => json!(!flag),
+                    ("class_axis", _) => json!(if flag { -1 } else { 1 }),
+                    ("class_positive_weight", _) => json!([]),
+                    ("blank", _) => json!(if flag { 0 } else { CLASSES }),
                     (_, Ok(Value::Bool(_))) => json!(flag),
                     (_, Ok(Value::Number(default))) if default.as_f64() != Some(0.0) => {
                         json!(default.as_f64().unwrap() * factor)
@@ -56,6 +61,15 @@ pub fn every_case() -> Vec<Case> {
             cases.push(Case { description, parameters: moved.collect() });
         }
     }
+    let others = [
+        ("binary_cross_entropy", json!({"class_positive_weight": [2.5], "label_smoothing": 0.1})),
+        ("cross_entropy", json!({"label_smoothing": 0.2, "class_weight": list(CLASSES, 1.0)})),
+        ("triplet", json!({"swap": true, "eps": 0.1})),
+    ];
+    cases.extend(others.map(|(name, parameters)| Case {
+        description: catalogue().iter().find(|loss| loss.name == name).unwrap(),
+        parameters: parameters.as_object().unwrap().clone(),
+    }));
     cases
 }
 
@@ -84,10 +98,15 @@ impl std::fmt::Display for Case {
 enum Range {
     Any,
     Positive,
+    Negative,
     Probability,
     Label,
     Class,
+    /// Any class but the first.
+    Letter,
     Box,
+    /// A time that often ties, and whether there was an event.
+    Outcome,
 }
 
 /// The shape of one sample and the range of its elements.
@@ -111,6 +130,13 @@ impl Case {
         self.parameters == Self::at_defaults(self.description).parameters
     }
 
+    /// Whether a flag is on, or a list is not empty.
+    pub fn has(&self, parameter: &str) -> bool {
+        self.parameters
+            .get(parameter)
+            .is_some_and(|value| ![json!(false), json!([])].contains(value))
+    }
+
     pub fn loss(&self) -> Option<pb::Loss> {
         Some(message(json!({ &self.description.name: self.parameters })))
     }
@@ -118,10 +144,16 @@ impl Case {
     /// For the prediction and any target.
     fn recipe(&self) -> (Sample, Option<Sample>) {
         use Range::*;
-        let (description, flag) =
-            (self.description, self.parameters.get("from_probabilities") == Some(&json!(true)));
-        let scores = if flag { Probability } else { Any };
+        let (description, flag) = (self.description, self.has("from_probabilities"));
+        let scores = if flag {
+            Probability
+        } else if self.has("from_log_probabilities") {
+            Negative
+        } else {
+            Any
+        };
         let (prediction, target): ((&[usize], _), (&[usize], _)) = match description.name.as_str() {
+            "poisson" if self.has("from_rates") => ((&[], Positive), (&[], Positive)),
             _ if description.family.starts_with("Pointwise") => {
                 let range_of = |text: &str| match text.split(' ').next() {
                     Some("labels") => Label,
@@ -132,7 +164,7 @@ impl Case {
             }
             "cross_entropy" if flag => ((&[CLASSES], scores), (&[CLASSES], Probability)),
             "cross_entropy" | "softmax_focal" | "infogain" | "crammer_singer"
-            | "weston_watkins" => ((&[CLASSES], Any), (&[], Class)),
+            | "weston_watkins" => ((&[CLASSES], scores), (&[], Class)),
             "kl_divergence" => ((&[CLASSES], scores), (&[CLASSES], Probability)),
             "multilabel_hinge" | "lovasz_hinge" => ((&[7], Any), (&[7], Label)),
             "weighted_sum" if self.parameters["terms"][0]["loss"]["huber"].is_object() => {
@@ -142,7 +174,15 @@ impl Case {
             "margin_ranking" => ((&[2], Any), (&[], Label)),
             "contrastive" => ((&[2, 3], Probability), (&[], Label)),
             "triplet" => return ((vec![3, 9], Any), None),
-            "dice" => ((&[2, 3], Probability), (&[2, 3], Label)),
+            "hinge_embedding" => ((&[], Any), (&[], Label)),
+            "cosine_embedding" => ((&[2, 3], Any), (&[], Label)),
+            "info_nce" if self.is_at_defaults() => return ((vec![4, 3], Any), None),
+            "info_nce" => return ((vec![2, 3, 3], Any), None),
+            "gaussian_nll" => ((&[2], Positive), (&[], Any)),
+            "cox" => ((&[7], Any), (&[7, 2], Outcome)),
+            "ctc" => ((&[5, CLASSES + 1], Any), (&[2], Letter)),
+            "listwise_softmax" => ((&[CLASSES], Any), (&[CLASSES], Class)),
+            "dice" | "tversky" => ((&[2, 3], Probability), (&[2, 3], Label)),
             "lovasz_softmax" => ((&[CLASSES, 3], Probability), (&[3], Class)),
             "iou" | "giou" | "diou" | "ciou" => ((&[4], Any), (&[4], Box)),
             "soft_dtw" => ((&[5, 2], Any), (&[3, 2], Any)),
@@ -160,9 +200,14 @@ impl Case {
             let values = (0..shape.iter().product()).map(|index: usize| match range {
                 Range::Any => rng.random_range(-5.0..5.0),
                 Range::Positive => rng.random_range(0.1..4.0),
+                Range::Negative => rng.random_range(-4.0..-0.1),
                 Range::Probability => rng.random_range(0.05..0.95),
                 Range::Label => rng.random_range(0..2).into(),
                 Range::Class => rng.random_range(0..CLASSES) as f64,
+                Range::Letter => rng.random_range(1..CLASSES) as f64,
+                Range::Outcome => {
+                    rng.random_range(0..if index.is_multiple_of(2) { 4 } else { 2 }).into()
+                }
                 Range::Box => rng.random_range(0.1..4.0) * if index % 4 < 2 { -1.0 } else { 1.0 },
             });
             pb::Tensor::listed(&shape, values.map(|x: f64| (x as f32).into()).collect())

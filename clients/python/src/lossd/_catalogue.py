@@ -49,6 +49,10 @@ class Catalogue:
         return [self.descriptions[part.WhichOneof("kind")] for part in parts]
 
     def is_pointwise(self, loss: Any) -> bool:
+        """Whether the elements can be cut anywhere, without regard to their rows."""
+        terms = [term.loss for term in loss.weighted_sum.terms] or [loss]
+        if any(term.binary_cross_entropy.class_positive_weight for term in terms):
+            return False
         return all(part.argument != ARGUMENT_ROWS for part in self.parts(loss))
 
     def is_regression(self, loss: Any) -> bool:

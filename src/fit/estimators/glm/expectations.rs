@@ -141,7 +141,7 @@ mod tests {
     use statrs::distribution::{Binomial, Discrete, Gamma, Poisson};
 
     use super::*;
-    use crate::numeric::{Isa, dispatch, dispatch_interleaved};
+    use crate::numeric::{Isa, dispatch_interleaved};
 
     const DELTA: f64 = 1.345;
 

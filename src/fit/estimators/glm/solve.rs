@@ -15,7 +15,7 @@ use crate::fit::solve::{Iterations, line_search};
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
 use crate::numeric::slices::sum_pairs;
-use crate::numeric::{Buffer, Real, chunks, dispatch, dispatch_interleaved, weighted_quantile};
+use crate::numeric::{Buffer, Real, chunks, dispatch_interleaved, weighted_quantile};
 
 /// The equations hold when Newton's step on them is under this many of one row's standard deviations.
 const TOLERANCE: f64 = 1e-9;

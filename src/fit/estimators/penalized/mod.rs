@@ -240,6 +240,7 @@ impl PenalizedEstimator {
             Domain::Probability => {
                 "a linear score is not a probability; leave from_probabilities unset"
             }
+            Domain::NonNegative => "a linear score is not a rate; leave from_rates unset",
             _ => "penalized takes convex losses; for a redescending one, use mm or m",
         };
         Err(Error::unsuitable(why).within(self.loss.name()).within("loss"))

@@ -4,6 +4,7 @@ mod coordinate_descent;
 mod derivatives;
 mod elastic_net;
 mod interior_point;
+mod model;
 mod newton;
 mod path;
 mod screening;

@@ -3,17 +3,16 @@
 
 use itertools::{Itertools, izip};
 
-use super::coordinate_descent::Quadratic;
 use super::derivatives::Derivatives;
-use super::elastic_net::Dual;
-use super::{Objective, SQUARES, separation};
+use super::model::Model;
+use super::{Objective, separation};
 use crate::error::Result;
 use crate::fit::design::too_wild;
 use crate::fit::solve::Iterations;
 use crate::fit::solve::line_search::{Line, search};
 use crate::loss::Link;
-use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
-use crate::numeric::{Buffer, Claim};
+use crate::numeric::Buffer;
+use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A fit has converged when a step is this small beside the spread of the rows' own slopes.
 pub const TOLERANCE: f64 = 1e-10;
@@ -35,9 +34,10 @@ const BLOCKED: f64 = 1e-5;
 const DAMPING_FACTORS: (f64, f64) = (0.03, 10.0);
 /// The least damping, which still gives a direction where no row is curved.
 const LEAST_DAMPING: f64 = 1e-12;
-/// Under a lasso, flat rows get this fraction of the mean curvature, so that rounding cannot leave
-/// the model without a minimum.
-const TRACE: f64 = 1e-13;
+/// From this tolerance up a fit is only a start for another, and its hessians may be sampled.
+const ROUGH: f64 = 1e-4;
+/// A step this short shows that the sample has missed some column's rows.
+const SAMPLE_MISLED: f64 = 0.05;
 /// Along a direction that is flat up to rounding, steps never get small. A point that has balanced
 /// for this many of them is a minimum all the same.
 const MANY_STEPS: u32 = 30;
@@ -63,7 +63,7 @@ pub fn minimise(
         let gradient = newton.gradient(&rows)?;
         let mut model = match kept_model.take() {
             Some(model) => model,
-            None => Model::new(objective, &rows, &newton.coefficients)?,
+            None => Model::new(objective, &rows, &newton.coefficients, newton.may_sample)?,
         };
         let step = newton.step(&mut model, &rows, &gradient)?;
         if newton.has_converged(&step, &rows, &gradient)? {
@@ -94,6 +94,8 @@ struct Newton<'a> {
     balanced_steps: u32,
     /// Whether a row at the edge of a flat stretch has held a step back.
     blocked: bool,
+    /// Whether an estimate of the hessian will do.
+    may_sample: bool,
 }
 
 /// The way to the minimum of the second-order model.
@@ -126,6 +128,7 @@ impl<'a> Newton<'a> {
             steps: 0,
             balanced_steps: 0,
             blocked: false,
+            may_sample: tolerance >= ROUGH,
         })
     }
 
@@ -267,63 +270,9 @@ impl<'a> Newton<'a> {
         let factor = if length >= 0.5 { DAMPING_FACTORS.0 } else { DAMPING_FACTORS.1 };
         self.damping = (self.damping * factor).clamp(LEAST_DAMPING, 1.0);
         self.blocked |= !self.has_link && (length < BLOCKED || self.steps >= MANY_STEPS);
+        self.may_sample &= length >= SAMPLE_MISLED;
         self.last_decrement = step.decrement;
         self.steps += 1;
         Ok(())
-    }
-}
-
-/// The objective's second-order model, in the form that minimising it takes.
-enum Model {
-    Smooth(Cholesky),
-    Lasso { quadratic: Quadratic, _memory: Option<Claim> },
-    Dual(Dual),
-}
-
-impl Model {
-    fn new(objective: Objective<'_>, rows: &Derivatives, coefficients: &[f64]) -> Result<Self> {
-        let (design, penalty) = (&objective.problem.design, objective.penalty);
-        let curvatures = &rows.curvatures;
-        if penalty.has_l1() {
-            let least = TRACE * if rows.curvature > 0.0 { rows.curvature } else { 1.0 };
-            let curvatures = objective.problem.by_row(
-                curvatures,
-                &objective.problem.weights,
-                |curvature, weight| curvature.max(least * weight),
-            );
-            if let Some(dual) = Dual::new(objective, &curvatures, coefficients)? {
-                return Ok(Self::Dual(dual));
-            }
-            let _memory = design.context().claim(SQUARES * design.columns().pow(2))?;
-            let quadratic = Quadratic::new(design.gram(&curvatures)?, &penalty.l2);
-            return Ok(Self::Lasso { quadratic, _memory });
-        }
-        // Without a ridge the hessian may be singular, as where a hinge's rows are all clear of it.
-        let factor = match penalty.has_l2() {
-            true => design.factor(curvatures, &penalty.l2)?,
-            false => Cholesky::damped(design.gram(curvatures)?),
-        };
-        factor.map(Self::Smooth).ok_or_else(too_wild)
-    }
-
-    /// The minimum of the model that has `gradient` at `start`.
-    fn minimise(
-        &mut self,
-        objective: Objective<'_>,
-        gradient: &[f64],
-        start: &[f64],
-    ) -> Result<Vec<f64>> {
-        match self {
-            Self::Dual(dual) => dual.minimise(objective, gradient, start),
-            Self::Lasso { quadratic, .. } => quadratic.minimise(
-                gradient,
-                start,
-                &objective.penalty.l1,
-                objective.problem.context(),
-            ),
-            Self::Smooth(factor) => Ok(izip!(start, factor.solve(gradient.to_vec()))
-                .map(|(b, step)| b - step)
-                .collect()),
-        }
     }
 }

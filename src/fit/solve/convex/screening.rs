@@ -15,7 +15,7 @@ use crate::numeric::{Buffer, median, ranked};
 
 /// The rows in doubt are taken to be this many for each coefficient, one in `BAND_DIVISOR` of all, or
 /// `LEAST_BAND`, whichever is most. A wider band costs time, and a narrower one needs a second try.
-const BAND_A_COLUMN: usize = 60;
+const BAND_A_COLUMN: usize = 24;
 const BAND_DIVISOR: usize = 64;
 const LEAST_BAND: usize = 400;
 /// With fewer rows than this many bands, screening saves nothing.

@@ -62,6 +62,8 @@ type Loss struct {
 	//	*Loss_Exponential
 	//	*Loss_BinaryCrossEntropy
 	//	*Loss_BinaryFocal
+	//	*Loss_GaussianNll
+	//	*Loss_Cox
 	//	*Loss_CrossEntropy
 	//	*Loss_SoftmaxFocal
 	//	*Loss_KlDivergence
@@ -70,10 +72,15 @@ type Loss struct {
 	//	*Loss_WestonWatkins
 	//	*Loss_MultilabelHinge
 	//	*Loss_Cosine
+	//	*Loss_ListwiseSoftmax
 	//	*Loss_MarginRanking
+	//	*Loss_HingeEmbedding
+	//	*Loss_CosineEmbedding
+	//	*Loss_InfoNce
 	//	*Loss_Contrastive
 	//	*Loss_Triplet
 	//	*Loss_Dice
+	//	*Loss_Tversky
 	//	*Loss_LovaszHinge
 	//	*Loss_LovaszSoftmax
 	//	*Loss_Iou
@@ -83,6 +90,7 @@ type Loss struct {
 	//	*Loss_SoftDtw
 	//	*Loss_StructuredHinge
 	//	*Loss_KalmanNll
+	//	*Loss_Ctc
 	//	*Loss_WeightedSum
 	Kind          isLoss_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -405,6 +413,24 @@ func (x *Loss) GetBinaryFocal() *BinaryFocal {
 	return nil
 }
 
+func (x *Loss) GetGaussianNll() *GaussianNll {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_GaussianNll); ok {
+			return x.GaussianNll
+		}
+	}
+	return nil
+}
+
+func (x *Loss) GetCox() *Cox {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_Cox); ok {
+			return x.Cox
+		}
+	}
+	return nil
+}
+
 func (x *Loss) GetCrossEntropy() *CrossEntropy {
 	if x != nil {
 		if x, ok := x.Kind.(*Loss_CrossEntropy); ok {
@@ -477,10 +503,46 @@ func (x *Loss) GetCosine() *Cosine {
 	return nil
 }
 
+func (x *Loss) GetListwiseSoftmax() *ListwiseSoftmax {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_ListwiseSoftmax); ok {
+			return x.ListwiseSoftmax
+		}
+	}
+	return nil
+}
+
 func (x *Loss) GetMarginRanking() *MarginRanking {
 	if x != nil {
 		if x, ok := x.Kind.(*Loss_MarginRanking); ok {
 			return x.MarginRanking
+		}
+	}
+	return nil
+}
+
+func (x *Loss) GetHingeEmbedding() *HingeEmbedding {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_HingeEmbedding); ok {
+			return x.HingeEmbedding
+		}
+	}
+	return nil
+}
+
+func (x *Loss) GetCosineEmbedding() *CosineEmbedding {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_CosineEmbedding); ok {
+			return x.CosineEmbedding
+		}
+	}
+	return nil
+}
+
+func (x *Loss) GetInfoNce() *InfoNce {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_InfoNce); ok {
+			return x.InfoNce
 		}
 	}
 	return nil
@@ -508,6 +570,15 @@ func (x *Loss) GetDice() *Dice {
 	if x != nil {
 		if x, ok := x.Kind.(*Loss_Dice); ok {
 			return x.Dice
+		}
+	}
+	return nil
+}
+
+func (x *Loss) GetTversky() *Tversky {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_Tversky); ok {
+			return x.Tversky
 		}
 	}
 	return nil
@@ -589,6 +660,15 @@ func (x *Loss) GetKalmanNll() *KalmanNll {
 	if x != nil {
 		if x, ok := x.Kind.(*Loss_KalmanNll); ok {
 			return x.KalmanNll
+		}
+	}
+	return nil
+}
+
+func (x *Loss) GetCtc() *Ctc {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_Ctc); ok {
+			return x.Ctc
 		}
 	}
 	return nil
@@ -762,6 +842,16 @@ type Loss_BinaryFocal struct {
 	BinaryFocal *BinaryFocal `protobuf:"bytes,31,opt,name=binary_focal,json=binaryFocal,proto3,oneof"`
 }
 
+type Loss_GaussianNll struct {
+	// Distributions.
+	GaussianNll *GaussianNll `protobuf:"bytes,54,opt,name=gaussian_nll,json=gaussianNll,proto3,oneof"`
+}
+
+type Loss_Cox struct {
+	// Distributions.
+	Cox *Cox `protobuf:"bytes,55,opt,name=cox,proto3,oneof"`
+}
+
 type Loss_CrossEntropy struct {
 	// Multiclass.
 	CrossEntropy *CrossEntropy `protobuf:"bytes,32,opt,name=cross_entropy,json=crossEntropy,proto3,oneof"`
@@ -802,9 +892,29 @@ type Loss_Cosine struct {
 	Cosine *Cosine `protobuf:"bytes,39,opt,name=cosine,proto3,oneof"`
 }
 
+type Loss_ListwiseSoftmax struct {
+	// Multiclass.
+	ListwiseSoftmax *ListwiseSoftmax `protobuf:"bytes,56,opt,name=listwise_softmax,json=listwiseSoftmax,proto3,oneof"`
+}
+
 type Loss_MarginRanking struct {
 	// Pairs and triplets.
 	MarginRanking *MarginRanking `protobuf:"bytes,40,opt,name=margin_ranking,json=marginRanking,proto3,oneof"`
+}
+
+type Loss_HingeEmbedding struct {
+	// Pairs and triplets.
+	HingeEmbedding *HingeEmbedding `protobuf:"bytes,57,opt,name=hinge_embedding,json=hingeEmbedding,proto3,oneof"`
+}
+
+type Loss_CosineEmbedding struct {
+	// Pairs and triplets.
+	CosineEmbedding *CosineEmbedding `protobuf:"bytes,58,opt,name=cosine_embedding,json=cosineEmbedding,proto3,oneof"`
+}
+
+type Loss_InfoNce struct {
+	// Pairs and triplets.
+	InfoNce *InfoNce `protobuf:"bytes,59,opt,name=info_nce,json=infoNce,proto3,oneof"`
 }
 
 type Loss_Contrastive struct {
@@ -820,6 +930,11 @@ type Loss_Triplet struct {
 type Loss_Dice struct {
 	// Sets.
 	Dice *Dice `protobuf:"bytes,43,opt,name=dice,proto3,oneof"`
+}
+
+type Loss_Tversky struct {
+	// Sets.
+	Tversky *Tversky `protobuf:"bytes,60,opt,name=tversky,proto3,oneof"`
 }
 
 type Loss_LovaszHinge struct {
@@ -865,6 +980,11 @@ type Loss_StructuredHinge struct {
 type Loss_KalmanNll struct {
 	// Sequences.
 	KalmanNll *KalmanNll `protobuf:"bytes,53,opt,name=kalman_nll,json=kalmanNll,proto3,oneof"`
+}
+
+type Loss_Ctc struct {
+	// Sequences.
+	Ctc *Ctc `protobuf:"bytes,61,opt,name=ctc,proto3,oneof"`
 }
 
 type Loss_WeightedSum struct {
@@ -934,6 +1054,10 @@ func (*Loss_BinaryCrossEntropy) isLoss_Kind() {}
 
 func (*Loss_BinaryFocal) isLoss_Kind() {}
 
+func (*Loss_GaussianNll) isLoss_Kind() {}
+
+func (*Loss_Cox) isLoss_Kind() {}
+
 func (*Loss_CrossEntropy) isLoss_Kind() {}
 
 func (*Loss_SoftmaxFocal) isLoss_Kind() {}
@@ -950,13 +1074,23 @@ func (*Loss_MultilabelHinge) isLoss_Kind() {}
 
 func (*Loss_Cosine) isLoss_Kind() {}
 
+func (*Loss_ListwiseSoftmax) isLoss_Kind() {}
+
 func (*Loss_MarginRanking) isLoss_Kind() {}
+
+func (*Loss_HingeEmbedding) isLoss_Kind() {}
+
+func (*Loss_CosineEmbedding) isLoss_Kind() {}
+
+func (*Loss_InfoNce) isLoss_Kind() {}
 
 func (*Loss_Contrastive) isLoss_Kind() {}
 
 func (*Loss_Triplet) isLoss_Kind() {}
 
 func (*Loss_Dice) isLoss_Kind() {}
+
+func (*Loss_Tversky) isLoss_Kind() {}
 
 func (*Loss_LovaszHinge) isLoss_Kind() {}
 
@@ -975,6 +1109,8 @@ func (*Loss_SoftDtw) isLoss_Kind() {}
 func (*Loss_StructuredHinge) isLoss_Kind() {}
 
 func (*Loss_KalmanNll) isLoss_Kind() {}
+
+func (*Loss_Ctc) isLoss_Kind() {}
 
 func (*Loss_WeightedSum) isLoss_Kind() {}
 
@@ -2020,14 +2156,20 @@ func (x *Barron) GetC() float64 {
 
 // The Poisson negative log-likelihood, without its constant.
 //
-// Formula: exp(f) - y f
-// Prediction: the log of the mean, any shape
+// Formula: exp(f) - y f; with `from_rates`, f - y log f
+// Prediction: the log of the mean, or the mean with `from_rates`, any shape
 // Target: at least 0, in the prediction's shape
 // Convex: yes
 // Source: PyTorch `poisson_nll_loss`
-// Departure: the prediction is always the log of the mean.
+// Departure: no epsilon is added to a rate. A rate of 0 is refused unless its target is 0 too.
 type Poisson struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether the prediction holds the mean itself, which must be at least 0.
+	// Default: false
+	FromRates *bool `protobuf:"varint,1,opt,name=from_rates,json=fromRates,proto3,oneof" json:"from_rates,omitempty"`
+	// Whether to add Stirling's approximation of log y!, y log y - y + log(2 pi y)/2, where y > 1.
+	// Default: false
+	Full          *bool `protobuf:"varint,2,opt,name=full,proto3,oneof" json:"full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2060,6 +2202,20 @@ func (x *Poisson) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Poisson.ProtoReflect.Descriptor instead.
 func (*Poisson) Descriptor() ([]byte, []int) {
 	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Poisson) GetFromRates() bool {
+	if x != nil && x.FromRates != nil {
+		return *x.FromRates
+	}
+	return false
+}
+
+func (x *Poisson) GetFull() bool {
+	if x != nil && x.Full != nil {
+		return *x.Full
+	}
+	return false
 }
 
 // The gamma negative log-likelihood, without its constant.
@@ -2497,8 +2653,11 @@ type BinaryCrossEntropy struct {
 	// Multiplies the term of the positive class; at least 0.
 	// Default: 1
 	PositiveWeight *float64 `protobuf:"fixed64,3,opt,name=positive_weight,json=positiveWeight,proto3,oneof" json:"positive_weight,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// In place of `positive_weight`, one for each index of the prediction's last axis, or of its last
+	// few axes in row-major order. Only `Evaluate` takes it.
+	ClassPositiveWeight []float64 `protobuf:"fixed64,4,rep,packed,name=class_positive_weight,json=classPositiveWeight,proto3" json:"class_positive_weight,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *BinaryCrossEntropy) Reset() {
@@ -2550,6 +2709,13 @@ func (x *BinaryCrossEntropy) GetPositiveWeight() float64 {
 		return *x.PositiveWeight
 	}
 	return 0
+}
+
+func (x *BinaryCrossEntropy) GetClassPositiveWeight() []float64 {
+	if x != nil {
+		return x.ClassPositiveWeight
+	}
+	return nil
 }
 
 // The log loss, turned down for samples that are already well classified.
@@ -2618,13 +2784,135 @@ func (x *BinaryFocal) GetAlpha() float64 {
 	return 0
 }
 
+// The negative log-likelihood of a normal distribution whose mean and variance are both predicted.
+// Each element of the target is one sample.
+//
+// Formula: (log v + (m - y)^2 / v) / 2
+// Prediction: [n, 2] or [n, ..., 2]: the mean m, and the variance v above 0
+// Target: the prediction's shape without its last axis
+// Convex: no
+// Source: PyTorch `gaussian_nll_loss`
+// Departure: a small variance is used as it is, where PyTorch raises it to an epsilon.
+type GaussianNll struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether the prediction holds log v, which may be any number.
+	// Default: false
+	FromLogVariance *bool `protobuf:"varint,1,opt,name=from_log_variance,json=fromLogVariance,proto3,oneof" json:"from_log_variance,omitempty"`
+	// Whether to add the constant log(2 pi) / 2.
+	// Default: false
+	Full          *bool `protobuf:"varint,2,opt,name=full,proto3,oneof" json:"full,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GaussianNll) Reset() {
+	*x = GaussianNll{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GaussianNll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GaussianNll) ProtoMessage() {}
+
+func (x *GaussianNll) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GaussianNll.ProtoReflect.Descriptor instead.
+func (*GaussianNll) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *GaussianNll) GetFromLogVariance() bool {
+	if x != nil && x.FromLogVariance != nil {
+		return *x.FromLogVariance
+	}
+	return false
+}
+
+func (x *GaussianNll) GetFull() bool {
+	if x != nil && x.Full != nil {
+		return *x.Full
+	}
+	return false
+}
+
+// Cox's negative log partial likelihood, for times to an event. One sample is a whole cohort or
+// stratum of m subjects, so a single data set is [1, m].
+//
+// Formula: the sum over events i of log(sum of exp(f_j) over subjects with time_j >= time_i) - f_i,
+//
+//	with Efron's correction for events at the same time
+//
+// Prediction: log hazard ratios [n, m]; -inf pads a shorter cohort, with an event of 0
+// Target: [n, m, 2]: each subject's time, and 1 for an event or 0 if it was censored then
+// Convex: yes
+// Source: Cox 1972; R's `coxph`
+type Cox struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether to treat tied events by Breslow's rule, which makes no correction.
+	// Default: false
+	Breslow       *bool `protobuf:"varint,1,opt,name=breslow,proto3,oneof" json:"breslow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cox) Reset() {
+	*x = Cox{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cox) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cox) ProtoMessage() {}
+
+func (x *Cox) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cox.ProtoReflect.Descriptor instead.
+func (*Cox) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *Cox) GetBreslow() bool {
+	if x != nil && x.Breslow != nil {
+		return *x.Breslow
+	}
+	return false
+}
+
 // The log loss of softmax regression.
 //
 // Formula: -sum_j class_weight_j y_j log softmax(f)_j, with y smoothed first
-// Prediction: logits [n, k], where -inf masks a class, or probabilities with `from_probabilities`
-// Target: class indices [n], or distributions [n, k]
+// Prediction: logits [n, k] or [n, k, ...], where -inf masks a class
+// Target: class indices [n] or [n, ...], or distributions in the prediction's shape
 // Convex: yes
-// Source: PyTorch `cross_entropy`
+// Source: PyTorch `cross_entropy` and, with `from_log_probabilities`, `nll_loss`
 // Departure: a sample adds w sum_j y_j class_weight_j to the mean's divisor, so indices and one-hot
 //
 //	rows give the same mean. PyTorch divides by n for the latter.
@@ -2640,14 +2928,21 @@ type CrossEntropy struct {
 	// One weight a class, each at least 0. Empty, all are 1.
 	ClassWeight []float64 `protobuf:"fixed64,3,rep,packed,name=class_weight,json=classWeight,proto3" json:"class_weight,omitempty"`
 	// Samples with this index are dropped.
-	IgnoreIndex   *int64 `protobuf:"varint,4,opt,name=ignore_index,json=ignoreIndex,proto3,oneof" json:"ignore_index,omitempty"`
+	IgnoreIndex *int64 `protobuf:"varint,4,opt,name=ignore_index,json=ignoreIndex,proto3,oneof" json:"ignore_index,omitempty"`
+	// Whether the prediction holds log-probabilities instead of logits. Rows are not renormalised.
+	// Default: false
+	FromLogProbabilities *bool `protobuf:"varint,5,opt,name=from_log_probabilities,json=fromLogProbabilities,proto3,oneof" json:"from_log_probabilities,omitempty"`
+	// The axis of the prediction that holds the classes: any but the first, and -1 is the last. Each
+	// place along the other axes is one sample, such as a pixel of [n, k, height, width].
+	// Default: 1
+	ClassAxis     *int64 `protobuf:"varint,6,opt,name=class_axis,json=classAxis,proto3,oneof" json:"class_axis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CrossEntropy) Reset() {
 	*x = CrossEntropy{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[32]
+	mi := &file_lossd_v1_loss_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2659,7 +2954,7 @@ func (x *CrossEntropy) String() string {
 func (*CrossEntropy) ProtoMessage() {}
 
 func (x *CrossEntropy) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[32]
+	mi := &file_lossd_v1_loss_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2672,7 +2967,7 @@ func (x *CrossEntropy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrossEntropy.ProtoReflect.Descriptor instead.
 func (*CrossEntropy) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{32}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CrossEntropy) GetFromProbabilities() bool {
@@ -2703,25 +2998,43 @@ func (x *CrossEntropy) GetIgnoreIndex() int64 {
 	return 0
 }
 
+func (x *CrossEntropy) GetFromLogProbabilities() bool {
+	if x != nil && x.FromLogProbabilities != nil {
+		return *x.FromLogProbabilities
+	}
+	return false
+}
+
+func (x *CrossEntropy) GetClassAxis() int64 {
+	if x != nil && x.ClassAxis != nil {
+		return *x.ClassAxis
+	}
+	return 0
+}
+
 // The cross-entropy, turned down for samples that are already well classified.
 //
 // Formula: -(1 - p_y)^gamma log p_y, with p = softmax(f)
-// Prediction: logits [n, k]; -inf masks a class
-// Target: class indices [n]
+// Prediction: logits [n, k] or [n, k, ...]; -inf masks a class
+// Target: class indices [n] or [n, ...]
 // Convex: no
 // Source: Lin et al. 2017
 type SoftmaxFocal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How strongly easy samples are turned down; at least 0.
 	// Default: 2
-	Gamma         *float64 `protobuf:"fixed64,1,opt,name=gamma,proto3,oneof" json:"gamma,omitempty"`
+	Gamma *float64 `protobuf:"fixed64,1,opt,name=gamma,proto3,oneof" json:"gamma,omitempty"`
+	// The axis of the prediction that holds the classes: any but the first, and -1 is the last. Each
+	// place along the other axes is one sample, such as a pixel of [n, k, height, width].
+	// Default: 1
+	ClassAxis     *int64 `protobuf:"varint,2,opt,name=class_axis,json=classAxis,proto3,oneof" json:"class_axis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SoftmaxFocal) Reset() {
 	*x = SoftmaxFocal{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[33]
+	mi := &file_lossd_v1_loss_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2733,7 +3046,7 @@ func (x *SoftmaxFocal) String() string {
 func (*SoftmaxFocal) ProtoMessage() {}
 
 func (x *SoftmaxFocal) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[33]
+	mi := &file_lossd_v1_loss_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2746,7 +3059,7 @@ func (x *SoftmaxFocal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftmaxFocal.ProtoReflect.Descriptor instead.
 func (*SoftmaxFocal) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{33}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SoftmaxFocal) GetGamma() float64 {
@@ -2756,11 +3069,18 @@ func (x *SoftmaxFocal) GetGamma() float64 {
 	return 0
 }
 
+func (x *SoftmaxFocal) GetClassAxis() int64 {
+	if x != nil && x.ClassAxis != nil {
+		return *x.ClassAxis
+	}
+	return 0
+}
+
 // The Kullback-Leibler divergence of the prediction from the target.
 //
 // Formula: sum_j y_j (log y_j - log softmax(f)_j), with 0 log 0 = 0
-// Prediction: logits [n, k], where -inf masks a class, or probabilities with `from_probabilities`
-// Target: distributions [n, k]
+// Prediction: logits [n, k] or [n, k, ...], where -inf masks a class
+// Target: distributions in the prediction's shape
 // Convex: yes
 // Source: PyTorch `kl_div`
 // Departure: it takes logits, and its mean is over rows. PyTorch's default mean is over elements,
@@ -2772,13 +3092,23 @@ type KlDivergence struct {
 	// log stops at -100.
 	// Default: false
 	FromProbabilities *bool `protobuf:"varint,1,opt,name=from_probabilities,json=fromProbabilities,proto3,oneof" json:"from_probabilities,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Whether the prediction holds log-probabilities instead of logits. Rows are not renormalised.
+	// Default: false
+	FromLogProbabilities *bool `protobuf:"varint,2,opt,name=from_log_probabilities,json=fromLogProbabilities,proto3,oneof" json:"from_log_probabilities,omitempty"`
+	// Whether the target holds the logarithms of its probabilities.
+	// Default: false
+	LogTarget *bool `protobuf:"varint,3,opt,name=log_target,json=logTarget,proto3,oneof" json:"log_target,omitempty"`
+	// The axis of the prediction that holds the classes: any but the first, and -1 is the last. Each
+	// place along the other axes is one sample, such as a pixel of [n, k, height, width].
+	// Default: 1
+	ClassAxis     *int64 `protobuf:"varint,4,opt,name=class_axis,json=classAxis,proto3,oneof" json:"class_axis,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KlDivergence) Reset() {
 	*x = KlDivergence{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[34]
+	mi := &file_lossd_v1_loss_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2790,7 +3120,7 @@ func (x *KlDivergence) String() string {
 func (*KlDivergence) ProtoMessage() {}
 
 func (x *KlDivergence) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[34]
+	mi := &file_lossd_v1_loss_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2803,7 +3133,7 @@ func (x *KlDivergence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KlDivergence.ProtoReflect.Descriptor instead.
 func (*KlDivergence) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{34}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *KlDivergence) GetFromProbabilities() bool {
@@ -2811,6 +3141,27 @@ func (x *KlDivergence) GetFromProbabilities() bool {
 		return *x.FromProbabilities
 	}
 	return false
+}
+
+func (x *KlDivergence) GetFromLogProbabilities() bool {
+	if x != nil && x.FromLogProbabilities != nil {
+		return *x.FromLogProbabilities
+	}
+	return false
+}
+
+func (x *KlDivergence) GetLogTarget() bool {
+	if x != nil && x.LogTarget != nil {
+		return *x.LogTarget
+	}
+	return false
+}
+
+func (x *KlDivergence) GetClassAxis() int64 {
+	if x != nil && x.ClassAxis != nil {
+		return *x.ClassAxis
+	}
+	return 0
 }
 
 // The cross-entropy with a matrix of gains between classes. It is convex unless a row of the matrix
@@ -2831,7 +3182,7 @@ type Infogain struct {
 
 func (x *Infogain) Reset() {
 	*x = Infogain{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[35]
+	mi := &file_lossd_v1_loss_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2843,7 +3194,7 @@ func (x *Infogain) String() string {
 func (*Infogain) ProtoMessage() {}
 
 func (x *Infogain) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[35]
+	mi := &file_lossd_v1_loss_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2856,7 +3207,7 @@ func (x *Infogain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infogain.ProtoReflect.Descriptor instead.
 func (*Infogain) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{35}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Infogain) GetMatrix() []float64 {
@@ -2887,7 +3238,7 @@ type CrammerSinger struct {
 
 func (x *CrammerSinger) Reset() {
 	*x = CrammerSinger{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[36]
+	mi := &file_lossd_v1_loss_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2899,7 +3250,7 @@ func (x *CrammerSinger) String() string {
 func (*CrammerSinger) ProtoMessage() {}
 
 func (x *CrammerSinger) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[36]
+	mi := &file_lossd_v1_loss_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2912,7 +3263,7 @@ func (x *CrammerSinger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrammerSinger.ProtoReflect.Descriptor instead.
 func (*CrammerSinger) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{36}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CrammerSinger) GetMargin() float64 {
@@ -2944,7 +3295,7 @@ type WestonWatkins struct {
 
 func (x *WestonWatkins) Reset() {
 	*x = WestonWatkins{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[37]
+	mi := &file_lossd_v1_loss_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2956,7 +3307,7 @@ func (x *WestonWatkins) String() string {
 func (*WestonWatkins) ProtoMessage() {}
 
 func (x *WestonWatkins) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[37]
+	mi := &file_lossd_v1_loss_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2969,7 +3320,7 @@ func (x *WestonWatkins) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WestonWatkins.ProtoReflect.Descriptor instead.
 func (*WestonWatkins) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{37}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WestonWatkins) GetMargin() float64 {
@@ -3002,7 +3353,7 @@ type MultilabelHinge struct {
 
 func (x *MultilabelHinge) Reset() {
 	*x = MultilabelHinge{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[38]
+	mi := &file_lossd_v1_loss_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3014,7 +3365,7 @@ func (x *MultilabelHinge) String() string {
 func (*MultilabelHinge) ProtoMessage() {}
 
 func (x *MultilabelHinge) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[38]
+	mi := &file_lossd_v1_loss_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3027,7 +3378,7 @@ func (x *MultilabelHinge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MultilabelHinge.ProtoReflect.Descriptor instead.
 func (*MultilabelHinge) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{38}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{40}
 }
 
 // The cosine distance.
@@ -3046,7 +3397,7 @@ type Cosine struct {
 
 func (x *Cosine) Reset() {
 	*x = Cosine{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[39]
+	mi := &file_lossd_v1_loss_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3058,7 +3409,7 @@ func (x *Cosine) String() string {
 func (*Cosine) ProtoMessage() {}
 
 func (x *Cosine) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[39]
+	mi := &file_lossd_v1_loss_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3071,7 +3422,215 @@ func (x *Cosine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cosine.ProtoReflect.Descriptor instead.
 func (*Cosine) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{39}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{41}
+}
+
+// For ranking: the cross-entropy between a list's softmax and its items' shares of the relevance.
+// A list with no relevant item has a loss of 0.
+//
+// Formula: -sum_j (y_j / sum y) log softmax(f)_j
+// Prediction: scores [n, k]; -inf pads a shorter list, with a relevance of 0
+// Target: relevances of at least 0, [n, k]
+// Convex: yes
+// Source: Cao et al. 2007; Bruch et al. 2019
+type ListwiseSoftmax struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListwiseSoftmax) Reset() {
+	*x = ListwiseSoftmax{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListwiseSoftmax) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListwiseSoftmax) ProtoMessage() {}
+
+func (x *ListwiseSoftmax) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListwiseSoftmax.ProtoReflect.Descriptor instead.
+func (*ListwiseSoftmax) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{42}
+}
+
+// Wants a distance small for a similar pair, and beyond a margin for any other. Each element is one
+// sample.
+//
+// Formula: f if similar, else max(0, margin - f), whose slope at the margin is -1
+// Prediction: distances, any shape
+// Target: labels 0/1 or -1/+1 in the prediction's shape, positive where similar
+// Convex: yes
+// Source: PyTorch `hinge_embedding_loss`
+type HingeEmbedding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The distance beyond which dissimilar pairs cost nothing; any finite number.
+	// Default: 1
+	Margin        *float64 `protobuf:"fixed64,1,opt,name=margin,proto3,oneof" json:"margin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HingeEmbedding) Reset() {
+	*x = HingeEmbedding{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HingeEmbedding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HingeEmbedding) ProtoMessage() {}
+
+func (x *HingeEmbedding) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HingeEmbedding.ProtoReflect.Descriptor instead.
+func (*HingeEmbedding) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *HingeEmbedding) GetMargin() float64 {
+	if x != nil && x.Margin != nil {
+		return *x.Margin
+	}
+	return 0
+}
+
+// Turns similar vectors towards each other, and others apart.
+//
+// Formula: 1 - c if similar, else max(0, c - margin), with c the cosine, or 0 if either is zero
+// Prediction: pairs of vectors [n, 2, d]
+// Target: labels [n], positive where similar
+// Convex: no
+// Source: PyTorch `cosine_embedding_loss`
+// Departure: no epsilon is added, so short and long vectors are exact.
+type CosineEmbedding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cosine below which dissimilar pairs cost nothing; any finite number.
+	// Default: 0
+	Margin        *float64 `protobuf:"fixed64,1,opt,name=margin,proto3,oneof" json:"margin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CosineEmbedding) Reset() {
+	*x = CosineEmbedding{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CosineEmbedding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CosineEmbedding) ProtoMessage() {}
+
+func (x *CosineEmbedding) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CosineEmbedding.ProtoReflect.Descriptor instead.
+func (*CosineEmbedding) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *CosineEmbedding) GetMargin() float64 {
+	if x != nil && x.Margin != nil {
+		return *x.Margin
+	}
+	return 0
+}
+
+// The contrastive loss of picking a query's own key out of several, by their cosines.
+//
+// Formula: -log softmax(cosines / temperature) at the positive key, averaged over the queries
+// Prediction: [n, k, d]: a query, its positive key, and k - 2 negative ones. Or [n, 2, b, d]: b
+//
+//	queries and their b keys, each of which is a negative for the other queries
+//
+// Target: none
+// Convex: no
+// Source: van den Oord et al. 2018
+type InfoNce struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the cosines are divided by; above 0.
+	// Default: 0.1
+	Temperature   *float64 `protobuf:"fixed64,1,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InfoNce) Reset() {
+	*x = InfoNce{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InfoNce) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InfoNce) ProtoMessage() {}
+
+func (x *InfoNce) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InfoNce.ProtoReflect.Descriptor instead.
+func (*InfoNce) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *InfoNce) GetTemperature() float64 {
+	if x != nil && x.Temperature != nil {
+		return *x.Temperature
+	}
+	return 0
 }
 
 // The hinge loss on the difference of two scores.
@@ -3092,7 +3651,7 @@ type MarginRanking struct {
 
 func (x *MarginRanking) Reset() {
 	*x = MarginRanking{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[40]
+	mi := &file_lossd_v1_loss_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3104,7 +3663,7 @@ func (x *MarginRanking) String() string {
 func (*MarginRanking) ProtoMessage() {}
 
 func (x *MarginRanking) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[40]
+	mi := &file_lossd_v1_loss_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3117,7 +3676,7 @@ func (x *MarginRanking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarginRanking.ProtoReflect.Descriptor instead.
 func (*MarginRanking) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{40}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *MarginRanking) GetMargin() float64 {
@@ -3145,7 +3704,7 @@ type Contrastive struct {
 
 func (x *Contrastive) Reset() {
 	*x = Contrastive{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[41]
+	mi := &file_lossd_v1_loss_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3157,7 +3716,7 @@ func (x *Contrastive) String() string {
 func (*Contrastive) ProtoMessage() {}
 
 func (x *Contrastive) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[41]
+	mi := &file_lossd_v1_loss_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3170,7 +3729,7 @@ func (x *Contrastive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contrastive.ProtoReflect.Descriptor instead.
 func (*Contrastive) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{41}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Contrastive) GetMargin() float64 {
@@ -3182,24 +3741,35 @@ func (x *Contrastive) GetMargin() float64 {
 
 // Wants an anchor nearer to a positive than to a negative.
 //
-// Formula: max(0, margin + |anchor - positive| - |anchor - negative|)
+// Formula: max(0, margin + D(anchor, positive) - D(anchor, negative)), with D(a, b) the p-norm of a
+//   - b + eps
+//
 // Prediction: [n, 3, d]: anchor, positive, negative
 // Target: none
 // Convex: no
 // Source: PyTorch `triplet_margin_loss`
-// Departure: no epsilon is added to the differences. A zero distance has derivatives 0.
+// Departure: `eps` is 0 unless it is set. A zero distance has derivatives 0.
 type Triplet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The lead that costs nothing; at least 0.
 	// Default: 1
-	Margin        *float64 `protobuf:"fixed64,1,opt,name=margin,proto3,oneof" json:"margin,omitempty"`
+	Margin *float64 `protobuf:"fixed64,1,opt,name=margin,proto3,oneof" json:"margin,omitempty"`
+	// The order of the norm; above 0, or infinity for the largest difference.
+	// Default: 2
+	P *float64 `protobuf:"fixed64,2,opt,name=p,proto3,oneof" json:"p,omitempty"`
+	// Whether D(positive, negative) stands in for D(anchor, negative) where it is smaller.
+	// Default: false
+	Swap *bool `protobuf:"varint,3,opt,name=swap,proto3,oneof" json:"swap,omitempty"`
+	// Added to each difference; any finite number.
+	// Default: 0
+	Eps           *float64 `protobuf:"fixed64,4,opt,name=eps,proto3,oneof" json:"eps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Triplet) Reset() {
 	*x = Triplet{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[42]
+	mi := &file_lossd_v1_loss_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3211,7 +3781,7 @@ func (x *Triplet) String() string {
 func (*Triplet) ProtoMessage() {}
 
 func (x *Triplet) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[42]
+	mi := &file_lossd_v1_loss_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3224,12 +3794,33 @@ func (x *Triplet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Triplet.ProtoReflect.Descriptor instead.
 func (*Triplet) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{42}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Triplet) GetMargin() float64 {
 	if x != nil && x.Margin != nil {
 		return *x.Margin
+	}
+	return 0
+}
+
+func (x *Triplet) GetP() float64 {
+	if x != nil && x.P != nil {
+		return *x.P
+	}
+	return 0
+}
+
+func (x *Triplet) GetSwap() bool {
+	if x != nil && x.Swap != nil {
+		return *x.Swap
+	}
+	return false
+}
+
+func (x *Triplet) GetEps() float64 {
+	if x != nil && x.Eps != nil {
+		return *x.Eps
 	}
 	return 0
 }
@@ -3246,14 +3837,17 @@ type Dice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Added above and below; at least 0.
 	// Default: 0
-	Smooth        *float64 `protobuf:"fixed64,1,opt,name=smooth,proto3,oneof" json:"smooth,omitempty"`
+	Smooth *float64 `protobuf:"fixed64,1,opt,name=smooth,proto3,oneof" json:"smooth,omitempty"`
+	// Whether the prediction holds logits, whose sigmoids are then f.
+	// Default: false
+	FromLogits    *bool `protobuf:"varint,2,opt,name=from_logits,json=fromLogits,proto3,oneof" json:"from_logits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Dice) Reset() {
 	*x = Dice{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[43]
+	mi := &file_lossd_v1_loss_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3265,7 +3859,7 @@ func (x *Dice) String() string {
 func (*Dice) ProtoMessage() {}
 
 func (x *Dice) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[43]
+	mi := &file_lossd_v1_loss_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3278,7 +3872,7 @@ func (x *Dice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dice.ProtoReflect.Descriptor instead.
 func (*Dice) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{43}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Dice) GetSmooth() float64 {
@@ -3288,7 +3882,100 @@ func (x *Dice) GetSmooth() float64 {
 	return 0
 }
 
-// A convex stand-in for one minus the Jaccard index of each image. At ties the gradient is any
+func (x *Dice) GetFromLogits() bool {
+	if x != nil && x.FromLogits != nil {
+		return *x.FromLogits
+	}
+	return false
+}
+
+// Dice's loss with separate weights for false positives and false negatives.
+//
+// Formula: 1 - (T + smooth) / (T + alpha sum(f (1 - y)) + beta sum((1 - f) y) + smooth), with T =
+//
+//	sum(f y), and 0 where that is 0/0
+//
+// Prediction: probabilities [n, ...]
+// Target: in [0, 1], in the prediction's shape
+// Convex: no
+// Source: Salehi et al. 2017
+type Tversky struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The weight of false positives; at least 0.
+	// Default: 0.3
+	Alpha *float64 `protobuf:"fixed64,1,opt,name=alpha,proto3,oneof" json:"alpha,omitempty"`
+	// The weight of false negatives; at least 0.
+	// Default: 0.7
+	Beta *float64 `protobuf:"fixed64,2,opt,name=beta,proto3,oneof" json:"beta,omitempty"`
+	// Added above and below; at least 0.
+	// Default: 0
+	Smooth *float64 `protobuf:"fixed64,3,opt,name=smooth,proto3,oneof" json:"smooth,omitempty"`
+	// Whether the prediction holds logits, whose sigmoids are then f.
+	// Default: false
+	FromLogits    *bool `protobuf:"varint,4,opt,name=from_logits,json=fromLogits,proto3,oneof" json:"from_logits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tversky) Reset() {
+	*x = Tversky{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tversky) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tversky) ProtoMessage() {}
+
+func (x *Tversky) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tversky.ProtoReflect.Descriptor instead.
+func (*Tversky) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *Tversky) GetAlpha() float64 {
+	if x != nil && x.Alpha != nil {
+		return *x.Alpha
+	}
+	return 0
+}
+
+func (x *Tversky) GetBeta() float64 {
+	if x != nil && x.Beta != nil {
+		return *x.Beta
+	}
+	return 0
+}
+
+func (x *Tversky) GetSmooth() float64 {
+	if x != nil && x.Smooth != nil {
+		return *x.Smooth
+	}
+	return 0
+}
+
+func (x *Tversky) GetFromLogits() bool {
+	if x != nil && x.FromLogits != nil {
+		return *x.FromLogits
+	}
+	return false
+}
+
+// A convex surrogate of one minus the Jaccard index of each image. At ties the gradient is any
 // subgradient.
 //
 // Formula: the Lovasz extension of the Jaccard loss at max(0, 1 - z)
@@ -3304,7 +3991,7 @@ type LovaszHinge struct {
 
 func (x *LovaszHinge) Reset() {
 	*x = LovaszHinge{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[44]
+	mi := &file_lossd_v1_loss_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3316,7 +4003,7 @@ func (x *LovaszHinge) String() string {
 func (*LovaszHinge) ProtoMessage() {}
 
 func (x *LovaszHinge) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[44]
+	mi := &file_lossd_v1_loss_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3329,7 +4016,7 @@ func (x *LovaszHinge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LovaszHinge.ProtoReflect.Descriptor instead.
 func (*LovaszHinge) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{44}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{51}
 }
 
 // The same for many classes, averaged over those present in each image. At ties the gradient is any
@@ -3353,7 +4040,7 @@ type LovaszSoftmax struct {
 
 func (x *LovaszSoftmax) Reset() {
 	*x = LovaszSoftmax{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[45]
+	mi := &file_lossd_v1_loss_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3365,7 +4052,7 @@ func (x *LovaszSoftmax) String() string {
 func (*LovaszSoftmax) ProtoMessage() {}
 
 func (x *LovaszSoftmax) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[45]
+	mi := &file_lossd_v1_loss_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3378,7 +4065,7 @@ func (x *LovaszSoftmax) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LovaszSoftmax.ProtoReflect.Descriptor instead.
 func (*LovaszSoftmax) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{45}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *LovaszSoftmax) GetIgnoreIndex() int64 {
@@ -3406,7 +4093,7 @@ type Iou struct {
 
 func (x *Iou) Reset() {
 	*x = Iou{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[46]
+	mi := &file_lossd_v1_loss_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3418,7 +4105,7 @@ func (x *Iou) String() string {
 func (*Iou) ProtoMessage() {}
 
 func (x *Iou) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[46]
+	mi := &file_lossd_v1_loss_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3431,7 +4118,7 @@ func (x *Iou) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Iou.ProtoReflect.Descriptor instead.
 func (*Iou) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{46}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{53}
 }
 
 // The IoU loss plus the empty share of the enclosing box, which gives disjoint boxes a gradient.
@@ -3450,7 +4137,7 @@ type Giou struct {
 
 func (x *Giou) Reset() {
 	*x = Giou{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[47]
+	mi := &file_lossd_v1_loss_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3462,7 +4149,7 @@ func (x *Giou) String() string {
 func (*Giou) ProtoMessage() {}
 
 func (x *Giou) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[47]
+	mi := &file_lossd_v1_loss_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3475,7 +4162,7 @@ func (x *Giou) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Giou.ProtoReflect.Descriptor instead.
 func (*Giou) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{47}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{54}
 }
 
 // The IoU loss plus the distance between the centres.
@@ -3494,7 +4181,7 @@ type Diou struct {
 
 func (x *Diou) Reset() {
 	*x = Diou{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[48]
+	mi := &file_lossd_v1_loss_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3506,7 +4193,7 @@ func (x *Diou) String() string {
 func (*Diou) ProtoMessage() {}
 
 func (x *Diou) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[48]
+	mi := &file_lossd_v1_loss_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3519,7 +4206,7 @@ func (x *Diou) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diou.ProtoReflect.Descriptor instead.
 func (*Diou) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{48}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{55}
 }
 
 // The DIoU loss plus the difference in aspect. As in its paper, derivatives hold alpha constant.
@@ -3541,7 +4228,7 @@ type Ciou struct {
 
 func (x *Ciou) Reset() {
 	*x = Ciou{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[49]
+	mi := &file_lossd_v1_loss_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3553,7 +4240,7 @@ func (x *Ciou) String() string {
 func (*Ciou) ProtoMessage() {}
 
 func (x *Ciou) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[49]
+	mi := &file_lossd_v1_loss_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3566,7 +4253,7 @@ func (x *Ciou) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ciou.ProtoReflect.Descriptor instead.
 func (*Ciou) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{49}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{56}
 }
 
 // Dynamic time warping with a soft minimum over alignments.
@@ -3593,7 +4280,7 @@ type SoftDtw struct {
 
 func (x *SoftDtw) Reset() {
 	*x = SoftDtw{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[50]
+	mi := &file_lossd_v1_loss_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3605,7 +4292,7 @@ func (x *SoftDtw) String() string {
 func (*SoftDtw) ProtoMessage() {}
 
 func (x *SoftDtw) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[50]
+	mi := &file_lossd_v1_loss_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3618,7 +4305,7 @@ func (x *SoftDtw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftDtw.ProtoReflect.Descriptor instead.
 func (*SoftDtw) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{50}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *SoftDtw) GetGamma() float64 {
@@ -3664,7 +4351,7 @@ type KalmanNll struct {
 
 func (x *KalmanNll) Reset() {
 	*x = KalmanNll{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[51]
+	mi := &file_lossd_v1_loss_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3676,7 +4363,7 @@ func (x *KalmanNll) String() string {
 func (*KalmanNll) ProtoMessage() {}
 
 func (x *KalmanNll) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[51]
+	mi := &file_lossd_v1_loss_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3689,7 +4376,7 @@ func (x *KalmanNll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KalmanNll.ProtoReflect.Descriptor instead.
 func (*KalmanNll) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{51}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *KalmanNll) GetTransition() []float64 {
@@ -3748,7 +4435,7 @@ type StructuredHinge struct {
 
 func (x *StructuredHinge) Reset() {
 	*x = StructuredHinge{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[52]
+	mi := &file_lossd_v1_loss_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3760,7 +4447,7 @@ func (x *StructuredHinge) String() string {
 func (*StructuredHinge) ProtoMessage() {}
 
 func (x *StructuredHinge) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[52]
+	mi := &file_lossd_v1_loss_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3773,7 +4460,7 @@ func (x *StructuredHinge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StructuredHinge.ProtoReflect.Descriptor instead.
 func (*StructuredHinge) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{52}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *StructuredHinge) GetTransition() []float64 {
@@ -3781,6 +4468,75 @@ func (x *StructuredHinge) GetTransition() []float64 {
 		return x.Transition
 	}
 	return nil
+}
+
+// Connectionist temporal classification, for labels whose places among the steps are unknown.
+//
+// Formula: -log of the total probability of the paths that give the labels once repeats are merged
+//
+//	and blanks removed
+//
+// Prediction: logits or log-probabilities [n, t, k]; a step that is all -inf pads a shorter input
+// Target: class indices [n, s], padded with -1
+// Convex: no
+// Source: Graves et al. 2006; PyTorch `ctc_loss`
+// Departure: the mean is over samples, where PyTorch first divides each by its number of labels.
+//
+//	Labels that no path gives are refused, unless `zero_infinity` is set.
+type Ctc struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The class that stands for no label.
+	// Default: 0
+	Blank *uint32 `protobuf:"varint,1,opt,name=blank,proto3,oneof" json:"blank,omitempty"`
+	// Whether labels that no path gives have a loss and derivatives of 0.
+	// Default: false
+	ZeroInfinity  *bool `protobuf:"varint,2,opt,name=zero_infinity,json=zeroInfinity,proto3,oneof" json:"zero_infinity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ctc) Reset() {
+	*x = Ctc{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ctc) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ctc) ProtoMessage() {}
+
+func (x *Ctc) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ctc.ProtoReflect.Descriptor instead.
+func (*Ctc) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *Ctc) GetBlank() uint32 {
+	if x != nil && x.Blank != nil {
+		return *x.Blank
+	}
+	return 0
+}
+
+func (x *Ctc) GetZeroInfinity() bool {
+	if x != nil && x.ZeroInfinity != nil {
+		return *x.ZeroInfinity
+	}
+	return false
 }
 
 // Several losses over one prediction and target, such as `dice` plus `binary_cross_entropy`. It is
@@ -3805,7 +4561,7 @@ type WeightedSum struct {
 
 func (x *WeightedSum) Reset() {
 	*x = WeightedSum{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[53]
+	mi := &file_lossd_v1_loss_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3817,7 +4573,7 @@ func (x *WeightedSum) String() string {
 func (*WeightedSum) ProtoMessage() {}
 
 func (x *WeightedSum) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[53]
+	mi := &file_lossd_v1_loss_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3830,7 +4586,7 @@ func (x *WeightedSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WeightedSum.ProtoReflect.Descriptor instead.
 func (*WeightedSum) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{53}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *WeightedSum) GetTerms() []*Term {
@@ -3853,7 +4609,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_lossd_v1_loss_proto_msgTypes[54]
+	mi := &file_lossd_v1_loss_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3865,7 +4621,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_loss_proto_msgTypes[54]
+	mi := &file_lossd_v1_loss_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3878,7 +4634,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{54}
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Term) GetWeight() float64 {
@@ -3899,7 +4655,7 @@ var File_lossd_v1_loss_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\n" +
-	"\x13lossd/v1/loss.proto\x12\blossd.v1\"\xad\x17\n" +
+	"\x13lossd/v1/loss.proto\x12\blossd.v1\"\xe3\x1a\n" +
 	"\x04Loss\x12=\n" +
 	"\rsquared_error\x18\x01 \x01(\v2\x16.lossd.v1.SquaredErrorH\x00R\fsquaredError\x12@\n" +
 	"\x0eabsolute_error\x18\x02 \x01(\v2\x17.lossd.v1.AbsoluteErrorH\x00R\rabsoluteError\x12'\n" +
@@ -3933,7 +4689,9 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x0emodified_huber\x18\x1c \x01(\v2\x17.lossd.v1.ModifiedHuberH\x00R\rmodifiedHuber\x129\n" +
 	"\vexponential\x18\x1d \x01(\v2\x15.lossd.v1.ExponentialH\x00R\vexponential\x12P\n" +
 	"\x14binary_cross_entropy\x18\x1e \x01(\v2\x1c.lossd.v1.BinaryCrossEntropyH\x00R\x12binaryCrossEntropy\x12:\n" +
-	"\fbinary_focal\x18\x1f \x01(\v2\x15.lossd.v1.BinaryFocalH\x00R\vbinaryFocal\x12=\n" +
+	"\fbinary_focal\x18\x1f \x01(\v2\x15.lossd.v1.BinaryFocalH\x00R\vbinaryFocal\x12:\n" +
+	"\fgaussian_nll\x186 \x01(\v2\x15.lossd.v1.GaussianNllH\x00R\vgaussianNll\x12!\n" +
+	"\x03cox\x187 \x01(\v2\r.lossd.v1.CoxH\x00R\x03cox\x12=\n" +
 	"\rcross_entropy\x18  \x01(\v2\x16.lossd.v1.CrossEntropyH\x00R\fcrossEntropy\x12=\n" +
 	"\rsoftmax_focal\x18! \x01(\v2\x16.lossd.v1.SoftmaxFocalH\x00R\fsoftmaxFocal\x12=\n" +
 	"\rkl_divergence\x18\" \x01(\v2\x16.lossd.v1.KlDivergenceH\x00R\fklDivergence\x120\n" +
@@ -3941,11 +4699,16 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x0ecrammer_singer\x18$ \x01(\v2\x17.lossd.v1.CrammerSingerH\x00R\rcrammerSinger\x12@\n" +
 	"\x0eweston_watkins\x18% \x01(\v2\x17.lossd.v1.WestonWatkinsH\x00R\rwestonWatkins\x12F\n" +
 	"\x10multilabel_hinge\x18& \x01(\v2\x19.lossd.v1.MultilabelHingeH\x00R\x0fmultilabelHinge\x12*\n" +
-	"\x06cosine\x18' \x01(\v2\x10.lossd.v1.CosineH\x00R\x06cosine\x12@\n" +
-	"\x0emargin_ranking\x18( \x01(\v2\x17.lossd.v1.MarginRankingH\x00R\rmarginRanking\x129\n" +
+	"\x06cosine\x18' \x01(\v2\x10.lossd.v1.CosineH\x00R\x06cosine\x12F\n" +
+	"\x10listwise_softmax\x188 \x01(\v2\x19.lossd.v1.ListwiseSoftmaxH\x00R\x0flistwiseSoftmax\x12@\n" +
+	"\x0emargin_ranking\x18( \x01(\v2\x17.lossd.v1.MarginRankingH\x00R\rmarginRanking\x12C\n" +
+	"\x0fhinge_embedding\x189 \x01(\v2\x18.lossd.v1.HingeEmbeddingH\x00R\x0ehingeEmbedding\x12F\n" +
+	"\x10cosine_embedding\x18: \x01(\v2\x19.lossd.v1.CosineEmbeddingH\x00R\x0fcosineEmbedding\x12.\n" +
+	"\binfo_nce\x18; \x01(\v2\x11.lossd.v1.InfoNceH\x00R\ainfoNce\x129\n" +
 	"\vcontrastive\x18) \x01(\v2\x15.lossd.v1.ContrastiveH\x00R\vcontrastive\x12-\n" +
 	"\atriplet\x18* \x01(\v2\x11.lossd.v1.TripletH\x00R\atriplet\x12$\n" +
-	"\x04dice\x18+ \x01(\v2\x0e.lossd.v1.DiceH\x00R\x04dice\x12:\n" +
+	"\x04dice\x18+ \x01(\v2\x0e.lossd.v1.DiceH\x00R\x04dice\x12-\n" +
+	"\atversky\x18< \x01(\v2\x11.lossd.v1.TverskyH\x00R\atversky\x12:\n" +
 	"\flovasz_hinge\x18, \x01(\v2\x15.lossd.v1.LovaszHingeH\x00R\vlovaszHinge\x12@\n" +
 	"\x0elovasz_softmax\x18- \x01(\v2\x17.lossd.v1.LovaszSoftmaxH\x00R\rlovaszSoftmax\x12!\n" +
 	"\x03iou\x18. \x01(\v2\r.lossd.v1.IouH\x00R\x03iou\x12$\n" +
@@ -3955,7 +4718,8 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\bsoft_dtw\x182 \x01(\v2\x11.lossd.v1.SoftDtwH\x00R\asoftDtw\x12F\n" +
 	"\x10structured_hinge\x183 \x01(\v2\x19.lossd.v1.StructuredHingeH\x00R\x0fstructuredHinge\x124\n" +
 	"\n" +
-	"kalman_nll\x185 \x01(\v2\x13.lossd.v1.KalmanNllH\x00R\tkalmanNll\x12:\n" +
+	"kalman_nll\x185 \x01(\v2\x13.lossd.v1.KalmanNllH\x00R\tkalmanNll\x12!\n" +
+	"\x03ctc\x18= \x01(\v2\r.lossd.v1.CtcH\x00R\x03ctc\x12:\n" +
 	"\fweighted_sum\x184 \x01(\v2\x15.lossd.v1.WeightedSumH\x00R\vweightedSumB\x06\n" +
 	"\x04kind\"\x0e\n" +
 	"\fSquaredError\"\x0f\n" +
@@ -4020,8 +4784,13 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x05alpha\x18\x01 \x01(\x01H\x00R\x05alpha\x88\x01\x01\x12\x11\n" +
 	"\x01c\x18\x02 \x01(\x01H\x01R\x01c\x88\x01\x01B\b\n" +
 	"\x06_alphaB\x04\n" +
-	"\x02_c\"\t\n" +
-	"\aPoisson\"\a\n" +
+	"\x02_c\"^\n" +
+	"\aPoisson\x12\"\n" +
+	"\n" +
+	"from_rates\x18\x01 \x01(\bH\x00R\tfromRates\x88\x01\x01\x12\x17\n" +
+	"\x04full\x18\x02 \x01(\bH\x01R\x04full\x88\x01\x01B\r\n" +
+	"\v_from_ratesB\a\n" +
+	"\x05_full\"\a\n" +
 	"\x05Gamma\".\n" +
 	"\aTweedie\x12\x19\n" +
 	"\x05power\x18\x01 \x01(\x01H\x00R\x05power\x88\x01\x01B\b\n" +
@@ -4034,11 +4803,12 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x05delta\x18\x01 \x01(\x01H\x00R\x05delta\x88\x01\x01B\b\n" +
 	"\x06_delta\"\x0f\n" +
 	"\rModifiedHuber\"\r\n" +
-	"\vExponential\"\xe3\x01\n" +
+	"\vExponential\"\x97\x02\n" +
 	"\x12BinaryCrossEntropy\x122\n" +
 	"\x12from_probabilities\x18\x01 \x01(\bH\x00R\x11fromProbabilities\x88\x01\x01\x12,\n" +
 	"\x0flabel_smoothing\x18\x02 \x01(\x01H\x01R\x0elabelSmoothing\x88\x01\x01\x12,\n" +
-	"\x0fpositive_weight\x18\x03 \x01(\x01H\x02R\x0epositiveWeight\x88\x01\x01B\x15\n" +
+	"\x0fpositive_weight\x18\x03 \x01(\x01H\x02R\x0epositiveWeight\x88\x01\x01\x122\n" +
+	"\x15class_positive_weight\x18\x04 \x03(\x01R\x13classPositiveWeightB\x15\n" +
 	"\x13_from_probabilitiesB\x12\n" +
 	"\x10_label_smoothingB\x12\n" +
 	"\x10_positive_weight\"W\n" +
@@ -4046,21 +4816,46 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x05gamma\x18\x01 \x01(\x01H\x00R\x05gamma\x88\x01\x01\x12\x19\n" +
 	"\x05alpha\x18\x02 \x01(\x01H\x01R\x05alpha\x88\x01\x01B\b\n" +
 	"\x06_gammaB\b\n" +
-	"\x06_alpha\"\xf7\x01\n" +
+	"\x06_alpha\"v\n" +
+	"\vGaussianNll\x12/\n" +
+	"\x11from_log_variance\x18\x01 \x01(\bH\x00R\x0ffromLogVariance\x88\x01\x01\x12\x17\n" +
+	"\x04full\x18\x02 \x01(\bH\x01R\x04full\x88\x01\x01B\x14\n" +
+	"\x12_from_log_varianceB\a\n" +
+	"\x05_full\"0\n" +
+	"\x03Cox\x12\x1d\n" +
+	"\abreslow\x18\x01 \x01(\bH\x00R\abreslow\x88\x01\x01B\n" +
+	"\n" +
+	"\b_breslow\"\x80\x03\n" +
 	"\fCrossEntropy\x122\n" +
 	"\x12from_probabilities\x18\x01 \x01(\bH\x00R\x11fromProbabilities\x88\x01\x01\x12,\n" +
 	"\x0flabel_smoothing\x18\x02 \x01(\x01H\x01R\x0elabelSmoothing\x88\x01\x01\x12!\n" +
 	"\fclass_weight\x18\x03 \x03(\x01R\vclassWeight\x12&\n" +
-	"\fignore_index\x18\x04 \x01(\x03H\x02R\vignoreIndex\x88\x01\x01B\x15\n" +
+	"\fignore_index\x18\x04 \x01(\x03H\x02R\vignoreIndex\x88\x01\x01\x129\n" +
+	"\x16from_log_probabilities\x18\x05 \x01(\bH\x03R\x14fromLogProbabilities\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"class_axis\x18\x06 \x01(\x03H\x04R\tclassAxis\x88\x01\x01B\x15\n" +
 	"\x13_from_probabilitiesB\x12\n" +
 	"\x10_label_smoothingB\x0f\n" +
-	"\r_ignore_index\"3\n" +
+	"\r_ignore_indexB\x19\n" +
+	"\x17_from_log_probabilitiesB\r\n" +
+	"\v_class_axis\"f\n" +
 	"\fSoftmaxFocal\x12\x19\n" +
-	"\x05gamma\x18\x01 \x01(\x01H\x00R\x05gamma\x88\x01\x01B\b\n" +
-	"\x06_gamma\"Y\n" +
+	"\x05gamma\x18\x01 \x01(\x01H\x00R\x05gamma\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"class_axis\x18\x02 \x01(\x03H\x01R\tclassAxis\x88\x01\x01B\b\n" +
+	"\x06_gammaB\r\n" +
+	"\v_class_axis\"\x95\x02\n" +
 	"\fKlDivergence\x122\n" +
-	"\x12from_probabilities\x18\x01 \x01(\bH\x00R\x11fromProbabilities\x88\x01\x01B\x15\n" +
-	"\x13_from_probabilities\"\"\n" +
+	"\x12from_probabilities\x18\x01 \x01(\bH\x00R\x11fromProbabilities\x88\x01\x01\x129\n" +
+	"\x16from_log_probabilities\x18\x02 \x01(\bH\x01R\x14fromLogProbabilities\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"log_target\x18\x03 \x01(\bH\x02R\tlogTarget\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"class_axis\x18\x04 \x01(\x03H\x03R\tclassAxis\x88\x01\x01B\x15\n" +
+	"\x13_from_probabilitiesB\x19\n" +
+	"\x17_from_log_probabilitiesB\r\n" +
+	"\v_log_targetB\r\n" +
+	"\v_class_axis\"\"\n" +
 	"\bInfogain\x12\x16\n" +
 	"\x06matrix\x18\x01 \x03(\x01R\x06matrix\"7\n" +
 	"\rCrammerSinger\x12\x1b\n" +
@@ -4073,19 +4868,48 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\n" +
 	"\b_squared\"\x11\n" +
 	"\x0fMultilabelHinge\"\b\n" +
-	"\x06Cosine\"7\n" +
+	"\x06Cosine\"\x11\n" +
+	"\x0fListwiseSoftmax\"8\n" +
+	"\x0eHingeEmbedding\x12\x1b\n" +
+	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
+	"\a_margin\"9\n" +
+	"\x0fCosineEmbedding\x12\x1b\n" +
+	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
+	"\a_margin\"@\n" +
+	"\aInfoNce\x12%\n" +
+	"\vtemperature\x18\x01 \x01(\x01H\x00R\vtemperature\x88\x01\x01B\x0e\n" +
+	"\f_temperature\"7\n" +
 	"\rMarginRanking\x12\x1b\n" +
 	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
 	"\a_margin\"5\n" +
 	"\vContrastive\x12\x1b\n" +
 	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
-	"\a_margin\"1\n" +
+	"\a_margin\"\x8b\x01\n" +
 	"\aTriplet\x12\x1b\n" +
-	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
-	"\a_margin\".\n" +
+	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01\x12\x11\n" +
+	"\x01p\x18\x02 \x01(\x01H\x01R\x01p\x88\x01\x01\x12\x17\n" +
+	"\x04swap\x18\x03 \x01(\bH\x02R\x04swap\x88\x01\x01\x12\x15\n" +
+	"\x03eps\x18\x04 \x01(\x01H\x03R\x03eps\x88\x01\x01B\t\n" +
+	"\a_marginB\x04\n" +
+	"\x02_pB\a\n" +
+	"\x05_swapB\x06\n" +
+	"\x04_eps\"d\n" +
 	"\x04Dice\x12\x1b\n" +
-	"\x06smooth\x18\x01 \x01(\x01H\x00R\x06smooth\x88\x01\x01B\t\n" +
-	"\a_smooth\"\r\n" +
+	"\x06smooth\x18\x01 \x01(\x01H\x00R\x06smooth\x88\x01\x01\x12$\n" +
+	"\vfrom_logits\x18\x02 \x01(\bH\x01R\n" +
+	"fromLogits\x88\x01\x01B\t\n" +
+	"\a_smoothB\x0e\n" +
+	"\f_from_logits\"\xae\x01\n" +
+	"\aTversky\x12\x19\n" +
+	"\x05alpha\x18\x01 \x01(\x01H\x00R\x05alpha\x88\x01\x01\x12\x17\n" +
+	"\x04beta\x18\x02 \x01(\x01H\x01R\x04beta\x88\x01\x01\x12\x1b\n" +
+	"\x06smooth\x18\x03 \x01(\x01H\x02R\x06smooth\x88\x01\x01\x12$\n" +
+	"\vfrom_logits\x18\x04 \x01(\bH\x03R\n" +
+	"fromLogits\x88\x01\x01B\b\n" +
+	"\x06_alphaB\a\n" +
+	"\x05_betaB\t\n" +
+	"\a_smoothB\x0e\n" +
+	"\f_from_logits\"\r\n" +
 	"\vLovaszHinge\"H\n" +
 	"\rLovaszSoftmax\x12&\n" +
 	"\fignore_index\x18\x01 \x01(\x03H\x00R\vignoreIndex\x88\x01\x01B\x0f\n" +
@@ -4112,7 +4936,12 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x0fStructuredHinge\x12\x1e\n" +
 	"\n" +
 	"transition\x18\x01 \x03(\x01R\n" +
-	"transition\"3\n" +
+	"transition\"f\n" +
+	"\x03Ctc\x12\x19\n" +
+	"\x05blank\x18\x01 \x01(\rH\x00R\x05blank\x88\x01\x01\x12(\n" +
+	"\rzero_infinity\x18\x02 \x01(\bH\x01R\fzeroInfinity\x88\x01\x01B\b\n" +
+	"\x06_blankB\x10\n" +
+	"\x0e_zero_infinity\"3\n" +
 	"\vWeightedSum\x12$\n" +
 	"\x05terms\x18\x01 \x03(\v2\x0e.lossd.v1.TermR\x05terms\"R\n" +
 	"\x04Term\x12\x1b\n" +
@@ -4133,7 +4962,7 @@ func file_lossd_v1_loss_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_loss_proto_rawDescData
 }
 
-var file_lossd_v1_loss_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_lossd_v1_loss_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
 var file_lossd_v1_loss_proto_goTypes = []any{
 	(*Loss)(nil),               // 0: lossd.v1.Loss
 	(*SquaredError)(nil),       // 1: lossd.v1.SquaredError
@@ -4167,29 +4996,37 @@ var file_lossd_v1_loss_proto_goTypes = []any{
 	(*Exponential)(nil),        // 29: lossd.v1.Exponential
 	(*BinaryCrossEntropy)(nil), // 30: lossd.v1.BinaryCrossEntropy
 	(*BinaryFocal)(nil),        // 31: lossd.v1.BinaryFocal
-	(*CrossEntropy)(nil),       // 32: lossd.v1.CrossEntropy
-	(*SoftmaxFocal)(nil),       // 33: lossd.v1.SoftmaxFocal
-	(*KlDivergence)(nil),       // 34: lossd.v1.KlDivergence
-	(*Infogain)(nil),           // 35: lossd.v1.Infogain
-	(*CrammerSinger)(nil),      // 36: lossd.v1.CrammerSinger
-	(*WestonWatkins)(nil),      // 37: lossd.v1.WestonWatkins
-	(*MultilabelHinge)(nil),    // 38: lossd.v1.MultilabelHinge
-	(*Cosine)(nil),             // 39: lossd.v1.Cosine
-	(*MarginRanking)(nil),      // 40: lossd.v1.MarginRanking
-	(*Contrastive)(nil),        // 41: lossd.v1.Contrastive
-	(*Triplet)(nil),            // 42: lossd.v1.Triplet
-	(*Dice)(nil),               // 43: lossd.v1.Dice
-	(*LovaszHinge)(nil),        // 44: lossd.v1.LovaszHinge
-	(*LovaszSoftmax)(nil),      // 45: lossd.v1.LovaszSoftmax
-	(*Iou)(nil),                // 46: lossd.v1.Iou
-	(*Giou)(nil),               // 47: lossd.v1.Giou
-	(*Diou)(nil),               // 48: lossd.v1.Diou
-	(*Ciou)(nil),               // 49: lossd.v1.Ciou
-	(*SoftDtw)(nil),            // 50: lossd.v1.SoftDtw
-	(*KalmanNll)(nil),          // 51: lossd.v1.KalmanNll
-	(*StructuredHinge)(nil),    // 52: lossd.v1.StructuredHinge
-	(*WeightedSum)(nil),        // 53: lossd.v1.WeightedSum
-	(*Term)(nil),               // 54: lossd.v1.Term
+	(*GaussianNll)(nil),        // 32: lossd.v1.GaussianNll
+	(*Cox)(nil),                // 33: lossd.v1.Cox
+	(*CrossEntropy)(nil),       // 34: lossd.v1.CrossEntropy
+	(*SoftmaxFocal)(nil),       // 35: lossd.v1.SoftmaxFocal
+	(*KlDivergence)(nil),       // 36: lossd.v1.KlDivergence
+	(*Infogain)(nil),           // 37: lossd.v1.Infogain
+	(*CrammerSinger)(nil),      // 38: lossd.v1.CrammerSinger
+	(*WestonWatkins)(nil),      // 39: lossd.v1.WestonWatkins
+	(*MultilabelHinge)(nil),    // 40: lossd.v1.MultilabelHinge
+	(*Cosine)(nil),             // 41: lossd.v1.Cosine
+	(*ListwiseSoftmax)(nil),    // 42: lossd.v1.ListwiseSoftmax
+	(*HingeEmbedding)(nil),     // 43: lossd.v1.HingeEmbedding
+	(*CosineEmbedding)(nil),    // 44: lossd.v1.CosineEmbedding
+	(*InfoNce)(nil),            // 45: lossd.v1.InfoNce
+	(*MarginRanking)(nil),      // 46: lossd.v1.MarginRanking
+	(*Contrastive)(nil),        // 47: lossd.v1.Contrastive
+	(*Triplet)(nil),            // 48: lossd.v1.Triplet
+	(*Dice)(nil),               // 49: lossd.v1.Dice
+	(*Tversky)(nil),            // 50: lossd.v1.Tversky
+	(*LovaszHinge)(nil),        // 51: lossd.v1.LovaszHinge
+	(*LovaszSoftmax)(nil),      // 52: lossd.v1.LovaszSoftmax
+	(*Iou)(nil),                // 53: lossd.v1.Iou
+	(*Giou)(nil),               // 54: lossd.v1.Giou
+	(*Diou)(nil),               // 55: lossd.v1.Diou
+	(*Ciou)(nil),               // 56: lossd.v1.Ciou
+	(*SoftDtw)(nil),            // 57: lossd.v1.SoftDtw
+	(*KalmanNll)(nil),          // 58: lossd.v1.KalmanNll
+	(*StructuredHinge)(nil),    // 59: lossd.v1.StructuredHinge
+	(*Ctc)(nil),                // 60: lossd.v1.Ctc
+	(*WeightedSum)(nil),        // 61: lossd.v1.WeightedSum
+	(*Term)(nil),               // 62: lossd.v1.Term
 }
 var file_lossd_v1_loss_proto_depIdxs = []int32{
 	1,  // 0: lossd.v1.Loss.squared_error:type_name -> lossd.v1.SquaredError
@@ -4223,35 +5060,43 @@ var file_lossd_v1_loss_proto_depIdxs = []int32{
 	29, // 28: lossd.v1.Loss.exponential:type_name -> lossd.v1.Exponential
 	30, // 29: lossd.v1.Loss.binary_cross_entropy:type_name -> lossd.v1.BinaryCrossEntropy
 	31, // 30: lossd.v1.Loss.binary_focal:type_name -> lossd.v1.BinaryFocal
-	32, // 31: lossd.v1.Loss.cross_entropy:type_name -> lossd.v1.CrossEntropy
-	33, // 32: lossd.v1.Loss.softmax_focal:type_name -> lossd.v1.SoftmaxFocal
-	34, // 33: lossd.v1.Loss.kl_divergence:type_name -> lossd.v1.KlDivergence
-	35, // 34: lossd.v1.Loss.infogain:type_name -> lossd.v1.Infogain
-	36, // 35: lossd.v1.Loss.crammer_singer:type_name -> lossd.v1.CrammerSinger
-	37, // 36: lossd.v1.Loss.weston_watkins:type_name -> lossd.v1.WestonWatkins
-	38, // 37: lossd.v1.Loss.multilabel_hinge:type_name -> lossd.v1.MultilabelHinge
-	39, // 38: lossd.v1.Loss.cosine:type_name -> lossd.v1.Cosine
-	40, // 39: lossd.v1.Loss.margin_ranking:type_name -> lossd.v1.MarginRanking
-	41, // 40: lossd.v1.Loss.contrastive:type_name -> lossd.v1.Contrastive
-	42, // 41: lossd.v1.Loss.triplet:type_name -> lossd.v1.Triplet
-	43, // 42: lossd.v1.Loss.dice:type_name -> lossd.v1.Dice
-	44, // 43: lossd.v1.Loss.lovasz_hinge:type_name -> lossd.v1.LovaszHinge
-	45, // 44: lossd.v1.Loss.lovasz_softmax:type_name -> lossd.v1.LovaszSoftmax
-	46, // 45: lossd.v1.Loss.iou:type_name -> lossd.v1.Iou
-	47, // 46: lossd.v1.Loss.giou:type_name -> lossd.v1.Giou
-	48, // 47: lossd.v1.Loss.diou:type_name -> lossd.v1.Diou
-	49, // 48: lossd.v1.Loss.ciou:type_name -> lossd.v1.Ciou
-	50, // 49: lossd.v1.Loss.soft_dtw:type_name -> lossd.v1.SoftDtw
-	52, // 50: lossd.v1.Loss.structured_hinge:type_name -> lossd.v1.StructuredHinge
-	51, // 51: lossd.v1.Loss.kalman_nll:type_name -> lossd.v1.KalmanNll
-	53, // 52: lossd.v1.Loss.weighted_sum:type_name -> lossd.v1.WeightedSum
-	54, // 53: lossd.v1.WeightedSum.terms:type_name -> lossd.v1.Term
-	0,  // 54: lossd.v1.Term.loss:type_name -> lossd.v1.Loss
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	32, // 31: lossd.v1.Loss.gaussian_nll:type_name -> lossd.v1.GaussianNll
+	33, // 32: lossd.v1.Loss.cox:type_name -> lossd.v1.Cox
+	34, // 33: lossd.v1.Loss.cross_entropy:type_name -> lossd.v1.CrossEntropy
+	35, // 34: lossd.v1.Loss.softmax_focal:type_name -> lossd.v1.SoftmaxFocal
+	36, // 35: lossd.v1.Loss.kl_divergence:type_name -> lossd.v1.KlDivergence
+	37, // 36: lossd.v1.Loss.infogain:type_name -> lossd.v1.Infogain
+	38, // 37: lossd.v1.Loss.crammer_singer:type_name -> lossd.v1.CrammerSinger
+	39, // 38: lossd.v1.Loss.weston_watkins:type_name -> lossd.v1.WestonWatkins
+	40, // 39: lossd.v1.Loss.multilabel_hinge:type_name -> lossd.v1.MultilabelHinge
+	41, // 40: lossd.v1.Loss.cosine:type_name -> lossd.v1.Cosine
+	42, // 41: lossd.v1.Loss.listwise_softmax:type_name -> lossd.v1.ListwiseSoftmax
+	46, // 42: lossd.v1.Loss.margin_ranking:type_name -> lossd.v1.MarginRanking
+	43, // 43: lossd.v1.Loss.hinge_embedding:type_name -> lossd.v1.HingeEmbedding
+	44, // 44: lossd.v1.Loss.cosine_embedding:type_name -> lossd.v1.CosineEmbedding
+	45, // 45: lossd.v1.Loss.info_nce:type_name -> lossd.v1.InfoNce
+	47, // 46: lossd.v1.Loss.contrastive:type_name -> lossd.v1.Contrastive
+	48, // 47: lossd.v1.Loss.triplet:type_name -> lossd.v1.Triplet
+	49, // 48: lossd.v1.Loss.dice:type_name -> lossd.v1.Dice
+	50, // 49: lossd.v1.Loss.tversky:type_name -> lossd.v1.Tversky
+	51, // 50: lossd.v1.Loss.lovasz_hinge:type_name -> lossd.v1.LovaszHinge
+	52, // 51: lossd.v1.Loss.lovasz_softmax:type_name -> lossd.v1.LovaszSoftmax
+	53, // 52: lossd.v1.Loss.iou:type_name -> lossd.v1.Iou
+	54, // 53: lossd.v1.Loss.giou:type_name -> lossd.v1.Giou
+	55, // 54: lossd.v1.Loss.diou:type_name -> lossd.v1.Diou
+	56, // 55: lossd.v1.Loss.ciou:type_name -> lossd.v1.Ciou
+	57, // 56: lossd.v1.Loss.soft_dtw:type_name -> lossd.v1.SoftDtw
+	59, // 57: lossd.v1.Loss.structured_hinge:type_name -> lossd.v1.StructuredHinge
+	58, // 58: lossd.v1.Loss.kalman_nll:type_name -> lossd.v1.KalmanNll
+	60, // 59: lossd.v1.Loss.ctc:type_name -> lossd.v1.Ctc
+	61, // 60: lossd.v1.Loss.weighted_sum:type_name -> lossd.v1.WeightedSum
+	62, // 61: lossd.v1.WeightedSum.terms:type_name -> lossd.v1.Term
+	0,  // 62: lossd.v1.Term.loss:type_name -> lossd.v1.Loss
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_loss_proto_init() }
@@ -4291,6 +5136,8 @@ func file_lossd_v1_loss_proto_init() {
 		(*Loss_Exponential)(nil),
 		(*Loss_BinaryCrossEntropy)(nil),
 		(*Loss_BinaryFocal)(nil),
+		(*Loss_GaussianNll)(nil),
+		(*Loss_Cox)(nil),
 		(*Loss_CrossEntropy)(nil),
 		(*Loss_SoftmaxFocal)(nil),
 		(*Loss_KlDivergence)(nil),
@@ -4299,10 +5146,15 @@ func file_lossd_v1_loss_proto_init() {
 		(*Loss_WestonWatkins)(nil),
 		(*Loss_MultilabelHinge)(nil),
 		(*Loss_Cosine)(nil),
+		(*Loss_ListwiseSoftmax)(nil),
 		(*Loss_MarginRanking)(nil),
+		(*Loss_HingeEmbedding)(nil),
+		(*Loss_CosineEmbedding)(nil),
+		(*Loss_InfoNce)(nil),
 		(*Loss_Contrastive)(nil),
 		(*Loss_Triplet)(nil),
 		(*Loss_Dice)(nil),
+		(*Loss_Tversky)(nil),
 		(*Loss_LovaszHinge)(nil),
 		(*Loss_LovaszSoftmax)(nil),
 		(*Loss_Iou)(nil),
@@ -4312,6 +5164,7 @@ func file_lossd_v1_loss_proto_init() {
 		(*Loss_SoftDtw)(nil),
 		(*Loss_StructuredHinge)(nil),
 		(*Loss_KalmanNll)(nil),
+		(*Loss_Ctc)(nil),
 		(*Loss_WeightedSum)(nil),
 	}
 	file_lossd_v1_loss_proto_msgTypes[3].OneofWrappers = []any{}
@@ -4329,6 +5182,7 @@ func file_lossd_v1_loss_proto_init() {
 	file_lossd_v1_loss_proto_msgTypes[17].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[18].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[19].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[20].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[22].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[27].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[30].OneofWrappers = []any{}
@@ -4336,22 +5190,29 @@ func file_lossd_v1_loss_proto_init() {
 	file_lossd_v1_loss_proto_msgTypes[32].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[33].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[34].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[35].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[36].OneofWrappers = []any{}
-	file_lossd_v1_loss_proto_msgTypes[37].OneofWrappers = []any{}
-	file_lossd_v1_loss_proto_msgTypes[40].OneofWrappers = []any{}
-	file_lossd_v1_loss_proto_msgTypes[41].OneofWrappers = []any{}
-	file_lossd_v1_loss_proto_msgTypes[42].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[38].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[39].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[43].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[44].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[45].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[46].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[47].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[48].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[49].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[50].OneofWrappers = []any{}
-	file_lossd_v1_loss_proto_msgTypes[54].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[52].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[57].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[60].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[62].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_loss_proto_rawDesc), len(file_lossd_v1_loss_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   55,
+			NumMessages:   63,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -148,8 +148,8 @@ const (
 	Argument_ARGUMENT_MARGIN Argument = 2
 	// An element of the prediction and one of the target, in some other way.
 	Argument_ARGUMENT_ELEMENTS Argument = 3
-	// Whole rows: each index along the first axis is one sample. A `weighted_sum` is listed so, but
-	// is pointwise if all its terms are.
+	// Whole rows: each index along the first axis is one sample, or holds several if the loss says so.
+	// A `weighted_sum` is listed so, but is pointwise if all its terms are.
 	Argument_ARGUMENT_ROWS Argument = 4
 )
 
@@ -206,8 +206,8 @@ type EvaluateRequest struct {
 	// What derivatives are taken by. The reply's tensors have its form and type, or float64 for an
 	// integer type. Required.
 	Prediction *Tensor `protobuf:"bytes,2,opt,name=prediction,proto3" json:"prediction,omitempty"`
-	// What the prediction is compared with; unset for `triplet`. Shapes never broadcast, but [n]
-	// matches [n, 1].
+	// What the prediction is compared with; unset for `triplet` and `info_nce`. Shapes never
+	// broadcast, but [n] matches [n, 1].
 	Target *Tensor `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
 	// A weight of at least 0 for each sample or, for a pointwise loss, for each index of the first
 	// axis. A sample of weight 0 is dropped, whatever it holds.

@@ -105,7 +105,7 @@ def complete(
     seed: int = 0,
     timeout: float | None = None,
 ) -> Call[Completed]:
-    """Fills in a matrix of low rank from some of its cells, whose `rows` and `columns` count from 0.
+    """Fills in a matrix of low rank from some of its cells. `rows` and `columns` count from 0.
 
     `penalty` and `delta` are chosen on held-out cells unless both are given. `step` is what the
     values were rounded to, such as 1 for ratings in whole stars.

@@ -22,7 +22,7 @@ DURATIONS = (datetime.timedelta, np.timedelta64)
 
 def first_of(time: Any) -> Any:
     """The first time, whose type tells dates and durations from plain numbers."""
-    first = next(iter(time), None) if np.iterable(time) else None
+    first: Any = next(iter(time), None) if np.iterable(time) else None
     return first.to_timestamp() if hasattr(first, "to_timestamp") else first
 
 

@@ -40,12 +40,16 @@ class Assembly:
     def combine(self, replies: Iterable[Decoded]) -> Evaluation:
         chunks, heads = self.chunks, []
         arrays: dict[str, Array] = {}
+        shapes: dict[str, tuple[int, ...]] = {}
         for run, (head, views) in zip(chunks.runs, replies, strict=True):
             heads.append(head)
             for name, view in views.items():
+                # A row that holds several samples has a block for each.
+                rows = view.reshape(run.stop - run.start, -1)
                 if name not in arrays:
-                    arrays[name] = np.empty((chunks.count, *view.shape[1:]), view.dtype)
-                arrays[name][run] = view
+                    arrays[name] = np.empty((chunks.count, rows.shape[1]), view.dtype)
+                    shapes[name] = (-1, *view.shape[1:])
+                arrays[name][run] = rows
         weights = np.array([head.total_weight for head in heads])
         factors = self.factors(weights, weights.sum())
         loss = sum(head.loss * factor for head, factor in zip(heads, factors.tolist(), strict=True))
@@ -59,8 +63,10 @@ class Assembly:
         for name, array in arrays.items():
             for run, factor in zip(chunks.runs, factors.tolist(), strict=True) if self.mean else ():
                 array[run] *= factor
-            if name != "hessian" or self.head.hessian != messages.HESSIAN_BLOCK:
-                arrays[name] = array.reshape(chunks.samples if name == "losses" else chunks.shape)
+            is_block = name == "hessian" and self.head.hessian == messages.HESSIAN_BLOCK
+            arrays[name] = array.reshape(
+                chunks.shape if chunks.pointwise and not is_block else shapes[name]
+            )
         return Evaluation(
             loss,
             float(weights.sum()),

@@ -48,7 +48,7 @@ class Chunks:
     ) -> None:
         first = next(iter(tensors.values()))
         self.shape, self.samples = first.shape, first.shape if pointwise else first.shape[:1]
-        self.count = math.prod(self.samples)
+        self.count, self.pointwise = math.prod(self.samples), pointwise
         self.tensors = {
             name: self.by_sample(name, array, pointwise) for name, array in tensors.items()
         }

@@ -54,10 +54,10 @@ class LabelledChunks(Chunks):
         kinds = [target == -1, (target >= 0) & (target < 1)]
         if not all(kind.any() for kind in kinds):
             return
-        kept = self.tensors.get("weight", np.ones(self.count)).reshape(-1) > 0
+        kept = self.tensors.get("weight", np.ones(self.count)).reshape(self.count, -1) > 0
         for name in ("prediction", "target") if self.skip_missing else ():
-            kept &= ~np.isnan(self.tensors[name].reshape(self.count, -1)).any(axis=1)
-        samples = [kind.any(axis=1) & kept for kind in kinds]
+            kept &= ~np.isnan(self.tensors[name].reshape(self.count, -1)).any(axis=1)[:, None]
+        samples = [(kind & kept).any(axis=1) for kind in kinds]
         if all(kind.any() for kind in samples):
             place = self.place(slice(0, None), max(int(kind.argmax()) for kind in samples))
             problem = "mixes the labels 0 and -1; use 0/1 or -1/+1"

@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Loss(_message.Message):
-    __slots__ = ("squared_error", "absolute_error", "huber", "smooth_l1", "pseudo_huber", "log_cosh", "quantile", "quantile_huber", "expectile", "epsilon_insensitive", "epsilon_huber", "generalized_huber", "laplace_kl", "squared_log_error", "tukey_biweight", "hampel", "cauchy", "welsch", "barron", "poisson", "gamma", "tweedie", "zero_one", "hinge", "squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber", "exponential", "binary_cross_entropy", "binary_focal", "cross_entropy", "softmax_focal", "kl_divergence", "infogain", "crammer_singer", "weston_watkins", "multilabel_hinge", "cosine", "margin_ranking", "contrastive", "triplet", "dice", "lovasz_hinge", "lovasz_softmax", "iou", "giou", "diou", "ciou", "soft_dtw", "structured_hinge", "kalman_nll", "weighted_sum")
+    __slots__ = ("squared_error", "absolute_error", "huber", "smooth_l1", "pseudo_huber", "log_cosh", "quantile", "quantile_huber", "expectile", "epsilon_insensitive", "epsilon_huber", "generalized_huber", "laplace_kl", "squared_log_error", "tukey_biweight", "hampel", "cauchy", "welsch", "barron", "poisson", "gamma", "tweedie", "zero_one", "hinge", "squared_hinge", "smooth_hinge", "huberized_hinge", "modified_huber", "exponential", "binary_cross_entropy", "binary_focal", "gaussian_nll", "cox", "cross_entropy", "softmax_focal", "kl_divergence", "infogain", "crammer_singer", "weston_watkins", "multilabel_hinge", "cosine", "listwise_softmax", "margin_ranking", "hinge_embedding", "cosine_embedding", "info_nce", "contrastive", "triplet", "dice", "tversky", "lovasz_hinge", "lovasz_softmax", "iou", "giou", "diou", "ciou", "soft_dtw", "structured_hinge", "kalman_nll", "ctc", "weighted_sum")
     SQUARED_ERROR_FIELD_NUMBER: _ClassVar[int]
     ABSOLUTE_ERROR_FIELD_NUMBER: _ClassVar[int]
     HUBER_FIELD_NUMBER: _ClassVar[int]
@@ -38,6 +38,8 @@ class Loss(_message.Message):
     EXPONENTIAL_FIELD_NUMBER: _ClassVar[int]
     BINARY_CROSS_ENTROPY_FIELD_NUMBER: _ClassVar[int]
     BINARY_FOCAL_FIELD_NUMBER: _ClassVar[int]
+    GAUSSIAN_NLL_FIELD_NUMBER: _ClassVar[int]
+    COX_FIELD_NUMBER: _ClassVar[int]
     CROSS_ENTROPY_FIELD_NUMBER: _ClassVar[int]
     SOFTMAX_FOCAL_FIELD_NUMBER: _ClassVar[int]
     KL_DIVERGENCE_FIELD_NUMBER: _ClassVar[int]
@@ -46,10 +48,15 @@ class Loss(_message.Message):
     WESTON_WATKINS_FIELD_NUMBER: _ClassVar[int]
     MULTILABEL_HINGE_FIELD_NUMBER: _ClassVar[int]
     COSINE_FIELD_NUMBER: _ClassVar[int]
+    LISTWISE_SOFTMAX_FIELD_NUMBER: _ClassVar[int]
     MARGIN_RANKING_FIELD_NUMBER: _ClassVar[int]
+    HINGE_EMBEDDING_FIELD_NUMBER: _ClassVar[int]
+    COSINE_EMBEDDING_FIELD_NUMBER: _ClassVar[int]
+    INFO_NCE_FIELD_NUMBER: _ClassVar[int]
     CONTRASTIVE_FIELD_NUMBER: _ClassVar[int]
     TRIPLET_FIELD_NUMBER: _ClassVar[int]
     DICE_FIELD_NUMBER: _ClassVar[int]
+    TVERSKY_FIELD_NUMBER: _ClassVar[int]
     LOVASZ_HINGE_FIELD_NUMBER: _ClassVar[int]
     LOVASZ_SOFTMAX_FIELD_NUMBER: _ClassVar[int]
     IOU_FIELD_NUMBER: _ClassVar[int]
@@ -59,6 +66,7 @@ class Loss(_message.Message):
     SOFT_DTW_FIELD_NUMBER: _ClassVar[int]
     STRUCTURED_HINGE_FIELD_NUMBER: _ClassVar[int]
     KALMAN_NLL_FIELD_NUMBER: _ClassVar[int]
+    CTC_FIELD_NUMBER: _ClassVar[int]
     WEIGHTED_SUM_FIELD_NUMBER: _ClassVar[int]
     squared_error: SquaredError
     absolute_error: AbsoluteError
@@ -91,6 +99,8 @@ class Loss(_message.Message):
     exponential: Exponential
     binary_cross_entropy: BinaryCrossEntropy
     binary_focal: BinaryFocal
+    gaussian_nll: GaussianNll
+    cox: Cox
     cross_entropy: CrossEntropy
     softmax_focal: SoftmaxFocal
     kl_divergence: KlDivergence
@@ -99,10 +109,15 @@ class Loss(_message.Message):
     weston_watkins: WestonWatkins
     multilabel_hinge: MultilabelHinge
     cosine: Cosine
+    listwise_softmax: ListwiseSoftmax
     margin_ranking: MarginRanking
+    hinge_embedding: HingeEmbedding
+    cosine_embedding: CosineEmbedding
+    info_nce: InfoNce
     contrastive: Contrastive
     triplet: Triplet
     dice: Dice
+    tversky: Tversky
     lovasz_hinge: LovaszHinge
     lovasz_softmax: LovaszSoftmax
     iou: Iou
@@ -112,8 +127,9 @@ class Loss(_message.Message):
     soft_dtw: SoftDtw
     structured_hinge: StructuredHinge
     kalman_nll: KalmanNll
+    ctc: Ctc
     weighted_sum: WeightedSum
-    def __init__(self, squared_error: _Optional[_Union[SquaredError, _Mapping]] = ..., absolute_error: _Optional[_Union[AbsoluteError, _Mapping]] = ..., huber: _Optional[_Union[Huber, _Mapping]] = ..., smooth_l1: _Optional[_Union[SmoothL1, _Mapping]] = ..., pseudo_huber: _Optional[_Union[PseudoHuber, _Mapping]] = ..., log_cosh: _Optional[_Union[LogCosh, _Mapping]] = ..., quantile: _Optional[_Union[Quantile, _Mapping]] = ..., quantile_huber: _Optional[_Union[QuantileHuber, _Mapping]] = ..., expectile: _Optional[_Union[Expectile, _Mapping]] = ..., epsilon_insensitive: _Optional[_Union[EpsilonInsensitive, _Mapping]] = ..., epsilon_huber: _Optional[_Union[EpsilonHuber, _Mapping]] = ..., generalized_huber: _Optional[_Union[GeneralizedHuber, _Mapping]] = ..., laplace_kl: _Optional[_Union[LaplaceKl, _Mapping]] = ..., squared_log_error: _Optional[_Union[SquaredLogError, _Mapping]] = ..., tukey_biweight: _Optional[_Union[TukeyBiweight, _Mapping]] = ..., hampel: _Optional[_Union[Hampel, _Mapping]] = ..., cauchy: _Optional[_Union[Cauchy, _Mapping]] = ..., welsch: _Optional[_Union[Welsch, _Mapping]] = ..., barron: _Optional[_Union[Barron, _Mapping]] = ..., poisson: _Optional[_Union[Poisson, _Mapping]] = ..., gamma: _Optional[_Union[Gamma, _Mapping]] = ..., tweedie: _Optional[_Union[Tweedie, _Mapping]] = ..., zero_one: _Optional[_Union[ZeroOne, _Mapping]] = ..., hinge: _Optional[_Union[Hinge, _Mapping]] = ..., squared_hinge: _Optional[_Union[SquaredHinge, _Mapping]] = ..., smooth_hinge: _Optional[_Union[SmoothHinge, _Mapping]] = ..., huberized_hinge: _Optional[_Union[HuberizedHinge, _Mapping]] = ..., modified_huber: _Optional[_Union[ModifiedHuber, _Mapping]] = ..., exponential: _Optional[_Union[Exponential, _Mapping]] = ..., binary_cross_entropy: _Optional[_Union[BinaryCrossEntropy, _Mapping]] = ..., binary_focal: _Optional[_Union[BinaryFocal, _Mapping]] = ..., cross_entropy: _Optional[_Union[CrossEntropy, _Mapping]] = ..., softmax_focal: _Optional[_Union[SoftmaxFocal, _Mapping]] = ..., kl_divergence: _Optional[_Union[KlDivergence, _Mapping]] = ..., infogain: _Optional[_Union[Infogain, _Mapping]] = ..., crammer_singer: _Optional[_Union[CrammerSinger, _Mapping]] = ..., weston_watkins: _Optional[_Union[WestonWatkins, _Mapping]] = ..., multilabel_hinge: _Optional[_Union[MultilabelHinge, _Mapping]] = ..., cosine: _Optional[_Union[Cosine, _Mapping]] = ..., margin_ranking: _Optional[_Union[MarginRanking, _Mapping]] = ..., contrastive: _Optional[_Union[Contrastive, _Mapping]] = ..., triplet: _Optional[_Union[Triplet, _Mapping]] = ..., dice: _Optional[_Union[Dice, _Mapping]] = ..., lovasz_hinge: _Optional[_Union[LovaszHinge, _Mapping]] = ..., lovasz_softmax: _Optional[_Union[LovaszSoftmax, _Mapping]] = ..., iou: _Optional[_Union[Iou, _Mapping]] = ..., giou: _Optional[_Union[Giou, _Mapping]] = ..., diou: _Optional[_Union[Diou, _Mapping]] = ..., ciou: _Optional[_Union[Ciou, _Mapping]] = ..., soft_dtw: _Optional[_Union[SoftDtw, _Mapping]] = ..., structured_hinge: _Optional[_Union[StructuredHinge, _Mapping]] = ..., kalman_nll: _Optional[_Union[KalmanNll, _Mapping]] = ..., weighted_sum: _Optional[_Union[WeightedSum, _Mapping]] = ...) -> None: ...
+    def __init__(self, squared_error: _Optional[_Union[SquaredError, _Mapping]] = ..., absolute_error: _Optional[_Union[AbsoluteError, _Mapping]] = ..., huber: _Optional[_Union[Huber, _Mapping]] = ..., smooth_l1: _Optional[_Union[SmoothL1, _Mapping]] = ..., pseudo_huber: _Optional[_Union[PseudoHuber, _Mapping]] = ..., log_cosh: _Optional[_Union[LogCosh, _Mapping]] = ..., quantile: _Optional[_Union[Quantile, _Mapping]] = ..., quantile_huber: _Optional[_Union[QuantileHuber, _Mapping]] = ..., expectile: _Optional[_Union[Expectile, _Mapping]] = ..., epsilon_insensitive: _Optional[_Union[EpsilonInsensitive, _Mapping]] = ..., epsilon_huber: _Optional[_Union[EpsilonHuber, _Mapping]] = ..., generalized_huber: _Optional[_Union[GeneralizedHuber, _Mapping]] = ..., laplace_kl: _Optional[_Union[LaplaceKl, _Mapping]] = ..., squared_log_error: _Optional[_Union[SquaredLogError, _Mapping]] = ..., tukey_biweight: _Optional[_Union[TukeyBiweight, _Mapping]] = ..., hampel: _Optional[_Union[Hampel, _Mapping]] = ..., cauchy: _Optional[_Union[Cauchy, _Mapping]] = ..., welsch: _Optional[_Union[Welsch, _Mapping]] = ..., barron: _Optional[_Union[Barron, _Mapping]] = ..., poisson: _Optional[_Union[Poisson, _Mapping]] = ..., gamma: _Optional[_Union[Gamma, _Mapping]] = ..., tweedie: _Optional[_Union[Tweedie, _Mapping]] = ..., zero_one: _Optional[_Union[ZeroOne, _Mapping]] = ..., hinge: _Optional[_Union[Hinge, _Mapping]] = ..., squared_hinge: _Optional[_Union[SquaredHinge, _Mapping]] = ..., smooth_hinge: _Optional[_Union[SmoothHinge, _Mapping]] = ..., huberized_hinge: _Optional[_Union[HuberizedHinge, _Mapping]] = ..., modified_huber: _Optional[_Union[ModifiedHuber, _Mapping]] = ..., exponential: _Optional[_Union[Exponential, _Mapping]] = ..., binary_cross_entropy: _Optional[_Union[BinaryCrossEntropy, _Mapping]] = ..., binary_focal: _Optional[_Union[BinaryFocal, _Mapping]] = ..., gaussian_nll: _Optional[_Union[GaussianNll, _Mapping]] = ..., cox: _Optional[_Union[Cox, _Mapping]] = ..., cross_entropy: _Optional[_Union[CrossEntropy, _Mapping]] = ..., softmax_focal: _Optional[_Union[SoftmaxFocal, _Mapping]] = ..., kl_divergence: _Optional[_Union[KlDivergence, _Mapping]] = ..., infogain: _Optional[_Union[Infogain, _Mapping]] = ..., crammer_singer: _Optional[_Union[CrammerSinger, _Mapping]] = ..., weston_watkins: _Optional[_Union[WestonWatkins, _Mapping]] = ..., multilabel_hinge: _Optional[_Union[MultilabelHinge, _Mapping]] = ..., cosine: _Optional[_Union[Cosine, _Mapping]] = ..., listwise_softmax: _Optional[_Union[ListwiseSoftmax, _Mapping]] = ..., margin_ranking: _Optional[_Union[MarginRanking, _Mapping]] = ..., hinge_embedding: _Optional[_Union[HingeEmbedding, _Mapping]] = ..., cosine_embedding: _Optional[_Union[CosineEmbedding, _Mapping]] = ..., info_nce: _Optional[_Union[InfoNce, _Mapping]] = ..., contrastive: _Optional[_Union[Contrastive, _Mapping]] = ..., triplet: _Optional[_Union[Triplet, _Mapping]] = ..., dice: _Optional[_Union[Dice, _Mapping]] = ..., tversky: _Optional[_Union[Tversky, _Mapping]] = ..., lovasz_hinge: _Optional[_Union[LovaszHinge, _Mapping]] = ..., lovasz_softmax: _Optional[_Union[LovaszSoftmax, _Mapping]] = ..., iou: _Optional[_Union[Iou, _Mapping]] = ..., giou: _Optional[_Union[Giou, _Mapping]] = ..., diou: _Optional[_Union[Diou, _Mapping]] = ..., ciou: _Optional[_Union[Ciou, _Mapping]] = ..., soft_dtw: _Optional[_Union[SoftDtw, _Mapping]] = ..., structured_hinge: _Optional[_Union[StructuredHinge, _Mapping]] = ..., kalman_nll: _Optional[_Union[KalmanNll, _Mapping]] = ..., ctc: _Optional[_Union[Ctc, _Mapping]] = ..., weighted_sum: _Optional[_Union[WeightedSum, _Mapping]] = ...) -> None: ...
 
 class SquaredError(_message.Message):
     __slots__ = ()
@@ -234,8 +250,12 @@ class Barron(_message.Message):
     def __init__(self, alpha: _Optional[float] = ..., c: _Optional[float] = ...) -> None: ...
 
 class Poisson(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("from_rates", "full")
+    FROM_RATES_FIELD_NUMBER: _ClassVar[int]
+    FULL_FIELD_NUMBER: _ClassVar[int]
+    from_rates: bool
+    full: bool
+    def __init__(self, from_rates: bool = ..., full: bool = ...) -> None: ...
 
 class Gamma(_message.Message):
     __slots__ = ()
@@ -278,14 +298,16 @@ class Exponential(_message.Message):
     def __init__(self) -> None: ...
 
 class BinaryCrossEntropy(_message.Message):
-    __slots__ = ("from_probabilities", "label_smoothing", "positive_weight")
+    __slots__ = ("from_probabilities", "label_smoothing", "positive_weight", "class_positive_weight")
     FROM_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    CLASS_POSITIVE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     from_probabilities: bool
     label_smoothing: float
     positive_weight: float
-    def __init__(self, from_probabilities: bool = ..., label_smoothing: _Optional[float] = ..., positive_weight: _Optional[float] = ...) -> None: ...
+    class_positive_weight: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, from_probabilities: bool = ..., label_smoothing: _Optional[float] = ..., positive_weight: _Optional[float] = ..., class_positive_weight: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class BinaryFocal(_message.Message):
     __slots__ = ("gamma", "alpha")
@@ -295,29 +317,55 @@ class BinaryFocal(_message.Message):
     alpha: float
     def __init__(self, gamma: _Optional[float] = ..., alpha: _Optional[float] = ...) -> None: ...
 
+class GaussianNll(_message.Message):
+    __slots__ = ("from_log_variance", "full")
+    FROM_LOG_VARIANCE_FIELD_NUMBER: _ClassVar[int]
+    FULL_FIELD_NUMBER: _ClassVar[int]
+    from_log_variance: bool
+    full: bool
+    def __init__(self, from_log_variance: bool = ..., full: bool = ...) -> None: ...
+
+class Cox(_message.Message):
+    __slots__ = ("breslow",)
+    BRESLOW_FIELD_NUMBER: _ClassVar[int]
+    breslow: bool
+    def __init__(self, breslow: bool = ...) -> None: ...
+
 class CrossEntropy(_message.Message):
-    __slots__ = ("from_probabilities", "label_smoothing", "class_weight", "ignore_index")
+    __slots__ = ("from_probabilities", "label_smoothing", "class_weight", "ignore_index", "from_log_probabilities", "class_axis")
     FROM_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     IGNORE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    FROM_LOG_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    CLASS_AXIS_FIELD_NUMBER: _ClassVar[int]
     from_probabilities: bool
     label_smoothing: float
     class_weight: _containers.RepeatedScalarFieldContainer[float]
     ignore_index: int
-    def __init__(self, from_probabilities: bool = ..., label_smoothing: _Optional[float] = ..., class_weight: _Optional[_Iterable[float]] = ..., ignore_index: _Optional[int] = ...) -> None: ...
+    from_log_probabilities: bool
+    class_axis: int
+    def __init__(self, from_probabilities: bool = ..., label_smoothing: _Optional[float] = ..., class_weight: _Optional[_Iterable[float]] = ..., ignore_index: _Optional[int] = ..., from_log_probabilities: bool = ..., class_axis: _Optional[int] = ...) -> None: ...
 
 class SoftmaxFocal(_message.Message):
-    __slots__ = ("gamma",)
+    __slots__ = ("gamma", "class_axis")
     GAMMA_FIELD_NUMBER: _ClassVar[int]
+    CLASS_AXIS_FIELD_NUMBER: _ClassVar[int]
     gamma: float
-    def __init__(self, gamma: _Optional[float] = ...) -> None: ...
+    class_axis: int
+    def __init__(self, gamma: _Optional[float] = ..., class_axis: _Optional[int] = ...) -> None: ...
 
 class KlDivergence(_message.Message):
-    __slots__ = ("from_probabilities",)
+    __slots__ = ("from_probabilities", "from_log_probabilities", "log_target", "class_axis")
     FROM_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    FROM_LOG_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    LOG_TARGET_FIELD_NUMBER: _ClassVar[int]
+    CLASS_AXIS_FIELD_NUMBER: _ClassVar[int]
     from_probabilities: bool
-    def __init__(self, from_probabilities: bool = ...) -> None: ...
+    from_log_probabilities: bool
+    log_target: bool
+    class_axis: int
+    def __init__(self, from_probabilities: bool = ..., from_log_probabilities: bool = ..., log_target: bool = ..., class_axis: _Optional[int] = ...) -> None: ...
 
 class Infogain(_message.Message):
     __slots__ = ("matrix",)
@@ -347,6 +395,28 @@ class Cosine(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class ListwiseSoftmax(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class HingeEmbedding(_message.Message):
+    __slots__ = ("margin",)
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+
+class CosineEmbedding(_message.Message):
+    __slots__ = ("margin",)
+    MARGIN_FIELD_NUMBER: _ClassVar[int]
+    margin: float
+    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+
+class InfoNce(_message.Message):
+    __slots__ = ("temperature",)
+    TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+    temperature: float
+    def __init__(self, temperature: _Optional[float] = ...) -> None: ...
+
 class MarginRanking(_message.Message):
     __slots__ = ("margin",)
     MARGIN_FIELD_NUMBER: _ClassVar[int]
@@ -360,16 +430,36 @@ class Contrastive(_message.Message):
     def __init__(self, margin: _Optional[float] = ...) -> None: ...
 
 class Triplet(_message.Message):
-    __slots__ = ("margin",)
+    __slots__ = ("margin", "p", "swap", "eps")
     MARGIN_FIELD_NUMBER: _ClassVar[int]
+    P_FIELD_NUMBER: _ClassVar[int]
+    SWAP_FIELD_NUMBER: _ClassVar[int]
+    EPS_FIELD_NUMBER: _ClassVar[int]
     margin: float
-    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+    p: float
+    swap: bool
+    eps: float
+    def __init__(self, margin: _Optional[float] = ..., p: _Optional[float] = ..., swap: bool = ..., eps: _Optional[float] = ...) -> None: ...
 
 class Dice(_message.Message):
-    __slots__ = ("smooth",)
+    __slots__ = ("smooth", "from_logits")
     SMOOTH_FIELD_NUMBER: _ClassVar[int]
+    FROM_LOGITS_FIELD_NUMBER: _ClassVar[int]
     smooth: float
-    def __init__(self, smooth: _Optional[float] = ...) -> None: ...
+    from_logits: bool
+    def __init__(self, smooth: _Optional[float] = ..., from_logits: bool = ...) -> None: ...
+
+class Tversky(_message.Message):
+    __slots__ = ("alpha", "beta", "smooth", "from_logits")
+    ALPHA_FIELD_NUMBER: _ClassVar[int]
+    BETA_FIELD_NUMBER: _ClassVar[int]
+    SMOOTH_FIELD_NUMBER: _ClassVar[int]
+    FROM_LOGITS_FIELD_NUMBER: _ClassVar[int]
+    alpha: float
+    beta: float
+    smooth: float
+    from_logits: bool
+    def __init__(self, alpha: _Optional[float] = ..., beta: _Optional[float] = ..., smooth: _Optional[float] = ..., from_logits: bool = ...) -> None: ...
 
 class LovaszHinge(_message.Message):
     __slots__ = ()
@@ -424,6 +514,14 @@ class StructuredHinge(_message.Message):
     TRANSITION_FIELD_NUMBER: _ClassVar[int]
     transition: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, transition: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Ctc(_message.Message):
+    __slots__ = ("blank", "zero_infinity")
+    BLANK_FIELD_NUMBER: _ClassVar[int]
+    ZERO_INFINITY_FIELD_NUMBER: _ClassVar[int]
+    blank: int
+    zero_infinity: bool
+    def __init__(self, blank: _Optional[int] = ..., zero_infinity: bool = ...) -> None: ...
 
 class WeightedSum(_message.Message):
     __slots__ = ("terms",)

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::estimators::cost::Shape;
 use crate::fit::solve::Iterate;
-use crate::numeric::{Real, dispatch, dispatch_interleaved};
+use crate::numeric::{Real, dispatch_interleaved};
 use irls::Irls;
 use table::Table;
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._results import Evaluation
+from .._results import Evaluation
 
 Evaluate = Callable[..., Evaluation]
 

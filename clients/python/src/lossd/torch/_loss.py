@@ -1,19 +1,19 @@
 """Any of lossd's losses as a PyTorch module that can be differentiated twice."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from ._autograd import Value, to_numpy
-from ._client import Client
-from ._default import default_client
-from ._errors import invalid
-from ._messages import enum_value, loss_message
+from .._client import Client
+from .._errors import invalid
+from .._messages import enum_value, loss_message
+from ._autograd import to_numpy
+from ._evaluation import evaluated, in_type_of
 
 # PyTorch's cross-entropy leaves out samples of this class unless told otherwise.
 IGNORE_INDEX = -100
+WITH_CLASS_AXIS = ("cross_entropy", "softmax_focal", "kl_divergence")
 
 
 class Loss(torch.nn.Module):
@@ -73,45 +73,36 @@ class Loss(torch.nn.Module):
         target: torch.Tensor | None = None,
         weight: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        if torch.is_grad_enabled() and any(
-            tensor is not None and tensor.requires_grad for tensor in (target, weight)
-        ):
-            raise invalid(
-                "target",
-                "or weight needs a gradient, but derivatives are by the prediction only; detach it",
-            )
         settings, divisor = dict(self.settings), None
+        if self.loss in WITH_CLASS_AXIS and prediction.ndim > 2:
+            # Autograd takes a sample's elements to lie along the last axes.
+            axis, settings["class_axis"] = settings.get("class_axis", 1), -1
+            if target is not None and target.shape == prediction.shape:
+                target = target.movedim(axis, -1)
+            prediction = prediction.movedim(axis, -1)
         if self.loss == "cross_entropy" and target is not None:
             if target.shape != prediction.shape:
                 settings.setdefault("ignore_index", IGNORE_INDEX)
             elif self.weight is not None:
-                divisor = len(prediction) if weight is None else weight.sum()
+                divisor = samples_weight(weight, prediction[..., 0])
             if self.weight is not None:
                 settings["class_weight"] = to_numpy(self.weight)
         elif self.weight is not None:
             # PyTorch's mean is over the elements, and not over these weights.
             samples = prediction.new_ones(()) if weight is None else by_sample(weight, prediction)
-            divisor = samples.expand(prediction.shape).sum(dtype=torch.float64)
+            divisor = samples_weight(weight, prediction)
             weight = (self.weight * samples).expand(prediction.shape)
         divisor = divisor if self.reduction == "mean" else None
         reduction = self.reduction if divisor is None else "sum"
-        evaluate = partial(
-            (self.client or default_client()).evaluate,
-            self.loss,
-            reduction=reduction,
-            skip_missing=self.skip_missing,
-            **settings,
-        )
-        # A mean's gradient underflows in half precision unless the loss scale is applied first.
-        wide = prediction.to(torch.promote_types(prediction.dtype, torch.float32))
-        value: torch.Tensor = Value.apply(
-            wide, target, weight, evaluate, torch.is_grad_enabled() and wide.requires_grad
-        )[0]
-        value = value if divisor is None else (value / divisor).to(wide.dtype)
-        keeps_type = prediction.is_floating_point() and not torch.is_autocast_enabled(
-            prediction.device.type
-        )
-        return value.to(prediction.dtype) if keeps_type else value
+        settings["skip_missing"] = self.skip_missing
+        value = evaluated(self.loss, prediction, target, reduction, weight, self.client, **settings)
+        return in_type_of(prediction, value if divisor is None else value / divisor)
+
+
+def samples_weight(weight: torch.Tensor | None, samples: torch.Tensor) -> torch.Tensor | int:
+    if weight is None:
+        return max(samples.numel(), 1)
+    return by_sample(weight, samples).expand(samples.shape).sum(dtype=torch.float64)
 
 
 def by_sample(weight: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:
