@@ -194,5 +194,5 @@ func TestHourlySeriesAreSmoothedAndForecast(t *testing.T) {
 	}
 	near(t, alone.Fitted, results[0].Value.Fitted, 1e-6)
 	_, err = client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, Time: hours, Periods: []int{24}})
-	refused(t, err, "INVALID_PARAMETER", "Periods")
+	refused(t, err, "INVALID_VALUE", "Periods")
 }

@@ -36,7 +36,7 @@ pub enum Hessian<'a> {
 pub struct Batch<'a> {
     /// What derivatives are taken by.
     pub prediction: Tensor<'a>,
-    /// What the prediction is compared with. A triplet loss has none.
+    /// What the prediction is compared with. The triplet loss and InfoNCE have none.
     pub target: Option<Tensor<'a>>,
     /// A weight for each sample. A pointwise loss also takes one for each index of the first axis.
     pub weight: Option<Tensor<'a>>,

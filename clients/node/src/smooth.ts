@@ -31,7 +31,9 @@ export interface Smoothed {
 }
 
 function convert(reply: SmoothResponse): Smoothed {
-  const [lower, upper] = [reply.forecastInterval?.lower, reply.forecastInterval?.upper].map(doubles);
+  const [lower, upper] = [reply.forecastInterval?.lower, reply.forecastInterval?.upper].map(
+    doubles,
+  );
   return {
     fitted: doubles(reply.fitted) ?? new Float64Array(),
     trend: doubles(reply.trend),

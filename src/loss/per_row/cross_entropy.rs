@@ -5,7 +5,7 @@ use itertools::izip;
 use super::fused::{Fused, dispatch_fused};
 use super::fused_softmax::fused_log_loss;
 use super::inputs::IGNORED;
-use super::log_probability::{LogProbabilities, ManyClasses, OneClass, Probabilities, Scores};
+use super::log_probability::{ManyClasses, OneClass, Scores};
 use super::plan::{Plan, Target, check_length};
 use super::softmax::Softmaxes;
 use super::{Output, RowLoss, Rows};
@@ -13,8 +13,8 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, each, finite, fraction, non_negative};
-use crate::numeric::slices::{map_in_place, total};
-use crate::numeric::{Elementary, Float, Real, dispatch_interleaved};
+use crate::numeric::slices::total;
+use crate::numeric::{Float, Real, dispatch_interleaved};
 
 /// A smaller 1 - p is near enough to underflow that its ratios are replaced by their limits.
 const LEAST_COMPLEMENT: f64 = 1e-300;
@@ -145,7 +145,7 @@ impl RowLoss for CrossEntropy {
         let mut masses = vec![0.0; rows.width];
         for row in 0..rows.count {
             self.masses(rows, row, &mut masses);
-            take_given(rows, row, self.scores, &masses, false, output);
+            self.scores.give(rows, row, &masses, false, output);
         }
         Ok(())
     }
@@ -185,27 +185,6 @@ impl RowLoss for CrossEntropy {
     }
 }
 
-fn softmaxes<'a>(rows: &'a Rows<'_, f64>) -> Softmaxes<'a, f64> {
-    Softmaxes::of(&rows.predictions, rows.width, rows.context.isa())
-}
-
-/// Gives `output` the sum of mass times -ln p, or times ln(mass / p) if `relative`, for a `row` that holds no logits.
-fn take_given(
-    rows: &Rows<'_, f64>,
-    row: usize,
-    scores: Scores,
-    masses: &[f64],
-    relative: bool,
-    output: &mut Output<'_, f64>,
-) {
-    match (scores, rows.prediction(row)) {
-        (Scores::Probabilities, probabilities) => {
-            output.take(row, &Probabilities { probabilities, masses, relative })
-        }
-        (_, logarithms) => output.take(row, &LogProbabilities { logarithms, masses, relative }),
-    }
-}
-
 /// The cross-entropy, turned down for samples that are already well classified (Lin et al. 2017).
 #[derive(Clone, Copy, Debug)]
 pub struct SoftmaxFocal {
@@ -241,7 +220,7 @@ impl RowLoss for SoftmaxFocal {
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        let (softmaxes, gamma) = (softmaxes(rows), self.gamma);
+        let (softmaxes, gamma) = (rows.softmaxes(), self.gamma);
         for (row, &class) in rows.classes.iter().enumerate() {
             let softmax = softmaxes.row(row);
             let (right, wrong, log_loss) =
@@ -266,64 +245,6 @@ impl RowLoss for SoftmaxFocal {
         }
         Ok(())
     }
-}
-
-/// The Kullback-Leibler divergence of the prediction from the target.
-#[derive(Clone, Copy, Debug)]
-pub struct KlDivergence {
-    /// What the prediction holds.
-    pub scores: Scores,
-    /// Whether the target holds logarithms.
-    pub log_target: bool,
-    /// The axis of the classes: usually 1, and -1 is the last.
-    pub class_axis: i64,
-}
-
-impl RowLoss for KlDivergence {
-    fn name(&self) -> &'static str {
-        "kl_divergence"
-    }
-
-    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        let axes = batch.classes_last()?.0.len();
-        let target = batch.target_values(if self.log_target {
-            Domain::Logit
-        } else {
-            Domain::NonNegative
-        })?;
-        Ok(Plan::new(self.name(), batch, self.scores.domain(), target, 10.0).over(batch, axes))
-    }
-
-    fn class_axis(&self) -> Option<i64> {
-        Some(self.class_axis)
-    }
-
-    /// In `f64` for any input, as the divergence is a small difference of two entropies.
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        let mut targets = rows.targets.clone();
-        if self.log_target {
-            targets.iter_mut().for_each(|target| *target = target.exp());
-        }
-        let masses = targets.chunks_exact(rows.width).enumerate();
-        if self.scores != Scores::Logits {
-            masses
-                .for_each(|(row, masses)| take_given(rows, row, self.scores, masses, true, output));
-            return Ok(());
-        }
-        let (softmaxes, mut terms) = (softmaxes(rows), targets.clone());
-        dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
-            map_in_place(simd, &mut terms, #[inline(always)] |y: R| times_own_log(y))
-        });
-        for ((row, masses), terms) in masses.zip(terms.chunks_exact(rows.width)) {
-            output.take(row, &ManyClasses::new(softmaxes.row(row), masses, total(terms)));
-        }
-        Ok(())
-    }
-}
-
-#[inline(always)]
-fn times_own_log<R: Real>(y: R) -> R {
-    R::select(y.gt(0.0), y * y.ln(), 0.0)
 }
 
 /// The cross-entropy with a matrix of gains between classes, as Caffe's.
@@ -356,7 +277,7 @@ impl RowLoss for Infogain {
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        let softmaxes = softmaxes(rows);
+        let softmaxes = rows.softmaxes();
         for (row, class) in rows.classes.iter().enumerate() {
             output.take(
                 row,
@@ -392,7 +313,7 @@ impl RowLoss for ListwiseSoftmax {
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        let (softmaxes, mut shares) = (softmaxes(rows), vec![0.0; rows.width]);
+        let (softmaxes, mut shares) = (rows.softmaxes(), vec![0.0; rows.width]);
         for row in 0..rows.count {
             let most = rows.target(row).iter().copied().fold(0.0, f64::max);
             if most > 0.0 {

@@ -2,8 +2,8 @@
 
 use itertools::izip;
 
-use super::Expansion;
 use super::softmax::Softmax;
+use super::{Expansion, Output, Rows};
 use crate::loss::domain::Domain;
 use crate::loss::pointwise::LOG_FLOOR;
 use crate::numeric::Float;
@@ -26,6 +26,23 @@ pub enum Scores {
 impl Scores {
     pub(super) fn domain(self) -> Domain {
         if self == Self::Probabilities { Domain::Probability } else { Domain::Logit }
+    }
+
+    /// Gives `output` the sum of mass times -ln p, or times ln(mass / p) if `relative`, for a `row` that holds no logits.
+    pub(super) fn give(
+        self,
+        rows: &Rows<'_, f64>,
+        row: usize,
+        masses: &[f64],
+        relative: bool,
+        output: &mut Output<'_, f64>,
+    ) {
+        match (self, rows.prediction(row)) {
+            (Self::Probabilities, probabilities) => {
+                output.take(row, &Probabilities { probabilities, masses, relative })
+            }
+            (_, logarithms) => output.take(row, &LogProbabilities { logarithms, masses, relative }),
+        }
     }
 }
 
@@ -143,7 +160,7 @@ impl<T: Float> Expansion<T> for ManyClasses<'_, T> {
 }
 
 /// The sum of mass times -ln p, where the prediction holds probabilities and not logits.
-pub struct Probabilities<'a> {
+struct Probabilities<'a> {
     pub probabilities: &'a [f64],
     pub masses: &'a [f64],
     /// Whether ln(mass) is added to each -ln p, as in the Kullback-Leibler divergence.
@@ -189,7 +206,7 @@ impl Expansion<f64> for Probabilities<'_> {
 }
 
 /// The same, where the prediction holds ln p.
-pub struct LogProbabilities<'a> {
+struct LogProbabilities<'a> {
     pub logarithms: &'a [f64],
     pub masses: &'a [f64],
     pub relative: bool,

@@ -19,6 +19,7 @@ mod info_nce;
 mod inputs;
 mod job;
 mod kalman;
+mod kl_divergence;
 mod log_probability;
 mod lovasz;
 mod margin;
@@ -38,14 +39,13 @@ pub(super) mod catalogue {
     pub use super::contrastive::Contrastive;
     pub use super::cosine::{Cosine, CosineEmbedding};
     pub use super::cox::Cox;
-    pub use super::cross_entropy::{
-        CrossEntropy, Infogain, KlDivergence, ListwiseSoftmax, SoftmaxFocal,
-    };
+    pub use super::cross_entropy::{CrossEntropy, Infogain, ListwiseSoftmax, SoftmaxFocal};
     pub use super::ctc::Ctc;
     pub use super::elementwise::{HingeEmbedding, MultilabelCrossEntropy};
     pub use super::gaussian::GaussianNll;
     pub use super::info_nce::InfoNce;
     pub use super::kalman::KalmanNll;
+    pub use super::kl_divergence::KlDivergence;
     pub use super::log_probability::Scores;
     pub use super::lovasz::{LovaszHinge, LovaszSoftmax};
     pub use super::margin::{CrammerSinger, MarginRanking, MultilabelHinge, WestonWatkins};
@@ -114,16 +114,9 @@ macro_rules! into_loss {
         }
     )*};
 }
-into_loss!(
-    BoxLoss,
-    Contrastive,
-    Cosine,
-    CrammerSinger,
-    CrossEntropy,
-    Tversky,
-    Infogain,
-    KlDivergence
-);
-into_loss!(LovaszHinge, LovaszSoftmax, MarginRanking, MultilabelHinge, SoftDtw, SoftmaxFocal);
-into_loss!(CosineEmbedding, Cox, Ctc, GaussianNll, HingeEmbedding, InfoNce, ListwiseSoftmax);
-into_loss!(MultilabelCrossEntropy, KalmanNll, StructuredHinge, Triplet, WeightedSum, WestonWatkins);
+into_loss! {
+    BoxLoss, Contrastive, Cosine, CosineEmbedding, Cox, CrammerSinger, CrossEntropy, Ctc, GaussianNll,
+    HingeEmbedding, InfoNce, Infogain, KalmanNll, KlDivergence, ListwiseSoftmax, LovaszHinge,
+    LovaszSoftmax, MarginRanking, MultilabelCrossEntropy, MultilabelHinge, SoftDtw, SoftmaxFocal,
+    StructuredHinge, Triplet, Tversky, WeightedSum, WestonWatkins
+}

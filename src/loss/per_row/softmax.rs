@@ -5,6 +5,7 @@
 
 use itertools::izip;
 
+use super::Rows;
 use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs, total_by_lanes};
 use crate::numeric::{Dtype, Element, Elementary, Float, Isa, Real, WIDEST, dispatch_interleaved};
 
@@ -20,6 +21,12 @@ pub struct Softmaxes<'a, T> {
     /// Each row's sum of exponentials, less the 1 of its largest.
     rests: Vec<f64>,
     log_sums: Vec<f64>,
+}
+
+impl Rows<'_, f64> {
+    pub fn softmaxes(&self) -> Softmaxes<'_, f64> {
+        Softmaxes::of(&self.predictions, self.width, self.context.isa())
+    }
 }
 
 impl<'a> Softmaxes<'a, f64> {

@@ -9,6 +9,7 @@ use super::reweighting::minimise;
 use super::tails::usual_threshold;
 use super::trend::{Ratios, Series};
 use crate::error::Result;
+use crate::numeric::distributions::t_beyond;
 use crate::structure::{mad, median_of};
 
 /// The trend under which seasons are first estimated. It follows all but fast changes.
@@ -20,8 +21,8 @@ const FAR_FROM_MEDIAN: f64 = 4.0;
 const WINDOW: usize = 9;
 /// Five wild points among nine would pass for signal, so a wider median has its say too.
 const WIDE_WINDOW: usize = 27;
-/// Later, those whose score is beyond this.
-const FAR: f64 = 3.5;
+/// Later, those whose score has less than this in its tail: beyond 3.5, or more in a short series.
+const FAR_TAIL: f64 = 2.3e-4;
 const MOST_ROUNDS: usize = 8;
 /// A shift needs so many kept points on each side. Fewer are outliers.
 const LASTING: usize = 5;
@@ -172,8 +173,10 @@ fn brief_excursions(values: &[f64], scale: f64) -> Vec<bool> {
 
 /// Takes back the points whose `scores` are plausible, and sets aside those that are not. Returns whether any moved.
 fn set_aside(series: &Series<'_>, scores: &[f64], weights: &mut Vec<f64>) -> bool {
+    let observed = series.values.iter().filter(|value| !value.is_nan()).count();
+    let far = t_beyond(FAR_TAIL, observed as f64 / 2.0).min(usual_threshold(observed as f64));
     let mut next = izip!(&series.values, scores)
-        .map(|(value, score)| f64::from(!value.is_nan() && score.abs() <= FAR))
+        .map(|(value, score)| f64::from(!value.is_nan() && score.abs() <= far))
         .collect_vec();
     let kept = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
     for (place, &point) in kept.iter().enumerate() {
@@ -185,7 +188,6 @@ fn set_aside(series: &Series<'_>, scores: &[f64], weights: &mut Vec<f64>) -> boo
             next[point] = 1.0;
         }
     }
-    let observed = series.values.iter().filter(|value| !value.is_nan()).count();
     let has_moved = next != *weights
         && leaves_enough(series, observed, observed - next.iter().sum::<f64>() as usize);
     if has_moved {

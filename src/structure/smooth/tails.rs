@@ -10,11 +10,13 @@ use crate::numeric::distributions::t_beyond;
 use crate::structure::FALSE_ALARMS;
 
 /// The degrees of freedom of Student's t that are tried, from all but normal to heavy.
-const DEGREES: [f64; 9] = [200.0, 30.0, 16.0, 11.0, 8.0, 6.5, 5.0, 4.0, 3.0];
+const DEGREES: [f64; 8] = [200.0, 30.0, 16.0, 11.0, 8.0, 6.5, 5.0, 4.0];
 /// Tails count as heavy if that lowers the deviance by this much, as it does for one normal series in twenty.
 const HEAVY: f64 = 2.7;
 /// The lightest tails are then taken whose deviance is within this of the least.
 const PLAUSIBLE: f64 = 0.5;
+/// A score this many times the next lower one is no part of the tail. Under t(5), one series in thirty has such a gap.
+const GAP: f64 = 2.0;
 /// The scores are counted in so many bins, so that the test takes no longer for a long series.
 const BINS: usize = 48;
 /// The width of each t is found in so many steps, of which each closes most of the gap.
@@ -28,10 +30,10 @@ pub fn usual_threshold(count: f64) -> f64 {
 }
 
 /// The threshold for noise whose tails are like those of the `scores`.
-pub fn threshold(scores: impl Iterator<Item = f64>, count: f64) -> f64 {
+pub fn threshold(scores: impl Iterator<Item = f64> + Clone, count: f64) -> f64 {
     let usual = usual_threshold(count);
     let mut bins = [(0.0, 0.0); BINS];
-    for size in scores.map(f64::abs).filter(|&size| size < usual) {
+    for size in scores.clone().map(f64::abs).filter(|&size| size < usual) {
         let (members, squares) = &mut bins[((size / usual * BINS as f64) as usize).min(BINS - 1)];
         (*members, *squares) = (*members + 1.0, *squares + size * size);
     }
@@ -48,10 +50,18 @@ pub fn threshold(scores: impl Iterator<Item = f64>, count: f64) -> f64 {
     let least = fits.iter().map(|fit| fit.0).fold(f64::INFINITY, f64::min);
     match fits.iter().position(|fit| fit.0 <= least + PLAUSIBLE) {
         Some(place) if fits[0].0 > least + HEAVY => {
-            usual.max(fits[place].1 * t_beyond(FALSE_ALARMS / count, DEGREES[place]))
+            let extrapolated = fits[place].1 * t_beyond(FALSE_ALARMS / count, DEGREES[place]);
+            extrapolated.min(GAP * end_of_tail(scores, usual)).max(usual)
         }
         _ => usual,
     }
+}
+
+/// The largest score that the ones below `usual` lead up to without a gap. Noise whose size follows the
+/// season is as peaked as a t, but has no such tail.
+fn end_of_tail(scores: impl Iterator<Item = f64>, usual: f64) -> f64 {
+    let large = scores.map(f64::abs).filter(|&size| size > usual / GAP).sorted_by(f64::total_cmp);
+    large.fold(usual / GAP, |end, size| if size <= GAP * end { size } else { end })
 }
 
 /// The deviance and the width of a t that is cut off at `end`. Each bin has its members and their mean square.

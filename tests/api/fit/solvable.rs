@@ -91,6 +91,25 @@ fn quantiles_are_optimal() {
     check(draw, |case, reply| case.unbalanced(reply, None));
 }
 
+#[test]
+fn wide_tables_whose_hessians_are_sampled_end_on_the_exact_minimum() {
+    let mut table = Table::contaminated(&mut seeded(1), 5_000, 42);
+    // A level so rare that a sample misses it.
+    table.rows.iter_mut().enumerate().for_each(|(row, own)| own[0] = f64::from(row % 1_000 == 1));
+    let labels =
+        Table { target: table.target.iter().map(|y| y.signum()).collect(), ..table.clone() };
+    for (table, request, loss) in [
+        (table, json!({"quantile": {"tau": 0.3}}), json!({"quantile": {"tau": 0.3}})),
+        (labels, json!({"penalized": {"loss": {"hinge": {}}, "l2": 0.01}}), json!({"hinge": {}})),
+    ] {
+        let reply = fit(&table.request(&request));
+        assert_eq!(
+            Case { table, weights: vec![1.0; 5_000], request, loss }.unbalanced(&reply, None),
+            None
+        );
+    }
+}
+
 /// A table for a penalty that may be none, with constant or surplus columns if there is one.
 fn penalized(rng: &mut Rng, loss: Value, retarget: impl FnOnce(Table, &mut Rng) -> Table) -> Case {
     let (l1, l2) =

@@ -128,6 +128,34 @@ fn a_spike_and_a_shift_of_eight_deviations_are_found_where_they_are() {
 }
 
 #[test]
+fn counts_whose_noise_follows_the_season_raise_no_alarm_and_hide_no_spike() {
+    let found = mean("only the spike found in seasonal counts", 100, |rng| {
+        let rate = |hour: usize| 30.0 * (1.05 + (TAU * hour as f64 / 24.0).sin());
+        let mut seen =
+            (0..504).map(|hour| Poisson::new(rate(hour)).unwrap().sample(rng)).collect_vec();
+        seen[222] += 70.0;
+        f64::from(answer(&request(&seen, json!({"seasons": [{"period": 24}]}))).outliers == [222])
+    });
+    assert!(found >= 0.9, "{found}");
+}
+
+#[test]
+fn the_end_of_a_short_curve_is_followed() {
+    // The population of the United States in millions, at each census from 1790 to 1970.
+    let census = [
+        3.93, 5.31, 7.24, 9.64, 12.9, 17.1, 23.2, 31.4, 39.8, 50.2, 62.9, 76.0, 92.0, 105.7, 122.8,
+        131.7, 151.3, 179.3, 203.2,
+    ];
+    let reply = answer(&request(&census, json!({"horizon": 1})));
+    let ends = reply.forecast_interval.unwrap();
+    // That of 1980.
+    assert!(
+        (values(&ends.lower)[0]..values(&ends.upper)[0]).contains(&226.5)
+            && values(&reply.forecast)[0] > census[18]
+    );
+}
+
+#[test]
 fn forecast_intervals_cover_new_observations() {
     for (count, step, ahead) in itertools::iproduct!([30, 200], [0.0, 0.3, 3.0], [1, 12]) {
         let covered =

@@ -16,12 +16,14 @@ record Smoothing(Connection connection, Deadline deadline)
         .unary(StructureServiceGrpc.getSmoothBatchMethod(), batch, deadline)
         .getResultsList()
         .stream()
-        .map(own -> Result.of(own.hasError(), own.getError(), () -> new Smoothed(own.getResponse())))
+        .map(
+            own -> Result.of(own.hasError(), own.getError(), () -> new Smoothed(own.getResponse())))
         .toList();
   }
 
   @Override
   public Smoothed alone(SmoothRequest request) {
-    return new Smoothed(connection.unary(StructureServiceGrpc.getSmoothMethod(), request, deadline));
+    return new Smoothed(
+        connection.unary(StructureServiceGrpc.getSmoothMethod(), request, deadline));
   }
 }

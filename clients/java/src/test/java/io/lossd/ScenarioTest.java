@@ -209,7 +209,8 @@ class ScenarioTest {
     values[30] = Double.NaN;
     values[100] = 90;
     var common = new SmoothSpec().time(Array.of(hours)).season(Duration.ofDays(1)).horizon(2);
-    var items = List.of(new SmoothSpec().series(Array.of(values)), new SmoothSpec().series(Array.of(1, 2)));
+    var items =
+        List.of(new SmoothSpec().series(Array.of(values)), new SmoothSpec().series(Array.of(1, 2)));
     try (var server = Server.start(ANY_PORT)) {
       var results = server.client().smoothBatch(common, items);
       var first = results.get(0).get();
@@ -217,7 +218,8 @@ class ScenarioTest {
       assertArrayEquals(range(2, hour -> truth.applyAsDouble(240 + hour)), first.forecast(), 0.3);
       assertEquals(truth.applyAsDouble(30), first.fitted()[30], 0.3);
       assertRefused("SHAPE_MISMATCH", "time", results.get(1)::get);
-      assertArrayEquals(first.fitted(), server.client().smooth(items.get(0).season(24)).fitted(), 1e-6);
+      assertArrayEquals(
+          first.fitted(), server.client().smooth(items.get(0).season(24)).fitted(), 1e-6);
     }
   }
 }

@@ -1,0 +1,67 @@
+//! The Kullback-Leibler divergence between distributions over classes.
+
+use super::log_probability::{ManyClasses, Scores};
+use super::plan::Plan;
+use super::{Output, RowLoss, Rows};
+use crate::error::Result;
+use crate::loss::Batch;
+use crate::loss::domain::Domain;
+use crate::numeric::slices::{map_in_place, total};
+use crate::numeric::{Elementary, Real, dispatch_interleaved};
+
+/// The Kullback-Leibler divergence of the prediction from the target.
+#[derive(Clone, Copy, Debug)]
+pub struct KlDivergence {
+    /// What the prediction holds.
+    pub scores: Scores,
+    /// Whether the target holds logarithms.
+    pub log_target: bool,
+    /// The axis of the classes: usually 1, and -1 is the last.
+    pub class_axis: i64,
+}
+
+impl RowLoss for KlDivergence {
+    fn name(&self) -> &'static str {
+        "kl_divergence"
+    }
+
+    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        let axes = batch.classes_last()?.0.len();
+        let target = batch.target_values(if self.log_target {
+            Domain::Logit
+        } else {
+            Domain::NonNegative
+        })?;
+        Ok(Plan::new(self.name(), batch, self.scores.domain(), target, 10.0).over(batch, axes))
+    }
+
+    fn class_axis(&self) -> Option<i64> {
+        Some(self.class_axis)
+    }
+
+    /// In `f64` for any input, as the divergence is a small difference of two entropies.
+    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        let mut targets = rows.targets.clone();
+        if self.log_target {
+            targets.iter_mut().for_each(|target| *target = target.exp());
+        }
+        let masses = targets.chunks_exact(rows.width).enumerate();
+        if self.scores != Scores::Logits {
+            masses.for_each(|(row, masses)| self.scores.give(rows, row, masses, true, output));
+            return Ok(());
+        }
+        let (softmaxes, mut terms) = (rows.softmaxes(), targets.clone());
+        dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
+            map_in_place(simd, &mut terms, #[inline(always)] |y: R| times_own_log(y))
+        });
+        for ((row, masses), terms) in masses.zip(terms.chunks_exact(rows.width)) {
+            output.take(row, &ManyClasses::new(softmaxes.row(row), masses, total(terms)));
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn times_own_log<R: Real>(y: R) -> R {
+    R::select(y.gt(0.0), y * y.ln(), 0.0)
+}
