@@ -24,7 +24,7 @@ figure, panel = plt.subplots(figsize=(9, 3.2), layout="constrained")
 panel.plot(metric, ".", ms=3, color="gray")
 panel.plot(metric.index, found.fitted, lw=1.2, label="fitted")
 panel.plot(metric.iloc[found.outliers], "o", mfc="none", ms=9, color="red", label="outliers")
-panel.vlines(metric.index[found.shifts], 40, 200, color="black", ls=":", label="level shift")
+panel.vlines(metric.index[found.shifts], 40, 180, color="black", ls=":", label="level shift")
 times, ends = found.forecast_time, found.forecast_interval
 if times is not None and found.forecast is not None and ends is not None:
     panel.plot(times, found.forecast, lw=1.2, color="C1", label="forecast")

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Value};
 
 use super::comments::Comment;
@@ -11,10 +12,11 @@ use super::widths::widths;
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Variable;
 
-/// Every loss, in the order of the `Loss` message.
+/// Every loss, in the order in which the `Loss` message declares them, which keeps each family together.
 pub fn catalogue() -> &'static [pb::LossDescription] {
     static LOSSES: LazyLock<Vec<pb::LossDescription>> = LazyLock::new(|| {
-        loss::descriptor().fields().filter_map(|field| describe(&field)).collect()
+        let fields = loss::descriptor().fields().sorted_by(|a, b| a.path().cmp(b.path()));
+        fields.filter_map(|field| describe(&field)).collect()
     });
     &LOSSES
 }

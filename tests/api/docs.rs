@@ -59,6 +59,11 @@ fn the_loss_reference_matches_the_proto_comments() {
 }
 
 #[test]
+fn the_catalogue_keeps_each_family_together() {
+    assert!(catalogue().iter().map(|loss| &loss.family).dedup().all_unique());
+}
+
+#[test]
 fn the_stackloss_example_gives_statsmodels_answer() {
     let reply = fit(&message(serde_json::from_str(&read("examples/stackloss.json")).unwrap()));
     assert_close(&parameters(&reply), &[-41.026, 0.829, 0.926, -0.128], 0.0, 5e-4, "stackloss");

@@ -17,6 +17,9 @@ import java.util.concurrent.TimeUnit;
  * item lacks them, and an item that is refused fails alone.
  */
 public final class LossdClient implements AutoCloseable {
+  /** How long to wait for the channel's threads, which fail if their class loader closes first. */
+  private static final int CLOSING_SECONDS = 5;
+
   private final Connection connection;
   private final Duration timeout;
 
@@ -93,7 +96,11 @@ public final class LossdClient implements AutoCloseable {
   /** Ends the connection, and any calls on it. */
   @Override
   public void close() {
-    connection.channel.shutdownNow();
+    try {
+      connection.channel.shutdownNow().awaitTermination(CLOSING_SECONDS, TimeUnit.SECONDS);
+    } catch (InterruptedException interrupted) {
+      Thread.currentThread().interrupt();
+    }
   }
 
   private Deadline deadline() {

@@ -1,4 +1,4 @@
-"""The tutorial's commands print what it shows."""
+"""The manual's commands print what it shows."""
 
 import os
 import re
@@ -41,8 +41,10 @@ def test_the_tutorial(address, tmp_path):
     assert printed.splitlines()[-3:] == re.findall(r"  # (.*)", program)
 
 
-def test_the_readmes_python_needs_no_server():
-    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/migrating.md", "docs/structure.md"])
+def test_a_pages_python_prints_its_comments_with_no_server(page):
+    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     variables = os.environ | {"LOSSD_SERVER": ""}
-    printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
+    command = [sys.executable, "-c", program]
+    printed = subprocess.check_output(command, cwd=ROOT, env=variables, text=True)
     assert printed.splitlines() == re.findall(r"  # (.*)", program)
