@@ -9,7 +9,9 @@ use std::ops::Range;
 use itertools::izip;
 
 use crate::error::Result;
-use crate::numeric::{Context, Elementary, Real, WIDEST, dispatch_interleaved};
+use crate::numeric::{
+    Buffer, Context, Elementary, Isa, Real, WIDEST, dispatch, dispatch_interleaved,
+};
 
 /// Stands for the cost of a cell that cannot be reached. Unlike infinity, it can be subtracted.
 const WALL: f64 = f64::MAX;
@@ -75,7 +77,8 @@ pub struct Alignment<'a> {
     gamma: f64,
     diagonals: Vec<Diagonal>,
     /// The weights of each cell's predecessors: above, to the left, and diagonal. Empty if only the value is wanted.
-    weights: [Vec<f64>; 3],
+    weights: [Buffer<f64>; 3],
+    isa: Isa,
     pub value: f64,
 }
 
@@ -107,8 +110,9 @@ impl<'a> Alignment<'a> {
         });
         let diagonals = diagonals.collect();
         let weights =
-            std::array::from_fn(|_| vec![0.0; if with_weights { cells + WIDEST } else { 0 }]);
-        let mut alignment = Self { first, second, gamma, diagonals, weights, value: 0.0 };
+            std::array::from_fn(|_| Buffer::stale(if with_weights { cells + WIDEST } else { 0 }));
+        let mut alignment =
+            Self { first, second, gamma, diagonals, weights, isa: context.isa(), value: 0.0 };
         dispatch_interleaved!(context.isa(), simd, R of f64 => alignment.fill::<R>(simd, context))?;
         Ok(alignment)
     }
@@ -172,17 +176,12 @@ impl<'a> Alignment<'a> {
     /// Adds `factor` times the derivative by the first series to the row-major `out`.
     pub fn add_gradient(&self, factor: f64, out: &mut [f64]) {
         let (mut occupancies, mut sums) = (self.last_cell(), vec![0.0; out.len()]);
-        for diagonal in self.diagonals.iter().rev() {
-            add_pulls(
-                diagonal,
-                diagonal.ends(self.first, self.second),
-                &occupancies,
-                &mut sums,
-                self.first.steps,
-            );
+        dispatch!(self.isa, _simd => for diagonal in self.diagonals.iter().rev() {
+            let ends = diagonal.ends(self.first, self.second);
+            add_differences(diagonal, ends, &occupancies, &mut sums, self.first.steps);
             pass_back(diagonal, &self.weights, None, &mut occupancies);
             occupancies.step_back(diagonal);
-        }
+        });
         self.add_transposed(&sums, 2.0 * factor, out);
     }
 
@@ -192,14 +191,14 @@ impl<'a> Alignment<'a> {
         let (mut occupancies, mut occupancy_changes, mut sums) =
             (self.last_cell(), Front::new(self.first.steps, 0.0), vec![0.0; out.len()]);
         for diagonal in self.diagonals.iter().rev() {
-            add_pulls(
+            add_differences(
                 diagonal,
                 diagonal.ends(self.first, self.second),
                 &occupancy_changes,
                 &mut sums,
                 self.first.steps,
             );
-            add_pulls(
+            add_differences(
                 diagonal,
                 diagonal.ends(moves[0], moves[1]),
                 &occupancies,
@@ -215,7 +214,7 @@ impl<'a> Alignment<'a> {
         self.add_transposed(&sums, 2.0 * factor, out);
     }
 
-    fn weight_changes(&self, moves: [&Series; 2]) -> [Vec<f64>; 3] {
+    fn weight_changes(&self, moves: [&Series; 2]) -> [Buffer<f64>; 3] {
         let mut changes = self.weights.clone();
         let mut front = Front::new(self.first.steps, 0.0);
         for diagonal in &self.diagonals {
@@ -275,7 +274,8 @@ impl Front {
 }
 
 /// Adds each cell's occupancy times the difference of its ends to the sum for its step of the first series.
-fn add_pulls<'s>(
+#[inline(always)]
+fn add_differences<'s>(
     diagonal: &Diagonal,
     ends: impl Iterator<Item = (&'s [f64], &'s [f64])>,
     occupancies: &Front,
@@ -293,22 +293,24 @@ fn add_pulls<'s>(
 }
 
 /// Hands each cell's occupancy, from `source` or else from `front` itself, on to its predecessors.
+#[inline(always)]
 fn pass_back(
     diagonal: &Diagonal,
-    weights: &[Vec<f64>; 3],
+    weights: &[Buffer<f64>; 3],
     source: Option<&Front>,
     front: &mut Front,
 ) {
     let ([older, last, own], start) = (&mut front.0, diagonal.rows.start);
     let occupancies = &source.map_or(&*own, |source| &source.0[2])[start + 1..];
-    let hand = |out: &mut [f64], weights: &[f64]| {
-        for ((out, weight), occupancy) in
-            out.iter_mut().zip(&weights[diagonal.cells.clone()]).zip(occupancies)
-        {
-            *out += weight * occupancy;
-        }
-    };
-    hand(&mut last[start..], &weights[0]);
-    hand(&mut last[start + 1..], &weights[1]);
-    hand(&mut older[start..], &weights[2]);
+    let cells = &diagonal.cells;
+    add_products(&mut last[start..], &weights[0][cells.clone()], occupancies);
+    add_products(&mut last[start + 1..], &weights[1][cells.clone()], occupancies);
+    add_products(&mut older[start..], &weights[2][cells.clone()], occupancies);
+}
+
+#[inline(always)]
+fn add_products(out: &mut [f64], weights: &[f64], occupancies: &[f64]) {
+    for ((out, weight), occupancy) in out.iter_mut().zip(weights).zip(occupancies) {
+        *out += weight * occupancy;
+    }
 }

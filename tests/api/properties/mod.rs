@@ -176,7 +176,11 @@ fn a_sample_gives_the_same_bits_in_a_tail_of_any_length() {
                         "{case}, {length} samples"
                     );
                 }
-                assert_close(&[part.loss], &[whole[0][..length].iter().sum()], 1e-6, 1e-9, case);
+                // The listed losses are rounded to float32, which shows in their sum if their signs differ.
+                let losses = &whole[0][..length];
+                let cancelled: f64 = losses.iter().map(|loss| 2.0 * (-loss).max(0.0)).sum();
+                let rounding = if single { f64::from(f32::EPSILON) / 2.0 * cancelled } else { 0.0 };
+                assert_close(&[part.loss], &[losses.iter().sum()], 1e-6, 1e-9 + rounding, case);
             }
         }
     });

@@ -49,23 +49,26 @@ pub fn robust(
     let scores = equations.by_row(terms, |term| term.score);
     let [mut curvatures, mut variances] = [(); 2].map(|()| vec![0.0; scores.len()]);
     let (mut seen, mut foreseen) = (0.0, 0.0);
+    let (unclipped, in_window) = (within(delta), within(WINDOW));
+    let usual_variance = clipped_variance(delta, 1.0);
     for (curvature, variance, term, inflation, own) in
         izip!(&mut curvatures, &mut variances, terms, &dispersion.inflations, &problem.weights)
     {
         let (spread, information, expected) =
             (inflation.sqrt(), term.factor.powi(2), term.expected);
-        let thinning = within(delta / spread) / within(delta);
-        *curvature = information * expected.psi_times_r * thinning;
-        let widening = if spread > 1.0 {
-            clipped_variance(delta, spread) / clipped_variance(delta, 1.0)
-        } else {
-            1.0
+        let (thinning, widening) = match spread > 1.0 {
+            true => (
+                within(delta / spread) / unclipped,
+                clipped_variance(delta, spread) / usual_variance,
+            ),
+            false => (1.0, 1.0),
         };
+        *curvature = information * expected.psi_times_r * thinning;
         *variance = information * (expected.psi_squared - expected.psi.powi(2)).max(0.0) * widening;
         // Counts are spread evenly over the width of a step, so that a window's edge splits them.
         let (reach, step) = (WINDOW * spread, term.factor.recip());
         let near = match reach > delta.max(step) {
-            true => ((reach - term.residual.abs()) / step + 0.5).clamp(0.0, 1.0) / within(WINDOW),
+            true => ((reach - term.residual.abs()) / step + 0.5).clamp(0.0, 1.0) / in_window,
             false => term.curvature / *curvature,
         };
         let say = own * curvature.min(1.0);

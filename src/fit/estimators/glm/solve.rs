@@ -9,7 +9,7 @@ use super::expectations::Expectations;
 use super::family::{Count, Family};
 use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Problem, too_wild};
-use crate::fit::robust::{NORMAL_MAD, ScaleSearch};
+use crate::fit::robust::{NORMAL_MAD, PIECE, ScaleSearch};
 use crate::fit::solve::convex::{Objective, Penalty};
 use crate::fit::solve::{Iterations, line_search};
 use crate::fit::warning::{Concern, Warning};
@@ -117,13 +117,26 @@ impl Equations<'_> {
     }
 
     /// A vector with `value` of each term, padded as the design is.
-    pub fn by_row(&self, terms: &[Term], value: impl Fn(&Term) -> f64) -> Vec<f64> {
-        terms.iter().map(value).pad_using(self.problem.design.padded_rows(), |_| 0.0).collect()
+    pub fn by_row(&self, terms: &[Term], value: impl Fn(&Term) -> f64 + Sync) -> Buffer<f64> {
+        self.each(terms, |term, _| value(term))
     }
 
-    fn weighted(&self, terms: &[Term], value: impl Fn(&Term) -> f64) -> Vec<f64> {
-        let mut values = self.by_row(terms, value);
-        izip!(&mut values, &self.problem.weights).for_each(|(value, own)| *value *= own);
+    fn weighted(&self, terms: &[Term], value: impl Fn(&Term) -> f64 + Sync) -> Buffer<f64> {
+        self.each(terms, |term, weight| value(term) * weight)
+    }
+
+    fn each(&self, terms: &[Term], value: impl Fn(&Term, f64) -> f64 + Sync) -> Buffer<f64> {
+        let mut values = Buffer::stale(self.problem.design.padded_rows());
+        values[terms.len()..].fill(0.0);
+        let pieces = izip!(
+            values.chunks_mut(PIECE),
+            terms.chunks(PIECE),
+            self.problem.weights.chunks(PIECE)
+        );
+        self.problem.context().map_to_end(pieces, |(values, terms, weights)| {
+            izip!(values, terms, weights)
+                .for_each(|(out, term, &weight)| *out = value(term, weight));
+        });
         values
     }
 
@@ -138,7 +151,7 @@ impl Equations<'_> {
             coefficients: start,
             predictors,
             deviation: 1.0,
-            terms: Vec::new(),
+            terms: vec![Term::default(); self.targets.len()],
             is_exact: false,
         };
         if self.family != Family::Gamma {
@@ -210,7 +223,7 @@ impl Equations<'_> {
     /// Solves for the coefficients at the present deviation, to within `tolerance`.
     fn ascend(&self, at: &mut Solution, tolerance: f64, iterations: &mut Iterations) -> Result<()> {
         let (design, sizes) = (&self.problem.design, self.problem.design.row_sizes());
-        at.terms = self.terms(&at.predictors, at.deviation)?;
+        self.compute_terms(&at.predictors, at.deviation, &mut at.terms)?;
         let (mut last, mut runaway_steps) = (f64::INFINITY, 0);
         while iterations.take()? {
             let gradient = design.transposed_times(&self.weighted(&at.terms, |term| term.score))?;
@@ -248,11 +261,8 @@ impl Equations<'_> {
     ) -> Result<f64> {
         let mut tried = None;
         let mut try_at = |t: f64| {
-            at.terms = Vec::new();
-            at.terms = self.terms(
-                &self.problem.by_row(&at.predictors, moves, |from, by| from + t * by),
-                at.deviation,
-            )?;
+            let predictors = self.problem.by_row(&at.predictors, moves, |from, by| from + t * by);
+            self.compute_terms(&predictors, at.deviation, &mut at.terms)?;
             Ok::<_, Error>(-dot(&self.weighted(&at.terms, |term| term.score), moves))
         };
         let length = line_search::search(-slope, longest, |t| {
@@ -294,11 +304,10 @@ impl Equations<'_> {
         Error::new(Reason::NoMinimum, "target", problem)
     }
 
-    fn terms(&self, predictors: &[f64], deviation: f64) -> Result<Vec<Term>> {
+    fn compute_terms(&self, predictors: &[f64], deviation: f64, terms: &mut [Term]) -> Result<()> {
         let (context, rows) = (self.problem.context(), self.targets.len());
         let of_gamma = (self.family == Family::Gamma)
             .then(|| Expectations::of_gamma(self.delta, deviation * deviation));
-        let mut terms = vec![Term::default(); rows];
         context.map(chunks(rows, TASK).zip(terms.chunks_mut(TASK)), |(rows, terms)| {
             if let Some(expected) = of_gamma {
                 for (row, term) in rows.zip(terms) {
@@ -321,7 +330,7 @@ impl Equations<'_> {
                 .for_each(|(term, count, expected)| *term = self.count_term(count, expected));
             Ok(())
         })?;
-        Ok(terms)
+        Ok(())
     }
 
     fn count_term(&self, count: Count, expected: Expectations) -> Term {

@@ -6,7 +6,7 @@ use itertools::{Itertools, izip};
 use super::{Objective, Penalty};
 use crate::error::Result;
 use crate::fit::design::{Axis, Design, Standardization};
-use crate::fit::limits::require_solvable;
+use crate::fit::limits::{MAX_COEFFICIENTS, require_solvable};
 use crate::fit::solve::{Iterate, Iterations};
 use crate::numeric::linear_algebra::times;
 
@@ -16,6 +16,11 @@ const VIOLATION: f64 = 1e-9;
 const NEARLY_ACTIVE: f64 = 0.9;
 /// After this many rounds no column leaves the working set, so that it cannot cycle.
 const LAST_PRUNING: usize = 30;
+/// If a round keeps this fraction of its columns, the solution is likely to be dense. The working set then
+/// takes up to `DENSE_GROWTH` times as many more, as long as there are `ROWS_A_COLUMN` rows for each of them.
+const DENSE: f64 = 0.9;
+const DENSE_GROWTH: usize = 7;
+const ROWS_A_COLUMN: usize = 20;
 /// Up to this many columns, solving for all at once is quickest.
 pub const NARROW: usize = 64;
 
@@ -62,7 +67,10 @@ fn by_working_set(
             break;
         }
         wanted.sort_by(|&a, &b| demands[b].total_cmp(&demands[a]));
-        wanted.truncate(staying.len().max(NARROW / 2));
+        let is_dense = staying.len() as f64 >= DENSE * columns.len() as f64;
+        let room = (objective.problem.design.rows() / ROWS_A_COLUMN).min(MAX_COEFFICIENTS / 2);
+        let if_dense = if is_dense { room.min(DENSE_GROWTH * staying.len()) } else { 0 };
+        wanted.truncate(staying.len().max(NARROW / 2).max(if_dense));
         columns = staying.into_iter().chain(wanted).sorted().collect();
         minimum = objective.minimise_over(&columns, &minimum.coefficients, iterations)?;
     }
