@@ -88,7 +88,10 @@ def test_arrays_are_not_copied_and_results_are_the_callers_own(local):
     target.resize(3)
 
 
-def test_ctrl_c_stops_the_work_while_other_threads_run(local):
+def test_ctrl_c_stops_the_work_while_other_threads_run(local, request):
+    # A shell's background job starts with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     interrupt = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
     interrupt.start()
     with pytest.raises(KeyboardInterrupt):

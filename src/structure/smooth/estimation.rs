@@ -4,8 +4,9 @@
 
 use itertools::{Itertools, izip};
 
-use super::likelihood::{Candidate, Likelihood};
+use super::likelihood::Likelihood;
 use super::reweighting::minimise;
+use super::shifts::{LASTING, advance_shifts, free_shifts};
 use super::tails::usual_threshold;
 use super::trend::{Ratios, Series};
 use crate::error::Result;
@@ -24,12 +25,6 @@ const WIDE_WINDOW: usize = 27;
 /// Later, those whose score has less than this in its tail: beyond 3.5, or more in a short series.
 const FAR_TAIL: f64 = 2.3e-4;
 const MOST_ROUNDS: usize = 8;
-/// A shift needs so many kept points on each side. Fewer are outliers.
-const LASTING: usize = 5;
-/// A shift inflates the level's noise, and so its own score. From this score on, it is judged without that.
-const SUSPECT: f64 = 3.0;
-/// Shifts are freed together if their scores are at least this fraction of the largest.
-const COMPARABLE: f64 = 0.6;
 /// It bounds the time, which would otherwise grow with the number of shifts.
 const MOST_SHIFT_ROUNDS: usize = 24;
 
@@ -66,10 +61,13 @@ pub fn estimate(
         });
         let widening =
             likelihood.widening(&best, &grid, ahead.skip(weights.len() - horizon - last_kept - 1));
+        let has_advanced = shift_rounds < MOST_SHIFT_ROUNDS
+            && advance_shifts(series, &pass, ratios, scale, &mut weights);
         seasonal = pass.into_seasonal();
 
-        if shift_rounds < MOST_SHIFT_ROUNDS
-            && free_shifts(series, &seasonal, &weights, &diagnosis.jumps, &best, floor)?
+        if has_advanced
+            || shift_rounds < MOST_SHIFT_ROUNDS
+                && free_shifts(series, &seasonal, &weights, &diagnosis.jumps, &best, floor)?
         {
             shift_rounds += 1;
             continue;
@@ -194,54 +192,4 @@ fn set_aside(series: &Series<'_>, scores: &[f64], weights: &mut Vec<f64>) -> boo
         *weights = next;
     }
     has_moved
-}
-
-/// Frees the level where its `jumps` are too large for its noise. Returns whether there was such a place.
-fn free_shifts(
-    series: &mut Series<'_>,
-    seasonal: &[f64],
-    weights: &[f64],
-    jumps: &[f64],
-    best: &Candidate,
-    floor: f64,
-) -> Result<bool> {
-    let kept = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
-    let threshold = usual_threshold(kept.len() as f64);
-    // The largest jump of each run of suspects, if enough points lie between it and any shift or end.
-    let runs = (0..kept.len()).chunk_by(|&place| jumps[kept[place]].abs() > SUSPECT);
-    let peaks = runs.into_iter().filter(|run| run.0).filter_map(|(_, run)| {
-        run.max_by(|&a, &b| jumps[kept[a]].abs().total_cmp(&jumps[kept[b]].abs()))
-    });
-    let lasts = |series: &Series<'_>, place: usize| {
-        (LASTING..=kept.len().saturating_sub(LASTING)).contains(&place)
-            && kept[place + 1 - LASTING..place + LASTING]
-                .iter()
-                .all(|&point| !series.is_shift[point])
-    };
-    let size = |place: usize| jumps[kept[place]].abs();
-    let peaks = peaks
-        .filter(|&place| lasts(series, place))
-        .sorted_by(|&a, &b| size(b).total_cmp(&size(a)))
-        .collect_vec();
-    let Some(&largest) = peaks.first() else { return Ok(false) };
-    if size(largest) > threshold {
-        for &place in peaks
-            .iter()
-            .take_while(|&&place| size(place) > threshold.max(COMPARABLE * size(largest)))
-        {
-            series.is_shift[kept[place]] = lasts(series, place);
-        }
-        return Ok(true);
-    }
-
-    // A test of likelihood ratio, in which the shift's size is one more parameter.
-    let point = kept[largest];
-    series.is_shift[point] = true;
-    let (with_shift, _) = Likelihood::new(series, seasonal, weights, floor).maximise()?;
-    series.is_shift[point] = false;
-    let without = Likelihood::new(series, seasonal, weights, floor);
-    let freed = Candidate { squares: with_shift.squares, ..without.at(&[with_shift.ratios])?[0] };
-    let is_shift = without.deviance(best) - without.deviance(&freed) > threshold * threshold;
-    series.is_shift[point] = is_shift;
-    Ok(is_shift)
 }

@@ -5,6 +5,7 @@ mod likelihood;
 mod preset;
 mod reweighting;
 mod seasons;
+mod shifts;
 mod system;
 mod tails;
 mod trend;

@@ -116,15 +116,17 @@ fn series_with_nothing_wrong_seldom_raise_an_alarm() {
 }
 
 #[test]
-fn a_spike_and_a_shift_of_eight_deviations_are_found_where_they_are() {
-    let found = mean("spike and shift found", 100, |rng| {
-        let mut seen = plus(&plus(&walk(rng, 240, 0.05), &daily(240)), &normals(rng, 240));
-        seen[60] += 8.0;
-        seen[150..].iter_mut().for_each(|value| *value -= 8.0);
-        let reply = answer(&request(&seen, json!({"seasons": [{"period": 24}]})));
-        f64::from(reply.outliers == [60] && reply.shifts == [150])
-    });
-    assert!(found >= 0.9, "{found}");
+fn a_spike_and_a_shift_are_found_where_they_are_and_nothing_else() {
+    for size in [8.0, 100.0] {
+        let found = mean(&format!("spike and shift of {size} found"), 300, |rng| {
+            let mut seen = plus(&plus(&walk(rng, 240, 0.05), &daily(240)), &normals(rng, 240));
+            seen[60] += size;
+            seen[150..].iter_mut().for_each(|value| *value -= size);
+            let reply = answer(&request(&seen, json!({"seasons": [{"period": 24}]})));
+            f64::from(reply.outliers == [60] && reply.shifts == [150])
+        });
+        assert!(found >= 0.97, "{found} at {size}");
+    }
 }
 
 #[test]
