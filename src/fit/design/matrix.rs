@@ -155,15 +155,18 @@ impl Design {
     /// Each row's largest magnitude.
     pub fn row_sizes(&self) -> Vec<f64> {
         let mut sizes = vec![0.0_f64; self.padded_rows()];
-        for (panel, sizes) in
-            self.entries.chunks(self.panel_length()).zip(sizes.chunks_mut(self.panel_height))
-        {
-            for column in panel.chunks_exact(sizes.len()) {
-                for (size, entry) in sizes.iter_mut().zip(column) {
-                    *size = size.max(entry.abs());
+        self.context.map_to_end(
+            self.tasks().zip(sizes.chunks_mut(self.task_height())),
+            |((_, panels), sizes)| {
+                for (panel, sizes) in panels.zip(sizes.chunks_mut(self.panel_height)) {
+                    for column in panel.chunks_exact(sizes.len()) {
+                        for (size, entry) in sizes.iter_mut().zip(column) {
+                            *size = size.max(entry.abs());
+                        }
+                    }
                 }
-            }
-        }
+            },
+        );
         sizes
     }
 
@@ -226,9 +229,11 @@ impl Design {
 
     fn column_sums(&self, weights: &[f64], term: impl Fn(f64) -> f64 + Sync) -> Result<Vec<f64>> {
         self.sum_over_panels(self.columns, weights, |panel, weights, sums| {
-            for (column, sum) in panel.chunks_exact(weights.len()).zip(sums) {
-                *sum += sum_pairs(column, weights, |entry, weight| term(entry) * weight);
-            }
+            dispatch!(self.context.isa(), _simd => {
+                for (column, sum) in panel.chunks_exact(weights.len()).zip(sums) {
+                    *sum += sum_pairs(column, weights, |entry, weight| term(entry) * weight);
+                }
+            });
         })
     }
 

@@ -4,13 +4,17 @@ use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 use statrs::function::gamma::{checked_gamma_lr, ln_gamma};
 
 use super::family::Count;
-use crate::numeric::{Mask, Real, WIDEST};
+use crate::numeric::{Elementary, Mask, Real, WIDEST};
 
 /// From this variance on, an Edgeworth series is right to about five digits, which moves a
 /// coefficient by a millionth of its standard error. Sums would take thousands of terms.
 const MANY: f64 = 2_500.0;
 /// The same for a gamma's shape, where the incomplete gamma function starts to lose digits.
 const LARGE_SHAPE: f64 = 1e6;
+/// Up to this mean, a sum from 0 has fewer terms than one from the mode.
+const FEW: f64 = 100.0;
+/// A sum from 0 multiplies its rounding by delta², which is harmless up to this delta.
+const NARROW: f64 = 10.0;
 /// A probability under this fraction of the mode's adds nothing to any sum.
 const NEGLIGIBLE: f64 = 1e-17;
 
@@ -65,8 +69,7 @@ impl Expectations {
         }
     }
 
-    /// For up to a vector of Poisson or binomial `counts`, by summing outwards from each one's mode.
-    /// Each probability is a simple multiple of its neighbour's, and their sum normalises them.
+    /// For up to a vector of Poisson or binomial `counts`, by summing their probabilities.
     #[inline(always)]
     pub fn of_counts<R: Real<Scalar = f64>>(
         simd: R::Simd,
@@ -80,27 +83,12 @@ impl Expectations {
             (means[lane], chances[lane], modes[lane]) =
                 (count.mean, count.chance, count.mean.floor());
         }
-        let (mean, chance, mode) =
-            (R::load(simd, &means), R::load(simd, &chances), R::load(simd, &modes));
-        let (rest, one) = (-chance + 1.0, mean.splat(1.0));
-        let per_deviation = (mean * rest).sqrt().recip();
-        let mut sums = Sums([mean.splat(0.0); 6]);
-        sums.add(one, (mode - mean) * per_deviation, delta);
-
-        let (mut k, mut mass) = (mode, one);
-        while mass.gt(NEGLIGIBLE).any() {
-            mass = mass * ((mean - chance * k).max(0.0) / (rest * (k + 1.0)));
-            k = k + 1.0;
-            sums.add(mass, (k - mean) * per_deviation, delta);
-            mass = R::select(mass.gt(NEGLIGIBLE), mass, 0.0);
-        }
-        (k, mass) = (mode, one);
-        while (mass.gt(NEGLIGIBLE) & k.gt(0.0)).any() {
-            mass = R::select(k.gt(0.0), mass * (rest * k / (mean - chance * (k - 1.0))), 0.0);
-            k = k - 1.0;
-            sums.add(mass, (k - mean) * per_deviation, delta);
-            mass = R::select(mass.gt(NEGLIGIBLE), mass, 0.0);
-        }
+        let (mean, chance) = (R::load(simd, &means), R::load(simd, &chances));
+        let sums = if delta > NARROW || mean.gt(FEW).any() {
+            Sums::from_mode(mean, chance, R::load(simd, &modes), delta)
+        } else {
+            Sums::from_zero(mean, chance, delta)
+        };
 
         let mut lanes = [[0.0; WIDEST]; 5];
         let per_total = sums.0[0].recip();
@@ -123,7 +111,59 @@ impl Expectations {
 /// The total mass, and then the sums behind each field of [`Expectations`].
 struct Sums<R>([R; 6]);
 
+// Each probability is a simple multiple of its neighbour's.
 impl<R: Real> Sums<R> {
+    /// Outwards until the probabilities, which are relative to the mode's, are negligible.
+    #[inline(always)]
+    fn from_mode(mean: R, chance: R, mode: R, delta: f64) -> Self {
+        let (rest, one) = (-chance + 1.0, mean.splat(1.0));
+        let per_deviation = (mean * rest).sqrt().recip();
+        let mut sums = Self([mean.splat(0.0); 6]);
+        sums.add(one, (mode - mean) * per_deviation, delta);
+
+        let (mut k, mut mass) = (mode, one);
+        while mass.gt(NEGLIGIBLE).any() {
+            mass = mass * ((mean - chance * k).max(0.0) / (rest * (k + 1.0)));
+            k = k + 1.0;
+            sums.add(mass, (k - mean) * per_deviation, delta);
+            mass = R::select(mass.gt(NEGLIGIBLE), mass, 0.0);
+        }
+        (k, mass) = (mode, one);
+        while (mass.gt(NEGLIGIBLE) & k.gt(0.0)).any() {
+            mass = R::select(k.gt(0.0), mass * (rest * k / (mean - chance * (k - 1.0))), 0.0);
+            k = k - 1.0;
+            sums.add(mass, (k - mean) * per_deviation, delta);
+            mass = R::select(mass.gt(NEGLIGIBLE), mass, 0.0);
+        }
+        sums
+    }
+
+    /// Upwards until r is clipped. The long tail beyond needs no terms, as the probabilities sum to
+    /// 1 and r has the mean 0.
+    #[inline(always)]
+    fn from_zero(mean: R, chance: R, delta: f64) -> Self {
+        let (rest, zero) = (-chance + 1.0, mean.splat(0.0));
+        let per_deviation = (mean * rest).sqrt().recip();
+        let log_mass = R::select(chance.gt(0.0), mean / chance * (-chance).ln_1p(), -mean);
+        let (mut k, mut r, mut mass) = (zero, -mean * per_deviation, log_mass.exp_negative());
+        let (mut sums, mut tail, mut r_in_tail) = (Self([zero; 6]), -log_mass.exp_m1(), zero);
+        while mass.gt(0.0).any() {
+            sums.add(mass, r, delta);
+            r_in_tail = r_in_tail - mass * r;
+            mass = mass * ((mean - chance * k).max(0.0) / (rest * (k + 1.0)));
+            k = k + 1.0;
+            r = (k - mean) * per_deviation;
+            mass = R::select(r.le(delta), mass, 0.0);
+            tail = tail - mass;
+        }
+        let [total, first, squares, products, ..] = &mut sums.0;
+        *total = *total + tail;
+        *first = tail.mul_add(delta, *first);
+        *squares = tail.mul_add(delta * delta, *squares);
+        *products = r_in_tail.mul_add(delta, *products);
+        sums
+    }
+
     #[inline(always)]
     fn add(&mut self, mass: R, r: R, delta: f64) {
         let [total, first, squares, products, inside, r_inside] = &mut self.0;
@@ -162,10 +202,14 @@ mod tests {
             (1e-9, 0.0),
             (0.7, 0.0),
             (31.0, 0.0),
+            (99.5, 0.0),
+            (100.5, 0.0),
             (2_499.0, 0.0),
             (2_501.0, 0.0),
             (0.5, 0.5),
             (2.1, 0.3),
+            (99.5, 0.5),
+            (100.5, 0.5),
             (6e3, 0.3),
         ];
         for ((mean, chance), isa) in itertools::iproduct!(cases, Isa::available()) {
@@ -178,6 +222,22 @@ mod tests {
             };
             let masses = (0..8_000).map(|k| (mass(k), (k as f64 - mean) / count.variance().sqrt()));
             assert_agree(out[0], masses, if count.variance() < MANY { 1e-10 } else { 5e-5 });
+        }
+    }
+
+    #[test]
+    fn a_rare_event_keeps_its_digits() {
+        for (mean, chance) in [(1e-30_f64, 0.0), (1e-30, 1e-30)] {
+            let (count, mut out) =
+                (Count { mean, chance, ..Count::default() }, [Expectations::default()]);
+            dispatch_interleaved!(Isa::best(), simd, R of f64 => Expectations::of_counts::<R>(simd, DELTA, &[count], &mut out));
+            // r is -√mean but for the chance `mean`, when it is 1/√mean and clipped.
+            let ratios = [
+                out[0].psi / -mean.sqrt(),
+                out[0].psi_squared / (mean * (1.0 + DELTA * DELTA)),
+                out[0].psi_times_r / (mean.sqrt() * DELTA),
+            ];
+            assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-12), "{ratios:?}");
         }
     }
 
