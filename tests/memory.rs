@@ -232,6 +232,13 @@ impl Overruns {
         ] {
             self.check(format!("Smooth with {settings}"), &smooth(&settings, 30_000));
         }
+        // So ragged a week takes all the columns that may be added to its season.
+        let ragged =
+            (0..5_000).map(|hour| f64::from((hour % 168) * (hour % 168) % 31 * 9 + hour % 5));
+        let series = Some(pb::Tensor::raw(&[5_000], ragged.collect::<Vec<_>>()));
+        let request =
+            pb::SmoothRequest { series, ..message(json!({"seasons": [{"period": 168}]})) };
+        self.check("Smooth of a ragged week".into(), &request);
         let requests = vec![smooth(&json!({}), 100); 300];
         self.check("SmoothBatch".into(), &pb::SmoothBatchRequest { requests, common: None });
 

@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 
 use super::likelihood::Likelihood;
 use super::reweighting::minimise;
+use super::running_median::from_running_median;
 use super::shifts::{LASTING, advance_shifts, free_shifts};
 use super::tails::usual_threshold;
 use super::trend::{Ratios, Series};
@@ -24,6 +25,8 @@ const WINDOW: usize = 9;
 const WIDE_WINDOW: usize = 27;
 /// Later, those whose score has less than this in its tail: beyond 3.5, or more in a short series.
 const FAR_TAIL: f64 = 2.3e-4;
+/// An edge is kept if it is so many standard errors high. A steep but smooth shape can look like one.
+const CLEAR_EDGE: f64 = 3.0;
 const MOST_ROUNDS: usize = 8;
 /// It bounds the time, which would otherwise grow with the number of shifts.
 const MOST_SHIFT_ROUNDS: usize = 24;
@@ -39,14 +42,26 @@ pub struct Estimate {
     pub widening: Vec<f64>,
 }
 
-/// It marks the shifts in `series`, whose last `horizon` points are forecasts. The scale is held above `floor`.
+/// It marks the shifts in `series`, and drops the edges that are not clear. The last `horizon` points are
+/// forecasts. The scale is held above `floor`.
 pub fn estimate(
     series: &mut Series<'_>,
     delta: f64,
     floor: f64,
     horizon: usize,
 ) -> Result<Estimate> {
-    let (mut seasonal, mut weights) = start(series, delta, floor)?;
+    let (mut seasonal, mut weights, scale) = start(series, delta, floor)?;
+    if !series.edges.is_empty() {
+        let heights = series.smooth(PILOT, scale, &weights)?.rest.standardized_coefficients(scale);
+        let first = series.width - series.edges.len();
+        let is_kept = heights.iter().enumerate();
+        let is_kept = is_kept.map(|(column, own)| column < first || own.abs() >= CLEAR_EDGE);
+        let is_kept = is_kept.collect_vec();
+        if is_kept.contains(&false) {
+            series.retain_columns(&is_kept);
+            (seasonal, weights, _) = start(series, delta, floor)?;
+        }
+    }
     let (mut rounds, mut shift_rounds) = (0, 0);
     loop {
         let likelihood = Likelihood::new(series, &seasonal, &weights, floor);
@@ -82,8 +97,8 @@ pub fn estimate(
     }
 }
 
-/// The first seasons, and the first points to keep.
-fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f64>)> {
+/// The first seasons, the first points to keep, and the first scale.
+fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f64>, f64)> {
     let mut weights = series.values.iter().map(|value| f64::from(!value.is_nan())).collect_vec();
     let observed = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
     let mut seasonal = vec![0.0; weights.len()];
@@ -110,7 +125,7 @@ fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f
     if leaves_enough(series, observed.len(), far.len()) {
         far.iter().for_each(|(point, ..)| weights[**point] = 0.0);
     }
-    Ok((seasonal, weights))
+    Ok((seasonal, weights, scale))
 }
 
 fn leaves_enough(series: &Series<'_>, observed: usize, set_aside: usize) -> bool {
@@ -140,22 +155,6 @@ fn detrended(
     let scale = mad(values.iter().tuple_windows().map(|(last, next)| next - last))
         / std::f64::consts::SQRT_2;
     (values, scale.max(floor))
-}
-
-/// Each value less the median of the `window` of values around it.
-fn from_running_median(values: &[f64], window: usize) -> impl Iterator<Item = f64> {
-    let mut first = 0;
-    let mut sorted = values.iter().copied().take(window).sorted_by(f64::total_cmp).collect_vec();
-    values.iter().enumerate().map(move |(place, value)| {
-        if place > first + window / 2 && first + window < values.len() {
-            let rank =
-                |sorted: &[f64], value: f64| sorted.iter().filter(|&&own| own < value).count();
-            sorted.remove(rank(&sorted, values[first]));
-            sorted.insert(rank(&sorted, values[first + window]), values[first + window]);
-            first += 1;
-        }
-        value - sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
-    })
 }
 
 /// Which `values` lie far from the wide running median, in a run too short for a shift.

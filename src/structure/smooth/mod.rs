@@ -1,10 +1,14 @@
 //! A Kalman smoother under Huber's loss. docs/structure.md has the definitions.
 
+mod edges;
 mod estimation;
 mod likelihood;
+mod overtones;
 mod preset;
 mod reweighting;
+mod running_median;
 mod seasons;
+mod shape;
 mod shifts;
 mod system;
 mod tails;

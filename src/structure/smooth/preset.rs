@@ -4,6 +4,7 @@ use itertools::{Itertools, izip};
 
 use super::estimation::{Estimate, estimate};
 use super::reweighting::{SETTLED, minimise};
+use super::shape::{Shape, working_bytes};
 use super::trend::{Ratios, Series};
 use super::{Parts, Smoothed, Smoothing, seasons, tails};
 use crate::error::{Error, Reason, Result};
@@ -54,9 +55,8 @@ pub fn cost(request: &Smoothing, points: f64) -> Result<(Cost, f64)> {
     }
     let width = 3.0 + seasons::most_columns(&request.seasons)? as f64;
     let held = 120.0 * points;
-    let working = points * (260.0 + 24.0 * width) + 48.0 * width * width;
     let nanoseconds = 1e5 + points * (1_200.0 + 12.0 * width * width) + 10.0 * width.powi(3);
-    Ok((Cost { nanoseconds, bytes: held + working, ..Cost::default() }, held))
+    Ok((Cost { nanoseconds, bytes: held + working_bytes(points, width), ..Cost::default() }, held))
 }
 
 /// The time of each point and each forecast since the first, the first itself, and the median step.
@@ -114,9 +114,7 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
     require_values(1 + usize::from(has_slope) + spare)?;
     let (elapsed, first_time, step) = times(request, count)?;
     values.resize(elapsed.len(), f64::NAN);
-    let waves = seasons::waves(&request.seasons, step, elapsed[count - 1])?;
-    let (columns, width) = seasons::columns(&waves, &elapsed, step, has_slope, &values, context)?;
-    require_values(width + spare)?;
+    let mut shape = Shape::new(&request.seasons, &elapsed, step, elapsed[count - 1])?;
 
     let changes = observed
         .iter()
@@ -132,9 +130,9 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
     let steps = [0.0]
         .into_iter()
         .chain(elapsed.iter().tuple_windows().map(|(last, next)| (next - last) / step));
-    let is_shift = vec![false; values.len()];
-    let mut series =
-        Series { values, steps: steps.collect(), columns, width, has_slope, is_shift, context };
+    let mut series = Series::new(values, steps.collect(), has_slope, context);
+    shape.lay_out(&mut series)?;
+    require_values(series.width + spare)?;
 
     let least_scale =
         request.min_scale.unwrap_or_else(|| if spare > 0 { resolution(&changes) } else { 0.0 });
@@ -157,12 +155,10 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
             }
             None => {
                 let size = median_of(observed.iter().map(|value| value.abs())).max(unit);
-                estimate(
-                    &mut series,
-                    request.delta(),
-                    least_scale.max(ROUNDING * size) / unit,
-                    request.horizon,
-                )?
+                let floor = least_scale.max(ROUNDING * size) / unit;
+                shape.refine(&mut series, |series| {
+                    estimate(series, request.delta(), floor, request.horizon)
+                })?
             }
         };
     let (pass, objective) = minimise(&mut weights, request.delta(), SETTLED, |weights| {

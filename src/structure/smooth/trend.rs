@@ -7,6 +7,7 @@
 use faer::Mat;
 use itertools::izip;
 
+use super::edges::Edge;
 use super::reweighting::{Pass, score};
 use crate::error::Result;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, invert_upper};
@@ -26,6 +27,8 @@ pub struct Series<'a> {
     pub steps: Vec<f64>,
     pub columns: Vec<f64>,
     pub width: usize,
+    /// Those of the last columns.
+    pub edges: Vec<Edge>,
     pub has_slope: bool,
     /// Where the level may jump freely. Only a point with weight may be one.
     pub is_shift: Vec<bool>,
@@ -97,6 +100,24 @@ impl Smooth {
     pub fn into_seasonal(self) -> Vec<f64> {
         self.seasonal
     }
+
+    /// Each point's error of prediction from the earlier ones, over its deviation. A point of no weight has 0.
+    pub fn standardized_innovations(&self, scale: f64) -> Vec<f64> {
+        let width = self.coefficients.len();
+        let each =
+            izip!(self.innovations.chunks_exact(width + 1), &self.gains).map(|(row, gain)| {
+                (row[width] - dot(&row[..width], &self.coefficients)) * gain.precision.sqrt()
+                    / scale
+            });
+        each.collect()
+    }
+
+    /// Each column's coefficient over its standard error.
+    pub fn standardized_coefficients(&self, scale: f64) -> Vec<f64> {
+        let variances = self.information.inverse();
+        let each = self.coefficients.iter().enumerate();
+        each.map(|(column, own)| own / scale / variances[(column, column)].sqrt()).collect()
+    }
 }
 
 /// What each point's neighbours say of it.
@@ -108,10 +129,34 @@ pub struct Diagnosis {
     pub jumps: Vec<f64>,
 }
 
-impl Series<'_> {
+impl<'a> Series<'a> {
+    /// It has no columns yet, and no shifts.
+    pub fn new(values: Vec<f64>, steps: Vec<f64>, has_slope: bool, context: &'a Context) -> Self {
+        let is_shift = vec![false; values.len()];
+        Self {
+            values,
+            steps,
+            columns: Vec::new(),
+            width: 0,
+            edges: Vec::new(),
+            has_slope,
+            is_shift,
+            context,
+        }
+    }
+
     /// How many of the columns are the trend's start.
     pub fn starts(&self) -> usize {
         1 + usize::from(self.has_slope)
+    }
+
+    /// Leaves the columns that have a flag in `is_kept`. The trend's must be among them.
+    pub fn retain_columns(&mut self, is_kept: &[bool]) {
+        let mut flags = is_kept.iter().cycle();
+        self.columns.retain(|_| flags.next() == Some(&true));
+        let mut flags = is_kept[self.width - self.edges.len()..].iter();
+        self.edges.retain(|_| flags.next() == Some(&true));
+        self.width = is_kept.iter().filter(|&&flag| flag).count();
     }
 
     pub fn smooth(&self, ratios: Ratios, scale: f64, weights: &[f64]) -> Result<Pass<Smooth>> {

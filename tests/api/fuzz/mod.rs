@@ -98,6 +98,12 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let rounds = rounds();
     let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves", "structure"];
     let mut originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
+    // No reference case has a season with edges and overtones to find.
+    let ragged: Vec<_> =
+        (0..96).map(|hour| (hour % 16 / 11) * 90 + hour % 2 * 4 + hour % 5).collect();
+    let request = json!({"series": {"values": ragged}, "seasons": [{"period": 16}], "horizon": 2});
+    originals
+        .push(json!({"name": "ragged", "method": "StructureService/Smooth", "request": request}));
     let (mut rng, mut answered) = (seeded(rounds), 0);
     for (place, case) in every_case().iter().enumerate() {
         let request =

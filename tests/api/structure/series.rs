@@ -141,6 +141,77 @@ fn counts_whose_noise_follows_the_season_raise_no_alarm_and_hide_no_spike() {
     assert!(found >= 0.9, "{found}");
 }
 
+fn office_hours(hour: usize) -> f64 {
+    40.0 * f64::from((9..17).contains(&(hour % 24)))
+}
+
+#[test]
+fn a_shape_that_six_harmonics_cannot_draw_raises_no_alarm_and_hides_no_spike() {
+    type Shape = fn(usize) -> f64;
+    fn nightly_job(hour: usize) -> f64 {
+        30.0 * f64::from(hour % 24 == 2)
+    }
+    fn is_weekday(hour: usize) -> f64 {
+        f64::from(hour / 24 % 7 < 5)
+    }
+    fn swing(hour: usize) -> f64 {
+        (TAU * hour as f64 / 24.0).sin()
+    }
+    let (day, week) = (&[24][..], &[24, 168][..]);
+    let kinds: [(&str, Shape, &[usize], usize); 7] = [
+        ("a nightly job", nightly_job, day, 96),
+        ("a job on a large swing", |hour| nightly_job(hour) + 500.0 * swing(hour), day, 336),
+        ("office hours", office_hours, day, 168),
+        ("office hours by five minutes", |step| office_hours(step / 12), &[288], 1152),
+        ("office hours on weekdays", |hour| office_hours(hour) * is_weekday(hour), week, 504),
+        (
+            "a peak at lunch",
+            |hour| 60.0 * (-(((hour % 24) as f64 - 13.0) / 1.5).powi(2)).exp(),
+            day,
+            336,
+        ),
+        ("quiet weekends", |hour| 15.0 * swing(hour).exp() * (1.0 + is_weekday(hour)), week, 672),
+    ];
+    for (name, shape, periods, count) in kinds {
+        let seasons = periods.iter().map(|period| json!({"period": period})).collect_vec();
+        let found = mean(&format!("only the spike found in {name}"), 30, |rng| {
+            let mut seen = plus(&(0..count).map(shape).collect_vec(), &normals(rng, count));
+            let spike = rng.random_range(0..count);
+            seen[spike] += 10.0;
+            let reply = answer(&request(&seen, json!({"seasons": seasons})));
+            f64::from(reply.outliers == [spike as u32] && reply.shifts.is_empty())
+        });
+        assert!(found >= 0.85, "{found} in {name}");
+    }
+}
+
+#[test]
+fn a_recurring_jump_is_forecast_and_its_absence_is_an_outlier() {
+    let (mut rng, truth) = (seeded(3), (0..264).map(office_hours).collect_vec());
+    let mut seen = plus(&truth[..240], &normals(&mut rng, 240));
+    // One day starts an hour late, and a reading is lost at the start of another.
+    (seen[81], seen[129]) = (seen[81] - 40.0, f64::NAN);
+    let seconds = (0..240).map(|hour| 1.7e9 + 3600.0 * f64::from(hour) + rng.random::<f64>());
+    let time = json!({"values": seconds.collect_vec()});
+    let reply = answer(&request(
+        &seen,
+        json!({"time": time, "seasons": [{"period": 86400}], "horizon": 24}),
+    ));
+    assert_eq!((&reply.outliers[..], &reply.shifts[..]), (&[81][..], &[][..]));
+    let both = [values(&reply.fitted), values(&reply.forecast)].concat();
+    assert_close(&both, &truth, 0.0, 1.0, "office hours");
+}
+
+#[test]
+fn a_season_with_its_harmonics_set_has_no_others() {
+    let seen = plus(&(0..240).map(office_hours).collect_vec(), &normals(&mut seeded(4), 240));
+    let reply = answer(&request(&seen, json!({"seasons": [{"period": 24, "harmonics": 1}]})));
+    // A sine of any size and phase obeys this recurrence.
+    for (last, own, next) in values(&reply.seasonal).into_iter().tuple_windows() {
+        assert!((last + next - 2.0 * (TAU / 24.0).cos() * own).abs() < 1e-9);
+    }
+}
+
 #[test]
 fn the_end_of_a_short_curve_is_followed() {
     // The population of the United States in millions, at each census from 1790 to 1970.

@@ -238,7 +238,8 @@ type Season struct {
 	// Its length, in the unit of `time`. The series must cover it. Required.
 	Period float64 `protobuf:"fixed64,1,opt,name=period,proto3" json:"period,omitempty"`
 	// How many multiples of its frequency shape it, at least 1. Unset, 6 or as many as the steps of
-	// `time` can show.
+	// `time` can show; if the noises are estimated, the season then also gets the recurring jumps and
+	// the higher harmonics that the series shows.
 	Harmonics     *uint32 `protobuf:"varint,2,opt,name=harmonics,proto3,oneof" json:"harmonics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

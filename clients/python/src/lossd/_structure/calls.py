@@ -38,8 +38,8 @@ def smooth(
     NaN is a gap. `time` holds numbers or dates, and defaults to a pandas index of dates.
     `options` are the fields of SmoothRequest, such as `horizon` for a forecast. `trend` is
     "linear" or "level". `seasons` is a period or a list of them: durations beside dates, and
-    otherwise numbers. For a sharper shape, give one as {"period": 24, "harmonics": 12}.
-    `system` is a dict of matrices.
+    otherwise numbers. A season gets as much detail as the series shows; to set that, give it as
+    {"period": 24, "harmonics": 3}. `system` is a dict of matrices.
     """
     request, has_dates = smoothing(series, time, **options)
     reply = yield from unary(backend, timeout, "Smooth", encode(*request))
