@@ -5,7 +5,7 @@
 use itertools::{Itertools, izip};
 
 use super::likelihood::Likelihood;
-use super::reweighting::minimise;
+use super::reweighting::approach;
 use super::running_median::from_running_median;
 use super::shifts::{LASTING, advance_shifts, free_shifts};
 use super::tails::usual_threshold;
@@ -16,8 +16,6 @@ use crate::structure::{mad, median_of};
 
 /// The trend under which seasons are first estimated. It follows all but fast changes.
 const PILOT: Ratios = Ratios { level: 0.1, slope: 0.0 };
-/// Until the last fit, residuals need only settle to this many scales.
-const ROUGHLY: f64 = 0.3;
 /// At first, points are set aside that are so many deviations from the median of so many around them.
 const FAR_FROM_MEDIAN: f64 = 4.0;
 const WINDOW: usize = 9;
@@ -110,8 +108,7 @@ fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f
         for (&point, distance) in izip!(&observed, from_running_median(&adjusted, WINDOW)) {
             own[point] = (FAR_FROM_MEDIAN * scale / distance.abs()).clamp(f64::MIN_POSITIVE, 1.0);
         }
-        let (pass, _) =
-            minimise(&mut own, delta, ROUGHLY, |weights| series.smooth(PILOT, scale, weights))?;
+        let pass = approach(&mut own, delta, |weights| series.smooth(PILOT, scale, weights))?;
         seasonal = pass.rest.into_seasonal();
     }
     let (adjusted, scale) = detrended(series, &observed, &seasonal, floor);

@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::estimation::{Estimate, estimate};
-use super::reweighting::{SETTLED, minimise};
+use super::reweighting::minimise;
 use super::shape::{Shape, working_bytes};
 use super::trend::{Ratios, Series};
 use super::{Parts, Smoothed, Smoothing, seasons, tails};
@@ -161,9 +161,8 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
                 })?
             }
         };
-    let (pass, objective) = minimise(&mut weights, request.delta(), SETTLED, |weights| {
-        series.smooth(ratios, scale, weights)
-    })?;
+    let (pass, objective) =
+        minimise(&mut weights, request.delta(), |weights| series.smooth(ratios, scale, weights))?;
     let (smooth, mut diagnosis) = (&pass.rest, series.diagnose(&pass.rest, scale, &weights)?);
     diagnosis.scores.truncate(count);
 

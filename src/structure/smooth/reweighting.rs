@@ -6,12 +6,15 @@ use crate::error::{Error, Reason, Result};
 use crate::structure::{huber, overflow};
 
 /// A final fit has settled when no residual moves by more than this many scales.
-pub const SETTLED: f64 = 1e-6;
+const SETTLED: f64 = 1e-6;
 /// Or when the objective falls by less than this fraction, as it does where the minimum is a ridge.
+/// Only rounding can make it rise, so that counts too.
 const STALLED: f64 = 1e-13;
 /// Residuals are good to this fraction of their size.
 const ROUNDING: f64 = 1e-12;
 const MOST_ITERATIONS: usize = 2_000;
+/// A first fit need only settle to this many scales, and is taken as it is after so many iterations.
+const ROUGHLY: (f64, usize) = (0.3, 100);
 
 /// One smoothing with given weights.
 pub struct Pass<T> {
@@ -26,11 +29,37 @@ pub struct Pass<T> {
 pub fn minimise<T>(
     weights: &mut [f64],
     delta: f64,
-    tolerance: f64,
-    mut smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
+    smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
 ) -> Result<(Pass<T>, f64)> {
+    let (pass, objective) = reweight(weights, delta, (SETTLED, MOST_ITERATIONS), smooth)?;
+    let unsettled = || {
+        let problem = format!(
+            "did not settle in {MOST_ITERATIONS} iterations; its scale or delta may be far too small for it"
+        );
+        Error::new(Reason::NotConverged, "series", problem)
+    };
+    Ok((pass, objective.ok_or_else(unsettled)?))
+}
+
+/// A pass near the minimum, to start from. A first scale can be far too small for it ever to settle.
+pub fn approach<T>(
+    weights: &mut [f64],
+    delta: f64,
+    smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
+) -> Result<Pass<T>> {
+    Ok(reweight(weights, delta, ROUGHLY, smooth)?.0)
+}
+
+/// The last pass, and its objective if it settled.
+fn reweight<T>(
+    weights: &mut [f64],
+    delta: f64,
+    (tolerance, mut iterations): (f64, usize),
+    mut smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
+) -> Result<(Pass<T>, Option<f64>)> {
     let (mut earlier, mut last_objective) = (vec![f64::INFINITY; weights.len()], f64::INFINITY);
-    for _ in 0..MOST_ITERATIONS {
+    loop {
+        iterations -= 1;
         let pass = smooth(weights)?;
         let (mut objective, mut is_settled, mut is_quadratic) = (pass.roughness / 2.0, true, true);
         for (&weight, &residual, earlier) in izip!(&*weights, &pass.residuals, &earlier) {
@@ -42,10 +71,10 @@ pub fn minimise<T>(
         }
         // A wild point's loss would hide every other change.
         let ordinary = weights.len() as f64 + pass.roughness;
-        let has_stalled = (last_objective - objective).abs() <= STALLED * ordinary
+        let has_stalled = last_objective - objective <= STALLED * ordinary
             && objective * f64::EPSILON < STALLED * ordinary;
         if is_settled || is_quadratic || has_stalled {
-            return Ok((pass, objective));
+            return Ok((pass, Some(objective)));
         } else if pass
             .residuals
             .iter()
@@ -53,6 +82,8 @@ pub fn minimise<T>(
             .any(|(residual, &weight)| weight > 0.0 && !residual.is_finite())
         {
             return Err(overflow("series"));
+        } else if iterations == 0 {
+            return Ok((pass, None));
         }
         for (weight, &residual) in
             izip!(&mut *weights, &pass.residuals).filter(|(weight, _)| **weight > 0.0)
@@ -61,10 +92,6 @@ pub fn minimise<T>(
         }
         (earlier, last_objective) = (pass.residuals, objective);
     }
-    let problem = format!(
-        "did not settle in {MOST_ITERATIONS} iterations; its scale or delta may be far too small for it"
-    );
-    Err(Error::new(Reason::NotConverged, "series", problem))
 }
 
 /// A point's distance from what the others predict, over its deviation. The smoother's `error` and

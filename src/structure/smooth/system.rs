@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::reweighting::{Pass, SETTLED, minimise, score};
+use super::reweighting::{Pass, minimise, score};
 use super::tails::usual_threshold;
 use super::{Smoothed, Smoothing};
 use crate::error::{Error, Reason, Result};
@@ -78,7 +78,7 @@ impl System {
             each.map(|(state, loading)| dot(state, loading)).collect_vec()
         };
         let (Pass { rest: mut smoothed, .. }, objective) =
-            minimise(&mut weights, request.delta(), SETTLED, |weights| {
+            minimise(&mut weights, request.delta(), |weights| {
                 let observe = |cell: usize| {
                     let weight = weights.get(cell).filter(|weight| **weight > 0.0)?;
                     Some((values[cell], scale(cell).powi(2) / weight))

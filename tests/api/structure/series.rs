@@ -203,6 +203,20 @@ fn a_recurring_jump_is_forecast_and_its_absence_is_an_outlier() {
 }
 
 #[test]
+fn a_sharp_season_with_next_to_no_noise_is_answered() {
+    for seed in 0..40 {
+        let (period, mut rng) = (24.5, seeded(seed));
+        let dust = normals(&mut rng, 145).into_iter().enumerate();
+        let seen = dust.map(|(at, own)| 30.0 * f64::from(at as f64 % period > 6.0) + 1e-9 * own);
+        let seen = seen.collect_vec();
+        let reply = answer(&request(&seen, json!({"seasons": [{"period": period}]})));
+        let close =
+            izip!(values(&reply.fitted), &seen).filter(|(own, seen)| (own - *seen).abs() < 3.0);
+        assert!(close.count() > 130, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_season_with_its_harmonics_set_has_no_others() {
     let seen = plus(&(0..240).map(office_hours).collect_vec(), &normals(&mut seeded(4), 240));
     let reply = answer(&request(&seen, json!({"seasons": [{"period": 24, "harmonics": 1}]})));
