@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use super::Element;
 
@@ -14,17 +15,49 @@ static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(DEFAULT_POOL_BYTES);
 /// The most that the pool of buffers keeps, unless [`limit_spare_bytes`] lowers it.
 pub const DEFAULT_POOL_BYTES: usize = 256 << 20;
 
-/// Capacities in bytes and `Vec`s of any element type, oldest first. Nothing waits for its lock,
-/// which in a forked child may be held by a thread that no longer exists.
-static POOL: Mutex<Vec<(usize, Box<dyn Any + Send>)>> = Mutex::new(Vec::new());
+/// A buffer that no job has taken for so long is freed. A job that finds the lock held makes a fresh
+/// one, so under steady load the pool would otherwise creep up to its limit.
+const LONGEST_KEPT: Duration = Duration::from_secs(20);
 
-/// A pooled buffer with room for `length` elements, and little more.
+/// Nothing waits for its lock, which in a forked child may be held by a thread that no longer exists.
+static POOL: Mutex<Pool> = Mutex::new(Pool(Vec::new()));
+
+/// Oldest first.
+struct Pool(Vec<Spare>);
+
+struct Spare {
+    bytes: usize,
+    since: Instant,
+    /// A `Vec` of any element type.
+    buffer: Box<dyn Any + Send>,
+}
+
+impl Pool {
+    /// The newest buffer with room for `bytes`, and little more.
+    fn take<E: Element>(&mut self, bytes: usize) -> Option<Vec<E>> {
+        let sizes = bytes..=bytes + bytes / 8;
+        let suits = |spare: &Spare| sizes.contains(&spare.bytes) && spare.buffer.is::<Vec<E>>();
+        let place = self.0.iter().rposition(suits)?;
+        self.0.remove(place).buffer.downcast().ok().map(|buffer| *buffer)
+    }
+
+    /// Keeps `buffer`, and frees those that are too old by `now` or bring it over `most` bytes.
+    fn keep<E: Element>(&mut self, buffer: Vec<E>, now: Instant, most: usize) {
+        let bytes = size_of::<E>() * buffer.capacity();
+        self.0.push(Spare { bytes, since: now, buffer: Box::new(buffer) });
+        let mut total: usize = self.0.iter().map(|spare| spare.bytes).sum();
+        self.0.retain(|spare| {
+            let stays = total <= most && now.duration_since(spare.since) <= LONGEST_KEPT;
+            total -= if stays { 0 } else { spare.bytes };
+            stays
+        });
+    }
+}
+
+/// A pooled buffer with room for `length` elements.
 fn take<E: Element>(length: usize) -> Option<Vec<E>> {
     let bytes = Some(length * size_of::<E>()).filter(|&bytes| bytes >= SMALLEST)?;
-    let (mut pool, sizes) = (POOL.try_lock().ok()?, bytes..=bytes + bytes / 8);
-    let place =
-        pool.iter().rposition(|(size, buffer)| sizes.contains(size) && buffer.is::<Vec<E>>())?;
-    pool.remove(place).1.downcast().ok().map(|buffer| *buffer)
+    POOL.try_lock().ok()?.take(bytes)
 }
 
 /// A buffer that may hold an earlier result. The caller must overwrite all of it.
@@ -52,10 +85,7 @@ fn recycle<E: Element>(buffer: Vec<E>) {
     if (SMALLEST..=most).contains(&bytes)
         && let Ok(mut pool) = POOL.try_lock()
     {
-        pool.push((bytes, Box::new(buffer)));
-        while pool.iter().map(|(size, _)| size).sum::<usize>() > most {
-            pool.remove(0);
-        }
+        pool.keep(buffer, Instant::now(), most);
     }
 }
 
@@ -131,4 +161,33 @@ impl<E: Element> Drop for Buffer<E> {
 /// Sets how many bytes of buffers this process may keep for later jobs.
 pub fn limit_spare_bytes(most: usize) {
     MOST_BYTES_KEPT.store(most, Ordering::Relaxed);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sizes(pool: &Pool) -> Vec<usize> {
+        pool.0.iter().map(|spare| spare.bytes).collect()
+    }
+
+    #[test]
+    fn a_surplus_is_freed_while_the_buffer_in_use_stays() {
+        let (mut pool, start) = (Pool(Vec::new()), Instant::now());
+        (0..5).for_each(|_| pool.keep(vec![0_u8; 100], start, 1_000));
+        for (wait, left) in [(LONGEST_KEPT, 5), (2 * LONGEST_KEPT, 1)] {
+            let buffer = pool.take::<u8>(100).unwrap();
+            pool.keep(buffer, start + wait, 1_000);
+            assert_eq!(sizes(&pool), vec![100; left]);
+        }
+    }
+
+    #[test]
+    fn the_oldest_make_room_for_the_newest() {
+        let (mut pool, now) = (Pool(Vec::new()), Instant::now());
+        for bytes in [400, 300, 200, 500] {
+            pool.keep(vec![0_u8; bytes], now, 1_000);
+        }
+        assert_eq!(sizes(&pool), [300, 200, 500]);
+    }
 }
