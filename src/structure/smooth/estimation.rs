@@ -23,8 +23,9 @@ const WINDOW: usize = 9;
 const WIDE_WINDOW: usize = 27;
 /// Later, those whose score has less than this in its tail: beyond 3.5, or more in a short series.
 const FAR_TAIL: f64 = 2.3e-4;
-/// An edge is kept if it is so many standard errors high. A steep but smooth shape can look like one.
-const CLEAR_EDGE: f64 = 3.0;
+/// An edge is kept if it is so many standard errors high. Noise or a steep but smooth shape can look
+/// like a lower one, which is too small to raise an alarm anyway.
+const CLEAR_EDGE: f64 = 4.0;
 const MOST_ROUNDS: usize = 8;
 /// It bounds the time, which would otherwise grow with the number of shifts.
 const MOST_SHIFT_ROUNDS: usize = 24;
