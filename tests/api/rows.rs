@@ -255,6 +255,9 @@ fn the_fused_passes_agree_with_the_general_ones_in_every_instruction_set() {
             )
         };
         let stacks = draw(180 * width);
+        // No two vectors are further apart than twice the longest is from 0.
+        let lengths = stacks.chunks(width).map(|own| own.iter().map(|x| x * x).sum::<f64>().sqrt());
+        let farthest = 2.0 * lengths.fold(0.0, f64::max);
         let by_distance = |settings| pb::EvaluateRequest {
             target: None,
             ..request(
@@ -263,29 +266,34 @@ fn the_fused_passes_agree_with_the_general_ones_in_every_instruction_set() {
                 (&[0], vec![]),
             )
         };
-        for (own, atol) in [
-            (by_class(json!({})), 0.0),
-            (by_class(json!({"class_weight": class_weight, "ignore_index": 2})), 0.0),
-            (by_distance(json!({})), 4.0),
-            (by_distance(json!({"swap": true, "eps": 0.25})), 4.0),
+        for (own, is_triplet) in [
+            (by_class(json!({})), false),
+            (by_class(json!({"class_weight": class_weight, "ignore_index": 2})), false),
+            (by_distance(json!({})), true),
+            (by_distance(json!({"swap": true, "eps": 0.25})), true),
         ] {
             let own = pb::EvaluateRequest { weight: column(&weights), ..own };
             let general = evaluate(&pb::EvaluateRequest {
                 hessian: pb::Hessian::Diagonal.into(),
                 ..own.clone()
             });
-            for (own, tolerance) in [(in_float32(&own), 1e-5), (own, 1e-13)] {
+            for (own, epsilon) in [(in_float32(&own), f32::EPSILON.into()), (own, f64::EPSILON)] {
+                // The rounding of a sum of n terms grows as the root of n, in whichever order they
+                // are added. Each term has a few roundings of its own.
+                let of_sum = (8.0 + (width as f64).sqrt()) * epsilon;
+                let heaviest = 3.0;
+                // A triplet's loss is the difference of two distances, and its gradient that of two
+                // unit vectors. A probability's exponent is rounded too, and is up to 80 here.
+                let (rtol, atols) = match is_triplet {
+                    true => (of_sum, [2.0 * farthest * heaviest * of_sum, 2.0 * heaviest * of_sum]),
+                    false => (of_sum + 80.0 * epsilon, [1e-35; 2]),
+                };
                 let fused = own.answer(&Context::default().with_isa(isa)).unwrap();
-                for (got, want) in
-                    [(&fused.losses, &general.losses), (&fused.gradient, &general.gradient)]
-                {
-                    assert_close(
-                        &values(got),
-                        &values(want),
-                        tolerance,
-                        atol * tolerance + 1e-35,
-                        format_args!("{width}, {:?}", own.loss),
-                    );
+                let pairs =
+                    [(&fused.losses, &general.losses), (&fused.gradient, &general.gradient)];
+                for ((got, want), atol) in pairs.into_iter().zip(atols) {
+                    let what = format_args!("{width}, {:?}", own.loss);
+                    assert_close(&values(got), &values(want), rtol, atol, what);
                 }
             }
         }
