@@ -90,7 +90,7 @@ impl Error {
             path: None,
             index: Vec::new(),
             column: None,
-            problem: problem.into(),
+            problem: printable(&problem.into()),
             redundant_columns: Vec::new(),
         }))
     }
@@ -159,7 +159,7 @@ impl Error {
     /// Adds a sentence to the message.
     #[must_use]
     pub(crate) fn adding(self, sentence: impl fmt::Display) -> Self {
-        self.changed(|parts| parts.problem = format!("{}. {sentence}", parts.problem))
+        self.changed(|parts| parts.problem = printable(&format!("{}. {sentence}", parts.problem)))
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Parts)) -> Self {
@@ -170,7 +170,8 @@ impl Error {
             .as_ref()
             .filter(|_| field.as_ref().is_some_and(|field| field.ends_with("table")))
             .map_or(String::new(), |name| format!(".{name}"));
-        self.0.path = field.as_ref().map(|field| format!("{field}{subscripts}{column}"));
+        self.0.path =
+            field.as_ref().map(|field| printable(&format!("{field}{subscripts}{column}")));
         self
     }
 
@@ -225,6 +226,35 @@ impl<T: fmt::Debug> fmt::Display for Number<T> {
         let text = format!("{:?}", self.0);
         f.write_str(text.strip_suffix(".0").unwrap_or(&text))
     }
+}
+
+/// Whether `c` could drive a terminal, reorder a line or break XML.
+fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` with control characters spelled out.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// The same `json`, with the control characters escaped that its syntax allows within a string.
+#[cfg(feature = "cli")]
+pub(crate) fn printable_json(json: &str) -> std::borrow::Cow<'_, str> {
+    let needs_escape = |c: char| c > '~' && is_hidden(c);
+    if !json.contains(needs_escape) {
+        return json.into();
+    }
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        if needs_escape(c) { shown += &format!("\\u{:04x}", u32::from(c)) } else { shown.push(c) }
+    }
+    shown.into()
 }
 
 /// The start of a caller's `text`. A refusal travels in a header, which has little room.

@@ -26,6 +26,8 @@ def test_the_document_is_valid_and_replies_conform_to_it(replica):
     for method, request, outcome in [
         ("FitService/Fit", stackloss | {"diagnostics": True, "level": 0.9}, "200"),
         ("FitService/FitBatch", {"requests": [stackloss, {}]}, "200"),
+        ("FitService/Fit", {"target": {"values": [1, None, 2, 4]}, "skipMissing": True}, "200"),
+        ("FitService/Fit", {"table": {"columns": [{"labels": {"values": [None]}}]}}, "default"),
         ("LossService/ListLosses", {}, "200"),
         ("LossService/Evaluate", {}, "default"),
     ]:

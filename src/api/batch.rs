@@ -1,6 +1,6 @@
-//! Independent requests, answered together.
+//! Independent requests, answered together. An item that is refused fails alone.
 
-use super::call::{Answer, Call, Job};
+use super::call::{Answer, guarded};
 use super::rpc;
 use crate::error::Result;
 use crate::numeric::{Context, Cost};
@@ -12,56 +12,62 @@ const ITEM_COST: Cost = Cost { nanoseconds: 2e3, bytes: ITEM_BYTES, bytes_a_thre
 /// Up to this many items of a batch may all be running at once, and are charged as if they were.
 const SIDE_BY_SIDE: usize = 8;
 
-/// The jobs of a batch. An item that could not be prepared fails alone.
-pub(super) struct Items<R>(Vec<Result<Job<R>>>);
+/// What one item takes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Charge {
+    pub cost: Cost,
+    /// The bytes that stay once it has run. The rest is freed before its thread takes the next.
+    pub held: f64,
+}
 
-impl<R: Send> FromIterator<Result<Job<R>>> for Items<R> {
-    fn from_iter<I: IntoIterator<Item = Result<Job<R>>>>(jobs: I) -> Self {
-        Self(jobs.into_iter().collect())
+impl From<Cost> for Charge {
+    /// For an item whose memory is nearly all in its reply.
+    fn from(cost: Cost) -> Self {
+        Self { cost, held: cost.bytes }
     }
 }
 
-impl<R: Send> Items<R> {
-    pub fn prepare(requests: Vec<impl Call<Reply = R>>) -> Self {
-        requests.into_iter().map(Call::prepare).collect()
+/// What a batch of `items` takes.
+pub(super) fn cost<I>(items: &[Result<I>], charge: impl Fn(&I) -> Charge) -> Cost {
+    let charges = || items.iter().map(|item| item.as_ref().map(&charge).unwrap_or_default());
+    let sum: Cost = charges().flat_map(|own| [own.cost, ITEM_COST]).sum();
+    if items.len() <= SIDE_BY_SIDE {
+        return sum;
     }
-
-    /// From jobs with the bytes that stay once each has run. The rest of a job's memory is freed
-    /// before its thread takes the next.
-    pub fn in_turn(jobs: impl Iterator<Item = Result<(Job<R>, f64)>>) -> (Self, Cost) {
-        let mut held = 0.0;
-        let items: Self =
-            jobs.map(|job| job.inspect(|(_, bytes)| held += bytes).map(|job| job.0)).collect();
-        let mut cost: Cost = items.costs().sum();
-        if items.0.len() > SIDE_BY_SIDE {
-            let largest = items.costs().map(|cost| cost.bytes_on(1)).max().unwrap_or(0);
-            cost.bytes = held + ITEM_BYTES * items.0.len() as f64;
-            cost.bytes_a_thread = 2.0 * largest as f64;
-        }
-        (items, cost)
+    let working = charges().map(|own| own.cost.bytes_on(1) as f64 - own.held).fold(0.0, f64::max);
+    Cost {
+        bytes: charges().map(|own| own.held + ITEM_BYTES).sum(),
+        // A thread that waits within one item may start another.
+        bytes_a_thread: 2.0 * working,
+        ..sum
     }
+}
 
-    pub fn costs(&self) -> impl ExactSizeIterator<Item = Cost> {
-        self.0.iter().map(|job| job.iter().map(Job::cost).chain([ITEM_COST]).sum())
-    }
+/// Applies `work` to the items side by side.
+pub(super) fn each<'a, I: Sync, T: Send>(
+    items: &'a [Result<I>],
+    context: &Context,
+    work: impl Fn(&'a I) -> Result<T> + Sync,
+) -> Result<Vec<Result<T>>> {
+    context.map(items, |item| {
+        Ok(item.as_ref().map_err(Clone::clone).and_then(|item| guarded(|| work(item))))
+    })
+}
 
-    /// Runs the items side by side, and gives each outcome as the message of a result.
-    pub fn run<T: From<Result<R, rpc::Status>>>(
-        &self,
-        context: &Context,
-    ) -> Result<Answer<Vec<T>>> {
-        let outcomes = context.map(&self.0, |job| {
-            Ok(job.as_ref().map_err(Clone::clone).and_then(|job| job.run(context)))
-        })?;
-        let (mut work, mut claims) = (Vec::new(), Vec::new());
-        let results = outcomes.into_iter().map(|outcome| {
-            let outcome = outcome.map(|answer| {
-                work.extend(answer.work);
-                claims.extend(answer.claims);
-                answer.reply
-            });
-            T::from(outcome.map_err(rpc::Status::from))
+/// Answers the items side by side, and gives each outcome as the message of a result.
+pub(super) fn answer<I: Sync, R: Send, T: From<Result<R, rpc::Status>>>(
+    items: &[Result<I>],
+    context: &Context,
+    answer_one: impl Fn(&I) -> Result<Answer<R>> + Sync,
+) -> Result<Answer<Vec<T>>> {
+    let mut work = Vec::new();
+    let results = each(items, context, answer_one)?.into_iter().map(|outcome| {
+        let outcome = outcome.map(|answer| {
+            work.extend(answer.work);
+            answer.reply
         });
-        Ok(Answer { reply: results.collect(), work, claims })
-    }
+        T::from(outcome.map_err(rpc::Status::from))
+    });
+    let results = results.collect();
+    Ok(Answer::new(results, work))
 }

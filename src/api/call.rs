@@ -10,8 +10,9 @@ pub trait Call: Clone + Send + Sync + 'static {
     /// The message that answers it.
     type Reply: Send + 'static;
 
-    /// Turns it into domain types, which take over its tensors without a copy. It allocates nothing
-    /// that grows with them, and refuses a request that is plainly wrong or past a limit.
+    /// Turns it into domain types, which take over its tensors without a copy, and refuses a request
+    /// that is plainly wrong or past a limit. Its time and memory are in proportion to the request's
+    /// bytes. Whatever grows faster is left to the job, which asks its context before it goes on.
     fn prepare(self) -> Result<Job<Self::Reply>>;
 
     /// What answering would take. To go on and answer, use [`Call::prepare`].
@@ -39,8 +40,8 @@ pub struct Answer<R> {
     pub reply: R,
     /// For metrics. A batch has an entry for each item that was answered.
     pub work: Vec<Work>,
-    /// Memory of the reply that the job's cost could not foresee.
-    pub(super) claims: Vec<Claim>,
+    /// Memory that the job's cost could not foresee. It stands for the reply too.
+    pub(crate) claim: Option<Claim>,
 }
 
 /// Work that was done, in the units that metrics count.
@@ -54,16 +55,15 @@ pub enum Work {
 
 impl<R> Answer<R> {
     pub(super) fn new(reply: R, work: impl IntoIterator<Item = Work>) -> Self {
-        Self { reply, work: work.into_iter().collect(), claims: Vec::new() }
+        Self { reply, work: work.into_iter().collect(), claim: None }
     }
 
-    pub(super) fn holding(mut self, claim: Option<Claim>) -> Self {
-        self.claims.extend(claim);
-        self
+    pub(super) fn holding(self, claim: Option<Claim>) -> Self {
+        Self { claim, ..self }
     }
 
     pub(super) fn map<T>(self, change: impl FnOnce(R) -> T) -> Answer<T> {
-        Answer { reply: change(self.reply), work: self.work, claims: self.claims }
+        Answer { reply: change(self.reply), work: self.work, claim: self.claim }
     }
 }
 
@@ -75,7 +75,7 @@ impl<R> Job<R> {
         Self { cost, work: Box::new(work) }
     }
 
-    /// What running it will take.
+    /// What running it will take, as far as that is known before it starts.
     pub fn cost(&self) -> Cost {
         self.cost
     }

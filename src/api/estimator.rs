@@ -1,6 +1,6 @@
 //! An estimator's message to the estimator.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use prost::Message;
@@ -20,8 +20,13 @@ use crate::loss::{Cauchy, Huber, PointwiseLoss, PseudoHuber, SquaredError, Tukey
 /// An estimator that has been checked, with its message. The items of a batch share it.
 pub(super) struct Chosen {
     pub message: fit_request::Estimator,
-    /// `None` for a curve, which is made from its formula.
-    estimator: Option<Estimator>,
+    choice: Choice,
+}
+
+enum Choice {
+    Whole(Estimator),
+    /// A curve's loss. The rest of it is made for each formula.
+    Curve(Option<Norm>),
 }
 
 impl Chosen {
@@ -46,23 +51,56 @@ impl Chosen {
                 decreasing: isotonic.decreasing,
             }),
             Glm(message) => Estimator::Glm(glm(message)?),
-            Curve(_) => return Ok(Self { message, estimator: None }),
+            Curve(curve) => {
+                let choice = Choice::Curve(curve_norm(curve)?);
+                return check_parameters(curve).map(|()| Self { message, choice });
+            }
         };
-        Ok(Self { message, estimator: Some(estimator) })
+        Ok(Self { message, choice: Choice::Whole(estimator) })
     }
 
     /// The estimator of a request that has this `formula`.
     pub fn estimator(chosen: Option<&Self>, formula: Option<&Arc<Formula>>) -> Result<Estimator> {
-        match chosen {
-            Some(Self { message: fit_request::Estimator::Curve(message), .. }) => {
-                let formula = formula.ok_or_else(|| {
-                    let problem = "is required for a curve, such as y ~ logistic4(x)";
-                    Error::new(Reason::MissingField, "formula", problem)
-                })?;
-                curve(message, formula.clone()).map(Estimator::Curve)
-            }
-            _ => Ok(chosen.and_then(|chosen| chosen.estimator.clone()).unwrap_or_default()),
+        let mut estimator = Self::without_maps(chosen, formula)?;
+        if let (Estimator::Curve(curve), Some(fit_request::Estimator::Curve(message))) =
+            (&mut estimator, chosen.map(|chosen| &chosen.message))
+        {
+            [curve.start, curve.lower, curve.upper] =
+                maps(message).map(|(_, map)| map.clone().into_iter().collect());
         }
+        Ok(estimator)
+    }
+
+    /// One that costs no more than [`Chosen::estimator`], and is made and costed in constant time: a
+    /// curve has no starts or bounds, and given folds count as the fewest.
+    pub fn cheapest(chosen: Option<&Self>, formula: Option<&Arc<Formula>>) -> Result<Estimator> {
+        let mut estimator = Self::without_maps(chosen, formula)?;
+        if let Estimator::Penalized(penalized) = &mut estimator
+            && let Some(CrossValidation { folds: folds @ Folds::Given(_), .. }) =
+                &mut penalized.cross_validation
+        {
+            *folds = Folds::Random(Some(2));
+        }
+        Ok(estimator)
+    }
+
+    fn without_maps(chosen: Option<&Self>, formula: Option<&Arc<Formula>>) -> Result<Estimator> {
+        match (chosen.map(|chosen| &chosen.choice), formula) {
+            (None, _) => Ok(Estimator::default()),
+            (Some(Choice::Whole(estimator)), _) => Ok(estimator.clone()),
+            (Some(&Choice::Curve(norm)), Some(formula)) => Ok(Estimator::Curve(CurveEstimator {
+                norm,
+                ..CurveEstimator::new(formula.clone())
+            })),
+            (Some(Choice::Curve(_)), None) => {
+                let problem = "is required for a curve, such as y ~ logistic4(x)";
+                Err(Error::new(Reason::MissingField, "formula", problem))
+            }
+        }
+    }
+
+    pub fn is_curve(&self) -> bool {
+        matches!(self.choice, Choice::Curve(_))
     }
 
     /// The loss of a penalised fit, with its unset widths filled in from `scale`.
@@ -157,27 +195,40 @@ fn glm(message: &pb::GlmEstimator) -> Result<GlmEstimator> {
     Ok(GlmEstimator { family, delta: message.delta.unwrap_or(Norm::HUBER_DELTA) })
 }
 
-fn curve(message: &pb::CurveEstimator, formula: Arc<Formula>) -> Result<CurveEstimator> {
-    let norm = match &message.loss {
-        None => Some(Norm::default()),
+fn curve_norm(message: &pb::CurveEstimator) -> Result<Option<Norm>> {
+    match &message.loss {
+        None => Ok(Some(Norm::default())),
         given => loss::with_kind("curve.loss", given, |kind| match kind {
             Kind::SquaredError(_) => Ok(None),
             _ => norm(kind, "curve takes squared_error,").map(Some),
-        })?,
-    };
-    let sizes = [("start", &message.start), ("lower", &message.lower), ("upper", &message.upper)];
-    let [start, lower, upper] = sizes.map(|(field, map)| -> Result<BTreeMap<_, _>> {
-        if map.len() > CurveEstimator::MAX_PARAMETERS {
-            let problem = format!(
-                "has {} entries; a curve has at most {} parameters",
-                map.len(),
-                CurveEstimator::MAX_PARAMETERS
-            );
-            return Err(Error::new(Reason::LimitExceeded, format!("curve.{field}"), problem));
-        }
-        Ok(map.clone().into_iter().collect())
-    });
-    Ok(CurveEstimator { formula, norm, start: start?, lower: lower?, upper: upper? })
+        }),
+    }
+}
+
+fn maps(message: &pb::CurveEstimator) -> [(&'static str, &HashMap<String, f64>); 3] {
+    [
+        ("curve.start", &message.start),
+        ("curve.lower", &message.lower),
+        ("curve.upper", &message.upper),
+    ]
+}
+
+/// Refuses maps that no formula could match, so that copying them for a fit costs little.
+fn check_parameters(message: &pb::CurveEstimator) -> Result<()> {
+    for (field, map) in maps(message) {
+        let name_bytes: usize = map.keys().map(String::len).sum();
+        let problem = if map.len() > CurveEstimator::MAX_PARAMETERS {
+            let most = CurveEstimator::MAX_PARAMETERS;
+            format!("has {} entries; a curve has at most {most} parameters", map.len())
+        } else if name_bytes > Formula::MAX_LENGTH {
+            let most = Formula::MAX_LENGTH;
+            format!("has names of {name_bytes} bytes; a whole formula has at most {most}")
+        } else {
+            continue;
+        };
+        return Err(Error::new(Reason::LimitExceeded, field, problem));
+    }
+    Ok(())
 }
 
 fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {

@@ -1,10 +1,11 @@
 //! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
 
-use super::batch::Items;
+use itertools::Itertools;
+
 use super::call::{Answer, Call, Job, Work};
 use super::enums::known;
 use super::tensor::{Form, decoded_bytes, optional, required};
-use super::{loss, pb, rpc};
+use super::{batch, loss, pb, rpc};
 use crate::error::{Error, Reason, Result};
 use crate::loss::{Batch, Evaluation, Hessian, Reduction};
 use crate::numeric::{Cost, Dtype, Float};
@@ -40,11 +41,12 @@ impl Call for pb::EvaluateBatchRequest {
     type Reply = pb::EvaluateBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let items = Items::prepare(self.requests);
-        let cost: Cost = items.costs().sum();
+        let items = self.requests.into_iter().map(Call::prepare).collect_vec();
+        let cost = batch::cost(&items, |job| job.cost().into());
         // The results are encoded into a copy.
         Ok(Job::new(Cost { bytes: 2.0 * cost.bytes, ..cost }, move |context| {
-            Ok(items.run(context)?.map(|results| pb::EvaluateBatchResponse { results }))
+            let answer = batch::answer(&items, context, |job| job.run(context))?;
+            Ok(answer.map(|results| pb::EvaluateBatchResponse { results }))
         }))
     }
 }

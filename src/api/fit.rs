@@ -3,30 +3,30 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use prost::Message;
 
-use super::batch::Items;
-use super::call::{Answer, Call, Job, Work};
+use super::batch::{self, Charge};
+use super::call::{Call, Job};
 use super::enums::known;
 use super::estimator::Chosen;
-use super::fit_reply::{encode, reply_bytes};
+use super::fitting::{Fitting, Input};
+use super::inspect::PARSED_BYTES;
 use super::table::{merged, string_bytes};
 use super::tensor::{Form, decoded_bytes, optional};
-use super::{method, pb, rpc};
+use super::{pb, rpc};
 use crate::error::{Error, Reason, Result, quoted};
-use crate::fit::{
-    DEFAULT_LEVEL, Data, Estimator, Formula, Inference, Options, Table, TableData, fit, fit_table,
-};
+use crate::fit::{Data, Formula, Inference, Options, Table, TableData};
 use crate::numeric::{Cost, Tensor};
-
-/// A parsed formula takes up to this much for each byte of its text.
-const PARSED_BYTES: usize = 128;
 
 impl Call for pb::FitRequest {
     type Reply = pb::FitResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        Ok(Parts::new(self)?.into_job()?.0)
+        let (fitting, least) = Parts::new(self)?.into_fitting()?;
+        Ok(Job::new(least.cost, move |context| {
+            let survey = fitting.survey(context)?;
+            let claim = context.top_up(least.cost, survey.charge.cost)?;
+            Ok(survey.answer(context)?.holding(claim))
+        }))
     }
 }
 
@@ -36,11 +36,23 @@ impl Call for pb::FitBatchRequest {
     fn prepare(self) -> Result<Job<Self::Reply>> {
         let common =
             Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
-        let jobs =
-            self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
-        let (items, cost) = Items::in_turn(jobs);
-        Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
-            Ok(items.run(context)?.map(|results| pb::FitBatchResponse { results }))
+        let items = (self.requests.into_iter())
+            .map(|request| Parts::new(request)?.or(&common).into_fitting())
+            .collect_vec();
+        let least = batch::cost(&items, |(_, least)| *least);
+        // A fit's structs are larger than those of other items.
+        let structs = items.len() * (size_of::<pb::FitRequest>() + size_of::<Fitting>());
+        Ok(Job::new(least.plus_bytes(common.decoded + structs as f64), move |context| {
+            // The whole batch is costed before any of it is fitted. A survey holds too much to be
+            // kept for every item, so each is made again.
+            let surveyed = batch::each(&items, context, |(fitting, _)| {
+                Ok((fitting, fitting.survey(context)?.charge))
+            })?;
+            let claim = context.top_up(least, batch::cost(&surveyed, |(_, charge)| *charge))?;
+            let answer = batch::answer(&surveyed, context, |(fitting, _)| {
+                fitting.survey(context)?.answer(context)
+            })?;
+            Ok(answer.map(|results| pb::FitBatchResponse { results }).holding(claim))
         }))
     }
 }
@@ -60,9 +72,11 @@ impl pb::FitRequest {
             (!self.formula.is_empty()).then(|| Formula::parse(&self.formula).map(Arc::new));
         let (formula, chosen) =
             (formula.transpose()?, self.estimator.clone().map(Chosen::new).transpose()?);
-        let estimator = Chosen::estimator(chosen.as_ref(), formula.as_ref())?;
+        let estimator = Chosen::cheapest(chosen.as_ref(), formula.as_ref())?;
         match formula {
-            Some(formula) => estimator.least_cost_of_formula(rows, formula.least_width(features)),
+            Some(formula) => {
+                estimator.cost_of_formula(&formula, rows, formula.least_width(features))
+            }
             None => estimator.cost_of_shape(rows, features),
         }
     }
@@ -128,11 +142,6 @@ struct Parts {
     form: Option<Form>,
     /// The memory that decoding it has taken beyond the message's own bytes.
     decoded: f64,
-}
-
-enum Input {
-    Matrix(Data<'static>),
-    Table(TableData<'static>),
 }
 
 impl Parts {
@@ -275,59 +284,27 @@ impl Parts {
         }))
     }
 
-    /// The job, and about how many bytes it holds once it is done: its request's and its reply's.
-    fn into_job(mut self) -> Result<(Job<pb::FitResponse>, f64)> {
-        let (chosen, options) = (self.estimator.take(), self.options);
-        let estimator = Chosen::estimator(chosen.as_deref(), self.formula.as_ref())?;
-        if matches!(estimator, Estimator::Curve(_)) && self.table.is_none() && self.target.is_some()
+    /// With the least that it will take, which is known without a look at its rows.
+    fn into_fitting(mut self) -> Result<(Fitting, Charge)> {
+        let (chosen, formula) = (self.estimator.take(), self.formula.clone());
+        let cheapest = Chosen::cheapest(chosen.as_deref(), formula.as_ref())?;
+        if chosen.as_deref().is_some_and(Chosen::is_curve)
+            && self.table.is_none()
+            && self.target.is_some()
         {
             self.formula = None;
         }
-        let (form, decoded) = (self.form.unwrap_or(Form::Listed), self.decoded);
-        let named = self.formula.is_some()
-            || self.feature_names.is_some()
-            || options.level.is_some()
-            || matches!(estimator, Estimator::Curve(_));
-        let names = self.feature_names.as_ref().map_or(0.0, |(_, bytes)| 2.0 * bytes);
-        let input = self.into_input()?;
-        let (rows, width, cost) = match &input {
-            Input::Matrix(data) => (data.target.len(), data.feature_count(), estimator.cost(data)?),
-            Input::Table(data) => {
-                let (rows, width) = (data.table.rows(), data.least_width());
-                (rows, width, estimator.least_cost_of_formula(rows, width)?)
-            }
+        let fitting = Fitting {
+            chosen,
+            formula,
+            options: self.options,
+            form: self.form.unwrap_or(Form::Listed),
+            decoded: self.decoded,
+            name_bytes: self.feature_names.as_ref().map_or(0, |(_, bytes)| *bytes as usize),
+            input: self.into_input()?,
         };
-        let (width, (fits, planes)) = (estimator.reported_width(width), estimator.reported_fits());
-        let path = 16.0 * planes as f64 * (width + 4) as f64;
-        let foreseen =
-            fits as f64 * (reply_bytes(rows, width, options.diagnostics, named) + names) + path;
-        // Of several fits, the replies of all but one are held beside the working memory.
-        let summary = reply_bytes(0, width, false, named)
-            + names
-            + foreseen * (1.0 - 1.0 / fits as f64)
-            + path;
-        let job = Job::new(cost.plus_bytes(decoded + summary), move |context| {
-            let fit = match &input {
-                Input::Matrix(data) => fit(data, &estimator, &options, context)?,
-                Input::Table(data) => fit_table(data, &estimator, &options, context)?,
-            };
-            let message = chosen.as_ref().map(|chosen| &chosen.message);
-            let loss = fit.width_scale.and_then(|scale| chosen.as_ref()?.loss_at(scale));
-            let work = [Work::Iterations(fit.iterations)];
-            let mut reply = pb::FitResponse { loss, ..encode(fit, form) };
-            if named {
-                method::label(&mut reply, message, options.level.unwrap_or(DEFAULT_LEVEL));
-            }
-            // A formula's width was not known, and a batch keeps each reply until its last is done.
-            let unforeseen = match input {
-                Input::Table(_) => 2.0 * reply.encoded_len() as f64 - foreseen,
-                Input::Matrix(_) => 0.0,
-            };
-            let claim =
-                (unforeseen > 0.0).then(|| context.claim(unforeseen as usize / size_of::<f64>()));
-            Ok(Answer::new(reply, work).holding(claim.transpose()?.flatten()))
-        });
-        Ok((job, decoded + foreseen))
+        let least = fitting.charge(&cheapest, fitting.least_extent())?;
+        Ok((fitting, least))
     }
 }
 

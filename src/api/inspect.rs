@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use bytes::{Buf, Bytes};
 use prost::Name;
 use prost::encoding::{WireType, decode_key, decode_varint};
-use prost_reflect::Kind;
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
 use super::descriptors;
 use super::pieces::Pieces;
@@ -28,8 +28,12 @@ const MAX_SEASONS: usize = 16;
 const MAX_MESSAGES: usize = 1_000_000;
 /// The most strings in the lists of one request. Decoded, each takes dozens of bytes, however short it is.
 const MAX_STRINGS: usize = 2_000_000;
-/// The most text of formulas in one request. Parsed, it takes up to a hundred times as much.
+/// The most text of formulas in one request.
 const MAX_PARSED_BYTES: usize = 1 << 20;
+/// A parsed formula takes up to this much for each byte of its text.
+pub(super) const PARSED_BYTES: usize = 160;
+/// A list doubles as it grows, and is copied when it does.
+const LIST_GROWTH: usize = 3;
 
 /// Each message's fields by number: the descriptors in a form that is quick to walk.
 struct Schema {
@@ -46,6 +50,27 @@ struct Field {
     is_strings: bool,
     /// Whether it holds text that is parsed into a tree.
     is_parsed: bool,
+    /// The memory of an entry once it is decoded, if it is a list of strings or of messages.
+    entry_bytes: usize,
+}
+
+/// At most the size of the struct that `message` is decoded into.
+fn struct_bytes(message: &MessageDescriptor) -> usize {
+    let own = |field: FieldDescriptor| match field.is_list() || field.is_map() {
+        true => size_of::<Bytes>(),
+        false => value_bytes(&field.kind()),
+    };
+    let plain = message.fields().filter(|field| field.containing_oneof().is_none()).map(own);
+    let oneofs = message.oneofs().filter_map(|oneof| oneof.fields().map(own).max());
+    plain.chain(oneofs.map(|largest| largest + size_of::<usize>())).sum()
+}
+
+fn value_bytes(kind: &Kind) -> usize {
+    match kind {
+        Kind::Message(inner) => struct_bytes(inner),
+        Kind::String | Kind::Bytes => size_of::<Bytes>(),
+        _ => size_of::<f64>(),
+    }
 }
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
@@ -69,7 +94,12 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
             let is_strings = field.is_list() && field.kind() == Kind::String;
             let is_parsed = field.kind() == Kind::String
                 && ["formula", "expression", "offsets"].contains(&field.name());
-            Some(Field { name: field.name().to_owned(), message, most, is_strings, is_parsed })
+            let has_entries =
+                is_strings || message.is_some() && (field.is_list() || field.is_map());
+            let entry_bytes =
+                if has_entries { LIST_GROWTH * value_bytes(&field.kind()) } else { 0 };
+            let name = field.name().to_owned();
+            Some(Field { name, message, most, is_strings, is_parsed, entry_bytes })
         });
         fields.collect()
     });
@@ -79,7 +109,16 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 
 /// Decodes a message of `lossd.v1` as the server does.
 pub fn decode<M: Name + Default>(bytes: Bytes) -> Result<M> {
-    inspect(M::NAME, &bytes[..])?;
+    decode_charged(bytes, |_| Ok(()))
+}
+
+/// As [`decode`]. First it tells `charge` how many bytes the request's structs and parsed formulas
+/// will take, beyond a few times its length, and stops if that fails.
+pub fn decode_charged<M: Name + Default>(
+    bytes: Bytes,
+    charge: impl FnOnce(usize) -> Result<()>,
+) -> Result<M> {
+    charge(inspect(M::NAME, &bytes[..])?)?;
     M::decode(bytes).map_err(|error| malformed(M::NAME, error))
 }
 
@@ -91,26 +130,30 @@ pub fn decode_pieces<M: Name + Default>(pieces: &[Bytes]) -> Result<M> {
 }
 
 /// Refuses `bytes` if the message of `lossd.v1` called `name` has no place for a field in them.
-fn inspect(name: &str, mut bytes: impl Buf) -> Result<()> {
+/// Returns the memory of its lists' entries and its parsed formulas.
+fn inspect(name: &str, mut bytes: impl Buf) -> Result<usize> {
     // A client may meet a newer server, and can do without the fields that it does not know.
     if !name.ends_with("Request") {
-        return Ok(());
+        return Ok(0);
     }
-    SCHEMA.by_name.get(name).map_or(Ok(()), |&message| {
-        let mut walk = Walk { root: name, messages: 0, strings: 0, parsed_bytes: 0 };
-        walk.message(message, &mut bytes, 0, 0)
-    })
+    let mut walk = Walk { root: name, ..Walk::default() };
+    if let Some(&message) = SCHEMA.by_name.get(name) {
+        walk.message(message, &mut bytes, 0, 0)?;
+    }
+    Ok(walk.entry_bytes + PARSED_BYTES * walk.parsed_bytes)
 }
 
 fn malformed(name: &str, why: impl Display) -> Error {
     Error::general(Reason::MalformedMessage, format!("the message is not a valid {name}: {why}"))
 }
 
+#[derive(Default)]
 struct Walk<'a> {
     root: &'a str,
     messages: usize,
     strings: usize,
     parsed_bytes: usize,
+    entry_bytes: usize,
 }
 
 impl Walk<'_> {
@@ -179,6 +222,7 @@ impl Walk<'_> {
             let end = (bytes.remaining().checked_sub(length).filter(|&end| end >= after))
                 .ok_or_else(|| malformed(root, "it ends inside a field"))?;
             self.count_text(field, length)?;
+            self.entry_bytes += field.entry_bytes;
             if let Some(most) = field.most {
                 let packed = field.message.is_none() && wire_type == WireType::LengthDelimited;
                 entries +=

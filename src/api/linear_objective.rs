@@ -12,7 +12,8 @@ impl Call for pb::LinearObjectiveRequest {
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
         let form = Form::of(&self.target);
-        let decoded = decoded_bytes([&self.features, &self.target, &self.weight]);
+        let decoded = decoded_bytes([&self.features, &self.target, &self.weight])
+            + self.model.as_ref().map_or(0.0, pb::Model::decoded_bytes);
         let shard = Shard {
             features: optional("features", self.features)?,
             target: required("target", self.target)?,

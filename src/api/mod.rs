@@ -22,6 +22,7 @@ mod estimator;
 mod evaluate;
 mod fit;
 mod fit_reply;
+mod fitting;
 mod formula;
 mod inspect;
 mod linear_objective;
@@ -46,7 +47,7 @@ pub use call::{Answer, Call, Job, Work, guarded};
 pub use catalogue::catalogue;
 #[cfg(feature = "cli")]
 pub(crate) use comments::Comment;
-pub use inspect::{decode, decode_pieces};
+pub use inspect::{decode, decode_charged, decode_pieces};
 
 /// The messages of `google.rpc`, in which refusals are reported.
 pub use generated::google::rpc;

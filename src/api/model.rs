@@ -4,6 +4,7 @@ use prost::Message;
 
 use super::enums::known;
 use super::formula::encoding;
+use super::inspect::PARSED_BYTES;
 use super::pb;
 use crate::error::{Error, Result};
 use crate::fit::{Curve, Expr, Knots, Model, QuantilePlane, Uncertainty};
@@ -112,13 +113,19 @@ impl pb::Model {
     pub(super) fn decoded_bytes(&self) -> f64 {
         /// A name, with its variable and its term.
         const FEATURE_BYTES: usize = 512;
-        let formula = self
-            .formula
-            .as_ref()
-            .map_or(0, |formula| formula.variables.len() + formula.terms.len());
-        let curve =
-            self.curve.as_ref().map_or(0, |curve| curve.expression.len() + curve.parameters.len());
-        let parts = self.feature_names.len().max(formula) + self.quantiles.len() + curve;
-        (2 * self.encoded_len() + FEATURE_BYTES * parts) as f64
+        let (mut parts, mut parsed) = (self.feature_names.len(), 0);
+        if let Some(pb::FittedFormula { variables, terms, offsets, .. }) = &self.formula {
+            parts = parts.max(variables.len() + terms.len()) + offsets.len();
+            let expressions = variables.iter().filter_map(|variable| match &variable.argument {
+                Some(pb::variable::Argument::Expression(text)) => Some(text),
+                _ => None,
+            });
+            parsed = expressions.chain(offsets).map(String::len).sum();
+        }
+        if let Some(curve) = &self.curve {
+            (parts, parsed) = (parts + curve.parameters.len(), parsed + curve.expression.len());
+        }
+        parts += self.quantiles.len();
+        (2 * self.encoded_len() + FEATURE_BYTES * parts + PARSED_BYTES * parsed) as f64
     }
 }

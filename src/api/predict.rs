@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::batch::Items;
+use itertools::Itertools;
+
 use super::call::{Answer, Call, Job};
 use super::model::model;
 use super::table::merged;
 use super::tensor::{Form, decoded_bytes, optional};
-use super::{pb, rpc};
+use super::{batch, pb, rpc};
 use crate::error::{Error, Result};
-use crate::fit::{DEFAULT_LEVEL, Interval, Model, Prediction, Query, TableQuery};
-use crate::numeric::Cost;
+use crate::fit::{DEFAULT_LEVEL, Interval, Model, ModelSize, Prediction, Query, TableQuery};
 
 impl Call for pb::PredictRequest {
     type Reply = pb::PredictResponse;
@@ -28,9 +28,11 @@ impl Call for pb::PredictBatchRequest {
             Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
         let jobs =
             self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
-        let items: Items<_> = jobs.collect();
-        Ok(Job::new(items.costs().sum::<Cost>().plus_bytes(common.decoded), move |context| {
-            Ok(items.run(context)?.map(|results| pb::PredictBatchResponse { results }))
+        let items = jobs.collect_vec();
+        let cost = batch::cost(&items, |job| job.cost().into());
+        Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
+            let answer = batch::answer(&items, context, |job| job.run(context))?;
+            Ok(answer.map(|results| pb::PredictBatchResponse { results }))
         }))
     }
 }
@@ -44,7 +46,7 @@ impl From<Result<pb::PredictResponse, rpc::Status>> for pb::PredictResult {
 
 /// A request in domain types, any of which a batch's common request may yet supply.
 struct Parts {
-    model: Option<Arc<Model>>,
+    model: Option<(Arc<Model>, ModelSize)>,
     /// Its level is the request's own.
     rows: TableQuery<'static>,
     no_intervals: bool,
@@ -74,7 +76,10 @@ impl Parts {
                 .or(inverse.as_ref())
                 .map(Form::of_tensor)
                 .or_else(|| table.as_ref()?.form()),
-            model: stored.map(|stored| model(Some(stored)).map(Arc::new)).transpose()?,
+            model: stored.map(|stored| model(Some(stored))).transpose()?.map(|model| {
+                let size = model.size();
+                (Arc::new(model), size)
+            }),
             rows: TableQuery {
                 query: Query {
                     features: optional("features", features)?,
@@ -113,10 +118,10 @@ impl Parts {
 
     fn into_job(self) -> Result<Job<pb::PredictResponse>> {
         let Self { mut rows, no_intervals, decoded, .. } = self;
-        let (model, form) =
+        let ((model, size), form) =
             (self.model.ok_or_else(|| Error::missing("model"))?, self.form.unwrap_or(Form::Listed));
         rows.query.level = (!no_intervals).then_some(rows.query.level.unwrap_or(DEFAULT_LEVEL));
-        let cost = model.cost(&rows);
+        let cost = size.cost(&rows);
         // The results are encoded into a copy.
         Ok(Job::new(cost.plus_bytes(decoded + cost.bytes), move |context| {
             Ok(Answer::new(

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::batch::Items;
+use itertools::Itertools;
+
+use super::batch::{self, Charge};
 use super::call::{Answer, Call, Job};
 use super::enums::known;
 use super::tensor::{Form, decoded_bytes, indices, optional};
@@ -27,9 +29,11 @@ impl Call for pb::SmoothBatchRequest {
             Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
         let jobs =
             self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
-        let (items, cost) = Items::in_turn(jobs);
+        let items = jobs.collect_vec();
+        let cost = batch::cost(&items, |(job, held)| Charge { cost: job.cost(), held: *held });
         Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
-            Ok(items.run(context)?.map(|results| pb::SmoothBatchResponse { results }))
+            let answer = batch::answer(&items, context, |(job, _)| job.run(context))?;
+            Ok(answer.map(|results| pb::SmoothBatchResponse { results }))
         }))
     }
 }

@@ -94,7 +94,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
             "skipped_lines": frame.skipped_lines,
             "groups": groups.collect_vec(),
         });
-        return Ok(writeln!(out, "{whole:#}")?);
+        return Ok(super::json::print(&whole, out)?);
     }
     let line = |label: &str, rows: usize, weight: f64, loss: f64| {
         vec![printable(label), rows.to_string(), rounded(weight, 10), rounded(loss, 10)]

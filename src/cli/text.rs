@@ -5,16 +5,7 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use itertools::Itertools;
 
-/// `text` with control characters spelled out, so that it cannot drive a terminal or break XML.
-pub(super) fn printable(text: &str) -> String {
-    let hidden = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    text.chars()
-        .map(|c| if hidden(c) { c.escape_default().to_string() } else { c.into() })
-        .collect()
-}
+pub(super) use crate::error::printable;
 
 /// A message of the service's, with the flags that set them in place of a request's fields.
 pub(super) fn in_flags(message: &str) -> String {

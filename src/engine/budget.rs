@@ -1,5 +1,6 @@
 //! The one budget for all memory that calls hold.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use crate::error::{Error, Reason, Result};
+use crate::numeric::Claim;
 
 /// About how long a large call holds its memory.
 const RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -14,7 +16,24 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 /// Bytes that calls may hold between them. Nothing waits for them: waiters on one connection
 /// would stall each other, so a call that does not fit is refused at once.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<Account>);
+pub struct Budget {
+    account: Arc<Account>,
+    share: Option<Arc<Share>>,
+}
+
+/// What one call holds in all its leases.
+#[derive(Debug)]
+struct Share {
+    held: AtomicUsize,
+    /// For a message of a stream, the stream's own buffers.
+    stream: Option<Arc<Share>>,
+}
+
+impl Share {
+    fn held(&self) -> usize {
+        self.held.load(Ordering::Relaxed) + self.stream.as_deref().map_or(0, Self::held)
+    }
+}
 
 #[derive(Debug)]
 struct Account {
@@ -26,17 +45,25 @@ struct Account {
 impl Budget {
     /// A budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), pressure: Notify::new() }))
+        let account = Account { limit, used: AtomicUsize::new(0), pressure: Notify::new() };
+        Self { account: Arc::new(account), share: None }
+    }
+
+    /// The same budget, for the leases of one call or of one message of a stream. If those could
+    /// never fit together, the call is refused for good, since trying again would be no use.
+    pub fn for_call(&self) -> Self {
+        let share = Share { held: AtomicUsize::new(0), stream: self.share.clone() };
+        Self { account: self.account.clone(), share: Some(Arc::new(share)) }
     }
 
     /// Its size.
     pub fn limit(&self) -> usize {
-        self.0.limit
+        self.account.limit
     }
 
     /// What is leased now.
     pub fn used(&self) -> usize {
-        self.0.used.load(Ordering::Relaxed)
+        self.account.used.load(Ordering::Relaxed)
     }
 
     /// Whether more than half of it is leased.
@@ -46,7 +73,7 @@ impl Budget {
 
     /// Completes when a lease has grown and left it pressed.
     pub async fn pressure(&self) {
-        self.0.pressure.notified().await;
+        self.account.pressure.notified().await;
     }
 
     /// Refuses for good a call that would need more than all of it.
@@ -64,15 +91,21 @@ impl Budget {
 
     /// A lease of nothing yet.
     pub fn lease(&self) -> Lease {
-        Lease { budget: self.clone(), bytes: 0 }
+        Lease { budget: self.clone(), bytes: 0, claim: None }
     }
 }
 
 /// A part of the [`Budget`], given back when it is dropped. It travels with the memory it stands for.
-#[derive(Debug)]
 pub struct Lease {
     budget: Budget,
     bytes: usize,
+    claim: Option<Claim>,
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease").field("bytes", &self.bytes).finish_non_exhaustive()
+    }
 }
 
 impl Lease {
@@ -93,9 +126,10 @@ impl Lease {
 
     /// As [`Lease::resize`], but takes what will `likely` be needed, as far as the budget goes.
     pub fn reserve(&mut self, needed: usize, likely: usize) -> Result<()> {
-        let Account { limit, used, pressure } = &*self.budget.0;
-        self.budget.require_room(needed)?;
-        let (old, new) = (self.bytes, likely.clamp(needed, *limit));
+        let Account { limit, used, pressure } = &*self.budget.account;
+        let beside = self.budget.share.as_ref().map_or(0, |share| share.held() - self.bytes);
+        self.budget.require_room(needed.saturating_add(beside))?;
+        let (old, new) = (self.bytes, likely.clamp(needed, limit - beside));
         used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |used| {
             Some(used - old + new).filter(|after| new <= old || after <= limit)
         })
@@ -105,16 +139,30 @@ impl Lease {
                 "the server's memory budget is in use; try again",
             )
         })?;
-        self.bytes = new;
         if new > old && self.budget.is_pressed() {
             pressure.notify_one();
         }
+        self.record(new);
         Ok(())
     }
 
     /// Changes its size whatever the budget allows, for memory that is already taken.
     pub fn assume(&mut self, bytes: usize) {
-        self.budget.0.used.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
+        self.budget.account.used.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
+        self.record(bytes);
+    }
+
+    /// Makes `claim` last as long as this does.
+    #[must_use]
+    pub fn keeping(mut self, claim: Option<Claim>) -> Self {
+        self.claim = claim;
+        self
+    }
+
+    fn record(&mut self, bytes: usize) {
+        if let Some(share) = &self.budget.share {
+            share.held.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
+        }
         self.bytes = bytes;
     }
 }

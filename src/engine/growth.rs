@@ -1,57 +1,77 @@
-//! The memory that a running job takes beyond its estimate.
+//! The memory and the time that a running job finds it needs beyond its estimate.
 
-use std::sync::Arc;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
-use super::{Budget, Lease};
+use super::{Budget, require_time};
 use crate::error::{Error, Result};
-use crate::numeric::{Allowance, Claim};
+use crate::numeric::{Allowance, Claim, Context};
 
 #[derive(Debug)]
 pub(super) struct Growth {
     budget: Budget,
-    /// The job's own lease and all its claims.
-    held: Arc<AtomicUsize>,
+    /// The job's own, through which it is stopped.
+    context: Context,
+    work_limit: Duration,
+    estimate: Mutex<Estimate>,
     refusal: OnceLock<Error>,
 }
 
-struct Grown {
-    lease: Lease,
-    held: Arc<AtomicUsize>,
+/// In nanoseconds.
+#[derive(Debug, Default)]
+struct Estimate {
+    now: f64,
+    /// At this, the job no longer belongs where it runs.
+    bound: f64,
 }
 
 impl Growth {
-    pub fn beyond(lease: &Lease) -> Self {
-        Self {
-            budget: lease.budget().clone(),
-            held: Arc::new(lease.bytes().into()),
-            refusal: OnceLock::new(),
-        }
+    pub fn new(budget: Budget, context: Context, work_limit: Duration) -> Self {
+        Self { budget, context, work_limit, estimate: Mutex::default(), refusal: OnceLock::new() }
     }
 
-    /// A refused claim fails the whole job. A batch or a search could otherwise go on without the
+    fn lock(&self) -> MutexGuard<'_, Estimate> {
+        self.estimate.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts an attempt at a job of so many `nanoseconds`, which is interrupted if they reach `bound`.
+    pub fn begin(&self, nanoseconds: f64, bound: f64) {
+        *self.lock() = Estimate { now: nanoseconds, bound };
+        self.context.set_interrupted(false);
+    }
+
+    /// The job's estimate, with what the last attempt added.
+    pub fn nanoseconds(&self) -> f64 {
+        self.lock().now
+    }
+
+    /// A refusal fails the whole job. A batch or a search could otherwise go on without the
     /// part that was refused, and its result would depend on the load.
     pub fn verdict(&self) -> Result<()> {
         self.refusal.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn refuse(&self, error: Error) -> Error {
+        let first = self.refusal.get_or_init(|| error).clone();
+        self.context.set_interrupted(true);
+        first
     }
 }
 
 impl Allowance for Growth {
     fn claim(&self, bytes: usize) -> Result<Claim> {
-        self.verdict()?;
         let mut lease = self.budget.lease();
-        self.budget
-            .require_room(self.held.load(Ordering::Relaxed).saturating_add(bytes))
-            .and_then(|()| lease.resize(bytes))
-            .map_err(|error| self.refusal.get_or_init(|| error).clone())?;
-        self.held.fetch_add(bytes, Ordering::Relaxed);
-        Ok(Box::new(Grown { lease, held: self.held.clone() }))
+        lease.resize(bytes).map_err(|error| self.refuse(error))?;
+        Ok(Box::new(lease))
     }
-}
 
-impl Drop for Grown {
-    fn drop(&mut self) {
-        self.held.fetch_sub(self.lease.bytes(), Ordering::Relaxed);
+    fn add_time(&self, nanoseconds: f64) -> Result<()> {
+        let mut estimate = self.lock();
+        estimate.now += nanoseconds;
+        require_time(estimate.now, self.work_limit).map_err(|error| self.refuse(error))?;
+        if estimate.now >= estimate.bound {
+            self.context.set_interrupted(true);
+        }
+        self.context.proceed()
     }
 }

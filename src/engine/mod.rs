@@ -84,65 +84,67 @@ impl Engine {
 
     /// Runs `job` under `context`, with `lease` resized to the `held` bytes of its input plus its
     /// `cost`. Dropping the future cancels the job, which keeps the lease until it has stopped.
-    /// A job that cannot start well before its `deadline` is refused. One that outlasts its lane
-    /// is stopped, and starts again in the next, so a wrong estimate holds no shorter job up for long.
+    /// A job that cannot start well before its `deadline` is refused. One that outlasts its lane, or
+    /// raises its estimate past the lane's, is stopped and starts again in a later one. So a wrong
+    /// estimate holds no shorter job up for long.
     pub async fn run<T: Send + 'static>(
         &self,
         context: Context,
         deadline: Option<Instant>,
         cost: Cost,
         held: usize,
-        mut lease: Lease,
+        lease: Lease,
         job: impl Fn(&Context) -> Result<T> + Send + 'static,
     ) -> Result<Finished<T>> {
-        if cost.nanoseconds > self.limits.work.as_nanos() as f64 {
-            let problem = format!(
-                "this request would take about {:.0} s of one core; the limit is {} s. Send less at a time, or raise --max-work-seconds",
-                cost.nanoseconds / 1e9,
-                self.limits.work.as_secs_f64()
-            );
-            return Err(Error::general(Reason::LimitExceeded, problem));
-        }
-        let inline = cost.nanoseconds < INLINE;
-        let threads = if inline { 1 } else { self.threads() };
-        lease.resize(held.saturating_add(cost.bytes_on(threads)))?;
-
+        require_time(cost.nanoseconds, self.limits.work)?;
+        let bytes_on = |threads| held.saturating_add(cost.bytes_on(threads));
         let (submitted, _caller) = (Instant::now(), CancelOnDrop(context.clone()));
-        if inline {
-            let outcome = guarded(job, &context.serial());
-            let timing = Timing { computing: submitted.elapsed(), ..Timing::default() };
-            return Ok(Finished { outcome, lease, timing });
-        }
-        let growth = Arc::new(Growth::beyond(&lease));
+        let growth =
+            Arc::new(Growth::new(lease.budget().clone(), context.clone(), self.limits.work));
         let context = context.with_allowance(growth.clone());
         let (mut task, mut expected) = (Task { job, lease }, cost.nanoseconds);
+
+        if expected < INLINE {
+            task.lease.resize(bytes_on(1))?;
+            growth.begin(cost.nanoseconds, INLINE);
+            match task.attempt(&context.clone().serial()) {
+                Attempt::Done(outcome, lease) => {
+                    let timing = Timing { computing: submitted.elapsed(), ..Timing::default() };
+                    return Ok(Finished { outcome, lease, timing });
+                }
+                Attempt::Interrupted(again) => (task, expected) = (again, growth.nanoseconds()),
+            }
+            growth.verdict()?;
+        }
+        task.lease.resize(bytes_on(self.threads()))?;
         let mut computing = Duration::ZERO;
         for (lane, (_, below, stay)) in self.lanes.iter().zip(LANES) {
-            if cost.nanoseconds >= below {
+            if expected >= below {
                 continue;
             }
             let turn = lane.turn(expected, deadline).await?;
-            let (started, own) = (Instant::now(), context.clone());
+            growth.begin(cost.nanoseconds, below);
+            let (started, own, stay) =
+                (Instant::now(), context.clone(), stay.min(self.limits.work));
             let mut running = std::pin::pin!(lane.run(turn, move || task.attempt(&own)));
-            let attempt = match tokio::time::timeout(stay.min(self.limits.work), &mut running).await
-            {
-                Ok(attempt) => attempt,
+            let (attempt, overstayed) = match tokio::time::timeout(stay, &mut running).await {
+                Ok(attempt) => (attempt, false),
                 Err(_) => {
                     context.set_interrupted(true);
-                    running.await
+                    (running.await, true)
                 }
             };
             computing += started.elapsed();
+            growth.verdict()?;
             match attempt? {
                 Attempt::Done(outcome, lease) => {
-                    growth.verdict()?;
                     let queued = submitted.elapsed().saturating_sub(computing);
                     return Ok(Finished { outcome, lease, timing: Timing { queued, computing } });
                 }
-                Attempt::Interrupted(_) if stay >= self.limits.work => break,
-                Attempt::Interrupted(again) => (task, expected) = (again, stay.as_nanos() as f64),
+                Attempt::Interrupted(_) if overstayed && stay == self.limits.work => break,
+                Attempt::Interrupted(again) => task = again,
             }
-            context.set_interrupted(false);
+            expected = growth.nanoseconds().max(started.elapsed().min(stay).as_nanos() as f64);
         }
         let problem = format!(
             "this request was stopped after {} s, which is the limit. Send less at a time, or raise --max-work-seconds",
@@ -150,6 +152,19 @@ impl Engine {
         );
         Err(Error::general(Reason::LimitExceeded, problem))
     }
+}
+
+/// Refuses a job whose estimate is past the `limit`.
+fn require_time(nanoseconds: f64, limit: Duration) -> Result<()> {
+    if nanoseconds <= limit.as_nanos() as f64 {
+        return Ok(());
+    }
+    let problem = format!(
+        "this request would take about {:.0} s of one core; the limit is {} s. Send less at a time, or raise --max-work-seconds",
+        (nanoseconds / 1e9).ceil(),
+        limit.as_secs_f64()
+    );
+    Err(Error::general(Reason::LimitExceeded, problem))
 }
 
 /// A job, and the lease that must outlive its memory.
@@ -227,7 +242,10 @@ mod tests {
         job: impl Fn(&Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let cost = Cost { nanoseconds: INLINE, ..Cost::default() };
-        engine.run(Context::default(), None, cost, 100, budget.lease(), job).await?.outcome
+        engine
+            .run(Context::default(), None, cost, 100, budget.for_call().lease(), job)
+            .await?
+            .outcome
     }
 
     /// Runs until it is stopped, except in the lane `home`.
@@ -246,6 +264,23 @@ mod tests {
         let slow = as_brief(&engine, &budget, |context| Ok(endless_outside("long", context)));
         assert_eq!(tokio::join!(slow, as_brief(&engine, &budget, |_| Ok(7))), (Ok(Ok(())), Ok(7)));
         assert_eq!(budget.used(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_job_that_raises_its_estimate_is_moved_or_refused_before_it_goes_on() {
+        let (engine, budget) = (one_thread(Duration::from_secs(5)), Budget::new(1_000));
+        for (more, lane) in [(2e5, Ok("brief-0")), (1e8, Ok("medium-0")), (4e9, Ok("long-0"))]
+            .into_iter()
+            .chain([(6e9, Err(Reason::LimitExceeded))])
+        {
+            let job = move |context: &Context| {
+                context.add_time(more)?;
+                Ok(std::thread::current().name().unwrap().to_owned())
+            };
+            let run = engine.run(Context::default(), None, Cost::default(), 0, budget.lease(), job);
+            let outcome = run.await.and_then(|finished| finished.outcome);
+            assert_eq!(outcome.as_deref().map_err(Error::reason), lane);
+        }
     }
 
     #[tokio::test]

@@ -38,6 +38,7 @@ pub use formula::{Basis, Encoding, Expr, Formula, Part, Variable};
 pub use inference::{Coefficient, TermTest};
 pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
+pub(crate) use model::ModelSize;
 pub use model::{
     Curve, Interval, Knots, Model, Prediction, QuantilePlane, Query, TableQuery, Uncertainty,
 };
@@ -45,6 +46,7 @@ pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};
 pub use robust::Norm;
 pub use solve::convex::SubsetSearch;
+pub(crate) use table_fit::{Expanded, Extent};
 pub use table_fit::{TableData, fit_table};
 pub use warning::{Concern, Warning};
 

@@ -17,14 +17,16 @@ use crate::numeric::{Buffer, Claim, Context, Cost, Dtype, Tensor, chunks};
 const MAX_ADDED_COLUMNS: usize = 100_000;
 /// The most features in all rows together: 16 GiB of them.
 const MAX_CELLS: usize = 1 << 31;
-/// A formula can expand far beyond its estimate, so its job is long enough to be watched.
+/// Binding even the shortest formula takes a good part of this, so no fit of one runs unwatched.
 const LEAST_NANOSECONDS: f64 = 1e5;
 /// Learning a basis holds the values, a sorted copy and two more vectors. Each row also has its
 /// response, its offset and a flag.
 const VECTORS: f64 = 7.0;
-/// A feature's name is held by the data, the model and the summary, each with a struct about it.
+/// A feature's name is held by the model, the summary and the test of its term.
 const NAME_COPIES: usize = 3;
-const FEATURE_BYTES: usize = 1024;
+/// What a feature's variable, term and name take, as structs and in the making.
+const FEATURE_BYTES: f64 = 1024.0;
+const FEATURE_NANOSECONDS: f64 = 2e3;
 
 /// A table, and the formula that says what to make of it. The other fields are as in [`Data`].
 #[derive(Clone, Debug)]
@@ -66,9 +68,13 @@ impl<'a> TableData<'a> {
         }
     }
 
-    /// A guess at the number of features that takes no look at the rows.
-    pub(crate) fn least_width(&self) -> usize {
-        self.formula.least_width(self.table.width())
+    /// A guess at its extent that takes no look at the rows.
+    pub(crate) fn least_extent(&self) -> Extent {
+        let names = if self.formula.has_dot() { self.table.name_bytes } else { 0 };
+        Extent {
+            features: self.formula.least_width(self.table.width()),
+            text_bytes: NAME_COPIES * (names + self.formula.text_bytes()),
+        }
     }
 
     /// Which rows take part, and which are left out for a missing value.
@@ -140,26 +146,34 @@ impl<'a> TableData<'a> {
     }
 }
 
-impl Estimator {
-    /// What a formula that makes `features` of so many `rows` will take, with making them.
-    pub(crate) fn cost_of_formula(&self, rows: usize, features: usize) -> Result<Cost> {
-        let cost = self.cost_of_shape(rows, features)?;
-        let (cells, rows) = (rows as f64 * features as f64, rows as f64);
-        Ok(Cost {
-            nanoseconds: (cost.nanoseconds + 3.0 * cells + 20.0 * rows).max(LEAST_NANOSECONDS),
-            ..cost.plus_bytes(
-                8.0 * (Footprint::ONE_DESIGN * cells + VECTORS * rows)
-                    + (FEATURE_BYTES * features) as f64,
-            )
-        })
-    }
+/// How large the model of a table is.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub features: usize,
+    /// The names and levels that one fit reports.
+    pub text_bytes: usize,
+}
 
-    /// What a formula is charged before it is expanded. The rest is claimed once its width is known.
-    pub(crate) fn least_cost_of_formula(&self, rows: usize, least_width: usize) -> Result<Cost> {
-        self.cost_of_formula(
-            rows,
-            least_width.min(self.with_method(|method| method.most_coefficients())),
-        )
+impl Estimator {
+    /// What fitting will take where `formula` makes `features` of so many `rows`, with making them.
+    /// More features than it can take are costed as the most, and refused once they are certain.
+    pub(crate) fn cost_of_formula(
+        &self,
+        formula: &Formula,
+        rows: usize,
+        features: usize,
+    ) -> Result<Cost> {
+        let solved = features.min(self.with_method(|method| method.most_coefficients()));
+        let (cells, count) = (rows as f64 * solved as f64, rows as f64);
+        let making = Cost {
+            nanoseconds: 3.0 * cells + 20.0 * count + FEATURE_NANOSECONDS * features as f64,
+            bytes: 8.0 * (Footprint::ONE_DESIGN * cells + VECTORS * count)
+                + FEATURE_BYTES * features as f64,
+            bytes_a_thread: 0.0,
+        };
+        let arithmetic = formula.workload.cost(rows);
+        let cost: Cost = [self.cost_of_shape(rows, solved)?, making, arithmetic].into_iter().sum();
+        Ok(Cost { nanoseconds: cost.nanoseconds.max(LEAST_NANOSECONDS), ..cost })
     }
 }
 
@@ -170,94 +184,100 @@ pub fn fit_table(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    // A curve is fitted to its columns as they are, and brings its own function of them.
-    let of_columns = match estimator {
-        Estimator::Curve(curve) => Some(curve.linear_formula(&data.table)?),
-        _ => None,
-    };
-    let binding = Binding::new(
-        of_columns.as_ref().unwrap_or(&data.formula),
-        &data.table,
-        data.intercept,
-        context,
-    )?;
-    let (kept, missing) = data.select(&binding.columns(), context)?;
-    let is_kept = &|row: usize| kept[row];
-    let takes_labels = estimator.with_method(|method| method.variable().target().is_label());
-    let (mut target, response_levels) =
-        data.target(&binding.response, takes_labels, is_kept, context)?;
-    missing.into_iter().for_each(|row| target[row] = f64::NAN);
-
-    let (expansion, _codes) = binding.learn(is_kept, context)?;
-    let _rest = claim_rest(data, &expansion, binding.intercept, estimator, context)?;
-    let mut offset = expansion.offset(is_kept, context)?;
-    if let Some((sum, given)) = offset.as_mut().zip(data.offset.as_ref()) {
-        add_scaled(sum, 1.0, &given.to_vec(0..given.len()));
-    }
-    let features = features(&expansion, &kept, context)?;
-    let (encoding, layout) = expansion.into_layout();
-    let expanded = Data {
-        features,
-        target: target.into(),
-        weight: data.weight.clone(),
-        precision: data.precision.clone(),
-        cluster: data.cluster.clone(),
-        offset: offset.map(Tensor::from).or_else(|| data.offset.clone()),
-        trials: data.trials.clone(),
-        feature_names: Some(encoding.feature_names().into()),
-        intercept: binding.intercept,
-        skip_missing: data.skip_missing,
-    };
-    let mut fit = super::fit_laid_out(&expanded, &layout, estimator, options, context)
-        .map_err(|error| in_table_terms(error, &encoding))?;
-    let formula = Some(Encoding { response_levels, ..encoding });
-    for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
-        (model.needs_offset, model.formula) = (data.offset.is_some(), formula.clone());
-    }
-    Ok(fit)
+    Expanded::new(data, estimator, context)?.fit(estimator, options, context)
 }
 
-/// Refuses an expansion that is too wide, or claims what it takes beyond the job's cost.
-fn claim_rest(
-    data: &TableData<'_>,
-    expansion: &Expansion<'_>,
+/// A formula that has learnt its levels and knots from a table. Its features have yet to be made.
+pub(crate) struct Expanded<'a> {
+    data: &'a TableData<'a>,
+    expansion: Expansion<'a>,
     intercept: bool,
-    estimator: &Estimator,
-    context: &Context,
-) -> Result<Option<Claim>> {
-    let (rows, width) = (data.table.rows(), expansion.width);
-    let most = (estimator.with_method(|method| method.most_coefficients()))
-        .min(data.table.width() + MAX_ADDED_COLUMNS)
-        .min(MAX_CELLS / rows);
-    let is_isotonic = matches!(estimator, Estimator::Isotonic(_));
-    if is_isotonic && width != 1 || width == 0 && !intercept {
-        let needed = if is_isotonic {
-            "isotonic takes exactly one"
-        } else {
-            "with no intercept there is nothing to fit"
+    kept: Vec<bool>,
+    target: Buffer<f64>,
+    _codes: Vec<Claim>,
+}
+
+impl<'a> Expanded<'a> {
+    /// Refuses an expansion that is too wide for `estimator`.
+    pub fn new(data: &'a TableData<'a>, estimator: &Estimator, context: &Context) -> Result<Self> {
+        // A curve is fitted to its columns as they are, and brings its own function of them.
+        let of_columns = match estimator {
+            Estimator::Curve(curve) => Some(curve.linear_formula(&data.table)?),
+            _ => None,
         };
-        return Err(Error::new(
-            Reason::InvalidParameter,
-            "formula",
-            format!("makes {width} features; {needed}"),
-        ));
+        let formula = of_columns.as_ref().unwrap_or(&data.formula);
+        let binding = Binding::new(formula, &data.table, data.intercept, context)?;
+        let (kept, missing) = data.select(&binding.columns(), context)?;
+        let is_kept = &|row: usize| kept[row];
+        let takes_labels = estimator.with_method(|method| method.variable().target().is_label());
+        let (mut target, response_levels) =
+            data.target(&binding.response, takes_labels, is_kept, context)?;
+        missing.into_iter().for_each(|row| target[row] = f64::NAN);
+
+        let (mut expansion, _codes) = binding.learn(is_kept, context)?;
+        expansion.encoding.to_mut().response_levels = response_levels;
+        let expanded = Self { data, expansion, intercept: binding.intercept, kept, target, _codes };
+        expanded.check_width(estimator).map(|()| expanded)
     }
-    if width > most {
-        let problem = format!(
-            "expands to {width} columns; the limit for this estimator and these rows is {most}"
-        );
-        return Err(with_widest_term(
-            Error::new(Reason::LimitExceeded, "formula", problem),
-            &expansion.encoding,
-        ));
+
+    pub fn extent(&self) -> Extent {
+        let Expansion { encoding, width, .. } = &self.expansion;
+        let names = encoding.name_bytes().saturating_mul(NAME_COPIES);
+        Extent { features: *width, text_bytes: names.saturating_add(encoding.bytes()) }
     }
-    let threads = rayon::current_num_threads();
-    let needed = estimator
-        .cost_of_formula(rows, width)?
-        .bytes_on(threads)
-        .saturating_add(expansion.encoding.name_bytes().saturating_mul(NAME_COPIES));
-    let charged = estimator.least_cost_of_formula(rows, data.least_width())?.bytes_on(threads);
-    context.claim(needed.saturating_sub(charged) / size_of::<f64>())
+
+    fn check_width(&self, estimator: &Estimator) -> Result<()> {
+        let (table, width) = (&self.data.table, self.expansion.width);
+        let is_isotonic = matches!(estimator, Estimator::Isotonic(_));
+        if is_isotonic && width != 1 || width == 0 && !self.intercept {
+            let needed = if is_isotonic {
+                "isotonic takes exactly one"
+            } else {
+                "with no intercept there is nothing to fit"
+            };
+            let problem = format!("makes {width} features; {needed}");
+            return Err(Error::new(Reason::InvalidParameter, "formula", problem));
+        }
+        let most = (estimator.with_method(|method| method.most_coefficients()))
+            .min(table.width() + MAX_ADDED_COLUMNS)
+            .min(MAX_CELLS / table.rows());
+        if width > most {
+            let problem = format!(
+                "expands to {width} columns; the limit for this estimator and these rows is {most}"
+            );
+            let error = Error::new(Reason::LimitExceeded, "formula", problem);
+            return Err(with_widest_term(error, &self.expansion.encoding));
+        }
+        Ok(())
+    }
+
+    pub fn fit(self, estimator: &Estimator, options: &Options, context: &Context) -> Result<Fit> {
+        let Self { data, expansion, intercept, kept, target, _codes } = self;
+        let mut offset = expansion.offset(&|row| kept[row], context)?;
+        if let Some((sum, given)) = offset.as_mut().zip(data.offset.as_ref()) {
+            add_scaled(sum, 1.0, &given.to_vec(0..given.len()));
+        }
+        let features = features(&expansion, &kept, context)?;
+        let (encoding, layout) = expansion.into_layout();
+        let matrix = Data {
+            features,
+            target: target.into(),
+            weight: data.weight.clone(),
+            precision: data.precision.clone(),
+            cluster: data.cluster.clone(),
+            offset: offset.map(Tensor::from).or_else(|| data.offset.clone()),
+            trials: data.trials.clone(),
+            feature_names: Some(encoding.feature_names().into()),
+            intercept,
+            skip_missing: data.skip_missing,
+        };
+        let mut fit = super::fit_laid_out(&matrix, &layout, estimator, options, context)
+            .map_err(|error| in_table_terms(error, &encoding))?;
+        for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
+            (model.needs_offset, model.formula) = (data.offset.is_some(), Some(encoding.clone()));
+        }
+        Ok(fit)
+    }
 }
 
 fn features(

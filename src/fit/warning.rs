@@ -1,5 +1,7 @@
 //! What a caller should know before acting on a fit.
 
+use crate::error::printable;
+
 /// A doubt about a fit that was nevertheless returned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
@@ -55,6 +57,6 @@ impl Concern {
     }
 
     pub(in crate::fit) fn warning(self, message: impl Into<String>) -> Warning {
-        Warning { reason: self, message: message.into(), rows: Vec::new() }
+        Warning { reason: self, message: printable(&message.into()), rows: Vec::new() }
     }
 }

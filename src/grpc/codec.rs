@@ -8,6 +8,9 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 
+#[cfg(feature = "cli")]
+use super::handlers::decoding::decode;
+#[cfg(not(feature = "cli"))]
 use crate::api::decode;
 
 /// Encodes `T` and decodes `U`, which is inspected first if it is a request.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use rayon::prelude::*;
 
-use super::{Allowance, Claim, Isa};
+use super::{Allowance, Claim, Cost, Isa};
 use crate::error::{Error, Reason, Result};
 
 /// The instruction set and threads that a computation may use, and a switch that stops it.
@@ -48,7 +48,7 @@ impl Context {
         Self { isa, ..self }
     }
 
-    /// Asks `allowance` for the memory that a [`Cost`](super::Cost) could not foresee.
+    /// Asks `allowance` for the memory and the time that a [`Cost`] could not foresee.
     #[must_use]
     pub fn with_allowance(self, allowance: Arc<dyn Allowance>) -> Self {
         Self { allowance: Some(allowance), ..self }
@@ -58,6 +58,23 @@ impl Context {
     pub(crate) fn claim(&self, numbers: usize) -> Result<Option<Claim>> {
         let bytes = numbers.saturating_mul(size_of::<f64>());
         self.allowance.as_ref().map(|allowance| allowance.claim(bytes)).transpose()
+    }
+
+    /// Announces work that the job's cost left out, before it is done.
+    pub(crate) fn add_time(&self, nanoseconds: f64) -> Result<()> {
+        self.allowance.as_ref().map_or(Ok(()), |allowance| allowance.add_time(nanoseconds))
+    }
+
+    /// Asks for the rest of what is `needed` by a job that was `charged` less.
+    pub(crate) fn top_up(&self, charged: Cost, needed: Cost) -> Result<Option<Claim>> {
+        if needed.nanoseconds > charged.nanoseconds {
+            self.add_time(needed.nanoseconds - charged.nanoseconds)?;
+        }
+        let threads = if self.parallel { rayon::current_num_threads() } else { 1 };
+        match needed.bytes_on(threads).saturating_sub(charged.bytes_on(threads)) {
+            0 => Ok(None),
+            bytes => self.claim(bytes.div_ceil(size_of::<f64>())),
+        }
     }
 
     /// Stops work as cancelling does, but can be undone, so that the work can start again.

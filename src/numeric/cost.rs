@@ -2,6 +2,8 @@
 
 use std::iter::Sum;
 
+use crate::error::Result;
+
 /// An estimate, good to a small factor.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
@@ -31,6 +33,12 @@ impl Cost {
         Self { bytes: self.bytes + bytes, ..self }
     }
 
+    /// The same job, taking `nanoseconds` more.
+    #[must_use]
+    pub fn plus_time(self, nanoseconds: f64) -> Self {
+        Self { nanoseconds: self.nanoseconds + nanoseconds, ..self }
+    }
+
     /// The memory in all, when the work is spread over `threads`.
     pub fn bytes_on(&self, threads: usize) -> usize {
         (self.bytes + self.bytes_a_thread * threads as f64) as usize
@@ -40,8 +48,13 @@ impl Cost {
 /// Memory that is held until this is dropped.
 pub type Claim = Box<dyn Send + Sync>;
 
-/// Grants the memory that a computation finds it needs as it goes, as when a lasso's support grows.
+/// Grants what a computation finds it needs as it goes, as when a lasso's support grows.
 pub trait Allowance: std::fmt::Debug + Send + Sync + 'static {
     /// Takes `bytes` more, or says why not.
-    fn claim(&self, bytes: usize) -> crate::error::Result<Claim>;
+    fn claim(&self, bytes: usize) -> Result<Claim>;
+
+    /// Hears that the job will take so many more nanoseconds of one core, and may stop it.
+    fn add_time(&self, _nanoseconds: f64) -> Result<()> {
+        Ok(())
+    }
 }

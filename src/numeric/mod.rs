@@ -10,6 +10,7 @@ mod memory_limit;
 mod order_statistics;
 mod simd;
 mod tensor;
+mod usable_memory;
 
 pub(crate) use buffer_pool::{Buffer, empty_buffer, stale_buffer};
 pub use buffer_pool::{DEFAULT_POOL_BYTES, limit_spare_bytes};
@@ -30,6 +31,7 @@ pub(crate) use simd::pair::Pair;
 pub(crate) use simd::real::{Mask, Real};
 pub(crate) use simd::{dual, slices};
 pub use tensor::{Dtype, Element, Tensor};
+pub use usable_memory::usable_memory;
 
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read in place as little-endian");

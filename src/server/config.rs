@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use http::uri::Authority;
 
-use super::resources::usable_memory;
+use crate::numeric::usable_memory;
 
 /// How to serve.
 #[derive(Clone, Debug, clap::Parser)]

@@ -5,10 +5,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use futures_util::FutureExt;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf, Ready};
 use tokio::task::AbortHandle;
 use tokio::time::Sleep;
-use tonic::transport::server::Connected;
 
 use super::peer::Peer;
 use super::places::Place;
@@ -17,10 +17,26 @@ use super::places::Place;
 const SMALL_WRITE: usize = 4096;
 /// How often a connection whose backlog is full looks for room.
 const PAUSE: Duration = Duration::from_millis(10);
+/// How often a connection whose peer awaits a reply looks whether the peer is still there.
+const HANG_UP_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
+    /// What could be read now, if anything.
+    fn readiness(&self) -> Option<io::Result<Ready>>;
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+impl Socket for tokio::net::TcpStream {
+    fn readiness(&self) -> Option<io::Result<Ready>> {
+        self.ready(Interest::READABLE).now_or_never()
+    }
+}
+
+#[cfg(unix)]
+impl Socket for tokio::net::UnixStream {
+    fn readiness(&self) -> Option<io::Result<Ready>> {
+        self.ready(Interest::READABLE).now_or_never()
+    }
+}
 
 pub(super) struct Connection {
     /// Taken only as it is dropped.
@@ -32,6 +48,8 @@ pub(super) struct Connection {
     yielded: bool,
     /// Running while its backlog is full.
     pause: Option<Pin<Box<Sleep>>>,
+    /// Running while its peer awaits a reply over plain HTTP.
+    next_look: Option<Pin<Box<Sleep>>>,
 }
 
 impl Connection {
@@ -44,7 +62,32 @@ impl Connection {
             stall_timeout,
             yielded: false,
             pause: None,
+            next_look: None,
         }
+    }
+
+    pub fn peer(&self) -> Peer {
+        self.peer.clone()
+    }
+
+    /// Fails once a peer that awaits a reply has closed its end. hyper learns that only by reading,
+    /// and reads nothing while it holds a byte that followed the request.
+    fn watch_for_hang_up(&mut self, context: &mut Context<'_>) -> io::Result<()> {
+        while self.peer.is_waiting() {
+            let look = self
+                .next_look
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(HANG_UP_INTERVAL)));
+            if look.as_mut().poll(context).is_pending() {
+                return Ok(());
+            }
+            self.next_look = None;
+            let readiness = self.open.as_ref().and_then(|(socket, _)| socket.readiness());
+            if readiness.transpose()?.is_some_and(Ready::is_read_closed) {
+                return Err(io::ErrorKind::ConnectionAborted.into());
+            }
+        }
+        self.next_look = None;
+        Ok(())
     }
 
     fn unless_cut(&mut self, context: &Context<'_>) -> io::Result<Pin<&mut dyn Socket>> {
@@ -113,14 +156,6 @@ async fn linger(mut socket: Box<dyn Socket>, place: Place) {
     }
 }
 
-impl Connected for Connection {
-    type ConnectInfo = Peer;
-
-    fn connect_info(&self) -> Peer {
-        self.peer.clone()
-    }
-}
-
 impl AsyncRead for Connection {
     fn poll_read(
         mut self: Pin<&mut Self>,
@@ -164,6 +199,8 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes whenever its task is woken.
+        self.watch_for_hang_up(context)?;
         self.unless_cut(context)?.poll_flush(context)
     }
 

@@ -5,6 +5,7 @@ mod allocator;
 mod backlog;
 mod config;
 mod connection;
+mod http;
 mod json;
 mod layers;
 mod listener;
@@ -20,9 +21,9 @@ mod traces;
 
 use std::sync::Arc;
 
+use ::http::StatusCode;
 use axum::routing::{MethodRouter, get};
-use futures_util::{FutureExt, TryFutureExt};
-use http::StatusCode;
+use futures_util::FutureExt;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
@@ -132,7 +133,7 @@ pub async fn serve(config: Config, shutdown: impl Future<Output = ()>) -> anyhow
         tokio::join!(scrapes.into_future(), futures_util::future::OptionFuture::from(probes)).0
     };
     tokio::select! {
-        served = calls.and_then(|()| stack.delivered().map(Ok)) => served?,
+        () = calls.then(|()| stack.delivered()) => {}
         served = side => served?,
         () = wind_down => {}
     }

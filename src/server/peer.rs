@@ -9,11 +9,12 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
-use tonic::transport::server::TlsConnectInfo;
 
 use super::backlog::Backlog;
 use crate::engine::{Budget, Lease};
 
+/// A peer that says nothing for this many stall timeouts has its connection closed.
+pub(super) const SILENT_TIMEOUTS: u32 = 3;
 /// The watchdog looks this many times in each stall timeout.
 const LOOKS: u32 = 4;
 /// A peer has the stall timeout for this many bytes, so that a trickle does not count as progress.
@@ -83,14 +84,7 @@ impl Peer {
     }
 
     pub fn of<B>(request: &http::Request<B>) -> Self {
-        let behind_tls =
-            || request.extensions().get::<TlsConnectInfo<Self>>().map(TlsConnectInfo::get_ref);
-        request
-            .extensions()
-            .get()
-            .or_else(behind_tls)
-            .cloned()
-            .unwrap_or_else(|| Self::new(&Budget::new(0)))
+        request.extensions().get().cloned().unwrap_or_else(|| Self::new(&Budget::new(0)))
     }
 
     pub fn backlog(&self) -> &Backlog {
@@ -143,6 +137,11 @@ impl Peer {
         Awaited(self.clone())
     }
 
+    /// Whether it awaits a reply over plain HTTP.
+    pub fn is_waiting(&self) -> bool {
+        self.0.awaited.load(Ordering::Relaxed) > 0
+    }
+
     fn unsent(&self) -> MutexGuard<'_, Vec<Weak<Unsent>>> {
         self.0.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -179,10 +178,9 @@ impl Peer {
     /// A live peer answers the keepalive pings, so one that is silent for longer never shook hands.
     pub async fn watchdog(self, stall_timeout: Duration) {
         let mut silent = 0;
-        while silent <= 3 * LOOKS {
+        while silent <= SILENT_TIMEOUTS * LOOKS {
             tokio::time::sleep(stall_timeout / LOOKS).await;
-            let is_waiting = self.0.awaited.load(Ordering::Relaxed) > 0;
-            silent = if self.0.heard.swap(false, Ordering::Relaxed) || is_waiting {
+            silent = if self.0.heard.swap(false, Ordering::Relaxed) || self.is_waiting() {
                 0
             } else {
                 silent + 1

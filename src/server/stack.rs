@@ -1,6 +1,5 @@
-//! The HTTP settings and the order of the layers, for one listener.
+//! The order of the layers, for one listener.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use super::config::{Access, Limits};
+use super::http::Http;
 use super::layers::{
     Admission, Auth, Connect, Deadline, Observe, Origins, Terms, Transcode, WebGuard, wrap,
 };
@@ -19,7 +19,6 @@ use super::metrics::Metrics;
 use super::places::Places;
 use super::tls;
 use crate::engine::{Budget, Engine};
-use crate::grpc::transport;
 
 /// How often a shutdown looks at what is left.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
@@ -43,18 +42,8 @@ impl Stack<'_> {
         routes: Routes,
         listener: Limited,
         tls: Option<TlsAcceptor>,
-    ) -> BoxFuture<'static, Result<(), tonic::transport::Error>> {
+    ) -> BoxFuture<'static, ()> {
         let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
-        let server = transport::tuned_server()
-            .accept_http1(true)
-            .max_concurrent_streams(limits.max_streams)
-            // Past this the connection is cut as an attack. The default of 20 is reached by any
-            // busy client whose calls time out while the server is short of CPU.
-            .http2_max_pending_accept_reset_streams(Some(4 * limits.max_streams as usize))
-            .http2_keepalive_interval(Some(stall_timeout))
-            .http2_keepalive_timeout(Some(stall_timeout))
-            // Without tonic's grace period, which would cut the socket with no GOAWAY.
-            .max_connection_age(limits.max_connection_age_seconds);
         let terms = Arc::new(Terms {
             budget: self.budget.clone(),
             max_message_bytes: limits.max_message_bytes(),
@@ -78,16 +67,13 @@ impl Stack<'_> {
             // Last, but still before tonic buffers and decodes.
             .layer(wrap(Admission(terms)));
         let (service, connections) = (layers.service(routes.prepare()), listener.connections());
-        let draining = self.draining.clone().cancelled_owned();
+        let http = Http::new(limits, self.draining.clone());
         match tls {
             Some(acceptor) => {
-                let secured = tls::secure(connections, acceptor, stall_timeout).map(io::Result::Ok);
-                server.serve_with_incoming_shutdown(service, secured, draining).boxed()
+                let secured = tls::secure(connections, acceptor, stall_timeout);
+                http.serve(service, secured.map(|own| (own.get_ref().0.peer(), own))).boxed()
             }
-            None => {
-                let plain = connections.map(io::Result::Ok);
-                server.serve_with_incoming_shutdown(service, plain, draining).boxed()
-            }
+            None => http.serve(service, connections.map(|own| (own.peer(), own))).boxed(),
         }
     }
 

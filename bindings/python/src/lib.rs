@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use lossd::api::{Call, Job, catalogue, decode_pieces, guarded, pb, rpc};
-use lossd::numeric::{Allowance, Context, MemoryLimit, limit_spare_bytes};
+use lossd::numeric::{Allowance, Context, MemoryLimit, limit_spare_bytes, usable_memory};
 use prost::{Message, Name};
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
@@ -49,11 +49,8 @@ type Parts<'py> = (Bound<'py, PyBytes>, Bound<'py, PyDict>);
 impl Engine {
     #[new]
     fn new(threads: Option<NonZeroUsize>) -> PyResult<Self> {
-        let mut system = sysinfo::System::new();
-        system.refresh_memory();
-        let memory = system.cgroup_limits().map_or(system.total_memory(), |own| own.total_memory);
         let threads = threads.map_or_else(std::thread::available_parallelism, Ok)?;
-        Ok(Self { pools: Pools::new(threads.get()), memory: memory as usize })
+        Ok(Self { pools: Pools::new(threads.get()), memory: usable_memory() as usize })
     }
 
     /// Answers the request in `pieces`. While that lasts, `watch` is called with the iterations so

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -115,3 +116,21 @@ def test_chunks_with_fewer_rows_than_levels_keep_their_labels(client, monkeypatc
     np.testing.assert_allclose(
         client.predict(fit, frame.dropna()).score, codes[codes >= 0], atol=1e-9
     )
+
+
+def test_errors_and_warnings_spell_out_the_control_characters_of_labels(client):
+    label, hidden = "a\x1b[2J\x9b2J\u202e", "[\x1b\x9b\u202e]"
+    y = np.random.default_rng(0).normal(size=40)
+    for table in (
+        {"y": y, "g": [label] * 40},
+        {"y": y, label: ["a"] * 40},
+        {"y": y, label: y[:3]},
+        {"y": y, label: [1j] * 40},
+    ):
+        with pytest.raises(lossd.LossdError, match="2J") as refusal:
+            client.fit("y ~ .", table)
+        assert not re.search(hidden, f"{refusal.value} {refusal.value.field}")
+    y[:4] = [-100, -50, 50, 100]
+    with pytest.warns(lossd.FitWarning, match="2J") as warned:
+        fit = client.fit("y ~ g", {"y": y, "g": [label] * 4 + ["b"] * 36})
+    assert not re.search(hidden, "".join(str(each.message) for each in warned) + str(fit))

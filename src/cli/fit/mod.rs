@@ -19,6 +19,7 @@ use super::models;
 use super::sheet::save;
 use super::table::Reading;
 use crate::api::pb::{self, fit_request::Estimator};
+use crate::error::printable_json;
 use crate::fit::Formula;
 pub(super) use arguments::Arguments;
 use design::Design;
@@ -119,7 +120,7 @@ fn write(arguments: &Arguments, results: &Results, out: &mut dyn Write) -> Resul
             .fits()
             .filter_map(|(group, reply)| Some((group.label.as_deref(), reply.model.as_ref()?)));
         let json = models::to_json(results.frame.group_name.as_deref(), fitted)?;
-        save(path, format!("{json:#}\n").as_bytes())?;
+        save(path, printable_json(&format!("{json:#}\n")).as_bytes())?;
     }
     if let Some(path) = &arguments.rows {
         save(path, &sheets::rows(results)?)?;
@@ -128,9 +129,9 @@ fn write(arguments: &Arguments, results: &Results, out: &mut dyn Write) -> Resul
         save(path, picture::svg(results).as_bytes())?;
     }
     if arguments.json {
-        writeln!(out, "{:#}", json::responses(results)?)?;
+        super::json::print(&json::responses(results)?, out)?;
     } else if arguments.summary_json {
-        writeln!(out, "{:#}", json::summary(results))?;
+        super::json::print(&json::summary(results), out)?;
     } else if arguments.summary_csv {
         out.write_all(&sheets::groups(results)?)?;
     } else {

@@ -60,7 +60,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         save(path, picture::svg(&data, &all).as_bytes())?;
     }
     match arguments.json {
-        true => writeln!(out, "{:#}", report::json(&data, &all)?)?,
+        true => super::json::print(&report::json(&data, &all)?, out)?,
         false => report::text(&data, &all, out)?,
     }
     ensure!(

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{LN_2, LN_10};
 
+use foldhash::HashMap;
 use itertools::izip;
 
 use crate::error::{Error, Result};
@@ -50,14 +51,14 @@ impl Tape {
             features: features.len(),
             parameters: parameters.len(),
         };
-        let place = |names: &[String], name: &str| names.iter().position(|known| known == name);
-        tape.add(expression, &|name| {
-            let parameter = || place(parameters, name).map(Step::Parameter);
-            place(features, name)
-                .map(Step::Feature)
-                .or_else(parameter)
-                .or_else(|| constant(name).map(Step::Number))
-        })?;
+        let constants = (expression.columns().into_iter())
+            .filter_map(|name| Some((name, Step::Number(constant(name)?))));
+        // Of two entries with one name, the later stands.
+        let known: HashMap<&str, Step> = constants
+            .chain(named(parameters, Step::Parameter))
+            .chain(named(features, Step::Feature))
+            .collect();
+        tape.add(expression, &|name| known.get(name).copied())?;
         Ok(tape)
     }
 
@@ -253,6 +254,10 @@ impl Tape {
         }
         taken
     }
+}
+
+fn named(names: &[String], step: fn(usize) -> Step) -> impl Iterator<Item = (&str, Step)> {
+    names.iter().enumerate().rev().map(move |(place, name)| (name.as_str(), step(place)))
 }
 
 fn raised(x: f64, power: f64) -> f64 {

@@ -24,7 +24,7 @@ pub enum Column<'a> {
     },
     /// Labels, each given by its place among the levels.
     Codes {
-        /// `[n]`. -1 is missing.
+        /// `[n]`. -1 and NaN are missing.
         codes: Tensor<'a>,
         /// The labels, in order.
         levels: Vec<String>,
@@ -39,6 +39,8 @@ pub struct Table<'a> {
     own: Columns<'a>,
     /// Those of a batch, which stand wherever `own` lacks them.
     common: Option<Columns<'a>>,
+    /// The length of all the columns' names.
+    pub(in crate::fit) name_bytes: usize,
 }
 
 impl Column<'_> {
@@ -56,6 +58,15 @@ impl Column<'_> {
         }
     }
 
+    /// The labels of its rows, if it has them as text, and its levels, if it lists them.
+    pub(in crate::fit) fn labels(&self) -> (&[String], &[String]) {
+        match self {
+            Self::Numbers(_) => (&[], &[]),
+            Self::Labels { values, levels } => (values, levels),
+            Self::Codes { levels, .. } => (&[], levels),
+        }
+    }
+
     /// The rows that hold no value, ascending.
     pub(in crate::fit) fn missing_rows(&self, isa: Isa) -> Vec<usize> {
         let rows = 0..self.rows();
@@ -63,7 +74,9 @@ impl Column<'_> {
             Self::Numbers(numbers) if numbers.is_finite(rows.clone(), isa) => Vec::new(),
             Self::Numbers(numbers) => rows.filter(|&row| numbers.get(row).is_nan()).collect(),
             Self::Labels { values, .. } => rows.filter(|&row| values[row].is_empty()).collect(),
-            Self::Codes { codes, .. } => rows.filter(|&row| codes.get(row) == -1.0).collect(),
+            Self::Codes { codes, .. } => {
+                rows.filter(|&row| codes.get(row) == -1.0 || codes.get(row).is_nan()).collect()
+            }
         }
     }
 }
@@ -90,12 +103,14 @@ impl<'a> Table<'a> {
             }
             own.insert(name, column);
         }
-        Ok(Self { own: Arc::new(own), common: None })
+        let name_bytes = own.keys().map(String::len).sum();
+        Ok(Self { own: Arc::new(own), common: None, name_bytes })
     }
 
     /// This table, with the columns of `common` wherever it lacks them.
     pub(crate) fn over(self, common: &Self) -> Self {
-        Self { common: Some(common.own.clone()), ..self }
+        let name_bytes = self.name_bytes + common.name_bytes;
+        Self { common: Some(common.own.clone()), name_bytes, ..self }
     }
 
     fn first(&self) -> Option<(&String, &Column<'a>)> {

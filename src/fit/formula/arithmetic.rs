@@ -9,9 +9,46 @@ use super::syntax::{Function, Kind, Operator};
 use crate::error::{Error, Number, Reason, Result};
 use crate::fit::data::Table;
 use crate::numeric::slices::every;
-use crate::numeric::{Buffer, Context, chunks};
+use crate::numeric::{Buffer, Context, Cost, chunks};
 
 type Scalar = fn(f64) -> f64;
+
+/// The size of some expressions, as far as their cost goes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Workload {
+    pub parts: usize,
+    /// The parts that do more than read a column.
+    operations: usize,
+    depth: usize,
+}
+
+impl Workload {
+    pub fn of<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Self {
+        let mut sum = Self::default();
+        for expression in expressions {
+            sum.depth = sum.depth.max(expression.depth());
+            expression.visit(&mut |part| {
+                sum.parts += 1;
+                sum.operations +=
+                    usize::from(matches!(part.kind, Kind::Call(..) | Kind::Power(..)));
+            });
+        }
+        sum
+    }
+
+    /// Of evaluating them at so many `rows`.
+    pub fn cost(self, rows: usize) -> Cost {
+        /// The most rows that are evaluated at a time.
+        const LONGEST_RUN: f64 = (1 << 14) as f64;
+        let [parts, operations, depth, rows] =
+            [self.parts, self.operations, self.depth, rows].map(|count| count as f64);
+        Cost {
+            nanoseconds: 500.0 * parts + rows * (2.0 * parts + 20.0 * operations),
+            bytes: 0.0,
+            bytes_a_thread: 8.0 * depth * rows.min(LONGEST_RUN) + 64.0 * parts,
+        }
+    }
+}
 
 impl Function {
     /// Its value at one number, with the numbers that it takes. `None` if it makes columns instead.

@@ -12,11 +12,15 @@ use super::terms::Terms;
 use super::{Basis, Encoding, Expansion, Expr, Formula, Interned, Part, Variable, columns_of};
 use crate::error::{Error, Reason, Result, excerpt};
 use crate::fit::data::Table;
+use crate::numeric::linear_algebra::dot;
 use crate::numeric::{Claim, Context};
+
+/// Comparing two terms takes about this long.
+const NANOSECONDS_A_PAIR: f64 = 3.0;
 
 /// A formula's terms on one table, whose rows have not been looked at.
 pub struct Binding<'a> {
-    formula: &'a Formula,
+    text: String,
     table: &'a Table<'a>,
     pub response: Expr,
     pub intercept: bool,
@@ -24,12 +28,13 @@ pub struct Binding<'a> {
     variables: Vec<(String, Expr)>,
     terms: Vec<Vec<usize>>,
     offsets: Vec<Expr>,
+    _memory: Option<Claim>,
 }
 
 impl<'a> Binding<'a> {
     /// Refuses a name that is no column. Without `may_have_intercept`, the formula has none.
     pub fn new(
-        formula: &'a Formula,
+        formula: &Formula,
         table: &'a Table<'a>,
         may_have_intercept: bool,
         context: &Context,
@@ -47,9 +52,11 @@ impl<'a> Binding<'a> {
         let response = resolved(&formula.response)?;
         response.check_arithmetic()?;
         let explained: HashSet<&str> = response.names().into_iter().map(|(name, _)| name).collect();
-        let others =
-            table.names().filter(|name| formula.has_dot && !explained.contains(name)).collect_vec();
-        let Terms { variables, mut terms, intercept, offsets } =
+        let others = match formula.has_dot {
+            true => table.names().filter(|name| !explained.contains(name)).collect_vec(),
+            false => Vec::new(),
+        };
+        let Terms { variables, mut terms, intercept, offsets, memory } =
             Terms::new(&formula.right, &others, context)?;
         if intercept == Some(true) && !may_have_intercept {
             return Err(Error::new(
@@ -64,6 +71,11 @@ impl<'a> Binding<'a> {
             .iter_mut()
             .flatten()
             .for_each(|variable| *variable = used.partition_point(|other| other < variable));
+        // Contrasts and tests compare each term with the others that share a variable with it.
+        let mut holders = vec![0.0; used.len()];
+        terms.iter().flatten().for_each(|&variable| holders[variable] += 1.0);
+        context.add_time(NANOSECONDS_A_PAIR * dot(&holders, &holders))?;
+
         let all: Vec<Expr> = variables.iter().map(resolved).try_collect()?;
         if let Some(twice) =
             used.iter().map(|&variable| &all[variable]).find(|variable| **variable == response)
@@ -72,7 +84,7 @@ impl<'a> Binding<'a> {
         }
         let offset = |call: &Expr| Ok::<_, Error>(Recipe::of(&resolved(call)?)?.argument.clone());
         Ok(Self {
-            formula,
+            text: formula.text.clone(),
             table,
             intercept: intercept.unwrap_or(may_have_intercept),
             variables: used
@@ -82,6 +94,7 @@ impl<'a> Binding<'a> {
             offsets: offsets.iter().map(offset).try_collect()?,
             response,
             terms,
+            _memory: memory,
         })
     }
 
@@ -127,7 +140,7 @@ impl<'a> Binding<'a> {
             codes.push(own_codes);
         }
         let encoding = Encoding {
-            text: self.formula.text.clone(),
+            text: self.text.clone(),
             response: self.response.label(),
             response_levels: Vec::new(),
             terms: self.contrasts(&variables, context)?,

@@ -100,6 +100,25 @@ impl Encoding {
         Some((self.term_name(widest), self.term_width(widest)))
     }
 
+    /// About the memory of its text, its levels and its knots.
+    pub(in crate::fit) fn bytes(&self) -> usize {
+        let strings =
+            |all: &[String]| size_of_val(all) + all.iter().map(String::len).sum::<usize>();
+        let variables = self.variables.iter().map(|Variable { name, basis, .. }| {
+            // Its argument, and the list of columns, repeat its name.
+            3 * name.len()
+                + match basis {
+                    Basis::Levels(levels) => strings(levels),
+                    Basis::BSpline { knots, .. } | Basis::NaturalSpline(knots) => {
+                        size_of_val(&knots[..])
+                    }
+                    _ => 0,
+                }
+        });
+        // The response and the offsets repeat the text.
+        3 * self.text.len() + strings(&self.response_levels) + variables.sum::<usize>()
+    }
+
     /// At most how many bytes the names of its features take.
     pub(in crate::fit) fn name_bytes(&self) -> usize {
         /// An excerpt of a level, in the longest characters.

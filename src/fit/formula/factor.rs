@@ -11,16 +11,21 @@ use itertools::Itertools;
 use super::Expr;
 use crate::error::{Error, Reason, Result, listed, quoted};
 use crate::fit::data::{Column, MISSING, Table};
-use crate::numeric::{Context, Dtype, Tensor, float_rank};
+use crate::numeric::{Claim, Context, Dtype, Tensor, float_rank};
 
 /// The most distinct values of one factor. Counting stops there, so a column of ids costs little.
 const MAX_LEVELS: usize = 100_000;
+/// Looking a label up takes about this long, and a nanosecond for each of its bytes.
+const NANOSECONDS_A_LABEL: usize = 20;
+/// The words of memory of a level in the lists and the tables that sort it.
+const WORDS_A_LEVEL: usize = 12;
 
 /// Each row's place among some levels, or [`MISSING`].
 pub struct Interned<'a> {
     name: String,
     levels: Vec<Cow<'a, str>>,
     codes: Vec<u32>,
+    _memory: Option<Claim>,
 }
 
 impl<'a> Interned<'a> {
@@ -33,6 +38,12 @@ impl<'a> Interned<'a> {
     ) -> Result<Self> {
         let name = argument.label();
         let column = argument.as_name().map(|name| table.column(name)).transpose()?;
+        // One column may be read for many variables, and for every item of a batch.
+        let (labels, levels) = column.map(Column::labels).unwrap_or_default();
+        let each = |label: &String| NANOSECONDS_A_LABEL + label.len();
+        context.add_time(labels.iter().chain(levels).map(each).sum::<usize>() as f64)?;
+        let distinct = levels.len() + labels.len().min(MAX_LEVELS);
+        let memory = context.claim(WORDS_A_LEVEL * distinct)?;
         let (levels, codes) = match column {
             Some(Column::Labels { values, levels }) => of_labels(values, levels),
             Some(Column::Codes { codes, levels }) => of_codes(codes, levels),
@@ -40,7 +51,7 @@ impl<'a> Interned<'a> {
             None => of_numbers(&argument.whole(table, is_used, context)?.into()),
         }
         .map_err(|error| error.in_column(&name))?;
-        Ok(Self { name, levels, codes })
+        Ok(Self { name, levels, codes, _memory: memory })
     }
 
     /// The levels that the used rows have, and the codes among those.
@@ -156,6 +167,7 @@ fn of_codes<'a>(codes: &Tensor<'_>, levels: &'a [String]) -> Coded<'a> {
     for row in 0..codes.len() {
         known.push(match codes.integer(row) {
             Some(-1) => MISSING,
+            None if codes.get(row).is_nan() => MISSING,
             Some(code) if (0..levels.len() as i64).contains(&code) => code as u32,
             _ => {
                 let allowed = format!(

@@ -18,6 +18,7 @@ use std::ops::Range;
 use foldhash::HashSet;
 use itertools::Itertools;
 
+pub(super) use arithmetic::Workload;
 pub use basis::Basis;
 pub(super) use binding::Binding;
 pub use encoding::{Encoding, Part, Variable};
@@ -40,6 +41,8 @@ pub struct Formula {
     /// How many names its right side has, and whether `.` is among them.
     name_count: usize,
     has_dot: bool,
+    /// That of both sides. It is kept, as every item of a batch is costed by it.
+    pub(super) workload: Workload,
 }
 
 impl Formula {
@@ -58,7 +61,8 @@ impl Formula {
         }
         let (response, right) = parser::formula(text)?;
         let (name_count, has_dot) = (right.names().len(), right.has_dot());
-        Ok(Self { text: text.to_owned(), response, right, name_count, has_dot })
+        let workload = Workload::of([&response, &right]);
+        Ok(Self { text: text.to_owned(), response, right, name_count, has_dot, workload })
     }
 
     /// Each name in it, left to right, with the bytes of its text that spell it.
@@ -118,6 +122,7 @@ impl Formula {
             right,
             name_count: columns.len(),
             has_dot: false,
+            workload: self.workload,
         }
     }
 
@@ -133,6 +138,16 @@ impl Formula {
     /// Whether `name` stands for a number where no column has it, as `pi` does.
     pub fn is_constant(name: &str) -> bool {
         binding::constant(name).is_some()
+    }
+
+    /// The length of its text.
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// About the memory of one copy of its tree.
+    pub(crate) fn tree_bytes(&self) -> usize {
+        2 * size_of::<Expr>() * self.workload.parts + self.text.len()
     }
 
     /// A guess at how many columns it makes of a table of so many `columns`, which takes no look at the rows.

@@ -145,6 +145,16 @@ impl Expr {
         size
     }
 
+    /// How deeply its parts are nested.
+    pub(super) fn depth(&self) -> usize {
+        1 + self.parts().into_iter().map(Self::depth).max().unwrap_or(0)
+    }
+
+    /// The length of all the names in it.
+    pub(in crate::fit) fn name_bytes(&self) -> usize {
+        self.names().iter().map(|(name, _)| name.len()).sum()
+    }
+
     /// The curve and its argument, if it is a call of a named curve.
     pub(in crate::fit) fn as_named_curve(&self) -> Option<(Shape, &Self)> {
         match &self.kind {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::Expr;
 use super::syntax::{Function, Kind, Operator};
 use crate::error::{Error, Reason, Result, excerpt};
-use crate::numeric::Context;
+use crate::numeric::{Claim, Context};
 
 /// The most terms that crossing may make. Columns that are only added do not count.
 const MAX_CROSSED: usize = 10_000;
@@ -14,6 +14,12 @@ const MAX_CROSSED: usize = 10_000;
 pub const MAX_ORDER: usize = 16;
 /// The most terms that may be handled on the way, beyond one for each column. It bounds the time.
 const MAX_STEPS: usize = 2_000_000;
+/// Making, hashing and placing a term takes about this long.
+const NANOSECONDS_A_STEP: f64 = 150.0;
+/// The words of memory of a term of the highest order, in a set or with its contrasts.
+const WORDS_A_TERM: usize = 4 * MAX_ORDER;
+/// The memory of a set of up to this many terms is too little to claim.
+const FEW_TERMS: usize = 32;
 
 /// The places of its variables, ascending.
 type Term = Vec<usize>;
@@ -29,6 +35,8 @@ pub struct Terms {
     pub intercept: Option<bool>,
     /// The calls of `offset`.
     pub offsets: Vec<Expr>,
+    /// Stands for `terms`.
+    pub memory: Option<Claim>,
 }
 
 impl Terms {
@@ -36,6 +44,7 @@ impl Terms {
     pub fn new(right: &Expr, others: &[&str], context: &Context) -> Result<Self> {
         let mut algebra = Algebra {
             others,
+            dot: None,
             context,
             variables: IndexMap::new(),
             intercept: None,
@@ -44,6 +53,7 @@ impl Terms {
         };
         let terms = algebra.expand(right, Role::Added)?;
         Ok(Self {
+            memory: algebra.hold(terms.len())?,
             variables: algebra.variables.into_values().collect(),
             terms: terms.into_iter().sorted_by_key(Vec::len).collect(),
             intercept: algebra.intercept,
@@ -72,6 +82,8 @@ impl Role {
 
 struct Algebra<'a> {
     others: &'a [&'a str],
+    /// Their main effects, once `.` has been met.
+    dot: Option<Set>,
     context: &'a Context,
     /// By their text.
     variables: IndexMap<String, Expr>,
@@ -88,12 +100,25 @@ fn too_large(what: String) -> Error {
     )
 }
 
+fn too_many_terms() -> Error {
+    too_large(format!("expands to more than {MAX_CROSSED} terms"))
+}
+
 impl Algebra<'_> {
     fn spend(&mut self, steps: usize) -> Result<()> {
         self.context.proceed()?;
         self.steps_left = (self.steps_left.checked_sub(steps))
             .ok_or_else(|| too_large(format!("takes more than {MAX_STEPS} steps to expand")))?;
-        Ok(())
+        self.context.add_time(NANOSECONDS_A_STEP * steps as f64)
+    }
+
+    /// Claims the memory of a set of so many `terms`, unless they are more than crossing may make.
+    fn hold(&self, terms: usize) -> Result<Option<Claim>> {
+        match terms {
+            _ if terms > MAX_CROSSED + self.variables.len() => Err(too_many_terms()),
+            ..=FEW_TERMS => Ok(None),
+            _ => self.context.claim(WORDS_A_TERM * terms),
+        }
     }
 
     fn main_effect(&mut self, variable: &Expr) -> Term {
@@ -118,7 +143,10 @@ impl Algebra<'_> {
             Kind::Name(_) | Kind::Call(..) => Ok(Set::from([self.main_effect(part)])),
             Kind::Dot => {
                 self.spend(self.others.len())?;
-                Ok(self.others.iter().map(|name| self.main_effect(&Expr::column(name))).collect())
+                let all = self.dot.take().unwrap_or_else(|| {
+                    self.others.iter().map(|name| self.main_effect(&Expr::column(name))).collect()
+                });
+                Ok(self.dot.insert(all).clone())
             }
             Kind::Group(inner) => self.expand(inner, role),
             Kind::Negate(_) if role == Role::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
@@ -133,6 +161,7 @@ impl Algebra<'_> {
         let role = if is_sum { role } else { Role::Crossed };
         let mut left = self.expand(first, role)?;
         for (operator, part) in rest {
+            let _left = self.hold(left.len())?;
             let right = self
                 .expand(part, if *operator == Operator::Minus { role.negated() } else { role })?;
             self.spend(right.len() + if *operator == Operator::Plus { 0 } else { left.len() })?;
@@ -179,6 +208,8 @@ impl Algebra<'_> {
 
     /// The interaction of each term of `left` with each of `right`.
     fn cross(&mut self, left: &Set, right: &Set) -> Result<Set> {
+        let _operand = self.hold(right.len())?;
+        let _result = self.hold(left.len().saturating_mul(right.len()).min(MAX_CROSSED))?;
         let mut crossed = Set::new();
         for outer in left {
             self.spend(right.len())?;
@@ -191,7 +222,7 @@ impl Algebra<'_> {
                     )));
                 }
                 if crossed.insert(term) && crossed.len() > MAX_CROSSED {
-                    return Err(too_large(format!("expands to more than {MAX_CROSSED} terms")));
+                    return Err(too_many_terms());
                 }
             }
         }

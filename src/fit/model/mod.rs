@@ -3,8 +3,10 @@
 mod check;
 mod inverse;
 mod predict;
+mod size;
 
 pub use predict::{Interval, Prediction, Query, TableQuery};
+pub(crate) use size::ModelSize;
 
 use faer::Mat;
 

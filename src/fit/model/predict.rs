@@ -13,7 +13,7 @@ use crate::fit::formula::{Encoding, Expansion};
 use crate::fit::options::refuse_if;
 use crate::loss::parameter;
 use crate::numeric::distributions::t_quantile;
-use crate::numeric::{Context, Cost, Tensor, chunks};
+use crate::numeric::{Context, Tensor, chunks};
 
 /// Rows to apply a model to.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl Query<'_> {
 }
 
 impl TableQuery<'_> {
-    fn rows(&self) -> usize {
+    pub(super) fn rows(&self) -> usize {
         let tensor =
             self.query.features.as_ref().or(self.inverse.as_ref()).or(self.offset.as_ref());
         self.table.as_ref().map_or(tensor.map_or(1, |tensor| tensor.shape()[0]), Table::rows)
@@ -110,30 +110,8 @@ pub struct Interval {
 }
 
 impl Model {
-    /// What `rows` will take.
-    pub(crate) fn cost(&self, rows: &TableQuery<'_>) -> Cost {
-        let (count, planes) = (rows.rows() as f64, self.quantiles.len().max(1) as f64);
-        let side = self.feature_count().max(self.coefficients.len()) as f64 + 1.0;
-        let has_errors = self.uncertainties().flatten().next().is_some();
-        let covariance = if has_errors { planes * side * side } else { 0.0 };
-        let intervals = rows.query.level.map_or(0.0, |_| covariance / 2.0);
-        let steps = self.curve.as_ref().map_or(0.0, |curve| curve.expression.size() as f64);
-        // Any variable may be a factor, which has a code for each row.
-        let factors = self.formula.as_ref().map_or(0.0, |formula| formula.variables.len() as f64);
-        let expansion = rows.table.as_ref().map_or(0.0, |_| side);
-        Cost {
-            nanoseconds: count
-                * (planes * (40.0 + 2.0 * side) + 20.0 * steps + 20.0 * expansion + intervals)
-                + 200.0 * side
-                + covariance,
-            bytes: count * (72.0 * planes + 4.0 * factors) + 16.0 * intervals + 512.0 * expansion,
-            bytes_a_thread: 24.0 * side * count.min(self.run_length() as f64)
-                + Scratch::BYTES_A_STEP * steps,
-        }
-    }
-
     /// How many rows are predicted at a time: few enough that their features stay in cache.
-    fn run_length(&self) -> usize {
+    pub(super) fn run_length(&self) -> usize {
         (1_usize << 14).div_ceil(self.feature_count().max(self.coefficients.len()) + 1)
     }
 
@@ -170,7 +148,7 @@ impl Model {
     }
 
     /// That of each of a row's scores.
-    fn uncertainties(&self) -> impl Iterator<Item = Option<&Uncertainty>> {
+    pub(super) fn uncertainties(&self) -> impl Iterator<Item = Option<&Uncertainty>> {
         let own = self.quantiles.is_empty().then_some(self.uncertainty.as_ref());
         self.quantiles.iter().map(|plane| plane.uncertainty.as_ref()).chain(own)
     }

@@ -87,6 +87,18 @@ impl CallState {
         self.inner().admitted.push_back(message);
     }
 
+    /// For the message that is about to be decoded into so many `bytes` more.
+    pub fn charge_decoding(&self, bytes: usize) -> Result<()> {
+        let Inner { admitted, reservation, .. } = &mut *self.inner();
+        let Some(Admitted { lease, length }) = admitted.front_mut() else { return Ok(()) };
+        let needed = (*length + bytes).saturating_sub(CHUNKS_HELD * reservation.chunk_length);
+        if needed <= lease.bytes() {
+            return Ok(());
+        }
+        lease.budget().require_room(reservation.bytes + needed)?;
+        lease.resize(needed)
+    }
+
     /// For the message that was just decoded.
     pub fn take_admitted(&self) -> Result<Admitted> {
         self.inner().admitted.pop_front().ok_or_else(Error::internal)

@@ -6,7 +6,7 @@ use tonic::{Request, Status, Streaming};
 
 use super::call_state::CallState;
 use super::upload::Upload;
-use super::{Handler, Outbox, Reply, ReplyStream, stream};
+use super::{Handler, Outbox, Reply, ReplyStream};
 use crate::grpc::pb::{self, fit_stream_response::Event};
 use crate::numeric::Context;
 
@@ -32,7 +32,7 @@ impl pb::fit_service_server::FitService for Handler {
         request: Request<Streaming<pb::FitStreamRequest>>,
     ) -> Reply<Self::FitStreamStream> {
         let (handler, state) = (self.clone(), CallState::of(&request));
-        stream(state.clone(), |outbox| async move {
+        self.stream(state.clone(), |outbox| async move {
             handler.fit_upload(request.into_inner(), &state, &outbox).await
         })
     }

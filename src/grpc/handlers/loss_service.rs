@@ -4,7 +4,7 @@ use futures_util::StreamExt;
 use tonic::{Request, Status, Streaming};
 
 use super::call_state::CallState;
-use super::{Handler, Reply, ReplyStream, stream};
+use super::{Handler, Reply, ReplyStream};
 use crate::api::catalogue;
 use crate::engine::Lease;
 use crate::grpc::pb::{self};
@@ -39,7 +39,7 @@ impl pb::loss_service_server::LossService for Handler {
         request: Request<Streaming<pb::EvaluateStreamRequest>>,
     ) -> Reply<Self::EvaluateStreamStream> {
         let (handler, state) = (self.clone(), CallState::of(&request));
-        stream(state.clone(), |outbox| async move {
+        self.stream(state.clone(), |outbox| async move {
             let answer = |message| handler.stream_item(message, &state);
             let mut answers = request.into_inner().map(answer).buffered(PIPELINE_DEPTH);
             while let Some(answer) = answers.next().await {

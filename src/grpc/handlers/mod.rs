@@ -1,6 +1,7 @@
 //! The handlers of the services, which run each call's job on the engine.
 
 pub(crate) mod call_state;
+pub(crate) mod decoding;
 mod fit_service;
 mod loss_service;
 mod structure_service;
@@ -20,6 +21,7 @@ use crate::engine::{Engine, Lease};
 use crate::error::{Error, Result};
 use crate::numeric::Context;
 use call_state::{Admitted, CallState};
+use decoding::Payer;
 use usage::Usage;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -50,7 +52,7 @@ impl Handler {
             // An interrupted job is run again, and would be counted twice.
             context.proceed()?;
             answer.work.into_iter().for_each(|work| usage.count(work));
-            Ok(answer.reply)
+            Ok((answer.reply, answer.claim))
         };
         let finished = self
             .engine
@@ -58,7 +60,8 @@ impl Handler {
             .await
             .inspect_err(|error| self.usage.count_if_shed(error))?;
         state.add_timing(finished.timing);
-        Ok((finished.outcome?, finished.lease))
+        let (reply, claim) = finished.outcome?;
+        Ok((reply, finished.lease.keeping(claim)))
     }
 
     async fn unary<C: Call>(&self, request: Request<C>) -> Reply<C::Reply> {
@@ -69,33 +72,35 @@ impl Handler {
         state.answer(lease);
         Ok(reply.into())
     }
-}
 
-/// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
-/// connection is busy sending. It is dropped when the call ends.
-fn stream<T: Send + 'static, F>(
-    state: CallState,
-    produce: impl FnOnce(Outbox<T>) -> F,
-) -> Reply<ReplyStream<T>>
-where
-    F: Future<Output = Result<(), Status>> + Send + 'static,
-{
-    let (outbox, replies) = mpsc::channel(1);
-    let production = AssertUnwindSafe(produce(outbox.clone())).catch_unwind();
-    tokio::spawn(async move {
-        let outcome = tokio::select! {
-            outcome = production => outcome.unwrap_or_else(|_| Err(Error::internal().into())),
-            () = outbox.closed() => return,
-        };
-        // A stream that just stopped would look like one that had ended well.
-        if let Err(status) = outcome {
-            drop(outbox.send(Err(status)).await);
-        }
-    });
-    let replies = ReceiverStream::new(replies).map(move |item| {
-        let (reply, lease) = item?;
-        lease.into_iter().for_each(|lease| state.answer(lease));
-        Ok(reply)
-    });
-    Ok(Response::new(Box::pin(replies)))
+    /// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
+    /// connection is busy sending. It is dropped when the call ends.
+    fn stream<T: Send + 'static, F>(
+        &self,
+        state: CallState,
+        produce: impl FnOnce(Outbox<T>) -> F,
+    ) -> Reply<ReplyStream<T>>
+    where
+        F: Future<Output = Result<(), Status>> + Send + 'static,
+    {
+        let (outbox, replies) = mpsc::channel(1);
+        let payer = Payer { state: state.clone(), shed: self.usage.shed.clone() };
+        let production = AssertUnwindSafe(payer.pays_for(produce(outbox.clone()))).catch_unwind();
+        tokio::spawn(async move {
+            let outcome = tokio::select! {
+                outcome = production => outcome.unwrap_or_else(|_| Err(Error::internal().into())),
+                () = outbox.closed() => return,
+            };
+            // A stream that just stopped would look like one that had ended well.
+            if let Err(status) = outcome {
+                drop(outbox.send(Err(status)).await);
+            }
+        });
+        let replies = ReceiverStream::new(replies).map(move |item| {
+            let (reply, lease) = item?;
+            lease.into_iter().for_each(|lease| state.answer(lease));
+            Ok(reply)
+        });
+        Ok(Response::new(Box::pin(replies)))
+    }
 }

@@ -3,6 +3,7 @@
 //! Both directions go from bytes to bytes. A tree of values in between would take thirty times the
 //! memory of a list of numbers.
 
+mod body;
 mod charged;
 mod openapi;
 mod read;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 
 use prost_reflect::{DescriptorPool, MethodDescriptor};
 
+pub(super) use body::{inflate, inflation_cost, within_limit};
 pub(super) use charged::Charged;
 pub(super) use openapi::document;
 pub(super) use read::to_protobuf;

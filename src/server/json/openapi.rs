@@ -103,6 +103,13 @@ impl Schemas {
             Kind::Message(entry) if field.is_map() => {
                 json!({"type": "object", "additionalProperties": self.kind(entry.map_entry_value_field().kind())})
             }
+            // In these lists, null is a missing value.
+            Kind::Double if field.is_list() => {
+                json!({"type": "array", "items": {"type": ["number", "null"], "format": "double"}})
+            }
+            Kind::String if field.is_list() => {
+                json!({"type": "array", "items": {"type": ["string", "null"]}})
+            }
             kind if field.is_list() => json!({"type": "array", "items": self.kind(kind)}),
             kind => self.kind(kind),
         };

@@ -321,6 +321,8 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
             (_, Kind::Enum(own)) if let Some(value) = own.get_value_by_name(text) => {
                 return self.integer(value.number().into());
             }
+            // R's jsonlite writes a missing number so.
+            (_, Kind::Double) if text == "NA" => return self.visit_unit(),
             (_, Kind::Double) if let Ok(value) = text.parse() => return self.visit_f64(value),
             (_, kind)
                 if integer_range(kind).is_some()

@@ -1,13 +1,16 @@
 //! A reply's bytes, turned into JSON.
 
+use std::io;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
 use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 use super::Charged;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, printable_json};
 use crate::numeric::Context;
 
 /// The most that a number takes as text, and that one byte of a string does.
@@ -35,6 +38,18 @@ pub(in crate::server) fn to_value(
     serde_json::to_value(DynamicMessage::decode(message, bytes).ok()?).ok()
 }
 
+/// Escapes what could drive the terminal that a reply is printed to.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W>(&mut self, out: &mut W, fragment: &str) -> io::Result<()>
+    where
+        W: ?Sized + io::Write,
+    {
+        out.write_all(printable_json(fragment).as_bytes())
+    }
+}
+
 struct Writer<'a> {
     out: &'a mut Charged,
     context: &'a Context,
@@ -42,7 +57,8 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn literal(&mut self, most: usize, value: impl Serialize) -> Result<()> {
-        serde_json::to_writer(self.out.room(most)?, &value).map_err(|_| Error::internal())
+        let mut serializer = Serializer::with_formatter(self.out.room(most)?, Printable);
+        value.serialize(&mut serializer).map_err(|_| Error::internal())
     }
 
     fn string(&mut self, text: &str) -> Result<()> {
@@ -67,7 +83,7 @@ impl Writer<'_> {
     fn message(&mut self, message: &MessageDescriptor, mut bytes: &[u8]) -> Result<()> {
         if message.package_name().starts_with("google.") {
             let value = to_value(message.clone(), bytes).ok_or_else(Error::internal)?;
-            return self.out.push(value.to_string().as_bytes());
+            return self.out.push(printable_json(&value.to_string()).as_bytes());
         }
         self.out.push(b"{")?;
         let mut written = Vec::new();

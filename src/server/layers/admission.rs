@@ -10,7 +10,9 @@ use tonic::body::Body;
 use super::inbound::{Inbound, Terms};
 use super::outbound::Outbound;
 use super::{Answer, Around, Inward, Request};
+use crate::engine::Budget;
 use crate::grpc::handlers::call_state::CallState;
+use crate::grpc::handlers::decoding::Payer;
 use crate::server::methods::{Method, Role};
 use crate::server::peer::Peer;
 
@@ -18,19 +20,26 @@ use crate::server::peer::Peer;
 pub(in crate::server) struct Admission(pub Arc<Terms>);
 
 impl Around for Admission {
-    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
+    fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
         let (state, peer): (CallState, _) =
             (request.extensions().get().cloned().unwrap_or_default(), Peer::of(&request));
+        // A call in JSON has its own already.
+        let budget: Budget =
+            request.extensions_mut().remove().unwrap_or_else(|| self.0.budget.for_call());
+        let standing = method.server_streaming.then(|| budget.lease());
         let call = next(request.map(|body| {
-            Body::new(Inbound::new(body, method, self.0.clone(), state.clone(), peer.clone()))
+            let (terms, state, peer) = (self.0.clone(), state.clone(), peer.clone());
+            Body::new(Inbound::new(body, method, terms, budget, state, peer))
         }));
         if method.role != Role::Work {
             return call;
         }
-        let standing = method.server_streaming.then(|| self.0.budget.lease());
-        call.map(|response| {
-            response.map(|body| Body::new(Outbound::new(body, state, peer, standing)))
-        })
-        .boxed()
+        let payer = Payer { state: state.clone(), shed: self.0.metrics.usage.shed.clone() };
+        payer
+            .pays_for(call)
+            .map(|response| {
+                response.map(|body| Body::new(Outbound::new(body, state, peer, standing)))
+            })
+            .boxed()
     }
 }

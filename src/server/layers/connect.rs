@@ -13,12 +13,15 @@ use tonic::{Code, Status};
 use super::web::Origins;
 use super::{Answer, Around, Inward, Request, Response};
 use crate::api::{descriptors, rpc};
+use crate::error::printable_json;
 use crate::server::json::to_value;
 use crate::server::methods::Method;
 use crate::server::metrics::code_name;
 use crate::server::peer::Peer;
 
 pub(super) const JSON: &str = "application/json";
+/// The one compression that a request's body may have.
+pub(super) const GZIP: &str = "gzip";
 
 /// The extension of a request that is not gRPC, and of its reply.
 #[derive(Clone, Copy)]
@@ -93,12 +96,13 @@ fn refusal(status: Status, own_code: Option<StatusCode>) -> Response {
     }
     body["details"] = status.details.iter().map(detail).collect();
 
-    let mut response = success(Body::new(format!("{body}\n")));
+    let mut response = success(Body::new(printable_json(&format!("{body}\n")).into_owned()));
     *response.status_mut() = own_code.unwrap_or_else(|| http_status(code));
     let hint = match response.status() {
         StatusCode::UNAUTHORIZED => Some(("www-authenticate", "Bearer")),
         StatusCode::METHOD_NOT_ALLOWED => Some(("allow", "POST")),
         StatusCode::UNSUPPORTED_MEDIA_TYPE => Some(("accept-post", JSON)),
+        StatusCode::NOT_IMPLEMENTED => Some(("accept-encoding", GZIP)),
         _ => None,
     };
     if let Some((name, value)) = hint {

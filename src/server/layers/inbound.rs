@@ -50,6 +50,8 @@ pub(super) struct Inbound {
     body: Body,
     method: &'static Method,
     terms: Arc<Terms>,
+    /// The call's own.
+    budget: Budget,
     state: CallState,
     peer: Peer,
     held_back: bool,
@@ -69,15 +71,17 @@ impl Inbound {
         body: Body,
         method: &'static Method,
         terms: Arc<Terms>,
+        budget: Budget,
         state: CallState,
         peer: Peer,
     ) -> Self {
         let standing =
-            (method.client_streaming && method.role == Role::Work).then(|| terms.budget.lease());
+            (method.client_streaming && method.role == Role::Work).then(|| budget.lease());
         Self {
             body,
             method,
             terms,
+            budget,
             state,
             peer,
             held_back: false,
@@ -126,7 +130,10 @@ impl Inbound {
         } else if self.method.role != Role::Work {
             return Ok(());
         }
-        let mut lease = self.terms.budget.lease();
+        let mut lease = match self.method.client_streaming {
+            true => self.budget.for_call().lease(),
+            false => self.budget.lease(),
+        };
         if self.is_upload() {
             let reservation = self.state.reservation();
             if length <= reservation.chunk_length {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
-use super::connect::{JSON, is_plain, success};
+use super::connect::{GZIP, JSON, is_plain, success};
 use super::framing::PREFIX_BYTES;
 use super::inbound::Terms;
 use super::outbound::Outbound;
@@ -27,6 +27,7 @@ use crate::server::methods::{Method, Role};
 use crate::server::peer::{Awaited, PROGRESS, Peer};
 
 const OPENAPI_PATH: &str = "/openapi.json";
+const IDENTITY: &str = "identity";
 /// Parsing or printing a byte of numbers takes about this long.
 const NANOSECONDS_A_BYTE: f64 = 10.0;
 
@@ -56,14 +57,16 @@ impl Around for Transcode {
             descriptor,
             // Health is outside the budget.
             budget: if method.role == Role::Work {
-                self.terms.budget.clone()
+                self.terms.budget.for_call()
             } else {
                 Budget::new(usize::MAX)
             },
             layer: self.clone(),
             state: request.extensions().get().cloned().unwrap_or_default(),
             peer: Peer::of(&request),
+            is_gzipped: coding(&request).eq_ignore_ascii_case(GZIP),
         };
+        request.extensions_mut().insert(call.budget.clone());
         // The layers within are not polled until the message is there.
         let (sender, message) = oneshot::channel();
         let frame = message.map_ok(Frame::data).map_err(|_| Status::from(Error::internal()));
@@ -83,6 +86,11 @@ impl Around for Transcode {
             })
             .boxed()
     }
+}
+
+fn coding(request: &Request) -> &str {
+    let value = request.headers().get(header::CONTENT_ENCODING);
+    value.map_or(IDENTITY, |value| value.to_str().unwrap_or_default())
 }
 
 /// The method that a request is for, or else the HTTP status and the reason to refuse it.
@@ -108,11 +116,8 @@ fn check(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the header `content-type: application/json`, or use gRPC over HTTP/2",
         ))
-    } else if header(header::CONTENT_ENCODING.as_str()).is_some_and(|coding| coding != "identity") {
-        Err((
-            StatusCode::NOT_IMPLEMENTED,
-            "the body is compressed, which would hide its size; send it as it is",
-        ))
+    } else if ![IDENTITY, GZIP].iter().any(|known| coding(request).eq_ignore_ascii_case(known)) {
+        Err((StatusCode::NOT_IMPLEMENTED, "the body must be sent as it is, or compressed by gzip"))
     } else if header("connect-protocol-version").is_some_and(|version| version != "1") {
         Err((StatusCode::NOT_IMPLEMENTED, "this server has only version 1 of the Connect protocol"))
     } else {
@@ -127,15 +132,23 @@ struct JsonCall {
     budget: Budget,
     state: CallState,
     peer: Peer,
+    is_gzipped: bool,
 }
 
 impl JsonCall {
     /// The gRPC message, with its prefix, for the JSON in `body`.
     async fn message(&self, body: Body) -> Result<Bytes> {
         let most = self.layer.terms.most_bytes(self.method);
-        let (json, input) = (self.receive(body, most).await?, self.descriptor.input());
+        let (mut json, input) = (self.receive(body, most).await?, self.descriptor.input());
+        if self.is_gzipped {
+            let inflate = move |gzip: &[u8], out: &mut Charged, context: &Context| {
+                json::inflate(gzip, out, most, context)
+            };
+            json =
+                self.convert(json::inflation_cost(json.bytes.len(), most), json, inflate).await?;
+        }
         let mut message = self
-            .convert(json, move |json, out, context| {
+            .convert(transcoding_cost(&json), json, move |json, out, context| {
                 out.push(&[0; PREFIX_BYTES])?;
                 json::to_protobuf(&input, json, out, most, context)
             })
@@ -148,18 +161,7 @@ impl JsonCall {
 
     async fn receive(&self, mut body: Body, most: usize) -> Result<Charged> {
         let (terms, mut json) = (&self.layer.terms, Charged::new(&self.budget));
-        let within_limit = |length: usize| {
-            let problem = || {
-                format!(
-                    "the body has more than {most} bytes, which is the limit. Send less at a time, or raise --max-message-mib"
-                )
-            };
-            if length > most {
-                Err(Error::general(Reason::LimitExceeded, problem()))
-            } else {
-                Ok(length)
-            }
-        };
+        let within_limit = |length| json::within_limit(length, most);
         json.room(within_limit(body.size_hint().lower() as usize)?)?;
         let (mut stall, mut milestone) = (Instant::now() + terms.stall_timeout, PROGRESS);
         while let Some(frame) = timeout_at(stall, body.frame())
@@ -207,7 +209,7 @@ impl JsonCall {
         drop(body);
         let output = self.descriptor.output();
         let Charged { bytes, lease } = self
-            .convert(message, move |framed, out, context| {
+            .convert(transcoding_cost(&message), message, move |framed, out, context| {
                 json::to_json(
                     &output,
                     framed.get(PREFIX_BYTES..).unwrap_or_default(),
@@ -229,15 +231,13 @@ impl JsonCall {
         Ok(response)
     }
 
-    /// Runs `conversion` where its size says that it should, so that a large one holds no connection up.
+    /// Runs `conversion` where its `cost` says that it should, so that a large one holds no connection up.
     async fn convert(
         &self,
+        cost: Cost,
         input: Charged,
         conversion: impl Fn(&[u8], &mut Charged, &Context) -> Result<()> + Send + 'static,
     ) -> Result<Charged> {
-        // A string may be copied once on its way.
-        let bytes = input.bytes.len() as f64;
-        let cost = Cost { nanoseconds: NANOSECONDS_A_BYTE * bytes, bytes, ..Cost::default() };
         let job = move |context: &Context| {
             let mut out = Charged::new(input.lease.budget());
             conversion(&input.bytes, &mut out, context).map(|()| out)
@@ -254,6 +254,12 @@ impl JsonCall {
         self.state.add_timing(finished.timing);
         finished.outcome
     }
+}
+
+fn transcoding_cost(input: &Charged) -> Cost {
+    // A string may be copied once on its way.
+    let bytes = input.bytes.len() as f64;
+    Cost { nanoseconds: NANOSECONDS_A_BYTE * bytes, bytes, ..Cost::default() }
 }
 
 /// A reply's JSON. Its peer has nothing to say until the last of it is sent.

@@ -83,7 +83,8 @@ fn is_own(host: &[u8], names: &[String]) -> bool {
 fn preflight() -> Response {
     let mut response = success(Body::empty());
     *response.status_mut() = StatusCode::NO_CONTENT;
-    let allowed = "authorization, content-type, connect-protocol-version, connect-timeout-ms, traceparent, x-user-agent";
+    let allowed = "authorization, content-encoding, content-type, connect-protocol-version, connect-timeout-ms, \
+        baggage, traceparent, tracestate, x-user-agent";
     response.headers_mut().extend([
         (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST")),
         (header::ACCESS_CONTROL_ALLOW_HEADERS, HeaderValue::from_static(allowed)),

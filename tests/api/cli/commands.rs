@@ -145,3 +145,20 @@ fn a_server_gives_the_same_answers_past_its_message_limit() {
     drop(server);
     assert_refused(&format!("health {address}"), "", "cannot connect");
 }
+
+#[test]
+fn json_keeps_a_label_whole_but_has_none_of_its_control_characters_bare() {
+    let label = "a\u{1b}[2J\u{9b}2J\u{202e}b";
+    let rows = (0..12).map(|row| format!("{label},{row},{}\n", row * row % 7));
+    let table = format!("g,x,y\n{}", rows.collect::<String>());
+    for command in [
+        "fit - --target y --group g --json",
+        "fit - --target y --group g --summary-json",
+        "smooth - --target y --group g --json",
+    ] {
+        let ran = lossd(command, &table);
+        assert!(!ran.out.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{command}");
+        let parsed: serde_json::Value = serde_json::from_str(&ran.out).expect(&ran.errors);
+        assert!(parsed.to_string().contains(&serde_json::json!(label).to_string()), "{command}");
+    }
+}

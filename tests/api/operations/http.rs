@@ -116,10 +116,17 @@ fn every_reference_case_gets_the_answer_that_grpc_gives() {
 #[test]
 fn a_caller_with_no_protobuf_finds_zeros_and_may_send_null_for_missing() {
     let process = Process::start(&[], &[]);
-    let body =
-        r#"{"target": {"values": [-1, null, 0, 1, "NaN"]}, "skipMissing": true, "weight": null}"#;
+    let body = r#"{"target": {"values": [-1, null, 0, 1, "NaN", "NA"]}, "skipMissing": true, "weight": null}"#;
     let reply = post(&process, "FitService/Fit", &[], format!("\u{feff}{body}")).body;
-    assert_eq!((&reply["skippedRows"], &reply["outliers"]), (&json!([1, 4]), &json!([])));
+    assert_eq!((&reply["skippedRows"], &reply["outliers"]), (&json!([1, 4, 5]), &json!([])));
+    let codes = json!({"codes": {"values": [0, 1, "NA", 0, 1, null]}, "levels": ["a", "b"]});
+    let columns = [
+        numbers_named("y", &[1.0, 2.0, 3.0, 4.0, 6.0, 7.0]),
+        json!({"name": "g", "labels": codes}),
+    ];
+    let body = json!({"formula": "y ~ g", "table": {"columns": columns}, "skip_missing": true});
+    let reply = post(&process, "FitService/Fit", &[], body.to_string()).body;
+    assert_eq!(reply["skippedRows"], json!([2, 5]));
     assert_eq!(post(&process, EVALUATE, &[], SMALL.replace('3', "0")).body["loss"], 0.0);
 }
 
@@ -165,7 +172,8 @@ fn a_request_of_another_kind_gets_the_status_that_http_has_for_it() {
         (evaluate, &["content-type: application/x-www-form-urlencoded"], 415),
         (evaluate, &["content-type: application/grpc"], 415),
         (evaluate, &[], 415),
-        (evaluate, &[JSON, "content-encoding: gzip"], 501),
+        (evaluate, &[JSON, "content-encoding: br"], 501),
+        (evaluate, &[JSON, "content-encoding: gzip"], 400),
         (evaluate, &[JSON, "connect-timeout-ms: soon"], 400),
         ("GET /lossd.v1.LossService/Evaluate", &[JSON], 405),
         ("POST /lossd.v1.FitService/FitStream", &[JSON], 415),
@@ -205,6 +213,10 @@ async fn a_web_page_cannot_call_unless_its_origin_is_listed() {
             reply.status == status && reply.head.contains("allow-origin: https://app.test"),
             "{reply:?}"
         );
+    }
+    let allowed = ask("origin: https://app.test").head;
+    for header in ["traceparent", "tracestate", "baggage", "content-encoding"] {
+        assert!(allowed.contains(header), "{allowed}");
     }
     // A proxy may turn a page's request into HTTP/2.
     let page = [("origin", "http://rebound.test")];
@@ -260,11 +272,76 @@ async fn a_deadline_or_a_closed_connection_stops_the_work() {
     assert_eq!((late.status, &late.body["code"]), (504, &json!("deadline_exceeded")));
     eventually("the stop", || process.budget_used() == 0.0).await;
 
-    let mut socket = begin(&process, &format!("POST /lossd.v1.{EVALUATE}"), &[JSON], body.len());
-    socket.write_all(body.as_bytes()).unwrap();
-    eventually("the start", || process.metric("grpc_server_msg_received_total", &[]) == 2.0).await;
-    drop(socket);
-    eventually("the stop", || process.budget_used() == 0.0).await;
+    for (earlier, after) in ["", "\r\n", "GET / HTTP/1.1\r\n\r\n"].into_iter().enumerate() {
+        let mut socket =
+            begin(&process, &format!("POST /lossd.v1.{EVALUATE}"), &[JSON], body.len());
+        socket.write_all(format!("{body}{after}").as_bytes()).unwrap();
+        let received = || process.metric("grpc_server_msg_received_total", &[]);
+        eventually("the start", || received() == earlier as f64 + 2.0).await;
+        drop(socket);
+        eventually("the stop", || process.budget_used() == 0.0).await;
+    }
+}
+
+#[test]
+fn an_idle_connection_stays_open_for_three_stall_timeouts() {
+    // hyper's own limit is 30 s, which would be met first.
+    let process = Process::start(&["--stall-timeout-seconds=11"], &[]);
+    let mut socket = TcpStream::connect(process.logged("grpc")).unwrap();
+    let head = format!("POST /lossd.v1.{EVALUATE} HTTP/1.1\r\nhost: localhost\r\n{JSON}");
+    let started = std::time::Instant::now();
+    write!(socket, "{head}\r\ncontent-length: {}\r\n\r\n{SMALL}", SMALL.len()).unwrap();
+    assert_eq!(finish(socket).status, 200);
+    assert!(started.elapsed().as_secs() >= 33, "{:?}", started.elapsed());
+}
+
+#[test]
+fn an_idle_server_serves_a_call_or_refuses_it_for_good() {
+    let process = Process::start(&["--memory-budget-mib=4", "--threads=1"], &[]);
+    let series = normals(&mut seeded(1), 12);
+    let outcomes = (1..40).map(|step| {
+        let body = json!({"series": {"values": series}, "horizon": 500 * step});
+        let reply = post(&process, "StructureService/Smooth", &[], body.to_string());
+        while process.budget_used() > 0.0 {}
+        reply.refusal().1.to_owned()
+    });
+    assert_eq!(outcomes.unique().collect_vec(), ["", "LIMIT_EXCEEDED"]);
+}
+
+#[test]
+fn a_body_in_gzip_is_served_under_the_same_limit() {
+    let process = Process::start(&["--max-message-mib=1"], &[]);
+    let gzip = |text: &str| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let call = |body: &[u8]| post(&process, EVALUATE, &["content-encoding: gzip"], body);
+    let padded = |length| gzip(&(SMALL.to_owned() + &" ".repeat(length - SMALL.len())));
+    let (start, end) = SMALL.split_at(20);
+    for body in [gzip(SMALL), [gzip(start), gzip(end)].concat(), padded(1 << 20)] {
+        assert_eq!(call(&body).body["loss"], 2.5);
+    }
+    assert_eq!(call(&padded((1 << 20) + 1)).refusal(), (429, "LIMIT_EXCEEDED", ""));
+    let whole = gzip(SMALL);
+    assert_eq!(call(&whole[..whole.len() - 3]).refusal(), (400, "MALFORMED_MESSAGE", ""));
+}
+
+#[test]
+fn no_control_character_of_a_label_is_sent_bare() {
+    let (process, label) = (Process::start(&[], &[]), "a\u{1b}[2J\u{9b}2J\u{202e}");
+    for levels in [[label, "b"], [label, label]] {
+        let columns =
+            [numbers_named("y", &normals(&mut seeded(1), 8)), labels_named("g", levels.repeat(4))];
+        let body = json!({"formula": "y ~ g", "table": {"columns": columns}}).to_string();
+        let mut socket = begin(&process, "POST /lossd.v1.FitService/Fit", &[JSON], body.len());
+        socket.write_all(body.as_bytes()).unwrap();
+        let text = std::io::read_to_string(socket).unwrap();
+        assert!(
+            text.contains("2J") && !text.contains(['\u{1b}', '\u{9b}', '\u{202e}']),
+            "{text:?}"
+        );
+    }
 }
 
 #[test]

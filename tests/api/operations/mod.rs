@@ -6,6 +6,7 @@ mod http;
 mod overload;
 mod raw;
 mod shutdown;
+mod small_requests;
 mod telemetry;
 
 use lossd::grpc::pb;

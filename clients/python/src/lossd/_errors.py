@@ -4,6 +4,7 @@ from typing import Any
 
 from google.rpc import code_pb2, error_details_pb2
 
+from ._text import printable
 from .v1.error_pb2 import CollinearFeatures, Fault
 
 
@@ -28,13 +29,14 @@ class LossdError(Exception):
         field: str | None = None,
         retry_after: float | None = None,
     ) -> None:
+        message = printable(message)
         super().__init__(message)
         self.message, self.code, self.reason = message, code, reason
         self.field, self.retry_after = field, retry_after
 
     def add(self, words: str) -> None:
         """Adds to the message."""
-        self.message += words
+        self.message += printable(words)
         self.args = (self.message,)
 
 
@@ -58,8 +60,8 @@ def blame(error: LossdError, fault: Fault) -> None:
     """Makes `error` speak of `fault`."""
     error.fault = fault
     error.field = fault.field + "".join(f"[{place}]" for place in fault.index)
-    error.field += f".{fault.column}" if fault.column else ""
-    error.message = f"{error.field} {fault.problem}"
+    error.field += f".{printable(fault.column)}" if fault.column else ""
+    error.message = printable(f"{error.field} {fault.problem}")
     error.args = (error.message,)
 
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._storage import save_model
-from ._summary import Coefficient, TermTest, coefficient_of, listed, printable, table, term_test_of
+from ._summary import Coefficient, TermTest, coefficient_of, listed, table, term_test_of
 from ._tensors import Array, Elements, to_array
+from ._text import printable
 from .v1.model_pb2 import Model
 
 NO_ELEMENTS: Elements = {}

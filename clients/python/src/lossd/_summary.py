@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ._text import printable
+
 # No approximation is good further into its tail.
 LEAST_P_VALUE = 1e-16
 MOST_LISTED = 10
@@ -46,10 +48,6 @@ def term_test_of(test: Any) -> TermTest:
 
 def listed(items: Sequence[object]) -> str:
     return ", ".join(map(repr, items[:MOST_LISTED])) + ", ..." * (len(items) > MOST_LISTED)
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def table(head: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:

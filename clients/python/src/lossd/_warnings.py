@@ -8,13 +8,14 @@ from collections.abc import Sequence
 
 from ._results import Concern, Fit
 from ._summary import listed
+from ._text import printable
 
 
 class FitWarning(UserWarning):
     """A fit was returned, but with a doubt. `reason` is stable, such as "TIES"."""
 
     def __init__(self, message: str, reason: str = "") -> None:
-        super().__init__(message)
+        super().__init__(printable(message))
         self.reason = reason
 
 

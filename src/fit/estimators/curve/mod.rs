@@ -10,6 +10,7 @@ mod regression;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::cost::Shape;
@@ -94,7 +95,7 @@ impl Method for CurveEstimator {
     }
 
     fn cost(&self, shape: Shape) -> Result<Cost> {
-        let steps = self.formula.right().size() as f64;
+        let steps = self.formula.workload.parts as f64;
         let own = Shape { columns: self.parameter_count() as f64 + 1.0, ..shape };
         let nanoseconds =
             1e5 + EVALUATIONS * (2.0 * own.least_squares() + shape.rows * (30.0 + 5.0 * steps));
@@ -111,7 +112,8 @@ impl Method for CurveEstimator {
         context: &Context,
     ) -> Result<Estimate> {
         let features = feature_names(rows.data);
-        let names = self.parameter_names(&|name| features.iter().any(|feature| feature == name))?;
+        let known: HashSet<&str> = features.iter().map(String::as_str).collect();
+        let names = self.parameter_names(&|name| known.contains(name))?;
         rows.require_enough_for(names.len())?;
         let function = Function::new(self.formula.right(), &features, &names)?;
         let mut regression = Regression::new(rows, &function, self.norm, context)?;

@@ -109,9 +109,11 @@ impl Labels {
             for row in 0..codes.len() {
                 let place =
                     |code| usize::try_from(code).ok().and_then(|code| places.get(code).copied());
-                let code = codes
-                    .integer(row)
-                    .and_then(|code| if code == -1 { Some(-1) } else { place(code) });
+                let code = match codes.integer(row) {
+                    Some(-1) => Some(-1),
+                    Some(code) => place(code),
+                    None => codes.get(row).is_nan().then_some(-1),
+                };
                 self.codes.push(code.ok_or_else(|| {
                     refuse(
                         row,

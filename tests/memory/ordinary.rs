@@ -1,50 +1,15 @@
-//! What a call is charged against what it allocates. The count is the whole process's, so this is a
-//! program of its own with one test. `--nocapture` shows the estimates of time too.
+//! Ordinary calls of every kind, at sizes where their memory shows.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use lossd::api::{Call, descriptors, pb};
-use lossd::numeric::{Allowance, Claim, Context, limit_spare_bytes};
-use peak_alloc::PeakAlloc;
-use prost_reflect::DynamicMessage;
+use lossd::api::{Call, pb};
+use lossd::numeric::Context;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-#[global_allocator]
-static HEAP: PeakAlloc = PeakAlloc;
-
-/// What any call may take uncharged, in small allocations.
-const FIXED_BYTES: f64 = (1 << 17) as f64;
-
-/// Grants every claim, and remembers the most that was held at once.
-#[derive(Debug, Default)]
-struct Ledger {
-    held: Arc<AtomicUsize>,
-    most: AtomicUsize,
-}
-
-struct Entry(Arc<AtomicUsize>, usize);
-
-impl Allowance for Ledger {
-    fn claim(&self, bytes: usize) -> lossd::Result<Claim> {
-        let held = self.held.fetch_add(bytes, Ordering::Relaxed) + bytes;
-        self.most.fetch_max(held, Ordering::Relaxed);
-        Ok(Box::new(Entry(self.held.clone(), bytes)))
-    }
-}
-
-impl Drop for Entry {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Ordering::Relaxed);
-    }
-}
-
-fn message<M: prost::Name + Default>(json: Value) -> M {
-    let descriptor = descriptors().get_message_by_name(&M::full_name()).unwrap();
-    DynamicMessage::deserialize(descriptor, json).unwrap().transcode_to().unwrap()
-}
+use crate::ledger::Ledger;
+use crate::{FIXED_BYTES, HEAP, alone, message};
 
 fn uniform(shape: &[usize], seed: u64) -> Option<pb::Tensor> {
     let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(seed);
@@ -63,7 +28,7 @@ struct Overruns(Vec<String>);
 
 impl Overruns {
     fn check<C: Call>(&mut self, name: String, call: &C) -> C::Reply {
-        let (call, ledger) = (call.clone(), Arc::new(Ledger::default()));
+        let (call, ledger) = (call.clone(), Arc::new(Ledger::new(f64::INFINITY, f64::INFINITY)));
         let context = Context::default().serial().with_allowance(ledger.clone());
         HEAP.reset_peak_usage();
         let (before, started) = (HEAP.current_usage(), Instant::now());
@@ -71,7 +36,7 @@ impl Overruns {
         let reply = job.run(&context).unwrap_or_else(|error| panic!("{name}: {error}")).reply;
         let cost = job.cost();
         let counted = (HEAP.peak_usage() - before) as f64;
-        let charged = cost.bytes + cost.bytes_a_thread + ledger.most.load(Ordering::Relaxed) as f64;
+        let charged = cost.bytes + cost.bytes_a_thread + ledger.most_bytes();
         let line = format!(
             "{name}: {:.1} MB of {:.1} charged, {} ms of {:.0} estimated",
             counted / 1e6,
@@ -339,9 +304,7 @@ impl Overruns {
 
 #[test]
 fn no_call_allocates_more_than_it_is_charged() {
-    limit_spare_bytes(0);
-    // A thread takes its scratch space for matrix products once, and keeps it.
-    fit(&json!({}), 20_000, 20).answer(&Context::default().serial()).unwrap();
+    let _alone = alone();
     let mut overruns = Overruns::default();
     overruns.check_fits();
     overruns.check_models();

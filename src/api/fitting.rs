@@ -1,0 +1,130 @@
+//! One fit as a job. It is costed from its request, and again once its table has been looked at.
+
+use std::sync::Arc;
+
+use super::batch::Charge;
+use super::call::{Answer, Work};
+use super::estimator::Chosen;
+use super::fit_reply::{encode, reply_bytes};
+use super::tensor::Form;
+use super::{method, pb};
+use crate::error::Result;
+use crate::fit::{
+    DEFAULT_LEVEL, Data, Estimator, Expanded, Extent, Formula, Options, TableData, fit,
+};
+use crate::numeric::Context;
+
+/// While a fit runs, its names and its formula's tree are held this many times beside those in its result.
+const WORKING_COPIES: f64 = 4.0;
+/// Making a byte of a name, or copying one of a tree, takes about this long.
+const NANOSECONDS_A_BYTE: f64 = 1.0;
+
+pub(super) enum Input {
+    Matrix(Data<'static>),
+    Table(TableData<'static>),
+}
+
+/// A fit's whole request, in domain types.
+pub(super) struct Fitting {
+    pub input: Input,
+    pub chosen: Option<Arc<Chosen>>,
+    /// That of the table, or of a curve that is fitted to a matrix.
+    pub formula: Option<Arc<Formula>>,
+    pub options: Options,
+    pub form: Form,
+    /// The memory that decoding it has taken beyond the message's own bytes.
+    pub decoded: f64,
+    /// The memory of a matrix's names.
+    pub name_bytes: usize,
+}
+
+/// A fit whose size is known.
+pub(super) struct Survey<'a> {
+    pub charge: Charge,
+    fitting: &'a Fitting,
+    estimator: Estimator,
+    rows: Rows<'a>,
+}
+
+enum Rows<'a> {
+    Matrix(&'a Data<'a>),
+    Table(Box<Expanded<'a>>),
+}
+
+impl Fitting {
+    /// Whether its reply has a summary.
+    fn is_named(&self) -> bool {
+        self.formula.is_some() || self.name_bytes > 0 || self.options.level.is_some()
+    }
+
+    pub fn least_extent(&self) -> Extent {
+        match &self.input {
+            Input::Table(data) => data.least_extent(),
+            Input::Matrix(data) => Extent {
+                features: data.feature_count(),
+                // The model and the summary each have the names.
+                text_bytes: 2 * self.name_bytes,
+            },
+        }
+    }
+
+    pub fn charge(&self, estimator: &Estimator, extent: Extent) -> Result<Charge> {
+        let (rows, cost) = match &self.input {
+            Input::Matrix(data) => (data.target.len(), estimator.cost(data)?),
+            Input::Table(TableData { table, formula, .. }) => {
+                (table.rows(), estimator.cost_of_formula(formula, table.rows(), extent.features)?)
+            }
+        };
+        let (width, (fits, planes)) =
+            (estimator.reported_width(extent.features), estimator.reported_fits());
+        let (fits, named) = (fits as f64, self.is_named());
+        let (curve, tree) = self.formula.as_ref().map_or((0, 0), |formula| {
+            let is_curve = matches!(estimator, Estimator::Curve(_));
+            (if is_curve { 4 * formula.text_bytes() } else { 0 }, formula.tree_bytes())
+        });
+        let (text, tree) = (extent.text_bytes as f64 + curve as f64, tree as f64);
+        // A reply is held as a message and as its bytes.
+        let texts = (fits + 1.0) * text;
+        let path = 16.0 * planes as f64 * (width + 4) as f64;
+        let one_fit = reply_bytes(rows, width, self.options.diagnostics, named);
+        let copies = texts + fits * tree + WORKING_COPIES * (text + tree);
+        // The rows of one fit's reply take the place of its working memory.
+        let replies = reply_bytes(0, width, false, named) + (fits - 1.0) * one_fit + path;
+        Ok(Charge {
+            cost: (cost.plus_time(NANOSECONDS_A_BYTE * copies))
+                .plus_bytes(self.decoded + replies + copies),
+            held: self.decoded + fits * one_fit + path + texts,
+        })
+    }
+
+    /// Expands its formula and counts its folds, to find what it will really take.
+    pub fn survey(&self, context: &Context) -> Result<Survey<'_>> {
+        let estimator = Chosen::estimator(self.chosen.as_deref(), self.formula.as_ref())?;
+        let (extent, rows) = match &self.input {
+            Input::Matrix(data) => (self.least_extent(), Rows::Matrix(data)),
+            Input::Table(data) => {
+                let expanded = Expanded::new(data, &estimator, context)?;
+                (expanded.extent(), Rows::Table(expanded.into()))
+            }
+        };
+        Ok(Survey { charge: self.charge(&estimator, extent)?, fitting: self, estimator, rows })
+    }
+}
+
+impl Survey<'_> {
+    pub fn answer(self, context: &Context) -> Result<Answer<pb::FitResponse>> {
+        let Fitting { chosen, options, form, .. } = self.fitting;
+        let fit = match self.rows {
+            Rows::Matrix(data) => fit(data, &self.estimator, options, context)?,
+            Rows::Table(expanded) => expanded.fit(&self.estimator, options, context)?,
+        };
+        let loss = fit.width_scale.and_then(|scale| chosen.as_ref()?.loss_at(scale));
+        let work = [Work::Iterations(fit.iterations)];
+        let mut reply = pb::FitResponse { loss, ..encode(fit, *form) };
+        if self.fitting.is_named() {
+            let message = chosen.as_ref().map(|chosen| &chosen.message);
+            method::label(&mut reply, message, options.level.unwrap_or(DEFAULT_LEVEL));
+        }
+        Ok(Answer::new(reply, work))
+    }
+}

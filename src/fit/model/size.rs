@@ -1,0 +1,87 @@
+//! What predicting from a model will take.
+
+use super::{Model, TableQuery};
+use crate::fit::curve::Scratch;
+use crate::fit::formula::{Basis, Expr, Workload};
+use crate::numeric::Cost;
+
+/// Checking a byte of a model's names, levels and knots takes about this long.
+const NANOSECONDS_A_BYTE: f64 = 2.0;
+
+/// All that a prediction's cost needs of its model. It is measured once, however many items share the model.
+#[derive(Clone, Copy)]
+pub(crate) struct ModelSize {
+    planes: f64,
+    /// The coefficients of one plane, with the intercept.
+    side: f64,
+    /// The entries of its covariances.
+    covariance: f64,
+    /// The parts of a curve's expression.
+    steps: f64,
+    factors: f64,
+    /// That of its formula's expressions.
+    arithmetic: Workload,
+    /// Of its names, levels and knots.
+    bytes: f64,
+    /// Of the names of its columns, which are looked up for each run of rows.
+    name_bytes: f64,
+    run_length: f64,
+}
+
+impl Model {
+    pub(crate) fn size(&self) -> ModelSize {
+        let planes = self.quantiles.len().max(1) as f64;
+        let side = self.feature_count().max(self.coefficients.len()) as f64 + 1.0;
+        let has_errors = self.uncertainties().flatten().next().is_some();
+        let variables = || self.formula.iter().flat_map(|formula| &formula.variables);
+        let expressions = || {
+            let offsets = self.formula.iter().flat_map(|formula| &formula.offsets);
+            variables().map(|variable| &variable.argument).chain(offsets)
+        };
+        let feature_names: usize = self.feature_names.iter().map(String::len).sum();
+        let name_bytes = match self.formula {
+            Some(_) => expressions().map(Expr::name_bytes).sum(),
+            None => feature_names,
+        };
+        let knots = self.knots.as_ref().map_or(0, |knots| 2 * size_of_val(&knots.x[..]));
+        let formula = self.formula.as_ref().map_or(0, |formula| formula.bytes());
+        ModelSize {
+            planes,
+            side,
+            covariance: if has_errors { planes * side * side } else { 0.0 },
+            steps: self.curve.as_ref().map_or(0.0, |curve| curve.expression.size() as f64),
+            factors: variables().filter(|own| matches!(own.basis, Basis::Levels(_))).count() as f64,
+            arithmetic: Workload::of(expressions()),
+            bytes: (feature_names + knots + formula) as f64,
+            name_bytes: name_bytes as f64,
+            run_length: self.run_length() as f64,
+        }
+    }
+}
+
+impl ModelSize {
+    /// What `rows` will take.
+    pub fn cost(&self, rows: &TableQuery<'_>) -> Cost {
+        let Self { planes, side, covariance, steps, factors, bytes, run_length, .. } = *self;
+        let count = rows.rows() as f64;
+        let intervals = rows.query.level.map_or(0.0, |_| covariance / 2.0);
+        let expansion = rows.table.as_ref().map_or(0.0, |_| side);
+        let arithmetic = self.arithmetic.cost(rows.rows());
+        let each_row = planes * (40.0 + 2.0 * side)
+            + 20.0 * (steps + expansion)
+            + intervals
+            + self.name_bytes / run_length;
+        Cost {
+            nanoseconds: count * each_row
+                + 200.0 * (planes * side + steps + expansion)
+                + covariance
+                + NANOSECONDS_A_BYTE * bytes
+                + arithmetic.nanoseconds,
+            bytes: count * (72.0 * planes + 4.0 * factors) + 16.0 * intervals + 512.0 * expansion,
+            bytes_a_thread: 24.0 * side * count.min(run_length)
+                + Scratch::BYTES_A_STEP * steps
+                + 3.0 * bytes
+                + arithmetic.bytes_a_thread,
+        }
+    }
+}
