@@ -228,6 +228,11 @@ impl<T: fmt::Debug> fmt::Display for Number<T> {
     }
 }
 
+/// A number that was computed, and not typed, to four digits.
+pub(crate) fn rounded(value: f64) -> Number<f64> {
+    Number(format!("{value:.3e}").parse().unwrap_or(value))
+}
+
 /// Whether `c` could drive a terminal, reorder a line or break XML.
 fn is_hidden(c: char) -> bool {
     c.is_control()

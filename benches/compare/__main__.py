@@ -26,6 +26,7 @@ SECTIONS = {
     "rows": [ONE, ALL],
     "sizing": [ALL],
     "overload": [ALL],
+    "placebo": [ALL],
     "soak": [ALL],
 }
 

@@ -16,7 +16,7 @@ type FitRequest struct {
 	Formula          string
 	Table            Table
 	Features, Target Array
-	// Each has an entry a row, if it is set. Weight counts rows, and Precision is an inverse variance.
+	// Each has an entry a row, if it is set. Weight is a count or a sampling weight, and Precision is an inverse variance.
 	Weight, Precision, Offset, Trials, Cluster Array
 	// Estimator is a message such as &pb.QuantileEstimator{Tau: new(0.9)}. The default is MM.
 	Estimator proto.Message

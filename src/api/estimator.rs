@@ -192,7 +192,7 @@ fn glm(message: &pb::GlmEstimator) -> Result<GlmEstimator> {
             return Err(Error::new(Reason::MissingField, "glm.family", problem));
         }
     };
-    Ok(GlmEstimator { family, delta: message.delta.unwrap_or(Norm::HUBER_DELTA) })
+    Ok(GlmEstimator { family, delta: message.delta })
 }
 
 fn curve_norm(message: &pb::CurveEstimator) -> Result<Option<Norm>> {

@@ -14,7 +14,7 @@ use super::table::{merged, string_bytes};
 use super::tensor::{Form, decoded_bytes, optional};
 use super::{pb, rpc};
 use crate::error::{Error, Reason, Result, quoted};
-use crate::fit::{Data, Formula, Inference, Options, Table, TableData};
+use crate::fit::{Data, Formula, Inference, Options, Table, TableData, WeightKind};
 use crate::numeric::{Cost, Tensor};
 
 impl Call for pb::FitRequest {
@@ -213,6 +213,7 @@ impl Parts {
                 outlier_threshold: own.outlier_threshold.or(theirs.outlier_threshold),
                 min_scale: own.min_scale.or(theirs.min_scale),
                 level: own.level.or(theirs.level),
+                weight_kind: own.weight_kind.or(theirs.weight_kind),
             },
             no_intercept: self.no_intercept || common.no_intercept,
             skip_missing: self.skip_missing || common.skip_missing,
@@ -321,5 +322,10 @@ fn options(request: &pb::FitRequest) -> Result<Options> {
         outlier_threshold: request.outlier_threshold,
         min_scale: request.min_scale,
         level: request.level,
+        weight_kind: match known("weight_kind", "WeightKind", request.weight_kind)? {
+            pb::WeightKind::Unspecified => None,
+            pb::WeightKind::Counts => Some(WeightKind::Counts),
+            pb::WeightKind::Sampling => Some(WeightKind::Sampling),
+        },
     })
 }

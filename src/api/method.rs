@@ -5,25 +5,56 @@ use prost_reflect::{DynamicMessage, Value};
 
 use super::pb::{self, fit_request::Estimator};
 use super::{catalogue, loss};
-use crate::error::Number;
-use crate::fit::Norm;
+use crate::error::{Number, rounded};
 
 /// Gives `reply`, and the fit of each of its quantiles, the heading and the level of its summary.
 pub(super) fn label(reply: &mut pb::FitResponse, estimator: Option<&Estimator>, level: f64) {
     (reply.method, reply.level) = (describe(estimator, reply), Some(level));
+    reply.estimand = estimand(estimator).to_owned();
     let taus = reply.model.iter().flat_map(|model| &model.quantiles).map(|plane| plane.tau);
     for (own, tau) in reply.quantiles.iter_mut().zip(taus) {
         (own.method, own.level) = (quantiles(&[tau]), Some(level));
     }
 }
 
-fn quantiles(taus: &[f64]) -> String {
-    format!("Quantile regression: tau = {}", taus.iter().map(Number).join(", "))
+/// What the coefficients describe.
+fn estimand(estimator: Option<&Estimator>) -> &'static str {
+    use pb::loss::Kind;
+    const MEAN: &str = "the mean";
+    const TYPICAL: &str = "the typical row, which is not the mean if the target is skewed";
+    fn kind(loss: &Option<pb::Loss>) -> Option<&Kind> {
+        loss.as_ref()?.kind.as_ref()
+    }
+    let of_loss = |kind: Option<&Kind>| match kind {
+        None
+        | Some(Kind::SquaredError(_) | Kind::Poisson(_) | Kind::Gamma(_) | Kind::Tweedie(_)) => {
+            MEAN
+        }
+        Some(Kind::BinaryCrossEntropy(_)) => "the probability of the positive class",
+        Some(Kind::AbsoluteError(_)) => "the median",
+        Some(Kind::Quantile(_)) => "a quantile",
+        Some(Kind::Huber(_) | Kind::PseudoHuber(_) | Kind::SmoothL1(_) | Kind::LogCosh(_)) => {
+            TYPICAL
+        }
+        Some(_) => "the score with the least expected loss",
+    };
+    match estimator {
+        Some(Estimator::Curve(curve))
+            if matches!(kind(&curve.loss), Some(Kind::SquaredError(_))) =>
+        {
+            MEAN
+        }
+        None | Some(Estimator::Mm(_) | Estimator::M(_) | Estimator::Curve(_)) => TYPICAL,
+        Some(Estimator::Quantile(_)) => "the value that the share tau of the rows lies below",
+        Some(Estimator::Glm(pb::GlmEstimator { delta: None, .. })) => "the mean, outliers aside",
+        Some(Estimator::Glm(_)) => "the mean if the family is right, and otherwise the typical row",
+        Some(Estimator::Penalized(penalized)) => of_loss(kind(&penalized.loss)),
+        Some(Estimator::Isotonic(isotonic)) => of_loss(kind(&isotonic.loss)),
+    }
 }
 
-/// A number that was computed, and not typed.
-fn rounded(value: f64) -> Number<f64> {
-    Number(format!("{value:.3e}").parse().unwrap_or(value))
+fn quantiles(taus: &[f64]) -> String {
+    format!("Quantile regression: tau = {}", taus.iter().map(Number).join(", "))
 }
 
 fn penalized(penalized: &pb::PenalizedEstimator, reply: &pb::FitResponse) -> String {
@@ -72,10 +103,10 @@ fn describe(estimator: Option<&Estimator>, reply: &pb::FitResponse) -> String {
                 pb::Family::Gamma => "gamma, log link",
                 _ => "Poisson, log link",
             };
-            format!(
-                "Robust GLM: {family}, delta = {}",
-                Number(glm.delta.unwrap_or(Norm::HUBER_DELTA))
-            )
+            match glm.delta {
+                Some(delta) => format!("Robust GLM: {family}, delta = {}", Number(delta)),
+                None => format!("Robust GLM: {family}"),
+            }
         }
         Some(Estimator::Curve(curve)) => {
             let loss = parts(curve.loss.as_ref().unwrap_or(&huber), Widths::InScales);

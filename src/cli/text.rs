@@ -22,7 +22,8 @@ pub(super) fn in_flags(message: &str) -> String {
             return "--period".to_owned();
         }
         let is_field = match word {
-            "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept" => true,
+            "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept"
+            | "weight_kind" => true,
             // These are also ordinary words, and name a field only as the subject.
             "horizon" | "cluster" | "inference" | "offset" | "trials" | "inverse" => place == 0,
             _ => false,

@@ -27,6 +27,7 @@ mod report;
 pub(crate) mod robust;
 mod solve;
 mod table_fit;
+mod verification;
 mod warning;
 
 pub use data::{Column, Data, Table};
@@ -42,7 +43,7 @@ pub(crate) use model::ModelSize;
 pub use model::{
     Curve, Interval, Knots, Model, Prediction, QuantilePlane, Query, TableQuery, Uncertainty,
 };
-pub use options::{DEFAULT_LEVEL, Inference, Options};
+pub use options::{DEFAULT_LEVEL, Inference, Options, WeightKind};
 pub use report::{Diagnostics, Fit};
 pub use robust::Norm;
 pub use solve::convex::SubsetSearch;
@@ -52,7 +53,7 @@ pub use warning::{Concern, Warning};
 
 use crate::error::Result;
 use crate::numeric::Context;
-use data::{Layout, Rows};
+use data::{Layout, Rows, with_separating_cause};
 use solve::Iterations;
 
 /// Fits `data`. The result does not depend on the number of threads.
@@ -78,11 +79,13 @@ fn fit_laid_out(
         let problem = "is set, but only glm with the binomial family has trials";
         options::refuse_if(data.trials.is_some() && !method.takes_trials(), "trials", problem)?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
-        let mut rows = Rows::select(data, layout, context)?;
+        let mut rows = Rows::select(data, layout, context)?.with_weights_as(options.weight_kind)?;
         if method.variable() == crate::loss::pointwise::Variable::Residual {
             rows = rows.with_offset_subtracted();
         }
-        let estimate = method.solve(&rows, options, &mut iterations, context)?;
+        let estimate = (method.solve(&rows, options, &mut iterations, context))
+            .map_err(|error| with_separating_cause(error, &rows, method.variable()))?;
+        verification::verify(&estimate, &rows)?;
         report::finish(estimate, &rows, &iterations, options, context)
     })
 }

@@ -22,6 +22,17 @@ pub struct Options {
     pub min_scale: Option<f64>,
     /// The coverage of the summary's intervals. Set, it asks for a summary even of unnamed features.
     pub level: Option<f64>,
+    /// What [`Data::weight`] stands for. Unset, whole numbers are counts, and others sampling weights.
+    pub weight_kind: Option<WeightKind>,
+}
+
+/// What a fit's weights stand for, which decides how much data there is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WeightKind {
+    /// A weight of 2 is the row twice.
+    Counts,
+    /// Each row is one observation, which stands for that many in a population.
+    Sampling,
 }
 
 /// The coverage of an interval, unless another is asked for.
@@ -49,6 +60,11 @@ impl Options {
         self.min_scale.map(|floor| parameter::non_negative("min_scale", floor)).transpose()?;
         self.level.map(|level| parameter::between("level", level, 0.0, 1.0)).transpose()?;
         Ok(())
+    }
+
+    /// The coverage of the summary's intervals, if `data` are to have one.
+    pub(super) fn summary_level(&self, data: &Data<'_>) -> Option<f64> {
+        self.level.or(data.feature_names.as_ref().map(|_| DEFAULT_LEVEL))
     }
 
     /// Refuses what only an estimator with residuals in the target's units could honour.

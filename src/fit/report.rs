@@ -102,6 +102,7 @@ pub fn finish(
         dispersion,
         error_factors,
         is_probability,
+        evidence,
     } = estimate;
     let quantiles =
         quantiles.into_iter().map(|own| finish(own, rows, iterations, options, context));
@@ -148,14 +149,27 @@ pub fn finish(
         let is_probability = is_probability || matches!(model.link, Link::Logit | Link::HalfLogit);
         diagnose(&model, rows, is_probability, robust_weights.as_deref(), scores, &mut skipped_rows)
     });
-    let level = options
-        .level
-        .or((rows.data.feature_names.is_some() || model.curve.is_some()).then_some(DEFAULT_LEVEL));
+    let level = options.summary_level(rows.data).or(model.curve.as_ref().map(|_| DEFAULT_LEVEL));
+    let mut lines = level.map_or(Vec::new(), |level| {
+        summary::coefficients(&model, has_intercept, &standard_errors, level)
+    });
+    let mut tests = summary::tests(&model, rows.layout);
+    if let Some(known) = &model.uncertainty {
+        let degrees = known.degrees_of_freedom;
+        evidence.revise_lines(&mut lines, level.unwrap_or(DEFAULT_LEVEL), degrees);
+        evidence.revise_tests(&mut tests, rows.layout, has_intercept, degrees);
+        let names = model.curve.as_ref().map(|curve| &curve.parameters[..]);
+        warnings.extend(evidence.warning(rows.data, names));
+        warnings.extend(options.weight_kind.is_none().then(|| rows.doubt_of_counts()).flatten());
+    }
+    for warning in quantiles.iter().flat_map(|own| &own.warnings) {
+        if warnings.iter().all(|known| known.reason != warning.reason) {
+            warnings.push(warning.clone());
+        }
+    }
     Ok(Fit {
-        summary: level.map_or(Vec::new(), |level| {
-            summary::coefficients(&model, has_intercept, &standard_errors, level)
-        }),
-        tests: summary::tests(&model, rows.layout),
+        summary: lines,
+        tests,
         row_count: rows.kept.len(),
         diagnostics: diagnostics.transpose()?,
         outliers: outliers.map_or(Vec::new(), |outliers| in_table(&outliers.rows)),

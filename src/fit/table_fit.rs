@@ -35,7 +35,7 @@ pub struct TableData<'a> {
     pub table: Table<'a>,
     /// The response and the terms.
     pub formula: Arc<Formula>,
-    /// `[n]` counts.
+    /// `[n]`: how much each row counts.
     pub weight: Option<Tensor<'a>>,
     /// `[n]` inverse variances.
     pub precision: Option<Tensor<'a>>,

@@ -37,6 +37,12 @@ pub enum Concern {
     Undetermined,
     /// A curve's parameter is held by one of its bounds.
     AtBound,
+    /// A coefficient rests on one cluster, whose own noise nothing measures.
+    LoneCluster,
+    /// Large whole weights were taken for counts, and may be a survey's.
+    WeightsAsCounts,
+    /// The mean of all rows tells another story than the fit.
+    MeanDiffers,
 }
 
 impl Concern {
@@ -53,6 +59,9 @@ impl Concern {
             Self::Overdispersion => "OVERDISPERSION",
             Self::Undetermined => "UNDETERMINED",
             Self::AtBound => "AT_BOUND",
+            Self::LoneCluster => "LONE_CLUSTER",
+            Self::WeightsAsCounts => "WEIGHTS_AS_COUNTS",
+            Self::MeanDiffers => "MEAN_DIFFERS",
         }
     }
 

@@ -82,6 +82,13 @@ impl Cholesky {
         vector
     }
 
+    /// [`Cholesky::solve`] for each column.
+    pub fn solve_columns(&self, columns: MatRef<'_, f64>) -> Mat<f64> {
+        let mut solutions = columns.to_owned();
+        self.solve_in_place(solutions.as_mut());
+        solutions
+    }
+
     pub fn inverse(&self) -> Mat<f64> {
         let mut inverse = Mat::identity(self.lower().nrows(), self.lower().nrows());
         self.solve_in_place(inverse.as_mut());

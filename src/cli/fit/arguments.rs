@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(long, alias = "feature", value_name = "COLUMNS")]
     pub features: Vec<String>,
 
-    /// The column of counts: a weight of 2 is the row twice
+    /// The column of weights: counts, or a survey's
     #[arg(long, alias = "weights", value_name = "COLUMN")]
     pub weight: Option<String>,
 
@@ -82,6 +82,10 @@ pub struct Arguments {
     /// Fit through the origin
     #[arg(long)]
     pub no_intercept: bool,
+
+    /// What the weights stand for [default: counts if they are all whole numbers, and otherwise sampling]
+    #[arg(long, value_name = "KIND", requires = "weight")]
+    pub weight_kind: Option<WeightKind>,
 
     /// Standard errors for rows in time order, or by the formulas that R and statsmodels print
     #[arg(long, value_name = "KIND")]
@@ -140,6 +144,12 @@ pub struct Arguments {
 
     #[command(flatten)]
     pub remote: Remote,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum WeightKind {
+    Counts,
+    Sampling,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -227,6 +237,12 @@ impl Arguments {
                 None => pb::Inference::Unspecified,
                 Some(Inference::Autocorrelated) => pb::Inference::Autocorrelated,
                 Some(Inference::Asymptotic) => pb::Inference::Asymptotic,
+            }
+            .into(),
+            weight_kind: match self.weight_kind {
+                None => pb::WeightKind::Unspecified,
+                Some(WeightKind::Counts) => pb::WeightKind::Counts,
+                Some(WeightKind::Sampling) => pb::WeightKind::Sampling,
             }
             .into(),
             outlier_threshold: self.outlier_threshold,

@@ -60,7 +60,7 @@ fn verdicts(
     reply: &pb::FitResponse,
     out: &mut dyn Write,
 ) -> Result<()> {
-    writeln!(out)?;
+    writeln!(out, "\nEstimates: {}", reply.estimand)?;
     let formula = reply.model.as_ref().and_then(|model| model.formula.as_ref());
     if let Some([negative, positive]) = formula.map(|formula| &formula.response_levels[..]) {
         writeln!(out, "Response: {} against {}", quoted(positive), quoted(negative))?;
@@ -147,7 +147,7 @@ fn tests(reply: &pb::FitResponse, out: &mut dyn Write) -> Result<()> {
     if reply.tests.iter().all(|test| test.degrees_of_freedom == 1) {
         return Ok(());
     }
-    let head = ["Wald test of", "statistic", "df", "p-value"].map(str::to_owned).to_vec();
+    let head = ["Test of", "statistic", "df", "p-value"].map(str::to_owned).to_vec();
     let rows = reply.tests.iter().map(|test| {
         let statistic =
             test.statistic.map_or(String::new(), |statistic| rounded(statistic, DIGITS));

@@ -48,6 +48,11 @@ impl Layout {
         self.blocks.get(self.blocks.partition_point(|block| block.columns.end <= column))
     }
 
+    /// The terms that no other contains, as R's `drop1` chooses them.
+    pub fn tested_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.iter().filter(|block| !block.is_contained)
+    }
+
     /// How many combinations of levels `block` has.
     pub fn cell_count(&self, block: &Block) -> usize {
         let sizes = block.factors.iter().map(|&factor| self.factors[factor].levels.len());

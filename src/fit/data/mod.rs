@@ -3,11 +3,14 @@
 mod collinearity;
 mod layout;
 mod rows;
+mod separation;
 mod table;
+mod weights;
 
 pub(super) use collinearity::Collinearity;
 pub(super) use layout::{Block, Factor, Layout};
 pub(super) use rows::Rows;
+pub(super) use separation::with_separating_cause;
 pub(super) use table::MISSING;
 pub use table::{Column, Table};
 
@@ -15,7 +18,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::limits::MAX_FEATURES;
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, excerpt};
 use crate::loss::domain::Domain;
 use crate::numeric::{Isa, Tensor};
 
@@ -26,7 +29,7 @@ pub struct Data<'a> {
     pub features: Option<Tensor<'a>>,
     /// `[n]`.
     pub target: Tensor<'a>,
-    /// `[n]` counts: 2 is the row twice.
+    /// `[n]`: how much each row counts. See [`WeightKind`](super::WeightKind).
     pub weight: Option<Tensor<'a>>,
     /// `[n]` inverse variances: the row is scaled by the root.
     pub precision: Option<Tensor<'a>>,
@@ -68,6 +71,12 @@ impl<'a> Data<'a> {
 
     pub(crate) fn feature_count(&self) -> usize {
         self.features.as_ref().map_or(0, |features| features.shape().get(1).copied().unwrap_or(1))
+    }
+
+    /// What a summary or a message calls a feature.
+    pub(in crate::fit) fn feature_name(&self, feature: usize) -> String {
+        let given = self.feature_names.as_ref().map(|names| excerpt(&names[feature]));
+        given.unwrap_or_else(|| format!("x{feature}"))
     }
 
     /// Reads the features of one row.

@@ -20,8 +20,10 @@ pub struct Rows<'a> {
     pub kept: Vec<usize>,
     /// The places of the rows left out for holding NaN or, having no weight, infinity.
     pub skipped: Vec<usize>,
-    /// The sum of their weights.
+    /// How many observations they are: the sum of their counts.
     pub count: f64,
+    /// For sampling weights, their mean, which counts as one observation.
+    pub mean_weight: Option<f64>,
 }
 
 impl<'a> Rows<'a> {
@@ -88,6 +90,7 @@ impl<'a> Rows<'a> {
             kept,
             skipped,
             count,
+            mean_weight: None,
         })
     }
 
@@ -126,7 +129,15 @@ impl<'a> Rows<'a> {
 
     /// How many observations a kept row stands for.
     pub fn count_of(&self, row: usize) -> f64 {
-        self.data.weight.as_ref().map_or(1.0, |weight| weight.get(self.kept[row]))
+        let given = self.data.weight.as_ref().map_or(1.0, |weight| weight.get(self.kept[row]));
+        self.mean_weight.map_or(given, |mean| given / mean)
+    }
+
+    /// [`Rows::count_of`] each kept row, if there are weights.
+    pub fn counts(&self) -> Option<Vec<f64>> {
+        let mut counts = self.gather(self.data.weight.as_ref()?);
+        self.mean_weight.iter().for_each(|mean| counts.iter_mut().for_each(|own| *own /= mean));
+        Some(counts)
     }
 
     /// The number of observations, for an estimator whose weights may sum to less than their number.
@@ -147,7 +158,7 @@ impl<'a> Rows<'a> {
         }
         if data.precision.is_some() {
             let problem = format!(
-                "scales residuals, and {} is not a function of the residual; use weight",
+                "scales residuals, and {} is not a function of the residual. For means of counts or amounts, use the estimator glm, which takes precision. For shares, use its trials",
                 loss.name()
             );
             return Err(Error::new(Reason::InvalidParameter, "precision", problem));
@@ -173,11 +184,12 @@ impl<'a> Rows<'a> {
             return require_solvable(coefficients);
         }
         if data.weight.is_some()
+            && self.mean_weight.is_none()
             && self.count <= coefficients as f64
             && data.target.len() > coefficients
         {
             let problem = format!(
-                "sums to {}, and must sum to more than the {coefficients} coefficients. Weights are counts: 2 is the row twice. For relative weights or inverse variances, use precision",
+                "sums to {}, and must sum to more than the {coefficients} coefficients. These weights are counts: 2 is the row twice. For relative weights, set weight_kind to sampling",
                 Number(self.count)
             );
             return Err(Error::new(Reason::TooFewRows, "weight", problem));

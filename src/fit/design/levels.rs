@@ -21,6 +21,8 @@ pub struct Level {
     pub rows: FixedBitSet,
     /// The sum of their weights, as counts.
     pub count: f64,
+    /// How many observations of equal weight they are worth.
+    pub size: f64,
     /// Such as `site is "north"`, if it is known.
     pub name: Option<String>,
 }
@@ -46,7 +48,13 @@ impl Level {
             None => members.count_ones(..) as f64,
         };
         let direction = (count > 0.0 && count <= rows.count / 2.0).then(direction)??;
-        Some(Self { direction, rows: members, count, name: None })
+        let size = match rows.mean_weight {
+            Some(_) => {
+                members.ones().map(|row| (rows.count_of(row) / count).powi(2)).sum::<f64>().recip()
+            }
+            None => count,
+        };
+        Some(Self { direction, rows: members, count, size, name: None })
     }
 }
 

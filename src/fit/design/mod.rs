@@ -12,4 +12,4 @@ pub use levels::{Level, Levels};
 pub use matrix::Design;
 pub use problem::{Problem, too_wild};
 pub use rank::Leverage;
-pub use standardization::{Axis, GOLDEN_STEP, Noise, SUM_ROUNDINGS, Standardization};
+pub use standardization::{Axis, Noise, SUM_ROUNDINGS, Standardization, spread_sample};

@@ -9,7 +9,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::data::Rows;
 use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
 use crate::loss::PointwiseLoss;
-use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade, dot};
 use crate::numeric::{Buffer, Context, chunks, dispatch, median};
 
 /// Vectors with an entry for each row have the design's padded length, with weight 0 in the padding.
@@ -22,8 +22,10 @@ pub struct Problem {
     /// The weights sum to 1, so weighted sums are means.
     pub weights: Vec<f64>,
     pub weights_are_equal: bool,
-    /// The number of observations: the sum of the weights as they were sent.
+    /// The number of observations.
     pub count: f64,
+    /// Whether each row is one observation, whatever its weight.
+    pub is_sampled: bool,
     /// What one working unit of residual is in the target's units, at precision 1.
     pub residual_unit: f64,
     /// X' W X, once the columns are known to be independent.
@@ -33,6 +35,11 @@ pub struct Problem {
 impl Problem {
     /// The problem for an estimator that has no penalty, and whose fit does not depend on the target's units.
     pub fn equivariant(rows: &Rows<'_>, leverage: Leverage, context: &Context) -> Result<Self> {
+        Self::unconditioned(rows, context)?.conditioned(rows, leverage)
+    }
+
+    /// As [`Problem::equivariant`], with the columns as they are.
+    pub fn unconditioned(rows: &Rows<'_>, context: &Context) -> Result<Self> {
         rows.require_enough()?;
         let mut roots = rows.precision_roots();
         let root_unit = roots.clone().map_or(1.0, |mut roots| binade(median(&mut roots)));
@@ -40,7 +47,7 @@ impl Problem {
         let mut problem =
             Self::new(rows, Standardization::measure(rows), roots.as_deref(), context)?;
         problem.residual_unit *= root_unit;
-        problem.conditioned(rows, leverage)
+        Ok(problem)
     }
 
     /// Refuses collinear columns, and makes the rest safe for normal equations.
@@ -122,10 +129,8 @@ impl Problem {
         let weights_are_equal = data.weight.as_ref().is_none_or(|weight| {
             rows.kept.iter().all(|&row| weight.get(row) == weight.get(rows.kept[0]))
         });
-        let mut weights = match &data.weight {
-            Some(weight) => {
-                rows.gather(weight).into_iter().map(|weight| weight / rows.count).collect()
-            }
+        let mut weights = match rows.counts() {
+            Some(counts) => counts.into_iter().map(|count| count / rows.count).collect(),
             None => vec![rows.count.recip(); target.len()],
         };
         target.resize(design.padded_rows(), 0.0);
@@ -147,6 +152,7 @@ impl Problem {
             weights,
             weights_are_equal,
             count: rows.count,
+            is_sampled: rows.mean_weight.is_some(),
             gram: None,
         })
     }
@@ -182,6 +188,27 @@ impl Problem {
     /// The residual degrees of freedom, n - p.
     pub fn residual_degrees(&self) -> f64 {
         self.count - self.design.columns() as f64
+    }
+
+    /// Those of Student's t for independent rows. Unequal sampling weights leave fewer (Kish 1965).
+    pub fn effective_degrees(&self) -> f64 {
+        let design_effect =
+            if self.is_sampled { self.count * dot(&self.weights, &self.weights) } else { 1.0 };
+        self.residual_degrees() / design_effect
+    }
+
+    /// How many times an ordinary observation's say one of a row of this `weight` has. Under counts,
+    /// a heavy row is many ordinary observations.
+    pub fn say(&self, weight: f64) -> f64 {
+        if self.is_sampled { self.count * weight } else { 1.0 }
+    }
+
+    /// What each row's variance is multiplied by in that of a weighted mean, times the count.
+    pub fn variance_weights(&self) -> Cow<'_, [f64]> {
+        match self.is_sampled {
+            true => self.weights.iter().map(|&weight| weight * self.say(weight)).collect(),
+            false => self.weights[..].into(),
+        }
     }
 
     /// Each row's linear predictor, with its offset.

@@ -15,11 +15,21 @@ use crate::numeric::{Tensor, ranked};
 /// A residual is a sum of several rounded products, and is taken to be good to this many roundings.
 pub const SUM_ROUNDINGS: f64 = 32.0;
 
+/// Columns that are not collinear never need terms that cancel to more than this. A plane with larger
+/// ones is a wild start, whose rounding must not excuse its residuals as those of an exact fit.
+const MOST_CANCELLATION: f64 = 1e10;
+
 /// How many rows the centres and scales are read from. They only need to be roughly right.
 const SAMPLE: usize = 255;
 
 /// Steps of the golden ratio through a table fall in with no period that its rows may have.
-pub const GOLDEN_STEP: f64 = 0.618_033_988_749_895;
+const GOLDEN_STEP: f64 = 0.618_033_988_749_895;
+
+/// The places of all `count` rows or, if they are more, of `size` that are spread among them.
+pub fn spread_sample(count: usize, size: usize) -> impl Iterator<Item = usize> {
+    let place = move |index| ((index as f64 * GOLDEN_STEP).fract() * count as f64) as usize;
+    (0..count.min(size)).map(move |index| if count <= size { index } else { place(index) })
+}
 
 /// One column's map to (x - center) / unit.
 #[derive(Clone, Copy, Debug)]
@@ -87,12 +97,8 @@ pub struct Standardization {
 impl Standardization {
     pub fn measure(rows: &Rows<'_>) -> Self {
         let (data, count, width) = (rows.data, rows.kept.len(), rows.data.feature_count());
-        let sample: Vec<usize> = if count <= SAMPLE {
-            rows.kept.clone()
-        } else {
-            let place = |index| (index as f64 * GOLDEN_STEP).fract() * count as f64;
-            (0..SAMPLE).map(|index| rows.kept[place(index) as usize]).collect()
-        };
+        let sample: Vec<usize> =
+            spread_sample(count, SAMPLE).map(|place| rows.kept[place]).collect();
         let features = data.features.iter().flat_map(|features| {
             let sample = &sample;
             (0..width).map(move |column| {
@@ -150,6 +156,22 @@ impl Standardization {
         (intercept, coefficients)
     }
 
+    /// A row for each of the caller's coefficients, the intercept first. Its product with a change of
+    /// the working coefficients is the change of that one, over its entry of [`Standardization::units`].
+    pub fn contrasts(&self) -> Mat<f64> {
+        let side = self.axes().count();
+        let mut rows = self.whitening.clone().unwrap_or_else(|| Mat::identity(side, side));
+        for (axis, feature) in self.features.iter().zip(1..).filter(|_| self.intercept) {
+            (0..side).for_each(|j| rows[(0, j)] -= axis.center / axis.unit * rows[(feature, j)]);
+        }
+        rows
+    }
+
+    /// The caller's units in a working unit of each coefficient, before whitening.
+    pub fn units(&self) -> impl Iterator<Item = f64> {
+        self.axes().map(|axis| self.target.unit / axis.unit)
+    }
+
     /// Converts `coefficients` of the columns before whitening to working ones.
     pub fn whitened(&self, mut coefficients: Vec<f64>) -> Vec<f64> {
         if let Some(whitening) = &self.whitening {
@@ -184,8 +206,9 @@ impl Standardization {
     pub fn noise(&self, working: &[f64]) -> Noise {
         let (mut near, mut far) = (self.resolution, self.target.offset());
         for (coefficient, axis) in self.unwhitened(working).iter().zip(self.axes()) {
-            near += coefficient.abs() * axis.spread;
-            far += coefficient.abs() * axis.offset();
+            let size = coefficient.abs().min(MOST_CANCELLATION * self.resolution);
+            near += size * axis.spread;
+            far += size * axis.offset();
         }
         let total = f64::EPSILON * (SUM_ROUNDINGS * near + far);
         if self.whitening.is_some() {

@@ -2,7 +2,7 @@
 
 use super::Path;
 use crate::fit::design::Problem;
-use crate::fit::inference::{Assessment, Covariance, Errors};
+use crate::fit::inference::{Assessment, Covariance, Errors, Evidence};
 use crate::fit::model::Model;
 use crate::fit::solve::convex::SubsetSearch;
 use crate::fit::warning::{Concern, Warning};
@@ -28,6 +28,7 @@ pub struct Estimate {
     pub error_factors: Option<Vec<f64>>,
     /// Whether the responses are probabilities, though the model has no link.
     pub is_probability: bool,
+    pub evidence: Evidence,
 }
 
 impl Estimate {
@@ -46,6 +47,7 @@ impl Estimate {
             dispersion: None,
             error_factors: None,
             is_probability: false,
+            evidence: Evidence::default(),
         }
     }
 }

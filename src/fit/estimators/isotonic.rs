@@ -106,10 +106,7 @@ impl Method for IsotonicEstimator {
             loss: &self.loss,
             x: sorted(Some(x.clone())),
             y: sorted(Some(rows.gather(&rows.target))),
-            weights: sorted(data.weight.as_ref().map(|weight| rows.gather(weight)))
-                .into_iter()
-                .map(|weight| weight / weight_unit)
-                .collect(),
+            weights: sorted(rows.counts()).into_iter().map(|weight| weight / weight_unit).collect(),
             roots: sorted(rows.precision_roots()),
             context,
         };

@@ -6,7 +6,7 @@ use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Levels, Leverage, Problem};
-use crate::fit::inference::{Dependence, Errors, Yardstick, asymptotic};
+use crate::fit::inference::{Dependence, Errors, Yardstick, asymptotic, mean_effect};
 use crate::fit::options::Options;
 use crate::fit::robust::{Moments, Norm, ScaleRule};
 use crate::fit::solve::ties::Floored;
@@ -65,7 +65,7 @@ impl Method for MEstimator {
             Scale::Joint if floored.solution.scale > 0.0 => joint_deviation(rows, problem, floored),
             _ => floored.solution.scale,
         };
-        Reweighted {
+        let mut estimate = Reweighted {
             problem,
             loss,
             floored,
@@ -77,7 +77,10 @@ impl Method for MEstimator {
         }
         .estimate(options, |influence| {
             Ok(asymptotic::huber(problem, influence, floored.solution.scale))
-        })
+        })?;
+        let mean = mean_effect::warning(rows.data, problem, &estimate.model, &floored.solution)?;
+        estimate.warnings.extend(mean);
+        Ok(estimate)
     }
 }
 

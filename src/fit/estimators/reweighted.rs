@@ -48,8 +48,9 @@ impl Reweighted<'_> {
         let (objective, r_squared, robust_weights, covariance) = if assessment.exact_fit {
             let mut weights = vec![1.0; problem.design.rows()];
             assessment.outlying_rows().iter().for_each(|&row| weights[row] = 0.0);
-            let covariance = exact_covariance(problem, levels, solution);
-            (0.0, Some(f64::from(!explains_nothing)), weights.into(), Some(covariance))
+            // Where ties alone make the fit exact, errors of 0 would claim what the rows do not show.
+            let covariance = warning.is_none().then(|| exact_covariance(problem, levels, solution));
+            (0.0, Some(f64::from(!explains_nothing)), weights.into(), covariance)
         } else {
             let influence =
                 Influence::new(self.loss, solution.standardized(problem), problem.row_weights());
@@ -76,12 +77,14 @@ impl Reweighted<'_> {
             errors,
             TOO_FEW_ACCEPTED,
         );
+        let no_errors = no_errors.filter(|_| !assessment.exact_fit);
         let breakdown = local_breakdown(problem, levels, solution);
         let warnings = [warning.clone(), breakdown, dependence.warning(), no_errors];
         Ok(Estimate {
             assessment: Some(assessment),
             robust_weights: Some(robust_weights),
             r_squared,
+            evidence: dependence.evidence(problem)?,
             warnings: warnings.into_iter().flatten().collect(),
             ..Estimate::new(model, objective)
         })

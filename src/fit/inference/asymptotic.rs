@@ -27,8 +27,14 @@ pub fn huber(problem: &Problem, influence: &Influence, scale: f64) -> Option<Cov
     let spread =
         correction * scale * (mean_square(&influence.psi) / problem.residual_degrees()).sqrt()
             / curvature;
-    let root = invert_upper(problem.gram.as_ref()?.lower().transpose()) * spread;
-    Some(Covariance::new(problem, root))
+    let gram = problem.gram.as_ref()?;
+    let root = match problem.is_sampled {
+        true => {
+            gram.inverse() * clipped_root(problem.design.gram(&problem.variance_weights()).ok()?)?
+        }
+        false => invert_upper(gram.lower().transpose()),
+    };
+    Some(Covariance::new(problem, root * spread))
 }
 
 /// The MM sandwich of Croux, Dhaene and Hoorelbeke (2003), as `lmrob`'s. `initial` is the
@@ -42,8 +48,11 @@ pub fn croux(
     let (design, counts) = (&problem.design, &problem.weights);
     let curvatures = problem.by_row(&influence.curvatures, counts, |slope, count| slope * count);
     let Some(hessian) = Cholesky::definite(&design.gram(&curvatures)?) else { return Ok(None) };
-    let mut meat =
-        design.gram(&problem.by_row(&influence.psi, counts, |psi, count| psi * psi * count))?;
+    let mut meat = design.gram(&problem.by_row(
+        &influence.psi,
+        &problem.variance_weights(),
+        |psi, own| psi * psi * own,
+    ))?;
     if let Some(initial) = initial {
         meat += scale_term(problem, influence, solution, initial)?;
     }
@@ -59,15 +68,15 @@ pub fn scale_term(
     solution: &Iterate,
     initial: &Iterate,
 ) -> Result<Mat<f64>> {
-    let counts = &problem.weights;
+    let (counts, shares) = (&problem.weights, &problem.variance_weights());
     let chi = Chi::at(&initial.standardized(problem), problem.context().isa());
     let chi_slope = dot(&chi.rates, counts);
-    let chi_variance = sum_pairs(&chi.values, counts, |chi, count| count * (chi * chi - 0.25));
+    let chi_variance = sum_pairs(&chi.values, shares, |chi, count| count * (chi * chi - 0.25));
     let moment = |left: &[f64], right: &[f64]| -> Result<Col<f64>> {
         let products = problem.by_row(left, right, |left, right| left * right);
         Ok(problem.design.transposed_times(&products)?.into_iter().collect())
     };
-    let v = moment(&influence.psi, &problem.by_row(&chi.values, counts, |chi, count| count * chi))?;
+    let v = moment(&influence.psi, &problem.by_row(&chi.values, shares, |chi, count| count * chi))?;
     let counted = problem.by_row(&solution.standardized(problem), counts, |u, count| count * u);
     let a = moment(&influence.curvatures, &counted)? / chi_slope;
     Ok((&a * chi_variance - &v) * a.transpose() - &a * v.transpose())

@@ -41,7 +41,7 @@ impl Errors {
 impl Covariance {
     /// With n - p degrees of freedom, as independent rows have.
     pub fn new(problem: &Problem, root: Mat<f64>) -> Self {
-        Self { root, degrees_of_freedom: problem.residual_degrees() }
+        Self { root, degrees_of_freedom: problem.effective_degrees() }
     }
 
     /// Adds the square of a `bias`, if there is one.

@@ -4,6 +4,7 @@ use faer::{ColRef, Mat};
 use itertools::{Itertools, izip};
 
 use super::sandwich::Bread;
+use super::{Evidence, cluster_degrees};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Level, Levels, Problem};
@@ -83,6 +84,15 @@ impl Dependence {
         Ok(Self::Serial)
     }
 
+    /// What the tests of `problem`'s coefficients must allow for.
+    pub fn evidence(&self, problem: &Problem) -> Result<Evidence> {
+        let (Self::Clusters(clusters), Some(gram)) = (self, &problem.gram) else {
+            return Ok(Evidence::default());
+        };
+        let degrees = cluster_degrees::find(problem, gram, &clusters.members().collect_vec())?;
+        Ok(Evidence { cluster_degrees: Some(degrees), ranks: None })
+    }
+
     pub fn warning(&self) -> Option<Warning> {
         let Self::Clusters(Clusters { count: count @ ..FEW_CLUSTERS, .. }) = self else {
             return None;
@@ -103,12 +113,13 @@ impl Dependence {
     ) -> Result<Meat> {
         let mut meat = match self {
             Self::None => {
-                izip!(&mut *lent, scores, &problem.weights)
+                let shares = problem.variance_weights();
+                izip!(&mut *lent, scores, &*shares)
                     .for_each(|(variance, score, own)| *variance += own * score * score);
                 let columns = problem.design.columns();
                 Meat {
                     matrix: Mat::zeros(columns, columns),
-                    degrees_of_freedom: problem.residual_degrees(),
+                    degrees_of_freedom: problem.effective_degrees(),
                     between_clusters: 0.0,
                 }
             }
@@ -138,6 +149,11 @@ impl Dependence {
 }
 
 impl Clusters {
+    /// The rows of each.
+    fn members(&self) -> impl Iterator<Item = &[usize]> {
+        self.order.chunk_by(|&a, &b| self.ids[a] == self.ids[b])
+    }
+
     /// Each cluster's score is what it would be had the fit left the cluster out, as in the
     /// jackknife. The plain score is too small where a few clusters decide a coefficient.
     fn meat(&self, problem: &Problem, bread: &Bread, scores: &[f64]) -> Result<Meat> {
@@ -145,7 +161,7 @@ impl Clusters {
         let mut matrix = Mat::zeros(columns, columns);
         let (mut score_squares, mut curvature_squares) = (0.0, 0.0);
         let mut features = Vec::with_capacity(columns);
-        for members in self.order.chunk_by(|&a, &b| self.ids[a] == self.ids[b]) {
+        for members in self.members() {
             problem.context().proceed()?;
             let mut sum_over_rows = |factor: &dyn Fn(usize, &[f64]) -> f64| {
                 let mut sum = vec![0.0; columns];

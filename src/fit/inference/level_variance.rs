@@ -32,7 +32,7 @@ pub fn floor_curvatures(problem: &Problem, levels: &Levels, curvatures: &mut [f6
     for level in &levels.all {
         let mean = level.rows.ones().map(|row| problem.weights[row] * curvatures[row]).sum::<f64>()
             * (problem.count / level.count);
-        let lacking = 0.5 / level.count.max(1.0).sqrt() - mean;
+        let lacking = 0.5 / level.size.max(1.0).sqrt() - mean;
         if lacking > 0.0 {
             level.rows.ones().for_each(|row| curvatures[row] += lacking);
         }
@@ -53,7 +53,7 @@ pub fn rejected_rows(problem: &Problem, levels: &Levels, solution: &Iterate) -> 
 /// Whether half or more of `level` is among the `rejected` rows.
 fn has_broken_down(problem: &Problem, level: &Level, rejected: &FixedBitSet) -> bool {
     let weight: f64 = rejected.intersection(&level.rows).map(|row| problem.weights[row]).sum();
-    level.count > 1.0 && weight * problem.count >= HALF * level.count
+    level.size > 1.0 && weight * problem.count >= HALF * level.count
 }
 
 fn broken<'a>(problem: &Problem, levels: &'a Levels, solution: &Iterate) -> Vec<&'a Level> {
@@ -88,7 +88,7 @@ fn error_of_mean(problem: &Problem, levels: &Levels, level: &Level, solution: &I
     let length = level.rows.ones().fold(0.0_f64, |length, row| {
         length.hypot(problem.weights[row].sqrt() * solution.residuals[row] / levels.effect(row))
     });
-    length * (problem.count / level.count / (level.count - 1.0)).sqrt()
+    length * (problem.count / level.count / (level.size - 1.0)).sqrt()
 }
 
 /// The standard deviation that a level gains from the rows of it that the fit has set aside.
@@ -108,15 +108,15 @@ pub fn of_rejected_rows(
         .ones()
         .map(|row| problem.weights[row] * (1.0 - 2.0 * influence.weights[row]).max(0.0));
     let lost = lost.sum::<f64>() * problem.count / level.count;
-    let gain = (GAIN * lost / level.count).min(MOST_GAIN);
-    if gain < NEGLIGIBLE_GAIN || level.count <= 1.0 {
+    let gain = (GAIN * lost / level.size).min(MOST_GAIN);
+    if gain < NEGLIGIBLE_GAIN || level.size <= 1.0 {
         return 0.0;
     }
     let mut sizes = (level.rows.ones())
         .map(|row| (solution.residuals[row].abs() / levels.effect(row), problem.weights[row]))
         .collect_vec();
     let deviation = weighted_quantile(&mut sizes, 0.5) / NORMAL_MAD;
-    deviation * (gain / (level.count - 1.0)).sqrt()
+    deviation * (gain / (level.size - 1.0)).sqrt()
 }
 
 /// The covariance of an exact fit: 0, but for any level that has broken down.

@@ -1,9 +1,12 @@
 //! How far a fit can be trusted: its covariance, and which rows are outliers.
 
 pub mod asymptotic;
+mod cluster_degrees;
 mod covariance;
 mod dependence;
+mod evidence;
 mod level_variance;
+pub mod mean_effect;
 mod outliers;
 mod quasi_likelihood;
 mod sandwich;
@@ -11,6 +14,7 @@ pub mod summary;
 
 pub use covariance::{Covariance, Errors};
 pub use dependence::Dependence;
+pub use evidence::{Evidence, RankScores};
 pub use level_variance::{exact_covariance, local_breakdown};
 pub use outliers::{Assessment, Outliers, Yardstick, with_trimmed_mad};
 pub use quasi_likelihood::{NORMAL_DEGREES, ScoreEquations};

@@ -3,6 +3,7 @@
 //!
 //! A sandwich holds whatever those variances are, but is too small where a few rows agree by chance.
 //! A model of the variances has the opposite fault. So each direction gets the larger of the two.
+//! A test of several coefficients allows for the noise of a clustered sandwich, which is left as it is.
 
 use faer::Mat;
 use itertools::izip;
@@ -36,21 +37,42 @@ impl ScoreEquations<'_> {
         let Some(bread) = self.bread()? else { return Ok(None) };
         let (problem, count) = (self.problem, self.problem.count);
         let whitening = invert_upper(bread.factor.lower().transpose());
-        let mut scores = problem.design.row_norms_after(whitening.as_ref())?;
-        for (out, score, curvature) in izip!(&mut *scores, self.scores, self.curvatures) {
-            *out = score / (1.0 - (*out * curvature / count).clamp(0.0, MOST_LEVERAGE)).sqrt();
+        let mut leverages = problem.design.row_norms_after(whitening.as_ref())?;
+        for (leverage, curvature, &own) in izip!(&mut *leverages, self.curvatures, &problem.weights)
+        {
+            let share = if *curvature > 0.0 {
+                *leverage * curvature * problem.say(own) / count
+            } else {
+                0.0
+            };
+            *leverage = share.min(1.0);
         }
         let standardized = problem.by_row(self.scores, self.variances, |score, variance| {
             if variance > 0.0 { score / variance.sqrt() } else { 0.0 }
         });
-        let nothing_lent = vec![0.0; scores.len()].into();
+        let is_clustered = matches!(dependence, Dependence::Clusters(_));
+        let (scores, lent) = if is_clustered {
+            // A row that the fit passes through shows no variance, and is lent what is expected of it.
+            let hidden = problem
+                .by_row(&leverages, self.variances, |leverage, variance| leverage * variance);
+            (self.scores.to_vec().into(), weighted(problem, &hidden, &problem.variance_weights()))
+        } else {
+            // MacKinnon and White's (1985) HC2.
+            let corrected =
+                |score: f64, leverage: f64| score / (1.0 - leverage.min(MOST_LEVERAGE)).sqrt();
+            (problem.by_row(self.scores, &leverages, corrected), vec![0.0; leverages.len()].into())
+        };
         let Meat { matrix, degrees_of_freedom, .. } =
-            dependence.meat(problem, &bread, &standardized, &scores, nothing_lent)?;
+            dependence.meat(problem, &bread, &standardized, &scores, lent)?;
 
         let whitened = |meat: Mat<f64>| whitening.transpose() * meat * &whitening;
-        let expected = whitened(self.expected_meat()?);
-        let root = clipped_root(whitened(matrix) - &expected)
-            .and_then(|excess| clipped_root(expected + &excess * excess.transpose()));
+        let root = if is_clustered {
+            clipped_root(whitened(matrix))
+        } else {
+            let expected = whitened(self.expected_meat()?);
+            clipped_root(whitened(matrix) - &expected)
+                .and_then(|excess| clipped_root(expected + &excess * excess.transpose()))
+        };
         Ok(root
             .map(|root| Covariance { root: &whitening * root / count.sqrt(), degrees_of_freedom }))
     }
@@ -72,19 +94,21 @@ impl ScoreEquations<'_> {
         }))
     }
 
-    fn weighted(&self, values: &[f64]) -> Buffer<f64> {
-        self.problem.by_row(values, &self.problem.weights, |value, own| {
-            if own > 0.0 { value * own } else { 0.0 }
-        })
-    }
-
     fn expected_meat(&self) -> Result<Mat<f64>> {
-        self.problem.design.gram(&self.weighted(self.variances))
+        self.problem.design.gram(&weighted(
+            self.problem,
+            self.variances,
+            &self.problem.variance_weights(),
+        ))
     }
 
     fn bread(&self) -> Result<Option<Bread>> {
-        let curvatures = self.weighted(self.curvatures);
+        let curvatures = weighted(self.problem, self.curvatures, &self.problem.weights);
         let factor = Cholesky::definite(&self.problem.design.gram(&curvatures)?);
         Ok(factor.map(|factor| Bread { curvatures, factor }))
     }
+}
+
+fn weighted(problem: &Problem, values: &[f64], weights: &[f64]) -> Buffer<f64> {
+    problem.by_row(values, weights, |value, own| if own > 0.0 { value * own } else { 0.0 })
 }

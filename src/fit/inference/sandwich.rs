@@ -2,7 +2,7 @@
 //!
 //! The plain sandwich takes each row's variance from its own residual, which is 0 where the fit
 //! passes through the row. So rows with leverage are inflated, and lent the pooled variance.
-//! docs/fitting.md has the formulas, and the coverage that set their constants.
+//! docs/inference.md has the formulas, and the coverage that set their constants.
 
 use faer::{Mat, Side};
 use itertools::izip;
@@ -73,11 +73,13 @@ impl Sandwich<'_> {
             for (lent, score, curvature, weight, blended, own) in
                 izip!(lent, scores, curvatures, weights, blended, own)
             {
-                let leverage = (*lent * count.recip()).min(1.0);
+                let say = problem.say(*own);
+                let leverage = (*lent * say * count.recip()).min(1.0);
                 let excess = (leverage - usual_leverage).max(0.0);
                 *score *= (1.0 + excess * (1.0 + 3.0 * (1.0 - curvature).powi(2))).sqrt();
                 *lent = blended * (blended / own.max(f64::MIN_POSITIVE)) * leverage * pooled
                     + own * weight * weight * rounding;
+                *lent *= say;
             }
         });
 

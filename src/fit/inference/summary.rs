@@ -28,6 +28,17 @@ pub struct Coefficient {
     pub p_value: Option<f64>,
 }
 
+impl Coefficient {
+    /// Gives it a standard `error`, an interval of `t` of those, and Wald's p-value.
+    pub(super) fn judge(&mut self, error: f64, t: f64, degrees_of_freedom: f64) {
+        let ends = [self.estimate - t * error, self.estimate + t * error];
+        self.standard_error = Some(error);
+        self.interval = Some(ends).filter(|ends| ends.iter().all(|end| end.is_finite()));
+        self.p_value = (error > 0.0)
+            .then(|| wald_tail((self.estimate / error).powi(2), 1.0, degrees_of_freedom));
+    }
+}
+
 /// A test that all of a term's coefficients are 0.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TermTest {
@@ -61,30 +72,24 @@ pub fn coefficients(
     let degrees = model.uncertainty.as_ref().map(|known| known.degrees_of_freedom);
     let t = degrees.map(|degrees| t_quantile(level, degrees));
     let lines = all.enumerate().map(|(place, (name, estimate))| {
-        let standard_error = standard_errors.get(place).copied();
-        let interval =
-            standard_error.zip(t).map(|(error, t)| [estimate - t * error, estimate + t * error]);
-        let tested = standard_error.filter(|&error| error > 0.0).zip(degrees);
-        Coefficient {
-            name,
-            estimate,
-            standard_error,
-            interval: interval.filter(|ends| ends.iter().all(|end| end.is_finite())),
-            p_value: tested
-                .map(|(error, degrees)| wald_tail((estimate / error).powi(2), 1.0, degrees)),
+        let mut line =
+            Coefficient { name, estimate, standard_error: None, interval: None, p_value: None };
+        if let (Some(&error), Some(t), Some(degrees)) = (standard_errors.get(place), t, degrees) {
+            line.judge(error, t, degrees);
         }
+        line
     });
     lines.collect()
 }
 
-/// A test of each term that no other contains, as R's `drop1` chooses them.
+/// A test of each term that no other contains.
 pub fn tests(model: &Model, layout: &Layout) -> Vec<TermTest> {
     let Some(uncertainty) = model.uncertainty.as_ref().filter(|_| model.curve.is_none()) else {
         return Vec::new();
     };
     let side = model.coefficients.len() + 1;
     let root = MatRef::from_row_major_slice(&uncertainty.root, side, side);
-    let tests = layout.blocks.iter().filter(|block| !block.is_contained).map(|block| {
+    let tests = layout.tested_blocks().map(|block| {
         let count = block.columns.len();
         let statistic = wald(
             &model.coefficients[block.columns.clone()],
@@ -103,7 +108,7 @@ pub fn tests(model: &Model, layout: &Layout) -> Vec<TermTest> {
 }
 
 /// b'V⁻¹b, where V is `root` times its transpose. It goes by QR, as forming V would lose half the digits.
-fn wald(coefficients: &[f64], root: MatRef<'_, f64>) -> Option<f64> {
+pub fn wald(coefficients: &[f64], root: MatRef<'_, f64>) -> Option<f64> {
     let errors: Vec<f64> = root.row_iter().map(|row| row.norm_l2()).collect();
     let correlations = Mat::from_fn(root.ncols(), root.nrows(), |i, j| root[(j, i)] / errors[j]);
     let factors = Some(correlations).filter(|all| all.is_all_finite())?.qr();

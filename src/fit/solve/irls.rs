@@ -42,6 +42,8 @@ const TRACE: f64 = 1e-6;
 /// the targets' spread or within this many of their roundings.
 const COLLAPSING_FRACTION: f64 = 1e-9;
 const COLLAPSING_ROUNDINGS: f64 = 1e4;
+/// As a scale collapses, rows on the plane stay within this many scales, and others do not.
+const COLLAPSING_REACH: f64 = 100.0;
 /// Each update rounds the residuals in proportion to its size, so after updates of this many scales
 /// in all they are computed afresh.
 const LONGEST_TRAVEL: f64 = 1e3;
@@ -147,7 +149,8 @@ impl Solver<'_> {
             && scale > 0.0
             && self.floor == 0.0
             && !matches!(rule, ScaleRule::Fixed(_))
-            && let Some(exact) = self.at.exact_fit_nearby(problem, rule, scale)?
+            && let Some(exact) =
+                self.at.exact_fit_within(problem, rule, COLLAPSING_REACH * scale)?
         {
             (self.at.coefficients, self.at.residuals) = (exact.coefficients, exact.residuals);
             return Ok(0.0);

@@ -81,20 +81,18 @@ impl Iterate {
         .collect()
     }
 
-    /// The plane through the rows within some multiple of `scale`, if its scale under `rule` is 0.
-    pub fn exact_fit_nearby(
+    /// The plane through the rows within `reach`, if its scale under `rule` is 0.
+    pub fn exact_fit_within(
         &self,
         problem: &Problem,
         rule: ScaleRule,
-        scale: f64,
+        reach: f64,
     ) -> Result<Option<Self>> {
-        /// As a scale collapses, rows on the plane stay within this many scales, and others do not.
-        const REACH: f64 = 100.0;
         let weights = problem.by_row(&self.residuals, &problem.weights, |residual, weight| {
-            if residual.abs() <= REACH * scale { weight } else { 0.0 }
+            if residual.abs() <= reach { weight } else { 0.0 }
         });
         let Some(coefficients) = self.refitted(problem, &weights)? else { return Ok(None) };
-        Ok(Some(Self::new(problem, coefficients, rule, scale)?).filter(|fit| fit.scale == 0.0))
+        Ok(Some(Self::new(problem, coefficients, rule, reach)?).filter(|fit| fit.scale == 0.0))
     }
 
     /// Refits the rows that lie on the plane, to take out what is left of the others' influence.
@@ -107,6 +105,9 @@ impl Iterate {
             .map(|(&on, &weight)| if on { weight } else { 0.0 })
             .collect();
         self.coefficients = self.refitted(problem, &weights)?.ok_or_else(too_wild)?;
+        // Refitting rows whose targets are all 0 leaves rounding of the rounding, and not 0.
+        let least = f64::EPSILON * problem.standardization.resolution;
+        self.coefficients.iter_mut().filter(|own| own.abs() < least).for_each(|own| *own = 0.0);
         self.residuals = problem.residuals(&self.coefficients)?;
         Ok(())
     }

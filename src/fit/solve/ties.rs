@@ -6,9 +6,9 @@
 use itertools::{Itertools, izip};
 
 use super::Iterate;
-use crate::error::{Number, Result};
+use crate::error::{Result, rounded};
 use crate::fit::data::Rows;
-use crate::fit::design::{GOLDEN_STEP, Problem};
+use crate::fit::design::{Problem, spread_sample};
 use crate::fit::options::Options;
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::warning::{Concern, Warning};
@@ -85,10 +85,9 @@ pub fn with_floor(
         Concern::FewRows => "there are so few rows a coefficient that the fit passes through most",
         _ => "so many targets tie that they hide the spread of the others",
     };
-    let shown: f64 = format!("{floor:.3e}").parse().unwrap_or(floor);
     let warning = concern.warning(format!(
         "{cause}, so the scale was kept from falling below {}. Set min_scale to choose that floor yourself",
-        Number(shown)
+        rounded(floor)
     ));
     let floor = working(floor);
     Ok(Floored { solution: solve(floor)?, floor, warning: Some(warning), explains_nothing: false })
@@ -131,11 +130,11 @@ pub fn untied_size(
 /// The candidates come from Misra and Gries's (1982) summary.
 fn commonest(values: &[f64], problem: &Problem) -> Option<f64> {
     // Most targets are continuous, which a glimpse of them can show.
-    if problem.weights_are_equal && values.len() > 4 * GLIMPSE {
-        let place = |index| (index as f64 * GOLDEN_STEP).fract() * values.len() as f64;
-        if (0..GLIMPSE).map(|index| values[place(index) as usize].to_bits()).all_unique() {
-            return None;
-        }
+    if problem.weights_are_equal
+        && values.len() > 4 * GLIMPSE
+        && spread_sample(values.len(), GLIMPSE).map(|row| values[row].to_bits()).all_unique()
+    {
+        return None;
     }
     let weights = &problem.weights;
     let mut candidates = [(f64::NAN, 0.0); 2];
@@ -233,7 +232,7 @@ impl Plane {
     fn doubt(&self) -> Option<Warning> {
         (self.is_tied() && self.off > 0.0).then(|| {
             Concern::Ties.warning(
-                "most targets tie and the rest were taken for wild values, so the scale and the standard errors are 0. If they are ordinary values, set min_scale to the size of one step",
+                "most targets tie and the rest were taken for wild values, so the scale is 0 and there are no standard errors. If they are ordinary values, set min_scale to the size of one step. For their effect on the mean, use penalized with the loss squared_error",
             )
         })
     }

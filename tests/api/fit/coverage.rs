@@ -182,7 +182,7 @@ fn a_setting_that_an_estimator_cannot_honour_is_refused() {
     let (ids, serial) = (json!({"values": [0, 0, 1, 1, 2, 2]}), "INFERENCE_AUTOCORRELATED");
     let poisson = json!({"loss": {"poisson": {}}});
     let cases = [
-        (json!({"quantile": {}, "cluster": ids}), "cluster"),
+        (json!({"weight_kind": "WEIGHT_KIND_SAMPLING"}), "weight_kind"),
         (json!({"quantile": {}, "inference": serial}), "inference"),
         (json!({"isotonic": {}, "cluster": ids}), "cluster"),
         (

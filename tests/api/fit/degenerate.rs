@@ -142,16 +142,13 @@ fn one_huge_row_does_not_make_columns_collinear() {
 }
 
 #[test]
-fn weights_that_sum_to_little_are_pointed_to_precision() {
+fn counts_that_sum_to_little_are_pointed_to_sampling_weights() {
     let table = Table::normal(&mut seeded(7), 50, 2);
     for estimator in equivariant_estimators() {
-        let error =
-            refusal(&pb::FitRequest { weight: column(&[0.02; 50]), ..table.request(&estimator) });
+        let (weight, weight_kind) = (column(&[0.02; 50]), pb::WeightKind::Counts.into());
+        let error = refusal(&pb::FitRequest { weight, weight_kind, ..table.request(&estimator) });
         assert_eq!(error.field(), Some("weight"));
-        assert!(
-            error.to_string().contains("counts") && error.to_string().contains("precision"),
-            "{error}"
-        );
+        assert!(error.to_string().contains("weight_kind to sampling"), "{error}");
     }
 }
 

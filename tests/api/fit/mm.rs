@@ -170,7 +170,7 @@ fn two_lines_that_fit_alike_are_reported_as_rivals() {
     table.target.iter_mut().zip(&table.rows).for_each(|(y, row)| *y += 30.0 * row[0]);
     assert!(fit(&table.request(&json!({}))).warnings.is_empty());
     table.target[30..].iter_mut().for_each(|y| *y = -*y);
-    assert_eq!(concerns(&fit(&table.request(&json!({})))), ["RIVAL_MINIMUM"]);
+    assert_eq!(concerns(&fit(&table.request(&json!({})))), ["RIVAL_MINIMUM", "MEAN_DIFFERS"]);
 }
 
 fn stackloss(estimator: serde_json::Value) -> pb::FitResponse {
@@ -187,7 +187,8 @@ fn stackloss(estimator: serde_json::Value) -> pb::FitResponse {
 #[test]
 fn r_squared_and_the_covariance_match_r_on_stackloss() {
     // robustbase 0.95.0 summary(lmrob(...)); quantreg 5.94 summary(rq(...), se = "nid") and 1 - rho/rho0.
-    let (mm, median) = (stackloss(json!({})), stackloss(json!({"quantile": {}})));
+    let median = stackloss(json!({"quantile": {}, "inference": "INFERENCE_ASYMPTOTIC"}));
+    let mm = stackloss(json!({}));
     assert_close(
         &[mm.r_squared(), median.r_squared()],
         &[0.959_278_599, 0.709_785_107],

@@ -2,6 +2,7 @@
 
 mod awkward;
 mod certificate;
+mod clusters;
 mod convex;
 mod coverage;
 mod curves;
@@ -17,6 +18,7 @@ mod outliers;
 mod paths;
 mod predict;
 mod quantiles;
+mod rank_scores;
 mod rare_cells;
 mod row_options;
 mod solvable;
@@ -24,6 +26,8 @@ mod sums;
 mod table;
 mod ties;
 mod transport;
+mod typical_row;
+mod weights;
 
 use serde_json::{Value, json};
 

@@ -77,3 +77,23 @@ pub fn simulate(
     });
     (covered.collect(), fraction(&|reply| !reply.outliers.is_empty()))
 }
+
+/// The fit of `formula` to `columns` of numbers, with the other fields from `settings`.
+pub fn fit_formula(formula: &str, columns: &[(&str, &[f64])], settings: &Value) -> pb::FitResponse {
+    fit(&on_columns(formula, columns, settings))
+}
+
+pub fn on_columns(formula: &str, columns: &[(&str, &[f64])], settings: &Value) -> pb::FitRequest {
+    let columns = columns.iter().map(|(name, values)| pb::Column {
+        name: (*name).to_owned(),
+        contents: column(values).map(pb::column::Contents::Numbers),
+    });
+    let table = Some(pb::Table { columns: columns.collect() });
+    pb::FitRequest { formula: formula.to_owned(), table, ..message(settings.clone()) }
+}
+
+/// The share of so many seeded `draws` that give true.
+pub fn share_of(draws: u32, mut draw: impl FnMut(&mut Rng) -> bool) -> f64 {
+    let rng = &mut seeded(draws.into());
+    f64::from((0..draws).map(|_| u32::from(draw(rng))).sum::<u32>()) / f64::from(draws)
+}

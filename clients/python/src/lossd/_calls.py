@@ -153,7 +153,7 @@ def fit(
     `estimator` is "mm", "m", "quantile", "penalized", "isotonic", "glm" or "curve". `options` are
     the fields of FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`, `taus`,
     `family`, `start`) and of its loss (`delta`). `cross_validation` is True or a dict of settings.
-    `inference` is "autocorrelated" or "asymptotic".
+    `inference` is "autocorrelated" or "asymptotic", and `weight_kind` "counts" or "sampling".
     `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
     """
     request = _requests.fit(

@@ -129,6 +129,10 @@ def fit_message(
         general["inference"] = enum_value(
             "inference", general["inference"], "autocorrelated", "asymptotic"
         )
+    if "weight_kind" in general:
+        general["weight_kind"] = enum_value(
+            "weight_kind", general["weight_kind"], "counts", "sampling"
+        )
     if "scale" in settings:
         settings["scale"] = enum_value("scale", settings["scale"], "mad", "joint")
     if "family" in settings:

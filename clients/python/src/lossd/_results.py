@@ -106,6 +106,7 @@ class Fit:
     path: Path | None = None
     widths: dict[str, float] | None = None
     dispersion: float | None = None
+    estimand: str = ""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, for `lossd.load_model` and for `lossd predict`."""
@@ -154,12 +155,12 @@ class Fit:
         ends = [f"{50 + sign * 50 * (self.level or 0):g}%" for sign in (-1, 1)]
         lines = table(["", "estimate", "std. error", *ends, "p-value"], self._lines())
         if any(test.degrees_of_freedom > 1 for test in self.tests):
-            lines += ["", *table(["Wald test of", "statistic", "df", "p-value"], self.tests)]
+            lines += ["", *table(["Test of", "statistic", "df", "p-value"], self.tests)]
         return lines
 
     def _verdicts(self) -> list[str]:
         """How well the model fits, and what to be wary of."""
-        lines = []
+        lines = [f"Estimates: {self.estimand}"] if self.estimand else []
         if levels := self.model.formula.response_levels:
             lines.append(f"Response: {levels[1]!r} against {levels[0]!r}")
         if self.scale or self.exact_fit:
@@ -255,7 +256,7 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         row_count=reply.row_count,
     )
     if reply.method:
-        fit.method, fit.level = reply.method, reply.level
+        fit.method, fit.estimand, fit.level = reply.method, reply.estimand, reply.level
         fit.summary = tuple(map(coefficient_of, reply.summary))
         fit.tests = tuple(map(term_test_of, reply.tests))
     if reply.quantiles:

@@ -71,6 +71,12 @@ pub fn fit(
         .uncertainty
         .take()
         .map(|known| linear.spread_out(known, at.parameters.len()));
+    if let Some(degrees) = &mut estimate.evidence.cluster_degrees {
+        let of = |parameter| linear.columns.iter().position(|&own| own == parameter);
+        *degrees = (0..at.parameters.len())
+            .map(|own| of(own).map_or(Some(f64::MAX), |place| degrees[place]))
+            .collect();
+    }
     let mut undetermined = Vec::new();
     if scale > 0.0 && outcome != Outcome::Capped {
         let (profiles, root) = profiles(regression, &search)?;
@@ -188,6 +194,7 @@ impl Linear {
                 kept: rows.kept.clone(),
                 skipped: Vec::new(),
                 count: rows.count,
+                mean_weight: rows.mean_weight,
             };
             match Problem::equivariant(&own, Leverage::Followed, regression.context) {
                 Err(error) if !error.redundant_columns().is_empty() => {

@@ -6,9 +6,10 @@
 
 use itertools::{Itertools, izip};
 
-use super::family::{Count, Family};
-use super::solve::{Equations, Solution};
+use super::Task;
+use super::family::{Count, Family, half_deviance};
 use crate::error::Result;
+use crate::fit::design::Problem;
 use crate::fit::inference::Outliers;
 use crate::fit::robust::{NORMAL_MAD, PIECE};
 use crate::numeric::{Buffer, chunks};
@@ -29,9 +30,9 @@ pub struct Dispersion {
     /// Each row's variance over its family's, by a blend of the two fits.
     pub inflations: Vec<f64>,
     /// Each row's residual, on the scale of a standard normal with about the same tail.
-    scores: Vec<f64>,
+    pub scores: Vec<f64>,
     /// Rows whose scores are beyond it took no part.
-    threshold: f64,
+    pub threshold: f64,
 }
 
 /// Extra variance as a multiple of the family's: a constant, or a rate times the row's `size`.
@@ -42,16 +43,19 @@ struct Excess {
 }
 
 impl Dispersion {
-    /// Rows beyond `threshold` take no part in it.
-    pub fn new(equations: &Equations<'_>, solution: &Solution, threshold: f64) -> Result<Self> {
-        if equations.family == Family::Gamma {
-            return Ok(Self::of_gamma(equations, solution, threshold));
-        }
-        let (problem, rows) = (equations.problem, equations.targets.len());
-        let count = |row: usize| equations.count(row, solution.predictors[row]);
+    /// From each row's `count` under the fit.
+    pub(super) fn of_counts(
+        task: &Task<'_>,
+        problem: &Problem,
+        count: &(dyn Fn(usize) -> Count + Sync),
+    ) -> Result<Self> {
+        let (rows, threshold) = (task.targets.len(), task.threshold);
+        let pieces =
+            problem.context().map(chunks(rows, PIECE), |rows| Ok(rows.map(count).collect_vec()))?;
+        let count = |row: usize| pieces[row / PIECE][row % PIECE];
         // Successes share one chance, which varies (Williams 1982). One trial cannot be overdispersed.
-        let size = |row: usize| match equations.family {
-            Family::Binomial => equations.trials[row] - 1.0,
+        let size = |row: usize| match task.family {
+            Family::Binomial => task.trials[row] - 1.0,
             _ => count(row).mean,
         };
         let sizes = (0..rows).map(size).collect_vec();
@@ -66,11 +70,8 @@ impl Dispersion {
                 |(rows, scores)| {
                     for (row, score) in rows.zip(scores) {
                         let [constant, proportional] = both(excess, sizes[row]);
-                        *score = count_score(
-                            count(row),
-                            equations.trials[row],
-                            constant.max(proportional),
-                        );
+                        *score =
+                            count_score(count(row), task.trials[row], constant.max(proportional));
                     }
                     Ok(())
                 },
@@ -79,12 +80,12 @@ impl Dispersion {
             // The nearer half is always taken in, however far it is.
             let reach = threshold
                 .max(problem.row_weights().quantile(scores.iter().map(|score| score.abs()), 0.5));
-            for (score, term, size, own) in
-                izip!(&scores, &solution.terms, &sizes, &problem.weights)
+            for (score, count, size, own) in
+                izip!(&scores, pieces.iter().flatten(), &sizes, &problem.weights)
             {
                 if score.abs() <= reach && *size > 0.0 {
                     (weight, total_size) = (weight + own, total_size + own * size);
-                    squares += own * term.residual.powi(2);
+                    squares += own * (count.observed - count.mean).powi(2) / count.variance();
                 }
             }
             if weight == 0.0 {
@@ -101,15 +102,27 @@ impl Dispersion {
         Ok(Self { ratio, inflations, scores, threshold })
     }
 
+    /// From the logarithm of each target over its mean, the `roots` of the rows' precisions, and the
+    /// coefficient of variation at a precision of 1.
+    ///
     /// Amounts often have a longer tail than a gamma's, so a row must be far on the log scale too.
-    fn of_gamma(equations: &Equations<'_>, solution: &Solution, threshold: f64) -> Self {
-        let (weights, deviation) = (equations.problem.row_weights(), solution.deviation);
-        let ratios = equations.log_ratios(solution);
-        let center = weights.quantile(ratios.iter().copied(), 0.5);
+    pub(super) fn of_gamma(
+        task: &Task<'_>,
+        problem: &Problem,
+        ratios: &[f64],
+        roots: Option<&[f64]>,
+        deviation: f64,
+    ) -> Self {
+        let (weights, root_of) =
+            (problem.row_weights(), |row: usize| roots.map_or(1.0, |all| all[row]));
+        let evened = || ratios.iter().enumerate().map(|(row, ratio)| ratio * root_of(row));
+        let center = weights.quantile(evened(), 0.5);
         let spread =
-            weights.quantile(ratios.iter().map(|ratio| (ratio - center).abs()), 0.5) / NORMAL_MAD;
-        let shortfall = (equations.problem.count / equations.problem.residual_degrees()).sqrt();
-        let score = |ratio: &f64| {
+            weights.quantile(evened().map(|ratio| (ratio - center).abs()), 0.5) / NORMAL_MAD;
+        let shortfall = (problem.count / problem.residual_degrees()).sqrt();
+        let score = |(row, ratio): (usize, &f64)| {
+            let (deviation, on_log_scale) =
+                (deviation / root_of(row), (ratio * root_of(row) - center).abs() / spread);
             let excess = ratio.exp_m1().min(f64::MAX);
             let root = (2.0 * (excess - ratio).max(0.0)).sqrt().copysign(*ratio) / deviation;
             // Barndorff-Nielsen's correction, which makes the tail right at any skewness.
@@ -118,15 +131,14 @@ impl Dispersion {
             } else {
                 root
             };
-            let size = own.abs().min((ratio - center).abs() / spread);
+            let size = own.abs().min(on_log_scale);
             (size / shortfall).min(f64::MAX).copysign(*ratio)
         };
-        let ratio = if solution.is_exact { 0.0 } else { deviation * deviation };
         Self {
-            ratio,
+            ratio: deviation * deviation,
             inflations: vec![1.0; ratios.len()],
-            scores: ratios.iter().map(score).collect(),
-            threshold,
+            scores: ratios.iter().enumerate().map(score).collect(),
+            threshold: task.threshold,
         }
     }
 
@@ -142,24 +154,12 @@ impl Dispersion {
 
 /// The deviance residual of `count`, shrunk as a negative binomial with `excess` variance shrinks a Poisson's.
 fn count_score(count: Count, trials: f64, excess: f64) -> f64 {
-    let Count { observed, mean, chance, sign } = count;
-    let poisson = half_deviance(observed, mean);
-    let mut half = poisson;
-    if chance > 0.0 {
-        half += half_deviance(trials - observed, trials - mean);
-    }
+    let Count { observed, mean, sign, .. } = count;
+    let mut half = count.half_deviance(trials);
+    let poisson = if count.chance > 0.0 { half_deviance(observed, mean) } else { half };
     if excess > SLIGHT && poisson > 0.0 {
         let size = mean / excess;
         half *= (1.0 - half_deviance(observed + size, mean + size) / poisson).max(0.0);
     }
     (2.0 * half).sqrt().copysign(sign * (observed - mean))
-}
-
-/// y ln(y / mean) - (y - mean), which keeps its digits where the two are close.
-fn half_deviance(y: f64, mean: f64) -> f64 {
-    if y == 0.0 {
-        return mean;
-    }
-    let logarithm = if y > mean / 2.0 { ((y - mean) / mean).ln_1p() } else { (y / mean).ln() };
-    (y * logarithm - (y - mean)).max(0.0)
 }

@@ -5,7 +5,7 @@ use crate::fit::data::Rows;
 use crate::loss::{BinaryCrossEntropy, Gamma, Link, PointwiseLoss, Poisson};
 
 /// A score is taken to be within this of 0, so that a variance and its inverse stay finite.
-const FARTHEST_SCORE: f64 = 300.0;
+pub const FARTHEST_SCORE: f64 = 300.0;
 /// Up to here a float64 holds every whole number.
 const LARGEST_COUNT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
@@ -35,6 +35,13 @@ impl Count {
     pub fn variance(self) -> f64 {
         self.mean * (1.0 - self.chance)
     }
+
+    /// Half of its deviance, out of so many `trials`.
+    pub fn half_deviance(self, trials: f64) -> f64 {
+        let failures =
+            (self.chance > 0.0).then(|| half_deviance(trials - self.observed, trials - self.mean));
+        half_deviance(self.observed, self.mean) + failures.unwrap_or(0.0)
+    }
 }
 
 impl Family {
@@ -61,14 +68,16 @@ impl Family {
     pub(super) fn targets(self, rows: &Rows<'_>) -> Result<(Vec<f64>, Vec<f64>)> {
         let (targets, given) = (rows.gather(&rows.target), rows.data.trials.as_ref());
         let trials = given.map_or_else(|| vec![1.0; targets.len()], |given| rows.gather(given));
+        let has_precision = rows.data.precision.is_some();
         let is_count = |value: f64| (0.0..=LARGEST_COUNT).contains(&value) && value.fract() == 0.0;
         for (&row, &target, &trials) in itertools::izip!(&rows.kept, &targets, &trials) {
             if let Some(given) = given.filter(|_| !is_count(trials)) {
                 return Err(given.refuse("trials", row, "it must be a whole number"));
             }
             let allowed = match self {
-                Self::Poisson if !is_count(target) => {
-                    "the Poisson family takes whole counts of at least 0. For a rate, give its count, with the log of its exposure as an offset".to_owned()
+                Self::Poisson if has_precision && target < 0.0 => "the Poisson family takes rates of at least 0".to_owned(),
+                Self::Poisson if !has_precision && !is_count(target) => {
+                    "the Poisson family takes whole counts of at least 0. For a rate, give its exposure as precision; or give its count, with the log of its exposure as an offset".to_owned()
                 }
                 Self::Binomial if given.is_none() && target != 0.0 && target != 1.0 => {
                     "with no trials, the binomial family takes 0 or 1. For a proportion, give its successes, and set trials".to_owned()
@@ -83,4 +92,13 @@ impl Family {
         }
         Ok((targets, trials))
     }
+}
+
+/// y ln(y / mean) - (y - mean), which keeps its digits where the two are close.
+pub fn half_deviance(y: f64, mean: f64) -> f64 {
+    if y == 0.0 {
+        return mean;
+    }
+    let logarithm = if y > mean / 2.0 { ((y - mean) / mean).ln_1p() } else { (y / mean).ln() };
+    (y * logarithm - (y - mean)).max(0.0)
 }

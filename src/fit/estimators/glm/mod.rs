@@ -1,14 +1,14 @@
-//! Robust generalised linear models, by Cantoni and Ronchetti's (2001) quasi-likelihood.
-//!
-//! Each row's Pearson residual is clipped, and its expectation under the fitted family is taken off
-//! so that the fit still aims at the mean. docs/fitting.md has the equations.
+//! Robust generalised linear models. docs/fitting.md has the definitions.
 
+mod classical;
+mod clipped;
 mod dispersion;
 mod errors;
 mod expectations;
 mod family;
 mod mean_gap;
 mod solve;
+mod trimmed;
 
 pub use family::Family;
 
@@ -18,37 +18,62 @@ use super::{Estimate, Footprint, Method};
 use crate::error::{Number, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem, Standardization};
-use crate::fit::inference::{Assessment, Dependence, Errors, Yardstick};
+use crate::fit::inference::{Assessment, Covariance, Dependence, Errors, Yardstick};
 use crate::fit::model::Model;
-use crate::fit::options::{Inference, Options, refuse_if};
+use crate::fit::options::{Options, refuse_if};
 use crate::fit::solve::Iterations;
 use crate::fit::warning::{Concern, Warning};
 use crate::loss::parameter;
 use crate::loss::pointwise::Variable;
-use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Context, Cost};
 use dispersion::Dispersion;
-use solve::Equations;
 
 /// Overdispersion is reported from this ratio on, if it is also this many standard errors above 1.
 const OVERDISPERSED: f64 = 1.5;
 const SIGNIFICANT: f64 = 4.0;
 
-/// A generalised linear model that resists outliers in the target, but not leverage points.
+/// A generalised linear model that resists outliers.
 #[derive(Clone, Copy, Debug)]
 pub struct GlmEstimator {
     /// The target's distribution.
     pub family: Family,
-    /// Pearson residuals are clipped here. 1.345 loses about 5% of efficiency.
-    pub delta: f64,
+    /// Unset, the fit is the classical one to the rows that a robust start keeps. Set, it is Cantoni and
+    /// Ronchetti's, with Pearson residuals clipped here; 1.345 loses about 5% of efficiency.
+    pub delta: Option<f64>,
+}
+
+/// The rows of a fit, with what it is asked for.
+struct Task<'a> {
+    family: Family,
+    targets: &'a [f64],
+    trials: &'a [f64],
+    options: &'a Options,
+    dependence: &'a Dependence,
+    /// The score beyond which a row takes no part in the dispersion, whatever the caller has flagged.
+    threshold: f64,
+}
+
+/// What either kind of fit finds.
+struct Found {
+    coefficients: Vec<f64>,
+    covariance: Option<Covariance>,
+    dispersion: Dispersion,
+    /// How much each row counted.
+    weights: Vec<f64>,
+    objective: f64,
+    is_exact: bool,
+    warnings: Vec<Warning>,
 }
 
 impl Method for GlmEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
-        parameter::positive("glm.delta", self.delta)?;
+        self.delta.map(|delta| parameter::positive("glm.delta", delta)).transpose()?;
+        let has_precision = data.precision.is_some();
+        let problem = "is set, but a share's precision is its number of trials; give its successes, and set trials";
+        refuse_if(has_precision && self.family == Family::Binomial, "precision", problem)?;
         let problem =
-            "scales residuals, and glm's follow its family; use weight, trials or an offset";
-        refuse_if(data.precision.is_some(), "precision", problem)?;
+            "is set together with delta, whose fit has no place for it; leave delta unset";
+        refuse_if(has_precision && self.delta.is_some(), "precision", problem)?;
         refuse_if(
             options.min_scale.is_some(),
             "min_scale",
@@ -70,7 +95,9 @@ impl Method for GlmEstimator {
         const NANOSECONDS_A_ROW: f64 = 800.0;
         shape.require_solvable()?;
         let nanoseconds = 1e5 + 30.0 * shape.least_squares() + NANOSECONDS_A_ROW * shape.rows;
-        Ok(shape.cost(nanoseconds, Footprint { vectors: 32.0, ..Footprint::IRLS }))
+        // The rows that are kept are copied.
+        let designs = if self.delta.is_some() { 1.0 } else { 2.0 } * Footprint::ONE_DESIGN;
+        Ok(shape.cost(nanoseconds, Footprint { designs, vectors: 32.0, ..Footprint::IRLS }))
     }
 
     fn solve(
@@ -86,77 +113,54 @@ impl Method for GlmEstimator {
         let standardization = Standardization::measure(rows).with_target_unscaled(false);
         let mut problem = Problem::new(rows, standardization, None, context)?
             .conditioned(rows, Leverage::Resisted)?;
-        let start = solve::start(&mut problem, self.family, &targets, &trials)?;
-
-        let problem = &problem;
-        let equations = Equations {
-            problem,
+        let threshold = |options: &Options| {
+            Yardstick::Unbiased.threshold(options, rows.count, rows.coefficient_count() as f64)
+        };
+        let task = Task {
             family: self.family,
-            delta: self.delta,
             targets: &targets,
             trials: &trials,
+            options,
+            dependence: &dependence,
+            threshold: threshold(&Options::default()),
         };
-        let (solution, ties) = equations.solve(start, iterations)?;
-        let threshold = |options| {
-            Yardstick::Unbiased.threshold(options, problem.count, problem.design.columns() as f64)
-        };
-        let usual = Options::default();
-        let dispersion = Dispersion::new(&equations, &solution, threshold(&usual))?;
-        let overdispersion = self.overdispersion(problem, dispersion.ratio);
-        let covariance = match options.inference {
-            Inference::Asymptotic => errors::asymptotic(&equations, &solution)?,
-            _ => {
-                let gap = overdispersion
-                    .as_ref()
-                    .map(|_| mean_gap::gap(&equations, &solution, &dispersion));
-                let covariance = errors::robust(&equations, &solution, &dispersion, &dependence)?;
-                let gap = gap.transpose()?.flatten();
-                covariance.map(|known| known.widened_by(gap.as_deref()))
-            }
+        let found = match self.delta {
+            Some(delta) => clipped::fit(&task, delta, &mut problem, iterations)?,
+            None => trimmed::fit(&task, rows.precision_roots(), &mut problem, iterations)?,
         };
         let why_not = "the rows that the fit accepts do not determine them";
         let (model, no_errors) = model_with_errors(
-            problem,
-            &solution.coefficients,
-            covariance,
+            &problem,
+            &found.coefficients,
+            found.covariance,
             Errors::UNKNOWN,
             why_not,
         );
-
-        let terms = &solution.terms;
-        let weights = terms
-            .iter()
-            .map(|term| (self.delta / term.residual.abs()).min(1.0))
-            .collect::<Vec<_>>();
-        let clipped = terms
-            .iter()
-            .map(|term| term.residual.clamp(-self.delta, self.delta))
-            .collect::<Vec<_>>();
-        let objective = sum_pairs(&clipped, &problem.weights, |psi, own| own * psi * psi);
-        let warnings = [ties, overdispersion, dependence.warning(), no_errors];
+        let warnings = found.warnings.into_iter().chain(dependence.warning()).chain(no_errors);
         Ok(Estimate {
             assessment: Some(Assessment {
                 scale: 0.0,
-                exact_fit: solution.is_exact,
-                outliers: Some(dispersion.outliers(threshold(options))),
+                exact_fit: found.is_exact,
+                outliers: Some(found.dispersion.outliers(threshold(options))),
             }),
-            robust_weights: Some(weights.into()),
-            dispersion: Some(dispersion.ratio),
-            warnings: warnings.into_iter().flatten().collect(),
-            ..Estimate::new(Model { link: self.family.loss().link(), ..model }, objective)
+            robust_weights: Some(found.weights.into()),
+            dispersion: Some(found.dispersion.ratio),
+            warnings: warnings.collect(),
+            evidence: dependence.evidence(&problem)?,
+            ..Estimate::new(Model { link: self.family.loss().link(), ..model }, found.objective)
         })
     }
 }
 
-impl GlmEstimator {
-    fn overdispersion(&self, problem: &Problem, ratio: f64) -> Option<Warning> {
+impl Task<'_> {
+    /// The warning that counts have `ratio` times their family's variance, with its `consequence`.
+    fn overdispersion(&self, problem: &Problem, ratio: f64, consequence: &str) -> Option<Warning> {
         let least =
-            OVERDISPERSED.max(1.0 + SIGNIFICANT * (2.0 / problem.residual_degrees()).sqrt());
+            OVERDISPERSED.max(1.0 + SIGNIFICANT * (2.0 / problem.effective_degrees()).sqrt());
         (self.family != Family::Gamma && ratio > least).then(|| {
             Concern::Overdispersion.warning(format!(
-                "the targets have {} times the variance that their family allows. The fit then follows the typical target and not the mean; its default errors are widened to take in both. For a closer estimate of the mean, use penalized with the loss {}",
+                "the targets have {} times the variance that their family allows. {consequence}",
                 Number((ratio * 10.0).round() / 10.0),
-                self.family.loss().name()
             ))
         })
     }

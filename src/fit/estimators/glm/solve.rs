@@ -34,9 +34,9 @@ const DEFINITE: f64 = 1e-10;
 /// The rows in one parallel task.
 const TASK: usize = 2_048;
 /// A gamma's coefficient of variation has collapsed below this, and has no solution above that.
-const DEVIATIONS: (f64, f64) = (1e-9, 100.0);
+pub const DEVIATIONS: (f64, f64) = (1e-9, 100.0);
 /// More than this fraction of the rows off an exact fit are a spread, and not wild values.
-const SPREAD_FRACTION: f64 = 0.05;
+pub const SPREAD_FRACTION: f64 = 0.05;
 
 pub struct Equations<'a> {
     pub problem: &'a Problem,
@@ -98,17 +98,18 @@ pub fn start(
         let (loss, penalty) = (&family.loss(), &Penalty::new(&problem.standardization, 0.0, 0.0));
         let iterations = &mut Iterations::tentative(problem.context());
         let minimum = Objective { problem, loss, penalty }.minimise(start, iterations);
-        start = minimum
-            .map_err(|error| match error.reason() {
-                Reason::NoMinimum => {
-                    error.adding("glm takes no penalty; the estimator penalized does")
-                }
-                _ => error,
-            })?
-            .coefficients;
+        start = minimum.map_err(without_penalty)?.coefficients;
     }
     problem.weights = own_weights;
     Ok(start)
+}
+
+/// A refusal for separation suggests a penalty.
+pub fn without_penalty(error: Error) -> Error {
+    match error.reason() {
+        Reason::NoMinimum => error.adding("glm takes no penalty; the estimator penalized does"),
+        _ => error,
+    }
 }
 
 impl Equations<'_> {
@@ -298,8 +299,7 @@ impl Equations<'_> {
             .filter(|term| term.residual.abs() > self.delta.recip().max(self.delta))
             .count();
         let problem = format!(
-            "is separable but for {set_aside} of its rows, which a robust fit sets aside, so the coefficients would grow without bound. Raise delta, or use penalized with the loss {}",
-            self.family.loss().name()
+            "is separable but for {set_aside} of its rows, which a robust fit sets aside, so the coefficients would grow without bound. Raise delta, or leave it unset"
         );
         Error::new(Reason::NoMinimum, "target", problem)
     }

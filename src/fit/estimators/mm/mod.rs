@@ -19,7 +19,7 @@ use super::{Estimate, Footprint, Method};
 use crate::error::Result;
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Levels, Leverage, Problem, too_wild};
-use crate::fit::inference::{Dependence, Errors, Yardstick, asymptotic};
+use crate::fit::inference::{Dependence, Errors, Yardstick, asymptotic, mean_effect};
 use crate::fit::model::Model;
 use crate::fit::options::Options;
 use crate::fit::robust::{Chi, ScaleRule};
@@ -109,6 +109,8 @@ impl Method for MmEstimator {
                 break;
             }
         }
+        let mean = mean_effect::warning(rows.data, problem, &estimate.model, solution)?;
+        estimate.warnings.extend(mean);
         context.proceed()?;
         Ok(estimate)
     }
@@ -142,6 +144,14 @@ fn s_estimate(
             let Some(better) = better else { break };
             count = Iterations::tentative(problem.context());
             solution = irls::solve(problem, chi, problem.s_scale(), 0.0, better, &mut count)?;
+        }
+        // With just half of the rows on a plane, every scale below the others' distance solves its
+        // equation there, and iterating only creeps towards the least, which is 0.
+        if !count.converged()
+            && let Some(exact) =
+                solution.exact_fit_within(problem, problem.s_scale(), solution.scale)?
+        {
+            return Ok((exact, true));
         }
         Ok((solution, count.converged()))
     };

@@ -135,7 +135,8 @@ pub fn add_errors(
     });
     let why_not = "too few rows lie where the loss is curved";
     let (model, no_errors) = model_with_errors(problem, coefficients, covariance, errors, why_not);
-    estimate.model.uncertainty = model.uncertainty;
+    (estimate.model.uncertainty, estimate.evidence) =
+        (model.uncertainty, dependence.evidence(problem)?);
     estimate.warnings.extend(no_errors.into_iter().chain(dependence.warning()));
     Ok(())
 }

@@ -22,6 +22,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What a fit's weights stand for, which decides how much data there is.
+type WeightKind int32
+
+const (
+	// Counts if they are all whole numbers, and otherwise sampling weights.
+	WeightKind_WEIGHT_KIND_UNSPECIFIED WeightKind = 0
+	// A weight of 2 is the row twice, so larger weights give smaller errors.
+	WeightKind_WEIGHT_KIND_COUNTS WeightKind = 1
+	// Each row is one observation, which stands for that many in a population, as in a survey.
+	// Multiplying the weights by a constant changes nothing.
+	WeightKind_WEIGHT_KIND_SAMPLING WeightKind = 2
+)
+
+// Enum value maps for WeightKind.
+var (
+	WeightKind_name = map[int32]string{
+		0: "WEIGHT_KIND_UNSPECIFIED",
+		1: "WEIGHT_KIND_COUNTS",
+		2: "WEIGHT_KIND_SAMPLING",
+	}
+	WeightKind_value = map[string]int32{
+		"WEIGHT_KIND_UNSPECIFIED": 0,
+		"WEIGHT_KIND_COUNTS":      1,
+		"WEIGHT_KIND_SAMPLING":    2,
+	}
+)
+
+func (x WeightKind) Enum() *WeightKind {
+	p := new(WeightKind)
+	*p = x
+	return p
+}
+
+func (x WeightKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WeightKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_lossd_v1_fit_service_proto_enumTypes[0].Descriptor()
+}
+
+func (WeightKind) Type() protoreflect.EnumType {
+	return &file_lossd_v1_fit_service_proto_enumTypes[0]
+}
+
+func (x WeightKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WeightKind.Descriptor instead.
+func (WeightKind) EnumDescriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{0}
+}
+
 // How standard errors are computed. `isotonic` has none, nor has `penalized` with a penalty or a kink.
 type Inference int32
 
@@ -59,11 +113,11 @@ func (x Inference) String() string {
 }
 
 func (Inference) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[0].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[1].Descriptor()
 }
 
 func (Inference) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[0]
+	return &file_lossd_v1_fit_service_proto_enumTypes[1]
 }
 
 func (x Inference) Number() protoreflect.EnumNumber {
@@ -72,7 +126,7 @@ func (x Inference) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Inference.Descriptor instead.
 func (Inference) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{0}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{1}
 }
 
 // The scale of an M-estimate.
@@ -112,11 +166,11 @@ func (x Scale) String() string {
 }
 
 func (Scale) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[1].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[2].Descriptor()
 }
 
 func (Scale) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[1]
+	return &file_lossd_v1_fit_service_proto_enumTypes[2]
 }
 
 func (x Scale) Number() protoreflect.EnumNumber {
@@ -125,7 +179,7 @@ func (x Scale) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Scale.Descriptor instead.
 func (Scale) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{2}
 }
 
 // Which penalty cross-validation chooses. Each takes the largest that qualifies.
@@ -165,11 +219,11 @@ func (x Rule) String() string {
 }
 
 func (Rule) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[2].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[3].Descriptor()
 }
 
 func (Rule) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[2]
+	return &file_lossd_v1_fit_service_proto_enumTypes[3]
 }
 
 func (x Rule) Number() protoreflect.EnumNumber {
@@ -178,7 +232,7 @@ func (x Rule) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Rule.Descriptor instead.
 func (Rule) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{3}
 }
 
 // The distribution of a generalised linear model's target.
@@ -222,11 +276,11 @@ func (x Family) String() string {
 }
 
 func (Family) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[3].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[4].Descriptor()
 }
 
 func (Family) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[3]
+	return &file_lossd_v1_fit_service_proto_enumTypes[4]
 }
 
 func (x Family) Number() protoreflect.EnumNumber {
@@ -235,7 +289,7 @@ func (x Family) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Family.Descriptor instead.
 func (Family) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{3}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{4}
 }
 
 // How the subset of `max_nonzero` was found.
@@ -275,11 +329,11 @@ func (x SubsetSearch) String() string {
 }
 
 func (SubsetSearch) Descriptor() protoreflect.EnumDescriptor {
-	return file_lossd_v1_fit_service_proto_enumTypes[4].Descriptor()
+	return file_lossd_v1_fit_service_proto_enumTypes[5].Descriptor()
 }
 
 func (SubsetSearch) Type() protoreflect.EnumType {
-	return &file_lossd_v1_fit_service_proto_enumTypes[4]
+	return &file_lossd_v1_fit_service_proto_enumTypes[5]
 }
 
 func (x SubsetSearch) Number() protoreflect.EnumNumber {
@@ -288,7 +342,7 @@ func (x SubsetSearch) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SubsetSearch.Descriptor instead.
 func (SubsetSearch) EnumDescriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{4}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{5}
 }
 
 // Data and an estimator. Fits are computed in float64.
@@ -298,9 +352,9 @@ type FitRequest struct {
 	Features *Tensor `protobuf:"bytes,1,opt,name=features,proto3" json:"features,omitempty"`
 	// [n]. Required, unless there is a `formula`.
 	Target *Tensor `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
-	// [n] counts, at least 0: a weight of 2 is the row twice.
+	// [n], at least 0: how much each row counts. `weight_kind` says what they stand for.
 	Weight *Tensor `protobuf:"bytes,3,opt,name=weight,proto3" json:"weight,omitempty"`
-	// [n] inverse variances, at least 0: each row is scaled by the root of its precision.
+	// [n] inverse variances up to a common factor, at least 0, such as the number of values in each mean.
 	Precision *Tensor `protobuf:"bytes,4,opt,name=precision,proto3" json:"precision,omitempty"`
 	// Whether to fit through the origin.
 	NoIntercept bool `protobuf:"varint,5,opt,name=no_intercept,json=noIntercept,proto3" json:"no_intercept,omitempty"`
@@ -329,7 +383,7 @@ type FitRequest struct {
 	// How standard errors are computed.
 	Inference Inference `protobuf:"varint,15,opt,name=inference,proto3,enum=lossd.v1.Inference" json:"inference,omitempty"`
 	// [n] integer ids, for errors that may be correlated among the rows that share one. For every
-	// fit with standard errors but `quantile`, with `inference` unset.
+	// fit with standard errors, with `inference` unset.
 	Cluster *Tensor `protobuf:"bytes,16,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Rows beyond this many scales (MADs, under joint scale) are outliers; above 0. Unset, it grows
 	// with the number of rows, so that about 3% of clean normal tables have any.
@@ -350,7 +404,9 @@ type FitRequest struct {
 	Level *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
 	// [n] whole numbers, at least 0, for `glm` under FAMILY_BINOMIAL: the target is the successes out
 	// of so many trials. 1 if unset.
-	Trials        *Tensor `protobuf:"bytes,26,opt,name=trials,proto3" json:"trials,omitempty"`
+	Trials *Tensor `protobuf:"bytes,26,opt,name=trials,proto3" json:"trials,omitempty"`
+	// What `weight` stands for.
+	WeightKind    WeightKind `protobuf:"varint,27,opt,name=weight_kind,json=weightKind,proto3,enum=lossd.v1.WeightKind" json:"weight_kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +642,13 @@ func (x *FitRequest) GetTrials() *Tensor {
 		return x.Trials
 	}
 	return nil
+}
+
+func (x *FitRequest) GetWeightKind() WeightKind {
+	if x != nil {
+		return x.WeightKind
+	}
+	return WeightKind_WEIGHT_KIND_UNSPECIFIED
 }
 
 type isFitRequest_Estimator interface {
@@ -977,12 +1040,14 @@ func (x *CrossValidation) GetRule() Rule {
 	return Rule_RULE_UNSPECIFIED
 }
 
-// Cantoni and Ronchetti's robust generalised linear model, as R's `glmrob` with method Mqle.
+// A generalised linear model of the mean. A robust start finds the outliers, and the classical fit
+// to the other rows is the answer.
 type GlmEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The kind of target. Required.
 	Family Family `protobuf:"varint,1,opt,name=family,proto3,enum=lossd.v1.Family" json:"family,omitempty"`
-	// Pearson residuals are clipped here, above 0; 1.345 if unset.
+	// If set, above 0: the fit is Cantoni and Ronchetti's instead, as R's `glmrob` with method Mqle,
+	// with Pearson residuals clipped here. The usual value is 1.345.
 	Delta         *float64 `protobuf:"fixed64,2,opt,name=delta,proto3,oneof" json:"delta,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1229,7 +1294,9 @@ type FitResponse struct {
 	Loss *Loss `protobuf:"bytes,26,opt,name=loss,proto3" json:"loss,omitempty"`
 	// For `glm`: the mean squared Pearson residual of the rows that are not outliers, which is about 1
 	// for a Poisson or a binomial. For FAMILY_GAMMA, the variance over the squared mean.
-	Dispersion    *float64 `protobuf:"fixed64,27,opt,name=dispersion,proto3,oneof" json:"dispersion,omitempty"`
+	Dispersion *float64 `protobuf:"fixed64,27,opt,name=dispersion,proto3,oneof" json:"dispersion,omitempty"`
+	// With names or a `level`: what the coefficients describe, such as the mean, for people to read.
+	Estimand      string `protobuf:"bytes,28,opt,name=estimand,proto3" json:"estimand,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1453,6 +1520,13 @@ func (x *FitResponse) GetDispersion() float64 {
 	return 0
 }
 
+func (x *FitResponse) GetEstimand() string {
+	if x != nil {
+		return x.Estimand
+	}
+	return ""
+}
+
 // A penalised fit at each of k penalties. The coefficients are fitted to all rows.
 type Path struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1557,7 +1631,7 @@ type Coefficient struct {
 	Lower *float64 `protobuf:"fixed64,4,opt,name=lower,proto3,oneof" json:"lower,omitempty"`
 	// The upper end.
 	Upper *float64 `protobuf:"fixed64,5,opt,name=upper,proto3,oneof" json:"upper,omitempty"`
-	// Against 0, on both sides. Unset if the standard error is 0.
+	// Against 0, on both sides. Unset if the standard error is 0, or under the warning LONE_CLUSTER.
 	PValue        *float64 `protobuf:"fixed64,6,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1635,16 +1709,17 @@ func (x *Coefficient) GetPValue() float64 {
 	return 0
 }
 
-// A Wald test that all of a term's coefficients are 0.
+// A test that all of a term's coefficients are 0: Wald's or, for `quantile`, a rank-score test.
 type TermTest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The term, such as "site:x".
 	Term string `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
-	// b' V^-1 b, for its coefficients b and their covariance V. Unset if V is singular.
+	// Under Wald's test b' V^-1 b, for its coefficients b and their covariance V. Unset if V is singular.
 	Statistic *float64 `protobuf:"fixed64,2,opt,name=statistic,proto3,oneof" json:"statistic,omitempty"`
 	// How many coefficients it has.
 	DegreesOfFreedom uint32 `protobuf:"varint,3,opt,name=degrees_of_freedom,json=degreesOfFreedom,proto3" json:"degrees_of_freedom,omitempty"`
-	// From F at statistic / degrees_of_freedom, with the degrees of freedom of the intervals.
+	// From F at statistic / degrees_of_freedom, with the degrees of freedom of the intervals. With
+	// `cluster`, from Hotelling's T squared.
 	PValue        *float64 `protobuf:"fixed64,4,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1712,7 +1787,8 @@ func (x *TermTest) GetPValue() float64 {
 type Warning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS,
-	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED or AT_BOUND. Later releases may add to them.
+	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED, AT_BOUND, LONE_CLUSTER, WEIGHTS_AS_COUNTS or
+	// MEAN_DIFFERS. Later releases may add to them.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened and what to do about it, for people to read.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
@@ -2946,7 +3022,7 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\x9d\t\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\xd4\t\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
@@ -2975,7 +3051,9 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x06offset\x18\x15 \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12#\n" +
 	"\rfeature_names\x18\x16 \x03(\tR\ffeatureNames\x12\x19\n" +
 	"\x05level\x18\x17 \x01(\x01H\x04R\x05level\x88\x01\x01\x12(\n" +
-	"\x06trials\x18\x1a \x01(\v2\x10.lossd.v1.TensorR\x06trialsB\v\n" +
+	"\x06trials\x18\x1a \x01(\v2\x10.lossd.v1.TensorR\x06trials\x125\n" +
+	"\vweight_kind\x18\x1b \x01(\x0e2\x14.lossd.v1.WeightKindR\n" +
+	"weightKindB\v\n" +
 	"\testimatorB\x11\n" +
 	"\x0f_max_iterationsB\x14\n" +
 	"\x12_outlier_thresholdB\f\n" +
@@ -3037,7 +3115,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\xf3\b\n" +
+	"decreasing\"\x8f\t\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12'\n" +
@@ -3072,7 +3150,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x1a \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12#\n" +
 	"\n" +
 	"dispersion\x18\x1b \x01(\x01H\x03R\n" +
-	"dispersion\x88\x01\x01B\f\n" +
+	"dispersion\x88\x01\x01\x12\x1a\n" +
+	"\bestimand\x18\x1c \x01(\tR\bestimandB\f\n" +
 	"\n" +
 	"_r_squaredB\x14\n" +
 	"\x12_outlier_thresholdB\b\n" +
@@ -3187,7 +3266,12 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\x01R\x04loss\x12,\n" +
 	"\bgradient\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bgradient\x12*\n" +
 	"\ahessian\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\ahessian\x12!\n" +
-	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight*^\n" +
+	"\ftotal_weight\x18\x04 \x01(\x01R\vtotalWeight*[\n" +
+	"\n" +
+	"WeightKind\x12\x1b\n" +
+	"\x17WEIGHT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12WEIGHT_KIND_COUNTS\x10\x01\x12\x18\n" +
+	"\x14WEIGHT_KIND_SAMPLING\x10\x02*^\n" +
 	"\tInference\x12\x19\n" +
 	"\x15INFERENCE_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18INFERENCE_AUTOCORRELATED\x10\x01\x12\x18\n" +
@@ -3231,155 +3315,157 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_fit_service_proto_rawDescData
 }
 
-var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
 var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
-	(Inference)(0),                  // 0: lossd.v1.Inference
-	(Scale)(0),                      // 1: lossd.v1.Scale
-	(Rule)(0),                       // 2: lossd.v1.Rule
-	(Family)(0),                     // 3: lossd.v1.Family
-	(SubsetSearch)(0),               // 4: lossd.v1.SubsetSearch
-	(*FitRequest)(nil),              // 5: lossd.v1.FitRequest
-	(*MmEstimator)(nil),             // 6: lossd.v1.MmEstimator
-	(*MEstimator)(nil),              // 7: lossd.v1.MEstimator
-	(*QuantileEstimator)(nil),       // 8: lossd.v1.QuantileEstimator
-	(*PenalizedEstimator)(nil),      // 9: lossd.v1.PenalizedEstimator
-	(*CrossValidation)(nil),         // 10: lossd.v1.CrossValidation
-	(*GlmEstimator)(nil),            // 11: lossd.v1.GlmEstimator
-	(*CurveEstimator)(nil),          // 12: lossd.v1.CurveEstimator
-	(*IsotonicEstimator)(nil),       // 13: lossd.v1.IsotonicEstimator
-	(*FitResponse)(nil),             // 14: lossd.v1.FitResponse
-	(*Path)(nil),                    // 15: lossd.v1.Path
-	(*Coefficient)(nil),             // 16: lossd.v1.Coefficient
-	(*TermTest)(nil),                // 17: lossd.v1.TermTest
-	(*Warning)(nil),                 // 18: lossd.v1.Warning
-	(*FitBatchRequest)(nil),         // 19: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),        // 20: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),               // 21: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),        // 22: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),               // 23: lossd.v1.FitHeader
-	(*FitChunk)(nil),                // 24: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),       // 25: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),             // 26: lossd.v1.FitProgress
-	(*PredictRequest)(nil),          // 27: lossd.v1.PredictRequest
-	(*PredictBatchRequest)(nil),     // 28: lossd.v1.PredictBatchRequest
-	(*PredictBatchResponse)(nil),    // 29: lossd.v1.PredictBatchResponse
-	(*PredictResult)(nil),           // 30: lossd.v1.PredictResult
-	(*PredictResponse)(nil),         // 31: lossd.v1.PredictResponse
-	(*Interval)(nil),                // 32: lossd.v1.Interval
-	(*LinearObjectiveRequest)(nil),  // 33: lossd.v1.LinearObjectiveRequest
-	(*LinearObjectiveResponse)(nil), // 34: lossd.v1.LinearObjectiveResponse
-	nil,                             // 35: lossd.v1.CurveEstimator.StartEntry
-	nil,                             // 36: lossd.v1.CurveEstimator.LowerEntry
-	nil,                             // 37: lossd.v1.CurveEstimator.UpperEntry
-	(*Tensor)(nil),                  // 38: lossd.v1.Tensor
-	(*Table)(nil),                   // 39: lossd.v1.Table
-	(*Loss)(nil),                    // 40: lossd.v1.Loss
-	(*Model)(nil),                   // 41: lossd.v1.Model
-	(*status.Status)(nil),           // 42: google.rpc.Status
+	(WeightKind)(0),                 // 0: lossd.v1.WeightKind
+	(Inference)(0),                  // 1: lossd.v1.Inference
+	(Scale)(0),                      // 2: lossd.v1.Scale
+	(Rule)(0),                       // 3: lossd.v1.Rule
+	(Family)(0),                     // 4: lossd.v1.Family
+	(SubsetSearch)(0),               // 5: lossd.v1.SubsetSearch
+	(*FitRequest)(nil),              // 6: lossd.v1.FitRequest
+	(*MmEstimator)(nil),             // 7: lossd.v1.MmEstimator
+	(*MEstimator)(nil),              // 8: lossd.v1.MEstimator
+	(*QuantileEstimator)(nil),       // 9: lossd.v1.QuantileEstimator
+	(*PenalizedEstimator)(nil),      // 10: lossd.v1.PenalizedEstimator
+	(*CrossValidation)(nil),         // 11: lossd.v1.CrossValidation
+	(*GlmEstimator)(nil),            // 12: lossd.v1.GlmEstimator
+	(*CurveEstimator)(nil),          // 13: lossd.v1.CurveEstimator
+	(*IsotonicEstimator)(nil),       // 14: lossd.v1.IsotonicEstimator
+	(*FitResponse)(nil),             // 15: lossd.v1.FitResponse
+	(*Path)(nil),                    // 16: lossd.v1.Path
+	(*Coefficient)(nil),             // 17: lossd.v1.Coefficient
+	(*TermTest)(nil),                // 18: lossd.v1.TermTest
+	(*Warning)(nil),                 // 19: lossd.v1.Warning
+	(*FitBatchRequest)(nil),         // 20: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 21: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 22: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 23: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 24: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 25: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 26: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 27: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 28: lossd.v1.PredictRequest
+	(*PredictBatchRequest)(nil),     // 29: lossd.v1.PredictBatchRequest
+	(*PredictBatchResponse)(nil),    // 30: lossd.v1.PredictBatchResponse
+	(*PredictResult)(nil),           // 31: lossd.v1.PredictResult
+	(*PredictResponse)(nil),         // 32: lossd.v1.PredictResponse
+	(*Interval)(nil),                // 33: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 34: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 35: lossd.v1.LinearObjectiveResponse
+	nil,                             // 36: lossd.v1.CurveEstimator.StartEntry
+	nil,                             // 37: lossd.v1.CurveEstimator.LowerEntry
+	nil,                             // 38: lossd.v1.CurveEstimator.UpperEntry
+	(*Tensor)(nil),                  // 39: lossd.v1.Tensor
+	(*Table)(nil),                   // 40: lossd.v1.Table
+	(*Loss)(nil),                    // 41: lossd.v1.Loss
+	(*Model)(nil),                   // 42: lossd.v1.Model
+	(*status.Status)(nil),           // 43: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	38, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	38, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	38, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	38, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
-	6,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
-	7,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
-	8,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
-	9,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
-	13, // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
-	11, // 9: lossd.v1.FitRequest.glm:type_name -> lossd.v1.GlmEstimator
-	12, // 10: lossd.v1.FitRequest.curve:type_name -> lossd.v1.CurveEstimator
-	0,  // 11: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
-	38, // 12: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
-	39, // 13: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
-	38, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
-	38, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
-	40, // 16: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
-	1,  // 17: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	40, // 18: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	10, // 19: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
-	38, // 20: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
-	2,  // 21: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
-	3,  // 22: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
-	35, // 23: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
-	36, // 24: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
-	37, // 25: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
-	40, // 26: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
-	40, // 27: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	41, // 28: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	38, // 29: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	38, // 30: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	38, // 31: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	38, // 32: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
-	4,  // 33: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	38, // 34: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	18, // 35: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
-	16, // 36: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
-	17, // 37: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
-	14, // 38: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
-	15, // 39: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
-	40, // 40: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
-	38, // 41: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
-	5,  // 42: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	5,  // 43: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
-	21, // 44: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	14, // 45: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	42, // 46: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	23, // 47: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	24, // 48: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	5,  // 49: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	38, // 50: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	38, // 51: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	38, // 52: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	38, // 53: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	38, // 54: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
-	39, // 55: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
-	38, // 56: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
-	38, // 57: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
-	26, // 58: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	14, // 59: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	41, // 60: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	38, // 61: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	38, // 62: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	39, // 63: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
-	38, // 64: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
-	38, // 65: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
-	27, // 66: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
-	27, // 67: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
-	30, // 68: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
-	31, // 69: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
-	42, // 70: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
-	38, // 71: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	38, // 72: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	32, // 73: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	32, // 74: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	38, // 75: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	38, // 76: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	40, // 77: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	38, // 78: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	38, // 79: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	38, // 80: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	41, // 81: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	38, // 82: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	38, // 83: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	5,  // 84: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	19, // 85: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	22, // 86: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	27, // 87: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	28, // 88: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
-	33, // 89: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	14, // 90: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	20, // 91: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	25, // 92: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	31, // 93: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	29, // 94: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
-	34, // 95: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	90, // [90:96] is the sub-list for method output_type
-	84, // [84:90] is the sub-list for method input_type
-	84, // [84:84] is the sub-list for extension type_name
-	84, // [84:84] is the sub-list for extension extendee
-	0,  // [0:84] is the sub-list for field type_name
+	39, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	39, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	39, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	39, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	7,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
+	8,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
+	9,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
+	10, // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
+	14, // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
+	12, // 9: lossd.v1.FitRequest.glm:type_name -> lossd.v1.GlmEstimator
+	13, // 10: lossd.v1.FitRequest.curve:type_name -> lossd.v1.CurveEstimator
+	1,  // 11: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
+	39, // 12: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	40, // 13: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
+	39, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
+	39, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
+	0,  // 16: lossd.v1.FitRequest.weight_kind:type_name -> lossd.v1.WeightKind
+	41, // 17: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	2,  // 18: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
+	41, // 19: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	11, // 20: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
+	39, // 21: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
+	3,  // 22: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
+	4,  // 23: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
+	36, // 24: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
+	37, // 25: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
+	38, // 26: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
+	41, // 27: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
+	41, // 28: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	42, // 29: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	39, // 30: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	39, // 31: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	39, // 32: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	39, // 33: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	5,  // 34: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
+	39, // 35: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	19, // 36: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	17, // 37: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
+	18, // 38: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
+	15, // 39: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
+	16, // 40: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
+	41, // 41: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
+	39, // 42: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
+	6,  // 43: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	6,  // 44: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
+	22, // 45: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	15, // 46: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	43, // 47: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	24, // 48: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	25, // 49: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	6,  // 50: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	39, // 51: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	39, // 52: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	39, // 53: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	39, // 54: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	39, // 55: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	40, // 56: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
+	39, // 57: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
+	39, // 58: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
+	27, // 59: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	15, // 60: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	42, // 61: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	39, // 62: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	39, // 63: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	40, // 64: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
+	39, // 65: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
+	39, // 66: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
+	28, // 67: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
+	28, // 68: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
+	31, // 69: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
+	32, // 70: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
+	43, // 71: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
+	39, // 72: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	39, // 73: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	33, // 74: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	33, // 75: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	39, // 76: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	39, // 77: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	41, // 78: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	39, // 79: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	39, // 80: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	39, // 81: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	42, // 82: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	39, // 83: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	39, // 84: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	6,  // 85: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	20, // 86: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	23, // 87: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	28, // 88: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	29, // 89: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
+	34, // 90: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	15, // 91: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	21, // 92: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	26, // 93: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	32, // 94: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	30, // 95: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
+	35, // 96: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	91, // [91:97] is the sub-list for method output_type
+	85, // [85:91] is the sub-list for method input_type
+	85, // [85:85] is the sub-list for extension type_name
+	85, // [85:85] is the sub-list for extension extendee
+	0,  // [0:85] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -3430,7 +3516,7 @@ func file_lossd_v1_fit_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
-			NumEnums:      5,
+			NumEnums:      6,
 			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -1,6 +1,5 @@
 """Linear regression."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -71,8 +70,10 @@ class Regressor(RegressorMixin, Estimator):
             try:
                 self.result_ = fit(features)
             except InvalidRequest as error:
-                # Weights below 1 were likely meant as relative, which the error explains.
-                too_wide = error.reason == "TOO_FEW_ROWS" and weight[weight > 0].min() >= 1
+                # Counts below 1 were likely meant as relative weights, which the error explains.
+                too_wide = error.reason == "TOO_FEW_ROWS" and (
+                    error.field != "weight" or weight[weight > 0].min() >= 1
+                )
                 if not (error.redundant_columns or too_wide):
                     raise
                 self._fit_independent(fit, features, weight, error, not options["no_intercept"])
@@ -89,7 +90,9 @@ class Regressor(RegressorMixin, Estimator):
     ) -> None:
         every = np.arange(features.shape[1])
         # A fit needs a row for each coefficient, and some weight to spare.
-        most = max(min(np.count_nonzero(weight), math.ceil(weight.sum()) - 1) - intercept, 0)
+        rows = np.count_nonzero(weight)
+        are_counts = not (weight % 1).any()
+        most = max(min(rows, int(weight.sum() if are_counts else rows) - 1) - intercept, 0)
         result, kept = fit_independent(
             fit, features, np.delete(every, list(error.redundant_columns)), int(most)
         )

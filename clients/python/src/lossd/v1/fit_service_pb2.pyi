@@ -11,6 +11,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class WeightKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    WEIGHT_KIND_UNSPECIFIED: _ClassVar[WeightKind]
+    WEIGHT_KIND_COUNTS: _ClassVar[WeightKind]
+    WEIGHT_KIND_SAMPLING: _ClassVar[WeightKind]
+
 class Inference(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     INFERENCE_UNSPECIFIED: _ClassVar[Inference]
@@ -41,6 +47,9 @@ class SubsetSearch(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SUBSET_SEARCH_UNSPECIFIED: _ClassVar[SubsetSearch]
     SUBSET_SEARCH_EXACT: _ClassVar[SubsetSearch]
     SUBSET_SEARCH_LOCAL: _ClassVar[SubsetSearch]
+WEIGHT_KIND_UNSPECIFIED: WeightKind
+WEIGHT_KIND_COUNTS: WeightKind
+WEIGHT_KIND_SAMPLING: WeightKind
 INFERENCE_UNSPECIFIED: Inference
 INFERENCE_AUTOCORRELATED: Inference
 INFERENCE_ASYMPTOTIC: Inference
@@ -59,7 +68,7 @@ SUBSET_SEARCH_EXACT: SubsetSearch
 SUBSET_SEARCH_LOCAL: SubsetSearch
 
 class FitRequest(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials")
+    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials", "weight_kind")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +95,7 @@ class FitRequest(_message.Message):
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
     TRIALS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_KIND_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
@@ -112,7 +122,8 @@ class FitRequest(_message.Message):
     feature_names: _containers.RepeatedScalarFieldContainer[str]
     level: float
     trials: _tensor_pb2.Tensor
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    weight_kind: WeightKind
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight_kind: _Optional[_Union[WeightKind, str]] = ...) -> None: ...
 
 class MmEstimator(_message.Message):
     __slots__ = ()
@@ -216,7 +227,7 @@ class IsotonicEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
 
 class FitResponse(_message.Message):
-    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion")
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -244,6 +255,7 @@ class FitResponse(_message.Message):
     PATH_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     DISPERSION_FIELD_NUMBER: _ClassVar[int]
+    ESTIMAND_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     scale: float
     standard_errors: _containers.RepeatedScalarFieldContainer[float]
@@ -271,7 +283,8 @@ class FitResponse(_message.Message):
     path: Path
     loss: _loss_pb2.Loss
     dispersion: float
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ...) -> None: ...
+    estimand: str
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ...) -> None: ...
 
 class Path(_message.Message):
     __slots__ = ("penalties", "intercepts", "coefficients", "validation_loss", "validation_error", "chosen")

@@ -1,11 +1,14 @@
 //! Exact quantile regression.
 
-use std::cell::OnceCell;
+mod density;
+mod rank_scores;
+
 use std::cmp::Ordering;
+use std::sync::OnceLock;
 
 use faer::Mat;
 use itertools::{Itertools, izip};
-use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::cost::Shape;
 use super::estimate::model_with_errors;
@@ -14,7 +17,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem};
 use crate::fit::inference::{
-    Assessment, Covariance, Errors, Outliers, Yardstick, with_trimmed_mad,
+    Assessment, Covariance, Dependence, Errors, Outliers, Yardstick, with_trimmed_mad,
 };
 use crate::fit::limits::MAX_QUANTILES;
 use crate::fit::model::{Model, QuantilePlane};
@@ -25,8 +28,9 @@ use crate::fit::solve::ties::Floored;
 use crate::fit::solve::{Iterate, Iterations, ties};
 use crate::fit::warning::Warning;
 use crate::loss::{PointwiseLoss, Quantile};
-use crate::numeric::linear_algebra::Cholesky;
 use crate::numeric::{Context, Cost, weighted_quantile};
+use density::Densities;
+use rank_scores::Inversion;
 
 /// The interior-point method stops within this many scales of the rows that the plane passes through,
 /// or within `ROUNDINGS` of a residual's.
@@ -36,12 +40,6 @@ const ROUNDINGS: f64 = 1e3;
 /// `FAR_ROUNDING` of its residual. More would be another plane.
 const LEVERAGE: f64 = 1e3;
 const FAR_ROUNDING: f64 = 1e-12;
-/// Two planes touch where they are closer than this fraction of their usual distance, or than
-/// `TOUCHING_ROUNDINGS` of a residual's.
-const TOUCHING: f64 = 1e-7;
-const TOUCHING_ROUNDINGS: f64 = 1e4;
-/// A nearby quantile that takes more iterations than this leaves the fit without errors.
-const MOST_NEARBY_ITERATIONS: u32 = 400;
 /// With fewer rows a coefficient than this beyond it, a quantile's plane passes through outliers.
 const THIN_TAIL: f64 = 10.0;
 /// Two quantiles that are closer than this say too little about the spread between them.
@@ -59,11 +57,7 @@ impl Method for QuantileEstimator<'_> {
             Self::Several(taus) => check_taus(taus),
         }
         .map_err(|error| error.within("quantile"))?;
-        refuse_if(
-            data.cluster.is_some(),
-            "cluster",
-            "is set, but quantile has no clustered errors",
-        )?;
+        Dependence::check(data, options)?;
         refuse_if(
             options.inference == Inference::Autocorrelated,
             "inference",
@@ -87,7 +81,7 @@ impl Method for QuantileEstimator<'_> {
         iterations: &mut Iterations,
         context: &Context,
     ) -> Result<Estimate> {
-        let planes = Planes::prepare(rows, context)?;
+        let planes = Planes::prepare(rows, options, context)?;
         match *self {
             Self::One(tau) => {
                 let solution = planes.vertex(tau, planes.origin(), iterations)?;
@@ -147,18 +141,11 @@ fn several(
     });
     let model = Model { quantiles: quantiles.collect(), ..Model::default() };
     let objective = estimates.iter().map(|own| own.objective / taus.len() as f64).sum();
-    let warnings =
-        estimates.iter().flat_map(|own| &own.warnings).unique_by(|warning| warning.reason.name());
     let mut assessment = estimates[middle].assessment.clone();
     if let Some(assessment) = &mut assessment {
         allow_for_spread(&planes.problem, taus, &found, assessment)?;
     }
-    Ok(Estimate {
-        assessment,
-        warnings: warnings.cloned().collect(),
-        quantiles: estimates,
-        ..Estimate::new(model, objective)
-    })
+    Ok(Estimate { assessment, quantiles: estimates, ..Estimate::new(model, objective) })
 }
 
 /// Where the planes fan out, as on a growth chart, a row must be far by the spread there too.
@@ -199,17 +186,36 @@ fn allow_for_spread(
 struct Planes {
     problem: Problem,
     no_penalty: Penalty,
-    median: OnceCell<Result<Vec<f64>>>,
+    dependence: Dependence,
+    median: OnceLock<Result<Vec<f64>>>,
 }
 
 impl Planes {
-    fn prepare(rows: &Rows<'_>, context: &Context) -> Result<Self> {
+    fn prepare(rows: &Rows<'_>, options: &Options, context: &Context) -> Result<Self> {
         let problem = Problem::equivariant(rows, Leverage::Followed, context)?;
-        Ok(Self {
-            no_penalty: Penalty::new(&problem.standardization, 0.0, 0.0),
-            problem,
-            median: OnceCell::new(),
-        })
+        Ok(Self::new(problem, Dependence::new(rows, options)?))
+    }
+
+    fn new(problem: Problem, dependence: Dependence) -> Self {
+        let no_penalty = Penalty::new(&problem.standardization, 0.0, 0.0);
+        Self { problem, no_penalty, dependence, median: OnceLock::new() }
+    }
+
+    /// The same table with only these of its `columns`.
+    fn restricted(&self, rows: &Rows<'_>, columns: &[usize]) -> Result<Self> {
+        // Whitening mixes the columns, so they are taken from before it.
+        let problem = match self.problem.standardization.whitening {
+            Some(_) => {
+                Problem::unconditioned(rows, self.problem.context())?.select_columns(columns)
+            }
+            None => self.problem.select_columns(columns),
+        };
+        let problem = if columns.is_empty() {
+            problem
+        } else {
+            problem.conditioned(rows, Leverage::Followed)?
+        };
+        Ok(Self::new(problem, Dependence::None))
     }
 
     fn origin(&self) -> Vec<f64> {
@@ -255,15 +261,26 @@ impl Planes {
     ) -> Result<Estimate> {
         let (problem, coefficients) = (&self.problem, &solution.coefficients);
         let (assessment, floor, ties) = self.assess(rows, tau, coefficients, options)?;
-        let (root, why_not) = if !converged {
+        let mut evidence = self.dependence.evidence(problem)?;
+        let (covariance, why_not) = if !converged {
             (None, "the fit did not converge")
         } else if assessment.exact_fit && assessment.outlying_rows().is_empty() {
-            (Some(Mat::zeros(coefficients.len(), coefficients.len())), "")
+            (Some(Covariance::new(problem, Mat::zeros(coefficients.len(), coefficients.len()))), "")
+        } else if options.inference == Inference::Asymptotic {
+            let why_not = "too few distinct targets lie near this quantile. Leave inference unset";
+            (Densities::new(self, tau, solution)?.asymptotic_covariance()?, why_not)
         } else {
-            let why_not = "too few distinct targets lie near this quantile. The estimators mm and m need fewer";
-            (covariance_root(self, tau, coefficients)?, why_not)
+            let densities = Densities::new(self, tau, solution)?.shrunk()?;
+            let covariance = densities.covariance(&self.dependence)?;
+            if let Some((covariance, level)) =
+                covariance.as_ref().zip(options.summary_level(rows.data))
+            {
+                let inversion = Inversion::new(self, &densities, covariance)?;
+                evidence.ranks =
+                    inversion.map(|own| own.tests(rows, &evidence, level)).transpose()?;
+            }
+            (covariance, "the rows near this quantile do not determine them")
         };
-        let covariance = root.map(|root| Covariance::new(problem, root));
         let errors = errors(problem, solution, floor);
         let (model, no_errors) =
             model_with_errors(problem, coefficients, covariance, errors, why_not);
@@ -274,7 +291,8 @@ impl Planes {
         Ok(Estimate {
             assessment: Some(assessment),
             r_squared: Some(if total > 0.0 { (1.0 - left / total).max(0.0) } else { 1.0 }),
-            warnings: ties.into_iter().chain(no_errors).collect(),
+            warnings: [ties, no_errors, self.dependence.warning()].into_iter().flatten().collect(),
+            evidence,
             ..Estimate::new(model, left * problem.residual_unit)
         })
     }
@@ -307,9 +325,14 @@ impl Planes {
     }
 }
 
+/// A row this close to the plane of `solution` is on it.
+fn touching(problem: &Problem, solution: &Iterate) -> f64 {
+    GAP * solution.scale + ROUNDINGS * problem.noise(&solution.coefficients).arithmetic
+}
+
 /// An interior-point method stops just short of the rows that the plane passes through. This closes the gap.
 fn onto_vertex(problem: &Problem, solution: Iterate) -> Result<Iterate> {
-    let gap = GAP * solution.scale + ROUNDINGS * problem.noise(&solution.coefficients).arithmetic;
+    let gap = touching(problem, &solution);
     let touched =
         solution.residuals.iter().map(|residual| f64::from(residual.abs() <= gap)).collect_vec();
     let Some(coefficients) = solution.refitted(problem, &touched)? else { return Ok(solution) };
@@ -349,46 +372,4 @@ fn errors(problem: &Problem, solution: &Iterate, floor: f64) -> Errors {
         inflation,
         efficiency: Errors::MAD_EFFICIENCY,
     }
-}
-
-/// The sandwich of Hendricks and Koenker (1992): each row's density is read from how far apart the
-/// planes of two nearby quantiles are there.
-fn covariance_root(planes: &Planes, tau: f64, start: &[f64]) -> Result<Option<Mat<f64>>> {
-    let problem = &planes.problem;
-    let width = bandwidth(tau, problem.count);
-    let planes = [tau - width, tau + width]
-        .into_iter()
-        .map(|tau| {
-            let mut iterations = Iterations::inner(MOST_NEARBY_ITERATIONS, problem.context());
-            let minimum = planes.solve(tau, start.to_vec(), &mut iterations)?;
-            Ok(iterations.converged().then_some(minimum.coefficients))
-        })
-        .collect::<Result<Vec<_>>>()?;
-    let [Some(low), Some(high)] = &planes[..] else { return Ok(None) };
-    let gaps =
-        problem.design.times(&izip!(high, low).map(|(high, low)| high - low).collect_vec())?;
-    // Where the planes meet or cross, the row has no say.
-    let touching = TOUCHING * problem.row_weights().quantile(gaps.iter().map(|gap| gap.abs()), 0.5)
-        + TOUCHING_ROUNDINGS * problem.noise(high).arithmetic;
-    let densities = problem.by_row(&gaps, &problem.weights, |gap, weight| {
-        if gap > touching { weight * 2.0 * width / gap } else { 0.0 }
-    });
-    let factors = Cholesky::definite(&problem.design.gram(&densities)?).zip(problem.gram.as_ref());
-    Ok(factors.map(|(density, gram)| {
-        density.inverse() * gram.lower() * (tau * (1.0 - tau) / problem.count).sqrt()
-    }))
-}
-
-/// Hall and Sheather's (1988) bandwidth, halved until it fits between `tau` and both ends.
-fn bandwidth(tau: f64, count: f64) -> f64 {
-    let normal = Normal::standard();
-    let z = normal.inverse_cdf(tau);
-    let mut width = (normal.inverse_cdf(0.975).powi(2) * 1.5 * normal.pdf(z).powi(2)
-        / (2.0 * z * z + 1.0)
-        / count)
-        .cbrt();
-    while width > 0.0 && (tau - width <= 0.0 || tau + width >= 1.0) {
-        width /= 2.0;
-    }
-    width
 }
