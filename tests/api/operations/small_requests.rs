@@ -88,6 +88,27 @@ async fn the_limit_on_work_holds_for_what_a_formula_expands_to() {
 }
 
 #[tokio::test]
+async fn fits_that_expand_to_much_leave_the_pool_of_brief_jobs_at_once() {
+    let server = Server::start(&["--threads=1"]).await;
+    let (raw, heavy) = (
+        Raw::connect(&server.process).await,
+        on_table("y ~ ns(x, df = 200)", 1_000, &["x", "y"], json!({})),
+    );
+    let mut calls = Vec::new();
+    for _ in 0..60 {
+        calls.push(raw.send("FitService/Fit", &[], framed(&heavy), true).await);
+    }
+    eventually("the arrival", || {
+        server.process.metric("grpc_server_msg_received_total", &[]) == 60.0
+    })
+    .await;
+    // If each ran there for as long as it may, this would wait for twelve seconds.
+    let mut brief = tonic::Request::new(on_table("y ~ x", 100, &["x", "y"], json!({})));
+    brief.set_timeout(std::time::Duration::from_secs(6));
+    server.fits().fit(brief).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_prediction_is_costed_with_its_expressions() {
     let server = Server::start(&["--max-work-seconds=1"]).await;
     let formula = format!("y ~ I({})", ["sin(x)"; 2_000].join("+"));
