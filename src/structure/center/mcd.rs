@@ -309,12 +309,18 @@ pub fn fit(values: &[f64], width: usize, seed: u64, context: &Context) -> Result
         (kept * kept - 1.0) / (kept * (kept - columns)) * wald_beyond(tail, columns, kept - columns)
     };
 
-    let mut count = half(cloud.rows(), width);
-    let (mut kept, mut factor) = (Vec::new(), consistency(count as f64 / rows));
+    // The squared distance within which rows are admitted. Skewed or heavy-tailed rows leave more than
+    // a normal's share outside, so each step would shrink the ellipse further. It stops at the best half.
+    let size = half(cloud.rows(), width);
+    let edge = |squares: &[f64], factor: f64, kept: usize| {
+        (factor * bound(1.0 - ADMITTED, kept as f64)).max(ranked(&mut squares.to_vec(), size - 1))
+    };
+
+    let (mut kept, mut count, mut factor) = (Vec::new(), size, consistency(size as f64 / rows));
     let mut squares = cloud.squared_distances(&ellipsoid)?;
     for _ in 0..MOST_STEPS {
-        let edge = factor * bound(1.0 - ADMITTED, count as f64);
-        let admitted = squares.iter().positions(|&square| square < edge).collect_vec();
+        let edge = edge(&squares, factor, count);
+        let admitted = squares.iter().positions(|&square| square <= edge).collect_vec();
         if admitted == kept || admitted.len() <= width {
             break;
         }
@@ -322,6 +328,8 @@ pub fn fit(values: &[f64], width: usize, seed: u64, context: &Context) -> Result
         (count, kept, factor) = (admitted.len(), admitted, consistency(ADMITTED));
         squares = cloud.squared_distances(&ellipsoid)?;
     }
+    // The covariance is the one whose ellipse that edge is.
+    let factor = edge(&squares, factor, count) / bound(1.0 - ADMITTED, count as f64);
     Ok(Fit {
         distances: squares.iter().map(|square| (square / factor).sqrt()).collect(),
         threshold: bound(2.0 * FALSE_ALARMS / rows, count as f64).sqrt(),

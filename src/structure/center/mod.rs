@@ -60,7 +60,7 @@ impl Centering {
                 of_mcd,
                 "the geometric median has no covariance, outliers or random starts",
             )?;
-            let bytes = 8.0 * count * (width + 4.0) + 64.0 * width;
+            let bytes = 8.0 * count * (width + 6.0) + 128.0 * width;
             return Ok(Cost {
                 nanoseconds: 1e4 + 100.0 * count * (width + 10.0),
                 bytes,
@@ -81,7 +81,9 @@ impl Centering {
             );
             return Err(Error::new(Reason::TooFewRows, "data", problem));
         }
-        Ok(mcd::cost(rows, columns))
+        let mut cost = mcd::cost(rows, columns);
+        cost.nanoseconds += self.l1.map_or(0.0, |_| graphical_lasso::nanoseconds(columns));
+        Ok(cost)
     }
 
     pub fn solve(&self, context: &Context) -> Result<Center> {

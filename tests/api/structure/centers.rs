@@ -1,6 +1,7 @@
 //! The minimum covariance determinant and the geometric median.
 
-use itertools::{Itertools, izip};
+use faer::linalg::solvers::DenseSolveCore;
+use itertools::{Itertools, iproduct, izip};
 use lossd::Reason;
 use lossd::grpc::pb;
 
@@ -42,6 +43,73 @@ fn a_cluster_of_a_third_of_many_rows_is_set_apart_in_any_units() {
     let variances = values(&reply.covariance).into_iter().step_by(5).collect_vec();
     assert_close(&variances, &units.map(|unit| unit * unit), 0.15, 0.0, "variances");
     assert!(on_threads(3, || answer(&request(data, 4))) == reply);
+}
+
+#[test]
+fn the_best_half_of_a_skewed_table_is_never_flagged() {
+    let mut rng = seeded(4);
+    for (rows, width) in [(200, 2), (150, 5), (400, 5)] {
+        // Rows of very unlike size, as of countries or firms.
+        let mut data = normals(&mut rng, rows * width);
+        for (row, size) in izip!(data.chunks_mut(width), normals(&mut rng, rows)) {
+            row.iter_mut().for_each(|value| *value = (3.0 * size + *value).exp());
+        }
+        let flagged = answer(&request(data, width)).outliers.len();
+        assert!(flagged <= (rows - width) / 2, "{flagged} of {rows}");
+    }
+}
+
+#[test]
+fn the_geometric_median_balances_columns_of_unlike_size() {
+    let mut rng = seeded(5);
+    for (rows, size, tilt) in iproduct!([6, 51, 200], [1.0, 1e2, 1e4, 1e6, 1e12], [0.0, 1.0]) {
+        let mut data = normals(&mut rng, rows * 3);
+        for row in data.chunks_mut(3) {
+            row[0] *= size;
+            row[1] += tilt * row[0];
+        }
+        let asked = pb::CenterRequest { geometric_median: true, ..request(data.clone(), 3) };
+        let center = values(&answer(&asked).center);
+        // At the minimum the unit vectors to the rows cancel, but for one unit for each row that it lies on.
+        let (mut pull, mut slack) = ([0.0; 3], 1e-6 * rows as f64);
+        for row in data.chunks(3) {
+            let apart = izip!(row, &center).map(|(a, b)| a - b).collect_vec();
+            match apart.iter().fold(0.0, |sum, entry| entry.hypot(sum)) {
+                distance if distance < 1e-9 * size => slack += 1.0,
+                distance => {
+                    izip!(&mut pull, apart).for_each(|(sum, entry)| *sum += entry / distance)
+                }
+            }
+        }
+        let force = pull.iter().fold(0.0, |sum, entry| entry.hypot(sum));
+        assert!(force <= slack, "{force} on {rows} rows of size {size}");
+    }
+}
+
+#[test]
+fn the_graph_of_correlated_columns_meets_the_conditions_for_a_minimum() {
+    let (mut rng, width) = (seeded(6), 40);
+    for (correlation, l1) in [(0.9_f64, 0.001), (0.9, 0.1), (0.99, 0.1), (0.9, 2.0)] {
+        let mut data = normals(&mut rng, 320 * width);
+        for (row, shared) in izip!(data.chunks_mut(width), normals(&mut rng, 320)) {
+            let mix = |own: f64| correlation.sqrt() * shared + (1.0 - correlation).sqrt() * own;
+            row.iter_mut().for_each(|value| *value = mix(*value));
+        }
+        let reply = answer(&pb::CenterRequest { l1: Some(l1), ..request(data, width) });
+        let (covariance, precision) = (values(&reply.covariance), values(&reply.precision));
+        let matrix = faer::Mat::from_fn(width, width, |i, j| precision[i * width + j]);
+        let inverse = matrix.llt(faer::Side::Lower).unwrap().inverse();
+        for (i, j) in iproduct!(0..width, 0..width) {
+            let spreads = (covariance[i * width + i] * covariance[j * width + j]).sqrt();
+            let slope = (inverse[(i, j)] - covariance[i * width + j]) / spreads / l1;
+            let miss = match precision[i * width + j] {
+                _ if i == j => slope.abs(),
+                0.0 => slope.abs() - 1.0,
+                entry => (slope - entry.signum()).abs(),
+            };
+            assert!(miss < 1e-3, "{miss} at {i}, {j} under {l1}");
+        }
+    }
 }
 
 #[test]
