@@ -68,6 +68,7 @@ impl Call for pb::CompleteRequest {
                 width: found.width,
                 objective: found.objective,
                 outlier_threshold: found.threshold,
+                units: found.units.map(|units| form.column(units)),
             };
             Ok(Answer::new(reply, []))
         }))

@@ -1,4 +1,4 @@
-//! A matrix as an offset plus a thin singular value decomposition.
+//! A matrix as an offset, plus row and column effects, plus a thin singular value decomposition.
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
@@ -14,6 +14,8 @@ const NEGLIGIBLE: f64 = 1e-7;
 #[derive(Clone)]
 pub struct Factors {
     pub offset: f64,
+    /// Each row's effect and each column's. A list is empty if its axis has none.
+    pub effects: [Vec<f64>; 2],
     /// The left and the right singular vectors, with a row for each line.
     pub vectors: [Vec<f64>; 2],
     pub values: Vec<f64>,
@@ -66,11 +68,22 @@ pub fn decompose(matrix: &[f64], rows: usize) -> Result<(Vec<f64>, Vec<f64>, Mat
 
 impl Factors {
     pub fn zero(sides: [usize; 2]) -> Self {
-        Self { offset: 0.0, vectors: Default::default(), values: Vec::new(), sides }
+        let (effects, vectors) = Default::default();
+        Self { offset: 0.0, effects, vectors, values: Vec::new(), sides }
     }
 
     pub fn rank(&self) -> usize {
         self.values.len()
+    }
+
+    /// How many of the two axes have effects.
+    pub fn kinds_of_effect(&self) -> usize {
+        self.effects.iter().filter(|effects| !effects.is_empty()).count()
+    }
+
+    #[inline(always)]
+    pub fn effect(&self, axis: usize, line: usize) -> f64 {
+        self.effects[axis].get(line).copied().unwrap_or(0.0)
     }
 
     pub fn roots(&self) -> Vec<f64> {
@@ -84,7 +97,8 @@ impl Factors {
 
     pub fn at(&self, [row, column]: [u32; 2]) -> f64 {
         let terms = izip!(self.row(0, row as usize), &self.values, self.row(1, column as usize));
-        self.offset + terms.map(|(left, value, right)| left * value * right).sum::<f64>()
+        let effects = self.effect(0, row as usize) + self.effect(1, column as usize);
+        self.offset + effects + terms.map(|(left, value, right)| left * value * right).sum::<f64>()
     }
 
     pub fn residual(&self, cell: &Cell) -> f64 {
@@ -98,6 +112,27 @@ impl Factors {
             product(&self.vectors[1 - axis], self.sides[1 - axis], rotation.as_ref());
         (self.vectors[axis], self.values) = (own, values);
         Ok(())
+    }
+
+    /// The same matrix, with its effects as components like any other.
+    pub fn without_effects(&self) -> Result<Self> {
+        if self.kinds_of_effect() == 0 {
+            return Ok(self.clone());
+        }
+        let [mut left, mut right] = [Vec::new(), Vec::new()];
+        for row in 0..self.sides[0] {
+            left.extend(izip!(self.row(0, row), &self.values).map(|(entry, value)| entry * value));
+            left.extend([self.effect(0, row), 1.0]);
+        }
+        for column in 0..self.sides[1] {
+            right.extend(self.row(1, column).iter().chain(&[1.0, self.effect(1, column)]));
+        }
+        let (basis, sizes, rotation) = decompose(&right, self.sides[1])?;
+        let onto = Mat::from_fn(rotation.nrows(), sizes.len(), |i, j| rotation[(i, j)] * sizes[j]);
+        let mut plain =
+            Self { offset: self.offset, vectors: [Vec::new(), basis], ..Self::zero(self.sides) };
+        plain.replace(0, &product(&left, self.sides[0], onto.as_ref()))?;
+        Ok(plain)
     }
 
     /// Keeps the components for which `keep` holds.

@@ -2,23 +2,28 @@
 
 mod cells;
 mod choosing;
+mod effects;
 mod factors;
+mod model;
+mod path;
 mod regression;
+mod scaling;
 mod solver;
 
 use itertools::{Itertools, izip};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::{FALSE_ALARMS, finite_values, median_of, refuse_any, require_finite, require_positive};
+use super::{FALSE_ALARMS, finite_values, refuse_any, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
-use crate::fit::Norm;
 use crate::numeric::distributions::normal_beyond;
-use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Context, Cost, Tensor};
 use cells::{Cell, Cells};
+use choosing::Settings;
 use factors::Factors;
-use solver::{Objective, SEARCH_WIDTH, SETTLED, Solver};
+use model::Model;
+use scaling::Scaling;
+use solver::{Objective, SEARCH_WIDTH, Solver};
 
 const MAX_SIDE: usize = 10_000_000;
 const DEFAULT_MAX_RANK: usize = 50;
@@ -47,6 +52,8 @@ pub struct Completed {
     /// The left and the right factor, row-major.
     pub factors: [Vec<f64>; 2],
     pub rank: usize,
+    /// Each column's unit, if they have their own. The penalty, delta, width and objective are then in those.
+    pub units: Option<Vec<f64>>,
     pub predictions: Option<Vec<f64>>,
     pub outliers: Vec<usize>,
     pub threshold: f64,
@@ -154,12 +161,15 @@ impl Completion {
         let (count, lines, most) =
             (count as f64, (rows + columns) as f64, self.most_components() as f64);
         // The rank that most fits stay below, and the sweeps that one takes.
-        let (rank, sweeps) = (most.min(16.0), if is_given { 30.0 } else { 200.0 });
+        let (rank, sweeps) = (most.min(16.0), if is_given { 30.0 } else { 400.0 });
+        // Choosing also holds the cells in the caller's units, and the best fit so far with its effects.
+        let choosing = if is_given { 0.0 } else { 32.0 * count + 8.0 * lines * (most + 24.0) };
         Ok(Cost {
             nanoseconds: 1e5
                 + sweeps
                     * (count * (30.0 + 0.2 * rank * rank) + lines * (100.0 + rank.powi(3) / 2.0)),
-            bytes: 104.0 * count
+            bytes: choosing
+                + 104.0 * count
                 + 32.0 * queries as f64
                 + 8.0 * lines * (8.0 * (most + SEARCH_WIDTH as f64) + 8.0),
             bytes_a_thread: regression::scratch_bytes(self.most_components()),
@@ -195,15 +205,9 @@ impl Completion {
             _ => None,
         };
         let values = finite_values("values", &self.values)?;
-        let median = median_of(values.iter().copied());
-        let unit = binade(
-            median_of(values.iter().map(|value| (value - median).abs()).filter(|&size| size > 0.0))
-                .max(f64::MIN_POSITIVE.sqrt()),
-        );
-        let cells = izip!(places, values)
-            .map(|(place, value)| Cell { place, value: (value - median) / unit })
-            .collect_vec();
-        require_finite("values", cells.iter().map(|cell| &cell.value))?;
+        let cells = izip!(places, values).map(|(place, value)| Cell { place, value }).collect_vec();
+        let (step, max_rank) =
+            (self.step.unwrap_or(0.0), self.max_rank.unwrap_or(DEFAULT_MAX_RANK));
 
         let mut solver = Solver::new(
             sides,
@@ -211,55 +215,52 @@ impl Completion {
             Xoshiro256PlusPlus::seed_from_u64(self.seed),
             context,
         );
-        let (factors, objective, value) = match self.penalty.zip(self.delta) {
+        let (model, value, cells) = match self.penalty.zip(self.delta) {
             Some((penalty, delta)) => {
-                let (objective, mut factors) = (
-                    Objective { penalty: penalty / unit, delta: delta / unit, width: None },
-                    Factors::zero(sides),
-                );
-                let value = solver.minimise(
-                    &Cells::new(sides, cells.iter()),
-                    objective,
-                    &mut factors,
-                    SETTLED,
-                )?;
-                (factors, objective, value)
+                let (scaling, mut factors) = (Scaling::common(&cells), Factors::zero(sides));
+                let (scaled, unit) = (scaling.apply(&cells)?, scaling.unit_of_settings());
+                drop(cells);
+                let objective = Objective {
+                    penalty: penalty / unit,
+                    delta: delta / unit,
+                    width: None,
+                    variances: [0.0; 2],
+                };
+                let value =
+                    solver.minimise(&Cells::new(sides, scaled.iter()), objective, &mut factors)?;
+                (Model { scaling, factors, objective }, value, scaled)
             }
-            None => choosing::choose(
-                &mut solver,
-                &cells,
-                self.step.unwrap_or(0.0) / unit,
-                self.smoothed_rank,
-            )?,
+            None => {
+                let settings = Settings { step, smoothed_rank: self.smoothed_rank, max_rank };
+                let (model, value) = choosing::choose(&mut solver, &cells, &settings)?;
+                let scaled = model.scaling.apply(&cells)?;
+                (model, value, scaled)
+            }
         };
 
         let threshold = self
             .outlier_threshold
             .unwrap_or_else(|| normal_beyond(FALSE_ALARMS / cells.len() as f64));
-        let (roots, predict) =
-            (factors.roots(), |place: &[u32; 2]| median + unit * factors.at(*place));
+        let ((offset, factors), objective) = (model.expand(), model.objective);
+        let unit = model.scaling.unit_of_settings();
         let found = Completed {
-            offset: median + unit * factors.offset,
-            factors: [0, 1].map(|axis| {
-                izip!(&factors.vectors[axis], roots.iter().cycle())
-                    .map(|(entry, root)| entry * root * unit.sqrt())
-                    .collect()
-            }),
-            rank: factors.rank(),
-            predictions: queries.map(|places| places.iter().map(predict).collect()),
-            outliers: cells
-                .iter()
-                .positions(|cell| {
-                    factors.residual(cell).abs() > threshold * objective.delta / Norm::HUBER_DELTA
-                })
-                .collect(),
+            offset,
+            rank: factors[0].len() / sides[0],
+            factors,
+            predictions: queries
+                .map(|places| places.into_iter().map(|place| model.predict(place)).collect()),
+            outliers: model.outliers(&cells, threshold, step),
+            units: match model.scaling {
+                Scaling::ByColumn { units, .. } => Some(units),
+                Scaling::Common { .. } => None,
+            },
             threshold,
             penalty: objective.penalty * unit,
             delta: objective.delta * unit,
             width: objective.width.unwrap_or(0.0) * unit,
             objective: value * unit * unit,
         };
-        let lists = found.factors.iter().chain(&found.predictions).flatten();
+        let lists = found.factors.iter().chain(&found.predictions).chain(&found.units).flatten();
         require_finite(
             "values",
             lists.chain([

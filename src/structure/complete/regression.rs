@@ -18,7 +18,7 @@ const TILE: usize = 4;
 const PADDING: usize = 8;
 
 pub fn scratch_bytes(rank: usize) -> f64 {
-    let padded = rank + WIDEST;
+    let padded = rank + 1 + WIDEST;
     (8 * padded * (padded + 2 * BLOCK + 4)) as f64
 }
 
@@ -26,19 +26,22 @@ pub struct Regressions<'a> {
     pub lines: &'a Lines,
     pub axis: usize,
     pub factors: &'a Factors,
+    /// One for each component, and one more if the lines have effects.
     pub ridges: &'a [f64],
     pub delta: f64,
 }
 
 impl Regressions<'_> {
-    /// A row of coefficients for each line, and the loss as it was before.
+    /// For each line a coefficient for each ridge, and the loss as it was before.
     pub fn solve(&self, context: &Context) -> Result<(Vec<f64>, f64)> {
-        let rank = self.factors.rank();
+        let (rank, width) = (self.factors.rank(), self.ridges.len());
         // Each row gets room for the target beside it, and is padded to whole vectors.
-        let padded = (rank + 1).next_multiple_of(PADDING);
+        let padded = (width + 1).next_multiple_of(PADDING);
         let mut others = vec![0.0; self.factors.sides[1 - self.axis] * padded];
         for (line, out) in others.chunks_exact_mut(padded).enumerate() {
             out[..rank].copy_from_slice(self.factors.row(1 - self.axis, line));
+            // An effect is the coefficient of a constant.
+            out[rank..width].fill(1.0);
         }
         let parts = context.map(self.lines.runs(), |run| {
             Ok(dispatch!(context.isa(), simd => self.run::<F64s<_>>(simd, run, &others, padded)))
@@ -56,7 +59,8 @@ impl Regressions<'_> {
         padded: usize,
     ) -> (Vec<f64>, f64) {
         let (factors, rank) = (self.factors, self.factors.rank());
-        let (mut out, mut misfit) = (Vec::with_capacity(run.len() * rank), 0.0);
+        let width = self.ridges.len();
+        let (mut out, mut misfit) = (Vec::with_capacity(run.len() * width), 0.0);
         let (mut own, mut normal) = (vec![0.0; padded], vec![0.0; padded * padded]);
         let (mut rows, mut weighted) = (vec![0.0; BLOCK * padded], vec![0.0; BLOCK * padded]);
         for line in run {
@@ -65,6 +69,7 @@ impl Regressions<'_> {
             {
                 *own = entry * value;
             }
+            own[rank..width].fill(factors.effect(self.axis, line));
             normal.fill(0.0);
             let (places, values) = self.lines.of(line);
             for (places, values) in places.chunks(BLOCK).zip(values.chunks(BLOCK)) {
@@ -74,8 +79,9 @@ impl Regressions<'_> {
                     rows.chunks_exact_mut(padded),
                     weighted.chunks_exact_mut(padded)
                 ) {
-                    let (other, target) =
-                        (&others[place as usize * padded..][..padded], value - factors.offset);
+                    let other = &others[place as usize * padded..][..padded];
+                    let target =
+                        value - factors.offset - factors.effect(1 - self.axis, place as usize);
                     let mut fitted = R::new(simd, 0.0);
                     for (other, own) in other.chunks_exact(R::LANES).zip(own.chunks_exact(R::LANES))
                     {
@@ -92,14 +98,14 @@ impl Regressions<'_> {
                         R::load(simd, other).store(row);
                         (R::load(simd, other) * weight).store(weighted);
                     }
-                    weighted[rank] = weight * target;
+                    weighted[width] = weight * target;
                 }
                 add_products::<R>(
                     simd,
                     &rows[..places.len() * padded],
                     &weighted,
                     padded,
-                    rank,
+                    width,
                     &mut normal,
                 );
             }

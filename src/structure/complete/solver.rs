@@ -11,12 +11,13 @@ use super::cells::{Cells, Lines};
 use super::factors::{Factors, cross_product, decompose, product};
 use super::regression::Regressions;
 use crate::error::{Error, Reason, Result};
-use crate::numeric::linear_algebra::add_scaled;
+use crate::fit::Norm;
+use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::{Context, dispatch};
 use crate::structure::{huber, overflow};
 
 /// A final fit has settled when a sweep lowers the objective by less than this fraction, and its rank stays.
-pub const SETTLED: f64 = 1e-7;
+const SETTLED: f64 = 1e-7;
 /// Beyond so many cells a tolerance grows with their number, up to this factor and to that value.
 /// Components near the noise settle slowly, and each is a smaller part of a larger objective.
 const MANY_CELLS: f64 = 1e4;
@@ -39,6 +40,8 @@ pub struct Objective {
     pub delta: f64,
     /// Of the smoothed rank function, which also frees the offset. `None` is the nuclear norm.
     pub width: Option<f64>,
+    /// Of the rows' effects and of the columns', where the factors have them.
+    pub variances: [f64; 2],
 }
 
 impl Objective {
@@ -52,8 +55,18 @@ impl Objective {
         )
     }
 
-    fn of_values(&self, factors: &Factors) -> f64 {
-        factors.values.iter().map(|&value| self.term(value).0).sum()
+    /// The ridge on the effects along an `axis`, if there are any: the noise's variance over theirs.
+    fn effects_ridge(&self, factors: &Factors, axis: usize) -> Option<f64> {
+        let ridge = (self.delta / Norm::HUBER_DELTA).powi(2) / self.variances[axis];
+        (!factors.effects[axis].is_empty()).then(|| ridge.clamp(LEAST_RIDGE, f64::MAX))
+    }
+
+    /// All but the loss.
+    fn penalties(&self, factors: &Factors) -> f64 {
+        let of_effects = izip!(0.., &factors.effects).filter_map(|(axis, effects)| {
+            Some(self.effects_ridge(factors, axis)? * dot(effects, effects) / 2.0)
+        });
+        factors.values.iter().map(|&value| self.term(value).0).chain(of_effects).sum()
     }
 }
 
@@ -63,7 +76,13 @@ pub struct Solver<'a> {
     pub rng: Xoshiro256PlusPlus,
     /// Where the last search for components ended, with a row for each column. The next starts there.
     directions: Vec<f64>,
-    context: &'a Context,
+    pub context: &'a Context,
+}
+
+pub struct Progress {
+    /// Of the objective.
+    pub value: f64,
+    has_settled: bool,
 }
 
 /// Each cell's clipped residual and its weight, in the order of the rows.
@@ -85,30 +104,49 @@ impl<'a> Solver<'a> {
         Self { sides, max_rank, rng, directions: Vec::new(), context }
     }
 
-    /// Improves `factors` until a sweep gains less than the fraction `tolerance`. Returns the objective's value.
+    /// Takes `factors` to the minimum of an `objective` that the caller gave, and returns its value.
     pub fn minimise(
         &mut self,
         cells: &Cells,
         objective: Objective,
         factors: &mut Factors,
-        tolerance: f64,
     ) -> Result<f64> {
+        let Progress { value, has_settled } = self.improve(cells, objective, factors, SETTLED)?;
+        let problem = "is too small for the fit to settle, or delta is; raise them";
+        has_settled
+            .then_some(value)
+            .ok_or_else(|| Error::new(Reason::NotConverged, "penalty", problem))
+    }
+
+    /// Improves `factors` until a sweep gains less than the fraction `tolerance`, or the reviews run out.
+    /// They can where some columns determine another exactly, as the fit then creeps towards no error at all.
+    pub fn improve(
+        &mut self,
+        cells: &Cells,
+        objective: Objective,
+        factors: &mut Factors,
+        tolerance: f64,
+    ) -> Result<Progress> {
         let lenience = (cells.count() as f64 / MANY_CELLS).clamp(1.0, MOST_LENIENCE);
         let tolerance = tolerance.max((lenience * tolerance).min(LOOSEST));
-        let mut gain = f64::INFINITY;
-        for _ in 0..MOST_REVIEWS {
+        let (mut gain, mut reviews) = (f64::INFINITY, 0);
+        loop {
             let residuals = self.residuals(cells, factors, objective.delta)?;
-            let value = residuals.loss + objective.of_values(factors);
+            let value = residuals.loss + objective.penalties(factors);
             if !value.is_finite() {
                 return Err(overflow("values"));
             }
+            if reviews == MOST_REVIEWS {
+                return Ok(Progress { value, has_settled: false });
+            }
+            reviews += 1;
             let negligible = tolerance * (value - residuals.wild).max(0.0) + f64::EPSILON * value;
             let has_changed = objective.width.is_none()
                 && self.review(cells, &residuals, objective.penalty, negligible, factors)?;
-            if !has_changed
-                && (gain <= negligible || (factors.rank() == 0 && objective.width.is_none()))
-            {
-                return Ok(value);
+            let is_fixed =
+                factors.rank() + factors.kinds_of_effect() == 0 && objective.width.is_none();
+            if !has_changed && (gain <= negligible || is_fixed) {
+                return Ok(Progress { value, has_settled: true });
             }
             let mut last = f64::INFINITY;
             for _ in 0..SWEEPS {
@@ -116,25 +154,24 @@ impl<'a> Solver<'a> {
                 (gain, last) = (last - before, before);
             }
         }
-        Err(Error::new(
-            Reason::NotConverged,
-            "penalty",
-            "is too small for the fit to settle, or delta is; raise them",
-        ))
     }
 
     /// Returns the objective as it was before.
     fn sweep(&self, cells: &Cells, objective: Objective, factors: &mut Factors) -> Result<f64> {
-        let mut before = objective.of_values(factors);
+        let mut before = objective.penalties(factors);
         for (axis, lines) in cells.0.iter().enumerate() {
             let ridges = factors
                 .values
                 .iter()
                 .map(|&value| objective.term(value).1.clamp(LEAST_RIDGE, f64::MAX))
+                .chain(objective.effects_ridge(factors, axis))
                 .collect_vec();
-            let (coefficients, misfit) =
+            let (mut coefficients, misfit) =
                 Regressions { lines, axis, factors, ridges: &ridges, delta: objective.delta }
                     .solve(self.context)?;
+            if ridges.len() > factors.rank() {
+                take_effects(&mut coefficients, lines, axis, factors);
+            }
             factors.replace(axis, &coefficients)?;
             before += if axis == 0 { misfit } else { 0.0 };
         }
@@ -248,12 +285,11 @@ impl<'a> Solver<'a> {
             .collect())
     }
 
-    /// The penalty at which no component is worth having.
-    pub fn largest_penalty(&mut self, cells: &Cells, delta: f64) -> Result<f64> {
-        let zero = Factors::zero(self.sides);
-        let clipped = self.residuals(cells, &zero, delta)?.clipped;
-        self.search(cells, &clipped, &zero)?;
-        Ok(self.search(cells, &clipped, &zero)?.values.first().copied().unwrap_or(0.0))
+    /// The penalty at which no component is worth adding to the `start`.
+    pub fn largest_penalty(&mut self, cells: &Cells, start: &Factors, delta: f64) -> Result<f64> {
+        let clipped = self.residuals(cells, start, delta)?.clipped;
+        self.search(cells, &clipped, start)?;
+        Ok(self.search(cells, &clipped, start)?.values.first().copied().unwrap_or(0.0))
     }
 
     /// The leading components of the `clipped` residuals, apart from those of `factors`.
@@ -292,6 +328,20 @@ impl<'a> Solver<'a> {
         self.directions = right;
         Ok(found)
     }
+}
+
+/// Moves the last of each line's `coefficients` to the effects along the `axis`, and their mean to the
+/// offset, which has no penalty. A line with no cell keeps the effect 0.
+fn take_effects(coefficients: &mut Vec<f64>, lines: &Lines, axis: usize, factors: &mut Factors) {
+    let rank = factors.rank();
+    let known = || (0..factors.sides[axis]).filter(|&line| !lines.span(line).is_empty());
+    let effect = |line: usize| coefficients[line * (rank + 1) + rank];
+    let mean = known().map(effect).sum::<f64>() / known().count().max(1) as f64;
+    let mut effects = vec![0.0; factors.sides[axis]];
+    known().for_each(|line| effects[line] = effect(line) - mean);
+    (factors.effects[axis], factors.offset) = (effects, factors.offset + mean);
+    let mut places = (0..=rank).cycle();
+    coefficients.retain(|_| places.next() != Some(rank));
 }
 
 /// A row-major `block` of so many `rows`, with zeros to make up the search's width.

@@ -98,7 +98,7 @@ fn check_structures(bytes: &[u8]) -> bool {
         }),
         answered::<pb::CompleteRequest>(bytes).map(|own| {
             let numbers = [own.offset, own.penalty, own.delta, own.width, own.objective];
-            check(&numbers, &[own.left, own.right, own.predictions]);
+            check(&numbers, &[own.left, own.right, own.predictions, own.units]);
         }),
         answered::<pb::BarycenterRequest>(bytes)
             .map(|own| check(&[own.gamma, own.objective], &[own.barycenter])),

@@ -63,6 +63,147 @@ fn a_matrix_with_wild_cells_is_recovered_to_its_noise_in_any_unit() {
     }
 }
 
+/// A request for all cells of a matrix, of which the `known` ones are given as (row, column, value).
+fn request_for(shape: [usize; 2], known: &[(usize, usize, f64)]) -> pb::CompleteRequest {
+    let list =
+        |entry: fn(&(usize, usize, f64)) -> f64| column(&known.iter().map(entry).collect_vec());
+    let (rows, columns): (Vec<f64>, Vec<f64>) = iproduct!(0..shape[0], 0..shape[1])
+        .map(|(row, column)| (row as f64, column as f64))
+        .unzip();
+    pb::CompleteRequest {
+        shape: shape.map(|side| side as u32).to_vec(),
+        rows: list(|cell| cell.0 as f64),
+        columns: list(|cell| cell.1 as f64),
+        values: list(|cell| cell.2),
+        query_rows: column(&rows),
+        query_columns: column(&columns),
+        ..Default::default()
+    }
+}
+
+/// The row-major `offset + left right'`.
+fn whole(reply: &pb::CompleteResponse) -> Vec<f64> {
+    let (rank, left, right) = (reply.rank as usize, values(&reply.left), values(&reply.right));
+    iproduct!(left.chunks(rank), right.chunks(rank))
+        .map(|(left, right)| reply.offset + izip!(left, right).map(|(a, b)| a * b).sum::<f64>())
+        .collect()
+}
+
+const LEVELS: [f64; 6] = [0.0, 3e-9, 1.7e9, -40.0, 5.0, 1e3];
+const UNITS: [f64; 6] = [1.0, 1e-9, 1e6, -3.0, 0.01, 200.0];
+
+/// 300 rows with a sixth of the cells hidden, and all cells in units of their columns. Five columns are
+/// one factor plus noise of 0.2, and the last is noise alone. Row 300 and column 6 have no cell.
+fn table() -> (Vec<(usize, usize, f64)>, Vec<f64>) {
+    let mut rng = seeded(2);
+    let (factor, noise) = (normals(&mut rng, 300), normals(&mut rng, 1_800));
+    let standard = izip!(iproduct!(0..300, 0..6), noise)
+        .map(|((row, column), noise)| if column < 5 { factor[row] + 0.2 * noise } else { noise })
+        .collect_vec();
+    let known = izip!(iproduct!(0..300, 0..6), &standard)
+        .filter(|((row, column), _)| (row + column) % 6 != 0)
+        .map(|((row, column), value)| (row, column, LEVELS[column] + UNITS[column] * value));
+    (known.collect(), standard)
+}
+
+#[test]
+fn each_column_of_a_table_is_filled_in_its_own_level_and_unit() {
+    let (mut known, standard) = table();
+    let wild = known.iter().position(|cell| (cell.0, cell.1) == (10, 1)).unwrap();
+    known[wild].2 += 30.0 * UNITS[1];
+    let reply = answer(&request_for([301, 7], &known));
+    let (predicted, product) = (values(&reply.predictions), whole(&reply));
+    for column in 0..6 {
+        let at =
+            |cells: &[f64], row: usize| (cells[7 * row + column] - LEVELS[column]) / UNITS[column];
+        let hidden = (0..300).filter(|row| (row + column) % 6 == 0);
+        let error =
+            root_mean_square(hidden.map(|row| at(&predicted, row) - standard[6 * row + column]));
+        // The best possible errors are 0.22 and 1, and a column's mean has 1.
+        assert!(error < if column < 5 { 0.35 } else { 1.25 }, "{error} in column {column}");
+        // An empty row gets the median, whose standard error is 0.08.
+        assert!(at(&predicted, 300).abs() < 0.3);
+        assert!((0..301).all(|row| (at(&product, row) - at(&predicted, row)).abs() < 1e-9));
+    }
+    assert_close(&values(&reply.units)[..6], &UNITS.map(f64::abs), 0.3, 0.0, "units");
+    assert_eq!(reply.outliers, [wild as u32]);
+}
+
+#[test]
+fn a_column_that_is_the_sum_of_two_others_is_filled_from_them() {
+    for seed in 0..4 {
+        let mut rows = normals(&mut seeded(seed), 5 * 200);
+        rows.chunks_mut(5).for_each(|row| row[4] = row[0] + row[1]);
+        let is_hidden = |place: usize| place % 15 == 4;
+        let known = izip!(0.., &rows).filter(|(place, _)| !is_hidden(*place));
+        let known = known.map(|(place, &value)| (place / 5, place % 5, value)).collect_vec();
+        let predicted = values(&answer(&request_for([200, 5], &known)).predictions);
+        let errors = (0..1_000)
+            .filter(|&place| is_hidden(place))
+            .map(|place| predicted[place] - rows[place]);
+        // The column's mean has 1.4.
+        let error = root_mean_square(errors);
+        assert!(error < 0.7, "{error}");
+    }
+}
+
+#[test]
+fn sparse_ratings_are_as_good_as_the_best_row_and_column_effects() {
+    let (mut rng, shape, spreads) = (seeded(3), [400, 200], [0.5, 0.7]);
+    let effects = [0, 1].map(|axis| {
+        normals(&mut rng, shape[axis]).iter().map(|value| spreads[axis] * value).collect_vec()
+    });
+    let truth = |row: usize, column: usize| 3.0 + effects[0][row] + effects[1][column];
+    // The last row and the last column have no cell.
+    let known = normals(&mut rng, 2_400).into_iter().map(|noise| {
+        let (row, column) = (rng.random_range(0..399), rng.random_range(0..199));
+        (row, column, truth(row, column) + noise)
+    });
+    let known = known.collect_vec();
+    // The best linear unbiased predictor, from the true mean and variances.
+    let mut best = shape.map(|side| vec![0.0; side]);
+    for axis in [0, 1].repeat(30) {
+        let mut sums = vec![(0.0, spreads[axis].powi(-2)); shape[axis]];
+        for &(row, column, value) in &known {
+            let place = [row, column];
+            sums[place[axis]].0 += value - 3.0 - best[1 - axis][place[1 - axis]];
+            sums[place[axis]].1 += 1.0;
+        }
+        best[axis] = sums.iter().map(|(sum, count)| sum / count).collect();
+    }
+    let reply = answer(&request_for(shape, &known));
+    let predicted = values(&reply.predictions);
+    assert_close(&whole(&reply), &predicted, 0.0, 1e-12, "the factors");
+    assert!(reply.units.is_none() && reply.outliers.is_empty());
+    let error = |guess: &dyn Fn(usize, usize) -> f64| {
+        root_mean_square(iproduct!(0..400, 0..200).map(|(i, j)| guess(i, j) - truth(i, j)))
+    };
+    let ratio =
+        error(&|i, j| predicted[200 * i + j]) / error(&|i, j| 3.0 + best[0][i] + best[1][j]);
+    // Huber's loss costs 2.5% on normal noise, and the variances are estimated.
+    assert!(ratio < 1.1, "{ratio}");
+    // An empty line has no effect of its own, and keeps those of the lines that cross it.
+    let row = root_mean_square((0..200).map(|j| predicted[200 * 399 + j] - 3.0 - best[1][j]));
+    let column = root_mean_square((0..400).map(|i| predicted[200 * i + 199] - 3.0 - best[0][i]));
+    assert!(row < spreads[1] / 3.0 && column < spreads[0] / 3.0, "{row} and {column}");
+}
+
+#[test]
+fn levels_and_effects_count_towards_max_rank() {
+    let (matrix, truth) = low_rank(1.0);
+    let table = request_for([300, 6], &table().0);
+    for (request, most, smoothed_rank) in iproduct!([&matrix, &table], 1..=3, [false, true]) {
+        let request =
+            pb::CompleteRequest { max_rank: Some(most), smoothed_rank, ..request.clone() };
+        let reply = answer(&request);
+        assert!(reply.rank <= most && shape(&reply.left)[1] == reply.rank as usize);
+    }
+    // Effects do not take the place of components that are worth more.
+    let reply = answer(&pb::CompleteRequest { max_rank: Some(3), ..matrix });
+    let error = root_mean_square(izip!(whole(&reply), truth).map(|(got, want)| got - want));
+    assert!(error < 0.2, "{error}");
+}
+
 #[test]
 fn a_constant_matrix_has_rank_zero_and_no_outliers() {
     let (request, _) = low_rank(1.0);

@@ -755,21 +755,23 @@ type CompleteRequest struct {
 	QueryRows *Tensor `protobuf:"bytes,5,opt,name=query_rows,json=queryRows,proto3" json:"query_rows,omitempty"`
 	// [q]: their columns.
 	QueryColumns *Tensor `protobuf:"bytes,6,opt,name=query_columns,json=queryColumns,proto3" json:"query_columns,omitempty"`
-	// The weight of the nuclear norm, above 0. Give it together with `delta`, or neither. They are
-	// then chosen on a tenth of the cells, which are held out.
+	// The weight of the nuclear norm, above 0. Give it together with `delta`, or neither. With both,
+	// the fit is the median plus a matrix of low rank. With neither, it also allows for row and column
+	// effects and for each column's own level and unit, as chosen on a tenth of the cells.
 	Penalty *float64 `protobuf:"fixed64,7,opt,name=penalty,proto3,oneof" json:"penalty,omitempty"`
 	// Huber's constant, in the values' units, above 0.
 	Delta *float64 `protobuf:"fixed64,8,opt,name=delta,proto3,oneof" json:"delta,omitempty"`
 	// Whether to try the smoothed rank function, which does not shrink large components as the
 	// nuclear norm does. It always chooses `penalty` and `delta`.
 	SmoothedRank bool `protobuf:"varint,9,opt,name=smoothed_rank,json=smoothedRank,proto3" json:"smoothed_rank,omitempty"`
-	// What the values were rounded to, above 0, for choosing `penalty` and `delta`.
+	// What the values of all columns were rounded to, above 0, for choosing `penalty` and `delta`.
 	Step *float64 `protobuf:"fixed64,10,opt,name=step,proto3,oneof" json:"step,omitempty"`
-	// The most components, from 1 to 500; 50 if unset.
+	// The highest `rank` of the reply, from 1 to 500; 50 if unset.
 	MaxRank *uint32 `protobuf:"varint,11,opt,name=max_rank,json=maxRank,proto3,oneof" json:"max_rank,omitempty"`
 	// Seeds the held-out cells and the search for components.
 	Seed uint64 `protobuf:"varint,12,opt,name=seed,proto3" json:"seed,omitempty"`
-	// Cells beyond this many scales, of delta / 1.345, are outliers; above 0. Unset, it grows with n.
+	// Cells beyond this many scales are outliers; above 0. Unset, it grows with n. The scale is
+	// delta / 1.345. With `units`, it is that of the column's own residuals if that is larger.
 	OutlierThreshold *float64 `protobuf:"fixed64,13,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -899,30 +901,34 @@ func (x *CompleteRequest) GetOutlierThreshold() float64 {
 // The matrix offset + left right'.
 type CompleteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The median of the values or, under the smoothed rank function, a fitted constant.
+	// With a given `penalty`, the median of the values. With `units`, 0. Otherwise a central value.
 	Offset float64 `protobuf:"fixed64,1,opt,name=offset,proto3" json:"offset,omitempty"`
 	// [rows, rank], with the largest component first.
 	Left *Tensor `protobuf:"bytes,2,opt,name=left,proto3" json:"left,omitempty"`
 	// [columns, rank].
 	Right *Tensor `protobuf:"bytes,3,opt,name=right,proto3" json:"right,omitempty"`
-	// If it is `max_rank`, a higher one might fit better.
+	// The columns of `left` and `right`. Row effects take one, and so do the columns' levels or
+	// effects. If it is `max_rank`, a higher one might fit better.
 	Rank uint32 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
 	// [q]: the cells that were asked for.
 	Predictions *Tensor `protobuf:"bytes,5,opt,name=predictions,proto3" json:"predictions,omitempty"`
 	// The places in `values` of the cells beyond `outlier_threshold`.
 	Outliers []uint32 `protobuf:"varint,6,rep,packed,name=outliers,proto3" json:"outliers,omitempty"`
-	// The one that was used.
+	// The one that was used. Giving a chosen one back does not repeat the fit, as it has no effects or units.
 	Penalty float64 `protobuf:"fixed64,7,opt,name=penalty,proto3" json:"penalty,omitempty"`
 	// The one that was used.
 	Delta float64 `protobuf:"fixed64,8,opt,name=delta,proto3" json:"delta,omitempty"`
 	// The width of the smoothed rank function, or 0 if the fit is the nuclear norm's.
 	Width float64 `protobuf:"fixed64,9,opt,name=width,proto3" json:"width,omitempty"`
-	// The sum of Huber's loss over the cells, plus the penalty's term.
+	// The sum of Huber's loss over the cells, plus the penalties on components and effects.
 	Objective float64 `protobuf:"fixed64,10,opt,name=objective,proto3" json:"objective,omitempty"`
 	// The threshold that was used.
 	OutlierThreshold float64 `protobuf:"fixed64,11,opt,name=outlier_threshold,json=outlierThreshold,proto3" json:"outlier_threshold,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// [columns]: set if each column was fitted in its own unit. `penalty`, `delta`, `width` and
+	// `objective` then refer to the values divided by these.
+	Units         *Tensor `protobuf:"bytes,12,opt,name=units,proto3" json:"units,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CompleteResponse) Reset() {
@@ -1030,6 +1036,13 @@ func (x *CompleteResponse) GetOutlierThreshold() float64 {
 		return x.OutlierThreshold
 	}
 	return 0
+}
+
+func (x *CompleteResponse) GetUnits() *Tensor {
+	if x != nil {
+		return x.Units
+	}
+	return nil
 }
 
 // Series to average under soft dynamic time warping.
@@ -1538,7 +1551,7 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\x06_deltaB\a\n" +
 	"\x05_stepB\v\n" +
 	"\t_max_rankB\x14\n" +
-	"\x12_outlier_threshold\"\xed\x02\n" +
+	"\x12_outlier_threshold\"\x95\x03\n" +
 	"\x10CompleteResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x01R\x06offset\x12$\n" +
 	"\x04left\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04left\x12&\n" +
@@ -1551,7 +1564,8 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\x05width\x18\t \x01(\x01R\x05width\x12\x1c\n" +
 	"\tobjective\x18\n" +
 	" \x01(\x01R\tobjective\x12+\n" +
-	"\x11outlier_threshold\x18\v \x01(\x01R\x10outlierThreshold\"\xf6\x01\n" +
+	"\x11outlier_threshold\x18\v \x01(\x01R\x10outlierThreshold\x12&\n" +
+	"\x05units\x18\f \x01(\v2\x10.lossd.v1.TensorR\x05units\"\xf6\x01\n" +
 	"\x11BarycenterRequest\x12(\n" +
 	"\x06series\x18\x01 \x03(\v2\x10.lossd.v1.TensorR\x06series\x12(\n" +
 	"\x06weight\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06weight\x12\x1b\n" +
@@ -1668,30 +1682,31 @@ var file_lossd_v1_structure_service_proto_depIdxs = []int32{
 	15, // 23: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
 	15, // 24: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
 	15, // 25: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
-	15, // 26: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
-	15, // 27: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
-	15, // 28: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
-	15, // 29: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
-	15, // 30: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
-	15, // 31: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
-	15, // 32: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
-	15, // 33: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
-	14, // 34: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
-	1,  // 35: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
-	5,  // 36: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
-	8,  // 37: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
-	10, // 38: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
-	12, // 39: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
-	4,  // 40: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
-	6,  // 41: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
-	9,  // 42: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
-	11, // 43: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
-	13, // 44: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
-	40, // [40:45] is the sub-list for method output_type
-	35, // [35:40] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	15, // 26: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
+	15, // 27: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
+	15, // 28: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
+	15, // 29: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
+	15, // 30: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
+	15, // 31: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
+	15, // 32: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
+	15, // 33: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
+	15, // 34: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
+	14, // 35: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
+	1,  // 36: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
+	5,  // 37: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
+	8,  // 38: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
+	10, // 39: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
+	12, // 40: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
+	4,  // 41: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
+	6,  // 42: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
+	9,  // 43: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
+	11, // 44: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
+	13, // 45: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
+	41, // [41:46] is the sub-list for method output_type
+	36, // [36:41] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_structure_service_proto_init() }

@@ -107,7 +107,8 @@ def complete(
 ) -> Call[Completed]:
     """Fills in a matrix of low rank from some of its cells. `rows` and `columns` count from 0.
 
-    `penalty` and `delta` are chosen on held-out cells unless both are given. `step` is what the
+    By default it allows for row and column effects, and for each column's own level and unit.
+    With `penalty` and `delta`, it fits the median plus a matrix of low rank. `step` is what the
     values were rounded to, such as 1 for ratings in whole stars.
     """
     head = message(

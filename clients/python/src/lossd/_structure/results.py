@@ -48,6 +48,7 @@ class Completed:
     width: float
     objective: float
     predictions: Array | None = None
+    units: Array | None = None
 
 
 class Barycenter(NamedTuple):

@@ -159,7 +159,7 @@ class CompleteRequest(_message.Message):
     def __init__(self, shape: _Optional[_Iterable[int]] = ..., rows: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., columns: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., values: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., query_rows: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., query_columns: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., penalty: _Optional[float] = ..., delta: _Optional[float] = ..., smoothed_rank: bool = ..., step: _Optional[float] = ..., max_rank: _Optional[int] = ..., seed: _Optional[int] = ..., outlier_threshold: _Optional[float] = ...) -> None: ...
 
 class CompleteResponse(_message.Message):
-    __slots__ = ("offset", "left", "right", "rank", "predictions", "outliers", "penalty", "delta", "width", "objective", "outlier_threshold")
+    __slots__ = ("offset", "left", "right", "rank", "predictions", "outliers", "penalty", "delta", "width", "objective", "outlier_threshold", "units")
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     LEFT_FIELD_NUMBER: _ClassVar[int]
     RIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -171,6 +171,7 @@ class CompleteResponse(_message.Message):
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     OBJECTIVE_FIELD_NUMBER: _ClassVar[int]
     OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
     offset: float
     left: _tensor_pb2.Tensor
     right: _tensor_pb2.Tensor
@@ -182,7 +183,8 @@ class CompleteResponse(_message.Message):
     width: float
     objective: float
     outlier_threshold: float
-    def __init__(self, offset: _Optional[float] = ..., left: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., right: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., rank: _Optional[int] = ..., predictions: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outliers: _Optional[_Iterable[int]] = ..., penalty: _Optional[float] = ..., delta: _Optional[float] = ..., width: _Optional[float] = ..., objective: _Optional[float] = ..., outlier_threshold: _Optional[float] = ...) -> None: ...
+    units: _tensor_pb2.Tensor
+    def __init__(self, offset: _Optional[float] = ..., left: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., right: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., rank: _Optional[int] = ..., predictions: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outliers: _Optional[_Iterable[int]] = ..., penalty: _Optional[float] = ..., delta: _Optional[float] = ..., width: _Optional[float] = ..., objective: _Optional[float] = ..., outlier_threshold: _Optional[float] = ..., units: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class BarycenterRequest(_message.Message):
     __slots__ = ("series", "weight", "length", "gamma", "divergence", "band")
