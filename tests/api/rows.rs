@@ -396,3 +396,46 @@ fn impossible_variances_events_and_labels_are_refused_by_their_place() {
         assert_eq!((error.reason(), error.field()), (Reason::InvalidValue, Some(field)));
     }
 }
+
+/// The loss of a list of one is 0 whatever its score, so a model trained on such lists learns nothing.
+#[test]
+fn lists_of_one_are_refused_with_the_shape_that_works() {
+    let scores = vec![0.3, -1.0, 2.0, 0.5];
+    let outcomes = vec![1.0, 1.0, 2.0, 0.0, 3.0, 1.0, 4.0, 1.0];
+    for (loss, target, wrong, right) in [
+        ("cox", outcomes, &[4, 1, 2][..], &[1, 4, 2][..]),
+        ("listwise_softmax", vec![1.0, 0.0, 2.0, 0.0], &[4, 1], &[1, 4]),
+        ("cosine", vec![1.0, 0.0, 2.0, 0.0], &[4, 1], &[1, 4]),
+    ] {
+        let ask = |shape: &[usize], of_target: &[usize]| {
+            request(json!({loss: {}}), (shape, scores.clone()), (of_target, target.clone()))
+                .answer(&Context::default())
+        };
+        for shape in [&[4, 1][..], &[4]] {
+            let error = ask(shape, wrong).unwrap_err();
+            assert_eq!(error.field(), Some("prediction"));
+            assert!(error.to_string().contains("be [1, 4]"), "{error}");
+        }
+        assert!(values(&ask(&[1, 4], right).unwrap().losses)[0] > 0.0, "{loss}");
+    }
+    for shape in [&[3, 2, 2][..], &[3, 2, 1, 2]] {
+        let pairs = json!({"loss": {"info_nce": {}}, "prediction": {"shape": shape, "values": vec![1; 12]}});
+        let error = message::<pb::EvaluateRequest>(pairs).answer(&Context::default()).unwrap_err();
+        assert!(error.to_string().contains("be [1, 2, 3, 2]"), "{error}");
+    }
+}
+
+#[test]
+fn scores_of_one_class_are_refused_with_the_loss_that_takes_them() {
+    for (loss, binary) in [("kl_divergence", "binary_cross_entropy"), ("multilabel_hinge", "hinge")]
+    {
+        let ask = |loss: &str| {
+            request(json!({loss: {}}), (&[2, 1], vec![0.3, -1.0]), (&[2, 1], vec![0.0, 1.0]))
+                .answer(&Context::default())
+        };
+        let error = ask(loss).unwrap_err();
+        assert_eq!(error.field(), Some("prediction"));
+        assert!(error.to_string().contains(&format!("use {binary} ")), "{error}");
+        assert!(values(&ask(binary).unwrap().losses)[0] > 0.0, "{binary}");
+    }
+}

@@ -25,7 +25,7 @@ impl RowLoss for Cosine {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        batch.class_count()?;
+        batch.list_length("vector")?;
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Any)?, 8.0))
     }
 

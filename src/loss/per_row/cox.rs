@@ -24,7 +24,7 @@ impl RowLoss for Cox {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        let [subjects] = batch.trailing_axes("[n, m], and [1, m] for one cohort", |[_]| true)?;
+        let subjects = batch.list_length("cohort")?;
         batch.target_of_shape(
             &[batch.prediction.shape()[0], subjects, 2],
             "a time and an event for each subject",

@@ -302,7 +302,7 @@ impl RowLoss for ListwiseSoftmax {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        batch.class_count()?;
+        batch.list_length("list")?;
         Ok(Plan::new(
             self.name(),
             batch,

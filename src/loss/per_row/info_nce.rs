@@ -41,6 +41,11 @@ impl Layout {
     fn of(batch: &Batch<'_>) -> Result<Self> {
         match *batch.prediction.shape() {
             [_, vectors @ (3..), length] => Ok(Self { queries: 1, keys: vectors - 1, length }),
+            // A pair that is alone in its sample has no negative, and a loss of 0 whatever it holds.
+            [count @ (2..), 2, 1, length] | [count @ (2..), 2, length] => Err(batch.prediction.refuse_shape(
+                "prediction",
+                format_args!("be [1, 2, {count}, {length}] for pairs that are each other's negatives: all the queries, and then all their keys"),
+            )),
             [_, 2, pairs, length] => Ok(Self { queries: pairs, keys: pairs, length }),
             _ => Err(batch.prediction.refuse_shape("prediction", "be [n, k, d] with k at least 3 for a query, its positive and negatives, or [n, 2, b, d] for b queries and their keys")),
         }

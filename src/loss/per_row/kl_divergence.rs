@@ -26,6 +26,9 @@ impl RowLoss for KlDivergence {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
+        if self.scores == Scores::Logits {
+            batch.require_rival_classes("binary_cross_entropy")?;
+        }
         let axes = batch.classes_last()?.0.len();
         let target = batch.target_values(if self.log_target {
             Domain::Logit

@@ -164,6 +164,7 @@ impl RowLoss for MultilabelHinge {
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
         batch.class_count()?;
+        batch.require_rival_classes("hinge")?;
         Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_values(Domain::Label)?, 40.0))
     }
 

@@ -90,6 +90,35 @@ impl<'a> Batch<'a> {
         axes.ok_or_else(|| self.prediction.refuse_shape("prediction", format_args!("be {form}")))
     }
 
+    /// m, for a prediction `[n, m]` whose rows are each one `list` of scores to compare. A column of
+    /// scores is refused, as lists of one have a loss of 0 whatever they hold.
+    pub(super) fn list_length(&self, list: &str) -> Result<usize> {
+        match *self.prediction.shape() {
+            [count @ (2..), 1] | [count] => Err(self.prediction.refuse_shape(
+                "prediction",
+                format_args!(
+                    "be [1, {count}] for one {list}, as scores are compared only within a row"
+                ),
+            )),
+            _ => {
+                Ok(self
+                    .trailing_axes(&format!("[n, m], with a row for each {list}"), |[_]| true)?[0])
+            }
+        }
+    }
+
+    /// Refuses one score a sample, for a loss that compares each sample's classes. It would be 0
+    /// whatever the scores. The loss `binary` is the one that takes them.
+    pub(super) fn require_rival_classes(&self, binary: &str) -> Result<()> {
+        if self.classes_last()?.1 > 1 {
+            return Ok(());
+        }
+        let problem = format!(
+            "has one class, so the loss is 0 whatever the scores. Send a score for each class, or use {binary} for one score a sample"
+        );
+        Err(Error::new(Reason::ShapeMismatch, "prediction", problem))
+    }
+
     /// k, for a prediction `[n, k]`.
     pub(super) fn class_count(&self) -> Result<usize> {
         Ok(self.trailing_axes("[n, k]", |[_]| true)?[0])
