@@ -26,6 +26,8 @@ pub struct Block {
     pub is_contained: bool,
     /// Whether its numbers were rounded to float32 when they were sent.
     pub is_float32: bool,
+    /// What its columns were divided by for their norm: the root of the number of rows, for each `poly`.
+    pub divisor: f64,
 }
 
 pub struct Factor {

@@ -235,6 +235,14 @@ impl Basis {
         }
     }
 
+    /// What takes its columns from a mean square of 1 to a sum of squares of 1, or else 1.
+    pub(super) fn divisor(&self) -> f64 {
+        match self {
+            Self::Polynomial { norms, .. } => norms[0],
+            _ => 1.0,
+        }
+    }
+
     /// What follows the variable's name in the name of one of its columns.
     pub(super) fn suffix(&self, column: usize, contrasts: bool) -> String {
         match self {

@@ -202,6 +202,9 @@ impl<'a> Expansion<'a> {
                     .iter()
                     .flat_map(|name| self.table.numbers(name))
                     .any(|numbers| numbers.dtype() == Dtype::Float32),
+                divisor: (numeric.iter())
+                    .map(|part| self.encoding.variables[part.variable].basis.divisor())
+                    .product(),
             });
         }
         (self.encoding.into_owned(), layout)

@@ -181,3 +181,21 @@ async fn a_model_with_names_finds_its_columns_in_any_order() {
     let lacking = pb::PredictRequest { table: table(&columns[..2]), ..request };
     assert_eq!(blamed(&server.fits().predict(lacking).await.unwrap_err()), "table.a");
 }
+
+/// A ridge shrinks the coefficient of a column whose mean square is 1 by 1 + l2 / 2, under squared error.
+#[test]
+fn a_penalty_shrinks_a_polynomial_alike_at_any_number_of_rows() {
+    for count in [20, 2_000] {
+        let x = (0..count).map(|row| f64::from(row) / f64::from(count)).collect_vec();
+        let y = x.iter().map(|x| (3.0 * x).sin()).collect_vec();
+        let table =
+            formula_request("y ~ poly(x, 3)", &[numbers_named("x", &x), numbers_named("y", &y)]);
+        let [plain, shrunk] = [0.0, 0.5].map(|l2| {
+            let settings = json!({"penalized": {"loss": {"squared_error": {}}, "l2": l2}});
+            let estimator = message::<pb::FitRequest>(settings).estimator;
+            parameters(&fit(&pb::FitRequest { estimator, ..table.clone() }))
+        });
+        let expected = plain[1..].iter().map(|b| b / 1.25).collect_vec();
+        assert_close(&shrunk[1..], &expected, 1e-8, 0.0, "the coefficients");
+    }
+}

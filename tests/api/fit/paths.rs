@@ -127,3 +127,27 @@ fn settings_that_conflict_are_refused() {
         assert!(error.field().unwrap().starts_with(&field), "{settings}: {error}");
     }
 }
+
+#[test]
+fn a_column_that_is_constant_but_for_rounding_changes_nothing() {
+    for (count, width) in [(50, 3), (20, 30)] {
+        let without = sparse(5, count, width);
+        let mut with = without.clone();
+        for (row, roundings) in izip!(&mut with.rows, [0.0, 1.0, -0.5, 0.0, -1.0].iter().cycle()) {
+            row.push(1.0 + roundings * f64::EPSILON);
+        }
+        let standardized = |loss: &str, l1: f64, l2: f64| json!({"penalized": {"loss": {loss: {}}, "standardize": true, "l1": l1, "l2": l2}});
+        for settings in [
+            standardized("squared_error", 0.01, 0.0),
+            standardized("squared_error", 0.0, 0.01),
+            standardized("absolute_error", 0.01, 0.0),
+            standardized("absolute_error", 0.0, 0.01),
+            validated("squared_error", json!({"penalties": [1, 0.1, 0.01]})),
+            validated("squared_error", json!({"l1_ratio": 0})),
+        ] {
+            let expected = [parameters(&fit(&without.request(&settings))), vec![0.0]].concat();
+            let got = parameters(&fit(&with.request(&settings)));
+            assert_close(&got, &expected, 1e-6, 1e-8, &settings.to_string());
+        }
+    }
+}

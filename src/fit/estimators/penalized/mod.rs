@@ -26,7 +26,7 @@ use crate::loss::pointwise::Variable;
 use crate::loss::{PointwiseLoss, parameter};
 use crate::numeric::{Context, Cost};
 use description::{add_errors, describe};
-use standardized::{deviations, pilot_scale};
+use standardized::{deviations, pilot_scale, plain_units};
 
 /// Minimises mean loss + `l1` |b| + `l2`/2 b². The intercept is free.
 #[derive(Clone, Debug)]
@@ -138,7 +138,9 @@ impl Method for PenalizedEstimator {
             None if self.standardize => {
                 (Penalty::standardized(deviations, self.l1, self.l2), None, None)
             }
-            None => (Penalty::new(&problem.standardization, self.l1, self.l2), None, None),
+            None => {
+                (Penalty::standardized(&plain_units(rows, problem), self.l1, self.l2), None, None)
+            }
         };
         let objective = Objective { problem, loss, penalty: &penalty };
         let mut own = iterations.sibling();

@@ -5,7 +5,7 @@ use itertools::izip;
 use super::description::assess;
 use crate::error::Result;
 use crate::fit::data::Rows;
-use crate::fit::design::Problem;
+use crate::fit::design::{Axis, Problem};
 use crate::fit::options::Options;
 use crate::fit::robust::Norm;
 use crate::fit::solve::Iterations;
@@ -14,10 +14,25 @@ use crate::loss::Huber;
 
 /// A column whose variance is less than this fraction of its mean square is constant but for rounding.
 const CONSTANT: f64 = 1e-13;
+/// So is one whose standard deviation is within this many roundings of its values as they were sent.
+/// A sum of a few dozen shares varies by less.
+const ROUNDINGS: f64 = 4.0;
 /// A width need only be roughly right, so its scale has settled when it moves by less than this fraction.
 const SETTLED: f64 = 0.02;
 /// Where the scale heads for 0, the fit is all but exact, and the width no longer matters.
 const MOST_PILOTS: usize = 20;
+
+/// What stands for each working column's deviation under a penalty that is not standardised: one unit
+/// of the feature, and 0 for the intercept. The columns of `poly` shrink as rows are added, so they
+/// are penalised as if they had a mean square of 1.
+pub fn plain_units(rows: &Rows<'_>, problem: &Problem) -> Vec<f64> {
+    let standardization = &problem.standardization;
+    let units = standardization.features.iter().enumerate().map(|(feature, axis)| {
+        let divisor = rows.layout.block_of(feature).map_or(1.0, |block| block.divisor);
+        (axis.unit * divisor).recip().min(f64::MAX)
+    });
+    standardization.intercept.then_some(0.0).into_iter().chain(units).collect()
+}
 
 /// Each working column's weighted standard deviation, and 0 for the intercept's. `roots` are what
 /// the rows were multiplied by for their precision.
@@ -31,15 +46,24 @@ pub fn deviations(problem: &Problem, roots: Option<&[f64]>) -> Result<Vec<f64>> 
     let means = problem.design.transposed_times(&over_roots(1))?;
     let squares = problem.design.gram_diagonal(&over_roots(2))?;
     let has_intercept = problem.standardization.intercept;
-    let deviation = |(column, mean, square): (usize, f64, f64)| match square - mean * mean {
+    let deviation = |(column, axis, mean, square): (usize, Axis, f64, f64)| match square
+        - mean * mean
+    {
         _ if has_intercept && column == 0 => 0.0,
         _ if square.is_infinite() => f64::MAX,
+        // Centring and scaling have blown its rounding up to a full column, which only the heaviest
+        // penalty holds at 0.
+        variance
+            if square > 0.0 && variance < (ROUNDINGS * axis.rounding * axis.offset()).powi(2) =>
+        {
+            f64::MAX
+        }
         variance if variance > CONSTANT * square => variance.sqrt(),
         // Any penalty leaves a constant column's work to the intercept.
         _ if has_intercept || square == 0.0 => 1.0,
         _ => 0.0,
     };
-    Ok(izip!(0.., means, squares).map(deviation).collect())
+    Ok(izip!(0.., problem.standardization.axes(), means, squares).map(deviation).collect())
 }
 
 /// A robust scale of the errors, in the target's units: that of a Huber fit whose width follows it.
