@@ -41,7 +41,8 @@ impl Call for pb::FitBatchRequest {
             .collect_vec();
         let least = batch::cost(&items, |(_, least)| *least);
         // A fit's structs are larger than those of other items.
-        let structs = items.len() * (size_of::<pb::FitRequest>() + size_of::<Fitting>());
+        let each = size_of::<pb::FitRequest>() + size_of::<Fitting>() + size_of::<pb::FitResult>();
+        let structs = items.len() * each;
         Ok(Job::new(least.plus_bytes(common.decoded + structs as f64), move |context| {
             // The whole batch is costed before any of it is fitted. A survey holds too much to be
             // kept for every item, so each is made again.
