@@ -7,7 +7,9 @@ use super::formula::encoding;
 use super::inspect::PARSED_BYTES;
 use super::pb;
 use crate::error::{Error, Result};
-use crate::fit::{Curve, Expr, Knots, Model, QuantilePlane, Uncertainty};
+use crate::fit::{
+    Curve, Expr, Knots, Model, NoiseAt, QuantilePlane, Uncertainty, VarianceFunction,
+};
 use crate::loss::Link;
 
 impl From<Link> for pb::Link {
@@ -40,9 +42,13 @@ impl From<Model> for pb::Model {
                     uncertainty: plane.uncertainty.map(Into::into),
                 })
                 .collect(),
-            curve: model.curve.map(|Curve { expression, parameters }| pb::Curve {
+            curve: model.curve.map(|Curve { expression, parameters, noise }| pb::Curve {
                 expression: expression.to_string(),
                 parameters,
+                noise: noise.map(|VarianceFunction { quiet, noisy }| pb::VarianceFunction {
+                    quiet: Some(quiet.into()),
+                    noisy: Some(noisy.into()),
+                }),
             }),
         }
     }
@@ -76,10 +82,31 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
     })
 }
 
-fn curve(pb::Curve { expression, parameters }: pb::Curve) -> Result<Curve> {
+fn curve(pb::Curve { expression, parameters, noise }: pb::Curve) -> Result<Curve> {
     let expression =
         Expr::parse_curve(&expression).map_err(|error| error.moved_to("model.curve.expression"))?;
-    Ok(Curve { expression, parameters })
+    Ok(Curve { expression, parameters, noise: noise.map(uneven_noise).transpose()? })
+}
+
+fn uneven_noise(
+    pb::VarianceFunction { quiet, noisy }: pb::VarianceFunction,
+) -> Result<VarianceFunction> {
+    Ok(VarianceFunction {
+        quiet: quiet.ok_or_else(|| Error::missing("model.curve.noise.quiet"))?.into(),
+        noisy: noisy.ok_or_else(|| Error::missing("model.curve.noise.noisy"))?.into(),
+    })
+}
+
+impl From<NoiseAt> for pb::NoiseAt {
+    fn from(NoiseAt { response, deviation, degrees_of_freedom }: NoiseAt) -> Self {
+        Self { response, deviation, degrees_of_freedom }
+    }
+}
+
+impl From<pb::NoiseAt> for NoiseAt {
+    fn from(pb::NoiseAt { response, deviation, degrees_of_freedom }: pb::NoiseAt) -> Self {
+        Self { response, deviation, degrees_of_freedom }
+    }
 }
 
 impl From<Uncertainty> for pb::Uncertainty {

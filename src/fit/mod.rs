@@ -41,7 +41,8 @@ pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
 pub(crate) use model::ModelSize;
 pub use model::{
-    Curve, Interval, Knots, Model, Prediction, QuantilePlane, Query, TableQuery, Uncertainty,
+    Curve, Interval, Knots, Model, NoiseAt, Prediction, QuantilePlane, Query, TableQuery,
+    Uncertainty, VarianceFunction,
 };
 pub use options::{DEFAULT_LEVEL, Inference, Options, WeightKind};
 pub use report::{Diagnostics, Fit};

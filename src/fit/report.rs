@@ -101,6 +101,7 @@ pub fn finish(
         width_scale,
         dispersion,
         error_factors,
+        bounds,
         is_probability,
         evidence,
     } = estimate;
@@ -162,6 +163,7 @@ pub fn finish(
         warnings.extend(evidence.warning(rows.data, names));
         warnings.extend(options.weight_kind.is_none().then(|| rows.doubt_of_counts()).flatten());
     }
+    izip!(&bounds, &mut lines).for_each(|(bounds, line)| bounds.confine(line));
     for warning in quantiles.iter().flat_map(|own| &own.warnings) {
         if warnings.iter().all(|known| known.reason != warning.reason) {
             warnings.push(warning.clone());

@@ -1,5 +1,6 @@
 //! A curve as a function of its parameters: its values and their exact derivatives.
 
+mod scan;
 mod shape;
 mod start;
 mod tape;

@@ -2,10 +2,12 @@
 //!
 //! The rows are smoothed by medians, which takes out wild values. Each point of a grid over the
 //! parameters that are not linear then gets the best linear ones, and the closest fit wins.
+//! Smoothing also takes out a narrow peak, so a scan of all the rows adds a start for that.
 
 use itertools::{Itertools, iproduct, izip};
 
 use super::Shape;
+use super::scan::Scan;
 use crate::numeric::median;
 
 /// More rows than this are first reduced to the medians of so many runs.
@@ -17,14 +19,29 @@ const REACH: f64 = 1e3;
 
 impl Shape {
     /// Starts for these rows, the best first. There are none if the curve overflows at every one.
-    pub fn starts(self, x: &[f64], y: &[f64]) -> Vec<Vec<f64>> {
-        let (x, y) = smoothed(x, y);
+    /// `centers` are the bounds of a peak's centre.
+    pub fn starts(self, x: &[f64], y: &[f64], centers: [f64; 2]) -> Vec<Vec<f64>> {
+        let (all_x, all_y): (Vec<f64>, Vec<f64>) = izip!(x, y)
+            .sorted_unstable_by(|a, b| a.0.total_cmp(b.0).then(a.1.total_cmp(b.1)))
+            .unzip();
+        let (x, y) = smoothed(&all_x, &all_y);
         let scored =
             self.grid(&x, &y).into_iter().filter_map(|start| self.completed(start, &x, &y));
-        scored
+        let mut starts = scored
             .sorted_by(|a, b| a.0.total_cmp(&b.0))
             .map(|(_, start)| start[..self.parameters().len()].to_vec())
-            .collect()
+            .collect_vec();
+        if self == Self::Peak {
+            let scan = Scan::new(&all_x, &all_y);
+            if let Some(narrow) = scan.peak(centers) {
+                let is_second = starts.first().is_some_and(|broad| {
+                    (centers[0]..=centers[1]).contains(&broad[2])
+                        && scan.misfit(broad) <= scan.misfit(&narrow)
+                });
+                starts.insert(usize::from(is_second), narrow.to_vec());
+            }
+        }
+        starts
     }
 
     /// The bounds of its positive parameter. Beyond them it has no more effect on these rows.
@@ -34,6 +51,14 @@ impl Shape {
             Self::Peak => [(high - low) / REACH / x.len() as f64, (high - low) * REACH],
             _ => [low / REACH, high * REACH],
         }
+    }
+
+    /// The greatest size of a peak's height. With no bound, a peak that fits only the first or the last
+    /// rows moves away from them and grows until it overflows.
+    pub fn tallest_peak(y: &[f64]) -> f64 {
+        /// A peak is this many times as high as its tail five widths out.
+        const BEYOND_TAIL: f64 = 2.7e5;
+        (BEYOND_TAIL * y.iter().fold(f64::MIN_POSITIVE, |most, y| y.abs().max(most))).min(f64::MAX)
     }
 
     /// The size of `hill` at which a logistic is a step between any two of these doses.
@@ -126,15 +151,12 @@ fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
     values.minmax_by(f64::total_cmp).into_option().unwrap_or((1.0, 1.0))
 }
 
-/// The rows in order of x, with running medians for y. Each end keeps its own value if that is in line
+/// Rows that are in order of x, with running medians for y. Each end keeps its own value if that is in line
 /// with its neighbours', as a steep curve's is (Tukey 1977).
 fn smoothed(x: &[f64], y: &[f64]) -> (Vec<f64>, Vec<f64>) {
-    let rows = izip!(x, y)
-        .sorted_unstable_by(|a, b| a.0.total_cmp(b.0).then(a.1.total_cmp(b.1)))
-        .collect_vec();
-    let runs = rows.chunks(rows.len().div_ceil(MOST_POINTS));
-    let (x, y): (Vec<f64>, Vec<f64>) = runs
-        .map(|run| (*run[run.len() / 2].0, median(&mut run.iter().map(|row| *row.1).collect_vec())))
+    let run = x.len().div_ceil(MOST_POINTS);
+    let (x, y): (Vec<f64>, Vec<f64>) = izip!(x.chunks(run), y.chunks(run))
+        .map(|(x, y)| (x[x.len() / 2], median(&mut y.to_vec())))
         .unzip();
     let (count, reach) = (y.len(), if y.len() < MANY_POINTS { 1 } else { 2 });
     let around = |place: usize| {

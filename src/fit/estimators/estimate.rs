@@ -1,6 +1,7 @@
 //! What an estimator hands over to be reported.
 
 use super::Path;
+use super::curve::Bounds;
 use crate::fit::design::Problem;
 use crate::fit::inference::{Assessment, Covariance, Errors, Evidence};
 use crate::fit::model::Model;
@@ -26,6 +27,8 @@ pub struct Estimate {
     pub dispersion: Option<f64>,
     /// What each standard error is multiplied by, where the covariance understates it.
     pub error_factors: Option<Vec<f64>>,
+    /// For a curve, what confines each parameter's interval.
+    pub bounds: Vec<Bounds>,
     /// Whether the responses are probabilities, though the model has no link.
     pub is_probability: bool,
     pub evidence: Evidence,
@@ -46,6 +49,7 @@ impl Estimate {
             width_scale: None,
             dispersion: None,
             error_factors: None,
+            bounds: Vec::new(),
             is_probability: false,
             evidence: Evidence::default(),
         }

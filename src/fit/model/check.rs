@@ -1,6 +1,6 @@
 //! Refusing a model that does not hold together. It may have been stored, edited or made by hand.
 
-use super::{Knots, Model, Uncertainty};
+use super::{Knots, Model, Uncertainty, VarianceFunction};
 use crate::error::{Error, Reason, Result};
 use crate::fit::options::refuse_if;
 use crate::loss::{Link, parameter};
@@ -33,6 +33,7 @@ impl Model {
             let problem = "must have a name for each coefficient";
             refuse_if(curve.parameters.len() != coefficients, "curve.parameters", problem)?;
             self.function().map_err(|error| error.moved_to("curve.expression"))?;
+            curve.noise.iter().try_for_each(VarianceFunction::check)?;
         }
         if ![0, features].contains(&self.feature_names.len()) {
             let problem = format!("has {} names for {features} features", self.feature_names.len());
@@ -61,6 +62,19 @@ impl Knots {
             )),
             None => Ok(()),
         }
+    }
+}
+
+impl VarianceFunction {
+    fn check(&self) -> Result<()> {
+        for (name, end) in [("curve.noise.quiet", self.quiet), ("curve.noise.noisy", self.noisy)] {
+            parameter::finite("response", end.response)
+                .and_then(|_| parameter::positive("deviation", end.deviation))
+                .and_then(|_| parameter::positive("degrees_of_freedom", end.degrees_of_freedom))
+                .map_err(|error| error.within(name))?;
+        }
+        let problem = "must differ from that of the quiet end";
+        refuse_if(self.quiet.response == self.noisy.response, "curve.noise.noisy.response", problem)
     }
 }
 

@@ -31,10 +31,10 @@ impl Model {
 
         let parameters = &self.coefficients;
         let known = level.zip(self.uncertainty.as_ref()).map(|(level, known)| {
-            let degrees = [known.degrees_of_freedom, known.error_degrees_of_freedom];
-            (known, degrees.map(|degrees| t_quantile(level, degrees)))
+            let t = t_quantile(level, known.degrees_of_freedom);
+            (known, t, self.prediction_reach(known, level))
         });
-        let empty = || known.map(|_| Interval { lower: Vec::new(), upper: Vec::new() });
+        let empty = || known.as_ref().map(|_| Interval { lower: Vec::new(), upper: Vec::new() });
         let (mut xs, mut intervals, mut scratch) = (Vec::new(), [empty(), empty()], Vec::new());
         for row in 0..responses.len() {
             context.proceed()?;
@@ -44,11 +44,11 @@ impl Model {
                 return Err(responses.refuse("inverse", row, why));
             };
             xs.push(x);
-            let Some((known, [t, t_of_new])) = known else { continue };
+            let Some((known, t, reach_of_new)) = &known else { continue };
             let error =
                 known.standard_error(&shape.at(parameters, x).1[..parameters.len()], &mut scratch);
-            let noise = known.error_scale / rows.query.precision_root(row);
-            let reaches = [t * error, t_of_new * error.hypot(noise)];
+            let root = rows.query.precision_root(row);
+            let reaches = [t * error, reach_of_new(responses.get(row), error, root)];
             for (interval, reach) in intervals.iter_mut().flatten().zip(reaches) {
                 let reach = (reach / slope.abs()).min(f64::MAX);
                 let [lower, upper] = [-reach, reach].map(|by| {

@@ -2,9 +2,11 @@
 
 mod check;
 mod inverse;
+mod noise;
 mod predict;
 mod size;
 
+pub use noise::{NoiseAt, VarianceFunction};
 pub use predict::{Interval, Prediction, Query, TableQuery};
 pub(crate) use size::ModelSize;
 
@@ -61,6 +63,8 @@ pub struct Curve {
     pub expression: Expr,
     /// A name for each of the model's coefficients.
     pub parameters: Vec<String>,
+    /// Its noise, if that follows its value. Otherwise [`Uncertainty::error_scale`] holds everywhere.
+    pub noise: Option<VarianceFunction>,
 }
 
 /// A function that is linear between these points, and constant beyond the first and the last.

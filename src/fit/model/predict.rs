@@ -270,13 +270,10 @@ impl Model {
         if let Some((level, known)) = level.zip(self.uncertainty.as_ref())
             && known.error_degrees_of_freedom > 0.0
         {
-            let t = t_quantile(level, known.error_degrees_of_freedom);
+            let reach = self.prediction_reach(known, level);
             prediction = Some(around(&|row| {
                 let root = query.precision_root(row);
-                (
-                    score[row] + known.error_center / root,
-                    t * error[row].hypot(known.error_scale / root),
-                )
+                (score[row] + known.error_center / root, reach(score[row], error[row], root))
             })?);
         }
         Ok(Prediction { score: checked(score)?, response, confidence, prediction })

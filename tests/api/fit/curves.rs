@@ -1,6 +1,6 @@
 //! Curves: their starts, their intervals, and going backwards.
 
-use itertools::{Itertools, izip};
+use itertools::{Itertools, iproduct, izip};
 use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 use serde_json::{Value, json};
@@ -81,7 +81,7 @@ impl Design {
     }
 }
 
-fn invert(model: &Option<pb::Model>, responses: &[f64]) -> lossd::Result<pb::PredictResponse> {
+pub fn invert(model: &Option<pb::Model>, responses: &[f64]) -> lossd::Result<pb::PredictResponse> {
     pb::PredictRequest { model: model.clone(), inverse: column(responses), ..Default::default() }
         .answer(&Context::default())
 }
@@ -184,4 +184,92 @@ fn a_mistake_in_a_curve_is_refused_by_field() {
         let error = refusal(&pb::FitRequest { formula: formula.into(), ..request });
         assert!(error.field().unwrap().starts_with(field), "{formula} with {curve}: {error}");
     }
+}
+
+pub fn curve_of(name: &str, x: &[f64], y: &[f64], curve: Value) -> pb::FitRequest {
+    let settings = message(json!({"curve": curve, "formula": format!("y ~ {name}(x)")}));
+    pb::FitRequest { features: column(x), target: column(y), ..settings }
+}
+
+/// A scan of unit noise, with a peak for each height, centre and width.
+fn scan(seed: u64, count: usize, peaks: &[[f64; 3]]) -> [Vec<f64>; 2] {
+    let x = (0..count).map(|row| row as f64).collect_vec();
+    let bell = |x: f64, [height, center, width]: [f64; 3]| {
+        height * (-((x - center) / width).powi(2) / 2.0).exp()
+    };
+    let y = izip!(&x, normals(&mut seeded(seed), count))
+        .map(|(&x, error)| error + peaks.iter().map(|&peak| bell(x, peak)).sum::<f64>())
+        .collect();
+    [x, y]
+}
+
+#[test]
+fn a_narrow_peak_or_dip_is_found_in_a_long_scan_with_spikes() {
+    for (seed, (count, height, width)) in
+        izip!(0.., iproduct!([200, 1_000, 5_000], [30.0, -30.0], [1.0, 2.0, 5.0]))
+    {
+        let center = count as f64 * (0.3 + 0.0317 * seed as f64);
+        let [x, mut y] = scan(seed, count, &[[height, center, width]]);
+        (y[10], y[30]) = (1e3, -1e3);
+        let found = parameters(&fit(&curve_of("peak", &x, &y, json!({}))));
+        assert_close(&found[2..], &[height, center, width], 0.0, 4.0, "the peak");
+        assert!((found[3] - center).abs() < 0.5, "{found:?}");
+    }
+}
+
+#[test]
+fn a_narrow_peak_with_no_noise_is_fitted_exactly() {
+    let x = (0..500).map(f64::from).collect_vec();
+    for center in (0..10).map(|step| 50.0 + 41.37 * f64::from(step)) {
+        let y = x.iter().map(|x| 5.0 + 30.0 * (-(x - center).powi(2) / 8.0).exp()).collect_vec();
+        let found = parameters(&fit(&curve_of("peak", &x, &y, json!({}))));
+        assert_close(&found[1..], &[5.0, 30.0, center, 2.0], 1e-9, 0.0, "the peak");
+    }
+}
+
+#[test]
+fn a_peak_that_the_rows_never_reach_is_undetermined_and_does_not_overflow() {
+    let x = (0..30).map(f64::from).collect_vec();
+    let y = izip!(&x, normals(&mut seeded(1), 30)).map(|(x, z)| (-x / 3.0).exp() + 1e-6 * z);
+    let reply = fit(&curve_of("peak", &x, &y.collect_vec(), json!({})));
+    assert!(concerns(&reply).contains(&"UNDETERMINED"));
+}
+
+#[test]
+fn a_few_wild_neighbours_do_not_outweigh_a_broad_peak() {
+    let [x, mut y] = scan(1, 1_000, &[[5.0, 400.0, 100.0]]);
+    y[800..803].fill(1e4);
+    let reply = fit(&curve_of("peak", &x, &y, json!({})));
+    assert!((parameters(&reply)[3] - 400.0).abs() < 10.0);
+    assert_eq!(reply.outliers, [800, 801, 802]);
+}
+
+#[test]
+fn bounds_on_the_centre_choose_among_narrow_peaks() {
+    let [x, y] = scan(2, 1_000, &[[60.0, 200.0, 3.0], [20.0, 700.0, 2.0]]);
+    let reply = fit(&curve_of("peak", &x, &y, json!({"lower": {"center": 500}})));
+    assert!((parameters(&reply)[3] - 700.0).abs() < 0.5);
+}
+
+#[test]
+fn the_interval_of_a_positive_parameter_stays_above_0_and_covers() {
+    for (design, noise, place) in
+        [(&DESIGNS[0], 18.0, 2), (&DESIGNS[2], 2.0, 1), (&DESIGNS[4], 1.2, 3)]
+    {
+        let (design, mut covered) = (Design { noise, ..*design }, 0);
+        for seed in 0..200 {
+            let line = &fit(&design.request(&mut seeded(seed), &[], json!({}))).summary[place];
+            assert!(line.lower() > 0.0 && line.p_value.is_none(), "{line:?}");
+            covered += u32::from((line.lower()..line.upper()).contains(&design.truth[place]));
+        }
+        assert!(covered >= 180, "{}: {covered} of 200", design.name);
+    }
+}
+
+#[test]
+fn an_interval_ends_at_a_bound() {
+    let free = &fit(&ASSAY.request(&mut seeded(2), &[], json!({}))).summary[0];
+    let bound = (free.lower() + free.estimate) / 2.0;
+    let bounded = fit(&ASSAY.request(&mut seeded(2), &[], json!({"lower": {"bottom": bound}})));
+    assert_eq!(bounded.summary[0].lower(), bound);
 }

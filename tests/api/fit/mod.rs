@@ -5,6 +5,7 @@ mod certificate;
 mod clusters;
 mod convex;
 mod coverage;
+mod curve_noise;
 mod curves;
 mod degenerate;
 mod formulas;

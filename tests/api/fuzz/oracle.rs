@@ -129,6 +129,10 @@ fn check_fit(reply: &pb::FitResponse) {
         lines.chain(reply.tests.iter().flat_map(|test| [&test.statistic, &test.p_value])).flatten(),
     );
     let model = reply.model.clone().unwrap();
+    let noise = model.curve.and_then(|curve| curve.noise).unwrap_or_default();
+    for end in [noise.quiet, noise.noisy].iter().flatten() {
+        assert_finite([end.response, end.deviation, end.degrees_of_freedom].iter());
+    }
     let (knots, known) = (model.knots.unwrap_or_default(), model.uncertainty.unwrap_or_default());
     let single = [
         model.intercept,

@@ -1,30 +1,33 @@
 //! Fitting a curve from one start, and what is reported of it.
 //!
 //! Near its minimum a curve is a linear model with its Jacobian for features. So its scale, its
-//! outliers and its errors are found as those of `m` are.
+//! outliers and its errors are found as those of `m` are, and then corrected if its noise is uneven.
 
 use faer::Mat;
 use itertools::{Itertools, izip};
 
 use super::levenberg_marquardt::{Outcome, Search};
+use super::leverage::Hat;
 use super::profile::{Profile, profiles};
 use super::regression::{Point, Regression};
+use super::variance::Scatter;
 use crate::error::{Error, Reason, Result, excerpt, listed};
 use crate::fit::curve::Shape;
 use crate::fit::data::{Data, Layout, Rows};
 use crate::fit::design::{Levels, Leverage, Problem};
 use crate::fit::estimators::Estimate;
 use crate::fit::estimators::reweighted::Reweighted;
-use crate::fit::inference::{Covariance, Dependence, Errors, Yardstick, asymptotic};
-use crate::fit::model::{Curve, Model, Uncertainty};
-use crate::fit::options::{Inference, Options};
+use crate::fit::inference::{Covariance, Dependence, Errors, Outliers, Yardstick, asymptotic};
+use crate::fit::model::{Curve, Model, Uncertainty, VarianceFunction};
+use crate::fit::options::{DEFAULT_LEVEL, Inference, Options};
 use crate::fit::solve::ties::{self, Floored};
 use crate::fit::solve::{Iterate, Iterations};
 use crate::fit::warning::{Concern, Warning};
+use crate::numeric::distributions::t_quantile;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::{Buffer, Dtype, Tensor};
 
-/// The estimate, whose model has yet to be given its curve.
+/// The estimate, whose model has yet to be given the names of its features.
 pub fn fit(
     regression: &Regression<'_>,
     rows: &Rows<'_>,
@@ -77,7 +80,15 @@ pub fn fit(
             .map(|own| of(own).map_or(Some(f64::MAX), |place| degrees[place]))
             .collect();
     }
-    let mut undetermined = Vec::new();
+    let is_plain = options.inference == Inference::Asymptotic;
+    let (mut undetermined, mut noise) = (Vec::new(), None);
+    // A scale at its floor is not that of the residuals, which then say little of the noise.
+    if floored.solution.scale > floored.floor
+        && let Some(outliers) = estimate.assessment.as_mut().and_then(|own| own.outliers.as_mut())
+    {
+        let known = uncertainty.as_mut().filter(|_| !is_plain);
+        noise = linear.allow_for_uneven_noise(regression, &at, &floored, outliers, known)?;
+    }
     if scale > 0.0 && outcome != Outcome::Capped {
         let (profiles, root) = profiles(regression, &search)?;
         // A search that has crept down a flat valley has left its parameters far less sure than their size.
@@ -91,8 +102,7 @@ pub fn fit(
             estimate.warnings.retain(|warning| warning.reason != Concern::NoStandardErrors);
         }
         let factors = profiles.iter().map(|Profile { factor, .. }| *factor);
-        estimate.error_factors =
-            (options.inference != Inference::Asymptotic).then(|| factors.collect());
+        estimate.error_factors = (!is_plain).then(|| factors.collect());
     } else if linear.is_deficient {
         (uncertainty, undetermined) = (None, linear.left_out(regression));
     }
@@ -102,8 +112,10 @@ pub fn fit(
         )?;
     }
     estimate.warnings.extend(warnings(regression, curve, &at.parameters, &undetermined));
+    let curve = Some(Curve { noise, ..curve.clone() });
     Ok(Estimate {
-        model: Model { coefficients: at.parameters, uncertainty, ..Model::default() },
+        model: Model { coefficients: at.parameters, uncertainty, curve, ..Model::default() },
+        bounds: if is_plain { Vec::new() } else { regression.bounds.clone() },
         r_squared: None,
         ..estimate
     })
@@ -144,7 +156,7 @@ fn warnings(
     });
     let bound = (!held.is_empty()).then(|| {
         Concern::AtBound.warning(format!(
-            "a bound holds {}, and the errors and intervals take no account of it",
+            "a bound holds {}, and the standard errors take no account of it",
             names(&held)
         ))
     });
@@ -258,6 +270,37 @@ impl Linear {
             dependence: &Dependence::new(rows, options)?,
         }
         .estimate(options, |influence| Ok(asymptotic::huber(problem, influence, scale)))
+    }
+
+    /// The noise, if it follows the curve's value. The `outliers` are then judged by it, and the
+    /// `known` uncertainty is widened for it.
+    fn allow_for_uneven_noise(
+        &self,
+        regression: &Regression<'_>,
+        at: &Point,
+        floored: &Floored,
+        outliers: &mut Outliers,
+        known: Option<&mut Uncertainty>,
+    ) -> Result<Option<VarianceFunction>> {
+        let (unit, columns) = (self.problem.residual_unit, self.columns.len() as f64);
+        let (fitted, hat) =
+            (regression.fitted(&at.parameters)?, Hat::new(regression, at, &self.columns));
+        // The default threshold, as the caller's must change no interval.
+        let threshold =
+            Yardstick::Unbiased.threshold(&Options::default(), regression.count, columns);
+        let scale = floored.solution.scale * unit;
+        let scatter = Scatter::new(regression, &fitted, &at.residuals, &hat, scale, threshold);
+        let noise = scatter.and_then(|scatter| scatter.noise(floored.floor * unit));
+        let Some(noise) = noise else { return Ok(None) };
+        let scores = izip!(&at.residuals, &fitted).map(|(r, &value)| r / noise.deviation(value));
+        *outliers = Outliers::beyond(&scores.collect_vec(), 1.0, outliers.threshold);
+        if let Some(known) = known {
+            // An end's noise has fewer degrees of freedom than the intervals, so it is raised to match.
+            let reach = noise.reach(DEFAULT_LEVEL);
+            let t = t_quantile(DEFAULT_LEVEL, self.problem.residual_degrees());
+            hat.widen(known, &fitted.iter().map(|&value| reach(value) / t).collect_vec());
+        }
+        Ok(Some(noise))
     }
 
     /// The uncertainty whose root has these `rows`, for where a sandwich has none to give.

@@ -38,6 +38,8 @@ const CREEPING: (usize, f64) = (25, 1e-5);
 const COLLAPSING: f64 = 1e4;
 /// As a scale collapses, the rows on the curve stay within this many scales, and the others do not.
 const REACH: f64 = 100.0;
+/// A curve that can pass through all its rows gets there from nearby in fewer steps than this.
+const STEPS_FOR_THE_REST: u32 = 30;
 /// Bisection closes any bracket on the scale in fewer moves than this.
 const MOST_SCALE_MOVES: usize = 300;
 
@@ -78,8 +80,11 @@ impl<'a> Search<'a> {
         self.scale = mad(&self.at);
         for _ in 0..MOST_SCALE_MOVES {
             let noise = regression.noise(&self.at);
-            if self.scale <= COLLAPSING * noise && floor == 0.0 && self.snap(noise, iterations)? {
-                return Ok(Outcome::Converged);
+            if self.scale <= COLLAPSING * noise && floor == 0.0 {
+                self.fit_the_rest(noise)?;
+                if self.snap(noise, iterations)? {
+                    return Ok(Outcome::Converged);
+                }
             }
             // While the scale closes in fast, a rough minimum between its moves is enough.
             let tolerance = TOLERANCE + noise / self.scale;
@@ -104,6 +109,26 @@ impl<'a> Search<'a> {
             };
         }
         Ok(Outcome::Stalled)
+    }
+
+    /// Brings the other rows nearer, where that leaves most rows on the curve. A flat baseline alone
+    /// can make the MAD 0, before the few rows of a peak have had any say.
+    fn fit_the_rest(&mut self, noise: f64) -> Result<()> {
+        let (regression, weights) = (self.regression, self.regression.row_weights());
+        let mean_size = |at: &Point| -> f64 {
+            izip!(&at.residuals, weights.values).map(|(residual, own)| own * residual.abs()).sum()
+        };
+        while mean_size(&self.at) > noise {
+            let mut wider = Self { scale: mean_size(&self.at), ..self.clone() };
+            let steps = &mut Iterations::inner(STEPS_FOR_THE_REST, regression.context);
+            wider.descend(&regression.loss, noise / wider.scale, steps)?;
+            let gains = mean_size(&wider.at) < wider.scale / 2.0;
+            if !gains || weights.mad(&wider.at.residuals) > COLLAPSING * noise {
+                break;
+            }
+            self.at = wider.at;
+        }
+        Ok(())
     }
 
     /// Refits the rows that the curve all but passes through. Returns whether it then passes through

@@ -3,9 +3,11 @@
 mod description;
 mod least_squares;
 mod levenberg_marquardt;
+mod leverage;
 mod parameters;
 mod profile;
 mod regression;
+mod variance;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,6 +28,7 @@ use crate::fit::robust::Norm;
 use crate::fit::solve::Iterations;
 use crate::fit::warning::Concern;
 use crate::numeric::{Context, Cost};
+pub use parameters::Bounds;
 use regression::Regression;
 
 /// So many of a named curve's starts are tried, if the earlier ones do not converge.
@@ -120,7 +123,8 @@ impl Method for CurveEstimator {
         let (starts, bounds) = self.starts_and_bounds(&names, &regression, rows)?;
         regression.bounds = bounds;
 
-        let curve = Curve { expression: self.formula.right().clone(), parameters: names };
+        let curve =
+            Curve { expression: self.formula.right().clone(), parameters: names, noise: None };
         let attempt = |regression: &Regression<'_>, start: &[f64]| {
             let mut own = iterations.sibling();
             description::fit(regression, rows, &curve, start.to_vec(), options, &mut own)
@@ -147,7 +151,7 @@ impl Method for CurveEstimator {
         }
         let (mut estimate, own) = outcome?;
         iterations.absorb(&own);
-        (estimate.model.curve, estimate.model.feature_names) = (Some(curve), features);
+        estimate.model.feature_names = features;
         Ok(estimate)
     }
 }

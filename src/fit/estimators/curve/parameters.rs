@@ -8,6 +8,7 @@ use crate::error::{Error, Number, Reason, Result, excerpt, listed, quoted};
 use crate::fit::curve::Shape;
 use crate::fit::data::Rows;
 use crate::fit::formula::constant;
+use crate::fit::inference::Coefficient;
 
 /// The range of one parameter.
 #[derive(Clone, Copy)]
@@ -25,6 +26,31 @@ impl Bounds {
     pub fn moved(self, value: f64, by: f64) -> f64 {
         if self.is_logarithmic { value * (by / value).exp() } else { value + by }
             .clamp(self.lower, self.upper)
+    }
+
+    /// The size of the change, to first order, that takes `from` to `to`.
+    pub fn distance(self, from: f64, to: f64) -> f64 {
+        if self.is_logarithmic { from * (to.ln() - from.ln()) } else { to - from }.abs()
+    }
+
+    /// Keeps a line of a summary to the values that the parameter can have. A positive size gets its
+    /// interval on the logarithm, and no test against 0.
+    pub fn confine(self, line: &mut Coefficient) {
+        let value = line.estimate;
+        if self.is_logarithmic {
+            let by_factor = |end: f64| value * ((end - value) / value).exp();
+            let positive = |end| by_factor(end).clamp(f64::MIN_POSITIVE, f64::MAX);
+            (line.interval, line.p_value) = (line.interval.map(|ends| ends.map(positive)), None);
+        }
+        let lower = if self.given[0] { self.lower } else { f64::MIN };
+        let upper = if self.given[1] { self.upper } else { f64::MAX };
+        line.interval = line.interval.map(|[low, high]| [low.max(lower), high.min(upper)]);
+    }
+
+    /// Puts the ends that are not the caller's at this `size` on either side of 0.
+    fn limit_size(&mut self, size: f64) {
+        self.lower = if self.given[0] { self.lower } else { self.upper.min(-size) };
+        self.upper = if self.given[1] { self.upper } else { self.lower.max(size) };
     }
 
     /// If `value` is at an end, whether that is the caller's.
@@ -107,13 +133,20 @@ impl CurveEstimator {
                 bounds[place] =
                     self.positive(&names[place], bounds[place], shape.positive_range(&x))?;
             }
-            if let (Shape::Logistic4, [.., hill]) = (shape, &mut bounds[..]) {
-                let steepest = Shape::steepest_hill(&x)
-                    .max(self.start.get("hill").map_or(0.0, |start| start.abs()));
-                hill.lower = if hill.given[0] { hill.lower } else { hill.upper.min(-steepest) };
-                hill.upper = if hill.given[1] { hill.upper } else { hill.lower.max(steepest) };
+            let runaway = match shape {
+                Shape::Logistic4 => Some((3, Shape::steepest_hill(&x))),
+                Shape::Peak => Some((1, Shape::tallest_peak(&regression.target))),
+                _ => None,
+            };
+            if let Some((place, size)) = runaway {
+                let start = self.start.get(&names[place]).map_or(0.0, |start| start.abs());
+                bounds[place].limit_size(size.max(start));
             }
-            starts = shape.starts(&x, &regression.target);
+            let centers = match (shape, &bounds[..]) {
+                (Shape::Peak, [_, _, center, _]) => [center.lower, center.upper],
+                _ => [f64::NEG_INFINITY, f64::INFINITY],
+            };
+            starts = shape.starts(&x, &regression.target, centers);
             if starts.is_empty() {
                 let problem = "is so far from 0, beside its range, that the curve's parameters would overflow. Subtract its first value in the formula, as in exponential(t - 1.7e9)";
                 return Err(Error::new(Reason::Overflow, "features", problem));

@@ -153,8 +153,10 @@ impl Walk<'_> {
                 .collect_vec();
             along[parameter] = pinned;
             let Some(value) = self.follow(&mut search, along, doublings == 0)? else { break };
-            let (further, higher) =
-                ((pinned - origin).abs(), ((value - self.least) / self.rise).max(0.0).sqrt());
+            let (further, higher) = (
+                bounds.distance(origin, pinned),
+                ((value - self.least) / self.rise).max(0.0).sqrt(),
+            );
             if higher * higher >= if doublings == 0 { AS_FORETOLD.start } else { 1.0 } {
                 let fraction = ((1.0 - height) / (higher - height)).min(1.0);
                 return Ok((distance + fraction * (further - distance), false));

@@ -34,7 +34,7 @@ pub struct Regression<'a> {
     weights_are_equal: bool,
     pub count: f64,
     /// The root of each row's precision.
-    roots: Vec<f64>,
+    pub roots: Vec<f64>,
     /// Row-major.
     features: Vec<f64>,
     zeros: Vec<f64>,
@@ -108,6 +108,17 @@ impl<'a> Regression<'a> {
         let mut x = vec![0.0; self.target.len()];
         self.function.arguments(&self.features, &mut x, &mut self.scratch.borrow_mut());
         x
+    }
+
+    /// The curve's value at each row.
+    pub fn fitted(&self, parameters: &[f64]) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; self.target.len()];
+        let (width, scratch) = (self.features.len() / values.len(), &mut self.scratch.borrow_mut());
+        for (features, values) in izip!(self.features.chunks(RUN * width), values.chunks_mut(RUN)) {
+            self.context.proceed()?;
+            self.function.evaluate(features, parameters, values, &mut [], scratch);
+        }
+        Ok(values)
     }
 
     /// The point, whose entries need not be finite.
@@ -191,11 +202,10 @@ impl<'a> Regression<'a> {
         blend: f64,
     ) -> (Triangle, Vec<f64>) {
         let rows = self.target.len();
-        let (mut matrix, mut factors) = (vec![0.0; rows * (free.len() + 1)], vec![0.0; rows]);
-        let (columns, right) = matrix.split_at_mut(rows * free.len());
+        let (mut factors, mut right) = (vec![0.0; rows], vec![0.0; rows]);
         for (factor, right, psi, curvature, weight, own, root) in izip!(
             &mut factors,
-            right,
+            &mut right,
             &losses.psi,
             &losses.curvatures,
             &losses.weights,
@@ -206,23 +216,34 @@ impl<'a> Regression<'a> {
             (*factor, *right) =
                 (weighing * root, if weighing > 0.0 { -psi * own / weighing } else { 0.0 });
         }
-        let lengths = izip!(columns.chunks_exact_mut(rows), free).map(|(column, &parameter)| {
-            izip!(&mut *column, point.column(parameter), &factors)
-                .for_each(|(entry, x, factor)| *entry = x * factor);
-            // By the largest entry first, as the squares may be beyond float64.
-            let largest =
-                column.iter().fold(f64::MIN_POSITIVE, |most, entry| entry.abs().max(most));
-            column.iter_mut().for_each(|entry| *entry /= largest);
-            let length = dot(column, column).sqrt().max(1.0);
-            column.iter_mut().for_each(|entry| *entry /= length);
-            largest * length
-        });
-        let lengths = lengths.collect_vec();
+        let (mut matrix, lengths) = point.unit_columns(free, &factors);
+        matrix[rows * free.len()..].copy_from_slice(&right);
         (Triangle::new(&mut matrix, free.len()), lengths)
     }
 }
 
 impl Point {
+    /// The columns of these `parameters`, with each row times its factor, and a column of zeros after
+    /// them. Each is over its length, which is returned too.
+    pub fn unit_columns(&self, parameters: &[usize], factors: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let rows = self.residuals.len();
+        let mut matrix = vec![0.0; rows * (parameters.len() + 1)];
+        let lengths =
+            izip!(matrix.chunks_exact_mut(rows), parameters).map(|(column, &parameter)| {
+                izip!(&mut *column, self.column(parameter), factors)
+                    .for_each(|(entry, x, factor)| *entry = x * factor);
+                // By the largest entry first, as the squares may be beyond float64.
+                let largest =
+                    column.iter().fold(f64::MIN_POSITIVE, |most, entry| entry.abs().max(most));
+                column.iter_mut().for_each(|entry| *entry /= largest);
+                let length = dot(column, column).sqrt().max(1.0);
+                column.iter_mut().for_each(|entry| *entry /= length);
+                largest * length
+            });
+        let lengths = lengths.collect_vec();
+        (matrix, lengths)
+    }
+
     pub fn column(&self, parameter: usize) -> &[f64] {
         &self.jacobian[parameter * self.residuals.len()..][..self.residuals.len()]
     }

@@ -285,7 +285,9 @@ type Curve struct {
 	// The right side of its formula, such as "logistic4(dose)" or "a * exp(b * x)".
 	Expression string `protobuf:"bytes,1,opt,name=expression,proto3" json:"expression,omitempty"`
 	// A name for each of the model's coefficients.
-	Parameters    []string `protobuf:"bytes,2,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	Parameters []string `protobuf:"bytes,2,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	// Set if the noise follows the curve's value. Unset, the uncertainty's `error_scale` holds everywhere.
+	Noise         *VarianceFunction `protobuf:"bytes,3,opt,name=noise,proto3" json:"noise,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +336,134 @@ func (x *Curve) GetParameters() []string {
 	return nil
 }
 
+func (x *Curve) GetNoise() *VarianceFunction {
+	if x != nil {
+		return x.Noise
+	}
+	return nil
+}
+
+// Noise that follows a curve's value. With u the fraction of the way from the quiet end's response to
+// the noisy end's, and at least 0, the standard deviation is max(0, 1 - u) times the quiet end's plus
+// u times the noisy end's.
+type VarianceFunction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The end of the fitted values at which the noise is least. It may be the higher one.
+	Quiet *NoiseAt `protobuf:"bytes,1,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// The other end.
+	Noisy         *NoiseAt `protobuf:"bytes,2,opt,name=noisy,proto3" json:"noisy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VarianceFunction) Reset() {
+	*x = VarianceFunction{}
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VarianceFunction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VarianceFunction) ProtoMessage() {}
+
+func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VarianceFunction.ProtoReflect.Descriptor instead.
+func (*VarianceFunction) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *VarianceFunction) GetQuiet() *NoiseAt {
+	if x != nil {
+		return x.Quiet
+	}
+	return nil
+}
+
+func (x *VarianceFunction) GetNoisy() *NoiseAt {
+	if x != nil {
+		return x.Noisy
+	}
+	return nil
+}
+
+// The noise at one value of a curve.
+type NoiseAt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The curve's value.
+	Response float64 `protobuf:"fixed64,1,opt,name=response,proto3" json:"response,omitempty"`
+	// The standard deviation of the errors at precision 1, outliers aside.
+	Deviation float64 `protobuf:"fixed64,2,opt,name=deviation,proto3" json:"deviation,omitempty"`
+	// Those of `deviation`, for Student's t.
+	DegreesOfFreedom float64 `protobuf:"fixed64,3,opt,name=degrees_of_freedom,json=degreesOfFreedom,proto3" json:"degrees_of_freedom,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *NoiseAt) Reset() {
+	*x = NoiseAt{}
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoiseAt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoiseAt) ProtoMessage() {}
+
+func (x *NoiseAt) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoiseAt.ProtoReflect.Descriptor instead.
+func (*NoiseAt) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *NoiseAt) GetResponse() float64 {
+	if x != nil {
+		return x.Response
+	}
+	return 0
+}
+
+func (x *NoiseAt) GetDeviation() float64 {
+	if x != nil {
+		return x.Deviation
+	}
+	return 0
+}
+
+func (x *NoiseAt) GetDegreesOfFreedom() float64 {
+	if x != nil {
+		return x.DegreesOfFreedom
+	}
+	return 0
+}
+
 // A formula with the levels and knots that were learnt from the rows of its fit.
 type FittedFormula struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -357,7 +487,7 @@ type FittedFormula struct {
 
 func (x *FittedFormula) Reset() {
 	*x = FittedFormula{}
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -369,7 +499,7 @@ func (x *FittedFormula) String() string {
 func (*FittedFormula) ProtoMessage() {}
 
 func (x *FittedFormula) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -382,7 +512,7 @@ func (x *FittedFormula) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FittedFormula.ProtoReflect.Descriptor instead.
 func (*FittedFormula) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FittedFormula) GetText() string {
@@ -462,7 +592,7 @@ type Variable struct {
 
 func (x *Variable) Reset() {
 	*x = Variable{}
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +604,7 @@ func (x *Variable) String() string {
 func (*Variable) ProtoMessage() {}
 
 func (x *Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +617,7 @@ func (x *Variable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variable.ProtoReflect.Descriptor instead.
 func (*Variable) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Variable) GetName() string {
@@ -642,7 +772,7 @@ type Levels struct {
 
 func (x *Levels) Reset() {
 	*x = Levels{}
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +784,7 @@ func (x *Levels) String() string {
 func (*Levels) ProtoMessage() {}
 
 func (x *Levels) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +797,7 @@ func (x *Levels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Levels.ProtoReflect.Descriptor instead.
 func (*Levels) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Levels) GetLevels() []string {
@@ -691,7 +821,7 @@ type Polynomials struct {
 
 func (x *Polynomials) Reset() {
 	*x = Polynomials{}
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +833,7 @@ func (x *Polynomials) String() string {
 func (*Polynomials) ProtoMessage() {}
 
 func (x *Polynomials) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +846,7 @@ func (x *Polynomials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Polynomials.ProtoReflect.Descriptor instead.
 func (*Polynomials) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Polynomials) GetCenters() []float64 {
@@ -749,7 +879,7 @@ type Splines struct {
 
 func (x *Splines) Reset() {
 	*x = Splines{}
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +891,7 @@ func (x *Splines) String() string {
 func (*Splines) ProtoMessage() {}
 
 func (x *Splines) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +904,7 @@ func (x *Splines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splines.ProtoReflect.Descriptor instead.
 func (*Splines) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Splines) GetKnots() []float64 {
@@ -811,7 +941,7 @@ type Harmonics struct {
 
 func (x *Harmonics) Reset() {
 	*x = Harmonics{}
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +953,7 @@ func (x *Harmonics) String() string {
 func (*Harmonics) ProtoMessage() {}
 
 func (x *Harmonics) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +966,7 @@ func (x *Harmonics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Harmonics.ProtoReflect.Descriptor instead.
 func (*Harmonics) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Harmonics) GetPeriod() float64 {
@@ -866,7 +996,7 @@ type FormulaTerm struct {
 
 func (x *FormulaTerm) Reset() {
 	*x = FormulaTerm{}
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1008,7 @@ func (x *FormulaTerm) String() string {
 func (*FormulaTerm) ProtoMessage() {}
 
 func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1021,7 @@ func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
 func (*FormulaTerm) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FormulaTerm) GetVariables() []uint32 {
@@ -921,7 +1051,7 @@ type Knots struct {
 
 func (x *Knots) Reset() {
 	*x = Knots{}
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1063,7 @@ func (x *Knots) String() string {
 func (*Knots) ProtoMessage() {}
 
 func (x *Knots) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1076,7 @@ func (x *Knots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Knots.ProtoReflect.Descriptor instead.
 func (*Knots) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Knots) GetX() []float64 {
@@ -987,7 +1117,7 @@ type Uncertainty struct {
 
 func (x *Uncertainty) Reset() {
 	*x = Uncertainty{}
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1129,7 @@ func (x *Uncertainty) String() string {
 func (*Uncertainty) ProtoMessage() {}
 
 func (x *Uncertainty) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1142,7 @@ func (x *Uncertainty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uncertainty.ProtoReflect.Descriptor instead.
 func (*Uncertainty) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Uncertainty) GetCenter() []float64 {
@@ -1078,14 +1208,22 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\x03tau\x18\x01 \x01(\x01R\x03tau\x12\x1c\n" +
 	"\tintercept\x18\x02 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x03 \x03(\x01R\fcoefficients\x127\n" +
-	"\vuncertainty\x18\x04 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\"G\n" +
+	"\vuncertainty\x18\x04 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\"y\n" +
 	"\x05Curve\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +
 	"expression\x12\x1e\n" +
 	"\n" +
 	"parameters\x18\x02 \x03(\tR\n" +
-	"parameters\"\xfb\x01\n" +
+	"parameters\x120\n" +
+	"\x05noise\x18\x03 \x01(\v2\x1a.lossd.v1.VarianceFunctionR\x05noise\"d\n" +
+	"\x10VarianceFunction\x12'\n" +
+	"\x05quiet\x18\x01 \x01(\v2\x11.lossd.v1.NoiseAtR\x05quiet\x12'\n" +
+	"\x05noisy\x18\x02 \x01(\v2\x11.lossd.v1.NoiseAtR\x05noisy\"q\n" +
+	"\aNoiseAt\x12\x1a\n" +
+	"\bresponse\x18\x01 \x01(\x01R\bresponse\x12\x1c\n" +
+	"\tdeviation\x18\x02 \x01(\x01R\tdeviation\x12,\n" +
+	"\x12degrees_of_freedom\x18\x03 \x01(\x01R\x10degreesOfFreedom\"\xfb\x01\n" +
 	"\rFittedFormula\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
 	"\bresponse\x18\x02 \x01(\tR\bresponse\x12'\n" +
@@ -1156,41 +1294,46 @@ func file_lossd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_lossd_v1_model_proto_goTypes = []any{
-	(Link)(0),             // 0: lossd.v1.Link
-	(*Model)(nil),         // 1: lossd.v1.Model
-	(*QuantilePlane)(nil), // 2: lossd.v1.QuantilePlane
-	(*Curve)(nil),         // 3: lossd.v1.Curve
-	(*FittedFormula)(nil), // 4: lossd.v1.FittedFormula
-	(*Variable)(nil),      // 5: lossd.v1.Variable
-	(*Levels)(nil),        // 6: lossd.v1.Levels
-	(*Polynomials)(nil),   // 7: lossd.v1.Polynomials
-	(*Splines)(nil),       // 8: lossd.v1.Splines
-	(*Harmonics)(nil),     // 9: lossd.v1.Harmonics
-	(*FormulaTerm)(nil),   // 10: lossd.v1.FormulaTerm
-	(*Knots)(nil),         // 11: lossd.v1.Knots
-	(*Uncertainty)(nil),   // 12: lossd.v1.Uncertainty
+	(Link)(0),                // 0: lossd.v1.Link
+	(*Model)(nil),            // 1: lossd.v1.Model
+	(*QuantilePlane)(nil),    // 2: lossd.v1.QuantilePlane
+	(*Curve)(nil),            // 3: lossd.v1.Curve
+	(*VarianceFunction)(nil), // 4: lossd.v1.VarianceFunction
+	(*NoiseAt)(nil),          // 5: lossd.v1.NoiseAt
+	(*FittedFormula)(nil),    // 6: lossd.v1.FittedFormula
+	(*Variable)(nil),         // 7: lossd.v1.Variable
+	(*Levels)(nil),           // 8: lossd.v1.Levels
+	(*Polynomials)(nil),      // 9: lossd.v1.Polynomials
+	(*Splines)(nil),          // 10: lossd.v1.Splines
+	(*Harmonics)(nil),        // 11: lossd.v1.Harmonics
+	(*FormulaTerm)(nil),      // 12: lossd.v1.FormulaTerm
+	(*Knots)(nil),            // 13: lossd.v1.Knots
+	(*Uncertainty)(nil),      // 14: lossd.v1.Uncertainty
 }
 var file_lossd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
-	11, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
-	12, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
-	4,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
+	13, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
+	14, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
+	6,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
 	2,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
 	3,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
-	12, // 6: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
-	5,  // 7: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
-	10, // 8: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
-	6,  // 9: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
-	7,  // 10: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
-	8,  // 11: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
-	9,  // 12: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	14, // 6: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
+	4,  // 7: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
+	5,  // 8: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
+	5,  // 9: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
+	7,  // 10: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
+	12, // 11: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
+	8,  // 12: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
+	9,  // 13: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
+	10, // 14: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
+	11, // 15: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_model_proto_init() }
@@ -1198,7 +1341,7 @@ func file_lossd_v1_model_proto_init() {
 	if File_lossd_v1_model_proto != nil {
 		return
 	}
-	file_lossd_v1_model_proto_msgTypes[4].OneofWrappers = []any{
+	file_lossd_v1_model_proto_msgTypes[6].OneofWrappers = []any{
 		(*Variable_Column)(nil),
 		(*Variable_Expression)(nil),
 		(*Variable_Factor)(nil),
@@ -1213,7 +1356,7 @@ func file_lossd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_model_proto_rawDesc), len(file_lossd_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -54,12 +54,32 @@ class QuantilePlane(_message.Message):
     def __init__(self, tau: _Optional[float] = ..., intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ...) -> None: ...
 
 class Curve(_message.Message):
-    __slots__ = ("expression", "parameters")
+    __slots__ = ("expression", "parameters", "noise")
     EXPRESSION_FIELD_NUMBER: _ClassVar[int]
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    NOISE_FIELD_NUMBER: _ClassVar[int]
     expression: str
     parameters: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, expression: _Optional[str] = ..., parameters: _Optional[_Iterable[str]] = ...) -> None: ...
+    noise: VarianceFunction
+    def __init__(self, expression: _Optional[str] = ..., parameters: _Optional[_Iterable[str]] = ..., noise: _Optional[_Union[VarianceFunction, _Mapping]] = ...) -> None: ...
+
+class VarianceFunction(_message.Message):
+    __slots__ = ("quiet", "noisy")
+    QUIET_FIELD_NUMBER: _ClassVar[int]
+    NOISY_FIELD_NUMBER: _ClassVar[int]
+    quiet: NoiseAt
+    noisy: NoiseAt
+    def __init__(self, quiet: _Optional[_Union[NoiseAt, _Mapping]] = ..., noisy: _Optional[_Union[NoiseAt, _Mapping]] = ...) -> None: ...
+
+class NoiseAt(_message.Message):
+    __slots__ = ("response", "deviation", "degrees_of_freedom")
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    DEVIATION_FIELD_NUMBER: _ClassVar[int]
+    DEGREES_OF_FREEDOM_FIELD_NUMBER: _ClassVar[int]
+    response: float
+    deviation: float
+    degrees_of_freedom: float
+    def __init__(self, response: _Optional[float] = ..., deviation: _Optional[float] = ..., degrees_of_freedom: _Optional[float] = ...) -> None: ...
 
 class FittedFormula(_message.Message):
     __slots__ = ("text", "response", "response_levels", "columns", "variables", "terms", "offsets")
