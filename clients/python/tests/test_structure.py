@@ -113,6 +113,16 @@ def test_a_matrix_is_completed(client):
     np.testing.assert_allclose(found.predictions, [whole[3, 4]])
 
 
+def test_a_table_is_completed_in_its_columns_units(client):
+    rng, units = np.random.default_rng(0), np.array([1e-3, 1, 50, 1e6])
+    table = (5 + rng.normal(size=(200, 1)) + rng.normal(0, 0.1, (200, 4))) * units
+    known = np.add.outer(range(200), range(4)) % 5 > 0
+    found = client.complete(table.shape, *np.nonzero(known), table[known])
+    errors = (found.offset + found.left @ found.right.T - table) / units
+    assert np.std(errors[~known]) < 0.2
+    np.testing.assert_allclose(found.units, units, rtol=0.3)
+
+
 def test_the_barycenter_of_one_series_under_the_divergence_is_that_series(client):
     series = np.sin(np.arange(30) / 3)
     found = client.barycenter([series, series[:9]], weight=[1, 0], divergence=True)

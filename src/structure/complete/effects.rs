@@ -6,13 +6,19 @@ use super::cells::Cells;
 use super::factors::Factors;
 use crate::error::Result;
 use crate::numeric::Context;
-use crate::structure::huber;
+use crate::structure::{huber, median_of};
 
 /// The variances have settled when a round changes each by less than this fraction, far below their own doubt.
 const SETTLED: f64 = 1e-2;
 const MOST_ROUNDS: usize = 30;
 /// Effects are kept if twice their log likelihood ratio is above this, which chance does once in a hundred.
 const SIGNIFICANT: f64 = 5.41;
+/// A row effect is the same in every column. A column belies that if taking the effects out widens it this much,
+/// which chance does not do to one of so many cells.
+const WIDER: f64 = 2.0;
+const LONG_COLUMN: usize = 30;
+/// Row effects are left to a component, which can differ by column, if such columns hold this share of the cells.
+const BELYING_SHARE: f64 = 0.1;
 
 pub struct Effects {
     /// With an offset and the effects, and no component.
@@ -76,10 +82,13 @@ pub fn estimate(
             break;
         }
     }
-    for axis in 0..2 {
-        let is_kept = evidence[axis] > SIGNIFICANT && variances[axis].is_normal();
+    if belying_cells(cells, &fit) as f64 > BELYING_SHARE * count {
+        evidence[0] = 0.0;
+    }
+    for (effects, variance, evidence) in izip!(&mut fit.effects, &mut variances, evidence) {
+        let is_kept = evidence > SIGNIFICANT && variance.is_normal();
         if !is_kept {
-            (fit.effects[axis], variances[axis]) = (Vec::new(), 0.0);
+            (*effects, *variance) = (Vec::new(), 0.0);
         }
     }
     Ok((fit.kinds_of_effect() > 0).then(|| Effects {
@@ -87,4 +96,18 @@ pub fn estimate(
         variances,
         noise: noise.sqrt(),
     }))
+}
+
+/// The cells of the columns that the row effects make far wider, as when rows differ by a factor.
+fn belying_cells(cells: &Cells, fit: &Factors) -> usize {
+    let width = |values: &[f64]| -> f64 {
+        let median = median_of(values.iter().copied());
+        values.iter().map(|value| (value - median).abs()).sum()
+    };
+    let is_widened = |&(rows, values): &(&[u32], &[f64])| {
+        let rest = izip!(rows, values).map(|(&row, value)| value - fit.effect(0, row as usize));
+        values.len() >= LONG_COLUMN && width(&rest.collect_vec()) > WIDER * width(values)
+    };
+    let columns = (0..fit.sides[1]).map(|column| cells.0[1].of(column));
+    columns.filter(is_widened).map(|(rows, _)| rows.len()).sum()
 }

@@ -34,6 +34,8 @@ const CLEARLY_BETTER: f64 = 0.98;
 const UNSHRUNK: f64 = 4.0;
 /// The degrees of freedom of Student's t for held-out errors: the usual robust choice (Lange, Little and Taylor 1989).
 const DEGREES: f64 = 4.0;
+/// The EM steps for its scale. Each may double it, so they reach errors far beyond the start.
+const SCALE_STEPS: usize = 50;
 
 #[derive(Clone)]
 pub struct Choice {
@@ -82,13 +84,13 @@ impl Split<'_> {
     /// Minus the log likelihood of the held-out cells in the caller's units, up to a constant. It compares
     /// scalings, as it asks both how small the errors are and whether they follow the columns' units.
     pub fn surprise(&self, choice: &Choice) -> f64 {
-        // The mean size of Student's t is 1 at four degrees. Unlike a median, a mean is not 0 on ties.
-        let scale = self.error(choice, choice.objective.delta, |_| 0.0).max(f64::MIN_POSITIVE);
-        let of_cell = |cell: &Cell| {
-            let size = (choice.factors.residual(cell) / scale).hypot(DEGREES.sqrt()).min(f64::MAX);
+        let errors = self.held_out.iter().map(|cell| choice.factors.residual(cell)).collect_vec();
+        let scale = student_scale(&errors, choice.objective.delta);
+        let of_cell = |(cell, error): (&Cell, f64)| {
+            let size = (error / scale).hypot(DEGREES.sqrt()).min(f64::MAX);
             (DEGREES + 1.0) * size.ln() + scale.ln() + self.scaling.unit(cell.place[1]).ln()
         };
-        self.held_out.iter().map(of_cell).sum()
+        self.held_out.iter().zip(errors).map(of_cell).sum()
     }
 
     /// The best fit under the nuclear norm, whose components and kinds of effect number at most `room`.
@@ -178,4 +180,13 @@ impl Split<'_> {
         }
         Ok(best)
     }
+}
+
+/// The likeliest scale of Student's t for the `errors`, from a `start` above 0.
+fn student_scale(errors: &[f64], start: f64) -> f64 {
+    (0..SCALE_STEPS).fold(start, |scale, _| {
+        let share = |error: &f64| (DEGREES + 1.0) / (1.0 + DEGREES * (scale / error).powi(2));
+        let ratio = errors.iter().map(share).sum::<f64>() / errors.len() as f64;
+        (scale * ratio.sqrt()).clamp(f64::MIN_POSITIVE, f64::MAX)
+    })
 }

@@ -113,9 +113,8 @@ fn each_column_of_a_table_is_filled_in_its_own_level_and_unit() {
     known[wild].2 += 30.0 * UNITS[1];
     let reply = answer(&request_for([301, 7], &known));
     let (predicted, product) = (values(&reply.predictions), whole(&reply));
-    for column in 0..6 {
-        let at =
-            |cells: &[f64], row: usize| (cells[7 * row + column] - LEVELS[column]) / UNITS[column];
+    for (column, level, unit) in izip!(0.., LEVELS, UNITS) {
+        let at = |cells: &[f64], row: usize| (cells[7 * row + column] - level) / unit;
         let hidden = (0..300).filter(|row| (row + column) % 6 == 0);
         let error =
             root_mean_square(hidden.map(|row| at(&predicted, row) - standard[6 * row + column]));
@@ -144,6 +143,24 @@ fn a_column_that_is_the_sum_of_two_others_is_filled_from_them() {
         // The column's mean has 1.4.
         let error = root_mean_square(errors);
         assert!(error < 0.7, "{error}");
+    }
+}
+
+#[test]
+fn rows_that_differ_by_a_factor_get_no_effect_that_swamps_a_small_column() {
+    for seed in 0..8 {
+        let mut rng = seeded(seed);
+        let (sizes, noise) = (normals(&mut rng, 150), normals(&mut rng, 750));
+        let table = izip!(iproduct!(sizes, [1.0, 5.0, 10.0, 30.0, 50.0]), noise)
+            .map(|((size, growth), noise)| growth * (5.0 * size + 0.3 * noise).exp())
+            .collect_vec();
+        let known = izip!(0.., &table).filter(|_| rng.random_bool(0.85));
+        let known = known.map(|(place, &value)| (place / 5, place % 5, value)).collect_vec();
+        let predicted = values(&answer(&request_for([150, 5], &known)).predictions);
+        let first_column = |cells: &[f64]| root_mean_square(cells.iter().copied().step_by(5));
+        // An effect would lift the first column to the middle one, which is ten times as large.
+        let ratio = first_column(&predicted) / first_column(&table);
+        assert!(ratio < 3.0, "{ratio}");
     }
 }
 
