@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::numeric::{Context, Cost};
 
 /// An item of a batch, its job and its result as structs, however short they are on the wire.
-const ITEM_BYTES: f64 = 3072.0;
+const ITEM_BYTES: f64 = 4096.0;
 /// What an item costs even if it is refused.
 const ITEM_COST: Cost = Cost { nanoseconds: 2e3, bytes: ITEM_BYTES, bytes_a_thread: 0.0 };
 /// Up to this many items of a batch may all be running at once, and are charged as if they were.

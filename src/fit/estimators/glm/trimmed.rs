@@ -132,7 +132,7 @@ fn refit(
     Ok(Trimmed { dispersion: model.judge(&point, &says)?, point, says, iterations })
 }
 
-/// An M-estimate on the deviance (Bianco, García Ben and Yohai 2005), with each row's say in it.
+/// An M-estimate on the deviance, with each row's say in it.
 fn robust_start(task: &Task<'_>, model: &mut Classical<'_>) -> Result<(Point, Vec<f64>)> {
     let (context, mut near) = (model.problem.context().clone(), near_rows(model.problem));
     // The far rows may be all that sets some columns apart.

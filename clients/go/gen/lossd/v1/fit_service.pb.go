@@ -869,7 +869,7 @@ type PenalizedEstimator struct {
 	// target's units. It must be given, but under `standardize` or `cross_validation` an unset one
 	// follows a robust scale of the residuals. Required.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
-	// The lasso penalty, at least 0.
+	// The lasso penalty, at least 0. Both penalties see the columns of `poly` at a variance of 1.
 	L1 float64 `protobuf:"fixed64,2,opt,name=l1,proto3" json:"l1,omitempty"`
 	// The ridge penalty, at least 0.
 	L2 float64 `protobuf:"fixed64,3,opt,name=l2,proto3" json:"l2,omitempty"`
@@ -1631,7 +1631,8 @@ type Coefficient struct {
 	Lower *float64 `protobuf:"fixed64,4,opt,name=lower,proto3,oneof" json:"lower,omitempty"`
 	// The upper end.
 	Upper *float64 `protobuf:"fixed64,5,opt,name=upper,proto3,oneof" json:"upper,omitempty"`
-	// Against 0, on both sides. Unset if the standard error is 0, or under the warning LONE_CLUSTER.
+	// Against 0, on both sides. Unset if the standard error is 0, under the warning LONE_CLUSTER, and
+	// for a parameter of a curve that can only be positive.
 	PValue        *float64 `protobuf:"fixed64,6,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
