@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from sklearn.linear_model import PoissonRegressor
 
 import lossd
 
@@ -21,6 +22,22 @@ def close(tolerance: float) -> Callable[[lossd.Fit, Array], None]:
         np.testing.assert_allclose(ours, answer, atol=tolerance)
 
     return check
+
+
+def poisson(client: lossd.Client) -> Iterator[Row]:
+    """With `delta` it is glmrob's estimator. Without, it is the classical fit to the rows kept."""
+    x, y = counts(ROWS, 10)
+    fit, timed = partial(client.fit, x, y, "glm", family="poisson"), partial(in_r, "glmrob", x, y)
+
+    def check(found: lossd.Fit, _: Array) -> None:
+        np.testing.assert_array_less(0.99, np.isin(np.flatnonzero(y >= 100), found.outliers).mean())
+        kept = (np.delete(own, found.outliers, axis=0) for own in (x, y))
+        peer = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(*kept)
+        close(1e-3)(found, np.append(peer.intercept_, peer.coef_))
+
+    yield compared("Poisson `glm`, 100,000 by 10", fit, "glmrob", timed, check, 8)
+    cantoni = partial(fit, delta=1.345)
+    yield compared("Poisson `glm` with `delta`", cantoni, "glmrob", timed, close(1e-3), 15)
 
 
 def lasso(client: lossd.Client, loss: str, method: str) -> Row:
@@ -52,10 +69,7 @@ def curves(client: lossd.Client) -> Row:
 
 def run() -> Iterator[Row]:
     with serving() as server, lossd.Client(server.address) as client:
-        x, y = counts(ROWS, 10)
-        fit = partial(client.fit, x, y, "glm", family="poisson")
-        timed = partial(in_r, "glmrob", x, y)
-        yield compared("Poisson `glm`, 100,000 by 10", fit, "glmrob", timed, close(1e-3), 15)
+        yield from poisson(client)
         yield lasso(client, "squared_error", "lasso")
         yield lasso(client, "binary_cross_entropy", "logistic_lasso")
         x, y = table("quantiles", ROWS, FEATURES)

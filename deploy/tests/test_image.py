@@ -23,7 +23,9 @@ def test_the_context_has_every_file_that_the_build_reads(tmp_path):
     [package] = json.loads(subprocess.check_output(command, cwd=tmp_path))["packages"]
     assert all(Path(target["src_path"]).is_file() for target in package["targets"])
     for folder in ("src", "proto"):
-        assert all((tmp_path / own.relative_to(root)).exists() for own in (root / folder).rglob("*.*"))
+        assert all(
+            (tmp_path / own.relative_to(root)).exists() for own in (root / folder).rglob("*.*")
+        )
     for source in [tmp_path / "build.rs", *(tmp_path / "src").rglob("*.rs")]:
         for included in re.findall(r'include(?:_str|_bytes)?!\("(.+?)"\)', source.read_text()):
             assert (source.parent / included).is_file(), included
