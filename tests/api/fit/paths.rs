@@ -147,7 +147,7 @@ fn a_column_that_is_constant_but_for_rounding_changes_nothing() {
         ] {
             let expected = [parameters(&fit(&without.request(&settings))), vec![0.0]].concat();
             let got = parameters(&fit(&with.request(&settings)));
-            assert_close(&got, &expected, 1e-6, 1e-8, &settings.to_string());
+            assert_close(&got, &expected, 1e-6, 1e-8, &settings);
         }
     }
 }

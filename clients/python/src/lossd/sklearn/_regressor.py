@@ -90,7 +90,7 @@ class Regressor(RegressorMixin, Estimator):
     ) -> None:
         every = np.arange(features.shape[1])
         # A fit needs a row for each coefficient, and some weight to spare.
-        rows = np.count_nonzero(weight)
+        rows = int(np.count_nonzero(weight))
         are_counts = not (weight % 1).any()
         most = max(min(rows, int(weight.sum() if are_counts else rows) - 1) - intercept, 0)
         result, kept = fit_independent(
