@@ -104,6 +104,7 @@ pub fn finish(
         bounds,
         is_probability,
         evidence,
+        borrows_scale: _,
     } = estimate;
     let quantiles =
         quantiles.into_iter().map(|own| finish(own, rows, iterations, options, context));

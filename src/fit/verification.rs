@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::data::Rows;
 use super::design::spread_sample;
 use super::estimators::Estimate;
+use super::inference::{Assessment, Outliers};
 use crate::error::{Error, Reason, Result, rounded};
 use crate::loss::Link;
 use crate::numeric::{median, ranked};
@@ -59,8 +60,10 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
         };
     }
     // Under unequal weights, the rows of a sample are no guide to those that set the scale.
-    let Some(claimed) =
-        assessment.as_ref().filter(|known| known.outliers.is_some() && rows.data.weight.is_none())
+    if rows.data.weight.is_some() || estimate.borrows_scale {
+        return Ok(());
+    }
+    let Some(Assessment { scale, outliers: Some(Outliers { threshold, .. }), .. }) = assessment
     else {
         return Ok(());
     };
@@ -78,10 +81,10 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
     let excused = (rounding + 8.0 * own_rounding)
         .min(MOST_ROUNDING * (most - least) + own_rounding)
         * median(&mut roots);
-    if found <= MOST_SCALES * claimed.scale + excused {
+    if found <= MOST_SCALES.max(*threshold) * scale + excused {
         return Ok(());
     }
-    let [claimed, found] = [claimed.scale, found].map(rounded);
+    let [claimed, found] = [*scale, found].map(rounded);
     Err(refusal(format_args!("its scale is {claimed}, but its typical residual is {found}")))
 }
 
@@ -96,7 +99,6 @@ fn refusal(why: impl std::fmt::Display) -> Error {
 mod tests {
     use super::*;
     use crate::fit::data::{Data, Layout};
-    use crate::fit::inference::{Assessment, Outliers};
     use crate::fit::model::Model;
     use crate::numeric::Context;
 

@@ -15,6 +15,8 @@ pub struct Estimate {
     pub objective: f64,
     /// A loss of counts or classes has no residuals to assess.
     pub assessment: Option<Assessment>,
+    /// Whether the assessment is of the median's plane, and so claims nothing of this one.
+    pub borrows_scale: bool,
     /// `None` if every row counts in full.
     pub robust_weights: Option<Buffer<f64>>,
     pub r_squared: Option<f64>,
@@ -40,6 +42,7 @@ impl Estimate {
             model,
             objective,
             assessment: None,
+            borrows_scale: false,
             robust_weights: None,
             r_squared: None,
             subset_search: None,

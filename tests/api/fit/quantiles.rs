@@ -73,3 +73,17 @@ fn where_the_quantiles_fan_out_only_rows_far_by_that_spread_are_outliers() {
         fit(&lossd::grpc::pb::FitRequest { features: column(&x), target: column(&y), ..settings });
     assert_eq!(reply.outliers, [900]);
 }
+
+#[test]
+fn a_far_tail_of_a_skewed_target_is_fitted_however_its_plane_tilts() {
+    let (count, tau) = (1_000, 0.999);
+    for seed in 0..20 {
+        let rng = &mut seeded(seed);
+        let mut table = Table::normal(rng, count, 4);
+        izip!(&mut table.target, normals(rng, count))
+            .for_each(|(y, error)| *y += (2.0 * error).exp());
+        let reply = fit(&table.request(&json!({"quantile": {"tau": tau}, "diagnostics": true})));
+        let above = values(&reply.residuals).iter().filter(|&&residual| residual > 1e-6).count();
+        assert!(above <= 1, "{seed}: {above} rows lie above the plane");
+    }
+}

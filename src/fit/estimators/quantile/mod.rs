@@ -290,11 +290,18 @@ impl Planes {
         let total = null_loss(problem, &loss, tau);
         Ok(Estimate {
             assessment: Some(assessment),
+            borrows_scale: self.is_thin_tail(tau),
             r_squared: Some(if total > 0.0 { (1.0 - left / total).max(0.0) } else { 1.0 }),
             warnings: [ties, no_errors, self.dependence.warning()].into_iter().flatten().collect(),
             evidence,
             ..Estimate::new(model, left * problem.residual_unit)
         })
+    }
+
+    /// Whether so few rows lie beyond the plane that it tilts, and its residuals overstate the noise.
+    fn is_thin_tail(&self, tau: f64) -> bool {
+        let columns = self.problem.design.columns() as f64;
+        tau != 0.5 && self.problem.count * tau.min(1.0 - tau) < THIN_TAIL * columns
     }
 
     /// The scale and the outliers, with the floor that ties called for and the warning of it.
@@ -307,7 +314,7 @@ impl Planes {
     ) -> Result<(Assessment, f64, Option<Warning>)> {
         let problem = &self.problem;
         let columns = problem.design.columns() as f64;
-        let central = if tau != 0.5 && problem.count * tau.min(1.0 - tau) < THIN_TAIL * columns {
+        let central = if self.is_thin_tail(tau) {
             let solve = || {
                 Ok(self
                     .vertex(0.5, self.origin(), &mut Iterations::new(None, problem.context())?)?
