@@ -186,6 +186,26 @@ impl Design {
         Ok(product)
     }
 
+    /// Gives `visit` some rows at a time, with their entries of X b for each b of `several`, end to end.
+    /// This reads X once for all of them, and holds no whole product.
+    pub fn scan(
+        &self,
+        several: &[&[f64]],
+        mut visit: impl FnMut(Range<usize>, &[f64]),
+    ) -> Result<()> {
+        let mut scratch = vec![0.0; several.len() * self.panel_height.min(self.padded_rows())];
+        let panels = self.entries.chunks(self.panel_length());
+        for (panel, rows) in panels.zip(chunks(self.padded_rows(), self.panel_height)) {
+            self.context.proceed()?;
+            let products = &mut scratch[..several.len() * rows.len()];
+            for (coefficients, out) in several.iter().zip(products.chunks_mut(rows.len())) {
+                dispatch!(self.context.isa(), simd => combine_columns(simd, panel, coefficients, out));
+            }
+            visit(rows, products);
+        }
+        Ok(())
+    }
+
     /// X' v.
     pub fn transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
         self.sum_over_panels(self.columns, vector, |panel, vector, sums| {

@@ -1,6 +1,7 @@
 //! Exact quantile regression.
 
 mod density;
+mod line;
 mod rank_scores;
 
 use std::cmp::Ordering;
