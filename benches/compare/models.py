@@ -1,5 +1,6 @@
 """GLMs, cross-validation, quantiles and curves from a Python caller, wire included, against R."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -26,6 +27,7 @@ def close(tolerance: float) -> Callable[[lossd.Fit, Array], None]:
 
 def poisson(client: lossd.Client) -> Iterator[Row]:
     """With `delta` it is glmrob's estimator. Without, it is the classical fit to the rows kept."""
+    warnings.filterwarnings("ignore", "the targets' mean is", lossd.FitWarning)
     x, y = counts(ROWS, 10)
     fit, timed = partial(client.fit, x, y, "glm", family="poisson"), partial(in_r, "glmrob", x, y)
 
