@@ -3,6 +3,8 @@
 //! A robust scale looks at the better half of the rows. If those are counts, scores or zeros, they
 //! can lie on one plane however noisy the data are. That must not pass for an exact fit.
 
+use std::ops::RangeInclusive;
+
 use itertools::{Itertools, izip};
 
 use super::Iterate;
@@ -19,7 +21,7 @@ use crate::numeric::{median, weighted_quantile};
 const SAME_VALUE: f64 = 8.0 * f64::EPSILON;
 /// With no more rows than this off a plane, ties cannot be told from wild values.
 const FEW_OFF: f64 = 2.0;
-/// Targets are in steps if this fraction of the rows lies within one step of the plane.
+/// Targets are in steps if this fraction of the rows lies one step off the plane.
 const STEP_FRACTION: f64 = 0.02;
 /// A second value in less than this fraction of the rows may be a code for a failed reading.
 const RARE_FRACTION: f64 = 0.05;
@@ -28,8 +30,9 @@ const SPREAD_FRACTION: f64 = 0.1;
 const MANY_OFF: f64 = 4.0;
 /// Among this many rows, a value that a third of all rows have is sure to come twice.
 const GLIMPSE: usize = 128;
-/// A step is matched this closely, which allows for targets that were rounded to float32.
-const STEP_SLACK: f64 = 1.001;
+/// A row is a step off the plane if it is within this range of steps. Nearer, it shows only that the
+/// plane was not solved to the last digit. The upper end allows for targets rounded to float32.
+const ONE_STEP: RangeInclusive<f64> = 0.25..=1.001;
 /// A value in more than this fraction of the rows can decide a robust scale. It is just over a
 /// third, so that rounding does not decide where a value has exactly that.
 const MODE_FRACTION: f64 = 0.334;
@@ -162,7 +165,7 @@ fn commonest(values: &[f64], problem: &Problem) -> Option<f64> {
 struct Plane {
     count: f64,
     coefficients: f64,
-    /// The count of the rows off the plane, and of those within a step of it.
+    /// The count of the rows off the plane, and of those a step off it.
     off: f64,
     near: f64,
     /// The least gap between distinct targets, at a typical precision.
@@ -185,7 +188,7 @@ impl Plane {
         for row in (0..targets.len()).filter(|&row| !on_plane[row]) {
             let size = solution.residuals[row].abs() * problem.residual_unit;
             let count = rows.count_of(row);
-            near += if size <= STEP_SLACK * step * roots[row] { count } else { 0.0 };
+            near += if ONE_STEP.contains(&(size / (step * roots[row]))) { count } else { 0.0 };
             sizes.push((size, count));
         }
         let targets_on = izip!(&targets, &on_plane).filter(|row| *row.1).map(|row| *row.0);

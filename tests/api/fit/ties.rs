@@ -169,3 +169,15 @@ fn a_floor_that_is_given_replaces_the_one_for_ties() {
         assert_close(&parameters(&above), &parameters(&free), 1e-9, 0.0, &estimator);
     }
 }
+
+#[test]
+fn the_chance_gap_between_two_amounts_is_not_taken_for_a_step() {
+    let tied = [[0.0, 0.0]; 35].into_iter().chain([[1.0, 1e3]; 30]);
+    let all_but_on_the_line = [2.0, 3.0, 4.0, 5.0].map(|x| [x, 1e3 * x + 1e-6]);
+    let amounts = normals(&mut seeded(1), 29).into_iter().map(|noise| [2.0, 5e3 + 1e3 * noise]);
+    let close_pair = [[3.0, 777.0], [3.0, 777.001]];
+    let rows = tied.chain(all_but_on_the_line).chain(amounts).chain(close_pair);
+    let (rows, target) = rows.map(|[x, y]| (vec![x], y)).unzip();
+    let reply = fit(&Table { rows, target }.request(&json!({})));
+    assert!(reply.scale > 1e3 && concerns(&reply).contains(&"TIES"), "{}", reply.scale);
+}
