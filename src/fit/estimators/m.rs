@@ -73,6 +73,7 @@ impl Method for MEstimator {
             errors: Errors::about_zero(problem, deviation, Errors::MAD_EFFICIENCY),
             yardstick: Yardstick::of_mad(loss),
             levels: &Levels::find(rows, problem),
+            layout: rows.layout,
             dependence,
         }
         .estimate(options, |influence| {

@@ -3,10 +3,11 @@
 use super::Estimate;
 use super::estimate::model_with_errors;
 use crate::error::Result;
+use crate::fit::data::Layout;
 use crate::fit::design::{Levels, Problem};
 use crate::fit::inference::{
-    Assessment, Covariance, Dependence, Errors, Sandwich, Yardstick, exact_covariance,
-    local_breakdown,
+    Assessment, Covariance, Dependence, Errors, Sandwich, Yardstick, aligned_scores,
+    exact_covariance, local_breakdown,
 };
 use crate::fit::options::{Inference, Options};
 use crate::fit::robust::{Influence, Moments, Norm};
@@ -30,6 +31,8 @@ pub struct Reweighted<'a> {
     pub errors: Errors,
     pub yardstick: Yardstick,
     pub levels: &'a Levels,
+    /// The terms that the problem's columns make up.
+    pub layout: &'a Layout,
     pub dependence: &'a Dependence,
 }
 
@@ -80,11 +83,17 @@ impl Reweighted<'_> {
         let no_errors = no_errors.filter(|_| !assessment.exact_fit);
         let breakdown = local_breakdown(problem, levels, solution);
         let warnings = [warning.clone(), breakdown, dependence.warning(), no_errors];
+        let mut evidence = dependence.evidence(problem)?;
+        if matches!((dependence, options.inference), (Dependence::None, Inference::Default))
+            && !assessment.exact_fit
+        {
+            evidence.second_tests = aligned_scores::statistics(problem, self.layout, solution)?;
+        }
         Ok(Estimate {
             assessment: Some(assessment),
             robust_weights: Some(robust_weights),
             r_squared,
-            evidence: dependence.evidence(problem)?,
+            evidence,
             warnings: warnings.into_iter().flatten().collect(),
             ..Estimate::new(model, objective)
         })

@@ -90,7 +90,7 @@ impl Dependence {
             return Ok(Evidence::default());
         };
         let degrees = cluster_degrees::find(problem, gram, &clusters.members().collect_vec())?;
-        Ok(Evidence { cluster_degrees: Some(degrees), ranks: None })
+        Ok(Evidence { cluster_degrees: Some(degrees), ..Evidence::default() })
     }
 
     pub fn warning(&self) -> Option<Warning> {

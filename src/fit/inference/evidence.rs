@@ -14,6 +14,8 @@ pub struct Evidence {
     /// With clusters, each coefficient's own degrees of freedom. One that rests on a lone cluster has none.
     pub cluster_degrees: Option<Vec<Option<f64>>>,
     pub ranks: Option<RankScores>,
+    /// The statistics of a second test of some terms. The more cautious of the two stands.
+    pub second_tests: Vec<Option<f64>>,
 }
 
 /// Tests by the signs of residuals. Each statistic is on the scale of Wald's.
@@ -62,6 +64,8 @@ impl Evidence {
             let (degrees, count) =
                 (own.sum::<Option<f64>>().map(|sum| sum.min(most)), block.columns.len() as f64);
             let statistic = self.ranks.as_ref().map_or(test.statistic, |ranks| ranks.terms[place]);
+            let second = self.second_tests.get(place).copied().flatten();
+            let statistic = statistic.map(|first| second.map_or(first, |own| own.min(first)));
             test.statistic = statistic.filter(|_| degrees.is_some());
             test.p_value = statistic.zip(degrees).and_then(|(statistic, degrees)| {
                 // A covariance from few clusters is noisy, and makes the statistic Hotelling's T².

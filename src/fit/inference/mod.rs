@@ -1,5 +1,6 @@
 //! How far a fit can be trusted: its covariance, and which rows are outliers.
 
+pub mod aligned_scores;
 pub mod asymptotic;
 mod cluster_degrees;
 mod covariance;

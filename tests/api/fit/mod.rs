@@ -8,6 +8,7 @@ mod coverage;
 mod curve_noise;
 mod curves;
 mod degenerate;
+mod factor_tests;
 mod formulas;
 mod glm;
 mod invariance;

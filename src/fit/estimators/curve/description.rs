@@ -267,6 +267,7 @@ impl Linear {
             errors: Errors::about_zero(problem, scale, Errors::MAD_EFFICIENCY),
             yardstick: Yardstick::of_mad(loss),
             levels: &self.levels,
+            layout: &Layout::default(),
             dependence: &Dependence::new(rows, options)?,
         }
         .estimate(options, |influence| Ok(asymptotic::huber(problem, influence, scale)))

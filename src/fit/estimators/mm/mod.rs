@@ -93,11 +93,18 @@ impl Method for MmEstimator {
             efficiency: SCALE_EFFICIENCY,
         };
         let yardstick = Yardstick::SScale;
-        let mut estimate =
-            Reweighted { problem, loss, floored, initial, errors, yardstick, levels, dependence }
-                .estimate(options, |influence| {
-                asymptotic::croux(problem, influence, solution, initial)
-            })?;
+        let mut estimate = Reweighted {
+            problem,
+            loss,
+            floored,
+            initial,
+            errors,
+            yardstick,
+            levels,
+            layout: rows.layout,
+            dependence,
+        }
+        .estimate(options, |influence| asymptotic::croux(problem, influence, solution, initial))?;
         for rival in rivals {
             let (scale, mut count) =
                 (rival.scale.max(floored.floor), Iterations::tentative(context));

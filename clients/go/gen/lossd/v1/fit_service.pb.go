@@ -1711,6 +1711,7 @@ func (x *Coefficient) GetPValue() float64 {
 }
 
 // A test that all of a term's coefficients are 0: Wald's or, for `quantile`, a rank-score test.
+// Under `mm` and `m`, a factor gets the more cautious of Wald's and a score test.
 type TermTest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The term, such as "site:x".
