@@ -1,8 +1,17 @@
-import { fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
-import type { GenMessage } from "@bufbuild/protobuf/codegenv2";
+import {
+  create,
+  type DescMessage,
+  type DescMethod,
+  fromBinary,
+  isFieldSet,
+  type Message,
+  toBinary,
+} from "@bufbuild/protobuf";
 import type { Status } from "../generated/google/rpc/status_pb.js";
+import type { Table } from "../generated/lossd/v1/table_pb.js";
 import { fromStatus, LossdError } from "./error.js";
-import { toMessage, withCommon } from "./messages.js";
+import { fromMessage } from "./replies.js";
+import { toMessage } from "./requests.js";
 import { CHUNK_BYTES } from "./rows.js";
 
 /** It keeps a call short, so that little is lost when it must be sent again. */
@@ -11,41 +20,51 @@ const MOST_ITEMS = 500;
 const COMMON_SHARE = 1 / 16;
 const OWN_FAULTS = ["INVALID_ARGUMENT", "OUT_OF_RANGE", "FAILED_PRECONDITION"];
 
-type Outcome<Reply> =
-  { case: "response"; value: Reply } | { case: "error"; value: Status } | { case: undefined };
+type Outcomes = Message & {
+  results: { outcome: { case: "response"; value: Message } | { case: "error"; value: Status } }[];
+};
+type Request = Message & Record<string, unknown> & { table?: Table };
 
-/** A kind of request that can be sent many at a time, for one call. */
-export interface Batchable<Request extends Message, Reply, Result> {
-  schema: GenMessage<Request>;
-  /** Answers items that fit one message. */
-  together(
-    requests: Request[],
-    common: Request,
-  ): Promise<{ results: { outcome: Outcome<Reply> }[] }>;
-  convert(reply: Reply): Result;
-  /** Answers one item of any size. */
-  alone(request: Request): Promise<Result>;
+/** `item` with the fields and columns of `common` wherever it lacks them, as the server does for a batch. */
+function withCommon(schema: DescMessage, item: Request, common: Request): Message {
+  const keys = schema.fields
+    .filter((field) => isFieldSet(item, field))
+    .map((field) => (field.oneof ?? field).localName);
+  const merged: Request = { ...common, ...Object.fromEntries(keys.map((key) => [key, item[key]])) };
+  if (item.table && common.table) {
+    const names = new Set(item.table.columns.map((column) => column.name));
+    const shared = common.table.columns.filter((column) => !names.has(column.name));
+    merged.table = { ...item.table, columns: [...item.table.columns, ...shared] };
+  }
+  return merged;
 }
 
-/** Answers the items in order. A refusal of one is its result, and any other failure ends the batch. */
-export async function batch<Request extends Message, Reply, Result>(
-  kind: Batchable<Request, Reply, Result>,
-  common: object,
-  items: Iterable<object>,
-): Promise<(Result | LossdError)[]> {
-  const shared = toMessage(kind.schema, common);
-  const sharedBytes = toBinary(kind.schema, shared).length;
-  const results: (Result | LossdError)[] = [];
-  const pending = new Map<number, Request>();
+/**
+ * Answers the items in order: by the method `many`, or by `one` for an item that does not fit a
+ * message. A refusal of one is its result, and any other failure ends the batch.
+ */
+export async function batch(
+  many: DescMethod,
+  one: DescMethod,
+  send: (method: DescMethod, request: Message) => Promise<Message>,
+  common: unknown,
+  items: Iterable<unknown>,
+): Promise<object[]> {
+  const shared = toMessage(one.input, common);
+  const sharedBytes = toBinary(one.input, shared).length;
+  const results: object[] = [];
+  const pending = new Map<number, Message>();
   let [count, bytes] = [0, sharedBytes];
   const flush = async () => {
-    const reply =
-      pending.size > 0 ? await kind.together([...pending.values()], shared) : { results: [] };
+    if (pending.size === 0) return;
+    const reply = await send(
+      many,
+      create(many.input, { requests: [...pending.values()], common: shared }),
+    );
     [...pending.keys()].forEach((place, index) => {
-      const { outcome } = reply.results[index];
-      if (outcome.case)
-        results[place] =
-          outcome.case === "error" ? fromStatus(outcome.value) : kind.convert(outcome.value);
+      const { outcome } = (reply as Outcomes).results[index];
+      results[place] =
+        outcome.case === "error" ? fromStatus(outcome.value) : fromMessage(outcome.value);
     });
     pending.clear();
     bytes = sharedBytes;
@@ -54,10 +73,10 @@ export async function batch<Request extends Message, Reply, Result>(
     const place = count++;
     let encoded: Uint8Array;
     try {
-      const request = toMessage(kind.schema, item);
-      encoded = toBinary(kind.schema, request);
+      const request = toMessage(one.input, item);
+      encoded = toBinary(one.input, request);
       if (sharedBytes + encoded.length > CHUNK_BYTES) {
-        results[place] = await kind.alone(withCommon(kind.schema, request, shared));
+        results[place] = fromMessage(await send(one, withCommon(one.input, request, shared)));
         continue;
       }
     } catch (error) {
@@ -73,7 +92,7 @@ export async function batch<Request extends Message, Reply, Result>(
     }
     if (pending.size === MOST_ITEMS || bytes + encoded.length > CHUNK_BYTES) await flush();
     // From the copy, so that a generator may reuse its arrays for the next item.
-    pending.set(place, fromBinary(kind.schema, encoded));
+    pending.set(place, fromBinary(one.input, encoded));
     bytes += encoded.length + COMMON_SHARE * sharedBytes;
   }
   await flush();

@@ -12,12 +12,14 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
-import { fromCall, invalid } from "./error.js";
+import { fromCall, invalid, refuseOthers } from "./error.js";
 import { type Bounds, type CallOptions, Retrier, UNREACHABLE_DELAY_MS } from "./retry.js";
 
 const DEFAULT_ADDRESS = "127.0.0.1:50051";
 /** The server's own default limit on one request's work. */
 const DEFAULT_TIMEOUT_MS = 600_000;
+/** A century stands for any longer timeout. gRPC cannot write one of over 10^8 hours, and throws. */
+const LONGEST_TIMEOUT_MS = 100 * 365 * 86_400_000;
 /** It caps gRPC's wait between connection attempts, which otherwise grows to two minutes. */
 const RECONNECT_DELAY_MS = 2_000;
 
@@ -42,6 +44,16 @@ export interface ClientOptions {
   retry?: boolean;
 }
 
+function timeout(milliseconds: unknown): number {
+  if (typeof milliseconds !== "number" || Number.isNaN(milliseconds)) {
+    throw invalid(
+      "timeoutMs",
+      `is ${milliseconds}, of type ${typeof milliseconds}; it must be a number of milliseconds`,
+    );
+  }
+  return Math.max(0, Math.min(milliseconds, LONGEST_TIMEOUT_MS));
+}
+
 function isLocal(address: string): boolean {
   const host = address.replace(/^dns:\/{3}|:\d+$/g, "");
   return (
@@ -53,8 +65,9 @@ function isLocal(address: string): boolean {
 
 function credentials(tls: ClientOptions["tls"]): grpc.ChannelCredentials {
   if (!tls) return grpc.credentials.createInsecure();
-  const files = tls === true ? [] : [tls.authority, tls.key, tls.certificate];
-  const [authority, key, certificate] = files.map((pem) =>
+  const { authority: trusted, key: secret, certificate: own, ...others } = tls === true ? {} : tls;
+  refuseOthers(others, "tls", "tls.");
+  const [authority, key, certificate] = [trusted, secret, own].map((pem) =>
     pem === undefined ? null : Buffer.from(pem),
   );
   return grpc.credentials.createSsl(authority, key, certificate);
@@ -83,8 +96,7 @@ export class Connection {
   readonly #timeoutMs: number;
 
   constructor({ address, token, tls, plaintext, timeoutMs, retry, ...others }: ClientOptions) {
-    for (const key of Object.keys(others))
-      throw invalid(key, "is not an option of Client", "UNKNOWN_FIELD");
+    refuseOthers(others, "a client's options");
     address ||= process.env.LOSSD_SERVER || DEFAULT_ADDRESS;
     token = (token ?? process.env.LOSSD_TOKEN)?.trim();
     if (token && !tls && !plaintext && !isLocal(address)) {
@@ -98,7 +110,7 @@ export class Connection {
       throw invalid("token", "has a space or a character that is not ASCII");
     if (token) this.#metadata.set("authorization", `Bearer ${token}`);
     this.#retrier = new Retrier(retry ?? true);
-    this.#timeoutMs = timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    this.#timeoutMs = timeout(timeoutMs ?? DEFAULT_TIMEOUT_MS);
     this.#channel = new grpc.Client(address, credentials(tls), {
       "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
       "grpc.max_receive_message_length": -1,
@@ -110,8 +122,9 @@ export class Connection {
     });
   }
 
-  bounds({ signal, timeoutMs = this.#timeoutMs }: CallOptions = {}): Bounds {
-    return { signal, deadline: Date.now() + timeoutMs };
+  bounds({ signal, timeoutMs, ...others }: CallOptions = {}): Bounds {
+    refuseOthers(others, "a call's options");
+    return { signal, deadline: Date.now() + timeout(timeoutMs ?? this.#timeoutMs) };
   }
 
   unary<In extends DescMessage, Out extends DescMessage>(

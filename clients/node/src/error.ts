@@ -36,6 +36,16 @@ export function invalid(field: string, problem: string, reason = "INVALID_VALUE"
   return new LossdError(`${field} ${problem}`, "INVALID_ARGUMENT", reason, field);
 }
 
+export function invalidAt(field: string, index: number[], problem: string): LossdError {
+  return Object.assign(invalid(field + subscripts(index), problem), { index });
+}
+
+/** Refuses the keys that are left of an object once its known ones are taken. */
+export function refuseOthers(others: object, owner: string, prefix = ""): void {
+  for (const key of Object.keys(others))
+    throw invalid(prefix + key, `is not a key of ${owner}`, "UNKNOWN_FIELD");
+}
+
 export function fromStatus(status: Status): LossdError {
   const error = new LossdError(status.message, codes[status.code]);
   for (const detail of status.details) {
@@ -55,14 +65,31 @@ export function fromCall(failure: StatusObject): LossdError {
     : new LossdError(failure.details, codes[failure.code]);
 }
 
-/** Renumbers the row at fault, in a request that began at the caller's row `first`. */
-export function countFrom(error: unknown, first: number): unknown {
-  if (error instanceof LossdError && error.index.length > 0 && !error.field?.startsWith("model")) {
-    const [local, whole] = [`[${error.index[0]}]`, `[${error.index[0] + first}]`];
-    error.index[0] += first;
-    error.field = error.field?.replace(local, whole);
+/**
+ * Names the element at fault by the caller's own index, after a request was split. `place` takes
+ * the field, and the element's index along the first axis of the part.
+ */
+export function renumber(
+  error: unknown,
+  place: (field: string, index: number) => number[],
+): unknown {
+  if (
+    error instanceof LossdError &&
+    error.field &&
+    error.index.length > 0 &&
+    !error.field.startsWith("model")
+  ) {
+    const [[first, ...rest], [field]] = [error.index, error.field.split("[")];
+    const own = place(field, first);
+    const [local, whole] = [subscripts([first]), subscripts(own)];
+    error.index = [...own, ...rest];
+    error.field = error.field.replace(local, whole);
     error.message = error.message.replace(local, whole);
     error.stack = error.stack?.replace(local, whole);
   }
   return error;
+}
+
+function subscripts(index: number[]): string {
+  return index.map((place) => `[${place}]`).join("");
 }

@@ -1,47 +1,88 @@
+import { toBinary } from "@bufbuild/protobuf";
+import type { Loss } from "../generated/lossd/v1/loss_pb.js";
+import { LossSchema } from "../generated/lossd/v1/loss_pb.js";
 import {
-  type EvaluateRequestJson,
+  Argument,
+  type EvaluateRequest,
   EvaluateRequestSchema,
   type EvaluateResponse,
+  Hessian,
+  type LossDescription,
   LossService,
-  type EvaluateRequest as Request,
 } from "../generated/lossd/v1/loss_service_pb.js";
-import { fromTensor, type Tensor } from "./arrays.js";
-import type { Batchable } from "./batch.js";
+import { size } from "./arrays.js";
 import type { Connection } from "./connection.js";
-import type { WithArrays } from "./messages.js";
+import { LossdError, renumber } from "./error.js";
+import { Reducer } from "./reduce.js";
 import type { Bounds } from "./retry.js";
+import { bytes, CHUNK_BYTES, separate } from "./rows.js";
+import { refuseMixedLabels, Samples, type Traits } from "./samples.js";
 
-/** A loss, as in `loss: { huber: { delta: 1 } }`, and samples. It must fit the server's limit on messages. */
-export type EvaluateRequest = WithArrays<
-  EvaluateRequestJson,
-  "prediction" | "target" | "weight" | "vector" | "group"
->;
-
-/** Its tensors are float32 if the prediction was, and otherwise float64. */
-export interface Evaluation extends Pick<EvaluateResponse, "loss" | "totalWeight" | "groups"> {
-  skipped: number;
-  losses?: Tensor;
-  gradient?: Tensor;
-  hessian?: Tensor;
-}
-
-function convert({ loss, totalWeight, groups, skipped, ...reply }: EvaluateResponse): Evaluation {
-  const [losses, gradient, hessian] = [reply.losses, reply.gradient, reply.hessian].map(
-    (own) => own && fromTensor(own),
+function traitsOf(loss: Loss | undefined, catalogue: LossDescription[]): Traits {
+  const terms =
+    loss?.kind.case === "weightedSum" ? loss.kind.value.terms.map((term) => term.loss) : [loss];
+  const descriptions = terms.map((term) =>
+    catalogue.find(({ name }) => name === LossSchema.field[term?.kind.case ?? "weightedSum"].name),
   );
-  return { loss, totalWeight, groups, skipped: Number(skipped), losses, gradient, hessian };
+  const lists = terms.map((term) =>
+    term?.kind.case === "binaryCrossEntropy" ? term.kind.value.classPositiveWeight.length : 0,
+  );
+  return {
+    name: descriptions.map((own) => own?.name).join(" + "),
+    isPointwise: descriptions.every((own) => own?.argument && own.argument !== Argument.ROWS),
+    takesLabels: descriptions.some((own) => own?.binaryLabels),
+    classWeights: Math.max(0, ...lists),
+  };
 }
 
-export function evaluating(
+/** Makes a call for each run of samples that fits a message, and gives what one call would. */
+export async function evaluate(
   connection: Connection,
+  request: EvaluateRequest,
   bounds: Bounds,
-): Batchable<Request, EvaluateResponse, Evaluation> {
-  return {
-    schema: EvaluateRequestSchema,
-    convert,
-    together: (requests) =>
-      connection.unary(LossService.method.evaluateBatch, { requests }, bounds),
-    alone: async (request) =>
-      convert(await connection.unary(LossService.method.evaluate, request, bounds)),
-  };
+): Promise<EvaluateResponse> {
+  const send = (own: EvaluateRequest) => connection.unary(LossService.method.evaluate, own, bounds);
+  const [{ prediction }, [settings, rows]] = [request, separate(request)];
+  if (!prediction?.data.length) return send(request);
+  const width = size(prediction.shape.slice(1));
+  const blockBytes = request.hessian === Hessian.BLOCK ? prediction.data.length * width : 0;
+  if (Math.max(bytes(rows), blockBytes) <= CHUNK_BYTES) return send(request);
+
+  const { losses } = await connection.unary(LossService.method.listLosses, {}, bounds);
+  const loss = traitsOf(request.loss, losses);
+  const [whole, reducer] = [new Samples(request, loss), new Reducer(request)];
+  // A loss's own lists go in every message. Where they fill one, the runs stay in proportion.
+  const fixed = toBinary(EvaluateRequestSchema, settings).length;
+  const share =
+    Math.max(CHUNK_BYTES - fixed, fixed / 4) /
+    Math.max(bytes(whole.run(0, whole.count)), loss.isPointwise ? 0 : blockBytes);
+  const isIndivisible = loss.classWeights > width;
+  const most = isIndivisible ? whole.count : Math.max(1, Math.floor(whole.count * share));
+
+  const replies = [];
+  for (let first = 0; first < whole.count; first += most) {
+    const length = Math.min(most, whole.count - first);
+    const run = whole.run(first, length);
+    try {
+      replies.push(await send({ ...settings, ...run, reduction: reducer.ofParts }));
+    } catch (error) {
+      if (!(error instanceof LossdError)) throw error;
+      if (error.reason === "LIMIT_EXCEEDED" && !error.field && (length === 1 || isIndivisible)) {
+        const problem = `cannot be split into parts of less than ${bytes(run)} bytes, as ${loss.name} needs that much at once`;
+        throw new LossdError(
+          `prediction ${problem}. The server says: ${error.message}`,
+          error.code,
+          error.reason,
+          "prediction",
+        );
+      }
+      if (error.reason === "SHAPE_MISMATCH" && length < whole.count) {
+        const note = `(the request was split, and this part has ${length} of its ${whole.count} rows)`;
+        throw new LossdError(`${error.message} ${note}`, error.code, error.reason, error.field);
+      }
+      throw renumber(error, (field, index) => whole.place(field, first, index));
+    }
+  }
+  if (loss.takesLabels && replies.length > 1) refuseMixedLabels(request, loss);
+  return whole.reshaped(reducer.combine(replies));
 }

@@ -1,3 +1,5 @@
+import type { RequestOf } from "./methods.js";
+
 export { FitService } from "../generated/lossd/v1/fit_service_pb.js";
 export { LossService } from "../generated/lossd/v1/loss_service_pb.js";
 export type { Model } from "../generated/lossd/v1/model_pb.js";
@@ -6,9 +8,12 @@ export type { Column, Numbers, Table, Tensor } from "./arrays.js";
 export { Client } from "./client.js";
 export type { ClientOptions, Tls } from "./connection.js";
 export { LossdError } from "./error.js";
-export type { EvaluateRequest, Evaluation } from "./evaluate.js";
-export type { Fit, FitRequest } from "./fit.js";
+export type { ReplyOf, RequestOf } from "./methods.js";
 export { loadModel, saveModel } from "./model.js";
-export type { Interval, Prediction, PredictRequest } from "./predict.js";
+export type { Evaluation, Fit, Interval, Prediction, Smoothed } from "./replies.js";
 export type { CallOptions } from "./retry.js";
-export type { Smoothed, SmoothRequest } from "./smooth.js";
+
+export type EvaluateRequest = RequestOf<"evaluate">;
+export type FitRequest = RequestOf<"fit">;
+export type PredictRequest = RequestOf<"predict">;
+export type SmoothRequest = RequestOf<"smooth">;

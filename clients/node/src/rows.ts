@@ -54,12 +54,14 @@ export function count(rows: Rows): number {
   return expected;
 }
 
+export function slice(tensor: Tensor, first: number, length: number): Tensor {
+  const stride = tensor.data.length / tensor.shape[0];
+  const data = tensor.data.subarray(first * stride, (first + length) * stride);
+  return { ...tensor, shape: [length, ...tensor.shape.slice(1)], data };
+}
+
 function run(rows: Rows, first: number, length: number): Rows {
-  const ofTensor = (tensor: Tensor): Tensor => {
-    const stride = tensor.data.length / tensor.shape[0];
-    const data = tensor.data.subarray(first * stride, (first + length) * stride);
-    return { ...tensor, shape: [length, ...tensor.shape.slice(1)], data };
-  };
+  const ofTensor = (tensor: Tensor) => slice(tensor, first, length);
   const ofContents = (contents: Column["contents"]): Column["contents"] => {
     if (contents.case === "numbers") return { case: "numbers", value: ofTensor(contents.value) };
     if (contents.case !== "labels") return contents;
@@ -93,4 +95,36 @@ export function* chunks(rows: Rows): Generator<[number, Rows]> {
     }
     yield [first, chunk];
   }
+}
+
+/** A copy of `owner`, with each of its own tensors changed. */
+export function mapTensors<Owner extends object>(
+  owner: Owner,
+  change: (tensor: Tensor, name: string) => Tensor,
+): Owner {
+  const entries = Object.entries(owner).map(([name, value]) => [
+    name,
+    isMessage(value, TensorSchema) ? change(value, name) : value,
+  ]);
+  return Object.fromEntries(entries);
+}
+
+/** The first of the replies to runs of rows, with the others' rows added to each of its tensors. */
+export function joined<M extends Message>(replies: M[]): M {
+  const [first] = replies;
+  if (replies.length === 1) return first;
+  if (isMessage(first, TensorSchema)) {
+    const parts = replies as Message[] as Tensor[];
+    const shape = [parts.reduce((sum, part) => sum + part.shape[0], 0), ...first.shape.slice(1)];
+    const [data, values] = [
+      Buffer.concat(parts.map((part) => part.data)),
+      parts.flatMap((part) => part.values),
+    ];
+    return { ...first, shape, data, values };
+  }
+  const entries = Object.entries(first).map(([name, value]) => [
+    name,
+    isMessage(value) ? joined(replies.map((reply) => reply[name as keyof M] as Message)) : value,
+  ]);
+  return Object.fromEntries(entries);
 }

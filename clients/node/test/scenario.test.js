@@ -1,30 +1,12 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import test from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, LossService, loadModel, saveModel } from "lossd";
+import { near, range, scratch } from "./helpers.js";
 import { connect, serve } from "./server.js";
-
-const range = (length, value) => Array.from({ length }, (_, place) => value(place));
-
-function near(got, want, tolerance) {
-  assert.equal(got.length, want.length);
-  want.forEach((value, place) => {
-    assert(
-      Object.is(got[place], value) || Math.abs(got[place] - value) <= tolerance,
-      `${got[place]} is not ${value}`,
-    );
-  });
-}
-
-function scratch(t) {
-  const folder = mkdtempSync(`${tmpdir()}/lossd-`);
-  t.after(() => rmSync(folder, { recursive: true }));
-  return folder;
-}
 
 /** Several messages long, around 1 + 2x and 10 more at the site "a", which comes late. */
 function large() {
