@@ -9,6 +9,15 @@ go -C go vet ./...
 go -C go tool staticcheck ./...
 npm --prefix node ci --silent
 npm --prefix node run --silent lint
+
+# The committed methods must be the ones that proto/ gives.
+fresh=$(mktemp -d)
+node/node_modules/.bin/buf generate ../proto --output "$fresh" --template \
+  '{"version": "v2", "plugins": [{"local": ["go", "-C", "go", "tool", "protoc-gen-lossd"], "out": ".", "strategy": "all"}]}'
+diff "$fresh/go/calls.gen.go" go/calls.gen.go
+diff --recursive "$fresh/java/generated" java/generated
+rm -r "$fresh"
+
 maven() { mvn --quiet --batch-mode --file java "$@"; }
 maven fmt:check checkstyle:check
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Writes the committed Python and Go stubs from proto/. Needs Go, and Python 3.12 or earlier.
+# Writes the committed Python and Go stubs, and the Go and Java SDKs' methods, from proto/.
+# Needs Go, and Python 3.12 or earlier.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,7 +10,8 @@ python3 -m venv "$tools"
 "$tools/bin/pip" install --quiet grpcio-tools==1.62.3 'setuptools<80'
 GOBIN=$tools/bin go -C clients/go install tool
 
-rm -rf clients/go/gen clients/python/src/lossd/v1/*_pb2.py*
+rm -rf clients/go/gen clients/java/generated clients/python/src/lossd/v1/*_pb2.py*
 PATH=$tools/bin:$PATH python -m grpc_tools.protoc -Iproto proto/lossd/v1/*.proto \
   --python_out=clients/python/src --pyi_out=clients/python/src \
-  --go_out=module=lossd:clients/go --go-grpc_out=module=lossd:clients/go
+  --go_out=module=lossd:clients/go --go-grpc_out=module=lossd:clients/go \
+  --lossd_out=clients

@@ -1,21 +1,13 @@
 package lossd
 
 import (
-	"encoding/binary"
-	"maps"
-	"math"
 	"slices"
-	"time"
-
-	pb "lossd/gen/lossd/v1"
 )
 
-const secondsADay = 24 * 60 * 60
-
-var missing = math.NaN()
-
-// Array is a slice of float64, float32, int, int32, int64, bool, [time.Time] or [time.Duration];
-// a [][]float64 or [][]float32 of rows; or a [Tensor]. NaN is missing.
+// Array is one of these. NaN is missing.
+//   - a slice of float64, float32, int, int32, int64, uint8, uint32, uint64, bool, [time.Time] or [time.Duration]
+//   - the rows of a matrix of float64, float32, int, int32 or int64
+//   - a [Tensor]
 //
 // Times become days since 1970 and durations days, as in lossd's other clients. The zero time is missing.
 type Array = any
@@ -24,130 +16,58 @@ type Array = any
 // A formula's dot takes them in order of name.
 type Table map[string]any
 
-// Tensor is a row-major array of any shape. One of its two slices holds the elements.
+// Tensor is a row-major array of any shape. One of its slices holds the elements.
+// A reply's tensor is empty if the server did not send it.
 type Tensor struct {
 	Shape   []int
 	Float64 []float64
 	Float32 []float32
+	Int64   []int64
 }
 
-// encoder turns arrays into messages, and keeps the first fault that it meets.
-type encoder struct {
-	err error
-}
-
-func (e *encoder) refuse(field, problem string, arguments ...any) {
-	if e.err == nil {
-		e.err = invalid(field, problem, arguments...)
+// Rows returns a float64 copy of the elements, with a slice for each index of the first axis.
+func (t Tensor) Rows() [][]float64 {
+	values := slices.Clone(t.doubles())
+	count := len(values)
+	if len(t.Shape) > 0 {
+		count = t.Shape[0]
 	}
-}
-
-func (e *encoder) tensor(field string, array Array) *pb.Tensor {
-	switch values := array.(type) {
-	case nil:
-		return nil
-	case []float64:
-		return raw(pb.Dtype_DTYPE_FLOAT64, values)
-	case []float32:
-		return raw(pb.Dtype_DTYPE_FLOAT32, values)
-	case []int32:
-		return raw(pb.Dtype_DTYPE_INT32, values)
-	case []int64:
-		return raw(pb.Dtype_DTYPE_INT64, values)
-	case []bool:
-		return raw(pb.Dtype_DTYPE_UINT8, values)
-	case []int:
-		return e.tensor(field, mapped(values, func(value int) int64 { return int64(value) }))
-	case []time.Duration:
-		return e.tensor(field, mapped(values, func(span time.Duration) float64 { return span.Seconds() / secondsADay }))
-	case []time.Time:
-		return e.tensor(field, mapped(values, days))
-	case [][]float64:
-		return matrix(e, field, values)
-	case [][]float32:
-		return matrix(e, field, values)
-	case Tensor:
-		size := 1
-		for _, axis := range values.Shape {
-			size *= axis
-		}
-		if count := len(values.Float64) + len(values.Float32); len(values.Shape) > 0 && count != size {
-			e.refuse(field, "has %d elements, but its shape holds %d", count, size)
-		} else if values.Float32 == nil {
-			return shaped(e.tensor(field, values.Float64), values.Shape...)
-		} else if values.Float64 == nil {
-			return shaped(e.tensor(field, values.Float32), values.Shape...)
-		}
-		e.refuse(field, "has both Float64 and Float32; fill one")
-	default:
-		e.refuse(field, "is a %T, which is not an Array", array)
+	rows := make([][]float64, count)
+	for row := range rows {
+		width := len(values) / count
+		rows[row] = slices.Clip(values[row*width:][:width])
 	}
-	return nil
+	return rows
 }
 
-func (e *encoder) table(table Table) *pb.Table {
-	if table == nil {
-		return nil
+func (t Tensor) doubles() []float64 {
+	switch {
+	case t.Float32 != nil:
+		return converted[float64](t.Float32)
+	case t.Int64 != nil:
+		return converted[float64](t.Int64)
 	}
-	return &pb.Table{Columns: mapped(slices.Sorted(maps.Keys(table)), func(name string) *pb.Column {
-		if labels, are := table[name].([]string); are {
-			return &pb.Column{Name: name, Contents: &pb.Column_Labels{Labels: &pb.Labels{Values: labels}}}
-		}
-		return &pb.Column{Name: name, Contents: &pb.Column_Numbers{Numbers: e.tensor("table."+name, table[name])}}
-	})}
+	return t.Float64
 }
 
-func raw[T any](dtype pb.Dtype, values []T) *pb.Tensor {
-	// It fails only for types of no fixed size.
-	data, _ := binary.Append(nil, binary.LittleEndian, values)
-	return shaped(&pb.Tensor{Dtype: dtype, Data: data}, len(values))
+type number interface {
+	float32 | float64 | int | int32 | int64 | uint8 | uint32 | uint64
 }
 
-func shaped(tensor *pb.Tensor, shape ...int) *pb.Tensor {
-	if len(shape) > 0 {
-		tensor.Shape = mapped(shape, func(axis int) uint32 { return uint32(axis) })
-	}
-	return tensor
-}
-
-func matrix[T any](e *encoder, field string, rows [][]T) *pb.Tensor {
-	width := 0
-	if len(rows) > 0 {
-		width = len(rows[0])
-	}
-	if row := slices.IndexFunc(rows, func(row []T) bool { return len(row) != width }); row >= 0 {
-		e.refuse(field, "has %d entries in row %d, but %d in row 0", len(rows[row]), row, width)
-	}
-	return shaped(e.tensor(field, slices.Concat(rows...)), len(rows), width)
-}
-
-func days(moment time.Time) float64 {
-	if moment.IsZero() {
-		return missing
-	}
-	return (float64(moment.Unix()) + float64(moment.Nanosecond())/1e9) / secondsADay
-}
-
-func decoded(tensor *pb.Tensor) Tensor {
-	own := Tensor{Shape: ints(tensor.GetShape()), Float64: tensor.GetValues()}
-	switch tensor.GetDtype() {
-	case pb.Dtype_DTYPE_FLOAT64:
-		own.Float64 = elements[float64](tensor.Data)
-	case pb.Dtype_DTYPE_FLOAT32:
-		own.Float32 = elements[float32](tensor.Data)
-	}
-	return own
-}
-
-func elements[T float32 | float64](data []byte) []T {
-	values := make([]T, len(data)/binary.Size(T(0)))
-	// It fails only if the data is too short.
-	_, _ = binary.Decode(data, binary.LittleEndian, values)
-	return values
+func converted[To, From number](values []From) []To {
+	return mapped(values, func(value From) To { return To(value) })
 }
 
 func ints(values []uint32) []int {
-	return mapped(values, func(value uint32) int { return int(value) })
+	return converted[int](values)
+}
+
+func product[T int | uint32](shape []T) int {
+	size := 1
+	for _, axis := range shape {
+		size *= int(axis)
+	}
+	return size
 }
 
 func mapped[T, U any](values []T, change func(T) U) []U {

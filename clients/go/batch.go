@@ -2,11 +2,13 @@ package lossd
 
 import (
 	"context"
+	"strings"
 
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const (
@@ -22,52 +24,46 @@ type Result[T any] struct {
 	Err   error
 }
 
-func resultOf[R, T any](refusal *statuspb.Status, reply R, convert func(R) T) Result[T] {
-	if refusal != nil {
-		return Result[T]{Err: errorOf(status.FromProto(refusal))}
-	}
-	return Result[T]{Value: convert(reply)}
-}
-
-// batch is a kind of request that can be sent many at a time.
-type batch[I any, M proto.Message, T any] struct {
-	encode func(I) (M, error)
-	// together answers items that fit one message, and alone one that does not.
-	together func(ctx context.Context, common M, items []M) ([]Result[T], error)
-	alone    func(context.Context, M) (T, error)
-}
-
-// run answers the items in order. A refusal of one is its result, and any other failure ends the batch.
-func (b batch[I, M, T]) run(ctx context.Context, c *Client, common I, items []I) ([]Result[T], error) {
-	shared, err := b.encode(common)
+// callBatch is the body of each generated method that is a batch. It answers the items in order.
+// A refusal of one is its result, and any other failure ends the batch.
+func callBatch[Q, R any, M, N proto.Message](ctx context.Context, c *Client, path string, common Q, items []Q,
+	encode func(encoder, Q) M, decode func(decoder, N) R) ([]Result[*R], error) {
+	shared, err := encoded(common, common, encode)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := c.bounded(ctx)
 	defer cancel()
-	results, sharedBytes := make([]Result[T], len(items)), proto.Size(shared)
+	results, sharedBytes := make([]Result[*R], len(items)), proto.Size(shared)
+	record := func(place int, reply proto.Message, err error) {
+		if err == nil {
+			results[place].Value, err = decoded(reply.(N), decode)
+		}
+		results[place].Err = err
+	}
 	var places []int
-	var pending []M
+	var pending []proto.Message
 	bytes := sharedBytes
 	flush := func() error {
 		if len(pending) == 0 {
 			return nil
 		}
-		answered, err := b.together(ctx, shared, pending)
-		for place, result := range answered {
-			results[places[place]] = result
+		answered, err := c.together(ctx, path, shared, pending)
+		for index, result := range answered {
+			record(places[index], result.Value, result.Err)
 		}
 		places, pending, bytes = nil, nil, sharedBytes
 		return err
 	}
 	for place, item := range items {
-		request, err := b.encode(item)
+		request, err := encoded(item, common, encode)
 		size := proto.Size(request)
 		if err != nil || sharedBytes+size > chunkBytes {
+			var reply proto.Message
 			if err == nil {
-				results[place].Value, err = b.alone(ctx, withCommon(request, shared))
+				reply, err = c.send(ctx, strings.TrimSuffix(path, "Batch"), withCommon(request, shared))
 			}
-			if results[place].Err = err; !isOwnFault(err) {
+			if record(place, reply, err); !isOwnFault(err) {
 				return nil, err
 			}
 			continue
@@ -81,6 +77,32 @@ func (b batch[I, M, T]) run(ctx context.Context, c *Client, common I, items []I)
 	}
 	if err := flush(); err != nil {
 		return nil, err
+	}
+	return results, nil
+}
+
+// together answers items that fit one message.
+func (c *Client) together(ctx context.Context, path string, common proto.Message, items []proto.Message) ([]Result[proto.Message], error) {
+	request := blank(methodAt(path).Input())
+	if field := fieldOf(request, "common"); field != nil {
+		request.Set(field, protoreflect.ValueOfMessage(common.ProtoReflect()))
+	}
+	requests := request.Mutable(fieldOf(request, "requests")).List()
+	for _, item := range items {
+		requests.Append(protoreflect.ValueOfMessage(item.ProtoReflect()))
+	}
+	reply, err := c.send(ctx, path, request.Interface())
+	if err != nil {
+		return nil, err
+	}
+	outcomes := reply.ProtoReflect().Get(fieldOf(reply.ProtoReflect(), "results")).List()
+	results := make([]Result[proto.Message], outcomes.Len())
+	for place := range results {
+		outcome := outcomes.Get(place).Message()
+		results[place].Value = outcome.Get(fieldOf(outcome, "response")).Message().Interface()
+		if field := fieldOf(outcome, "error"); outcome.Has(field) {
+			results[place].Err = errorOf(status.FromProto(outcome.Get(field).Message().Interface().(*statuspb.Status)))
+		}
 	}
 	return results, nil
 }

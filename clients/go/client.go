@@ -1,7 +1,10 @@
 // Package lossd calls a lossd server with Go's own slices: losses with exact derivatives, robust fits and smoothing.
 //
-// Calls are tried again while the server is overloaded or away, and large ones are cut to fit its
-// limit on messages. Every failure is an [*Error].
+// Calls are tried again while the server is overloaded or away. Large evaluations, fits, predictions
+// and batches are cut to fit its limit on messages. Every failure is an [*Error].
+//
+// In a batch, the fields and columns of common stand wherever an item lacks them, and an item that
+// is refused fails alone.
 package lossd
 
 import (
@@ -53,7 +56,7 @@ type Config struct {
 
 // Client is a connection to a server's replicas. It is safe for concurrent use.
 type Client struct {
-	// The generated stubs, for what has no method here. Their unary calls get the retries and the errors too.
+	// The generated stubs, for streams and for whole messages. Their unary calls get the retries and the errors too.
 	Losses     pb.LossServiceClient
 	Fits       pb.FitServiceClient
 	Structures pb.StructureServiceClient

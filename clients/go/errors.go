@@ -69,10 +69,21 @@ func invalid(field, problem string, arguments ...any) *Error {
 	return e
 }
 
-// countFrom renumbers the row at fault, in a request that began at the caller's row first.
-func (e *Error) countFrom(first int) {
+func mismatch(field, problem string, arguments ...any) *Error {
+	e := invalid(field, problem, arguments...)
+	e.Reason = "SHAPE_MISMATCH"
+	return e
+}
+
+// renumber names the element at fault by the caller's own index, after a request was split.
+// place takes the field, and the element's index along the first axis of the part.
+func (e *Error) renumber(place func(field string, index int) []int) {
 	if index := e.fault.GetIndex(); len(index) > 0 && !strings.HasPrefix(e.Field, "model") {
-		local, whole := fmt.Sprintf("[%d]", index[0]), fmt.Sprintf("[%d]", int(index[0])+first)
+		local, whole := subscripts(int(index[0])), subscripts(place(e.fault.Field, int(index[0]))...)
 		e.Field, e.Message = strings.Replace(e.Field, local, whole, 1), strings.Replace(e.Message, local, whole, 1)
 	}
+}
+
+func subscripts(index ...int) string {
+	return strings.Join(mapped(index, func(place int) string { return fmt.Sprintf("[%d]", place) }), "")
 }

@@ -2,87 +2,109 @@ package lossd
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "lossd/gen/lossd/v1"
 )
 
-// EvaluateRequest is a loss, samples, and what to compute. It must fit the server's limit on messages.
-type EvaluateRequest struct {
-	// Loss comes from [Loss].
-	Loss                       *pb.Loss
-	Prediction, Target, Weight Array
-	// Vector is what the hessian is multiplied by, under HESSIAN_VECTOR_PRODUCT.
-	Vector Array
-	// Group has an id for each sample. Each group is also reduced alone.
-	Group       Array
-	Reduction   pb.Reduction
-	Gradient    bool
-	Hessian     pb.Hessian
-	SkipMissing bool
-}
-
-// Evaluation is a loss and its derivatives. Its tensors are float32 if the prediction was, and otherwise float64.
-type Evaluation struct {
-	Loss, TotalWeight         float64
-	Losses, Gradient, Hessian Tensor
-	Skipped                   int
-	Groups                    []*pb.GroupLoss
-}
-
-// Evaluate computes one loss.
-func (c *Client) Evaluate(ctx context.Context, request EvaluateRequest) (*Evaluation, error) {
-	message, err := request.message()
+// evaluate makes a call for each run of samples that fits a message, and gives what one call would.
+func (c *Client) evaluate(ctx context.Context, request *pb.EvaluateRequest) (*pb.EvaluateResponse, error) {
+	settings, data := separate(request)
+	if len(request.Prediction.GetData()) == 0 || max(data.size(), blockBytes(request, false)) <= chunkBytes {
+		return c.Losses.Evaluate(ctx, request)
+	}
+	catalogue, err := c.Losses.ListLosses(ctx, &pb.ListLossesRequest{})
 	if err != nil {
 		return nil, err
 	}
-	return c.evaluate(ctx, message)
-}
-
-// EvaluateBatch computes any number of independent losses.
-func (c *Client) EvaluateBatch(ctx context.Context, items []EvaluateRequest) ([]Result[*Evaluation], error) {
-	together := func(ctx context.Context, _ *pb.EvaluateRequest, items []*pb.EvaluateRequest) ([]Result[*Evaluation], error) {
-		reply, err := c.Losses.EvaluateBatch(ctx, &pb.EvaluateBatchRequest{Requests: items})
-		return mapped(reply.GetResults(), func(own *pb.EvaluateResult) Result[*Evaluation] {
-			return resultOf(own.GetError(), own.GetResponse(), evaluationOf)
-		}), err
-	}
-	kind := batch[EvaluateRequest, *pb.EvaluateRequest, *Evaluation]{EvaluateRequest.message, together, c.evaluate}
-	return kind.run(ctx, c, EvaluateRequest{}, items)
-}
-
-func (r EvaluateRequest) message() (*pb.EvaluateRequest, error) {
-	e := &encoder{}
-	message := &pb.EvaluateRequest{
-		Loss:        r.Loss,
-		Prediction:  e.tensor("prediction", r.Prediction),
-		Target:      e.tensor("target", r.Target),
-		Weight:      e.tensor("weight", r.Weight),
-		Vector:      e.tensor("vector", r.Vector),
-		Group:       e.tensor("group", r.Group),
-		Reduction:   r.Reduction,
-		Gradient:    r.Gradient,
-		Hessian:     r.Hessian,
-		SkipMissing: r.SkipMissing,
-	}
-	return message, e.err
-}
-
-func (c *Client) evaluate(ctx context.Context, request *pb.EvaluateRequest) (*Evaluation, error) {
-	reply, err := c.Losses.Evaluate(ctx, request)
+	loss := traitsOf(request.Loss, catalogue)
+	whole, err := samplesOf(request, loss)
 	if err != nil {
 		return nil, err
 	}
-	return evaluationOf(reply), nil
+	reducer := reducerFor(request)
+	settings.Reduction = reducer.ofParts
+	// A loss's own lists go in every message. Where they fill one, the runs stay in proportion.
+	room := max(chunkBytes-proto.Size(settings), proto.Size(settings)/4)
+	length := max(1, whole.count*room/max(whole.arranged.size(), blockBytes(request, loss.isPointwise)))
+	isIndivisible := loss.classWeights > product(request.Prediction.Shape[1:])
+	if isIndivisible {
+		length = whole.count
+	}
+
+	var replies []*pb.EvaluateResponse
+	for first := 0; first < whole.count; first += length {
+		length = min(length, whole.count-first)
+		run := whole.run(first, length)
+		reply, err := c.Losses.Evaluate(ctx, withRows(settings, run))
+		if failure, is := errors.AsType[*Error](err); is {
+			failure.renumber(func(field string, index int) []int { return whole.place(field, first, index) })
+			if failure.Reason == "LIMIT_EXCEEDED" && failure.Field == "" && (length == 1 || isIndivisible) {
+				failure.Field, failure.Message = "prediction", fmt.Sprintf(
+					"prediction cannot be split into parts of less than %d bytes, as %s needs that much at once. The server says: %s",
+					run.size(), loss.name, failure.Message)
+			} else if failure.Reason == "SHAPE_MISMATCH" && length < whole.count {
+				failure.Message += fmt.Sprintf(" (the request was split, and this part has %d of its %d rows)", length, whole.count)
+			}
+			return nil, failure
+		}
+		replies = append(replies, reply)
+	}
+	if loss.takesLabels && len(replies) > 1 {
+		if err := refuseMixedLabels(request, loss); err != nil {
+			return nil, err
+		}
+	}
+	reply, err := reducer.combine(replies)
+	if err == nil {
+		whole.reshape(reply)
+	}
+	return reply, err
 }
 
-func evaluationOf(reply *pb.EvaluateResponse) *Evaluation {
-	return &Evaluation{
-		Loss:        reply.Loss,
-		TotalWeight: reply.TotalWeight,
-		Losses:      decoded(reply.Losses),
-		Gradient:    decoded(reply.Gradient),
-		Hessian:     decoded(reply.Hessian),
-		Skipped:     int(reply.Skipped),
-		Groups:      reply.Groups,
+// blockBytes is about the size of the hessian's blocks, the one result that can dwarf its request.
+func blockBytes(request *pb.EvaluateRequest, isPointwise bool) int {
+	if request.Hessian != pb.Hessian_HESSIAN_BLOCK || isPointwise {
+		return 0
 	}
+	return len(request.Prediction.Data) * product(request.Prediction.Shape[1:])
+}
+
+// traits are what splitting needs to know of a loss, or of all the terms of a sum.
+type traits struct {
+	name                     string
+	isPointwise, takesLabels bool
+	// classWeights is the length of any class_positive_weight, which follows the prediction's last axes.
+	classWeights int
+}
+
+func traitsOf(loss *pb.Loss, catalogue *pb.ListLossesResponse) traits {
+	terms := mapped(loss.GetWeightedSum().GetTerms(), (*pb.Term).GetLoss)
+	if len(terms) == 0 {
+		terms = []*pb.Loss{loss}
+	}
+	own := traits{isPointwise: true}
+	var names []string
+	for _, term := range terms {
+		var description *pb.LossDescription
+		if place := slices.IndexFunc(catalogue.Losses, func(known *pb.LossDescription) bool {
+			field := fieldOf(term.ProtoReflect(), protoreflect.Name(known.Name))
+			return field != nil && term.ProtoReflect().Has(field)
+		}); place >= 0 {
+			description = catalogue.Losses[place]
+		}
+		argument := description.GetArgument()
+		own.isPointwise = own.isPointwise && argument != pb.Argument_ARGUMENT_ROWS && argument != pb.Argument_ARGUMENT_UNSPECIFIED
+		own.takesLabels = own.takesLabels || description.GetBinaryLabels()
+		own.classWeights = max(own.classWeights, len(term.GetBinaryCrossEntropy().GetClassPositiveWeight()))
+		names = append(names, description.GetName())
+	}
+	own.name = strings.Join(names, " + ")
+	return own
 }

@@ -50,11 +50,15 @@ func withCommon[M proto.Message](item, common M) M {
 }
 
 // withOptions returns request with the other settings in options, which may hold no data.
-func withOptions[M proto.Message](e *encoder, request, options M) M {
+func withOptions[M proto.Message](e encoder, request, options M) M {
 	if _, data := separate(options); len(data) > 0 {
 		e.refuse("Options", "holds data; put that in the request's own fields")
 	}
 	return withCommon(request, options)
+}
+
+func fieldOf(message protoreflect.Message, name protoreflect.Name) protoreflect.FieldDescriptor {
+	return message.Descriptor().Fields().ByName(name)
 }
 
 func messageIn(field protoreflect.FieldDescriptor, value protoreflect.Value) proto.Message {

@@ -32,6 +32,15 @@ func separate[M proto.Message](request M) (M, rows) {
 	return settings.Interface().(M), data
 }
 
+// withRows undoes [separate].
+func withRows[M proto.Message](settings M, data rows) M {
+	request := proto.CloneOf(settings)
+	for name, part := range data {
+		request.ProtoReflect().Set(fieldOf(request.ProtoReflect(), name), protoreflect.ValueOfMessage(part.ProtoReflect()))
+	}
+	return request
+}
+
 // count returns how many rows there are, which every part must agree on.
 func (r rows) count() (int, error) {
 	lengths := map[string]int{}
@@ -53,17 +62,15 @@ func (r rows) count() (int, error) {
 		if first == "" {
 			count, first = lengths[name], name
 		} else if lengths[name] != count {
-			err := invalid(name, "has %d rows, but %s has %d", lengths[name], first, count)
-			err.Reason = "SHAPE_MISMATCH"
-			return 0, err
+			return 0, mismatch(name, "has %d rows, but %s has %d", lengths[name], first, count)
 		}
 	}
 	return count, nil
 }
 
 // chunks yields each run of the count rows that fits a message, after the number of its first row.
-// Each is put into a message from blank.
-func chunks[M proto.Message](r rows, count int, blank func() M) iter.Seq2[int, M] {
+// Each is put into a copy of settings.
+func chunks[M proto.Message](r rows, count int, settings M) iter.Seq2[int, M] {
 	return func(yield func(int, M) bool) {
 		// No row takes less than a byte.
 		length := chunkBytes
@@ -72,12 +79,7 @@ func chunks[M proto.Message](r rows, count int, blank func() M) iter.Seq2[int, M
 			for size := r.run(first, length).size(); size > chunkBytes && length > 1; size = r.run(first, length).size() {
 				length = max(1, length*chunkBytes/size)
 			}
-			chunk := blank()
-			for name, part := range r.run(first, length) {
-				field := chunk.ProtoReflect().Descriptor().Fields().ByName(name)
-				chunk.ProtoReflect().Set(field, protoreflect.ValueOfMessage(part.ProtoReflect()))
-			}
-			if !yield(first, chunk) {
+			if !yield(first, withRows(settings, r.run(first, length))) {
 				return
 			}
 		}
@@ -92,14 +94,9 @@ func (r rows) size() (bytes int) {
 }
 
 func (r rows) run(first, length int) rows {
-	ofTensor := func(tensor *pb.Tensor) *pb.Tensor {
-		stride, shape := len(tensor.Data)/int(tensor.Shape[0]), slices.Clone(tensor.Shape)
-		shape[0] = uint32(length)
-		return &pb.Tensor{Shape: shape, Dtype: tensor.Dtype, Data: tensor.Data[first*stride:][:length*stride]}
-	}
 	ofColumn := func(column *pb.Column) *pb.Column {
 		if numbers := column.GetNumbers(); numbers != nil {
-			return &pb.Column{Name: column.Name, Contents: &pb.Column_Numbers{Numbers: ofTensor(numbers)}}
+			return &pb.Column{Name: column.Name, Contents: &pb.Column_Numbers{Numbers: slice(numbers, first, length)}}
 		}
 		labels := &pb.Labels{Values: column.GetLabels().GetValues()[first:][:length]}
 		return &pb.Column{Name: column.Name, Contents: &pb.Column_Labels{Labels: labels}}
@@ -108,10 +105,36 @@ func (r rows) run(first, length int) rows {
 	for name, part := range r {
 		switch part := part.(type) {
 		case *pb.Tensor:
-			run[name] = ofTensor(part)
+			run[name] = slice(part, first, length)
 		case *pb.Table:
 			run[name] = &pb.Table{Columns: mapped(part.Columns, ofColumn)}
 		}
 	}
 	return run
+}
+
+func slice(tensor *pb.Tensor, first, length int) *pb.Tensor {
+	stride, shape := len(tensor.Data)/int(tensor.Shape[0]), slices.Clone(tensor.Shape)
+	shape[0] = uint32(length)
+	return &pb.Tensor{Shape: shape, Dtype: tensor.Dtype, Data: tensor.Data[first*stride:][:length*stride]}
+}
+
+// joined returns the first of the replies to runs of rows, with the others' rows added to each of its tensors.
+func joined[M proto.Message](replies []M) M {
+	if whole, is := any(replies[0]).(*pb.Tensor); is {
+		parts := mapped(replies, func(part M) *pb.Tensor { return any(part).(*pb.Tensor) })
+		whole.Data = slices.Concat(mapped(parts, (*pb.Tensor).GetData)...)
+		whole.Values = slices.Concat(mapped(parts, (*pb.Tensor).GetValues)...)
+		for _, part := range parts[1:] {
+			whole.Shape[0] += part.Shape[0]
+		}
+		return replies[0]
+	}
+	replies[0].ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if messageIn(field, value) != nil {
+			joined(mapped(replies, func(reply M) proto.Message { return messageIn(field, reply.ProtoReflect().Get(field)) }))
+		}
+		return true
+	})
+	return replies[0]
 }

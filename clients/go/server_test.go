@@ -22,8 +22,9 @@ type server struct {
 
 func serve(t *testing.T, address string, flags ...string) *server {
 	binary := cmp.Or(os.Getenv("LOSSD_BINARY"), "../../target/debug/lossd")
-	flags = append([]string{"serve", "--listen", address, "--metrics-listen=127.0.0.1:0", "--max-message-mib=1"}, flags...)
+	flags = append([]string{"serve", "--listen", address, "--metrics-listen=127.0.0.1:0"}, flags...)
 	own := &server{process: exec.Command(binary, flags...)}
+	own.process.Env = append(os.Environ(), "LOSSD_MAX_MESSAGE_MIB=1")
 	log := must(own.process.StderrPipe())
 	if err := own.process.Start(); err != nil {
 		t.Fatal(err)

@@ -1,22 +1,44 @@
 package io.lossd;
 
 import com.google.protobuf.UnsafeByteOperations;
+import io.grpc.Status;
 import io.lossd.v1.Dtype;
 import io.lossd.v1.Tensor;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.time.Instant;
 import java.util.Arrays;
+import java.util.EnumSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Consumer;
+import java.util.function.IntToDoubleFunction;
+import java.util.stream.IntStream;
 
 /** An immutable row-major array of numbers, of any shape. NaN is missing. */
 public final class Array {
   private static final double SECONDS_A_DAY = 86_400;
+  private static final Set<Dtype> READABLE =
+      EnumSet.of(
+          Dtype.DTYPE_UNSPECIFIED,
+          Dtype.DTYPE_FLOAT32,
+          Dtype.DTYPE_FLOAT64,
+          Dtype.DTYPE_INT32,
+          Dtype.DTYPE_INT64,
+          Dtype.DTYPE_UINT8);
 
   final Tensor tensor;
 
   Array(Tensor tensor) {
+    if (!READABLE.contains(tensor.getDtype())) {
+      Object dtype =
+          tensor.getDtype() == Dtype.UNRECOGNIZED ? tensor.getDtypeValue() : tensor.getDtype();
+      throw LossdException.local(
+          Status.Code.UNIMPLEMENTED,
+          "dtype",
+          "",
+          "of a tensor is " + dtype + ", which this client cannot read");
+    }
     this.tensor = tensor;
   }
 
@@ -38,26 +60,65 @@ public final class Array {
   }
 
   /** Copies integers, such as ids. */
-  public static Array of(long[] values) {
+  public static Array of(long... values) {
     return raw(Dtype.DTYPE_INT64, values.length, Long.BYTES, out -> out.asLongBuffer().put(values));
+  }
+
+  /** Copies labels, as 0 and 1. */
+  public static Array of(boolean[] values) {
+    return raw(
+        Dtype.DTYPE_UINT8,
+        values.length,
+        1,
+        out ->
+            IntStream.range(0, values.length)
+                .forEach(place -> out.put((byte) (values[place] ? 1 : 0))));
   }
 
   /** Copies a matrix from its rows. */
   public static Array of(double[][] rows) {
-    int width = rows.length == 0 ? 0 : rows[0].length;
-    for (int row = 0; row < rows.length; row++) {
-      if (rows[row].length != width) {
-        String problem = "has " + rows[row].length + " entries, but the first has " + width;
-        throw LossdException.invalid("rows[" + row + "]", "SHAPE_MISMATCH", problem);
-      }
-    }
-    return of(Arrays.stream(rows).flatMapToDouble(Arrays::stream).toArray())
-        .reshape(rows.length, width);
+    return stacked(Arrays.stream(rows).map(Array::of).toList());
+  }
+
+  /** Copies a matrix from its rows. */
+  public static Array of(float[][] rows) {
+    return stacked(Arrays.stream(rows).map(Array::of).toList());
+  }
+
+  /** Copies a matrix from its rows. */
+  public static Array of(int[][] rows) {
+    return stacked(Arrays.stream(rows).map(Array::of).toList());
+  }
+
+  /** Copies a matrix from its rows. */
+  public static Array of(long[][] rows) {
+    return stacked(Arrays.stream(rows).map(Array::of).toList());
   }
 
   /** Takes times as days since 1970, as lossd's other clients do. Null is missing. */
   public static Array of(Instant[] times) {
     return of(Arrays.stream(times).mapToDouble(Array::days).toArray());
+  }
+
+  private static Array stacked(List<Array> rows) {
+    if (rows.isEmpty()) {
+      return of(new double[0]).reshape(0, 0);
+    }
+    Tensor first = rows.get(0).tensor;
+    for (int row = 0; row < rows.size(); row++) {
+      int width = rows.get(row).tensor.getShape(0);
+      if (width != first.getShape(0)) {
+        String problem = "has " + width + " entries, but the first has " + first.getShape(0);
+        throw LossdException.invalid("rows[" + row + "]", "SHAPE_MISMATCH", problem);
+      }
+    }
+    var whole =
+        raw(
+            first.getDtype(),
+            rows.size(),
+            first.getData().size(),
+            out -> rows.forEach(row -> row.tensor.getData().copyTo(out)));
+    return new Array(whole.tensor.toBuilder().addShape(first.getShape(0)).build());
   }
 
   private static double days(Instant time) {
@@ -89,22 +150,39 @@ public final class Array {
 
   /** Returns the length of each axis. */
   public int[] shape() {
-    return ints(tensor.getShapeList());
+    return tensor.getShapeList().stream().mapToInt(axis -> axis).toArray();
   }
 
   /** Returns the elements as float64. */
   public double[] toDoubles() {
-    var bytes = tensor.getData().asReadOnlyByteBuffer().slice().order(ByteOrder.LITTLE_ENDIAN);
-    var values = new double[bytes.limit() / (isFloat32() ? Float.BYTES : Double.BYTES)];
-    switch (tensor.getDtype()) {
-      case DTYPE_FLOAT32 -> Arrays.setAll(values, place -> bytes.getFloat(Float.BYTES * place));
-      case DTYPE_INT64 -> Arrays.setAll(values, place -> bytes.getLong(Long.BYTES * place));
-      case DTYPE_FLOAT64 -> bytes.asDoubleBuffer().get(values);
-      default -> {
-        return doubles(tensor.getValuesList());
-      }
+    var bytes = bytes();
+    return switch (tensor.getDtype()) {
+      case DTYPE_FLOAT64 -> filled(bytes.limit() / Double.BYTES, place -> bytes.getDouble());
+      case DTYPE_FLOAT32 -> filled(bytes.limit() / Float.BYTES, place -> bytes.getFloat());
+      case DTYPE_INT64 -> filled(bytes.limit() / Long.BYTES, place -> bytes.getLong());
+      case DTYPE_INT32 -> filled(bytes.limit() / Integer.BYTES, place -> bytes.getInt());
+      case DTYPE_UINT8 -> filled(bytes.limit(), place -> Byte.toUnsignedInt(bytes.get()));
+      default -> filled(tensor.getValuesCount(), tensor::getValues);
+    };
+  }
+
+  /** Returns the elements as integers. It drops any fractions. */
+  public long[] toLongs() {
+    if (tensor.getDtype() != Dtype.DTYPE_INT64) {
+      return Arrays.stream(toDoubles()).mapToLong(value -> (long) value).toArray();
     }
+    var values = new long[tensor.getData().size() / Long.BYTES];
+    bytes().asLongBuffer().get(values);
     return values;
+  }
+
+  /** Returns the elements as float64, with an array for each index of the first axis. */
+  public double[][] toRows() {
+    double[] values = toDoubles();
+    var rows = new double[tensor.getShapeCount() == 0 ? values.length : tensor.getShape(0)][];
+    int width = values.length / Math.max(1, rows.length);
+    Arrays.setAll(rows, row -> Arrays.copyOfRange(values, row * width, (row + 1) * width));
+    return rows;
   }
 
   /** Returns the elements as float32, which rounds them unless {@link #isFloat32}. */
@@ -122,11 +200,25 @@ public final class Array {
     return tensor.getDtype() == Dtype.DTYPE_FLOAT32;
   }
 
-  static double[] doubles(List<Double> values) {
-    return values.stream().mapToDouble(value -> value).toArray();
+  @Override
+  public String toString() {
+    return "Array" + tensor.getShapeList();
   }
 
-  static int[] ints(List<Integer> values) {
-    return values.stream().mapToInt(value -> value).toArray();
+  Array times(double factor) {
+    double[] values = toDoubles();
+    Arrays.setAll(values, place -> factor * values[place]);
+    var product = of(values);
+    return (isFloat32() ? of(product.toFloats()) : product).reshape(shape());
+  }
+
+  private ByteBuffer bytes() {
+    return tensor.getData().asReadOnlyByteBuffer().slice().order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  private static double[] filled(int length, IntToDoubleFunction element) {
+    var values = new double[length];
+    Arrays.setAll(values, element);
+    return values;
   }
 }

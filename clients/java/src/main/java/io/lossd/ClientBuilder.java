@@ -1,6 +1,5 @@
 package io.lossd;
 
-import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.Metadata;
 import io.grpc.TlsChannelCredentials;
@@ -88,14 +87,15 @@ public final class ClientBuilder {
           Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER),
           "Bearer " + token.strip());
     }
+    var transport =
+        Transport.to(target, tls == null ? InsecureChannelCredentials.create() : tls.build());
     var channel =
-        Grpc.newChannelBuilder(
-                target, tls == null ? InsecureChannelCredentials.create() : tls.build())
+        transport
+            .builder()
             .intercept(MetadataUtils.newAttachHeadersInterceptor(headers))
-            .defaultLoadBalancingPolicy("round_robin")
             .maxInboundMessageSize(Integer.MAX_VALUE)
             .build();
-    return new LossdClient(new Connection(channel, retries), timeout);
+    return new LossdClient(new Connection(channel, transport.release(), retries), timeout);
   }
 
   private static boolean isLocal(String address) {

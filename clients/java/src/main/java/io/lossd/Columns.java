@@ -19,6 +19,11 @@ public final class Columns {
     return of(name, Array.of(numbers));
   }
 
+  /** Returns a table of one column of integers, such as ids. */
+  public static Columns of(String name, long[] integers) {
+    return of(name, Array.of(integers));
+  }
+
   /** Returns a table of one column of numbers or times. */
   public static Columns of(String name, Array numbers) {
     return new Columns(Table.getDefaultInstance()).and(name, numbers);
@@ -32,6 +37,11 @@ public final class Columns {
   /** Returns this table with one more column of numbers. */
   public Columns and(String name, double[] numbers) {
     return and(name, Array.of(numbers));
+  }
+
+  /** Returns this table with one more column of integers, such as ids. */
+  public Columns and(String name, long[] integers) {
+    return and(name, Array.of(integers));
   }
 
   /** Returns this table with one more column of numbers or times. */

@@ -24,7 +24,11 @@ final class Connection {
   private static final double GROWTH = 1.5;
   private static final double MOST_GROWTH = 20;
 
+  /** How long to wait for the channel's threads, which fail if their class loader closes first. */
+  private static final int CLOSING_SECONDS = 5;
+
   final ManagedChannel channel;
+  private final Runnable release;
   private final boolean retries;
   private volatile boolean hasAnswered;
 
@@ -32,9 +36,20 @@ final class Connection {
     T run(CallOptions options) throws StatusException, InterruptedException;
   }
 
-  Connection(ManagedChannel channel, boolean retries) {
+  Connection(ManagedChannel channel, Runnable release, boolean retries) {
     this.channel = channel;
+    this.release = release;
     this.retries = retries;
+  }
+
+  void close() {
+    try {
+      channel.shutdownNow().awaitTermination(CLOSING_SECONDS, TimeUnit.SECONDS);
+    } catch (InterruptedException interrupted) {
+      Thread.currentThread().interrupt();
+    } finally {
+      release.run();
+    }
   }
 
   <Q, R> R unary(MethodDescriptor<Q, R> method, Q request, Deadline deadline) {

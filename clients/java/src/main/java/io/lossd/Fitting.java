@@ -1,33 +1,23 @@
 package io.lossd;
 
-import io.grpc.Deadline;
-import io.lossd.v1.FitBatchRequest;
 import io.lossd.v1.FitChunk;
 import io.lossd.v1.FitHeader;
 import io.lossd.v1.FitRequest;
+import io.lossd.v1.FitResponse;
 import io.lossd.v1.FitServiceGrpc;
 import io.lossd.v1.FitStreamRequest;
 import java.util.ArrayList;
 import java.util.List;
 
 /** The messages of fits. */
-record Fitting(Connection connection, Deadline deadline) implements Batchable<FitRequest, Fit> {
-  @Override
-  public List<Result<Fit>> together(FitRequest common, List<FitRequest> items) {
-    var batch = FitBatchRequest.newBuilder().setCommon(common).addAllRequests(items).build();
-    return connection
-        .unary(FitServiceGrpc.getFitBatchMethod(), batch, deadline)
-        .getResultsList()
-        .stream()
-        .map(own -> Result.of(own.hasError(), own.getError(), () -> new Fit(own.getResponse())))
-        .toList();
-  }
+final class Fitting {
+  private Fitting() {}
 
-  @Override
-  public Fit alone(FitRequest request) {
+  /** Streams the rows if they do not fit a message. */
+  static FitResponse fit(Caller caller, FitRequest request) {
     var rows = Rows.of(request);
     if (rows.bytes() <= Rows.CHUNK_BYTES) {
-      return new Fit(connection.unary(FitServiceGrpc.getFitMethod(), request, deadline));
+      return caller.unary(FitServiceGrpc.getFitMethod(), request);
     }
     var header = FitHeader.newBuilder().setRows(rows.count()).setRequest(rows.removeFrom(request));
     var parts = new ArrayList<>(List.of(FitStreamRequest.newBuilder().setHeader(header).build()));
@@ -37,7 +27,20 @@ record Fitting(Connection connection, Deadline deadline) implements Batchable<Fi
               .setChunk(chunk.rows().addTo(FitChunk.getDefaultInstance()))
               .build());
     }
-    return new Fit(
-        connection.upload(FitServiceGrpc.getFitStreamMethod(), parts, deadline).getResult());
+    return caller
+        .connection()
+        .upload(FitServiceGrpc.getFitStreamMethod(), parts, caller.deadline())
+        .getResult();
+  }
+
+  /** Puts NaN at the skipped rows, among the values of those that were kept. */
+  static double[] byRow(double[] kept, List<Integer> skipped) {
+    var all = new double[kept.length == 0 ? 0 : kept.length + skipped.size()];
+    for (int row = 0, passed = 0; row < all.length; row++) {
+      boolean isSkipped = passed < skipped.size() && skipped.get(passed) == row;
+      all[row] = isSkipped ? Double.NaN : kept[row - passed];
+      passed += isSkipped ? 1 : 0;
+    }
+    return all;
   }
 }

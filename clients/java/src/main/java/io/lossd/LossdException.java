@@ -9,7 +9,10 @@ import io.grpc.Status;
 import io.grpc.protobuf.StatusProto;
 import io.lossd.v1.Fault;
 import java.time.Duration;
+import java.util.Arrays;
+import java.util.function.BiFunction;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 
 /** A refusal, or a failure to reach the server. */
 public final class LossdException extends RuntimeException {
@@ -19,7 +22,7 @@ public final class LossdException extends RuntimeException {
   private String text;
   private String reason = "";
   private String field = "";
-  private long row = -1;
+  private Fault fault = Fault.getDefaultInstance();
   private Duration retryAfter = Duration.ZERO;
 
   private LossdException(Status.Code code, String text, Throwable cause) {
@@ -30,7 +33,11 @@ public final class LossdException extends RuntimeException {
 
   /** Returns a refusal that needed no server. */
   static LossdException invalid(String field, String reason, String problem) {
-    var own = new LossdException(Status.Code.INVALID_ARGUMENT, field + " " + problem, null);
+    return local(Status.Code.INVALID_ARGUMENT, field, reason, problem);
+  }
+
+  static LossdException local(Status.Code code, String field, String reason, String problem) {
+    var own = new LossdException(code, field + " " + problem, null);
     own.field = field;
     own.reason = reason;
     return own;
@@ -65,19 +72,32 @@ public final class LossdException extends RuntimeException {
           .getFieldViolationsList()
           .forEach(own -> field = own.getField());
     } else if (detail.is(Fault.class)) {
-      row = detail.unpack(Fault.class).getIndexList().stream().findFirst().orElse(-1L);
+      fault = detail.unpack(Fault.class);
     }
   }
 
-  /** Renumbers the row at fault, in a request that began at the caller's row {@code first}. */
-  LossdException countFrom(int first) {
-    if (row >= 0 && !field.startsWith("model")) {
-      String local = Pattern.quote("[" + row + "]");
-      row += first;
-      field = field.replaceFirst(local, "[" + row + "]");
-      text = text.replaceFirst(local, "[" + row + "]");
+  /**
+   * Names the element at fault by the caller's own index, after a request was split. {@code place}
+   * takes the field, and the element's index along the first axis of the part.
+   */
+  LossdException renumber(BiFunction<String, Integer, int[]> place) {
+    if (fault.getIndexCount() > 0 && !field.startsWith("model")) {
+      int index = (int) fault.getIndex(0);
+      String local = Pattern.quote(subscripts(index));
+      String whole = subscripts(place.apply(fault.getField(), index));
+      reworded(field.replaceFirst(local, whole), text.replaceFirst(local, whole));
     }
     return this;
+  }
+
+  LossdException reworded(String field, String text) {
+    this.field = field;
+    this.text = text;
+    return this;
+  }
+
+  static String subscripts(int... index) {
+    return Arrays.stream(index).mapToObj(place -> "[" + place + "]").collect(Collectors.joining());
   }
 
   /** Returns whether it says nothing about the other items of a batch. */

@@ -1,7 +1,9 @@
 package io.lossd;
 
+import com.google.protobuf.Descriptors.FieldDescriptor;
 import com.google.protobuf.Message;
 import io.lossd.v1.Column;
+import io.lossd.v1.Loss;
 import io.lossd.v1.Table;
 import java.util.function.Consumer;
 import java.util.stream.Collectors;
@@ -10,12 +12,35 @@ import java.util.stream.Collectors;
 final class Messages {
   private Messages() {}
 
+  static FieldDescriptor field(Message owner, String name) {
+    return owner.getDescriptorForType().findFieldByName(name);
+  }
+
+  /** Takes a loss, or the message of one kind of loss. */
+  static Loss loss(Message parameters) {
+    if (parameters instanceof Loss loss) {
+      return loss;
+    }
+    var loss = Loss.newBuilder();
+    try {
+      choose(loss, "kind", parameters);
+    } catch (LossdException refusal) {
+      throw refusal.reworded(
+          "loss", "loss cannot be a " + parameters.getDescriptorForType().getName());
+    }
+    return loss.build();
+  }
+
   /** Puts {@code member} into the field of the owner's {@code oneof} that has its type. */
   static void choose(Message.Builder owner, String oneof, Message member) {
     var type = member.getDescriptorForType();
     var field =
         owner.getDescriptorForType().getFields().stream()
-            .filter(own -> own.getRealContainingOneof() != null && own.getMessageType() == type)
+            .filter(
+                own ->
+                    own.getRealContainingOneof() != null
+                        && own.getRealContainingOneof().getName().equals(oneof)
+                        && own.getMessageType() == type)
             .findAny()
             .orElseThrow(
                 () ->

@@ -1,7 +1,6 @@
 package io.lossd;
 
 import java.util.Optional;
-import java.util.function.Supplier;
 
 /**
  * The outcome of one item of a batch.
@@ -15,12 +14,6 @@ public final class Result<T> {
   Result(T value, LossdException error) {
     this.value = value;
     this.error = error;
-  }
-
-  static <T> Result<T> of(boolean isRefused, com.google.rpc.Status refusal, Supplier<T> value) {
-    return isRefused
-        ? new Result<>(null, LossdException.of(refusal, null))
-        : new Result<>(value.get(), null);
   }
 
   /** Returns the item's value, or throws its refusal. */

@@ -1,6 +1,5 @@
 package io.lossd;
 
-import com.google.protobuf.Descriptors.FieldDescriptor;
 import com.google.protobuf.Message;
 import io.lossd.v1.Column;
 import io.lossd.v1.Table;
@@ -10,6 +9,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 
 /** The tensors and the table of a request, by the names of their fields. */
@@ -32,18 +32,49 @@ record Rows(Map<String, Message> parts) {
 
   <M extends Message> M removeFrom(M request) {
     var builder = request.toBuilder();
-    parts.keySet().forEach(name -> builder.clearField(field(request, name)));
+    parts.keySet().forEach(name -> builder.clearField(Messages.field(request, name)));
     return Messages.like(request, builder);
   }
 
   <M extends Message> M addTo(M request) {
     var builder = request.toBuilder();
-    parts.forEach((name, part) -> builder.setField(field(request, name), part));
+    parts.forEach((name, part) -> builder.setField(Messages.field(request, name), part));
     return Messages.like(request, builder);
   }
 
-  private static FieldDescriptor field(Message request, String name) {
-    return request.getDescriptorForType().findFieldByName(name);
+  static <M extends Message> M withTensors(M message, UnaryOperator<Tensor> change) {
+    var own = of(message);
+    own.parts.replaceAll((name, part) -> change.apply((Tensor) part));
+    return own.addTo(message);
+  }
+
+  /**
+   * Returns the first of the replies to runs of rows, with the others' rows added to its tensors.
+   */
+  static <M extends Message> M joined(List<M> replies) {
+    M first = replies.get(0);
+    var whole = first.toBuilder();
+    if (whole instanceof Tensor.Builder tensor) {
+      for (M reply : replies.subList(1, replies.size())) {
+        var part = (Tensor) reply;
+        tensor
+            .setShape(0, tensor.getShape(0) + part.getShape(0))
+            .setData(tensor.getData().concat(part.getData()))
+            .addAllValues(part.getValuesList());
+      }
+    } else {
+      for (var entry : first.getAllFields().entrySet()) {
+        if (entry.getValue() instanceof Message) {
+          whole.setField(
+              entry.getKey(),
+              joined(
+                  replies.stream()
+                      .map(reply -> (Message) reply.getField(entry.getKey()))
+                      .toList()));
+        }
+      }
+    }
+    return Messages.like(first, whole);
   }
 
   long bytes() {
@@ -125,7 +156,7 @@ record Rows(Map<String, Message> parts) {
     return run.build();
   }
 
-  private static Tensor run(Tensor tensor, int from, int to) {
+  static Tensor run(Tensor tensor, int from, int to) {
     int stride = tensor.getData().size() / tensor.getShape(0);
     var data = tensor.getData().substring(from * stride, to * stride);
     return tensor.toBuilder().setShape(0, to - from).setData(data).build();

@@ -28,11 +28,11 @@ import org.junit.jupiter.api.function.Executable;
 import org.junit.jupiter.api.io.TempDir;
 
 class ScenarioTest {
-  private static final String ANY_PORT = "127.0.0.1:0";
+  static final String ANY_PORT = "127.0.0.1:0";
   private static final int ROWS = 200_000;
   private static final double[] SLOPES = {2, -10};
 
-  private static double[] range(int length, IntToDoubleFunction value) {
+  static double[] range(int length, IntToDoubleFunction value) {
     return IntStream.range(0, length).mapToDouble(value).toArray();
   }
 
@@ -51,9 +51,10 @@ class ScenarioTest {
     return new FitSpec().formula("y ~ x + site").table(table(-1));
   }
 
-  private static void assertRefused(String reason, String field, Executable call) {
+  static LossdException assertRefused(String reason, String field, Executable call) {
     var failure = assertThrows(LossdException.class, call);
     assertEquals(List.of(reason, field), List.of(failure.reason(), failure.field()));
+    return failure;
   }
 
   @Test

@@ -15,11 +15,12 @@ record Server(Process process, String address, String metrics, LossdClient clien
   static Server start(String listen, String... flags) throws IOException {
     String binary =
         Objects.requireNonNullElse(System.getenv("LOSSD_BINARY"), "../../target/debug/lossd");
-    var command =
-        new ArrayList<>(List.of(binary, "serve", "--listen", listen, "--max-message-mib=1"));
+    var command = new ArrayList<>(List.of(binary, "serve", "--listen", listen));
     command.add("--metrics-listen=127.0.0.1:0");
     command.addAll(List.of(flags));
-    var process = new ProcessBuilder(command).start();
+    var builder = new ProcessBuilder(command);
+    builder.environment().put("LOSSD_MAX_MESSAGE_MIB", "1");
+    var process = builder.start();
     var ports =
         Pattern.compile("grpc=(\\S+) metrics=(\\S+)").matcher(process.errorReader().readLine());
     assertTrue(ports.find());
