@@ -35,7 +35,7 @@ impl Model {
             (known, t, self.prediction_reach(known, level))
         });
         let empty = || known.as_ref().map(|_| Interval { lower: Vec::new(), upper: Vec::new() });
-        let (mut xs, mut intervals, mut scratch) = (Vec::new(), [empty(), empty()], Vec::new());
+        let (mut xs, mut intervals) = (Vec::new(), [empty(), empty()]);
         for row in 0..responses.len() {
             context.proceed()?;
             let Some((x, slope)) = shape.inverse(parameters, responses.get(row)) else {
@@ -45,8 +45,8 @@ impl Model {
             };
             xs.push(x);
             let Some((known, t, reach_of_new)) = &known else { continue };
-            let error =
-                known.standard_error(&shape.at(parameters, x).1[..parameters.len()], &mut scratch);
+            let gradient = &shape.at(parameters, x).1[..parameters.len()];
+            let error = known.standard_errors(faer::RowRef::from_slice(gradient).as_mat())[0];
             let root = rows.query.precision_root(row);
             let reaches = [t * error, reach_of_new(responses.get(row), error, root)];
             for (interval, reach) in intervals.iter_mut().flatten().zip(reaches) {

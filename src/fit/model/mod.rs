@@ -10,13 +10,14 @@ pub use noise::{NoiseAt, VarianceFunction};
 pub use predict::{Interval, Prediction, Query, TableQuery};
 pub(crate) use size::ModelSize;
 
-use faer::Mat;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
+use itertools::izip;
 
 use super::curve::{Function, Scratch};
 use super::formula::{Encoding, Expr};
 use crate::error::Result;
 use crate::loss::Link;
-use crate::numeric::linear_algebra::add_scaled;
 
 /// A model on the caller's own features, with all that a prediction needs.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -158,16 +159,18 @@ impl Knots {
 }
 
 impl Uncertainty {
-    /// Of the score at `features`.
-    fn standard_error(&self, features: &[f64], scratch: &mut Vec<f64>) -> f64 {
-        let (first, rest) = self.root.split_at(self.center.len() + 1);
-        first.clone_into(scratch);
-        for (row, (x, center)) in
-            rest.chunks_exact(first.len()).zip(features.iter().zip(&self.center))
-        {
-            add_scaled(scratch, x - center, row);
+    /// Those of the scores at each row of `features`.
+    fn standard_errors(&self, features: MatRef<'_, f64>) -> Vec<f64> {
+        let (count, side) = (features.nrows(), self.center.len() + 1);
+        let mut centred = Mat::ones(side, count);
+        for (column, row) in izip!(centred.col_iter_mut(), features.row_iter()) {
+            izip!(column.iter_mut().skip(1), row.iter(), &self.center)
+                .for_each(|(out, feature, center)| *out = feature - center);
         }
-        faer::ColRef::from_slice(scratch).norm_l2()
+        let transposed_root = MatRef::from_column_major_slice(&self.root, side, side);
+        let mut spreads = Mat::zeros(side, count);
+        matmul(&mut spreads, Accum::Replace, transposed_root, &centred, 1.0, Par::Seq);
+        spreads.col_iter().map(|spread| spread.norm_l2()).collect()
     }
 
     /// F with F F' the covariance of the intercept and the coefficients.

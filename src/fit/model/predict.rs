@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use faer::MatRef;
 use itertools::izip;
 
 use super::{Model, Uncertainty, linear};
@@ -14,6 +15,12 @@ use crate::fit::options::refuse_if;
 use crate::loss::parameter;
 use crate::numeric::distributions::t_quantile;
 use crate::numeric::{Context, Tensor, chunks};
+
+/// A run of rows has about so many features. A wide model's has at least `LEAST_RUN` rows, as long as
+/// those have no more than `MOST_RUN_FEATURES`.
+const RUN_FEATURES: usize = 1 << 14;
+const LEAST_RUN: usize = 192;
+const MOST_RUN_FEATURES: usize = 1 << 19;
 
 /// Rows to apply a model to.
 #[derive(Clone, Debug)]
@@ -110,9 +117,11 @@ pub struct Interval {
 }
 
 impl Model {
-    /// How many rows are predicted at a time: few enough that their features stay in cache.
+    /// How many rows are predicted at a time: few enough that their features stay in cache,
+    /// but enough to repay the reading of a covariance.
     pub(super) fn run_length(&self) -> usize {
-        (1_usize << 14).div_ceil(self.feature_count().max(self.coefficients.len()) + 1)
+        let side = self.feature_count().max(self.coefficients.len()) + 1;
+        RUN_FEATURES.div_ceil(side).max(LEAST_RUN.min(MOST_RUN_FEATURES / side))
     }
 
     /// Applies the model to a matrix of features.
@@ -200,7 +209,7 @@ impl Model {
             let (count, all) = (rows.len(), source.features(rows, width)?);
             let features = |place: usize| &all[place * width..][..width];
             // By the delta method, a curve's gradient stands for a linear model's features.
-            let (mut jacobian, mut gradient, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+            let mut jacobian = Vec::new();
             for (place, scores) in scores.chunks_mut(planes).enumerate() {
                 for (score, plane) in scores.iter_mut().zip(&self.quantiles) {
                     *score = linear(plane.intercept, &plane.coefficients, features(place));
@@ -222,12 +231,16 @@ impl Model {
                     .enumerate()
                     .for_each(|(place, score)| *score = scorer(features(place)));
             }
-            for (place, errors) in errors.chunks_mut(planes).enumerate().filter(|_| with_errors) {
-                gradient.splice(.., jacobian.iter().skip(place).step_by(count).copied());
-                let at = if function.is_some() { &gradient } else { features(place) };
-                for (error, known) in errors.iter_mut().zip(self.uncertainties().flatten()) {
-                    *error = known.standard_error(at, &mut scratch);
-                }
+            for (plane, known) in self.uncertainties().flatten().enumerate().filter(|_| with_errors)
+            {
+                let at = match function {
+                    Some(_) => {
+                        MatRef::from_column_major_slice(&jacobian, count, known.center.len())
+                    }
+                    None => MatRef::from_row_major_slice(&all, count, width),
+                };
+                izip!(errors.chunks_mut(planes), known.standard_errors(at))
+                    .for_each(|(errors, error)| errors[plane] = error);
             }
             Ok(())
         })?;
