@@ -7,7 +7,7 @@ use super::tensor::{Form, optional, required};
 use super::widths::widths;
 use crate::error::{Error, Result};
 use crate::loss::{Batch, Boosted, Calibration, Loss, parameter, residual_scale};
-use crate::numeric::{Cost, Dtype, Float};
+use crate::numeric::{Cost, Float};
 
 /// From a median absolute residual to the standard deviation of normal errors.
 const MAD_TO_DEVIATION: f64 = 1.4826;
@@ -41,11 +41,13 @@ impl Call for pb::BoostRequest {
             let (loss, calibration) = loss::with_kind("loss", &self.loss, |kind| {
                 calibrated(kind.clone(), &as_given, scale, given_scale.is_none())
             })?;
-            let reply = match batch.prediction.dtype() {
-                Dtype::Float32 => {
+            let reply = match batch.prediction.dtype().is_narrow() {
+                true => {
                     encode(loss.boost::<f32>(&batch, scale, calibration, context)?, scale, form)
                 }
-                _ => encode(loss.boost::<f64>(&batch, scale, calibration, context)?, scale, form),
+                false => {
+                    encode(loss.boost::<f64>(&batch, scale, calibration, context)?, scale, form)
+                }
             };
             Ok(Answer::new(reply, [Work::Elements(loss.name(), count)]))
         }))

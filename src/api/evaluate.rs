@@ -1,5 +1,6 @@
 //! `Evaluate` and `EvaluateBatch`: a request to a batch, and an evaluation to its reply.
 
+use half::{bf16, f16};
 use itertools::Itertools;
 
 use super::call::{Answer, Call, Job, Work};
@@ -7,8 +8,8 @@ use super::enums::known;
 use super::tensor::{Form, decoded_bytes, optional, required};
 use super::{batch, loss, pb, rpc};
 use crate::error::{Error, Reason, Result};
-use crate::loss::{Batch, Evaluation, Hessian, Reduction};
-use crate::numeric::{Cost, Dtype, Float};
+use crate::loss::{Batch, Evaluation, GroupLosses, Hessian, Reduction};
+use crate::numeric::{Cost, Dtype, Element, Float};
 
 impl Call for pb::EvaluateRequest {
     type Reply = pb::EvaluateResponse;
@@ -16,6 +17,8 @@ impl Call for pb::EvaluateRequest {
     fn prepare(self) -> Result<Job<Self::Reply>> {
         let loss = loss::with_kind("loss", &self.loss, loss::any)?;
         let form = Form::of(&self.prediction);
+        let column_major = self.prediction.as_ref().is_some_and(|given| given.column_major);
+        let encoding = Encoding { form, column_major, group_tensors: self.group_tensors };
         let decoded = decoded_bytes([
             &self.prediction,
             &self.target,
@@ -29,8 +32,10 @@ impl Call for pb::EvaluateRequest {
         let copies = if form == Form::Listed { 2.0 } else { 1.0 };
         Ok(Job::new(Cost { bytes: decoded + copies * cost.bytes, ..cost }, move |context| {
             let reply = match batch.prediction.dtype() {
-                Dtype::Float32 => encode(loss.evaluate::<f32>(&batch, context)?, form),
-                _ => encode(loss.evaluate::<f64>(&batch, context)?, form),
+                Dtype::Float16 => encoding.reply::<f32, f16>(loss.as_it_lies(&batch, context)?),
+                Dtype::Bfloat16 => encoding.reply::<f32, bf16>(loss.as_it_lies(&batch, context)?),
+                Dtype::Float32 => encoding.reply::<f32, f32>(loss.as_it_lies(&batch, context)?),
+                _ => encoding.reply::<f64, f64>(loss.as_it_lies(&batch, context)?),
             };
             Ok(Answer::new(reply, [Work::Elements(loss.name(), batch.prediction.len())]))
         }))
@@ -71,6 +76,7 @@ impl pb::EvaluateRequest {
                 pb::Reduction::None => Reduction::None,
             },
             gradient: self.gradient,
+            gradient_scale: self.gradient_scale.unwrap_or(1.0),
             hessian: match known("hessian", "Hessian", self.hessian)? {
                 pb::Hessian::VectorProduct => {
                     Hessian::VectorProduct(required("vector", self.vector)?)
@@ -91,19 +97,44 @@ impl pb::EvaluateRequest {
     }
 }
 
-fn encode<T: Float>(evaluation: Evaluation<T>, form: Form) -> pb::EvaluateResponse {
-    let groups = evaluation.groups.iter().map(|group| pb::GroupLoss {
-        id: group.id,
-        loss: group.loss,
-        total_weight: group.total_weight,
-    });
-    pb::EvaluateResponse {
-        loss: evaluation.loss,
-        groups: groups.collect(),
-        losses: evaluation.losses.map(|array| form.array(array)),
-        gradient: evaluation.gradient.map(|array| form.array(array)),
-        hessian: evaluation.hessian.map(|array| form.array(array)),
-        total_weight: evaluation.total_weight,
-        skipped: evaluation.skipped as u64,
+/// How the caller wants its reply written.
+#[derive(Clone, Copy)]
+struct Encoding {
+    form: Form,
+    column_major: bool,
+    group_tensors: bool,
+}
+
+impl Encoding {
+    fn reply<T: Float, D: Element>(self, evaluation: Evaluation<T, D>) -> pb::EvaluateResponse {
+        let derivative = |array| self.form.array_as_it_lies(array, self.column_major);
+        pb::EvaluateResponse {
+            loss: evaluation.loss,
+            losses: evaluation
+                .losses
+                .map(|array| self.form.array_as_it_lies(array, self.column_major)),
+            gradient: evaluation.gradient.map(derivative),
+            hessian: evaluation.hessian.map(derivative),
+            total_weight: evaluation.total_weight,
+            skipped: evaluation.skipped as u64,
+            ..self.groups(evaluation.groups)
+        }
+    }
+
+    fn groups(self, groups: GroupLosses) -> pb::EvaluateResponse {
+        if !self.group_tensors || groups.ids.is_empty() {
+            let each = groups.iter().map(|group| pb::GroupLoss {
+                id: group.id,
+                loss: group.loss,
+                total_weight: group.total_weight,
+            });
+            return pb::EvaluateResponse { groups: each.collect(), ..Default::default() };
+        }
+        pb::EvaluateResponse {
+            group_ids: Some(pb::Tensor::raw(&[groups.ids.len()], groups.ids)),
+            group_losses: Some(Form::Raw.column(groups.losses)),
+            group_weights: Some(Form::Raw.column(groups.total_weights)),
+            ..Default::default()
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::call::{Answer, Call, Job, Work};
 use super::tensor::{Form, required};
 use super::{loss, pb};
 use crate::error::{Error, Result};
-use crate::numeric::{Cost, Dtype};
+use crate::numeric::Cost;
 
 impl Call for pb::ProximalRequest {
     type Reply = pb::ProximalResponse;
@@ -22,9 +22,9 @@ impl Call for pb::ProximalRequest {
             bytes_a_thread: 128.0 * count.min(2048.0),
         };
         Ok(Job::new(cost, move |context| {
-            let minimisers = match point.dtype() {
-                Dtype::Float32 => form.array(loss.proximal::<f32>(&point, &target, step, context)?),
-                _ => form.array(loss.proximal::<f64>(&point, &target, step, context)?),
+            let minimisers = match point.dtype().is_narrow() {
+                true => form.array(loss.proximal::<f32>(&point, &target, step, context)?),
+                false => form.array(loss.proximal::<f64>(&point, &target, step, context)?),
             };
             let reply = pb::ProximalResponse { point: Some(minimisers) };
             Ok(Answer::new(reply, [Work::Elements(loss.name(), point.len())]))

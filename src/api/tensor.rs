@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 use super::enums::known;
 use super::pb;
 use crate::error::{Error, Reason, Result};
-use crate::numeric::{Buffer, Dtype, Element, Tensor};
+use crate::numeric::{Buffer, Dtype, Element, Tensor, row_major};
 
 /// Takes over the field `name`, if it is set.
 pub(super) fn optional(name: &str, tensor: Option<pb::Tensor>) -> Result<Option<Tensor<'static>>> {
@@ -37,6 +37,10 @@ impl AsRef<[u8]> for Values {
     }
 }
 
+fn ordered<'a>(column_major: bool) -> impl Fn(Tensor<'a>) -> Tensor<'a> {
+    move |tensor| if column_major { tensor.column_major() } else { tensor }
+}
+
 impl pb::Tensor {
     /// A checked view of the elements.
     pub fn view(&self) -> Result<Tensor<'_>> {
@@ -44,7 +48,7 @@ impl pb::Tensor {
             true => &self.data[..],
             false => bytemuck::cast_slice(&self.values),
         };
-        Tensor::new(&self.axes(), self.element_type()?, bytes)
+        Tensor::new(&self.axes(), self.element_type()?, bytes).map(ordered(self.column_major))
     }
 
     pub(super) fn into_domain(self) -> Result<Tensor<'static>> {
@@ -53,7 +57,7 @@ impl pb::Tensor {
             true => self.data,
             false => Bytes::from_owner(Values(self.values)),
         };
-        Tensor::shared(&axes, dtype, bytes)
+        Tensor::shared(&axes, dtype, bytes).map(ordered(self.column_major))
     }
 
     fn axes(&self) -> Vec<usize> {
@@ -72,6 +76,8 @@ impl pb::Tensor {
             pb::Dtype::Int32 => Dtype::Int32,
             pb::Dtype::Int64 => Dtype::Int64,
             pb::Dtype::Uint8 => Dtype::Uint8,
+            pb::Dtype::Float16 => Dtype::Float16,
+            pb::Dtype::Bfloat16 => Dtype::Bfloat16,
         };
         match (self.values.is_empty(), self.data.is_empty(), dtype) {
             (true, ..) | (false, true, Dtype::Float64) => Ok(dtype),
@@ -90,6 +96,8 @@ impl pb::Tensor {
             Dtype::Int32 => pb::Dtype::Int32,
             Dtype::Int64 => pb::Dtype::Int64,
             Dtype::Uint8 => pb::Dtype::Uint8,
+            Dtype::Float16 => pb::Dtype::Float16,
+            Dtype::Bfloat16 => pb::Dtype::Bfloat16,
         };
         Self {
             data: Bytes::from_owner(Buffer::from(elements)),
@@ -132,6 +140,14 @@ impl Form {
 
     pub fn column(self, elements: Vec<f64>) -> pb::Tensor {
         self.tensor(&[elements.len()], elements)
+    }
+
+    /// As [`Form::array`], but in column-major order if `array` lies so and that is `allowed`.
+    pub fn array_as_it_lies<E: Element>(self, array: ArrayD<E>, allowed: bool) -> pb::Tensor {
+        if !allowed || array.is_standard_layout() || !array.t().is_standard_layout() {
+            return self.array(row_major(array));
+        }
+        pb::Tensor { column_major: true, ..self.array(array) }
     }
 
     /// `array` must be row-major and own exactly its elements, as computed arrays do.

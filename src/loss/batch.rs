@@ -2,8 +2,9 @@
 
 use ndarray::ArrayD;
 
+use super::GroupLosses;
 use crate::error::{Error, Result};
-use crate::numeric::{Cost, Dtype, Float, Tensor, stale_buffer};
+use crate::numeric::{Cost, Float, Tensor};
 
 /// How the samples' losses become one number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +47,8 @@ pub struct Batch<'a> {
     pub reduction: Reduction,
     /// Whether to compute the gradient.
     pub gradient: bool,
+    /// What the gradient and the hessian are multiplied by, before they are rounded.
+    pub gradient_scale: f64,
     /// Which second derivatives to compute.
     pub hessian: Hessian<'a>,
     /// Whether NaN in prediction or target drops the sample instead of failing the call.
@@ -62,6 +65,7 @@ impl<'a> Batch<'a> {
             group: None,
             reduction: Reduction::Mean,
             gradient: false,
+            gradient_scale: 1.0,
             hessian: Hessian::None,
             skip_missing: false,
         }
@@ -69,7 +73,8 @@ impl<'a> Batch<'a> {
 
     /// The size of one element of the results, in bytes.
     pub(super) fn result_size(&self) -> usize {
-        if self.prediction.dtype() == Dtype::Float32 { 4 } else { 8 }
+        let dtype = self.prediction.dtype();
+        if dtype.is_narrow() { dtype.size() } else { size_of::<f64>() }
     }
 
     /// The cost of `count` samples of `width` elements that take `nanoseconds` each.
@@ -80,20 +85,41 @@ impl<'a> Batch<'a> {
             Hessian::Block => width * width,
             _ => width,
         };
-        let results = f64::from(self.reduction == Reduction::None)
-            + f64::from(self.gradient) * width
-            + hessian;
+        let derivatives = f64::from(self.gradient) * width + hessian;
+        let losses = f64::from(self.reduction == Reduction::None);
+        let size = self.result_size() as f64;
         // Ids, their places, the values and weights to reduce, and at worst a group a sample.
         let (group_time, group_bytes) =
             if self.group.is_some() { (40.0, 96.0) } else { (0.0, 0.0) };
         Cost {
             nanoseconds: count * (nanoseconds + group_time),
             bytes: count
-                * (results * self.result_size() as f64
+                * (derivatives * size
+                    + losses * size.max(size_of::<f32>() as f64)
                     + group_bytes
                     + f64::from(self.skip_missing)),
             bytes_a_thread: 64.0 * (count * width).min(16_384.0),
         }
+    }
+
+    /// The same elements with their axes reversed, if that puts the prediction in row-major order,
+    /// and nothing in the batch goes by rows.
+    pub(super) fn reversed(&self) -> Option<Self> {
+        let prediction = self.prediction.steps().map(|_| self.prediction.reversed())?;
+        let by_element = [&self.target, &self.weight, &self.group].into_iter().flatten();
+        let hessian = match &self.hessian {
+            Hessian::Block => return None,
+            Hessian::VectorProduct(vector) => Hessian::VectorProduct(vector.reversed()),
+            other => other.clone(),
+        };
+        by_element.into_iter().all(|own| own.shape() == self.prediction.shape()).then(|| Self {
+            prediction,
+            target: self.target.as_ref().map(Tensor::reversed),
+            weight: self.weight.as_ref().map(Tensor::reversed),
+            group: self.group.as_ref().map(Tensor::reversed),
+            hessian,
+            ..*self
+        })
     }
 
     pub(super) fn required_target(&self) -> Result<&Tensor<'a>> {
@@ -122,69 +148,40 @@ impl<'a> Batch<'a> {
 }
 
 /// A loss and its derivatives, all finite. Dropped samples report 0.
+///
+/// It is computed in `T`, and the derivatives are rounded to `D`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Evaluation<T> {
+pub struct Evaluation<T, D = T> {
     /// The reduced loss.
     pub loss: f64,
     /// Under [`Reduction::None`], each sample's loss times its weight.
     pub losses: Option<ArrayD<T>>,
     /// The derivative of `loss`, if asked for.
-    pub gradient: Option<ArrayD<T>>,
+    pub gradient: Option<ArrayD<D>>,
     /// The second derivatives of `loss`, in the form asked for.
-    pub hessian: Option<ArrayD<T>>,
+    pub hessian: Option<ArrayD<D>>,
     /// The sum of the kept samples' weights.
     pub total_weight: f64,
     /// How many samples were dropped for holding NaN.
     pub skipped: usize,
     /// Each group reduced alone, in ascending order of id.
-    pub groups: Vec<GroupLoss>,
+    pub groups: GroupLosses,
 }
 
-/// One group, reduced alone.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct GroupLoss {
-    /// The id that the batch gave it.
-    pub id: u64,
-    /// Its loss under the batch's reduction.
-    pub loss: f64,
-    /// The sum of its kept samples' weights.
-    pub total_weight: f64,
-}
-
-/// The arrays that a driver must overwrite in full. One that was not asked for is empty.
-pub(super) struct Outputs<'a, T> {
-    pub losses: &'a mut [T],
-    pub gradient: &'a mut [T],
-    pub hessian: &'a mut [T],
-}
-
-impl<T: Float> Evaluation<T> {
-    /// Makes room for what `batch` asks for, given the shape of its samples.
-    pub(super) fn outputs(&mut self, batch: &Batch<'_>, samples: &[usize]) -> Outputs<'_, T> {
-        let shape = batch.prediction.shape();
-        let count = samples.iter().product::<usize>();
-        let width = shape[samples.len()..].iter().product::<usize>();
-        let block = [count, width, width];
-        let hessian = match batch.hessian {
-            Hessian::None => None,
-            Hessian::Block => Some(&block[..]),
-            Hessian::Diagonal | Hessian::VectorProduct(_) => Some(shape),
-        };
-        Outputs {
-            losses: allocate(
-                &mut self.losses,
-                (batch.reduction == Reduction::None).then_some(samples),
-            ),
-            gradient: allocate(&mut self.gradient, batch.gradient.then_some(shape)),
-            hessian: allocate(&mut self.hessian, hessian),
+impl<T, D> Evaluation<T, D> {
+    /// With each array passed through the function for its type.
+    pub(super) fn rearranged(
+        self,
+        losses: impl FnOnce(ArrayD<T>) -> ArrayD<T>,
+        derivative: impl Fn(ArrayD<D>) -> ArrayD<D>,
+    ) -> Self {
+        Self {
+            losses: self.losses.map(losses),
+            gradient: self.gradient.map(&derivative),
+            hessian: self.hessian.map(&derivative),
+            ..self
         }
     }
-}
-
-fn allocate<'a, T: Float>(slot: &'a mut Option<ArrayD<T>>, shape: Option<&[usize]>) -> &'a mut [T] {
-    *slot = shape
-        .and_then(|shape| ArrayD::from_shape_vec(shape, stale_buffer(shape.iter().product())).ok());
-    slot.as_mut().and_then(ArrayD::as_slice_mut).unwrap_or_default()
 }
 
 /// Whether `value` is finite as a `T`.

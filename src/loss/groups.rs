@@ -1,83 +1,186 @@
 //! Reducing each group of samples alone.
 
-use super::normaliser::Normaliser;
-use super::{GroupLoss, Reduction};
-use crate::error::Result;
-use crate::numeric::Tensor;
+use std::ops::Range;
 
-/// The distinct ids of a batch, and which of them each sample has.
-pub(super) struct Groups {
-    ids: Vec<u64>,
-    members: Vec<usize>,
+use indexmap::IndexSet;
+use itertools::{Itertools, izip};
+
+use super::Reduction;
+use super::normaliser::Normaliser;
+use crate::error::Result;
+use crate::numeric::{Buffer, Context, Tensor, chunks, dispatch, empty_buffer};
+
+/// Ids are read so many at a time, which stay in the first cache.
+const CHUNK: usize = 1 << 11;
+/// And checked in tasks of so many.
+const TASK: usize = 1 << 16;
+/// What a group's weight starts at. Adding any weight, even 0, clears the sign.
+const UNSEEN: f64 = -0.0;
+/// Under a total weight below this, a weight times a value may have underflowed.
+const TINY: f64 = 1e-30;
+
+/// Each group reduced alone, in ascending order of id.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GroupLosses {
+    /// The ids that the batch gave them. None is negative.
+    pub ids: Vec<i64>,
+    /// Their losses under the batch's reduction.
+    pub losses: Vec<f64>,
+    /// The sums of their kept samples' weights.
+    pub total_weights: Vec<f64>,
 }
 
-impl Groups {
-    pub fn new(group: &Tensor<'_>, samples: &[usize]) -> Result<Self> {
+/// One group, reduced alone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GroupLoss {
+    /// The id that the batch gave it.
+    pub id: u64,
+    /// Its loss under the batch's reduction.
+    pub loss: f64,
+    /// The sum of its kept samples' weights.
+    pub total_weight: f64,
+}
+
+impl GroupLosses {
+    /// The groups one by one.
+    pub fn iter(&self) -> impl Iterator<Item = GroupLoss> {
+        izip!(&self.ids, &self.losses, &self.total_weights)
+            .map(|(&id, &loss, &total_weight)| GroupLoss { id: id as u64, loss, total_weight })
+    }
+}
+
+/// Each sample's place in a table of groups.
+pub(super) struct Groups<'a> {
+    places: Tensor<'a>,
+    count: usize,
+    /// The id at each place. Ids below the number of samples are their own places, and need no list.
+    ids: Option<Vec<i64>>,
+}
+
+/// What each sample's value is multiplied by, and what it adds to its group's total weight.
+#[derive(Clone, Copy)]
+pub(super) struct Weighting<'a> {
+    pub weights: &'a [f64],
+    pub counts: &'a [f64],
+}
+
+impl<'a> Groups<'a> {
+    pub fn new(group: &Tensor<'a>, samples: &[usize], context: &Context) -> Result<Self> {
         let count = samples.iter().product::<usize>();
         if !group.has_shape(samples) && !group.has_shape(&[count]) {
             return Err(
                 group.refuse_shape("group", format_args!("have one id a sample, {samples:?}"))
             );
         }
-        let read = |sample| {
-            let id = group.integer(sample).and_then(|id| u64::try_from(id).ok());
-            let allowed = "ids must be whole numbers of at least 0, \
-                sent as int64 if a float cannot tell them apart";
-            id.ok_or_else(|| group.refuse("group", sample, allowed))
-        };
-        let given = (0..count).map(read).collect::<Result<Vec<u64>>>()?;
-        let dense = given.iter().all(|&id| id < count as u64);
-        Ok(if dense { Self::by_table(&given) } else { Self::by_sorting(&given) })
-    }
-
-    /// Finds the groups through a table, which takes ids below the number of samples.
-    fn by_table(given: &[u64]) -> Self {
-        const ABSENT: usize = usize::MAX;
-        let mut places = vec![ABSENT; given.iter().max().map_or(0, |&id| id as usize + 1)];
-        for &id in given {
-            places[id as usize] = 0;
+        let largest = context.map(chunks(count, TASK), |task| largest_id(group, task, context))?;
+        let past_largest = largest.into_iter().max().map_or(0, |id| id as u64 + 1);
+        if past_largest <= count as u64 {
+            return Ok(Self { places: group.clone(), count: past_largest as usize, ids: None });
         }
-        let mut ids = Vec::new();
-        for (id, place) in places.iter_mut().enumerate().filter(|(_, place)| **place != ABSENT) {
-            *place = ids.len();
-            ids.push(id as u64);
+        let mut ids = IndexSet::<i64, foldhash::fast::RandomState>::default();
+        let mut places = Buffer::stale(count);
+        for (start, places) in (0..).step_by(TASK).zip(places.chunks_mut(TASK)) {
+            context.proceed()?;
+            group.copy_integers(start, places);
+            places.iter_mut().for_each(|id| *id = ids.insert_full(*id).0 as i64);
         }
-        Self { ids, members: given.iter().map(|&id| places[id as usize]).collect() }
+        Ok(Self { places: places.into(), count: ids.len(), ids: Some(ids.into_iter().collect()) })
     }
 
-    fn by_sorting(given: &[u64]) -> Self {
-        let mut ids = given.to_vec();
-        ids.sort_unstable();
-        ids.dedup();
-        let members = given.iter().map(|id| ids.partition_point(|other| other < id)).collect();
-        Self { ids, members }
-    }
-
-    /// Reduces the samples' unweighted `values`. Each is multiplied by its entry of `weights`, and
-    /// adds its entry of `counts` to its group's total weight.
+    /// Reduces the samples' unweighted `values`. With no `weighting`, each counts once.
     pub fn reduce(
         &self,
         reduction: Reduction,
         values: &[f64],
-        weights: &[f64],
-        counts: &[f64],
-    ) -> Result<Vec<GroupLoss>> {
-        let mut groups: Vec<_> =
-            self.ids.iter().map(|&id| GroupLoss { id, loss: 0.0, total_weight: 0.0 }).collect();
-        for (&member, count) in self.members.iter().zip(counts) {
-            groups[member].total_weight += count;
-        }
-        let normalisers: Vec<_> = groups
-            .iter()
-            .map(|group| Normaliser::new::<f64>(reduction, group.total_weight))
-            .collect();
-        for ((&member, weight), value) in self.members.iter().zip(weights).zip(values) {
-            groups[member].loss += weight * normalisers[member].unit * value;
-        }
-        for (group, normaliser) in groups.iter_mut().zip(normalisers) {
-            let weightless = reduction == Reduction::Mean && group.total_weight == 0.0;
-            group.loss = if weightless { 0.0 } else { normaliser.finish(group.loss)? };
-        }
+        weighting: Option<Weighting<'_>>,
+    ) -> Result<GroupLosses> {
+        let mut table = self.sums(values, weighting, |_| 1.0);
+        let normalisers = |sums: &[f64]| {
+            let totals = sums.as_chunks().0.iter().map(|&[_, total]| total);
+            totals.map(|total| Normaliser::new::<f64>(reduction, total)).collect_vec()
+        };
+        let is_mean = reduction == Reduction::Mean;
+        let is_safe = |&[sum, total]: &[f64; 2]| sum.is_finite() & !(0.0 < total && total < TINY);
+        let careful = (is_mean && !table.as_chunks().0.iter().all(is_safe))
+            .then(|| normalisers(&table))
+            .inspect(|each| table = self.sums(values, weighting, |place| each[place].unit));
+
+        let sums = table.as_chunks::<2>().0;
+        let mut groups = GroupLosses {
+            ids: empty_buffer(sums.len()),
+            losses: empty_buffer(sums.len()),
+            total_weights: empty_buffer(sums.len()),
+        };
+        let mut add = |id: i64, place: usize| -> Result<()> {
+            let [sum, total] = sums[place];
+            let plain = Normaliser { unit: 1.0, divisor: if is_mean { total } else { 1.0 } };
+            let normaliser = careful.as_ref().map_or(plain, |each| each[place]);
+            groups.losses.push(if is_mean && total == 0.0 {
+                0.0
+            } else {
+                normaliser.finish(sum)?
+            });
+            groups.ids.push(id);
+            groups.total_weights.push(total);
+            Ok(())
+        };
+        match &self.ids {
+            None => (0..sums.len())
+                .filter(|&place| sums[place][1].is_sign_positive())
+                .try_for_each(|place| add(place as i64, place)),
+            Some(ids) => izip!(ids.iter().copied(), 0..)
+                .sorted_unstable()
+                .try_for_each(|(id, place)| add(id, place)),
+        }?;
         Ok(groups)
     }
+
+    /// For each place in turn, its weighted sum times its `unit`, and its total weight.
+    fn sums(
+        &self,
+        values: &[f64],
+        weighting: Option<Weighting<'_>>,
+        unit: impl Fn(usize) -> f64,
+    ) -> Buffer<f64> {
+        let mut table = Buffer::stale(2 * self.count);
+        let sums = table.as_chunks_mut::<2>().0;
+        sums.fill([0.0, UNSEEN]);
+        let (mut places, ones) = ([0; CHUNK], [1.0; CHUNK]);
+        for range in chunks(values.len(), CHUNK) {
+            self.places.copy_integers(range.start, &mut places[..range.len()]);
+            let (weights, counts) = weighting.map_or((&ones[..], &ones[..]), |given| {
+                (&given.weights[range.clone()], &given.counts[range.clone()])
+            });
+            for (&place, value, weight, count) in izip!(&places, &values[range], weights, counts) {
+                let [sum, total] = &mut sums[place as usize];
+                *sum += weight * unit(place as usize) * value;
+                *total += count.abs();
+            }
+        }
+        table
+    }
+}
+
+/// Refuses an id in `task` that is no whole number, or negative.
+fn largest_id(group: &Tensor<'_>, task: Range<usize>, context: &Context) -> Result<i64> {
+    let (mut ids, mut largest) = ([0; CHUNK], 0);
+    for start in task.clone().step_by(CHUNK) {
+        let ids = &mut ids[..CHUNK.min(task.end - start)];
+        let are_whole = group.copy_integers(start, ids);
+        let (signs, most) = dispatch!(context.isa(), _simd => {
+            ids.iter().fold((0, 0), |(signs, most), &id| (signs | id, id.max(most)))
+        });
+        if !are_whole || signs < 0 {
+            let is_valid = |&sample: &usize| group.integer(sample).is_some_and(|id| id >= 0);
+            let allowed = "ids must be whole numbers of at least 0, \
+                sent as int64 if a float cannot tell them apart";
+            return Err(group.refuse(
+                "group",
+                start + (start..).take_while(is_valid).count(),
+                allowed,
+            ));
+        }
+        largest = largest.max(most);
+    }
+    Ok(largest)
 }

@@ -20,21 +20,26 @@ pub(crate) mod domain;
 mod groups;
 mod missing;
 mod normaliser;
+mod outputs;
 pub(crate) mod parameter;
 pub(crate) mod per_row;
 pub(crate) mod pointwise;
 mod proximal;
+mod sink;
 mod weights;
 
 use std::sync::Arc;
 
-pub use batch::{Batch, Evaluation, GroupLoss, Hessian, Reduction};
+use ndarray::ArrayD;
+
+pub use batch::{Batch, Evaluation, Hessian, Reduction};
 pub use boost::{Boosted, Calibration, residual_scale};
+pub use groups::{GroupLoss, GroupLosses};
 pub use per_row::catalogue::*;
 pub use pointwise::{Link, PointwiseLoss, catalogue::*};
 
 use crate::error::Result;
-use crate::numeric::{Context, Cost, Float};
+use crate::numeric::{Context, Cost, Element, Float, row_major};
 use per_row::RowLoss;
 
 /// Any loss, with valid parameters. Every loss struct converts into it.
@@ -85,9 +90,25 @@ impl Loss {
         batch: &Batch<'_>,
         context: &Context,
     ) -> Result<Evaluation<T>> {
-        match &self.0 {
-            Kind::Pointwise(loss) => pointwise::evaluate(loss, batch, context),
-            Kind::PerRow(loss) => per_row::evaluate(loss.as_ref(), batch, context),
+        Ok(self.as_it_lies(batch, context)?.rearranged(row_major, row_major))
+    }
+
+    /// As [`Loss::evaluate`], with each array in whichever order was fastest to write. `D` is `T` or,
+    /// for `f32`, a half.
+    pub(crate) fn as_it_lies<T: Float, D: Element + Default>(
+        &self,
+        batch: &Batch<'_>,
+        context: &Context,
+    ) -> Result<Evaluation<T, D>> {
+        parameter::finite("gradient_scale", batch.gradient_scale)?;
+        let loss = match &self.0 {
+            Kind::Pointwise(loss) => loss,
+            Kind::PerRow(loss) => return per_row::evaluate(loss.as_ref(), batch, context),
+        };
+        // A refusal is found again in the caller's own order.
+        match batch.reversed().map(|reversed| pointwise::evaluate(loss, &reversed, context)) {
+            Some(Ok(found)) => Ok(found.rearranged(ArrayD::reversed_axes, ArrayD::reversed_axes)),
+            _ => pointwise::evaluate(loss, batch, context),
         }
     }
 }

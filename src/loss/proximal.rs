@@ -3,12 +3,12 @@
 use itertools::{Itertools, izip};
 use ndarray::ArrayD;
 
-use super::batch::{Evaluation, fits};
+use super::batch::fits;
 use super::domain::{Domain, Labels};
 use super::pointwise::Span;
-use super::{Batch, PointwiseLoss, parameter};
+use super::{PointwiseLoss, parameter};
 use crate::error::{Error, Reason, Result};
-use crate::numeric::{Context, Float, Isa, Tensor, chunks, float_at, float_rank};
+use crate::numeric::{Context, Float, Isa, Tensor, chunks, float_at, float_rank, stale_buffer};
 
 /// Just above e^-100, where a probability's log stops and the loss is flat instead of convex.
 const LEAST_PROBABILITY: f64 = 4e-44;
@@ -35,13 +35,7 @@ impl PointwiseLoss {
             return Err(target
                 .refuse_shape("target", format_args!("match the point's, {:?}", point.shape())));
         }
-        let mut result = Evaluation::<T>::default();
-        let out = result
-            .outputs(
-                &Batch { gradient: true, ..Batch::new(point.clone(), target.clone()) },
-                point.shape(),
-            )
-            .gradient;
+        let mut out = stale_buffer(point.len());
         context.map(chunks(point.len(), CHUNK).zip(out.chunks_mut(CHUNK)), |(range, out)| {
             let (points, targets) = (point.to_vec(range.clone()), target.to_vec(range.clone()));
             if !(Domain::Any.covers(&points) && self.variable().target().covers(&targets)) {
@@ -75,7 +69,7 @@ impl PointwiseLoss {
         if self.variable().target().is_label() {
             Labels::check(name, target, 0..target.len())?;
         }
-        Ok(result.gradient.unwrap_or_default())
+        ArrayD::from_shape_vec(point.shape(), out).map_err(|_| Error::internal())
     }
 
     /// Newton's method on step loss'(f) + f - point, which only rises, inside a bracket of its root.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Reason, Result};
-use crate::numeric::{Context, Dtype, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
+use crate::numeric::{Buffer, Context, Float, Mask, Real, Tensor, WIDEST, chunks, dispatch};
 
 /// Weights between these can be summed and normalised in `f32` without overflow or underflow.
 const SMALLEST_MODERATE: f64 = 1e-30;
@@ -76,7 +76,7 @@ impl<'a> Weights<'a> {
 
     fn survey(&self, range: Range<usize>, context: &Context) -> Result<Summary> {
         let summary = match self.given.map(Tensor::dtype) {
-            Some(Dtype::Float32) => self.summarise::<f32>(range.clone(), context),
+            Some(dtype) if dtype.is_narrow() => self.summarise::<f32>(range.clone(), context),
             _ => self.summarise::<f64>(range.clone(), context),
         };
         // A dropped sample's weight is not in the summary, but must be valid all the same.
@@ -143,9 +143,20 @@ impl<'a> Weights<'a> {
 
     pub fn to_vec<T: Float>(&self, range: Range<usize>) -> Vec<T> {
         let mut weights = vec![T::default(); range.len()];
-        self.fill_given(range.start, &mut weights);
-        self.zero_dropped(range.start, &mut weights);
+        self.copy_to(range.start, &mut weights);
         weights
+    }
+
+    /// Those of all `count` samples.
+    pub fn to_buffer(&self, count: usize) -> Buffer<f64> {
+        let mut weights = Buffer::stale(count);
+        self.copy_to(0, &mut weights);
+        weights
+    }
+
+    fn copy_to<T: Float>(&self, start: usize, out: &mut [T]) {
+        self.fill_given(start, out);
+        self.zero_dropped(start, out);
     }
 
     fn fill_given<T: Float>(&self, start: usize, out: &mut [T]) {

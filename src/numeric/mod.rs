@@ -30,6 +30,7 @@ pub(crate) use simd::lanes::{F32s, F64s, WIDEST};
 pub(crate) use simd::pair::Pair;
 pub(crate) use simd::real::{Mask, Real};
 pub(crate) use simd::{dual, slices};
+pub(crate) use tensor::row_major;
 pub use tensor::{Dtype, Element, Tensor};
 pub use usable_memory::usable_memory;
 

@@ -8,6 +8,7 @@ mod evaluate;
 mod fit;
 mod fuzz;
 mod layering;
+mod layouts;
 mod operations;
 mod properties;
 mod proximal;

@@ -21,7 +21,7 @@ macro_rules! replies {
 }
 
 replies! {
-    EvaluateResponse: losses, gradient, hessian;
+    EvaluateResponse: losses, gradient, hessian, group_ids, group_losses, group_weights;
     ProximalResponse: point;
     FitResponse: fitted, residuals, robust_weights, outlier_scores, covariance;
     PredictResponse: score, response;

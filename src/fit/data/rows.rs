@@ -6,7 +6,7 @@ use crate::fit::limits::require_solvable;
 use crate::loss::PointwiseLoss;
 use crate::loss::domain::Labels;
 use crate::loss::pointwise::Variable;
-use crate::numeric::{Buffer, Context, Dtype, Tensor, chunks};
+use crate::numeric::{Buffer, Context, Tensor, chunks};
 
 /// The rows that a fit uses: finite, and of positive weight, precision and trials.
 pub struct Rows<'a> {
@@ -106,7 +106,7 @@ impl<'a> Rows<'a> {
     pub fn rounding(&self, feature: usize) -> f64 {
         let is_float32 = match self.layout.block_of(feature) {
             Some(block) => block.is_float32,
-            None => self.data.features.as_ref().is_some_and(|all| all.dtype() == Dtype::Float32),
+            None => self.data.features.as_ref().is_some_and(|all| all.dtype().is_narrow()),
         };
         if is_float32 { f32::EPSILON.into() } else { f64::EPSILON }
     }

@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Block, Factor, Layout, MISSING, Table};
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::slices::every;
-use crate::numeric::{Buffer, Context, Dtype, WIDEST};
+use crate::numeric::{Buffer, Context, WIDEST};
 
 /// A run of rows has about this many features in all, so that it is written within the cache.
 const RUN_CELLS: usize = 1 << 14;
@@ -201,7 +201,7 @@ impl<'a> Expansion<'a> {
                 is_float32: used
                     .iter()
                     .flat_map(|name| self.table.numbers(name))
-                    .any(|numbers| numbers.dtype() == Dtype::Float32),
+                    .any(|numbers| numbers.dtype().is_narrow()),
                 divisor: (numeric.iter())
                     .map(|part| self.encoding.variables[part.variable].basis.divisor())
                     .product(),

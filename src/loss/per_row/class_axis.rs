@@ -1,36 +1,34 @@
 //! Moving the classes of a prediction such as `[n, k, height, width]` to its last axis, and back.
 
-use ndarray::ArrayD;
+use itertools::Itertools;
 
 use super::{RowLoss, driver};
 use crate::error::{Error, Result};
 use crate::loss::{Batch, Evaluation, Hessian};
-use crate::numeric::slices::transposed;
-use crate::numeric::{Context, Cost, Float, Tensor};
+use crate::numeric::{Context, Cost, Element, Float, Tensor};
 
 pub(in crate::loss) fn cost(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<Cost> {
-    let Some(axis) = ClassAxis::to_move(loss, batch)? else { return driver::cost(loss, batch) };
-    let cost = driver::cost(loss, &axis.applied(batch, |tensor| tensor.clone()))?;
-    // Copies of three inputs, and of one result at a time.
-    let elements = batch.prediction.len() as f64;
-    Ok(Cost { nanoseconds: cost.nanoseconds + 4.0 * elements, ..cost.plus_bytes(32.0 * elements) })
+    match ClassAxis::to_move(loss, batch)? {
+        Some(axis) => driver::cost(loss, &axis.applied(batch)),
+        None => driver::cost(loss, batch),
+    }
 }
 
-pub(in crate::loss) fn evaluate<T: Float>(
+pub(in crate::loss) fn evaluate<T: Float, D: Element + Default>(
     loss: &dyn RowLoss,
     batch: &Batch<'_>,
     context: &Context,
-) -> Result<Evaluation<T>> {
+) -> Result<Evaluation<T, D>> {
     let Some(axis) = ClassAxis::to_move(loss, batch)? else {
         return driver::evaluate(loss, batch, context);
     };
-    let moved = axis.applied(batch, |tensor| tensor.transposed(axis.classes(), axis.inner()));
-    let mut out =
-        driver::evaluate(loss, &moved, context).map_err(|error| axis.in_callers_order(error))?;
-    let hessian = out.hessian.as_mut().filter(|_| !matches!(batch.hessian, Hessian::Block));
-    for array in out.gradient.iter_mut().chain(hessian) {
-        let back = transposed(array.as_slice().unwrap_or_default(), axis.inner(), axis.classes());
-        *array = ArrayD::from_shape_vec(axis.shape, back).map_err(|_| Error::internal())?;
+    let mut out = driver::evaluate(loss, &axis.applied(batch), context)
+        .map_err(|error| axis.in_callers_order(error))?;
+    let mut back = (0..axis.shape.len()).collect_vec();
+    back[axis.axis..].rotate_right(1);
+    out.gradient = out.gradient.map(|array| array.permuted_axes(&back[..]));
+    if !matches!(batch.hessian, Hessian::Block) {
+        out.hessian = out.hessian.map(|array| array.permuted_axes(&back[..]));
     }
     Ok(out)
 }
@@ -80,27 +78,16 @@ impl<'a> ClassAxis<'a> {
         Ok(Some(own))
     }
 
-    fn classes(&self) -> usize {
-        self.shape[self.axis]
-    }
-
-    /// The samples that lie between one class's element and the next one's.
-    fn inner(&self) -> usize {
-        self.shape[self.axis + 1..].iter().product()
-    }
-
     fn samples(&self) -> Vec<usize> {
         [&self.shape[..self.axis], &self.shape[self.axis + 1..]].concat()
     }
 
-    /// `batch` with the classes last. `rearrange` moves a tensor's elements to suit.
-    fn applied<'b>(
-        &self,
-        batch: &Batch<'b>,
-        rearrange: impl Fn(&Tensor<'b>) -> Tensor<'b>,
-    ) -> Batch<'b> {
+    /// A view of `batch` with the classes last.
+    fn applied<'b>(&self, batch: &Batch<'b>) -> Batch<'b> {
+        let mut axes = (0..self.shape.len()).collect_vec();
+        axes[self.axis..].rotate_left(1);
         let moved = |tensor: &Tensor<'b>| match tensor.shape() == self.shape {
-            true => rearrange(tensor).reshaped([self.samples(), vec![self.classes()]].concat()),
+            true => tensor.permuted(&axes),
             false => tensor.clone(),
         };
         let hessian = match &batch.hessian {

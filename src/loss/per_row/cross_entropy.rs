@@ -29,6 +29,20 @@ pub struct CrossEntropy {
     ignore_index: Option<i64>,
 }
 
+/// The parameters of a cross-entropy.
+pub struct LogLoss<'a> {
+    pub scores: Scores,
+    pub smoothing: f64,
+    class_weight: &'a [f64],
+}
+
+impl LogLoss<'_> {
+    #[inline(always)]
+    pub fn weight_of(&self, class: usize) -> f64 {
+        self.class_weight.get(class).copied().unwrap_or(1.0)
+    }
+}
+
 impl CrossEntropy {
     /// Takes `label_smoothing` in [0, 1], and one weight of at least 0 a class, or none.
     pub fn new(
@@ -56,8 +70,13 @@ impl CrossEntropy {
         Self { class_axis, ..self }
     }
 
+    fn as_log_loss(&self) -> LogLoss<'_> {
+        let (scores, smoothing) = (self.scores, self.label_smoothing);
+        LogLoss { scores, smoothing, class_weight: &self.class_weight }
+    }
+
     fn weight_of(&self, class: usize) -> f64 {
-        self.class_weight.get(class).copied().unwrap_or(1.0)
+        self.as_log_loss().weight_of(class)
     }
 
     /// The weight of each class's log-probability in one row.
@@ -124,10 +143,12 @@ impl RowLoss for CrossEntropy {
                 "needs class indices as the target, not distributions",
             ));
         }
-        let same_type = by_index || batch.required_target()?.dtype() == batch.prediction.dtype();
-        let is_plain = self.scores == Scores::Logits && are_moderate(&self.class_weight);
+        let is_narrow = by_index || batch.required_target()?.dtype().is_narrow();
+        let is_moderate = are_moderate(&self.class_weight) && are_moderate(&[self.label_smoothing]);
+        let is_plain = self.scores == Scores::Logits && is_moderate;
         Ok(Plan {
-            runs_in_f32: is_plain && same_type && are_moderate(&[self.label_smoothing]),
+            runs_in_f32: is_plain && is_narrow,
+            is_log_loss: is_moderate && by_index,
             is_fused: is_plain && by_index && self.label_smoothing == 0.0,
             weighs_samples: !by_index || self.own_weighting().is_some(),
             ..Plan::new(self.name(), batch, self.scores.domain(), target, 4.0)
@@ -160,10 +181,15 @@ impl RowLoss for CrossEntropy {
         dispatch_fused!(chunk, simd, R => fused_log_loss::<R<_>>(simd, chunk, |class| self.weight_of(class)))
     }
 
+    fn log_loss(&self) -> Option<LogLoss<'_>> {
+        Some(self.as_log_loss())
+    }
+
     fn class_axis(&self) -> Option<i64> {
         Some(self.class_axis)
     }
 
+    #[inline(always)]
     fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
         match rows.classes.get(row) {
             Some(&IGNORED) => None,

@@ -1,5 +1,7 @@
 //! Plans a batch, cuts it into chunks for a loss, and reduces what comes back.
 
+use std::ops::Range;
+
 use itertools::izip;
 
 use super::RowLoss;
@@ -8,18 +10,25 @@ use super::job::{Job, kept};
 use super::output::Form;
 use super::plan::{Plan, Target};
 use crate::error::{Error, Reason, Result};
-use crate::loss::batch::{Outputs, take_front};
+use crate::loss::batch::take_front;
 use crate::loss::domain::{Domain, Labels};
-use crate::loss::groups::Groups;
+use crate::loss::groups::{Groups, Weighting};
 use crate::loss::normaliser::Normaliser;
 use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation, Reduction};
-use crate::numeric::{Context, Cost, Float, chunks};
+use crate::numeric::slices::total;
+use crate::numeric::{Buffer, Context, Cost, Element, Float, WIDEST, chunks};
 
 const MAX_BLOCK_BYTES: f64 = (256 << 20) as f64;
 /// A chunk has about this many elements, to stay in cache, and at most about this much work.
 const CHUNK_ELEMENTS: usize = 16_384;
 const CHUNK_NANOSECONDS: f64 = 2e5;
+/// Shorter planes do not fill a vector, and smaller images do not repay a chunk of their own.
+const LEAST_PLANE: usize = 16;
+const LEAST_IMAGE: usize = 256;
+/// A chunk takes at least this much of each plane, where there is that much, so that few cache lines
+/// are read in part.
+const LEAST_RUN: usize = 2 * WIDEST;
 
 /// The plan for `batch`, with the number of samples and the elements in each.
 fn plan(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<(Plan, usize, usize)> {
@@ -64,25 +73,51 @@ fn plan(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<(Plan, usize, usize)> {
     Ok((plan, count, width))
 }
 
+/// The length of the prediction's planes, if it lies in such and a sample has an element in each.
+fn plane_length(batch: &Batch<'_>, plan: &Plan, width: usize) -> Option<usize> {
+    let is_by_sample = plan.sample_axes + 1 == batch.prediction.shape().len();
+    // Any other loss may take so long that a chunk must be a single sample.
+    let is_quick = plan.nanoseconds * LEAST_RUN as f64 <= CHUNK_NANOSECONDS || plan.is_log_loss;
+    (batch.prediction.plane_length()).filter(|&length| {
+        is_by_sample
+            && is_quick
+            && Form::of(batch) != Form::Block
+            && length >= LEAST_PLANE
+            && length * width >= LEAST_IMAGE
+    })
+}
+
+/// `count` samples in chunks of at most `piece`, none of which spans two of the `images` of so many.
+fn pieces(count: usize, image: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+    let each = image.div_ceil(piece);
+    (0..count / image.max(1) * each).map(move |index| {
+        let (corner, start) = (index / each * image, index % each * piece);
+        corner + start..corner + image.min(start + piece)
+    })
+}
+
 pub fn cost(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<Cost> {
     let (plan, count, width) = plan(loss, batch)?;
     let target_width = batch.target.as_ref().map_or(0, |target| target.len() / count.max(1));
     let copies = 8.0 * (8 * width + 2 * target_width + 2 * Form::of(batch).length(width)) as f64;
     let cost = batch.cost(count, width, plan.nanoseconds);
     // With few samples, few threads take part.
-    let (each, few) = (copies + plan.scratch_bytes, count <= 2);
+    let run = plane_length(batch, &plan, width).map_or(1, |length| length.min(LEAST_RUN));
+    let (each, few) = (run as f64 * copies + plan.scratch_bytes, count <= 2);
+    // Results that cannot be written in the prediction's order are put in order by a copy.
+    let ordering = batch.prediction.steps().map_or(0.0, |_| cost.bytes);
     Ok(Cost {
-        bytes: cost.bytes + count as f64 * if few { each } else { 24.0 },
+        bytes: cost.bytes + ordering + count as f64 * if few { each } else { 24.0 },
         bytes_a_thread: cost.bytes_a_thread + if few { 0.0 } else { each },
         ..cost
     })
 }
 
-pub fn evaluate<T: Float>(
+pub fn evaluate<T: Float, D: Element + Default>(
     loss: &dyn RowLoss,
     batch: &Batch<'_>,
     context: &Context,
-) -> Result<Evaluation<T>> {
+) -> Result<Evaluation<T, D>> {
     let (plan, count, width) = plan(loss, batch)?;
     let samples = &batch.prediction.shape()[..plan.sample_axes];
     let hessian_length = Form::of(batch).length(width);
@@ -91,17 +126,19 @@ pub fn evaluate<T: Float>(
         .max(1);
     let inputs = Inputs { batch, plan: &plan, context, count };
     batch.vector()?;
-    let groups = batch.group.as_ref().map(|group| Groups::new(group, samples)).transpose()?;
+    let groups =
+        batch.group.as_ref().map(|group| Groups::new(group, samples, context)).transpose()?;
 
     let mut out = Evaluation::default();
     let missing = batch.missing(count, context)?;
     out.skipped = missing.iter().filter(|&&missing| missing).count();
-    let mut weights =
-        Weights::new(batch.weight.as_ref(), samples, missing, context)?.to_vec::<f64>(0..count);
-    let weighed =
-        plan.weighs_samples.then(|| weigh(loss, &inputs, &mut weights, piece)).transpose()?;
-    let counts = weighed.as_ref().unwrap_or(&weights);
-    out.total_weight = counts.iter().fold(0.0, |total, count| total + count);
+    let given = Weights::new(batch.weight.as_ref(), samples, missing, context)?;
+    let mut weights = given.to_buffer(count);
+    let mut counts = Buffer::stale(if plan.weighs_samples && groups.is_some() { count } else { 0 });
+    out.total_weight = match plan.weighs_samples {
+        true => weigh(loss, &inputs, &mut weights, &mut counts)?,
+        false => given.total(),
+    };
     if !out.total_weight.is_finite() {
         return Err(Error::new(
             Reason::Overflow,
@@ -114,19 +151,22 @@ pub fn evaluate<T: Float>(
         normaliser.unit = 0.0;
     }
 
-    let job = Job { loss, inputs: &inputs, weights: &weights, normaliser, width };
-    let mut values = vec![0.0; count];
-    let mut outputs = out.outputs(batch, samples);
-    let pieces = chunks(count, piece).zip(values.chunks_mut(piece)).map(|(range, values)| {
-        let outputs = Outputs {
-            losses: take_front(&mut outputs.losses, range.len()),
-            gradient: take_front(&mut outputs.gradient, range.len() * width),
-            hessian: take_front(&mut outputs.hessian, range.len() * hessian_length),
-        };
-        (range, values, outputs)
-    });
-    let tallies =
-        context.map(pieces, |(range, values, outputs)| job.run(range, values, outputs))?;
+    let planes = plane_length(batch, &plan, width);
+    let job = Job {
+        loss,
+        inputs: &inputs,
+        weights: &weights,
+        normaliser,
+        rate: batch.gradient_scale / normaliser.divisor,
+        width,
+        in_planes: planes.is_some(),
+    };
+    let mut values = Buffer::stale(if groups.is_some() { count } else { 0 });
+    let (mut arrays, mut values_left) = (out.arrays(batch, samples, planes), &mut values[..]);
+    let piece = planes.map_or(piece, |_| piece.next_multiple_of(LEAST_RUN));
+    let pieces = pieces(count, planes.unwrap_or(count), piece)
+        .map(|range| (take_front(&mut values_left, range.len()), arrays.take(range.len()), range));
+    let tallies = context.map(pieces, |(values, part, range)| job.run(range, values, part))?;
 
     if let (Some(name), Some(target)) = (inputs.labelled(), &batch.target)
         && tallies.iter().fold(Labels::default(), |seen, tally| seen.merge(tally.1)).are_mixed()
@@ -135,32 +175,35 @@ pub fn evaluate<T: Float>(
     }
     out.loss = normaliser.finish(tallies.iter().fold(0.0, |sum, tally| sum + tally.0))?;
     if let Some(groups) = groups {
-        out.groups = groups.reduce(batch.reduction, &values, &weights, counts)?;
+        let counts = if plan.weighs_samples { &counts } else { &weights };
+        let weighting = Weighting { weights: &weights, counts };
+        out.groups = groups.reduce(batch.reduction, &values, Some(weighting))?;
     }
     Ok(out)
 }
 
-/// What each sample adds to the total weight. The weights of ignored samples become 0.
+/// The total weight. Each sample's part in it goes into `counts`, unless that is empty, and the
+/// weights of ignored samples become 0.
 fn weigh(
     loss: &dyn RowLoss,
     inputs: &Inputs<'_>,
     weights: &mut [f64],
-    piece: usize,
-) -> Result<Vec<f64>> {
-    let masses = inputs.context.map(chunks(inputs.count, piece), |range| {
-        let samples = kept(weights, range);
-        if samples.is_empty() {
-            return Ok(Vec::new());
+    mut counts: &mut [f64],
+) -> Result<f64> {
+    let elements = inputs.batch.target.as_ref().map_or(0, |target| target.len());
+    // Each target element is held twice, as 8 bytes.
+    let piece = (CHUNK_ELEMENTS / 4 / (elements / inputs.count.max(1)).max(1)).max(1);
+    let pieces = izip!(chunks(inputs.count, piece), weights.chunks_mut(piece))
+        .map(|(range, weights)| (range.start, take_front(&mut counts, range.len()), weights));
+    let totals = inputs.context.map(pieces, |(first, counts, weights)| {
+        let mut samples = kept(weights, 0..weights.len());
+        samples.iter_mut().for_each(|sample| *sample += first);
+        let mut own = vec![0.0; weights.len()];
+        if !samples.is_empty() {
+            loss.weigh(&inputs.read_targets(&samples)?, first, weights, &mut own);
         }
-        let rows = inputs.read_targets(&samples)?;
-        Ok((0..rows.count).map(|row| loss.mass(&rows, row)).collect())
+        counts.copy_from_slice(&own[..counts.len()]);
+        Ok(total(&own))
     })?;
-    let mut counts = vec![0.0; inputs.count];
-    for ((weight, count), mass) in izip!(weights, &mut counts)
-        .filter(|(weight, _)| **weight > 0.0)
-        .zip(masses.into_iter().flatten())
-    {
-        (*weight, *count) = mass.map_or((0.0, 0.0), |mass| (*weight, *weight * mass));
-    }
-    Ok(counts)
+    Ok(totals.iter().fold(0.0, |total, part| total + part))
 }

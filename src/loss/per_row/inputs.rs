@@ -6,6 +6,7 @@ use super::plan::{Plan, Target};
 use crate::error::{Error, Result};
 use crate::loss::Batch;
 use crate::loss::domain::{Domain, Labels};
+use crate::numeric::slices::every;
 use crate::numeric::{Context, Float, Tensor, dispatch};
 
 /// Stands among the classes for `ignore_index`.
@@ -106,6 +107,35 @@ impl Inputs<'_> {
         self.elements(tensor, samples).try_for_each(|index| domain.check(loss, name, tensor, index))
     }
 
+    /// The class indices of `samples`, each below `count` or else [`IGNORED`].
+    fn classes(
+        &self,
+        loss: &str,
+        target: &Tensor<'_>,
+        samples: &[usize],
+        count: usize,
+        ignored: Option<i64>,
+    ) -> Result<Vec<usize>> {
+        let (width, first) = (target.len() / self.count, samples[0]);
+        let mut given = vec![0; (samples[samples.len() - 1] + 1 - first) * width];
+        if target.copy_integers(first * width, &mut given) {
+            if given.len() > samples.len() * width {
+                given =
+                    self.elements(target, samples).map(|at| given[at - first * width]).collect();
+            }
+            let (is_ignored, are_classes) = (|class| Some(class) == ignored, 0..count as i64);
+            if dispatch!(self.context.isa(), _simd => {
+                every(&given, |class| is_ignored(class) | are_classes.contains(&class))
+            }) {
+                let read = |class| if is_ignored(class) { IGNORED } else { class as usize };
+                return Ok(given.into_iter().map(read).collect());
+            }
+        }
+        self.elements(target, samples)
+            .map(|at| class(loss, target, at, count, ignored))
+            .try_collect()
+    }
+
     /// The targets of `samples`, without their predictions.
     pub fn read_targets<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<Rows<'s, T>> {
         let width = self.batch.prediction.len() / self.count;
@@ -124,10 +154,7 @@ impl Inputs<'_> {
             let domain = match demand.target {
                 Target::None => continue,
                 Target::Classes { count, ignored } => {
-                    rows.classes = self
-                        .elements(target, samples)
-                        .map(|index| class(demand.loss, target, index, count, ignored))
-                        .try_collect()?;
+                    rows.classes = self.classes(demand.loss, target, samples, count, ignored)?;
                     continue;
                 }
                 Target::Values(domain) => domain,

@@ -5,13 +5,13 @@ use std::ops::Range;
 use itertools::{Either, Itertools, izip};
 
 use super::RowLoss;
-use super::fused::{Fused, MODERATE};
 use super::inputs::Inputs;
-use super::output::{Form, Output};
+use super::output::Output;
 use crate::error::{Error, Reason, Result};
-use crate::loss::batch::{Outputs, fits};
+use crate::loss::batch::fits;
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::normaliser::Normaliser;
+use crate::loss::outputs::{Outputs, Part};
 use crate::numeric::slices::{every, sum_pairs};
 use crate::numeric::{Dtype, Float, dispatch};
 
@@ -29,79 +29,76 @@ pub struct Job<'a> {
     pub inputs: &'a Inputs<'a>,
     pub weights: &'a [f64],
     pub normaliser: Normaliser,
+    /// The scale of the derivatives, over the normaliser's divisor.
+    pub rate: f64,
     pub width: usize,
+    /// Whether the prediction and its derivatives lie in planes, and each chunk within one image.
+    pub in_planes: bool,
 }
 
 impl Job<'_> {
-    /// Fills one chunk's unweighted `values` and its outputs. Returns its weighted sum and its labels.
+    /// Fills one chunk's `part`, and its unweighted `values` if it is given room for them. Returns its
+    /// weighted sum and its labels.
     pub fn run<T: Float>(
         &self,
         range: Range<usize>,
         values: &mut [f64],
-        mut outputs: Outputs<'_, T>,
+        mut part: Part<'_, T>,
     ) -> Result<(f64, Labels)> {
-        let (inputs, samples) = (self.inputs, kept(self.weights, range.clone()));
+        let (first, samples) = (range.start, &kept(self.weights, range.clone()));
         if samples.len() < range.len() {
-            for output in [&mut outputs.losses, &mut outputs.gradient, &mut outputs.hessian] {
-                output.fill(T::default());
-            }
+            values.fill(0.0);
+            part.losses.fill(T::default());
         }
         if samples.is_empty() {
+            part.gradient.clear();
+            part.hessian.clear();
             return Ok((0.0, Labels::default()));
         }
-        if let Some(sum) = self.run_fused(&samples, range.clone(), values, &mut outputs) {
+        if let Some(found) = self.shortcut::<T>(range.clone(), samples, &mut part.gradient)
+            && let Ok(sum) = self.deliver_values(&found, samples, first, values, part.losses)
+        {
             return Ok((sum, Labels::default()));
         }
+        part.fill(
+            |outputs| self.run_usually(range, samples, values, outputs),
+            |place, result, dtype| self.overflow(first + place, result, dtype),
+        )
+    }
+
+    /// What a sample's derivatives are multiplied by.
+    #[inline(always)]
+    pub fn factor(&self, sample: usize) -> f64 {
+        self.weights[sample] * self.normaliser.unit * self.rate
+    }
+
+    fn run_usually<T: Float>(
+        &self,
+        range: Range<usize>,
+        samples: &[usize],
+        values: &mut [f64],
+        mut outputs: Outputs<'_, T>,
+    ) -> Result<(f64, Labels)> {
+        let inputs = self.inputs;
+        if samples.len() < range.len() {
+            outputs.gradient.fill(T::default());
+            outputs.hessian.fill(T::default());
+        }
         if T::DTYPE == Dtype::Float32 && inputs.plan.runs_in_f32 {
-            let (rows, vectors) = (inputs.read::<f32>(&samples)?, self.vectors(&samples)?);
+            let (rows, vectors) = (inputs.read::<f32>(samples)?, self.vectors(samples)?);
             let mut output = Output::new(inputs.batch, samples.len(), self.width, &vectors);
             self.loss.run_f32(&rows, &mut output);
-            if let Ok(sum) = self.deliver(&output, &samples, range.start, values, &mut outputs) {
+            if let Ok(sum) = self.deliver(&output, samples, range.start, values, &mut outputs) {
                 return Ok((sum, inputs.labels(&rows)));
             }
         }
-        let (rows, vectors) = (inputs.read::<f64>(&samples)?, self.vectors(&samples)?);
+        let (rows, vectors) = (inputs.read::<f64>(samples)?, self.vectors(samples)?);
         let mut output = Output::new(inputs.batch, samples.len(), self.width, &vectors);
         self.loss.run(&rows, &mut output)?;
         Ok((
-            self.deliver(&output, &samples, range.start, values, &mut outputs)?,
+            self.deliver(&output, samples, range.start, values, &mut outputs)?,
             inputs.labels(&rows),
         ))
-    }
-
-    /// `None` unless the loss has a fused pass that suits the chunk, and all was well in it.
-    fn run_fused<T: Float>(
-        &self,
-        samples: &[usize],
-        range: Range<usize>,
-        values: &mut [f64],
-        outputs: &mut Outputs<'_, T>,
-    ) -> Option<f64> {
-        let Inputs { batch, plan, context, .. } = *self.inputs;
-        if !plan.is_fused || Form::of(batch) != Form::None || batch.prediction.dtype() != T::DTYPE {
-            return None;
-        }
-        let unit = self.normaliser.unit / self.normaliser.divisor;
-        let rows = samples
-            .iter()
-            .map(|&sample| (sample - range.start, self.weights[sample] * unit))
-            .collect_vec();
-        every(&rows, |(_, factor)| MODERATE.contains(&factor)).then_some(())?;
-        let mut found = vec![0.0; rows.len()];
-        let chunk = Fused {
-            isa: context.isa(),
-            dtype: T::DTYPE,
-            width: self.width,
-            predictions: batch
-                .prediction
-                .bytes_of(range.start * self.width..range.end * self.width),
-            rows: &rows,
-            classes: &self.inputs.read_targets::<T>(samples).ok()?.classes,
-            values: &mut found,
-            gradient: bytemuck::cast_slice_mut(outputs.gradient),
-        };
-        self.loss.run_fused(chunk).then_some(())?;
-        self.deliver_values(&found, samples, range.start, values, outputs.losses).ok()
     }
 
     fn vectors<W: Float>(&self, samples: &[usize]) -> Result<Vec<W>> {
@@ -127,10 +124,8 @@ impl Job<'_> {
         ] {
             let (length, mut done) = (results.len() / samples.len(), 0);
             // Neighbours of equal weight are scaled in one go, which matters for short rows.
-            let alike = samples.len() == values.len()
-                && every(&self.weights[first..][..values.len()], |weight| {
-                    weight == self.weights[first]
-                });
+            let (start, end) = (samples[0], samples[samples.len() - 1] + 1);
+            let alike = every(&self.weights[start..end], |weight| weight == self.weights[start]);
             let runs = if alike {
                 Either::Left([samples].into_iter())
             } else {
@@ -139,12 +134,12 @@ impl Job<'_> {
                 )
             };
             for run in runs.take_while(|_| length > 0) {
-                let factor = self.weights[run[0]] * self.normaliser.unit / self.normaliser.divisor;
+                let factor = self.factor(run[0]);
                 let out = &mut out[(run[0] - first) * length..][..run.len() * length];
                 let isa = self.inputs.context.isa();
                 if !dispatch!(isa, _simd => scale(&results[done..], factor, out)) {
                     let place = out.iter().position(|result| !result.to_f64().is_finite());
-                    return Err(self.overflow::<T>(run[place.unwrap_or(0) / length], name));
+                    return Err(self.overflow(run[place.unwrap_or(0) / length], name, T::DTYPE));
                 }
                 done += out.len();
             }
@@ -161,22 +156,32 @@ impl Job<'_> {
         values: &mut [f64],
         losses: &mut [T],
     ) -> Result<f64> {
-        for (&sample, &value) in izip!(samples, found) {
-            let (weight, loss) = (self.weights[sample], losses.get_mut(sample - first));
-            if !fits::<T>(value * if loss.is_some() { weight } else { weight.min(1.0) }) {
-                return Err(self.overflow::<T>(sample, "value"));
-            }
-            loss.into_iter().for_each(|loss| *loss = T::from_f64(value * weight + 0.0));
-            values[sample - first] = value;
+        let (start, end) = (samples[0], samples[samples.len() - 1] + 1);
+        let gathered = (end - start > samples.len())
+            .then(|| samples.iter().map(|&sample| self.weights[sample]).collect_vec());
+        let weights = gathered.as_deref().unwrap_or(&self.weights[start..end]);
+        let most = if losses.is_empty() { 1.0 } else { f64::MAX };
+        let fit =
+            || izip!(found, weights).map(|(value, weight)| fits::<T>(value * weight.min(most)));
+        if !dispatch!(self.inputs.context.isa(), _simd => fit().fold(true, |all, own| all & own)) {
+            let sample = samples[fit().take_while(|&fits| fits).count()];
+            return Err(self.overflow(sample, "value", T::DTYPE));
         }
-        let weights = &self.weights[first..][..values.len()];
-        Ok(sum_pairs(values, weights, |value, weight| value * (weight * self.normaliser.unit)))
+        if !losses.is_empty() {
+            for (sample, value, weight) in izip!(samples, found, weights) {
+                losses[sample - first] = T::from_f64(value * weight + 0.0);
+            }
+        }
+        if !values.is_empty() {
+            izip!(samples, found).for_each(|(sample, &value)| values[sample - first] = value);
+        }
+        Ok(sum_pairs(found, weights, |value, weight| value * (weight * self.normaliser.unit)))
     }
 
-    fn overflow<T: Float>(&self, sample: usize, result: &str) -> Error {
+    fn overflow(&self, sample: usize, result: &str, dtype: Dtype) -> Error {
         let (prediction, name) = (&self.inputs.batch.prediction, self.loss.name());
         let row = sample * self.width / (prediction.len() / prediction.shape()[0]);
-        let problem = format!("gives {name} a {result} that is infinite or overflows {}", T::DTYPE);
+        let problem = format!("gives {name} a {result} that is infinite or overflows {dtype}");
         Error::new(Reason::Overflow, "prediction", problem).at([row])
     }
 }
@@ -184,7 +189,7 @@ impl Job<'_> {
 /// Returns whether all that it wrote is finite. Adding 0 turns -0 into 0.
 #[inline(always)]
 fn scale<W: Float, T: Float>(results: &[W], factor: f64, out: &mut [T]) -> bool {
-    if factor != 0.0 && factor < W::MIN_POSITIVE && W::DTYPE == Dtype::Float32 {
+    if factor != 0.0 && factor.abs() < W::MIN_POSITIVE && W::DTYPE == Dtype::Float32 {
         return false;
     }
     let (factor, zero, mut broken) = (W::from_f64(factor), T::default(), 0_u32);

@@ -5,6 +5,7 @@
 
 mod boxes;
 mod class_axis;
+mod class_planes;
 mod contrastive;
 mod cosine;
 mod cox;
@@ -26,6 +27,7 @@ mod margin;
 mod output;
 mod overlap;
 mod plan;
+mod shortcuts;
 mod soft_dtw;
 mod softmax;
 mod sphere;
@@ -64,6 +66,7 @@ pub(super) use class_axis::{cost, evaluate};
 use super::{Batch, Kind, Loss};
 use crate::error::Result;
 use catalogue::*;
+use cross_entropy::LogLoss;
 use fused::Fused;
 use inputs::Rows;
 use output::{Expansion, Output};
@@ -88,6 +91,11 @@ pub(super) trait RowLoss: Debug + Send + Sync {
         false
     }
 
+    /// Called if the plan says `is_log_loss`.
+    fn log_loss(&self) -> Option<LogLoss<'_>> {
+        None
+    }
+
     /// The axis of the classes, if the prediction may have more than two. The loss is given it as the last.
     fn class_axis(&self) -> Option<i64> {
         None
@@ -97,6 +105,16 @@ pub(super) trait RowLoss: Debug + Send + Sync {
     /// total weight, or `None` if it is ignored.
     fn mass(&self, _: &Rows<'_, f64>, _row: usize) -> Option<f64> {
         Some(1.0)
+    }
+
+    /// Writes each of `rows`' part in the total weight into `counts`, and 0 into the `weights` of
+    /// those that are ignored. Both lists begin at the sample `first`.
+    fn weigh(&self, rows: &Rows<'_, f64>, first: usize, weights: &mut [f64], counts: &mut [f64]) {
+        for (row, sample) in rows.samples.iter().enumerate() {
+            let weight = &mut weights[sample - first];
+            (*weight, counts[sample - first]) =
+                self.mass(rows, row).map_or((0.0, 0.0), |mass| (*weight, *weight * mass));
+        }
     }
 
     /// The parameter, if one is set, that makes the loss unfit to be a term of a sum.

@@ -43,6 +43,8 @@ pub struct Plan {
     pub scratch_bytes: f64,
     pub runs_in_f32: bool,
     pub is_fused: bool,
+    /// Whether it is a cross-entropy of class indices, with parameters that are safe in `f32`.
+    pub is_log_loss: bool,
     pub weighs_samples: bool,
 }
 
@@ -64,6 +66,7 @@ impl Plan {
             scratch_bytes: 0.0,
             runs_in_f32: false,
             is_fused: false,
+            is_log_loss: false,
             weighs_samples: false,
         }
     }

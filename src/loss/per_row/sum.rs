@@ -86,7 +86,13 @@ impl RowLoss for WeightedSum {
             (sum.sample_axes, sum.nanoseconds) =
                 (batch.prediction.shape().len(), 10.0 + 5.0 * self.terms.len() as f64);
         }
-        Ok(Plan { runs_in_f32: false, is_fused: false, weighs_samples: false, ..sum })
+        Ok(Plan {
+            runs_in_f32: false,
+            is_fused: false,
+            is_log_loss: false,
+            weighs_samples: false,
+            ..sum
+        })
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {

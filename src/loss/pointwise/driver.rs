@@ -4,69 +4,70 @@ use std::ops::Range;
 
 use super::PointwiseLoss;
 use super::kernel::{Span, Tally};
-use crate::error::{Reason, Result};
-use crate::loss::batch::{Outputs, fits, take_front};
+use crate::error::{Error, Reason, Result};
+use crate::loss::batch::{fits, take_front};
 use crate::loss::domain::{Domain, Labels};
-use crate::loss::groups::Groups;
+use crate::loss::groups::{Groups, Weighting};
 use crate::loss::normaliser::Normaliser;
+use crate::loss::outputs::{Outputs, Part};
+use crate::loss::parameter::are_moderate;
 use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation};
-use crate::numeric::{Context, Dtype, Float, Isa, Tensor, chunks};
+use crate::numeric::{Buffer, Context, Dtype, Element, Float, Isa, Tensor, chunks};
 
 /// The samples in a chunk: enough to hide the dispatch, and few enough that converted inputs stay in cache.
 const CHUNK: usize = 1 << 14;
 
-pub(in crate::loss) fn evaluate<T: Float>(
+pub(in crate::loss) fn evaluate<T: Float, D: Element + Default>(
     loss: &PointwiseLoss,
     batch: &Batch<'_>,
     context: &Context,
-) -> Result<Evaluation<T>> {
+) -> Result<Evaluation<T, D>> {
     let mut out = Evaluation::default();
     let prediction = &batch.prediction;
     let (samples, count) = (prediction.shape(), prediction.len());
     let target = batch.like_prediction("target", batch.required_target()?)?;
     let vector = batch.vector()?;
-    let groups = batch.group.as_ref().map(|group| Groups::new(group, samples)).transpose()?;
+    let groups =
+        batch.group.as_ref().map(|group| Groups::new(group, samples, context)).transpose()?;
     let missing = batch.missing(count, context)?;
     out.skipped = missing.iter().filter(|&&missing| missing).count();
     let weights = Weights::new(batch.weight.as_ref(), samples, missing, context)?;
 
-    let native = T::DTYPE == Dtype::Float64 || (loss.suits_f32() && weights.are_moderate());
+    let native = T::DTYPE == Dtype::Float64
+        || (loss.suits_f32() && weights.are_moderate() && are_moderate(&[batch.gradient_scale]));
     let normaliser = if native { Normaliser::new::<T> } else { Normaliser::new::<f64> }(
         batch.reduction,
         weights.total(),
     );
-    let job =
-        Job { loss, isa: context.isa(), prediction, target, vector, weights: &weights, normaliser };
+    let job = Job {
+        loss,
+        isa: context.isa(),
+        prediction,
+        target,
+        vector,
+        weights: &weights,
+        // The kernel divides only its derivatives.
+        normaliser: Normaliser { divisor: normaliser.divisor / batch.gradient_scale, ..normaliser },
+        native,
+    };
 
-    let mut values = vec![0.0; if groups.is_some() { count } else { 0 }];
-    let (mut outputs, mut values_left) = (out.outputs(batch, samples), &mut values[..]);
-    let pieces = chunks(count, CHUNK).map(|range| Chunk {
-        values: take_front(&mut values_left, range.len()),
-        outputs: Outputs {
-            losses: take_front(&mut outputs.losses, range.len()),
-            gradient: take_front(&mut outputs.gradient, range.len()),
-            hessian: take_front(&mut outputs.hessian, range.len()),
-        },
-        range,
-    });
-    let tallies = context.map(pieces, |mut chunk| match native.then(|| job.run(&mut chunk)) {
-        Some(tally) if tally.clean => Ok(tally),
-        _ => job.run_carefully(chunk),
-    })?;
+    let mut values = Buffer::stale(if groups.is_some() { count } else { 0 });
+    let (mut arrays, mut values_left) = (out.arrays(batch, samples, None), &mut values[..]);
+    let pieces = chunks(count, CHUNK)
+        .map(|range| (take_front(&mut values_left, range.len()), arrays.take(range.len()), range));
+    let tallies = context.map(pieces, |(values, part, range)| job.fill(range, part, values))?;
 
     if tallies.iter().fold(Labels::default(), |seen, tally| seen.merge(tally.labels)).are_mixed() {
         Labels::check(loss.name(), target, job.kept(0..count))?;
     }
     out.loss = normaliser.finish(tallies.iter().fold(0.0, |sum, tally| sum + tally.sum))?;
     out.total_weight = weights.total();
-    out.groups = match groups {
-        Some(groups) => {
-            let weights = weights.to_vec(0..count);
-            groups.reduce(batch.reduction, &values, &weights, &weights)?
-        }
-        None => Vec::new(),
-    };
+    if let Some(groups) = groups {
+        let weights = (!weights.are_uniform()).then(|| weights.to_buffer(count));
+        let weighting = weights.as_deref().map(|weights| Weighting { weights, counts: weights });
+        out.groups = groups.reduce(batch.reduction, &values, weighting)?;
+    }
     Ok(out)
 }
 
@@ -78,6 +79,8 @@ struct Job<'a> {
     vector: Option<&'a Tensor<'a>>,
     weights: &'a Weights<'a>,
     normaliser: Normaliser,
+    /// Whether the results' own type can be trusted to compute them.
+    native: bool,
 }
 
 struct Chunk<'a, T> {
@@ -88,6 +91,29 @@ struct Chunk<'a, T> {
 }
 
 impl Job<'_> {
+    fn fill<T: Float>(
+        &self,
+        range: Range<usize>,
+        part: Part<'_, T>,
+        values: &mut [f64],
+    ) -> Result<Tally> {
+        let first = range.start;
+        let write = |outputs: Outputs<'_, T>| {
+            let Outputs { losses, gradient, hessian } = outputs;
+            let mut chunk = Chunk { range, outputs: Outputs { losses, gradient, hessian }, values };
+            match self.native.then(|| self.run(&mut chunk)) {
+                Some(tally) if tally.clean => Ok(tally),
+                _ => self.run_carefully(chunk),
+            }
+        };
+        part.fill(write, |place, result, dtype| self.overflow(first + place, result, dtype))
+    }
+
+    fn overflow(&self, sample: usize, result: &str, dtype: Dtype) -> Error {
+        let why = format_args!("the {result} of {} there overflows {dtype}", self.loss.name());
+        self.prediction.blame(Reason::Overflow, "prediction", sample, why)
+    }
+
     fn run<T: Float>(&self, chunk: &mut Chunk<'_, T>) -> Tally {
         let Chunk { range, outputs, values } = chunk;
         let [mut prediction, mut target, mut weight, mut vector, mut scratch] =
@@ -161,8 +187,7 @@ impl Job<'_> {
             } else {
                 continue;
             };
-            let why = format_args!("the {result} of {name} there overflows {}", T::DTYPE);
-            return Err(self.prediction.blame(Reason::Overflow, "prediction", sample, why));
+            return Err(self.overflow(sample, result, T::DTYPE));
         }
 
         values.copy_from_slice(&unweighted[..values.len()]);

@@ -1,6 +1,6 @@
 //! Loops over slices, in shapes that the compiler vectorises when they are inlined in a dispatch.
 
-use crate::numeric::{Element, Float, Real, WIDEST, chunks};
+use crate::numeric::{Element, Float, Real, WIDEST};
 
 /// The sum of `term` over pairs, in `f64`.
 #[inline(always)]
@@ -100,23 +100,4 @@ pub fn map_into<R: Real>(
         wide(R::load(simd, chunk)).store(out);
     }
     wide(R::load(simd, &values[last..])).store(&mut out[last..][..R::LANES]);
-}
-
-/// Each run of `rows` by `columns` of the `values`, transposed.
-pub fn transposed<E: Copy>(values: &[E], rows: usize, columns: usize) -> Vec<E> {
-    /// Both sides of a square this wide stay in the first cache.
-    const TILE: usize = 32;
-    let mut out = values.to_vec();
-    for (matrix, out) in
-        values.chunks_exact(rows * columns).zip(out.chunks_exact_mut(rows * columns))
-    {
-        for (down, across) in itertools::iproduct!(chunks(rows, TILE), chunks(columns, TILE)) {
-            for column in across {
-                for row in down.clone() {
-                    out[column * rows + row] = matrix[row * columns + column];
-                }
-            }
-        }
-    }
-    out
 }

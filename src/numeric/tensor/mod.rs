@@ -1,5 +1,10 @@
 //! An array of any element type, read where it lies.
 
+mod element;
+mod layout;
+mod strides;
+
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::{Deref, Range};
 
@@ -7,88 +12,15 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use ndarray::{ArrayView, Dimension};
 
-use super::slices::{every, transposed};
+use super::slices::every;
 use super::{Buffer, Float, Isa, dispatch};
 use crate::error::{Error, Number, Reason, Result};
+use element::with_element;
+pub use element::{Dtype, Element};
+pub(crate) use strides::row_major;
 
-/// The element type of a [`Tensor`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dtype {
-    /// `f32`
-    Float32,
-    /// `f64`
-    Float64,
-    /// `i32`
-    Int32,
-    /// `i64`
-    Int64,
-    /// `u8`
-    Uint8,
-}
-
-/// A type that a [`Tensor`] can hold.
-pub trait Element: Pod + Send + Sync {
-    /// Its tag.
-    const DTYPE: Dtype;
-    /// The nearest `f64`.
-    fn to_f64(self) -> f64;
-}
-
-macro_rules! elements {
-    ($($element:ty: $dtype:ident),*) => {$(
-        impl Element for $element {
-            const DTYPE: Dtype = Dtype::$dtype;
-            #[inline(always)]
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-elements!(f32: Float32, f64: Float64, i32: Int32, i64: Int64, u8: Uint8);
-
-/// Evaluates `$body` with `$element` as the type that `$dtype` names.
-macro_rules! with_element {
-    ($dtype:expr, $element:ident => $body:expr) => {
-        match $dtype {
-            Dtype::Float32 => {
-                type $element = f32;
-                $body
-            }
-            Dtype::Float64 => {
-                type $element = f64;
-                $body
-            }
-            Dtype::Int32 => {
-                type $element = i32;
-                $body
-            }
-            Dtype::Int64 => {
-                type $element = i64;
-                $body
-            }
-            Dtype::Uint8 => {
-                type $element = u8;
-                $body
-            }
-        }
-    };
-}
-
-impl Dtype {
-    /// The size of one element, in bytes.
-    pub fn size(self) -> usize {
-        with_element!(self, E => size_of::<E>())
-    }
-}
-
-impl Display for Dtype {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// A row-major array over little-endian bytes, which need not be aligned.
+/// A dense array over little-endian bytes, which need not be aligned. However its elements lie,
+/// they are indexed in row-major order.
 ///
 /// It converts from a slice or an `ndarray` view, and copies only a view that is not row-major.
 #[derive(Clone, Debug)]
@@ -96,6 +28,8 @@ pub struct Tensor<'a> {
     shape: Vec<usize>,
     dtype: Dtype,
     bytes: Storage<'a>,
+    /// How many elements apart the neighbours along each axis lie, unless they are in row-major order.
+    steps: Option<Vec<usize>>,
 }
 
 #[derive(Clone, Debug)]
@@ -166,7 +100,7 @@ impl<'a> Tensor<'a> {
                 ),
             );
         }
-        Ok(Self { shape, dtype, bytes })
+        Ok(Self { shape, dtype, bytes, steps: None })
     }
 
     /// The length of each axis. There is at least one.
@@ -199,96 +133,131 @@ impl<'a> Tensor<'a> {
 
     /// The element at a row-major index.
     pub(crate) fn get(&self, index: usize) -> f64 {
-        with_element!(self.dtype, E => read::<E>(self.bytes_of(index..index + 1)).to_f64())
+        with_element!(self.dtype, E => self.element::<E>(self.place(index)).to_f64())
     }
 
     /// The element as an index or id: `None` if it is fractional, or a float so large that
     /// neighbouring integers would have been rounded to it.
     pub(crate) fn integer(&self, index: usize) -> Option<i64> {
-        let exact_up_to = match self.dtype {
-            Dtype::Int64 => return Some(read(self.bytes_of(index..index + 1))),
-            Dtype::Float32 => 1_i64 << f32::MANTISSA_DIGITS,
-            _ => 1_i64 << f64::MANTISSA_DIGITS,
-        };
+        if self.dtype == Dtype::Int64 {
+            return Some(self.element(self.place(index)));
+        }
         let value = self.get(index);
         let whole = value as i64;
-        (whole as f64 == value && value.abs() <= exact_up_to as f64).then_some(whole)
+        (whole as f64 == value && value.abs() <= self.dtype.largest_exact()).then_some(whole)
+    }
+
+    /// Reads each [`Tensor::integer`] from `start` on into `out`. Returns whether all are such.
+    pub(crate) fn copy_integers(&self, start: usize, out: &mut [i64]) -> bool {
+        match self.dtype {
+            Dtype::Int64 => self.convert(start, out, i64::from_le_bytes),
+            Dtype::Int32 => self.convert(start, out, |bytes| i32::from_le_bytes(bytes).into()),
+            _ => {
+                let (values, largest) =
+                    (self.to_vec::<f64>(start..start + out.len()), self.dtype.largest_exact());
+                return out.iter_mut().zip(values).fold(true, |are_whole, (out, value)| {
+                    *out = value as i64;
+                    are_whole & (*out as f64 == value) & (value.abs() <= largest)
+                });
+            }
+        }
+        true
     }
 
     /// Whether the elements in `range` are all finite.
     pub(crate) fn is_finite(&self, range: Range<usize>, isa: Isa) -> bool {
-        let bytes = self.bytes_of(range);
-        match self.dtype {
-            Dtype::Float32 => {
-                dispatch!(isa, _simd => {
-                    every(bytes.as_chunks().0, |bytes| f32::from_le_bytes(bytes).is_finite())
-                })
-            }
-            Dtype::Float64 => {
-                dispatch!(isa, _simd => {
-                    every(bytes.as_chunks().0, |bytes| f64::from_le_bytes(bytes).is_finite())
-                })
-            }
-            Dtype::Int32 | Dtype::Int64 | Dtype::Uint8 => true,
+        if self.dtype == Dtype::Float64 {
+            let mut scratch = Vec::<f64>::new();
+            let elements = self.bytes_as(range, &mut scratch).as_chunks().0;
+            dispatch!(isa, _simd => every(elements, |bytes| f64::from_le_bytes(bytes).is_finite()))
+        } else if self.dtype.is_narrow() {
+            let mut scratch = Vec::<f32>::new();
+            let elements = self.bytes_as(range, &mut scratch).as_chunks().0;
+            dispatch!(isa, _simd => every(elements, |bytes| f32::from_le_bytes(bytes).is_finite()))
+        } else {
+            true
         }
     }
 
     /// Converts the elements from `start` on into `out`.
     pub(crate) fn copy_to<T: Float>(&self, start: usize, out: &mut [T]) {
-        let bytes = self.bytes_of(start..start + out.len());
+        if self.steps.is_none() {
+            return self.dtype.read(self.bytes_at(start, out.len()), out);
+        }
         with_element!(self.dtype, E => {
-            for (out, bytes) in out.iter_mut().zip(bytes.chunks_exact(size_of::<E>())) {
-                *out = T::from_f64(read::<E>(bytes).to_f64());
-            }
+            self.convert(start, out, |bytes| T::from_f64(E::from_le_bytes(bytes).to_f64()))
         });
     }
 
     /// The elements in `range`, converted.
     pub(crate) fn to_vec<T: Float>(&self, range: Range<usize>) -> Vec<T> {
-        let bytes = self.bytes_of(range);
-        with_element!(self.dtype, E => {
-            let elements = bytes.as_chunks::<{ size_of::<E>() }>().0;
-            elements.iter().map(|bytes| T::from_f64(E::from_le_bytes(*bytes).to_f64())).collect()
-        })
+        if self.dtype == T::DTYPE && self.steps.is_none() {
+            let elements = self.bytes_at(range.start, range.len()).chunks_exact(size_of::<T>());
+            return elements.map(bytemuck::pod_read_unaligned).collect();
+        }
+        let mut elements = bytemuck::zeroed_vec(range.len());
+        self.copy_to(range.start, &mut elements);
+        elements
     }
 
-    /// The bytes of the elements in `range` as `T`: in place if they are of that type, and
-    /// otherwise converted into `scratch`.
+    /// The bytes of the elements in `range` as `T`: in place if they lie so, and otherwise
+    /// converted into `scratch`.
     pub(crate) fn bytes_as<'s, T: Float>(
         &'s self,
         range: Range<usize>,
         scratch: &'s mut Vec<T>,
     ) -> &'s [u8] {
-        if self.dtype == T::DTYPE {
-            return self.bytes_of(range);
+        if self.dtype == T::DTYPE && self.steps.is_none() {
+            return self.bytes_at(range.start, range.len());
         }
         *scratch = self.to_vec(range);
         bytemuck::cast_slice(scratch)
     }
 
-    /// The same bytes under another `shape`, which must have as many elements.
-    pub(crate) fn reshaped(&self, shape: Vec<usize>) -> Self {
-        Self { shape, ..self.clone() }
+    /// The bytes of all the elements, in row-major order.
+    pub fn row_major_bytes(&self) -> Cow<'_, [u8]> {
+        if self.steps.is_none() {
+            return Cow::Borrowed(&self.bytes);
+        }
+        with_element!(self.dtype, E => {
+            let mut elements = vec![[0; size_of::<E>()]; self.len()];
+            self.convert(0, &mut elements, |bytes| bytes);
+            Cow::Owned(elements.into_flattened())
+        })
     }
 
-    /// With each run of `rows` by `columns` elements transposed. The shape stays as it is.
-    pub(crate) fn transposed(&self, rows: usize, columns: usize) -> Self {
-        let bytes = with_element!(self.dtype, E => {
-            transposed(self.bytes.as_chunks::<{ size_of::<E>() }>().0, rows, columns).into_flattened()
-        });
-        Self { bytes: Storage::Shared(bytes.into()), ..self.clone() }
+    #[inline(always)]
+    fn convert<const SIZE: usize, T>(
+        &self,
+        start: usize,
+        out: &mut [T],
+        convert: impl Fn([u8; SIZE]) -> T,
+    ) {
+        let elements = self.bytes.as_chunks().0;
+        match self.strides() {
+            Some(strides) => strides.gather(elements, start, out, convert),
+            None => {
+                out.iter_mut().zip(&elements[start..]).for_each(|(out, own)| *out = convert(*own))
+            }
+        }
     }
 
-    pub(crate) fn bytes_of(&self, range: Range<usize>) -> &[u8] {
+    /// The bytes of `count` elements that lie side by side from `place` on.
+    fn bytes_at(&self, place: usize, count: usize) -> &[u8] {
         let size = self.dtype.size();
-        &self.bytes[range.start * size..range.end * size]
+        &self.bytes[place * size..][..count * size]
+    }
+
+    #[inline(always)]
+    fn element<E: Pod>(&self, place: usize) -> E {
+        bytemuck::pod_read_unaligned(&self.bytes[place * size_of::<E>()..][..size_of::<E>()])
     }
 
     /// The element as a caller would have typed it.
     pub(crate) fn text(&self, index: usize) -> String {
         match self.dtype {
-            Dtype::Float32 => Number(self.get(index) as f32).to_string(),
-            Dtype::Int64 => read::<i64>(self.bytes_of(index..index + 1)).to_string(),
+            Dtype::Int64 => self.element::<i64>(self.place(index)).to_string(),
+            dtype if dtype.is_narrow() => Number(self.get(index) as f32).to_string(),
             _ => Number(self.get(index)).to_string(),
         }
     }
@@ -324,15 +293,15 @@ impl<'a> Tensor<'a> {
     }
 }
 
-#[inline(always)]
-fn read<E: Pod>(bytes: &[u8]) -> E {
-    bytemuck::pod_read_unaligned(bytes)
-}
-
 impl<E: Element> From<Buffer<E>> for Tensor<'_> {
     fn from(elements: Buffer<E>) -> Self {
         let shape = vec![elements.len()];
-        Self { shape, dtype: E::DTYPE, bytes: Storage::Shared(Bytes::from_owner(elements)) }
+        Self {
+            shape,
+            dtype: E::DTYPE,
+            bytes: Storage::Shared(Bytes::from_owner(elements)),
+            steps: None,
+        }
     }
 }
 
@@ -349,6 +318,6 @@ impl<'a, E: Element, D: Dimension> From<ArrayView<'a, E, D>> for Tensor<'a> {
             None => Storage::Shared(view.iter().flat_map(bytemuck::bytes_of).copied().collect()),
         };
         let shape = if view.ndim() == 0 { vec![1] } else { view.shape().to_vec() };
-        Self { shape, dtype: E::DTYPE, bytes }
+        Self { shape, dtype: E::DTYPE, bytes, steps: None }
     }
 }

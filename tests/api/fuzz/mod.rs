@@ -62,10 +62,27 @@ fn disturb(value: &mut Value, rate: f64, rng: &mut Rng) {
     }
 }
 
+/// Takes the elements for column-major ones, or rounds them to halves, or both.
+fn lay_out_anew(tensor: &mut pb::Tensor, rng: &mut Rng) {
+    let elements = values(&Some(tensor.clone())).into_iter();
+    let rounded = match rng.random_range(0..3) {
+        0 => pb::Tensor::raw(&[], elements.map(half::f16::from_f64).collect()),
+        1 => pb::Tensor::raw(&[], elements.map(half::bf16::from_f64).collect()),
+        _ => tensor.clone(),
+    };
+    *tensor = pb::Tensor { shape: tensor.shape.clone(), column_major: rng.random(), ..rounded };
+}
+
 fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
     if request.get("loss").is_some() {
         let request: pb::EvaluateRequest = message(request);
-        return if rng.random() { in_float32(&request) } else { request }.encode_to_vec();
+        let mut request = if rng.random() { in_float32(&request) } else { request };
+        if rng.random_bool(0.3) {
+            request.gradient_scale = EXTREMES.choose(rng).copied();
+            request.group_tensors = rng.random();
+            request.prediction.iter_mut().for_each(|tensor| lay_out_anew(tensor, rng));
+        }
+        return request.encode_to_vec();
     }
     let per_row = [&request["target"], &request["table"]["columns"][0]["numbers"]];
     let rows = per_row.iter().find_map(|tensor| tensor["values"].as_array()).map_or(0, Vec::len);

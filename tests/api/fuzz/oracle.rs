@@ -205,6 +205,12 @@ fn assert_finite_tensor(tensor: &pb::Tensor) {
             .iter()
             .map(|&bytes| f32::from_le_bytes(bytes).into())
             .collect(),
+        pb::Dtype::Float16 => {
+            tensor.data.as_chunks().0.iter().map(|&b| half::f16::from_le_bytes(b).into()).collect()
+        }
+        pb::Dtype::Bfloat16 => {
+            tensor.data.as_chunks().0.iter().map(|&b| half::bf16::from_le_bytes(b).into()).collect()
+        }
         _ => tensor.data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
     };
     assert_finite(numbers.iter().chain(&tensor.values));

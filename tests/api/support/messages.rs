@@ -41,6 +41,12 @@ pub fn values(tensor: &Option<pb::Tensor>) -> Vec<f64> {
         pb::Dtype::Float64 => {
             tensor.data.as_chunks().0.iter().map(|&b| f64::from_le_bytes(b)).collect()
         }
+        pb::Dtype::Float16 => {
+            tensor.data.as_chunks().0.iter().map(|&b| half::f16::from_le_bytes(b).into()).collect()
+        }
+        pb::Dtype::Bfloat16 => {
+            tensor.data.as_chunks().0.iter().map(|&b| half::bf16::from_le_bytes(b).into()).collect()
+        }
         other => panic!("a reply holds {other:?}"),
     }
 }

@@ -84,14 +84,15 @@ class LocalBackend(ExchangingBackend):
         return exchange.combine(replies)
 
     def evaluate(self, request: Request) -> Evaluation:
-        encoded, elements = self.call("LossService/Evaluate", encode(*request))
+        encoded, elements = self.call("LossService/Evaluate", encode(*request, as_they_lie=True))
         reply = EvaluateResponse.FromString(encoded)
         arrays = {
             name: to_array(getattr(reply, name), elements.get(name))
             for name in ("losses", "gradient", "hessian")
             if reply.HasField(name)
         }
-        return Evaluation(reply.loss, reply.total_weight, reply.skipped, groups_of(reply), **arrays)
+        groups = groups_of(reply, elements)
+        return Evaluation(reply.loss, reply.total_weight, reply.skipped, groups, **arrays)
 
     def evaluate_stream(self, requests: Iterable[Request]) -> Iterator[Evaluation | LossdError]:
         for request in requests:
@@ -118,7 +119,7 @@ class LocalBackend(ExchangingBackend):
         return fit
 
     def predict(self, request: Request) -> Prediction:
-        reply, elements = self.call("FitService/Predict", encode(*request))
+        reply, elements = self.call("FitService/Predict", encode(*request, as_they_lie=True))
         return prediction_of(PredictResponse.FromString(reply), elements)
 
     def close(self) -> None:

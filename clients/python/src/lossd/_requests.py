@@ -43,6 +43,7 @@ def evaluation(
         if hessian
         else None,
         skip_missing=skip_missing,
+        group_tensors=group is not None,
     )
     return Request(
         head,

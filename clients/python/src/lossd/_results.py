@@ -211,12 +211,11 @@ class Sums(NamedTuple):
     total_weight: float
 
 
-def groups_of(reply: Any) -> Groups | None:
-    if not reply.groups:
+def groups_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Groups | None:
+    if not reply.HasField("group_ids"):
         return None
-    return Groups(
-        *(np.array([getattr(group, name) for group in reply.groups]) for name in Groups._fields)
-    )
+    names = ("group_ids", "group_losses", "group_weights")
+    return Groups(*(to_array(getattr(reply, name), elements.get(name)) for name in names))
 
 
 def numbers(field: Any, dtype: type) -> Array:

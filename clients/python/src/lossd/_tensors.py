@@ -19,7 +19,15 @@ DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
     np.dtype("<i8"): tensor_pb2.DTYPE_INT64,
     np.dtype("u1"): tensor_pb2.DTYPE_UINT8,
 }
-NUMPY_TYPES = {number: dtype for dtype, number in DTYPES.items()}
+# NumPy has no bfloat16, so its 16-bit words travel under a type of their own.
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+# A caller's own halves are widened, as a mean's gradient would underflow in them. These are for the
+# requests that lossd.torch frames itself, each in one message and with a `gradient_scale`.
+WIRE_TYPES = DTYPES | {
+    np.dtype("<f2"): tensor_pb2.DTYPE_FLOAT16,
+    BFLOAT16: tensor_pb2.DTYPE_BFLOAT16,
+}
+NUMPY_TYPES = {number: dtype for dtype, number in WIRE_TYPES.items()}
 
 
 class Column(str):
@@ -42,4 +50,5 @@ def to_array(tensor: Any, data: memoryview | None = None) -> Array:
     if not tensor.dtype:
         return np.array(tensor.values).reshape(tensor.shape)
     elements = bytearray(tensor.data) if data is None else data
-    return np.frombuffer(elements, NUMPY_TYPES[tensor.dtype]).reshape(tensor.shape)
+    flat = np.frombuffer(elements, NUMPY_TYPES[tensor.dtype])
+    return flat.reshape(tensor.shape, order="F" if tensor.column_major else "C")

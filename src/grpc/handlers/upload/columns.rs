@@ -54,7 +54,7 @@ impl Numbers {
         if wide(self.dtype) {
             self.extend_as_float64(tensor)
         } else {
-            self.bytes.extend_from_slice(&message.data)
+            self.bytes.extend_from_slice(&tensor.row_major_bytes())
         }
         Ok(())
     }

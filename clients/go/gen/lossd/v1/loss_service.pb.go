@@ -204,7 +204,7 @@ type EvaluateRequest struct {
 	// The loss. Required.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
 	// What derivatives are taken by. The reply's tensors have its form and type, or float64 for an
-	// integer type. Required.
+	// integer type. Halves are computed in float32, which is also the type of their `losses`. Required.
 	Prediction *Tensor `protobuf:"bytes,2,opt,name=prediction,proto3" json:"prediction,omitempty"`
 	// What the prediction is compared with; unset for `triplet` and `info_nce`. Shapes never
 	// broadcast, but [n] matches [n, 1].
@@ -223,7 +223,12 @@ type EvaluateRequest struct {
 	// A non-negative integer id for each sample. Each group is also reduced alone.
 	Group *Tensor `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
 	// Whether to drop samples with NaN in prediction or target, instead of refusing them.
-	SkipMissing   bool `protobuf:"varint,10,opt,name=skip_missing,json=skipMissing,proto3" json:"skip_missing,omitempty"`
+	SkipMissing bool `protobuf:"varint,10,opt,name=skip_missing,json=skipMissing,proto3" json:"skip_missing,omitempty"`
+	// What the gradient and the hessian are multiplied by before they are rounded to their type, so
+	// that halves need not underflow. Default 1.
+	GradientScale *float64 `protobuf:"fixed64,11,opt,name=gradient_scale,json=gradientScale,proto3,oneof" json:"gradient_scale,omitempty"`
+	// Whether the groups come back as three tensors in place of `groups`, which is faster for many.
+	GroupTensors  bool `protobuf:"varint,12,opt,name=group_tensors,json=groupTensors,proto3" json:"group_tensors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +333,20 @@ func (x *EvaluateRequest) GetSkipMissing() bool {
 	return false
 }
 
+func (x *EvaluateRequest) GetGradientScale() float64 {
+	if x != nil && x.GradientScale != nil {
+		return *x.GradientScale
+	}
+	return 0
+}
+
+func (x *EvaluateRequest) GetGroupTensors() bool {
+	if x != nil {
+		return x.GroupTensors
+	}
+	return false
+}
+
 // A loss and its derivatives. It never holds NaN or infinity.
 type EvaluateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -344,7 +363,13 @@ type EvaluateResponse struct {
 	// How many samples `skip_missing` found NaN in.
 	Skipped uint64 `protobuf:"varint,6,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	// The groups, in ascending order of id.
-	Groups        []*GroupLoss `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
+	Groups []*GroupLoss `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Under `group_tensors`, each group's id in ascending order, as raw int64.
+	GroupIds *Tensor `protobuf:"bytes,8,opt,name=group_ids,json=groupIds,proto3" json:"group_ids,omitempty"`
+	// Under `group_tensors`, each group's `loss`, as raw float64.
+	GroupLosses *Tensor `protobuf:"bytes,9,opt,name=group_losses,json=groupLosses,proto3" json:"group_losses,omitempty"`
+	// Under `group_tensors`, each group's `total_weight`, as raw float64.
+	GroupWeights  *Tensor `protobuf:"bytes,10,opt,name=group_weights,json=groupWeights,proto3" json:"group_weights,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -424,6 +449,27 @@ func (x *EvaluateResponse) GetSkipped() uint64 {
 func (x *EvaluateResponse) GetGroups() []*GroupLoss {
 	if x != nil {
 		return x.Groups
+	}
+	return nil
+}
+
+func (x *EvaluateResponse) GetGroupIds() *Tensor {
+	if x != nil {
+		return x.GroupIds
+	}
+	return nil
+}
+
+func (x *EvaluateResponse) GetGroupLosses() *Tensor {
+	if x != nil {
+		return x.GroupLosses
+	}
+	return nil
+}
+
+func (x *EvaluateResponse) GetGroupWeights() *Tensor {
+	if x != nil {
+		return x.GroupWeights
 	}
 	return nil
 }
@@ -1364,7 +1410,7 @@ var File_lossd_v1_loss_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1blossd/v1/loss_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\xac\x03\n" +
+	"\x1blossd/v1/loss_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\x90\x04\n" +
 	"\x0fEvaluateRequest\x12\"\n" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x120\n" +
 	"\n" +
@@ -1378,7 +1424,10 @@ const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\x06vector\x18\b \x01(\v2\x10.lossd.v1.TensorR\x06vector\x12&\n" +
 	"\x05group\x18\t \x01(\v2\x10.lossd.v1.TensorR\x05group\x12!\n" +
 	"\fskip_missing\x18\n" +
-	" \x01(\bR\vskipMissing\"\x94\x02\n" +
+	" \x01(\bR\vskipMissing\x12*\n" +
+	"\x0egradient_scale\x18\v \x01(\x01H\x00R\rgradientScale\x88\x01\x01\x12#\n" +
+	"\rgroup_tensors\x18\f \x01(\bR\fgroupTensorsB\x11\n" +
+	"\x0f_gradient_scale\"\xaf\x03\n" +
 	"\x10EvaluateResponse\x12\x12\n" +
 	"\x04loss\x18\x01 \x01(\x01R\x04loss\x12(\n" +
 	"\x06losses\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06losses\x12,\n" +
@@ -1386,7 +1435,11 @@ const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\ahessian\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\ahessian\x12!\n" +
 	"\ftotal_weight\x18\x05 \x01(\x01R\vtotalWeight\x12\x18\n" +
 	"\askipped\x18\x06 \x01(\x04R\askipped\x12+\n" +
-	"\x06groups\x18\a \x03(\v2\x13.lossd.v1.GroupLossR\x06groups\"R\n" +
+	"\x06groups\x18\a \x03(\v2\x13.lossd.v1.GroupLossR\x06groups\x12-\n" +
+	"\tgroup_ids\x18\b \x01(\v2\x10.lossd.v1.TensorR\bgroupIds\x123\n" +
+	"\fgroup_losses\x18\t \x01(\v2\x10.lossd.v1.TensorR\vgroupLosses\x125\n" +
+	"\rgroup_weights\x18\n" +
+	" \x01(\v2\x10.lossd.v1.TensorR\fgroupWeights\"R\n" +
 	"\tGroupLoss\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04loss\x18\x02 \x01(\x01R\x04loss\x12!\n" +
@@ -1533,43 +1586,46 @@ var file_lossd_v1_loss_service_proto_depIdxs = []int32{
 	20, // 9: lossd.v1.EvaluateResponse.gradient:type_name -> lossd.v1.Tensor
 	20, // 10: lossd.v1.EvaluateResponse.hessian:type_name -> lossd.v1.Tensor
 	5,  // 11: lossd.v1.EvaluateResponse.groups:type_name -> lossd.v1.GroupLoss
-	3,  // 12: lossd.v1.EvaluateBatchRequest.requests:type_name -> lossd.v1.EvaluateRequest
-	8,  // 13: lossd.v1.EvaluateBatchResponse.results:type_name -> lossd.v1.EvaluateResult
-	4,  // 14: lossd.v1.EvaluateResult.response:type_name -> lossd.v1.EvaluateResponse
-	21, // 15: lossd.v1.EvaluateResult.error:type_name -> google.rpc.Status
-	3,  // 16: lossd.v1.EvaluateStreamRequest.request:type_name -> lossd.v1.EvaluateRequest
-	8,  // 17: lossd.v1.EvaluateStreamResponse.result:type_name -> lossd.v1.EvaluateResult
-	19, // 18: lossd.v1.BoostRequest.loss:type_name -> lossd.v1.Loss
-	20, // 19: lossd.v1.BoostRequest.prediction:type_name -> lossd.v1.Tensor
-	20, // 20: lossd.v1.BoostRequest.target:type_name -> lossd.v1.Tensor
-	20, // 21: lossd.v1.BoostRequest.weight:type_name -> lossd.v1.Tensor
-	20, // 22: lossd.v1.BoostResponse.gradient:type_name -> lossd.v1.Tensor
-	20, // 23: lossd.v1.BoostResponse.curvature:type_name -> lossd.v1.Tensor
-	19, // 24: lossd.v1.ProximalRequest.loss:type_name -> lossd.v1.Loss
-	20, // 25: lossd.v1.ProximalRequest.point:type_name -> lossd.v1.Tensor
-	20, // 26: lossd.v1.ProximalRequest.target:type_name -> lossd.v1.Tensor
-	20, // 27: lossd.v1.ProximalResponse.point:type_name -> lossd.v1.Tensor
-	17, // 28: lossd.v1.ListLossesResponse.losses:type_name -> lossd.v1.LossDescription
-	18, // 29: lossd.v1.LossDescription.parameters:type_name -> lossd.v1.ParameterDescription
-	2,  // 30: lossd.v1.LossDescription.argument:type_name -> lossd.v1.Argument
-	22, // 31: lossd.v1.LossDescription.link:type_name -> lossd.v1.Link
-	3,  // 32: lossd.v1.LossService.Evaluate:input_type -> lossd.v1.EvaluateRequest
-	6,  // 33: lossd.v1.LossService.EvaluateBatch:input_type -> lossd.v1.EvaluateBatchRequest
-	9,  // 34: lossd.v1.LossService.EvaluateStream:input_type -> lossd.v1.EvaluateStreamRequest
-	11, // 35: lossd.v1.LossService.Boost:input_type -> lossd.v1.BoostRequest
-	13, // 36: lossd.v1.LossService.Proximal:input_type -> lossd.v1.ProximalRequest
-	15, // 37: lossd.v1.LossService.ListLosses:input_type -> lossd.v1.ListLossesRequest
-	4,  // 38: lossd.v1.LossService.Evaluate:output_type -> lossd.v1.EvaluateResponse
-	7,  // 39: lossd.v1.LossService.EvaluateBatch:output_type -> lossd.v1.EvaluateBatchResponse
-	10, // 40: lossd.v1.LossService.EvaluateStream:output_type -> lossd.v1.EvaluateStreamResponse
-	12, // 41: lossd.v1.LossService.Boost:output_type -> lossd.v1.BoostResponse
-	14, // 42: lossd.v1.LossService.Proximal:output_type -> lossd.v1.ProximalResponse
-	16, // 43: lossd.v1.LossService.ListLosses:output_type -> lossd.v1.ListLossesResponse
-	38, // [38:44] is the sub-list for method output_type
-	32, // [32:38] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	20, // 12: lossd.v1.EvaluateResponse.group_ids:type_name -> lossd.v1.Tensor
+	20, // 13: lossd.v1.EvaluateResponse.group_losses:type_name -> lossd.v1.Tensor
+	20, // 14: lossd.v1.EvaluateResponse.group_weights:type_name -> lossd.v1.Tensor
+	3,  // 15: lossd.v1.EvaluateBatchRequest.requests:type_name -> lossd.v1.EvaluateRequest
+	8,  // 16: lossd.v1.EvaluateBatchResponse.results:type_name -> lossd.v1.EvaluateResult
+	4,  // 17: lossd.v1.EvaluateResult.response:type_name -> lossd.v1.EvaluateResponse
+	21, // 18: lossd.v1.EvaluateResult.error:type_name -> google.rpc.Status
+	3,  // 19: lossd.v1.EvaluateStreamRequest.request:type_name -> lossd.v1.EvaluateRequest
+	8,  // 20: lossd.v1.EvaluateStreamResponse.result:type_name -> lossd.v1.EvaluateResult
+	19, // 21: lossd.v1.BoostRequest.loss:type_name -> lossd.v1.Loss
+	20, // 22: lossd.v1.BoostRequest.prediction:type_name -> lossd.v1.Tensor
+	20, // 23: lossd.v1.BoostRequest.target:type_name -> lossd.v1.Tensor
+	20, // 24: lossd.v1.BoostRequest.weight:type_name -> lossd.v1.Tensor
+	20, // 25: lossd.v1.BoostResponse.gradient:type_name -> lossd.v1.Tensor
+	20, // 26: lossd.v1.BoostResponse.curvature:type_name -> lossd.v1.Tensor
+	19, // 27: lossd.v1.ProximalRequest.loss:type_name -> lossd.v1.Loss
+	20, // 28: lossd.v1.ProximalRequest.point:type_name -> lossd.v1.Tensor
+	20, // 29: lossd.v1.ProximalRequest.target:type_name -> lossd.v1.Tensor
+	20, // 30: lossd.v1.ProximalResponse.point:type_name -> lossd.v1.Tensor
+	17, // 31: lossd.v1.ListLossesResponse.losses:type_name -> lossd.v1.LossDescription
+	18, // 32: lossd.v1.LossDescription.parameters:type_name -> lossd.v1.ParameterDescription
+	2,  // 33: lossd.v1.LossDescription.argument:type_name -> lossd.v1.Argument
+	22, // 34: lossd.v1.LossDescription.link:type_name -> lossd.v1.Link
+	3,  // 35: lossd.v1.LossService.Evaluate:input_type -> lossd.v1.EvaluateRequest
+	6,  // 36: lossd.v1.LossService.EvaluateBatch:input_type -> lossd.v1.EvaluateBatchRequest
+	9,  // 37: lossd.v1.LossService.EvaluateStream:input_type -> lossd.v1.EvaluateStreamRequest
+	11, // 38: lossd.v1.LossService.Boost:input_type -> lossd.v1.BoostRequest
+	13, // 39: lossd.v1.LossService.Proximal:input_type -> lossd.v1.ProximalRequest
+	15, // 40: lossd.v1.LossService.ListLosses:input_type -> lossd.v1.ListLossesRequest
+	4,  // 41: lossd.v1.LossService.Evaluate:output_type -> lossd.v1.EvaluateResponse
+	7,  // 42: lossd.v1.LossService.EvaluateBatch:output_type -> lossd.v1.EvaluateBatchResponse
+	10, // 43: lossd.v1.LossService.EvaluateStream:output_type -> lossd.v1.EvaluateStreamResponse
+	12, // 44: lossd.v1.LossService.Boost:output_type -> lossd.v1.BoostResponse
+	14, // 45: lossd.v1.LossService.Proximal:output_type -> lossd.v1.ProximalResponse
+	16, // 46: lossd.v1.LossService.ListLosses:output_type -> lossd.v1.ListLossesResponse
+	41, // [41:47] is the sub-list for method output_type
+	35, // [35:41] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_loss_service_proto_init() }
@@ -1580,6 +1636,7 @@ func file_lossd_v1_loss_service_proto_init() {
 	file_lossd_v1_loss_proto_init()
 	file_lossd_v1_model_proto_init()
 	file_lossd_v1_tensor_proto_init()
+	file_lossd_v1_loss_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_lossd_v1_loss_service_proto_msgTypes[5].OneofWrappers = []any{
 		(*EvaluateResult_Response)(nil),
 		(*EvaluateResult_Error)(nil),

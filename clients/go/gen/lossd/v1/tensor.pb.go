@@ -37,6 +37,10 @@ const (
 	Dtype_DTYPE_INT64 Dtype = 4
 	// Unsigned byte.
 	Dtype_DTYPE_UINT8 Dtype = 5
+	// IEEE 754 binary16.
+	Dtype_DTYPE_FLOAT16 Dtype = 6
+	// The upper half of a binary32.
+	Dtype_DTYPE_BFLOAT16 Dtype = 7
 )
 
 // Enum value maps for Dtype.
@@ -48,6 +52,8 @@ var (
 		3: "DTYPE_INT32",
 		4: "DTYPE_INT64",
 		5: "DTYPE_UINT8",
+		6: "DTYPE_FLOAT16",
+		7: "DTYPE_BFLOAT16",
 	}
 	Dtype_value = map[string]int32{
 		"DTYPE_UNSPECIFIED": 0,
@@ -56,6 +62,8 @@ var (
 		"DTYPE_INT32":       3,
 		"DTYPE_INT64":       4,
 		"DTYPE_UINT8":       5,
+		"DTYPE_FLOAT16":     6,
+		"DTYPE_BFLOAT16":    7,
 	}
 )
 
@@ -86,7 +94,7 @@ func (Dtype) EnumDescriptor() ([]byte, []int) {
 	return file_lossd_v1_tensor_proto_rawDescGZIP(), []int{0}
 }
 
-// A dense array in row-major order. Send either `values`, or `data` with `dtype`.
+// A dense array, in row-major order unless it says otherwise. Send either `values`, or `data` with `dtype`.
 type Tensor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The length of each axis. Empty means one axis that holds every element.
@@ -96,7 +104,10 @@ type Tensor struct {
 	// The elements as little-endian bytes: several times faster for large calls.
 	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	// The element type of `data`.
-	Dtype         Dtype `protobuf:"varint,4,opt,name=dtype,proto3,enum=lossd.v1.Dtype" json:"dtype,omitempty"`
+	Dtype Dtype `protobuf:"varint,4,opt,name=dtype,proto3,enum=lossd.v1.Dtype" json:"dtype,omitempty"`
+	// Whether the first axis varies fastest, as in Fortran, R and Julia. Only Evaluate's reply may
+	// have it, and only if the prediction did.
+	ColumnMajor   bool `protobuf:"varint,5,opt,name=column_major,json=columnMajor,proto3" json:"column_major,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -159,23 +170,33 @@ func (x *Tensor) GetDtype() Dtype {
 	return Dtype_DTYPE_UNSPECIFIED
 }
 
+func (x *Tensor) GetColumnMajor() bool {
+	if x != nil {
+		return x.ColumnMajor
+	}
+	return false
+}
+
 var File_lossd_v1_tensor_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_tensor_proto_rawDesc = "" +
 	"\n" +
-	"\x15lossd/v1/tensor.proto\x12\blossd.v1\"q\n" +
+	"\x15lossd/v1/tensor.proto\x12\blossd.v1\"\x94\x01\n" +
 	"\x06Tensor\x12\x14\n" +
 	"\x05shape\x18\x01 \x03(\rR\x05shape\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\x01R\x06values\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12%\n" +
-	"\x05dtype\x18\x04 \x01(\x0e2\x0f.lossd.v1.DtypeR\x05dtype*w\n" +
+	"\x05dtype\x18\x04 \x01(\x0e2\x0f.lossd.v1.DtypeR\x05dtype\x12!\n" +
+	"\fcolumn_major\x18\x05 \x01(\bR\vcolumnMajor*\x9e\x01\n" +
 	"\x05Dtype\x12\x15\n" +
 	"\x11DTYPE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rDTYPE_FLOAT32\x10\x01\x12\x11\n" +
 	"\rDTYPE_FLOAT64\x10\x02\x12\x0f\n" +
 	"\vDTYPE_INT32\x10\x03\x12\x0f\n" +
 	"\vDTYPE_INT64\x10\x04\x12\x0f\n" +
-	"\vDTYPE_UINT8\x10\x05BC\n" +
+	"\vDTYPE_UINT8\x10\x05\x12\x11\n" +
+	"\rDTYPE_FLOAT16\x10\x06\x12\x12\n" +
+	"\x0eDTYPE_BFLOAT16\x10\aBC\n" +
 	"\vio.lossd.v1B\vTensorProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\bLossd.V1b\x06proto3"
 
 var (

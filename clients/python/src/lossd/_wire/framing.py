@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._tensors import DTYPES, Array, Column, to_array
+from .._tensors import WIRE_TYPES, Array, Column, to_array
 from ..v1 import table_pb2, tensor_pb2
 
 Pieces: TypeAlias = list[bytes | memoryview]
@@ -36,27 +36,31 @@ def nested(number: int, pieces: Pieces) -> Pieces:
 
 
 @lru_cache
-def before_data(number: int, shape: tuple[int, ...], dtype: np.dtype[Any], length: int) -> bytes:
+def before_data(
+    number: int, shape: tuple[int, ...], dtype: np.dtype[Any], length: int, column_major: bool = False
+) -> bytes:
     """The tensor field `number`, up to its `length` bytes of elements."""
-    head = tensor_pb2.Tensor(shape=shape, dtype=DTYPES[dtype]).SerializeToString() + key(
-        DATA, length
-    )
+    tensor = tensor_pb2.Tensor(shape=shape, dtype=WIRE_TYPES[dtype], column_major=column_major)
+    head = tensor.SerializeToString() + key(DATA, length)
     return key(number, len(head) + length) + head
 
 
-def encode_tensor(number: int, array: Array) -> Pieces:
-    """The tensor field `number`. A large array is referred to, and not copied."""
-    small = array.nbytes < 4096
-    data = array.tobytes() if small else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-    return [before_data(number, array.shape, array.dtype, len(data)), data]
+def encode_tensor(number: int, array: Array, as_it_lies: bool = False) -> Pieces:
+    """The tensor field `number`. A large array is referred to, and not copied, if it is in C's order
+    or, `as_it_lies`, in Fortran's."""
+    if array.nbytes < 4096:
+        return [before_data(number, array.shape, array.dtype, array.nbytes), array.tobytes()]
+    column_major = as_it_lies and array.flags.fnc
+    data = np.ascontiguousarray(array.T if column_major else array).reshape(-1).view(np.uint8).data
+    return [before_data(number, array.shape, array.dtype, len(data), column_major), data]
 
 
-def encode(message: Any, tensors: dict[str, Array]) -> Pieces:
+def encode(message: Any, tensors: dict[str, Array], as_they_lie: bool = False) -> Pieces:
     """`message` with these tensor fields."""
-    return [message.SerializeToString(), *encode_tensors(message, tensors)]
+    return [message.SerializeToString(), *encode_tensors(message, tensors, as_they_lie)]
 
 
-def encode_tensors(kind: Any, tensors: dict[str, Array]) -> Pieces:
+def encode_tensors(kind: Any, tensors: dict[str, Array], as_they_lie: bool = False) -> Pieces:
     """These tensor fields of a message of `kind`."""
     pieces: Pieces = []
     fields = kind.DESCRIPTOR.fields_by_name
@@ -66,7 +70,7 @@ def encode_tensors(kind: Any, tensors: dict[str, Array]) -> Pieces:
             column = nested(table_pb2.Table.COLUMNS_FIELD_NUMBER, encode_column(name, array))
             pieces += nested(fields["table"].number, column)
         else:
-            pieces += encode_tensor(fields[name].number, array)
+            pieces += encode_tensor(fields[name].number, array, as_they_lie)
     return pieces
 
 

@@ -46,7 +46,7 @@ ARGUMENT_ELEMENTS: Argument
 ARGUMENT_ROWS: Argument
 
 class EvaluateRequest(_message.Message):
-    __slots__ = ("loss", "prediction", "target", "weight", "reduction", "gradient", "hessian", "vector", "group", "skip_missing")
+    __slots__ = ("loss", "prediction", "target", "weight", "reduction", "gradient", "hessian", "vector", "group", "skip_missing", "gradient_scale", "group_tensors")
     LOSS_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,8 @@ class EvaluateRequest(_message.Message):
     VECTOR_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
     SKIP_MISSING_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_SCALE_FIELD_NUMBER: _ClassVar[int]
+    GROUP_TENSORS_FIELD_NUMBER: _ClassVar[int]
     loss: _loss_pb2.Loss
     prediction: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
@@ -67,10 +69,12 @@ class EvaluateRequest(_message.Message):
     vector: _tensor_pb2.Tensor
     group: _tensor_pb2.Tensor
     skip_missing: bool
-    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., prediction: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, str]] = ..., gradient: bool = ..., hessian: _Optional[_Union[Hessian, str]] = ..., vector: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., group: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skip_missing: bool = ...) -> None: ...
+    gradient_scale: float
+    group_tensors: bool
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., prediction: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, str]] = ..., gradient: bool = ..., hessian: _Optional[_Union[Hessian, str]] = ..., vector: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., group: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skip_missing: bool = ..., gradient_scale: _Optional[float] = ..., group_tensors: bool = ...) -> None: ...
 
 class EvaluateResponse(_message.Message):
-    __slots__ = ("loss", "losses", "gradient", "hessian", "total_weight", "skipped", "groups")
+    __slots__ = ("loss", "losses", "gradient", "hessian", "total_weight", "skipped", "groups", "group_ids", "group_losses", "group_weights")
     LOSS_FIELD_NUMBER: _ClassVar[int]
     LOSSES_FIELD_NUMBER: _ClassVar[int]
     GRADIENT_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +82,9 @@ class EvaluateResponse(_message.Message):
     TOTAL_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_IDS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_LOSSES_FIELD_NUMBER: _ClassVar[int]
+    GROUP_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     loss: float
     losses: _tensor_pb2.Tensor
     gradient: _tensor_pb2.Tensor
@@ -85,7 +92,10 @@ class EvaluateResponse(_message.Message):
     total_weight: float
     skipped: int
     groups: _containers.RepeatedCompositeFieldContainer[GroupLoss]
-    def __init__(self, loss: _Optional[float] = ..., losses: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., gradient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., hessian: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., total_weight: _Optional[float] = ..., skipped: _Optional[int] = ..., groups: _Optional[_Iterable[_Union[GroupLoss, _Mapping]]] = ...) -> None: ...
+    group_ids: _tensor_pb2.Tensor
+    group_losses: _tensor_pb2.Tensor
+    group_weights: _tensor_pb2.Tensor
+    def __init__(self, loss: _Optional[float] = ..., losses: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., gradient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., hessian: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., total_weight: _Optional[float] = ..., skipped: _Optional[int] = ..., groups: _Optional[_Iterable[_Union[GroupLoss, _Mapping]]] = ..., group_ids: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., group_losses: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., group_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class GroupLoss(_message.Message):
     __slots__ = ("id", "loss", "total_weight")
