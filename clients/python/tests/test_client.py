@@ -261,7 +261,7 @@ def test_nullable_pandas_columns_are_numbers_with_gaps(client):
     ("call", "saying"),
     [
         (lambda c: c.fit(pd.DataFrame({"x": [1, 2], "site": ["a", "b"]}), [1, 2]), "column 'site'"),
-        (lambda c: c.fit(pd.DataFrame({"x": [1], "day": [pd.Timestamp(0)]}), [1]), "column 'day'"),
+        (lambda c: c.fit([1], [1], weight=[pd.Timestamp(0)]), "^weight holds dates"),
         (lambda c: c.fit(pd.DataFrame({"a": [1, 2, 4, 8], "b": 3}), [1, 2, 3, 5]), '"b" is const'),
         (lambda c: c.fit([[1, 2], [3]], [1, 2]), "^features is not an array"),
         (lambda c: c.fit(None, [1, {}, 3]), "^target holds {}"),

@@ -7,16 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._columns import DATES, BadColumn, Cells, is_column, is_missing, read
 from ._errors import InvalidRequest, invalid
+from ._frames import PLAIN, columns_of, is_frame, is_instance, labels_of
 from ._tensors import DTYPES, Array
+
+# A date in one of these arguments is a mistake, and is not taken for a count of days.
+UNDATED = ("weight", "precision", "trials", "series")
 
 
 def as_array(name: str, values: ArrayLike) -> Array:
-    """`values` in a type that the wire has, with at least one axis. Masked and NA become NaN."""
+    """`values` in a type that the wire has, with at least one axis. What is missing becomes NaN."""
     if type(values) is np.ndarray and values.ndim and values.dtype in DTYPES:
         return values
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        values = np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
+    if type(values) not in PLAIN:
+        if is_frame(values):
+            return as_matrix(name, values)
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            if values.dtype.kind not in "biuf":
+                return from_column(name, values)
+            values = np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan)
+        elif not isinstance(values, np.ndarray) and is_column(values):
+            return from_column(name, values)
     try:
         array = np.atleast_1d(np.asarray(values))
     except (TypeError, ValueError, RuntimeError) as error:
@@ -28,61 +40,73 @@ def as_array(name: str, values: ArrayLike) -> Array:
         return array.astype("u1" if kind == "b" else "<i8")
     if kind in "fu":
         return array.astype("<f4" if kind == "f" and array.itemsize <= 4 else "<f8")
-    if (names := column_names(values)) and hasattr(values, "iloc"):
-        columns = (values.iloc[:, index] for index in range(len(names)))
-        return np.column_stack(
-            [from_column(name, *pair) for pair in zip(names, columns, strict=True)]
-        )
-    if kind == "O" and hasattr(values, "isna"):
-        return from_column(name, getattr(values, "name", None), values)
-    return from_objects(name, "", array)
+    return from_column(name, array)
 
 
 def as_arrays(**tensors: ArrayLike | None) -> dict[str, Array]:
     return {name: as_array(name, values) for name, values in tensors.items() if values is not None}
 
 
-def column_names(values: Any) -> list[Any]:
-    return list(getattr(values, "columns", ()))
+def as_features(features: Any) -> Array:
+    """The features of a fit, among which categories of numbers must not pass for a slope."""
+    if is_frame(features):
+        return as_matrix("features", features, refuse_categories=True)
+    if type(features) not in (np.ndarray, *PLAIN) and is_column(features):
+        return from_column("features", features, refuse_categories=True)
+    return as_array("features", features)
 
 
-def from_column(name: str, label: Any, column: Any) -> Array:
-    """A pandas column of numbers or booleans, nullable or not."""
-    where = "" if label is None else f"column {label!r} "
-    if column.dtype.kind in "biuf":
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
-    return from_objects(name, where, column.to_numpy(object, na_value=None))
+def as_matrix(name: str, frame: Any, refuse_categories: bool = False) -> Array:
+    # pandas holds columns of one type as a matrix already.
+    if is_instance(frame, "pandas", "DataFrame") and len(types := set(frame.dtypes)) == 1:
+        (only,) = types
+        if isinstance(only, np.dtype) and only.kind in "biuf":
+            return as_array(name, frame.to_numpy())
+    columns: list[Array] = []
+    for label, column in columns_of(frame, name):
+        where = f"column {label!r} "
+        columns.append(numbers := from_column(name, column, where, refuse_categories))
+        if numbers.shape != columns[0].shape[:1]:
+            problem = f"{where}has shape {list(numbers.shape)}; it must be [{len(columns[0])}]"
+            raise invalid(name, problem, "SHAPE_MISMATCH")
+    return np.stack(columns).T if columns else np.empty((len(frame), 0))
 
 
-def from_objects(name: str, where: str, array: Array) -> Array:
-    def number(item: Any) -> float:
-        try:
-            if not isinstance(item, str | bytes | complex | np.datetime64 | np.timedelta64):
-                return np.nan if is_missing(item) else float(item)
-        except (TypeError, ValueError, OverflowError):
-            pass
-        problem = f"{where}holds {item!r:.60}; it must hold real numbers"
-        raise invalid(name, problem, "INVALID_VALUE")
-
-    return np.fromiter(map(number, array.flat), np.float64, array.size).reshape(array.shape)
-
-
-def is_missing(item: Any) -> bool:
-    """None, or one of the values that do not equal themselves: NaN, NaT and pandas' NA."""
-    same = item == item
-    return item is None or not (isinstance(same, bool | np.bool_) and same)
+def from_column(name: str, column: Any, where: str = "", refuse_categories: bool = False) -> Array:
+    try:
+        cells = read(column)
+        if refuse_categories and cells.is_categorical:
+            raise BadColumn(
+                "holds categories. Use a formula, in which they are a factor, or make them numbers"
+            )
+        if name in UNDATED and cells.holds(*DATES):
+            raise BadColumn("holds dates; it must hold real numbers")
+        return as_array(name, cells.numbers())
+    except BadColumn as problem:
+        raise invalid(name, f"{where}{problem}", "INVALID_VALUE") from None
 
 
-def cluster_ids(cluster: ArrayLike) -> Array:
+def cluster_ids(cluster: Any, name: str = "cluster") -> Array:
     """Numbers as they are, and any other labels as the order in which they first appear."""
-    labels = np.asarray(cluster)
-    if labels.dtype.kind in "biuf":
-        return as_array("cluster", cluster)
-    ids: dict[Any, int] = {}
-    codes = [
-        np.nan if is_missing(label) else ids.setdefault(label, len(ids)) for label in labels.flat
-    ]
-    return np.reshape(np.array(codes, float), labels.shape)
+    if is_frame(cluster):
+        return np.stack([cluster_ids(column, name) for _, column in columns_of(cluster, name)]).T
+    try:
+        cells = read(cluster)
+    except BadColumn as problem:
+        raise invalid(name, str(problem), "INVALID_VALUE") from None
+    if cells.distinct is None and cells.values.dtype.kind in "biuf":
+        return as_array(name, cells.values)
+    return by_appearance(cells)
+
+
+def by_appearance(cells: Cells) -> Array:
+    values, first, places = np.unique(cells.values, return_index=True, return_inverse=True)
+    if cells.distinct is None:
+        missing = np.isnat(values)
+    else:
+        missing = np.array([*map(is_missing, cells.distinct), True])[values]
+    ranks = np.where(missing, cells.values.size, first).argsort().argsort()
+    return np.where(missing, np.nan, ranks)[places].reshape(cells.values.shape)
 
 
 @contextmanager
@@ -91,7 +115,7 @@ def naming_columns(features: Any) -> Iterator[None]:
     try:
         yield
     except InvalidRequest as error:
-        names = column_names(features)
+        names = labels_of(features) if is_frame(features) else []
         cell = error.fault.index[1:] if error.fault and error.fault.field == "features" else ()
         if names and cell:
             error.add(f" (column {cell[0]} is {names[cell[0]]!r})")

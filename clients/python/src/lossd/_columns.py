@@ -1,143 +1,250 @@
-"""One column of a caller's table, as numbers or as the codes of some levels."""
+"""A column of any library in one form, from which all its numbers and labels are made.
+
+What NumPy holds is read where it lies. Every other type is read through Arrow.
+"""
 
 import datetime
-import numbers
-import sys
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import as_array, is_missing
-from ._errors import InvalidRequest, invalid
+from ._frames import PLAIN, is_dask, is_instance
 from ._tensors import Array
 
 DAY = np.timedelta64(1, "D")
+EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+DATES = (datetime.date, np.datetime64)
+DURATIONS = (datetime.timedelta, np.timedelta64)
 
 
-class Converted(NamedTuple):
-    """Numbers or, if there are `levels`, places in those with -1 for none."""
+class BadColumn(Exception):
+    """What is wrong with a column. Whoever catches it knows the column's name."""
+
+
+class Cells(NamedTuple):
+    """Numbers, datetime64 in UTC or timedelta64. Or, with `distinct`, places in it or -1."""
 
     values: Array
-    levels: list[str] | None = None
-    # Whether the levels come from plain text, and not from a categorical type.
-    is_text: bool = False
+    distinct: list[Any] | None = None
+    # Whether `distinct` holds the categories of a categorical type, in their order.
+    is_categorical: bool = False
+
+    def holds(self, *types: type) -> bool:
+        if self.distinct is None:
+            return issubclass(self.values.dtype.type, types)
+        return any(isinstance(item, types) and not is_missing(item) for item in self.distinct)
+
+    def numbers(self) -> Array:
+        """Dates are days since 1970, durations are days, and what is missing is NaN."""
+        if self.distinct is not None:
+            return np.array([*map(number, self.distinct), np.nan])[self.values]
+        return in_days(self.values) if self.values.dtype.kind in "mM" else self.values
 
 
-def refusal(name: str, problem: str) -> InvalidRequest:
-    return invalid("table", problem, "INVALID_VALUE", column=name)
+def is_column(values: Any) -> bool:
+    """Whether it is a frame library's column, which NumPy alone may misread."""
+    return (
+        is_instance(values, "pandas", "Series", "Index")
+        or is_instance(values, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(values, "polars", "Series")
+        or is_instance(values, "pyarrow", "Array", "ChunkedArray")
+        or is_dask(values)
+    )
 
 
-def convert(name: str, column: Any) -> Converted:
-    """Booleans are 0 and 1, dates are days since 1970, and durations are days."""
-    if type(column) is np.ndarray:
-        return from_numpy(name, column)
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(
-        column, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
-    ):
-        return from_pandas(name, pandas.Series(column, copy=False), pandas)
-    if polars and isinstance(column, polars.Series):
-        return from_polars(name, column, polars)
-    if isinstance(column, np.ma.MaskedArray):
-        converted = from_numpy(name, column.data)
-        gap = np.nan if converted.levels is None else -1
-        return converted._replace(
-            values=np.where(np.ma.getmaskarray(column), gap, converted.values)
-        )
-    array = np.asarray(column)
-    # NumPy would spell out the numbers and the NaNs of a list that holds any text.
-    return from_numpy(name, np.asarray(column, object) if array.dtype.kind in "US" else array)
+def read(column: Any) -> Cells:
+    if isinstance(column, np.ndarray):
+        return from_numpy(column)
+    if type(column) in PLAIN or not is_column(column):
+        array = np.asarray(column)
+        # NumPy would spell out the numbers and the NaNs of a list that holds any text.
+        return from_numpy(np.asarray(column, object) if array.dtype.kind in "US" else array)
+    if is_dask(column):
+        return read(column.compute())
+    if is_instance(column, "polars", "Series"):
+        return from_polars(column)
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
+        return from_arrow(column)
+    return from_pandas(column)
 
 
-def from_numpy(name: str, array: Array) -> Converted:
-    if array.ndim != 1:
-        raise refusal(name, f"has shape {list(array.shape)}; a column must be [n]")
-    if array.dtype.kind in "biuf":
-        return Converted(as_array(f"table.{name}", array))
-    if array.dtype.kind == "M":
-        # Months and years are of no fixed length until they are cast.
-        moments = array.astype(np.result_type(array.dtype, "datetime64[D]"))
-        return Converted((moments - np.datetime64(0, "D")) / DAY)
-    if array.dtype.kind == "m":
-        return Converted(array / DAY)
-    places: dict[Any, int] = {}
+def from_pandas(column: Any) -> Cells:
+    import pandas
+
+    if isinstance(column.dtype, np.dtype):
+        return from_numpy(column.to_numpy())
+    array = getattr(column, "array", column)
+    # Arrow has no types of its own for pandas' periods, or for categories such as intervals.
+    if isinstance(array, pandas.Categorical):
+        return categorical(array.codes, array.categories)
+    if isinstance(array.dtype, pandas.PeriodDtype):
+        return from_numpy(array.to_timestamp().to_numpy())
+    if hasattr(array, "__arrow_array__") or isinstance(array.dtype, pandas.DatetimeTZDtype):
+        import pyarrow
+
+        return from_arrow(pyarrow.array(array))
+    return from_numpy(np.asarray(array))
+
+
+def from_polars(column: Any) -> Cells:
+    import polars
+
+    dtype = column.dtype
+    # Arrow has no integers of 128 bits or Python objects. Arrays and structs become matrices.
+    if dtype.is_integer() and str(dtype).endswith("128"):
+        column = column.cast(polars.Float64)
+    elif dtype == polars.Object or dtype.is_nested():
+        return from_numpy(column.to_numpy())
+    cells = from_arrow(column.to_arrow())
+    if dtype == polars.Categorical and cells.distinct:
+        # Its categories are in the order in which the process first met them.
+        return with_order(cells, sorted(cells.distinct))
+    return cells
+
+
+def from_arrow(column: Any) -> Cells:
+    import pyarrow
+    from pyarrow import types
+
+    kind = column.type
+    if types.is_dictionary(kind):
+        return from_dictionary(column)
+    if types.is_run_end_encoded(kind):
+        import pyarrow.compute
+
+        return from_arrow(pyarrow.compute.run_end_decode(column))
+    if is_of_pandas(kind):
+        return from_numpy(np.asarray(kind.to_pandas_dtype().__from_arrow__(column), object))
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        encoded = pyarrow.chunked_array(chunks_of(column), kind).dictionary_encode()
+        encoded = encoded.combine_chunks()
+        return Cells(codes_of(encoded), encoded.dictionary.to_pylist())
+    if types.is_decimal(kind):
+        # Arrow's direct cast may miss the nearest float, and 0.3 would be a level of its own.
+        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+    elif types.is_null(kind) or (types.is_boolean(kind) and column.null_count):
+        column = column.cast(pyarrow.float64())
+    elif types.is_time(kind) or types.is_interval(kind) or not types.is_primitive(kind):
+        return from_numpy(np.fromiter(column.to_pylist(), object, len(column)))
+    return Cells(column.to_numpy(zero_copy_only=False))
+
+
+def from_dictionary(column: Any) -> Cells:
+    """Each chunk has a dictionary of its own, which may hold a value twice, or hold a null."""
+    import pyarrow
+
+    chunks, kind = chunks_of(column), column.type.value_type
+    entries = pyarrow.concat_arrays([chunk.dictionary for chunk in chunks])
+    # Levels are spelled as pandas spells its categories, whichever library holds them.
+    if is_of_pandas(kind):
+        places, categories = kind.to_pandas_dtype().__from_arrow__(entries).factorize()
+    elif pyarrow.types.is_duration(kind):
+        places, categories = entries.to_pandas().factorize()
+    else:
+        encoded = entries.dictionary_encode()
+        places, categories = codes_of(encoded), encoded.dictionary
+    ends = np.cumsum([len(chunk.dictionary) for chunk in chunks])
+    pairs = zip(chunks, np.split(places, ends[:-1]), strict=True)
+    codes = [np.append(own, np.int32(-1))[codes_of(chunk)] for chunk, own in pairs]
+    return categorical(np.concatenate(codes), categories)
+
+
+def is_of_pandas(kind: Any) -> bool:
+    """Whether an Arrow type stands for pandas' periods or intervals."""
+    return getattr(kind, "extension_name", "").startswith("pandas.")
+
+
+def chunks_of(column: Any) -> list[Any]:
+    """At least one."""
+    if not hasattr(column, "chunks"):
+        return [column]
+    return column.chunks or [column.combine_chunks()]
+
+
+def codes_of(dictionary: Any) -> Array:
+    return np.asarray(dictionary.indices.cast("int32").fill_null(-1).to_numpy())
+
+
+def categorical(codes: Array, categories: Any) -> Cells:
+    """`categories` is an array of pandas or of Arrow."""
+    # Each group of a frame keeps all of the frame's categories, which would be sent with it.
+    if len(categories) > len(codes):
+        used = np.unique(codes[codes >= 0])
+        codes = np.where(codes < 0, -1, np.searchsorted(used, codes))
+        categories = categories.take(used)
+    return Cells(codes.astype(np.int32, copy=False), categories.tolist(), is_categorical=True)
+
+
+def with_order(cells: Cells, order: list[Any]) -> Cells:
+    """The same cells as places in `order`. Those that it lacks are missing."""
+    places = {item: place for place, item in enumerate(order)}
+    recoded = np.array([*(places.get(item, -1) for item in cells.distinct or ()), -1], np.int32)
+    return cells._replace(values=recoded[cells.values], distinct=order)
+
+
+def from_numpy(array: Array) -> Cells:
+    if isinstance(array, np.ma.MaskedArray):
+        cells, kind = from_numpy(array.data), array.dtype.kind
+        gap = np.nan if kind in "biuf" else np.array("NaT", array.dtype) if kind in "mM" else -1
+        return cells._replace(values=np.where(np.ma.getmaskarray(array), gap, cells.values))
+    if array.dtype.kind in "biufmM":
+        return Cells(array)
+    items = array.ravel().tolist()
     try:
-        codes = [places.setdefault(item, len(places)) for item in array.tolist()]
-    except TypeError as error:
-        raise refusal(name, f"holds neither numbers nor labels: {error}") from None
-    return from_distinct(name, list(places), np.array(codes, np.intp))
+        distinct = list(dict.fromkeys(items))
+    except TypeError:
+        unhashable = next((item for item in items if not item.__hash__), items[0])
+        raise BadColumn(f"holds {unhashable!r:.60}, which is no number, date or label") from None
+    if any(map(is_zoned, distinct)):
+        # Python takes the two readings of a clock in the hour that repeats to be equal.
+        items = [item.astimezone(EPOCH.tzinfo) if is_zoned(item) else item for item in items]
+        distinct = list(dict.fromkeys(items))
+    places = {item: place for place, item in enumerate(distinct)}
+    codes = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
+    return Cells(codes.reshape(array.shape), list(map(plain, distinct)))
 
 
-def from_pandas(name: str, column: Any, pandas: Any) -> Converted:
-    if isinstance(column.dtype, pandas.CategoricalDtype):
-        # Each group of a frame keeps all of the frame's categories, which would be sent with it.
-        if len(column.cat.categories) > len(column):
-            column = column.cat.remove_unused_categories()
-        return Converted(
-            column.cat.codes.to_numpy(np.int32), list(map(label, column.cat.categories.tolist()))
-        )
-    if isinstance(column.dtype, pandas.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if isinstance(column.dtype, pandas.DatetimeTZDtype):
-        column = column.dt.tz_convert(None)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return from_numpy(name, column.to_numpy())
-    if column.dtype.kind in "biuf":
-        return Converted(
-            column.to_numpy(np.float64, na_value=np.nan)
-            if column.hasnans
-            else as_array(name, column.to_numpy(column.dtype.type))
-        )
-    try:
-        codes, distinct = column.factorize()
-    except TypeError as error:
-        raise refusal(name, f"holds neither numbers nor labels: {error}") from None
-    return from_distinct(name, distinct.tolist(), codes)
+def is_zoned(item: Any) -> bool:
+    return isinstance(item, datetime.datetime) and item.tzinfo is not None
 
 
-def from_polars(name: str, column: Any, polars: Any) -> Converted:
-    def codes(labels: Any) -> Array:
-        return np.asarray(labels.to_physical().cast(polars.Int32).fill_null(-1).to_numpy())
-
-    if column.dtype == polars.Enum:
-        return Converted(codes(column), column.dtype.categories.to_list())
-    if column.dtype in (polars.String, polars.Categorical):
-        text = column.cast(polars.String)
-        distinct = text.drop_nulls().unique().to_list()
-        converted = from_distinct(name, distinct, codes(text.cast(polars.Enum(distinct))))
-        return converted._replace(is_text=column.dtype == polars.String)
-    return from_numpy(name, column.to_numpy())
+def plain(item: Any) -> Any:
+    """Bytes as text, and a pandas period as its start."""
+    if isinstance(item, bytes):
+        return item.decode(errors="backslashreplace")
+    return item.to_timestamp() if hasattr(item, "to_timestamp") else item
 
 
-def from_distinct(name: str, distinct: list[Any], codes: Array) -> Converted:
-    """A column of Python objects, whose `codes` are places in `distinct`, or -1."""
-    distinct = [item.decode() if isinstance(item, bytes) else item for item in distinct]
-    levels = sorted(dict.fromkeys(item for item in distinct if isinstance(item, str) and item))
-    others = [item for item in distinct if not isinstance(item, str) and not is_missing(item)]
-    if levels and others:
-        raise refusal(name, f"mixes text, such as {levels[0]!r:.60}, with {others[0]!r:.60}")
-    if levels:
-        places = {level: place for place, level in enumerate(levels)}
-        recoded = np.array([*(places.get(item, -1) for item in distinct), -1], np.int32)
-        return Converted(recoded[codes], levels, is_text=True)
-    return Converted(np.array([*(number(name, item) for item in distinct), np.nan])[codes])
+def in_days(times: Array) -> Array:
+    unit, _ = np.datetime_data(times.dtype)
+    if unit in ("Y", "M") and times.dtype.kind == "m":
+        raise BadColumn("holds durations in months or years, which have no fixed length")
+    # NumPy cannot count days in months and years, or in units below the nanosecond.
+    if countable := {"Y": "D", "M": "D", "ps": "ns", "fs": "ns", "as": "ns"}.get(unit):
+        times = times.astype(f"{times.dtype.kind}8[{countable}]")
+    return np.asarray((times - np.datetime64(0, "D") if times.dtype.kind == "M" else times) / DAY)
 
 
-def number(name: str, item: Any) -> float:
-    if is_missing(item) or item == "":
+def number(item: Any) -> float:
+    if is_missing(item):
         return np.nan
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        return float(in_days(np.asarray(item)))
     if isinstance(item, datetime.datetime):
-        return item.replace(tzinfo=item.tzinfo or datetime.timezone.utc).timestamp() / 86_400
+        return number(item.replace(tzinfo=item.tzinfo or datetime.timezone.utc) - EPOCH)
     if isinstance(item, datetime.date):
-        return (item - datetime.date(1970, 1, 1)).days
+        return (item - EPOCH.date()).days
     if isinstance(item, datetime.timedelta):
         return item / datetime.timedelta(days=1)
-    if isinstance(item, numbers.Real | Decimal | np.bool_):
-        return float(item)
-    raise refusal(name, f"holds {item!r:.60}, which is no number, date or label")
+    try:
+        if not isinstance(item, str | bytes | complex):
+            return float(item)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise BadColumn(f"holds {item!r:.60}; it must hold real numbers")
 
 
-def label(category: Any) -> str:
-    """A number is spelled as the server spells the levels of `factor(x)`."""
-    return str(category).removesuffix(".0") if isinstance(category, float) else str(category)
+def is_missing(item: Any) -> bool:
+    """None, or one of the values that do not equal themselves: NaN, NaT and pandas' NA."""
+    same = item == item
+    return item is None or not (isinstance(same, bool | np.bool_) and same)

@@ -87,7 +87,7 @@ def cross_validation_message(given: Any, options: dict[str, Any]) -> Any:
     if "penalties" in settings:
         settings["penalties"] = listed("penalties", settings["penalties"])
     if "fold" in settings:
-        ids = cluster_ids(settings["fold"])
+        ids = cluster_ids(settings["fold"], "fold")
         settings["fold"] = Tensor(shape=ids.shape, dtype=DTYPES[ids.dtype], data=ids.tobytes())
     return message(kind, "penalized.cross_validation.", **settings)
 

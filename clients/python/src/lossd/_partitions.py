@@ -6,11 +6,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.delayed import delayed
 
-from ._arrays import as_array, column_names
+from ._arrays import as_array, as_features
 from ._client import Client
 from ._default import new_client
 from ._errors import invalid
+from ._frames import is_dask, is_frame, labels_of
 from ._tensors import Array
 
 Connection = tuple[tuple[str, Any], ...]
@@ -34,7 +36,8 @@ class Table:
 
         width = self.x.shape[1]
         first = self.add_up(first_sums, 2 * width + 3)
-        self._refuse_faults(first[width + 1 :], column_names(features) or list(range(width)))
+        labels = labels_of(features) if is_frame(features) else list(range(width))
+        self._refuse_faults(first[width + 1 :], labels)
         self.count = first[width]
         if not self.count > 0:
             raise invalid("target", "has no complete row of positive weight", "TOO_FEW_ROWS")
@@ -96,24 +99,27 @@ class Table:
 
 def as_dask_array(name: str, values: Any) -> Any:
     """As float64, with known chunk sizes. Finding those out may take a pass over the data."""
-    if hasattr(values, "to_dask_array"):
-        is_frame = values.ndim == 2
-        for label, dtype in values.dtypes.items() if is_frame else [(values.name, values.dtype)]:
-            if dtype.kind not in "biuf":
-                raise invalid(
-                    name,
-                    f"column {label!r} holds {dtype}; it must hold real numbers",
-                    "INVALID_VALUE",
-                )
-        return values.astype(np.float64).to_dask_array(lengths=True)
-    array = values if isinstance(values, da.Array) else da.asarray(as_array(name, values))
-    if array.dtype.kind not in "biufO":
+    convert = as_features if name == "features" else partial(as_array, name)
+    if is_dask(values):
+        lengths = tuple(values.map_partitions(len).compute())
+        width = (len(values.columns),) if values.ndim == 2 else ()
+        parts = [
+            da.from_delayed(delayed(as_floats)(convert, part), (length, *width), np.float64)
+            for part, length in zip(values.to_delayed(), lengths, strict=True)
+        ]
+        return da.concatenate(parts)
+    array = values if isinstance(values, da.Array) else da.asarray(convert(values))
+    if array.dtype.kind not in "biufOmM":
         raise invalid(name, f"holds {array.dtype}; it must hold real numbers", "INVALID_VALUE")
-    if array.dtype.kind == "O":
+    if array.dtype.kind in "OmM":
         array = array.map_blocks(partial(as_array, name), meta=np.empty((0,) * array.ndim))
     # It works in place, so on a copy.
     array = array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
     return array.astype(np.float64)
+
+
+def as_floats(convert: Callable[[Any], Array], partition: Any) -> Array:
+    return convert(partition).astype(np.float64, copy=False)
 
 
 def first_sums(x: Array, y: Array, w: Array) -> Array:

@@ -6,11 +6,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._arrays import as_array, as_arrays, cluster_ids
+from ._arrays import as_array, as_arrays, as_features, cluster_ids
 from ._backend import Request
 from ._errors import invalid
+from ._frames import columns_named, feature_names, is_frame, labels_of
 from ._messages import check_name, enum_value, fit_message, loss_message, message
-from ._tables import feature_names, for_formula, for_model, is_table, labels_of
+from ._tables import for_formula, for_model, has_names_for
 from ._tensors import Array
 from .v1.fit_service_pb2 import FitRequest, PredictRequest
 from .v1.loss_service_pb2 import EvaluateRequest
@@ -63,7 +64,17 @@ def fit(
     head = fit_message(estimator, loss, options)
     if not head.feature_names:
         head.feature_names.extend(feature_names(features))
-    return Request(head, as_arrays(features=features, target=target) | row_tensors(per_row))
+    return Request(head, matrix_rows(features, target) | row_tensors(per_row))
+
+
+def matrix_rows(features: Any, target: Any = None) -> dict[str, Array]:
+    return as_arrays(features=None if features is None else as_features(features), target=target)
+
+
+def column_for(field: str, name: str, table: Any) -> Any:
+    """The column of `table` that the argument `field` names."""
+    check_name(field, name, [*map(str, labels_of(table))])
+    return columns_named(table, [name])[0]
 
 
 def with_folds(options: dict[str, Any], table: Any) -> tuple[dict[str, Any], list[str]]:
@@ -74,8 +85,7 @@ def with_folds(options: dict[str, Any], table: Any) -> tuple[dict[str, Any], lis
         return options | {"cross_validation": settings}, taken
     if not isinstance(name := options.get("fold"), str):
         return options, []
-    check_name("fold", name, [*map(str, labels_of(table))])
-    return options | {"fold": table[name]}, [name]
+    return options | {"fold": column_for("fold", name, table)}, [name]
 
 
 def row_tensors(per_row: dict[str, Any]) -> dict[str, Array]:
@@ -93,9 +103,8 @@ def table_rows(
     named = {field: name for field, name in per_row.items() if isinstance(name, str)}
     columns = {}
     for field, name in named.items():
-        owner = table if common is None or name in labels_of(table) else common
-        check_name(field, name, [*map(str, labels_of(owner))])
-        columns[field] = owner[name]
+        owner = table if common is None or name in map(str, labels_of(table)) else common
+        columns[field] = column_for(field, name, owner)
     return for_formula(formula, table, [*named.values(), *taken]) | row_tensors(per_row | columns)
 
 
@@ -112,8 +121,7 @@ def fits(
 
         def of_formula(table: Any) -> Request:
             if estimator == "curve" and isinstance(table, tuple) and len(table) == 2:
-                arrays = as_arrays(features=table[0], target=table[1])
-                return Request(head, arrays | row_tensors(per_row))
+                return Request(head, matrix_rows(*table) | row_tensors(per_row))
             return Request(head, table_rows(formula, table, per_row, common))
 
         return map(of_formula, tables), Request(FitRequest(formula=formula), columns)
@@ -134,25 +142,35 @@ def fits(
             raise invalid(
                 "tables", "must hold (features, target) pairs, or dicts of fit's arguments"
             )
-        if isinstance(table[0], str) or hasattr(table[0], "columns"):
+        if isinstance(table[0], str) or is_frame(table[0]):
             return fit(table[0], table[1], estimator, **options)
-        return Request(head, shared() | as_arrays(features=table[0], target=table[1]))
+        return Request(head, shared() | matrix_rows(*table))
 
     return map(item, tables), Request(
-        FitRequest(feature_names=feature_names(common)), as_arrays(features=common)
+        FitRequest(feature_names=feature_names(common)), matrix_rows(common)
     )
 
 
-def columns_used(model: Model) -> Sequence[str]:
-    return model.formula.columns if model.HasField("formula") else model.feature_names
+def columns_used(models: Sequence[Model]) -> dict[str, set[str]]:
+    """The names of the columns, each with its levels if it is a factor."""
+    used: dict[str, set[str]] = {}
+    for model in models:
+        for name in model.formula.columns if model.HasField("formula") else model.feature_names:
+            used.setdefault(name, set())
+        for variable in model.formula.variables:
+            if variable.column and variable.HasField("factor"):
+                used.setdefault(variable.column, set()).update(variable.factor.levels)
+    return used
 
 
 def new_rows(models: Sequence[Model], features: Any) -> dict[str, Array]:
     """`features` as a table if it has names and `models` do too, and otherwise as a matrix."""
-    if is_table(features) and all(
-        model.feature_names or model.HasField("formula") for model in models
+    if (
+        is_frame(features)
+        and all(model.feature_names or model.HasField("formula") for model in models)
+        and has_names_for(used := columns_used(models), features)
     ):
-        return for_model({name for model in models for name in columns_used(model)}, features)
+        return for_model(used, features)
     return as_arrays(features=features)
 
 
@@ -162,6 +180,5 @@ def prediction(model: Model, features: Any, level: float | None, **per_row: Any)
         owner.ClearField("uncertainty")
     for field, name in per_row.items():
         if isinstance(name, str):
-            check_name(field, name, [*map(str, labels_of(features))])
-            per_row[field] = features[name]
+            per_row[field] = column_for(field, name, features)
     return Request(head, new_rows([head.model], features) | as_arrays(**per_row))

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import Converted, convert, refusal
+from ._arrays import as_array
+from ._columns import BadColumn, Cells, is_missing, read, with_order
 from ._errors import InvalidRequest, invalid
+from ._frames import columns_named, index_names, is_frame, labels_of
 from ._tensors import Array, Column
 
 # What may stand in a name of a formula without backticks.
@@ -19,37 +21,40 @@ NAME = r"[\w.]"
 NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
-def is_table(data: Any) -> bool:
-    """Whether `data` has columns with names, and not just with numbers."""
-    if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
-        return True
-    return any(isinstance(name, str) for name in getattr(data, "columns", ()))
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadColumn as problem:
+        raise invalid("table", str(problem), "INVALID_VALUE", column=name) from None
 
 
-def labels_of(data: Any) -> list[Any]:
-    if isinstance(data, Mapping):
-        return list(data)
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return list(data.dtype.names)
-    if not hasattr(data, "columns"):
-        problem = f"must be a data frame or a dict of columns, not {type(data).__name__}"
-        raise invalid("table", problem, "INVALID_VALUE")
-    return list(data.columns)
+def read_column(column: Any) -> Cells:
+    cells = read(column)
+    if cells.values.ndim != 1:
+        raise BadColumn(f"has shape {list(cells.values.shape)}; a column must be [n]")
+    return cells
 
 
-def column_of(data: Any, label: Any) -> Any:
-    """A column, or else the level of a pandas index that has this name."""
-    if hasattr(data, "iloc") and label not in data.columns:
-        return data.index.get_level_values(label)
-    column = data[label]
-    if hasattr(column, "columns"):
-        raise invalid("table", f"has two columns named {label!r}")
-    return column
+def converted(name: str, cells: Cells) -> tuple[Column, Array]:
+    """Categories and text as the codes of a factor, and anything else as numbers."""
+    if cells.is_categorical:
+        return Column(name, list(map(level_of, cells.distinct or ()))), cells.values
+    if cells.distinct and cells.holds(str):
+        words = sorted({item for item in cells.distinct if isinstance(item, str) and item})
+        others = [it for it in cells.distinct if not isinstance(it, str) and not is_missing(it)]
+        if words and others:
+            raise BadColumn(f"mixes text, such as {words[0]!r:.60}, with {others[0]!r:.60}")
+        if words:
+            return Column(name, words), with_order(cells, words).values
+        # The only text is empty, which is missing.
+        cells = with_order(cells, others)
+    return Column(name, None), as_array(f"table.{name}", cells.numbers())
 
 
-def index_names(data: Any) -> list[str]:
-    names = data.index.names if hasattr(data, "iloc") else ()
-    return [name for name in names if isinstance(name, str) and name not in data.columns]
+def level_of(category: Any) -> str:
+    """A number is spelled as the server spells the levels of `factor(x)`."""
+    return str(category).removesuffix(".0") if isinstance(category, float) else str(category)
 
 
 @lru_cache(4096)
@@ -68,51 +73,69 @@ def may_use(formula: str, name: str) -> bool:
 def for_formula(formula: str, data: Any, taken: Collection[str] = ()) -> dict[str, Array]:
     """The columns that `formula` may use. Its `.` does not stand for the `taken` ones."""
     has_dot = may_use(re.sub("`[^`]*`", "", formula), ".")
-    labels = [
-        label
-        for label in labels_of(data)
-        if (has_dot and label not in taken) or may_use(formula, str(label))
+    names = [
+        name
+        for name in map(str, labels_of(data))
+        if (has_dot and name not in taken) or may_use(formula, name)
     ]
+    names += [name for name in index_names(data) if may_use(formula, name)]
     tensors: dict[str, Array] = {}
-    for label in labels + [name for name in index_names(data) if may_use(formula, name)]:
-        converted = convert(name := str(label), column_of(data, label))
-        if converted.is_text:
-            refuse_stray_word(formula, name, converted)
-        tensors[Column(name, converted.levels)] = converted.values
+    for name, column in zip(names, columns_named(data, names), strict=True):
+        with blaming(name):
+            key, values = converted(name, cells := read_column(column))
+            if key.levels and not cells.is_categorical:
+                refuse_stray_word(formula, name, key.levels)
+        tensors[key] = values
     return tensors
 
 
-def refuse_stray_word(formula: str, name: str, converted: Converted) -> None:
+def refuse_stray_word(formula: str, name: str, levels: list[str]) -> None:
     """One "?" makes a reader take a column of numbers for text, which must not become a factor."""
-    levels = converted.levels or []
     words = list(filterfalse(NUMBER.fullmatch, levels))
     meant = re.search(rf"((factor|C)\(|-)\s*{spelling(name)}", formula)
     if words and len(words) < len(levels) / 2 and not meant:
-        problem = (
+        raise BadColumn(
             f"holds numbers as text, and the word {words[0]!r:.60}. "
             f"Convert it to numbers or, if they are labels, write factor({name})"
         )
-        raise refusal(name, problem)
 
 
-def for_model(names: Collection[str], data: Any) -> dict[str, Array]:
-    """The columns of these `names`. The server says which one is lacking."""
-    labels = labels_of(data)
-    tensors: dict[str, Array] = {}
-    for label in (label for label in labels + index_names(data) if str(label) in names):
-        converted = convert(str(label), column_of(data, label))
-        tensors[Column(str(label), converted.levels)] = converted.values
+def has_names_for(names: Collection[str], data: Any) -> bool:
+    """Whether `data` is a frame with some label that is text, or with all of these `names`."""
+    if not is_frame(data):
+        return False
+    labels = labels_of(data, "features")
+    return (
+        isinstance(data, Mapping)
+        or any(isinstance(label, str) for label in labels)
+        or set(names) <= {*map(str, labels), *index_names(data)}
+    )
+
+
+def for_model(used: Mapping[str, Collection[str]], data: Any) -> dict[str, Array]:
+    """The columns in `used`, which has the levels of each. The server says which is lacking."""
+    labels = list(map(str, labels_of(data)))
+    names = [name for name in labels + index_names(data) if name in used]
     # With no column to use, one is sent only to say how many rows there are.
-    if not tensors and labels:
-        return {Column(" ", None): np.zeros(len(data[labels[0]]), np.uint8)}
+    if not names and labels:
+        return {Column(" ", None): np.zeros(len(columns_named(data, labels[:1])[0]), np.uint8)}
+    tensors: dict[str, Array] = {}
+    for name, column in zip(names, columns_named(data, names), strict=True):
+        with blaming(name):
+            key, values = converted(name, as_fitted(read_column(column), used[name]))
+        tensors[key] = values
     return tensors
 
 
-def feature_names(features: Any) -> list[str]:
-    """A frame's names, if they are text and all differ."""
-    names = list(getattr(features, "columns", ()))
-    are_names = all(isinstance(name, str) and name for name in names)
-    return names if are_names and len(set(names)) == len(names) else []
+def as_fitted(cells: Cells, levels: Collection[str]) -> Cells:
+    """Values that are categories in one library may have been plain in that of the fit."""
+    if cells.is_categorical:
+        is_known = any(level_of(item) in levels for item in cells.distinct or ())
+        return cells._replace(is_categorical=is_known)
+    if "True" in levels and cells.holds(bool, np.bool_):
+        codes = np.nan_to_num(cells.numbers(), nan=-1).astype(np.int32)
+        return Cells(codes, [False, True], is_categorical=True)
+    return cells
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from dask.delayed import delayed
 from ._catalogue import usual_widths
 from ._client import Client
 from ._errors import invalid
+from ._frames import feature_names
 from ._messages import loss_message
 from ._newton import Jet, minimise
 from ._partitions import Connection, Table, client_for
@@ -81,6 +82,7 @@ def fit(
         intercept=point[0] - table.center @ coefficients,
         coefficients=coefficients,
         link=losses[loss].link,
+        feature_names=feature_names(features),
     )
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import as_array, as_arrays
 from .._calls import AnyBackend, Call
-from .._errors import LossdError, from_status, invalid
+from .._errors import LossdError, from_status
+from .._frames import columns_of, is_frame
 from .._messages import message
 from .._wire.batches import batches
 from .._wire.exchange import Exchange
@@ -22,6 +22,10 @@ def unary(backend: AnyBackend, timeout: float | None, method: str, request: Piec
     exchange: Exchange[bytes] = Exchange(f"StructureService/{method}", [request], next)
     reply = yield backend.within(timeout).exchange(exchange)
     return getattr(messages, f"{method}Response").FromString(reply)
+
+
+def each_series(series: Any) -> Iterable[Any]:
+    return [column for _, column in columns_of(series, "series")] if is_frame(series) else series
 
 
 def smooth(
@@ -60,15 +64,10 @@ def smooth_batch(
     Each is an array, or a dict of arguments of `smooth` that add to these. A data frame gives its
     columns, and a matrix its rows.
     """
-    if hasattr(series, "columns"):
-        frame: Any = series
-        series = [own for _, own in frame.items()] if hasattr(frame, "iloc") else list(frame)
-    elif isinstance(series, Mapping):
-        raise invalid("series", "is a dict; pass its values()")
     have_dates: list[bool] = []
 
     def requests() -> Iterator[Pieces]:
-        for item in series:
+        for item in each_series(series):
             own = item if isinstance(item, Mapping) else {"series": item}
             request, has_dates = smoothing(**{"series": [], "time": time, **options, **own})
             have_dates.append(has_dates)
@@ -152,7 +151,7 @@ def barycenter(
     kind = messages.BarycenterRequest
     head = message(kind, length=length, gamma=gamma, divergence=divergence, band=band)
     request = encode(head, as_arrays(weight=weight))
-    for place, own in enumerate(np.asarray(series).T if hasattr(series, "columns") else series):
+    for place, own in enumerate(each_series(series)):
         request += encode_tensor(kind.SERIES_FIELD_NUMBER, as_array(f"series[{place}]", own))
     reply = yield from unary(backend, timeout, "Barycenter", request)
     return Barycenter(**fields_of(reply))

@@ -1,6 +1,5 @@
 """A caller's series, with its times and seasons, as a request to smooth it."""
 
-import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,38 +7,28 @@ import numpy as np
 
 from .._arrays import as_array
 from .._backend import Request
-from .._columns import DAY, convert
-from .._errors import InvalidRequest, invalid
+from .._columns import DATES, DURATIONS, BadColumn, Cells, number, read
+from .._errors import invalid
 from .._messages import check_name, enum_value, listed, message
 from .._tensors import Array
 from ..v1.structure_service_pb2 import SmoothRequest, SmoothResponse, System
 from .results import Smoothed, fields_of
 
 MILLISECONDS_A_DAY = 86_400_000
-DATES = (datetime.date, np.datetime64)
-DURATIONS = (datetime.timedelta, np.timedelta64)
 
 
-def first_of(time: Any) -> Any:
-    """The first time, whose type tells dates and durations from plain numbers."""
-    first: Any = next(iter(time), None) if np.iterable(time) else None
-    return first.to_timestamp() if hasattr(first, "to_timestamp") else first
-
-
-def time_of(series: Any, time: Any) -> Any:
+def times_of(series: Any, time: Any) -> Cells | None:
     """The `time` that was given, or else a pandas index of dates or durations."""
-    index = series.index if time is None and hasattr(series, "iloc") else None
-    return index if isinstance(first_of(index), DATES + DURATIONS) else time
+    if time is None and hasattr(series, "iloc"):
+        index = read(series.index)
+        return index if index.holds(*DATES, *DURATIONS) else None
+    return None if time is None else read(time)
 
 
-def in_days(time: Any) -> Array:
-    try:
-        converted = convert("time", time)
-    except InvalidRequest as error:
-        raise invalid("time", error.fault.problem if error.fault else "", error.reason) from None
-    if converted.levels is not None:
-        raise invalid("time", "holds text; convert it to dates or numbers", "INVALID_VALUE")
-    return converted.values
+def in_days(times: Cells) -> Array:
+    if times.holds(str):
+        raise BadColumn("holds text; convert it to dates or numbers")
+    return as_array("time", times.numbers())
 
 
 def season_of(place: int, season: Any, is_dated: bool) -> dict[str, Any]:
@@ -55,7 +44,10 @@ def season_of(place: int, season: Any, is_dated: bool) -> dict[str, Any]:
         )
         raise invalid(f"seasons[{place}].period", f"is {period!r:.60}; it must be {wanted}")
     if isinstance(period, DURATIONS):
-        fields["period"] = np.timedelta64(period) / DAY
+        try:
+            fields["period"] = number(period)
+        except BadColumn as problem:
+            raise invalid(f"seasons[{place}].period", str(problem)) from None
     return fields
 
 
@@ -69,8 +61,13 @@ def smoothing(
     **options: Any,
 ) -> tuple[Request, bool]:
     """The request, and whether its times are dates."""
-    time = time if system is not None else time_of(series, time)
-    first = first_of(time)
+    try:
+        times = times_of(series if system is None else None, time)
+        tensors = {} if times is None else {"time": in_days(times)}
+    except BadColumn as problem:
+        raise invalid("time", str(problem), "INVALID_VALUE") from None
+    has_dates = times is not None and times.holds(*DATES)
+    is_dated = has_dates or (times is not None and times.holds(*DURATIONS))
     for name in options:
         check_name("smooth", name, list(SmoothRequest.DESCRIPTOR.fields_by_name))
     if trend is not None:
@@ -78,17 +75,15 @@ def smoothing(
     if seasons is not None:
         is_list = np.iterable(seasons) and not isinstance(seasons, Mapping | str)
         options["seasons"] = [
-            season_of(place, own, isinstance(first, DATES + DURATIONS))
+            season_of(place, own, is_dated)
             for place, own in enumerate(seasons if is_list else [seasons])
         ]
     if system is not None:
         for name in system:
             check_name("system", name, list(System.DESCRIPTOR.fields_by_name))
         options["system"] = {name: listed(f"system.{name}", own) for name, own in system.items()}
-    tensors = {"series": as_array("series", series)}
-    if time is not None:
-        tensors["time"] = in_days(time)
-    return Request(message(SmoothRequest, **options), tensors), isinstance(first, DATES)
+    tensors["series"] = as_array("series", series)
+    return Request(message(SmoothRequest, **options), tensors), has_dates
 
 
 def smoothed_of(reply: SmoothResponse, has_dates: bool) -> Smoothed:

@@ -5,18 +5,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, check_X_y, validate_data
 
+from .._arrays import as_array
 from .._client import Client
+from .._columns import is_column
 from .._default import new_client
+from .._frames import feature_names, is_frame, labels_of
 from .._tensors import Array
+
+
+def converted(name: str, values: Any) -> Any:
+    """A frame or a column as lossd reads it. Anything else is left to scikit-learn's checks."""
+    return as_array(name, values) if is_frame(values) or is_column(values) else values
+
+
+def header(frame: Any) -> Any:
+    """A row with the frame's width and names, which scikit-learn cannot read from every frame."""
+    if not (names := feature_names(frame)):
+        return np.zeros((1, len(labels_of(frame))))
+    import pyarrow
+
+    return pyarrow.table({name: [0] for name in names})
 
 
 def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)
     weights: Array = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        converted("sample_weight", sample_weight),
+        ensure_2d=False,
+        dtype=np.float64,
+        input_name="sample_weight",
     )
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}; it must be ({rows},)")
@@ -57,6 +77,26 @@ class Estimator(BaseEstimator):
         """Parameters that a pickle lacks take their defaults."""
         super().__setstate__(type(self)().get_params() | state)
         self.connection = self.connection
+
+    def _training_rows(self, X: Any, y: Any, **checks: Any) -> tuple[Array, Array]:
+        y = converted("y", y) if checks.get("y_numeric") else y
+        rows: tuple[Array, Array]
+        if is_frame(X):
+            features = as_array("X", X)
+            validate_data(self, header(X), y, skip_check_array=True)
+            rows = check_X_y(features, y, dtype=np.float64, estimator=self, **checks)
+        else:
+            rows = validate_data(self, X, y, dtype=np.float64, **checks)
+        self._times_in_days = True
+        return rows
+
+    def _new_rows(self, X: Any) -> Array:
+        # An estimator that 0.2 pickled was fitted to the ticks of a frame's times, and not to days.
+        if not (is_frame(X) and hasattr(self, "_times_in_days")):
+            return np.asarray(validate_data(self, X, reset=False, dtype=np.float64))
+        features = as_array("X", X)
+        validate_data(self, header(X), reset=False, skip_check_array=True)
+        return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
 
     def _client(self) -> Client:
         return new_client(**{"address": self.address, **(self.connection or {})})

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._results import Fit
 from .._tensors import Array
@@ -54,7 +54,7 @@ class Classifier(ClassifierMixin, Estimator):
         options_for: Callable[[Array, Array], dict[str, Any]],
     ) -> list[Fit]:
         """Fits each class against the rest, with the options for the checked data."""
-        features, labels = validate_data(self, X, y, dtype=np.float64)
+        features, labels = self._training_rows(X, y)
         check_classification_targets(labels)
         weight = checked_weights(sample_weight, len(labels))
         self.classes_ = np.unique(labels[weight > 0])
@@ -88,9 +88,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def decision_function(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        scores: Array = (
-            validate_data(self, X, reset=False, dtype=np.float64) @ self.coef_.T + self.intercept_
-        )
+        scores: Array = self._new_rows(X) @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> Array:

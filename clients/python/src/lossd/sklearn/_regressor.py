@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InvalidRequest
 from .._links import response
@@ -50,9 +50,7 @@ class Regressor(RegressorMixin, Estimator):
     ) -> "Regressor":
         if self.estimator in ("isotonic", "curve") or "taus" in (self.options or {}):
             raise ValueError("Regressor is one plane; for isotonic, curve and taus, use lossd.fit")
-        features, target = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
-        )
+        features, target = self._training_rows(X, y, y_numeric=True, ensure_min_samples=2)
         weight, options = (
             checked_weights(sample_weight, len(target)),
             self._options("l1", "l2", "tau"),
@@ -110,7 +108,5 @@ class Regressor(RegressorMixin, Estimator):
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        scores: Array = (
-            validate_data(self, X, reset=False, dtype=np.float64) @ self.coef_ + self.intercept_
-        )
+        scores: Array = self._new_rows(X) @ self.coef_ + self.intercept_
         return response(self.result_.model.link, scores)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, is_classifier
 from sklearn.model_selection import check_cv
-from sklearn.utils.validation import validate_data
 
 from .._results import Fit
 from .._tensors import Array
@@ -86,9 +85,7 @@ class RegressorCV(RegressorMixin, Validated):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> "RegressorCV":
-        features, target = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
-        )
+        features, target = self._training_rows(X, y, y_numeric=True, ensure_min_samples=2)
         weight = checked_weights(sample_weight, len(target))
         options = self._validation(features, target, groups)
         with self._client() as client:
