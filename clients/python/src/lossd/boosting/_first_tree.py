@@ -6,7 +6,7 @@ the start is also added to the first tree, whenever a callback or the caller cou
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -39,18 +39,18 @@ def train_from(start: float, sets: list[Any], linear: bool, arguments: dict[str,
 
 @contextmanager
 def initial_scores(sets: list[Any], start: float) -> Iterator[None]:
-    own = {dataset: dataset.init_score for dataset in sets}
+    """Adds `start` to the scores of constructed datasets, and then takes it back."""
+    # A subset's or a file's scores are in its field alone, and not in its attribute.
+    before = {dataset: (dataset.init_score, dataset.get_field("init_score")) for dataset in sets}
     try:
-        for dataset, scores in own.items():
-            base = np.zeros(len(dataset.get_label())) if scores is None else np.ravel(scores)
+        for dataset, (_, scores) in before.items():
+            base = np.zeros(dataset.num_data()) if scores is None else scores
             dataset.set_init_score(base + start)
         yield
     finally:
-        for dataset, scores in own.items():
-            dataset.init_score = scores
-            # It is refused by a dataset that was never constructed, which holds no other copy.
-            with suppress(Exception):
-                dataset.set_field("init_score", scores)
+        for dataset, (attribute, scores) in before.items():
+            dataset.set_field("init_score", scores)
+            dataset.init_score = attribute
 
 
 class Hook:

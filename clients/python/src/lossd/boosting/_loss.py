@@ -121,9 +121,15 @@ class BoostedLoss:
             else middle
         )
 
-    def starts(self, data: Any) -> tuple[Array, Array]:
-        """Each output's starting score, and the size of a typical residual from it."""
+    def starts(self, data: Any, offsets: Array | None) -> tuple[Array, Array]:
+        """Each output's starting score, and the size of a typical residual beyond `offsets`."""
         target, weight = self.training_rows(data)
+        starts, sizes = self.centers_and_sizes(target, weight)
+        if offsets is not None and offsets.size == target.size and self.scores_are_responses:
+            _, sizes = self.centers_and_sizes(target - offsets.reshape(target.shape), weight)
+        return starts, sizes
+
+    def centers_and_sizes(self, target: Array, weight: Array | None) -> tuple[Array, Array]:
         columns = target.reshape(len(target), -1).T
         weights = np.broadcast_to(
             1.0 if weight is None else weight.reshape(len(target), -1).T, columns.shape

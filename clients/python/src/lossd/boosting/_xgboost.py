@@ -1,5 +1,6 @@
 """`xgboost.train` with one of lossd's losses."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,7 +55,7 @@ def train(
         "params.scale_pos_weight", float(settings.pop("scale_pos_weight", 1))
     )
 
-    starts, sizes = loss.starts(dtrain)
+    starts, sizes = loss.starts(dtrain, dtrain.get_base_margin())
     if options.get("xgb_model") is None:
         settings["objective"] = RAW
         if int(settings.pop("boost_from_average", 1)):
@@ -71,8 +72,10 @@ def train(
         callbacks[:0] = [Metrics(loss, evals, sizes, named, settings)] if wanted else []
         settings["disable_default_eval_metric"] = 1
 
-    gain = gain_for(sizes) if settings.get("booster") != "gblinear" else 1
-    plain = thresholds(settings) if gain > 1 else {}
+    inherited = booster_settings(options.get("xgb_model"))
+    is_linear = settings.get("booster", inherited.get("name")) == "gblinear"
+    gain = 1 if is_linear else gain_for(sizes)
+    plain = thresholds(settings, inherited) if gain > 1 else {}
     settings |= {name: gain * value for name, value in plain.items()}
 
     def objective(scores: Array, data: Any) -> tuple[Array, Array]:
@@ -91,10 +94,22 @@ def gain_for(sizes: Array) -> float:
     return float(np.clip(2.0 ** np.ceil(-2 * np.log2(sizes.min())), 1, MOST_GAIN))
 
 
-def thresholds(settings: dict[str, Any]) -> dict[str, float]:
+def booster_settings(model: Any) -> dict[str, Any]:
+    """The booster's `name` and the settings of its trees, which continued training inherits."""
+    if model is None:
+        return {}
+    model = model if isinstance(model, xgboost.Booster) else xgboost.Booster(model_file=model)
+    booster = json.loads(model.save_config())["learner"]["gradient_booster"]
+    # DART wraps a booster of trees.
+    return {"name": booster["name"], **booster.get("gbtree", booster).get("tree_train_param", {})}
+
+
+def thresholds(settings: dict[str, Any], inherited: dict[str, Any]) -> dict[str, float]:
     """Each threshold's value under all of its names, as a saved model may hold any of them."""
     values = {
-        names: next((settings[name] for name in names if name in settings), default)
+        names: next(
+            (settings[name] for name in names if name in settings), inherited.get(names[0], default)
+        )
         for names, default in THRESHOLDS.items()
     }
     return {name: float(value) for names, value in values.items() for name in names}
