@@ -109,7 +109,7 @@ def test_a_column_is_the_same_numbers_in_every_container(engine, contain, kind):
         assert_allclose(fit.coefficients, slope, 1e-8)
         for rows in ({"x": x}, contain(pa.table({"y": y, "x": column}))):
             assert_allclose(engine.predict(fit, rows).score, intercept + slope * x, atol=1e-6)
-    identity = lossd.Model(coefficients=[1])
+    identity = lossd.Model(coefficients=[1], feature_names=["x"])
     assert_allclose(engine.predict(identity, contain(pa.table({"x": column}))).score, x, 1e-15)
 
 
@@ -296,6 +296,11 @@ def test_an_estimator_predicts_in_another_container_than_it_was_fitted_in(contai
             estimator.predict(contain(table.select([2, 1, 0])))
 
 
+def test_a_model_with_no_names_is_not_given_times_in_a_unit_that_it_may_not_know(engine):
+    with pytest.raises(lossd.InvalidRequest, match="column 't' holds times"):
+        engine.predict(engine.fit(SECONDS, line(DAYS)), pl.DataFrame({"t": LOCAL}))
+
+
 def test_an_estimator_that_0_2_fitted_to_microseconds_still_gets_them():
     frame, y = pl.DataFrame({"t": SECONDS.astype("M8[s]").astype("M8[us]")}), line(DAYS)
     stored = Regressor().fit(frame.cast(pl.Int64), y)
@@ -337,6 +342,7 @@ def test_labels_that_only_count_the_columns_are_matched_by_position(engine):
         (pl.DataFrame({"x": [dt.time(1)] * N}), r"holds datetime\.time"),
         (pa.table({"x": [[1, 2]] * N}), r"holds \[1, 2\]"),
         ({"x": ROWS.astype("m8[M]")}, "no fixed length"),
+        ({"x": [[1], [1, 2]]}, "is not an array"),
         ({"x": np.c_[ROWS, ROWS]}, "has shape"),
     ],
 )

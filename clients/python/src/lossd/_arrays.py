@@ -1,6 +1,6 @@
 """What callers pass as data, turned into arrays that the wire can carry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,8 @@ from ._tensors import DTYPES, Array
 
 # A date in one of these arguments is a mistake, and is not taken for a count of days.
 UNDATED = ("weight", "precision", "trials", "series")
+# Raises BadColumn for a column that does not suit its use.
+Check = Callable[[Cells], None]
 
 
 def as_array(name: str, values: ArrayLike) -> Array:
@@ -50,13 +52,20 @@ def as_arrays(**tensors: ArrayLike | None) -> dict[str, Array]:
 def as_features(features: Any) -> Array:
     """The features of a fit, among which categories of numbers must not pass for a slope."""
     if is_frame(features):
-        return as_matrix("features", features, refuse_categories=True)
+        return as_matrix("features", features, refuse_categories)
     if type(features) not in (np.ndarray, *PLAIN) and is_column(features):
-        return from_column("features", features, refuse_categories=True)
+        return from_column("features", features, check=refuse_categories)
     return as_array("features", features)
 
 
-def as_matrix(name: str, frame: Any, refuse_categories: bool = False) -> Array:
+def refuse_categories(cells: Cells) -> None:
+    if cells.is_categorical:
+        raise BadColumn(
+            "holds categories. Use a formula, in which they are a factor, or make them numbers"
+        )
+
+
+def as_matrix(name: str, frame: Any, check: Check | None = None) -> Array:
     # pandas holds columns of one type as a matrix already.
     if is_instance(frame, "pandas", "DataFrame") and len(types := set(frame.dtypes)) == 1:
         (only,) = types
@@ -65,20 +74,18 @@ def as_matrix(name: str, frame: Any, refuse_categories: bool = False) -> Array:
     columns: list[Array] = []
     for label, column in columns_of(frame, name):
         where = f"column {label!r} "
-        columns.append(numbers := from_column(name, column, where, refuse_categories))
+        columns.append(numbers := from_column(name, column, where, check))
         if numbers.shape != columns[0].shape[:1]:
             problem = f"{where}has shape {list(numbers.shape)}; it must be [{len(columns[0])}]"
             raise invalid(name, problem, "SHAPE_MISMATCH")
     return np.stack(columns).T if columns else np.empty((len(frame), 0))
 
 
-def from_column(name: str, column: Any, where: str = "", refuse_categories: bool = False) -> Array:
+def from_column(name: str, column: Any, where: str = "", check: Check | None = None) -> Array:
     try:
         cells = read(column)
-        if refuse_categories and cells.is_categorical:
-            raise BadColumn(
-                "holds categories. Use a formula, in which they are a factor, or make them numbers"
-            )
+        if check:
+            check(cells)
         if name in UNDATED and cells.holds(*DATES):
             raise BadColumn("holds dates; it must hold real numbers")
         return as_array(name, cells.numbers())
@@ -96,7 +103,7 @@ def cluster_ids(cluster: Any, name: str = "cluster") -> Array:
         raise invalid(name, str(problem), "INVALID_VALUE") from None
     if cells.distinct is None and cells.values.dtype.kind in "biuf":
         return as_array(name, cells.values)
-    return by_appearance(cells)
+    return np.atleast_1d(by_appearance(cells))
 
 
 def by_appearance(cells: Cells) -> Array:

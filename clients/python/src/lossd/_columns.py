@@ -56,7 +56,10 @@ def read(column: Any) -> Cells:
     if isinstance(column, np.ndarray):
         return from_numpy(column)
     if type(column) in PLAIN or not is_column(column):
-        array = np.asarray(column)
+        try:
+            array = np.asarray(column)
+        except ValueError as error:
+            raise BadColumn(f"is not an array: {error}") from None
         # NumPy would spell out the numbers and the NaNs of a list that holds any text.
         return from_numpy(np.asarray(column, object) if array.dtype.kind in "US" else array)
     if is_dask(column):

@@ -6,8 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._arrays import as_array, as_arrays, as_features, cluster_ids
+from ._arrays import as_array, as_arrays, as_features, as_matrix, cluster_ids
 from ._backend import Request
+from ._columns import DATES, DURATIONS, BadColumn, Cells
 from ._errors import invalid
 from ._frames import columns_named, feature_names, is_frame, labels_of
 from ._messages import check_name, enum_value, fit_message, loss_message, message
@@ -171,7 +172,18 @@ def new_rows(models: Sequence[Model], features: Any) -> dict[str, Array]:
         and has_names_for(used := columns_used(models), features)
     ):
         return for_model(used, features)
+    if feature_names(features):
+        return {"features": as_matrix("features", features, refuse_times)}
     return as_arrays(features=features)
+
+
+def refuse_times(cells: Cells) -> None:
+    """A model with no names was fitted to bare numbers, or by a release that counted ticks."""
+    if cells.holds(*DATES, *DURATIONS):
+        raise BadColumn(
+            "holds times, and a model with no names does not know their unit. "
+            "Convert them to the numbers that it was fitted to"
+        )
 
 
 def prediction(model: Model, features: Any, level: float | None, **per_row: Any) -> Request:
