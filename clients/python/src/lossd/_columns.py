@@ -198,13 +198,14 @@ def from_numpy(array: Array) -> Cells:
     except TypeError:
         unhashable = next((item for item in items if not item.__hash__), items[0])
         raise BadColumn(f"holds {unhashable!r:.60}, which is no number, date or label") from None
-    if any(map(is_zoned, distinct)):
+    is_text = set(map(type, distinct)) == {str}
+    if not is_text and any(map(is_zoned, distinct)):
         # Python takes the two readings of a clock in the hour that repeats to be equal.
         items = [item.astimezone(EPOCH.tzinfo) if is_zoned(item) else item for item in items]
         distinct = list(dict.fromkeys(items))
     places = {item: place for place, item in enumerate(distinct)}
     codes = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
-    return Cells(codes.reshape(array.shape), list(map(plain, distinct)))
+    return Cells(codes.reshape(array.shape), distinct if is_text else [*map(plain, distinct)])
 
 
 def is_zoned(item: Any) -> bool:

@@ -1,6 +1,7 @@
 """The labels and the columns of a frame: pandas, Polars, Arrow, Dask, a dict or a record array."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -49,6 +50,8 @@ def is_dask(data: Any) -> bool:
 
 
 def labels_of(data: Any, field: str = "table") -> list[Any]:
+    if type(data) is dict:
+        return list(data)
     if not is_frame(data):
         problem = f"must be a data frame or a dict of columns, not {type(data).__name__}"
         raise invalid(field, problem, "INVALID_VALUE")
@@ -76,16 +79,16 @@ def columns_of(data: Any, field: str) -> list[tuple[Any, Any]]:
 
 def columns_named(data: Any, names: Sequence[str]) -> list[Any]:
     """The columns, or else the levels of a pandas index, whose labels read as these `names`."""
-    labels: dict[str, list[Any]] = {}
-    for label in labels_of(data):
-        labels.setdefault(str(label), []).append(label)
-    for name in names:
-        if len(labels.get(name, ())) > 1:
+    every = labels_of(data)
+    labels = {str(label): label for label in every}
+    if len(labels) < len(every):
+        counts = Counter(map(str, every))
+        for name in (name for name in names if counts[name] > 1):
             raise invalid("table", f"has two columns named {name!r}")
     if is_dask(data):
-        data = data[[labels[name][0] for name in names if name in labels]].compute()
+        data = data[[labels[name] for name in names if name in labels]].compute()
     return [
-        data[labels[name][0]] if name in labels else data.index.get_level_values(name)
+        data[labels[name]] if name in labels else data.index.get_level_values(name)
         for name in names
     ]
 

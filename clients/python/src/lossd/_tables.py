@@ -21,12 +21,8 @@ NAME = r"[\w.]"
 NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except BadColumn as problem:
-        raise invalid("table", str(problem), "INVALID_VALUE", column=name) from None
+def refusal(name: str, problem: BadColumn) -> InvalidRequest:
+    return invalid("table", str(problem), "INVALID_VALUE", column=name)
 
 
 def read_column(column: Any) -> Cells:
@@ -40,8 +36,8 @@ def converted(name: str, cells: Cells) -> tuple[Column, Array]:
     """Categories and text as the codes of a factor, and anything else as numbers."""
     if cells.is_categorical:
         return Column(name, list(map(level_of, cells.distinct or ()))), cells.values
-    if cells.distinct and cells.holds(str):
-        words = sorted({item for item in cells.distinct if isinstance(item, str) and item})
+    if cells.distinct and (texts := {item for item in cells.distinct if isinstance(item, str)}):
+        words = sorted(texts - {""})
         others = [it for it in cells.distinct if not isinstance(it, str) and not is_missing(it)]
         if words and others:
             raise BadColumn(f"mixes text, such as {words[0]!r:.60}, with {others[0]!r:.60}")
@@ -81,10 +77,12 @@ def for_formula(formula: str, data: Any, taken: Collection[str] = ()) -> dict[st
     names += [name for name in index_names(data) if may_use(formula, name)]
     tensors: dict[str, Array] = {}
     for name, column in zip(names, columns_named(data, names), strict=True):
-        with blaming(name):
+        try:
             key, values = converted(name, cells := read_column(column))
             if key.levels and not cells.is_categorical:
                 refuse_stray_word(formula, name, key.levels)
+        except BadColumn as problem:
+            raise refusal(name, problem) from None
         tensors[key] = values
     return tensors
 
@@ -121,8 +119,10 @@ def for_model(used: Mapping[str, Collection[str]], data: Any) -> dict[str, Array
         return {Column(" ", None): np.zeros(len(columns_named(data, labels[:1])[0]), np.uint8)}
     tensors: dict[str, Array] = {}
     for name, column in zip(names, columns_named(data, names), strict=True):
-        with blaming(name):
+        try:
             key, values = converted(name, as_fitted(read_column(column), used[name]))
+        except BadColumn as problem:
+            raise refusal(name, problem) from None
         tensors[key] = values
     return tensors
 
