@@ -68,9 +68,9 @@ impl<T: Float> Planes<T> {
                 (top, are_valid) = (top.max(logit), are_valid & logit.lt(f64::INFINITY));
             }
 
-            // The other classes are summed alone, as they are all of a confident sample's loss.
-            let (mut others, mut other_gaps) = (KahanSum::new(zero), KahanSum::new(zero));
-            let (mut own, mut own_gap, mut class) = (zero, zero, zero);
+            // Exponentials below 1 are summed apart from the 1s, as they are all of a confident loss.
+            let (mut below, mut other_gaps) = (KahanSum::new(zero), KahanSum::new(zero));
+            let (mut own, mut own_gap, mut ones, mut class) = (zero, zero, zero, zero);
             let classes = R::load(simd, &self.classes[first..]);
             for (index, plane) in self.scores.chunks_exact_mut(length).enumerate() {
                 let (gap, is_own) = (top - R::load(simd, &plane[first..]), classes.eq(class));
@@ -78,7 +78,9 @@ impl<T: Float> Planes<T> {
                 exponential.store(&mut plane[first..][..R::LANES]);
                 own = R::select(is_own, exponential, own);
                 own_gap = R::select(is_own, gap, own_gap);
-                others.add(R::select(is_own, 0.0, exponential));
+                let (other, is_top) = (R::select(is_own, 0.0, exponential), gap.eq(0.0));
+                below.add(R::select(is_top, 0.0, other));
+                ones = ones + R::select(is_top, other, 0.0);
                 if spread > 0.0 {
                     other_gaps.add(R::select(is_own, 0.0, gap * (spread * loss.weight_of(index))));
                 }
@@ -86,8 +88,8 @@ impl<T: Float> Planes<T> {
             }
             let own_mass = R::load(simd, &self.own_masses[first..]);
             let other_mass = R::load(simd, &self.other_masses[first..]);
-            let (others, mass) = (others.sum, own_mass + other_mass);
-            let log_sum = (others + (own - 1.0)).max(0.0).ln_1p();
+            let (others, mass) = (below.sum + ones, own_mass + other_mass);
+            let log_sum = (below.sum + ((ones - 1.0) + own)).ln_1p();
             (own_mass * own_gap + other_gaps.sum + mass * log_sum)
                 .store(&mut self.values[first..][..R::LANES]);
             if !with_gradient {

@@ -37,7 +37,11 @@ def nested(number: int, pieces: Pieces) -> Pieces:
 
 @lru_cache
 def before_data(
-    number: int, shape: tuple[int, ...], dtype: np.dtype[Any], length: int, column_major: bool = False
+    number: int,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    length: int,
+    column_major: bool = False,
 ) -> bytes:
     """The tensor field `number`, up to its `length` bytes of elements."""
     tensor = tensor_pb2.Tensor(shape=shape, dtype=WIRE_TYPES[dtype], column_major=column_major)
