@@ -378,7 +378,7 @@ type EvaluateRequest struct {
 	// The loss. Required.
 	Loss *pb.Loss
 	// What derivatives are taken by. The reply's tensors have its form and type, or float64 for an
-	// integer type. Required.
+	// integer type. Halves are computed in float32, which is also the type of their `losses`. Required.
 	Prediction Array
 	// What the prediction is compared with; unset for `triplet` and `info_nce`. Shapes never
 	// broadcast, but [n] matches [n, 1].
@@ -398,20 +398,27 @@ type EvaluateRequest struct {
 	Group Array
 	// Whether to drop samples with NaN in prediction or target, instead of refusing them.
 	SkipMissing bool
+	// What the gradient and the hessian are multiplied by before they are rounded to their type, so
+	// that halves need not underflow. Default 1.
+	GradientScale *float64
+	// Whether the groups come back as three tensors in place of `groups`, which is faster for many.
+	GroupTensors bool
 }
 
 func encodeEvaluateRequest(e encoder, r EvaluateRequest) *pb.EvaluateRequest {
 	m := &pb.EvaluateRequest{
-		Loss:        r.Loss,
-		Prediction:  e.tensor("prediction", r.Prediction),
-		Target:      e.tensor("target", r.Target),
-		Weight:      e.tensor("weight", r.Weight),
-		Reduction:   r.Reduction,
-		Gradient:    r.Gradient,
-		Hessian:     r.Hessian,
-		Vector:      e.tensor("vector", r.Vector),
-		Group:       e.tensor("group", r.Group),
-		SkipMissing: r.SkipMissing,
+		Loss:          r.Loss,
+		Prediction:    e.tensor("prediction", r.Prediction),
+		Target:        e.tensor("target", r.Target),
+		Weight:        e.tensor("weight", r.Weight),
+		Reduction:     r.Reduction,
+		Gradient:      r.Gradient,
+		Hessian:       r.Hessian,
+		Vector:        e.tensor("vector", r.Vector),
+		Group:         e.tensor("group", r.Group),
+		SkipMissing:   r.SkipMissing,
+		GradientScale: r.GradientScale,
+		GroupTensors:  r.GroupTensors,
 	}
 	return m
 }
@@ -432,20 +439,29 @@ type Evaluation struct {
 	Skipped int
 	// The groups, in ascending order of id.
 	Groups []*pb.GroupLoss
+	// Under `group_tensors`, each group's id in ascending order, as raw int64.
+	GroupIds Tensor
+	// Under `group_tensors`, each group's `loss`, as raw float64.
+	GroupLosses Tensor
+	// Under `group_tensors`, each group's `total_weight`, as raw float64.
+	GroupWeights Tensor
 	// The server's message.
 	Reply *pb.EvaluateResponse
 }
 
 func (d decoder) decodeEvaluateResponse(m *pb.EvaluateResponse) Evaluation {
 	return Evaluation{
-		Loss:        m.GetLoss(),
-		Losses:      d.tensor(m.GetLosses()),
-		Gradient:    d.tensor(m.GetGradient()),
-		Hessian:     d.tensor(m.GetHessian()),
-		TotalWeight: m.GetTotalWeight(),
-		Skipped:     int(m.GetSkipped()),
-		Groups:      m.GetGroups(),
-		Reply:       m,
+		Loss:         m.GetLoss(),
+		Losses:       d.tensor(m.GetLosses()),
+		Gradient:     d.tensor(m.GetGradient()),
+		Hessian:      d.tensor(m.GetHessian()),
+		TotalWeight:  m.GetTotalWeight(),
+		Skipped:      int(m.GetSkipped()),
+		Groups:       m.GetGroups(),
+		GroupIds:     d.tensor(m.GetGroupIds()),
+		GroupLosses:  d.tensor(m.GetGroupLosses()),
+		GroupWeights: d.tensor(m.GetGroupWeights()),
+		Reply:        m,
 	}
 }
 

@@ -29,6 +29,9 @@ func (d decoder) tensor(tensor *pb.Tensor) Tensor {
 	if tensor == nil {
 		return Tensor{}
 	}
+	if tensor.ColumnMajor {
+		*d.err = errorOf(status.New(codes.Unimplemented, "a tensor is column-major, which this client cannot read"))
+	}
 	own := Tensor{Shape: ints(tensor.Shape)}
 	switch tensor.Dtype {
 	case pb.Dtype_DTYPE_UNSPECIFIED:

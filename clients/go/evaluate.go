@@ -29,18 +29,18 @@ func (c *Client) evaluate(ctx context.Context, request *pb.EvaluateRequest) (*pb
 		return nil, err
 	}
 	reducer := reducerFor(request)
-	settings.Reduction = reducer.ofParts
+	settings.Reduction, settings.GroupTensors = reducer.ofParts, false
 	// A loss's own lists go in every message. Where they fill one, the runs stay in proportion.
 	room := max(chunkBytes-proto.Size(settings), proto.Size(settings)/4)
-	length := max(1, whole.count*room/max(whole.arranged.size(), blockBytes(request, loss.isPointwise)))
+	most := max(1, whole.count*room/max(whole.arranged.size(), blockBytes(request, loss.isPointwise)))
 	isIndivisible := loss.classWeights > product(request.Prediction.Shape[1:])
 	if isIndivisible {
-		length = whole.count
+		most = whole.count
 	}
 
-	var replies []*pb.EvaluateResponse
-	for first := 0; first < whole.count; first += length {
-		length = min(length, whole.count-first)
+	replies, err := inOrder(ctx, (whole.count+most-1)/most, func(ctx context.Context, part int) (*pb.EvaluateResponse, error) {
+		first := part * most
+		length := min(most, whole.count-first)
 		run := whole.run(first, length)
 		reply, err := c.Losses.Evaluate(ctx, withRows(settings, run))
 		if failure, is := errors.AsType[*Error](err); is {
@@ -52,9 +52,11 @@ func (c *Client) evaluate(ctx context.Context, request *pb.EvaluateRequest) (*pb
 			} else if failure.Reason == "SHAPE_MISMATCH" && length < whole.count {
 				failure.Message += fmt.Sprintf(" (the request was split, and this part has %d of its %d rows)", length, whole.count)
 			}
-			return nil, failure
 		}
-		replies = append(replies, reply)
+		return reply, err
+	})
+	if err != nil {
+		return nil, err
 	}
 	if loss.takesLabels && len(replies) > 1 {
 		if err := refuseMixedLabels(request, loss); err != nil {
@@ -62,10 +64,14 @@ func (c *Client) evaluate(ctx context.Context, request *pb.EvaluateRequest) (*pb
 		}
 	}
 	reply, err := reducer.combine(replies)
-	if err == nil {
-		whole.reshape(reply)
+	if err != nil {
+		return nil, err
 	}
-	return reply, err
+	whole.reshape(reply)
+	if request.GroupTensors && request.Group != nil {
+		packGroups(reply)
+	}
+	return reply, nil
 }
 
 // blockBytes is about the size of the hessian's blocks, the one result that can dwarf its request.

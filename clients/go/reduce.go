@@ -82,6 +82,14 @@ func (r reducer) groups(parts []*pb.EvaluateResponse) []*pb.GroupLoss {
 	return slices.SortedFunc(maps.Values(byID), func(a, b *pb.GroupLoss) int { return cmp.Compare(a.Id, b.Id) })
 }
 
+// packGroups gives the groups the form that group_tensors asks for.
+func packGroups(reply *pb.EvaluateResponse) {
+	reply.GroupIds = raw(pb.Dtype_DTYPE_INT64, mapped(reply.Groups, (*pb.GroupLoss).GetId))
+	reply.GroupLosses = raw(pb.Dtype_DTYPE_FLOAT64, mapped(reply.Groups, (*pb.GroupLoss).GetLoss))
+	reply.GroupWeights = raw(pb.Dtype_DTYPE_FLOAT64, mapped(reply.Groups, (*pb.GroupLoss).GetTotalWeight))
+	reply.Groups = nil
+}
+
 func scale(d decoder, tensor *pb.Tensor, factor float64) {
 	values := d.vector(tensor)
 	for place := range values {

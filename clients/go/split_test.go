@@ -48,7 +48,8 @@ func TestASplitEvaluationGivesWhatOneCallDoes(t *testing.T) {
 			Loss: huber, Target: labels(1, size), Hessian: pb.Hessian_HESSIAN_DIAGONAL,
 			Prediction: lossd.Tensor{Shape: []int{1, size}, Float32: tabulate(size, func(i int) float32 { return float32(i%7) / 3 })},
 		},
-		"weights by row, groups and gaps": {Loss: huber, Prediction: gaps, Target: labels(rows, 12), Weight: late(rows), Group: ids(size), SkipMissing: true},
+		"weights by row, groups and gaps":          {Loss: huber, Prediction: gaps, Target: labels(rows, 12), Weight: late(rows), Group: ids(size), SkipMissing: true},
+		"a scaled gradient, and groups as tensors": {Loss: huber, Prediction: wave(rows, 12), Target: labels(rows, 12), Group: ids(size), GroupTensors: true, GradientScale: new(1e3)},
 		"each loss and block": {
 			Loss: lossd.Loss(&pb.SquaredHinge{}), Prediction: wave(rows, 12), Target: labels(rows, 12),
 			Reduction: pb.Reduction_REDUCTION_NONE, Hessian: pb.Hessian_HESSIAN_BLOCK,
@@ -79,8 +80,11 @@ func TestASplitEvaluationGivesWhatOneCallDoes(t *testing.T) {
 			if !same(got.Loss, want.Loss) || !same(got.TotalWeight, want.TotalWeight) || got.Skipped != want.Skipped || !slices.EqualFunc(got.Groups, want.Groups, sameGroup) {
 				t.Errorf("got %v and %v, want %v and %v", got.Loss, got.Groups, want.Loss, want.Groups)
 			}
-			for place, pair := range [][2]lossd.Tensor{{got.Losses, want.Losses}, {got.Gradient, want.Gradient}, {got.Hessian, want.Hessian}} {
-				if !slices.Equal(pair[0].Shape, pair[1].Shape) || len(pair[0].Float32) != len(pair[1].Float32) ||
+			for place, pair := range [][2]lossd.Tensor{
+				{got.Losses, want.Losses}, {got.Gradient, want.Gradient}, {got.Hessian, want.Hessian},
+				{got.GroupIds, want.GroupIds}, {got.GroupLosses, want.GroupLosses}, {got.GroupWeights, want.GroupWeights},
+			} {
+				if !slices.Equal(pair[0].Shape, pair[1].Shape) || len(pair[0].Float32) != len(pair[1].Float32) || !slices.Equal(pair[0].Int64, pair[1].Int64) ||
 					!slices.EqualFunc(slices.Concat(pair[0].Rows()...), slices.Concat(pair[1].Rows()...), same) {
 					t.Errorf("tensor %d differs", place)
 				}

@@ -23,9 +23,9 @@ type Cell = number | bigint | boolean | Date | null | undefined;
 type Vector = ArrayLike<Cell>;
 
 /** A row-major array of any shape. */
-export interface Tensor {
+export interface Tensor<Data = Float64Array | Float32Array> {
   shape: number[];
-  data: Float64Array | Float32Array;
+  data: Data;
 }
 
 /** Bigints travel as int64, and a `Float32Array` as float32. A list of lists is a list of rows. */
@@ -150,12 +150,20 @@ export function toTable(path: string, table: Table): TableMessage {
   return create(TableSchema, { columns });
 }
 
-function elementsOf({ dtype, data, values }: TensorMessage): Elements {
+function elementsOf({ dtype, data, values, columnMajor }: TensorMessage): Elements {
+  if (columnMajor)
+    throw new LossdError(
+      "a tensor is column-major, which only call() takes or gives",
+      "UNIMPLEMENTED",
+    );
   if (dtype === Dtype.UNSPECIFIED && data.length === 0) return Float64Array.from(values);
   const [, Kind] = DTYPES.find(([known]) => known === dtype) ?? [];
   if (!Kind || data.length % Kind.BYTES_PER_ELEMENT !== 0) {
     const problem = `${data.length} bytes of the dtype ${Dtype[dtype] ?? dtype}`;
-    throw new LossdError(`a tensor has ${problem}, which this client cannot read`, "UNIMPLEMENTED");
+    throw new LossdError(
+      `a tensor has ${problem}, which only call() takes or gives`,
+      "UNIMPLEMENTED",
+    );
   }
   // A copy, since a typed array must start on a multiple of its elements' size.
   return new Kind(new Uint8Array(data).buffer);
@@ -169,13 +177,8 @@ export function floats(tensor: TensorMessage): Tensor["data"] {
     : Float64Array.from(data as ArrayLike<number>, Number);
 }
 
-export function fromTensor(tensor: TensorMessage): Tensor {
-  const data = floats(tensor);
-  if (tensor.dtype === Dtype.INT64 && !data.every(Number.isSafeInteger)) {
-    throw new LossdError(
-      "the reply has an integer beyond 2^53; use call() to get its bytes",
-      "UNIMPLEMENTED",
-    );
-  }
+export function fromTensor(tensor: TensorMessage): Tensor<Tensor["data"] | BigInt64Array> {
+  const data =
+    tensor.dtype === Dtype.INT64 ? (elementsOf(tensor) as BigInt64Array) : floats(tensor);
   return { shape: tensor.shape, data };
 }

@@ -13,7 +13,8 @@ import {
 import { size } from "./arrays.js";
 import type { Connection } from "./connection.js";
 import { LossdError, renumber } from "./error.js";
-import { Reducer } from "./reduce.js";
+import { inOrder } from "./parallel.js";
+import { Reducer, withGroupTensors } from "./reduce.js";
 import type { Bounds } from "./retry.js";
 import { bytes, CHUNK_BYTES, separate } from "./rows.js";
 import { refuseMixedLabels, Samples, type Traits } from "./samples.js";
@@ -41,7 +42,8 @@ export async function evaluate(
   request: EvaluateRequest,
   bounds: Bounds,
 ): Promise<EvaluateResponse> {
-  const send = (own: EvaluateRequest) => connection.unary(LossService.method.evaluate, own, bounds);
+  const send = (own: EvaluateRequest, within = bounds) =>
+    connection.unary(LossService.method.evaluate, own, within);
   const [{ prediction }, [settings, rows]] = [request, separate(request)];
   if (!prediction?.data.length) return send(request);
   const width = size(prediction.shape.slice(1));
@@ -59,12 +61,15 @@ export async function evaluate(
   const isIndivisible = loss.classWeights > width;
   const most = isIndivisible ? whole.count : Math.max(1, Math.floor(whole.count * share));
 
-  const replies = [];
-  for (let first = 0; first < whole.count; first += most) {
+  const replies = await inOrder(Math.ceil(whole.count / most), bounds, async (part, within) => {
+    const first = part * most;
     const length = Math.min(most, whole.count - first);
     const run = whole.run(first, length);
     try {
-      replies.push(await send({ ...settings, ...run, reduction: reducer.ofParts }));
+      return await send(
+        { ...settings, ...run, reduction: reducer.ofParts, groupTensors: false },
+        within,
+      );
     } catch (error) {
       if (!(error instanceof LossdError)) throw error;
       if (error.reason === "LIMIT_EXCEEDED" && !error.field && (length === 1 || isIndivisible)) {
@@ -82,7 +87,8 @@ export async function evaluate(
       }
       throw renumber(error, (field, index) => whole.place(field, first, index));
     }
-  }
+  });
   if (loss.takesLabels && replies.length > 1) refuseMixedLabels(request, loss);
-  return whole.reshaped(reducer.combine(replies));
+  const reply = whole.reshaped(reducer.combine(replies));
+  return request.groupTensors && request.group ? withGroupTensors(reply) : reply;
 }

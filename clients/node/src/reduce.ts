@@ -72,3 +72,19 @@ export class Reducer {
     return [...byId.values()].sort((one, other) => (one.id < other.id ? -1 : 1));
   }
 }
+
+/** Gives the groups the form that `groupTensors` asks for. */
+export function withGroupTensors(reply: EvaluateResponse): EvaluateResponse {
+  const column = (key: "id" | "loss" | "totalWeight") =>
+    toTensor(
+      key,
+      reply.groups.map((group) => group[key]),
+    );
+  return {
+    ...reply,
+    groups: [],
+    groupIds: column("id"),
+    groupLosses: column("loss"),
+    groupWeights: column("totalWeight"),
+  };
+}

@@ -40,7 +40,8 @@ type Vectors<Name extends keyof typeof VECTORS> = Record<
 >;
 
 /** Its tensors are float32 if the prediction was, and otherwise float64. */
-export interface Evaluation extends With<EvaluateResponse, { skipped: number }> {}
+export interface Evaluation
+  extends With<EvaluateResponse, { skipped: number; groupIds?: Tensor<BigInt64Array> }> {}
 
 /**
  * Its `warnings` say what to know before acting on it. Under `diagnostics` its arrays have an entry

@@ -162,6 +162,8 @@ test("bigints keep all their bits", async (t) => {
   ]) {
     assert.equal((await client.evaluate({ ...pair, group })).groups[1].id, ids[1]);
   }
+  const { groupIds } = await client.evaluate({ ...pair, group: ids, groupTensors: true });
+  assert.deepEqual(groupIds.data, BigInt64Array.from(ids));
   const table = { y: [1, 1.5, 2, 5, 5.5, 6], id: range(6, (row) => ids[Math.floor(row / 3)]) };
   near((await client.fit({ formula: "y ~ C(id)", table })).coefficients, [4], 1e-6);
   for (const group of [
@@ -175,11 +177,18 @@ test("bigints keep all their bits", async (t) => {
   }
 });
 
-test("an unknown dtype is refused", () => {
+test("a tensor that cannot be read is refused", async (t) => {
   const reply = create(EvaluateResponseSchema, {
     gradient: { dtype: 99, data: new Uint8Array(8) },
   });
   assert.throws(() => fromMessage(reply), { code: "UNIMPLEMENTED", message: /dtype 99/ });
+  const { client } = await serve(t);
+  const half = { dtype: "DTYPE_BFLOAT16", data: new Uint8Array(4) };
+  await assert.rejects(client.evaluate({ ...pair, prediction: half }), /dtype BFLOAT16/);
+  await assert.rejects(
+    client.center({ data: { shape: [2, 1], values: [1, 2], columnMajor: true } }),
+    /column-major/,
+  );
 });
 
 test("a Unix socket is reached under any timeout", async (t) => {

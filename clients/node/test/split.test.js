@@ -39,6 +39,13 @@ test("a split evaluation gives what one call does", async (t) => {
       group: ids(SIZE),
       skipMissing: true,
     },
+    "a scaled gradient, and groups as tensors": {
+      ...rows,
+      loss: { huber: {} },
+      group: ids(SIZE),
+      groupTensors: true,
+      gradientScale: 1e3,
+    },
     "each loss and block": {
       ...rows,
       loss: { squaredHinge: {} },

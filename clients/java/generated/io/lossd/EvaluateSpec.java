@@ -21,7 +21,7 @@ public final class EvaluateSpec {
   }
 
   /** What derivatives are taken by. The reply's tensors have its form and type, or float64 for an
-   * integer type. Required. */
+   * integer type. Halves are computed in float32, which is also the type of their `losses`. Required. */
   public EvaluateSpec prediction(Array value) {
     request.setPrediction(value.tensor);
     return this;
@@ -85,5 +85,23 @@ public final class EvaluateSpec {
   /** The same as {@code skipMissing(true)}. */
   public EvaluateSpec skipMissing() {
     return skipMissing(true);
+  }
+
+  /** What the gradient and the hessian are multiplied by before they are rounded to their type, so
+   * that halves need not underflow. Default 1. */
+  public EvaluateSpec gradientScale(double value) {
+    request.setGradientScale(value);
+    return this;
+  }
+
+  /** Whether the groups come back as three tensors in place of `groups`, which is faster for many. */
+  public EvaluateSpec groupTensors(boolean value) {
+    request.setGroupTensors(value);
+    return this;
+  }
+
+  /** The same as {@code groupTensors(true)}. */
+  public EvaluateSpec groupTensors() {
+    return groupTensors(true);
   }
 }

@@ -14,6 +14,9 @@ package io.lossd;
  * @param totalWeight The sum of the weights of the samples that were kept.
  * @param skipped How many samples `skip_missing` found NaN in.
  * @param groups The groups, in ascending order of id.
+ * @param groupIds Under `group_tensors`, each group's id in ascending order, as raw int64.
+ * @param groupLosses Under `group_tensors`, each group's `loss`, as raw float64.
+ * @param groupWeights Under `group_tensors`, each group's `total_weight`, as raw float64.
  * @param reply The server's message.
  */
 public record Evaluation(
@@ -24,6 +27,9 @@ public record Evaluation(
     double totalWeight,
     long skipped,
     java.util.List<io.lossd.v1.GroupLoss> groups,
+    Array groupIds,
+    Array groupLosses,
+    Array groupWeights,
     io.lossd.v1.EvaluateResponse reply) {
   /** Reads the server's message. */
   public Evaluation(io.lossd.v1.EvaluateResponse reply) {
@@ -35,6 +41,9 @@ public record Evaluation(
         reply.getTotalWeight(),
         reply.getSkipped(),
         reply.getGroupsList(),
+        new Array(reply.getGroupIds()),
+        new Array(reply.getGroupLosses()),
+        new Array(reply.getGroupWeights()),
         reply);
   }
 

@@ -39,6 +39,10 @@ public final class Array {
           "",
           "of a tensor is " + dtype + ", which this client cannot read");
     }
+    if (tensor.getColumnMajor()) {
+      throw LossdException.local(
+          Status.Code.UNIMPLEMENTED, "column_major", "", "is set, which this client cannot read");
+    }
     this.tensor = tensor;
   }
 

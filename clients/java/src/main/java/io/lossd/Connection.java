@@ -112,9 +112,7 @@ final class Connection {
         TimeUnit.NANOSECONDS.sleep(delay);
       }
     } catch (InterruptedException interruption) {
-      Thread.currentThread().interrupt();
-      throw LossdException.ofCall(
-          Status.CANCELLED.withDescription("the thread was interrupted").asException());
+      throw LossdException.interrupted();
     }
   }
 }

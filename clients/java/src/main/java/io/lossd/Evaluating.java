@@ -5,7 +5,7 @@ import io.lossd.v1.EvaluateResponse;
 import io.lossd.v1.Hessian;
 import io.lossd.v1.ListLossesRequest;
 import io.lossd.v1.LossServiceGrpc;
-import java.util.ArrayList;
+import java.util.function.IntFunction;
 
 /** The messages of evaluations. */
 final class Evaluating {
@@ -24,43 +24,53 @@ final class Evaluating {
     var whole = new Samples(request, loss);
     var reducer = Reducer.of(request);
     var settings =
-        Rows.of(request).removeFrom(request).toBuilder().setReduction(reducer.ofParts()).build();
+        Rows.of(request).removeFrom(request).toBuilder()
+            .setReduction(reducer.ofParts())
+            .clearGroupTensors()
+            .build();
     // A loss's own lists go in every message. Where they fill one, the runs stay in proportion.
     long room =
         Math.max(Rows.CHUNK_BYTES - settings.getSerializedSize(), settings.getSerializedSize() / 4);
     boolean isIndivisible = loss.classWeights() > width(request);
     long bytes =
         Math.max(whole.run(0, whole.count).bytes(), blockBytes(request, loss.isPointwise()));
-    long most = isIndivisible ? whole.count : whole.count * room / bytes;
+    int most =
+        (int)
+            Math.max(
+                1, isIndivisible ? whole.count : Math.min(whole.count, whole.count * room / bytes));
 
-    var replies = new ArrayList<EvaluateResponse>();
-    for (int first = 0, length; first < whole.count; first += length) {
-      length = (int) Math.max(1, Math.min(most, whole.count - first));
-      var run = whole.run(first, length);
-      try {
-        replies.add(caller.unary(method, run.addTo(settings)));
-      } catch (LossdException failure) {
-        if (failure.reason().equals("LIMIT_EXCEEDED")
-            && failure.field().isEmpty()
-            && (length == 1 || isIndivisible)) {
-          String text =
-              "prediction cannot be split into parts of less than %s bytes, as %s needs that much"
-                  + " at once. The server says: %s";
-          throw failure.reworded(
-              "prediction", text.formatted(run.bytes(), loss.name(), failure.getMessage()));
-        } else if (failure.reason().equals("SHAPE_MISMATCH") && length < whole.count) {
-          String text = "%s (the request was split, and this part has %s of its %s rows)";
-          failure.reworded(
-              failure.field(), text.formatted(failure.getMessage(), length, whole.count));
-        }
-        int start = first;
-        throw failure.renumber((field, index) -> whole.place(field, start, index));
-      }
-    }
+    IntFunction<EvaluateResponse> evaluatePart =
+        part -> {
+          int first = part * most;
+          int length = Math.min(most, whole.count - first);
+          var run = whole.run(first, length);
+          try {
+            return caller.unary(method, run.addTo(settings));
+          } catch (LossdException failure) {
+            if (failure.reason().equals("LIMIT_EXCEEDED")
+                && failure.field().isEmpty()
+                && (length == 1 || isIndivisible)) {
+              String text =
+                  "prediction cannot be split into parts of less than %s bytes, as %s needs"
+                      + " that much at once. The server says: %s";
+              throw failure.reworded(
+                  "prediction", text.formatted(run.bytes(), loss.name(), failure.getMessage()));
+            } else if (failure.reason().equals("SHAPE_MISMATCH") && length < whole.count) {
+              String text = "%s (the request was split, and this part has %s of its %s rows)";
+              failure.reworded(
+                  failure.field(), text.formatted(failure.getMessage(), length, whole.count));
+            }
+            throw failure.renumber((field, index) -> whole.place(field, first, index));
+          }
+        };
+    var replies = Parallel.inOrder((whole.count - 1) / most + 1, evaluatePart);
     if (loss.takesLabels() && replies.size() > 1) {
       Samples.refuseMixedLabels(request, loss);
     }
-    return whole.reshaped(reducer.combine(replies));
+    var reply = whole.reshaped(reducer.combine(replies));
+    return request.getGroupTensors() && request.hasGroup()
+        ? Reducer.withGroupTensors(reply)
+        : reply;
   }
 
   /** Returns about the size of the hessian's blocks, the one result that can dwarf its request. */

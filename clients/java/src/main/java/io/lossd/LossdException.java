@@ -43,6 +43,12 @@ public final class LossdException extends RuntimeException {
     return own;
   }
 
+  /** Sets the thread's interrupt again, and returns the failure of its call. */
+  static LossdException interrupted() {
+    Thread.currentThread().interrupt();
+    return ofCall(Status.CANCELLED.withDescription("the thread was interrupted").asException());
+  }
+
   static LossdException ofCall(Exception failure) {
     return of(StatusProto.fromThrowable(failure), failure.getCause());
   }

@@ -59,6 +59,18 @@ record Reducer(boolean isMean, Reduction ofParts) {
         .build();
   }
 
+  /** Gives the groups the form that group_tensors asks for. */
+  static EvaluateResponse withGroupTensors(EvaluateResponse reply) {
+    var groups = reply.getGroupsList();
+    return reply.toBuilder()
+        .clearGroups()
+        .setGroupIds(Array.of(groups.stream().mapToLong(GroupLoss::getId).toArray()).tensor)
+        .setGroupLosses(Array.of(groups.stream().mapToDouble(GroupLoss::getLoss).toArray()).tensor)
+        .setGroupWeights(
+            Array.of(groups.stream().mapToDouble(GroupLoss::getTotalWeight).toArray()).tensor)
+        .build();
+  }
+
   private List<GroupLoss> groups(List<GroupLoss> parts) {
     var byId = new TreeMap<Long, GroupLoss.Builder>();
     for (var part : parts) {

@@ -56,7 +56,12 @@ class SplitTest {
             DoubleStream.of(own.loss(), own.totalWeight(), own.skipped()),
             own.groups().stream()
                 .flatMapToDouble(group -> DoubleStream.of(group.getLoss(), group.getTotalWeight())),
-            Stream.of(own.losses(), own.gradient(), own.hessian())
+            Stream.of(
+                    own.losses(),
+                    own.gradient(),
+                    own.hessian(),
+                    own.groupLosses(),
+                    own.groupWeights())
                 .flatMapToDouble(array -> Arrays.stream(array.toDoubles())))
         .flatMapToDouble(part -> part)
         .toArray();
@@ -82,6 +87,7 @@ class SplitTest {
                 .weight(late(ROWS))
                 .group(ids(SIZE))
                 .skipMissing(),
+            overRows(huber).group(ids(SIZE)).groupTensors().gradientScale(1e3),
             overRows(SquaredHinge.getDefaultInstance())
                 .reduction(Reduction.REDUCTION_NONE)
                 .hessian(Hessian.HESSIAN_BLOCK),
@@ -101,6 +107,7 @@ class SplitTest {
                     own.gradient(),
                     own.hessian(),
                     own.gradient().isFloat32(),
+                    Arrays.toString(own.groupIds().toLongs()),
                     own.groups().stream().map(GroupLoss::getId).toList())
                 .toString();
     try (var server = Server.start(ANY_PORT);
