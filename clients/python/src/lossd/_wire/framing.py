@@ -50,8 +50,8 @@ def before_data(
 
 
 def encode_tensor(number: int, array: Array, as_it_lies: bool = False) -> Pieces:
-    """The tensor field `number`. A large array is referred to, and not copied, if it is in C's order
-    or, `as_it_lies`, in Fortran's."""
+    """The tensor field `number`. A large array is not copied if it is in C's order or,
+    `as_it_lies`, in Fortran's."""
     if array.nbytes < 4096:
         return [before_data(number, array.shape, array.dtype, array.nbytes), array.tobytes()]
     column_major = as_it_lies and array.flags.fnc
