@@ -182,7 +182,7 @@ fn a_confident_pixel_keeps_its_digits_and_a_bad_one_is_named_unless_it_is_ignore
     let (reply, tail) = (evaluate(&request(&target)), (-30.0_f64).exp());
     let gradient = read(&reply.gradient);
     let found = [reply.loss / 199.0, -gradient[[0, 0, 3]], gradient[[0, 1, 3]]];
-    assert_close(&found, &[tail; 3], 1e-6, 0.0, &json!("tail"));
+    assert_close(&found, &[tail; 3], 1e-6, 0.0, "tail");
     assert_eq!([gradient[[0, 0, 150]], gradient[[0, 1, 150]]], [0.0; 2]);
 }
 
@@ -240,6 +240,6 @@ fn groups_as_tensors_are_the_means_of_their_samples_whatever_the_ids() {
             .unzip();
         assert!(reply.groups.is_empty());
         assert_eq!(reply.group_ids, Some(pb::Tensor::raw(&[ids.len()], ids)));
-        assert_close(&values(&reply.group_losses), &means, 1e-13, 0.0, &json!([stride, unit]));
+        assert_close(&values(&reply.group_losses), &means, 1e-13, 0.0, json!([stride, unit]));
     }
 }
