@@ -62,6 +62,7 @@ fn boostable(kind: &Kind) -> Result<Loss> {
         Kind::BinaryCrossEntropy(p) if !p.class_positive_weight.is_empty() => {
             "class_positive_weight"
         }
+        Kind::HingeEmbedding(_) => return loss::pointwise(kind).map(Loss::from),
         _ => return loss::any(kind),
     };
     Err(Error::unsuitable("leave it unset for Boost").within(option))

@@ -38,6 +38,7 @@ pub(super) fn with_kind<T>(
 
 pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
     let why = match kind {
+        Kind::HingeEmbedding(_) => return Err(Error::unsuitable("only Evaluate takes it")),
         Kind::BinaryCrossEntropy(_) => "only Evaluate takes class_positive_weight",
         _ => "only a pointwise loss will do",
     };
@@ -86,9 +87,12 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::Exponential(_) => Exponential.into(),
         Kind::BinaryCrossEntropy(p) => binary_cross_entropy(p)?,
         Kind::BinaryFocal(p) => BinaryFocal::new(p.gamma.unwrap_or(2.0), p.alpha)?.into(),
-        Kind::GaussianNll(p) => {
-            GaussianNll { from_log_variance: p.from_log_variance(), full: p.full() }.into()
+        Kind::GaussianNll(p) => GaussianNll {
+            from_log_variance: p.from_log_variance(),
+            full: p.full(),
+            multivariate: p.multivariate(),
         }
+        .into(),
         Kind::Cox(p) => Cox { breslow: p.breslow() }.into(),
         Kind::CrossEntropy(p) => CrossEntropy::new(
             p.from_probabilities(),
@@ -112,12 +116,12 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         Kind::Infogain(p) => Infogain::new(p.matrix.clone())?.into(),
         Kind::CrammerSinger(p) => CrammerSinger::new(p.margin.unwrap_or(1.0))?.into(),
         Kind::WestonWatkins(p) => WestonWatkins::new(p.margin.unwrap_or(1.0), p.squared())?.into(),
-        Kind::MultilabelHinge(_) => MultilabelHinge.into(),
+        Kind::MultilabelHinge(p) => MultilabelHinge { class_lists: p.class_lists() }.into(),
         Kind::Cosine(_) => Cosine.into(),
         Kind::MarginRanking(p) => MarginRanking::new(p.margin())?.into(),
         Kind::Contrastive(p) => Contrastive::new(p.margin.unwrap_or(1.0))?.into(),
         Kind::HingeEmbedding(p) => HingeEmbedding::new(p.margin.unwrap_or(1.0))?.into(),
-        Kind::CosineEmbedding(p) => CosineEmbedding::new(p.margin())?.into(),
+        Kind::CosineEmbedding(p) => CosineEmbedding::new(p.margin())?.with_eps(p.eps())?.into(),
         Kind::InfoNce(p) => InfoNce::new(p.temperature.unwrap_or(0.1))?.into(),
         Kind::Triplet(p) => Triplet::new(p.margin.unwrap_or(1.0))?
             .with_distance(p.p.unwrap_or(2.0), p.eps(), p.swap())?
@@ -146,7 +150,12 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
             initial_covariance: p.initial_covariance.clone(),
         })?
         .into(),
-        Kind::Ctc(p) => Ctc { blank: p.blank() as usize, zero_infinity: p.zero_infinity() }.into(),
+        Kind::Ctc(p) => Ctc {
+            blank: p.blank() as usize,
+            zero_infinity: p.zero_infinity(),
+            from_log_probabilities: p.from_log_probabilities(),
+        }
+        .into(),
         Kind::WeightedSum(p) => {
             WeightedSum::new(p.terms.iter().enumerate().map(term).collect::<Result<_>>()?)?.into()
         }

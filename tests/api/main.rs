@@ -12,6 +12,7 @@ mod layouts;
 mod operations;
 mod properties;
 mod proximal;
+mod pytorch;
 mod refusals;
 mod rows;
 mod service;

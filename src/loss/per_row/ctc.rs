@@ -4,11 +4,13 @@
 //! time. The loss is each step's log normaliser less the logarithm of a sum over paths, so its
 //! hessian is the steps' softmax covariances less the covariance of the classes along a path.
 
+use std::ops::Range;
+
 use itertools::{Itertools, izip};
 
 use super::inputs::IGNORED;
 use super::plan::{Plan, Target};
-use super::softmax::Softmaxes;
+use super::softmax::{Softmax, Softmaxes};
 use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
@@ -27,6 +29,8 @@ pub struct Ctc {
     pub blank: usize,
     /// Whether labels that no path gives cost 0, and are not refused.
     pub zero_infinity: bool,
+    /// Whether the prediction is used as it is, with no normaliser.
+    pub from_log_probabilities: bool,
 }
 
 impl RowLoss for Ctc {
@@ -77,7 +81,10 @@ impl RowLoss for Ctc {
             let labels = rows.classes(row).iter().filter(|&&label| label != IGNORED);
             let states =
                 labels.flat_map(|&label| [self.blank, label]).chain([self.blank]).collect_vec();
-            match Paths::new(rows.prediction(row), classes, states, rows.context)? {
+            let scores = rows.prediction(row);
+            let softmaxes = (!self.from_log_probabilities)
+                .then(|| Softmaxes::of(scores, classes, rows.context.isa()));
+            match Paths::new(scores, softmaxes, classes, states, rows.context)? {
                 Some(paths) => output.take_slowly(row, &paths, rows.context)?,
                 None if self.zero_infinity => {}
                 None => {
@@ -160,7 +167,8 @@ fn advance<R: Real<Scalar = f64>>(
 /// All alignments of one sample.
 struct Paths<'a> {
     value: f64,
-    softmaxes: Softmaxes<'a, f64>,
+    /// Of the steps, if they are normalised.
+    softmaxes: Option<Softmaxes<'a, f64>>,
     classes: usize,
     /// The steps that are no padding.
     steps: Vec<usize>,
@@ -175,19 +183,26 @@ struct Paths<'a> {
 impl<'a> Paths<'a> {
     /// `None` if there is no path.
     fn new(
-        logits: &'a [f64],
+        logits: &[f64],
+        softmaxes: Option<Softmaxes<'a, f64>>,
         classes: usize,
         states: Vec<usize>,
         context: &Context,
     ) -> Result<Option<Self>> {
-        let softmaxes = Softmaxes::of(logits, classes, context.isa());
         let steps = logits
             .chunks_exact(classes)
             .positions(|step| step.iter().any(|&logit| logit > NEVER))
             .collect_vec();
         let mut emissions = Vec::with_capacity(steps.len() * states.len());
-        for softmax in steps.iter().map(|&step| softmaxes.row(step)) {
-            emissions.extend(states.iter().map(|&class| -softmax.log_loss(class)));
+        for &step in &steps {
+            match softmaxes.as_ref().map(|softmaxes| softmaxes.row(step)) {
+                Some(softmax) => {
+                    emissions.extend(states.iter().map(|&class| -softmax.log_loss(class)))
+                }
+                None => {
+                    emissions.extend(states.iter().map(|&class| logits[step * classes + class]))
+                }
+            }
         }
         let backward = Lattice::new(&reversed(&states), reversed(&emissions), context)?;
         let forward = Lattice::new(&states, emissions, context)?;
@@ -213,7 +228,7 @@ impl<'a> Paths<'a> {
             map_in_place(simd, &mut occupancies, #[inline(always)] |log: F64s<_>| (log - total).min(0.0).exp_negative())
         });
         Ok(Some(Self {
-            value: (-total).max(0.0),
+            value: if softmaxes.is_some() { (-total).max(0.0) } else { -total },
             softmaxes,
             classes,
             steps,
@@ -232,8 +247,12 @@ impl<'a> Paths<'a> {
         }
     }
 
-    fn place(&self, step: usize) -> std::ops::Range<usize> {
-        step * self.classes..(step + 1) * self.classes
+    /// Each normalised step's softmax, and its place in the sample.
+    fn normalisers(&self) -> impl Iterator<Item = (Softmax<'_, f64>, Range<usize>)> {
+        self.softmaxes.iter().flat_map(|softmaxes| {
+            let place = |step: usize| step * self.classes..(step + 1) * self.classes;
+            self.steps.iter().map(move |&step| (softmaxes.row(step), place(step)))
+        })
     }
 }
 
@@ -247,18 +266,14 @@ impl Expansion<f64> for Paths<'_> {
     }
 
     fn gradient(&self, out: &mut [f64]) {
-        self.steps
-            .iter()
-            .for_each(|&step| self.softmaxes.row(step).scaled(1.0, &mut out[self.place(step)]));
+        self.normalisers().for_each(|(softmax, place)| softmax.scaled(1.0, &mut out[place]));
         self.subtract(&self.occupancies, out);
     }
 
     fn diagonal(&self, out: &mut [f64]) {
         let mut negated = vec![0.0; out.len()];
         self.subtract(&self.occupancies, &mut negated);
-        self.steps
-            .iter()
-            .for_each(|&step| self.softmaxes.row(step).diagonal(1.0, &mut out[self.place(step)]));
+        self.normalisers().for_each(|(softmax, place)| softmax.diagonal(1.0, &mut out[place]));
         izip!(out, negated).for_each(|(out, negated)| *out += negated * (1.0 + negated));
     }
 
@@ -276,12 +291,8 @@ impl Expansion<f64> for Paths<'_> {
             izip!(&self.occupancies, &rewards).map(|(chance, reward)| chance * reward).sum();
         let covariances = izip!(&self.occupancies, before, &rewards, after.iter().rev())
             .map(|(chance, before, own, after)| chance * (before + own + after - mean));
-        for &step in &self.steps {
-            self.softmaxes.row(step).product(
-                1.0,
-                &vector[self.place(step)],
-                &mut out[self.place(step)],
-            );
+        for (softmax, place) in self.normalisers() {
+            softmax.product(1.0, &vector[place.clone()], &mut out[place]);
         }
         self.subtract(&covariances.collect_vec(), out);
     }

@@ -1,4 +1,4 @@
-//! Losses of single elements that are no pointwise ones, since no fit or booster could use them.
+//! A loss of single elements that is no pointwise one, since it depends on an element's place.
 
 use itertools::izip;
 
@@ -6,46 +6,9 @@ use super::output::Form;
 use super::plan::Plan;
 use super::{Output, RowLoss, Rows};
 use crate::error::{Error, Reason, Result};
-use crate::loss::domain::Domain;
-use crate::loss::parameter::{each, finite, fraction, non_negative};
+use crate::loss::parameter::{each, fraction, non_negative};
 use crate::loss::pointwise::Span;
 use crate::loss::{Batch, BinaryCrossEntropy, PointwiseLoss};
-
-/// A distance itself for a similar pair, and how far it falls short of a margin for any other.
-#[derive(Clone, Copy, Debug)]
-pub struct HingeEmbedding {
-    margin: f64,
-}
-
-impl HingeEmbedding {
-    /// Takes any finite `margin`.
-    pub fn new(margin: f64) -> Result<Self> {
-        Ok(Self { margin: finite("margin", margin)? })
-    }
-}
-
-impl RowLoss for HingeEmbedding {
-    fn name(&self) -> &'static str {
-        "hinge_embedding"
-    }
-
-    fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        let plan =
-            Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Label)?, 1.0);
-        Ok(plan.over(batch, batch.prediction.shape().len()))
-    }
-
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        let pairs = || izip!(&rows.predictions, &rows.targets);
-        for (value, (&distance, &label)) in izip!(&mut output.values, pairs()) {
-            *value = if label > 0.0 { distance } else { (self.margin - distance).max(0.0) };
-        }
-        for (slope, (&distance, &label)) in izip!(&mut output.gradients, pairs()) {
-            *slope = if label > 0.0 { 1.0 } else { -f64::from(distance <= self.margin) };
-        }
-        Ok(())
-    }
-}
 
 /// The binary cross-entropy, with a weight of its own on the positive term of each class.
 #[derive(Clone, Debug)]

@@ -18,6 +18,8 @@ pub struct Fused<'a> {
     pub rows: &'a [(usize, f64)],
     /// An entry for each of `rows`, if the target holds class indices.
     pub classes: &'a [usize],
+    /// An entry for each of `rows`, if the target holds labels.
+    pub labels: &'a [f64],
     /// Unweighted, with an entry for each of `rows`.
     pub values: &'a mut [f64],
     /// Empty if it is not wanted.

@@ -55,10 +55,11 @@ impl Job<'_> {
             part.hessian.clear();
             return Ok((0.0, Labels::default()));
         }
-        if let Some(found) = self.shortcut::<T>(range.clone(), samples, &mut part.gradient)
+        if let Some((found, labels)) =
+            self.shortcut::<T>(range.clone(), samples, &mut part.gradient)
             && let Ok(sum) = self.deliver_values(&found, samples, first, values, part.losses)
         {
-            return Ok((sum, Labels::default()));
+            return Ok((sum, labels));
         }
         part.fill(
             |outputs| self.run_usually(range, samples, values, outputs),

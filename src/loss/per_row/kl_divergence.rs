@@ -1,5 +1,7 @@
 //! The Kullback-Leibler divergence between distributions over classes.
 
+use itertools::izip;
+
 use super::log_probability::{ManyClasses, Scores};
 use super::plan::Plan;
 use super::{Output, RowLoss, Rows};
@@ -7,7 +9,7 @@ use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::numeric::slices::{map_in_place, total};
-use crate::numeric::{Elementary, Real, dispatch_interleaved};
+use crate::numeric::{Elementary, Float, Real, dispatch_interleaved};
 
 /// The Kullback-Leibler divergence of the prediction from the target.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +20,45 @@ pub struct KlDivergence {
     pub log_target: bool,
     /// The axis of the classes: usually 1, and -1 is the last.
     pub class_axis: i64,
+}
+
+impl KlDivergence {
+    /// For a prediction that holds logarithms. The loss is linear in those, and has no hessian.
+    #[inline(always)]
+    fn on_logarithms<R: Real<Scalar = f64>, T: Float>(
+        &self,
+        simd: R::Simd,
+        rows: &Rows<'_, T>,
+        output: &mut Output<'_, T>,
+    ) {
+        let mut masses = vec![0.0; rows.targets.len()];
+        masses.iter_mut().zip(&rows.targets).for_each(|(mass, target)| *mass = target.to_f64());
+        let mut terms = masses.clone();
+        if self.log_target {
+            map_in_place(
+                simd,
+                &mut masses,
+                #[inline(always)]
+                |log: R| log.exp(),
+            );
+        } else {
+            map_in_place(
+                simd,
+                &mut terms,
+                #[inline(always)]
+                |mass: R| mass.ln(),
+            );
+        }
+        for (term, &mass, log) in izip!(&mut terms, &masses, &rows.predictions) {
+            *term = if mass > 0.0 { mass * (*term - log.to_f64()) } else { 0.0 };
+        }
+        for (value, terms) in output.values.iter_mut().zip(terms.chunks_exact(rows.width)) {
+            *value = total(terms);
+        }
+        for (slope, mass) in output.gradients.iter_mut().zip(&masses) {
+            *slope = T::from_f64(-mass);
+        }
+    }
 }
 
 impl RowLoss for KlDivergence {
@@ -35,7 +76,11 @@ impl RowLoss for KlDivergence {
         } else {
             Domain::NonNegative
         })?;
-        Ok(Plan::new(self.name(), batch, self.scores.domain(), target, 10.0).over(batch, axes))
+        Ok(Plan {
+            runs_in_f32: self.scores == Scores::LogProbabilities
+                && batch.required_target()?.dtype().is_narrow(),
+            ..Plan::new(self.name(), batch, self.scores.domain(), target, 10.0).over(batch, axes)
+        })
     }
 
     fn class_axis(&self) -> Option<i64> {
@@ -44,6 +89,12 @@ impl RowLoss for KlDivergence {
 
     /// In `f64` for any input, as the divergence is a small difference of two entropies.
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        if self.scores == Scores::LogProbabilities {
+            dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
+                self.on_logarithms::<R, f64>(simd, rows, output)
+            });
+            return Ok(());
+        }
         let mut targets = rows.targets.clone();
         if self.log_target {
             targets.iter_mut().for_each(|target| *target = target.exp());
@@ -61,6 +112,12 @@ impl RowLoss for KlDivergence {
             output.take(row, &ManyClasses::new(softmaxes.row(row), masses, total(terms)));
         }
         Ok(())
+    }
+
+    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+        dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
+            self.on_logarithms::<R, f32>(simd, rows, output)
+        });
     }
 }
 

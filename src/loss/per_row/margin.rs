@@ -2,15 +2,24 @@
 
 use itertools::{Itertools, izip};
 
+use super::inputs::IGNORED;
 use super::plan::{Plan, Target};
 use super::{Expansion, Output, RowLoss, Rows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::non_negative;
+use crate::numeric::slices::{sum_pairs, total};
+use crate::numeric::{Float, dispatch};
+
+/// The index that ends a list of classes.
+const END_OF_LIST: i64 = -1;
+/// With up to so many classes present, a pass over the row for each is faster than sorting it.
+const FEW_PRESENT: usize = 16;
 
 /// How far `rival` intrudes on the margin below `score`. A masked score is infinitely far behind,
 /// even against a masked rival.
+#[inline(always)]
 fn slack(margin: f64, score: f64, rival: f64) -> f64 {
     if score == f64::NEG_INFINITY { f64::INFINITY } else { margin + (rival - score) }
 }
@@ -81,6 +90,13 @@ impl WestonWatkins {
     pub fn new(margin: f64, squared: bool) -> Result<Self> {
         Ok(Self { margin: non_negative("margin", margin)?, squared })
     }
+
+    #[inline(always)]
+    fn give<T: Float>(self, rows: &Rows<'_, T>, output: &mut Output<'_, T>) {
+        for (row, &class) in rows.classes.iter().enumerate() {
+            output.take(row, &Rivals { loss: self, scores: rows.prediction(row), class });
+        }
+    }
 }
 
 impl RowLoss for WestonWatkins {
@@ -90,39 +106,41 @@ impl RowLoss for WestonWatkins {
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
         batch.class_count()?;
-        Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 4.0))
+        let target = batch.target_classes(None, None)?;
+        Ok(Plan { runs_in_f32: true, ..Plan::new(self.name(), batch, Domain::Logit, target, 4.0) })
     }
 
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        for (row, &class) in rows.classes.iter().enumerate() {
-            output.take(row, &Rivals { loss: *self, scores: rows.prediction(row), class });
-        }
+        dispatch!(rows.context.isa(), _simd => self.give(rows, output));
         Ok(())
+    }
+
+    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+        dispatch!(rows.context.isa(), _simd => self.give(rows, output));
     }
 }
 
-struct Rivals<'a> {
+struct Rivals<'a, T> {
     loss: WestonWatkins,
-    scores: &'a [f64],
+    scores: &'a [T],
     class: usize,
 }
 
-impl Rivals<'_> {
-    /// Gives each rival at or within the margin `amount(rival, slack)`, and the class `sign` times all.
-    fn spread(&self, out: &mut [f64], sign: f64, amount: impl Fn(usize, f64) -> f64) {
-        let mut total = 0.0;
-        for (rival, slack) in self.slacks() {
-            out[rival] = if slack >= 0.0 { amount(rival, slack) } else { 0.0 };
-            total += out[rival];
-        }
-        out[self.class] = sign * total;
+impl<T: Float> Rivals<'_, T> {
+    #[inline(always)]
+    fn slack(&self, rival: f64) -> f64 {
+        slack(self.loss.margin, self.scores[self.class].to_f64(), rival)
     }
 
-    fn slacks(&self) -> impl Iterator<Item = (usize, f64)> {
-        let rivals = (0..self.scores.len()).filter(|&rival| rival != self.class);
-        rivals.map(|rival| {
-            (rival, slack(self.loss.margin, self.scores[self.class], self.scores[rival]))
-        })
+    /// Gives each rival at or within the margin `amount(rival, slack)`, and the class `sign` times all.
+    #[inline(always)]
+    fn spread(&self, out: &mut [T], sign: f64, amount: impl Fn(usize, f64) -> f64) {
+        for (rival, (out, score)) in out.iter_mut().zip(self.scores).enumerate() {
+            let slack = self.slack(score.to_f64());
+            *out = T::from_f64(if slack >= 0.0 { amount(rival, slack) } else { 0.0 });
+        }
+        out[self.class] = T::default();
+        out[self.class] = T::from_f64(sign * total(out));
     }
 
     fn curvature(&self) -> f64 {
@@ -130,32 +148,41 @@ impl Rivals<'_> {
     }
 }
 
-impl Expansion<f64> for Rivals<'_> {
+impl<T: Float> Expansion<T> for Rivals<'_, T> {
+    #[inline(always)]
     fn value(&self) -> f64 {
-        self.slacks()
-            .map(|(_, slack)| slack.max(0.0))
-            .map(|slack| if self.loss.squared { slack * slack } else { slack })
-            .sum()
+        let term = |rival, _| {
+            let slack = self.slack(rival).max(0.0);
+            if self.loss.squared { slack * slack } else { slack }
+        };
+        let (before, after) = (&self.scores[..self.class], &self.scores[self.class + 1..]);
+        sum_pairs(before, before, term) + sum_pairs(after, after, term)
     }
 
-    fn gradient(&self, out: &mut [f64]) {
-        self.spread(out, -1.0, |_, slack| {
-            if self.loss.squared { 2.0 * slack } else { f64::from(slack > 0.0) }
-        });
+    #[inline(always)]
+    fn gradient(&self, out: &mut [T]) {
+        match self.loss.squared {
+            true => self.spread(out, -1.0, |_, slack| 2.0 * slack),
+            false => self.spread(out, -1.0, |_, slack| if slack > 0.0 { 1.0 } else { 0.0 }),
+        }
     }
 
-    fn diagonal(&self, out: &mut [f64]) {
+    fn diagonal(&self, out: &mut [T]) {
         self.spread(out, 1.0, |_, _| self.curvature());
     }
 
-    fn product(&self, vector: &[f64], out: &mut [f64]) {
-        self.spread(out, -1.0, |rival, _| self.curvature() * (vector[rival] - vector[self.class]));
+    fn product(&self, vector: &[T], out: &mut [T]) {
+        let own = vector[self.class].to_f64();
+        self.spread(out, -1.0, |rival, _| self.curvature() * (vector[rival].to_f64() - own));
     }
 }
 
 /// The hinge loss over each pair of a class that is present and one that is not.
-#[derive(Clone, Copy, Debug)]
-pub struct MultilabelHinge;
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MultilabelHinge {
+    /// Whether the target lists the classes that are present, and holds no labels.
+    pub class_lists: bool,
+}
 
 impl RowLoss for MultilabelHinge {
     fn name(&self) -> &'static str {
@@ -163,43 +190,81 @@ impl RowLoss for MultilabelHinge {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        batch.class_count()?;
+        let count = batch.class_count()?;
         batch.require_rival_classes("hinge")?;
-        Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_values(Domain::Label)?, 40.0))
+        let labels = batch.target_values(Domain::Label)?;
+        let lists = Target::Classes { count, ignored: Some(END_OF_LIST) };
+        let target = if self.class_lists { lists } else { labels };
+        Ok(Plan::new(self.name(), batch, Domain::Logit, target, 40.0))
     }
 
-    /// In order of score, each present class has the last one's rivals and some more, so the pairs
-    /// need not be listed.
     fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        let (mut present, mut rivals) = (Vec::new(), vec![0.0; rows.width]);
         for row in 0..rows.count {
-            let (scores, labels) = (rows.prediction(row), rows.target(row));
-            let descending =
-                (0..rows.width).sorted_unstable_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-            let (present, absent): (Vec<usize>, Vec<usize>) =
-                descending.partition(|&class| labels[class] > 0.0);
-            let (gradient, mut value, mut slacks, mut rivals) = (output.gradient(row), 0.0, 0.0, 0);
-            for (place, &class) in present.iter().enumerate() {
-                if rivals > 0 {
-                    slacks += rivals as f64 * (scores[present[place - 1]] - scores[class]);
-                }
-                for &rival in absent[rivals..]
-                    .iter()
-                    .take_while(|&&rival| slack(1.0, scores[class], scores[rival]) > 0.0)
-                {
-                    (slacks, rivals) =
-                        (slacks + slack(1.0, scores[class], scores[rival]), rivals + 1);
-                    gradient
-                        .get_mut(rival)
-                        .into_iter()
-                        .for_each(|slope| *slope = (present.len() - place) as f64);
-                }
-                gradient.get_mut(class).into_iter().for_each(|slope| *slope = -(rivals as f64));
-                value += slacks;
+            present.clear();
+            if self.class_lists {
+                present.extend(rows.classes(row).iter().take_while(|&&class| class != IGNORED));
+            } else {
+                present.extend(rows.target(row).iter().positions(|&label| label > 0.0));
             }
-            output.values[row] = value;
+            let (scores, gradient) = (rows.prediction(row), output.gradient(row));
+            let is_masked = |&class: &usize| scores[class] == f64::NEG_INFINITY;
+            output.values[row] = if present.len() > FEW_PRESENT || present.iter().any(is_masked) {
+                pairs_in_order(scores, &mut present, gradient)
+            } else {
+                rivals.copy_from_slice(scores);
+                present.iter().for_each(|&class| rivals[class] = f64::NEG_INFINITY);
+                dispatch!(rows.context.isa(), _simd => each_pair(scores, &present, &rivals, gradient))
+            };
         }
         Ok(())
     }
+}
+
+/// The sum of the hinges. `rivals` are the `scores` with the classes that are `present` masked.
+#[inline(always)]
+fn each_pair(scores: &[f64], present: &[usize], rivals: &[f64], gradient: &mut [f64]) -> f64 {
+    let mut value = 0.0;
+    for &class in present {
+        let score = scores[class];
+        value += sum_pairs(rivals, rivals, |rival, _| slack(1.0, score, rival).max(0.0));
+        if !gradient.is_empty() {
+            let pull = |rival| if slack(1.0, score, rival) > 0.0 { 1.0 } else { 0.0 };
+            gradient.iter_mut().zip(rivals).for_each(|(slope, &rival)| *slope += pull(rival));
+            gradient[class] -= sum_pairs(rivals, rivals, |rival, _| pull(rival));
+        }
+    }
+    value
+}
+
+/// The same sum. In order of score, each present class has the last one's rivals and some more, so
+/// the pairs need not be listed.
+fn pairs_in_order(scores: &[f64], present: &mut [usize], gradient: &mut [f64]) -> f64 {
+    let descending = |&a: &usize, &b: &usize| scores[b].total_cmp(&scores[a]);
+    let mut is_absent = vec![true; scores.len()];
+    present.iter().for_each(|&class| is_absent[class] = false);
+    let mut absent = is_absent.iter().positions(|&is_absent| is_absent).collect_vec();
+    absent.sort_unstable_by(descending);
+    present.sort_unstable_by(descending);
+    let (mut value, mut slacks, mut rivals) = (0.0, 0.0, 0);
+    for (place, &class) in present.iter().enumerate() {
+        if rivals > 0 {
+            slacks += rivals as f64 * (scores[present[place - 1]] - scores[class]);
+        }
+        for &rival in absent[rivals..]
+            .iter()
+            .take_while(|&&rival| slack(1.0, scores[class], scores[rival]) > 0.0)
+        {
+            (slacks, rivals) = (slacks + slack(1.0, scores[class], scores[rival]), rivals + 1);
+            gradient
+                .get_mut(rival)
+                .into_iter()
+                .for_each(|slope| *slope = (present.len() - place) as f64);
+        }
+        gradient.get_mut(class).into_iter().for_each(|slope| *slope -= rivals as f64);
+        value += slacks;
+    }
+    value
 }
 
 /// The hinge loss on the difference of two scores.

@@ -43,7 +43,7 @@ pub(super) mod catalogue {
     pub use super::cox::Cox;
     pub use super::cross_entropy::{CrossEntropy, Infogain, ListwiseSoftmax, SoftmaxFocal};
     pub use super::ctc::Ctc;
-    pub use super::elementwise::{HingeEmbedding, MultilabelCrossEntropy};
+    pub use super::elementwise::MultilabelCrossEntropy;
     pub use super::gaussian::GaussianNll;
     pub use super::info_nce::InfoNce;
     pub use super::kalman::KalmanNll;
@@ -134,7 +134,7 @@ macro_rules! into_loss {
 }
 into_loss! {
     BoxLoss, Contrastive, Cosine, CosineEmbedding, Cox, CrammerSinger, CrossEntropy, Ctc, GaussianNll,
-    HingeEmbedding, InfoNce, Infogain, KalmanNll, KlDivergence, ListwiseSoftmax, LovaszHinge,
+    InfoNce, Infogain, KalmanNll, KlDivergence, ListwiseSoftmax, LovaszHinge,
     LovaszSoftmax, MarginRanking, MultilabelCrossEntropy, MultilabelHinge, SoftDtw, SoftmaxFocal,
     StructuredHinge, Triplet, Tversky, WeightedSum, WestonWatkins
 }

@@ -13,6 +13,7 @@ use super::fused::{Fused, MODERATE};
 use super::job::Job;
 use super::log_probability::Scores;
 use super::output::Form;
+use crate::loss::domain::Labels;
 use crate::loss::sink::Sink;
 use crate::numeric::slices::every;
 use crate::numeric::{Float, Pair, dispatch};
@@ -26,6 +27,7 @@ struct Kept<'a> {
     /// Each one's place in the chunk, and what its gradient is multiplied by.
     rows: &'a [(usize, f64)],
     classes: &'a [usize],
+    labels: &'a [f64],
 }
 
 impl Job<'_> {
@@ -34,7 +36,7 @@ impl Job<'_> {
         range: Range<usize>,
         samples: &[usize],
         gradient: &mut Sink<'_>,
-    ) -> Option<Vec<f64>> {
+    ) -> Option<(Vec<f64>, Labels)> {
         let (batch, plan) = (self.inputs.batch, self.inputs.plan);
         let log_loss = self.loss.log_loss().filter(|_| plan.is_log_loss);
         let suits = (plan.is_fused || log_loss.is_some())
@@ -44,9 +46,9 @@ impl Job<'_> {
         let rows =
             samples.iter().map(|&sample| (sample - range.start, self.factor(sample))).collect_vec();
         every(&rows, |(_, factor)| MODERATE.contains(&factor.abs())).then_some(())?;
-        let classes = &self.inputs.read_targets::<T>(samples).ok()?.classes;
-        let kept = Kept { range, rows: &rows, classes };
-        match log_loss {
+        let targets = self.inputs.read_targets::<f64>(samples).ok()?;
+        let kept = Kept { range, rows: &rows, classes: &targets.classes, labels: &targets.targets };
+        let values = match log_loss {
             Some(loss) if loss.scores == Scores::LogProbabilities && loss.smoothing == 0.0 => {
                 self.picked::<T>(&loss, kept, gradient)
             }
@@ -54,7 +56,8 @@ impl Job<'_> {
                 self.by_planes::<T>(&loss, kept, gradient)
             }
             _ => plan.is_fused.then(|| self.fused::<T>(kept, gradient))?,
-        }
+        };
+        Some((values?, self.inputs.labels(&targets)))
     }
 
     /// The log loss of log-probabilities, which reads one element of each sample.
@@ -117,6 +120,7 @@ impl Job<'_> {
             predictions: self.inputs.batch.prediction.bytes_as(elements, &mut converted),
             rows: kept.rows,
             classes: kept.classes,
+            labels: kept.labels,
             values: &mut values,
             gradient: bytemuck::cast_slice_mut(out),
         };

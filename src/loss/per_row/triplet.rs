@@ -16,7 +16,7 @@ use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Float, Real};
 
 /// A sum of squares in this range has lost nothing to overflow or underflow, even in `f32`.
-const SAFE_SQUARES: Range<f64> = 1e-24..1e24;
+pub const SAFE_SQUARES: Range<f64> = 1e-24..1e24;
 /// The places of the three vectors in a sample.
 const ANCHOR: usize = 0;
 const POSITIVE: usize = 1;
@@ -83,7 +83,8 @@ impl Triplet {
             let far = self.fused_square::<R>(simd, anchor, negative);
             let other =
                 if self.swap { self.fused_square::<R>(simd, positive, negative) } else { far };
-            if ![near, far, other].iter().all(|square| SAFE_SQUARES.contains(square)) {
+            let is_tied = self.swap && other == far;
+            if is_tied || ![near, far, other].iter().all(|square| SAFE_SQUARES.contains(square)) {
                 return false;
             }
             let is_swapped = other < far;
@@ -146,13 +147,19 @@ impl RowLoss for Triplet {
         for (row, stack) in rows.predictions.chunks_exact(rows.width).enumerate() {
             let (near, far) =
                 (self.leg(stack, [ANCHOR, POSITIVE]), self.leg(stack, [ANCHOR, NEGATIVE]));
-            let other = self.swap.then(|| self.leg(stack, [POSITIVE, NEGATIVE]));
-            let far = other.filter(|other| other.distance < far.distance).unwrap_or(far);
-            let slack = self.margin + (near.distance - far.distance);
+            let slack = |far: &Leg| self.margin + (near.distance - far.distance);
+            let (value, legs) = match self.swap.then(|| self.leg(stack, [POSITIVE, NEGATIVE])) {
+                Some(other) if other.distance == far.distance => {
+                    (slack(&far), vec![(1.0, near), (-0.5, far), (-0.5, other)])
+                }
+                Some(other) if other.distance < far.distance => {
+                    (slack(&other), vec![(1.0, near), (-1.0, other)])
+                }
+                _ => (slack(&far), vec![(1.0, near), (-1.0, far)]),
+            };
             // NaN, from two infinite distances, must stay NaN.
-            if slack > 0.0 || slack.is_nan() {
-                output
-                    .take(row, &Legs { value: slack, p: self.p, legs: [(1.0, near), (-1.0, far)] });
+            if value > 0.0 || value.is_nan() {
+                output.take(row, &Legs { value, p: self.p, legs });
             }
         }
         Ok(())
@@ -224,11 +231,11 @@ impl Leg {
     }
 }
 
-/// A constant plus two distances, each with its sign.
+/// A constant plus some distances, each with its signed share. Two that tie under `swap` have half each.
 struct Legs {
     value: f64,
     p: f64,
-    legs: [(f64, Leg); 2],
+    legs: Vec<(f64, Leg)>,
 }
 
 impl Legs {

@@ -1,9 +1,10 @@
 //! The hinge loss and its relatives, as functions of the margin z.
 
 use super::huber::unit_huber;
-use super::{Asymptote, Curve, Jet, Kinks, Ramp, Variable};
+use super::{Asymptote, Curve, Jet, Kinks, Pointwise, Ramp, Variable};
 use crate::error::Result;
-use crate::loss::parameter::{are_moderate, positive};
+use crate::loss::domain::Domain;
+use crate::loss::parameter::{are_moderate, finite, positive};
 use crate::numeric::Real;
 
 /// How far the margin falls short of 1, as a number of at most 0.
@@ -191,5 +192,43 @@ impl Curve for ModifiedHuber {
 
     fn is_convex(&self) -> bool {
         true
+    }
+}
+
+/// A distance itself for a similar pair, and how far it falls short of a margin for any other.
+///
+/// It has no minimum, so no fit or booster can use it.
+#[derive(Clone, Copy, Debug)]
+pub struct HingeEmbedding {
+    margin: f64,
+}
+
+impl HingeEmbedding {
+    /// Takes any finite `margin`.
+    pub fn new(margin: f64) -> Result<Self> {
+        Ok(Self { margin: finite("margin", margin)? })
+    }
+}
+
+impl Pointwise for HingeEmbedding {
+    const NAME: &'static str = "hinge_embedding";
+    const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Label };
+
+    #[inline(always)]
+    fn at<R: Real>(&self, distance: R, label: R) -> Jet<R> {
+        let (is_similar, slack) = (label.gt(0.0), -distance + self.margin);
+        Jet {
+            value: R::select(is_similar, distance, slack.max(0.0)),
+            slope: R::select(is_similar, 1.0, R::select(slack.ge(0.0), -1.0, 0.0)),
+            curvature: distance.splat(0.0),
+        }
+    }
+
+    fn is_convex(&self) -> bool {
+        true
+    }
+
+    fn suits_f32(&self) -> bool {
+        self.margin == 0.0 || (self.margin as f32).is_normal()
     }
 }

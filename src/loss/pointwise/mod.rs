@@ -21,7 +21,7 @@ pub(super) mod catalogue {
     pub use super::basic::{AbsoluteError, EpsilonInsensitive, SquaredError, SquaredLogError};
     pub use super::generalized::{Barron, GeneralizedHuber};
     pub use super::hinge::{
-        Hinge, HuberizedHinge, ModifiedHuber, SmoothHinge, SquaredHinge, ZeroOne,
+        Hinge, HingeEmbedding, HuberizedHinge, ModifiedHuber, SmoothHinge, SquaredHinge, ZeroOne,
     };
     pub use super::huber::{EpsilonHuber, Huber, LaplaceKl, LogCosh, PseudoHuber, SmoothL1};
     pub use super::likelihood::{Gamma, Poisson, PoissonOfRates, Tweedie, WithStirling};

@@ -166,6 +166,7 @@ impl Case {
             "cross_entropy" | "softmax_focal" | "infogain" | "crammer_singer"
             | "weston_watkins" => ((&[CLASSES], scores), (&[], Class)),
             "kl_divergence" => ((&[CLASSES], scores), (&[CLASSES], Probability)),
+            "multilabel_hinge" if self.has("class_lists") => ((&[7], Any), (&[7], Class)),
             "multilabel_hinge" | "lovasz_hinge" => ((&[7], Any), (&[7], Label)),
             "weighted_sum" if self.parameters["terms"][0]["loss"]["huber"].is_object() => {
                 ((&[], Any), (&[], Any))
@@ -178,6 +179,7 @@ impl Case {
             "cosine_embedding" => ((&[2, 3], Any), (&[], Label)),
             "info_nce" if self.is_at_defaults() => return ((vec![4, 3], Any), None),
             "info_nce" => return ((vec![2, 3, 3], Any), None),
+            "gaussian_nll" if self.has("multivariate") => ((&[2, 3], Positive), (&[3], Any)),
             "gaussian_nll" => ((&[2], Positive), (&[], Any)),
             "cox" => ((&[7], Any), (&[7, 2], Outcome)),
             "ctc" => ((&[5, CLASSES + 1], Any), (&[2], Letter)),

@@ -2800,7 +2800,11 @@ type GaussianNll struct {
 	FromLogVariance *bool `protobuf:"varint,1,opt,name=from_log_variance,json=fromLogVariance,proto3,oneof" json:"from_log_variance,omitempty"`
 	// Whether to add the constant log(2 pi) / 2.
 	// Default: false
-	Full          *bool `protobuf:"varint,2,opt,name=full,proto3,oneof" json:"full,omitempty"`
+	Full *bool `protobuf:"varint,2,opt,name=full,proto3,oneof" json:"full,omitempty"`
+	// Whether a sample is d independent variables, whose losses are added up. The prediction is then
+	// [n, 2, d] and the target [n, d].
+	// Default: false
+	Multivariate  *bool `protobuf:"varint,3,opt,name=multivariate,proto3,oneof" json:"multivariate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2845,6 +2849,13 @@ func (x *GaussianNll) GetFromLogVariance() bool {
 func (x *GaussianNll) GetFull() bool {
 	if x != nil && x.Full != nil {
 		return *x.Full
+	}
+	return false
+}
+
+func (x *GaussianNll) GetMultivariate() bool {
+	if x != nil && x.Multivariate != nil {
+		return *x.Multivariate
 	}
 	return false
 }
@@ -3344,9 +3355,13 @@ func (x *WestonWatkins) GetSquared() bool {
 // Target: labels 0/1 or -1/+1, [n, k]
 // Convex: yes
 // Source: PyTorch `multilabel_margin_loss`
-// Departure: it is not divided by k, and takes a matrix of labels instead of padded lists.
+// Departure: it is not divided by k, and takes PyTorch's lists only under `class_lists`.
 type MultilabelHinge struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether each row of the target lists the classes that are present, up to its first -1. A class
+	// that is listed twice counts twice.
+	// Default: false
+	ClassLists    *bool `protobuf:"varint,1,opt,name=class_lists,json=classLists,proto3,oneof" json:"class_lists,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3379,6 +3394,13 @@ func (x *MultilabelHinge) ProtoReflect() protoreflect.Message {
 // Deprecated: Use MultilabelHinge.ProtoReflect.Descriptor instead.
 func (*MultilabelHinge) Descriptor() ([]byte, []int) {
 	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *MultilabelHinge) GetClassLists() bool {
+	if x != nil && x.ClassLists != nil {
+		return *x.ClassLists
+	}
+	return false
 }
 
 // The cosine distance.
@@ -3530,12 +3552,15 @@ func (x *HingeEmbedding) GetMargin() float64 {
 // Target: labels [n], positive where similar
 // Convex: no
 // Source: PyTorch `cosine_embedding_loss`
-// Departure: no epsilon is added, so short and long vectors are exact.
+// Departure: `eps` is 0 unless it is set, so short and long vectors are exact.
 type CosineEmbedding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cosine below which dissimilar pairs cost nothing; any finite number.
 	// Default: 0
-	Margin        *float64 `protobuf:"fixed64,1,opt,name=margin,proto3,oneof" json:"margin,omitempty"`
+	Margin *float64 `protobuf:"fixed64,1,opt,name=margin,proto3,oneof" json:"margin,omitempty"`
+	// Added to each vector's squared length; at least 0. PyTorch adds 1e-12.
+	// Default: 0
+	Eps           *float64 `protobuf:"fixed64,2,opt,name=eps,proto3,oneof" json:"eps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3573,6 +3598,13 @@ func (*CosineEmbedding) Descriptor() ([]byte, []int) {
 func (x *CosineEmbedding) GetMargin() float64 {
 	if x != nil && x.Margin != nil {
 		return *x.Margin
+	}
+	return 0
+}
+
+func (x *CosineEmbedding) GetEps() float64 {
+	if x != nil && x.Eps != nil {
+		return *x.Eps
 	}
 	return 0
 }
@@ -4490,9 +4522,12 @@ type Ctc struct {
 	Blank *uint32 `protobuf:"varint,1,opt,name=blank,proto3,oneof" json:"blank,omitempty"`
 	// Whether labels that no path gives have a loss and derivatives of 0.
 	// Default: false
-	ZeroInfinity  *bool `protobuf:"varint,2,opt,name=zero_infinity,json=zeroInfinity,proto3,oneof" json:"zero_infinity,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ZeroInfinity *bool `protobuf:"varint,2,opt,name=zero_infinity,json=zeroInfinity,proto3,oneof" json:"zero_infinity,omitempty"`
+	// Whether the prediction is used as it is, as in PyTorch. Otherwise each step is normalised.
+	// Default: false
+	FromLogProbabilities *bool `protobuf:"varint,3,opt,name=from_log_probabilities,json=fromLogProbabilities,proto3,oneof" json:"from_log_probabilities,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Ctc) Reset() {
@@ -4535,6 +4570,13 @@ func (x *Ctc) GetBlank() uint32 {
 func (x *Ctc) GetZeroInfinity() bool {
 	if x != nil && x.ZeroInfinity != nil {
 		return *x.ZeroInfinity
+	}
+	return false
+}
+
+func (x *Ctc) GetFromLogProbabilities() bool {
+	if x != nil && x.FromLogProbabilities != nil {
+		return *x.FromLogProbabilities
 	}
 	return false
 }
@@ -4816,12 +4858,14 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x05gamma\x18\x01 \x01(\x01H\x00R\x05gamma\x88\x01\x01\x12\x19\n" +
 	"\x05alpha\x18\x02 \x01(\x01H\x01R\x05alpha\x88\x01\x01B\b\n" +
 	"\x06_gammaB\b\n" +
-	"\x06_alpha\"v\n" +
+	"\x06_alpha\"\xb0\x01\n" +
 	"\vGaussianNll\x12/\n" +
 	"\x11from_log_variance\x18\x01 \x01(\bH\x00R\x0ffromLogVariance\x88\x01\x01\x12\x17\n" +
-	"\x04full\x18\x02 \x01(\bH\x01R\x04full\x88\x01\x01B\x14\n" +
+	"\x04full\x18\x02 \x01(\bH\x01R\x04full\x88\x01\x01\x12'\n" +
+	"\fmultivariate\x18\x03 \x01(\bH\x02R\fmultivariate\x88\x01\x01B\x14\n" +
 	"\x12_from_log_varianceB\a\n" +
-	"\x05_full\"0\n" +
+	"\x05_fullB\x0f\n" +
+	"\r_multivariate\"0\n" +
 	"\x03Cox\x12\x1d\n" +
 	"\abreslow\x18\x01 \x01(\bH\x00R\abreslow\x88\x01\x01B\n" +
 	"\n" +
@@ -4866,16 +4910,21 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\asquared\x18\x02 \x01(\bH\x01R\asquared\x88\x01\x01B\t\n" +
 	"\a_marginB\n" +
 	"\n" +
-	"\b_squared\"\x11\n" +
-	"\x0fMultilabelHinge\"\b\n" +
+	"\b_squared\"G\n" +
+	"\x0fMultilabelHinge\x12$\n" +
+	"\vclass_lists\x18\x01 \x01(\bH\x00R\n" +
+	"classLists\x88\x01\x01B\x0e\n" +
+	"\f_class_lists\"\b\n" +
 	"\x06Cosine\"\x11\n" +
 	"\x0fListwiseSoftmax\"8\n" +
 	"\x0eHingeEmbedding\x12\x1b\n" +
 	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
-	"\a_margin\"9\n" +
+	"\a_margin\"X\n" +
 	"\x0fCosineEmbedding\x12\x1b\n" +
-	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01B\t\n" +
-	"\a_margin\"@\n" +
+	"\x06margin\x18\x01 \x01(\x01H\x00R\x06margin\x88\x01\x01\x12\x15\n" +
+	"\x03eps\x18\x02 \x01(\x01H\x01R\x03eps\x88\x01\x01B\t\n" +
+	"\a_marginB\x06\n" +
+	"\x04_eps\"@\n" +
 	"\aInfoNce\x12%\n" +
 	"\vtemperature\x18\x01 \x01(\x01H\x00R\vtemperature\x88\x01\x01B\x0e\n" +
 	"\f_temperature\"7\n" +
@@ -4936,12 +4985,14 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x0fStructuredHinge\x12\x1e\n" +
 	"\n" +
 	"transition\x18\x01 \x03(\x01R\n" +
-	"transition\"f\n" +
+	"transition\"\xbc\x01\n" +
 	"\x03Ctc\x12\x19\n" +
 	"\x05blank\x18\x01 \x01(\rH\x00R\x05blank\x88\x01\x01\x12(\n" +
-	"\rzero_infinity\x18\x02 \x01(\bH\x01R\fzeroInfinity\x88\x01\x01B\b\n" +
+	"\rzero_infinity\x18\x02 \x01(\bH\x01R\fzeroInfinity\x88\x01\x01\x129\n" +
+	"\x16from_log_probabilities\x18\x03 \x01(\bH\x02R\x14fromLogProbabilities\x88\x01\x01B\b\n" +
 	"\x06_blankB\x10\n" +
-	"\x0e_zero_infinity\"3\n" +
+	"\x0e_zero_infinityB\x19\n" +
+	"\x17_from_log_probabilities\"3\n" +
 	"\vWeightedSum\x12$\n" +
 	"\x05terms\x18\x01 \x03(\v2\x0e.lossd.v1.TermR\x05terms\"R\n" +
 	"\x04Term\x12\x1b\n" +
@@ -5194,6 +5245,7 @@ func file_lossd_v1_loss_proto_init() {
 	file_lossd_v1_loss_proto_msgTypes[36].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[38].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[39].OneofWrappers = []any{}
+	file_lossd_v1_loss_proto_msgTypes[40].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[43].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[44].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[45].OneofWrappers = []any{}

@@ -318,12 +318,14 @@ class BinaryFocal(_message.Message):
     def __init__(self, gamma: _Optional[float] = ..., alpha: _Optional[float] = ...) -> None: ...
 
 class GaussianNll(_message.Message):
-    __slots__ = ("from_log_variance", "full")
+    __slots__ = ("from_log_variance", "full", "multivariate")
     FROM_LOG_VARIANCE_FIELD_NUMBER: _ClassVar[int]
     FULL_FIELD_NUMBER: _ClassVar[int]
+    MULTIVARIATE_FIELD_NUMBER: _ClassVar[int]
     from_log_variance: bool
     full: bool
-    def __init__(self, from_log_variance: bool = ..., full: bool = ...) -> None: ...
+    multivariate: bool
+    def __init__(self, from_log_variance: bool = ..., full: bool = ..., multivariate: bool = ...) -> None: ...
 
 class Cox(_message.Message):
     __slots__ = ("breslow",)
@@ -388,8 +390,10 @@ class WestonWatkins(_message.Message):
     def __init__(self, margin: _Optional[float] = ..., squared: bool = ...) -> None: ...
 
 class MultilabelHinge(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("class_lists",)
+    CLASS_LISTS_FIELD_NUMBER: _ClassVar[int]
+    class_lists: bool
+    def __init__(self, class_lists: bool = ...) -> None: ...
 
 class Cosine(_message.Message):
     __slots__ = ()
@@ -406,10 +410,12 @@ class HingeEmbedding(_message.Message):
     def __init__(self, margin: _Optional[float] = ...) -> None: ...
 
 class CosineEmbedding(_message.Message):
-    __slots__ = ("margin",)
+    __slots__ = ("margin", "eps")
     MARGIN_FIELD_NUMBER: _ClassVar[int]
+    EPS_FIELD_NUMBER: _ClassVar[int]
     margin: float
-    def __init__(self, margin: _Optional[float] = ...) -> None: ...
+    eps: float
+    def __init__(self, margin: _Optional[float] = ..., eps: _Optional[float] = ...) -> None: ...
 
 class InfoNce(_message.Message):
     __slots__ = ("temperature",)
@@ -516,12 +522,14 @@ class StructuredHinge(_message.Message):
     def __init__(self, transition: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Ctc(_message.Message):
-    __slots__ = ("blank", "zero_infinity")
+    __slots__ = ("blank", "zero_infinity", "from_log_probabilities")
     BLANK_FIELD_NUMBER: _ClassVar[int]
     ZERO_INFINITY_FIELD_NUMBER: _ClassVar[int]
+    FROM_LOG_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     blank: int
     zero_infinity: bool
-    def __init__(self, blank: _Optional[int] = ..., zero_infinity: bool = ...) -> None: ...
+    from_log_probabilities: bool
+    def __init__(self, blank: _Optional[int] = ..., zero_infinity: bool = ..., from_log_probabilities: bool = ...) -> None: ...
 
 class WeightedSum(_message.Message):
     __slots__ = ("terms",)
