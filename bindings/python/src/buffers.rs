@@ -5,7 +5,8 @@
 use std::ffi::c_int;
 
 use bytes::Bytes;
-use pyo3::buffer::PyBuffer;
+use lossd::api::pb;
+use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -16,7 +17,28 @@ pub fn borrow(piece: &Bound<'_, PyAny>) -> PyResult<Bytes> {
     if let Ok(bytes) = piece.cast::<PyBytes>() {
         return Ok(Bytes::from_owner(PyBackedBytes::from(bytes.clone())));
     }
-    match PyBuffer::<u8>::get(piece)? {
+    bytes_of(PyUntypedBuffer::get(piece)?)
+}
+
+/// An `array` as a tensor, on the same terms. `None` unless it is in C's order and of a plain type.
+pub fn borrow_tensor(array: &Bound<'_, PyAny>) -> PyResult<Option<pb::Tensor>> {
+    let buffer = PyUntypedBuffer::get(array)?;
+    let dtype = match (buffer.format().to_bytes(), buffer.item_size()) {
+        _ if !buffer.is_c_contiguous() => return Ok(None),
+        (b"f", 4) => pb::Dtype::Float32,
+        (b"d", 8) => pb::Dtype::Float64,
+        (b"i" | b"l", 4) => pb::Dtype::Int32,
+        (b"l" | b"q", 8) => pb::Dtype::Int64,
+        (b"B", 1) => pb::Dtype::Uint8,
+        _ => return Ok(None),
+    };
+    let shape = buffer.shape().iter().map(|&axis| axis.try_into()).collect::<Result<_, _>>()?;
+    let data = bytes_of(buffer)?;
+    Ok(Some(pb::Tensor { shape, dtype: dtype.into(), data, ..Default::default() }))
+}
+
+fn bytes_of(buffer: PyUntypedBuffer) -> PyResult<Bytes> {
+    match buffer {
         buffer if buffer.len_bytes() == 0 => Ok(Bytes::new()),
         buffer if buffer.is_c_contiguous() => Ok(Bytes::from_owner(Borrowed(buffer))),
         _ => Err(PyBufferError::new_err("a piece of a message must be contiguous")),
@@ -24,7 +46,7 @@ pub fn borrow(piece: &Bound<'_, PyAny>) -> PyResult<Bytes> {
 }
 
 /// A buffer that is contiguous and not empty.
-struct Borrowed(PyBuffer<u8>);
+struct Borrowed(PyUntypedBuffer);
 
 impl AsRef<[u8]> for Borrowed {
     fn as_ref(&self) -> &[u8] {

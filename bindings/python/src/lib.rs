@@ -19,13 +19,15 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use buffers::{Elements, borrow};
+use buffers::{Elements, borrow, borrow_tensor};
 use pools::Pools;
 use replies::Reply;
 
 /// A job estimated below this many nanoseconds runs on the caller's thread, and is not watched: a
-/// trip through a pool would take as long.
+/// trip through a pool would take as long as it saves.
 const INLINE: f64 = 1e5;
+/// The same for a loss, whose estimate is often ten times its time.
+const INLINE_LOSS: f64 = 1e6;
 /// How often a waiting caller looks for Ctrl-C and for the end of its time.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// The most freed memory that is kept for later calls. The process is the host's, so it is less
@@ -44,6 +46,11 @@ struct Engine {
 
 /// An encoded reply, and by path the elements of those tensors that were left out of it.
 type Parts<'py> = (Bound<'py, PyBytes>, Bound<'py, PyDict>);
+
+/// A computed tensor's shape, the number of its `Dtype`, and its elements.
+type Computed = Option<(Vec<u32>, i32, Elements)>;
+/// The loss, the total weight, the samples skipped, the losses, the gradient and the hessian.
+type Evaluation = (f64, f64, u64, Computed, Computed, Computed);
 
 #[pymethods]
 impl Engine {
@@ -88,6 +95,38 @@ impl Engine {
             ))),
         }
     }
+
+    /// `Evaluate` with no framing of its tensors or its reply, which takes longer than a small loss.
+    /// `None` if an array cannot be read as it is. `new_watch` gives the `watch` of a long call.
+    fn evaluate<'py>(
+        &self,
+        head: &[u8],
+        prediction: Option<&Bound<'py, PyAny>>,
+        target: Option<&Bound<'py, PyAny>>,
+        weight: Option<&Bound<'py, PyAny>>,
+        new_watch: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<Evaluation>> {
+        // It outlives the job, so that no other thread is left to release its arrays.
+        let mut request: pb::EvaluateRequest =
+            guarded(|| decode_pieces(&[Bytes::copy_from_slice(head)])).map_err(refusal)?;
+        for (field, array) in [
+            (&mut request.prediction, prediction),
+            (&mut request.target, target),
+            (&mut request.weight, weight),
+        ] {
+            let Some(array) = array else { continue };
+            let Some(tensor) = borrow_tensor(array)? else { return Ok(None) };
+            *field = Some(tensor);
+        }
+        let job = guarded(|| request.clone().prepare()).map_err(refusal)?;
+        // A pool of one thread saves no time, and is only a way to watch.
+        let inline =
+            if self.pools.width() == 1 { WATCH_INTERVAL.as_nanos() as f64 } else { INLINE_LOSS };
+        let reply = self.run(new_watch.py(), &job, inline, || new_watch.call0())?;
+        let [losses, gradient, hessian] = [reply.losses, reply.gradient, reply.hessian]
+            .map(|tensor| tensor.map(|own| (own.shape, own.dtype, Elements::new(own.data))));
+        Ok(Some((reply.loss, reply.total_weight, reply.skipped, losses, gradient, hessian)))
+    }
 }
 
 impl Engine {
@@ -97,15 +136,24 @@ impl Engine {
         watch: &Bound<'py, PyAny>,
     ) -> PyResult<Parts<'py>> {
         let job = guarded(|| decode_pieces::<R>(pieces)?.prepare()).map_err(refusal)?;
+        parts(watch.py(), self.run(watch.py(), &job, INLINE, || Ok(watch.clone()))?)
+    }
+
+    /// Runs `job`, on the caller's thread if it is estimated below `inline` nanoseconds.
+    fn run<'py, R: Send>(
+        &self,
+        py: Python<'py>,
+        job: &Job<R>,
+        inline: f64,
+        watch: impl FnOnce() -> PyResult<Bound<'py, PyAny>>,
+    ) -> PyResult<R> {
         let limit = Arc::new(MemoryLimit::new(self.memory));
         let _foreseen = limit.claim(job.cost().bytes_on(self.pools.width())).map_err(refusal)?;
         let context = Context::default().with_allowance(limit);
-        let reply = if job.cost().nanoseconds < INLINE {
-            watch.py().detach(|| job.run(&context.serial())).map_err(refusal)?.reply
-        } else {
-            self.watched(&job, &context, watch)?
-        };
-        parts(watch.py(), reply)
+        if job.cost().nanoseconds < inline {
+            return Ok(py.detach(|| job.run(&context.serial())).map_err(refusal)?.reply);
+        }
+        self.watched(job, &context, &watch()?)
     }
 
     /// Runs `job` on a pool. It has stopped by the time that this returns.

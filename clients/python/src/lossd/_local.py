@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from google.rpc import status_pb2
 
 from ._backend import Request
@@ -12,7 +13,7 @@ from ._deadline import Deadline
 from ._errors import LossdError, from_status, invalid
 from ._progress import progress_bar
 from ._results import Evaluation, Fit, Prediction, fit_of, groups_of, prediction_of
-from ._tensors import Array, Elements, to_array
+from ._tensors import NUMPY_TYPES, Array, Elements, to_array
 from ._wire.backend import ExchangingBackend
 from ._wire.exchange import Exchange
 from ._wire.framing import Pieces, encode
@@ -53,6 +54,14 @@ def engine_with(threads: int | None) -> Any:
     return extension().Engine(threads)
 
 
+def computed(shape: list[int], dtype: Any, elements: Any) -> Array:
+    return np.ndarray(shape, NUMPY_TYPES[dtype], elements)
+
+
+def refusal_of(raised: Exception) -> LossdError:
+    return from_status(status_pb2.Status.FromString(raised.args[0]))
+
+
 class LocalBackend(ExchangingBackend):
     def __init__(
         self, engine: Any, timeout: float | None, losses: dict[str, LossDescription]
@@ -75,7 +84,7 @@ class LocalBackend(ExchangingBackend):
             reply: tuple[bytes, Elements] = self.engine.call(method, request, watch or self.watch)
             return reply
         except extension().Refusal as refusal:
-            error = from_status(status_pb2.Status.FromString(refusal.args[0]))
+            error = refusal_of(refusal)
         # Outside the handler, so that the error has no context to show or pickle.
         raise error
 
@@ -83,7 +92,39 @@ class LocalBackend(ExchangingBackend):
         replies = (self.call(exchange.method, request)[0] for request in exchange.requests)
         return exchange.combine(replies)
 
+    def new_watch(self) -> Callable[[int], None]:
+        return self.within(None).watch
+
+    def evaluate_in_place(
+        self, head: bytes, prediction: Array | None, target: Array | None, weight: Array | None
+    ) -> Evaluation | None:
+        """A shortcut past the framing. None if the engine cannot read an array as it is."""
+        try:
+            reply = self.engine.evaluate(head, prediction, target, weight, self.new_watch)
+        except extension().Refusal as refusal:
+            error = refusal_of(refusal)
+        else:
+            if reply is None:
+                return None
+            loss, total_weight, skipped, losses, gradient, hessian = reply
+            return Evaluation(
+                loss,
+                total_weight,
+                skipped,
+                None,
+                losses and computed(*losses),
+                gradient and computed(*gradient),
+                hessian and computed(*hessian),
+            )
+        raise error
+
     def evaluate(self, request: Request) -> Evaluation:
+        head, tensors = request
+        if tensors.keys() <= {"prediction", "target", "weight"}:
+            self.watch(0)
+            given = map(tensors.get, ("prediction", "target", "weight"))
+            if evaluation := self.evaluate_in_place(head.SerializeToString(), *given):
+                return evaluation
         encoded, elements = self.call("LossService/Evaluate", encode(*request, as_they_lie=True))
         reply = EvaluateResponse.FromString(encoded)
         arrays = {
