@@ -41,7 +41,9 @@ def test_the_tutorial(address, tmp_path):
     assert printed.splitlines()[-3:] == re.findall(r"  # (.*)", program)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/migrating.md", "docs/structure.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/migrating.md", "docs/pytorch.md", "docs/structure.md"]
+)
 def test_a_pages_python_prints_its_comments_with_no_server(page):
     (program,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     variables = os.environ | {"LOSSD_SERVER": ""}

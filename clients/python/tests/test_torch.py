@@ -57,6 +57,40 @@ def test_weight_means_what_it_does_in_pytorch(client, kind, reduction):
     assert list(modules[0].state_dict()) == list(modules[1].state_dict())
 
 
+@pytest.mark.parametrize("name", ["binary_cross_entropy", "cross_entropy"])
+def test_weights_of_1_change_nothing_under_skip_missing(client, name):
+    logits, target = tensors((4, 3), (4, 3))
+    target = target.softmax(1).index_fill(0, torch.tensor([2, 3]), torch.nan)
+    theirs = torch.nn.CrossEntropyLoss if name == "cross_entropy" else torch.nn.BCEWithLogitsLoss
+    loss = Loss(client, name, weight=torch.ones(3), skip_missing=True)
+    for weight in [None, torch.full((4,), 3.0)]:
+        torch.testing.assert_close(loss(logits, target, weight), theirs()(logits[:2], target[:2]))
+    assert loss(logits[2:], target[2:]) == 0
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, 1e30])
+def test_an_overflow_gives_nan_and_a_bad_target_is_refused(client, reduction, value):
+    prediction = torch.tensor([1, value], requires_grad=True)
+    loss = Loss(client, "squared_error", reduction)
+    result = loss(prediction, torch.zeros(2))
+    result.sum().backward()
+    assert result.shape == (2,) * (reduction == "none")
+    assert result.isnan().all() and prediction.grad.isnan().all()
+    with pytest.raises(lossd.InvalidRequest, match=r"target\[1\]"):
+        loss(prediction, torch.tensor([0, torch.nan]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_batch_too_large_for_one_message_is_the_same(client, dtype):
+    prediction = tensors((3000, 1000))[0].to(dtype).requires_grad_()
+    labels = torch.arange(3000) % 1000
+    got = 64 * Loss(client, "cross_entropy")(prediction, labels)
+    wanted = 64 * torch.nn.functional.cross_entropy(prediction.double(), labels)
+    torch.testing.assert_close(got, wanted.to(dtype))
+    torch.testing.assert_close(*(torch.autograd.grad(own, prediction) for own in (got, wanted)))
+
+
 @pytest.mark.parametrize("setting", ["weight", "group", "gradient", "detla"])
 def test_a_setting_that_would_do_nothing_is_refused_at_once(client, setting):
     with pytest.raises(ValueError, match=setting):
@@ -95,7 +129,7 @@ def test_a_derivative_that_is_not_available_is_an_error_and_not_zero(client):
     with pytest.raises(RuntimeError, match="third"):
         for _ in range(3):
             value = torch.autograd.grad(value, prediction, create_graph=True)[0].sum()
-    with pytest.raises(RuntimeError, match="prediction only"):
+    with pytest.raises(lossd.InvalidRequest, match="prediction only"):
         torch.func.jvp(lambda y: loss(prediction.detach(), y), (target,), (target,))
 
 

@@ -1,15 +1,18 @@
 """Any of lossd's losses as a PyTorch module that can be differentiated twice."""
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from .._client import Client
-from .._errors import invalid
+from .._errors import InvalidRequest, invalid
 from .._messages import enum_value, loss_message
-from ._autograd import to_numpy
-from ._evaluation import evaluated, in_type_of
+from ._evaluation import at_least_float32, evaluated, over, result_type
+from ._kernel import Kernel, frozen, kernel
 
 # PyTorch's cross-entropy leaves out samples of this class unless told otherwise.
 IGNORE_INDEX = -100
@@ -22,7 +25,8 @@ class Loss(torch.nn.Module):
     `Loss(client, "huber")` says where it is computed.
     `weight` is PyTorch's: one a class for cross_entropy, and a factor that is broadcast over the
     elements for binary_cross_entropy. Weights for samples go to the call. A module that is saved
-    keeps no token, and takes LOSSD_TOKEN when it is loaded.
+    keeps no token, and takes LOSSD_TOKEN when it is loaded. A prediction that has overflowed gives
+    a loss and a gradient of NaN, which `GradScaler` looks for.
     """
 
     weight: torch.Tensor | None
@@ -44,7 +48,7 @@ class Loss(torch.nn.Module):
             raise TypeError("Loss takes a loss's name and a reduction, after the client if any")
         reduction = "mean" if reduction is None else reduction
         parameters = {
-            name: to_numpy(value) if torch.is_tensor(value) else value
+            name: frozen(value) if torch.is_tensor(value) else value
             for name, value in parameters.items()
         }
         loss_message(loss, parameters)
@@ -73,36 +77,60 @@ class Loss(torch.nn.Module):
         target: torch.Tensor | None = None,
         weight: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        settings, divisor = dict(self.settings), None
+        if is_in_torch_dispatch_mode() and get_proxy_mode():
+            raise invalid("prediction", f"is being exported, but a graph cannot hold {self.loss}")
+        try:
+            return self.evaluate(prediction, target, weight)
+        except InvalidRequest as error:
+            if error.reason != "OVERFLOW" or not error.fault or error.fault.field != "prediction":
+                raise
+        # Every loss takes this stand-in. It gives the result's shape, and has the target checked.
+        stand_in = self.evaluate(torch.full_like(prediction, 0.5), target, weight)
+        return stand_in + prediction.sum() * math.nan
+
+    def evaluate(
+        self, prediction: torch.Tensor, target: torch.Tensor | None, weight: torch.Tensor | None
+    ) -> torch.Tensor:
+        settings = {name: frozen(value) for name, value in self.settings.items()}
         if self.loss in WITH_CLASS_AXIS and prediction.ndim > 2:
-            # Autograd takes a sample's elements to lie along the last axes.
-            axis, settings["class_axis"] = settings.get("class_axis", 1), -1
-            if target is not None and target.shape == prediction.shape:
-                target = target.movedim(axis, -1)
-            prediction = prediction.movedim(axis, -1)
-        if self.loss == "cross_entropy" and target is not None:
-            if target.shape != prediction.shape:
+            settings["class_axis"] = 1 if (axis := settings.get("class_axis")) is None else axis
+        is_soft = target is not None and target.shape == prediction.shape
+        if self.loss == "cross_entropy":
+            if not is_soft:
                 settings.setdefault("ignore_index", IGNORE_INDEX)
-            elif self.weight is not None:
-                divisor = samples_weight(weight, prediction[..., 0])
             if self.weight is not None:
-                settings["class_weight"] = to_numpy(self.weight)
-        elif self.weight is not None:
-            # PyTorch's mean is over the elements, and not over these weights.
-            samples = prediction.new_ones(()) if weight is None else by_sample(weight, prediction)
-            divisor = samples_weight(weight, prediction)
-            weight = (self.weight * samples).expand(prediction.shape)
-        divisor = divisor if self.reduction == "mean" else None
-        reduction = self.reduction if divisor is None else "sum"
-        settings["skip_missing"] = self.skip_missing
-        value = evaluated(self.loss, prediction, target, reduction, weight, self.client, **settings)
-        return in_type_of(prediction, value if divisor is None else value / divisor)
+                settings["class_weight"] = frozen(self.weight)
+        loss = kernel(self.loss, None, self.client, skip_missing=self.skip_missing, **settings)
+        # The constructor takes the mean's other spellings too.
+        reduction = self.reduction.lower().removeprefix("reduction_")
+        dtype = result_type(prediction, target if self.loss != "cross_entropy" or is_soft else None)
+        if self.weight is None or target is None or (self.loss == "cross_entropy" and not is_soft):
+            return evaluated(loss, prediction, target, reduction, dtype, weight)
+        return self.with_factors(loss, prediction, target, weight, reduction, dtype)
 
-
-def samples_weight(weight: torch.Tensor | None, samples: torch.Tensor) -> torch.Tensor | int:
-    if weight is None:
-        return max(samples.numel(), 1)
-    return by_sample(weight, samples).expand(samples.shape).sum(dtype=torch.float64)
+    def with_factors(
+        self,
+        loss: Kernel,
+        prediction: torch.Tensor,
+        target: torch.Tensor,
+        weight: torch.Tensor | None,
+        reduction: str,
+        dtype: torch.dtype,
+    ) -> torch.Tensor:
+        """As in PyTorch, the mean divides by the samples that count, and not by `self.weight`."""
+        if self.skip_missing:
+            is_kept = ~(prediction.isnan() | target.reshape(prediction.shape).isnan())
+        else:
+            is_kept = prediction.new_ones((), dtype=torch.bool).expand(prediction.shape)
+        if self.loss == "cross_entropy":
+            is_kept = loss.classes_last(is_kept).all(-1)
+        counts = is_kept.new_ones(()) if weight is None else by_sample(weight, is_kept)
+        if self.loss != "cross_entropy" and self.weight is not None:
+            weight = (self.weight * counts).expand(prediction.shape)
+        if reduction != "mean":
+            return evaluated(loss, prediction, target, reduction, dtype, weight)
+        value = evaluated(loss, prediction, target, "sum", at_least_float32(dtype), weight)
+        return over(value, (counts * is_kept).sum(dtype=torch.float64)).to(dtype)
 
 
 def by_sample(weight: torch.Tensor, prediction: torch.Tensor) -> torch.Tensor:

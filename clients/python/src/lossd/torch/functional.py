@@ -1,93 +1,95 @@
-"""The losses of `torch.nn.functional`, with the same names, shapes and arguments.
+"""The losses of `torch.nn.functional`, with the same names, shapes, arguments and results.
 
-What follows PyTorch's deprecated `size_average` is given by keyword. Input that PyTorch would turn
-into NaN or infinity raises `lossd.InvalidRequest`, and a mean over no samples is 0.
+What follows PyTorch's deprecated `size_average` is given by keyword. A mean over no samples is 0.
+A call that lossd cannot answer as PyTorch would, such as one that holds NaN, goes to PyTorch.
 """
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any, ParamSpec, cast
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._errors import invalid
-from .._messages import check_name
-from ._autograd import to_numpy
-from ._evaluation import evaluated, in_type_of, widened
+from ._conventions import (
+    COSINE_EPS,
+    SLOPE_AT_KINK,
+    are_fractions,
+    are_signs,
+    are_unsaturated,
+    nudged,
+    variances_from,
+)
+from ._deferral import constant, deferring, expanded, listed, require
+from ._evaluation import evaluated, result_type, widened
+from ._kernel import MOST_CACHED, Kernel, kernel
 
-P = ParamSpec("P")
 Lengths = Tensor | Sequence[int] | int
 
-
-def _loss(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
-    """Computes in float32 or more, and answers in the type of the first argument."""
-
-    def wide(value: Any) -> Any:
-        return widened(value) if torch.is_tensor(value) and value.is_floating_point() else value
-
-    @wraps(function)
-    def call(*arguments: P.args, **keywords: P.kwargs) -> Tensor:
-        value = function(*map(wide, arguments), **{k: wide(v) for k, v in keywords.items()})
-        first: Any = arguments[0] if arguments else keywords[function.__code__.co_varnames[0]]
-        return in_type_of(first, value)
-
-    # The compiler cannot trace a call to lossd, and runs it as it is.
-    return cast(Callable[P, Tensor], torch.compiler.disable(call))
-
-
-def _reduced(losses: Tensor, reduction: str) -> Tensor:
-    check_name("reduction", reduction, ["mean", "sum", "none"])
-    if reduction == "none":
-        return losses
-    return losses.sum() / (max(losses.numel(), 1) if reduction == "mean" else 1)
+# Rows of these lengths stay in cache, and hide what lossd spends on each row.
+_ROW_LENGTHS = range(4096, 15, -1)
 
 
 def _weighted(
-    loss: str, input: Tensor, target: Tensor, weight: Tensor | None, reduction: str, **settings: Any
+    loss: Kernel,
+    input: Tensor,
+    target: Tensor,
+    reduction: str,
+    dtype: torch.dtype,
+    weight: Tensor | None,
+    count: int,
 ) -> Tensor:
-    """PyTorch's weights are factors, which a mean does not divide by."""
-    if weight is None:
-        return evaluated(loss, input, target, reduction, **settings)
-    return _reduced(evaluated(loss, input, target, "none", **settings) * weight, reduction)
+    """For weights that are mere factors: the mean is over `count` samples, whatever they weigh."""
+    if reduction == "mean":
+        return evaluated(loss, input, target, "sum", dtype, weight, 1 / count)
+    return evaluated(loss, input, target, reduction, dtype, weight)
+
+
+def _in_rows(count: int, reduction: str) -> tuple[int, int]:
+    """A shape for `count` elements, whose losses lossd adds up by the row."""
+    length = 1 if reduction == "none" else _row_length(count)
+    return count // length, length
+
+
+@lru_cache
+def _row_length(count: int) -> int:
+    return next((length for length in _ROW_LENGTHS if count % length == 0), count)
+
+
+def _with_fixed_target(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """For a loss of the residual. lossd differentiates by its first argument alone."""
+    require(input.shape == target.shape)
+    if not (target.requires_grad and torch.is_grad_enabled()):
+        return input, target
+    residuals = widened(input) - target
+    return residuals, torch.zeros_like(residuals)
 
 
 def _of_residuals(
-    loss: str, input: Tensor, target: Tensor, weight: Tensor | None, reduction: str, **settings: Any
+    loss: Kernel, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None = None
 ) -> Tensor:
-    if target.shape != input.shape:
-        shapes = f"{list(target.shape)} is broadcast against the input's {list(input.shape)}"
-        warnings.warn(f"the target's shape {shapes}, which is seldom meant", stacklevel=2)
-    if target.shape != input.shape or target.requires_grad:
-        input = input - target
-        target = torch.zeros_like(input)
-    return _weighted(loss, input, target, weight, reduction, **settings)
+    require(weight is None or weight.shape == input.shape)
+    dtype = result_type(input, target, weight)
+    return evaluated(loss, *_with_fixed_target(input, target), reduction, dtype, weight)
 
 
-def _over_weight(value: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
-    """For the two losses whose mean does divide by the weights."""
-    return value / weight.mean() if weight is not None and reduction == "mean" else value
-
-
-@_loss
+@deferring
 def l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
-    value = _of_residuals("absolute_error", input, target, weight, reduction)
-    return _over_weight(value, weight, reduction)
+    return _of_residuals(kernel("absolute_error"), input, target, reduction, weight)
 
 
-@_loss
+@deferring
 def mse_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
-    value = _of_residuals("squared_error", input, target, weight, reduction)
-    return _over_weight(value, weight, reduction)
+    return _of_residuals(kernel("squared_error"), input, target, reduction, weight)
 
 
-@_loss
+@deferring
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -95,17 +97,20 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    return _of_residuals("huber", input, target, weight, reduction, delta=delta)
+    require(weight is None or weight.shape == input.shape)
+    loss, dtype = kernel("huber", delta=float(delta)), result_type(input, weight)
+    pair = _with_fixed_target(input, target)
+    return _weighted(loss, *pair, reduction, dtype, weight, input.numel())
 
 
-@_loss
+@deferring
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
-    return _of_residuals("smooth_l1", input, target, None, reduction, beta=beta)
+    return _of_residuals(kernel("smooth_l1", beta=float(beta)), input, target, reduction)
 
 
-@_loss
+@deferring
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -115,14 +120,16 @@ def poisson_nll_loss(
     eps: float = 1e-8,
     reduction: str = "mean",
 ) -> Tensor:
-    input, target = torch.broadcast_tensors(input, target)
+    require(input.shape == target.shape)
+    loss, dtype = kernel("poisson", full=full, from_rates=not log_input), result_type(input, target)
     if log_input:
-        return evaluated("poisson", input, target, reduction, full=full)
-    losses = evaluated("poisson", input + eps, target, "none", full=full, from_rates=True)
-    return _reduced(losses - eps, reduction)
+        return evaluated(loss, input, target, reduction, dtype)
+    # PyTorch adds `eps` inside the logarithm alone.
+    excess = eps * (input.numel() if reduction == "sum" else 1)
+    return evaluated(loss, widened(input) + eps, target, reduction, dtype) - excess
 
 
-@_loss
+@deferring
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -131,29 +138,45 @@ def gaussian_nll_loss(
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    variance = var if isinstance(var, Tensor) else torch.full_like(input, var)
-    if (variance < 0).any():
-        raise invalid("var", "has a negative entry", "INVALID_VALUE")
-    if variance.shape != input.shape and variance.shape == input.shape[:-1]:
+    means, observations = _with_fixed_target(input, target)
+    variance = var if isinstance(var, Tensor) else input.new_full((1,) * input.ndim, var)
+    if variance.ndim != input.ndim:
+        require(variance.shape == input.shape[:-1])
         variance = variance.unsqueeze(-1)
-    # As in PyTorch, a variance below `eps` is raised to it, and keeps its gradient.
-    variance = variance.detach().clamp(min=eps) + (variance - variance.detach())
-    pairs = torch.stack(torch.broadcast_tensors(input - target, variance), -1)
-    rows = pairs.reshape(-1, 2)
-    value = evaluated("gaussian_nll", rows, rows.new_zeros(len(rows)), reduction, full=full)
-    return value.reshape(pairs.shape[:-1]) if reduction == "none" else value
+    rows = _in_rows(input.numel(), reduction)
+    pairs = torch.stack([means.reshape(rows), expanded(variance, input).reshape(rows)], 1)
+    loss = kernel("gaussian_nll", variances_from(float(eps)), full=full, multivariate=True)
+    dtype = result_type(input, target, variance)
+    value = _weighted(
+        loss, pairs, observations.reshape(rows), reduction, dtype, None, input.numel()
+    )
+    return value.reshape(input.shape) if reduction == "none" else value
 
 
-@_loss
+def _of_labels(
+    loss: Kernel,
+    input: Tensor,
+    target: Tensor,
+    reduction: str,
+    dtype: torch.dtype,
+    weight: Tensor | None = None,
+) -> Tensor:
+    require(input.shape == target.shape)
+    if weight is None:
+        return evaluated(loss, input, target, reduction, dtype)
+    weight = expanded(weight, input)
+    return _weighted(loss, input, target, reduction, dtype, weight, input.numel())
+
+
+@deferring
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
-    return _weighted(
-        "binary_cross_entropy", input, target, weight, reduction, from_probabilities=True
-    )
+    loss = kernel("binary_cross_entropy", are_unsaturated, from_probabilities=True)
+    return _of_labels(loss, input, target, reduction, result_type(input, target), weight)
 
 
-@_loss
+@deferring
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -162,58 +185,82 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    settings = {}
-    if pos_weight is not None and pos_weight.numel() == 1:
-        settings["positive_weight"] = _constant("pos_weight", pos_weight.reshape(()))
-    elif pos_weight is not None:
-        by_class = pos_weight.expand(input.shape[-pos_weight.ndim :])
-        settings["class_positive_weight"] = _constant("pos_weight", by_class)
-    return _weighted("binary_cross_entropy", input, target, weight, reduction, **settings)
+    dtype = result_type(target if target.is_floating_point() else input)
+    if pos_weight is not None:
+        # Masses of the two classes are a soft label, weighed by their sum.
+        labels = widened(target)
+        positive = labels * expanded(pos_weight, target)
+        mass = (1 - labels) + positive
+        target, weight = positive / mass, mass if weight is None else mass * weight
+    loss = kernel("binary_cross_entropy", are_fractions)
+    return _of_labels(loss, input, target, reduction, dtype, weight)
 
 
-def _constant(name: str, tensor: Tensor | None) -> Any:
-    if tensor is not None and tensor.requires_grad and torch.is_grad_enabled():
-        raise invalid(name, "needs a gradient, which lossd does not give; detach it")
-    return to_numpy(tensor)
-
-
-@_loss
+@deferring
 def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    margins = input * target
-    return evaluated("binary_cross_entropy", margins, torch.ones_like(margins), reduction)
+    loss = kernel("binary_cross_entropy", are_signs)
+    return _of_labels(loss, input, target, reduction, result_type(input))
 
 
-@_loss
+@deferring
 def multilabel_soft_margin_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
-    losses = _weighted("binary_cross_entropy", input, target, weight, "none")
-    return _reduced(losses.mean(-1), reduction)
+    require(input.ndim > 0 and input.shape == target.shape)
+    loss, dtype = kernel("binary_cross_entropy", are_fractions), result_type(input, target, weight)
+    if reduction == "sum":
+        weight = weight if weight is None else expanded(weight, input)
+        return evaluated(loss, input, target, "sum", dtype, weight, 1 / input.shape[-1])
+    value = _of_labels(loss, input, target, reduction, dtype, weight)
+    return value.mean(-1) if reduction == "none" else value
+
+
+@lru_cache(MOST_CACHED)
+def _log_loss(
+    class_axis: int | None, weight: tuple[float, ...], ignored: int | None, smoothing: float | None
+) -> Kernel:
+    """With no `smoothing`, it is of log-probabilities."""
+    return Kernel(
+        "cross_entropy",
+        class_axis=class_axis,
+        class_weight=weight,
+        ignore_index=ignored,
+        label_smoothing=smoothing,
+        from_log_probabilities=smoothing is None,
+    )
 
 
 def _of_classes(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None,
-    ignore_index: int,
     reduction: str,
-    **settings: Any,
+    ignored: int,
+    smoothing: float | None,
 ) -> Tensor:
-    if input.ndim == 1:
-        rows = input[None], target[None] if target.is_floating_point() else target.reshape(1)
-        return _of_classes(*rows, weight, ignore_index, reduction, **settings).reshape(())
-    scores = input.movedim(1, -1)
-    settings |= {"class_axis": -1, "class_weight": _constant("weight", weight)}
-    if target.shape != input.shape or not target.is_floating_point():
-        return evaluated(
-            "cross_entropy", scores, target, reduction, ignore_index=ignore_index, **settings
-        )
-    # Over distributions, PyTorch's mean does not divide by the classes' weights.
-    losses = evaluated("cross_entropy", scores, target.movedim(1, -1), "none", **settings)
-    return _reduced(losses, reduction)
+    rank, is_soft = input.ndim, target.is_floating_point()
+    if rank == 1:
+        rows = input[None], target[None] if is_soft else target.reshape(-1)
+        return _of_classes(*rows, weight, reduction, ignored, smoothing).reshape(())
+    weights, axis = () if weight is None else constant(weight), None
+    if is_soft:
+        require(rank > 0 and target.shape == input.shape and smoothing is not None and ignored < 0)
+    else:
+        require(target.ndim == rank - 1)
+    if rank > 2:
+        # Transposed logits and channels-last images have their classes last in memory.
+        axis = -1 if input.stride(1) == 1 else 1
+    if axis == -1:
+        input, target = input.movedim(1, -1), target.movedim(1, -1) if is_soft else target
+    if not is_soft:
+        loss = _log_loss(axis, weights, ignored, smoothing)
+        return evaluated(loss, input, target, reduction, result_type(input))
+    loss, dtype = _log_loss(axis, weights, None, smoothing), result_type(input, target, weight)
+    samples = input.numel() // input.shape[axis or 1]
+    return _weighted(loss, input, target, reduction, dtype, None, samples)
 
 
-@_loss
+@deferring
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -223,12 +270,10 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    return _of_classes(
-        input, target, weight, ignore_index, reduction, label_smoothing=label_smoothing
-    )
+    return _of_classes(input, target, weight, reduction, ignore_index, float(label_smoothing))
 
 
-@_loss
+@deferring
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -237,61 +282,72 @@ def nll_loss(
     ignore_index: int = -100,
     reduction: str = "mean",
 ) -> Tensor:
-    return _of_classes(input, target, weight, ignore_index, reduction, from_log_probabilities=True)
+    return _of_classes(input, target, weight, reduction, ignore_index, None)
 
 
-@_loss
+@deferring
 def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
     """As in PyTorch, "mean" is over elements, and "batchmean" is the mean divergence."""
-    check_name("reduction", reduction, ["batchmean", "mean", "sum", "none"])
-    shape = torch.broadcast_shapes(input.shape, target.shape)
-    width = max(shape[-1], 1) if shape and reduction != "none" else 1
-    logarithms, masses = (own.expand(shape).reshape(-1, width) for own in (input, target))
-    settings: dict[str, Any] = {"from_log_probabilities": True, "log_target": log_target}
-    losses = evaluated("kl_divergence", logarithms, masses, "none", **settings)
-    if reduction == "none":
-        return losses.reshape(shape)
-    count = {"sum": 1, "mean": math.prod(shape), "batchmean": math.prod(input.shape[:1])}[reduction]
-    return losses.sum() / max(count, 1)
+    require(input.shape == target.shape)
+    loss = kernel("kl_divergence", from_log_probabilities=True, log_target=log_target)
+    rows, dtype = _in_rows(input.numel(), reduction), result_type(input, target)
+    pair = input.reshape(rows), target.reshape(rows)
+    if reduction == "batchmean":
+        return _weighted(loss, *pair, "mean", dtype, None, math.prod(input.shape[:1]))
+    value = _weighted(loss, *pair, reduction, dtype, None, input.numel())
+    return value.reshape(input.shape) if reduction == "none" else value
 
 
-@_loss
+def _hinge_margin(margin: float, dtype: torch.dtype) -> float:
+    return float(margin) if SLOPE_AT_KINK else nudged(float(margin), -1, dtype is torch.float64)
+
+
+@deferring
 def hinge_embedding_loss(
     input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
 ) -> Tensor:
-    shape = torch.broadcast_shapes(input.shape, target.shape)
-    return evaluated(
-        "hinge_embedding", input.expand(shape), target.expand(shape), reduction, margin=margin
-    )
+    dtype = result_type(input)
+    loss = kernel("hinge_embedding", are_signs, margin=_hinge_margin(margin, dtype))
+    return _of_labels(loss, input, target, reduction, dtype)
 
 
-@_loss
+@deferring
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
 ) -> Tensor:
-    leads = target * (input1 - input2)
-    return evaluated("hinge_embedding", leads, torch.zeros_like(leads), reduction, margin=margin)
+    require(input1.ndim == input2.ndim == target.ndim)
+    leads, dtype = target * (widened(input1) - input2), result_type(input1, input2, target)
+    loss = kernel("hinge_embedding", margin=_hinge_margin(margin, dtype))
+    return evaluated(loss, leads, torch.zeros_like(leads, dtype=torch.uint8), reduction, dtype)
 
 
-def _stacked(*vectors: Tensor) -> tuple[Tensor, torch.Size]:
-    """[n, vectors, d], and the shape of its samples."""
-    stack = torch.stack(torch.broadcast_tensors(*vectors), -2)
-    return stack.reshape(-1, *stack.shape[-2:]), stack.shape[:-2]
+def _of_vectors(
+    loss: Kernel, vectors: tuple[Tensor, ...], labels: Tensor | None, reduction: str
+) -> Tensor:
+    """lossd takes the vectors of each sample side by side, as [n, vectors, d]."""
+    require(all(vector.ndim == vectors[0].ndim > 0 for vector in vectors))
+    if any(vector.shape != vectors[0].shape for vector in vectors):
+        vectors = torch.broadcast_tensors(*vectors)
+    stack, dtype = torch.stack(vectors, -2), result_type(*vectors)
+    if stack.ndim == 3:
+        return evaluated(loss, stack, labels, reduction, dtype)
+    value = evaluated(loss, stack.reshape(-1, *stack.shape[-2:]), labels, reduction, dtype)
+    return value.reshape(stack.shape[:-2]) if reduction == "none" else value
 
 
-@_loss
+@deferring
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, *, reduction: str = "mean"
 ) -> Tensor:
-    pairs, samples = _stacked(input1, input2)
-    labels = target.expand(samples).reshape(-1)
-    value = evaluated("cosine_embedding", pairs, labels, reduction, margin=margin)
-    return value.reshape(samples) if reduction == "none" else value
+    require(target.ndim == input1.ndim - 1 <= 1)
+    margin = float(margin) if SLOPE_AT_KINK else nudged(float(margin), 1)
+    loss = kernel("cosine_embedding", are_signs, margin=margin, eps=COSINE_EPS)
+    return _of_vectors(loss, (input1, input2), target.reshape(-1), reduction)
 
 
-@_loss
+@deferring
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -303,12 +359,24 @@ def triplet_margin_loss(
     *,
     reduction: str = "mean",
 ) -> Tensor:
-    triplets, samples = _stacked(anchor, positive, negative)
-    value = evaluated("triplet", triplets, None, reduction, margin=margin, p=p, eps=eps, swap=swap)
-    return value.reshape(samples) if reduction == "none" else value
+    require(margin > 0)
+    margin = nudged(float(margin), 1) if SLOPE_AT_KINK else float(margin)
+    loss = kernel("triplet", margin=margin, p=float(p), eps=float(eps), swap=swap)
+    return _of_vectors(loss, (anchor, positive, negative), None, reduction)
 
 
-@_loss
+def _over_classes(
+    loss: Kernel, scores: Tensor, target: Tensor, reduction: str, weight: Tensor | None = None
+) -> Tensor:
+    """PyTorch divides these hinges by the number of classes."""
+    require(scores.ndim == 2 and not target.is_floating_point())
+    dtype, (samples, classes) = result_type(scores), scores.shape
+    if reduction == "mean":
+        return evaluated(loss, scores, target, "sum", dtype, weight, 1 / (samples * classes))
+    return evaluated(loss, scores, target, reduction, dtype, weight, 1 / classes)
+
+
+@deferring
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -318,35 +386,27 @@ def multi_margin_loss(
     *,
     reduction: str = "mean",
 ) -> Tensor:
-    if p not in (1, 2):
-        raise invalid("p", f"is {p!r}; it must be 1 or 2")
-    scores, classes = torch.atleast_2d(input), target.reshape(-1)
-    if margin < 0:
-        is_own = torch.arange(scores.shape[1], device=scores.device) == classes[:, None]
-        scores, margin = scores - margin * is_own.to(scores), 0.0
-    losses = evaluated("weston_watkins", scores, classes, "none", margin=margin, squared=p == 2)
-    losses = losses / scores.shape[1] * (1 if weight is None else weight.reshape(-1)[classes])
-    return _reduced(losses.reshape(target.shape), reduction)
+    require(p in (1, 2) and target.ndim <= 1)
+    scores = input[None] if input.ndim == 1 else input
+    classes = target if target.ndim else target[None]
+    if weight is not None:
+        require(weight.shape == scores.shape[1:] and not target.is_floating_point())
+        # lossd refuses a class that is out of range.
+        weight = weight[classes.long().clamp(0, len(weight) - 1)]
+    loss = kernel("weston_watkins", margin=float(margin), squared=p == 2)
+    value = _over_classes(loss, scores, classes, reduction, weight)
+    return value.reshape(target.shape) if reduction == "none" else value
 
 
-@_loss
+@deferring
 def multilabel_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    scores, lists = torch.atleast_2d(input, target)
-    if lists.shape != scores.shape or ((lists < -1) | (lists >= scores.shape[1])).any():
-        raise invalid(
-            "target", "must hold classes, and then -1, in the input's shape", "INVALID_VALUE"
-        )
-    is_listed = (lists >= 0).cumprod(1)
-    counts = torch.zeros_like(lists).scatter_add(1, lists.clamp(min=0), is_listed)
-    # A class that is listed twice counts twice. The second time, the others are masked.
-    losses = evaluated("multilabel_hinge", scores, counts > 0, "none")
-    for seen in range(1, int(counts.max()) if counts.numel() else 0):
-        masked = scores.masked_fill((counts > 0) & (counts <= seen), -math.inf)
-        losses = losses + evaluated("multilabel_hinge", masked, counts > seen, "none")
-    return _reduced((losses / scores.shape[1]).reshape(input.shape[:-1]), reduction)
+    loss = kernel("multilabel_hinge", class_lists=True)
+    if input.ndim == 1:
+        return _over_classes(loss, input[None], target[None], reduction).reshape(())
+    return _over_classes(loss, input, target, reduction)
 
 
-@_loss
+@deferring
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
@@ -356,30 +416,33 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Tensor:
-    scores = (log_probs if log_probs.ndim == 3 else log_probs[:, None]).transpose(0, 1)
-    steps = _within("input_lengths", input_lengths, *scores.shape[:2]).to(scores.device)
-    lists = targets.cpu() if log_probs.ndim == 3 else targets.cpu().reshape(1, -1)
-    # One long list holds each sample's labels in turn.
-    longest = lists.shape[1] if lists.ndim == 2 else int(torch.as_tensor(target_lengths).max())
-    is_label = _within("target_lengths", target_lengths, len(scores), longest)
-    if lists.ndim == 1 and len(lists) != is_label.sum():
-        raise invalid(
-            "targets", "must have as many labels as target_lengths add up to", "SHAPE_MISMATCH"
-        )
-    labels = torch.full((len(scores), max(longest, 1)), -1)
-    labels[:, :longest][is_label] = (lists[is_label] if lists.ndim == 2 else lists).long()
-    padded = scores.masked_fill(~steps[..., None], -math.inf)
-    losses = evaluated("ctc", padded, labels, "none", blank=blank, zero_infinity=zero_infinity)
+    """The gradient is the true one. PyTorch's is right only after a `log_softmax`."""
+    require(log_probs.ndim in (2, 3))
+    scores = log_probs.transpose(0, 1) if log_probs.ndim == 3 else log_probs[None]
+    samples, most_steps, _ = scores.shape
+    steps, lengths = listed(input_lengths), listed(target_lengths)
+    require(len(steps) == len(lengths) == samples)
+    require(min(steps + lengths) >= 0 and max(steps) <= most_steps)
+    if min(steps) < most_steps:
+        is_padding = np.arange(most_steps) >= np.array(steps)[:, None]
+        scores = scores.masked_fill(torch.from_numpy(is_padding[..., None]), -math.inf)
+    labels = _padded(targets if log_probs.ndim == 3 else targets.reshape(1, -1), lengths)
+    loss = kernel("ctc", blank=blank, zero_infinity=zero_infinity, from_log_probabilities=True)
+    weight = None
     if reduction == "mean":
-        losses = losses / is_label.sum(1).clamp(min=1).to(losses)
-    return _reduced(losses.reshape(log_probs.shape[1:-1]), reduction)
+        weight = torch.from_numpy(np.array([1 / max(length, 1) for length in lengths]))
+    value = _weighted(loss, scores, labels, reduction, result_type(log_probs), weight, samples)
+    return value.reshape(log_probs.shape[1:-1]) if reduction == "none" else value
 
 
-def _within(name: str, lengths: Lengths, samples: int, longest: int) -> Tensor:
-    """For each sample, which of the `longest` places lie within its length."""
-    own = torch.as_tensor(lengths).cpu().reshape(-1, 1)
-    if len(own) != samples or ((own < 0) | (own > longest)).any():
-        raise invalid(
-            name, f"must have {samples} entries, each from 0 to {longest}", "INVALID_VALUE"
-        )
-    return torch.arange(longest) < own
+def _padded(targets: Tensor, lengths: list[int]) -> Tensor:
+    """Each sample's labels and then -1, from padded rows or from one list of them all."""
+    labels, longest = listed(targets), max(*lengths, 1)
+    if targets.ndim == 2:
+        require(len(labels) == len(lengths) and max(lengths) <= targets.shape[1])
+        rows = [row[:length] for row, length in zip(labels, lengths, strict=True)]
+    else:
+        require(targets.ndim == 1 and len(labels) == sum(lengths))
+        rows = [labels[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
+    require(all(min(row, default=0) >= 0 for row in rows))
+    return torch.from_numpy(np.array([row + [-1] * (longest - len(row)) for row in rows]))
