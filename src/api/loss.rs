@@ -1,5 +1,7 @@
 //! A `Loss` message to the loss that it names. The defaults live here.
 
+mod stacked;
+
 use prost_reflect::MessageDescriptor;
 
 use super::pb::{self, loss::Kind};

@@ -1,7 +1,8 @@
-//! The options that give a loss PyTorch's meaning, against the losses without them.
+//! The options that give a loss PyTorch's meaning, and its separate tensors.
 
 use itertools::{Itertools, iproduct};
 use lossd::grpc::pb;
+use lossd::numeric::Context;
 use rand::RngExt;
 use serde_json::{Value, json};
 
@@ -93,4 +94,29 @@ fn distances_that_tie_under_swap_share_the_gradient() {
         10.0,
         &[-0.7, 0.4, 0.7, 0.4, 0.0, -0.8],
     );
+}
+
+#[test]
+fn separate_matrices_give_what_their_stack_gives() {
+    let (count, length) = (1001, 37);
+    let stack = normals(&mut seeded(2), count * 2 * length);
+    let labels = (0..count).map(|row| f64::from(row % 3 == 0)).collect_vec();
+    let loss = json!({"cosine_embedding": {}});
+    let whole = request(loss, (&[count, 2, length], &stack), (&[count], &labels));
+    let apart = |stack: &[f64], place| {
+        stack.chunks(length).skip(place).step_by(2).flatten().copied().collect_vec()
+    };
+    let matrices = [0, 1].map(|place| pb::Tensor::raw(&[count, length], apart(&stack, place)));
+    let target = Some(pb::Tensor::raw(&[count], labels));
+    let head = pb::EvaluateRequest { prediction: None, target, ..whole.clone() };
+    let job = head.clone().prepare_stacked(matrices.to_vec()).unwrap();
+    let ((loss, gradients), wanted) =
+        (job.run(&Context::default()).unwrap().reply, evaluate(&whole));
+    assert_close(&[loss], &[wanted.loss], 1e-13, 0.0, "loss");
+    assert_eq!(
+        gradients.into_iter().map(|own| values(&Some(own))).collect_vec(),
+        [0, 1].map(|place| apart(&values(&wanted.gradient), place))
+    );
+    let shorter = pb::Tensor::raw(&[1, length], stack[..length].to_vec());
+    assert!(head.prepare_stacked(vec![matrices[0].clone(), shorter]).is_err());
 }

@@ -48,9 +48,9 @@ struct Engine {
 type Parts<'py> = (Bound<'py, PyBytes>, Bound<'py, PyDict>);
 
 /// A computed tensor's shape, the number of its `Dtype`, and its elements.
-type Computed = Option<(Vec<u32>, i32, Elements)>;
+type Computed = (Vec<u32>, i32, Elements);
 /// The loss, the total weight, the samples skipped, the losses, the gradient and the hessian.
-type Evaluation = (f64, f64, u64, Computed, Computed, Computed);
+type Evaluation = (f64, f64, u64, Option<Computed>, Option<Computed>, Option<Computed>);
 
 #[pymethods]
 impl Engine {
@@ -106,9 +106,7 @@ impl Engine {
         weight: Option<&Bound<'py, PyAny>>,
         new_watch: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Evaluation>> {
-        // It outlives the job, so that no other thread is left to release its arrays.
-        let mut request: pb::EvaluateRequest =
-            guarded(|| decode_pieces(&[Bytes::copy_from_slice(head)])).map_err(refusal)?;
+        let mut request = evaluation(head)?;
         for (field, array) in [
             (&mut request.prediction, prediction),
             (&mut request.target, target),
@@ -118,14 +116,30 @@ impl Engine {
             let Some(tensor) = borrow_tensor(array)? else { return Ok(None) };
             *field = Some(tensor);
         }
-        let job = guarded(|| request.clone().prepare()).map_err(refusal)?;
-        // A pool of one thread saves no time, and is only a way to watch.
-        let inline =
-            if self.pools.width() == 1 { WATCH_INTERVAL.as_nanos() as f64 } else { INLINE_LOSS };
-        let reply = self.run(new_watch.py(), &job, inline, || new_watch.call0())?;
-        let [losses, gradient, hessian] = [reply.losses, reply.gradient, reply.hessian]
-            .map(|tensor| tensor.map(|own| (own.shape, own.dtype, Elements::new(own.data))));
+        let job = guarded(|| request.prepare()).map_err(refusal)?;
+        let reply = self.run_loss(&job, new_watch)?;
+        let [losses, gradient, hessian] =
+            [reply.losses, reply.gradient, reply.hessian].map(|tensor| tensor.map(computed));
         Ok(Some((reply.loss, reply.total_weight, reply.skipped, losses, gradient, hessian)))
+    }
+
+    /// The same for a sum whose prediction is a stack of `matrices`: the loss, and their gradients.
+    fn evaluate_stacked<'py>(
+        &self,
+        head: &[u8],
+        matrices: Vec<Bound<'py, PyAny>>,
+        target: Option<&Bound<'py, PyAny>>,
+        new_watch: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<(f64, Vec<Computed>)>> {
+        let arrays = matrices.iter().chain(target).map(borrow_tensor);
+        let Some(mut tensors) = arrays.collect::<PyResult<Option<Vec<_>>>>()? else {
+            return Ok(None);
+        };
+        let target = target.and_then(|_| tensors.pop());
+        let request = pb::EvaluateRequest { target, ..evaluation(head)? };
+        let job = guarded(|| request.prepare_stacked(tensors)).map_err(refusal)?;
+        let (loss, gradients) = self.run_loss(&job, new_watch)?;
+        Ok(Some((loss, gradients.into_iter().map(computed).collect())))
     }
 }
 
@@ -137,6 +151,13 @@ impl Engine {
     ) -> PyResult<Parts<'py>> {
         let job = guarded(|| decode_pieces::<R>(pieces)?.prepare()).map_err(refusal)?;
         parts(watch.py(), self.run(watch.py(), &job, INLINE, || Ok(watch.clone()))?)
+    }
+
+    fn run_loss<R: Send>(&self, job: &Job<R>, new_watch: &Bound<'_, PyAny>) -> PyResult<R> {
+        // A pool of one thread saves no time, and is only a way to watch.
+        let inline =
+            if self.pools.width() == 1 { WATCH_INTERVAL.as_nanos() as f64 } else { INLINE_LOSS };
+        self.run(new_watch.py(), job, inline, || new_watch.call0())
     }
 
     /// Runs `job`, on the caller's thread if it is estimated below `inline` nanoseconds.
@@ -186,6 +207,14 @@ impl Engine {
         self.pools.give_back(watch.py(), pool);
         outcome
     }
+}
+
+fn evaluation(head: &[u8]) -> PyResult<pb::EvaluateRequest> {
+    guarded(|| decode_pieces(&[Bytes::copy_from_slice(head)])).map_err(refusal)
+}
+
+fn computed(tensor: pb::Tensor) -> Computed {
+    (tensor.shape, tensor.dtype, Elements::new(tensor.data))
 }
 
 fn parts<'py>(py: Python<'py>, mut reply: impl Reply) -> PyResult<Parts<'py>> {

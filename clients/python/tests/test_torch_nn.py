@@ -155,14 +155,18 @@ def converted(value, dtype):
 @pytest.fixture
 def engine_calls(monkeypatch):
     """The losses that lossd has answered, in turn."""
-    calls, evaluate = [], Kernel.evaluate
+    calls = []
 
-    def counted(kernel, *arguments, **keywords):
-        reply = evaluate(kernel, *arguments, **keywords)
-        calls.append(kernel.loss)
-        return reply
+    def counted(evaluate):
+        def method(kernel, *arguments, **keywords):
+            reply = evaluate(kernel, *arguments, **keywords)
+            calls.append(kernel.loss)
+            return reply
 
-    monkeypatch.setattr(Kernel, "evaluate", counted)
+        return method
+
+    for name in ["evaluate", "evaluate_stacked"]:
+        monkeypatch.setattr(Kernel, name, counted(getattr(Kernel, name)))
     return calls
 
 
@@ -322,6 +326,19 @@ def test_mixed_types_give_pytorchs_type(name, types):
     # PyTorch refuses some of these.
     with contextlib.suppress(RuntimeError):
         assert got[0].dtype == first_order(theirs, inputs)[0].dtype
+
+
+@pytest.mark.parametrize("order", ["by rows", "by columns"])
+def test_vectors_that_fill_several_blocks_get_their_own_gradients(order, engine_calls):
+    first, second, third = (
+        free(real(701, 37) if order == "by rows" else real(37, 701).T) for _ in range(3)
+    )
+    assert_same_outcome("TripletMarginLoss", [first, second, third])
+    assert_same_outcome("CosineEmbeddingLoss", [first, second.detach(), signs(701)])
+    assert_same_outcome("GaussianNLLLoss", [first, second.detach(), free(0.1 + unit(701, 37))])
+    assert len(engine_calls) == 3
+    labels = torch.ones(701).index_put([torch.tensor([0, 700])], torch.tensor([-1.0, 0]))
+    assert_same_outcome("CosineEmbeddingLoss", [first, second, labels])
 
 
 def test_a_half_against_a_float_does_not_overflow():

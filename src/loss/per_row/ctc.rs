@@ -16,7 +16,7 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::numeric::slices::map_in_place;
-use crate::numeric::{Context, Elementary, F64s, Real, WIDEST, dispatch};
+use crate::numeric::{Context, Elementary, Real, WIDEST, dispatch_interleaved};
 
 const NEVER: f64 = f64::NEG_INFINITY;
 /// The index that pads a shorter list of labels.
@@ -123,7 +123,9 @@ impl Lattice {
             arrivals.extend(&reached[..states.len()]);
             izip!(&mut leaving[2..], &reached, emitted)
                 .for_each(|(out, reached, emitted)| *out = reached + emitted);
-            dispatch!(context.isa(), simd => advance::<F64s<_>>(simd, &leaving, &skips, states.len(), &mut reached));
+            dispatch_interleaved!(context.isa(), simd, R of f64 => {
+                advance::<R>(simd, &leaving, &skips, states.len(), &mut reached)
+            });
         }
         Ok(Self { emissions, skips, arrivals })
     }
@@ -157,9 +159,11 @@ fn advance<R: Real<Scalar = f64>>(
         let (stay, step) =
             (R::load(simd, &leaving[first + 2..]), R::load(simd, &leaving[first + 1..]));
         let skip = R::load(simd, &leaving[first..]) + R::load(simd, &skips[first..]);
-        let top = stay.max(step).max(skip).max(f64::MIN);
-        let sum =
-            (stay - top).exp_negative() + (step - top).exp_negative() + (skip - top).exp_negative();
+        let (larger, smaller) = (stay.max(step), stay.min(step));
+        let (top, other) = (larger.max(skip), larger.min(skip));
+        // With no way in, `top` is minus infinity, and must not be subtracted from itself.
+        let shift = top.max(f64::MIN);
+        let sum = (smaller - shift).exp_negative() + (other - shift).exp_negative() + 1.0;
         (top + sum.ln()).store(&mut out[first..][..R::LANES]);
     }
 }
@@ -224,8 +228,8 @@ impl<'a> Paths<'a> {
         if total == NEVER {
             return Ok(None);
         }
-        dispatch!(context.isa(), simd => {
-            map_in_place(simd, &mut occupancies, #[inline(always)] |log: F64s<_>| (log - total).min(0.0).exp_negative())
+        dispatch_interleaved!(context.isa(), simd, R of f64 => {
+            map_in_place(simd, &mut occupancies, #[inline(always)] |log: R| (log - total).min(0.0).exp_negative())
         });
         Ok(Some(Self {
             value: if softmaxes.is_some() { (-total).max(0.0) } else { -total },

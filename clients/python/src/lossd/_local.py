@@ -118,6 +118,18 @@ class LocalBackend(ExchangingBackend):
             )
         raise error
 
+    def evaluate_stacked(
+        self, head: bytes, matrices: list[Array], target: Array | None
+    ) -> tuple[float, list[Array]] | None:
+        """The same for a sum over a stack of `matrices`: the loss, and any gradient by each."""
+        try:
+            reply = self.engine.evaluate_stacked(head, matrices, target, self.new_watch)
+        except extension().Refusal as refusal:
+            error = refusal_of(refusal)
+        else:
+            return reply and (reply[0], [computed(*gradient) for gradient in reply[1]])
+        raise error
+
     def evaluate(self, request: Request) -> Evaluation:
         head, tensors = request
         if tensors.keys() <= {"prediction", "target", "weight"}:

@@ -26,6 +26,11 @@ def are_signs(_: Tensor, target: Tensor) -> bool:
     return abs(float(numbers(target).min())) == 1
 
 
+def are_all_signs(_: Tensor, target: Tensor) -> bool:
+    """For a loss that is evaluated in blocks, each of which may have labels of its own kind."""
+    return bool((abs(numbers(target)) == 1).all())
+
+
 def are_fractions(_: Tensor, target: Tensor) -> bool:
     """lossd reads -1 as 0."""
     return float(numbers(target).min()) >= 0
@@ -40,7 +45,7 @@ def are_unsaturated(prediction: Tensor, target: Tensor) -> bool:
 @lru_cache
 def variances_from(eps: float) -> Convention:
     """PyTorch raises a smaller variance to `eps`."""
-    return lambda pairs, _: float(numbers(pairs)[:, 1].min()) >= eps
+    return lambda pairs, _: float(numbers(pairs)[:, -1].min()) >= eps
 
 
 def slope_at_kink() -> bool:

@@ -87,6 +87,22 @@ def over(value: Tensor, total: Tensor) -> Tensor:
     return value * (total > 0) / total.where(total > 0, 1)
 
 
+def scalar(value: float, dtype: torch.dtype, like: Tensor) -> Tensor:
+    # The faster of these refuses a number that overflows its type.
+    make = torch.scalar_tensor if abs(value) < LARGEST_HALF else torch.tensor
+    return make(value, dtype=dtype, device=like.device)
+
+
+def is_plain_pass(outer: Tensor) -> bool:
+    """Whether a backward pass is neither recorded nor transformed, so that any numbers will do."""
+    return not (
+        torch.is_grad_enabled()
+        or is_transformed()
+        or is_legacy_batchedtensor(outer)
+        or forward_ad._current_level >= 0
+    )
+
+
 class Value(torch.autograd.Function):
     """The loss outside any transform. A function with no `setup_context` costs far less to call.
 
@@ -111,10 +127,7 @@ class Value(torch.autograd.Function):
         ctx.save_for_backward(prediction, target, weight)
         ctx.call, ctx.reply = call, reply
         if reply.losses is None:
-            value = reply.loss * scale
-            # The faster of these refuses a number that overflows its type.
-            make = torch.scalar_tensor if abs(value) < LARGEST_HALF else torch.tensor
-            return make(value, dtype=dtype, device=prediction.device)
+            return scalar(reply.loss * scale, dtype, prediction)
         losses = from_numpy(reply.losses, prediction)
         return (losses if scale == 1 else losses.mul_(scale)).to(dtype)
 
@@ -124,12 +137,7 @@ class Value(torch.autograd.Function):
         (kernel, reduction, scale, _, _), reply = ctx.call, ctx.reply
         if reduction == "none":
             outer = kernel.spread(outer, prediction)
-        is_plain = not (
-            torch.is_grad_enabled()
-            or is_transformed()
-            or is_legacy_batchedtensor(outer)
-            or forward_ad._current_level >= 0
-        )
+        is_plain = is_plain_pass(outer)
         if is_plain and prediction.dtype in WIDE:
             # It is given away, so that autograd need not copy it. A second pass computes it again.
             known, reply.gradient = reply.gradient, None

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -30,7 +30,7 @@ REDUCTIONS = ("mean", "sum", "none")
 MOST_CACHED = 256
 
 
-def to_numpy(name: str, tensor: Tensor, keeps_halves: bool) -> Array:
+def to_numpy(name: str, tensor: Tensor, keeps_halves: bool = False) -> Array:
     """In a type that the wire has: a view if the tensor has one, and is on the host."""
     if tensor.is_complex():
         raise invalid(name, "is complex; it must hold real numbers", "INVALID_VALUE")
@@ -70,6 +70,13 @@ class Kernel:
         # Otherwise a sample's elements lie along the last axes.
         self.class_axis: int | None = settings.get("class_axis")
 
+    def backend(self) -> Backend:
+        if self.client:
+            return self.client._backend
+        # `default_client` would give the same, in a tenth of a small loss's time.
+        engine = None if os.environ.get("LOSSD_SERVER") else engine_backend()
+        return engine or default_client()._backend
+
     def evaluate(
         self,
         prediction: Tensor,
@@ -83,9 +90,7 @@ class Kernel:
     ) -> Evaluation:
         """`scale` multiplies the gradient. A prediction that is not finite is an OVERFLOW."""
         head, encoded = head_of(self, reduction, gradient, scale, hessian, "group" in more)
-        backend: Any = self.client and self.client._backend
-        # `default_client` would give the same, in a tenth of a small loss's time.
-        backend = backend or (not os.environ.get("LOSSD_SERVER") and engine_backend())
+        backend = self.backend()
         reply: Evaluation | None = None
         try:
             if type(backend) is LocalBackend and not more:
@@ -101,16 +106,38 @@ class Kernel:
                     reply = None
             if reply is None:
                 tensors = {"prediction": prediction, "target": target, "weight": weight, **more}
-                reply = sent(backend or default_client()._backend, head, tensors)
+                reply = sent(backend, head, tensors)
         except InvalidRequest as error:
             fault = error.fault if error.reason == "INVALID_VALUE" else None
             given = {"prediction": prediction, **more}.get(fault.field) if fault else None
             if fault and fault.index and given is not None and not given.isfinite().all():
                 error.reason = "OVERFLOW"
             raise
+        if self.convention:
+            self.check(prediction, target)
+        return reply
+
+    def evaluate_stacked(
+        self, matrices: Sequence[Tensor], target: Tensor | None, gradient: bool, scale: float
+    ) -> tuple[float, Sequence[Tensor]]:
+        """The sum for a prediction that is `torch.stack(matrices, 1)`, and any gradient by each."""
+        head, encoded = head_of(self, "sum", gradient, scale, None, False)
+        backend, found = self.backend(), None
+        if isinstance(backend, LocalBackend):
+            arrays = [to_numpy("prediction", matrix) for matrix in matrices]
+            labels = None if target is None else to_numpy("target", target)
+            found = backend.evaluate_stacked(encoded, arrays, labels)
+        self.check(matrices[-1][:, None], target)
+        if found:
+            return found[0], [torch.from_numpy(array) for array in found[1]]
+        reply = sent(
+            backend, head, {"prediction": torch.stack(list(matrices), 1), "target": target}
+        )
+        return reply.loss, from_numpy(reply.gradient, matrices[0]).unbind(1) if gradient else ()
+
+    def check(self, prediction: Tensor, target: Tensor | None) -> None:
         if self.convention and target is not None and not self.convention(prediction, target):
             raise invalid("target", "means something else to PyTorch", "INVALID_VALUE")
-        return reply
 
     def derivative(
         self,

@@ -16,6 +16,7 @@ from torch import Tensor
 from ._conventions import (
     COSINE_EPS,
     SLOPE_AT_KINK,
+    are_all_signs,
     are_fractions,
     are_signs,
     are_unsaturated,
@@ -25,6 +26,7 @@ from ._conventions import (
 from ._deferral import constant, deferring, expanded, listed, require
 from ._evaluation import evaluated, result_type, widened
 from ._kernel import MOST_CACHED, Kernel, kernel
+from ._stacks import evaluated_stack
 
 Lengths = Tensor | Sequence[int] | int
 
@@ -144,11 +146,11 @@ def gaussian_nll_loss(
         require(variance.shape == input.shape[:-1])
         variance = variance.unsqueeze(-1)
     rows = _in_rows(input.numel(), reduction)
-    pairs = torch.stack([means.reshape(rows), expanded(variance, input).reshape(rows)], 1)
+    pairs = [means.reshape(rows), expanded(variance, input).reshape(rows)]
     loss = kernel("gaussian_nll", variances_from(float(eps)), full=full, multivariate=True)
     dtype = result_type(input, target, variance)
-    value = _weighted(
-        loss, pairs, observations.reshape(rows), reduction, dtype, None, input.numel()
+    value = evaluated_stack(
+        loss, pairs, observations.reshape(rows), reduction, dtype, input.numel()
     )
     return value.reshape(input.shape) if reduction == "none" else value
 
@@ -326,15 +328,14 @@ def margin_ranking_loss(
 def _of_vectors(
     loss: Kernel, vectors: tuple[Tensor, ...], labels: Tensor | None, reduction: str
 ) -> Tensor:
-    """lossd takes the vectors of each sample side by side, as [n, vectors, d]."""
     require(all(vector.ndim == vectors[0].ndim > 0 for vector in vectors))
     if any(vector.shape != vectors[0].shape for vector in vectors):
         vectors = torch.broadcast_tensors(*vectors)
-    stack, dtype = torch.stack(vectors, -2), result_type(*vectors)
-    if stack.ndim == 3:
-        return evaluated(loss, stack, labels, reduction, dtype)
-    value = evaluated(loss, stack.reshape(-1, *stack.shape[-2:]), labels, reduction, dtype)
-    return value.reshape(stack.shape[:-2]) if reduction == "none" else value
+    samples, dtype = vectors[0].shape[:-1], result_type(*vectors)
+    require(samples.numel() > 0)
+    matrices = [own if own.ndim == 2 else own.reshape(samples.numel(), -1) for own in vectors]
+    value = evaluated_stack(loss, matrices, labels, reduction, dtype, samples.numel())
+    return value.reshape(samples) if reduction == "none" else value
 
 
 @deferring
@@ -343,7 +344,7 @@ def cosine_embedding_loss(
 ) -> Tensor:
     require(target.ndim == input1.ndim - 1 <= 1)
     margin = float(margin) if SLOPE_AT_KINK else nudged(float(margin), 1)
-    loss = kernel("cosine_embedding", are_signs, margin=margin, eps=COSINE_EPS)
+    loss = kernel("cosine_embedding", are_all_signs, margin=margin, eps=COSINE_EPS)
     return _of_vectors(loss, (input1, input2), target.reshape(-1), reduction)
 
 
