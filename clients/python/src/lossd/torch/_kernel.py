@@ -73,7 +73,7 @@ class Kernel:
     def backend(self) -> Backend:
         if self.client:
             return self.client._backend
-        # `default_client` would give the same, in a tenth of a small loss's time.
+        # `default_client` gives the same, but takes a tenth of a small loss's time.
         engine = None if os.environ.get("LOSSD_SERVER") else engine_backend()
         return engine or default_client()._backend
 
