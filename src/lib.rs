@@ -11,6 +11,7 @@ pub mod cli;
 #[cfg(feature = "cli")]
 mod engine;
 mod error;
+mod expression;
 pub mod fit;
 #[cfg(feature = "grpc")]
 pub mod grpc;

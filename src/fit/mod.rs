@@ -30,12 +30,13 @@ mod table_fit;
 mod verification;
 mod warning;
 
+pub use crate::expression::Expr;
 pub use data::{Column, Data, Table};
 pub use estimators::{
     CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
     MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
 };
-pub use formula::{Basis, Encoding, Expr, Formula, Part, Variable};
+pub use formula::{Basis, Encoding, Formula, Part, Variable};
 pub use inference::{Coefficient, TermTest};
 pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};

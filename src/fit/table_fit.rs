@@ -6,10 +6,11 @@ use itertools::Itertools;
 
 use super::data::{Data, MISSING, Table, require_rows};
 use super::estimators::{Estimator, Footprint};
-use super::formula::{Binding, Encoding, Expansion, Expr, Formula, Interned};
+use super::formula::{Binding, Encoding, Expansion, Formula, Interned};
 use super::options::Options;
 use super::report::Fit;
 use crate::error::{Error, Reason, Result, quoted};
+use crate::expression::Expr;
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::{Buffer, Claim, Context, Cost, Dtype, Tensor, chunks};
 

@@ -7,7 +7,7 @@ use std::iter::successors;
 
 use itertools::{Itertools, izip};
 
-use super::Shape;
+use crate::expression::NamedCurve;
 use crate::fit::robust::NORMAL_MAD;
 use crate::numeric::median;
 
@@ -64,7 +64,7 @@ impl<'a> Scan<'a> {
     /// Cauchy's loss of a peak over all the rows. It grows so slowly that a few wild values never
     /// outweigh many rows that fit.
     pub fn misfit(&self, peak: &[f64]) -> f64 {
-        let residuals = izip!(self.x, self.y).map(|(&x, y)| Shape::Peak.at(peak, x).0 - y);
+        let residuals = izip!(self.x, self.y).map(|(&x, y)| NamedCurve::Peak.at(peak, x).0 - y);
         residuals.map(|residual| (residual / self.noise).powi(2).min(f64::MAX).ln_1p()).sum()
     }
 

@@ -6,8 +6,8 @@
 
 use itertools::{Itertools, iproduct, izip};
 
-use super::Shape;
 use super::scan::Scan;
+use crate::expression::NamedCurve;
 use crate::numeric::median;
 
 /// More rows than this are first reduced to the medians of so many runs.
@@ -17,7 +17,7 @@ const MANY_POINTS: usize = 30;
 /// A size on the axis of x is sought up to this factor beyond those that the rows have.
 const REACH: f64 = 1e3;
 
-impl Shape {
+impl NamedCurve {
     /// Starts for these rows, the best first. There are none if the curve overflows at every one.
     /// `centers` are the bounds of a peak's centre.
     pub fn starts(self, x: &[f64], y: &[f64], centers: [f64; 2]) -> Vec<Vec<f64>> {

@@ -4,10 +4,9 @@ use std::f64::consts::TAU;
 
 use itertools::{Itertools, izip};
 
-use super::Expr;
 use super::splines::{MAX_DEGREE, Spline, are_apart, quantile_knots};
-use super::syntax::{Argument, Function, Kind};
 use crate::error::{Result, excerpt};
+use crate::expression::{Argument, Expr, Function, Syntax};
 use crate::numeric::slices::sum_pairs;
 
 /// A polynomial of a higher degree follows only noise, and overflows not far beyond its data.
@@ -80,7 +79,7 @@ pub enum Wanted {
 impl<'a> Recipe<'a> {
     /// Reads a name or a call, whose arguments are matched as R matches them.
     pub fn of(variable: &'a Expr) -> Result<Self> {
-        let Kind::Call(function, arguments) = &variable.kind else {
+        let Syntax::Call(function, arguments) = &variable.kind else {
             return Ok(Self { argument: variable, wanted: Wanted::Column });
         };
         let keywords: &[&str] = match function {

@@ -1,16 +1,15 @@
 //! Binding a formula to a table: its terms and their contrasts, then its levels and knots.
 
 use std::borrow::Cow;
-use std::f64::consts::PI;
 
 use foldhash::{HashMap, HashSet};
 use itertools::{Itertools, izip};
 
 use super::basis::{Recipe, Wanted};
-use super::syntax::fault;
 use super::terms::Terms;
-use super::{Basis, Encoding, Expansion, Expr, Formula, Interned, Part, Variable, columns_of};
+use super::{Basis, Encoding, Expansion, Formula, Interned, Part, Variable};
 use crate::error::{Error, Reason, Result, excerpt};
+use crate::expression::{Expr, constant, fault, names_in};
 use crate::fit::data::Table;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::{Claim, Context};
@@ -101,7 +100,7 @@ impl<'a> Binding<'a> {
     /// The columns that it uses, the response's first.
     pub fn columns(&self) -> Vec<&str> {
         let variables = self.variables.iter().map(|(_, variable)| variable);
-        columns_of([&self.response].into_iter().chain(variables).chain(&self.offsets))
+        names_in([&self.response].into_iter().chain(variables).chain(&self.offsets))
     }
 
     /// Learns the levels and knots from the rows that `is_kept`. Gives the factors' codes too, and
@@ -207,20 +206,10 @@ impl<'a> Binding<'a> {
     }
 }
 
-/// The number that `name` stands for, unless a column has that name.
-pub fn constant(name: &str) -> Option<f64> {
-    match name {
-        "pi" => Some(PI),
-        "TRUE" | "True" => Some(1.0),
-        "FALSE" | "False" => Some(0.0),
-        _ => None,
-    }
-}
-
 fn require_columns(part: &Expr, table: &Table<'_>) -> Result<()> {
     match part.names().into_iter().find(|(name, _)| !table.has(name)) {
         Some((name, place)) => {
-            Err(fault(name, place.position, "which is no column of the table").in_column(name))
+            Err(fault(name, place.character, "which is no column of the table").in_column(name))
         }
         None => Ok(()),
     }

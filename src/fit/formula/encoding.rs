@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
+use super::Basis;
 use super::terms::MAX_ORDER;
-use super::{Basis, Expr, columns_of};
 use crate::error::{Error, Reason, Result};
+use crate::expression::{Expr, names_in};
 
 /// How a table becomes a model's features.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +47,7 @@ pub struct Part {
 impl Encoding {
     /// The columns of a table that the features and the offset are made of.
     pub fn columns(&self) -> Vec<&str> {
-        columns_of(self.variables.iter().map(|variable| &variable.argument).chain(&self.offsets))
+        names_in(self.variables.iter().map(|variable| &variable.argument).chain(&self.offsets))
     }
 
     /// Takes each of these columns as it is.

@@ -6,8 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use itertools::{Itertools, izip};
 
-use super::{Basis, Encoding, Interned, Part, Variable, columns_of};
+use super::{Basis, Encoding, Interned, Part, Variable};
 use crate::error::{Error, Reason, Result};
+use crate::expression::names_in;
 use crate::fit::data::{Block, Factor, Layout, MISSING, Table};
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::slices::every;
@@ -187,7 +188,7 @@ impl<'a> Expansion<'a> {
             };
             let columns = start..start + self.encoding.term_width(term);
             start = columns.end;
-            let used = columns_of(
+            let used = names_in(
                 numeric.iter().map(|part| &self.encoding.variables[part.variable].argument),
             );
             layout.blocks.push(Block {

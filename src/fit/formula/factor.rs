@@ -8,8 +8,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::Expr;
 use crate::error::{Error, Reason, Result, listed, quoted};
+use crate::expression::Expr;
 use crate::fit::data::{Column, MISSING, Table};
 use crate::numeric::{Claim, Context, Dtype, Tensor, float_rank};
 

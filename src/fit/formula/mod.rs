@@ -1,6 +1,4 @@
 //! R's model formulas: parsing one, learning its levels and knots, and making its columns.
-//!
-//! A formula is only ever parsed. It can name columns and a fixed list of functions, and nothing else.
 
 mod arithmetic;
 mod basis;
@@ -8,9 +6,7 @@ mod binding;
 mod encoding;
 mod expansion;
 mod factor;
-mod parser;
 mod splines;
-mod syntax;
 mod terms;
 
 use std::ops::Range;
@@ -18,19 +14,16 @@ use std::ops::Range;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-pub(super) use arithmetic::Workload;
 pub use basis::Basis;
 pub(super) use binding::Binding;
 pub use encoding::{Encoding, Part, Variable};
 pub(super) use expansion::Expansion;
 pub(super) use factor::Interned;
-pub use syntax::Expr;
 
 use super::data::{Column, Table};
 use crate::error::{Error, Reason, Result};
+use crate::expression::{self, Expr, Function, Operator, Syntax, Workload};
 use crate::numeric::{Context, Tensor};
-pub(super) use binding::constant;
-pub(super) use syntax::{Function, Kind, Operator};
 
 /// A parsed formula, such as `y ~ site * log(x)`.
 #[derive(Clone, Debug)]
@@ -59,7 +52,7 @@ impl Formula {
             );
             return Err(Error::new(Reason::LimitExceeded, "formula", problem));
         }
-        let (response, right) = parser::formula(text)?;
+        let (response, right) = expression::formula(text)?;
         let (name_count, has_dot) = (right.names().len(), right.has_dot());
         let workload = Workload::of([&response, &right]);
         Ok(Self { text: text.to_owned(), response, right, name_count, has_dot, workload })
@@ -75,7 +68,7 @@ impl Formula {
     pub fn factor_names(&self) -> Vec<&str> {
         let mut names = Vec::new();
         self.right.visit(&mut |part| {
-            if let Kind::Call(Function::Factor, arguments) = &part.kind {
+            if let Syntax::Call(Function::Factor, arguments) = &part.kind {
                 names.extend(arguments.first().and_then(|argument| argument.value.as_name()));
             }
         });
@@ -89,7 +82,7 @@ impl Formula {
 
     /// `name` as a formula must spell it.
     pub fn spelled(name: &str) -> String {
-        syntax::spelled(name)
+        expression::spelled(name)
     }
 
     /// Its left side.
@@ -114,7 +107,7 @@ impl Formula {
         let rest = terms.map(|term| (Operator::Plus, term)).collect_vec();
         let right = match rest.is_empty() {
             true => first,
-            false => Expr { place: first.place.clone(), kind: Kind::Chain(first.into(), rest) },
+            false => Expr { place: first.place.clone(), kind: Syntax::Chain(first.into(), rest) },
         };
         Self {
             text: self.text.clone(),
@@ -137,7 +130,7 @@ impl Formula {
 
     /// Whether `name` stands for a number where no column has it, as `pi` does.
     pub fn is_constant(name: &str) -> bool {
-        binding::constant(name).is_some()
+        expression::constant(name).is_some()
     }
 
     /// The length of its text.
@@ -154,9 +147,4 @@ impl Formula {
     pub(crate) fn least_width(&self, columns: usize) -> usize {
         self.name_count + if self.has_dot { columns.saturating_sub(1) } else { 0 }
     }
-}
-
-/// The columns that `expressions` use, each once.
-fn columns_of<'a>(expressions: impl Iterator<Item = &'a Expr>) -> Vec<&'a str> {
-    expressions.flat_map(Expr::names).map(|(name, _)| name).unique().collect()
 }

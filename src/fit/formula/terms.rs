@@ -3,9 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
-use super::Expr;
-use super::syntax::{Function, Kind, Operator};
 use crate::error::{Error, Reason, Result, excerpt};
+use crate::expression::{Expr, Function, Operator, Syntax};
 use crate::numeric::{Claim, Context};
 
 /// The most terms that crossing may make. Columns that are only added do not count.
@@ -130,29 +129,29 @@ impl Algebra<'_> {
 
     fn expand(&mut self, part: &Expr, role: Role) -> Result<Set> {
         match &part.kind {
-            Kind::Number(value @ (0.0 | 1.0)) if role != Role::Crossed => {
+            Syntax::Number(value @ (0.0 | 1.0)) if role != Role::Crossed => {
                 self.intercept = Some((*value == 1.0) == (role == Role::Added));
                 Ok(Set::new())
             }
-            Kind::Number(_) => Err(part.refuse("where only a 0 or 1 that is added or removed has a meaning. For arithmetic, use I()")),
-            Kind::Call(Function::Offset, _) if role == Role::Added => {
+            Syntax::Number(_) => Err(part.refuse("where only a 0 or 1 that is added or removed has a meaning. For arithmetic, use I()")),
+            Syntax::Call(Function::Offset, _) if role == Role::Added => {
                 self.offsets.extend(Some(part.clone()).filter(|part| !self.offsets.contains(part)));
                 Ok(Set::new())
             }
-            Kind::Call(Function::Offset, _) => Err(part.refuse("but an offset can only be added")),
-            Kind::Name(_) | Kind::Call(..) => Ok(Set::from([self.main_effect(part)])),
-            Kind::Dot => {
+            Syntax::Call(Function::Offset, _) => Err(part.refuse("but an offset can only be added")),
+            Syntax::Name(_) | Syntax::Call(..) => Ok(Set::from([self.main_effect(part)])),
+            Syntax::Dot => {
                 self.spend(self.others.len())?;
                 let all = self.dot.take().unwrap_or_else(|| {
                     self.others.iter().map(|name| self.main_effect(&Expr::column(name))).collect()
                 });
                 Ok(self.dot.insert(all).clone())
             }
-            Kind::Group(inner) => self.expand(inner, role),
-            Kind::Negate(_) if role == Role::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
-            Kind::Negate(inner) => self.expand(inner, role.negated()).map(|_| Set::new()),
-            Kind::Power(base, exponent) => self.power(base, exponent),
-            Kind::Chain(first, rest) => self.chain(first, rest, role),
+            Syntax::Group(inner) => self.expand(inner, role),
+            Syntax::Negate(_) if role == Role::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
+            Syntax::Negate(inner) => self.expand(inner, role.negated()).map(|_| Set::new()),
+            Syntax::Power(base, exponent) => self.power(base, exponent),
+            Syntax::Chain(first, rest) => self.chain(first, rest, role),
         }
     }
 
@@ -185,7 +184,7 @@ impl Algebra<'_> {
     /// Every interaction of up to `exponent` of the terms of `base`.
     fn power(&mut self, base: &Expr, exponent: &Expr) -> Result<Set> {
         let order = match exponent.kind {
-            Kind::Number(order) if order >= 1.0 && order.fract() == 0.0 => order as usize,
+            Syntax::Number(order) if order >= 1.0 && order.fract() == 0.0 => order as usize,
             _ => {
                 return Err(exponent
                     .refuse("where a whole number should be. For a power of a column, use I()"));
@@ -193,7 +192,7 @@ impl Algebra<'_> {
         };
         let terms = self.expand(base, Role::Crossed)?;
         // R would drop the exponent in silence, and fit a line where a parabola was meant.
-        if order > 1 && matches!(base.kind, Kind::Name(_) | Kind::Call(..)) {
+        if order > 1 && matches!(base.kind, Syntax::Name(_) | Syntax::Call(..)) {
             return Err(base.refuse(format_args!(
                 "with ^{order}, which crosses terms. For the power, write I({}^{order})",
                 excerpt(&base.to_string())

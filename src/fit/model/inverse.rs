@@ -2,7 +2,7 @@
 
 use super::{Interval, Model, Prediction, TableQuery};
 use crate::error::{Error, Number, Reason, Result};
-use crate::fit::curve::Function;
+use crate::fit::curve::CurveFunction;
 use crate::fit::data::require_rows;
 use crate::fit::options::refuse_if;
 use crate::numeric::distributions::t_quantile;
@@ -20,8 +20,11 @@ impl Model {
         let has_rows =
             rows.query.features.is_some() || rows.table.is_some() || rows.offset.is_some();
         refuse_if(has_rows, "inverse", "is set together with features, a table or an offset")?;
-        let shape =
-            self.function()?.as_ref().and_then(Function::shape).filter(|shape| shape.is_monotone());
+        let shape = self
+            .function()?
+            .as_ref()
+            .and_then(CurveFunction::shape)
+            .filter(|shape| shape.is_monotone());
         let shape = shape.ok_or_else(|| {
             let problem = "needs a model of logistic4, exponential, michaelis_menten or power";
             Error::new(Reason::InvalidParameter, "inverse", problem)

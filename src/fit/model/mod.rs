@@ -14,9 +14,10 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use itertools::izip;
 
-use super::curve::{Function, Scratch};
-use super::formula::{Encoding, Expr};
 use crate::error::Result;
+use crate::expression::{Expr, Scratch};
+use crate::fit::curve::CurveFunction;
+use crate::fit::formula::Encoding;
 use crate::loss::Link;
 
 /// A model on the caller's own features, with all that a prediction needs.
@@ -118,9 +119,9 @@ impl Model {
     }
 
     /// A curve, ready to be evaluated.
-    fn function(&self) -> Result<Option<Function>> {
+    fn function(&self) -> Result<Option<CurveFunction>> {
         let compile = |curve: &Curve| {
-            Function::new(&curve.expression, &self.feature_names, &curve.parameters)
+            CurveFunction::new(&curve.expression, &self.feature_names, &curve.parameters)
         };
         self.curve.as_ref().map(compile).transpose()
     }

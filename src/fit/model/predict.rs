@@ -8,7 +8,7 @@ use itertools::izip;
 
 use super::{Model, Uncertainty, linear};
 use crate::error::{Error, Reason, Result};
-use crate::fit::curve::Scratch;
+use crate::expression::Scratch;
 use crate::fit::data::{Table, require_rows};
 use crate::fit::formula::{Encoding, Expansion};
 use crate::fit::options::refuse_if;

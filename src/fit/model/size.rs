@@ -1,8 +1,8 @@
 //! What predicting from a model will take.
 
 use super::{Model, TableQuery};
-use crate::fit::curve::Scratch;
-use crate::fit::formula::{Basis, Expr, Workload};
+use crate::expression::{Expr, Scratch, Workload};
+use crate::fit::formula::Basis;
 use crate::numeric::Cost;
 
 /// Checking a byte of a model's names, levels and knots takes about this long.

@@ -12,7 +12,7 @@ use super::profile::{Profile, profiles};
 use super::regression::{Point, Regression};
 use super::variance::Scatter;
 use crate::error::{Error, Reason, Result, excerpt, listed};
-use crate::fit::curve::Shape;
+use crate::expression::NamedCurve;
 use crate::fit::data::{Data, Layout, Rows};
 use crate::fit::design::{Levels, Leverage, Problem};
 use crate::fit::estimators::Estimate;
@@ -124,7 +124,7 @@ pub fn fit(
 /// A logistic is the same with its plateaus exchanged and its slope negated. This puts `top` on top,
 /// unless that would break a bound.
 fn upright(regression: &Regression<'_>, search: &mut Search<'_>) -> Result<()> {
-    if let (Some(Shape::Logistic4), &[bottom, top, ec50, hill]) =
+    if let (Some(NamedCurve::Logistic4), &[bottom, top, ec50, hill]) =
         (regression.function.shape(), &search.at.parameters[..])
     {
         let mirrored = vec![top, bottom, ec50, -hill];

@@ -18,7 +18,8 @@ use itertools::Itertools;
 use super::cost::Shape;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result};
-use crate::fit::curve::{Function, Scratch};
+use crate::expression::Scratch;
+use crate::fit::curve::CurveFunction;
 use crate::fit::data::{Data, Rows, Table};
 use crate::fit::formula::Formula;
 use crate::fit::inference::Dependence;
@@ -118,7 +119,7 @@ impl Method for CurveEstimator {
         let known: HashSet<&str> = features.iter().map(String::as_str).collect();
         let names = self.parameter_names(&|name| known.contains(name))?;
         rows.require_enough_for(names.len())?;
-        let function = Function::new(self.formula.right(), &features, &names)?;
+        let function = CurveFunction::new(self.formula.right(), &features, &names)?;
         let mut regression = Regression::new(rows, &function, self.norm, context)?;
         let (starts, bounds) = self.starts_and_bounds(&names, &regression, rows)?;
         regression.bounds = bounds;

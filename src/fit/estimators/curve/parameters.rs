@@ -5,9 +5,8 @@ use itertools::{Itertools, izip};
 use super::CurveEstimator;
 use super::regression::Regression;
 use crate::error::{Error, Number, Reason, Result, excerpt, listed, quoted};
-use crate::fit::curve::Shape;
+use crate::expression::{NamedCurve, constant};
 use crate::fit::data::Rows;
-use crate::fit::formula::constant;
 use crate::fit::inference::Coefficient;
 
 /// The range of one parameter.
@@ -134,8 +133,8 @@ impl CurveEstimator {
                     self.positive(&names[place], bounds[place], shape.positive_range(&x))?;
             }
             let runaway = match shape {
-                Shape::Logistic4 => Some((3, Shape::steepest_hill(&x))),
-                Shape::Peak => Some((1, Shape::tallest_peak(&regression.target))),
+                NamedCurve::Logistic4 => Some((3, NamedCurve::steepest_hill(&x))),
+                NamedCurve::Peak => Some((1, NamedCurve::tallest_peak(&regression.target))),
                 _ => None,
             };
             if let Some((place, size)) = runaway {
@@ -143,7 +142,7 @@ impl CurveEstimator {
                 bounds[place].limit_size(size.max(start));
             }
             let centers = match (shape, &bounds[..]) {
-                (Shape::Peak, [_, _, center, _]) => [center.lower, center.upper],
+                (NamedCurve::Peak, [_, _, center, _]) => [center.lower, center.upper],
                 _ => [f64::NEG_INFINITY, f64::INFINITY],
             };
             starts = shape.starts(&x, &regression.target, centers);
@@ -215,7 +214,7 @@ impl CurveEstimator {
     /// A named curve's x at each kept row. Refuses one that it does not take.
     fn arguments(
         &self,
-        shape: Shape,
+        shape: NamedCurve,
         regression: &Regression<'_>,
         rows: &Rows<'_>,
     ) -> Result<Vec<f64>> {

@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 use super::levenberg_marquardt::{DEPENDENT, Search};
 use super::regression::Regression;
 use crate::error::Result;
-use crate::fit::curve::Shape;
+use crate::expression::NamedCurve;
 use crate::fit::options::DEFAULT_LEVEL;
 use crate::fit::solve::Iterations;
 use crate::numeric::distributions::t_quantile;
@@ -103,7 +103,8 @@ fn unseen_plateaus(
     parameters: &[f64],
     profiles: &[Profile],
 ) -> Vec<usize> {
-    let (Some(Shape::Logistic4), &[_, _, ec50, hill]) = (regression.function.shape(), parameters)
+    let (Some(NamedCurve::Logistic4), &[_, _, ec50, hill]) =
+        (regression.function.shape(), parameters)
     else {
         return Vec::new();
     };

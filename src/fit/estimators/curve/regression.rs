@@ -7,7 +7,8 @@ use itertools::{Itertools, izip};
 use super::least_squares::Triangle;
 use super::parameters::Bounds;
 use crate::error::Result;
-use crate::fit::curve::{Function, Scratch};
+use crate::expression::Scratch;
+use crate::fit::curve::CurveFunction;
 use crate::fit::data::Rows;
 use crate::fit::design::SUM_ROUNDINGS;
 use crate::fit::robust::{Norm, RowWeights, irls_weight};
@@ -23,7 +24,7 @@ const RUN: usize = 4_096;
 
 /// Vectors with an entry for each row have one for each kept row.
 pub struct Regression<'a> {
-    pub function: &'a Function,
+    pub function: &'a CurveFunction,
     pub loss: PointwiseLoss,
     pub is_least_squares: bool,
     pub bounds: Vec<Bounds>,
@@ -65,7 +66,7 @@ impl<'a> Regression<'a> {
     /// Its bounds are left for the caller to fill in.
     pub fn new(
         rows: &Rows<'_>,
-        function: &'a Function,
+        function: &'a CurveFunction,
         norm: Option<Norm>,
         context: &'a Context,
     ) -> Result<Self> {

@@ -1,23 +1,33 @@
 //! Arithmetic as a list of steps, differentiated in reverse mode on a block of rows at a time.
 
-use std::f64::consts::{LN_2, LN_10};
-
-use foldhash::HashMap;
 use itertools::izip;
 
+use super::{Expr, Function, Operator, Syntax};
 use crate::error::{Error, Result};
-use crate::fit::formula::{Expr, Function, Kind, Operator, constant};
 use crate::numeric::chunks;
 
 /// Enough rows to hide the cost of choosing a step, and few enough that all steps stay in cache.
 const BLOCK: usize = 32;
 
+/// What a name stands for.
+#[derive(Clone, Copy)]
+pub enum Leaf {
+    Number(f64),
+    /// A column, by the caller's own number for it.
+    Input(usize),
+    /// One of the numbers that derivatives are taken by.
+    Parameter(usize),
+}
+
+/// Says what a name stands for, if it knows.
+type Resolve<'a> = dyn FnMut(&str) -> Result<Option<Leaf>> + 'a;
+/// Writes an input's values from a row on.
+type Read<'a> = dyn Fn(usize, usize, &mut [f64]) + 'a;
+
 /// Operands are the places of earlier steps.
 #[derive(Clone, Copy)]
 enum Step {
-    Number(f64),
-    Feature(usize),
-    Parameter(usize),
+    Leaf(Leaf),
     Binary(Operator, usize, usize),
     Power(usize, usize),
     Call(Function, fn(f64) -> f64, usize),
@@ -27,8 +37,6 @@ pub struct Tape {
     steps: Vec<Step>,
     /// Whether each step depends on any parameter.
     varies: Vec<bool>,
-    features: usize,
-    parameters: usize,
 }
 
 /// Working memory, which grows to what a tape needs.
@@ -44,48 +52,37 @@ impl Scratch {
 }
 
 impl Tape {
-    pub fn new(expression: &Expr, features: &[String], parameters: &[String]) -> Result<Self> {
-        let mut tape = Self {
-            steps: Vec::new(),
-            varies: Vec::new(),
-            features: features.len(),
-            parameters: parameters.len(),
-        };
-        let constants = (expression.columns().into_iter())
-            .filter_map(|name| Some((name, Step::Number(constant(name)?))));
-        // Of two entries with one name, the later stands.
-        let known: HashMap<&str, Step> = constants
-            .chain(named(parameters, Step::Parameter))
-            .chain(named(features, Step::Feature))
-            .collect();
-        tape.add(expression, &|name| known.get(name).copied())?;
+    /// Refuses a name that `resolve` does not know.
+    pub fn new(expression: &Expr, resolve: &mut Resolve<'_>) -> Result<Self> {
+        let mut tape = Self { steps: Vec::new(), varies: Vec::new() };
+        tape.add(expression, resolve)?;
         Ok(tape)
     }
 
-    fn add(&mut self, part: &Expr, resolve: &dyn Fn(&str) -> Option<Step>) -> Result<usize> {
+    fn add(&mut self, part: &Expr, resolve: &mut Resolve<'_>) -> Result<usize> {
         let step = match &part.kind {
-            Kind::Number(value) => Step::Number(*value),
-            Kind::Name(name) => {
-                resolve(name).ok_or_else(|| part.refuse("which is no column and no parameter"))?
-            }
-            Kind::Dot => return Err(Error::internal()),
-            Kind::Group(inner) => return self.add(inner, resolve),
-            Kind::Negate(inner) => Step::Binary(
+            Syntax::Number(value) => Step::Leaf(Leaf::Number(*value)),
+            Syntax::Name(name) => Step::Leaf(
+                resolve(name)?.ok_or_else(|| part.refuse("which is no column and no parameter"))?,
+            ),
+            Syntax::Dot => return Err(Error::internal()),
+            Syntax::Group(inner) => return self.add(inner, resolve),
+            Syntax::Negate(inner) => Step::Binary(
                 Operator::Times,
-                self.push(Step::Number(-1.0)),
+                self.push(Step::Leaf(Leaf::Number(-1.0))),
                 self.add(inner, resolve)?,
             ),
-            Kind::Power(base, exponent) => {
+            Syntax::Power(base, exponent) => {
                 Step::Power(self.add(base, resolve)?, self.add(exponent, resolve)?)
             }
-            Kind::Chain(first, rest) => {
+            Syntax::Chain(first, rest) => {
                 let first = self.add(first, resolve)?;
                 return rest.iter().try_fold(first, |left, (operator, part)| {
                     let right = self.add(part, resolve)?;
                     Ok(self.push(Step::Binary(*operator, left, right)))
                 });
             }
-            Kind::Call(function, arguments) => {
+            Syntax::Call(function, arguments) => {
                 let (scalar, _) = function.scalar().ok_or_else(Error::internal)?;
                 Step::Call(*function, scalar, self.add(&arguments[0].value, resolve)?)
             }
@@ -95,8 +92,8 @@ impl Tape {
 
     fn push(&mut self, step: Step) -> usize {
         self.varies.push(match step {
-            Step::Number(_) | Step::Feature(_) => false,
-            Step::Parameter(_) => true,
+            Step::Leaf(Leaf::Number(_)) | Step::Leaf(Leaf::Input(_)) => false,
+            Step::Leaf(Leaf::Parameter(_)) => true,
             Step::Binary(_, left, right) | Step::Power(left, right) => {
                 self.varies[left] || self.varies[right]
             }
@@ -106,10 +103,15 @@ impl Tape {
         self.steps.len() - 1
     }
 
-    /// As [`super::Function::evaluate`].
+    /// Its value at each row, if it has no parameters.
+    pub fn values(&self, read: &Read<'_>, values: &mut [f64]) {
+        self.evaluate(read, &[], values, &mut [], &mut Scratch::default());
+    }
+
+    /// Its `values` at each row and, unless that is empty, its column-major `jacobian`.
     pub fn evaluate(
         &self,
-        features: &[f64],
+        read: &Read<'_>,
         parameters: &[f64],
         values: &mut [f64],
         jacobian: &mut [f64],
@@ -120,7 +122,7 @@ impl Tape {
         let rows = values.len();
         for block in chunks(rows, BLOCK) {
             self.forward(
-                &features[block.start * self.features..],
+                &|input, out| read(input, block.start, out),
                 parameters,
                 block.len(),
                 &mut scratch.values,
@@ -138,7 +140,7 @@ impl Tape {
 
     fn forward(
         &self,
-        features: &[f64],
+        read: &dyn Fn(usize, &mut [f64]),
         parameters: &[f64],
         rows: usize,
         values: &mut [[f64; BLOCK]],
@@ -147,12 +149,9 @@ impl Tape {
             let (earlier, own) = values.split_at_mut(place);
             let own = &mut own[0][..rows];
             match *step {
-                Step::Number(value) => own.fill(value),
-                Step::Parameter(index) => own.fill(parameters[index]),
-                Step::Feature(index) => {
-                    izip!(own, features.chunks_exact(self.features))
-                        .for_each(|(own, row)| *own = row[index]);
-                }
+                Step::Leaf(Leaf::Number(value)) => own.fill(value),
+                Step::Leaf(Leaf::Parameter(index)) => own.fill(parameters[index]),
+                Step::Leaf(Leaf::Input(index)) => read(index, own),
                 Step::Call(_, scalar, operand) => {
                     izip!(own, &earlier[operand]).for_each(|(own, &x)| *own = scalar(x))
                 }
@@ -193,10 +192,10 @@ impl Tape {
                 }
             };
             match *step {
-                Step::Number(_) | Step::Feature(_) => {}
-                Step::Parameter(index) => add(index, &adjoint[..rows]),
+                Step::Leaf(Leaf::Number(_)) | Step::Leaf(Leaf::Input(_)) => {}
+                Step::Leaf(Leaf::Parameter(index)) => add(index, &adjoint[..rows]),
                 Step::Call(function, _, operand) => {
-                    pass(operand, &|row| slope(function, values[operand][row], own[row]))
+                    pass(operand, &|row| function.slope(values[operand][row], own[row]))
                 }
                 Step::Power(base, exponent) => {
                     let (x, power) = (&values[base], &values[exponent]);
@@ -225,18 +224,18 @@ impl Tape {
         }
     }
 
-    /// Takes each parameter in turn, if the whole is still linear in all that were taken.
-    pub fn linear_parameters(&self) -> Vec<usize> {
+    /// Takes each of so many `parameters` in turn, if the whole is still linear in all that were taken.
+    pub fn linear_parameters(&self, parameters: usize) -> Vec<usize> {
         let mut taken = Vec::new();
-        for parameter in 0..self.parameters {
+        for parameter in 0..parameters {
             taken.push(parameter);
             // 2 stands for any degree above 1, and for what is no polynomial.
             let mut degrees: Vec<u8> = Vec::with_capacity(self.steps.len());
             for step in &self.steps {
                 degrees.push(
                     match *step {
-                        Step::Number(_) | Step::Feature(_) => 0,
-                        Step::Parameter(index) => taken.contains(&index).into(),
+                        Step::Leaf(Leaf::Number(_)) | Step::Leaf(Leaf::Input(_)) => 0,
+                        Step::Leaf(Leaf::Parameter(index)) => taken.contains(&index).into(),
                         Step::Binary(Operator::Plus | Operator::Minus, left, right) => {
                             degrees[left].max(degrees[right])
                         }
@@ -256,31 +255,10 @@ impl Tape {
     }
 }
 
-fn named(names: &[String], step: fn(usize) -> Step) -> impl Iterator<Item = (&str, Step)> {
-    names.iter().enumerate().rev().map(move |(place, name)| (name.as_str(), step(place)))
-}
-
 fn raised(x: f64, power: f64) -> f64 {
     match power {
         1.0 => x,
         2.0 => x * x,
         _ => x.powf(power),
-    }
-}
-
-/// The derivative of `function` at `x`, where it has `value`.
-fn slope(function: Function, x: f64, value: f64) -> f64 {
-    match function {
-        Function::Log => x.recip(),
-        Function::Log2 => (x * LN_2).recip(),
-        Function::Log10 => (x * LN_10).recip(),
-        Function::Log1p => (1.0 + x).recip(),
-        Function::Sqrt => 0.5 / value,
-        Function::Exp => value,
-        Function::Abs => x.signum(),
-        Function::Sin => x.cos(),
-        Function::Cos => -x.sin(),
-        Function::Atan => x.mul_add(x, 1.0).recip(),
-        _ => 1.0,
     }
 }

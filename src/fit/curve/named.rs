@@ -1,16 +1,8 @@
 //! The curves that have a name.
 
-/// A curve of one variable. Its first one or two parameters are those that it is linear in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    Logistic4,
-    Exponential,
-    MichaelisMenten,
-    Power,
-    Peak,
-}
+use crate::expression::NamedCurve;
 
-impl Shape {
+impl NamedCurve {
     pub fn parameters(self) -> &'static [&'static str] {
         match self {
             Self::Logistic4 => &["bottom", "top", "ec50", "hill"],

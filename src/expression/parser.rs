@@ -7,10 +7,9 @@ use std::vec::IntoIter;
 
 use itertools::Itertools;
 
-use super::Expr;
-use super::syntax::{
-    Argument, FUNCTIONS, Function, Kind, Operator, Place, continues_name, fault, starts_name,
-};
+use super::function::FUNCTIONS;
+use super::syntax::{continues_name, starts_name};
+use super::{Argument, Expr, Function, Operator, Position, Syntax, fault};
 use crate::error::{Error, Reason, Result};
 
 /// Far deeper than anyone writes, and shallow enough for the recursion of every later step.
@@ -110,7 +109,7 @@ fn backticked(rest: &str) -> Option<(Token, usize)> {
 
 struct Parser<'a> {
     text: &'a str,
-    tokens: Peekable<IntoIter<(Token, Place)>>,
+    tokens: Peekable<IntoIter<(Token, Position)>>,
     depth: usize,
 }
 
@@ -124,7 +123,7 @@ impl<'a> Parser<'a> {
             position += text[end..start].chars().count();
             let (token, length) = token(rest, position)?;
             end = start + length;
-            tokens.push((token, Place { position, bytes: start..end }));
+            tokens.push((token, Position { character: position, bytes: start..end }));
             position += text[start..end].chars().count();
         }
         Ok(Self { text, tokens: tokens.into_iter().peekable(), depth: 0 })
@@ -134,14 +133,14 @@ impl<'a> Parser<'a> {
         self.tokens.peek().is_some_and(|(token, _)| *token == Token::Sign(sign))
     }
 
-    fn take(&mut self, sign: char) -> Option<Place> {
+    fn take(&mut self, sign: char) -> Option<Position> {
         self.tokens.next_if(|(token, _)| *token == Token::Sign(sign)).map(|(_, place)| place)
     }
 
     /// Refuses the next token, or the end of the text.
     fn unexpected(&mut self, why: &str) -> Error {
         match self.tokens.peek() {
-            Some((_, place)) => fault(&self.text[place.bytes.clone()], place.position, why),
+            Some((_, place)) => fault(&self.text[place.bytes.clone()], place.character, why),
             None => {
                 let problem = format!("ends at position {}, {why}", self.text.chars().count() + 1);
                 Error::new(Reason::InvalidParameter, "formula", problem)
@@ -176,7 +175,7 @@ impl<'a> Parser<'a> {
         Ok(if rest.is_empty() {
             first
         } else {
-            Expr { kind: Kind::Chain(first.into(), rest), place }
+            Expr { kind: Syntax::Chain(first.into(), rest), place }
         })
     }
 
@@ -188,7 +187,7 @@ impl<'a> Parser<'a> {
         }
         self.depth += 1;
         let whole = if let Some(place) = self.take('-') {
-            Expr { kind: Kind::Negate(self.signed()?.into()), place }
+            Expr { kind: Syntax::Negate(self.signed()?.into()), place }
         } else if self.take('+').is_some() {
             self.signed()?
         } else {
@@ -196,7 +195,7 @@ impl<'a> Parser<'a> {
             match self.take('^') {
                 Some(_) => Expr {
                     place: base.place.clone(),
-                    kind: Kind::Power(base.into(), self.signed()?.into()),
+                    kind: Syntax::Power(base.into(), self.signed()?.into()),
                 },
                 None => base,
             }
@@ -212,16 +211,16 @@ impl<'a> Parser<'a> {
             return Err(self.unexpected("where a name, a number or ( should be"));
         };
         let kind = match token {
-            Token::Number(value) => Kind::Number(value),
-            Token::Dot => Kind::Dot,
+            Token::Number(value) => Syntax::Number(value),
+            Token::Dot => Syntax::Dot,
             Token::Name(name) if self.take('(').is_some() => {
-                Kind::Call(function(&name, &place)?, self.arguments()?)
+                Syntax::Call(function(&name, &place)?, self.arguments()?)
             }
-            Token::Name(name) => Kind::Name(name),
+            Token::Name(name) => Syntax::Name(name),
             Token::Sign(_) => {
                 let inner = self.chain(0)?;
                 self.expect(')', "where an operator or ) should be")?;
-                Kind::Group(inner.into())
+                Syntax::Group(inner.into())
             }
         };
         Ok(Expr { kind, place })
@@ -243,13 +242,13 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn function(name: &str, place: &Place) -> Result<Function> {
+fn function(name: &str, place: &Position) -> Result<Function> {
     let found = FUNCTIONS.iter().find(|(known, _)| *known == name);
     found.map(|(_, function)| *function).ok_or_else(|| {
         let known = FUNCTIONS.iter().map(|(_, function)| function.name()).dedup().join(", ");
         fault(
             name,
-            place.position,
+            place.character,
             format_args!("which is no function that a formula has; there are {known}"),
         )
     })
