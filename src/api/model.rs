@@ -6,9 +6,9 @@ use super::enums::known;
 use super::formula::encoding;
 use super::inspect::PARSED_BYTES;
 use super::pb;
-use crate::error::{Error, Result};
+use crate::error::{Error, Reason, Result};
 use crate::fit::{
-    Curve, Expr, Knots, Model, NoiseAt, QuantilePlane, Uncertainty, VarianceFunction,
+    Curve, Expr, Knots, Model, ModelKind, NoiseAt, QuantilePlane, Uncertainty, VarianceFunction,
 };
 use crate::loss::Link;
 
@@ -25,6 +25,16 @@ impl From<Link> for pb::Link {
 
 impl From<Model> for pb::Model {
     fn from(model: Model) -> Self {
+        let of_kind = match model.kind {
+            ModelKind::Linear => Self::default(),
+            ModelKind::Quantiles(planes) => {
+                Self { quantiles: planes.into_iter().map(Into::into).collect(), ..Self::default() }
+            }
+            ModelKind::Isotonic(Knots { x, y }) => {
+                Self { knots: Some(pb::Knots { x, y }), ..Self::default() }
+            }
+            ModelKind::Curve(curve) => Self { curve: Some(curve.into()), ..Self::default() },
+        };
         Self {
             intercept: model.intercept,
             coefficients: model.coefficients,
@@ -32,25 +42,32 @@ impl From<Model> for pb::Model {
             feature_names: model.feature_names,
             formula: model.formula.map(Into::into),
             needs_offset: model.needs_offset,
-            knots: model.knots.map(|Knots { x, y }| pb::Knots { x, y }),
             uncertainty: model.uncertainty.map(Into::into),
-            quantiles: (model.quantiles.into_iter())
-                .map(|plane| pb::QuantilePlane {
-                    tau: plane.tau,
-                    intercept: plane.intercept,
-                    coefficients: plane.coefficients,
-                    uncertainty: plane.uncertainty.map(Into::into),
-                })
-                .collect(),
-            curve: model.curve.map(|Curve { expression, parameters, noise }| pb::Curve {
-                expression: expression.to_string(),
-                parameters,
-                noise: noise.map(|VarianceFunction { quiet, noisy }| pb::VarianceFunction {
-                    quiet: Some(quiet.into()),
-                    noisy: Some(noisy.into()),
-                }),
-            }),
+            ..of_kind
         }
+    }
+}
+
+impl From<Curve> for pb::Curve {
+    fn from(Curve { expression, parameters, noise }: Curve) -> Self {
+        let noise = noise.map(|VarianceFunction { quiet, noisy }| pb::VarianceFunction {
+            quiet: Some(quiet.into()),
+            noisy: Some(noisy.into()),
+        });
+        Self { expression: expression.to_string(), parameters, noise }
+    }
+}
+
+impl From<QuantilePlane> for pb::QuantilePlane {
+    fn from(QuantilePlane { tau, intercept, coefficients, uncertainty }: QuantilePlane) -> Self {
+        Self { tau, intercept, coefficients, uncertainty: uncertainty.map(Into::into) }
+    }
+}
+
+impl From<pb::QuantilePlane> for QuantilePlane {
+    fn from(plane: pb::QuantilePlane) -> Self {
+        let pb::QuantilePlane { tau, intercept, coefficients, uncertainty } = plane;
+        Self { tau, intercept, coefficients, uncertainty: uncertainty.map(Into::into) }
     }
 }
 
@@ -68,18 +85,31 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
         feature_names: model.feature_names,
         formula: model.formula.map(encoding).transpose()?,
         needs_offset: model.needs_offset,
-        knots: model.knots.map(|pb::Knots { x, y }| Knots { x, y }),
         uncertainty: model.uncertainty.map(Into::into),
-        quantiles: (model.quantiles.into_iter())
-            .map(|plane| QuantilePlane {
-                tau: plane.tau,
-                intercept: plane.intercept,
-                coefficients: plane.coefficients,
-                uncertainty: plane.uncertainty.map(Into::into),
-            })
-            .collect(),
-        curve: model.curve.map(curve).transpose()?,
+        kind: kind(model.knots, model.quantiles, model.curve)?,
     })
+}
+
+/// The message is a stored format, whose kinds are fields of their own. At most one may be set.
+fn kind(
+    knots: Option<pb::Knots>,
+    planes: Vec<pb::QuantilePlane>,
+    function: Option<pb::Curve>,
+) -> Result<ModelKind> {
+    let mixed = |field, other| {
+        let problem = format!("is set beside {other}; a model has one or the other");
+        Err(Error::new(Reason::InvalidParameter, field, problem))
+    };
+    match (knots, !planes.is_empty(), function) {
+        (None, false, None) => Ok(ModelKind::Linear),
+        (None, true, None) => {
+            Ok(ModelKind::Quantiles(planes.into_iter().map(Into::into).collect()))
+        }
+        (Some(pb::Knots { x, y }), false, None) => Ok(ModelKind::Isotonic(Knots { x, y })),
+        (None, false, Some(function)) => curve(function).map(ModelKind::Curve),
+        (_, true, _) => mixed("model.quantiles", "knots or a curve"),
+        (Some(_), false, Some(_)) => mixed("model.curve", "knots"),
+    }
 }
 
 fn curve(pb::Curve { expression, parameters, noise }: pb::Curve) -> Result<Curve> {

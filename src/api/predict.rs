@@ -125,7 +125,7 @@ impl Parts {
         // The results are encoded into a copy.
         Ok(Job::new(cost.plus_bytes(decoded + cost.bytes), move |context| {
             Ok(Answer::new(
-                encode(model.predict_rows(&rows, context)?, model.quantiles.len(), form),
+                encode(model.predict_rows(&rows, context)?, model.quantiles().len(), form),
                 [],
             ))
         }))

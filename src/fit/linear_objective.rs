@@ -5,6 +5,7 @@ use ndarray::Array2;
 use super::data::Data;
 use super::design::Design;
 use super::limits::require_solvable;
+use super::model::ModelKind;
 use super::model::{Model, linear};
 use crate::error::{Error, Reason, Result};
 use crate::loss::domain::Domain;
@@ -110,8 +111,14 @@ impl<'a> Shard<'a> {
 
     fn check(&self, loss: &PointwiseLoss, model: &Model) -> Result<()> {
         model.check().map_err(|error| error.within("model"))?;
-        if model.knots.is_some() {
-            return Err(Error::unsuitable("the model must be linear").within("model.knots"));
+        let other = match model.kind {
+            ModelKind::Linear => None,
+            ModelKind::Quantiles(_) => Some("model.quantiles"),
+            ModelKind::Isotonic(_) => Some("model.knots"),
+            ModelKind::Curve(_) => Some("model.curve"),
+        };
+        if let Some(field) = other {
+            return Err(Error::unsuitable("the model must be linear").within(field));
         }
         if !matches!(loss.variable().prediction(), Domain::Any) {
             let why = "a linear score may be any number, and this loss takes only some";

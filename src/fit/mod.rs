@@ -42,8 +42,8 @@ pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
 pub(crate) use model::ModelSize;
 pub use model::{
-    Curve, Interval, Knots, Model, NoiseAt, Prediction, QuantilePlane, Query, TableQuery,
-    Uncertainty, VarianceFunction,
+    Curve, Interval, Knots, Model, ModelKind, NoiseAt, Prediction, QuantilePlane, Query,
+    TableQuery, Uncertainty, VarianceFunction,
 };
 pub use options::{DEFAULT_LEVEL, Inference, Options, WeightKind};
 pub use report::{Diagnostics, Fit};

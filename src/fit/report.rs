@@ -109,7 +109,7 @@ pub fn finish(
     let quantiles =
         quantiles.into_iter().map(|own| finish(own, rows, iterations, options, context));
     let quantiles: Vec<Fit> = quantiles.collect::<Result<_>>()?;
-    let has_intercept = rows.data.intercept && model.curve.is_none();
+    let has_intercept = rows.data.intercept && model.as_curve().is_none();
     let model = Model {
         feature_names: rows
             .data
@@ -151,7 +151,7 @@ pub fn finish(
         let is_probability = is_probability || matches!(model.link, Link::Logit | Link::HalfLogit);
         diagnose(&model, rows, is_probability, robust_weights.as_deref(), scores, &mut skipped_rows)
     });
-    let level = options.summary_level(rows.data).or(model.curve.as_ref().map(|_| DEFAULT_LEVEL));
+    let level = options.summary_level(rows.data).or(model.as_curve().map(|_| DEFAULT_LEVEL));
     let mut lines = level.map_or(Vec::new(), |level| {
         summary::coefficients(&model, has_intercept, &standard_errors, level)
     });
@@ -160,7 +160,7 @@ pub fn finish(
         let degrees = known.degrees_of_freedom;
         evidence.revise_lines(&mut lines, level.unwrap_or(DEFAULT_LEVEL), degrees);
         evidence.revise_tests(&mut tests, rows.layout, has_intercept, degrees);
-        let names = model.curve.as_ref().map(|curve| &curve.parameters[..]);
+        let names = model.as_curve().map(|curve| &curve.parameters[..]);
         warnings.extend(evidence.warning(rows.data, names));
         warnings.extend(options.weight_kind.is_none().then(|| rows.doubt_of_counts()).flatten());
     }
@@ -209,7 +209,7 @@ fn diagnose(
     diagnostics.outlier_scores = outlier_scores.map(|scores| Vec::with_capacity(scores.len()));
     diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
         let root = uncertainty.root_about_origin();
-        let root = root.get(usize::from(!data.intercept || model.curve.is_some()).., ..);
+        let root = root.get(usize::from(!data.intercept || model.as_curve().is_some()).., ..);
         let covariance = root * root.transpose();
         covariance
             .is_all_finite()

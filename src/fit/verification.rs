@@ -9,6 +9,7 @@ use super::data::Rows;
 use super::design::spread_sample;
 use super::estimators::Estimate;
 use super::inference::{Assessment, Outliers};
+use super::model::ModelKind;
 use crate::error::{Error, Reason, Result, rounded};
 use crate::loss::Link;
 use crate::numeric::{median, ranked};
@@ -26,7 +27,7 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
     let Estimate { model, assessment, quantiles, .. } = estimate;
     quantiles.iter().try_for_each(|own| verify(own, rows))?;
     // An isotonic fit is made in the caller's units, and so is a curve.
-    if !quantiles.is_empty() || model.knots.is_some() || model.curve.is_some() {
+    if model.kind != ModelKind::Linear {
         return Ok(());
     }
     let outliers = assessment.as_ref().map_or(&[][..], |known| known.outlying_rows());

@@ -16,7 +16,7 @@ use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::inference::{Assessment, Outliers, Yardstick};
-use crate::fit::model::{Knots, Model};
+use crate::fit::model::{Knots, Model, ModelKind};
 use crate::fit::options::{Options, refuse_if};
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::solve::Iterations;
@@ -112,9 +112,9 @@ impl Method for IsotonicEstimator {
         };
         if self.loss.link() != Link::Identity {
             let (fitted, total) = chain.means()?;
-            let knots = Some(knots(&chain.x, &fitted, self.decreasing));
+            let knots = knots(&chain.x, &fitted, self.decreasing);
             let estimate = Estimate::new(
-                Model { knots, ..Model::default() },
+                Model::of_kind(ModelKind::Isotonic(knots)),
                 total * (weight_unit / rows.count),
             );
             return Ok(Estimate { is_probability: self.loss.link() != Link::Log, ..estimate });
@@ -124,8 +124,7 @@ impl Method for IsotonicEstimator {
         let fitted = izip!(&ends[0], &ends[1]).map(|(low, high)| low.midpoint(*high)).collect_vec();
 
         let residuals = chain.residuals(&fitted);
-        let model =
-            Model { knots: Some(knots(&chain.x, &fitted, self.decreasing)), ..Model::default() };
+        let model = Model::of_kind(ModelKind::Isotonic(knots(&chain.x, &fitted, self.decreasing)));
         let objective = chain.run(&residuals, &mut []) * (weight_unit / rows.count);
         let scale = chain.noise().max(options.min_scale.unwrap_or(0.0));
         let assessment = if scale == 0.0 {

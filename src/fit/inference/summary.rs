@@ -4,7 +4,7 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, MatRef, Par};
 
 use crate::fit::data::Layout;
-use crate::fit::model::Model;
+use crate::fit::model::{Model, ModelKind};
 use crate::numeric::distributions::{t_quantile, wald_tail};
 
 /// The name of the constant term.
@@ -59,10 +59,10 @@ pub fn coefficients(
     standard_errors: &[f64],
     level: f64,
 ) -> Vec<Coefficient> {
-    if model.knots.is_some() || !model.quantiles.is_empty() {
+    if matches!(model.kind, ModelKind::Isotonic(_) | ModelKind::Quantiles(_)) {
         return Vec::new();
     }
-    let names = model.curve.as_ref().map_or(&model.feature_names, |curve| &curve.parameters);
+    let names = model.as_curve().map_or(&model.feature_names, |curve| &curve.parameters);
     let name =
         |feature: usize| names.get(feature).cloned().unwrap_or_else(|| format!("x{feature}"));
     let slopes =
@@ -84,7 +84,8 @@ pub fn coefficients(
 
 /// A test of each term that no other contains.
 pub fn tests(model: &Model, layout: &Layout) -> Vec<TermTest> {
-    let Some(uncertainty) = model.uncertainty.as_ref().filter(|_| model.curve.is_none()) else {
+    let Some(uncertainty) = model.uncertainty.as_ref().filter(|_| model.as_curve().is_none())
+    else {
         return Vec::new();
     };
     let side = model.coefficients.len() + 1;

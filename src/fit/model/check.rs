@@ -1,39 +1,34 @@
 //! Refusing a model that does not hold together. It may have been stored, edited or made by hand.
 
-use super::{Knots, Model, Uncertainty, VarianceFunction};
+use super::{Curve, Knots, Model, ModelKind, QuantilePlane, Uncertainty, VarianceFunction};
 use crate::error::{Error, Reason, Result};
 use crate::fit::options::refuse_if;
 use crate::loss::{Link, parameter};
 use crate::numeric::Tensor;
 
+const BESIDE_A_PLANE: &str =
+    "is set beside an intercept or coefficients; a model has one or the other";
+
 impl Model {
     pub(in crate::fit) fn check(&self) -> Result<()> {
         let (features, coefficients) = (self.feature_count(), self.coefficients.len());
-        let sized = if self.curve.is_some() { coefficients } else { features };
+        let sized = if self.as_curve().is_some() { coefficients } else { features };
         check_plane(self.intercept, &self.coefficients, coefficients)?;
         self.uncertainty.iter().try_for_each(|known| known.check(sized))?;
-        self.knots.iter().try_for_each(Knots::check)?;
-        let problem = "is set beside an intercept or coefficients; a model has one or the other";
-        let is_linear = self.intercept != 0.0 || coefficients > 0;
-        refuse_if(self.knots.is_some() && is_linear, "knots", problem)?;
-        if !self.quantiles.is_empty() {
-            let is_other =
-                self.knots.is_some() || self.curve.is_some() || self.uncertainty.is_some();
-            refuse_if(is_linear || is_other || self.link != Link::Identity, "quantiles", problem)?;
-        }
-        for (place, plane) in self.quantiles.iter().enumerate() {
-            check_plane(plane.intercept, &plane.coefficients, features)
-                .and_then(|()| plane.uncertainty.iter().try_for_each(|known| known.check(features)))
-                .map_err(|error| error.within(&format!("quantiles[{place}]")))?;
-        }
-        if let Some(curve) = &self.curve {
-            let is_other =
-                self.intercept != 0.0 || self.knots.is_some() || self.link != Link::Identity;
-            refuse_if(is_other, "curve", "is set beside an intercept, knots or a link")?;
-            let problem = "must have a name for each coefficient";
-            refuse_if(curve.parameters.len() != coefficients, "curve.parameters", problem)?;
-            self.function().map_err(|error| error.moved_to("curve.expression"))?;
-            curve.noise.iter().try_for_each(VarianceFunction::check)?;
+        let has_plane = self.intercept != 0.0 || coefficients > 0;
+        match &self.kind {
+            ModelKind::Linear => {}
+            ModelKind::Quantiles(planes) => {
+                let is_mixed =
+                    has_plane || self.uncertainty.is_some() || self.link != Link::Identity;
+                refuse_if(is_mixed, "quantiles", BESIDE_A_PLANE)?;
+                check_quantiles(planes, features)?;
+            }
+            ModelKind::Isotonic(knots) => {
+                knots.check()?;
+                refuse_if(has_plane, "knots", BESIDE_A_PLANE)?;
+            }
+            ModelKind::Curve(curve) => self.check_curve(curve)?,
         }
         if ![0, features].contains(&self.feature_names.len()) {
             let problem = format!("has {} names for {features} features", self.feature_names.len());
@@ -43,6 +38,24 @@ impl Model {
             formula.check(features).map_err(|error| error.within("formula"))
         })
     }
+
+    fn check_curve(&self, curve: &Curve) -> Result<()> {
+        let is_mixed = self.intercept != 0.0 || self.link != Link::Identity;
+        refuse_if(is_mixed, "curve", "is set beside an intercept or a link")?;
+        let problem = "must have a name for each coefficient";
+        refuse_if(curve.parameters.len() != self.coefficients.len(), "curve.parameters", problem)?;
+        self.function().map_err(|error| error.moved_to("curve.expression"))?;
+        curve.noise.iter().try_for_each(VarianceFunction::check)
+    }
+}
+
+fn check_quantiles(planes: &[QuantilePlane], features: usize) -> Result<()> {
+    refuse_if(planes.is_empty(), "quantiles", "is empty; such a model has at least one")?;
+    planes.iter().enumerate().try_for_each(|(place, plane)| {
+        check_plane(plane.intercept, &plane.coefficients, features)
+            .and_then(|()| plane.uncertainty.iter().try_for_each(|known| known.check(features)))
+            .map_err(|error| error.within(&format!("quantiles[{place}]")))
+    })
 }
 
 fn check_plane(intercept: f64, coefficients: &[f64], length: usize) -> Result<()> {

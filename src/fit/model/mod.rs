@@ -23,14 +23,14 @@ use crate::loss::Link;
 /// A model on the caller's own features, with all that a prediction needs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
-    /// The constant term; 0 for a fit without one.
+    /// How features become a score.
+    pub kind: ModelKind,
+    /// The constant term of a linear model that has one, and otherwise 0.
     pub intercept: f64,
-    /// One for each feature.
+    /// A linear model's slopes, or a curve's parameters. The other kinds have none.
     pub coefficients: Vec<f64>,
     /// How the score becomes the response.
     pub link: Link,
-    /// For an isotonic model, its function, in place of the intercept and coefficients.
-    pub knots: Option<Knots>,
     /// What intervals are computed from, for a model that has a covariance.
     pub uncertainty: Option<Uncertainty>,
     /// A name for each feature, if the fit had names.
@@ -39,10 +39,21 @@ pub struct Model {
     pub formula: Option<Encoding>,
     /// Whether the fit had an offset apart from its formula, which a prediction then needs too.
     pub needs_offset: bool,
-    /// For a model of several quantiles, their planes, in place of the intercept and coefficients.
-    pub quantiles: Vec<QuantilePlane>,
-    /// For a curve, its function. `coefficients` are then its parameters.
-    pub curve: Option<Curve>,
+}
+
+/// The function that a [`Model`] is.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum ModelKind {
+    /// The intercept plus each coefficient times its feature.
+    #[default]
+    Linear,
+    /// A plane for each of several quantiles. There is at least one.
+    Quantiles(Vec<QuantilePlane>),
+    /// A monotone function of one feature.
+    Isotonic(Knots),
+    /// An expression in the features, whose parameters are the coefficients.
+    Curve(Curve),
 }
 
 /// One quantile of a model that has several. The other fields are as in [`Model`].
@@ -102,6 +113,30 @@ impl Model {
         Self { intercept, coefficients, ..Self::default() }
     }
 
+    pub(in crate::fit) fn of_kind(kind: ModelKind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
+    pub(in crate::fit) fn as_curve(&self) -> Option<&Curve> {
+        match &self.kind {
+            ModelKind::Curve(curve) => Some(curve),
+            _ => None,
+        }
+    }
+
+    /// The planes of a model of several quantiles, and otherwise none.
+    pub(crate) fn quantiles(&self) -> &[QuantilePlane] {
+        match &self.kind {
+            ModelKind::Quantiles(planes) => planes,
+            _ => &[],
+        }
+    }
+
+    /// How many scores a row has.
+    fn scores_a_row(&self) -> usize {
+        self.quantiles().len().max(1)
+    }
+
     /// The intercept's, if the model `has_intercept`, then the coefficients'. Empty with no covariance.
     pub(in crate::fit) fn standard_errors(&self, has_intercept: bool) -> Vec<f64> {
         let Some(uncertainty) = &self.uncertainty else { return Vec::new() };
@@ -110,11 +145,11 @@ impl Model {
     }
 
     pub(in crate::fit) fn feature_count(&self) -> usize {
-        match self.quantiles.first() {
-            Some(plane) => plane.coefficients.len(),
-            None if self.curve.is_some() => self.feature_names.len(),
-            None if self.knots.is_some() => 1,
-            None => self.coefficients.len(),
+        match &self.kind {
+            ModelKind::Linear => self.coefficients.len(),
+            ModelKind::Quantiles(planes) => planes.first().map_or(0, |own| own.coefficients.len()),
+            ModelKind::Isotonic(_) => 1,
+            ModelKind::Curve(_) => self.feature_names.len(),
         }
     }
 
@@ -123,20 +158,20 @@ impl Model {
         let compile = |curve: &Curve| {
             CurveFunction::new(&curve.expression, &self.feature_names, &curve.parameters)
         };
-        self.curve.as_ref().map(compile).transpose()
+        self.as_curve().map(compile).transpose()
     }
 
     /// What gives the score at one row's features.
     pub(in crate::fit) fn scorer(&self) -> Result<impl FnMut(&[f64]) -> f64> {
         let (function, mut scratch) = (self.function()?, Scratch::default());
-        Ok(move |features: &[f64]| match (&function, &self.knots) {
+        Ok(move |features: &[f64]| match (&function, &self.kind) {
             (Some(function), _) => {
                 let mut value = [0.0];
                 function.evaluate(features, &self.coefficients, &mut value, &mut [], &mut scratch);
                 value[0]
             }
-            (None, Some(knots)) => knots.at(features[0]),
-            (None, None) => linear(self.intercept, &self.coefficients, features),
+            (None, ModelKind::Isotonic(knots)) => knots.at(features[0]),
+            (None, _) => linear(self.intercept, &self.coefficients, features),
         })
     }
 }

@@ -56,7 +56,7 @@ impl Model {
         known: &Uncertainty,
         level: f64,
     ) -> impl Fn(f64, f64, f64) -> f64 {
-        let noise = self.curve.as_ref().and_then(|curve| curve.noise);
+        let noise = self.as_curve().and_then(|curve| curve.noise);
         let uneven = noise.map(|noise| noise.reach(level));
         let degrees = match uneven {
             Some(_) => known.degrees_of_freedom,

@@ -144,7 +144,7 @@ impl Model {
 
         let (mut score, error) = self.scores(&source, count, level.is_some(), context)?;
         let mut add = |offset: &[f64]| {
-            for (row, offset) in score.chunks_mut(self.quantiles.len().max(1)).zip(offset) {
+            for (row, offset) in score.chunks_mut(self.scores_a_row()).zip(offset) {
                 row.iter_mut().for_each(|score| *score += offset);
             }
         };
@@ -158,8 +158,8 @@ impl Model {
 
     /// That of each of a row's scores.
     pub(super) fn uncertainties(&self) -> impl Iterator<Item = Option<&Uncertainty>> {
-        let own = self.quantiles.is_empty().then_some(self.uncertainty.as_ref());
-        self.quantiles.iter().map(|plane| plane.uncertainty.as_ref()).chain(own)
+        let own = self.quantiles().is_empty().then_some(self.uncertainty.as_ref());
+        self.quantiles().iter().map(|plane| plane.uncertainty.as_ref()).chain(own)
     }
 
     fn source<'a>(&'a self, rows: &'a TableQuery<'a>, context: &Context) -> Result<Source<'a>> {
@@ -196,8 +196,7 @@ impl Model {
         with_errors: bool,
         context: &Context,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (width, run, planes) =
-            (self.feature_count(), self.run_length(), self.quantiles.len().max(1));
+        let (width, run, planes) = (self.feature_count(), self.run_length(), self.scores_a_row());
         let (mut scores, mut errors) = (vec![0.0; count * planes], vec![0.0; count * planes]);
         let runs = izip!(
             chunks(count, run),
@@ -211,7 +210,7 @@ impl Model {
             // By the delta method, a curve's gradient stands for a linear model's features.
             let mut jacobian = Vec::new();
             for (place, scores) in scores.chunks_mut(planes).enumerate() {
-                for (score, plane) in scores.iter_mut().zip(&self.quantiles) {
+                for (score, plane) in scores.iter_mut().zip(self.quantiles()) {
                     *score = linear(plane.intercept, &plane.coefficients, features(place));
                 }
             }
@@ -224,7 +223,7 @@ impl Model {
                     &mut jacobian,
                     &mut Scratch::default(),
                 );
-            } else if self.quantiles.is_empty() {
+            } else if self.quantiles().is_empty() {
                 let mut scorer = self.scorer()?;
                 scores
                     .iter_mut()
@@ -255,7 +254,7 @@ impl Model {
         query: &Query<'_>,
         level: Option<f64>,
     ) -> Result<Prediction> {
-        let planes = self.quantiles.len().max(1);
+        let planes = self.scores_a_row();
         // Sorting crossed quantiles only brings them nearer the true ones, and the same goes for the
         // ends of their intervals (Chernozhukov, Fernández-Val and Galichon 2010).
         let checked = |mut values: Vec<f64>| -> Result<Vec<f64>> {
@@ -294,13 +293,13 @@ impl Model {
 
     fn require_finite(&self, values: &[f64]) -> Result<()> {
         let Some(place) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
-        let (reason, problem) = match self.curve {
+        let (reason, problem) = match self.as_curve() {
             Some(_) if values[place].is_nan() => {
                 (Reason::InvalidValue, "is outside the curve's domain")
             }
             _ => (Reason::Overflow, "gives a prediction that overflows float64"),
         };
-        Err(Error::new(reason, "features", problem).at([place / self.quantiles.len().max(1)]))
+        Err(Error::new(reason, "features", problem).at([place / self.scores_a_row()]))
     }
 
     /// Refuses a matrix that is not as wide as the model's was.

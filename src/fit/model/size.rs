@@ -1,6 +1,6 @@
 //! What predicting from a model will take.
 
-use super::{Model, TableQuery};
+use super::{Model, ModelKind, TableQuery};
 use crate::expression::{Expr, Scratch, Workload};
 use crate::fit::formula::Basis;
 use crate::numeric::Cost;
@@ -30,7 +30,7 @@ pub(crate) struct ModelSize {
 
 impl Model {
     pub(crate) fn size(&self) -> ModelSize {
-        let planes = self.quantiles.len().max(1) as f64;
+        let planes = self.scores_a_row() as f64;
         let side = self.feature_count().max(self.coefficients.len()) as f64 + 1.0;
         let has_errors = self.uncertainties().flatten().next().is_some();
         let variables = || self.formula.iter().flat_map(|formula| &formula.variables);
@@ -43,13 +43,16 @@ impl Model {
             Some(_) => expressions().map(Expr::name_bytes).sum(),
             None => feature_names,
         };
-        let knots = self.knots.as_ref().map_or(0, |knots| 2 * size_of_val(&knots.x[..]));
+        let knots = match &self.kind {
+            ModelKind::Isotonic(knots) => 2 * size_of_val(&knots.x[..]),
+            _ => 0,
+        };
         let formula = self.formula.as_ref().map_or(0, |formula| formula.bytes());
         ModelSize {
             planes,
             side,
             covariance: if has_errors { planes * side * side } else { 0.0 },
-            steps: self.curve.as_ref().map_or(0.0, |curve| curve.expression.size() as f64),
+            steps: self.as_curve().map_or(0.0, |curve| curve.expression.size() as f64),
             factors: variables().filter(|own| matches!(own.basis, Basis::Levels(_))).count() as f64,
             arithmetic: Workload::of(expressions()),
             bytes: (feature_names + knots + formula) as f64,

@@ -59,6 +59,8 @@ fn refusals_name_the_field() {
     for (change, field) in [
         (json!({"model": {"coefficients": [1, 2]}}), "features"),
         (json!({"model": {"knots": {"x": [0], "y": [0]}}}), "model.knots"),
+        (json!({"model": {"quantiles": [{"tau": 0.5, "coefficients": [1]}]}}), "model.quantiles"),
+        (json!({"model": {"curve": {"expression": "1"}}}), "model.curve"),
         (json!({"model": null}), "model"),
         (json!({"features": {"values": [1, "NaN"]}}), "features[1]"),
         (json!({"features": {"values": [1, 1e308]}}), "features[1]"),

@@ -18,7 +18,7 @@ use crate::fit::design::{Levels, Leverage, Problem};
 use crate::fit::estimators::Estimate;
 use crate::fit::estimators::reweighted::Reweighted;
 use crate::fit::inference::{Covariance, Dependence, Errors, Outliers, Yardstick, asymptotic};
-use crate::fit::model::{Curve, Model, Uncertainty, VarianceFunction};
+use crate::fit::model::{Curve, Model, ModelKind, Uncertainty, VarianceFunction};
 use crate::fit::options::{DEFAULT_LEVEL, Inference, Options};
 use crate::fit::solve::ties::{self, Floored};
 use crate::fit::solve::{Iterate, Iterations};
@@ -112,9 +112,9 @@ pub fn fit(
         )?;
     }
     estimate.warnings.extend(warnings(regression, curve, &at.parameters, &undetermined));
-    let curve = Some(Curve { noise, ..curve.clone() });
+    let kind = ModelKind::Curve(Curve { noise, ..curve.clone() });
     Ok(Estimate {
-        model: Model { coefficients: at.parameters, uncertainty, curve, ..Model::default() },
+        model: Model { coefficients: at.parameters, uncertainty, kind, ..Model::default() },
         bounds: if is_plain { Vec::new() } else { regression.bounds.clone() },
         r_squared: None,
         ..estimate

@@ -21,7 +21,7 @@ use crate::fit::inference::{
     Assessment, Covariance, Dependence, Errors, Outliers, Yardstick, with_trimmed_mad,
 };
 use crate::fit::limits::MAX_QUANTILES;
-use crate::fit::model::{Model, QuantilePlane};
+use crate::fit::model::{Model, ModelKind, QuantilePlane};
 use crate::fit::options::{Inference, Options, refuse_if};
 use crate::fit::robust::{NORMAL_MAD, ScaleRule};
 use crate::fit::solve::convex::{Objective, Penalty};
@@ -140,7 +140,7 @@ fn several(
         coefficients: model.coefficients.clone(),
         uncertainty: model.uncertainty.clone(),
     });
-    let model = Model { quantiles: quantiles.collect(), ..Model::default() };
+    let model = Model::of_kind(ModelKind::Quantiles(quantiles.collect()));
     let objective = estimates.iter().map(|own| own.objective / taus.len() as f64).sum();
     let mut assessment = estimates[middle].assessment.clone();
     if let Some(assessment) = &mut assessment {
