@@ -14,7 +14,7 @@ use super::table::{merged, string_bytes};
 use super::tensor::{Form, decoded_bytes, optional};
 use super::{pb, rpc};
 use crate::error::{Error, Reason, Result, quoted};
-use crate::fit::{Data, Formula, Inference, Options, Table, TableData, WeightKind};
+use crate::fit::{Data, Formula, Inference, Options, PerRow, Table, TableData, WeightKind};
 use crate::numeric::{Cost, Tensor};
 
 impl Call for pb::FitRequest {
@@ -81,45 +81,6 @@ impl pb::FitRequest {
             None => estimator.cost_of_shape(rows, features),
         }
     }
-
-    /// Takes out the fields that have an entry for each row.
-    pub fn take_rows(&mut self) -> pb::FitChunk {
-        let mut rows = pb::FitChunk::default();
-        self.swap_rows(&mut rows);
-        rows
-    }
-
-    /// Exchanges the fields that have an entry for each row with those of `rows`.
-    pub fn swap_rows(&mut self, rows: &mut pb::FitChunk) {
-        let own = [
-            &mut self.features,
-            &mut self.target,
-            &mut self.weight,
-            &mut self.precision,
-            &mut self.cluster,
-            &mut self.offset,
-            &mut self.trials,
-        ];
-        own.into_iter()
-            .zip(rows.tensors())
-            .for_each(|(own, (_, other))| std::mem::swap(own, other));
-        std::mem::swap(&mut self.table, &mut rows.table);
-    }
-}
-
-impl pb::FitChunk {
-    /// Its tensors, each with the name of its field.
-    pub fn tensors(&mut self) -> [(&'static str, &mut Option<pb::Tensor>); 7] {
-        [
-            ("features", &mut self.features),
-            ("target", &mut self.target),
-            ("weight", &mut self.weight),
-            ("precision", &mut self.precision),
-            ("cluster", &mut self.cluster),
-            ("offset", &mut self.offset),
-            ("trials", &mut self.trials),
-        ]
-    }
 }
 
 /// A request in domain types, any of which a batch's common request may yet supply. They are all
@@ -127,11 +88,7 @@ impl pb::FitChunk {
 struct Parts {
     features: Option<Tensor<'static>>,
     target: Option<Tensor<'static>>,
-    weight: Option<Tensor<'static>>,
-    precision: Option<Tensor<'static>>,
-    cluster: Option<Tensor<'static>>,
-    offset: Option<Tensor<'static>>,
-    trials: Option<Tensor<'static>>,
+    per_row: PerRow<'static>,
     table: Option<Table<'static>>,
     formula: Option<Arc<Formula>>,
     /// With the memory that one copy of them takes.
@@ -163,13 +120,9 @@ impl Parts {
                 + (PARSED_BYTES * request.formula.len()) as f64,
             form: rows.target.as_ref().map(Form::of_tensor).or_else(|| rows.table.as_ref()?.form()),
             options: options(&request)?,
-            features: optional("features", rows.features)?,
-            target: optional("target", rows.target)?,
-            weight: optional("weight", rows.weight)?,
-            precision: optional("precision", rows.precision)?,
-            cluster: optional("cluster", rows.cluster)?,
-            offset: optional("offset", rows.offset)?,
-            trials: optional("trials", rows.trials)?,
+            features: optional("features", rows.features.take())?,
+            target: optional("target", rows.target.take())?,
+            per_row: rows.take_per_row()?,
             formula: (!request.formula.is_empty())
                 .then(|| Formula::parse(&request.formula).map(Arc::new))
                 .transpose()?,
@@ -193,11 +146,7 @@ impl Parts {
         Self {
             features: or(self.features, &common.features),
             target: or(self.target, &common.target),
-            weight: or(self.weight, &common.weight),
-            precision: or(self.precision, &common.precision),
-            cluster: or(self.cluster, &common.cluster),
-            offset: or(self.offset, &common.offset),
-            trials: or(self.trials, &common.trials),
+            per_row: self.per_row.or(&common.per_row),
             table: merged(self.table, &common.table),
             formula: or(self.formula, &common.formula),
             feature_names: or(self.feature_names, &common.feature_names),
@@ -224,9 +173,7 @@ impl Parts {
     }
 
     fn into_input(self) -> Result<Input> {
-        let Self {
-            features, target, weight, precision, cluster, offset, trials, skip_missing, ..
-        } = self;
+        let Self { features, target, per_row, skip_missing, .. } = self;
         let (intercept, feature_names) =
             (!self.no_intercept, self.feature_names.map(|(names, _)| names));
         let (table, formula) = match (self.table, self.formula) {
@@ -250,11 +197,7 @@ impl Parts {
                 return Ok(Input::Matrix(Data {
                     features,
                     target,
-                    weight,
-                    precision,
-                    cluster,
-                    offset,
-                    trials,
+                    per_row,
                     feature_names,
                     intercept,
                     skip_missing,
@@ -273,17 +216,7 @@ impl Parts {
                 "is set together with a formula, which stands in its place",
             ));
         }
-        Ok(Input::Table(TableData {
-            table,
-            formula,
-            weight,
-            precision,
-            cluster,
-            offset,
-            trials,
-            intercept,
-            skip_missing,
-        }))
+        Ok(Input::Table(TableData { table, formula, per_row, intercept, skip_missing }))
     }
 
     /// With the least that it will take, which is known without a look at its rows.

@@ -22,6 +22,7 @@ mod estimator;
 mod evaluate;
 mod fit;
 mod fit_reply;
+mod fit_rows;
 mod fitting;
 mod formula;
 mod inspect;

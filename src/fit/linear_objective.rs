@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::data::Data;
+use super::data::{Data, PerRow};
 use super::design::Design;
 use super::limits::require_solvable;
 use super::model::ModelKind;
@@ -100,7 +100,7 @@ impl<'a> Shard<'a> {
     fn data(&self) -> Data<'a> {
         Data {
             features: self.features.clone(),
-            weight: self.weight.clone(),
+            per_row: PerRow { weight: self.weight.clone(), ..PerRow::default() },
             ..Data::location(self.target.clone())
         }
     }

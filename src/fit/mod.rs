@@ -31,7 +31,8 @@ mod verification;
 mod warning;
 
 pub use crate::expression::Expr;
-pub use data::{Column, Data, Table};
+pub(crate) use data::per_row_inputs;
+pub use data::{Column, Data, PerRow, Table};
 pub use estimators::{
     CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
     MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
@@ -79,7 +80,11 @@ fn fit_laid_out(
     estimator.with_method(|method| {
         method.check(data, options)?;
         let problem = "is set, but only glm with the binomial family has trials";
-        options::refuse_if(data.trials.is_some() && !method.takes_trials(), "trials", problem)?;
+        options::refuse_if(
+            data.per_row.trials.is_some() && !method.takes_trials(),
+            "trials",
+            problem,
+        )?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
         let mut rows = Rows::select(data, layout, context)?.with_weights_as(options.weight_kind)?;
         if method.variable() == crate::loss::pointwise::Variable::Residual {

@@ -77,7 +77,7 @@ impl Options {
     /// Refuses what only an estimator with standard errors could honour.
     pub(super) fn refuse_inference(&self, data: &Data<'_>, fit: &str) -> Result<()> {
         let problem = &format!("is set, but {fit} has no standard errors");
-        refuse_if(data.cluster.is_some(), "cluster", problem)?;
+        refuse_if(data.per_row.cluster.is_some(), "cluster", problem)?;
         refuse_if(self.inference != Inference::Default, "inference", problem)
     }
 }

@@ -116,7 +116,7 @@ pub fn finish(
             .feature_names
             .as_deref()
             .map_or(model.feature_names, <[_]>::to_vec),
-        needs_offset: rows.data.offset.is_some(),
+        needs_offset: rows.data.per_row.offset.is_some(),
         ..model
     };
     let (scale, exact_fit, outliers) = assessment
@@ -219,11 +219,11 @@ fn diagnose(
     let mut scorer = model.scorer()?;
     for row in 0..data.target.len() {
         data.read_row(row, &mut features);
-        let offset = data.offset.as_ref().map_or(0.0, |offset| offset.get(row));
+        let offset = data.per_row.offset.as_ref().map_or(0.0, |offset| offset.get(row));
         let fitted = model.link.response(scorer(&features) + offset);
         // The label -1 is the probability 0.
         let least = if is_probability { 0.0 } else { f64::NEG_INFINITY };
-        let trials = data.trials.as_ref().map_or(1.0, |trials| trials.get(row));
+        let trials = data.per_row.trials.as_ref().map_or(1.0, |trials| trials.get(row));
         let residual = data.target.get(row).clamp(least, f64::INFINITY) / trials - fitted;
         let place = kept.next_if(|(_, kept)| **kept == row).map(|(place, _)| place);
         match (

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::data::{Data, MISSING, Table, require_rows};
+use super::data::{Data, MISSING, PerRow, Table};
 use super::estimators::{Estimator, Footprint};
 use super::formula::{Binding, Encoding, Expansion, Formula, Interned};
 use super::options::Options;
@@ -36,16 +36,8 @@ pub struct TableData<'a> {
     pub table: Table<'a>,
     /// The response and the terms.
     pub formula: Arc<Formula>,
-    /// `[n]`: how much each row counts.
-    pub weight: Option<Tensor<'a>>,
-    /// `[n]` inverse variances.
-    pub precision: Option<Tensor<'a>>,
-    /// `[n]` integer ids.
-    pub cluster: Option<Tensor<'a>>,
-    /// `[n]`, added to any offset in the formula.
-    pub offset: Option<Tensor<'a>>,
-    /// `[n]` binomial trials.
-    pub trials: Option<Tensor<'a>>,
+    /// Weights and the like.
+    pub per_row: PerRow<'a>,
     /// If false, the model has no intercept, as if the formula said so.
     pub intercept: bool,
     /// Whether a missing value in a column that the formula uses drops its row.
@@ -56,17 +48,7 @@ impl<'a> TableData<'a> {
     /// Unweighted rows.
     pub fn new(table: Table<'a>, formula: impl Into<Arc<Formula>>) -> Self {
         let formula = formula.into();
-        Self {
-            table,
-            formula,
-            weight: None,
-            precision: None,
-            cluster: None,
-            offset: None,
-            trials: None,
-            intercept: true,
-            skip_missing: false,
-        }
+        Self { table, formula, per_row: PerRow::default(), intercept: true, skip_missing: false }
     }
 
     /// A guess at its extent that takes no look at the rows.
@@ -81,18 +63,9 @@ impl<'a> TableData<'a> {
     /// Which rows take part, and which are left out for a missing value.
     fn select(&self, columns: &[&str], context: &Context) -> Result<(Vec<bool>, Vec<usize>)> {
         let count = self.table.rows();
-        require_rows(
-            count,
-            [
-                ("weight", self.weight.as_ref()),
-                ("precision", self.precision.as_ref()),
-                ("cluster", self.cluster.as_ref()),
-                ("offset", self.offset.as_ref()),
-                ("trials", self.trials.as_ref()),
-            ],
-        )?;
+        self.per_row.require_rows(count)?;
         let mut kept = vec![true; count];
-        for factors in [&self.weight, &self.precision, &self.trials].into_iter().flatten() {
+        for (_, factors) in self.per_row.multipliers() {
             kept.iter_mut().enumerate().for_each(|(row, kept)| *kept &= factors.get(row) != 0.0);
         }
         let mut is_missing = vec![false; count];
@@ -108,7 +81,7 @@ impl<'a> TableData<'a> {
                 (kept[row], is_missing[row]) = (false, true);
             }
         }
-        if let Some(offset) = self.offset.as_ref().filter(|_| self.skip_missing) {
+        if let Some(offset) = self.per_row.offset.as_ref().filter(|_| self.skip_missing) {
             kept.iter_mut().enumerate().for_each(|(row, kept)| *kept &= !offset.get(row).is_nan());
         }
         if !kept.contains(&true) {
@@ -255,7 +228,7 @@ impl<'a> Expanded<'a> {
     pub fn fit(self, estimator: &Estimator, options: &Options, context: &Context) -> Result<Fit> {
         let Self { data, expansion, intercept, kept, target, _codes } = self;
         let mut offset = expansion.offset(&|row| kept[row], context)?;
-        if let Some((sum, given)) = offset.as_mut().zip(data.offset.as_ref()) {
+        if let Some((sum, given)) = offset.as_mut().zip(data.per_row.offset.as_ref()) {
             add_scaled(sum, 1.0, &given.to_vec(0..given.len()));
         }
         let features = features(&expansion, &kept, context)?;
@@ -263,11 +236,8 @@ impl<'a> Expanded<'a> {
         let matrix = Data {
             features,
             target: target.into(),
-            weight: data.weight.clone(),
-            precision: data.precision.clone(),
-            cluster: data.cluster.clone(),
-            offset: offset.map(Tensor::from).or_else(|| data.offset.clone()),
-            trials: data.trials.clone(),
+            per_row: PerRow { offset: offset.map(Tensor::from), ..PerRow::default() }
+                .or(&data.per_row),
             feature_names: Some(encoding.feature_names().into()),
             intercept,
             skip_missing: data.skip_missing,
@@ -275,7 +245,8 @@ impl<'a> Expanded<'a> {
         let mut fit = super::fit_laid_out(&matrix, &layout, estimator, options, context)
             .map_err(|error| in_table_terms(error, &encoding))?;
         for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
-            (model.needs_offset, model.formula) = (data.offset.is_some(), Some(encoding.clone()));
+            (model.needs_offset, model.formula) =
+                (data.per_row.offset.is_some(), Some(encoding.clone()));
         }
         Ok(fit)
     }

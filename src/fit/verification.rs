@@ -42,7 +42,8 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
             .fold((model.intercept, model.intercept.abs()), |(sum, size), term| {
                 (sum + term, size + term.abs())
             });
-        let root = rows.data.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt());
+        let root =
+            rows.data.per_row.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt());
         let target = rows.target.get(row);
         if size.is_finite() {
             targets.push(target);
@@ -61,7 +62,7 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
         };
     }
     // Under unequal weights, the rows of a sample are no guide to those that set the scale.
-    if rows.data.weight.is_some() || estimate.borrows_scale {
+    if rows.data.per_row.weight.is_some() || estimate.borrows_scale {
         return Ok(());
     }
     let Some(Assessment { scale, outliers: Some(Outliers { threshold, .. }), .. }) = assessment

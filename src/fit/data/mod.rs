@@ -2,6 +2,7 @@
 
 mod collinearity;
 mod layout;
+mod per_row;
 mod rows;
 mod separation;
 mod table;
@@ -9,6 +10,9 @@ mod weights;
 
 pub(super) use collinearity::Collinearity;
 pub(super) use layout::{Block, Factor, Layout};
+pub use per_row::PerRow;
+pub(crate) use per_row::per_row_inputs;
+pub(super) use per_row::require_rows;
 pub(super) use rows::Rows;
 pub(super) use separation::with_separating_cause;
 pub(super) use table::MISSING;
@@ -29,16 +33,8 @@ pub struct Data<'a> {
     pub features: Option<Tensor<'a>>,
     /// `[n]`.
     pub target: Tensor<'a>,
-    /// `[n]`: how much each row counts. See [`WeightKind`](super::WeightKind).
-    pub weight: Option<Tensor<'a>>,
-    /// `[n]` inverse variances: the row is scaled by the root.
-    pub precision: Option<Tensor<'a>>,
-    /// `[n]` integer ids. The errors of rows that share one may be correlated.
-    pub cluster: Option<Tensor<'a>>,
-    /// `[n]`, added to each row's score with no coefficient.
-    pub offset: Option<Tensor<'a>>,
-    /// `[n]` whole numbers, for a binomial model: the target is the successes out of so many.
-    pub trials: Option<Tensor<'a>>,
+    /// Weights and the like.
+    pub per_row: PerRow<'a>,
     /// A name for each feature, which the model keeps and the summary shows.
     pub feature_names: Option<Arc<[String]>>,
     /// Whether the model has a constant term.
@@ -58,11 +54,7 @@ impl<'a> Data<'a> {
         Self {
             features: None,
             target: target.into(),
-            weight: None,
-            precision: None,
-            cluster: None,
-            offset: None,
-            trials: None,
+            per_row: PerRow::default(),
             feature_names: None,
             intercept: true,
             skip_missing: false,
@@ -112,16 +104,7 @@ impl<'a> Data<'a> {
         }
         let count = self.features.as_ref().unwrap_or(&self.target).shape()[0];
         require_rows(count, [("target", Some(&self.target))])?;
-        require_rows(
-            count,
-            [
-                ("weight", self.weight.as_ref()),
-                ("precision", self.precision.as_ref()),
-                ("cluster", self.cluster.as_ref()),
-                ("offset", self.offset.as_ref()),
-                ("trials", self.trials.as_ref()),
-            ],
-        )
+        self.per_row.require_rows(count)
     }
 
     pub(in crate::fit) fn check_shapes(&self) -> Result<()> {
@@ -158,7 +141,7 @@ impl<'a> Data<'a> {
         let mut rows = Vec::new();
         for (tensor, width) in [
             (Some(&self.target), 1),
-            (self.offset.as_ref(), 1),
+            (self.per_row.offset.as_ref(), 1),
             (self.features.as_ref(), self.feature_count()),
         ] {
             if let Some(tensor) = tensor
@@ -184,23 +167,10 @@ impl<'a> Data<'a> {
         });
         let mut cells = features
             .chain([("target", &self.target, row)])
-            .chain(self.offset.iter().map(|offset| ("offset", offset, row)));
+            .chain(self.per_row.offset.iter().map(|offset| ("offset", offset, row)));
         if self.skip_missing && cells.clone().any(|(_, tensor, index)| tensor.get(index).is_nan()) {
             return Ok(());
         }
         cells.try_for_each(|(name, tensor, index)| Domain::Any.check("a fit", name, tensor, index))
     }
-}
-
-/// Refuses any of the named `tensors` that does not have `count` entries.
-pub fn require_rows<const N: usize>(
-    count: usize,
-    tensors: [(&str, Option<&Tensor<'_>>); N],
-) -> Result<()> {
-    for (name, tensor) in tensors {
-        if let Some(tensor) = tensor.filter(|tensor| !tensor.has_shape(&[count])) {
-            return Err(tensor.refuse_shape(name, format_args!("have one entry a row, [{count}]")));
-        }
-    }
-    Ok(())
 }

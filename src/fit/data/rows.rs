@@ -31,10 +31,7 @@ impl<'a> Rows<'a> {
         data.check_shapes()?;
         let length = data.target.len();
         let mut used = vec![true; length];
-        for (name, factors) in
-            [("weight", &data.weight), ("precision", &data.precision), ("trials", &data.trials)]
-        {
-            let Some(factors) = factors else { continue };
+        for (name, factors) in data.per_row.multipliers() {
             for (row, (used, factor)) in
                 used.iter_mut().zip(factors.to_vec::<f64>(0..length)).enumerate()
             {
@@ -72,6 +69,7 @@ impl<'a> Rows<'a> {
             ));
         }
         let count = data
+            .per_row
             .weight
             .as_ref()
             .map_or(kept.len() as f64, |weight| kept.iter().map(|&row| weight.get(row)).sum());
@@ -86,7 +84,7 @@ impl<'a> Rows<'a> {
             data,
             layout,
             target: data.target.clone(),
-            offset: data.offset.as_ref(),
+            offset: data.per_row.offset.as_ref(),
             kept,
             skipped,
             count,
@@ -123,19 +121,20 @@ impl<'a> Rows<'a> {
 
     /// The root of each kept row's precision, which the row is multiplied by.
     pub fn precision_roots(&self) -> Option<Vec<f64>> {
-        let precision = self.data.precision.as_ref()?;
+        let precision = self.data.per_row.precision.as_ref()?;
         Some(self.gather(precision).into_iter().map(f64::sqrt).collect())
     }
 
     /// How many observations a kept row stands for.
     pub fn count_of(&self, row: usize) -> f64 {
-        let given = self.data.weight.as_ref().map_or(1.0, |weight| weight.get(self.kept[row]));
+        let given =
+            self.data.per_row.weight.as_ref().map_or(1.0, |weight| weight.get(self.kept[row]));
         self.mean_weight.map_or(given, |mean| given / mean)
     }
 
     /// [`Rows::count_of`] each kept row, if there are weights.
     pub fn counts(&self) -> Option<Vec<f64>> {
-        let mut counts = self.gather(self.data.weight.as_ref()?);
+        let mut counts = self.gather(self.data.per_row.weight.as_ref()?);
         self.mean_weight.iter().for_each(|mean| counts.iter_mut().for_each(|own| *own /= mean));
         Some(counts)
     }
@@ -156,7 +155,7 @@ impl<'a> Rows<'a> {
         if loss.variable() == Variable::Residual {
             return Ok(());
         }
-        if data.precision.is_some() {
+        if data.per_row.precision.is_some() {
             let problem = format!(
                 "scales residuals, and {} is not a function of the residual. For means of counts or amounts, use the estimator glm, which takes precision. For shares, use its trials",
                 loss.name()
@@ -183,7 +182,7 @@ impl<'a> Rows<'a> {
         if self.kept.len() >= coefficients && self.count > coefficients as f64 {
             return require_solvable(coefficients);
         }
-        if data.weight.is_some()
+        if data.per_row.weight.is_some()
             && self.mean_weight.is_none()
             && self.count <= coefficients as f64
             && data.target.len() > coefficients

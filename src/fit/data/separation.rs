@@ -12,8 +12,9 @@ pub fn with_separating_cause(error: Error, rows: &Rows<'_>, variable: Variable) 
         return error;
     }
     let target = |place: usize| rows.target.get(rows.kept[place]);
-    let trials =
-        |place: usize| rows.data.trials.as_ref().map_or(1.0, |all| all.get(rows.kept[place]));
+    let trials = |place: usize| {
+        rows.data.per_row.trials.as_ref().map_or(1.0, |all| all.get(rows.kept[place]))
+    };
     let is_count = !variable.target().is_label();
     // Whether a row's loss falls for ever as its score goes down, and as it goes up.
     let falls = (0..rows.kept.len())

@@ -11,7 +11,7 @@ const REMARKABLE_RATIO: f64 = 3.0;
 impl Rows<'_> {
     /// The same rows, whose weights are of this `kind`. A fraction cannot be a count.
     pub fn with_weights_as(self, kind: Option<WeightKind>) -> Result<Self> {
-        let Some(weight) = &self.data.weight else {
+        let Some(weight) = &self.data.per_row.weight else {
             return refuse_if(kind.is_some(), "weight_kind", "is set, but there is no weight")
                 .map(|()| self);
         };

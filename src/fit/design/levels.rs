@@ -43,7 +43,7 @@ impl Level {
         members: FixedBitSet,
         direction: impl FnOnce() -> Option<Vec<f64>>,
     ) -> Option<Self> {
-        let count = match rows.data.weight {
+        let count = match rows.data.per_row.weight {
             Some(_) => members.ones().map(|row| rows.count_of(row)).sum(),
             None => members.count_ones(..) as f64,
         };

@@ -126,7 +126,7 @@ impl Problem {
         target.iter_mut().for_each(|value| *value = (*value - center) * factor);
         target.iter_mut().zip(roots.unwrap_or_default()).for_each(|(value, root)| *value *= root);
         target.iter_mut().for_each(|value| *value = value.clamp(-LARGEST, LARGEST));
-        let weights_are_equal = data.weight.as_ref().is_none_or(|weight| {
+        let weights_are_equal = data.per_row.weight.as_ref().is_none_or(|weight| {
             rows.kept.iter().all(|&row| weight.get(row) == weight.get(rows.kept[0]))
         });
         let mut weights = match rows.counts() {

@@ -58,7 +58,7 @@ impl Method for IsotonicEstimator {
         }
         refuse_if(!data.intercept, "no_intercept", "has no meaning for isotonic")?;
         refuse_if(
-            data.offset.is_some(),
+            data.per_row.offset.is_some(),
             "offset",
             "is for linear models, and isotonic is not one",
         )?;

@@ -49,14 +49,14 @@ impl Dependence {
     /// Refuses two kinds of dependence at once.
     pub fn check(data: &Data<'_>, options: &Options) -> Result<()> {
         refuse_if(
-            data.cluster.is_some() && options.inference != Inference::Default,
+            data.per_row.cluster.is_some() && options.inference != Inference::Default,
             "cluster",
             "is set together with inference; give one or the other",
         )
     }
 
     pub fn new(rows: &Rows<'_>, options: &Options) -> Result<Self> {
-        if let Some(cluster) = &rows.data.cluster {
+        if let Some(cluster) = &rows.data.per_row.cluster {
             let allowed =
                 "ids must be whole numbers, sent as int64 if a float cannot tell them apart";
             let ids: Vec<i64> = (rows.kept.iter())
@@ -75,7 +75,7 @@ impl Dependence {
         if options.inference != Inference::Autocorrelated {
             return Ok(Self::None);
         }
-        if let Some(weight) = &rows.data.weight
+        if let Some(weight) = &rows.data.per_row.weight
             && let Some(&row) = rows.kept.iter().find(|&&row| weight.get(row) != 1.0)
         {
             let allowed = "a row of a time series occurs once or not at all. For unequal variances, use precision";

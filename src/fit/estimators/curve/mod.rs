@@ -84,7 +84,7 @@ impl Method for CurveEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         refuse_if(!data.intercept, "no_intercept", "has no meaning for a curve")?;
         refuse_if(
-            data.offset.is_some(),
+            data.per_row.offset.is_some(),
             "offset",
             "is for linear models; add it to the curve's formula",
         )?;

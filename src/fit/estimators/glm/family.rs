@@ -66,9 +66,9 @@ impl Family {
 
     /// The kept rows' targets and trials. Refuses any that the family cannot have.
     pub(super) fn targets(self, rows: &Rows<'_>) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (targets, given) = (rows.gather(&rows.target), rows.data.trials.as_ref());
+        let (targets, given) = (rows.gather(&rows.target), rows.data.per_row.trials.as_ref());
         let trials = given.map_or_else(|| vec![1.0; targets.len()], |given| rows.gather(given));
-        let has_precision = rows.data.precision.is_some();
+        let has_precision = rows.data.per_row.precision.is_some();
         let is_count = |value: f64| (0.0..=LARGEST_COUNT).contains(&value) && value.fract() == 0.0;
         for (&row, &target, &trials) in itertools::izip!(&rows.kept, &targets, &trials) {
             if let Some(given) = given.filter(|_| !is_count(trials)) {

@@ -68,7 +68,7 @@ struct Found {
 impl Method for GlmEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         self.delta.map(|delta| parameter::positive("glm.delta", delta)).transpose()?;
-        let has_precision = data.precision.is_some();
+        let has_precision = data.per_row.precision.is_some();
         let problem = "is set, but a share's precision is its number of trials; give its successes, and set trials";
         refuse_if(has_precision && self.family == Family::Binomial, "precision", problem)?;
         let problem =
