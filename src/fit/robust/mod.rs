@@ -7,7 +7,7 @@ mod scale;
 mod subsampling;
 mod weights;
 
-pub use fixed_point::ScaleSearch;
+pub use fixed_point::{Alternation, NextScale, Round, relative_gap};
 pub use influence::{Influence, Jets, irls_weight, irls_weights};
 pub use psi::{Moments, Norm};
 pub use scale::{BREAKDOWN_C, Chi, NORMAL_MAD, ScaleRule};

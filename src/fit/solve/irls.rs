@@ -13,7 +13,10 @@ use super::line_search::{Line, search};
 use super::{Iterate, Iterations};
 use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
-use crate::fit::robust::{Jets, NORMAL_MAD, ScaleRule, ScaleSearch, irls_weight, irls_weights};
+use crate::fit::robust::{
+    Alternation, Jets, NORMAL_MAD, NextScale, Round, ScaleRule, irls_weight, irls_weights,
+    relative_gap,
+};
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
@@ -34,8 +37,15 @@ const MOST_REWEIGHTINGS: usize = 200;
 const FEW_ROWS: usize = 500;
 /// How many iterations one way of solving for the MAD gets, before the other is tried.
 const PATIENCE: u32 = 300;
-/// Bisection closes any bracket on the scale in fewer moves than this.
-const MOST_SCALE_MOVES: usize = 200;
+/// One rough step between the scale's moves is enough at first. Bisection closes any bracket in time.
+const ALTERNATION: Alternation = Alternation {
+    roughness: 0.5,
+    largest_gap: f64::INFINITY,
+    first_gap: f64::INFINITY,
+    closing: 0.5,
+    wide: f64::INFINITY,
+    most_rounds: 200,
+};
 /// This much of the IRLS weights is added to the curvature, for a way to go where too few rows are curved.
 const TRACE: f64 = 1e-6;
 /// A scale may be on its way to 0, which iterating would only approach, once it is this fraction of
@@ -194,40 +204,34 @@ impl Solver<'_> {
     /// Alternates between minimising at a fixed scale and moving the scale. Returns false if no
     /// scale was found that reproduces itself.
     fn alternate(&mut self, iterations: &mut Iterations) -> Result<bool> {
-        let mut scales = ScaleSearch::new();
-        // While the scale closes in fast, one rough step between its moves is enough.
-        let (mut gap, mut rough) = (f64::INFINITY, true);
         let give_up_at = iterations.taken()
             + if matches!(self.rule, ScaleRule::Mad) { PATIENCE } else { u32::MAX / 2 };
-        for _ in 0..MOST_SCALE_MOVES {
+        let outcome = ALTERNATION.run(self.at.scale, self.floor, |scale, slack| {
+            self.at.scale = scale;
             let tolerance = self.tolerance();
-            let enough = if rough { 0.5 * gap } else { 0.0 }.max(tolerance);
             let (decrement, before) =
-                match self.minimise_at_scale(enough, give_up_at, iterations)? {
+                match self.minimise_at_scale(slack.max(tolerance), give_up_at, iterations)? {
                     Descent::Reached { decrement, before } => (decrement, before),
-                    Descent::OutOfPatience => return Ok(false),
+                    Descent::OutOfPatience => return Ok(Round::Done(false)),
                     Descent::Capped => {
                         self.at.scale = self.residual_scale()?;
-                        return Ok(true);
+                        return Ok(Round::Done(true));
                     }
                 };
-            let (scale, found) = (self.at.scale, self.residual_scale()?);
-            let last_gap = std::mem::replace(&mut gap, (found / scale - 1.0).abs());
+            let found = self.residual_scale()?;
             // Where steps shrink this fast, one more would only confirm that nothing is left.
             let shrinking_fast = before.is_finite() && decrement < SHRINKING_FAST * before;
-            let solved =
-                decrement <= tolerance || (shrinking_fast && decrement <= LOOSEST * TOLERANCE);
-            if found == 0.0 || (gap <= tolerance && solved) {
+            let is_exact = decrement <= tolerance;
+            let solved = is_exact || (shrinking_fast && decrement <= LOOSEST * TOLERANCE);
+            let moves = relative_gap(found, scale) > tolerance;
+            if found == 0.0 || (solved && !moves) {
                 self.at.scale = found;
-                return Ok(true);
+                return Ok(Round::Done(true));
             }
-            rough &= gap < 0.5 * last_gap;
-            if gap > tolerance {
-                let Some(next) = scales.next(scale, found, decrement <= tolerance) else { break };
-                self.at.scale = next.max(self.floor);
-            }
-        }
-        Ok(false)
+            let next = if moves { NextScale::Searched { is_exact } } else { NextScale::Same };
+            Ok(Round::Left { scale, found, next })
+        })?;
+        Ok(outcome.unwrap_or(false))
     }
 
     /// Newton steps at the present scale, until one's decrement is at most `enough`.

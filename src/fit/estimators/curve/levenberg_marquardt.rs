@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 
 use super::regression::{Losses, Point, Regression};
 use crate::error::Result;
-use crate::fit::robust::ScaleSearch;
+use crate::fit::robust::{Alternation, NextScale, Round, relative_gap};
 use crate::fit::solve::Iterations;
 use crate::loss::{PointwiseLoss, TukeyBiweight};
 use crate::numeric::linear_algebra::dot;
@@ -40,8 +40,15 @@ const COLLAPSING: f64 = 1e4;
 const REACH: f64 = 100.0;
 /// A curve that can pass through all its rows gets there from nearby in fewer steps than this.
 const STEPS_FOR_THE_REST: u32 = 30;
-/// Bisection closes any bracket on the scale in fewer moves than this.
-const MOST_SCALE_MOVES: usize = 300;
+/// A rough minimum between the scale's moves is enough at first. Bisection closes any bracket in time.
+const ALTERNATION: Alternation = Alternation {
+    roughness: 0.1,
+    largest_gap: 1.0,
+    first_gap: 1.0,
+    closing: 0.7,
+    wide: 0.1,
+    most_rounds: 300,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -76,39 +83,31 @@ impl<'a> Search<'a> {
     pub fn solve(&mut self, floor: f64, iterations: &mut Iterations) -> Result<Outcome> {
         let regression = self.regression;
         let mad = |at: &Point| regression.row_weights().mad(&at.residuals).max(floor);
-        let (mut scales, mut gap, mut rough) = (ScaleSearch::new(), 1.0_f64, true);
-        self.scale = mad(&self.at);
-        for _ in 0..MOST_SCALE_MOVES {
+        let outcome = ALTERNATION.run(mad(&self.at), floor, |scale, slack| {
+            self.scale = scale;
             let noise = regression.noise(&self.at);
             if self.scale <= COLLAPSING * noise && floor == 0.0 {
                 self.fit_the_rest(noise)?;
                 if self.snap(noise, iterations)? {
-                    return Ok(Outcome::Converged);
+                    return Ok(Round::Done(Outcome::Converged));
                 }
             }
-            // While the scale closes in fast, a rough minimum between its moves is enough.
             let tolerance = TOLERANCE + noise / self.scale;
-            let enough = if rough { 0.1 * gap.min(1.0) } else { 0.0 }.max(tolerance);
+            let enough = slack.max(tolerance);
             let outcome = self.descend(&regression.loss, enough, iterations)?;
             let found = mad(&self.at);
-            let last_gap = std::mem::replace(&mut gap, (found / self.scale - 1.0).abs());
+            let gap = relative_gap(found, self.scale);
             let is_exact = enough == tolerance || outcome == Outcome::Stalled;
             let leeway = if outcome == Outcome::Stalled { STALLED } else { 10.0 * tolerance };
             if outcome == Outcome::Capped || (is_exact && gap <= leeway) {
                 self.scale = found.max(noise);
-                return Ok(outcome);
+                return Ok(Round::Done(outcome));
             }
-            rough &= gap < 0.7 * last_gap || gap > 0.1;
-            self.scale = match is_exact || !rough || gap < 0.1 {
-                _ if regression.is_least_squares => found,
-                true => match scales.next(self.scale, found, is_exact) {
-                    Some(next) => next.max(floor),
-                    None => break,
-                },
-                false => found,
-            };
-        }
-        Ok(Outcome::Stalled)
+            let is_plain = regression.is_least_squares || !(is_exact || gap < ALTERNATION.wide);
+            let next = if is_plain { NextScale::Found } else { NextScale::Searched { is_exact } };
+            Ok(Round::Left { scale: self.scale, found, next })
+        })?;
+        Ok(outcome.unwrap_or(Outcome::Stalled))
     }
 
     /// Brings the other rows nearer, where that leaves most rows on the curve. A flat baseline alone

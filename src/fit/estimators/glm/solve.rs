@@ -9,7 +9,7 @@ use super::expectations::Expectations;
 use super::family::{Count, Family};
 use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Problem, too_wild};
-use crate::fit::robust::{NORMAL_MAD, PIECE, ScaleSearch};
+use crate::fit::robust::{Alternation, NORMAL_MAD, NextScale, PIECE, Round, relative_gap};
 use crate::fit::solve::convex::{Objective, Penalty};
 use crate::fit::solve::{Iterations, line_search};
 use crate::fit::warning::{Concern, Warning};
@@ -31,6 +31,15 @@ const RUNAWAY_STEPS: u32 = 6;
 const CAP: f64 = 20.0;
 /// Newton's hessian is used if each pivot keeps this fraction of its diagonal.
 const DEFINITE: f64 = 1e-10;
+/// A gamma's deviation moves slowly, so its fits may stay rough until the end. Iterations bound its rounds.
+const ALTERNATION: Alternation = Alternation {
+    roughness: 0.01,
+    largest_gap: f64::INFINITY,
+    first_gap: 1.0,
+    closing: f64::INFINITY,
+    wide: 0.0,
+    most_rounds: usize::MAX,
+};
 /// The rows in one parallel task.
 const TASK: usize = 2_048;
 /// A gamma's coefficient of variation has collapsed below this, and has no solution above that.
@@ -186,32 +195,30 @@ impl Equations<'_> {
 
     /// Alternates between a gamma's coefficients and the deviation at which psi² has its expectation.
     fn solve_with_deviation(&self, at: &mut Solution, iterations: &mut Iterations) -> Result<()> {
-        let (mut search, mut gap) = (ScaleSearch::new(), 1.0_f64);
-        loop {
-            let enough = (0.01 * gap).max(TOLERANCE);
+        let outcome = ALTERNATION.run(at.deviation, DEVIATIONS.0, |deviation, slack| {
+            at.deviation = deviation;
+            let enough = slack.max(TOLERANCE);
             self.ascend(at, enough, iterations)?;
             let clipped =
                 self.by_row(&at.terms, |term| term.residual.clamp(-self.delta, self.delta));
             let mean_square =
                 sum_pairs(&clipped, &self.problem.weights, |psi, own| own * psi * psi);
             let found = at.deviation * (mean_square / at.terms[0].expected.psi_squared).sqrt();
-            gap = (found / at.deviation - 1.0).abs();
+            let gap = relative_gap(found, deviation);
             let has_collapsed = at.deviation <= DEVIATIONS.0 && found <= at.deviation;
             if enough == TOLERANCE && gap < TOLERANCE + self.noise(at)
                 || has_collapsed
                 || !iterations.converged()
             {
-                return Ok(());
+                return Ok(Round::Done(()));
             }
             if found > DEVIATIONS.1 {
                 let problem = "has too many values far above the rest for a gamma's dispersion to be estimated. Fit its logarithm by mm instead";
                 return Err(Error::new(Reason::NoMinimum, "target", problem));
             }
-            let Some(next) = search.next(at.deviation, found, enough == TOLERANCE) else {
-                return Ok(());
-            };
-            at.deviation = next.max(DEVIATIONS.0);
-        }
+            Ok(Round::Left { scale: deviation, found, next: NextScale::Searched { is_exact: enough == TOLERANCE } })
+        });
+        outcome.map(drop)
     }
 
     /// What rounding alone makes of a step, in standard deviations of a typical row.
