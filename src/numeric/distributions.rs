@@ -8,6 +8,19 @@ use super::{float_at, float_rank};
 /// From here on the incomplete beta function loses digits, and a first-order expansion is enough.
 const NEARLY_NORMAL: f64 = 1e4;
 
+/// The chance that clean data have any point beyond a threshold, on each side.
+#[derive(Clone, Copy)]
+pub struct FalseAlarms {
+    pub each_side: f64,
+}
+
+impl FalseAlarms {
+    /// The tail that each of `count` points is allowed on one side, by Bonferroni's bound.
+    pub fn tail(self, count: f64) -> f64 {
+        self.each_side / count.max(1.0)
+    }
+}
+
 /// The half-width of Student's t that holds `level` of it.
 pub fn t_quantile(level: f64, degrees_of_freedom: f64) -> f64 {
     t_beyond((1.0 - level) / 2.0, degrees_of_freedom)

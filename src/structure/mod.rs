@@ -11,10 +11,11 @@ pub mod smooth;
 use crate::error::{Error, Reason, Result};
 use crate::fit::robust::NORMAL_MAD;
 use crate::loss::parameter;
+use crate::numeric::distributions::FalseAlarms;
 use crate::numeric::{Tensor, median};
 
-/// The chance, on each side, that clean data have any point beyond a default threshold.
-const FALSE_ALARMS: f64 = 0.005;
+/// Under a default threshold, one clean table in a hundred has an outlier.
+const FALSE_ALARMS: FalseAlarms = FalseAlarms { each_side: 0.005 };
 
 /// The elements of the field `name`, which must all be finite.
 fn finite_values(name: &str, tensor: &Tensor<'_>) -> Result<Vec<f64>> {

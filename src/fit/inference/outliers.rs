@@ -9,11 +9,11 @@ use crate::fit::robust::NORMAL_MAD;
 use crate::fit::solve::Iterate;
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
-use crate::numeric::distributions::t_beyond;
+use crate::numeric::distributions::{FalseAlarms, t_beyond};
 
 /// The chance that a clean table has a row beyond the threshold on one side. Both sides make 3%,
 /// which leaves room for the approximations below to stay under 5%.
-const FALSE_ALARMS: f64 = 0.015;
+const FALSE_ALARMS: FalseAlarms = FalseAlarms { each_side: 0.015 };
 
 /// How the scale was found, which decides how far it tends to fall short when p is not small.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ impl Yardstick {
                 Self::RedescendingMad => (1.0 + 6.0 * crowding) * (count / degrees).sqrt(),
                 Self::Unbiased => 1.0,
             };
-            shortfall * t_beyond(FALSE_ALARMS / count.max(1.0), 2.0 + degrees / 2.0)
+            shortfall * t_beyond(FALSE_ALARMS.tail(count), 2.0 + degrees / 2.0)
         })
     }
 }

@@ -25,9 +25,9 @@ const FEW_OFF: f64 = 2.0;
 const STEP_FRACTION: f64 = 0.02;
 /// A second value in less than this fraction of the rows may be a code for a failed reading.
 const RARE_FRACTION: f64 = 0.05;
-/// More than this fraction of the rows off a tied plane, and more than `MANY_OFF`, is a spread.
-const SPREAD_FRACTION: f64 = 0.1;
-const MANY_OFF: f64 = 4.0;
+/// So many rows off a tied plane are a spread. Beside a scale that is not quite 0, fewer will do.
+const OFF_THE_PLANE: Spread = Spread { fraction: 0.1, rows: 4.0 };
+const BESIDE_TIES: Spread = Spread { fraction: RARE_FRACTION, ..OFF_THE_PLANE };
 /// Among this many rows, a value that a third of all rows have is sure to come twice.
 const GLIMPSE: usize = 128;
 /// A row is a step off the plane if it is within this range of steps. Nearer, it shows only that the
@@ -43,6 +43,20 @@ const IMPLODED: f64 = 2.5;
 const REPEATS: f64 = 3.0;
 /// A floor is raised to this many times the residuals' rounding, so that a solver can work at it.
 const LEAST_FLOOR: f64 = 1e3;
+
+/// When the rows that lie off a fit through tied targets are their spread, and not a few wild values.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    /// They are more than this fraction of all rows, and more than so many.
+    pub fraction: f64,
+    pub rows: f64,
+}
+
+impl Spread {
+    pub fn is_shown_by(self, off: f64, count: f64) -> bool {
+        off > (self.fraction * count).max(self.rows)
+    }
+}
 
 /// A solution, and the floor that its scale was held above.
 pub struct Floored {
@@ -109,9 +123,7 @@ pub fn untied_size(
         let others = (0..targets.len()).filter(|&row| !is_tied(row));
         let mut others = others.map(|row| (residuals[row].abs(), rows.count_of(row))).collect_vec();
         let count: f64 = others.iter().map(|other| other.1).sum();
-        let telling =
-            (RARE_FRACTION * rows.count).max(MANY_OFF)..(1.0 - MODE_FRACTION) * rows.count;
-        (count > telling.start && count < telling.end)
+        (BESIDE_TIES.is_shown_by(count, rows.count) && count < (1.0 - MODE_FRACTION) * rows.count)
             .then(|| weighted_quantile(&mut others, 0.5))
             .filter(|&size| size > IMPLODED * scale)
     };
@@ -224,7 +236,7 @@ impl Plane {
             None
         } else if self.near >= (STEP_FRACTION * self.count).max(2.0) && !rare {
             Some((self.step, Concern::Ties))
-        } else if self.is_tied() && self.off > (SPREAD_FRACTION * self.count).max(MANY_OFF) {
+        } else if self.is_tied() && OFF_THE_PLANE.is_shown_by(self.off, self.count) {
             Some((self.typical_off, Concern::Ties))
         } else {
             too_few.filter(|_| evidence < self.off)

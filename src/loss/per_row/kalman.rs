@@ -1,7 +1,6 @@
 //! The likelihood of a Kalman filter, as a loss of its observations' offsets and variances.
 
 use std::f64::consts::TAU;
-use std::ops::{Add, Div, Mul, Sub};
 
 use super::output::Form;
 use super::plan::{Plan, Target};
@@ -10,6 +9,7 @@ use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::numeric::StateSpace;
+use crate::numeric::dual::Dual;
 use crate::numeric::kalman::{Cell, Scalar};
 
 /// The negative log likelihood of series under a linear state-space model.
@@ -96,8 +96,8 @@ impl RowLoss for KalmanNll {
                     let ((value, variance), [offset, logarithm]) =
                         (observe(cell), self.places(cell));
                     (
-                        Tangent(value, -vector[offset]),
-                        Tangent(variance, variance * vector[logarithm]),
+                        Dual { value, slopes: [-vector[offset]] },
+                        Dual { value: variance, slopes: [variance * vector[logarithm]] },
                     )
                 };
                 // Only a cancellation fails it, which the caller then reports.
@@ -109,53 +109,10 @@ impl RowLoss for KalmanNll {
                 for (place, cell) in smoothed.cells.iter().enumerate() {
                     let [offset, logarithm] = self.places(place);
                     [out[offset], out[logarithm]] =
-                        slopes(cell, moved(place).1).map(|slope| slope.1);
+                        slopes(cell, moved(place).1).map(|slope| slope.slopes[0]);
                 }
             })?;
         }
         Ok(())
-    }
-}
-
-/// A number, and its derivative along one direction.
-#[derive(Clone, Copy)]
-struct Tangent(f64, f64);
-
-impl From<f64> for Tangent {
-    fn from(value: f64) -> Self {
-        Self(value, 0.0)
-    }
-}
-
-impl Add for Tangent {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self(self.0 + other.0, self.1 + other.1)
-    }
-}
-
-impl Sub for Tangent {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self(self.0 - other.0, self.1 - other.1)
-    }
-}
-
-impl Mul for Tangent {
-    type Output = Self;
-
-    fn mul(self, other: Self) -> Self {
-        Self(self.0 * other.0, self.0 * other.1 + self.1 * other.0)
-    }
-}
-
-impl Div for Tangent {
-    type Output = Self;
-
-    fn div(self, other: Self) -> Self {
-        let quotient = self.0 / other.0;
-        Self(quotient, (self.1 - quotient * other.1) / other.0)
     }
 }

@@ -14,10 +14,36 @@ pub struct Ties {
     pub seen: bool,
 }
 
-/// A vector of `f64`, or a dual number over one.
-pub trait Number:
+/// What a dual number can be made of: an `f64`, a vector of them, or a dual number.
+pub trait Arithmetic:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
+    /// `value`, as a number like this one.
+    fn like(self, value: f64) -> Self;
+}
+
+impl Arithmetic for f64 {
+    fn like(self, value: f64) -> f64 {
+        value
+    }
+}
+
+impl<R: Real<Scalar = f64>> Arithmetic for R {
+    #[inline(always)]
+    fn like(self, value: f64) -> R {
+        self.splat(value)
+    }
+}
+
+impl<N: Arithmetic, const K: usize> Arithmetic for Dual<N, K> {
+    #[inline(always)]
+    fn like(self, value: f64) -> Self {
+        Self { value: self.value.like(value), slopes: [self.value.like(0.0); K] }
+    }
+}
+
+/// A vector of `f64`, or a dual number over one.
+pub trait Number: Arithmetic {
     type Plain: Real<Scalar = f64>;
 
     fn constant(value: Self::Plain) -> Self;
@@ -112,7 +138,13 @@ impl<N: Number, const K: usize> Dual<N, K> {
     }
 }
 
-impl<N: Number, const K: usize> Add for Dual<N, K> {
+impl<const K: usize> From<f64> for Dual<f64, K> {
+    fn from(value: f64) -> Self {
+        Self { value, slopes: [0.0; K] }
+    }
+}
+
+impl<N: Arithmetic, const K: usize> Add for Dual<N, K> {
     type Output = Self;
     #[inline(always)]
     fn add(self, other: Self) -> Self {
@@ -120,7 +152,7 @@ impl<N: Number, const K: usize> Add for Dual<N, K> {
     }
 }
 
-impl<N: Number, const K: usize> Sub for Dual<N, K> {
+impl<N: Arithmetic, const K: usize> Sub for Dual<N, K> {
     type Output = Self;
     #[inline(always)]
     fn sub(self, other: Self) -> Self {
@@ -128,7 +160,7 @@ impl<N: Number, const K: usize> Sub for Dual<N, K> {
     }
 }
 
-impl<N: Number, const K: usize> Mul for Dual<N, K> {
+impl<N: Arithmetic, const K: usize> Mul for Dual<N, K> {
     type Output = Self;
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
@@ -138,12 +170,11 @@ impl<N: Number, const K: usize> Mul for Dual<N, K> {
     }
 }
 
-impl<N: Number, const K: usize> Div for Dual<N, K> {
+impl<N: Arithmetic, const K: usize> Div for Dual<N, K> {
     type Output = Self;
     #[inline(always)]
     fn div(self, other: Self) -> Self {
-        let (quotient, inverse) =
-            (self.value / other.value, N::constant(other.plain().splat(1.0)) / other.value);
+        let (quotient, inverse) = (self.value / other.value, other.value.like(1.0) / other.value);
         dual!(quotient, k => (self.slopes[k] - quotient * other.slopes[k]) * inverse)
     }
 }

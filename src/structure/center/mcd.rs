@@ -332,7 +332,7 @@ pub fn fit(values: &[f64], width: usize, seed: u64, context: &Context) -> Result
     let factor = edge(&squares, factor, count) / bound(1.0 - ADMITTED, count as f64);
     Ok(Fit {
         distances: squares.iter().map(|square| (square / factor).sqrt()).collect(),
-        threshold: bound(2.0 * FALSE_ALARMS / rows, count as f64).sqrt(),
+        threshold: bound(2.0 * FALSE_ALARMS.tail(rows), count as f64).sqrt(),
         covariance: Mat::from_fn(width, width, |i, j| {
             factor * ellipsoid.covariance[(i.max(j), i.min(j))]
         }),

@@ -240,7 +240,7 @@ impl Completion {
 
         let threshold = self
             .outlier_threshold
-            .unwrap_or_else(|| normal_beyond(FALSE_ALARMS / cells.len() as f64));
+            .unwrap_or_else(|| normal_beyond(FALSE_ALARMS.tail(cells.len() as f64)));
         let ((offset, factors), objective) = (model.expand(), model.objective);
         let unit = model.scaling.unit_of_settings();
         let found = Completed {

@@ -26,7 +26,7 @@ const FEWEST: f64 = 40.0;
 
 /// For normal noise at `count` points: Bonferroni's bound, by Student's t as the scale is estimated.
 pub fn usual_threshold(count: f64) -> f64 {
-    t_beyond(FALSE_ALARMS / count.max(1.0), count / 2.0)
+    t_beyond(FALSE_ALARMS.tail(count), count / 2.0)
 }
 
 /// The threshold for noise whose tails are like those of the `scores`.
@@ -50,7 +50,7 @@ pub fn threshold(scores: impl Iterator<Item = f64> + Clone, count: f64) -> f64 {
     let least = fits.iter().map(|fit| fit.0).fold(f64::INFINITY, f64::min);
     match fits.iter().position(|fit| fit.0 <= least + PLAUSIBLE) {
         Some(place) if fits[0].0 > least + HEAVY => {
-            let extrapolated = fits[place].1 * t_beyond(FALSE_ALARMS / count, DEGREES[place]);
+            let extrapolated = fits[place].1 * t_beyond(FALSE_ALARMS.tail(count), DEGREES[place]);
             extrapolated.min(GAP * end_of_tail(scores, usual)).max(usual)
         }
         _ => usual,

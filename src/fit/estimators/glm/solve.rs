@@ -11,6 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::robust::{Alternation, NORMAL_MAD, NextScale, PIECE, Round, relative_gap};
 use crate::fit::solve::convex::{Objective, Penalty};
+use crate::fit::solve::ties::Spread;
 use crate::fit::solve::{Iterations, line_search};
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
@@ -44,8 +45,8 @@ const ALTERNATION: Alternation = Alternation {
 const TASK: usize = 2_048;
 /// A gamma's coefficient of variation has collapsed below this, and has no solution above that.
 pub const DEVIATIONS: (f64, f64) = (1e-9, 100.0);
-/// More than this fraction of the rows off an exact fit are a spread, and not wild values.
-pub const SPREAD_FRACTION: f64 = 0.05;
+/// So many rows off an exact fit are a spread, and not wild values.
+pub const SPREAD: Spread = Spread { fraction: 0.05, rows: 0.0 };
 
 pub struct Equations<'a> {
     pub problem: &'a Problem,
@@ -177,7 +178,7 @@ impl Equations<'_> {
         let sizes = izip!(self.log_ratios(&at), &self.problem.weights)
             .map(|(ratio, &own)| (ratio.abs(), own));
         let mut off = sizes.filter(|&(size, _)| size > DEVIATIONS.0.sqrt()).collect_vec();
-        if off.iter().map(|row| row.1).sum::<f64>() <= SPREAD_FRACTION {
+        if !SPREAD.is_shown_by(off.iter().map(|row| row.1).sum(), 1.0) {
             return Ok((Solution { is_exact: true, ..at }, None));
         }
         at.deviation = (weighted_quantile(&mut off, 0.5) * NORMAL_MAD).min(1.0);

@@ -8,15 +8,18 @@ use itertools::{Itertools, izip};
 
 use super::classical::{Classical, Point};
 use super::dispersion::Dispersion;
-use super::solve::{DEVIATIONS, SPREAD_FRACTION, without_penalty};
+use super::solve::{DEVIATIONS, SPREAD, without_penalty};
 use super::{Family, Found, Task};
 use crate::error::{Reason, Result, rounded};
 use crate::fit::design::{Problem, spread_sample};
 use crate::fit::solve::Iterations;
+use crate::fit::solve::ties::Spread;
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::weighted_quantile;
 
+/// Beside an exact fit, two rows that are left out are still wild values.
+const LEFT_OUT: Spread = Spread { rows: 2.5, ..SPREAD };
 /// A feature is far out if it lies this many times the span of its first and last deciles beyond
 /// them, which is nine standard deviations of a normal.
 const FENCE: f64 = 3.0;
@@ -115,7 +118,7 @@ fn without_outliers(
     let left_out = 1.0 - dot(&trimmed.says, &model.problem.weights);
     // Where most amounts tie, the others are their spread. One wild value beside an exact curve is not.
     let is_tied = || {
-        left_out > SPREAD_FRACTION.max(2.5 / model.problem.count)
+        LEFT_OUT.is_shown_by(left_out * model.problem.count, model.problem.count)
             && is_exact(task, model, &trimmed.point, &trimmed.says)
     };
     Ok((left_out <= MOST_LEFT_OUT && !is_tied()).then_some(trimmed))
