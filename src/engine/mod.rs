@@ -19,13 +19,20 @@ use lane::Lane;
 /// Jobs estimated below this many nanoseconds run on the calling thread: a trip through a pool
 /// would take as long.
 const INLINE: f64 = 1e5;
-/// Each lane's name, the estimate in nanoseconds that its jobs are below, and how long one may stay.
 /// A stay is several times the estimate, so that a busy machine alone does not end it.
-const LANES: [(&str, f64, Duration); 3] = [
-    ("brief", 1e7, Duration::from_millis(200)),
-    ("medium", 3e8, Duration::from_millis(1500)),
-    ("long", f64::INFINITY, Duration::MAX),
+const LANES: [LaneRule; 3] = [
+    LaneRule { name: "brief", below: 1e7, stay: Duration::from_millis(200) },
+    LaneRule { name: "medium", below: 3e8, stay: Duration::from_millis(1500) },
+    LaneRule { name: "long", below: f64::INFINITY, stay: Duration::MAX },
 ];
+
+struct LaneRule {
+    name: &'static str,
+    /// The estimate, in nanoseconds, that its jobs are below.
+    below: f64,
+    /// How long one may stay.
+    stay: Duration,
+}
 
 /// What an [`Engine`] may take on.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +75,7 @@ pub struct Engine {
 impl Engine {
     /// Starts the pools.
     pub fn new(limits: Limits) -> Result<Self, rayon::ThreadPoolBuildError> {
-        let lanes = LANES.iter().map(|(name, ..)| Lane::new(name, &limits));
+        let lanes = LANES.iter().map(|rule| Lane::new(rule.name, &limits));
         Ok(Self { lanes: lanes.collect::<Result<_, _>>()?, limits })
     }
 
@@ -118,7 +125,7 @@ impl Engine {
         }
         task.lease.resize(bytes_on(self.threads()))?;
         let mut computing = Duration::ZERO;
-        for (lane, (_, below, stay)) in self.lanes.iter().zip(LANES) {
+        for (lane, LaneRule { below, stay, .. }) in self.lanes.iter().zip(LANES) {
             if expected >= below {
                 continue;
             }

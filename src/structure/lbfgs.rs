@@ -13,8 +13,9 @@ pub const MEMORY: usize = 12;
 const ARMIJO: f64 = 1e-4;
 /// After so many halvings a step is lost in rounding.
 const MOST_HALVINGS: usize = 40;
-/// The search has settled when so many steps together gain less than that fraction of all that was gained.
-const SETTLED: (usize, f64) = (4, 1e-6);
+/// The search has settled when so many steps together gain less than this fraction of all that was gained.
+const SETTLING_STEPS: usize = 4;
+const SETTLED_GAIN: f64 = 1e-6;
 const MOST_ITERATIONS: usize = 2_000;
 
 /// A local minimum of the `function`, which gives its value and its gradient, and the value there.
@@ -74,8 +75,8 @@ pub fn minimise(
         values.push(value);
         if values
             .iter()
-            .nth_back(SETTLED.0)
-            .is_some_and(|earlier| earlier - value <= SETTLED.1 * (values[0] - value))
+            .nth_back(SETTLING_STEPS)
+            .is_some_and(|earlier| earlier - value <= SETTLED_GAIN * (values[0] - value))
         {
             return Ok(Some((at, value)));
         }

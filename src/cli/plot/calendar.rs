@@ -6,14 +6,33 @@ use jiff::{SignedDuration, Span, Unit};
 
 const MOST_TICKS: f64 = 7.0;
 const SECONDS_A_DAY: f64 = 86_400.0;
-/// Each unit with its length in days, the multiples of it that make round steps, and its label.
-const STEPS: [(Unit, f64, &[i64], &str); 6] = [
-    (Unit::Second, 1.0 / SECONDS_A_DAY, &[1, 5, 15, 30], "%H:%M:%S"),
-    (Unit::Minute, 1.0 / 1440.0, &[1, 2, 5, 15, 30], "%H:%M"),
-    (Unit::Hour, 1.0 / 24.0, &[1, 2, 3, 6, 12], "%H:%M"),
-    (Unit::Day, 1.0, &[1, 2, 7, 14], "%-d %b %Y"),
-    (Unit::Month, 30.4, &[1, 2, 3, 6], "%b %Y"),
-    (Unit::Year, 365.25, &[1, 2, 5, 10, 20, 50, 100, 200, 500], "%Y"),
+
+/// A unit that ticks may fall on.
+struct Period {
+    unit: Unit,
+    days: f64,
+    /// The multiples of it that make round steps.
+    counts: &'static [i64],
+    format: &'static str,
+}
+
+const STEPS: [Period; 6] = [
+    Period {
+        unit: Unit::Second,
+        days: 1.0 / SECONDS_A_DAY,
+        counts: &[1, 5, 15, 30],
+        format: "%H:%M:%S",
+    },
+    Period { unit: Unit::Minute, days: 1.0 / 1440.0, counts: &[1, 2, 5, 15, 30], format: "%H:%M" },
+    Period { unit: Unit::Hour, days: 1.0 / 24.0, counts: &[1, 2, 3, 6, 12], format: "%H:%M" },
+    Period { unit: Unit::Day, days: 1.0, counts: &[1, 2, 7, 14], format: "%-d %b %Y" },
+    Period { unit: Unit::Month, days: 30.4, counts: &[1, 2, 3, 6], format: "%b %Y" },
+    Period {
+        unit: Unit::Year,
+        days: 365.25,
+        counts: &[1, 2, 5, 10, 20, 50, 100, 200, 500],
+        format: "%Y",
+    },
 ];
 
 /// Each tick between `low` and `high`, which are days since 1970, with its label. `None` if they are
@@ -24,11 +43,12 @@ pub fn ticks(low: f64, high: f64) -> Option<Vec<(f64, String)>> {
         epoch.checked_add(SignedDuration::try_from_secs_f64(days * SECONDS_A_DAY).ok()?).ok()
     };
     let (first, last) = (moment(low)?, moment(high)?);
-    let (unit, count, format) = STEPS.iter().find_map(|&(unit, days, counts, format)| {
-        let count =
-            counts.iter().find(|&&count| (high - low) / (days * count as f64) <= MOST_TICKS)?;
-        Some((unit, *count, format))
-    })?;
+    let (unit, count, format) =
+        STEPS.iter().find_map(|&Period { unit, days, counts, format }| {
+            let count =
+                counts.iter().find(|&&count| (high - low) / (days * count as f64) <= MOST_TICKS)?;
+            Some((unit, *count, format))
+        })?;
     let year = first.date().first_of_year();
     let (start, step) = match unit {
         Unit::Year => (

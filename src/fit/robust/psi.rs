@@ -12,7 +12,8 @@ use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::sum_pairs;
 
 /// The range in which a constant is sought. Its ends have efficiencies of about 0 and 1.
-const CONSTANTS: (f64, f64) = (0.05, 1e4);
+const LEAST_CONSTANT: f64 = 0.05;
+const LARGEST_CONSTANT: f64 = 1e4;
 /// The integrals behind an efficiency are no more accurate than this.
 const CONSTANT_TOLERANCE: f64 = 1e-6;
 
@@ -77,7 +78,7 @@ impl Norm {
             let moments = GRID.moments(&self.with_constant(constant)?.loss(), 1.0);
             Ok(moments.curvature.powi(2) / moments.square)
         };
-        let (mut low, mut high) = CONSTANTS;
+        let (mut low, mut high) = (LEAST_CONSTANT, LARGEST_CONSTANT);
         let least = efficiency_at(low)?;
         if parameter::between("efficiency", efficiency, 0.0, 1.0)? < least {
             return Err(Error::parameter(

@@ -18,11 +18,13 @@ use crate::structure::FALSE_ALARMS;
 /// groups together, and the best of those on every row.
 const STARTS: usize = 500;
 const PROMISING: usize = 30;
+const FINALISTS_OF_ALL: usize = 10;
 /// If the groups are a sample, their best candidates all lead to the same minimum, and fewer will do.
-const FINALISTS: (usize, usize) = (10, 3);
+const FINALISTS_OF_A_SAMPLE: usize = 3;
 const GROUPS: usize = 5;
 /// A group has at least so many rows, and so many for each column.
-const GROUP_ROWS: (usize, usize) = (300, 5);
+const LEAST_GROUP_ROWS: usize = 300;
+const GROUP_ROWS_A_COLUMN: usize = 5;
 /// The concentration steps in the early stages, which are enough to tell good starts from bad.
 const EARLY_STEPS: usize = 2;
 /// Both concentration and reweighting end by themselves long before this.
@@ -54,7 +56,7 @@ pub fn half(rows: usize, columns: usize) -> usize {
 }
 
 fn group_size(columns: usize) -> usize {
-    GROUP_ROWS.0.max(GROUP_ROWS.1 * columns)
+    LEAST_GROUP_ROWS.max(GROUP_ROWS_A_COLUMN * columns)
 }
 
 pub fn cost(rows: usize, columns: usize) -> Cost {
@@ -282,7 +284,7 @@ fn search(cloud: Cloud<'_>, seed: u64) -> Result<Ellipsoid> {
     let finalists = sample.best(
         &promising,
         2 * EARLY_STEPS,
-        if sample.is_whole { FINALISTS.0 } else { FINALISTS.1 },
+        if sample.is_whole { FINALISTS_OF_ALL } else { FINALISTS_OF_A_SAMPLE },
     )?;
     cloud
         .best(if finalists.is_empty() { &promising } else { &finalists }, MOST_STEPS, 1)?

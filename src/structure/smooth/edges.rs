@@ -18,9 +18,10 @@ const WINDOW: usize = 9;
 const ADJACENT: f64 = 1.5;
 /// A jump under so many of the jumps' deviations does no harm if it is left out.
 const SLIGHT: f64 = 1.5;
-/// Jumps are alike if they lie within so many deviations of each other, or within that fraction of their size.
+/// Jumps are alike if they lie within so many deviations of each other, or within this fraction of their size.
 /// An edge would not explain those that are further apart, and would make outliers of the cycles with none.
-const ALIKE: (f64, f64) = (4.0, 1.0 / 3.0);
+const ALIKE_DEVIATIONS: f64 = 4.0;
+const ALIKE_FRACTION: f64 = 1.0 / 3.0;
 /// The chance that unrelated jumps meet at any one phase of a season, and pass for an edge.
 const FALSE_EDGES: f64 = 0.05;
 
@@ -103,7 +104,8 @@ fn recurring(mut jumps: Vec<(usize, f64)>, phases: usize) -> Vec<(usize, f64)> {
         Binomial::new(each, own.len() as u64).map_or(1.0, |all| 2.0 * all.sf(count as u64 - 1))
     };
     let are_alike = |own: &&[(usize, f64)]| {
-        let reach = (ALIKE.0 * deviation).max(ALIKE.1 * shared(own, majority(own)).abs());
+        let reach =
+            (ALIKE_DEVIATIONS * deviation).max(ALIKE_FRACTION * shared(own, majority(own)).abs());
         own.windows(majority(own)).any(|most| most[most.len() - 1].1 - most[0].1 <= reach)
     };
     suspects

@@ -13,8 +13,9 @@ use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Context, Cost};
 use crate::structure::{finite_values, median_of, refuse_any};
 
-/// The least change between values is the data's step if it occurs so often, to within that fraction.
-const RECURRING: (usize, f64) = (5, 1e-4);
+/// The least change between values is the data's step if it occurs so often, to within this fraction.
+const STEP_RECURRENCES: usize = 5;
+const STEP_SLACK: f64 = 1e-4;
 /// Data with no step are taken to be good to this fraction of their median change.
 const RESOLUTION: f64 = 1e-6;
 /// No scale can be told from less than this fraction of the values' size.
@@ -91,9 +92,9 @@ fn times(request: &Smoothing, count: usize) -> Result<(Vec<f64>, f64, f64)> {
 fn resolution(changes: &[f64]) -> f64 {
     let least = changes.iter().copied().fold(f64::INFINITY, f64::min);
     let recurrences =
-        changes.iter().filter(|&&change| change <= least * (1.0 + RECURRING.1)).count();
+        changes.iter().filter(|&&change| change <= least * (1.0 + STEP_SLACK)).count();
     let are_counts = least == 1.0 && changes.iter().all(|change| change.fract() == 0.0);
-    match are_counts || recurrences >= RECURRING.0 {
+    match are_counts || recurrences >= STEP_RECURRENCES {
         true => least,
         false => RESOLUTION * median_of(changes.iter().copied()),
     }

@@ -14,7 +14,8 @@ const STALLED: f64 = 1e-13;
 const ROUNDING: f64 = 1e-12;
 const MOST_ITERATIONS: usize = 2_000;
 /// A first fit need only settle to this many scales, and is taken as it is after so many iterations.
-const ROUGHLY: (f64, usize) = (0.3, 100);
+const ROUGH_TOLERANCE: f64 = 0.3;
+const ROUGH_ITERATIONS: usize = 100;
 
 /// One smoothing with given weights.
 pub struct Pass<T> {
@@ -47,7 +48,7 @@ pub fn approach<T>(
     delta: f64,
     smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
 ) -> Result<Pass<T>> {
-    Ok(reweight(weights, delta, ROUGHLY, smooth)?.0)
+    Ok(reweight(weights, delta, (ROUGH_TOLERANCE, ROUGH_ITERATIONS), smooth)?.0)
 }
 
 /// The last pass, and its objective if it settled.

@@ -19,21 +19,26 @@ const TOLERANCE: f64 = 1e-8;
 const STALLED: f64 = 1e-4;
 /// A direction with under this fraction of its columns' length is rounding, and is not stepped along.
 pub const DEPENDENT: f64 = 1e-10;
-/// The first damping, and the one at which a step is too short to change anything.
-const DAMPINGS: (f64, f64) = (1e-3, 1e20);
-/// A step has done well if it gains this fraction of what was foreseen, and is taken if it gains that.
-const GAINS: (f64, f64) = (0.5, 1e-4);
+/// Slight, as most starts are near enough for a step of Gauss and Newton.
+const FIRST_DAMPING: f64 = 1e-3;
+/// At this damping a step is too short to change anything.
+const MOST_DAMPING: f64 = 1e20;
+/// A step has done well if it gains this fraction of what was foreseen.
+const GOOD_GAIN: f64 = 0.5;
+/// A step is taken if it gains this fraction.
+const LEAST_GAIN: f64 = 1e-4;
 /// A mean loss is good to about this fraction, so smaller changes in it say nothing.
 const ROUNDING: f64 = 1e-13;
-/// Steps begin as IRLS's and become Newton's: the blend of the two shrinks by the first of these
-/// after a good step, down to the second.
-const BLENDING: (f64, f64) = (0.1, 1e-3);
+/// Steps begin as IRLS's and become Newton's: their blend shrinks by this after a good step, down to the least.
+const BLEND_FACTOR: f64 = 0.1;
+const LEAST_BLEND: f64 = 1e-3;
 /// A column's length is remembered with this decay, so that a parameter whose effect fades cannot run away at once.
 const MEMORY: f64 = 0.5;
 /// No step may shrink the effect of a parameter that is not linear to less than this fraction.
 const FADING: f64 = 1e-2;
-/// A search is creeping along a flat valley if so many steps lower the sum of the losses by less than that.
-const CREEPING: (usize, f64) = (25, 1e-5);
+/// A search is creeping along a flat valley if so many steps lower the sum of the losses by less than this.
+const CREEPING_STEPS: usize = 25;
+const CREEPING_GAIN: f64 = 1e-5;
 /// A scale within this many roundings of a residual is on its way to 0.
 const COLLAPSING: f64 = 1e4;
 /// As a scale collapses, the rows on the curve stay within this many scales, and the others do not.
@@ -76,7 +81,15 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(regression: &'a Regression<'a>, at: Point) -> Self {
         let lengths = vec![0.0; at.parameters.len()];
-        Self { regression, at, scale: 0.0, pinned: None, damping: DAMPINGS.0, blend: 1.0, lengths }
+        Self {
+            regression,
+            at,
+            scale: 0.0,
+            pinned: None,
+            damping: FIRST_DAMPING,
+            blend: 1.0,
+            lengths,
+        }
     }
 
     /// Solves for the parameters together with their residuals' MAD, which is held above `floor`.
@@ -178,7 +191,7 @@ impl<'a> Search<'a> {
             izip!(&free, &lengths)
                 .for_each(|(&j, length)| self.lengths[j] = length.max(MEMORY * self.lengths[j]));
             let ratios = izip!(&free, &lengths)
-                .map(|(&j, length)| (self.lengths[j] / length).min(DAMPINGS.1))
+                .map(|(&j, length)| (self.lengths[j] / length).min(MOST_DAMPING))
                 .collect_vec();
             let mut growth = 2.0;
             losses = loop {
@@ -192,22 +205,22 @@ impl<'a> Search<'a> {
                     self.moved(&self.at, &free, &step, &lengths),
                 )?;
                 if let Some((point, there, gain)) =
-                    trial.filter(|trial| trial.2 > GAINS.1 && !self.loses_a_parameter(&trial.0))
+                    trial.filter(|trial| trial.2 > LEAST_GAIN && !self.loses_a_parameter(&trial.0))
                 {
                     // Nielsen's (1999) rule, with a faster fall for steps that were foreseen well.
                     self.damping *= (1.0 - (2.0 * gain.min(1.0) - 1.0).powi(3)).max(0.1);
                     self.damping = self.damping.max(DEPENDENT * DEPENDENT);
-                    self.blend = if gain > GAINS.0 {
-                        (self.blend * BLENDING.0).max(BLENDING.1)
+                    self.blend = if gain > GOOD_GAIN {
+                        (self.blend * BLEND_FACTOR).max(LEAST_BLEND)
                     } else {
-                        (self.blend / BLENDING.0).min(1.0)
+                        (self.blend / BLEND_FACTOR).min(1.0)
                     };
                     self.at = point;
                     break there;
                 }
                 (self.damping, growth) = ((self.damping * growth).max(DEPENDENT), 2.0 * growth);
-                if self.damping > DAMPINGS.1 {
-                    self.damping = DAMPINGS.0;
+                if self.damping > MOST_DAMPING {
+                    self.damping = FIRST_DAMPING;
                     return Ok(if offset <= STALLED {
                         Outcome::Converged
                     } else {
@@ -216,9 +229,9 @@ impl<'a> Search<'a> {
                 }
             };
             steps += 1;
-            if steps % CREEPING.0 == 0
+            if steps % CREEPING_STEPS == 0
                 && (std::mem::replace(&mut earlier, losses.mean) - losses.mean) * regression.count
-                    < CREEPING.1
+                    < CREEPING_GAIN
             {
                 return Ok(if offset <= STALLED { Outcome::Converged } else { Outcome::Stalled });
             }
@@ -281,7 +294,7 @@ impl<'a> Search<'a> {
         let Some(plain) = judged(parameters)? else { return Ok(None) };
         let linear =
             regression.linear.iter().copied().filter(|&j| self.pinned != Some(j)).collect_vec();
-        if plain.2 > GAINS.0 || linear.is_empty() {
+        if plain.2 > GOOD_GAIN || linear.is_empty() {
             return Ok(Some(plain));
         }
         // The rows keep the weights that they have here, as a bad step makes all of them look wild.

@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use super::dispersion::Dispersion;
 use super::family::{Count, FARTHEST_SCORE};
-use super::solve::DEVIATIONS;
+use super::solve::LEAST_DEVIATION;
 use super::{Family, Task};
 use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
@@ -156,9 +156,9 @@ impl<'a> Classical<'a> {
     /// A robust scale of those `deviances`. Counts are never taken to vary less than their steps make them.
     pub fn scale(&self, deviances: &[f64]) -> f64 {
         let least = match self.task.family {
-            Family::Gamma => DEVIATIONS.0 * self.precision(0).sqrt(),
+            Family::Gamma => LEAST_DEVIATION * self.precision(0).sqrt(),
             _ if self.roots.is_none() || self.task.targets.contains(&0.0) => self.event.sqrt(),
-            _ => DEVIATIONS.0 * self.event.sqrt(),
+            _ => LEAST_DEVIATION * self.event.sqrt(),
         };
         (self.problem.row_weights().quantile(deviances.iter().copied(), 0.5) / NORMAL_MAD)
             .max(least)

@@ -43,8 +43,10 @@ const ALTERNATION: Alternation = Alternation {
 };
 /// The rows in one parallel task.
 const TASK: usize = 2_048;
-/// A gamma's coefficient of variation has collapsed below this, and has no solution above that.
-pub const DEVIATIONS: (f64, f64) = (1e-9, 100.0);
+/// A gamma's coefficient of variation has collapsed below this.
+pub const LEAST_DEVIATION: f64 = 1e-9;
+/// Above this it has no solution.
+pub const MOST_DEVIATION: f64 = 100.0;
 /// So many rows off an exact fit are a spread, and not wild values.
 pub const SPREAD: Spread = Spread { fraction: 0.05, rows: 0.0 };
 
@@ -170,14 +172,14 @@ impl Equations<'_> {
             return Ok((at, None));
         }
         at.deviation =
-            self.problem.row_weights().mad(&self.log_ratios(&at)).clamp(DEVIATIONS.0, 1.0);
+            self.problem.row_weights().mad(&self.log_ratios(&at)).clamp(LEAST_DEVIATION, 1.0);
         self.solve_with_deviation(&mut at, iterations)?;
-        if at.deviation > DEVIATIONS.0 {
+        if at.deviation > LEAST_DEVIATION {
             return Ok((at, None));
         }
         let sizes = izip!(self.log_ratios(&at), &self.problem.weights)
             .map(|(ratio, &own)| (ratio.abs(), own));
-        let mut off = sizes.filter(|&(size, _)| size > DEVIATIONS.0.sqrt()).collect_vec();
+        let mut off = sizes.filter(|&(size, _)| size > LEAST_DEVIATION.sqrt()).collect_vec();
         if !SPREAD.is_shown_by(off.iter().map(|row| row.1).sum(), 1.0) {
             return Ok((Solution { is_exact: true, ..at }, None));
         }
@@ -196,7 +198,7 @@ impl Equations<'_> {
 
     /// Alternates between a gamma's coefficients and the deviation at which psi² has its expectation.
     fn solve_with_deviation(&self, at: &mut Solution, iterations: &mut Iterations) -> Result<()> {
-        let outcome = ALTERNATION.run(at.deviation, DEVIATIONS.0, |deviation, slack| {
+        let outcome = ALTERNATION.run(at.deviation, LEAST_DEVIATION, |deviation, slack| {
             at.deviation = deviation;
             let enough = slack.max(TOLERANCE);
             self.ascend(at, enough, iterations)?;
@@ -206,14 +208,14 @@ impl Equations<'_> {
                 sum_pairs(&clipped, &self.problem.weights, |psi, own| own * psi * psi);
             let found = at.deviation * (mean_square / at.terms[0].expected.psi_squared).sqrt();
             let gap = relative_gap(found, deviation);
-            let has_collapsed = at.deviation <= DEVIATIONS.0 && found <= at.deviation;
+            let has_collapsed = at.deviation <= LEAST_DEVIATION && found <= at.deviation;
             if enough == TOLERANCE && gap < TOLERANCE + self.noise(at)
                 || has_collapsed
                 || !iterations.converged()
             {
                 return Ok(Round::Done(()));
             }
-            if found > DEVIATIONS.1 {
+            if found > MOST_DEVIATION {
                 let problem = "has too many values far above the rest for a gamma's dispersion to be estimated. Fit its logarithm by mm instead";
                 return Err(Error::new(Reason::NoMinimum, "target", problem));
             }

@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 
 use super::classical::{Classical, Point};
 use super::dispersion::Dispersion;
-use super::solve::{DEVIATIONS, SPREAD, without_penalty};
+use super::solve::{LEAST_DEVIATION, SPREAD, without_penalty};
 use super::{Family, Found, Task};
 use crate::error::{Reason, Result, rounded};
 use crate::fit::design::{Problem, spread_sample};
@@ -188,7 +188,7 @@ fn near_rows(problem: &Problem) -> Vec<f64> {
 
 /// Whether the amounts that have a say lie on the fit, up to rounding.
 fn is_exact(task: &Task<'_>, model: &Classical<'_>, point: &Point, says: &[f64]) -> bool {
-    let rounding = DEVIATIONS.0 + model.problem.noise(&point.coefficients).total;
+    let rounding = LEAST_DEVIATION + model.problem.noise(&point.coefficients).total;
     let is_on = |(target, predictor, say): (&f64, &f64, &f64)| {
         *say == 0.0 || (target.ln() - predictor).abs() <= rounding
     };

@@ -22,14 +22,17 @@ use crate::numeric::Cost;
 
 const DEFAULT_PENALTIES: usize = 100;
 const MAX_PENALTIES: usize = 1_000;
-/// The default penalties end at this fraction of the first: with more rows than features, and with fewer.
-const LAST_PENALTY: (f64, f64) = (1e-4, 1e-2);
+/// The default penalties end at this fraction of the first, with more rows than features and with fewer.
+const LAST_PENALTY_IF_TALL: f64 = 1e-4;
+const LAST_PENALTY_IF_WIDE: f64 = 1e-2;
 /// No ridge holds a coefficient at 0, so the first penalty is that of at least this much lasso.
 const LEAST_L1_RATIO: f64 = 1e-3;
 /// The first penalty is raised by this fraction, so that rounding frees no coefficient.
 const CLEAR_OF_ROUNDING: f64 = 1e-8;
-/// The last step of a fit whose coefficients are reported, and of a fold's, which gives only a mean loss.
-const LAST_STEPS: (f64, f64) = (1e-5, 2e-4);
+/// The last step of a fit whose coefficients are reported.
+const LAST_STEP: f64 = 1e-5;
+/// A fold gives only a mean loss, and may stop sooner.
+const LAST_STEP_OF_A_FOLD: f64 = 2e-4;
 /// A held-out loss that overflows counts as this. Its square is still finite.
 const WORST_LOSS: f64 = 1e150;
 
@@ -222,10 +225,10 @@ impl CrossValidation {
         }
         let first = Some(zeroing / self.l1_ratio.max(LEAST_L1_RATIO) * (1.0 + CLEAR_OF_ROUNDING));
         // Where nothing pulls on any coefficient, all penalties give the same fit.
-        let first = first.filter(|first| (first * LAST_PENALTY.0).is_normal()).unwrap_or(1.0);
+        let first = first.filter(|first| (first * LAST_PENALTY_IF_TALL).is_normal()).unwrap_or(1.0);
         let is_wide = problem.standardization.features.len() as f64
             > problem.count.max(problem.design.rows() as f64);
-        let last = if is_wide { LAST_PENALTY.1 } else { LAST_PENALTY.0 };
+        let last = if is_wide { LAST_PENALTY_IF_WIDE } else { LAST_PENALTY_IF_TALL };
         let steps = (DEFAULT_PENALTIES - 1) as f64;
         Ok((0..DEFAULT_PENALTIES).map(|step| first * last.powf(step as f64 / steps)).collect())
     }
@@ -257,7 +260,7 @@ impl CrossValidation {
         let mut solver = PathSolver::new(
             &training,
             loss,
-            if held_out.is_empty() { LAST_STEPS.0 } else { LAST_STEPS.1 },
+            if held_out.is_empty() { LAST_STEP } else { LAST_STEP_OF_A_FOLD },
         );
         for &penalty in penalties {
             let mut own = iterations.sibling();

@@ -18,7 +18,8 @@ const TRACE: f64 = 1e-13;
 /// A sampled hessian has about so many rows for each column, which gets its eigenvalues to within a half.
 const SAMPLED_A_COLUMN: usize = 24;
 /// With fewer columns, or with more than one row in so many sampled, the whole hessian is as quick.
-const SAMPLING_PAYS: (usize, usize) = (40, 3);
+const LEAST_SAMPLED_COLUMNS: usize = 40;
+const LEAST_ROWS_A_SAMPLED: usize = 3;
 
 /// The objective's second-order model, in the form that minimising it takes.
 pub enum Model {
@@ -91,8 +92,8 @@ impl Model {
 /// `total` is their sum. `None` if that would save nothing.
 fn sampled_gram(design: &Design, curvatures: &[f64], total: f64) -> Result<Option<Mat<f64>>> {
     let size = SAMPLED_A_COLUMN * design.columns();
-    if design.columns() < SAMPLING_PAYS.0
-        || SAMPLING_PAYS.1 * size > design.rows()
+    if design.columns() < LEAST_SAMPLED_COLUMNS
+        || LEAST_ROWS_A_SAMPLED * size > design.rows()
         || !total.is_normal()
     {
         return Ok(None);

@@ -29,9 +29,10 @@ const SETTLED_SCORES: f64 = 1e-3;
 const LONGEST_MOVE: f64 = 4.0;
 /// A step this short has run into a row at the edge of a flat stretch of the loss.
 const BLOCKED: f64 = 1e-5;
-/// The damping is multiplied by the first after a step of at least half of Newton's, and by the second
-/// after a shorter one, as in Levenberg and Marquardt's method.
-const DAMPING_FACTORS: (f64, f64) = (0.03, 10.0);
+/// The damping is multiplied by this after a step of at least half of Newton's, as in Levenberg and Marquardt's method.
+const EASING: f64 = 0.03;
+/// And by this after a shorter one.
+const STIFFENING: f64 = 10.0;
 /// The least damping, which still gives a direction where no row is curved.
 const LEAST_DAMPING: f64 = 1e-12;
 /// From this tolerance up a fit is only a start for another, and its hessians may be sampled.
@@ -267,7 +268,7 @@ impl<'a> Newton<'a> {
         } else {
             problem.add_scaled(&mut self.fitted, length, &step.fitted);
         }
-        let factor = if length >= 0.5 { DAMPING_FACTORS.0 } else { DAMPING_FACTORS.1 };
+        let factor = if length >= 0.5 { EASING } else { STIFFENING };
         self.damping = (self.damping * factor).clamp(LEAST_DAMPING, 1.0);
         self.blocked |= !self.has_link && (length < BLOCKED || self.steps >= MANY_STEPS);
         self.may_sample &= length >= SAMPLE_MISLED;

@@ -26,9 +26,10 @@ const SAMPLE: usize = 200;
 const TIED: f64 = 1e3;
 /// Each stage of the rounding holds this many times fewer rows than the last.
 const NARROWING: usize = 6;
-/// A stage is repeated while its width shrinks to under the first of these fractions, and the last
-/// stage while it shrinks to under the second.
-const STILL_SHRINKING: (f64, f64) = (0.3, 0.7);
+/// A stage is repeated while its width shrinks to under this fraction.
+const STAGE_SHRINKING: f64 = 0.3;
+/// The last stage is repeated while it shrinks to under this one.
+const LAST_STAGE_SHRINKING: f64 = 0.7;
 /// Caps on work that only speeds the fit up: stages, Newton steps in each, tries of the small
 /// program, and its iterations.
 const MOST_STAGES: usize = 40;
@@ -103,7 +104,7 @@ impl Screen<'_> {
             if next <= TIED * problem.noise(start).arithmetic {
                 return Ok(None);
             }
-            if count == band && next > STILL_SHRINKING.1 * width {
+            if count == band && next > LAST_STAGE_SHRINKING * width {
                 break;
             }
             width = next;
@@ -115,7 +116,7 @@ impl Screen<'_> {
             (*start, _) =
                 newton::minimise(rounded, start.clone(), tolerance, MOST_STEPS, iterations)?;
             distances = self.distances(start)?;
-            if reach(&distances, count) > STILL_SHRINKING.0 * width {
+            if reach(&distances, count) > STAGE_SHRINKING * width {
                 count = (count / NARROWING).max(band);
             }
         }

@@ -57,7 +57,8 @@ const LAGGING_AIM: f64 = 0.1;
 /// Mehrotra's centring parameter is kept above this, so that one step does not leave the central path.
 const LEAST_CENTRING: f64 = 1e-4;
 /// The least and the most of the way to a bound that a step goes. It goes further near the end.
-const TO_BOUNDARY: (f64, f64) = (0.9, 0.9995);
+const LEAST_TO_BOUNDARY: f64 = 0.9;
+const MOST_TO_BOUNDARY: f64 = 0.9995;
 /// A corrected step that would leave this fraction of the gap gives way to one that recentres.
 const NO_PROGRESS: f64 = 0.9;
 const RECENTRING: f64 = 0.4;
@@ -310,14 +311,17 @@ impl Program<'_> {
             let aim = aim * terms[k].lift;
             (aim + affine[k].above * affine[k].slope, aim - affine[k].below * affine[k].slope)
         })?;
-        let mut lengths =
-            self.step_lengths(terms, &changes, (1.0 - left).clamp(TO_BOUNDARY.0, TO_BOUNDARY.1));
+        let mut lengths = self.step_lengths(
+            terms,
+            &changes,
+            (1.0 - left).clamp(LEAST_TO_BOUNDARY, MOST_TO_BOUNDARY),
+        );
         if gap_after(terms, &changes, lengths) > NO_PROGRESS * gap {
             // The corrector misleads where the affine step was short, and can cycle. Recentre.
             (step, changes) = system.direction(|k| {
                 (RECENTRING * product * terms[k].lift, RECENTRING * product * terms[k].lift)
             })?;
-            lengths = self.step_lengths(terms, &changes, TO_BOUNDARY.0);
+            lengths = self.step_lengths(terms, &changes, LEAST_TO_BOUNDARY);
         }
         izip!(terms, &changes).for_each(|(term, change)| *term = term.moved(change, lengths));
         add_scaled(coefficients, lengths.0, &step);
