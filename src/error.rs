@@ -69,6 +69,7 @@ struct Parts {
     index: Vec<usize>,
     column: Option<String>,
     problem: String,
+    setting: Option<&'static str>,
     redundant_columns: Vec<usize>,
 }
 
@@ -91,6 +92,7 @@ impl Error {
             index: Vec::new(),
             column: None,
             problem: printable(&problem.into()),
+            setting: None,
             redundant_columns: Vec::new(),
         }))
     }
@@ -154,6 +156,17 @@ impl Error {
     #[must_use]
     pub(crate) fn moved_to(self, field: &str) -> Self {
         self.changed(|parts| parts.field = Some(field.to_owned()))
+    }
+
+    /// Notes that the message names `setting`, a field of the request.
+    #[must_use]
+    pub(crate) fn naming(self, setting: &'static str) -> Self {
+        self.changed(|parts| parts.setting = Some(setting))
+    }
+
+    /// The field of the request that the message names beside its subject, usually as the remedy.
+    pub fn setting(&self) -> Option<&str> {
+        self.0.setting
     }
 
     /// Adds a sentence to the message.

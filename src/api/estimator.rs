@@ -234,9 +234,9 @@ fn check_parameters(message: &pb::CurveEstimator) -> Result<()> {
 fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {
     let (norm, has_constants) = match &m.loss {
         None => (Norm::default(), false),
-        // A loss with no parameter set is its field's key and a length of 0.
         given => loss::with_kind("m.loss", given, |kind| {
-            Ok((norm(kind, "m takes")?, kind.encoded_len() > 3))
+            let has_constants = widths(&mut kind.clone()).iter().any(|width| width.value.is_some());
+            Ok((norm(kind, "m takes")?, has_constants))
         })?,
     };
     if has_constants && m.efficiency.is_some() {

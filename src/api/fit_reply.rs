@@ -28,6 +28,7 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
                 reason: warning.reason.name().to_owned(),
                 message: warning.message,
                 rows: indices(warning.rows),
+                setting: warning.setting.unwrap_or_default().to_owned(),
             })
             .collect(),
         exact_fit: fit.exact_fit,

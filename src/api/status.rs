@@ -6,6 +6,9 @@ use prost_types::Any;
 use super::{pb, rpc};
 use crate::error::{Error, Reason};
 
+/// The key, in the metadata of `ErrorInfo`, of [`Error::setting`].
+const SETTING: &str = "setting";
+
 /// The values of `google.rpc.Code` that lossd uses.
 #[derive(Clone, Copy)]
 enum Code {
@@ -58,7 +61,9 @@ impl From<Error> for rpc::Status {
             details.push(packed(&rpc::RetryInfo { retry_delay: delay.try_into().ok() }));
         }
         let (reason, domain) = (reason.to_owned(), "lossd".to_owned());
-        details.push(packed(&rpc::ErrorInfo { reason, domain, ..Default::default() }));
+        let setting = error.setting().map(|setting| (SETTING.to_owned(), setting.to_owned()));
+        let metadata = setting.into_iter().collect();
+        details.push(packed(&rpc::ErrorInfo { reason, domain, metadata }));
         if let Some((path, field)) = error.field().zip(error.whole_field()) {
             let violation = rpc::bad_request::FieldViolation {
                 field: path.to_owned(),
@@ -82,6 +87,11 @@ impl From<Error> for rpc::Status {
 }
 
 impl rpc::Status {
+    /// See [`Error::setting`].
+    pub fn setting(&self) -> Option<String> {
+        self.detail::<rpc::ErrorInfo>()?.metadata.remove(SETTING)
+    }
+
     /// The detail of the type `M`, if there is one.
     pub fn detail<M: Name + Default>(&self) -> Option<M> {
         self.details.iter().find_map(|detail| detail.to_msg().ok())

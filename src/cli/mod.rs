@@ -3,6 +3,7 @@
 mod backend;
 mod eval;
 mod fit;
+mod flags;
 mod health;
 mod json;
 mod losses;

@@ -7,32 +7,6 @@ use itertools::Itertools;
 
 pub(super) use crate::error::printable;
 
-/// A message of the service's, with the flags that set them in place of a request's fields.
-pub(super) fn in_flags(message: &str) -> String {
-    let message = printable(message);
-    let words = message.split(' ').enumerate().map(|(place, word)| {
-        if let Some(flag) = word
-            .strip_prefix("curve.")
-            .or(word.strip_prefix("glm."))
-            .filter(|&rest| place == 0 && rest != "delta")
-        {
-            return format!("--{flag}");
-        }
-        if place == 0 && word.starts_with("seasons") {
-            return "--period".to_owned();
-        }
-        let is_field = match word {
-            "max_iterations" | "min_scale" | "outlier_threshold" | "no_intercept"
-            | "weight_kind" => true,
-            // These are also ordinary words, and name a field only as the subject.
-            "horizon" | "cluster" | "inference" | "offset" | "trials" | "inverse" => place == 0,
-            _ => false,
-        };
-        if is_field { format!("--{}", word.replace('_', "-")) } else { word.to_owned() }
-    });
-    words.collect_vec().join(" ")
-}
-
 /// A name or a cell within a message.
 pub(super) fn quoted(text: &str) -> String {
     printable(&crate::error::quoted(text))

@@ -125,7 +125,7 @@ pub fn finish(
     if options.outlier_threshold.is_some() && outliers.is_none() {
         warnings.push(Concern::OutliersNotAssessed.warning(
             "outliers were not assessed, as the data give no scale to measure them by. Set min_scale to supply one",
-        ));
+        ).naming("min_scale"));
     }
     let in_table = |kept: &[usize]| kept.iter().map(|&row| rows.kept[row]).collect();
     warnings.iter_mut().for_each(|warning| warning.rows = in_table(&warning.rows));

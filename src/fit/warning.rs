@@ -11,6 +11,14 @@ pub struct Warning {
     pub message: String,
     /// The rows concerned, ascending, where it is about some and not others.
     pub rows: Vec<usize>,
+    /// The field of the request that the message advises to set, if there is one.
+    pub setting: Option<&'static str>,
+}
+
+impl Warning {
+    pub(in crate::fit) fn naming(self, setting: &'static str) -> Self {
+        Self { setting: Some(setting), ..self }
+    }
 }
 
 /// The kinds of [`Warning`].
@@ -66,6 +74,11 @@ impl Concern {
     }
 
     pub(in crate::fit) fn warning(self, message: impl Into<String>) -> Warning {
-        Warning { reason: self, message: printable(&message.into()), rows: Vec::new() }
+        Warning {
+            reason: self,
+            message: printable(&message.into()),
+            rows: Vec::new(),
+            setting: None,
+        }
     }
 }

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::results::{Results, coefficients};
 use crate::api::pb;
+use crate::cli::flags::in_flags;
 use crate::cli::json::from_message;
 use crate::cli::table::Group;
-use crate::cli::text::in_flags;
 
 /// The `FitResponse` or, for groups, a list with each one's label and its response or error.
 pub(super) fn responses(results: &Results) -> Result<Value> {
@@ -78,7 +78,7 @@ pub(super) fn summary(results: &Results) -> Value {
             let warnings = reply.warnings.iter().map(|warning| {
                 json!({
                     "reason": warning.reason,
-                    "message": in_flags(&warning.message),
+                    "message": in_flags(&warning.message, &warning.setting),
                     "lines": results.lines(group, &warning.rows),
                 })
             });

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::results::{Results, quantiles};
 use crate::api::pb;
+use crate::cli::flags::in_flags;
 use crate::cli::table::Group;
-use crate::cli::text::{aligned, counted_lines, in_flags, printable, quoted, rounded};
+use crate::cli::text::{aligned, counted_lines, printable, quoted, rounded};
 
 const DIGITS: usize = 6;
 /// No approximation is good this far into its tail.
@@ -99,7 +100,7 @@ fn verdicts(
         writeln!(out, "Warning: --max-iterations stopped the fit before it converged.")?;
     }
     for warning in &reply.warnings {
-        writeln!(out, "Warning: {}.", in_flags(&warning.message))?;
+        writeln!(out, "Warning: {}.", in_flags(&warning.message, &warning.setting))?;
         if !warning.rows.is_empty() {
             writeln!(
                 out,

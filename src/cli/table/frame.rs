@@ -10,7 +10,8 @@ use super::notes::note_lookalikes;
 use super::place;
 use crate::api::pb::{self, column::Contents};
 use crate::api::rpc::Status;
-use crate::cli::text::{in_flags, quoted};
+use crate::cli::flags::{flag, in_flags};
+use crate::cli::text::{printable, quoted};
 
 pub(in crate::cli) struct Column {
     /// Its place in the file.
@@ -174,7 +175,8 @@ impl Frame {
         rows: &[usize],
     ) -> String {
         let fault: pb::Fault = refusal.detail().unwrap_or_default();
-        let (problem, index) = (in_flags(&fault.problem), |axis| {
+        let setting = &refusal.setting().unwrap_or_default();
+        let (problem, index) = (in_flags(&fault.problem, setting), |axis| {
             fault.index.get(axis).map(|&place: &u64| place as usize)
         });
         let line = index(0).and_then(|row| rows.get(row)).map(|&row| self.lines[row]);
@@ -192,7 +194,10 @@ impl Frame {
             ("table", Some(line), None) => format!("line {line} {problem}"),
             ("table", None, Some(column)) => format!("column {} {problem}", quoted(column)),
             ("table", None, None) => format!("the table {problem}"),
-            _ => in_flags(&refusal.message),
+            (field, ..) => match flag(field) {
+                Some(flag) => format!("{} {problem}", printable(&flag)),
+                None => in_flags(&refusal.message, setting),
+            },
         }
     }
 }

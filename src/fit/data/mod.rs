@@ -131,7 +131,8 @@ impl<'a> Data<'a> {
                 Reason::MissingField,
                 "features",
                 "is required under no_intercept: there would be nothing to fit",
-            ));
+            )
+            .naming("no_intercept"));
         }
         Ok(())
     }

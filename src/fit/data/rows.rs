@@ -191,7 +191,7 @@ impl<'a> Rows<'a> {
                 "sums to {}, and must sum to more than the {coefficients} coefficients. These weights are counts: 2 is the row twice. For relative weights, set weight_kind to sampling",
                 Number(self.count)
             );
-            return Err(Error::new(Reason::TooFewRows, "weight", problem));
+            return Err(Error::new(Reason::TooFewRows, "weight", problem).naming("weight_kind"));
         }
         let field = if data.features.is_some() { "features" } else { "target" };
         let problem = format!(

@@ -36,7 +36,7 @@ impl Rows<'_> {
                 "the weights are whole numbers, and were taken for counts of {} observations in all. As a survey's weights they would give errors about {} times as large. Set weight_kind to counts or to sampling",
                 rounded(self.count),
                 rounded(ratio.round())
-            ))
+            )).naming("weight_kind")
         })
     }
 }

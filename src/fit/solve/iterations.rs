@@ -62,7 +62,7 @@ impl Iterations {
             "the fit did not converge: after {} iterations {why}. Set max_iterations to get the last iterate",
             self.taken
         );
-        Err(Error::general(Reason::NotConverged, problem))
+        Err(Error::general(Reason::NotConverged, problem).naming("max_iterations"))
     }
 
     pub fn taken(&self) -> u32 {

@@ -105,7 +105,7 @@ pub fn with_floor(
     let warning = concern.warning(format!(
         "{cause}, so the scale was kept from falling below {}. Set min_scale to choose that floor yourself",
         rounded(floor)
-    ));
+    )).naming("min_scale");
     let floor = working(floor);
     Ok(Floored { solution: solve(floor)?, floor, warning: Some(warning), explains_nothing: false })
 }
@@ -248,7 +248,7 @@ impl Plane {
         (self.is_tied() && self.off > 0.0).then(|| {
             Concern::Ties.warning(
                 "most targets tie and the rest were taken for wild values, so the scale is 0 and there are no standard errors. If they are ordinary values, set min_scale to the size of one step. For their effect on the mean, use penalized with the loss squared_error",
-            )
+            ).naming("min_scale")
         })
     }
 }
