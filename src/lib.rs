@@ -20,5 +20,7 @@ pub mod numeric;
 #[cfg(feature = "cli")]
 mod server;
 mod structure;
+#[cfg(feature = "cli")]
+mod text_file;
 
 pub use error::{Error, Reason, Result};

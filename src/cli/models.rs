@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::json::{from_message, to_message};
 use crate::api::pb::{self, variable};
+use crate::text_file::read_text;
 
 pub(super) enum Models {
     One(Box<pb::Model>),
@@ -50,9 +51,7 @@ pub(super) fn to_json<'a>(
 impl Models {
     /// Also takes what `lossd fit --json` prints for one fit.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = read_text(path)?;
         let parsed = serde_json::from_str(&text).map_err(Into::into).and_then(Self::from_json);
         parsed.with_context(|| {
             format!("{} is not a model as lossd fit --save writes it", path.display())

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 use crate::grpc::{Client, is_private};
-use crate::server::access::{read, tokens};
+use crate::server::access::tokens;
+use crate::text_file::read_text;
 
 /// Enough for a few lost packets.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,13 +56,12 @@ impl Remote {
             Endpoint::from_shared(uri).with_context(|| format!("{address} is not an address"))?;
         if secure {
             let mut tls = match &self.tls_ca {
-                Some(authority) => {
-                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authority)?))
-                }
+                Some(authority) => ClientTlsConfig::new()
+                    .ca_certificate(Certificate::from_pem(read_text(authority)?)),
                 None => ClientTlsConfig::new().with_native_roots(),
             };
             if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
-                tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+                tls = tls.identity(Identity::from_pem(read_text(certificate)?, read_text(key)?));
             }
             endpoint = endpoint.tls_config(tls)?;
         }

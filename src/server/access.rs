@@ -2,32 +2,27 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::config::{Access, Address};
+use crate::text_file::{decode, read_text};
 
 /// A token is no flag, as any user of the machine can read a process's arguments.
 const TOKEN_VARIABLE: &str = "LOSSD_TOKEN";
 
-pub(crate) fn read(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
 /// The tokens in `file`, then the one in the variable.
 pub(crate) fn tokens(file: Option<&Path>) -> Result<Vec<String>> {
-    let variable = std::env::var_os(TOKEN_VARIABLE)
-        .map(|token| Ok((TOKEN_VARIABLE.to_owned(), token.to_string_lossy().into_owned())));
-    let file = file.map(|path| read(path).map(|text| (path.display().to_string(), text)));
+    // A secret that was made from a file still has that file's byte order mark.
+    let variable = std::env::var_os(TOKEN_VARIABLE).map(|token| {
+        decode(token.as_encoded_bytes(), TOKEN_VARIABLE)
+            .map(|text| (TOKEN_VARIABLE.to_owned(), text))
+    });
+    let file = file.map(|path| read_text(path).map(|text| (path.display().to_string(), text)));
     let mut tokens = Vec::new();
     for source in file.into_iter().chain(variable) {
         let ((name, text), before) = (source?, tokens.len());
-        tokens.extend(
-            text.trim_start_matches('\u{feff}')
-                .lines()
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
-                .map(str::to_owned),
-        );
+        tokens
+            .extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
         // An empty secret is a mistake in the deployment, and must not switch the check off.
         ensure!(tokens.len() > before, "{name} holds no token");
         ensure!(

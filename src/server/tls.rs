@@ -13,9 +13,9 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use super::access::read;
 use super::config::Access;
 use super::connection::Connection;
+use crate::text_file::read_text;
 
 /// Anyone who can reach the port can fail a handshake, so the log gets one line in this time.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ pub(super) fn provider() -> CryptoProvider {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    Ok(CertificateDer::pem_slice_iter(read(path)?.as_bytes()).collect::<Result<_, _>>()?)
+    Ok(CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect::<Result<_, _>>()?)
 }
 
 fn configure(certificate: &Path, key: &Path, authorities: Option<&Path>) -> Result<ServerConfig> {
@@ -51,7 +51,7 @@ fn configure(certificate: &Path, key: &Path, authorities: Option<&Path>) -> Resu
         }
         None => WebPkiClientVerifier::no_client_auth(),
     };
-    let key = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())?;
+    let key = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())?;
     let mut config = ServerConfig::builder_with_provider(provider().into())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)

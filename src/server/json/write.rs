@@ -143,7 +143,9 @@ impl Writer<'_> {
     fn value(&mut self, kind: &Kind, bytes: &mut &[u8]) -> Result<()> {
         match kind {
             Kind::Message(message) => self.message(message, delimited(bytes)?),
-            Kind::String => self.string(&String::from_utf8_lossy(delimited(bytes)?)),
+            Kind::String => {
+                self.string(str::from_utf8(delimited(bytes)?).map_err(|_| Error::internal())?)
+            }
             Kind::Bytes => {
                 let data = delimited(bytes)?;
                 let length = data.len().div_ceil(3) * 4;
