@@ -231,6 +231,11 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Refuses `field` if it `is_set`, because it would have to be ignored.
+pub(crate) fn refuse_if(is_set: bool, field: &str, problem: &str) -> Result<()> {
+    if is_set { Err(Error::new(Reason::InvalidParameter, field, problem)) } else { Ok(()) }
+}
+
 /// A float as a caller would have typed it: `2`, `0.5`, `1e300`.
 pub(crate) struct Number<T>(pub T);
 

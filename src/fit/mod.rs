@@ -21,6 +21,7 @@ mod formula;
 mod inference;
 mod limits;
 mod linear_objective;
+mod matrix_fit;
 mod model;
 mod options;
 mod report;
@@ -32,7 +33,7 @@ mod warning;
 
 pub use crate::expression::Expr;
 pub(crate) use data::per_row_inputs;
-pub use data::{Column, Data, PerRow, Table};
+pub use data::{Column, Data, PerRow, Table, WeightKind};
 pub use estimators::{
     CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
     MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
@@ -41,58 +42,16 @@ pub use formula::{Basis, Encoding, Formula, Part, Variable};
 pub use inference::{Coefficient, TermTest};
 pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
+pub use matrix_fit::fit;
 pub(crate) use model::ModelSize;
 pub use model::{
     Curve, Interval, Knots, Model, ModelKind, NoiseAt, Prediction, QuantilePlane, Query,
     TableQuery, Uncertainty, VarianceFunction,
 };
-pub use options::{DEFAULT_LEVEL, Inference, Options, WeightKind};
+pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};
 pub use robust::Norm;
 pub use solve::convex::SubsetSearch;
 pub(crate) use table_fit::{Expanded, Extent};
 pub use table_fit::{TableData, fit_table};
 pub use warning::{Concern, Warning};
-
-use crate::error::Result;
-use crate::numeric::Context;
-use data::{Layout, Rows, with_separating_cause};
-use solve::Iterations;
-
-/// Fits `data`. The result does not depend on the number of threads.
-pub fn fit(
-    data: &Data<'_>,
-    estimator: &Estimator,
-    options: &Options,
-    context: &Context,
-) -> Result<Fit> {
-    fit_laid_out(data, &Layout::default(), estimator, options, context)
-}
-
-fn fit_laid_out(
-    data: &Data<'_>,
-    layout: &Layout,
-    estimator: &Estimator,
-    options: &Options,
-    context: &Context,
-) -> Result<Fit> {
-    options.check()?;
-    estimator.with_method(|method| {
-        method.check(data, options)?;
-        let problem = "is set, but only glm with the binomial family has trials";
-        options::refuse_if(
-            data.per_row.trials.is_some() && !method.takes_trials(),
-            "trials",
-            problem,
-        )?;
-        let mut iterations = Iterations::new(options.max_iterations, context)?;
-        let mut rows = Rows::select(data, layout, context)?.with_weights_as(options.weight_kind)?;
-        if method.variable() == crate::loss::pointwise::Variable::Residual {
-            rows = rows.with_offset_subtracted();
-        }
-        let estimate = (method.solve(&rows, options, &mut iterations, context))
-            .map_err(|error| with_separating_cause(error, &rows, method.variable()))?;
-        verification::verify(&estimate, &rows)?;
-        report::finish(estimate, &rows, &iterations, options, context)
-    })
-}

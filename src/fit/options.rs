@@ -1,7 +1,7 @@
 //! The settings that are no one estimator's own.
 
-use super::data::Data;
-use crate::error::{Error, Reason, Result};
+use super::data::{Data, WeightKind};
+use crate::error::{Result, refuse_if};
 use crate::loss::parameter;
 
 /// What applies to every estimator.
@@ -22,17 +22,8 @@ pub struct Options {
     pub min_scale: Option<f64>,
     /// The coverage of the summary's intervals. Set, it asks for a summary even of unnamed features.
     pub level: Option<f64>,
-    /// What [`Data::weight`] stands for. Unset, whole numbers are counts, and others sampling weights.
+    /// What [`PerRow::weight`](super::PerRow::weight) stands for. Unset, whole numbers are counts, and others sampling weights.
     pub weight_kind: Option<WeightKind>,
-}
-
-/// What a fit's weights stand for, which decides how much data there is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WeightKind {
-    /// A weight of 2 is the row twice.
-    Counts,
-    /// Each row is one observation, which stands for that many in a population.
-    Sampling,
 }
 
 /// The coverage of an interval, unless another is asked for.
@@ -42,7 +33,7 @@ pub const DEFAULT_LEVEL: f64 = 0.95;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Inference {
     /// So that they hold in small samples and under unequal variances, and by
-    /// [`Data::cluster`] if that is set.
+    /// [`PerRow::cluster`](super::PerRow::cluster) if that is set.
     #[default]
     Default,
     /// For rows in time order, whose errors follow a first-order autoregression.
@@ -80,9 +71,4 @@ impl Options {
         refuse_if(data.per_row.cluster.is_some(), "cluster", problem)?;
         refuse_if(self.inference != Inference::Default, "inference", problem)
     }
-}
-
-/// Refuses `field` if it `is_set`, because it would have to be ignored.
-pub fn refuse_if(is_set: bool, field: &str, problem: &str) -> Result<()> {
-    if is_set { Err(Error::new(Reason::InvalidParameter, field, problem)) } else { Ok(()) }
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::data::{Data, MISSING, PerRow, Table};
 use super::estimators::{Estimator, Footprint};
 use super::formula::{Binding, Encoding, Expansion, Formula, Interned};
+use super::matrix_fit::fit_laid_out;
 use super::options::Options;
 use super::report::Fit;
 use crate::error::{Error, Reason, Result, quoted};
@@ -242,7 +243,7 @@ impl<'a> Expanded<'a> {
             intercept,
             skip_missing: data.skip_missing,
         };
-        let mut fit = super::fit_laid_out(&matrix, &layout, estimator, options, context)
+        let mut fit = fit_laid_out(&matrix, &layout, estimator, options, context)
             .map_err(|error| in_table_terms(error, &encoding))?;
         for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
             (model.needs_offset, model.formula) =

@@ -17,6 +17,7 @@ pub(super) use rows::Rows;
 pub(super) use separation::with_separating_cause;
 pub(super) use table::MISSING;
 pub use table::{Column, Table};
+pub use weights::WeightKind;
 
 use std::ops::Range;
 use std::sync::Arc;

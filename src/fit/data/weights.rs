@@ -1,12 +1,20 @@
 //! What the weights stand for.
 
 use super::Rows;
-use crate::error::{Result, rounded};
-use crate::fit::options::{WeightKind, refuse_if};
+use crate::error::{Result, refuse_if, rounded};
 use crate::fit::warning::{Concern, Warning};
 
 /// Taking whole weights for counts is remarked on if it makes the errors this many times smaller.
 const REMARKABLE_RATIO: f64 = 3.0;
+
+/// What a fit's weights stand for, which decides how much data there is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WeightKind {
+    /// A weight of 2 is the row twice.
+    Counts,
+    /// Each row is one observation, which stands for that many in a population.
+    Sampling,
+}
 
 impl Rows<'_> {
     /// The same rows, whose weights are of this `kind`. A fraction cannot be a count.

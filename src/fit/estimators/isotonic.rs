@@ -13,11 +13,11 @@ use rand::seq::SliceRandom;
 
 use super::cost::Shape;
 use super::{Estimate, Footprint, Method};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::inference::{Assessment, Outliers, Yardstick};
 use crate::fit::model::{Knots, Model, ModelKind};
-use crate::fit::options::{Options, refuse_if};
+use crate::fit::options::Options;
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::solve::Iterations;
 use crate::loss::domain::Domain;

@@ -5,10 +5,10 @@ use itertools::{Itertools, izip};
 
 use super::sandwich::Bread;
 use super::{Evidence, cluster_degrees};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Level, Levels, Problem};
-use crate::fit::options::{Inference, Options, refuse_if};
+use crate::fit::options::{Inference, Options};
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};

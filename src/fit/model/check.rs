@@ -1,8 +1,7 @@
 //! Refusing a model that does not hold together. It may have been stored, edited or made by hand.
 
 use super::{Curve, Knots, Model, ModelKind, QuantilePlane, Uncertainty, VarianceFunction};
-use crate::error::{Error, Reason, Result};
-use crate::fit::options::refuse_if;
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::loss::{Link, parameter};
 use crate::numeric::Tensor;
 

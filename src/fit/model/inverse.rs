@@ -1,10 +1,9 @@
 //! Inverse prediction: the x at which a monotone curve has a given response.
 
 use super::{Interval, Model, Prediction, TableQuery};
-use crate::error::{Error, Number, Reason, Result};
+use crate::error::{Error, Number, Reason, Result, refuse_if};
 use crate::fit::curve::CurveFunction;
 use crate::fit::data::require_rows;
-use crate::fit::options::refuse_if;
 use crate::numeric::distributions::t_quantile;
 use crate::numeric::{Context, Tensor};
 

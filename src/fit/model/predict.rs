@@ -7,11 +7,10 @@ use faer::MatRef;
 use itertools::izip;
 
 use super::{Model, Uncertainty, linear};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::expression::Scratch;
 use crate::fit::data::{Table, require_rows};
 use crate::fit::formula::{Encoding, Expansion};
-use crate::fit::options::refuse_if;
 use crate::loss::parameter;
 use crate::numeric::distributions::t_quantile;
 use crate::numeric::{Context, Tensor, chunks};

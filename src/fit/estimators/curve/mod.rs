@@ -17,14 +17,14 @@ use itertools::Itertools;
 
 use super::cost::Shape;
 use super::{Estimate, Footprint, Method};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::expression::Scratch;
 use crate::fit::curve::CurveFunction;
 use crate::fit::data::{Data, Rows, Table};
 use crate::fit::formula::Formula;
 use crate::fit::inference::Dependence;
 use crate::fit::model::Curve;
-use crate::fit::options::{Options, refuse_if};
+use crate::fit::options::Options;
 use crate::fit::robust::Norm;
 use crate::fit::solve::Iterations;
 use crate::fit::warning::Concern;

@@ -13,12 +13,12 @@ pub use validation::{CrossValidation, Path, Rule};
 
 use super::cost::Shape;
 use super::{Estimate, Footprint, Method};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem, Standardization};
 use crate::fit::inference::Dependence;
 use crate::fit::limits::{MAX_COEFFICIENTS, MAX_FEATURES};
-use crate::fit::options::{Options, refuse_if};
+use crate::fit::options::Options;
 use crate::fit::solve::convex::{Objective, Penalty, SubsetSearch, best_subset};
 use crate::fit::solve::{Iterations, convex};
 use crate::loss::domain::Domain;

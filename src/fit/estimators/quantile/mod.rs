@@ -14,7 +14,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::cost::Shape;
 use super::estimate::model_with_errors;
 use super::{Estimate, Footprint, Method};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem};
 use crate::fit::inference::{
@@ -22,7 +22,7 @@ use crate::fit::inference::{
 };
 use crate::fit::limits::MAX_QUANTILES;
 use crate::fit::model::{Model, ModelKind, QuantilePlane};
-use crate::fit::options::{Inference, Options, refuse_if};
+use crate::fit::options::{Inference, Options};
 use crate::fit::robust::{NORMAL_MAD, ScaleRule};
 use crate::fit::solve::convex::{Objective, Penalty};
 use crate::fit::solve::ties::Floored;
