@@ -195,7 +195,7 @@ impl Parts {
             (None, None) => {
                 let target = target.ok_or_else(|| Error::missing("target"))?;
                 return Ok(Input::Matrix(Data {
-                    features,
+                    features: features.map(Into::into),
                     target,
                     per_row,
                     feature_names,

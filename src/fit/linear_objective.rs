@@ -99,7 +99,7 @@ impl<'a> Shard<'a> {
 
     fn data(&self) -> Data<'a> {
         Data {
-            features: self.features.clone(),
+            features: self.features.clone().map(Into::into),
             per_row: PerRow { weight: self.weight.clone(), ..PerRow::default() },
             ..Data::location(self.target.clone())
         }

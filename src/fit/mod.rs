@@ -33,7 +33,7 @@ mod warning;
 
 pub use crate::expression::Expr;
 pub(crate) use data::per_row_inputs;
-pub use data::{Column, Data, PerRow, Table, WeightKind};
+pub use data::{Column, Data, Features, PerRow, Table, WeightKind};
 pub use estimators::{
     CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
     MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::data::{Data, MISSING, PerRow, Table};
+use super::data::{Data, Features, MISSING, PerRow, Table};
 use super::estimators::{Estimator, Footprint};
 use super::formula::{Binding, Encoding, Expansion, Formula, Interned};
 use super::matrix_fit::fit_laid_out;
@@ -228,6 +228,7 @@ impl<'a> Expanded<'a> {
 
     pub fn fit(self, estimator: &Estimator, options: &Options, context: &Context) -> Result<Fit> {
         let Self { data, expansion, intercept, kept, target, _codes } = self;
+        let expansion = expansion.with_codes();
         let mut offset = expansion.offset(&|row| kept[row], context)?;
         if let Some((sum, given)) = offset.as_mut().zip(data.per_row.offset.as_ref()) {
             add_scaled(sum, 1.0, &given.to_vec(0..given.len()));
@@ -257,16 +258,24 @@ fn features(
     expansion: &Expansion<'_>,
     kept: &[bool],
     context: &Context,
-) -> Result<Option<Tensor<'static>>> {
-    let (width, run) = (expansion.width, expansion.run_length());
-    if width == 0 {
+) -> Result<Option<Features<'static>>> {
+    if expansion.width == 0 {
         return Ok(None);
     }
-    let mut cells = Buffer::stale(kept.len() * width);
-    context.map(chunks(kept.len(), run).zip(cells.chunks_mut(run * width)), |(rows, out)| {
-        expansion.write(rows, &|row| kept[row], out)
+    let (count, width, run) = (kept.len(), expansion.dense_width(), expansion.run_length());
+    let (mut cells, mut coded) = (Buffer::stale(count * width), expansion.blank_codes(count));
+    let mut cells_left = &mut cells[..];
+    let (slots, mut entries_left) =
+        coded.as_mut().map_or((0, &mut [][..]), |coded| (coded.slots, &mut coded.entries[..]));
+    let runs = chunks(count, run).map(|rows| {
+        let cells = cells_left.split_off_mut(..rows.len() * width).unwrap_or_default();
+        (cells, entries_left.split_off_mut(..rows.len() * slots).unwrap_or_default(), rows)
+    });
+    context.map(runs, |(cells, entries, rows)| {
+        expansion.write(rows, &|row| kept[row], cells, entries)
     })?;
-    Tensor::shared(&[kept.len(), width], Dtype::Float64, bytes::Bytes::from_owner(cells)).map(Some)
+    let matrix = Tensor::shared(&[count, width], Dtype::Float64, bytes::Bytes::from_owner(cells))?;
+    Ok(Some(Features { matrix, coded: coded.map(Arc::new) }))
 }
 
 fn with_widest_term(error: Error, encoding: &Encoding) -> Error {

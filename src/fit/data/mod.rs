@@ -1,6 +1,8 @@
 //! The caller's table, and which of its rows take part in a fit.
 
+mod coded;
 mod collinearity;
+mod features;
 mod layout;
 mod per_row;
 mod rows;
@@ -8,7 +10,9 @@ mod separation;
 mod table;
 mod weights;
 
+pub(super) use coded::{Coded, Entry};
 pub(super) use collinearity::Collinearity;
+pub use features::Features;
 pub(super) use layout::{Block, Factor, Layout};
 pub use per_row::PerRow;
 pub(crate) use per_row::per_row_inputs;
@@ -30,8 +34,8 @@ use crate::numeric::{Isa, Tensor};
 /// A table to fit.
 #[derive(Clone, Debug)]
 pub struct Data<'a> {
-    /// `[n, p]`, or `[n]` for one feature. With none, the fit is of location and scale.
-    pub features: Option<Tensor<'a>>,
+    /// With none, the fit is of location and scale.
+    pub features: Option<Features<'a>>,
     /// `[n]`.
     pub target: Tensor<'a>,
     /// Weights and the like.
@@ -47,7 +51,7 @@ pub struct Data<'a> {
 impl<'a> Data<'a> {
     /// Unweighted rows, fitted with an intercept.
     pub fn new(features: impl Into<Tensor<'a>>, target: impl Into<Tensor<'a>>) -> Self {
-        Self { features: Some(features.into()), ..Self::location(target) }
+        Self { features: Some(features.into().into()), ..Self::location(target) }
     }
 
     /// A sample of which location and scale are wanted.
@@ -63,7 +67,7 @@ impl<'a> Data<'a> {
     }
 
     pub(crate) fn feature_count(&self) -> usize {
-        self.features.as_ref().map_or(0, |features| features.shape().get(1).copied().unwrap_or(1))
+        self.features.as_ref().map_or(0, Features::width)
     }
 
     /// What a summary or a message calls a feature.
@@ -75,7 +79,7 @@ impl<'a> Data<'a> {
     /// Reads the features of one row.
     pub(in crate::fit) fn read_row(&self, row: usize, out: &mut [f64]) {
         if let Some(features) = &self.features {
-            features.copy_to(row * self.feature_count(), out);
+            features.read_row(row, out);
         }
     }
 
@@ -85,25 +89,19 @@ impl<'a> Data<'a> {
         rows: &[usize],
         scratch: &'s mut Vec<f64>,
     ) -> &'s [u8] {
-        let (Some(features), width @ 1..) = (&self.features, self.feature_count()) else {
-            return &[];
-        };
-        if rows[rows.len() - 1] - rows[0] == rows.len() - 1 {
-            return features.bytes_as(rows[0] * width..(rows[0] + rows.len()) * width, scratch);
-        }
-        scratch.resize(rows.len() * width, 0.0);
-        rows.iter()
-            .zip(scratch.chunks_exact_mut(width))
-            .for_each(|(&row, out)| self.read_row(row, out));
-        bytemuck::cast_slice(scratch)
+        self.features.as_ref().map_or(&[], |features| features.bytes(rows, scratch))
+    }
+
+    /// The features that are not coded.
+    pub(in crate::fit) fn matrix(&self) -> Option<&Tensor<'a>> {
+        self.features.as_ref().map(|features| &features.matrix)
     }
 
     pub(in crate::fit) fn check_lengths(&self) -> Result<()> {
-        if let Some(features) = self.features.as_ref().filter(|features| features.shape().len() > 2)
-        {
+        if let Some(features) = self.matrix().filter(|features| features.shape().len() > 2) {
             return Err(features.refuse_shape("features", "be [n, p], or [n] for one feature"));
         }
-        let count = self.features.as_ref().unwrap_or(&self.target).shape()[0];
+        let count = self.matrix().unwrap_or(&self.target).shape()[0];
         require_rows(count, [("target", Some(&self.target))])?;
         self.per_row.require_rows(count)
     }
@@ -140,32 +138,23 @@ impl<'a> Data<'a> {
 
     /// The rows in `range` that hold NaN or infinity.
     pub(in crate::fit) fn non_finite_rows(&self, range: Range<usize>, isa: Isa) -> Vec<usize> {
-        let mut rows = Vec::new();
-        for (tensor, width) in [
-            (Some(&self.target), 1),
-            (self.per_row.offset.as_ref(), 1),
-            (self.features.as_ref(), self.feature_count()),
-        ] {
-            if let Some(tensor) = tensor
-                .filter(|tensor| !tensor.is_finite(range.start * width..range.end * width, isa))
-            {
-                rows.extend(
-                    range
-                        .clone()
-                        .filter(|row| !tensor.is_finite(row * width..(row + 1) * width, isa)),
-                );
-            }
+        let are_finite = |rows: Range<usize>| {
+            let mut columns = [&self.target].into_iter().chain(&self.per_row.offset);
+            columns.all(|column| column.is_finite(rows.clone(), isa))
+                && self.features.as_ref().is_none_or(|features| features.are_finite(rows, isa))
+        };
+        if are_finite(range.clone()) {
+            return Vec::new();
         }
-        rows.sort_unstable();
-        rows.dedup();
-        rows
+        range.filter(|&row| !are_finite(row..row + 1)).collect()
     }
 
     /// Refuses a row that holds NaN or infinity, unless it is one to skip.
     pub(in crate::fit) fn check_row(&self, row: usize) -> Result<()> {
-        let width = self.feature_count();
+        // A formula has already refused any such row whose codes are not finite.
         let features = self.features.iter().flat_map(|features| {
-            (row * width..(row + 1) * width).map(move |index| ("features", features, index))
+            let width = features.matrix_width();
+            (row * width..(row + 1) * width).map(move |index| ("features", &features.matrix, index))
         });
         let mut cells = features
             .chain([("target", &self.target, row)])

@@ -104,7 +104,7 @@ impl<'a> Rows<'a> {
     pub fn rounding(&self, feature: usize) -> f64 {
         let is_float32 = match self.layout.block_of(feature) {
             Some(block) => block.is_float32,
-            None => self.data.features.as_ref().is_some_and(|all| all.dtype().is_narrow()),
+            None => self.data.matrix().is_some_and(|all| all.dtype().is_narrow()),
         };
         if is_float32 { f32::EPSILON.into() } else { f64::EPSILON }
     }

@@ -1,339 +1,214 @@
-//! The design matrix, and the three products that every estimator is made of.
+//! The design matrix: what a solver may ask of it, whichever blocks hold its columns.
 
 use std::ops::Range;
-use std::slice::Chunks;
 
 use faer::{Mat, MatRef};
-use itertools::Itertools;
+use itertools::{Either, Itertools, izip};
 
-use super::aligned::Aligned;
-use super::panel::{COLUMNS_A_TILE, add_column_dots, add_gram, combine_columns, row_norms};
+use super::panels::Panels;
 use crate::error::Result;
-use crate::numeric::linear_algebra::{Cholesky, add_scaled};
-use crate::numeric::slices::sum_pairs;
-use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch, empty_buffer};
+use crate::fit::data::Coded;
+use crate::numeric::linear_algebra::Cholesky;
+use crate::numeric::{Buffer, Context, chunks};
 
-/// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
+/// Where the products are made whole, their rows are handed on so many at a time.
+const VISITED_ROWS: usize = 256;
+
+/// A matrix whose columns are in dense panels or, for a wide factor, in codes.
 ///
 /// Rows of zeros pad it to whole vectors. Slices with an entry for each row have that padded length.
 pub struct Design {
-    rows: usize,
-    columns: usize,
-    panel_height: usize,
-    entries: Aligned,
-    context: Context,
+    panels: Panels,
+    coded: Option<Coded>,
 }
 
 impl Design {
-    /// Builds the matrix from `fill`, which is given some rows and writes each column's entries there.
+    /// Builds a dense matrix from `fill`, which is given some rows and writes each column's entries there.
     pub fn build(
         rows: usize,
         columns: usize,
         context: &Context,
         fill: impl Fn(Range<usize>, &mut dyn Iterator<Item = &mut [f64]>) + Sync,
     ) -> Result<Self> {
-        let mut design = Self {
-            rows,
-            columns,
-            panel_height: if columns > 128 { 128 } else { 256 },
-            entries: Aligned::default(),
-            context: context.clone(),
-        };
-        let mut entries = Aligned::stale(design.padded_rows() * columns);
-        context.map(
-            chunks(rows, design.task_height()).zip(entries.chunks_mut(design.task_length())),
-            |(task, entries)| {
-                for (part, panel) in chunks(task.len(), design.panel_height)
-                    .zip(entries.chunks_mut(design.panel_length()))
-                {
-                    let mut columns =
-                        panel.chunks_exact_mut(part.len().next_multiple_of(WIDEST)).map(|column| {
-                            column[part.len()..].fill(0.0);
-                            &mut column[..part.len()]
-                        });
-                    fill(task.start + part.start..task.start + part.end, &mut columns);
-                }
-                Ok(())
-            },
-        )?;
-        design.entries = entries;
-        Ok(design)
+        Ok(Self { panels: Panels::build(rows, columns, context, fill)?, coded: None })
+    }
+
+    /// This matrix as the dense columns of one that has `coded` ones too.
+    pub(super) fn beside(self, coded: Option<Coded>) -> Self {
+        Self { coded, ..self }
     }
 
     pub fn rows(&self) -> usize {
-        self.rows
+        self.panels.rows()
     }
 
     pub fn padded_rows(&self) -> usize {
-        self.rows.next_multiple_of(WIDEST)
+        self.panels.padded_rows()
     }
 
     pub fn columns(&self) -> usize {
-        self.columns
+        self.coded.as_ref().map_or(self.panels.columns(), |coded| coded.columns)
     }
 
     pub fn context(&self) -> &Context {
-        &self.context
+        self.panels.context()
     }
 
-    /// The rows in one parallel task. It grows with the width, so that the tasks' p-by-p sums stay small
-    /// beside the matrix.
-    fn task_height(&self) -> usize {
-        ((1 << 17) / self.columns.max(8)).max(4 * self.columns).next_multiple_of(self.panel_height)
-    }
-
-    fn panel_length(&self) -> usize {
-        self.panel_height * self.columns.max(1)
-    }
-
-    fn task_length(&self) -> usize {
-        self.task_height() * self.columns.max(1)
-    }
-
-    /// Each task's rows, with its panels.
-    fn tasks(&self) -> impl ExactSizeIterator<Item = (Range<usize>, Chunks<'_, f64>)> {
-        let panels =
-            self.entries.chunks(self.task_length()).map(|task| task.chunks(self.panel_length()));
-        chunks(self.padded_rows(), self.task_height()).zip(panels)
-    }
-
-    /// Where a row's first entry is, and how far apart its entries are.
-    fn place(&self, row: usize) -> (usize, usize) {
-        let top = row - row % self.panel_height;
-        (top * self.columns + row - top, self.panel_height.min(self.padded_rows() - top))
+    /// Where `column` is among the panels', or else the codes that hold it.
+    fn home(&self, column: usize) -> Result<usize, &Coded> {
+        self.coded.as_ref().map_or(Ok(column), |coded| coded.dense_place(column).ok_or(coded))
     }
 
     pub fn get(&self, row: usize, column: usize) -> f64 {
-        let (first, stride) = self.place(row);
-        self.entries[first + column * stride]
+        match self.home(column) {
+            Ok(place) => self.panels.get(row, place),
+            Err(coded) => coded.get(row, column),
+        }
     }
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
-        let ((first, stride), entries) = (self.place(row), &*self.entries);
-        (0..self.columns).map(move |column| entries[first + column * stride])
+        let Some(coded) = &self.coded else { return Either::Left(self.panels.row(row)) };
+        let mut whole = vec![0.0; coded.columns];
+        coded.write_row(row, self.panels.row(row), &mut whole);
+        Either::Right(whole.into_iter())
     }
 
     /// Adds `factor` times a row to `sums`.
     pub fn add_row(&self, sums: &mut [f64], factor: f64, row: usize) {
-        sums.iter_mut().zip(self.row(row)).for_each(|(sum, x)| *sum += factor * x);
+        let dense = self.panels.row(row);
+        let Some(coded) = &self.coded else {
+            return izip!(sums, dense).for_each(|(sum, x)| *sum += factor * x);
+        };
+        izip!(&coded.dense, dense).for_each(|(&column, x)| sums[column] += factor * x);
+        coded.row(row).for_each(|entry| sums[entry.column] += factor * entry.value);
     }
 
     pub fn column(&self, column: usize) -> Buffer<f64> {
-        let mut entries = empty_buffer(self.padded_rows());
-        for panel in self.entries.chunks(self.panel_length()) {
-            let height = panel.len() / self.columns;
-            entries.extend_from_slice(&panel[column * height..][..height]);
+        let rows = self.padded_rows();
+        match self.home(column) {
+            Ok(place) => self.panels.column(place),
+            Err(coded) => Buffer::collect(rows, (0..rows).map(|row| coded.get(row, column))),
         }
-        entries.into()
     }
 
     /// The matrix of these rows alone.
     pub fn select_rows(&self, rows: &[usize], context: &Context) -> Result<Self> {
-        Self::build(rows.len(), self.columns, context, |range, columns| {
-            let places = rows[range].iter().map(|&row| self.place(row)).collect_vec();
-            for (column, out) in columns.enumerate() {
-                for (out, (first, stride)) in out.iter_mut().zip(&places) {
-                    *out = self.entries[first + column * stride];
-                }
-            }
-        })
+        let coded = self.coded.as_ref().map(|coded| coded.select_rows(rows));
+        Ok(Self { panels: self.panels.select_rows(rows, context)?, coded })
     }
 
     /// The matrix of these columns alone.
     pub fn select_columns(&self, columns: &[usize]) -> Self {
-        let mut entries = Aligned::stale(self.padded_rows() * columns.len());
-        let outs = entries.chunks_mut(self.panel_height * columns.len().max(1));
-        for (panel, out) in self.entries.chunks(self.panel_length()).zip(outs) {
-            let height = panel.len() / self.columns;
-            for (column, out) in columns.iter().zip(out.chunks_exact_mut(height)) {
-                out.copy_from_slice(&panel[column * height..][..height]);
-            }
-        }
-        Self { columns: columns.len(), entries, context: self.context.clone(), ..*self }
+        let Some(coded) = &self.coded else {
+            return Self { panels: self.panels.select_columns(columns), coded: None };
+        };
+        let (coded, dense) = coded.select_columns(columns);
+        let coded = (dense.len() < columns.len()).then_some(coded);
+        Self { panels: self.panels.select_columns(&dense), coded }
     }
 
     /// Each row's largest magnitude.
     pub fn row_sizes(&self) -> Vec<f64> {
-        let mut sizes = vec![0.0_f64; self.padded_rows()];
-        self.context.map_to_end(
-            self.tasks().zip(sizes.chunks_mut(self.task_height())),
-            |((_, panels), sizes)| {
-                for (panel, sizes) in panels.zip(sizes.chunks_mut(self.panel_height)) {
-                    for column in panel.chunks_exact(sizes.len()) {
-                        for (size, entry) in sizes.iter_mut().zip(column) {
-                            *size = size.max(entry.abs());
-                        }
-                    }
-                }
-            },
-        );
+        let mut sizes = self.panels.row_sizes();
+        if let Some(coded) = &self.coded {
+            for (row, size) in sizes.iter_mut().enumerate() {
+                *size = coded.row(row).fold(*size, |size, entry| size.max(entry.value.abs()));
+            }
+        }
         sizes
     }
 
     /// X b.
     pub fn times(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
-        if self.columns == 0 {
-            return Ok(vec![0.0; self.padded_rows()].into());
-        }
-        let mut product = Buffer::stale(self.padded_rows());
-        let (isa, outs) = (self.context.isa(), product.chunks_mut(self.task_height()));
-        self.context.map(self.tasks().zip(outs), |((_, panels), out)| {
-            for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
-                dispatch!(isa, simd => combine_columns(simd, panel, coefficients, out));
-            }
-            Ok(())
-        })?;
+        let Some(coded) = &self.coded else { return self.panels.times(coefficients) };
+        let mut product = self.panels.times(&coded.of_dense(coefficients))?;
+        product.iter_mut().enumerate().for_each(|(row, sum)| *sum += coded.dot(row, coefficients));
         Ok(product)
     }
 
     /// Gives `visit` some rows at a time, with their entries of X b for each b of `several`, end to end.
-    /// This reads X once for all of them, and holds no whole product.
     pub fn scan(
         &self,
         several: &[&[f64]],
         mut visit: impl FnMut(Range<usize>, &[f64]),
     ) -> Result<()> {
-        let mut scratch = vec![0.0; several.len() * self.panel_height.min(self.padded_rows())];
-        let panels = self.entries.chunks(self.panel_length());
-        for (panel, rows) in panels.zip(chunks(self.padded_rows(), self.panel_height)) {
-            self.context.proceed()?;
-            let products = &mut scratch[..several.len() * rows.len()];
-            for (coefficients, out) in several.iter().zip(products.chunks_mut(rows.len())) {
-                dispatch!(self.context.isa(), simd => combine_columns(simd, panel, coefficients, out));
-            }
-            visit(rows, products);
+        if self.coded.is_none() {
+            return self.panels.scan(several, visit);
+        }
+        let products: Vec<_> = several.iter().map(|own| self.times(own)).try_collect()?;
+        for rows in chunks(self.padded_rows(), VISITED_ROWS) {
+            let parts = products.iter().map(|product| &product[rows.clone()]).collect_vec();
+            visit(rows, &parts.concat());
         }
         Ok(())
     }
 
     /// X' v.
     pub fn transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
-        self.sum_over_panels(self.columns, vector, |panel, vector, sums| {
-            dispatch!(self.context.isa(), simd => add_column_dots(simd, panel, vector, sums));
-        })
+        Ok(self.with_coded_sums(self.panels.transposed_times(vector)?, vector, |entry| entry))
     }
 
     /// X' v and a sum, where `terms` is given some rows and their entries of X b. It overwrites those
-    /// with their entries of v, and returns their part of the sum. This reads X once, and not twice.
+    /// with their entries of v, and returns their part of the sum.
     pub fn round_trip(
         &self,
         coefficients: &[f64],
         terms: impl Fn(Range<usize>, &mut [f64]) -> f64 + Sync,
     ) -> Result<(Vec<f64>, f64)> {
-        let isa = self.context.isa();
-        let parts = self.context.map(self.tasks(), |(task, panels)| {
-            let (mut sums, mut total, mut scratch) =
-                (vec![0.0; self.columns], 0.0, vec![0.0; self.panel_height]);
-            for (panel, rows) in panels.zip(chunks(task.len(), self.panel_height)) {
-                let by_row = &mut scratch[..rows.len()];
-                dispatch!(isa, simd => combine_columns(simd, panel, coefficients, by_row));
-                total += terms(task.start + rows.start..task.start + rows.end, by_row);
-                dispatch!(isa, simd => add_column_dots(simd, panel, by_row, &mut sums));
-            }
-            Ok((sums, total))
-        })?;
-        let mut sums = vec![0.0; self.columns];
-        parts.iter().for_each(|(part, _)| add_scaled(&mut sums, 1.0, part));
-        Ok((sums, parts.iter().map(|(_, total)| total).sum()))
+        if self.coded.is_none() {
+            return self.panels.round_trip(coefficients, terms);
+        }
+        let mut by_row = self.times(coefficients)?;
+        let runs = izip!(chunks(by_row.len(), VISITED_ROWS), by_row.chunks_mut(VISITED_ROWS));
+        let total = runs.map(|(rows, by_row)| terms(rows, by_row)).sum();
+        Ok((self.transposed_times(&by_row)?, total))
     }
 
     /// |X|' v, which bounds X' u for any u with |u| <= v.
     pub fn absolute_transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
-        self.column_sums(vector, f64::abs)
+        Ok(self.with_coded_sums(self.panels.column_sums(vector, f64::abs)?, vector, f64::abs))
     }
 
     /// The diagonal of X' diag(w) X.
     pub fn gram_diagonal(&self, weights: &[f64]) -> Result<Vec<f64>> {
-        self.column_sums(weights, |entry| entry * entry)
+        let square = |entry: f64| entry * entry;
+        Ok(self.with_coded_sums(self.panels.column_sums(weights, square)?, weights, square))
     }
 
-    fn column_sums(&self, weights: &[f64], term: impl Fn(f64) -> f64 + Sync) -> Result<Vec<f64>> {
-        self.sum_over_panels(self.columns, weights, |panel, weights, sums| {
-            dispatch!(self.context.isa(), _simd => {
-                for (column, sum) in panel.chunks_exact(weights.len()).zip(sums) {
-                    *sum += sum_pairs(column, weights, |entry, weight| term(entry) * weight);
-                }
-            });
-        })
+    fn with_coded_sums(&self, dense: Vec<f64>, by_row: &[f64], term: fn(f64) -> f64) -> Vec<f64> {
+        match &self.coded {
+            Some(coded) => coded.column_sums(dense, by_row, term),
+            None => dense,
+        }
     }
 
     /// The squared length of each row of X U, for an upper triangular U.
     pub fn row_norms_after(&self, upper: MatRef<'_, f64>) -> Result<Buffer<f64>> {
-        let tiles: Vec<Vec<[f64; COLUMNS_A_TILE]>> = chunks(self.columns, COLUMNS_A_TILE)
-            .map(|tile| {
-                let entry = |i, j| if j < tile.end { upper[(i, j)] } else { 0.0 };
-                (0..tile.end).map(|i| std::array::from_fn(|j| entry(i, tile.start + j))).collect()
-            })
-            .collect();
-        let mut norms = Buffer::stale(self.padded_rows());
-        let (isa, outs) = (self.context.isa(), norms.chunks_mut(self.task_height()));
-        self.context.map(self.tasks().zip(outs), |((_, panels), out)| {
-            for (panel, out) in panels.zip(out.chunks_mut(self.panel_height)) {
-                self.context.proceed()?;
-                dispatch!(isa, simd => row_norms(simd, panel, &tiles, out));
-            }
-            Ok(())
-        })?;
-        Ok(norms)
+        match &self.coded {
+            Some(coded) => coded.row_norms_after(&self.panels, upper),
+            None => self.panels.row_norms_after(upper),
+        }
     }
 
     /// Z' diag(w) Z, where each row of Z is that of X plus `discount` times the next row of Z.
     pub fn discounted_gram(&self, discount: f64, weights: &[f64]) -> Result<Mat<f64>> {
-        let (mut lower, mut carried) = (vec![0.0; self.columns.pow(2)], vec![0.0; self.columns]);
-        let panels =
-            self.entries.chunks(self.panel_length()).zip(weights.chunks(self.panel_height));
-        for (panel, weights) in panels.rev() {
-            self.context.proceed()?;
-            let mut panel = panel.to_vec();
-            for (column, next) in panel.chunks_exact_mut(weights.len()).zip(&mut carried) {
-                for entry in column.iter_mut().rev() {
-                    *entry += discount * *next;
-                    *next = *entry;
-                }
-            }
-            dispatch!(self.context.isa(), simd => add_gram(simd, &panel, weights, &mut lower));
+        match &self.coded {
+            Some(coded) => coded.with_dense(&self.panels)?.discounted_gram(discount, weights),
+            None => self.panels.discounted_gram(discount, weights),
         }
-        Ok(self.symmetric(&lower))
-    }
-
-    /// The symmetric matrix with this row-major lower triangle.
-    fn symmetric(&self, lower: &[f64]) -> Mat<f64> {
-        Mat::from_fn(self.columns, self.columns, |i, j| lower[i.max(j) * self.columns + i.min(j)])
     }
 
     /// X' diag(w) X.
     pub fn gram(&self, weights: &[f64]) -> Result<Mat<f64>> {
-        let size = self.columns;
-        let lower = self.sum_over_panels(size * size, weights, |panel, weights, sums| {
-            dispatch!(self.context.isa(), simd => add_gram(simd, panel, weights, sums));
-        })?;
-        Ok(self.symmetric(&lower))
-    }
-
-    fn sum_over_panels(
-        &self,
-        length: usize,
-        by_row: &[f64],
-        add: impl Fn(&[f64], &[f64], &mut [f64]) + Sync,
-    ) -> Result<Vec<f64>> {
-        let parts = self.context.map(self.tasks(), |(rows, panels)| {
-            let mut sums = vec![0.0; length];
-            for (panel, by_row) in panels.zip(by_row[rows].chunks(self.panel_height)) {
-                self.context.proceed()?;
-                add(panel, by_row, &mut sums);
-            }
-            Ok(sums)
-        })?;
-        let total = parts.into_iter().reduce(|mut total, part| {
-            add_scaled(&mut total, 1.0, &part);
-            total
-        });
-        Ok(total.unwrap_or_else(|| vec![0.0; length]))
+        match &self.coded {
+            Some(coded) => coded.gram(&self.panels, weights),
+            None => self.panels.gram(weights),
+        }
     }
 
     /// R of the QR factorisation of diag(f) X. It resolves what X'X, with twice the digits lost, cannot.
     pub fn triangle(&self, row_factors: &[f64]) -> Result<Mat<f64>> {
-        self.triangle_under(Mat::zeros(self.columns, self.columns), row_factors)
+        self.triangle_under(Mat::zeros(self.columns(), self.columns()), row_factors)
     }
 
     /// The factor of X' diag(w) X + diag(d), which must be definite. Where forming that matrix would
@@ -350,12 +225,9 @@ impl Design {
         if let Some(factor) = Cholesky::new(gram.as_ref(), SOUND) {
             return Ok(Some(factor));
         }
-        let roots =
-            Mat::from_fn(
-                self.columns,
-                self.columns,
-                |i, j| if i == j { diagonal[j].sqrt() } else { 0.0 },
-            );
+        let roots = Mat::from_fn(self.columns(), self.columns(), |i, j| {
+            if i == j { diagonal[j].sqrt() } else { 0.0 }
+        });
         let upper =
             self.triangle_under(roots, &weights.iter().map(|weight| weight.sqrt()).collect_vec())?;
         Ok(Cholesky::from_upper(upper.as_ref()).or_else(|| Cholesky::damped(gram)))
@@ -363,9 +235,9 @@ impl Design {
 
     /// As [`Design::triangle`], with the rows of `upper` on top.
     fn triangle_under(&self, mut upper: Mat<f64>, row_factors: &[f64]) -> Result<Mat<f64>> {
-        let size = self.columns;
-        for rows in chunks(self.rows, (2 * size).max(256)) {
-            self.context.proceed()?;
+        let size = self.columns();
+        for rows in chunks(self.rows(), (2 * size).max(256)) {
+            self.context().proceed()?;
             let stacked = Mat::from_fn(size + rows.len(), size, |i, j| match i.checked_sub(size) {
                 None => upper[(i, j)],
                 Some(offset) => row_factors[rows.start + offset] * self.get(rows.start + offset, j),
@@ -375,18 +247,11 @@ impl Design {
         Ok(upper)
     }
 
-    /// Replaces X by X T, for a square T.
+    /// Replaces X by X T, for a square T. That mixes the columns, so all become dense.
     pub fn transform(&mut self, by: MatRef<'_, f64>) -> Result<()> {
-        let columns: Vec<Vec<f64>> =
-            by.col_iter().map(|column| column.iter().copied().collect()).collect();
-        let (isa, length) = (self.context.isa(), self.panel_length());
-        self.context.map(self.entries.chunks_mut(length), |panel| {
-            let old = panel.to_vec();
-            for (out, column) in panel.chunks_exact_mut(old.len() / columns.len()).zip(&columns) {
-                dispatch!(isa, simd => combine_columns(simd, &old, column, out));
-            }
-            Ok(())
-        })?;
-        Ok(())
+        if let Some(coded) = self.coded.take() {
+            self.panels = coded.with_dense(&self.panels)?;
+        }
+        self.panels.transform(by)
     }
 }

@@ -1,9 +1,11 @@
 //! The design matrix in working coordinates: its standardisation, its rank and its products.
 
 mod aligned;
+mod coded_products;
+mod kernels;
 mod levels;
 mod matrix;
-mod panel;
+mod panels;
 mod problem;
 mod rank;
 mod standardization;

@@ -6,7 +6,7 @@ use itertools::{Itertools, izip};
 
 use super::{Axis, Design, Leverage, Noise, Standardization, rank};
 use crate::error::{Error, Reason, Result};
-use crate::fit::data::Rows;
+use crate::fit::data::{Coded, Entry, Rows};
 use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
 use crate::loss::PointwiseLoss;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade, dot};
@@ -274,17 +274,23 @@ fn working_design(
     roots: Option<&[f64]>,
     context: &Context,
 ) -> Result<Design> {
-    let (width, first) = (standardization.features.len(), usize::from(standardization.intercept));
-    Design::build(rows.kept.len(), first + width, context, |range, columns| {
-        let mut scratch = Vec::new();
-        let cells = rows.data.feature_bytes(&rows.kept[range.clone()], &mut scratch).as_chunks().0;
+    let (given, first) = (rows.data.features.as_ref(), usize::from(standardization.intercept));
+    let coded = given.and_then(|features| features.coded.as_deref());
+    let axes: Cow<'_, [Axis]> = match coded {
+        Some(coded) => coded.dense.iter().map(|&column| standardization.features[column]).collect(),
+        None => standardization.features[..].into(),
+    };
+    let width = axes.len();
+    let dense = Design::build(rows.kept.len(), first + width, context, |range, columns| {
+        let (mut scratch, kept) = (Vec::new(), &rows.kept[range.clone()]);
+        let cells = given.map_or(&[][..], |own| own.matrix_bytes(kept, &mut scratch)).as_chunks().0;
         let mut columns = columns.collect_vec();
         let (constant, features) = columns.split_at_mut(first);
         constant.iter_mut().for_each(|out| out.fill(1.0));
         for rows in chunks(range.len(), ROWS_A_BLOCK) {
             let cells = &cells[rows.start * width..rows.end * width];
             dispatch!(context.isa(), _simd => {
-                for (feature, out, &axis) in izip!(0.., &mut *features, &standardization.features) {
+                for (feature, out, &axis) in izip!(0.., &mut *features, &*axes) {
                     read_column(cells, width, feature, axis, &mut out[rows.clone()]);
                 }
             });
@@ -296,7 +302,27 @@ fn working_design(
                 *entry = (*entry * root).clamp(-LARGEST, LARGEST);
             }
         }
-    })
+    })?;
+    Ok(dense.beside(coded.map(|coded| working_codes(coded, &rows.kept, standardization, roots))))
+}
+
+/// The `kept` rows of `coded` in working units, with the intercept's column before all others.
+fn working_codes(
+    coded: &Coded,
+    kept: &[usize],
+    standardization: &Standardization,
+    roots: Option<&[f64]>,
+) -> Coded {
+    let (mut working, first) = (coded.select_rows(kept), usize::from(standardization.intercept));
+    for (row, entries) in working.entries.chunks_exact_mut(coded.slots).enumerate() {
+        for Entry { column, value } in entries {
+            let scaled = (*value / standardization.features[*column].unit).clamp(-LARGEST, LARGEST);
+            *value = (scaled * roots.map_or(1.0, |roots| roots[row])).clamp(-LARGEST, LARGEST);
+            *column += first;
+        }
+    }
+    let dense = (0..first).chain(coded.dense.iter().map(|column| column + first)).collect();
+    Coded { columns: coded.columns + first, dense, ..working }
 }
 
 /// So many of the caller's rows stay in the nearest cache while each of their columns is read.

@@ -34,7 +34,7 @@ pub fn spread_sample(count: usize, size: usize) -> impl Iterator<Item = usize> {
 /// One column's map to (x - center) / unit.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
-    /// One of the column's own values, so that subtracting it from its neighbours is exact.
+    /// 0, or one of the column's own values, so that subtracting it from its neighbours is exact.
     pub center: f64,
     /// A power of two.
     pub unit: f64,
@@ -48,25 +48,27 @@ impl Axis {
     pub const IDENTITY: Self = Self { center: 0.0, unit: 1.0, spread: 1.0, rounding: f64::EPSILON };
 
     /// Measures the column of `tensor` whose entry for a row is at `place(row)`.
-    fn measure(
+    fn of_tensor(
         tensor: &Tensor<'_>,
         rows: &Rows<'_>,
         sample: &[usize],
         place: impl Fn(usize) -> usize,
     ) -> Self {
-        let mut values: Vec<f64> = sample.iter().map(|&row| tensor.get(place(row))).collect();
-        let center = if rows.data.intercept { ranked(&mut values, sample.len() / 2) } else { 0.0 };
+        let value = |&row: &usize| tensor.get(place(row));
+        let all = rows.kept.iter().filter(|_| sample.len() < rows.kept.len()).map(value);
+        Self::measure(sample.iter().map(value).collect(), rows.data.intercept, all)
+    }
+
+    /// Measures a column from the `values` of a sample or, if those all agree, from `all` of them.
+    fn measure(mut values: Vec<f64>, is_centred: bool, all: impl Iterator<Item = f64>) -> Self {
+        let count = values.len();
+        let center = if is_centred { ranked(&mut values, count / 2) } else { 0.0 };
         let distance = |value: f64| (value - center).abs().min(f64::MAX);
         values.iter_mut().for_each(|value| *value = distance(*value));
-        let typical = ranked(&mut values, (sample.len() - 1) / 2);
+        let typical = ranked(&mut values, (count - 1) / 2);
         values.retain(|&distance| distance > 0.0);
-        if values.is_empty() && sample.len() < rows.kept.len() {
-            values.extend(
-                rows.kept
-                    .iter()
-                    .map(|&row| distance(tensor.get(place(row))))
-                    .filter(|&distance| distance > 0.0),
-            );
+        if values.is_empty() {
+            values.extend(all.map(distance).filter(|&distance| distance > 0.0));
         }
         let unit = match values.len() {
             0 => 1.0,
@@ -100,16 +102,30 @@ impl Standardization {
         let sample: Vec<usize> =
             spread_sample(count, SAMPLE).map(|place| rows.kept[place]).collect();
         let features = data.features.iter().flat_map(|features| {
-            let sample = &sample;
+            let (sample, coded) = (&sample, features.coded.as_deref());
+            let mut marked = vec![Vec::new(); coded.map_or(0, |coded| coded.columns)];
+            let entries =
+                coded.iter().flat_map(|coded| rows.kept.iter().flat_map(|&row| coded.row(row)));
+            entries.for_each(|entry| marked[entry.column].push(entry.value));
             (0..width).map(move |column| {
-                let axis = Axis::measure(features, rows, sample, |row| row * width + column);
+                let axis = match features.matrix_place(column) {
+                    Some(place) => {
+                        let place = |row| row * features.matrix_width() + place;
+                        Axis::of_tensor(&features.matrix, rows, sample, place)
+                    }
+                    // Centring would fill it.
+                    None => {
+                        let values = sample.iter().flat_map(|&row| Some(coded?.get(row, column)));
+                        Axis::measure(values.collect(), false, marked[column].iter().copied())
+                    }
+                };
                 Axis { rounding: rows.rounding(column), ..axis }
             })
         });
         Self {
             intercept: data.intercept,
             features: features.collect(),
-            target: Axis::measure(&rows.target, rows, &sample, |row| row),
+            target: Axis::of_tensor(&rows.target, rows, &sample, |row| row),
             whitening: None,
             resolution: 1.0,
         }

@@ -62,7 +62,7 @@ impl Method for IsotonicEstimator {
             "offset",
             "is for linear models, and isotonic is not one",
         )?;
-        let features = data.features.as_ref().ok_or_else(|| Error::missing("features"))?;
+        let features = data.matrix().ok_or_else(|| Error::missing("features"))?;
         if data.feature_count() != 1 {
             return Err(features.refuse_shape("features", "be [n] or [n, 1] for isotonic"));
         }
@@ -91,7 +91,7 @@ impl Method for IsotonicEstimator {
     ) -> Result<Estimate> {
         let data = rows.data;
         rows.check_targets(&self.loss)?;
-        let features = data.features.as_ref().ok_or_else(|| Error::missing("features"))?;
+        let features = data.matrix().ok_or_else(|| Error::missing("features"))?;
         let x = rows.gather(features).into_iter().map(|x| x + 0.0).collect_vec();
         let direction = if self.decreasing { -1.0 } else { 1.0 };
         let order = (0..x.len())

@@ -9,13 +9,15 @@ use itertools::{Itertools, izip};
 use super::{Basis, Encoding, Interned, Part, Variable};
 use crate::error::{Error, Reason, Result};
 use crate::expression::names_in;
-use crate::fit::data::{Block, Factor, Layout, MISSING, Table};
+use crate::fit::data::{Block, Coded, Entry, Factor, Layout, MISSING, Table};
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::slices::every;
 use crate::numeric::{Buffer, Context, WIDEST};
 
 /// A run of rows has about this many features in all, so that it is written within the cache.
 const RUN_CELLS: usize = 1 << 14;
+/// A term whose factors have at least so many columns is faster as codes than as vectors of dummies.
+const LEAST_CODED: usize = 16;
 
 /// An encoding at work on one table.
 pub struct Expansion<'a> {
@@ -24,11 +26,46 @@ pub struct Expansion<'a> {
     /// For each variable that is a factor, every row's level.
     codes: Vec<Vec<u32>>,
     pub width: usize,
+    /// For each term, the entries that a row has in place of its columns. 0 if it is dense.
+    slots: Vec<usize>,
 }
 
 impl<'a> Expansion<'a> {
     pub fn new(encoding: Cow<'a, Encoding>, table: &'a Table<'a>, codes: Vec<Vec<u32>>) -> Self {
-        Self { width: encoding.width(), encoding, table, codes }
+        let slots = vec![0; encoding.terms.len()];
+        Self { width: encoding.width(), encoding, table, codes, slots }
+    }
+
+    /// The same, but the terms of wide factors are left as codes.
+    pub fn with_codes(self) -> Self {
+        let slots = self.encoding.terms.iter().map(|term| {
+            let (factors, numeric): (Vec<Part>, Vec<Part>) =
+                term.iter().partition(|part| self.is_factor(part));
+            let is_wide = self.encoding.term_width(&factors) >= LEAST_CODED;
+            if is_wide { self.encoding.term_width(&numeric) } else { 0 }
+        });
+        Self { slots: slots.collect(), ..self }
+    }
+
+    /// The columns that are not coded.
+    fn dense_columns(&self) -> impl Iterator<Item = Range<usize>> {
+        let columns = self.encoding.terms.iter().scan(0, |end, term| {
+            let start = std::mem::replace(end, *end + self.encoding.term_width(term));
+            Some(start..*end)
+        });
+        izip!(columns, &self.slots).filter(|term| *term.1 == 0).map(|term| term.0)
+    }
+
+    pub fn dense_width(&self) -> usize {
+        self.dense_columns().map(|columns| columns.len()).sum()
+    }
+
+    /// Room for the entries of so many `rows`, if any term is coded.
+    pub fn blank_codes(&self, rows: usize) -> Option<Coded> {
+        let slots = Some(self.slots.iter().sum()).filter(|&slots: &usize| slots > 0)?;
+        let (dense, entries) =
+            (self.dense_columns().flatten().collect(), vec![Entry::default(); rows * slots]);
+        Some(Coded { columns: self.width, dense, slots, entries })
     }
 
     /// For new rows under a model's `encoding`. Refuses a missing value, or a level that it lacks.
@@ -57,7 +94,8 @@ impl<'a> Expansion<'a> {
 
     /// How many rows to make at a time.
     pub fn run_length(&self) -> usize {
-        (RUN_CELLS / self.width.max(1)).max(WIDEST)
+        let cells = self.dense_width() + self.slots.iter().sum::<usize>();
+        (RUN_CELLS / cells.max(1)).max(WIDEST)
     }
 
     /// The sum of the offsets at every row, if there are any.
@@ -77,15 +115,17 @@ impl<'a> Expansion<'a> {
         Ok(sum)
     }
 
-    /// Writes the features of `rows`, row-major. A row that has none is refused if it `is_used`, and
-    /// otherwise holds NaN.
+    /// Writes the dense features of `rows`, row-major, and the `entries` of their coded ones. A row
+    /// that has none is refused if it `is_used`, and otherwise holds NaN.
     pub fn write(
         &self,
         rows: Range<usize>,
         is_used: &dyn Fn(usize) -> bool,
         out: &mut [f64],
+        entries: &mut [Entry],
     ) -> Result<()> {
-        let Self { encoding, width, .. } = self;
+        let encoding = &self.encoding;
+        let (width, slots) = (out.len() / rows.len(), entries.len() / rows.len());
         let numbers =
             encoding.variables.iter().map(|Variable { argument, basis, .. }| match basis {
                 Basis::Levels(_) => Ok(Vec::new()),
@@ -95,8 +135,9 @@ impl<'a> Expansion<'a> {
             });
         let numbers: Vec<Vec<f64>> = numbers.collect::<Result<_>>()?;
         out.fill(0.0);
-        let mut start = 0;
-        for term in &encoding.terms {
+        // Where the term starts among all columns and among the dense ones, and the next free slot.
+        let (mut start, mut dense_start, mut slot) = (0, 0, 0);
+        for (term, &own_slots) in izip!(&encoding.terms, &self.slots) {
             let places = self.dummy_places(term, rows.clone());
             let mut write = |column: usize, values: &[f64]| {
                 if !every(values, f64::is_finite)
@@ -106,16 +147,24 @@ impl<'a> Expansion<'a> {
                     let error = Error::new(Reason::Overflow, "table", "overflows float64");
                     return Err(error.at([row]).in_column(&encoding.term_name(term)));
                 }
-                let cells = out.chunks_exact_mut(*width).map(|row| &mut row[start + column..]);
-                match &places {
-                    None => izip!(cells, values).for_each(|(cells, &value)| cells[0] = value),
-                    Some(places) => {
-                        izip!(cells, values, places).for_each(|(cells, &value, place)| match *place
-                        {
-                            Place::At(place) => cells[place] = value,
-                            Place::Baseline => {}
-                            Place::Unknown => cells[0] = f64::NAN,
-                        })
+                let marks =
+                    izip!(values, places.iter().flatten()).map(|(&value, place)| match *place {
+                        Dummy::At(place) => (column + place, value),
+                        Dummy::Baseline => (column, 0.0),
+                        Dummy::Unknown => (column, f64::NAN),
+                    });
+                if own_slots > 0 {
+                    for (row, (column, value)) in izip!(entries.chunks_exact_mut(slots), marks) {
+                        row[slot] = Entry { column: start + column, value };
+                    }
+                    slot += 1;
+                    return Ok(());
+                }
+                let cells = out.chunks_exact_mut(width).map(|row| &mut row[dense_start..]);
+                match places {
+                    None => izip!(cells, values).for_each(|(cells, &value)| cells[column] = value),
+                    Some(_) => {
+                        izip!(cells, marks).for_each(|(cells, (at, value))| cells[at] = value)
                     }
                 }
                 Ok(())
@@ -125,6 +174,7 @@ impl<'a> Expansion<'a> {
                 numeric.map(|(part, stride)| (&numbers[part.variable][..], stride)).collect_vec();
             for_each_product(&numeric, rows.len(), (0, None), &mut write)?;
             start += encoding.term_width(term);
+            dense_start += if own_slots == 0 { encoding.term_width(term) } else { 0 };
         }
         Ok(())
     }
@@ -143,16 +193,16 @@ impl<'a> Expansion<'a> {
     }
 
     /// For each of `rows`, the one column that the factors of `term` mark. `None` if it has no factor.
-    fn dummy_places(&self, term: &[Part], rows: Range<usize>) -> Option<Vec<Place>> {
+    fn dummy_places(&self, term: &[Part], rows: Range<usize>) -> Option<Vec<Dummy>> {
         let mut places = None;
         for (part, stride) in self.strides(term).filter(|(part, _)| self.is_factor(part)) {
-            let places = places.get_or_insert_with(|| vec![Place::At(0); rows.len()]);
+            let places = places.get_or_insert_with(|| vec![Dummy::At(0); rows.len()]);
             for (place, &code) in izip!(places, &self.codes[part.variable][rows.clone()]) {
                 *place = match (*place, (code as usize).checked_sub(part.contrasts.into())) {
-                    _ if code == MISSING => Place::Unknown,
-                    (Place::At(so_far), Some(column)) => Place::At(so_far + stride * column),
-                    (Place::Unknown, _) => Place::Unknown,
-                    _ => Place::Baseline,
+                    _ if code == MISSING => Dummy::Unknown,
+                    (Dummy::At(so_far), Some(column)) => Dummy::At(so_far + stride * column),
+                    (Dummy::Unknown, _) => Dummy::Unknown,
+                    _ => Dummy::Baseline,
                 };
             }
         }
@@ -214,7 +264,7 @@ impl<'a> Expansion<'a> {
 
 /// Which of a term's columns a row's levels mark.
 #[derive(Clone, Copy)]
-enum Place {
+enum Dummy {
     At(usize),
     /// None: the row has the baseline level of a factor.
     Baseline,

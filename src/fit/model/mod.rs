@@ -4,15 +4,14 @@ mod check;
 mod inverse;
 mod noise;
 mod predict;
+mod scores;
 mod size;
 
 pub use noise::{NoiseAt, VarianceFunction};
 pub use predict::{Interval, Prediction, Query, TableQuery};
 pub(crate) use size::ModelSize;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
-use itertools::izip;
+use faer::Mat;
 
 use crate::error::Result;
 use crate::expression::{Expr, Scratch};
@@ -195,20 +194,6 @@ impl Knots {
 }
 
 impl Uncertainty {
-    /// Those of the scores at each row of `features`.
-    fn standard_errors(&self, features: MatRef<'_, f64>) -> Vec<f64> {
-        let (count, side) = (features.nrows(), self.center.len() + 1);
-        let mut centred = Mat::ones(side, count);
-        for (column, row) in izip!(centred.col_iter_mut(), features.row_iter()) {
-            izip!(column.iter_mut().skip(1), row.iter(), &self.center)
-                .for_each(|(out, feature, center)| *out = feature - center);
-        }
-        let transposed_root = MatRef::from_column_major_slice(&self.root, side, side);
-        let mut spreads = Mat::zeros(side, count);
-        matmul(&mut spreads, Accum::Replace, transposed_root, &centred, 1.0, Par::Seq);
-        spreads.col_iter().map(|spread| spread.norm_l2()).collect()
-    }
-
     /// F with F F' the covariance of the intercept and the coefficients.
     pub(in crate::fit) fn root_about_origin(&self) -> Mat<f64> {
         let side = self.center.len() + 1;

@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use faer::MatRef;
 use itertools::izip;
 
-use super::{Model, Uncertainty, linear};
+use super::scores::FeatureRun;
+use super::{Model, ModelKind, Uncertainty};
 use crate::error::{Error, Reason, Result, refuse_if};
-use crate::expression::Scratch;
 use crate::fit::data::{Table, require_rows};
 use crate::fit::formula::{Encoding, Expansion};
 use crate::loss::parameter;
@@ -72,14 +71,19 @@ enum Source<'a> {
 }
 
 impl Source<'_> {
-    /// The row-major features of `rows`, which are all finite.
-    fn features(&self, rows: Range<usize>, width: usize) -> Result<Vec<f64>> {
-        let mut features = vec![0.0; rows.len() * width];
+    /// The `width` features of `rows`, which are all finite.
+    fn features(&self, rows: Range<usize>, width: usize) -> Result<FeatureRun> {
+        let (count, mut coded, mut features) = (rows.len(), None, Vec::new());
         match self {
-            Self::Table(expansion) => expansion.write(rows, &|_| true, &mut features)?,
+            Self::Table(expansion) => {
+                features.resize(count * expansion.dense_width(), 0.0);
+                coded = expansion.blank_codes(count);
+                let entries = coded.as_mut().map_or(&mut [][..], |coded| &mut coded.entries);
+                expansion.write(rows, &|_| true, &mut features, entries)?;
+            }
             Self::Matrix(None) => {}
             Self::Matrix(Some(tensor)) => {
-                tensor.copy_to(rows.start * width, &mut features);
+                features = tensor.to_vec(rows.start * width..rows.end * width);
                 if let Some(place) = features.iter().position(|x| !x.is_finite()) {
                     return Err(tensor.refuse(
                         "features",
@@ -89,7 +93,7 @@ impl Source<'_> {
                 }
             }
         }
-        Ok(features)
+        Ok(FeatureRun { count, dense: features, coded })
     }
 }
 
@@ -184,7 +188,9 @@ impl Model {
             "table",
             "is set, but the model has no names to match it by; send features",
         )?;
-        Ok(Source::Table(Expansion::of_new_rows(encoding, table, context)?.into()))
+        let expansion = Expansion::of_new_rows(encoding, table, context)?;
+        let is_planar = matches!(self.kind, ModelKind::Linear | ModelKind::Quantiles(_));
+        Ok(Source::Table(if is_planar { expansion.with_codes() } else { expansion }.into()))
     }
 
     /// Each row's scores with no offset and, `with_errors`, their standard errors.
@@ -204,42 +210,8 @@ impl Model {
         );
         let function = self.function()?;
         context.map(runs, |(rows, scores, errors)| {
-            let (count, all) = (rows.len(), source.features(rows, width)?);
-            let features = |place: usize| &all[place * width..][..width];
-            // By the delta method, a curve's gradient stands for a linear model's features.
-            let mut jacobian = Vec::new();
-            for (place, scores) in scores.chunks_mut(planes).enumerate() {
-                for (score, plane) in scores.iter_mut().zip(self.quantiles()) {
-                    *score = linear(plane.intercept, &plane.coefficients, features(place));
-                }
-            }
-            if let Some(function) = &function {
-                jacobian.resize(if with_errors { count * self.coefficients.len() } else { 0 }, 0.0);
-                function.evaluate(
-                    &all,
-                    &self.coefficients,
-                    scores,
-                    &mut jacobian,
-                    &mut Scratch::default(),
-                );
-            } else if self.quantiles().is_empty() {
-                let mut scorer = self.scorer()?;
-                scores
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(place, score)| *score = scorer(features(place)));
-            }
-            for (plane, known) in self.uncertainties().flatten().enumerate().filter(|_| with_errors)
-            {
-                let at = match function {
-                    Some(_) => {
-                        MatRef::from_column_major_slice(&jacobian, count, known.center.len())
-                    }
-                    None => MatRef::from_row_major_slice(&all, count, width),
-                };
-                izip!(errors.chunks_mut(planes), known.standard_errors(at))
-                    .for_each(|(errors, error)| errors[plane] = error);
-            }
+            let errors = if with_errors { errors } else { &mut [] };
+            self.score(&source.features(rows, width)?, function.as_ref(), scores, errors);
             Ok(())
         })?;
         Ok((scores, errors))

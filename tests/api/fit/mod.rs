@@ -30,6 +30,7 @@ mod ties;
 mod transport;
 mod typical_row;
 mod weights;
+mod wide_factors;
 
 use serde_json::{Value, json};
 

@@ -193,7 +193,7 @@ impl Linear {
                 bytes::Bytes::from_owner(cells),
             )?;
             let data = Data {
-                features: Some(features),
+                features: Some(features.into()),
                 feature_names: None,
                 intercept: false,
                 ..rows.data.clone()

@@ -1,0 +1,136 @@
+//! A model's scores at a run of rows, and their standard errors.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
+use itertools::{Itertools, izip};
+
+use super::{Model, ModelKind, Uncertainty, linear};
+use crate::expression::Scratch;
+use crate::fit::curve::CurveFunction;
+use crate::fit::data::Coded;
+use crate::numeric::linear_algebra::add_scaled;
+
+/// The features of some rows.
+pub(super) struct FeatureRun {
+    pub count: usize,
+    /// Row-major, without the columns that are `coded`.
+    pub dense: Vec<f64>,
+    pub coded: Option<Coded>,
+}
+
+impl FeatureRun {
+    fn dense_rows(&self) -> MatRef<'_, f64> {
+        MatRef::from_row_major_slice(&self.dense, self.count, self.dense.len() / self.count)
+    }
+
+    fn scores(&self, intercept: f64, coefficients: &[f64]) -> Vec<f64> {
+        let of_dense = self.coded.as_ref().map(|coded| coded.of_dense(coefficients));
+        let slopes = of_dense.as_deref().unwrap_or(coefficients);
+        let score = |row: usize| {
+            let dense = linear(intercept, slopes, &self.dense[row * slopes.len()..]);
+            self.coded.as_ref().map_or(dense, |coded| dense + coded.dot(row, coefficients))
+        };
+        (0..self.count).map(score).collect()
+    }
+}
+
+impl Model {
+    /// Writes each row's scores with no offset and, unless that is empty, their standard `errors`.
+    /// `function` is a curve's.
+    pub(super) fn score(
+        &self,
+        run: &FeatureRun,
+        function: Option<&CurveFunction>,
+        scores: &mut [f64],
+        errors: &mut [f64],
+    ) {
+        let planes = self.scores_a_row();
+        let write = |plane: usize, values: Vec<f64>, out: &mut [f64]| {
+            izip!(out.chunks_mut(planes), values).for_each(|(row, value)| row[plane] = value);
+        };
+        // By the delta method, a curve's gradient stands for a linear model's features.
+        let mut jacobian = Vec::new();
+        match (&self.kind, function) {
+            (_, Some(function)) => {
+                jacobian.resize(errors.len() * self.coefficients.len(), 0.0);
+                let scratch = &mut Scratch::default();
+                function.evaluate(&run.dense, &self.coefficients, scores, &mut jacobian, scratch);
+            }
+            (ModelKind::Quantiles(each), _) => {
+                for (place, plane) in each.iter().enumerate() {
+                    write(place, run.scores(plane.intercept, &plane.coefficients), scores);
+                }
+            }
+            (ModelKind::Isotonic(knots), _) => {
+                izip!(scores, &run.dense).for_each(|(score, &x)| *score = knots.at(x));
+            }
+            _ => write(0, run.scores(self.intercept, &self.coefficients), scores),
+        }
+        if errors.is_empty() {
+            return;
+        }
+        for (plane, known) in self.uncertainties().flatten().enumerate() {
+            let at = match function {
+                Some(_) => {
+                    MatRef::from_column_major_slice(&jacobian, run.count, known.center.len())
+                }
+                None => run.dense_rows(),
+            };
+            write(plane, known.standard_errors(at, run.coded.as_ref()), errors);
+        }
+    }
+}
+
+impl Uncertainty {
+    /// Those of the scores at each of the `dense` rows, which may have `coded` columns besides.
+    pub(super) fn standard_errors(
+        &self,
+        dense: MatRef<'_, f64>,
+        coded: Option<&Coded>,
+    ) -> Vec<f64> {
+        let side = self.center.len() + 1;
+        let whole = MatRef::from_column_major_slice(&self.root, side, side);
+        let reduced = coded.map(|coded| (self.root_of_dense(coded), coded.of_dense(&self.center)));
+        let (root, center) = match &reduced {
+            Some((root, center)) => (root.as_ref(), center),
+            None => (whole, &self.center),
+        };
+        let mut centred = Mat::ones(center.len() + 1, dense.nrows());
+        for (column, row) in izip!(centred.col_iter_mut(), dense.row_iter()) {
+            izip!(column.iter_mut().skip(1), row.iter(), center)
+                .for_each(|(out, feature, center)| *out = feature - center);
+        }
+        let mut spreads = Mat::zeros(side, dense.nrows());
+        matmul(&mut spreads, Accum::Replace, root, &centred, 1.0, Par::Seq);
+        for (row, coded) in (0..dense.nrows()).cartesian_product(coded) {
+            let spread = spreads.col_as_slice_mut(row);
+            coded
+                .row(row)
+                .for_each(|own| add_scaled(spread, own.value, self.of_feature(own.column)));
+        }
+        spreads.col_iter().map(|spread| spread.norm_l2()).collect()
+    }
+
+    /// A feature's row of the root.
+    fn of_feature(&self, feature: usize) -> &[f64] {
+        let side = self.center.len() + 1;
+        &self.root[(feature + 1) * side..][..side]
+    }
+
+    /// As columns: the row of the root where every coded feature is 0, and then each dense feature's.
+    fn root_of_dense(&self, coded: &Coded) -> Mat<f64> {
+        let side = self.center.len() + 1;
+        let mut root = Mat::zeros(side, coded.dense.len() + 1);
+        root.col_as_slice_mut(0).copy_from_slice(&self.root[..side]);
+        for (feature, &center) in self.center.iter().enumerate() {
+            match coded.dense_place(feature) {
+                Some(place) => {
+                    root.col_as_slice_mut(place + 1).copy_from_slice(self.of_feature(feature))
+                }
+                None if center == 0.0 => {}
+                None => add_scaled(root.col_as_slice_mut(0), -center, self.of_feature(feature)),
+            }
+        }
+        root
+    }
+}
