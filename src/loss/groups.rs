@@ -8,7 +8,8 @@ use itertools::{Itertools, izip};
 use super::Reduction;
 use super::normaliser::Normaliser;
 use crate::error::Result;
-use crate::numeric::{Buffer, Context, Tensor, chunks, dispatch, empty_buffer};
+use crate::numeric::slices::every;
+use crate::numeric::{Buffer, Context, Tensor, chunks, dispatch, stale_buffer};
 
 /// Ids are read so many at a time, which stay in the first cache.
 const CHUNK: usize = 1 << 11;
@@ -95,44 +96,41 @@ impl<'a> Groups<'a> {
         weighting: Option<Weighting<'_>>,
     ) -> Result<GroupLosses> {
         let mut table = self.sums(values, weighting, |_| 1.0);
-        let normalisers = |sums: &[f64]| {
-            let totals = sums.as_chunks().0.iter().map(|&[_, total]| total);
-            totals.map(|total| Normaliser::new::<f64>(reduction, total)).collect_vec()
-        };
-        let is_mean = reduction == Reduction::Mean;
-        let is_safe = |&[sum, total]: &[f64; 2]| sum.is_finite() & !(0.0 < total && total < TINY);
-        let careful = (is_mean && !table.as_chunks().0.iter().all(is_safe))
-            .then(|| normalisers(&table))
-            .inspect(|each| table = self.sums(values, weighting, |place| each[place].unit));
+        let (is_mean, sums) = (reduction == Reduction::Mean, table.as_chunks_mut::<2>().0);
+        if every(sums, |[sum, total]| sum.is_finite() & !(0.0 < total && total < TINY)) {
+            let mean = |[sum, total]: [f64; 2]| if total > 0.0 { sum / total } else { 0.0 };
+            return Ok(self.listed(sums, |own| if is_mean { mean(own) } else { own[0] }));
+        }
+        let normalisers = sums.iter().map(|&[_, total]| Normaliser::new::<f64>(reduction, total));
+        let normalisers = normalisers.collect_vec();
+        let scaled = self.sums(values, weighting, |place| normalisers[place].unit);
+        for ([loss, total], &[sum, _], normaliser) in
+            izip!(&mut *sums, scaled.as_chunks().0, normalisers)
+        {
+            *loss = if is_mean && *total == 0.0 { 0.0 } else { normaliser.finish(sum)? };
+        }
+        Ok(self.listed(sums, |[loss, _]| loss))
+    }
 
-        let sums = table.as_chunks::<2>().0;
-        let mut groups = GroupLosses {
-            ids: empty_buffer(sums.len()),
-            losses: empty_buffer(sums.len()),
-            total_weights: empty_buffer(sums.len()),
-        };
-        let mut add = |id: i64, place: usize| -> Result<()> {
-            let [sum, total] = sums[place];
-            let plain = Normaliser { unit: 1.0, divisor: if is_mean { total } else { 1.0 } };
-            let normaliser = careful.as_ref().map_or(plain, |each| each[place]);
-            groups.losses.push(if is_mean && total == 0.0 {
-                0.0
-            } else {
-                normaliser.finish(sum)?
-            });
-            groups.ids.push(id);
-            groups.total_weights.push(total);
-            Ok(())
+    /// The groups that have any sample, each with the `loss` of its `sums`.
+    fn listed(&self, sums: &[[f64; 2]], loss: impl Fn([f64; 2]) -> f64) -> GroupLosses {
+        let (mut ids, mut losses, mut total_weights) =
+            (stale_buffer(sums.len()), stale_buffer(sums.len()), stale_buffer(sums.len()));
+        let mut count = 0;
+        // An unseen group is overwritten by the next, as a branch here would be taken at random.
+        let add = |(id, place): (i64, usize)| {
+            (ids[count], losses[count], total_weights[count]) =
+                (id, loss(sums[place]), sums[place][1]);
+            count += usize::from(sums[place][1].is_sign_positive());
         };
         match &self.ids {
-            None => (0..sums.len())
-                .filter(|&place| sums[place][1].is_sign_positive())
-                .try_for_each(|place| add(place as i64, place)),
-            Some(ids) => izip!(ids.iter().copied(), 0..)
-                .sorted_unstable()
-                .try_for_each(|(id, place)| add(id, place)),
-        }?;
-        Ok(groups)
+            None => izip!(0.., 0..sums.len()).for_each(add),
+            Some(given) => izip!(given.iter().copied(), 0..).sorted_unstable().for_each(add),
+        }
+        ids.truncate(count);
+        losses.truncate(count);
+        total_weights.truncate(count);
+        GroupLosses { ids, losses, total_weights }
     }
 
     /// For each place in turn, its weighted sum times its `unit`, and its total weight.

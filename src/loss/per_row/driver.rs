@@ -26,9 +26,9 @@ const CHUNK_NANOSECONDS: f64 = 2e5;
 /// Shorter planes do not fill a vector, and smaller images do not repay a chunk of their own.
 const LEAST_PLANE: usize = 16;
 const LEAST_IMAGE: usize = 256;
-/// A chunk takes at least this much of each plane, where there is that much, so that few cache lines
-/// are read in part.
-const LEAST_RUN: usize = 2 * WIDEST;
+/// A chunk takes at least this much of each plane, where there is that much, so that reads are
+/// prefetched. It is no power of two, at which the planes would crowd a few sets of the cache.
+const LEAST_RUN: usize = 5 * WIDEST;
 
 /// The plan for `batch`, with the number of samples and the elements in each.
 fn plan(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<(Plan, usize, usize)> {

@@ -123,11 +123,14 @@ impl Job<'_> {
         } else {
             self.weights.bytes_as(range.clone(), &mut weight)
         };
-        let unweighted = if outputs.losses.is_empty() {
+        let mut values = &mut **values;
+        let unweighted = if !outputs.losses.is_empty() {
+            &mut *outputs.losses
+        } else if T::DTYPE == Dtype::Float64 {
+            bytemuck::cast_slice_mut(std::mem::take(&mut values))
+        } else {
             scratch.resize(values.len(), T::default());
             &mut scratch[..]
-        } else {
-            &mut *outputs.losses
         };
         let span = Span {
             prediction: self.prediction.bytes_as(range.clone(), &mut prediction),

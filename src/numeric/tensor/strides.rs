@@ -91,13 +91,42 @@ impl Strides<'_> {
             let corner = self.place(start);
             for first in (0..columns).step_by(STREAMS) {
                 let (top, count) = (corner + first * across, STREAMS.min(columns - first));
-                for (row, out) in izip!(0.., tile.chunks_exact_mut(columns)) {
+                let squares =
+                    if count == STREAMS && down == 1 { rows / STREAMS * STREAMS } else { 0 };
+                let (whole, rest) = tile.split_at_mut(squares * columns);
+                for (row, out) in
+                    izip!((0..).step_by(STREAMS), whole.chunks_exact_mut(STREAMS * columns))
+                {
+                    transpose(&elements[top + row..], across, &mut out[first..], columns, &convert);
+                }
+                for (row, out) in izip!(squares.., rest.chunks_exact_mut(columns)) {
                     for (column, out) in izip!(0.., &mut out[first..first + count]) {
                         *out = convert(elements[top + row * down + column * across]);
                     }
                 }
             }
             (start, out) = (start + tile.len(), rest);
+        }
+    }
+}
+
+/// Transposes a square, whose columns start `across` apart in `elements`, into rows that start `width`
+/// apart in `out`. Its fixed size lets the compiler drop the checks of bounds, and use shuffles.
+#[inline(always)]
+fn transpose<E: Copy, T>(
+    elements: &[E],
+    across: usize,
+    out: &mut [T],
+    width: usize,
+    convert: impl Fn(E) -> T,
+) {
+    let mut square = [[elements[0]; STREAMS]; STREAMS];
+    for (column, own) in square.iter_mut().enumerate() {
+        own.copy_from_slice(&elements[column * across..][..STREAMS]);
+    }
+    for row in 0..STREAMS {
+        for (out, column) in out[row * width..][..STREAMS].iter_mut().zip(&square) {
+            *out = convert(column[row]);
         }
     }
 }
