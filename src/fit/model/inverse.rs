@@ -48,7 +48,9 @@ impl Model {
             xs.push(x);
             let Some((known, t, reach_of_new)) = &known else { continue };
             let gradient = &shape.at(parameters, x).1[..parameters.len()];
-            let error = known.standard_errors(faer::RowRef::from_slice(gradient).as_mat(), None)[0];
+            let error = known
+                .error_root(1)
+                .standard_errors(faer::RowRef::from_slice(gradient).as_mat(), None)[0];
             let root = rows.query.precision_root(row);
             let reaches = [t * error, reach_of_new(responses.get(row), error, root)];
             for (interval, reach) in intervals.iter_mut().flatten().zip(reaches) {

@@ -209,9 +209,12 @@ impl Model {
             errors.chunks_mut(run * planes)
         );
         let function = self.function()?;
+        let is_coded = matches!(source, Source::Table(own) if own.dense_width() < width);
+        let known = self.uncertainties().flatten().filter(|_| with_errors);
+        let roots =
+            context.map(known, |known| Ok(known.error_root(if is_coded { 0 } else { count })))?;
         context.map(runs, |(rows, scores, errors)| {
-            let errors = if with_errors { errors } else { &mut [] };
-            self.score(&source.features(rows, width)?, function.as_ref(), scores, errors);
+            self.score(&source.features(rows, width)?, function.as_ref(), &roots, scores, errors);
             Ok(())
         })?;
         Ok((scores, errors))

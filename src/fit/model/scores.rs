@@ -1,6 +1,9 @@
 //! A model's scores at a run of rows, and their standard errors.
 
-use faer::linalg::matmul::matmul;
+use std::borrow::Cow;
+
+use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularUpper};
+use faer::linalg::matmul::triangular::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use itertools::{Itertools, izip};
 
@@ -9,6 +12,10 @@ use crate::expression::Scratch;
 use crate::fit::curve::CurveFunction;
 use crate::fit::data::Coded;
 use crate::numeric::linear_algebra::add_scaled;
+
+/// A root is worth making triangular if it has this many columns, and there are so many rows for each.
+const LEAST_TRIANGLE: usize = 64;
+const ROWS_A_SIDE: usize = 4;
 
 /// The features of some rows.
 pub(super) struct FeatureRun {
@@ -34,13 +41,23 @@ impl FeatureRun {
     }
 }
 
+/// A covariance's root, ready for many rows.
+pub(super) struct ErrorRoot<'a> {
+    center: &'a [f64],
+    /// Column-major, with a column for the intercept and one for each feature.
+    transposed: Cow<'a, [f64]>,
+    /// Whether that is upper triangular, which halves the work of each row.
+    is_triangular: bool,
+}
+
 impl Model {
-    /// Writes each row's scores with no offset and, unless that is empty, their standard `errors`.
+    /// Writes each row's scores with no offset and, by any `roots`, their standard `errors`.
     /// `function` is a curve's.
     pub(super) fn score(
         &self,
         run: &FeatureRun,
         function: Option<&CurveFunction>,
+        roots: &[ErrorRoot<'_>],
         scores: &mut [f64],
         errors: &mut [f64],
     ) {
@@ -52,7 +69,7 @@ impl Model {
         let mut jacobian = Vec::new();
         match (&self.kind, function) {
             (_, Some(function)) => {
-                jacobian.resize(errors.len() * self.coefficients.len(), 0.0);
+                jacobian.resize(roots.len() * run.count * self.coefficients.len(), 0.0);
                 let scratch = &mut Scratch::default();
                 function.evaluate(&run.dense, &self.coefficients, scores, &mut jacobian, scratch);
             }
@@ -66,10 +83,7 @@ impl Model {
             }
             _ => write(0, run.scores(self.intercept, &self.coefficients), scores),
         }
-        if errors.is_empty() {
-            return;
-        }
-        for (plane, known) in self.uncertainties().flatten().enumerate() {
+        for (plane, known) in roots.iter().enumerate() {
             let at = match function {
                 Some(_) => {
                     MatRef::from_column_major_slice(&jacobian, run.count, known.center.len())
@@ -82,6 +96,20 @@ impl Model {
 }
 
 impl Uncertainty {
+    /// Its root, for so many `dense_rows`.
+    pub(super) fn error_root(&self, dense_rows: usize) -> ErrorRoot<'_> {
+        let (center, side) = (&self.center[..], self.center.len() + 1);
+        if side < LEAST_TRIANGLE || dense_rows < ROWS_A_SIDE * side {
+            return ErrorRoot { center, transposed: self.root[..].into(), is_triangular: false };
+        }
+        // A rotation keeps every length, and Householder's keeps the digits of each column.
+        let factors = MatRef::from_column_major_slice(&self.root, side, side).qr();
+        let upper = factors.thin_R().col_iter().flat_map(|column| column.iter().copied());
+        ErrorRoot { center, transposed: upper.collect(), is_triangular: true }
+    }
+}
+
+impl ErrorRoot<'_> {
     /// Those of the scores at each of the `dense` rows, which may have `coded` columns besides.
     pub(super) fn standard_errors(
         &self,
@@ -89,11 +117,11 @@ impl Uncertainty {
         coded: Option<&Coded>,
     ) -> Vec<f64> {
         let side = self.center.len() + 1;
-        let whole = MatRef::from_column_major_slice(&self.root, side, side);
-        let reduced = coded.map(|coded| (self.root_of_dense(coded), coded.of_dense(&self.center)));
+        let whole = MatRef::from_column_major_slice(&self.transposed, side, side);
+        let reduced = coded.map(|coded| (self.root_of_dense(coded), coded.of_dense(self.center)));
         let (root, center) = match &reduced {
-            Some((root, center)) => (root.as_ref(), center),
-            None => (whole, &self.center),
+            Some((root, center)) => (root.as_ref(), &center[..]),
+            None => (whole, self.center),
         };
         let mut centred = Mat::ones(center.len() + 1, dense.nrows());
         for (column, row) in izip!(centred.col_iter_mut(), dense.row_iter()) {
@@ -101,7 +129,19 @@ impl Uncertainty {
                 .for_each(|(out, feature, center)| *out = feature - center);
         }
         let mut spreads = Mat::zeros(side, dense.nrows());
-        matmul(&mut spreads, Accum::Replace, root, &centred, 1.0, Par::Seq);
+        let is_triangular = self.is_triangular && coded.is_none();
+        let structure = if is_triangular { TriangularUpper } else { Rectangular };
+        matmul(
+            &mut spreads,
+            Rectangular,
+            Accum::Replace,
+            root,
+            structure,
+            &centred,
+            Rectangular,
+            1.0,
+            Par::Seq,
+        );
         for (row, coded) in (0..dense.nrows()).cartesian_product(coded) {
             let spread = spreads.col_as_slice_mut(row);
             coded
@@ -114,14 +154,14 @@ impl Uncertainty {
     /// A feature's row of the root.
     fn of_feature(&self, feature: usize) -> &[f64] {
         let side = self.center.len() + 1;
-        &self.root[(feature + 1) * side..][..side]
+        &self.transposed[(feature + 1) * side..][..side]
     }
 
     /// As columns: the row of the root where every coded feature is 0, and then each dense feature's.
     fn root_of_dense(&self, coded: &Coded) -> Mat<f64> {
         let side = self.center.len() + 1;
         let mut root = Mat::zeros(side, coded.dense.len() + 1);
-        root.col_as_slice_mut(0).copy_from_slice(&self.root[..side]);
+        root.col_as_slice_mut(0).copy_from_slice(&self.transposed[..side]);
         for (feature, &center) in self.center.iter().enumerate() {
             match coded.dense_place(feature) {
                 Some(place) => {

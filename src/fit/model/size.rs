@@ -80,7 +80,7 @@ impl ModelSize {
                 + covariance
                 + NANOSECONDS_A_BYTE * bytes
                 + arithmetic.nanoseconds,
-            bytes: count * (72.0 * planes + 4.0 * factors) + 16.0 * intervals + 512.0 * expansion,
+            bytes: count * (72.0 * planes + 4.0 * factors) + 96.0 * intervals + 512.0 * expansion,
             bytes_a_thread: 40.0 * (side + 8.0) * count.min(run_length)
                 + Scratch::BYTES_A_STEP * steps
                 + 3.0 * bytes

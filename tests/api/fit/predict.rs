@@ -173,3 +173,26 @@ fn a_damaged_model_or_unsuitable_rows_are_refused() {
         );
     }
 }
+
+#[test]
+fn many_rows_of_a_wide_model_get_the_errors_that_its_covariance_gives() {
+    let (count, width) = (400, 70);
+    let table = Table::normal(&mut seeded(9), count, width);
+    let request = pb::FitRequest { diagnostics: true, ..table.request(&json!({"m": {}})) };
+    let reply = fit(&request);
+    let covariance = values(&reply.covariance);
+    let errors = table.rows.iter().map(|row| {
+        let x = [&[1.0], &row[..]].concat();
+        let pairs = itertools::iproduct!(&x, &x).zip(&covariance);
+        pairs.map(|((a, b), entry)| a * b * entry).sum::<f64>().sqrt()
+    });
+    let query =
+        pb::PredictRequest { model: reply.model, features: request.features, ..Default::default() };
+    let found = query.answer(&Context::default()).unwrap();
+    let (upper, scores) = (values(&found.confidence.unwrap().upper), values(&found.score));
+    let ratios: Vec<f64> = itertools::izip!(upper, scores, errors)
+        .map(|(end, score, error)| (end - score) / error)
+        .collect();
+    // qt(0.975, 329)
+    assert_close(&ratios, &vec![1.967_201; count], 1e-6, 0.0, "reach over error");
+}
