@@ -11,19 +11,14 @@ use std::sync::LazyLock;
 use bytes::{Buf, Bytes};
 use prost::Name;
 use prost::encoding::{WireType, decode_key, decode_varint};
-use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, Value};
 
 use super::descriptors;
 use super::pieces::Pieces;
 use crate::error::{Error, Reason, Result};
-use crate::fit::MAX_QUANTILES;
-use crate::loss::WeightedSum;
-use crate::numeric::Tensor;
 
 /// Deeper than any valid request, and far from the end of the stack.
 const MAX_DEPTH: usize = 10;
-const MAX_BATCH_ITEMS: usize = 50_000;
-const MAX_SEASONS: usize = 16;
 /// The most messages of any kind in one request: room for every item of a full batch to be a sum of a few terms.
 const MAX_MESSAGES: usize = 1_000_000;
 /// The most strings in the lists of one request. Decoded, each takes dozens of bytes, however short it is.
@@ -46,12 +41,27 @@ struct Field {
     /// The index of its type, if that is a message.
     message: Option<usize>,
     /// How many entries it may have, if it is a list whose decoded form is much larger than its bytes.
-    most: Option<usize>,
+    most: Option<(usize, Counted)>,
     is_strings: bool,
     /// Whether it holds text that is parsed into a tree.
     is_parsed: bool,
     /// The memory of an entry once it is decoded, if it is a list of strings or of messages.
     entry_bytes: usize,
+}
+
+/// What a limit on a list counts.
+#[derive(Clone, Copy)]
+enum Counted {
+    Items,
+    Entries,
+    Axes,
+}
+
+/// The value of the option of `options.proto` that has this `name`, if `field` sets it.
+fn option(field: &FieldDescriptor, name: &str) -> Option<Value> {
+    let extension = descriptors().get_extension_by_name(&format!("lossd.v1.{name}"))?;
+    let options = field.options();
+    options.has_extension(&extension).then(|| options.get_extension(&extension).into_owned())
 }
 
 /// At most the size of the struct that `message` is decoded into.
@@ -83,17 +93,16 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
                 .kind()
                 .as_message()
                 .and_then(|inner| all.iter().position(|other| other == inner));
-            let most = match (field.parent_message().name(), field.name()) {
-                (_, "requests") | ("BarycenterRequest", "series") => Some(MAX_BATCH_ITEMS),
-                ("WeightedSum", "terms") => Some(WeightedSum::MAX_TERMS),
-                ("Model", "quantiles") => Some(MAX_QUANTILES),
-                ("SmoothRequest", "seasons") => Some(MAX_SEASONS),
-                (_, "shape") => Some(Tensor::MAX_RANK),
-                _ => None,
-            };
+            let limits = [
+                ("most_items", Counted::Items),
+                ("most_entries", Counted::Entries),
+                ("most_axes", Counted::Axes),
+            ];
+            let most = limits.into_iter().find_map(|(name, counted)| {
+                Some((option(&field, name)?.as_u32()? as usize, counted))
+            });
             let is_strings = field.is_list() && field.kind() == Kind::String;
-            let is_parsed = field.kind() == Kind::String
-                && ["formula", "expression", "offsets"].contains(&field.name());
+            let is_parsed = option(&field, "parsed") == Some(Value::Bool(true));
             let has_entries =
                 is_strings || message.is_some() && (field.is_list() || field.is_map());
             let entry_bytes =
@@ -223,12 +232,12 @@ impl Walk<'_> {
                 .ok_or_else(|| malformed(root, "it ends inside a field"))?;
             self.count_text(field, length)?;
             self.entry_bytes += field.entry_bytes;
-            if let Some(most) = field.most {
+            if let Some((most, counted)) = field.most {
                 let packed = field.message.is_none() && wire_type == WireType::LengthDelimited;
                 entries +=
                     if packed { (0..length).filter(|_| bytes.get_u8() < 0x80).count() } else { 1 };
                 if entries > most {
-                    return Err(too_many(&field.name, entries, most));
+                    return Err(too_many(&field.name, counted, entries, most));
                 }
             }
             if let (Some(inner), WireType::LengthDelimited) = (field.message, wire_type) {
@@ -243,24 +252,44 @@ impl Walk<'_> {
     }
 }
 
-fn too_many(field: &str, found: usize, most: usize) -> Error {
-    match field {
-        "shape" => Error::new(
+fn too_many(field: &str, counted: Counted, found: usize, most: usize) -> Error {
+    match counted {
+        Counted::Axes => Error::new(
             Reason::MalformedTensor,
             field,
             format!("has {found} axes; at most {most} are allowed"),
         ),
-        "terms" | "quantiles" | "seasons" | "series" => Error::new(
+        Counted::Entries => Error::new(
             Reason::InvalidParameter,
             field,
             format!("has more than {most} entries, which is the limit"),
         ),
-        _ => Error::new(
+        Counted::Items => Error::new(
             Reason::LimitExceeded,
             field,
             format!(
                 "has more than {most} items, which is the limit; send smaller batches, or a stream"
             ),
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fit::MAX_QUANTILES;
+    use crate::loss::WeightedSum;
+    use crate::numeric::Tensor;
+
+    #[test]
+    fn the_protocol_states_the_limits_that_the_library_has() {
+        let most = |message: &str, name: &str| {
+            let mut fields = SCHEMA.messages[SCHEMA.by_name[message]].iter().flatten();
+            fields.find(|field| field.name == name).unwrap().most.unwrap().0
+        };
+        assert_eq!(
+            [most("Tensor", "shape"), most("WeightedSum", "terms"), most("Model", "quantiles")],
+            [Tensor::MAX_RANK, WeightedSum::MAX_TERMS, MAX_QUANTILES]
+        );
     }
 }

@@ -1795,7 +1795,9 @@ type Warning struct {
 	// What happened and what to do about it, for people to read.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The rows concerned, where it is about some and not others.
-	Rows          []uint32 `protobuf:"varint,3,rep,packed,name=rows,proto3" json:"rows,omitempty"`
+	Rows []uint32 `protobuf:"varint,3,rep,packed,name=rows,proto3" json:"rows,omitempty"`
+	// The field of the request that the message advises to set, such as `min_scale`, if there is one.
+	Setting       string `protobuf:"bytes,4,opt,name=setting,proto3" json:"setting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1849,6 +1851,13 @@ func (x *Warning) GetRows() []uint32 {
 		return x.Rows
 	}
 	return nil
+}
+
+func (x *Warning) GetSetting() string {
+	if x != nil {
+		return x.Setting
+	}
+	return ""
 }
 
 // Independent fits.
@@ -3024,7 +3033,7 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\xd4\t\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\xda\t\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
@@ -3048,8 +3057,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\acluster\x18\x10 \x01(\v2\x10.lossd.v1.TensorR\acluster\x120\n" +
 	"\x11outlier_threshold\x18\x11 \x01(\x01H\x02R\x10outlierThreshold\x88\x01\x01\x12 \n" +
 	"\tmin_scale\x18\x12 \x01(\x01H\x03R\bminScale\x88\x01\x01\x12%\n" +
-	"\x05table\x18\x13 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12\x18\n" +
-	"\aformula\x18\x14 \x01(\tR\aformula\x12(\n" +
+	"\x05table\x18\x13 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12\x1e\n" +
+	"\aformula\x18\x14 \x01(\tB\x04\xe0\xf3\x18\x01R\aformula\x12(\n" +
 	"\x06offset\x18\x15 \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12#\n" +
 	"\rfeature_names\x18\x16 \x03(\tR\ffeatureNames\x12\x19\n" +
 	"\x05level\x18\x17 \x01(\x01H\x04R\x05level\x88\x01\x01\x12(\n" +
@@ -3188,13 +3197,14 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
 	"_statisticB\n" +
 	"\n" +
-	"\b_p_value\"O\n" +
+	"\b_p_value\"i\n" +
 	"\aWarning\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04rows\x18\x03 \x03(\rR\x04rows\"q\n" +
-	"\x0fFitBatchRequest\x120\n" +
-	"\brequests\x18\x01 \x03(\v2\x14.lossd.v1.FitRequestR\brequests\x12,\n" +
+	"\x04rows\x18\x03 \x03(\rR\x04rows\x12\x18\n" +
+	"\asetting\x18\x04 \x01(\tR\asetting\"y\n" +
+	"\x0fFitBatchRequest\x128\n" +
+	"\brequests\x18\x01 \x03(\v2\x14.lossd.v1.FitRequestB\x06\xc8\xf3\x18І\x03R\brequests\x12,\n" +
 	"\x06common\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\x06common\"A\n" +
 	"\x10FitBatchResponse\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.lossd.v1.FitResultR\aresults\"w\n" +
@@ -3236,9 +3246,9 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
 	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12*\n" +
 	"\ainverse\x18\b \x01(\v2\x10.lossd.v1.TensorR\ainverseB\b\n" +
-	"\x06_level\"}\n" +
-	"\x13PredictBatchRequest\x124\n" +
-	"\brequests\x18\x01 \x03(\v2\x18.lossd.v1.PredictRequestR\brequests\x120\n" +
+	"\x06_level\"\x85\x01\n" +
+	"\x13PredictBatchRequest\x12<\n" +
+	"\brequests\x18\x01 \x03(\v2\x18.lossd.v1.PredictRequestB\x06\xc8\xf3\x18І\x03R\brequests\x120\n" +
 	"\x06common\x18\x02 \x01(\v2\x18.lossd.v1.PredictRequestR\x06common\"I\n" +
 	"\x14PredictBatchResponse\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.lossd.v1.PredictResultR\aresults\"\x7f\n" +
@@ -3477,6 +3487,7 @@ func file_lossd_v1_fit_service_proto_init() {
 	}
 	file_lossd_v1_loss_proto_init()
 	file_lossd_v1_model_proto_init()
+	file_lossd_v1_options_proto_init()
 	file_lossd_v1_table_proto_init()
 	file_lossd_v1_tensor_proto_init()
 	file_lossd_v1_fit_service_proto_msgTypes[0].OneofWrappers = []any{

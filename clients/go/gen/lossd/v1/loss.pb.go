@@ -4697,7 +4697,7 @@ var File_lossd_v1_loss_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\n" +
-	"\x13lossd/v1/loss.proto\x12\blossd.v1\"\xe3\x1a\n" +
+	"\x13lossd/v1/loss.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xe3\x1a\n" +
 	"\x04Loss\x12=\n" +
 	"\rsquared_error\x18\x01 \x01(\v2\x16.lossd.v1.SquaredErrorH\x00R\fsquaredError\x12@\n" +
 	"\x0eabsolute_error\x18\x02 \x01(\v2\x17.lossd.v1.AbsoluteErrorH\x00R\rabsoluteError\x12'\n" +
@@ -4992,9 +4992,9 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x16from_log_probabilities\x18\x03 \x01(\bH\x02R\x14fromLogProbabilities\x88\x01\x01B\b\n" +
 	"\x06_blankB\x10\n" +
 	"\x0e_zero_infinityB\x19\n" +
-	"\x17_from_log_probabilities\"3\n" +
-	"\vWeightedSum\x12$\n" +
-	"\x05terms\x18\x01 \x03(\v2\x0e.lossd.v1.TermR\x05terms\"R\n" +
+	"\x17_from_log_probabilities\"9\n" +
+	"\vWeightedSum\x12*\n" +
+	"\x05terms\x18\x01 \x03(\v2\x0e.lossd.v1.TermB\x04\xd0\xf3\x18 R\x05terms\"R\n" +
 	"\x04Term\x12\x1b\n" +
 	"\x06weight\x18\x01 \x01(\x01H\x00R\x06weight\x88\x01\x01\x12\"\n" +
 	"\x04loss\x18\x02 \x01(\v2\x0e.lossd.v1.LossR\x04lossB\t\n" +
@@ -5155,6 +5155,7 @@ func file_lossd_v1_loss_proto_init() {
 	if File_lossd_v1_loss_proto != nil {
 		return
 	}
+	file_lossd_v1_options_proto_init()
 	file_lossd_v1_loss_proto_msgTypes[0].OneofWrappers = []any{
 		(*Loss_SquaredError)(nil),
 		(*Loss_AbsoluteError)(nil),

@@ -1410,7 +1410,7 @@ var File_lossd_v1_loss_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1blossd/v1/loss_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\x90\x04\n" +
+	"\x1blossd/v1/loss_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\x90\x04\n" +
 	"\x0fEvaluateRequest\x12\"\n" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x120\n" +
 	"\n" +
@@ -1443,9 +1443,9 @@ const file_lossd_v1_loss_service_proto_rawDesc = "" +
 	"\tGroupLoss\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04loss\x18\x02 \x01(\x01R\x04loss\x12!\n" +
-	"\ftotal_weight\x18\x03 \x01(\x01R\vtotalWeight\"M\n" +
-	"\x14EvaluateBatchRequest\x125\n" +
-	"\brequests\x18\x01 \x03(\v2\x19.lossd.v1.EvaluateRequestR\brequests\"K\n" +
+	"\ftotal_weight\x18\x03 \x01(\x01R\vtotalWeight\"U\n" +
+	"\x14EvaluateBatchRequest\x12=\n" +
+	"\brequests\x18\x01 \x03(\v2\x19.lossd.v1.EvaluateRequestB\x06\xc8\xf3\x18І\x03R\brequests\"K\n" +
 	"\x15EvaluateBatchResponse\x122\n" +
 	"\aresults\x18\x01 \x03(\v2\x18.lossd.v1.EvaluateResultR\aresults\"\x81\x01\n" +
 	"\x0eEvaluateResult\x128\n" +
@@ -1635,6 +1635,7 @@ func file_lossd_v1_loss_service_proto_init() {
 	}
 	file_lossd_v1_loss_proto_init()
 	file_lossd_v1_model_proto_init()
+	file_lossd_v1_options_proto_init()
 	file_lossd_v1_tensor_proto_init()
 	file_lossd_v1_loss_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_lossd_v1_loss_service_proto_msgTypes[5].OneofWrappers = []any{

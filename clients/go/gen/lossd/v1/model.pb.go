@@ -1191,7 +1191,7 @@ var File_lossd_v1_model_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/model.proto\x12\blossd.v1\"\xa6\x03\n" +
+	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xac\x03\n" +
 	"\x05Model\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\"\n" +
@@ -1200,18 +1200,18 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\vuncertainty\x18\x05 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\x12#\n" +
 	"\rfeature_names\x18\x06 \x03(\tR\ffeatureNames\x121\n" +
 	"\aformula\x18\a \x01(\v2\x17.lossd.v1.FittedFormulaR\aformula\x12!\n" +
-	"\fneeds_offset\x18\b \x01(\bR\vneedsOffset\x125\n" +
-	"\tquantiles\x18\t \x03(\v2\x17.lossd.v1.QuantilePlaneR\tquantiles\x12%\n" +
+	"\fneeds_offset\x18\b \x01(\bR\vneedsOffset\x12;\n" +
+	"\tquantiles\x18\t \x03(\v2\x17.lossd.v1.QuantilePlaneB\x04\xd0\xf3\x18cR\tquantiles\x12%\n" +
 	"\x05curve\x18\n" +
 	" \x01(\v2\x0f.lossd.v1.CurveR\x05curve\"\x9c\x01\n" +
 	"\rQuantilePlane\x12\x10\n" +
 	"\x03tau\x18\x01 \x01(\x01R\x03tau\x12\x1c\n" +
 	"\tintercept\x18\x02 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x03 \x03(\x01R\fcoefficients\x127\n" +
-	"\vuncertainty\x18\x04 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\"y\n" +
-	"\x05Curve\x12\x1e\n" +
+	"\vuncertainty\x18\x04 \x01(\v2\x15.lossd.v1.UncertaintyR\vuncertainty\"\x7f\n" +
+	"\x05Curve\x12$\n" +
 	"\n" +
-	"expression\x18\x01 \x01(\tR\n" +
+	"expression\x18\x01 \x01(\tB\x04\xe0\xf3\x18\x01R\n" +
 	"expression\x12\x1e\n" +
 	"\n" +
 	"parameters\x18\x02 \x03(\tR\n" +
@@ -1223,20 +1223,20 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\aNoiseAt\x12\x1a\n" +
 	"\bresponse\x18\x01 \x01(\x01R\bresponse\x12\x1c\n" +
 	"\tdeviation\x18\x02 \x01(\x01R\tdeviation\x12,\n" +
-	"\x12degrees_of_freedom\x18\x03 \x01(\x01R\x10degreesOfFreedom\"\xfb\x01\n" +
+	"\x12degrees_of_freedom\x18\x03 \x01(\x01R\x10degreesOfFreedom\"\x81\x02\n" +
 	"\rFittedFormula\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
 	"\bresponse\x18\x02 \x01(\tR\bresponse\x12'\n" +
 	"\x0fresponse_levels\x18\x03 \x03(\tR\x0eresponseLevels\x12\x18\n" +
 	"\acolumns\x18\x04 \x03(\tR\acolumns\x120\n" +
 	"\tvariables\x18\x05 \x03(\v2\x12.lossd.v1.VariableR\tvariables\x12+\n" +
-	"\x05terms\x18\x06 \x03(\v2\x15.lossd.v1.FormulaTermR\x05terms\x12\x18\n" +
-	"\aoffsets\x18\a \x03(\tR\aoffsets\"\xd4\x02\n" +
+	"\x05terms\x18\x06 \x03(\v2\x15.lossd.v1.FormulaTermR\x05terms\x12\x1e\n" +
+	"\aoffsets\x18\a \x03(\tB\x04\xe0\xf3\x18\x01R\aoffsets\"\xda\x02\n" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\x06column\x18\x02 \x01(\tH\x00R\x06column\x12 \n" +
+	"\x06column\x18\x02 \x01(\tH\x00R\x06column\x12&\n" +
 	"\n" +
-	"expression\x18\x03 \x01(\tH\x00R\n" +
+	"expression\x18\x03 \x01(\tB\x04\xe0\xf3\x18\x01H\x00R\n" +
 	"expression\x12*\n" +
 	"\x06factor\x18\x04 \x01(\v2\x10.lossd.v1.LevelsH\x01R\x06factor\x12\x18\n" +
 	"\x06powers\x18\x05 \x01(\rH\x01R\x06powers\x129\n" +
@@ -1341,6 +1341,7 @@ func file_lossd_v1_model_proto_init() {
 	if File_lossd_v1_model_proto != nil {
 		return
 	}
+	file_lossd_v1_options_proto_init()
 	file_lossd_v1_model_proto_msgTypes[6].OneofWrappers = []any{
 		(*Variable_Column)(nil),
 		(*Variable_Expression)(nil),

@@ -1459,12 +1459,12 @@ var File_lossd_v1_structure_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\n" +
-	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x15lossd/v1/tensor.proto\"\xd2\x04\n" +
+	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\xd8\x04\n" +
 	"\rSmoothRequest\x12(\n" +
 	"\x06series\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06series\x12$\n" +
 	"\x04time\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04time\x12%\n" +
-	"\x05trend\x18\x03 \x01(\x0e2\x0f.lossd.v1.TrendR\x05trend\x12*\n" +
-	"\aseasons\x18\x04 \x03(\v2\x10.lossd.v1.SeasonR\aseasons\x12\x19\n" +
+	"\x05trend\x18\x03 \x01(\x0e2\x0f.lossd.v1.TrendR\x05trend\x120\n" +
+	"\aseasons\x18\x04 \x03(\v2\x10.lossd.v1.SeasonB\x04\xd0\xf3\x18\x10R\aseasons\x12\x19\n" +
 	"\x05scale\x18\x05 \x01(\x01H\x00R\x05scale\x88\x01\x01\x12$\n" +
 	"\vlevel_noise\x18\x06 \x01(\x01H\x01R\n" +
 	"levelNoise\x88\x01\x01\x12$\n" +
@@ -1520,18 +1520,18 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\rforecast_time\x18\x0f \x01(\v2\x10.lossd.v1.TensorR\fforecastTimeB\b\n" +
 	"\x06_scaleB\x0e\n" +
 	"\f_level_noiseB\x0e\n" +
-	"\f_slope_noise\"z\n" +
-	"\x12SmoothBatchRequest\x123\n" +
-	"\brequests\x18\x01 \x03(\v2\x17.lossd.v1.SmoothRequestR\brequests\x12/\n" +
+	"\f_slope_noise\"\x82\x01\n" +
+	"\x12SmoothBatchRequest\x12;\n" +
+	"\brequests\x18\x01 \x03(\v2\x17.lossd.v1.SmoothRequestB\x06\xc8\xf3\x18І\x03R\brequests\x12/\n" +
 	"\x06common\x18\x02 \x01(\v2\x17.lossd.v1.SmoothRequestR\x06common\"G\n" +
 	"\x13SmoothBatchResponse\x120\n" +
 	"\aresults\x18\x01 \x03(\v2\x16.lossd.v1.SmoothResultR\aresults\"}\n" +
 	"\fSmoothResult\x126\n" +
 	"\bresponse\x18\x01 \x01(\v2\x18.lossd.v1.SmoothResponseH\x00R\bresponse\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusH\x00R\x05errorB\t\n" +
-	"\aoutcome\"\xab\x04\n" +
-	"\x0fCompleteRequest\x12\x14\n" +
-	"\x05shape\x18\x01 \x03(\rR\x05shape\x12$\n" +
+	"\aoutcome\"\xb1\x04\n" +
+	"\x0fCompleteRequest\x12\x1a\n" +
+	"\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 R\x05shape\x12$\n" +
 	"\x04rows\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04rows\x12*\n" +
 	"\acolumns\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\acolumns\x12(\n" +
 	"\x06values\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\x06values\x12/\n" +
@@ -1565,9 +1565,9 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\tobjective\x18\n" +
 	" \x01(\x01R\tobjective\x12+\n" +
 	"\x11outlier_threshold\x18\v \x01(\x01R\x10outlierThreshold\x12&\n" +
-	"\x05units\x18\f \x01(\v2\x10.lossd.v1.TensorR\x05units\"\xf6\x01\n" +
-	"\x11BarycenterRequest\x12(\n" +
-	"\x06series\x18\x01 \x03(\v2\x10.lossd.v1.TensorR\x06series\x12(\n" +
+	"\x05units\x18\f \x01(\v2\x10.lossd.v1.TensorR\x05units\"\xfe\x01\n" +
+	"\x11BarycenterRequest\x120\n" +
+	"\x06series\x18\x01 \x03(\v2\x10.lossd.v1.TensorB\x06\xd0\xf3\x18І\x03R\x06series\x12(\n" +
 	"\x06weight\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06weight\x12\x1b\n" +
 	"\x06length\x18\x03 \x01(\rH\x00R\x06length\x88\x01\x01\x12\x19\n" +
 	"\x05gamma\x18\x04 \x01(\x01H\x01R\x05gamma\x88\x01\x01\x12\x1e\n" +
@@ -1715,6 +1715,7 @@ func file_lossd_v1_structure_service_proto_init() {
 		return
 	}
 	file_lossd_v1_fit_service_proto_init()
+	file_lossd_v1_options_proto_init()
 	file_lossd_v1_tensor_proto_init()
 	file_lossd_v1_structure_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_lossd_v1_structure_service_proto_msgTypes[1].OneofWrappers = []any{}

@@ -181,9 +181,9 @@ var File_lossd_v1_tensor_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_tensor_proto_rawDesc = "" +
 	"\n" +
-	"\x15lossd/v1/tensor.proto\x12\blossd.v1\"\x94\x01\n" +
-	"\x06Tensor\x12\x14\n" +
-	"\x05shape\x18\x01 \x03(\rR\x05shape\x12\x16\n" +
+	"\x15lossd/v1/tensor.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\x9a\x01\n" +
+	"\x06Tensor\x12\x1a\n" +
+	"\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 R\x05shape\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\x01R\x06values\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12%\n" +
 	"\x05dtype\x18\x04 \x01(\x0e2\x0f.lossd.v1.DtypeR\x05dtype\x12!\n" +
@@ -231,6 +231,7 @@ func file_lossd_v1_tensor_proto_init() {
 	if File_lossd_v1_tensor_proto != nil {
 		return
 	}
+	file_lossd_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,6 +1,7 @@
 from google.rpc import status_pb2 as _status_pb2
 from lossd.v1 import loss_pb2 as _loss_pb2
 from lossd.v1 import model_pb2 as _model_pb2
+from lossd.v1 import options_pb2 as _options_pb2
 from lossd.v1 import table_pb2 as _table_pb2
 from lossd.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
@@ -331,14 +332,16 @@ class TermTest(_message.Message):
     def __init__(self, term: _Optional[str] = ..., statistic: _Optional[float] = ..., degrees_of_freedom: _Optional[int] = ..., p_value: _Optional[float] = ...) -> None: ...
 
 class Warning(_message.Message):
-    __slots__ = ("reason", "message", "rows")
+    __slots__ = ("reason", "message", "rows", "setting")
     REASON_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    SETTING_FIELD_NUMBER: _ClassVar[int]
     reason: str
     message: str
     rows: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., rows: _Optional[_Iterable[int]] = ...) -> None: ...
+    setting: str
+    def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., rows: _Optional[_Iterable[int]] = ..., setting: _Optional[str] = ...) -> None: ...
 
 class FitBatchRequest(_message.Message):
     __slots__ = ("requests", "common")

@@ -15,10 +15,11 @@ _sym_db = _symbol_database.Default()
 from google.rpc import status_pb2 as google_dot_rpc_dot_status__pb2
 from lossd.v1 import loss_pb2 as lossd_dot_v1_dot_loss__pb2
 from lossd.v1 import model_pb2 as lossd_dot_v1_dot_model__pb2
+from lossd.v1 import options_pb2 as lossd_dot_v1_dot_options__pb2
 from lossd.v1 import tensor_pb2 as lossd_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1blossd/v1/loss_service.proto\x12\x08lossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x15lossd/v1/tensor.proto\"\x97\x03\n\x0f\x45valuateRequest\x12\x1c\n\x04loss\x18\x01 \x01(\x0b\x32\x0e.lossd.v1.Loss\x12$\n\nprediction\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06target\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06weight\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12&\n\treduction\x18\x05 \x01(\x0e\x32\x13.lossd.v1.Reduction\x12\x10\n\x08gradient\x18\x06 \x01(\x08\x12\"\n\x07hessian\x18\x07 \x01(\x0e\x32\x11.lossd.v1.Hessian\x12 \n\x06vector\x18\x08 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1f\n\x05group\x18\t \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x14\n\x0cskip_missing\x18\n \x01(\x08\x12\x1b\n\x0egradient_scale\x18\x0b \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rgroup_tensors\x18\x0c \x01(\x08\x42\x11\n\x0f_gradient_scale\"\xcb\x02\n\x10\x45valuateResponse\x12\x0c\n\x04loss\x18\x01 \x01(\x01\x12 \n\x06losses\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\"\n\x08gradient\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12!\n\x07hessian\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x14\n\x0ctotal_weight\x18\x05 \x01(\x01\x12\x0f\n\x07skipped\x18\x06 \x01(\x04\x12#\n\x06groups\x18\x07 \x03(\x0b\x32\x13.lossd.v1.GroupLoss\x12#\n\tgroup_ids\x18\x08 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12&\n\x0cgroup_losses\x18\t \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\'\n\rgroup_weights\x18\n \x01(\x0b\x32\x10.lossd.v1.Tensor\";\n\tGroupLoss\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04loss\x18\x02 \x01(\x01\x12\x14\n\x0ctotal_weight\x18\x03 \x01(\x01\"C\n\x14\x45valuateBatchRequest\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.lossd.v1.EvaluateRequest\"B\n\x15\x45valuateBatchResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.lossd.v1.EvaluateResult\"p\n\x0e\x45valuateResult\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1a.lossd.v1.EvaluateResponseH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.google.rpc.StatusH\x00\x42\t\n\x07outcome\"C\n\x15\x45valuateStreamRequest\x12*\n\x07request\x18\x01 \x01(\x0b\x32\x19.lossd.v1.EvaluateRequest\"B\n\x16\x45valuateStreamResponse\x12(\n\x06result\x18\x01 \x01(\x0b\x32\x18.lossd.v1.EvaluateResult\"\xb4\x01\n\x0c\x42oostRequest\x12\x1c\n\x04loss\x18\x01 \x01(\x0b\x32\x0e.lossd.v1.Loss\x12$\n\nprediction\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06target\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06weight\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x12\n\x05scale\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_scale\"g\n\rBoostResponse\x12\"\n\x08gradient\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12#\n\tcurvature\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\r\n\x05scale\x18\x03 \x01(\x01\"\x8e\x01\n\x0fProximalRequest\x12\x1c\n\x04loss\x18\x01 \x01(\x0b\x32\x0e.lossd.v1.Loss\x12\x1f\n\x05point\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06target\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x11\n\x04step\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_step\"3\n\x10ProximalResponse\x12\x1f\n\x05point\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\"\x13\n\x11ListLossesRequest\"?\n\x12ListLossesResponse\x12)\n\x06losses\x18\x01 \x03(\x0b\x32\x19.lossd.v1.LossDescription\"\xe1\x02\n\x0fLossDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x66\x61mily\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\x0f\n\x07\x66ormula\x18\x04 \x01(\t\x12\x32\n\nparameters\x18\x05 \x03(\x0b\x32\x1e.lossd.v1.ParameterDescription\x12\x12\n\nprediction\x18\x06 \x01(\t\x12\x0e\n\x06target\x18\x07 \x01(\t\x12\x0e\n\x06\x63onvex\x18\x08 \x01(\x08\x12\x0e\n\x06source\x18\t \x01(\t\x12\x11\n\tdeparture\x18\n \x01(\t\x12$\n\x08\x61rgument\x18\x0b \x01(\x0e\x32\x12.lossd.v1.Argument\x12\x15\n\rbinary_labels\x18\x0c \x01(\x08\x12\x1c\n\x04link\x18\r \x01(\x0e\x32\x0e.lossd.v1.Link\x12\x15\n\rsmooth_convex\x18\x0e \x01(\x08\x12\x11\n\thas_width\x18\x0f \x01(\x08\"v\n\x14ParameterDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x15\n\rdefault_value\x18\x03 \x01(\t\x12\x18\n\x0busual_width\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_usual_width*a\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x12\n\x0eREDUCTION_MEAN\x10\x01\x12\x11\n\rREDUCTION_SUM\x10\x02\x12\x12\n\x0eREDUCTION_NONE\x10\x03*g\n\x07Hessian\x12\x17\n\x13HESSIAN_UNSPECIFIED\x10\x00\x12\x14\n\x10HESSIAN_DIAGONAL\x10\x01\x12\x11\n\rHESSIAN_BLOCK\x10\x02\x12\x1a\n\x16HESSIAN_VECTOR_PRODUCT\x10\x03*z\n\x08\x41rgument\x12\x18\n\x14\x41RGUMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11\x41RGUMENT_RESIDUAL\x10\x01\x12\x13\n\x0f\x41RGUMENT_MARGIN\x10\x02\x12\x15\n\x11\x41RGUMENT_ELEMENTS\x10\x03\x12\x11\n\rARGUMENT_ROWS\x10\x04\x32\xda\x03\n\x0bLossService\x12\x46\n\x08\x45valuate\x12\x19.lossd.v1.EvaluateRequest\x1a\x1a.lossd.v1.EvaluateResponse\"\x03\x90\x02\x01\x12U\n\rEvaluateBatch\x12\x1e.lossd.v1.EvaluateBatchRequest\x1a\x1f.lossd.v1.EvaluateBatchResponse\"\x03\x90\x02\x01\x12W\n\x0e\x45valuateStream\x12\x1f.lossd.v1.EvaluateStreamRequest\x1a .lossd.v1.EvaluateStreamResponse(\x01\x30\x01\x12=\n\x05\x42oost\x12\x16.lossd.v1.BoostRequest\x1a\x17.lossd.v1.BoostResponse\"\x03\x90\x02\x01\x12\x46\n\x08Proximal\x12\x19.lossd.v1.ProximalRequest\x1a\x1a.lossd.v1.ProximalResponse\"\x03\x90\x02\x01\x12L\n\nListLosses\x12\x1b.lossd.v1.ListLossesRequest\x1a\x1c.lossd.v1.ListLossesResponse\"\x03\x90\x02\x01\x42H\n\x0bio.lossd.v1B\x10LossServiceProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1blossd/v1/loss_service.proto\x12\x08lossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\x97\x03\n\x0f\x45valuateRequest\x12\x1c\n\x04loss\x18\x01 \x01(\x0b\x32\x0e.lossd.v1.Loss\x12$\n\nprediction\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06target\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06weight\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12&\n\treduction\x18\x05 \x01(\x0e\x32\x13.lossd.v1.Reduction\x12\x10\n\x08gradient\x18\x06 \x01(\x08\x12\"\n\x07hessian\x18\x07 \x01(\x0e\x32\x11.lossd.v1.Hessian\x12 \n\x06vector\x18\x08 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1f\n\x05group\x18\t \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x14\n\x0cskip_missing\x18\n \x01(\x08\x12\x1b\n\x0egradient_scale\x18\x0b \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rgroup_tensors\x18\x0c \x01(\x08\x42\x11\n\x0f_gradient_scale\"\xcb\x02\n\x10\x45valuateResponse\x12\x0c\n\x04loss\x18\x01 \x01(\x01\x12 \n\x06losses\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\"\n\x08gradient\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12!\n\x07hessian\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x14\n\x0ctotal_weight\x18\x05 \x01(\x01\x12\x0f\n\x07skipped\x18\x06 \x01(\x04\x12#\n\x06groups\x18\x07 \x03(\x0b\x32\x13.lossd.v1.GroupLoss\x12#\n\tgroup_ids\x18\x08 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12&\n\x0cgroup_losses\x18\t \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\'\n\rgroup_weights\x18\n \x01(\x0b\x32\x10.lossd.v1.Tensor\";\n\tGroupLoss\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04loss\x18\x02 \x01(\x01\x12\x14\n\x0ctotal_weight\x18\x03 \x01(\x01\"K\n\x14\x45valuateBatchRequest\x12\x33\n\x08requests\x18\x01 \x03(\x0b\x32\x19.lossd.v1.EvaluateRequestB\x06\xc8\xf3\x18\xd0\x86\x03\"B\n\x15\x45valuateBatchResponse\x12)\n\x07results\x18\x01 \x03(\x0b\x32\x18.lossd.v1.EvaluateResult\"p\n\x0e\x45valuateResult\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1a.lossd.v1.EvaluateResponseH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.google.rpc.StatusH\x00\x42\t\n\x07outcome\"C\n\x15\x45valuateStreamRequest\x12*\n\x07request\x18\x01 \x01(\x0b\x32\x19.lossd.v1.EvaluateRequest\"B\n\x16\x45valuateStreamResponse\x12(\n\x06result\x18\x01 \x01(\x0b\x32\x18.lossd.v1.EvaluateResult\"\xb4\x01\n\x0c\x42oostRequest\x12\x1c\n\x04loss\x18\x01 \x01(\x0b\x32\x0e.lossd.v1.Loss\x12$\n\nprediction\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06target\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06weight\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x12\n\x05scale\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_scale\"g\n\rBoostResponse\x12\"\n\x08gradient\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12#\n\tcurvature\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\r\n\x05scale\x18\x03 \x01(\x01\"\x8e\x01\n\x0fProximalRequest\x12\x1c\n\x04loss\x18\x01 \x01(\x0b\x32\x0e.lossd.v1.Loss\x12\x1f\n\x05point\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06target\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x11\n\x04step\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_step\"3\n\x10ProximalResponse\x12\x1f\n\x05point\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\"\x13\n\x11ListLossesRequest\"?\n\x12ListLossesResponse\x12)\n\x06losses\x18\x01 \x03(\x0b\x32\x19.lossd.v1.LossDescription\"\xe1\x02\n\x0fLossDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x66\x61mily\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\x0f\n\x07\x66ormula\x18\x04 \x01(\t\x12\x32\n\nparameters\x18\x05 \x03(\x0b\x32\x1e.lossd.v1.ParameterDescription\x12\x12\n\nprediction\x18\x06 \x01(\t\x12\x0e\n\x06target\x18\x07 \x01(\t\x12\x0e\n\x06\x63onvex\x18\x08 \x01(\x08\x12\x0e\n\x06source\x18\t \x01(\t\x12\x11\n\tdeparture\x18\n \x01(\t\x12$\n\x08\x61rgument\x18\x0b \x01(\x0e\x32\x12.lossd.v1.Argument\x12\x15\n\rbinary_labels\x18\x0c \x01(\x08\x12\x1c\n\x04link\x18\r \x01(\x0e\x32\x0e.lossd.v1.Link\x12\x15\n\rsmooth_convex\x18\x0e \x01(\x08\x12\x11\n\thas_width\x18\x0f \x01(\x08\"v\n\x14ParameterDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x15\n\rdefault_value\x18\x03 \x01(\t\x12\x18\n\x0busual_width\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_usual_width*a\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x12\n\x0eREDUCTION_MEAN\x10\x01\x12\x11\n\rREDUCTION_SUM\x10\x02\x12\x12\n\x0eREDUCTION_NONE\x10\x03*g\n\x07Hessian\x12\x17\n\x13HESSIAN_UNSPECIFIED\x10\x00\x12\x14\n\x10HESSIAN_DIAGONAL\x10\x01\x12\x11\n\rHESSIAN_BLOCK\x10\x02\x12\x1a\n\x16HESSIAN_VECTOR_PRODUCT\x10\x03*z\n\x08\x41rgument\x12\x18\n\x14\x41RGUMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11\x41RGUMENT_RESIDUAL\x10\x01\x12\x13\n\x0f\x41RGUMENT_MARGIN\x10\x02\x12\x15\n\x11\x41RGUMENT_ELEMENTS\x10\x03\x12\x11\n\rARGUMENT_ROWS\x10\x04\x32\xda\x03\n\x0bLossService\x12\x46\n\x08\x45valuate\x12\x19.lossd.v1.EvaluateRequest\x1a\x1a.lossd.v1.EvaluateResponse\"\x03\x90\x02\x01\x12U\n\rEvaluateBatch\x12\x1e.lossd.v1.EvaluateBatchRequest\x1a\x1f.lossd.v1.EvaluateBatchResponse\"\x03\x90\x02\x01\x12W\n\x0e\x45valuateStream\x12\x1f.lossd.v1.EvaluateStreamRequest\x1a .lossd.v1.EvaluateStreamResponse(\x01\x30\x01\x12=\n\x05\x42oost\x12\x16.lossd.v1.BoostRequest\x1a\x17.lossd.v1.BoostResponse\"\x03\x90\x02\x01\x12\x46\n\x08Proximal\x12\x19.lossd.v1.ProximalRequest\x1a\x1a.lossd.v1.ProximalResponse\"\x03\x90\x02\x01\x12L\n\nListLosses\x12\x1b.lossd.v1.ListLossesRequest\x1a\x1c.lossd.v1.ListLossesResponse\"\x03\x90\x02\x01\x42H\n\x0bio.lossd.v1B\x10LossServiceProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -26,6 +27,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'lossd.v1.loss_service_pb2',
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013io.lossd.v1B\020LossServiceProtoP\001Z\032lossd/gen/lossd/v1;lossdv1\252\002\010Lossd.V1'
+  _globals['_EVALUATEBATCHREQUEST'].fields_by_name['requests']._options = None
+  _globals['_EVALUATEBATCHREQUEST'].fields_by_name['requests']._serialized_options = b'\310\363\030\320\206\003'
   _globals['_LOSSSERVICE'].methods_by_name['Evaluate']._options = None
   _globals['_LOSSSERVICE'].methods_by_name['Evaluate']._serialized_options = b'\220\002\001'
   _globals['_LOSSSERVICE'].methods_by_name['EvaluateBatch']._options = None
@@ -36,44 +39,44 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_LOSSSERVICE'].methods_by_name['Proximal']._serialized_options = b'\220\002\001'
   _globals['_LOSSSERVICE'].methods_by_name['ListLosses']._options = None
   _globals['_LOSSSERVICE'].methods_by_name['ListLosses']._serialized_options = b'\220\002\001'
-  _globals['_REDUCTION']._serialized_start=2373
-  _globals['_REDUCTION']._serialized_end=2470
-  _globals['_HESSIAN']._serialized_start=2472
-  _globals['_HESSIAN']._serialized_end=2575
-  _globals['_ARGUMENT']._serialized_start=2577
-  _globals['_ARGUMENT']._serialized_end=2699
-  _globals['_EVALUATEREQUEST']._serialized_start=133
-  _globals['_EVALUATEREQUEST']._serialized_end=540
-  _globals['_EVALUATERESPONSE']._serialized_start=543
-  _globals['_EVALUATERESPONSE']._serialized_end=874
-  _globals['_GROUPLOSS']._serialized_start=876
-  _globals['_GROUPLOSS']._serialized_end=935
-  _globals['_EVALUATEBATCHREQUEST']._serialized_start=937
-  _globals['_EVALUATEBATCHREQUEST']._serialized_end=1004
-  _globals['_EVALUATEBATCHRESPONSE']._serialized_start=1006
-  _globals['_EVALUATEBATCHRESPONSE']._serialized_end=1072
-  _globals['_EVALUATERESULT']._serialized_start=1074
-  _globals['_EVALUATERESULT']._serialized_end=1186
-  _globals['_EVALUATESTREAMREQUEST']._serialized_start=1188
-  _globals['_EVALUATESTREAMREQUEST']._serialized_end=1255
-  _globals['_EVALUATESTREAMRESPONSE']._serialized_start=1257
-  _globals['_EVALUATESTREAMRESPONSE']._serialized_end=1323
-  _globals['_BOOSTREQUEST']._serialized_start=1326
-  _globals['_BOOSTREQUEST']._serialized_end=1506
-  _globals['_BOOSTRESPONSE']._serialized_start=1508
-  _globals['_BOOSTRESPONSE']._serialized_end=1611
-  _globals['_PROXIMALREQUEST']._serialized_start=1614
-  _globals['_PROXIMALREQUEST']._serialized_end=1756
-  _globals['_PROXIMALRESPONSE']._serialized_start=1758
-  _globals['_PROXIMALRESPONSE']._serialized_end=1809
-  _globals['_LISTLOSSESREQUEST']._serialized_start=1811
-  _globals['_LISTLOSSESREQUEST']._serialized_end=1830
-  _globals['_LISTLOSSESRESPONSE']._serialized_start=1832
-  _globals['_LISTLOSSESRESPONSE']._serialized_end=1895
-  _globals['_LOSSDESCRIPTION']._serialized_start=1898
-  _globals['_LOSSDESCRIPTION']._serialized_end=2251
-  _globals['_PARAMETERDESCRIPTION']._serialized_start=2253
-  _globals['_PARAMETERDESCRIPTION']._serialized_end=2371
-  _globals['_LOSSSERVICE']._serialized_start=2702
-  _globals['_LOSSSERVICE']._serialized_end=3176
+  _globals['_REDUCTION']._serialized_start=2405
+  _globals['_REDUCTION']._serialized_end=2502
+  _globals['_HESSIAN']._serialized_start=2504
+  _globals['_HESSIAN']._serialized_end=2607
+  _globals['_ARGUMENT']._serialized_start=2609
+  _globals['_ARGUMENT']._serialized_end=2731
+  _globals['_EVALUATEREQUEST']._serialized_start=157
+  _globals['_EVALUATEREQUEST']._serialized_end=564
+  _globals['_EVALUATERESPONSE']._serialized_start=567
+  _globals['_EVALUATERESPONSE']._serialized_end=898
+  _globals['_GROUPLOSS']._serialized_start=900
+  _globals['_GROUPLOSS']._serialized_end=959
+  _globals['_EVALUATEBATCHREQUEST']._serialized_start=961
+  _globals['_EVALUATEBATCHREQUEST']._serialized_end=1036
+  _globals['_EVALUATEBATCHRESPONSE']._serialized_start=1038
+  _globals['_EVALUATEBATCHRESPONSE']._serialized_end=1104
+  _globals['_EVALUATERESULT']._serialized_start=1106
+  _globals['_EVALUATERESULT']._serialized_end=1218
+  _globals['_EVALUATESTREAMREQUEST']._serialized_start=1220
+  _globals['_EVALUATESTREAMREQUEST']._serialized_end=1287
+  _globals['_EVALUATESTREAMRESPONSE']._serialized_start=1289
+  _globals['_EVALUATESTREAMRESPONSE']._serialized_end=1355
+  _globals['_BOOSTREQUEST']._serialized_start=1358
+  _globals['_BOOSTREQUEST']._serialized_end=1538
+  _globals['_BOOSTRESPONSE']._serialized_start=1540
+  _globals['_BOOSTRESPONSE']._serialized_end=1643
+  _globals['_PROXIMALREQUEST']._serialized_start=1646
+  _globals['_PROXIMALREQUEST']._serialized_end=1788
+  _globals['_PROXIMALRESPONSE']._serialized_start=1790
+  _globals['_PROXIMALRESPONSE']._serialized_end=1841
+  _globals['_LISTLOSSESREQUEST']._serialized_start=1843
+  _globals['_LISTLOSSESREQUEST']._serialized_end=1862
+  _globals['_LISTLOSSESRESPONSE']._serialized_start=1864
+  _globals['_LISTLOSSESRESPONSE']._serialized_end=1927
+  _globals['_LOSSDESCRIPTION']._serialized_start=1930
+  _globals['_LOSSDESCRIPTION']._serialized_end=2283
+  _globals['_PARAMETERDESCRIPTION']._serialized_start=2285
+  _globals['_PARAMETERDESCRIPTION']._serialized_end=2403
+  _globals['_LOSSSERVICE']._serialized_start=2734
+  _globals['_LOSSSERVICE']._serialized_end=3208
 # @@protoc_insertion_point(module_scope)

@@ -1,6 +1,7 @@
 from google.rpc import status_pb2 as _status_pb2
 from lossd.v1 import loss_pb2 as _loss_pb2
 from lossd.v1 import model_pb2 as _model_pb2
+from lossd.v1 import options_pb2 as _options_pb2
 from lossd.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper

@@ -12,9 +12,10 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from lossd.v1 import options_pb2 as lossd_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14lossd/v1/model.proto\x12\x08lossd.v1\"\xbd\x02\n\x05Model\x12\x11\n\tintercept\x18\x01 \x01(\x01\x12\x14\n\x0c\x63oefficients\x18\x02 \x03(\x01\x12\x1c\n\x04link\x18\x03 \x01(\x0e\x32\x0e.lossd.v1.Link\x12\x1e\n\x05knots\x18\x04 \x01(\x0b\x32\x0f.lossd.v1.Knots\x12*\n\x0buncertainty\x18\x05 \x01(\x0b\x32\x15.lossd.v1.Uncertainty\x12\x15\n\rfeature_names\x18\x06 \x03(\t\x12(\n\x07\x66ormula\x18\x07 \x01(\x0b\x32\x17.lossd.v1.FittedFormula\x12\x14\n\x0cneeds_offset\x18\x08 \x01(\x08\x12*\n\tquantiles\x18\t \x03(\x0b\x32\x17.lossd.v1.QuantilePlane\x12\x1e\n\x05\x63urve\x18\n \x01(\x0b\x32\x0f.lossd.v1.Curve\"q\n\rQuantilePlane\x12\x0b\n\x03tau\x18\x01 \x01(\x01\x12\x11\n\tintercept\x18\x02 \x01(\x01\x12\x14\n\x0c\x63oefficients\x18\x03 \x03(\x01\x12*\n\x0buncertainty\x18\x04 \x01(\x0b\x32\x15.lossd.v1.Uncertainty\"Z\n\x05\x43urve\x12\x12\n\nexpression\x18\x01 \x01(\t\x12\x12\n\nparameters\x18\x02 \x03(\t\x12)\n\x05noise\x18\x03 \x01(\x0b\x32\x1a.lossd.v1.VarianceFunction\"V\n\x10VarianceFunction\x12 \n\x05quiet\x18\x01 \x01(\x0b\x32\x11.lossd.v1.NoiseAt\x12 \n\x05noisy\x18\x02 \x01(\x0b\x32\x11.lossd.v1.NoiseAt\"J\n\x07NoiseAt\x12\x10\n\x08response\x18\x01 \x01(\x01\x12\x11\n\tdeviation\x18\x02 \x01(\x01\x12\x1a\n\x12\x64\x65grees_of_freedom\x18\x03 \x01(\x01\"\xb7\x01\n\rFittedFormula\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08response\x18\x02 \x01(\t\x12\x17\n\x0fresponse_levels\x18\x03 \x03(\t\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\t\x12%\n\tvariables\x18\x05 \x03(\x0b\x32\x12.lossd.v1.Variable\x12$\n\x05terms\x18\x06 \x03(\x0b\x32\x15.lossd.v1.FormulaTerm\x12\x0f\n\x07offsets\x18\x07 \x03(\t\"\x89\x02\n\x08Variable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x06\x63olumn\x18\x02 \x01(\tH\x00\x12\x14\n\nexpression\x18\x03 \x01(\tH\x00\x12\"\n\x06\x66\x61\x63tor\x18\x04 \x01(\x0b\x32\x10.lossd.v1.LevelsH\x01\x12\x10\n\x06powers\x18\x05 \x01(\rH\x01\x12,\n\x0bpolynomials\x18\x06 \x01(\x0b\x32\x15.lossd.v1.PolynomialsH\x01\x12$\n\x07splines\x18\x07 \x01(\x0b\x32\x11.lossd.v1.SplinesH\x01\x12(\n\tharmonics\x18\x08 \x01(\x0b\x32\x13.lossd.v1.HarmonicsH\x01\x42\n\n\x08\x61rgumentB\x07\n\x05\x62\x61sis\"\x18\n\x06Levels\x12\x0e\n\x06levels\x18\x01 \x03(\t\"-\n\x0bPolynomials\x12\x0f\n\x07\x63\x65nters\x18\x01 \x03(\x01\x12\r\n\x05norms\x18\x02 \x03(\x01\"9\n\x07Splines\x12\r\n\x05knots\x18\x01 \x03(\x01\x12\x0e\n\x06\x64\x65gree\x18\x02 \x01(\r\x12\x0f\n\x07natural\x18\x03 \x01(\x08\"*\n\tHarmonics\x12\x0e\n\x06period\x18\x01 \x01(\x01\x12\r\n\x05\x63ount\x18\x02 \x01(\r\"3\n\x0b\x46ormulaTerm\x12\x11\n\tvariables\x18\x01 \x03(\r\x12\x11\n\tcontrasts\x18\x02 \x03(\x08\"\x1d\n\x05Knots\x12\t\n\x01x\x18\x01 \x03(\x01\x12\t\n\x01y\x18\x02 \x03(\x01\"\x94\x01\n\x0bUncertainty\x12\x0e\n\x06\x63\x65nter\x18\x01 \x03(\x01\x12\x0c\n\x04root\x18\x02 \x03(\x01\x12\x1a\n\x12\x64\x65grees_of_freedom\x18\x03 \x01(\x01\x12\x14\n\x0c\x65rror_center\x18\x04 \x01(\x01\x12\x13\n\x0b\x65rror_scale\x18\x05 \x01(\x01\x12 \n\x18\x65rror_degrees_of_freedom\x18\x06 \x01(\x01*O\n\x04Link\x12\x14\n\x10LINK_UNSPECIFIED\x10\x00\x12\x0c\n\x08LINK_LOG\x10\x01\x12\x0e\n\nLINK_LOGIT\x10\x02\x12\x13\n\x0fLINK_HALF_LOGIT\x10\x03\x42\x42\n\x0bio.lossd.v1B\nModelProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14lossd/v1/model.proto\x12\x08lossd.v1\x1a\x16lossd/v1/options.proto\"\xc3\x02\n\x05Model\x12\x11\n\tintercept\x18\x01 \x01(\x01\x12\x14\n\x0c\x63oefficients\x18\x02 \x03(\x01\x12\x1c\n\x04link\x18\x03 \x01(\x0e\x32\x0e.lossd.v1.Link\x12\x1e\n\x05knots\x18\x04 \x01(\x0b\x32\x0f.lossd.v1.Knots\x12*\n\x0buncertainty\x18\x05 \x01(\x0b\x32\x15.lossd.v1.Uncertainty\x12\x15\n\rfeature_names\x18\x06 \x03(\t\x12(\n\x07\x66ormula\x18\x07 \x01(\x0b\x32\x17.lossd.v1.FittedFormula\x12\x14\n\x0cneeds_offset\x18\x08 \x01(\x08\x12\x30\n\tquantiles\x18\t \x03(\x0b\x32\x17.lossd.v1.QuantilePlaneB\x04\xd0\xf3\x18\x63\x12\x1e\n\x05\x63urve\x18\n \x01(\x0b\x32\x0f.lossd.v1.Curve\"q\n\rQuantilePlane\x12\x0b\n\x03tau\x18\x01 \x01(\x01\x12\x11\n\tintercept\x18\x02 \x01(\x01\x12\x14\n\x0c\x63oefficients\x18\x03 \x03(\x01\x12*\n\x0buncertainty\x18\x04 \x01(\x0b\x32\x15.lossd.v1.Uncertainty\"`\n\x05\x43urve\x12\x18\n\nexpression\x18\x01 \x01(\tB\x04\xe0\xf3\x18\x01\x12\x12\n\nparameters\x18\x02 \x03(\t\x12)\n\x05noise\x18\x03 \x01(\x0b\x32\x1a.lossd.v1.VarianceFunction\"V\n\x10VarianceFunction\x12 \n\x05quiet\x18\x01 \x01(\x0b\x32\x11.lossd.v1.NoiseAt\x12 \n\x05noisy\x18\x02 \x01(\x0b\x32\x11.lossd.v1.NoiseAt\"J\n\x07NoiseAt\x12\x10\n\x08response\x18\x01 \x01(\x01\x12\x11\n\tdeviation\x18\x02 \x01(\x01\x12\x1a\n\x12\x64\x65grees_of_freedom\x18\x03 \x01(\x01\"\xbd\x01\n\rFittedFormula\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08response\x18\x02 \x01(\t\x12\x17\n\x0fresponse_levels\x18\x03 \x03(\t\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\t\x12%\n\tvariables\x18\x05 \x03(\x0b\x32\x12.lossd.v1.Variable\x12$\n\x05terms\x18\x06 \x03(\x0b\x32\x15.lossd.v1.FormulaTerm\x12\x15\n\x07offsets\x18\x07 \x03(\tB\x04\xe0\xf3\x18\x01\"\x8f\x02\n\x08Variable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x06\x63olumn\x18\x02 \x01(\tH\x00\x12\x1a\n\nexpression\x18\x03 \x01(\tB\x04\xe0\xf3\x18\x01H\x00\x12\"\n\x06\x66\x61\x63tor\x18\x04 \x01(\x0b\x32\x10.lossd.v1.LevelsH\x01\x12\x10\n\x06powers\x18\x05 \x01(\rH\x01\x12,\n\x0bpolynomials\x18\x06 \x01(\x0b\x32\x15.lossd.v1.PolynomialsH\x01\x12$\n\x07splines\x18\x07 \x01(\x0b\x32\x11.lossd.v1.SplinesH\x01\x12(\n\tharmonics\x18\x08 \x01(\x0b\x32\x13.lossd.v1.HarmonicsH\x01\x42\n\n\x08\x61rgumentB\x07\n\x05\x62\x61sis\"\x18\n\x06Levels\x12\x0e\n\x06levels\x18\x01 \x03(\t\"-\n\x0bPolynomials\x12\x0f\n\x07\x63\x65nters\x18\x01 \x03(\x01\x12\r\n\x05norms\x18\x02 \x03(\x01\"9\n\x07Splines\x12\r\n\x05knots\x18\x01 \x03(\x01\x12\x0e\n\x06\x64\x65gree\x18\x02 \x01(\r\x12\x0f\n\x07natural\x18\x03 \x01(\x08\"*\n\tHarmonics\x12\x0e\n\x06period\x18\x01 \x01(\x01\x12\r\n\x05\x63ount\x18\x02 \x01(\r\"3\n\x0b\x46ormulaTerm\x12\x11\n\tvariables\x18\x01 \x03(\r\x12\x11\n\tcontrasts\x18\x02 \x03(\x08\"\x1d\n\x05Knots\x12\t\n\x01x\x18\x01 \x03(\x01\x12\t\n\x01y\x18\x02 \x03(\x01\"\x94\x01\n\x0bUncertainty\x12\x0e\n\x06\x63\x65nter\x18\x01 \x03(\x01\x12\x0c\n\x04root\x18\x02 \x03(\x01\x12\x1a\n\x12\x64\x65grees_of_freedom\x18\x03 \x01(\x01\x12\x14\n\x0c\x65rror_center\x18\x04 \x01(\x01\x12\x13\n\x0b\x65rror_scale\x18\x05 \x01(\x01\x12 \n\x18\x65rror_degrees_of_freedom\x18\x06 \x01(\x01*O\n\x04Link\x12\x14\n\x10LINK_UNSPECIFIED\x10\x00\x12\x0c\n\x08LINK_LOG\x10\x01\x12\x0e\n\nLINK_LOGIT\x10\x02\x12\x13\n\x0fLINK_HALF_LOGIT\x10\x03\x42\x42\n\x0bio.lossd.v1B\nModelProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,34 +23,42 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'lossd.v1.model_pb2', _globa
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013io.lossd.v1B\nModelProtoP\001Z\032lossd/gen/lossd/v1;lossdv1\252\002\010Lossd.V1'
-  _globals['_LINK']._serialized_start=1590
-  _globals['_LINK']._serialized_end=1669
-  _globals['_MODEL']._serialized_start=35
-  _globals['_MODEL']._serialized_end=352
-  _globals['_QUANTILEPLANE']._serialized_start=354
-  _globals['_QUANTILEPLANE']._serialized_end=467
-  _globals['_CURVE']._serialized_start=469
-  _globals['_CURVE']._serialized_end=559
-  _globals['_VARIANCEFUNCTION']._serialized_start=561
-  _globals['_VARIANCEFUNCTION']._serialized_end=647
-  _globals['_NOISEAT']._serialized_start=649
-  _globals['_NOISEAT']._serialized_end=723
-  _globals['_FITTEDFORMULA']._serialized_start=726
-  _globals['_FITTEDFORMULA']._serialized_end=909
-  _globals['_VARIABLE']._serialized_start=912
-  _globals['_VARIABLE']._serialized_end=1177
-  _globals['_LEVELS']._serialized_start=1179
-  _globals['_LEVELS']._serialized_end=1203
-  _globals['_POLYNOMIALS']._serialized_start=1205
-  _globals['_POLYNOMIALS']._serialized_end=1250
-  _globals['_SPLINES']._serialized_start=1252
-  _globals['_SPLINES']._serialized_end=1309
-  _globals['_HARMONICS']._serialized_start=1311
-  _globals['_HARMONICS']._serialized_end=1353
-  _globals['_FORMULATERM']._serialized_start=1355
-  _globals['_FORMULATERM']._serialized_end=1406
-  _globals['_KNOTS']._serialized_start=1408
-  _globals['_KNOTS']._serialized_end=1437
-  _globals['_UNCERTAINTY']._serialized_start=1440
-  _globals['_UNCERTAINTY']._serialized_end=1588
+  _globals['_MODEL'].fields_by_name['quantiles']._options = None
+  _globals['_MODEL'].fields_by_name['quantiles']._serialized_options = b'\320\363\030c'
+  _globals['_CURVE'].fields_by_name['expression']._options = None
+  _globals['_CURVE'].fields_by_name['expression']._serialized_options = b'\340\363\030\001'
+  _globals['_FITTEDFORMULA'].fields_by_name['offsets']._options = None
+  _globals['_FITTEDFORMULA'].fields_by_name['offsets']._serialized_options = b'\340\363\030\001'
+  _globals['_VARIABLE'].fields_by_name['expression']._options = None
+  _globals['_VARIABLE'].fields_by_name['expression']._serialized_options = b'\340\363\030\001'
+  _globals['_LINK']._serialized_start=1638
+  _globals['_LINK']._serialized_end=1717
+  _globals['_MODEL']._serialized_start=59
+  _globals['_MODEL']._serialized_end=382
+  _globals['_QUANTILEPLANE']._serialized_start=384
+  _globals['_QUANTILEPLANE']._serialized_end=497
+  _globals['_CURVE']._serialized_start=499
+  _globals['_CURVE']._serialized_end=595
+  _globals['_VARIANCEFUNCTION']._serialized_start=597
+  _globals['_VARIANCEFUNCTION']._serialized_end=683
+  _globals['_NOISEAT']._serialized_start=685
+  _globals['_NOISEAT']._serialized_end=759
+  _globals['_FITTEDFORMULA']._serialized_start=762
+  _globals['_FITTEDFORMULA']._serialized_end=951
+  _globals['_VARIABLE']._serialized_start=954
+  _globals['_VARIABLE']._serialized_end=1225
+  _globals['_LEVELS']._serialized_start=1227
+  _globals['_LEVELS']._serialized_end=1251
+  _globals['_POLYNOMIALS']._serialized_start=1253
+  _globals['_POLYNOMIALS']._serialized_end=1298
+  _globals['_SPLINES']._serialized_start=1300
+  _globals['_SPLINES']._serialized_end=1357
+  _globals['_HARMONICS']._serialized_start=1359
+  _globals['_HARMONICS']._serialized_end=1401
+  _globals['_FORMULATERM']._serialized_start=1403
+  _globals['_FORMULATERM']._serialized_end=1454
+  _globals['_KNOTS']._serialized_start=1456
+  _globals['_KNOTS']._serialized_end=1485
+  _globals['_UNCERTAINTY']._serialized_start=1488
+  _globals['_UNCERTAINTY']._serialized_end=1636
 # @@protoc_insertion_point(module_scope)

@@ -14,10 +14,11 @@ _sym_db = _symbol_database.Default()
 
 from google.rpc import status_pb2 as google_dot_rpc_dot_status__pb2
 from lossd.v1 import fit_service_pb2 as lossd_dot_v1_dot_fit__service__pb2
+from lossd.v1 import options_pb2 as lossd_dot_v1_dot_options__pb2
 from lossd.v1 import tensor_pb2 as lossd_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n lossd/v1/structure_service.proto\x12\x08lossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x15lossd/v1/tensor.proto\"\xd7\x03\n\rSmoothRequest\x12 \n\x06series\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1e\n\x04time\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1e\n\x05trend\x18\x03 \x01(\x0e\x32\x0f.lossd.v1.Trend\x12!\n\x07seasons\x18\x04 \x03(\x0b\x32\x10.lossd.v1.Season\x12\x12\n\x05scale\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0blevel_noise\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bslope_noise\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x16\n\tmin_scale\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x12\n\x05\x64\x65lta\x18\t \x01(\x01H\x04\x88\x01\x01\x12\x0f\n\x07horizon\x18\n \x01(\r\x12\x15\n\x08\x63overage\x18\x0b \x01(\x01H\x05\x88\x01\x01\x12 \n\x06system\x18\x0c \x01(\x0b\x32\x10.lossd.v1.System\x12\x1e\n\x11outlier_threshold\x18\r \x01(\x01H\x06\x88\x01\x01\x42\x08\n\x06_scaleB\x0e\n\x0c_level_noiseB\x0e\n\x0c_slope_noiseB\x0c\n\n_min_scaleB\x08\n\x06_deltaB\x0b\n\t_coverageB\x14\n\x12_outlier_threshold\">\n\x06Season\x12\x0e\n\x06period\x18\x01 \x01(\x01\x12\x16\n\tharmonics\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\x0c\n\n_harmonics\"\x9d\x01\n\x06System\x12\x12\n\ntransition\x18\x01 \x03(\x01\x12\x13\n\x0bobservation\x18\x02 \x03(\x01\x12\x1a\n\x12process_covariance\x18\x03 \x03(\x01\x12\x14\n\x0cinitial_mean\x18\x04 \x03(\x01\x12\x1a\n\x12initial_covariance\x18\x05 \x03(\x01\x12\x1c\n\x14observation_variance\x18\x06 \x03(\x01\"\x81\x04\n\x0eSmoothResponse\x12 \n\x06\x66itted\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1f\n\x05trend\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\"\n\x08seasonal\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06states\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x12\n\x05scale\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0blevel_noise\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bslope_noise\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x10\n\x08outliers\x18\x08 \x03(\r\x12(\n\x0eoutlier_scores\x18\t \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x19\n\x11outlier_threshold\x18\n \x01(\x01\x12\x0e\n\x06shifts\x18\x0b \x03(\r\x12\"\n\x08\x66orecast\x18\x0c \x01(\x0b\x32\x10.lossd.v1.Tensor\x12-\n\x11\x66orecast_interval\x18\r \x01(\x0b\x32\x12.lossd.v1.Interval\x12\x11\n\tobjective\x18\x0e \x01(\x01\x12\'\n\rforecast_time\x18\x0f \x01(\x0b\x32\x10.lossd.v1.TensorB\x08\n\x06_scaleB\x0e\n\x0c_level_noiseB\x0e\n\x0c_slope_noise\"h\n\x12SmoothBatchRequest\x12)\n\x08requests\x18\x01 \x03(\x0b\x32\x17.lossd.v1.SmoothRequest\x12\'\n\x06\x63ommon\x18\x02 \x01(\x0b\x32\x17.lossd.v1.SmoothRequest\">\n\x13SmoothBatchResponse\x12\'\n\x07results\x18\x01 \x03(\x0b\x32\x16.lossd.v1.SmoothResult\"l\n\x0cSmoothResult\x12,\n\x08response\x18\x01 \x01(\x0b\x32\x18.lossd.v1.SmoothResponseH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.google.rpc.StatusH\x00\x42\t\n\x07outcome\"\xaf\x03\n\x0f\x43ompleteRequest\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x1e\n\x04rows\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12!\n\x07\x63olumns\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06values\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12$\n\nquery_rows\x18\x05 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\'\n\rquery_columns\x18\x06 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x14\n\x07penalty\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05\x64\x65lta\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\rsmoothed_rank\x18\t \x01(\x08\x12\x11\n\x04step\x18\n \x01(\x01H\x02\x88\x01\x01\x12\x15\n\x08max_rank\x18\x0b \x01(\rH\x03\x88\x01\x01\x12\x0c\n\x04seed\x18\x0c \x01(\x04\x12\x1e\n\x11outlier_threshold\x18\r \x01(\x01H\x04\x88\x01\x01\x42\n\n\x08_penaltyB\x08\n\x06_deltaB\x07\n\x05_stepB\x0b\n\t_max_rankB\x14\n\x12_outlier_threshold\"\xa8\x02\n\x10\x43ompleteResponse\x12\x0e\n\x06offset\x18\x01 \x01(\x01\x12\x1e\n\x04left\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1f\n\x05right\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x0c\n\x04rank\x18\x04 \x01(\r\x12%\n\x0bpredictions\x18\x05 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x10\n\x08outliers\x18\x06 \x03(\r\x12\x0f\n\x07penalty\x18\x07 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x08 \x01(\x01\x12\r\n\x05width\x18\t \x01(\x01\x12\x11\n\tobjective\x18\n \x01(\x01\x12\x19\n\x11outlier_threshold\x18\x0b \x01(\x01\x12\x1f\n\x05units\x18\x0c \x01(\x0b\x32\x10.lossd.v1.Tensor\"\xc5\x01\n\x11\x42\x61rycenterRequest\x12 \n\x06series\x18\x01 \x03(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06weight\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x13\n\x06length\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05gamma\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\ndivergence\x18\x05 \x01(\x08\x12\x11\n\x04\x62\x61nd\x18\x06 \x01(\rH\x02\x88\x01\x01\x42\t\n\x07_lengthB\x08\n\x06_gammaB\x07\n\x05_band\"\\\n\x12\x42\x61rycenterResponse\x12$\n\nbarycenter\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\r\n\x05gamma\x18\x02 \x01(\x01\x12\x11\n\tobjective\x18\x03 \x01(\x01\"\xa5\x01\n\rCenterRequest\x12\x1e\n\x04\x64\x61ta\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x18\n\x10geometric_median\x18\x02 \x01(\x08\x12\x0f\n\x02l1\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04seed\x18\x04 \x01(\x04\x12\x1e\n\x11outlier_threshold\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x05\n\x03_l1B\x14\n\x12_outlier_threshold\"\x9c\x02\n\x0e\x43\x65nterResponse\x12 \n\x06\x63\x65nter\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12$\n\ncovariance\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12#\n\tdistances\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x10\n\x08outliers\x18\x04 \x03(\r\x12#\n\tprecision\x18\x05 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1d\n\x05\x65\x64ges\x18\x06 \x03(\x0b\x32\x0e.lossd.v1.Edge\x12\x11\n\tobjective\x18\x07 \x01(\x01\x12\x1e\n\x11outlier_threshold\x18\x08 \x01(\x01H\x00\x88\x01\x01\x42\x14\n\x12_outlier_threshold\"B\n\x04\x45\x64ge\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0e\n\x06second\x18\x02 \x01(\r\x12\x1b\n\x13partial_correlation\x18\x03 \x01(\x01*A\n\x05Trend\x12\x15\n\x11TREND_UNSPECIFIED\x10\x00\x12\x10\n\x0cTREND_LINEAR\x10\x01\x12\x0f\n\x0bTREND_LEVEL\x10\x02\x32\xfd\x02\n\x10StructureService\x12@\n\x06Smooth\x12\x17.lossd.v1.SmoothRequest\x1a\x18.lossd.v1.SmoothResponse\"\x03\x90\x02\x01\x12O\n\x0bSmoothBatch\x12\x1c.lossd.v1.SmoothBatchRequest\x1a\x1d.lossd.v1.SmoothBatchResponse\"\x03\x90\x02\x01\x12\x46\n\x08\x43omplete\x12\x19.lossd.v1.CompleteRequest\x1a\x1a.lossd.v1.CompleteResponse\"\x03\x90\x02\x01\x12L\n\nBarycenter\x12\x1b.lossd.v1.BarycenterRequest\x1a\x1c.lossd.v1.BarycenterResponse\"\x03\x90\x02\x01\x12@\n\x06\x43\x65nter\x12\x17.lossd.v1.CenterRequest\x1a\x18.lossd.v1.CenterResponse\"\x03\x90\x02\x01\x42M\n\x0bio.lossd.v1B\x15StructureServiceProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n lossd/v1/structure_service.proto\x12\x08lossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\xdd\x03\n\rSmoothRequest\x12 \n\x06series\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1e\n\x04time\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1e\n\x05trend\x18\x03 \x01(\x0e\x32\x0f.lossd.v1.Trend\x12\'\n\x07seasons\x18\x04 \x03(\x0b\x32\x10.lossd.v1.SeasonB\x04\xd0\xf3\x18\x10\x12\x12\n\x05scale\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0blevel_noise\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bslope_noise\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x16\n\tmin_scale\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x12\n\x05\x64\x65lta\x18\t \x01(\x01H\x04\x88\x01\x01\x12\x0f\n\x07horizon\x18\n \x01(\r\x12\x15\n\x08\x63overage\x18\x0b \x01(\x01H\x05\x88\x01\x01\x12 \n\x06system\x18\x0c \x01(\x0b\x32\x10.lossd.v1.System\x12\x1e\n\x11outlier_threshold\x18\r \x01(\x01H\x06\x88\x01\x01\x42\x08\n\x06_scaleB\x0e\n\x0c_level_noiseB\x0e\n\x0c_slope_noiseB\x0c\n\n_min_scaleB\x08\n\x06_deltaB\x0b\n\t_coverageB\x14\n\x12_outlier_threshold\">\n\x06Season\x12\x0e\n\x06period\x18\x01 \x01(\x01\x12\x16\n\tharmonics\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\x0c\n\n_harmonics\"\x9d\x01\n\x06System\x12\x12\n\ntransition\x18\x01 \x03(\x01\x12\x13\n\x0bobservation\x18\x02 \x03(\x01\x12\x1a\n\x12process_covariance\x18\x03 \x03(\x01\x12\x14\n\x0cinitial_mean\x18\x04 \x03(\x01\x12\x1a\n\x12initial_covariance\x18\x05 \x03(\x01\x12\x1c\n\x14observation_variance\x18\x06 \x03(\x01\"\x81\x04\n\x0eSmoothResponse\x12 \n\x06\x66itted\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1f\n\x05trend\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\"\n\x08seasonal\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06states\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x12\n\x05scale\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0blevel_noise\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bslope_noise\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x10\n\x08outliers\x18\x08 \x03(\r\x12(\n\x0eoutlier_scores\x18\t \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x19\n\x11outlier_threshold\x18\n \x01(\x01\x12\x0e\n\x06shifts\x18\x0b \x03(\r\x12\"\n\x08\x66orecast\x18\x0c \x01(\x0b\x32\x10.lossd.v1.Tensor\x12-\n\x11\x66orecast_interval\x18\r \x01(\x0b\x32\x12.lossd.v1.Interval\x12\x11\n\tobjective\x18\x0e \x01(\x01\x12\'\n\rforecast_time\x18\x0f \x01(\x0b\x32\x10.lossd.v1.TensorB\x08\n\x06_scaleB\x0e\n\x0c_level_noiseB\x0e\n\x0c_slope_noise\"p\n\x12SmoothBatchRequest\x12\x31\n\x08requests\x18\x01 \x03(\x0b\x32\x17.lossd.v1.SmoothRequestB\x06\xc8\xf3\x18\xd0\x86\x03\x12\'\n\x06\x63ommon\x18\x02 \x01(\x0b\x32\x17.lossd.v1.SmoothRequest\">\n\x13SmoothBatchResponse\x12\'\n\x07results\x18\x01 \x03(\x0b\x32\x16.lossd.v1.SmoothResult\"l\n\x0cSmoothResult\x12,\n\x08response\x18\x01 \x01(\x0b\x32\x18.lossd.v1.SmoothResponseH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.google.rpc.StatusH\x00\x42\t\n\x07outcome\"\xb5\x03\n\x0f\x43ompleteRequest\x12\x13\n\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 \x12\x1e\n\x04rows\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12!\n\x07\x63olumns\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06values\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12$\n\nquery_rows\x18\x05 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\'\n\rquery_columns\x18\x06 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x14\n\x07penalty\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05\x64\x65lta\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\rsmoothed_rank\x18\t \x01(\x08\x12\x11\n\x04step\x18\n \x01(\x01H\x02\x88\x01\x01\x12\x15\n\x08max_rank\x18\x0b \x01(\rH\x03\x88\x01\x01\x12\x0c\n\x04seed\x18\x0c \x01(\x04\x12\x1e\n\x11outlier_threshold\x18\r \x01(\x01H\x04\x88\x01\x01\x42\n\n\x08_penaltyB\x08\n\x06_deltaB\x07\n\x05_stepB\x0b\n\t_max_rankB\x14\n\x12_outlier_threshold\"\xa8\x02\n\x10\x43ompleteResponse\x12\x0e\n\x06offset\x18\x01 \x01(\x01\x12\x1e\n\x04left\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1f\n\x05right\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x0c\n\x04rank\x18\x04 \x01(\r\x12%\n\x0bpredictions\x18\x05 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x10\n\x08outliers\x18\x06 \x03(\r\x12\x0f\n\x07penalty\x18\x07 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x08 \x01(\x01\x12\r\n\x05width\x18\t \x01(\x01\x12\x11\n\tobjective\x18\n \x01(\x01\x12\x19\n\x11outlier_threshold\x18\x0b \x01(\x01\x12\x1f\n\x05units\x18\x0c \x01(\x0b\x32\x10.lossd.v1.Tensor\"\xcd\x01\n\x11\x42\x61rycenterRequest\x12(\n\x06series\x18\x01 \x03(\x0b\x32\x10.lossd.v1.TensorB\x06\xd0\xf3\x18\xd0\x86\x03\x12 \n\x06weight\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x13\n\x06length\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05gamma\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\ndivergence\x18\x05 \x01(\x08\x12\x11\n\x04\x62\x61nd\x18\x06 \x01(\rH\x02\x88\x01\x01\x42\t\n\x07_lengthB\x08\n\x06_gammaB\x07\n\x05_band\"\\\n\x12\x42\x61rycenterResponse\x12$\n\nbarycenter\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\r\n\x05gamma\x18\x02 \x01(\x01\x12\x11\n\tobjective\x18\x03 \x01(\x01\"\xa5\x01\n\rCenterRequest\x12\x1e\n\x04\x64\x61ta\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x18\n\x10geometric_median\x18\x02 \x01(\x08\x12\x0f\n\x02l1\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04seed\x18\x04 \x01(\x04\x12\x1e\n\x11outlier_threshold\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x05\n\x03_l1B\x14\n\x12_outlier_threshold\"\x9c\x02\n\x0e\x43\x65nterResponse\x12 \n\x06\x63\x65nter\x18\x01 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12$\n\ncovariance\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12#\n\tdistances\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x10\n\x08outliers\x18\x04 \x03(\r\x12#\n\tprecision\x18\x05 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12\x1d\n\x05\x65\x64ges\x18\x06 \x03(\x0b\x32\x0e.lossd.v1.Edge\x12\x11\n\tobjective\x18\x07 \x01(\x01\x12\x1e\n\x11outlier_threshold\x18\x08 \x01(\x01H\x00\x88\x01\x01\x42\x14\n\x12_outlier_threshold\"B\n\x04\x45\x64ge\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0e\n\x06second\x18\x02 \x01(\r\x12\x1b\n\x13partial_correlation\x18\x03 \x01(\x01*A\n\x05Trend\x12\x15\n\x11TREND_UNSPECIFIED\x10\x00\x12\x10\n\x0cTREND_LINEAR\x10\x01\x12\x0f\n\x0bTREND_LEVEL\x10\x02\x32\xfd\x02\n\x10StructureService\x12@\n\x06Smooth\x12\x17.lossd.v1.SmoothRequest\x1a\x18.lossd.v1.SmoothResponse\"\x03\x90\x02\x01\x12O\n\x0bSmoothBatch\x12\x1c.lossd.v1.SmoothBatchRequest\x1a\x1d.lossd.v1.SmoothBatchResponse\"\x03\x90\x02\x01\x12\x46\n\x08\x43omplete\x12\x19.lossd.v1.CompleteRequest\x1a\x1a.lossd.v1.CompleteResponse\"\x03\x90\x02\x01\x12L\n\nBarycenter\x12\x1b.lossd.v1.BarycenterRequest\x1a\x1c.lossd.v1.BarycenterResponse\"\x03\x90\x02\x01\x12@\n\x06\x43\x65nter\x12\x17.lossd.v1.CenterRequest\x1a\x18.lossd.v1.CenterResponse\"\x03\x90\x02\x01\x42M\n\x0bio.lossd.v1B\x15StructureServiceProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,6 +26,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'lossd.v1.structure_service_
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013io.lossd.v1B\025StructureServiceProtoP\001Z\032lossd/gen/lossd/v1;lossdv1\252\002\010Lossd.V1'
+  _globals['_SMOOTHREQUEST'].fields_by_name['seasons']._options = None
+  _globals['_SMOOTHREQUEST'].fields_by_name['seasons']._serialized_options = b'\320\363\030\020'
+  _globals['_SMOOTHBATCHREQUEST'].fields_by_name['requests']._options = None
+  _globals['_SMOOTHBATCHREQUEST'].fields_by_name['requests']._serialized_options = b'\310\363\030\320\206\003'
+  _globals['_COMPLETEREQUEST'].fields_by_name['shape']._options = None
+  _globals['_COMPLETEREQUEST'].fields_by_name['shape']._serialized_options = b'\330\363\030 '
+  _globals['_BARYCENTERREQUEST'].fields_by_name['series']._options = None
+  _globals['_BARYCENTERREQUEST'].fields_by_name['series']._serialized_options = b'\320\363\030\320\206\003'
   _globals['_STRUCTURESERVICE'].methods_by_name['Smooth']._options = None
   _globals['_STRUCTURESERVICE'].methods_by_name['Smooth']._serialized_options = b'\220\002\001'
   _globals['_STRUCTURESERVICE'].methods_by_name['SmoothBatch']._options = None
@@ -35,36 +44,36 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_STRUCTURESERVICE'].methods_by_name['Barycenter']._serialized_options = b'\220\002\001'
   _globals['_STRUCTURESERVICE'].methods_by_name['Center']._options = None
   _globals['_STRUCTURESERVICE'].methods_by_name['Center']._serialized_options = b'\220\002\001'
-  _globals['_TREND']._serialized_start=3166
-  _globals['_TREND']._serialized_end=3231
-  _globals['_SMOOTHREQUEST']._serialized_start=123
-  _globals['_SMOOTHREQUEST']._serialized_end=594
-  _globals['_SEASON']._serialized_start=596
-  _globals['_SEASON']._serialized_end=658
-  _globals['_SYSTEM']._serialized_start=661
-  _globals['_SYSTEM']._serialized_end=818
-  _globals['_SMOOTHRESPONSE']._serialized_start=821
-  _globals['_SMOOTHRESPONSE']._serialized_end=1334
-  _globals['_SMOOTHBATCHREQUEST']._serialized_start=1336
-  _globals['_SMOOTHBATCHREQUEST']._serialized_end=1440
-  _globals['_SMOOTHBATCHRESPONSE']._serialized_start=1442
-  _globals['_SMOOTHBATCHRESPONSE']._serialized_end=1504
-  _globals['_SMOOTHRESULT']._serialized_start=1506
-  _globals['_SMOOTHRESULT']._serialized_end=1614
-  _globals['_COMPLETEREQUEST']._serialized_start=1617
-  _globals['_COMPLETEREQUEST']._serialized_end=2048
-  _globals['_COMPLETERESPONSE']._serialized_start=2051
-  _globals['_COMPLETERESPONSE']._serialized_end=2347
-  _globals['_BARYCENTERREQUEST']._serialized_start=2350
-  _globals['_BARYCENTERREQUEST']._serialized_end=2547
-  _globals['_BARYCENTERRESPONSE']._serialized_start=2549
-  _globals['_BARYCENTERRESPONSE']._serialized_end=2641
-  _globals['_CENTERREQUEST']._serialized_start=2644
-  _globals['_CENTERREQUEST']._serialized_end=2809
-  _globals['_CENTERRESPONSE']._serialized_start=2812
-  _globals['_CENTERRESPONSE']._serialized_end=3096
-  _globals['_EDGE']._serialized_start=3098
-  _globals['_EDGE']._serialized_end=3164
-  _globals['_STRUCTURESERVICE']._serialized_start=3234
-  _globals['_STRUCTURESERVICE']._serialized_end=3615
+  _globals['_TREND']._serialized_start=3218
+  _globals['_TREND']._serialized_end=3283
+  _globals['_SMOOTHREQUEST']._serialized_start=147
+  _globals['_SMOOTHREQUEST']._serialized_end=624
+  _globals['_SEASON']._serialized_start=626
+  _globals['_SEASON']._serialized_end=688
+  _globals['_SYSTEM']._serialized_start=691
+  _globals['_SYSTEM']._serialized_end=848
+  _globals['_SMOOTHRESPONSE']._serialized_start=851
+  _globals['_SMOOTHRESPONSE']._serialized_end=1364
+  _globals['_SMOOTHBATCHREQUEST']._serialized_start=1366
+  _globals['_SMOOTHBATCHREQUEST']._serialized_end=1478
+  _globals['_SMOOTHBATCHRESPONSE']._serialized_start=1480
+  _globals['_SMOOTHBATCHRESPONSE']._serialized_end=1542
+  _globals['_SMOOTHRESULT']._serialized_start=1544
+  _globals['_SMOOTHRESULT']._serialized_end=1652
+  _globals['_COMPLETEREQUEST']._serialized_start=1655
+  _globals['_COMPLETEREQUEST']._serialized_end=2092
+  _globals['_COMPLETERESPONSE']._serialized_start=2095
+  _globals['_COMPLETERESPONSE']._serialized_end=2391
+  _globals['_BARYCENTERREQUEST']._serialized_start=2394
+  _globals['_BARYCENTERREQUEST']._serialized_end=2599
+  _globals['_BARYCENTERRESPONSE']._serialized_start=2601
+  _globals['_BARYCENTERRESPONSE']._serialized_end=2693
+  _globals['_CENTERREQUEST']._serialized_start=2696
+  _globals['_CENTERREQUEST']._serialized_end=2861
+  _globals['_CENTERRESPONSE']._serialized_start=2864
+  _globals['_CENTERRESPONSE']._serialized_end=3148
+  _globals['_EDGE']._serialized_start=3150
+  _globals['_EDGE']._serialized_end=3216
+  _globals['_STRUCTURESERVICE']._serialized_start=3286
+  _globals['_STRUCTURESERVICE']._serialized_end=3667
 # @@protoc_insertion_point(module_scope)
