@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::{env, error::Error, fs};
 
+use heck::ToSnakeCase;
+use protox::prost_reflect::{DescriptorPool, MethodDescriptor, ServiceDescriptor};
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
     let mut compiler = protox::Compiler::new(["proto"])?;
@@ -15,6 +18,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     ])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    fs::write(out.join("dispatch.rs"), dispatch(&compiler.descriptor_pool()))?;
+    fs::write(out.join("handlers.rs"), handlers(&compiler.descriptor_pool()))?;
 
     prost_build::Config::new()
         .enable_type_names()
@@ -33,4 +38,51 @@ fn main() -> Result<(), Box<dyn Error>> {
             .compile_fds(compiler.file_descriptor_set())?;
     }
     Ok(())
+}
+
+/// The methods that are answered through `Call`: those that take one message, with something in it.
+fn calls(service: &ServiceDescriptor) -> impl Iterator<Item = MethodDescriptor> {
+    service
+        .methods()
+        .filter(|method| !method.is_client_streaming() && method.input().fields().len() > 0)
+}
+
+/// For `api/dispatch.rs`: each call's path and request, and each reply's tensors.
+fn dispatch(pool: &DescriptorPool) -> String {
+    let (mut paths, mut replies) = (String::new(), String::new());
+    for service in pool.services() {
+        for method in calls(&service) {
+            let (request, reply) = (method.input(), method.output());
+            paths += &format!("\"{}/{}\" => {},\n", service.name(), method.name(), request.name());
+            let tensors = reply.fields().filter(|field| {
+                let is_tensor = field.kind().as_message().is_some_and(|own| own.name() == "Tensor");
+                is_tensor && !field.is_list() && field.containing_oneof().is_none()
+            });
+            let tensors: String =
+                tensors.map(|own| format!("{} = {}, ", own.name(), own.number())).collect();
+            replies += &format!("{}: {tensors};\n", reply.name());
+        }
+    }
+    format!("requests! {{\n{paths}}}\nreplies! {{\n{replies}}}\n")
+}
+
+/// For `grpc/handlers`: a macro for each service, which implements it around the methods that it is given.
+fn handlers(pool: &DescriptorPool) -> String {
+    let of_service = |service: ServiceDescriptor| {
+        let of_call = |method: MethodDescriptor| {
+            let (name, request, reply) =
+                (method.name().to_snake_case(), method.input(), method.output());
+            format!(
+                "async fn {name}(&self, request: tonic::Request<pb::{}>) -> Reply<pb::{}> {{ self.unary(request).await }}\n",
+                request.name(),
+                reply.name()
+            )
+        };
+        let (name, unary): (_, String) = (service.name(), calls(&service).map(of_call).collect());
+        let module = name.to_snake_case();
+        format!(
+            "macro_rules! {module} {{ ($($others:tt)*) => {{\n#[tonic::async_trait]\nimpl pb::{module}_server::{name} for Handler {{\n{unary}$($others)*\n}}\n}} }}\n"
+        )
+    };
+    pool.services().map(of_service).collect()
 }

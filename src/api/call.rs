@@ -2,13 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::Reply;
 use crate::error::{Error, Result};
 use crate::numeric::{Claim, Context, Cost};
 
 /// A request that can be answered in this process.
 pub trait Call: Clone + Send + Sync + 'static {
     /// The message that answers it.
-    type Reply: Send + 'static;
+    type Reply: Reply;
 
     /// Turns it into domain types, which take over its tensors without a copy, and refuses a request
     /// that is plainly wrong or past a limit. Its time and memory are in proportion to the request's

@@ -17,6 +17,7 @@ mod boost;
 mod call;
 mod catalogue;
 mod comments;
+mod dispatch;
 mod enums;
 mod estimator;
 mod evaluate;
@@ -48,6 +49,7 @@ pub use call::{Answer, Call, Job, Work, guarded};
 pub use catalogue::catalogue;
 #[cfg(feature = "cli")]
 pub(crate) use comments::Comment;
+pub use dispatch::{Dispatch, Reply, TensorField, dispatch};
 pub use inspect::{decode, decode_charged, decode_pieces};
 
 /// The messages of `google.rpc`, in which refusals are reported.

@@ -28,8 +28,8 @@ const DATA: u32 = 3;
 struct Detached(VecDeque<Bytes>);
 
 /// Moves the large ones among `fields`, each given with its number, into `extensions`.
-pub(super) fn detach<const N: usize>(
-    fields: [(u32, &mut Option<pb::Tensor>); N],
+pub(super) fn detach<'a>(
+    fields: impl IntoIterator<Item = (u32, &'a mut Option<pb::Tensor>)>,
     extensions: &mut Extensions,
 ) {
     let mut pieces = VecDeque::new();

@@ -4,7 +4,6 @@
 
 mod buffers;
 mod pools;
-mod replies;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -12,7 +11,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use lossd::api::{Call, Job, catalogue, decode_pieces, guarded, pb, rpc};
+use lossd::api::{
+    Call, Dispatch, Job, Reply, catalogue, decode_pieces, dispatch, guarded, pb, rpc,
+};
 use lossd::numeric::{Allowance, Context, MemoryLimit, limit_spare_bytes, usable_memory};
 use prost::{Message, Name};
 use pyo3::exceptions::{PyException, PyValueError};
@@ -21,7 +22,6 @@ use pyo3::types::{PyBytes, PyDict};
 
 use buffers::{Elements, borrow, borrow_tensor};
 use pools::Pools;
-use replies::Reply;
 
 /// A job estimated below this many nanoseconds runs on the caller's thread, and is not watched: a
 /// trip through a pool would take as long as it saves.
@@ -33,6 +33,10 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// The most freed memory that is kept for later calls. The process is the host's, so it is less
 /// than a server keeps.
 const SPARE_BYTES: usize = 64 << 20;
+/// The methods whose tensors the package takes as they lie. It joins the others' from several parts,
+/// or they take far longer to compute than to copy.
+const WITHOUT_A_COPY: [&str; 4] =
+    ["LossService/Evaluate", "LossService/Proximal", "FitService/Fit", "FitService/Predict"];
 
 pyo3::create_exception!(lossd_engine, Refusal, PyException, "Holds an encoded google.rpc.Status.");
 
@@ -70,30 +74,17 @@ impl Engine {
     ) -> PyResult<Parts<'py>> {
         // They outlive the job, so that no other thread is left to release them.
         let pieces = &pieces.iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
-        match method {
-            "LossService/Evaluate" => self.answer::<pb::EvaluateRequest>(pieces, watch),
-            "LossService/EvaluateBatch" => self.answer::<pb::EvaluateBatchRequest>(pieces, watch),
-            "LossService/Boost" => self.answer::<pb::BoostRequest>(pieces, watch),
-            "LossService/Proximal" => self.answer::<pb::ProximalRequest>(pieces, watch),
-            "LossService/ListLosses" => {
-                parts(watch.py(), pb::ListLossesResponse { losses: catalogue().to_vec() })
-            }
-            "FitService/Fit" => self.answer::<pb::FitRequest>(pieces, watch),
-            "FitService/FitBatch" => self.answer::<pb::FitBatchRequest>(pieces, watch),
-            "FitService/Predict" => self.answer::<pb::PredictRequest>(pieces, watch),
-            "FitService/PredictBatch" => self.answer::<pb::PredictBatchRequest>(pieces, watch),
-            "FitService/LinearObjective" => {
-                self.answer::<pb::LinearObjectiveRequest>(pieces, watch)
-            }
-            "StructureService/Smooth" => self.answer::<pb::SmoothRequest>(pieces, watch),
-            "StructureService/SmoothBatch" => self.answer::<pb::SmoothBatchRequest>(pieces, watch),
-            "StructureService/Complete" => self.answer::<pb::CompleteRequest>(pieces, watch),
-            "StructureService/Barycenter" => self.answer::<pb::BarycenterRequest>(pieces, watch),
-            "StructureService/Center" => self.answer::<pb::CenterRequest>(pieces, watch),
-            _ => Err(PyValueError::new_err(format!(
-                "this lossd-engine has no {method}; upgrade it to the version of lossd"
-            ))),
+        if method == "LossService/ListLosses" {
+            let reply = pb::ListLossesResponse { losses: catalogue().to_vec() }.encode_to_vec();
+            return Ok((PyBytes::new(watch.py(), &reply), PyDict::new(watch.py())));
         }
+        let call =
+            FramedCall { engine: self, pieces, watch, apart: WITHOUT_A_COPY.contains(&method) };
+        dispatch(method, call).unwrap_or_else(|| {
+            let problem =
+                format!("this lossd-engine has no {method}; upgrade it to the version of lossd");
+            Err(PyValueError::new_err(problem))
+        })
     }
 
     /// `Evaluate` with no framing of its tensors or its reply, which takes longer than a small loss.
@@ -143,16 +134,31 @@ impl Engine {
     }
 }
 
-impl Engine {
-    fn answer<'py, R: Call<Reply: Reply> + Name + Default>(
-        &self,
-        pieces: &[Bytes],
-        watch: &Bound<'py, PyAny>,
-    ) -> PyResult<Parts<'py>> {
-        let job = guarded(|| decode_pieces::<R>(pieces)?.prepare()).map_err(refusal)?;
-        parts(watch.py(), self.run(watch.py(), &job, INLINE, || Ok(watch.clone()))?)
-    }
+/// A request in `pieces`, whose reply's tensors may come back `apart` from it.
+struct FramedCall<'a, 'py> {
+    engine: &'a Engine,
+    pieces: &'a [Bytes],
+    watch: &'a Bound<'py, PyAny>,
+    apart: bool,
+}
 
+impl<'py> Dispatch for FramedCall<'_, 'py> {
+    type Output = PyResult<Parts<'py>>;
+
+    fn answer<R: Call + Name + Default>(self) -> Self::Output {
+        let (py, elements) = (self.watch.py(), PyDict::new(self.watch.py()));
+        let job = guarded(|| decode_pieces::<R>(self.pieces)?.prepare()).map_err(refusal)?;
+        let mut reply = self.engine.run(py, &job, INLINE, || Ok(self.watch.clone()))?;
+        for field in reply.tensors().filter(|_| self.apart) {
+            if let Some(tensor) = field.tensor.as_mut().filter(|tensor| !tensor.data.is_empty()) {
+                elements.set_item(field.name, Elements::new(std::mem::take(&mut tensor.data)))?;
+            }
+        }
+        Ok((PyBytes::new(py, &reply.encode_to_vec()), elements))
+    }
+}
+
+impl Engine {
     fn run_loss<R: Send>(&self, job: &Job<R>, new_watch: &Bound<'_, PyAny>) -> PyResult<R> {
         // A pool of one thread saves no time, and is only a way to watch.
         let inline =
@@ -215,16 +221,6 @@ fn evaluation(head: &[u8]) -> PyResult<pb::EvaluateRequest> {
 
 fn computed(tensor: pb::Tensor) -> Computed {
     (tensor.shape, tensor.dtype, Elements::new(tensor.data))
-}
-
-fn parts<'py>(py: Python<'py>, mut reply: impl Reply) -> PyResult<Parts<'py>> {
-    let elements = PyDict::new(py);
-    for (path, tensor) in reply.tensors() {
-        if let Some(tensor) = tensor.as_mut().filter(|tensor| !tensor.data.is_empty()) {
-            elements.set_item(path, Elements::new(std::mem::take(&mut tensor.data)))?;
-        }
-    }
-    Ok((PyBytes::new(py, &reply.encode_to_vec()), elements))
 }
 
 fn refusal(error: lossd::Error) -> PyErr {

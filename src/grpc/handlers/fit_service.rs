@@ -12,19 +12,7 @@ use crate::numeric::Context;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
-#[tonic::async_trait]
-impl pb::fit_service_server::FitService for Handler {
-    async fn fit(&self, request: Request<pb::FitRequest>) -> Reply<pb::FitResponse> {
-        self.unary(request).await
-    }
-
-    async fn fit_batch(
-        &self,
-        request: Request<pb::FitBatchRequest>,
-    ) -> Reply<pb::FitBatchResponse> {
-        self.unary(request).await
-    }
-
+fit_service! {
     type FitStreamStream = ReplyStream<pb::FitStreamResponse>;
 
     async fn fit_stream(
@@ -35,24 +23,6 @@ impl pb::fit_service_server::FitService for Handler {
         self.stream(state.clone(), |outbox| async move {
             handler.fit_upload(request.into_inner(), &state, &outbox).await
         })
-    }
-
-    async fn predict(&self, request: Request<pb::PredictRequest>) -> Reply<pb::PredictResponse> {
-        self.unary(request).await
-    }
-
-    async fn predict_batch(
-        &self,
-        request: Request<pb::PredictBatchRequest>,
-    ) -> Reply<pb::PredictBatchResponse> {
-        self.unary(request).await
-    }
-
-    async fn linear_objective(
-        &self,
-        request: Request<pb::LinearObjectiveRequest>,
-    ) -> Reply<pb::LinearObjectiveResponse> {
-        self.unary(request).await
     }
 }
 

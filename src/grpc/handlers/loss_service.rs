@@ -7,31 +7,13 @@ use super::call_state::CallState;
 use super::{Handler, Reply, ReplyStream};
 use crate::api::catalogue;
 use crate::engine::Lease;
-use crate::grpc::pb::{self};
-use crate::grpc::zero_copy;
+use crate::grpc::pb;
 use crate::numeric::Context;
 
 /// Items of a stream that may be computing while one is received and another sent.
 const PIPELINE_DEPTH: usize = 2;
 
-#[tonic::async_trait]
-impl pb::loss_service_server::LossService for Handler {
-    async fn evaluate(&self, request: Request<pb::EvaluateRequest>) -> Reply<pb::EvaluateResponse> {
-        let (metadata, mut reply, mut extensions) = self.unary(request).await?.into_parts();
-        zero_copy::detach(
-            [(2, &mut reply.losses), (3, &mut reply.gradient), (4, &mut reply.hessian)],
-            &mut extensions,
-        );
-        Ok(tonic::Response::from_parts(metadata, reply, extensions))
-    }
-
-    async fn evaluate_batch(
-        &self,
-        request: Request<pb::EvaluateBatchRequest>,
-    ) -> Reply<pb::EvaluateBatchResponse> {
-        self.unary(request).await
-    }
-
+loss_service! {
     type EvaluateStreamStream = ReplyStream<pb::EvaluateStreamResponse>;
 
     async fn evaluate_stream(
@@ -47,14 +29,6 @@ impl pb::loss_service_server::LossService for Handler {
             }
             Ok(())
         })
-    }
-
-    async fn boost(&self, request: Request<pb::BoostRequest>) -> Reply<pb::BoostResponse> {
-        self.unary(request).await
-    }
-
-    async fn proximal(&self, request: Request<pb::ProximalRequest>) -> Reply<pb::ProximalResponse> {
-        self.unary(request).await
     }
 
     async fn list_losses(

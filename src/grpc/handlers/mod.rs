@@ -1,10 +1,12 @@
 //! The handlers of the services, which run each call's job on the engine.
 
+// A macro for each service, which implements its unary methods and is given the others.
+include!(concat!(env!("OUT_DIR"), "/handlers.rs"));
+
 pub(crate) mod call_state;
 pub(crate) mod decoding;
 mod fit_service;
 mod loss_service;
-mod structure_service;
 mod upload;
 pub(crate) mod usage;
 
@@ -16,7 +18,8 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use crate::api::Call;
+use super::{pb, zero_copy};
+use crate::api::{Call, Reply as _};
 use crate::engine::{Engine, Lease};
 use crate::error::{Error, Result};
 use crate::numeric::Context;
@@ -35,6 +38,8 @@ pub(crate) struct Handler {
     pub engine: Engine,
     pub usage: Usage,
 }
+
+structure_service! {}
 
 impl Handler {
     /// Answers `request` where its cost says that it should run.
@@ -66,11 +71,16 @@ impl Handler {
 
     async fn unary<C: Call>(&self, request: Request<C>) -> Reply<C::Reply> {
         let state = CallState::of(&request);
-        let (reply, lease) = self
+        let (mut reply, lease) = self
             .run(request.into_inner(), state.take_admitted()?, &state, Context::default())
             .await?;
         state.answer(lease);
-        Ok(reply.into())
+        let mut extensions = tonic::Extensions::new();
+        zero_copy::detach(
+            reply.tensors().map(|field| (field.number, field.tensor)),
+            &mut extensions,
+        );
+        Ok(Response::from_parts(Default::default(), reply, extensions))
     }
 
     /// Runs `produce` as a task of its own, so that it goes on receiving and computing while the
