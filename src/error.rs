@@ -57,10 +57,10 @@ pub enum Reason {
 
 /// A refusal. It reads as a sentence whose subject is the field at fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(Box<Parts>);
+pub struct Error(Box<Refusal>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Parts {
+struct Refusal {
     reason: Reason,
     /// `None` if no field is to blame, and empty if it is the one that the error is put within.
     field: Option<String>,
@@ -85,7 +85,7 @@ impl Error {
 
     /// An error that no one field is to blame for.
     pub(crate) fn general(reason: Reason, problem: impl Into<String>) -> Self {
-        Self(Box::new(Parts {
+        Self(Box::new(Refusal {
             reason,
             field: None,
             path: None,
@@ -175,9 +175,9 @@ impl Error {
         self.changed(|parts| parts.problem = printable(&format!("{}. {sentence}", parts.problem)))
     }
 
-    fn changed(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+    fn changed(mut self, change: impl FnOnce(&mut Refusal)) -> Self {
         change(&mut self.0);
-        let Parts { field, index, column, .. } = &*self.0;
+        let Refusal { field, index, column, .. } = &*self.0;
         let subscripts: String = index.iter().map(|place| format!("[{place}]")).collect();
         let column = column
             .as_ref()

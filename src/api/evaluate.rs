@@ -18,7 +18,7 @@ impl Call for pb::EvaluateRequest {
         let loss = loss::with_kind("loss", &self.loss, loss::any)?;
         let form = Form::of(&self.prediction);
         let column_major = self.prediction.as_ref().is_some_and(|given| given.column_major);
-        let encoding = Encoding { form, column_major, group_tensors: self.group_tensors };
+        let encoding = ReplyFormat { form, column_major, group_tensors: self.group_tensors };
         let decoded = decoded_bytes([
             &self.prediction,
             &self.target,
@@ -99,13 +99,13 @@ impl pb::EvaluateRequest {
 
 /// How the caller wants its reply written.
 #[derive(Clone, Copy)]
-struct Encoding {
+struct ReplyFormat {
     form: Form,
     column_major: bool,
     group_tensors: bool,
 }
 
-impl Encoding {
+impl ReplyFormat {
     fn reply<T: Float, D: Element>(self, evaluation: Evaluation<T, D>) -> pb::EvaluateResponse {
         let derivative = |array| self.form.array_as_it_lies(array, self.column_major);
         pb::EvaluateResponse {

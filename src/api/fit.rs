@@ -21,7 +21,7 @@ impl Call for pb::FitRequest {
     type Reply = pb::FitResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let (fitting, least) = Parts::new(self)?.into_fitting()?;
+        let (fitting, least) = FitParts::new(self)?.into_fitting()?;
         Ok(Job::new(least.cost, move |context| {
             let survey = fitting.survey(context)?;
             let claim = context.top_up(least.cost, survey.charge.cost)?;
@@ -34,10 +34,10 @@ impl Call for pb::FitBatchRequest {
     type Reply = pb::FitBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let common =
-            Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
+        let common = FitParts::new(self.common.unwrap_or_default())
+            .map_err(|error| error.within("common"))?;
         let items = (self.requests.into_iter())
-            .map(|request| Parts::new(request)?.or(&common).into_fitting())
+            .map(|request| FitParts::new(request)?.or(&common).into_fitting())
             .collect_vec();
         let least = batch::cost(&items, |(_, least)| *least);
         // A fit's structs are larger than those of other items.
@@ -85,7 +85,7 @@ impl pb::FitRequest {
 
 /// A request in domain types, any of which a batch's common request may yet supply. They are all
 /// cheap to clone, so the items of a batch share them.
-struct Parts {
+struct FitParts {
     features: Option<Tensor<'static>>,
     target: Option<Tensor<'static>>,
     per_row: PerRow<'static>,
@@ -102,7 +102,7 @@ struct Parts {
     decoded: f64,
 }
 
-impl Parts {
+impl FitParts {
     fn new(mut request: pb::FitRequest) -> Result<Self> {
         let mut rows = request.take_rows();
         let names = std::mem::take(&mut request.feature_names);

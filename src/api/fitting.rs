@@ -43,10 +43,10 @@ pub(super) struct Survey<'a> {
     pub charge: Charge,
     fitting: &'a Fitting,
     estimator: Estimator,
-    rows: Rows<'a>,
+    rows: SurveyedRows<'a>,
 }
 
-enum Rows<'a> {
+enum SurveyedRows<'a> {
     Matrix(&'a Data<'a>),
     Table(Box<Expanded<'a>>),
 }
@@ -101,10 +101,10 @@ impl Fitting {
     pub fn survey(&self, context: &Context) -> Result<Survey<'_>> {
         let estimator = Chosen::estimator(self.chosen.as_deref(), self.formula.as_ref())?;
         let (extent, rows) = match &self.input {
-            Input::Matrix(data) => (self.least_extent(), Rows::Matrix(data)),
+            Input::Matrix(data) => (self.least_extent(), SurveyedRows::Matrix(data)),
             Input::Table(data) => {
                 let expanded = Expanded::new(data, &estimator, context)?;
-                (expanded.extent(), Rows::Table(expanded.into()))
+                (expanded.extent(), SurveyedRows::Table(expanded.into()))
             }
         };
         Ok(Survey { charge: self.charge(&estimator, extent)?, fitting: self, estimator, rows })
@@ -115,8 +115,8 @@ impl Survey<'_> {
     pub fn answer(self, context: &Context) -> Result<Answer<pb::FitResponse>> {
         let Fitting { chosen, options, form, .. } = self.fitting;
         let fit = match self.rows {
-            Rows::Matrix(data) => fit(data, &self.estimator, options, context)?,
-            Rows::Table(expanded) => expanded.fit(&self.estimator, options, context)?,
+            SurveyedRows::Matrix(data) => fit(data, &self.estimator, options, context)?,
+            SurveyedRows::Table(expanded) => expanded.fit(&self.estimator, options, context)?,
         };
         let loss = fit.width_scale.and_then(|scale| chosen.as_ref()?.loss_at(scale));
         let work = [Work::Iterations(fit.iterations)];

@@ -16,7 +16,7 @@ impl Call for pb::PredictRequest {
     type Reply = pb::PredictResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        Parts::new(self)?.into_job()
+        PredictParts::new(self)?.into_job()
     }
 }
 
@@ -24,10 +24,12 @@ impl Call for pb::PredictBatchRequest {
     type Reply = pb::PredictBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let common =
-            Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
-        let jobs =
-            self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
+        let common = PredictParts::new(self.common.unwrap_or_default())
+            .map_err(|error| error.within("common"))?;
+        let jobs = self
+            .requests
+            .into_iter()
+            .map(|request| PredictParts::new(request)?.or(&common).into_job());
         let items = jobs.collect_vec();
         let cost = batch::cost(&items, |job| job.cost().into());
         Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
@@ -45,7 +47,7 @@ impl From<Result<pb::PredictResponse, rpc::Status>> for pb::PredictResult {
 }
 
 /// A request in domain types, any of which a batch's common request may yet supply.
-struct Parts {
+struct PredictParts {
     model: Option<(Arc<Model>, ModelSize)>,
     /// Its level is the request's own.
     rows: TableQuery<'static>,
@@ -55,7 +57,7 @@ struct Parts {
     decoded: f64,
 }
 
-impl Parts {
+impl PredictParts {
     fn new(request: pb::PredictRequest) -> Result<Self> {
         let pb::PredictRequest {
             model: stored,

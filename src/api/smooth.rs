@@ -17,7 +17,7 @@ impl Call for pb::SmoothRequest {
     type Reply = pb::SmoothResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        Ok(Parts::new(self)?.into_job()?.0)
+        Ok(SmoothParts::new(self)?.into_job()?.0)
     }
 }
 
@@ -25,10 +25,12 @@ impl Call for pb::SmoothBatchRequest {
     type Reply = pb::SmoothBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let common =
-            Parts::new(self.common.unwrap_or_default()).map_err(|error| error.within("common"))?;
-        let jobs =
-            self.requests.into_iter().map(|request| Parts::new(request)?.or(&common).into_job());
+        let common = SmoothParts::new(self.common.unwrap_or_default())
+            .map_err(|error| error.within("common"))?;
+        let jobs = self
+            .requests
+            .into_iter()
+            .map(|request| SmoothParts::new(request)?.or(&common).into_job());
         let items = jobs.collect_vec();
         let cost = batch::cost(&items, |(job, held)| Charge { cost: job.cost(), held: *held });
         Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
@@ -46,14 +48,14 @@ impl From<Result<pb::SmoothResponse, rpc::Status>> for pb::SmoothResult {
 }
 
 /// A request in domain types, any of which a batch's common request may yet supply.
-struct Parts {
+struct SmoothParts {
     smoothing: Smoothing,
     form: Option<Form>,
     /// The memory that decoding it has taken beyond the message's own bytes.
     decoded: f64,
 }
 
-impl Parts {
+impl SmoothParts {
     fn new(request: pb::SmoothRequest) -> Result<Self> {
         let pb::SmoothRequest {
             series,

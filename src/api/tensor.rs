@@ -29,9 +29,9 @@ pub(super) fn indices(places: impl IntoIterator<Item = usize>) -> Vec<u32> {
 
 /// The elements of a tensor in the `values` form, as bytes. They stay out of the pool of buffers,
 /// where their odd capacities would fit nothing.
-struct Values(Vec<f64>);
+struct ListedValues(Vec<f64>);
 
-impl AsRef<[u8]> for Values {
+impl AsRef<[u8]> for ListedValues {
     fn as_ref(&self) -> &[u8] {
         bytemuck::cast_slice(&self.0)
     }
@@ -55,7 +55,7 @@ impl pb::Tensor {
         let (axes, dtype) = (self.axes(), self.element_type()?);
         let bytes = match self.values.is_empty() {
             true => self.data,
-            false => Bytes::from_owner(Values(self.values)),
+            false => Bytes::from_owner(ListedValues(self.values)),
         };
         Tensor::shared(&axes, dtype, bytes).map(ordered(self.column_major))
     }

@@ -57,7 +57,7 @@ pub(super) struct Arguments {
 }
 
 /// The columns of the file that go into the requests.
-struct Inputs<'a> {
+struct ChosenColumns<'a> {
     /// By the models' own names for them.
     named: Vec<(&'a str, usize)>,
     features: Vec<usize>,
@@ -102,7 +102,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         .or(group.as_ref())
         .map(String::as_str));
     let table = arguments.source.open(landmark)?;
-    let inputs = Inputs {
+    let inputs = ChosenColumns {
         named: names
             .into_iter()
             .map(|name| anyhow::Ok((name, table.column(name)?)))
@@ -173,7 +173,7 @@ fn reading(models: &[&pb::Model], name: &str, table: &Table, column: usize) -> R
 fn predict(
     arguments: &Arguments,
     models: &Models,
-    inputs: &Inputs,
+    inputs: &ChosenColumns,
     frame: &Frame,
     rows: usize,
 ) -> Result<Vec<Vec<f64>>> {

@@ -13,13 +13,13 @@ pub(super) struct Growth {
     /// The job's own, through which it is stopped.
     context: Context,
     work_limit: Duration,
-    estimate: Mutex<Estimate>,
+    estimate: Mutex<ExpectedTime>,
     refusal: OnceLock<Error>,
 }
 
 /// In nanoseconds.
 #[derive(Debug, Default)]
-struct Estimate {
+struct ExpectedTime {
     now: f64,
     /// At this, the job no longer belongs where it runs.
     bound: f64,
@@ -30,13 +30,13 @@ impl Growth {
         Self { budget, context, work_limit, estimate: Mutex::default(), refusal: OnceLock::new() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Estimate> {
+    fn lock(&self) -> MutexGuard<'_, ExpectedTime> {
         self.estimate.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Starts an attempt at a job of so many `nanoseconds`, which is interrupted if they reach `bound`.
     pub fn begin(&self, nanoseconds: f64, bound: f64) {
-        *self.lock() = Estimate { now: nanoseconds, bound };
+        *self.lock() = ExpectedTime { now: nanoseconds, bound };
         self.context.set_interrupted(false);
     }
 

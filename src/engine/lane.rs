@@ -29,9 +29,9 @@ struct Queue {
 }
 
 /// A place in the queue, left when it is dropped.
-struct Place<'a>(&'a Lane, f64);
+struct QueueTicket<'a>(&'a Lane, f64);
 
-impl Drop for Place<'_> {
+impl Drop for QueueTicket<'_> {
     fn drop(&mut self) {
         let mut queue = self.0.queue();
         queue.jobs -= 1;
@@ -62,7 +62,7 @@ impl Lane {
         self.queue().jobs
     }
 
-    fn join_queue(&self, nanoseconds: f64, patience: Duration) -> Result<Place<'_>> {
+    fn join_queue(&self, nanoseconds: f64, patience: Duration) -> Result<QueueTicket<'_>> {
         let mut queue = self.queue();
         let wait = queue.nanoseconds / self.pool.current_num_threads() as f64;
         if queue.jobs >= self.most_queued || wait > patience.min(LONGEST_WAIT).as_nanos() as f64 {
@@ -70,7 +70,7 @@ impl Lane {
         }
         queue.jobs += 1;
         queue.nanoseconds += nanoseconds;
-        Ok(Place(self, nanoseconds))
+        Ok(QueueTicket(self, nanoseconds))
     }
 
     /// Waits for a thread, for a job of so many `nanoseconds`.

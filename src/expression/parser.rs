@@ -25,7 +25,7 @@ const CHAINS: [&[(char, Operator)]; 3] = [
 /// The two sides of `text`.
 pub fn formula(text: &str) -> Result<(Expr, Expr)> {
     let mut parser = Parser::new(text)?;
-    if parser.next_is('~') || !parser.tokens.clone().any(|(token, _)| token == Token::Sign('~')) {
+    if parser.next_is('~') || !parser.tokens.clone().any(|(token, _)| token == Lexeme::Sign('~')) {
         let problem = "has no response; write it as response ~ terms, such as y ~ x";
         return Err(Error::new(Reason::InvalidParameter, "formula", problem));
     }
@@ -56,7 +56,7 @@ impl Expr {
 }
 
 #[derive(Clone, PartialEq)]
-enum Token {
+enum Lexeme {
     Number(f64),
     Name(String),
     Dot,
@@ -64,7 +64,7 @@ enum Token {
 }
 
 /// The token that `rest` starts with, and its length in bytes.
-fn token(rest: &str, position: usize) -> Result<(Token, usize)> {
+fn token(rest: &str, position: usize) -> Result<(Lexeme, usize)> {
     let span = |from: usize, within: fn(char) -> bool| {
         rest[from..].find(|c| !within(c)).map_or(rest.len(), |end| from + end)
     };
@@ -76,17 +76,17 @@ fn token(rest: &str, position: usize) -> Result<(Token, usize)> {
         }
         let value = rest[..end].parse().ok().filter(|value: &f64| value.is_finite());
         let why = "which is not a finite number. A name that starts with a digit needs backticks";
-        return Ok((Token::Number(value.ok_or_else(|| fault(&rest[..end], position, why))?), end));
+        return Ok((Lexeme::Number(value.ok_or_else(|| fault(&rest[..end], position, why))?), end));
     }
     match first {
         '`' => backticked(rest).ok_or_else(|| fault("`", position, "which is never closed")),
-        '*' if rest.starts_with("**") => Ok((Token::Sign('^'), 2)),
+        '*' if rest.starts_with("**") => Ok((Lexeme::Sign('^'), 2)),
         '~' | '+' | '-' | '*' | '/' | ':' | '^' | '(' | ')' | ',' | '=' => {
-            Ok((Token::Sign(first), 1))
+            Ok((Lexeme::Sign(first), 1))
         }
         _ if starts_name(first) => {
             let name = &rest[..span(0, continues_name)];
-            Ok((if name == "." { Token::Dot } else { Token::Name(name.to_owned()) }, name.len()))
+            Ok((if name == "." { Lexeme::Dot } else { Lexeme::Name(name.to_owned()) }, name.len()))
         }
         _ => {
             let why = "which has no meaning in a formula. A name that holds it needs backticks";
@@ -96,11 +96,11 @@ fn token(rest: &str, position: usize) -> Result<(Token, usize)> {
 }
 
 /// The name between backticks that `rest` starts with. A backslash escapes the next character.
-fn backticked(rest: &str) -> Option<(Token, usize)> {
+fn backticked(rest: &str) -> Option<(Lexeme, usize)> {
     let (mut name, mut characters) = (String::new(), rest.char_indices().skip(1));
     loop {
         match characters.next()? {
-            (end, '`') => return Some((Token::Name(name), end + 1)),
+            (end, '`') => return Some((Lexeme::Name(name), end + 1)),
             (_, '\\') => name.push(characters.next()?.1),
             (_, other) => name.push(other),
         }
@@ -109,7 +109,7 @@ fn backticked(rest: &str) -> Option<(Token, usize)> {
 
 struct Parser<'a> {
     text: &'a str,
-    tokens: Peekable<IntoIter<(Token, Position)>>,
+    tokens: Peekable<IntoIter<(Lexeme, Position)>>,
     depth: usize,
 }
 
@@ -130,11 +130,11 @@ impl<'a> Parser<'a> {
     }
 
     fn next_is(&mut self, sign: char) -> bool {
-        self.tokens.peek().is_some_and(|(token, _)| *token == Token::Sign(sign))
+        self.tokens.peek().is_some_and(|(token, _)| *token == Lexeme::Sign(sign))
     }
 
     fn take(&mut self, sign: char) -> Option<Position> {
-        self.tokens.next_if(|(token, _)| *token == Token::Sign(sign)).map(|(_, place)| place)
+        self.tokens.next_if(|(token, _)| *token == Lexeme::Sign(sign)).map(|(_, place)| place)
     }
 
     /// Refuses the next token, or the end of the text.
@@ -155,7 +155,7 @@ impl<'a> Parser<'a> {
     fn finish(&mut self) -> Result<()> {
         match self.tokens.peek() {
             None => Ok(()),
-            Some((Token::Name(_), _)) => {
+            Some((Lexeme::Name(_), _)) => {
                 Err(self
                     .unexpected("where an operator should be. A name with spaces needs backticks"))
             }
@@ -206,18 +206,18 @@ impl<'a> Parser<'a> {
 
     fn atom(&mut self) -> Result<Expr> {
         let starts_atom =
-            |(token, _): &(Token, _)| !matches!(token, Token::Sign(sign) if *sign != '(');
+            |(token, _): &(Lexeme, _)| !matches!(token, Lexeme::Sign(sign) if *sign != '(');
         let Some((token, place)) = self.tokens.next_if(starts_atom) else {
             return Err(self.unexpected("where a name, a number or ( should be"));
         };
         let kind = match token {
-            Token::Number(value) => Syntax::Number(value),
-            Token::Dot => Syntax::Dot,
-            Token::Name(name) if self.take('(').is_some() => {
+            Lexeme::Number(value) => Syntax::Number(value),
+            Lexeme::Dot => Syntax::Dot,
+            Lexeme::Name(name) if self.take('(').is_some() => {
                 Syntax::Call(function(&name, &place)?, self.arguments()?)
             }
-            Token::Name(name) => Syntax::Name(name),
-            Token::Sign(_) => {
+            Lexeme::Name(name) => Syntax::Name(name),
+            Lexeme::Sign(_) => {
                 let inner = self.chain(0)?;
                 self.expect(')', "where an operator or ) should be")?;
                 Syntax::Group(inner.into())

@@ -48,9 +48,9 @@ impl Drop for Awaited {
 
 /// What a connection's calls and its watchdog share.
 #[derive(Clone)]
-pub(super) struct Peer(Arc<Shared>);
+pub(super) struct Peer(Arc<PeerState>);
 
-struct Shared {
+struct PeerState {
     backlog: Backlog,
     is_caller: AtomicBool,
     /// When it will have read all that was written to it, at the slowest rate allowed.
@@ -69,7 +69,7 @@ struct Shared {
 impl Peer {
     /// `pool` is for the [`Backlog`].
     pub fn new(pool: &Budget) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(PeerState {
             backlog: Backlog::new(pool),
             is_caller: false.into(),
             reading_until: Instant::now().into(),

@@ -12,7 +12,7 @@ use tonic::service::Routes;
 use super::config::{Access, Limits};
 use super::http::Http;
 use super::layers::{
-    Admission, Auth, Connect, Deadline, Observe, Origins, Terms, Transcode, WebGuard, wrap,
+    Admission, AdmissionTerms, Auth, Connect, Deadline, Observe, Origins, Transcode, WebGuard, wrap,
 };
 use super::listener::Limited;
 use super::metrics::Metrics;
@@ -44,7 +44,7 @@ impl Stack<'_> {
         tls: Option<TlsAcceptor>,
     ) -> BoxFuture<'static, ()> {
         let (limits, stall_timeout) = (self.limits, self.limits.stall_timeout_seconds);
-        let terms = Arc::new(Terms {
+        let terms = Arc::new(AdmissionTerms {
             budget: self.budget.clone(),
             max_message_bytes: limits.max_message_bytes(),
             stall_timeout,

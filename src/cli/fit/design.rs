@@ -14,7 +14,7 @@ use crate::fit::Formula;
 const MOST_SPELLED: usize = 30;
 
 /// A formula in the file's own spelling of its names, and the columns of its table.
-pub struct Design {
+pub struct FileFormula {
     pub formula: String,
     /// The columns that it uses, with their names in it. The response's come first.
     pub used: Vec<(String, usize, Reading)>,
@@ -24,7 +24,7 @@ pub struct Design {
     unused: Vec<String>,
 }
 
-impl Design {
+impl FileFormula {
     /// For `--target` and `--features`. With no features, they are all the columns that are not `taken`.
     pub fn of_columns(
         table: &Table,

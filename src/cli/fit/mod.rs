@@ -22,7 +22,7 @@ use crate::api::pb::{self, fit_request::Estimator};
 use crate::error::printable_json;
 use crate::fit::Formula;
 pub(super) use arguments::Arguments;
-use design::Design;
+use design::FileFormula;
 use results::Results;
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
@@ -42,10 +42,10 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let mut design = match (&options.estimator, arguments.formula.as_deref().zip(formula.as_ref()))
     {
         (Some(Estimator::Curve(curve)), Some((typed, parsed))) => {
-            Design::of_curve(&table, typed, parsed, &curve.start)?
+            FileFormula::of_curve(&table, typed, parsed, &curve.start)?
         }
-        (_, Some((typed, parsed))) => Design::of_formula(&table, typed, parsed, &taken)?,
-        (_, None) => Design::of_columns(
+        (_, Some((typed, parsed))) => FileFormula::of_formula(&table, typed, parsed, &taken)?,
+        (_, None) => FileFormula::of_columns(
             &table,
             arguments.target.as_deref().unwrap_or_default(),
             &arguments.features,

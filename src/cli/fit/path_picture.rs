@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::{COLOURS, Mark, Panel, Scale, Series, Vertex};
+use crate::cli::plot::{COLOURS, Panel, PlotMark, Scale, Series, Vertex};
 use crate::cli::text::rounded;
 
 /// More curves than this would fill the panel, so only those of the first features to enter are drawn.
@@ -19,7 +19,7 @@ pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel
         vertices.reverse();
         vertices
     };
-    let mark = |y: f64| Mark { x: path.penalties[chosen], y, outlier: None };
+    let mark = |y: f64| PlotMark { x: path.penalties[chosen], y, outlier: None };
     let panel = |title: &str, up: &str, series| Panel {
         title: format!("{heading}{title}"),
         remark: format!("dots: the chosen penalty, {}", rounded(path.penalties[chosen], 3)),

@@ -3,12 +3,12 @@
 use itertools::{Itertools, izip};
 
 use super::path_picture;
-use super::results::{Point, Results};
+use super::results::{FittedRow, Results};
 use crate::api::Call;
 use crate::api::pb::{self, column::Contents, variable};
 use crate::cli::backend::numbers;
 use crate::cli::models::levels_of;
-use crate::cli::plot::{self, COLOURS, Mark, Outlier, Panel, Scale, Series, Vertex};
+use crate::cli::plot::{self, COLOURS, Outlier, Panel, PlotMark, Scale, Series, Vertex};
 use crate::cli::table::{Column, Group};
 use crate::fit::Formula;
 use crate::numeric::Context;
@@ -33,7 +33,7 @@ pub(super) fn svg(results: &Results) -> String {
             panels.extend(path_picture::panels(&heading, path, &model.feature_names));
         }
         panels.push(
-            Subject { results, group, model, points: results.points(group, reply), row_names }
+            PicturedFit { results, group, model, points: results.points(group, reply), row_names }
                 .panel(),
         );
     }
@@ -41,11 +41,11 @@ pub(super) fn svg(results: &Results) -> String {
 }
 
 /// One group's fit.
-struct Subject<'a> {
+struct PicturedFit<'a> {
     results: &'a Results<'a>,
     group: &'a Group,
     model: &'a pb::Model,
-    points: Vec<Point>,
+    points: Vec<FittedRow>,
     /// The column of the table that outliers are labelled by.
     row_names: Option<usize>,
 }
@@ -53,7 +53,7 @@ struct Subject<'a> {
 /// A column, with the formula's name for it.
 type Named<'a> = (&'a str, &'a Column);
 
-impl<'a> Subject<'a> {
+impl<'a> PicturedFit<'a> {
     fn panel(&self) -> Panel {
         let (factors, numeric) = self.columns();
         let drawn = match (&numeric[..], &factors[..]) {
@@ -80,11 +80,11 @@ impl<'a> Subject<'a> {
     /// more than `most`.
     fn split<'p>(
         &self,
-        points: impl IntoIterator<Item = &'p Point>,
+        points: impl IntoIterator<Item = &'p FittedRow>,
         factors: &[Named],
         most: usize,
-    ) -> Option<Vec<(Option<String>, Vec<&'p Point>)>> {
-        let key = |point: &&Point| {
+    ) -> Option<Vec<(Option<String>, Vec<&'p FittedRow>)>> {
+        let key = |point: &&FittedRow| {
             factors
                 .iter()
                 .map(|(_, column)| crate::numeric::float_rank(column.number(point.row)))
@@ -226,7 +226,7 @@ impl<'a> Subject<'a> {
         Some((0..planes).map(curve).collect())
     }
 
-    fn mark(&self, point: &Point, x: f64, y: f64) -> Mark {
+    fn mark(&self, point: &FittedRow, x: f64, y: f64) -> PlotMark {
         let Results { table, frame, .. } = self.results;
         let outlier = (point.is_outlier == Some(true)).then(|| Outlier {
             label: match self.row_names {
@@ -235,7 +235,7 @@ impl<'a> Subject<'a> {
             },
             size: point.residual.abs(),
         });
-        Mark { x, y, outlier }
+        PlotMark { x, y, outlier }
     }
 
     fn response(&self) -> (String, Scale) {

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::Design;
+use super::FileFormula;
 use crate::api::pb;
 use crate::cli::backend::numbers;
 use crate::cli::table::{Column, Frame, Group, Table};
@@ -11,7 +11,7 @@ use crate::cli::table::{Column, Frame, Group, Table};
 pub struct Results<'a> {
     pub table: &'a Table<'a>,
     pub frame: &'a Frame,
-    pub design: &'a Design,
+    pub design: &'a FileFormula,
     /// The coverage of the intervals.
     pub level: f64,
     /// Whether the responses are fractions of trials.
@@ -20,7 +20,7 @@ pub struct Results<'a> {
 }
 
 /// One row under its group's model.
-pub struct Point {
+pub struct FittedRow {
     pub row: usize,
     /// The response, on the scale of the formula's left side.
     pub observed: f64,
@@ -95,7 +95,7 @@ impl Results<'_> {
     }
 
     /// The rows of a fit that had `diagnostics`, without those of no weight that it has no value for.
-    pub fn points(&self, group: &Group, reply: &pb::FitResponse) -> Vec<Point> {
+    pub fn points(&self, group: &Group, reply: &pb::FitResponse) -> Vec<FittedRow> {
         let reply = central(reply);
         let [fitted, residuals, weights, scores] =
             [&reply.fitted, &reply.residuals, &reply.robust_weights, &reply.outlier_scores]
@@ -104,7 +104,7 @@ impl Results<'_> {
             .filter(|(index, _)| reply.skipped_rows.binary_search(index).is_err());
         let target = self.target().filter(|_| !self.has_trials);
         let points = izip!(0.., rows, fitted, residuals, weights).map(
-            |(place, (index, &row), fitted, residual, robust_weight)| Point {
+            |(place, (index, &row), fitted, residual, robust_weight)| FittedRow {
                 row,
                 observed: target
                     .and_then(|column| column.numbers())

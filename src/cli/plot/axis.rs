@@ -60,14 +60,14 @@ impl Scale {
 }
 
 /// Holds its middle and half its span, as the whole span may overflow.
-pub struct Axis<'a> {
+pub struct PlotAxis<'a> {
     middle: f64,
     reach: f64,
     pixels: [f64; 2],
     scale: &'a Scale,
 }
 
-impl<'a> Axis<'a> {
+impl<'a> PlotAxis<'a> {
     pub fn over(values: impl Iterator<Item = f64>, pixels: [f64; 2], scale: &'a Scale) -> Self {
         let (low, high) = match scale {
             Scale::Categories(labels) => (-0.5, labels.len() as f64 - 0.5),

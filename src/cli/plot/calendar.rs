@@ -8,7 +8,7 @@ const MOST_TICKS: f64 = 7.0;
 const SECONDS_A_DAY: f64 = 86_400.0;
 
 /// A unit that ticks may fall on.
-struct Period {
+struct TickUnit {
     unit: Unit,
     days: f64,
     /// The multiples of it that make round steps.
@@ -16,18 +16,23 @@ struct Period {
     format: &'static str,
 }
 
-const STEPS: [Period; 6] = [
-    Period {
+const STEPS: [TickUnit; 6] = [
+    TickUnit {
         unit: Unit::Second,
         days: 1.0 / SECONDS_A_DAY,
         counts: &[1, 5, 15, 30],
         format: "%H:%M:%S",
     },
-    Period { unit: Unit::Minute, days: 1.0 / 1440.0, counts: &[1, 2, 5, 15, 30], format: "%H:%M" },
-    Period { unit: Unit::Hour, days: 1.0 / 24.0, counts: &[1, 2, 3, 6, 12], format: "%H:%M" },
-    Period { unit: Unit::Day, days: 1.0, counts: &[1, 2, 7, 14], format: "%-d %b %Y" },
-    Period { unit: Unit::Month, days: 30.4, counts: &[1, 2, 3, 6], format: "%b %Y" },
-    Period {
+    TickUnit {
+        unit: Unit::Minute,
+        days: 1.0 / 1440.0,
+        counts: &[1, 2, 5, 15, 30],
+        format: "%H:%M",
+    },
+    TickUnit { unit: Unit::Hour, days: 1.0 / 24.0, counts: &[1, 2, 3, 6, 12], format: "%H:%M" },
+    TickUnit { unit: Unit::Day, days: 1.0, counts: &[1, 2, 7, 14], format: "%-d %b %Y" },
+    TickUnit { unit: Unit::Month, days: 30.4, counts: &[1, 2, 3, 6], format: "%b %Y" },
+    TickUnit {
         unit: Unit::Year,
         days: 365.25,
         counts: &[1, 2, 5, 10, 20, 50, 100, 200, 500],
@@ -44,7 +49,7 @@ pub fn ticks(low: f64, high: f64) -> Option<Vec<(f64, String)>> {
     };
     let (first, last) = (moment(low)?, moment(high)?);
     let (unit, count, format) =
-        STEPS.iter().find_map(|&Period { unit, days, counts, format }| {
+        STEPS.iter().find_map(|&TickUnit { unit, days, counts, format }| {
             let count =
                 counts.iter().find(|&&count| (high - low) / (days * count as f64) <= MOST_TICKS)?;
             Some((unit, *count, format))

@@ -8,7 +8,7 @@ use svg::node::element::{Circle, Group, Line, Polygon, Polyline, Rectangle, Text
 use svg::{Document, Node};
 
 use super::text::printable;
-use axis::Axis;
+use axis::PlotAxis;
 pub use axis::Scale;
 
 const WIDTH: f64 = 720.0;
@@ -39,12 +39,12 @@ pub struct Panel {
 pub struct Series {
     /// For the legend.
     pub name: Option<String>,
-    pub marks: Vec<Mark>,
+    pub marks: Vec<PlotMark>,
     /// Each from left to right.
     pub curves: Vec<Vec<Vertex>>,
 }
 
-pub struct Mark {
+pub struct PlotMark {
     pub x: f64,
     pub y: f64,
     pub outlier: Option<Outlier>,
@@ -92,8 +92,8 @@ impl Panel {
                     .map(|vertex| (vertex.x, vertex.y)),
             )
         };
-        let x = Axis::over(places().map(|place| place.0), [LEFT, RIGHT], &self.across.1);
-        let y = Axis::over(places().map(|place| place.1), [BOTTOM, TOP], &self.up.1);
+        let x = PlotAxis::over(places().map(|place| place.0), [LEFT, RIGHT], &self.across.1);
+        let y = PlotAxis::over(places().map(|place| place.1), [BOTTOM, TOP], &self.up.1);
         let mut layer = self.frame(&x, &y);
         let coloured = || self.series.iter().zip(COLOURS);
         coloured().for_each(|(series, colour)| series.draw_bands(&mut layer, colour, &x, &y));
@@ -104,7 +104,7 @@ impl Panel {
     }
 
     /// The grid, the titles and the legend.
-    fn frame(&self, x: &Axis, y: &Axis) -> Group {
+    fn frame(&self, x: &PlotAxis, y: &PlotAxis) -> Group {
         let mut layer = Group::new();
         let rule = |x1: f64, y1: f64, x2: f64, y2: f64| {
             Line::new()
@@ -159,7 +159,7 @@ impl Panel {
     }
 
     /// Labels the farthest outliers, on whichever side has room. One that has none goes without.
-    fn label_outliers(&self, layer: &mut Group, x: &Axis, y: &Axis) {
+    fn label_outliers(&self, layer: &mut Group, x: &PlotAxis, y: &PlotAxis) {
         let marks = self.series.iter().flat_map(|series| &series.marks);
         let outliers = marks
             .filter_map(|mark| Some((mark.outlier.as_ref()?, x.pixel(mark.x), y.pixel(mark.y))));
@@ -188,7 +188,7 @@ impl Panel {
 }
 
 impl Series {
-    fn draw_bands(&self, layer: &mut Group, colour: &str, x: &Axis, y: &Axis) {
+    fn draw_bands(&self, layer: &mut Group, colour: &str, x: &PlotAxis, y: &PlotAxis) {
         for curve in &self.curves {
             let edge = |end: usize| {
                 curve.iter().filter_map(move |vertex| Some((vertex.x, vertex.band?[end])))
@@ -204,7 +204,7 @@ impl Series {
         }
     }
 
-    fn draw_curves(&self, layer: &mut Group, colour: &str, x: &Axis, y: &Axis) {
+    fn draw_curves(&self, layer: &mut Group, colour: &str, x: &PlotAxis, y: &PlotAxis) {
         for curve in &self.curves {
             let points =
                 points(&curve.iter().map(|vertex| (vertex.x, vertex.y)).collect_vec(), x, y);
@@ -219,7 +219,7 @@ impl Series {
         }
     }
 
-    fn draw_marks(&self, layer: &mut Group, colour: &str, x: &Axis, y: &Axis) {
+    fn draw_marks(&self, layer: &mut Group, colour: &str, x: &PlotAxis, y: &PlotAxis) {
         // Points that would hide each other are drawn once, which bounds the file's size.
         let marks = self.marks.iter().map(|mark| (&mark.outlier, x.pixel(mark.x), y.pixel(mark.y)));
         let radius = if self.marks.len() > 1000 { 1.5 } else { 3.0 };
@@ -238,7 +238,7 @@ impl Series {
     }
 }
 
-fn points(places: &[(f64, f64)], x: &Axis, y: &Axis) -> String {
+fn points(places: &[(f64, f64)], x: &PlotAxis, y: &PlotAxis) -> String {
     places
         .iter()
         .map(|place| format!("{},{}", x.pixel(place.0), y.pixel(place.1)))

@@ -17,7 +17,7 @@ use crate::api::pb;
 pub(super) use arguments::Arguments;
 
 /// What was read.
-struct Data<'a> {
+struct SeriesTable<'a> {
     table: &'a Table<'a>,
     frame: &'a Frame,
     target: &'a Column,
@@ -25,7 +25,7 @@ struct Data<'a> {
 }
 
 /// One group's series.
-struct Series<'a> {
+struct GroupSeries<'a> {
     label: Option<&'a str>,
     /// The frame's rows, in order of time.
     rows: Vec<usize>,
@@ -39,7 +39,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let chosen =
         time.map(|time| (time, Reading::Times)).into_iter().chain([(target, Reading::WithGaps)]);
     let frame = table.read(&chosen.collect_vec(), group, None)?;
-    let data = Data {
+    let data = SeriesTable {
         table: &table,
         frame: &frame,
         target: frame.column(target),
@@ -129,7 +129,7 @@ fn refuse_blank_line(lines: &[usize]) -> Result<()> {
     }
 }
 
-impl<'a> Data<'a> {
+impl<'a> SeriesTable<'a> {
     fn has_dates(&self) -> bool {
         self.time.is_some_and(Column::is_date)
     }
@@ -139,7 +139,7 @@ impl<'a> Data<'a> {
         group: &'a Group,
         options: &pb::SmoothRequest,
         backend: &Backend,
-    ) -> Series<'a> {
+    ) -> GroupSeries<'a> {
         let (frame, mut rows) = (self.frame, group.rows.clone());
         let repeated = self.time.and_then(|time| {
             rows.sort_by(|&a, &b| time.number(a).total_cmp(&time.number(b)));
@@ -159,16 +159,16 @@ impl<'a> Data<'a> {
                 outcome.map_err(|refusal| frame.explain(&refusal, &tensors, &rows))
             }
         };
-        Series { label: group.label.as_deref(), rows, outcome }
+        GroupSeries { label: group.label.as_deref(), rows, outcome }
     }
 
     /// The time of a `series`' `point`, as the request had it.
-    fn time_at(&self, series: &Series, point: usize) -> f64 {
+    fn time_at(&self, series: &GroupSeries, point: usize) -> f64 {
         self.time.map_or(point as f64, |time| time.number(series.rows[point]))
     }
 
     /// The same, as the file has it.
-    fn written_time(&self, series: &Series, point: usize) -> String {
+    fn written_time(&self, series: &GroupSeries, point: usize) -> String {
         let row = self.frame.table_rows[series.rows[point]];
         self.time.map_or(point.to_string(), |time| self.table.cell(row, time.position).to_owned())
     }

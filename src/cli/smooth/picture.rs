@@ -3,24 +3,28 @@
 use itertools::{Itertools, izip};
 
 use super::report::forecasts;
-use super::{Data, Series};
+use super::{GroupSeries, SeriesTable};
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::{self, Mark, Outlier, Panel, Scale, Vertex};
+use crate::cli::plot::{self, Outlier, Panel, PlotMark, Scale, Vertex};
 
-pub(super) fn svg(data: &Data, all: &[Series]) -> String {
+pub(super) fn svg(data: &SeriesTable, all: &[GroupSeries]) -> String {
     let panels =
         all.iter().filter_map(|series| Some(panel(data, series, series.outcome.as_ref().ok()?)));
     plot::svg(&panels.collect_vec())
 }
 
-fn panel(data: &Data, series: &Series, reply: &pb::SmoothResponse) -> Panel {
+fn panel(data: &SeriesTable, series: &GroupSeries, reply: &pb::SmoothResponse) -> Panel {
     let marks =
-        izip!(0.., &series.rows, numbers(&reply.outlier_scores)).map(|(point, &row, score)| Mark {
-            x: data.time_at(series, point),
-            y: data.target.number(row),
-            outlier: (score.abs() > reply.outlier_threshold)
-                .then(|| Outlier { label: data.written_time(series, point), size: score.abs() }),
+        izip!(0.., &series.rows, numbers(&reply.outlier_scores)).map(|(point, &row, score)| {
+            PlotMark {
+                x: data.time_at(series, point),
+                y: data.target.number(row),
+                outlier: (score.abs() > reply.outlier_threshold).then(|| Outlier {
+                    label: data.written_time(series, point),
+                    size: score.abs(),
+                }),
+            }
         });
     // The curve breaks at each shift.
     let mut curves = (0..=reply.shifts.len()).map(|_| Vec::new()).collect_vec();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::{Itertools, izip};
 use serde_json::{Value, json};
 
-use super::{Data, Series};
+use super::{GroupSeries, SeriesTable};
 use crate::api::pb;
 use crate::cli::backend::numbers;
 use crate::cli::json::from_message;
@@ -40,11 +40,11 @@ pub(super) fn forecasts(reply: &pb::SmoothResponse) -> impl Iterator<Item = [f64
     .map(<[f64; 4]>::from)
 }
 
-fn future_time(data: &Data, time: f64) -> String {
+fn future_time(data: &SeriesTable, time: f64) -> String {
     written_date(time).filter(|_| data.has_dates()).unwrap_or_else(|| time.to_string())
 }
 
-pub(super) fn text(data: &Data, all: &[Series], out: &mut dyn Write) -> Result<()> {
+pub(super) fn text(data: &SeriesTable, all: &[GroupSeries], out: &mut dyn Write) -> Result<()> {
     for (place, series) in all.iter().enumerate() {
         let label = series.label.map_or(String::new(), |label| format!("{}: ", printable(label)));
         write!(out, "{}{label}", if place > 0 { "\n" } else { "" })?;
@@ -57,8 +57,8 @@ pub(super) fn text(data: &Data, all: &[Series], out: &mut dyn Write) -> Result<(
 }
 
 fn describe(
-    data: &Data,
-    series: &Series,
+    data: &SeriesTable,
+    series: &GroupSeries,
     reply: &pb::SmoothResponse,
     out: &mut dyn Write,
 ) -> Result<()> {
@@ -104,7 +104,7 @@ fn list(
 }
 
 /// Each series' rows in order of time, with the table's columns and the results, and then its forecast.
-pub(super) fn rows(data: &Data, all: &[Series]) -> Result<Vec<u8>> {
+pub(super) fn rows(data: &SeriesTable, all: &[GroupSeries]) -> Result<Vec<u8>> {
     let (table, mut writer, taken) =
         (data.table, writer(Vec::new()), RESULTS.into_iter().collect());
     let names = table.names().iter().map(|name| heading(name, &taken));
@@ -137,7 +137,7 @@ pub(super) fn rows(data: &Data, all: &[Series]) -> Result<Vec<u8>> {
 }
 
 /// Each series' reply or error, with the line of each of its points.
-pub(super) fn json(data: &Data, all: &[Series]) -> Result<Value> {
+pub(super) fn json(data: &SeriesTable, all: &[GroupSeries]) -> Result<Value> {
     let each = all.iter().map(|series| {
         let lines = series.rows.iter().map(|&row| data.frame.lines[row]).collect_vec();
         Ok(match &series.outcome {

@@ -40,11 +40,11 @@ pub(super) enum Order {
 }
 
 /// Reads dates. The format that worked last is tried first, as a column seldom changes it.
-struct Reader {
+struct DateReader {
     formats: Vec<String>,
 }
 
-impl Reader {
+impl DateReader {
     fn new(order: Option<Order>) -> Self {
         let ordered: &[&str] = match order {
             None => &[],
@@ -80,14 +80,14 @@ impl Reader {
 }
 
 pub(super) fn is_date(cell: &str) -> bool {
-    Reader::new(None).read(cell).is_some()
+    DateReader::new(None).read(cell).is_some()
 }
 
 /// Whether `cell` is a date with its day and month in either order.
 pub(super) fn may_be_date(cell: &str) -> bool {
     [Order::DayFirst, Order::MonthFirst]
         .into_iter()
-        .any(|order| Reader::new(Some(order)).read(cell).is_some())
+        .any(|order| DateReader::new(Some(order)).read(cell).is_some())
 }
 
 /// A month such as 2024-12 as its first day. Any other cell stays as it is.
@@ -113,7 +113,7 @@ pub(super) fn parse(text: &Text, given: Option<Order>) -> Result<Option<Vec<f64>
     if first.parse::<f64>().is_ok() || !first.contains(|c: char| c.is_ascii_digit()) {
         return Ok(None);
     }
-    if Reader::new(given).read(first).is_some() {
+    if DateReader::new(given).read(first).is_some() {
         return read_all(text, given).map(Some);
     }
     if given.is_some() {
@@ -138,7 +138,7 @@ pub(super) fn parse(text: &Text, given: Option<Order>) -> Result<Option<Vec<f64>
 }
 
 fn read_all(text: &Text, order: Option<Order>) -> Result<Vec<f64>> {
-    let (mut reader, mut zoned) = (Reader::new(order), None);
+    let (mut reader, mut zoned) = (DateReader::new(order), None);
     let parsed = text.each().map(|(cell, subject)| {
         let (days, has_offset) = reader.read(cell).with_context(|| {
             format!("{} is not an ISO date (2024-12-31) or another that can be read, as the cells above it are", subject())

@@ -6,7 +6,7 @@ use crate::numeric::Cost;
 
 /// The size of a design.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct DesignSize {
     pub rows: f64,
     /// The intercept's column is counted.
     pub columns: f64,
@@ -31,7 +31,7 @@ impl Footprint {
     pub const CONVEX: Self = Self { designs: Self::ONE_DESIGN, vectors: 40.0, squares: 11.0 };
 }
 
-impl Shape {
+impl DesignSize {
     pub fn new(rows: usize, features: usize) -> Self {
         Self { rows: rows as f64, columns: features as f64 + 1.0 }
     }

@@ -11,7 +11,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
@@ -77,7 +77,7 @@ impl Method for IsotonicEstimator {
         1
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         let footprint = Footprint { vectors: 30.0, squares: 0.0, ..Footprint::IRLS };
         Ok(shape.cost(1e5 + 100.0 * shape.least_squares(), footprint))
     }

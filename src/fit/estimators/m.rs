@@ -1,6 +1,6 @@
 //! M-estimates.
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::reweighted::Reweighted;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result};
@@ -41,7 +41,7 @@ impl Method for MEstimator {
         Dependence::check(data, options)
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         shape.require_solvable()?;
         Ok(shape.cost(2e4 + 20.0 * shape.least_squares(), Footprint::IRLS))
     }

@@ -28,7 +28,7 @@ use super::solve::Iterations;
 use crate::error::Result;
 use crate::loss::pointwise::Variable;
 use crate::numeric::{Context, Cost};
-use cost::Shape;
+use cost::DesignSize;
 
 /// How to fit.
 #[derive(Clone, Debug, Default)]
@@ -79,7 +79,7 @@ pub(super) trait Method {
 
     /// What a table of this shape is expected to take. Memory that depends on the values, such as that
     /// of a lasso's support, is claimed as the fit goes.
-    fn cost(&self, shape: Shape) -> Result<Cost>;
+    fn cost(&self, shape: DesignSize) -> Result<Cost>;
 
     fn solve(
         &self,
@@ -129,6 +129,6 @@ impl Estimator {
     }
 
     pub(crate) fn cost_of_shape(&self, rows: usize, features: usize) -> Result<Cost> {
-        self.with_method(|method| method.cost(Shape::new(rows, features)))
+        self.with_method(|method| method.cost(DesignSize::new(rows, features)))
     }
 }

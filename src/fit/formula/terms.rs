@@ -50,7 +50,7 @@ impl Terms {
             offsets: Vec::new(),
             steps_left: MAX_STEPS + 2 * others.len(),
         };
-        let terms = algebra.expand(right, Role::Added)?;
+        let terms = algebra.expand(right, TermRole::Added)?;
         Ok(Self {
             memory: algebra.hold(terms.len())?,
             variables: algebra.variables.into_values().collect(),
@@ -63,13 +63,13 @@ impl Terms {
 
 /// What is being done with a part of the formula.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum TermRole {
     Added,
     Removed,
     Crossed,
 }
 
-impl Role {
+impl TermRole {
     fn negated(self) -> Self {
         match self {
             Self::Added => Self::Removed,
@@ -127,14 +127,14 @@ impl Algebra<'_> {
         vec![place]
     }
 
-    fn expand(&mut self, part: &Expr, role: Role) -> Result<Set> {
+    fn expand(&mut self, part: &Expr, role: TermRole) -> Result<Set> {
         match &part.kind {
-            Syntax::Number(value @ (0.0 | 1.0)) if role != Role::Crossed => {
-                self.intercept = Some((*value == 1.0) == (role == Role::Added));
+            Syntax::Number(value @ (0.0 | 1.0)) if role != TermRole::Crossed => {
+                self.intercept = Some((*value == 1.0) == (role == TermRole::Added));
                 Ok(Set::new())
             }
             Syntax::Number(_) => Err(part.refuse("where only a 0 or 1 that is added or removed has a meaning. For arithmetic, use I()")),
-            Syntax::Call(Function::Offset, _) if role == Role::Added => {
+            Syntax::Call(Function::Offset, _) if role == TermRole::Added => {
                 self.offsets.extend(Some(part.clone()).filter(|part| !self.offsets.contains(part)));
                 Ok(Set::new())
             }
@@ -148,16 +148,16 @@ impl Algebra<'_> {
                 Ok(self.dot.insert(all).clone())
             }
             Syntax::Group(inner) => self.expand(inner, role),
-            Syntax::Negate(_) if role == Role::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
+            Syntax::Negate(_) if role == TermRole::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
             Syntax::Negate(inner) => self.expand(inner, role.negated()).map(|_| Set::new()),
             Syntax::Power(base, exponent) => self.power(base, exponent),
             Syntax::Chain(first, rest) => self.chain(first, rest, role),
         }
     }
 
-    fn chain(&mut self, first: &Expr, rest: &[(Operator, Expr)], role: Role) -> Result<Set> {
+    fn chain(&mut self, first: &Expr, rest: &[(Operator, Expr)], role: TermRole) -> Result<Set> {
         let is_sum = matches!(rest[0].0, Operator::Plus | Operator::Minus);
-        let role = if is_sum { role } else { Role::Crossed };
+        let role = if is_sum { role } else { TermRole::Crossed };
         let mut left = self.expand(first, role)?;
         for (operator, part) in rest {
             let _left = self.hold(left.len())?;
@@ -190,7 +190,7 @@ impl Algebra<'_> {
                     .refuse("where a whole number should be. For a power of a column, use I()"));
             }
         };
-        let terms = self.expand(base, Role::Crossed)?;
+        let terms = self.expand(base, TermRole::Crossed)?;
         // R would drop the exponent in silence, and fit a line where a parabola was meant.
         if order > 1 && matches!(base.kind, Syntax::Name(_) | Syntax::Call(..)) {
             return Err(base.refuse(format_args!(

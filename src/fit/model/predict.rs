@@ -65,12 +65,12 @@ impl TableQuery<'_> {
 }
 
 /// Where the features of new rows come from.
-enum Source<'a> {
+enum FeatureSource<'a> {
     Matrix(Option<&'a Tensor<'a>>),
     Table(Box<Expansion<'a>>),
 }
 
-impl Source<'_> {
+impl FeatureSource<'_> {
     /// The `width` features of `rows`, which are all finite.
     fn features(&self, rows: Range<usize>, width: usize) -> Result<FeatureRun> {
         let (count, mut coded, mut features) = (rows.len(), None, Vec::new());
@@ -151,7 +151,7 @@ impl Model {
                 row.iter_mut().for_each(|score| *score += offset);
             }
         };
-        if let Source::Table(expansion) = &source {
+        if let FeatureSource::Table(expansion) = &source {
             expansion.offset(&|_| true, context)?.iter().for_each(|offset| add(offset));
         }
         rows.offset.iter().for_each(|offset| add(&offset.to_vec(0..count)));
@@ -165,14 +165,18 @@ impl Model {
         self.quantiles().iter().map(|plane| plane.uncertainty.as_ref()).chain(own)
     }
 
-    fn source<'a>(&'a self, rows: &'a TableQuery<'a>, context: &Context) -> Result<Source<'a>> {
+    fn source<'a>(
+        &'a self,
+        rows: &'a TableQuery<'a>,
+        context: &Context,
+    ) -> Result<FeatureSource<'a>> {
         let Some(table) = &rows.table else {
             if self.formula.as_ref().is_some_and(|formula| !formula.is_plain()) {
                 let problem = "is required, as the model's formula makes its features from one";
                 return Err(Error::new(Reason::MissingField, "table", problem));
             }
             self.check_features(rows.query.features.as_ref())?;
-            return Ok(Source::Matrix(rows.query.features.as_ref()));
+            return Ok(FeatureSource::Matrix(rows.query.features.as_ref()));
         };
         refuse_if(
             rows.query.features.is_some(),
@@ -190,13 +194,13 @@ impl Model {
         )?;
         let expansion = Expansion::of_new_rows(encoding, table, context)?;
         let is_planar = matches!(self.kind, ModelKind::Linear | ModelKind::Quantiles(_));
-        Ok(Source::Table(if is_planar { expansion.with_codes() } else { expansion }.into()))
+        Ok(FeatureSource::Table(if is_planar { expansion.with_codes() } else { expansion }.into()))
     }
 
     /// Each row's scores with no offset and, `with_errors`, their standard errors.
     fn scores(
         &self,
-        source: &Source<'_>,
+        source: &FeatureSource<'_>,
         count: usize,
         with_errors: bool,
         context: &Context,
@@ -209,7 +213,7 @@ impl Model {
             errors.chunks_mut(run * planes)
         );
         let function = self.function()?;
-        let is_coded = matches!(source, Source::Table(own) if own.dense_width() < width);
+        let is_coded = matches!(source, FeatureSource::Table(own) if own.dense_width() < width);
         let known = self.uncertainties().flatten().filter(|_| with_errors);
         let roots =
             context.map(known, |known| Ok(known.error_root(if is_coded { 0 } else { count })))?;

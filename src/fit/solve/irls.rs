@@ -83,7 +83,7 @@ pub fn solve(
     iterations: &mut Iterations,
 ) -> Result<Iterate> {
     let at = Iterate { scale: 0.0, ..Iterate::unscaled(problem, start)? };
-    let mut solver = Solver {
+    let mut solver = IrlsSolver {
         problem,
         loss,
         rule,
@@ -125,7 +125,7 @@ pub fn solve(
     Ok(solver.at)
 }
 
-struct Solver<'a> {
+struct IrlsSolver<'a> {
     problem: &'a Problem,
     loss: &'a PointwiseLoss,
     rule: ScaleRule,
@@ -139,7 +139,7 @@ struct Solver<'a> {
     travelled: f64,
 }
 
-impl Solver<'_> {
+impl IrlsSolver<'_> {
     /// The scale of the present residuals. If it is collapsing, this moves onto the exact fit.
     fn residual_scale(&mut self) -> Result<f64> {
         let Self { problem, rule, .. } = *self;
@@ -180,7 +180,7 @@ impl Solver<'_> {
         (standardized, jets)
     }
 
-    fn irls_step(&self, standardized: &[f64], jets: &Jets) -> Result<Step> {
+    fn irls_step(&self, standardized: &[f64], jets: &Jets) -> Result<ScaledStep> {
         self.step(&self.factor(&irls_weights(standardized, jets))?, jets)
     }
 
@@ -286,7 +286,7 @@ impl Solver<'_> {
     }
 
     /// How far to go along `step`, and the objective at the last length that was tried, if any was.
-    fn line_search(&self, standardized: &[f64], step: &Step) -> (f64, Option<f64>) {
+    fn line_search(&self, standardized: &[f64], step: &ScaledStep) -> (f64, Option<f64>) {
         if step.slope >= 0.0 {
             return (0.0, None);
         }
@@ -389,17 +389,17 @@ impl Solver<'_> {
         Cholesky::damped(self.problem.design.gram(weights)?).ok_or_else(too_wild)
     }
 
-    fn step(&self, factor: &Cholesky, jets: &Jets) -> Result<Step> {
+    fn step(&self, factor: &Cholesky, jets: &Jets) -> Result<ScaledStep> {
         let gradient = self.problem.design.transposed_times(&jets.slopes)?;
         let coefficients = factor.solve(gradient.iter().map(|slope| -slope).collect());
         let slope = dot(&gradient, &coefficients);
         if !slope.is_finite() {
             return Err(too_wild());
         }
-        Ok(Step { residuals: self.problem.design.times(&coefficients)?, coefficients, slope })
+        Ok(ScaledStep { residuals: self.problem.design.times(&coefficients)?, coefficients, slope })
     }
 
-    fn advance(&mut self, step: &Step, length: f64) {
+    fn advance(&mut self, step: &ScaledStep, length: f64) {
         add_scaled(&mut self.at.coefficients, length * self.at.scale, &step.coefficients);
         self.problem.add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
         self.travelled += step.decrement() * length.sqrt() * self.at.scale;
@@ -407,14 +407,14 @@ impl Solver<'_> {
 }
 
 /// A direction, in units of the scale.
-struct Step {
+struct ScaledStep {
     coefficients: Vec<f64>,
     residuals: Buffer<f64>,
     /// The slope of the mean loss along it.
     slope: f64,
 }
 
-impl Step {
+impl ScaledStep {
     /// The Newton decrement: the size of the gradient, as the root mean square move that it asks of
     /// the rows that count.
     fn decrement(&self) -> f64 {

@@ -43,7 +43,7 @@ pub(in crate::server) fn inflate(
             Error::general(Reason::MalformedMessage, format!("the body is not valid gzip: {error}"))
         })
     };
-    let mut decoder = MultiGzDecoder::new(Limited { out, most });
+    let mut decoder = MultiGzDecoder::new(LimitedWriter { out, most });
     for piece in gzip.chunks(PIECE_BYTES) {
         context.proceed()?;
         decoder.write_all(piece).map_err(cause)?;
@@ -51,12 +51,12 @@ pub(in crate::server) fn inflate(
     decoder.try_finish().map_err(cause)
 }
 
-struct Limited<'a> {
+struct LimitedWriter<'a> {
     out: &'a mut Charged,
     most: usize,
 }
 
-impl Write for Limited<'_> {
+impl Write for LimitedWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         within_limit(self.out.bytes.len() + bytes.len(), self.most)
             .and_then(|_| self.out.push(bytes))

@@ -32,7 +32,8 @@ pub(in crate::server) fn to_protobuf(
     let mut parser = serde_json::Deserializer::from_slice(json);
     let mut reader = Reader { out, most, context, fault: None };
     let kind = &Kind::Message(message.clone());
-    let outcome = Value { reader: &mut reader, kind, place: Place::Body }.deserialize(&mut parser);
+    let outcome =
+        Value { reader: &mut reader, kind, place: JsonSlot::Body }.deserialize(&mut parser);
     outcome.and_then(|()| parser.end()).map_err(|error| {
         let invalid = || {
             Error::general(Reason::MalformedMessage, format!("the body is not valid JSON: {error}"))
@@ -124,9 +125,9 @@ impl Reader<'_> {
             });
             let (kind, number, before) = (&field.kind(), field.number(), self.out.bytes.len());
             let place = match (field.is_map(), field.is_list()) {
-                (true, _) => Place::Map(number),
-                (_, true) => Place::List(number),
-                _ => Place::Field(number),
+                (true, _) => JsonSlot::Map(number),
+                (_, true) => JsonSlot::List(number),
+                _ => JsonSlot::Field(number),
             };
             let outcome = map.next_value_seed(Value { reader: self, kind, place });
             outcome.map_err(|error| self.placed(error, |fault| fault.within(field.name())))?;
@@ -148,7 +149,7 @@ impl Reader<'_> {
     fn items<'de, A: SeqAccess<'de>>(
         &mut self,
         kind: &Kind,
-        place: Place,
+        place: JsonSlot,
         mut list: A,
     ) -> Result<(), A::Error> {
         for index in 0_usize.. {
@@ -165,7 +166,7 @@ impl Reader<'_> {
 
 /// Where a JSON value stands. All but the body and a packed number have a field's number.
 #[derive(Clone, Copy)]
-enum Place {
+enum JsonSlot {
     Body,
     Field(u32),
     List(u32),
@@ -178,13 +179,13 @@ enum Place {
 struct Value<'a, 'r> {
     reader: &'a mut Reader<'r>,
     kind: &'a Kind,
-    place: Place,
+    place: JsonSlot,
 }
 
 impl Value<'_, '_> {
     fn mismatch<E: de::Error>(self, found: impl fmt::Display) -> E {
         let wanted = match (self.place, self.kind) {
-            (Place::List(_), _) => "a list, even of one entry".to_owned(),
+            (JsonSlot::List(_), _) => "a list, even of one entry".to_owned(),
             (_, Kind::Message(message)) if message.name() == "Tensor" => {
                 r#"an object, such as {"values": [1, 2]}"#.to_owned()
             }
@@ -202,7 +203,7 @@ impl Value<'_, '_> {
             }),
         };
         self.reader.stop(match self.place {
-            Place::Body => Error::general(
+            JsonSlot::Body => Error::general(
                 Reason::MalformedMessage,
                 format!("the body is {found}; it must be {wanted}"),
             ),
@@ -220,8 +221,8 @@ impl Value<'_, '_> {
         found: impl fmt::Display,
     ) -> Result<(), E> {
         let number = match self.place {
-            Place::Field(number) | Place::Item(number) => Some(number),
-            Place::Packed => None,
+            JsonSlot::Field(number) | JsonSlot::Item(number) => Some(number),
+            JsonSlot::Packed => None,
             _ => return Err(self.mismatch(found)),
         };
         let out = self.reader.room(0)?;
@@ -271,10 +272,10 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
 
     fn visit_unit<E: de::Error>(self) -> Result<(), E> {
         match (self.place, self.kind) {
-            (Place::Field(_) | Place::List(_) | Place::Map(_), _) => Ok(()),
+            (JsonSlot::Field(_) | JsonSlot::List(_) | JsonSlot::Map(_), _) => Ok(()),
             // JavaScript and R write a missing number or label as null.
-            (Place::Packed, Kind::Double) => self.visit_f64(f64::NAN),
-            (Place::Item(_), Kind::String) => self.visit_str(""),
+            (JsonSlot::Packed, Kind::Double) => self.visit_f64(f64::NAN),
+            (JsonSlot::Item(_), Kind::String) => self.visit_str(""),
             _ => Err(self.mismatch("null")),
         }
     }
@@ -306,10 +307,10 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
         match (self.place, self.kind) {
-            (Place::Field(number) | Place::Item(number), Kind::String) => {
+            (JsonSlot::Field(number) | JsonSlot::Item(number), Kind::String) => {
                 return self.reader.text(number, text.as_bytes());
             }
-            (Place::Field(number), Kind::Bytes) => {
+            (JsonSlot::Field(number), Kind::Bytes) => {
                 let unpadded = text.trim_end_matches('=');
                 // The protocol allows either alphabet.
                 if let Ok(bytes) =
@@ -337,11 +338,11 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<(), A::Error> {
         match (self.place, self.kind) {
-            (Place::List(number), kind @ (Kind::Message(_) | Kind::String | Kind::Bytes)) => {
-                self.reader.items(kind, Place::Item(number), list)
+            (JsonSlot::List(number), kind @ (Kind::Message(_) | Kind::String | Kind::Bytes)) => {
+                self.reader.items(kind, JsonSlot::Item(number), list)
             }
-            (Place::List(number), kind) => {
-                self.reader.delimited(number, |reader| reader.items(kind, Place::Packed, list))
+            (JsonSlot::List(number), kind) => {
+                self.reader.delimited(number, |reader| reader.items(kind, JsonSlot::Packed, list))
             }
             _ => Err(self.mismatch("a list")),
         }
@@ -349,11 +350,11 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         match (self.place, self.kind) {
-            (Place::Body, Kind::Message(message)) => self.reader.fields(message, map),
-            (Place::Field(number) | Place::Item(number), Kind::Message(message)) => {
+            (JsonSlot::Body, Kind::Message(message)) => self.reader.fields(message, map),
+            (JsonSlot::Field(number) | JsonSlot::Item(number), Kind::Message(message)) => {
                 self.reader.delimited(number, |reader| reader.fields(message, map))
             }
-            (Place::Map(number), Kind::Message(entry)) => {
+            (JsonSlot::Map(number), Kind::Message(entry)) => {
                 let (key, value) = (entry.map_entry_key_field(), entry.map_entry_value_field());
                 while let Some(name) = map.next_key::<String>()? {
                     self.reader.delimited(number, |reader| {
@@ -361,7 +362,7 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
                         map.next_value_seed(Value {
                             reader,
                             kind: &value.kind(),
-                            place: Place::Item(value.number()),
+                            place: JsonSlot::Item(value.number()),
                         })
                     })?;
                 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tonic::body::Body;
 
-use super::inbound::{Inbound, Terms};
+use super::inbound::{AdmissionTerms, Inbound};
 use super::outbound::Outbound;
 use super::{Answer, Around, Inward, Request};
 use crate::engine::Budget;
@@ -17,7 +17,7 @@ use crate::server::methods::{Method, Role};
 use crate::server::peer::Peer;
 
 #[derive(Clone)]
-pub(in crate::server) struct Admission(pub Arc<Terms>);
+pub(in crate::server) struct Admission(pub Arc<AdmissionTerms>);
 
 impl Around for Admission {
     fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {

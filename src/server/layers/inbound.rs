@@ -25,14 +25,14 @@ const SMALL_MESSAGE: usize = 4 << 10;
 const IDLE_TIMEOUTS: u32 = 20;
 
 /// The terms on which messages are admitted.
-pub(in crate::server) struct Terms {
+pub(in crate::server) struct AdmissionTerms {
     pub budget: Budget,
     pub max_message_bytes: usize,
     pub stall_timeout: Duration,
     pub metrics: Arc<Metrics>,
 }
 
-impl Terms {
+impl AdmissionTerms {
     pub(super) fn most_bytes(&self, method: &Method) -> usize {
         if method.role == Role::Work { self.max_message_bytes } else { SMALL_MESSAGE }
     }
@@ -49,7 +49,7 @@ impl Terms {
 pub(super) struct Inbound {
     body: Body,
     method: &'static Method,
-    terms: Arc<Terms>,
+    terms: Arc<AdmissionTerms>,
     /// The call's own.
     budget: Budget,
     state: CallState,
@@ -70,7 +70,7 @@ impl Inbound {
     pub fn new(
         body: Body,
         method: &'static Method,
-        terms: Arc<Terms>,
+        terms: Arc<AdmissionTerms>,
         budget: Budget,
         state: CallState,
         peer: Peer,
@@ -194,7 +194,7 @@ impl Inbound {
                 .as_mut()
                 .poll(context)
         );
-        Poll::Ready(Terms::stalled(timeout))
+        Poll::Ready(AdmissionTerms::stalled(timeout))
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) use admission::Admission;
 pub(super) use auth::Auth;
 pub(super) use connect::Connect;
 pub(super) use deadline::Deadline;
-pub(super) use inbound::Terms;
+pub(super) use inbound::AdmissionTerms;
 pub(super) use observe::Observe;
 pub(super) use transcode::Transcode;
 pub(super) use web::{Origins, WebGuard};

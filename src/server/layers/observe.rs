@@ -26,7 +26,7 @@ pub struct Observe(pub(in crate::server) Arc<Metrics>);
 impl Around for Observe {
     fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
         self.0.methods[method.index].started.inc();
-        let mut call = Call {
+        let mut call = ObservedCall {
             method,
             metrics: self.0.clone(),
             span: call_span(method, request.headers()),
@@ -50,7 +50,7 @@ impl Around for Observe {
 }
 
 /// Reports when it is dropped, however the call ended.
-struct Call {
+struct ObservedCall {
     method: &'static Method,
     metrics: Arc<Metrics>,
     span: Span,
@@ -60,7 +60,7 @@ struct Call {
     code: Option<Code>,
 }
 
-impl Call {
+impl ObservedCall {
     fn read_status(&mut self, headers: &http::HeaderMap) {
         self.code = self
             .code
@@ -68,7 +68,7 @@ impl Call {
     }
 }
 
-impl Drop for Call {
+impl Drop for ObservedCall {
     fn drop(&mut self) {
         self.state.release();
         // With no status sent, the caller went away. tonic calls that INTERNAL if it happens early.
@@ -117,7 +117,7 @@ impl Drop for Call {
 
 struct Observed {
     body: Body,
-    call: Call,
+    call: ObservedCall,
     /// `None` for JSON, which is one message with no prefix.
     framing: Option<Framing>,
 }

@@ -15,7 +15,7 @@ use tonic::{Code, Status};
 
 use super::connect::{GZIP, JSON, is_plain, success};
 use super::framing::PREFIX_BYTES;
-use super::inbound::Terms;
+use super::inbound::AdmissionTerms;
 use super::outbound::Outbound;
 use super::{Answer, Around, Inward, Request, Response, refusal};
 use crate::engine::{Budget, Engine};
@@ -33,7 +33,7 @@ const NANOSECONDS_A_BYTE: f64 = 10.0;
 
 #[derive(Clone)]
 pub(in crate::server) struct Transcode {
-    pub terms: Arc<Terms>,
+    pub terms: Arc<AdmissionTerms>,
     pub engine: Engine,
 }
 
@@ -166,7 +166,7 @@ impl JsonCall {
         let (mut stall, mut milestone) = (Instant::now() + terms.stall_timeout, PROGRESS);
         while let Some(frame) = timeout_at(stall, body.frame())
             .await
-            .map_err(|_| Terms::stalled(terms.stall_timeout))?
+            .map_err(|_| AdmissionTerms::stalled(terms.stall_timeout))?
         {
             let frame = frame.map_err(|_| {
                 self.state.abandon();

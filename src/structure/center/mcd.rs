@@ -41,7 +41,7 @@ const VANISHING: f64 = 1e-24;
 /// With so many degrees of freedom, F is chi-squared.
 const KNOWN: f64 = 1e30;
 
-pub struct Fit {
+pub struct McdFit {
     pub center: Vec<f64>,
     pub covariance: Mat<f64>,
     pub distances: Vec<f64>,
@@ -293,7 +293,7 @@ fn search(cloud: Cloud<'_>, seed: u64) -> Result<Ellipsoid> {
 }
 
 /// The rows of `values` have `width` entries, with medians of 0 and spreads of about 1.
-pub fn fit(values: &[f64], width: usize, seed: u64, context: &Context) -> Result<Fit> {
+pub fn fit(values: &[f64], width: usize, seed: u64, context: &Context) -> Result<McdFit> {
     let cloud = Cloud { values, width, is_whole: true, context };
     let mut ellipsoid = search(cloud, seed)?;
     let (log_determinant, rows, columns) =
@@ -332,7 +332,7 @@ pub fn fit(values: &[f64], width: usize, seed: u64, context: &Context) -> Result
     }
     // The covariance is the one whose ellipse that edge is.
     let factor = edge(&squares, factor, count) / bound(1.0 - ADMITTED, count as f64);
-    Ok(Fit {
+    Ok(McdFit {
         distances: squares.iter().map(|square| (square / factor).sqrt()).collect(),
         threshold: bound(2.0 * FALSE_ALARMS.tail(rows), count as f64).sqrt(),
         covariance: Mat::from_fn(width, width, |i, j| {

@@ -6,7 +6,7 @@ use std::ops::Range;
 const TASK_CELLS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
-pub struct Cell {
+pub struct KnownCell {
     /// Its row and its column.
     pub place: [u32; 2],
     pub value: f64,
@@ -24,7 +24,7 @@ pub struct Lines {
 pub struct Cells(pub [Lines; 2]);
 
 impl Cells {
-    pub fn new<'a>(sides: [usize; 2], cells: impl Iterator<Item = &'a Cell> + Clone) -> Self {
+    pub fn new<'a>(sides: [usize; 2], cells: impl Iterator<Item = &'a KnownCell> + Clone) -> Self {
         Self([0, 1].map(|axis| {
             let mut starts = vec![0; sides[axis] + 1];
             cells.clone().for_each(|cell| starts[cell.place[axis] as usize + 1] += 1);

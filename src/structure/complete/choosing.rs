@@ -6,11 +6,11 @@
 
 use rand::seq::SliceRandom;
 
-use super::cells::Cell;
-use super::model::Model;
-use super::path::{Choice, Split};
+use super::cells::KnownCell;
+use super::model::Factorization;
+use super::path::{PenaltyChoice, Split};
 use super::scaling::Scaling;
-use super::solver::Solver;
+use super::solver::CompletionSolver;
 use crate::error::{Reason, Result};
 
 /// One cell in so many is held out.
@@ -36,9 +36,9 @@ enum Description {
 }
 
 /// A description at its best penalty.
-struct Candidate {
+struct TunedDescription {
     is_by_column: bool,
-    choice: Choice,
+    choice: PenaltyChoice,
     /// The most components that its levels and effects leave room for.
     room: usize,
     /// Minus the log likelihood of the held-out cells.
@@ -47,8 +47,8 @@ struct Candidate {
 
 /// The cells in the caller's units, and the two ways to scale them.
 struct Contest<'a> {
-    training: &'a [Cell],
-    held_out: &'a [Cell],
+    training: &'a [KnownCell],
+    held_out: &'a [KnownCell],
     common: Scaling,
     by_column: Scaling,
     settings: &'a Settings,
@@ -65,16 +65,20 @@ impl Contest<'_> {
         })
     }
 
-    fn fit(&self, solver: &mut Solver<'_>, description: Description) -> Result<Candidate> {
+    fn fit(
+        &self,
+        solver: &mut CompletionSolver<'_>,
+        description: Description,
+    ) -> Result<TunedDescription> {
         let is_by_column = description == Description::OwnUnits;
         let split = self.split(is_by_column)?;
         let room = self.settings.max_rank - usize::from(is_by_column);
         let choice = split.nuclear_path(solver, room, description == Description::Effects)?;
         let surprise = split.surprise(&choice);
-        Ok(Candidate { is_by_column, choice, room: solver.max_rank, surprise })
+        Ok(TunedDescription { is_by_column, choice, room: solver.max_rank, surprise })
     }
 
-    fn winner(&self, solver: &mut Solver<'_>) -> Result<Candidate> {
+    fn winner(&self, solver: &mut CompletionSolver<'_>) -> Result<TunedDescription> {
         let mut best = self.fit(solver, Description::Effects);
         // Where components ran out, those that the effects displaced may be worth more.
         let is_cramped = best.as_ref().is_ok_and(|first| {
@@ -91,10 +95,10 @@ impl Contest<'_> {
 
 /// The less surprised one, or the `first` at a tie. One that does not suit the data may overflow.
 fn better(
-    first: Result<Candidate>,
-    second: impl FnOnce() -> Result<Candidate>,
-) -> Result<Candidate> {
-    let must_stop = |outcome: &Result<Candidate>| {
+    first: Result<TunedDescription>,
+    second: impl FnOnce() -> Result<TunedDescription>,
+) -> Result<TunedDescription> {
+    let must_stop = |outcome: &Result<TunedDescription>| {
         let reason = outcome.as_ref().err().map(|error| error.reason());
         !matches!(reason, None | Some(Reason::Overflow))
     };
@@ -112,10 +116,10 @@ fn better(
 
 /// The fit to all `cells`, and the value of its objective.
 pub fn choose(
-    solver: &mut Solver<'_>,
-    cells: &[Cell],
+    solver: &mut CompletionSolver<'_>,
+    cells: &[KnownCell],
     settings: &Settings,
-) -> Result<(Model, f64)> {
+) -> Result<(Factorization, f64)> {
     let mut shuffled = cells.to_vec();
     let (held_out, training) = shuffled.partial_shuffle(&mut solver.rng, cells.len() / HELD_OUT);
     let contest = Contest {
@@ -125,7 +129,7 @@ pub fn choose(
         held_out,
         settings,
     };
-    let Candidate { is_by_column, mut choice, room, .. } = contest.winner(solver)?;
+    let TunedDescription { is_by_column, mut choice, room, .. } = contest.winner(solver)?;
     solver.max_rank = room;
     if settings.smoothed_rank {
         choice = contest.split(is_by_column)?.width_path(solver, choice)?;
@@ -136,5 +140,5 @@ pub fn choose(
         if is_by_column { Scaling::by_column(solver.sides, cells) } else { contest.common };
     drop(shuffled);
     let value = choice.finish(solver, &scaling.apply(cells)?)?;
-    Ok((Model { scaling, factors: choice.factors, objective: choice.objective }, value))
+    Ok((Factorization { scaling, factors: choice.factors, objective: choice.objective }, value))
 }

@@ -4,7 +4,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use itertools::{Itertools, izip};
 
-use super::cells::Cell;
+use super::cells::KnownCell;
 use crate::error::Result;
 use crate::structure::overflow;
 
@@ -101,7 +101,7 @@ impl Factors {
         self.offset + effects + terms.map(|(left, value, right)| left * value * right).sum::<f64>()
     }
 
-    pub fn residual(&self, cell: &Cell) -> f64 {
+    pub fn residual(&self, cell: &KnownCell) -> f64 {
         cell.value - self.at(cell.place)
     }
 

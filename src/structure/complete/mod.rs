@@ -18,12 +18,12 @@ use super::{FALSE_ALARMS, finite_values, refuse_any, require_finite, require_pos
 use crate::error::{Error, Reason, Result};
 use crate::numeric::distributions::normal_beyond;
 use crate::numeric::{Context, Cost, Tensor};
-use cells::{Cell, Cells};
+use cells::{Cells, KnownCell};
 use choosing::Settings;
 use factors::Factors;
-use model::Model;
+use model::Factorization;
 use scaling::Scaling;
-use solver::{Objective, SEARCH_WIDTH, Solver};
+use solver::{CompletionObjective, CompletionSolver, SEARCH_WIDTH};
 
 const MAX_SIDE: usize = 10_000_000;
 const DEFAULT_MAX_RANK: usize = 50;
@@ -205,11 +205,12 @@ impl Completion {
             _ => None,
         };
         let values = finite_values("values", &self.values)?;
-        let cells = izip!(places, values).map(|(place, value)| Cell { place, value }).collect_vec();
+        let cells =
+            izip!(places, values).map(|(place, value)| KnownCell { place, value }).collect_vec();
         let (step, max_rank) =
             (self.step.unwrap_or(0.0), self.max_rank.unwrap_or(DEFAULT_MAX_RANK));
 
-        let mut solver = Solver::new(
+        let mut solver = CompletionSolver::new(
             sides,
             self.most_components(),
             Xoshiro256PlusPlus::seed_from_u64(self.seed),
@@ -220,7 +221,7 @@ impl Completion {
                 let (scaling, mut factors) = (Scaling::common(&cells), Factors::zero(sides));
                 let (scaled, unit) = (scaling.apply(&cells)?, scaling.unit_of_settings());
                 drop(cells);
-                let objective = Objective {
+                let objective = CompletionObjective {
                     penalty: penalty / unit,
                     delta: delta / unit,
                     width: None,
@@ -228,7 +229,7 @@ impl Completion {
                 };
                 let value =
                     solver.minimise(&Cells::new(sides, scaled.iter()), objective, &mut factors)?;
-                (Model { scaling, factors, objective }, value, scaled)
+                (Factorization { scaling, factors, objective }, value, scaled)
             }
             None => {
                 let settings = Settings { step, smoothed_rank: self.smoothed_rank, max_rank };

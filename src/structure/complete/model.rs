@@ -2,28 +2,28 @@
 
 use itertools::{Itertools, izip};
 
-use super::cells::{Cell, Cells};
+use super::cells::{Cells, KnownCell};
 use super::factors::Factors;
 use super::scaling::Scaling;
-use super::solver::Objective;
+use super::solver::CompletionObjective;
 use crate::fit::Norm;
 use crate::numeric::linear_algebra::dot;
 use crate::structure::mad;
 
 /// A cell is its column's level, plus its column's unit times the `factors`' value there.
-pub struct Model {
+pub struct Factorization {
     pub scaling: Scaling,
     pub factors: Factors,
-    pub objective: Objective,
+    pub objective: CompletionObjective,
 }
 
-impl Model {
+impl Factorization {
     pub fn predict(&self, place: [u32; 2]) -> f64 {
         self.scaling.restore(place[1], self.factors.at(place))
     }
 
     /// The places of the scaled `cells` that lie beyond so many scales. Values were rounded to `step`.
-    pub fn outliers(&self, cells: &[Cell], threshold: f64, step: f64) -> Vec<usize> {
+    pub fn outliers(&self, cells: &[KnownCell], threshold: f64, step: f64) -> Vec<usize> {
         let mut deltas = vec![self.objective.delta; self.factors.sides[1]];
         if self.scaling.is_by_column() {
             // The others may explain one column far less well than the usual one, or it may be coarser.
@@ -36,7 +36,8 @@ impl Model {
                 *delta = delta.max(Norm::HUBER_DELTA * mad(residuals)).max(rounding);
             }
         }
-        let reach = |cell: &Cell| threshold * deltas[cell.place[1] as usize] / Norm::HUBER_DELTA;
+        let reach =
+            |cell: &KnownCell| threshold * deltas[cell.place[1] as usize] / Norm::HUBER_DELTA;
         cells.iter().positions(|cell| self.factors.residual(cell).abs() > reach(cell)).collect()
     }
 

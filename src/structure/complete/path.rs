@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::cells::{Cell, Cells};
+use super::cells::{Cells, KnownCell};
 use super::effects::{self, Effects};
 use super::factors::Factors;
 use super::scaling::Scaling;
-use super::solver::{Objective, Solver};
+use super::solver::{CompletionObjective, CompletionSolver};
 use crate::error::Result;
 use crate::fit::Norm;
 use crate::structure::{mad, median_of};
@@ -38,14 +38,18 @@ const DEGREES: f64 = 4.0;
 const SCALE_STEPS: usize = 50;
 
 #[derive(Clone)]
-pub struct Choice {
+pub struct PenaltyChoice {
     pub factors: Factors,
-    pub objective: Objective,
+    pub objective: CompletionObjective,
 }
 
-impl Choice {
+impl PenaltyChoice {
     /// Fits all the `cells`, and returns the objective's value.
-    pub fn finish(&mut self, solver: &mut Solver<'_>, cells: &[Cell]) -> Result<f64> {
+    pub fn finish(
+        &mut self,
+        solver: &mut CompletionSolver<'_>,
+        cells: &[KnownCell],
+    ) -> Result<f64> {
         let cells = match self.objective.width {
             Some(_) => self.without_wild(solver.sides, cells),
             None => Cells::new(solver.sides, cells.iter()),
@@ -53,7 +57,7 @@ impl Choice {
         Ok(solver.improve(&cells, self.objective, &mut self.factors, FINAL_TOLERANCE)?.value)
     }
 
-    fn without_wild(&self, sides: [usize; 2], cells: &[Cell]) -> Cells {
+    fn without_wild(&self, sides: [usize; 2], cells: &[KnownCell]) -> Cells {
         let reach = WILD * self.objective.delta / Norm::HUBER_DELTA;
         Cells::new(sides, cells.iter().filter(|cell| self.factors.residual(cell).abs() <= reach))
     }
@@ -61,8 +65,8 @@ impl Choice {
 
 /// The cells under one `scaling`.
 pub struct Split<'a> {
-    pub training: Vec<Cell>,
-    pub held_out: Vec<Cell>,
+    pub training: Vec<KnownCell>,
+    pub held_out: Vec<KnownCell>,
     pub scaling: &'a Scaling,
     /// What the values were rounded to, in the caller's units, or 0.
     pub step: f64,
@@ -70,12 +74,12 @@ pub struct Split<'a> {
 
 impl Split<'_> {
     /// The most that rounding can have moved a `cell`.
-    fn rounding(&self, cell: &Cell) -> f64 {
+    fn rounding(&self, cell: &KnownCell) -> f64 {
         self.step / self.scaling.unit(cell.place[1]) / 2.0
     }
 
     /// The mean capped error of the held-out cells, beyond the `slack` of each.
-    fn error(&self, choice: &Choice, delta: f64, slack: impl Fn(&Cell) -> f64) -> f64 {
+    fn error(&self, choice: &PenaltyChoice, delta: f64, slack: impl Fn(&KnownCell) -> f64) -> f64 {
         let error =
             |cell| (choice.factors.residual(cell).abs() - slack(cell)).clamp(0.0, CAP * delta);
         self.held_out.iter().map(error).sum::<f64>() / self.held_out.len() as f64
@@ -83,10 +87,10 @@ impl Split<'_> {
 
     /// Minus the log likelihood of the held-out cells in the caller's units, up to a constant. It compares
     /// scalings, as it asks both how small the errors are and whether they follow the columns' units.
-    pub fn surprise(&self, choice: &Choice) -> f64 {
+    pub fn surprise(&self, choice: &PenaltyChoice) -> f64 {
         let errors = self.held_out.iter().map(|cell| choice.factors.residual(cell)).collect_vec();
         let scale = student_scale(&errors, choice.objective.delta);
-        let of_cell = |(cell, error): (&Cell, f64)| {
+        let of_cell = |(cell, error): (&KnownCell, f64)| {
             let size = (error / scale).hypot(DEGREES.sqrt()).min(f64::MAX);
             (DEGREES + 1.0) * size.ln() + scale.ln() + self.scaling.unit(cell.place[1]).ln()
         };
@@ -96,10 +100,10 @@ impl Split<'_> {
     /// The best fit under the nuclear norm, whose components and kinds of effect number at most `room`.
     pub fn nuclear_path(
         &self,
-        solver: &mut Solver<'_>,
+        solver: &mut CompletionSolver<'_>,
         room: usize,
         with_effects: bool,
-    ) -> Result<Choice> {
+    ) -> Result<PenaltyChoice> {
         let (Self { training, held_out, .. }, sides) = (self, solver.sides);
         let cells = Cells::new(sides, training.iter());
         // By the cells off the median, as most may tie there.
@@ -118,16 +122,18 @@ impl Split<'_> {
         solver.max_rank = sides.into_iter().fold(room - factors.kinds_of_effect(), usize::min);
         let delta = delta_for(noise);
         let penalty = solver.largest_penalty(&cells, &factors, delta)?.max(f64::MIN_POSITIVE);
-        let mut current =
-            Choice { factors, objective: Objective { penalty, delta, width: None, variances } };
+        let mut current = PenaltyChoice {
+            factors,
+            objective: CompletionObjective { penalty, delta, width: None, variances },
+        };
         let (mut best, mut failures) = (current.clone(), 0);
         for _ in 0..MOST_STEPS {
-            let Objective { penalty, delta, .. } = current.objective;
+            let CompletionObjective { penalty, delta, .. } = current.objective;
             let scale = mad(held_out.iter().map(|cell| current.factors.residual(cell)));
             // It falls no faster than the penalty can follow.
             let next =
                 (Norm::HUBER_DELTA * scale).max(delta * DESCENT.powi(2)).max(least).min(delta);
-            current.objective = Objective {
+            current.objective = CompletionObjective {
                 penalty: penalty * DESCENT * (next / delta).sqrt(),
                 delta: next,
                 ..current.objective
@@ -148,12 +154,16 @@ impl Split<'_> {
     }
 
     /// From the `nuclear` fit, which is returned if no width does clearly better.
-    pub fn width_path(&self, solver: &mut Solver<'_>, nuclear: Choice) -> Result<Choice> {
+    pub fn width_path(
+        &self,
+        solver: &mut CompletionSolver<'_>,
+        nuclear: PenaltyChoice,
+    ) -> Result<PenaltyChoice> {
         let (cells, delta) =
             (nuclear.without_wild(solver.sides, &self.training), nuclear.objective.delta);
-        let error = |choice: &Choice| self.error(choice, delta, |cell| self.rounding(cell));
+        let error = |choice: &PenaltyChoice| self.error(choice, delta, |cell| self.rounding(cell));
         // Large components are no longer shrunk, so effects need no place of their own, and may prove idle.
-        let mut current = Choice { factors: nuclear.factors.without_effects()?, ..nuclear };
+        let mut current = PenaltyChoice { factors: nuclear.factors.without_effects()?, ..nuclear };
         let mut best = nuclear;
         let mut width = current.factors.values.first().copied().unwrap_or(0.0);
         for _ in 0..MOST_STEPS {

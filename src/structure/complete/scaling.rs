@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::cells::{Cell, Cells};
+use super::cells::{Cells, KnownCell};
 use crate::error::Result;
 use crate::numeric::linear_algebra::binade;
 use crate::structure::{mad, median_of, require_finite};
@@ -20,7 +20,7 @@ fn deviations(values: impl Iterator<Item = f64>, level: f64) -> impl Iterator<It
 }
 
 impl Scaling {
-    pub fn common(cells: &[Cell]) -> Self {
+    pub fn common(cells: &[KnownCell]) -> Self {
         let values = || cells.iter().map(|cell| cell.value);
         let level = median_of(values());
         let unit = binade(median_of(deviations(values(), level)).max(f64::MIN_POSITIVE.sqrt()));
@@ -28,7 +28,7 @@ impl Scaling {
     }
 
     /// A column with no cell gets the median level, and one with no spread the median unit.
-    pub fn by_column(sides: [usize; 2], cells: &[Cell]) -> Self {
+    pub fn by_column(sides: [usize; 2], cells: &[KnownCell]) -> Self {
         let Cells([_, columns]) = Cells::new(sides, cells.iter());
         let values = |column: usize| columns.of(column).1.iter().copied();
         let levels = (0..sides[1])
@@ -68,8 +68,8 @@ impl Scaling {
         if self.is_by_column() { 1.0 } else { self.unit(0) }
     }
 
-    pub fn apply(&self, cells: &[Cell]) -> Result<Vec<Cell>> {
-        let scale = |&Cell { place, value }: &Cell| Cell {
+    pub fn apply(&self, cells: &[KnownCell]) -> Result<Vec<KnownCell>> {
+        let scale = |&KnownCell { place, value }: &KnownCell| KnownCell {
             place,
             value: (value - self.level(place[1])) / self.unit(place[1]),
         };

@@ -35,7 +35,7 @@ const LEAST_RIDGE: f64 = 1e-10;
 const ORDINARY: f64 = 1e2;
 
 #[derive(Clone, Copy)]
-pub struct Objective {
+pub struct CompletionObjective {
     pub penalty: f64,
     pub delta: f64,
     /// Of the smoothed rank function, which also frees the offset. `None` is the nuclear norm.
@@ -44,7 +44,7 @@ pub struct Objective {
     pub variances: [f64; 2],
 }
 
-impl Objective {
+impl CompletionObjective {
     /// The penalty of a singular `value`, and its slope over that value.
     fn term(&self, value: f64) -> (f64, f64) {
         let Some(width) = self.width else { return (self.penalty * value, self.penalty / value) };
@@ -70,7 +70,7 @@ impl Objective {
     }
 }
 
-pub struct Solver<'a> {
+pub struct CompletionSolver<'a> {
     pub sides: [usize; 2],
     pub max_rank: usize,
     pub rng: Xoshiro256PlusPlus,
@@ -94,7 +94,7 @@ struct Residuals {
     wild: f64,
 }
 
-impl<'a> Solver<'a> {
+impl<'a> CompletionSolver<'a> {
     pub fn new(
         sides: [usize; 2],
         max_rank: usize,
@@ -108,7 +108,7 @@ impl<'a> Solver<'a> {
     pub fn minimise(
         &mut self,
         cells: &Cells,
-        objective: Objective,
+        objective: CompletionObjective,
         factors: &mut Factors,
     ) -> Result<f64> {
         let Progress { value, has_settled } = self.improve(cells, objective, factors, SETTLED)?;
@@ -123,7 +123,7 @@ impl<'a> Solver<'a> {
     pub fn improve(
         &mut self,
         cells: &Cells,
-        objective: Objective,
+        objective: CompletionObjective,
         factors: &mut Factors,
         tolerance: f64,
     ) -> Result<Progress> {
@@ -157,7 +157,12 @@ impl<'a> Solver<'a> {
     }
 
     /// Returns the objective as it was before.
-    fn sweep(&self, cells: &Cells, objective: Objective, factors: &mut Factors) -> Result<f64> {
+    fn sweep(
+        &self,
+        cells: &Cells,
+        objective: CompletionObjective,
+        factors: &mut Factors,
+    ) -> Result<f64> {
         let mut before = objective.penalties(factors);
         for (axis, lines) in cells.0.iter().enumerate() {
             let ridges = factors

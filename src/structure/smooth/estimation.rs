@@ -9,7 +9,7 @@ use super::reweighting::approach;
 use super::running_median::from_running_median;
 use super::shifts::{LASTING, advance_shifts, free_shifts};
 use super::tails::usual_threshold;
-use super::trend::{Ratios, Series};
+use super::trend::{Ratios, TrendData};
 use crate::error::Result;
 use crate::numeric::distributions::t_beyond;
 use crate::structure::{mad, median_of};
@@ -30,7 +30,7 @@ const MOST_ROUNDS: usize = 8;
 /// It bounds the time, which would otherwise grow with the number of shifts.
 const MOST_SHIFT_ROUNDS: usize = 24;
 
-pub struct Estimate {
+pub struct NoiseEstimate {
     pub ratios: Ratios,
     pub scale: f64,
     /// 0 in gaps and for the points that are set aside.
@@ -44,11 +44,11 @@ pub struct Estimate {
 /// It marks the shifts in `series`, and drops the edges that are not clear. The last `horizon` points are
 /// forecasts. The scale is held above `floor`.
 pub fn estimate(
-    series: &mut Series<'_>,
+    series: &mut TrendData<'_>,
     delta: f64,
     floor: f64,
     horizon: usize,
-) -> Result<Estimate> {
+) -> Result<NoiseEstimate> {
     let (mut seasonal, mut weights, scale) = start(series, delta, floor)?;
     if !series.edges.is_empty() {
         let heights = series.smooth(PILOT, scale, &weights)?.rest.standardized_coefficients(scale);
@@ -91,13 +91,13 @@ pub fn estimate(
         let is_first = rounds == 1 && series.width > series.starts();
         if rounds > MOST_ROUNDS || !(set_aside(series, &diagnosis.scores, &mut weights) || is_first)
         {
-            return Ok(Estimate { ratios, scale, weights, degrees, widening });
+            return Ok(NoiseEstimate { ratios, scale, weights, degrees, widening });
         }
     }
 }
 
 /// The first seasons, the first points to keep, and the first scale.
-fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f64>, f64)> {
+fn start(series: &TrendData<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f64>, f64)> {
     let mut weights = series.values.iter().map(|value| f64::from(!value.is_nan())).collect_vec();
     let observed = weights.iter().positions(|&weight| weight > 0.0).collect_vec();
     let mut seasonal = vec![0.0; weights.len()];
@@ -126,13 +126,13 @@ fn start(series: &Series<'_>, delta: f64, floor: f64) -> Result<(Vec<f64>, Vec<f
     Ok((seasonal, weights, scale))
 }
 
-fn leaves_enough(series: &Series<'_>, observed: usize, set_aside: usize) -> bool {
+fn leaves_enough(series: &TrendData<'_>, observed: usize, set_aside: usize) -> bool {
     2 * set_aside < observed && observed - set_aside > series.width + 1
 }
 
 /// The `observed` values without their seasons and their typical slope, and the noise that their changes show.
 fn detrended(
-    series: &Series<'_>,
+    series: &TrendData<'_>,
     observed: &[usize],
     seasonal: &[f64],
     floor: f64,
@@ -167,7 +167,7 @@ fn brief_excursions(values: &[f64], scale: f64) -> Vec<bool> {
 }
 
 /// Takes back the points whose `scores` are plausible, and sets aside those that are not. Returns whether any moved.
-fn set_aside(series: &Series<'_>, scores: &[f64], weights: &mut Vec<f64>) -> bool {
+fn set_aside(series: &TrendData<'_>, scores: &[f64], weights: &mut Vec<f64>) -> bool {
     let observed = series.values.iter().filter(|value| !value.is_nan()).count();
     let far = t_beyond(FAR_TAIL, observed as f64 / 2.0).min(usual_threshold(observed as f64));
     let mut next = izip!(&series.values, scores)

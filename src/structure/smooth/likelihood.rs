@@ -4,7 +4,7 @@
 
 use itertools::{Itertools, iproduct, izip};
 
-use super::trend::{FREE, Ratios, Series};
+use super::trend::{FREE, Ratios, TrendData};
 use crate::error::Result;
 use crate::numeric::{Elementary, Real, WIDEST, dispatch_interleaved};
 
@@ -18,7 +18,7 @@ const NEGLIGIBLE: f64 = 1e-3;
 
 /// The kept points of a series, without its seasons.
 pub struct Likelihood<'a> {
-    series: &'a Series<'a>,
+    series: &'a TrendData<'a>,
     /// Each has the time since the one before, the variance of a shift there, and its value.
     points: Vec<[f64; 3]>,
     /// The points, less the coefficients and the shifts that they must determine.
@@ -38,7 +38,7 @@ pub struct Candidate {
 
 impl<'a> Likelihood<'a> {
     /// The scale is held above `floor`.
-    pub fn new(series: &'a Series<'a>, seasonal: &[f64], weights: &[f64], floor: f64) -> Self {
+    pub fn new(series: &'a TrendData<'a>, seasonal: &[f64], weights: &[f64], floor: f64) -> Self {
         let (mut points, mut time) = (Vec::with_capacity(weights.len()), 0.0);
         for (value, seasonal, step, &is_shift, &weight) in
             izip!(&series.values, seasonal, &series.steps, &series.is_shift, weights)

@@ -58,12 +58,12 @@ pub struct Smoothed {
     pub reach: Vec<f64>,
     pub objective: f64,
     /// `None` for a system.
-    pub parts: Option<Parts>,
+    pub parts: Option<Decomposition>,
 }
 
 /// What only a model of trend and seasons has.
 #[derive(Default)]
-pub struct Parts {
+pub struct Decomposition {
     pub trend: Vec<f64>,
     pub seasonal: Vec<f64>,
     pub scale: f64,

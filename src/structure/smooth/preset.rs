@@ -2,11 +2,11 @@
 
 use itertools::{Itertools, izip};
 
-use super::estimation::{Estimate, estimate};
+use super::estimation::{NoiseEstimate, estimate};
 use super::reweighting::minimise;
-use super::shape::{Shape, working_bytes};
-use super::trend::{Ratios, Series};
-use super::{Parts, Smoothed, Smoothing, seasons, tails};
+use super::shape::{SeasonShape, working_bytes};
+use super::trend::{Ratios, TrendData};
+use super::{Decomposition, Smoothed, Smoothing, seasons, tails};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::distributions::{normal_beyond, t_beyond};
 use crate::numeric::linear_algebra::binade;
@@ -115,7 +115,7 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
     require_values(1 + usize::from(has_slope) + spare)?;
     let (elapsed, first_time, step) = times(request, count)?;
     values.resize(elapsed.len(), f64::NAN);
-    let mut shape = Shape::new(&request.seasons, &elapsed, step, elapsed[count - 1])?;
+    let mut shape = SeasonShape::new(&request.seasons, &elapsed, step, elapsed[count - 1])?;
 
     let changes = observed
         .iter()
@@ -131,19 +131,19 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
     let steps = [0.0]
         .into_iter()
         .chain(elapsed.iter().tuple_windows().map(|(last, next)| (next - last) / step));
-    let mut series = Series::new(values, steps.collect(), has_slope, context);
+    let mut series = TrendData::new(values, steps.collect(), has_slope, context);
     shape.lay_out(&mut series)?;
     require_values(series.width + spare)?;
 
     let least_scale =
         request.min_scale.unwrap_or_else(|| if spare > 0 { resolution(&changes) } else { 0.0 });
     let is_exact = changes.is_empty() && least_scale == 0.0 && spare > 0;
-    let Estimate { ratios, scale, mut weights, degrees, widening } =
+    let NoiseEstimate { ratios, scale, mut weights, degrees, widening } =
         match request.scale.map(|scale| scale.max(least_scale)) {
             Some(scale) => {
                 let ratio =
                     |noise: Option<f64>, time: f64| (noise.unwrap_or(0.0) * time / scale).powi(2);
-                Estimate {
+                NoiseEstimate {
                     ratios: Ratios {
                         level: ratio(request.level_noise, step.sqrt()),
                         slope: ratio(request.slope_noise, step.powf(1.5)),
@@ -203,7 +203,7 @@ pub fn smooth(request: &Smoothing, mut values: Vec<f64>, context: &Context) -> R
         forecast,
         reach: reach.collect(),
         objective,
-        parts: Some(Parts {
+        parts: Some(Decomposition {
             trend,
             seasonal,
             scale,

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use itertools::{Itertools, izip};
 
 use super::edges::Edge;
-use super::trend::Series;
+use super::trend::TrendData;
 use crate::error::{Error, Number, Reason, Result};
 use crate::loss::parameter;
 use crate::numeric::linear_algebra::{add_scaled, dot};
@@ -117,7 +117,7 @@ pub fn waves(seasons: &[Season], step: f64, span: f64) -> Result<Vec<Wave>> {
 /// Gives `series` a row for each of the times `elapsed`. It has a constant, then for a slope the time in
 /// `step`s, then those `waves` and `edges` that the points with a value can tell apart.
 pub fn fill_columns(
-    series: &mut Series<'_>,
+    series: &mut TrendData<'_>,
     waves: &[Wave],
     edges: &[Edge],
     elapsed: &[f64],

@@ -3,10 +3,10 @@
 use itertools::{Itertools, izip};
 
 use super::edges::{self, Edge};
-use super::estimation::Estimate;
+use super::estimation::NoiseEstimate;
 use super::overtones;
 use super::seasons::{self, Season, Wave};
-use super::trend::Series;
+use super::trend::TrendData;
 use crate::error::Result;
 use crate::numeric::Claim;
 
@@ -20,7 +20,7 @@ pub fn working_bytes(points: f64, width: f64) -> f64 {
     points * (260.0 + 24.0 * width) + 48.0 * width * width
 }
 
-pub struct Shape<'a> {
+pub struct SeasonShape<'a> {
     /// The seasons that may be added to, shortest first.
     open: Vec<Season>,
     /// The time of each point and each forecast since the first.
@@ -34,7 +34,7 @@ pub struct Shape<'a> {
     memory: Option<Claim>,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> SeasonShape<'a> {
     /// For a series of this `span` and median `step`.
     pub fn new(seasons: &[Season], elapsed: &'a [f64], step: f64, span: f64) -> Result<Self> {
         let waves = seasons::waves(seasons, step, span)?;
@@ -45,7 +45,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Gives `series` its columns.
-    pub fn lay_out(&mut self, series: &mut Series<'_>) -> Result<()> {
+    pub fn lay_out(&mut self, series: &mut TrendData<'_>) -> Result<()> {
         (series.columns, self.memory) = (Vec::new(), None);
         let width = series.starts() + 2 * self.waves.len() + self.edges.len();
         let [planned, needed] = [width - self.added(), width]
@@ -57,9 +57,9 @@ impl<'a> Shape<'a> {
     /// Runs `estimate`, and again after adding the edges and the waves that its fit was found to lack.
     pub fn refine(
         &mut self,
-        series: &mut Series<'_>,
-        estimate: impl Fn(&mut Series<'_>) -> Result<Estimate>,
-    ) -> Result<Estimate> {
+        series: &mut TrendData<'_>,
+        estimate: impl Fn(&mut TrendData<'_>) -> Result<NoiseEstimate>,
+    ) -> Result<NoiseEstimate> {
         // Half of the values are left to estimate the noises.
         let observed = series.values.iter().filter(|value| !value.is_nan()).count();
         let room = (observed / 2).saturating_sub(series.width).min(MOST_ADDED);

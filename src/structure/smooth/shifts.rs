@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::likelihood::{Candidate, Likelihood};
 use super::tails::usual_threshold;
-use super::trend::{Ratios, Series, Smooth};
+use super::trend::{Ratios, Smooth, TrendData};
 use crate::error::Result;
 
 /// A shift needs so many kept points on each side. Fewer are outliers.
@@ -18,7 +18,7 @@ const NEAR: f64 = 4.0;
 
 /// Frees the level where its `jumps` are too large for its noise. Returns whether there was such a place.
 pub fn free_shifts(
-    series: &mut Series<'_>,
+    series: &mut TrendData<'_>,
     seasonal: &[f64],
     weights: &[f64],
     jumps: &[f64],
@@ -32,7 +32,7 @@ pub fn free_shifts(
     let peaks = runs.into_iter().filter(|run| run.0).filter_map(|(_, run)| {
         run.max_by(|&a, &b| jumps[kept[a]].abs().total_cmp(&jumps[kept[b]].abs()))
     });
-    let lasts = |series: &Series<'_>, place: usize| {
+    let lasts = |series: &TrendData<'_>, place: usize| {
         (LASTING..=kept.len().saturating_sub(LASTING)).contains(&place)
             && kept[place + 1 - LASTING..place + LASTING]
                 .iter()
@@ -72,7 +72,7 @@ pub fn free_shifts(
 /// Moves each shift back over the points just before it that were set aside, but lie on its new level.
 /// Returns whether there was one.
 pub fn advance_shifts(
-    series: &mut Series<'_>,
+    series: &mut TrendData<'_>,
     smooth: &Smooth,
     ratios: Ratios,
     scale: f64,

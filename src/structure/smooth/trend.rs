@@ -20,7 +20,7 @@ pub const FREE: f64 = 1e60;
 const RUN: usize = 1 << 12;
 
 /// Each vector has an entry, or a row, for each point and each forecast.
-pub struct Series<'a> {
+pub struct TrendData<'a> {
     /// NaN in a gap.
     pub values: Vec<f64>,
     /// The time since the point before, and 0 for the first.
@@ -129,7 +129,7 @@ pub struct Diagnosis {
     pub jumps: Vec<f64>,
 }
 
-impl<'a> Series<'a> {
+impl<'a> TrendData<'a> {
     /// It has no columns yet, and no shifts.
     pub fn new(values: Vec<f64>, steps: Vec<f64>, has_slope: bool, context: &'a Context) -> Self {
         let is_shift = vec![false; values.len()];

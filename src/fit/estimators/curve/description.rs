@@ -6,10 +6,10 @@
 use faer::Mat;
 use itertools::{Itertools, izip};
 
-use super::levenberg_marquardt::{Outcome, Search};
+use super::levenberg_marquardt::{LevenbergMarquardt, Outcome};
 use super::leverage::Hat;
 use super::profile::{Profile, profiles};
-use super::regression::{Point, Regression};
+use super::regression::{CurvePoint, Regression};
 use super::variance::Scatter;
 use crate::error::{Error, Reason, Result, excerpt, listed};
 use crate::expression::NamedCurve;
@@ -44,8 +44,8 @@ pub fn fit(
         );
         return Err(Error::new(Reason::InvalidParameter, "curve.start", problem));
     }
-    let (mut search, mut outcome) = (Search::new(regression, start), Outcome::Capped);
-    let mut solve = |floor: f64, iterations: &mut Iterations| -> Result<(Point, f64)> {
+    let (mut search, mut outcome) = (LevenbergMarquardt::new(regression, start), Outcome::Capped);
+    let mut solve = |floor: f64, iterations: &mut Iterations| -> Result<(CurvePoint, f64)> {
         outcome = search.solve(floor, iterations)?;
         upright(regression, &mut search)?;
         Ok((search.at.clone(), search.scale))
@@ -123,7 +123,7 @@ pub fn fit(
 
 /// A logistic is the same with its plateaus exchanged and its slope negated. This puts `top` on top,
 /// unless that would break a bound.
-fn upright(regression: &Regression<'_>, search: &mut Search<'_>) -> Result<()> {
+fn upright(regression: &Regression<'_>, search: &mut LevenbergMarquardt<'_>) -> Result<()> {
     if let (Some(NamedCurve::Logistic4), &[bottom, top, ec50, hill]) =
         (regression.function.shape(), &search.at.parameters[..])
     {
@@ -173,7 +173,7 @@ struct Linear {
 }
 
 impl Linear {
-    fn new(regression: &Regression<'_>, rows: &Rows<'_>, at: &Point) -> Result<Self> {
+    fn new(regression: &Regression<'_>, rows: &Rows<'_>, at: &CurvePoint) -> Result<Self> {
         let mut columns =
             regression.bounds.iter().positions(|own| own.lower < own.upper).collect_vec();
         let (count, layout, mut is_deficient) = (rows.data.target.len(), Layout::default(), false);
@@ -235,7 +235,7 @@ impl Linear {
         moving.filter(|parameter| !self.columns.contains(parameter)).collect()
     }
 
-    fn iterate(&self, at: &Point, scale: f64) -> Iterate {
+    fn iterate(&self, at: &CurvePoint, scale: f64) -> Iterate {
         let (design, unit) = (&self.problem.design, self.problem.residual_unit);
         let residuals = at
             .residuals
@@ -278,7 +278,7 @@ impl Linear {
     fn allow_for_uneven_noise(
         &self,
         regression: &Regression<'_>,
-        at: &Point,
+        at: &CurvePoint,
         floored: &Floored,
         outliers: &mut Outliers,
         known: Option<&mut Uncertainty>,

@@ -5,7 +5,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::regression::{Losses, Point, Regression};
+use super::regression::{CurvePoint, Losses, Regression};
 use crate::error::Result;
 use crate::fit::robust::{Alternation, NextScale, Round, relative_gap};
 use crate::fit::solve::Iterations;
@@ -65,9 +65,9 @@ pub enum Outcome {
 }
 
 #[derive(Clone)]
-pub struct Search<'a> {
+pub struct LevenbergMarquardt<'a> {
     regression: &'a Regression<'a>,
-    pub at: Point,
+    pub at: CurvePoint,
     /// It is 0 for an exact fit.
     pub scale: f64,
     /// A parameter that is held where it is.
@@ -78,8 +78,8 @@ pub struct Search<'a> {
     lengths: Vec<f64>,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(regression: &'a Regression<'a>, at: Point) -> Self {
+impl<'a> LevenbergMarquardt<'a> {
+    pub fn new(regression: &'a Regression<'a>, at: CurvePoint) -> Self {
         let lengths = vec![0.0; at.parameters.len()];
         Self {
             regression,
@@ -95,7 +95,7 @@ impl<'a> Search<'a> {
     /// Solves for the parameters together with their residuals' MAD, which is held above `floor`.
     pub fn solve(&mut self, floor: f64, iterations: &mut Iterations) -> Result<Outcome> {
         let regression = self.regression;
-        let mad = |at: &Point| regression.row_weights().mad(&at.residuals).max(floor);
+        let mad = |at: &CurvePoint| regression.row_weights().mad(&at.residuals).max(floor);
         let outcome = ALTERNATION.run(mad(&self.at), floor, |scale, slack| {
             self.scale = scale;
             let noise = regression.noise(&self.at);
@@ -127,7 +127,7 @@ impl<'a> Search<'a> {
     /// can make the MAD 0, before the few rows of a peak have had any say.
     fn fit_the_rest(&mut self, noise: f64) -> Result<()> {
         let (regression, weights) = (self.regression, self.regression.row_weights());
-        let mean_size = |at: &Point| -> f64 {
+        let mean_size = |at: &CurvePoint| -> f64 {
             izip!(&at.residuals, weights.values).map(|(residual, own)| own * residual.abs()).sum()
         };
         while mean_size(&self.at) > noise {
@@ -239,9 +239,10 @@ impl<'a> Search<'a> {
     }
 
     /// Whether some parameter has all but lost its effect at `point`. It could never come back from there.
-    fn loses_a_parameter(&self, point: &Point) -> bool {
-        let effect =
-            |point: &Point, j: usize| point.column(j).iter().map(|slope| slope.abs()).sum::<f64>();
+    fn loses_a_parameter(&self, point: &CurvePoint) -> bool {
+        let effect = |point: &CurvePoint, j: usize| {
+            point.column(j).iter().map(|slope| slope.abs()).sum::<f64>()
+        };
         let mut others =
             (0..point.parameters.len()).filter(|j| !self.regression.linear.contains(j));
         others.any(|j| effect(point, j) < FADING * effect(&self.at, j))
@@ -259,7 +260,7 @@ impl<'a> Search<'a> {
         (0..self.at.parameters.len()).filter(is_free).collect()
     }
 
-    fn moved(&self, from: &Point, free: &[usize], step: &[f64], lengths: &[f64]) -> Vec<f64> {
+    fn moved(&self, from: &CurvePoint, free: &[usize], step: &[f64], lengths: &[f64]) -> Vec<f64> {
         let mut parameters = from.parameters.clone();
         for (&j, step, length) in izip!(free, step, lengths) {
             parameters[j] =
@@ -275,7 +276,7 @@ impl<'a> Search<'a> {
         here: &Losses,
         foreseen: f64,
         parameters: Vec<f64>,
-    ) -> Result<Option<(Point, Losses, f64)>> {
+    ) -> Result<Option<(CurvePoint, Losses, f64)>> {
         let regression = self.regression;
         let judged = |parameters: Vec<f64>| -> Result<_> {
             let point =

@@ -4,7 +4,7 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 
 use super::least_squares::Triangle;
-use super::regression::{Point, Regression};
+use super::regression::{CurvePoint, Regression};
 use crate::fit::model::Uncertainty;
 
 /// The QR factorisation of a curve's weighted Jacobian.
@@ -22,7 +22,7 @@ pub struct Hat {
 
 impl Hat {
     /// For these `parameters`, whose columns are independent.
-    pub fn new(regression: &Regression<'_>, at: &Point, parameters: &[usize]) -> Self {
+    pub fn new(regression: &Regression<'_>, at: &CurvePoint, parameters: &[usize]) -> Self {
         let (rows, weights) = (at.residuals.len(), regression.row_weights().values);
         let factors = izip!(weights, &regression.roots).map(|(own, root)| own.sqrt() * root);
         let (mut basis, lengths) = at.unit_columns(parameters, &factors.collect_vec());

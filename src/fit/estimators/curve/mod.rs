@@ -15,7 +15,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::expression::Scratch;
@@ -98,9 +98,9 @@ impl Method for CurveEstimator {
         Dependence::check(data, options)
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         let steps = self.formula.workload.parts as f64;
-        let own = Shape { columns: self.parameter_count() as f64 + 1.0, ..shape };
+        let own = DesignSize { columns: self.parameter_count() as f64 + 1.0, ..shape };
         let nanoseconds =
             1e5 + EVALUATIONS * (2.0 * own.least_squares() + shape.rows * (30.0 + 5.0 * steps));
         let vectors = 36.0 + shape.columns + Footprint::ONE_DESIGN;

@@ -5,7 +5,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::levenberg_marquardt::{DEPENDENT, Search};
+use super::levenberg_marquardt::{DEPENDENT, LevenbergMarquardt};
 use super::regression::Regression;
 use crate::error::Result;
 use crate::expression::NamedCurve;
@@ -38,7 +38,7 @@ pub struct Profile {
 /// as its rows. That is finite even where parameters are confounded.
 pub fn profiles(
     regression: &Regression<'_>,
-    minimum: &Search<'_>,
+    minimum: &LevenbergMarquardt<'_>,
 ) -> Result<(Vec<Profile>, Vec<Vec<f64>>)> {
     let (at, size) = (&minimum.at, minimum.at.parameters.len());
     let losses = regression.losses(&regression.loss, at, minimum.scale);
@@ -67,7 +67,7 @@ pub fn profiles(
     }
 
     let t = t_quantile(DEFAULT_LEVEL, degrees);
-    let walk = Walk { regression, minimum, least: losses.mean, rise: t * t * unit / 2.0 };
+    let walk = ProfileWalk { regression, minimum, least: losses.mean, rise: t * t * unit / 2.0 };
     let profile = |j: usize| {
         let error = dot(&root[j], &root[j]).sqrt();
         let ran_away = regression.bounds[j].holds(at.parameters[j]) == Some(false);
@@ -126,15 +126,15 @@ fn unseen_plateaus(
 /// An error is capped here, so that its square is finite.
 const LARGEST: f64 = 1e100;
 
-struct Walk<'a> {
+struct ProfileWalk<'a> {
     regression: &'a Regression<'a>,
-    minimum: &'a Search<'a>,
+    minimum: &'a LevenbergMarquardt<'a>,
     /// The mean loss at the minimum, and how much higher it is at the end of an interval.
     least: f64,
     rise: f64,
 }
 
-impl Walk<'_> {
+impl ProfileWalk<'_> {
     /// How far `parameter` goes until the loss has risen enough, and whether it never does. To first
     /// order, all the parameters move by `direction` on the way.
     fn reach(&self, parameter: usize, direction: &[f64]) -> Result<(f64, bool)> {
@@ -177,7 +177,7 @@ impl Walk<'_> {
     /// has no value there. The `first` point needs no search if it is as foretold.
     fn follow(
         &self,
-        search: &mut Search<'_>,
+        search: &mut LevenbergMarquardt<'_>,
         parameters: Vec<f64>,
         first: bool,
     ) -> Result<Option<f64>> {

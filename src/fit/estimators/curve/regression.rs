@@ -45,7 +45,7 @@ pub struct Regression<'a> {
 
 /// The curve at some parameters.
 #[derive(Clone)]
-pub struct Point {
+pub struct CurvePoint {
     pub parameters: Vec<f64>,
     /// Fitted minus target, times the root of the row's precision.
     pub residuals: Vec<f64>,
@@ -123,7 +123,7 @@ impl<'a> Regression<'a> {
     }
 
     /// The point, whose entries need not be finite.
-    pub fn at(&self, parameters: Vec<f64>) -> Result<Point> {
+    pub fn at(&self, parameters: Vec<f64>) -> Result<CurvePoint> {
         let rows = self.target.len();
         let (mut residuals, mut jacobian) = (vec![0.0; rows], vec![0.0; rows * parameters.len()]);
         let (width, mut part) =
@@ -146,11 +146,11 @@ impl<'a> Regression<'a> {
         }
         izip!(&mut residuals, &self.target, &self.roots)
             .for_each(|(value, y, root)| *value = (*value - y) * root);
-        Ok(Point { parameters, residuals, jacobian })
+        Ok(CurvePoint { parameters, residuals, jacobian })
     }
 
     /// The size of a typical residual that rounding alone explains.
-    pub fn noise(&self, point: &Point) -> f64 {
+    pub fn noise(&self, point: &CurvePoint) -> f64 {
         let mut sizes = self.target.iter().map(|y| SUM_ROUNDINGS * y.abs()).collect_vec();
         for (column, b) in point.jacobian.chunks_exact(sizes.len()).zip(&point.parameters) {
             izip!(&mut sizes, column).for_each(|(size, slope)| *size += (slope * b).abs());
@@ -161,7 +161,7 @@ impl<'a> Regression<'a> {
                 .quantile(izip!(sizes, &self.roots).map(|(size, root)| size * root), 0.5)
     }
 
-    pub fn losses(&self, loss: &PointwiseLoss, point: &Point, scale: f64) -> Losses {
+    pub fn losses(&self, loss: &PointwiseLoss, point: &CurvePoint, scale: f64) -> Losses {
         let mut u = point.residuals.iter().map(|residual| residual / scale).collect_vec();
         let [mut values, mut psi, mut curvatures] = [(); 3].map(|()| vec![0.0; u.len()]);
         let span = Span {
@@ -177,14 +177,20 @@ impl<'a> Regression<'a> {
     }
 
     /// The slope of the mean loss by one parameter, times the scale.
-    pub fn slope(&self, point: &Point, losses: &Losses, parameter: usize) -> f64 {
+    pub fn slope(&self, point: &CurvePoint, losses: &Losses, parameter: usize) -> f64 {
         izip!(point.column(parameter), &losses.psi, &self.weights, &self.roots)
             .map(|(x, psi, own, root)| x * psi * own * root)
             .sum()
     }
 
     /// How much the mean loss falls between two points, times the scale, by the trapezoid rule.
-    pub fn trapezoid(&self, from: &Point, here: &Losses, to: &Point, there: &Losses) -> f64 {
+    pub fn trapezoid(
+        &self,
+        from: &CurvePoint,
+        here: &Losses,
+        to: &CurvePoint,
+        there: &Losses,
+    ) -> f64 {
         let by_parameter =
             izip!(0.., &from.parameters, &to.parameters).map(|(j, before, after)| {
                 (before - after) * (self.slope(from, here, j) + self.slope(to, there, j)) / 2.0
@@ -197,7 +203,7 @@ impl<'a> Regression<'a> {
     /// returned too, and a solution is in scales.
     pub fn linearised(
         &self,
-        point: &Point,
+        point: &CurvePoint,
         losses: &Losses,
         free: &[usize],
         blend: f64,
@@ -223,7 +229,7 @@ impl<'a> Regression<'a> {
     }
 }
 
-impl Point {
+impl CurvePoint {
     /// The columns of these `parameters`, with each row times its factor, and a column of zeros after
     /// them. Each is over its length, which is returned too.
     pub fn unit_columns(&self, parameters: &[usize], factors: &[f64]) -> (Vec<f64>, Vec<f64>) {

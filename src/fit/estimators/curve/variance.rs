@@ -42,7 +42,7 @@ pub struct Scatter<'a> {
 
 /// The best noise for one ratio between the ends.
 #[derive(Clone, Copy)]
-struct Candidate {
+struct NoiseCandidate {
     /// In scales, at the lowest fitted value and at the highest.
     deviations: [f64; 2],
     /// The mean negative log likelihood, up to a constant.
@@ -109,7 +109,7 @@ impl<'a> Scatter<'a> {
 
     /// The first minimum of the misfit on the way from `even` noise, unless that is even noise itself.
     /// A minimum further out would take a few outliers at one end for its noise.
-    fn best(&self, even: Candidate) -> Option<Candidate> {
+    fn best(&self, even: NoiseCandidate) -> Option<NoiseCandidate> {
         let [down, up] = [-1.0, 1.0].map(|doublings| self.candidate(doublings));
         let (sign, mut before, mut after) =
             if up.misfit < down.misfit { (1.0, down, up) } else { (-1.0, up, down) };
@@ -128,7 +128,7 @@ impl<'a> Scatter<'a> {
     }
 
     /// The noise that doubles so many times from the lowest fitted value to the highest.
-    fn candidate(&self, doublings: f64) -> Candidate {
+    fn candidate(&self, doublings: f64) -> NoiseCandidate {
         let ends = [1.0, doublings.exp2()];
         let shapes = || self.positions.iter().map(|at| (1.0 - at) * ends[0] + at * ends[1]);
         let scores = izip!(&self.sizes, shapes()).map(|(size, shape)| size / shape).collect_vec();
@@ -147,7 +147,7 @@ impl<'a> Scatter<'a> {
         let misfits = izip!(&scores, shapes(), &self.weights).map(|(score, shape, own)| {
             own * ((factor * shape).ln() + (score / factor).powi(2) / 2.0).min(most)
         });
-        Candidate { deviations: ends.map(|end| end * factor), misfit: misfits.sum() }
+        NoiseCandidate { deviations: ends.map(|end| end * factor), misfit: misfits.sum() }
     }
 
     /// Those of each end's deviation, from Fisher's information on the logarithms of the two.

@@ -5,7 +5,7 @@ use itertools::{Itertools, izip};
 use super::dispersion::Dispersion;
 use super::family::{Count, FARTHEST_SCORE};
 use super::solve::LEAST_DEVIATION;
-use super::{Family, Task};
+use super::{Family, GlmTask};
 use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::inference::{Covariance, NORMAL_DEGREES, ScoreEquations};
@@ -20,7 +20,7 @@ use crate::numeric::{Buffer, chunks};
 const STANDARD_ERRORS: f64 = 2.0;
 
 pub(super) struct Classical<'a> {
-    task: &'a Task<'a>,
+    task: &'a GlmTask<'a>,
     /// Its targets are means: amounts, rates or shares.
     pub problem: &'a mut Problem,
     /// The roots of the caller's precisions.
@@ -30,14 +30,14 @@ pub(super) struct Classical<'a> {
 }
 
 /// Coefficients, with what follows from them.
-pub(super) struct Point {
+pub(super) struct GlmPoint {
     pub coefficients: Vec<f64>,
     pub predictors: Buffer<f64>,
     pub objective: f64,
 }
 
 impl<'a> Classical<'a> {
-    pub fn new(task: &'a Task<'a>, roots: Option<Vec<f64>>, problem: &'a mut Problem) -> Self {
+    pub fn new(task: &'a GlmTask<'a>, roots: Option<Vec<f64>>, problem: &'a mut Problem) -> Self {
         izip!(&mut problem.target, task.targets, task.trials)
             .for_each(|(own, target, trials)| *own = target / trials);
         // Precisions are known only up to a factor, so the least total that is not 0 is taken for one event.
@@ -75,7 +75,7 @@ impl<'a> Classical<'a> {
     }
 
     /// Least squares on the logarithms, which no wild target moves far.
-    pub fn start(&self, says: &[f64]) -> Result<Point> {
+    pub fn start(&self, says: &[f64]) -> Result<GlmPoint> {
         let (problem, family) = (&*self.problem, self.task.family);
         let mut coefficients = vec![0.0; problem.design.columns()];
         let factor = Cholesky::definite(&problem.design.gram(&self.weighted(says, |_| 1.0))?);
@@ -91,15 +91,15 @@ impl<'a> Classical<'a> {
                 problem.design.transposed_times(&self.weighted(says, |row| logarithms[row]))?,
             );
         }
-        Ok(Point { predictors: problem.scores(&coefficients)?, coefficients, objective: 0.0 })
+        Ok(GlmPoint { predictors: problem.scores(&coefficients)?, coefficients, objective: 0.0 })
     }
 
     pub fn solve(
         &mut self,
         says: &[f64],
-        start: &Point,
+        start: &GlmPoint,
         iterations: &mut Iterations,
-    ) -> Result<Point> {
+    ) -> Result<GlmPoint> {
         let mut weights = self.weighted(says, |row| self.precision(row)).into_vec();
         let total = Some(weights.iter().sum::<f64>())
             .filter(|total| total.is_normal())
@@ -124,7 +124,7 @@ impl<'a> Classical<'a> {
             (self.problem.weights, self.problem.weights_are_equal) = (own, were_equal);
             found?
         };
-        Ok(Point { predictors: self.problem.scores(&coefficients)?, coefficients, objective })
+        Ok(GlmPoint { predictors: self.problem.scores(&coefficients)?, coefficients, objective })
     }
 
     /// A row's count, where one event has the size `unit`.
@@ -177,7 +177,7 @@ impl<'a> Classical<'a> {
     }
 
     /// Each row's distance from the fit at `point`, in which the rows had these `says`.
-    pub fn judge(&self, point: &Point, says: &[f64]) -> Result<Dispersion> {
+    pub fn judge(&self, point: &GlmPoint, says: &[f64]) -> Result<Dispersion> {
         let (problem, task) = (&*self.problem, self.task);
         let is_partial = says.iter().any(|&say| say < 1.0);
         let needs_scale = is_partial || task.family == Family::Gamma || self.roots.is_some();
@@ -219,7 +219,7 @@ impl<'a> Classical<'a> {
     }
 
     /// The covariance at `point` from the rows that have a say, and their mean squared Pearson residual.
-    pub fn covariance(&self, point: &Point, says: &[f64]) -> Result<(Option<Covariance>, f64)> {
+    pub fn covariance(&self, point: &GlmPoint, says: &[f64]) -> Result<(Option<Covariance>, f64)> {
         let (problem, task) = (&*self.problem, self.task);
         let terms = |row: usize| {
             if says[row] > 0.0 { self.terms(row, point.predictors[row]) } else { (0.0, 0.0) }

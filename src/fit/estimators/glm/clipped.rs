@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::dispersion::Dispersion;
 use super::solve::{self, Equations};
-use super::{Family, Found, Task, errors, mean_gap};
+use super::{Family, Found, GlmTask, errors, mean_gap};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::options::Inference;
@@ -15,12 +15,12 @@ use crate::fit::solve::Iterations;
 use crate::numeric::slices::sum_pairs;
 
 pub(super) fn fit(
-    task: &Task<'_>,
+    task: &GlmTask<'_>,
     delta: f64,
     problem: &mut Problem,
     iterations: &mut Iterations,
 ) -> Result<Found> {
-    let Task { family, targets, trials, .. } = *task;
+    let GlmTask { family, targets, trials, .. } = *task;
     let start = solve::start(problem, family, targets, trials)?;
     let equations = Equations { problem, family, delta, targets, trials };
     let (solution, ties) = equations.solve(start, iterations)?;

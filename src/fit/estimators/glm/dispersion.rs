@@ -6,7 +6,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::Task;
+use super::GlmTask;
 use super::family::{Count, Family, half_deviance};
 use crate::error::Result;
 use crate::fit::design::Problem;
@@ -45,7 +45,7 @@ struct Excess {
 impl Dispersion {
     /// From each row's `count` under the fit.
     pub(super) fn of_counts(
-        task: &Task<'_>,
+        task: &GlmTask<'_>,
         problem: &Problem,
         count: &(dyn Fn(usize) -> Count + Sync),
     ) -> Result<Self> {
@@ -107,7 +107,7 @@ impl Dispersion {
     ///
     /// Amounts often have a longer tail than a gamma's, so a row must be far on the log scale too.
     pub(super) fn of_gamma(
-        task: &Task<'_>,
+        task: &GlmTask<'_>,
         problem: &Problem,
         ratios: &[f64],
         roots: Option<&[f64]>,

@@ -6,7 +6,7 @@ use statrs::function::erf::erf;
 
 use super::dispersion::Dispersion;
 use super::expectations::Expectations;
-use super::solve::{Equations, Solution, Term};
+use super::solve::{Equations, ScoreTerm, Solution};
 use crate::error::Result;
 use crate::fit::inference::{Covariance, Dependence, NORMAL_DEGREES, ScoreEquations};
 
@@ -17,8 +17,9 @@ const PRIOR_ROWS: f64 = 20.0;
 
 /// Cantoni and Ronchetti's, which holds if the family does.
 pub fn asymptotic(equations: &Equations<'_>, solution: &Solution) -> Result<Option<Covariance>> {
-    let (problem, by_row) =
-        (equations.problem, |value: fn(&Term) -> f64| equations.by_row(&solution.terms, value));
+    let (problem, by_row) = (equations.problem, |value: fn(&ScoreTerm) -> f64| {
+        equations.by_row(&solution.terms, value)
+    });
     let corrections = problem.by_row(
         &by_row(|term| term.expected.psi * term.factor),
         &problem.weights,

@@ -85,9 +85,9 @@ impl Expectations {
         }
         let (mean, chance) = (R::load(simd, &means), R::load(simd, &chances));
         let sums = if delta > NARROW || mean.gt(FEW).any() {
-            Sums::from_mode(mean, chance, R::load(simd, &modes), delta)
+            MassSums::from_mode(mean, chance, R::load(simd, &modes), delta)
         } else {
-            Sums::from_zero(mean, chance, delta)
+            MassSums::from_zero(mean, chance, delta)
         };
 
         let mut lanes = [[0.0; WIDEST]; 5];
@@ -109,10 +109,10 @@ impl Expectations {
 }
 
 /// The total mass, and then the sums behind each field of [`Expectations`].
-struct Sums<R>([R; 6]);
+struct MassSums<R>([R; 6]);
 
 // Each probability is a simple multiple of its neighbour's.
-impl<R: Real> Sums<R> {
+impl<R: Real> MassSums<R> {
     /// Outwards until the probabilities, which are relative to the mode's, are negligible.
     #[inline(always)]
     fn from_mode(mean: R, chance: R, mode: R, delta: f64) -> Self {

@@ -12,7 +12,7 @@ mod trimmed;
 
 pub use family::Family;
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::estimate::model_with_errors;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Number, Result, refuse_if};
@@ -43,7 +43,7 @@ pub struct GlmEstimator {
 }
 
 /// The rows of a fit, with what it is asked for.
-struct Task<'a> {
+struct GlmTask<'a> {
     family: Family,
     targets: &'a [f64],
     trials: &'a [f64],
@@ -90,7 +90,7 @@ impl Method for GlmEstimator {
         self.family == Family::Binomial
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         /// The expectations of one row, in all the iterations.
         const NANOSECONDS_A_ROW: f64 = 800.0;
         shape.require_solvable()?;
@@ -116,7 +116,7 @@ impl Method for GlmEstimator {
         let threshold = |options: &Options| {
             Yardstick::Unbiased.threshold(options, rows.count, rows.coefficient_count() as f64)
         };
-        let task = Task {
+        let task = GlmTask {
             family: self.family,
             targets: &targets,
             trials: &trials,
@@ -152,7 +152,7 @@ impl Method for GlmEstimator {
     }
 }
 
-impl Task<'_> {
+impl GlmTask<'_> {
     /// The warning that counts have `ratio` times their family's variance, with its `consequence`.
     fn overdispersion(&self, problem: &Problem, ratio: f64, consequence: &str) -> Option<Warning> {
         let least =

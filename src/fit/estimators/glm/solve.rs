@@ -60,7 +60,7 @@ pub struct Equations<'a> {
 
 /// One row's part in the equations.
 #[derive(Clone, Copy, Default)]
-pub struct Term {
+pub struct ScoreTerm {
     /// Pearson's, signed as the target.
     pub residual: f64,
     /// What the residual's clipped value is multiplied by: the mean's slope over the deviation.
@@ -77,7 +77,7 @@ pub struct Solution {
     pub predictors: Buffer<f64>,
     /// For a gamma, its coefficient of variation; otherwise 1.
     pub deviation: f64,
-    pub terms: Vec<Term>,
+    pub terms: Vec<ScoreTerm>,
     pub is_exact: bool,
 }
 
@@ -130,15 +130,27 @@ impl Equations<'_> {
     }
 
     /// A vector with `value` of each term, padded as the design is.
-    pub fn by_row(&self, terms: &[Term], value: impl Fn(&Term) -> f64 + Sync) -> Buffer<f64> {
+    pub fn by_row(
+        &self,
+        terms: &[ScoreTerm],
+        value: impl Fn(&ScoreTerm) -> f64 + Sync,
+    ) -> Buffer<f64> {
         self.each(terms, |term, _| value(term))
     }
 
-    fn weighted(&self, terms: &[Term], value: impl Fn(&Term) -> f64 + Sync) -> Buffer<f64> {
+    fn weighted(
+        &self,
+        terms: &[ScoreTerm],
+        value: impl Fn(&ScoreTerm) -> f64 + Sync,
+    ) -> Buffer<f64> {
         self.each(terms, |term, weight| value(term) * weight)
     }
 
-    fn each(&self, terms: &[Term], value: impl Fn(&Term, f64) -> f64 + Sync) -> Buffer<f64> {
+    fn each(
+        &self,
+        terms: &[ScoreTerm],
+        value: impl Fn(&ScoreTerm, f64) -> f64 + Sync,
+    ) -> Buffer<f64> {
         let mut values = Buffer::stale(self.problem.design.padded_rows());
         values[terms.len()..].fill(0.0);
         let pieces = izip!(
@@ -164,7 +176,7 @@ impl Equations<'_> {
             coefficients: start,
             predictors,
             deviation: 1.0,
-            terms: vec![Term::default(); self.targets.len()],
+            terms: vec![ScoreTerm::default(); self.targets.len()],
             is_exact: false,
         };
         if self.family != Family::Gamma {
@@ -288,14 +300,14 @@ impl Equations<'_> {
         Ok(length)
     }
 
-    fn factor(&self, terms: &[Term]) -> Result<Cholesky> {
+    fn factor(&self, terms: &[ScoreTerm]) -> Result<Cholesky> {
         let design = &self.problem.design;
         let newton = design.gram(&self.weighted(terms, |term| term.curvature))?;
         if let Some(factor) = Cholesky::new(newton.as_ref(), DEFINITE) {
             return Ok(factor);
         }
         // A row far from the fit pulls no harder than a near one, and so gets less curvature.
-        let scoring = |term: &Term| {
+        let scoring = |term: &ScoreTerm| {
             term.factor.powi(2)
                 * term.expected.psi_times_r
                 * (self.delta / term.residual.abs()).min(1.0)
@@ -303,7 +315,7 @@ impl Equations<'_> {
         Cholesky::damped(design.gram(&self.weighted(terms, scoring))?).ok_or_else(too_wild)
     }
 
-    fn runaway(&self, terms: &[Term]) -> Error {
+    fn runaway(&self, terms: &[ScoreTerm]) -> Error {
         let set_aside = terms
             .iter()
             .filter(|term| term.residual.abs() > self.delta.recip().max(self.delta))
@@ -314,7 +326,12 @@ impl Equations<'_> {
         Error::new(Reason::NoMinimum, "target", problem)
     }
 
-    fn compute_terms(&self, predictors: &[f64], deviation: f64, terms: &mut [Term]) -> Result<()> {
+    fn compute_terms(
+        &self,
+        predictors: &[f64],
+        deviation: f64,
+        terms: &mut [ScoreTerm],
+    ) -> Result<()> {
         let (context, rows) = (self.problem.context(), self.targets.len());
         let of_gamma = (self.family == Family::Gamma)
             .then(|| Expectations::of_gamma(self.delta, deviation * deviation));
@@ -343,7 +360,7 @@ impl Equations<'_> {
         Ok(())
     }
 
-    fn count_term(&self, count: Count, expected: Expectations) -> Term {
+    fn count_term(&self, count: Count, expected: Expectations) -> ScoreTerm {
         let deviation = count.variance().sqrt();
         let residual = (count.observed - count.mean) / deviation;
         let psi = residual.clamp(-self.delta, self.delta);
@@ -352,7 +369,7 @@ impl Equations<'_> {
         let own = if psi == residual { deviation + residual * growth } else { 0.0 };
         let of_expectation =
             deviation * (expected.psi_times_r - expected.inside) - growth * expected.r_inside;
-        Term {
+        ScoreTerm {
             residual: count.sign * residual,
             factor: deviation,
             score: count.sign * (psi - expected.psi) * deviation,
@@ -361,12 +378,12 @@ impl Equations<'_> {
         }
     }
 
-    fn gamma_term(&self, log_ratio: f64, deviation: f64, expected: Expectations) -> Term {
+    fn gamma_term(&self, log_ratio: f64, deviation: f64, expected: Expectations) -> ScoreTerm {
         let (excess, factor) = (log_ratio.exp_m1(), deviation.recip());
         let residual = (excess * factor).min(f64::MAX);
         let psi = residual.clamp(-self.delta, self.delta);
         let curvature = if psi == residual { (1.0 + excess) * factor * factor } else { 0.0 };
-        Term { residual, factor, score: (psi - expected.psi) * factor, curvature, expected }
+        ScoreTerm { residual, factor, score: (psi - expected.psi) * factor, curvature, expected }
     }
 }
 

@@ -6,10 +6,10 @@
 
 use itertools::{Itertools, izip};
 
-use super::classical::{Classical, Point};
+use super::classical::{Classical, GlmPoint};
 use super::dispersion::Dispersion;
 use super::solve::{LEAST_DEVIATION, SPREAD, without_penalty};
-use super::{Family, Found, Task};
+use super::{Family, Found, GlmTask};
 use crate::error::{Reason, Result, rounded};
 use crate::fit::design::{Problem, spread_sample};
 use crate::fit::solve::Iterations;
@@ -42,14 +42,14 @@ const REMARKABLE_SHIFT: f64 = 0.1;
 
 /// A classical fit, with each row's say in it and its distance from it.
 struct Trimmed {
-    point: Point,
+    point: GlmPoint,
     says: Vec<f64>,
     dispersion: Dispersion,
     iterations: Iterations,
 }
 
 pub(super) fn fit(
-    task: &Task<'_>,
+    task: &GlmTask<'_>,
     roots: Option<Vec<f64>>,
     problem: &mut Problem,
     iterations: &mut Iterations,
@@ -97,7 +97,7 @@ pub(super) fn fit(
 
 /// `None` if the rows that would be left out are too many to be outliers.
 fn without_outliers(
-    task: &Task<'_>,
+    task: &GlmTask<'_>,
     model: &mut Classical<'_>,
     iterations: &Iterations,
 ) -> Result<Option<Trimmed>> {
@@ -127,7 +127,7 @@ fn without_outliers(
 fn refit(
     model: &mut Classical<'_>,
     says: Vec<f64>,
-    start: &Point,
+    start: &GlmPoint,
     iterations: &Iterations,
 ) -> Result<Trimmed> {
     let mut iterations = iterations.sibling();
@@ -136,7 +136,7 @@ fn refit(
 }
 
 /// An M-estimate on the deviance, with each row's say in it.
-fn robust_start(task: &Task<'_>, model: &mut Classical<'_>) -> Result<(Point, Vec<f64>)> {
+fn robust_start(task: &GlmTask<'_>, model: &mut Classical<'_>) -> Result<(GlmPoint, Vec<f64>)> {
     let (context, mut near) = (model.problem.context().clone(), near_rows(model.problem));
     // The far rows may be all that sets some columns apart.
     let mut point = model.start(&near).or_else(|_| {
@@ -187,7 +187,7 @@ fn near_rows(problem: &Problem) -> Vec<f64> {
 }
 
 /// Whether the amounts that have a say lie on the fit, up to rounding.
-fn is_exact(task: &Task<'_>, model: &Classical<'_>, point: &Point, says: &[f64]) -> bool {
+fn is_exact(task: &GlmTask<'_>, model: &Classical<'_>, point: &GlmPoint, says: &[f64]) -> bool {
     let rounding = LEAST_DEVIATION + model.problem.noise(&point.coefficients).total;
     let is_on = |(target, predictor, say): (&f64, &f64, &f64)| {
         *say == 0.0 || (target.ln() - predictor).abs() <= rounding
@@ -196,7 +196,7 @@ fn is_exact(task: &Task<'_>, model: &Classical<'_>, point: &Point, says: &[f64])
 }
 
 /// The warning that the rows with no say hold much of the total, from the mean without them and with them.
-fn shift_of_mean(task: &Task<'_>, says: &[f64], [kept, all]: [f64; 2]) -> Option<Warning> {
+fn shift_of_mean(task: &GlmTask<'_>, says: &[f64], [kept, all]: [f64; 2]) -> Option<Warning> {
     ((all - kept).abs() > REMARKABLE_SHIFT * kept).then(|| {
         let rows = says.iter().positions(|&say| say == 0.0).collect_vec();
         let message = format!(

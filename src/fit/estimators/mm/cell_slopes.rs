@@ -37,7 +37,7 @@ pub fn improve(problem: &Problem, strata: &Strata, solution: &Iterate) -> Option
     let (scale, mut moved) = (judging_scale(problem, solution), None::<Iterate>);
     for stratum in strata.with_slopes() {
         let at = moved.as_ref().unwrap_or(solution);
-        let Some(step) = Cell::new(problem, stratum, at).search(scale) else { continue };
+        let Some(step) = SlopeCell::new(problem, stratum, at).search(scale) else { continue };
         let at = moved.get_or_insert_with(|| solution.clone());
         add_scaled(&mut at.coefficients, 1.0, &step.coefficients);
         for &row in &stratum.rows {
@@ -52,7 +52,7 @@ fn effect(problem: &Problem, row: usize, coefficients: &[f64]) -> f64 {
 }
 
 /// The rows of a cell, in the order of their residuals so that the table's order does not decide.
-struct Cell<'a> {
+struct SlopeCell<'a> {
     problem: &'a Problem,
     rows: Vec<usize>,
     residuals: Vec<f64>,
@@ -60,7 +60,7 @@ struct Cell<'a> {
     coefficients: usize,
 }
 
-impl<'a> Cell<'a> {
+impl<'a> SlopeCell<'a> {
     fn new(problem: &'a Problem, stratum: &Stratum, at: &Iterate) -> Self {
         let by_residual = |a: &usize, b: &usize| at.residuals[*a].total_cmp(&at.residuals[*b]);
         let rows = stratum.rows.iter().copied().sorted_unstable_by(by_residual).collect_vec();

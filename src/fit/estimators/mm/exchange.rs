@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::basins::{best, distinct};
-use super::wide::Search;
+use super::wide::WideSearch;
 use crate::error::Result;
 use crate::fit::robust::BREAKDOWN_C;
 use crate::fit::solve::Iterate;
@@ -33,7 +33,7 @@ pub const LEFT_OUT: f64 = 0.5 * BREAKDOWN_C;
 
 /// The best minima that can be reached from `found`, which are settled and in order of scale.
 pub fn explore(
-    search: &Search<'_>,
+    search: &WideSearch<'_>,
     found: Vec<Iterate>,
     rng: &mut Xoshiro256PlusPlus,
 ) -> Result<Vec<Iterate>> {
@@ -66,7 +66,7 @@ pub fn explore(
 }
 
 /// `start` with a few random rows taken in or left out, after a few steps of IRLS.
-fn exchanged(search: &Search<'_>, start: &Iterate, seed: u64) -> Result<Option<Iterate>> {
+fn exchanged(search: &WideSearch<'_>, start: &Iterate, seed: u64) -> Result<Option<Iterate>> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut weights = search.irls_weights(start);
     for _ in 0..rng.random_range(1..=MOST_EXCHANGED) {

@@ -13,7 +13,7 @@ mod wide;
 
 use itertools::{Itertools, izip};
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::reweighted::Reweighted;
 use super::{Estimate, Footprint, Method};
 use crate::error::Result;
@@ -50,9 +50,9 @@ impl Method for MmEstimator {
         Dependence::check(data, options)
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         shape.require_solvable()?;
-        let Shape { rows, columns } = shape;
+        let DesignSize { rows, columns } = shape;
         let nanoseconds = 40.0 * shape.least_squares() + search::nanoseconds(shape);
         // It holds its sample and its candidates' residuals, and each task a part of that.
         let sample = rows.min(search::sample_size(columns as usize) as f64);

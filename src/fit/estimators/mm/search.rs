@@ -12,7 +12,7 @@ use super::strata::Strata;
 use super::{exchange, narrow, wide};
 use crate::error::Result;
 use crate::fit::design::Problem;
-use crate::fit::estimators::cost::Shape;
+use crate::fit::estimators::cost::DesignSize;
 use crate::fit::robust::WeightedDraw;
 use crate::fit::solve::Iterate;
 
@@ -27,15 +27,15 @@ pub fn sample_size(columns: usize) -> usize {
 }
 
 /// About how long the search takes on one core.
-pub fn nanoseconds(Shape { rows, columns }: Shape) -> f64 {
+pub fn nanoseconds(DesignSize { rows, columns }: DesignSize) -> f64 {
     if columns <= narrow::MOST_COLUMNS as f64 {
-        let sample = Shape { rows: rows.min(sample_size(columns as usize) as f64), columns };
+        let sample = DesignSize { rows: rows.min(sample_size(columns as usize) as f64), columns };
         return 1e5 + 50.0 * columns * sample.least_squares();
     }
     // It refines hundreds of starts on part of the rows. With few rows to a coefficient there are
     // many minima, and it goes on to exchange rows between them.
     let solves = if rows < 10.0 * columns { 6e3 } else { 1e3 };
-    2e6 + solves * Shape { rows: rows.min(400.0 + 5.0 * columns), columns }.least_squares()
+    2e6 + solves * DesignSize { rows: rows.min(400.0 + 5.0 * columns), columns }.least_squares()
 }
 
 /// A few distinct minima, best first, one of which should lead to the S-estimate. If the table is
@@ -53,7 +53,7 @@ pub fn promising_starts(problem: &Problem, strata: &Strata, seed: u64) -> Result
     let found = if narrow::suits(problem) {
         narrow::minima(problem, !is_sampled, &mut rng)?
     } else {
-        let search = wide::Search::new(problem, strata);
+        let search = wide::WideSearch::new(problem, strata);
         let found = search.minima(&mut rng)?;
         if is_sampled { found } else { exchange::explore(&search, found, &mut rng)? }
     };

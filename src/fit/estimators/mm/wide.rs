@@ -23,14 +23,14 @@ const STARTS_A_TASK: usize = 50;
 /// How many of the best starts are refined until they settle.
 const SHORTLIST: usize = 12;
 
-pub struct Search<'a> {
+pub struct WideSearch<'a> {
     pub problem: &'a Problem,
     pub rows: OrderedRows,
     strata: Strata,
     zeros: Vec<f64>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> WideSearch<'a> {
     pub fn new(problem: &'a Problem, strata: &Strata) -> Self {
         let rows = OrderedRows::new(problem);
         let mut ranks = vec![0; rows.order.len()];

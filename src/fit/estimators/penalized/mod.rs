@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use folds::Folds;
 pub use validation::{CrossValidation, Path, Rule};
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
@@ -82,7 +82,7 @@ impl Method for PenalizedEstimator {
         }
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         /// Finding a width takes about this many fits of a lasso.
         const PILOT_FITS: f64 = 4.0;
         let has_l1 =
@@ -191,12 +191,12 @@ impl PenalizedEstimator {
         !self.is_penalized() && self.max_nonzero.is_none() && self.loss.kinks().is_none()
     }
 
-    fn cost_of_one(&self, shape: Shape, has_l1: bool) -> Cost {
-        let Shape { rows, columns } = shape;
+    fn cost_of_one(&self, shape: DesignSize, has_l1: bool) -> Cost {
+        let DesignSize { rows, columns } = shape;
         let without_squares = |vectors| Footprint { vectors, squares: 0.0, ..Footprint::CONVEX };
         if let Some(size) = self.max_nonzero {
             let size = (size as f64).min(columns - 1.0);
-            let solve = Shape { rows, columns: size + 1.0 }.least_squares();
+            let solve = DesignSize { rows, columns: size + 1.0 }.least_squares();
             let ways = convex::subsets(columns as usize - 1, size as usize);
             let search = (ways * (1e4 + 5.0 * solve)).min(convex::SEARCH_BUDGET);
             // Each subset that is being compared, and each level of the proof, keeps its slopes.
@@ -205,7 +205,7 @@ impl PenalizedEstimator {
             return shape.cost(nanoseconds, without_squares(vectors));
         }
         let nanoseconds = if has_l1 {
-            let support = Shape { rows, columns: columns.min(TYPICAL_SUPPORT) };
+            let support = DesignSize { rows, columns: columns.min(TYPICAL_SUPPORT) };
             2e5 + 60.0 * support.least_squares() + 20.0 * rows * columns
         } else {
             2e5 + 60.0 * shape.least_squares()

@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::estimators::Footprint;
-use crate::fit::estimators::cost::Shape;
+use crate::fit::estimators::cost::DesignSize;
 use crate::fit::model::Model;
 use crate::fit::options::Options;
 use crate::fit::solve::Iterations;
@@ -139,7 +139,7 @@ impl CrossValidation {
     }
 
     /// From the cost of `one` fit from scratch. A warm start saves most of that, unless the loss is `kinked`.
-    pub(super) fn cost(&self, shape: Shape, one: Cost, kinked: bool) -> Cost {
+    pub(super) fn cost(&self, shape: DesignSize, one: Cost, kinked: bool) -> Cost {
         let (paths, penalties) = (self.folds.count() as f64 + 1.0, self.penalty_count() as f64);
         let each = if kinked { 0.5 } else { 0.04 };
         Cost {

@@ -6,7 +6,7 @@
 use itertools::{Itertools, izip};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use super::{Planes, touching};
+use super::{QuantileProblem, touching};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::inference::{Covariance, Dependence, ScoreEquations};
@@ -37,7 +37,7 @@ pub struct Densities<'a> {
 }
 
 impl<'a> Densities<'a> {
-    pub fn new(planes: &'a Planes, tau: f64, solution: &'a Iterate) -> Result<Self> {
+    pub fn new(planes: &'a QuantileProblem, tau: f64, solution: &'a Iterate) -> Result<Self> {
         let problem = &planes.problem;
         let width = bandwidth(tau, problem.count);
         let nearby = |tau| -> Result<_> {

@@ -13,7 +13,7 @@ const SAME_DISTANCE: f64 = 1e-7;
 const SIDES: [f64; 2] = [-1.0, 1.0];
 
 /// The planes on which one coefficient moves, and the others follow as they would if refitted.
-pub struct Line {
+pub struct CoefficientLine {
     /// Times a row, how far the plane rises there for a unit of the coefficient.
     pub rise: Vec<f64>,
     /// Times a row and its weight, its part in the statistic: what the other features do not explain of this one.
@@ -24,7 +24,7 @@ pub struct Line {
     pub critical: f64,
 }
 
-impl Line {
+impl CoefficientLine {
     /// The side on which the coefficient is 0, and a distance just short of that.
     fn hypothesis(&self) -> (f64, f64) {
         (-1.0_f64.copysign(self.estimate), self.estimate.abs() * (1.0 - SAME_DISTANCE))
@@ -33,12 +33,12 @@ impl Line {
 
 /// The sums of some rows' parts, and of the sizes of those.
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct PartSums {
     parts: f64,
     sizes: f64,
 }
 
-impl Tally {
+impl PartSums {
     fn add(&mut self, part: f64, times: f64) {
         (self.parts, self.sizes) = (self.parts + times * part, self.sizes + times * part.abs());
     }
@@ -55,12 +55,12 @@ struct Crossing {
 /// What one reading of the rows shows of a line.
 #[derive(Default)]
 struct Sweep {
-    totals: Tally,
+    totals: PartSums,
     /// The rows above the fitted plane, and those above the plane of the hypothesis.
-    above: Tally,
-    above_hypothesis: Tally,
+    above: PartSums,
+    above_hypothesis: PartSums,
     /// On each side, the rows on the fitted plane that are above it as soon as it moves.
-    uncovered: [Tally; 2],
+    uncovered: [PartSums; 2],
     crossings: [Vec<Crossing>; 2],
 }
 
@@ -75,7 +75,7 @@ pub struct Sweeper<'a> {
 
 impl Sweeper<'_> {
     /// Each line's test and interval, which are at least as cautious as Wald's.
-    pub fn invert(&self, lines: &[&Line]) -> Result<Vec<Inverted>> {
+    pub fn invert(&self, lines: &[&CoefficientLine]) -> Result<Vec<Inverted>> {
         let each = izip!(lines, self.sweep(lines, FIRST_REACH)?).map(|(&line, mut sweep)| {
             let mut ends = self.ends(line, &mut sweep);
             if ends.is_none() {
@@ -89,7 +89,7 @@ impl Sweeper<'_> {
     }
 
     /// Keeps the crossings within `reach` times Wald's distance.
-    fn sweep(&self, lines: &[&Line], reach: f64) -> Result<Vec<Sweep>> {
+    fn sweep(&self, lines: &[&CoefficientLine], reach: f64) -> Result<Vec<Sweep>> {
         let Densities { problem, solution, .. } = self.densities;
         let mut sweeps = lines.iter().map(|_| Sweep::default()).collect_vec();
         let directions =
@@ -125,7 +125,7 @@ impl Sweeper<'_> {
     }
 
     /// A standard normal under the hypothesis, which grows as the plane moves off to `side`.
-    fn statistic(&self, side: f64, totals: Tally, above: Tally) -> f64 {
+    fn statistic(&self, side: f64, totals: PartSums, above: PartSums) -> f64 {
         // Between two steps of a tied target, the share above the plane is not 1 - tau.
         let share = above.sizes / totals.sizes;
         let excess = (share * (1.0 - share) / self.densities.score_variance()).max(1.0);
@@ -133,7 +133,7 @@ impl Sweeper<'_> {
     }
 
     /// Where the statistic first passes the critical one on each side. `None` if the crossings run out first.
-    fn ends(&self, line: &Line, sweep: &mut Sweep) -> Option<[f64; 2]> {
+    fn ends(&self, line: &CoefficientLine, sweep: &mut Sweep) -> Option<[f64; 2]> {
         let mut end = |way: usize| {
             let rejects = |above| self.statistic(SIDES[way], sweep.totals, above) > line.critical;
             let mut above = sweep.uncovered[way];

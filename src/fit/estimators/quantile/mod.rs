@@ -11,7 +11,7 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::cost::Shape;
+use super::cost::DesignSize;
 use super::estimate::model_with_errors;
 use super::{Estimate, Footprint, Method};
 use crate::error::{Error, Reason, Result, refuse_if};
@@ -66,7 +66,7 @@ impl Method for QuantileEstimator<'_> {
         )
     }
 
-    fn cost(&self, shape: Shape) -> Result<Cost> {
+    fn cost(&self, shape: DesignSize) -> Result<Cost> {
         shape.require_solvable()?;
         let count = match self {
             Self::One(_) => 1.0,
@@ -82,7 +82,7 @@ impl Method for QuantileEstimator<'_> {
         iterations: &mut Iterations,
         context: &Context,
     ) -> Result<Estimate> {
-        let planes = Planes::prepare(rows, options, context)?;
+        let planes = QuantileProblem::prepare(rows, options, context)?;
         match *self {
             Self::One(tau) => {
                 let solution = planes.vertex(tau, planes.origin(), iterations)?;
@@ -110,7 +110,7 @@ fn check_taus(taus: &[f64]) -> Result<()> {
 
 /// Works outwards from the quantile nearest the median, each plane starting from its neighbour.
 fn several(
-    planes: &Planes,
+    planes: &QuantileProblem,
     taus: &[f64],
     rows: &Rows<'_>,
     options: &Options,
@@ -184,14 +184,14 @@ fn allow_for_spread(
 }
 
 /// A table that is ready to have the plane of any quantile fitted to it.
-struct Planes {
+struct QuantileProblem {
     problem: Problem,
     no_penalty: Penalty,
     dependence: Dependence,
     median: OnceLock<Result<Vec<f64>>>,
 }
 
-impl Planes {
+impl QuantileProblem {
     fn prepare(rows: &Rows<'_>, options: &Options, context: &Context) -> Result<Self> {
         let problem = Problem::equivariant(rows, Leverage::Followed, context)?;
         Ok(Self::new(problem, Dependence::new(rows, options)?))
@@ -245,7 +245,7 @@ impl Planes {
         self.objective(&Quantile::new(tau)?.into()).minimise_all(start, iterations)
     }
 
-    /// As [`Planes::solve`], with the MAD for its scale, and exactly through the rows that it touches.
+    /// As [`QuantileProblem::solve`], with the MAD for its scale, and exactly through the rows that it touches.
     fn vertex(&self, tau: f64, start: Vec<f64>, iterations: &mut Iterations) -> Result<Iterate> {
         let coefficients = self.solve(tau, start, iterations)?.coefficients;
         let solution = Iterate::new(&self.problem, coefficients, ScaleRule::Mad, 0.0)?;

@@ -14,8 +14,8 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 
 use super::density::Densities;
-use super::line::{Line, Sweeper};
-use super::{Planes, touching};
+use super::line::{CoefficientLine, Sweeper};
+use super::{QuantileProblem, touching};
 use crate::error::Result;
 use crate::fit::data::Rows;
 use crate::fit::design::Problem;
@@ -30,7 +30,7 @@ const LINES_A_SWEEP: usize = 4;
 const VECTORS: usize = 8;
 
 pub struct Inversion<'a> {
-    planes: &'a Planes,
+    planes: &'a QuantileProblem,
     densities: &'a Densities<'a>,
     covariance: &'a Covariance,
     /// X'WX, and the same with each row's density.
@@ -43,7 +43,7 @@ pub struct Inversion<'a> {
 
 impl<'a> Inversion<'a> {
     pub fn new(
-        planes: &'a Planes,
+        planes: &'a QuantileProblem,
         densities: &'a Densities<'a>,
         covariance: &'a Covariance,
     ) -> Result<Option<Self>> {
@@ -100,7 +100,7 @@ impl<'a> Inversion<'a> {
     }
 
     /// The line of the coefficient at `place`.
-    fn line(&self, place: usize, estimate: f64, critical: f64) -> Line {
+    fn line(&self, place: usize, estimate: f64, critical: f64) -> CoefficientLine {
         let row = self.contrasts.row(place);
         let (contrast, error) =
             (row.iter().copied().collect_vec(), (row * &self.covariance.root).norm_l2());
@@ -111,7 +111,7 @@ impl<'a> Inversion<'a> {
         };
         let ((rise, sensitivity), (mut part, _)) = (along(&self.hessian), along(self.gram));
         part.iter_mut().for_each(|own| *own *= sensitivity / error);
-        Line { rise, part, estimate, error, critical }
+        CoefficientLine { rise, part, estimate, error, critical }
     }
 
     /// The statistic of the hypothesis that the coefficients at all these `places` are 0.

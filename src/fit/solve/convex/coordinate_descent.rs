@@ -30,7 +30,7 @@ pub struct Quadratic {
 }
 
 /// A point, and the quadratic's gradient there.
-struct Point {
+struct DescentPoint {
     at: Vec<f64>,
     gradient: Vec<f64>,
 }
@@ -53,7 +53,7 @@ impl Quadratic {
         l1: &[f64],
         context: &Context,
     ) -> Result<Vec<f64>> {
-        let mut point = Point { at: start.to_vec(), gradient: gradient.to_vec() };
+        let mut point = DescentPoint { at: start.to_vec(), gradient: gradient.to_vec() };
         for round in 0..MOST_ROUNDS {
             for _ in 0..10 + start.len() / 4 {
                 context.proceed()?;
@@ -79,13 +79,13 @@ impl Quadratic {
         Ok(point.at)
     }
 
-    fn set(&self, point: &mut Point, j: usize, value: f64) {
+    fn set(&self, point: &mut DescentPoint, j: usize, value: f64) {
         add_scaled(&mut point.gradient, value - point.at[j], self.hessian.col_as_slice(j));
         point.at[j] = value;
     }
 
     /// One pass of coordinate descent. Returns whether it still moved enough to be worth another.
-    fn sweep(&self, point: &mut Point, l1: &[f64]) -> bool {
+    fn sweep(&self, point: &mut DescentPoint, l1: &[f64]) -> bool {
         let mut moving = false;
         for (j, &l1) in l1.iter().enumerate() {
             let curvature = self.hessian[(j, j)];
@@ -100,7 +100,7 @@ impl Quadratic {
 
     /// Heads for the minimum with the present zeros and signs. Returns whether it got there, as
     /// opposed to stopping where a coefficient reached 0.
-    fn solve_on_support(&mut self, point: &mut Point, l1: &[f64]) -> Result<bool> {
+    fn solve_on_support(&mut self, point: &mut DescentPoint, l1: &[f64]) -> Result<bool> {
         let support = (0..l1.len()).filter(|&j| point.at[j] != 0.0 || l1[j] == 0.0).collect_vec();
         let factor = match self.factored.take() {
             Some((columns, factor)) if columns == support => factor,

@@ -23,12 +23,12 @@ const WEAKEST_RIDGE: f64 = 1e-10;
 /// The caller's line search and certificate make up for a model that was not quite minimised.
 const MOST_STEPS: usize = 100;
 
-pub struct Dual {
+pub struct RowSpaceModel {
     roots: Vec<f64>,
     _memory: Option<Claim>,
 }
 
-impl Dual {
+impl RowSpaceModel {
     /// `None` unless far more `coefficients` are in use than there are rows.
     pub fn new(
         objective: Objective<'_>,

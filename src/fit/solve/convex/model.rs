@@ -5,7 +5,7 @@ use itertools::izip;
 
 use super::coordinate_descent::Quadratic;
 use super::derivatives::Derivatives;
-use super::elastic_net::Dual;
+use super::elastic_net::RowSpaceModel;
 use super::{Objective, SQUARES};
 use crate::error::Result;
 use crate::fit::design::{Design, too_wild};
@@ -22,13 +22,13 @@ const LEAST_SAMPLED_COLUMNS: usize = 40;
 const LEAST_ROWS_A_SAMPLED: usize = 3;
 
 /// The objective's second-order model, in the form that minimising it takes.
-pub enum Model {
+pub enum LocalModel {
     Smooth(Cholesky),
     Lasso { quadratic: Quadratic, _memory: Option<Claim> },
-    Dual(Dual),
+    Dual(RowSpaceModel),
 }
 
-impl Model {
+impl LocalModel {
     /// If it `may_sample`, a large hessian is only estimated.
     pub fn new(
         objective: Objective<'_>,
@@ -45,7 +45,7 @@ impl Model {
                 &objective.problem.weights,
                 |curvature, weight| curvature.max(least * weight),
             );
-            if let Some(dual) = Dual::new(objective, &curvatures, coefficients)? {
+            if let Some(dual) = RowSpaceModel::new(objective, &curvatures, coefficients)? {
                 return Ok(Self::Dual(dual));
             }
             let _memory = design.context().claim(SQUARES * design.columns().pow(2))?;

@@ -4,7 +4,7 @@
 use itertools::{Itertools, izip};
 
 use super::derivatives::Derivatives;
-use super::model::Model;
+use super::model::LocalModel;
 use super::{Objective, separation};
 use crate::error::Result;
 use crate::fit::design::too_wild;
@@ -64,7 +64,7 @@ pub fn minimise(
         let gradient = newton.gradient(&rows)?;
         let mut model = match kept_model.take() {
             Some(model) => model,
-            None => Model::new(objective, &rows, &newton.coefficients, newton.may_sample)?,
+            None => LocalModel::new(objective, &rows, &newton.coefficients, newton.may_sample)?,
         };
         let step = newton.step(&mut model, &rows, &gradient)?;
         if newton.has_converged(&step, &rows, &gradient)? {
@@ -100,7 +100,7 @@ struct Newton<'a> {
 }
 
 /// The way to the minimum of the second-order model.
-struct Step {
+struct NewtonStep {
     goal: Vec<f64>,
     /// The change in the coefficients, and in the fitted values.
     coefficients: Vec<f64>,
@@ -155,7 +155,12 @@ impl<'a> Newton<'a> {
     }
 
     /// The step to the minimum of `model`. Refuses the fit if that shows it to have no minimum.
-    fn step(&self, model: &mut Model, rows: &Derivatives, gradient: &[f64]) -> Result<Step> {
+    fn step(
+        &self,
+        model: &mut LocalModel,
+        rows: &Derivatives,
+        gradient: &[f64],
+    ) -> Result<NewtonStep> {
         let Objective { problem, penalty, .. } = self.objective;
         let goal = model.minimise(self.objective, gradient, &self.coefficients)?;
         let coefficients = izip!(&goal, &self.coefficients).map(|(goal, b)| goal - b).collect_vec();
@@ -171,7 +176,7 @@ impl<'a> Newton<'a> {
         self.separation.check(&problem.without_offset(&self.fitted))?;
         let largest_move = if self.has_link { self.largest_move(&fitted, rows, 0.0) } else { 0.0 };
         let noise = self.rounding().powi(2) * rows.curvature;
-        Ok(Step { goal, coefficients, fitted, chord, decrement, noise, largest_move })
+        Ok(NewtonStep { goal, coefficients, fitted, chord, decrement, noise, largest_move })
     }
 
     /// The largest of `moves` among the rows whose curvature is above `least`.
@@ -182,7 +187,7 @@ impl<'a> Newton<'a> {
     }
 
     /// Whether `step` is too small to matter.
-    fn has_settled(&self, step: &Step, rows: &Derivatives) -> bool {
+    fn has_settled(&self, step: &NewtonStep, rows: &Derivatives) -> bool {
         let small = step.decrement <= self.tolerance.powi(2) * rows.spread + step.noise;
         let stalled = step.decrement <= STALLED * rows.spread + ROUNDINGS * step.noise
             && step.decrement >= NO_PROGRESS * self.last_decrement;
@@ -194,7 +199,12 @@ impl<'a> Newton<'a> {
     }
 
     /// Whether steps have settled, and the Karush-Kuhn-Tucker conditions certify the minimum.
-    fn has_converged(&mut self, step: &Step, rows: &Derivatives, gradient: &[f64]) -> Result<bool> {
+    fn has_converged(
+        &mut self,
+        step: &NewtonStep,
+        rows: &Derivatives,
+        gradient: &[f64],
+    ) -> Result<bool> {
         let (settled, tolerance) = (self.has_settled(step, rows), BALANCE * self.tolerance);
         let balanced = (settled || self.steps >= MANY_STEPS)
             && rows.balance(
@@ -217,7 +227,7 @@ impl<'a> Newton<'a> {
     }
 
     /// The objective's slope at the fraction `t` of `step`.
-    fn slope_along(&self, step: &Step, t: f64) -> f64 {
+    fn slope_along(&self, step: &NewtonStep, t: f64) -> f64 {
         let Objective { problem, loss, penalty } = self.objective;
         let line = Line {
             weights: problem.row_weights(),
@@ -232,12 +242,12 @@ impl<'a> Newton<'a> {
     }
 
     /// A step that promises next to nothing adds digits, unless it runs off the end of a flat stretch.
-    fn is_harmless(&self, step: &Step) -> bool {
+    fn is_harmless(&self, step: &NewtonStep) -> bool {
         self.slope_along(step, 1.0) <= step.decrement.max(0.0) + ROUNDINGS * step.noise
     }
 
     /// How far to go along `step`. It is lengthened no further than takes a coefficient to 0.
-    fn line_search(&self, step: &Step) -> f64 {
+    fn line_search(&self, step: &NewtonStep) -> f64 {
         if step.decrement <= 0.0 {
             return f64::from(self.is_harmless(step));
         }
@@ -249,14 +259,14 @@ impl<'a> Newton<'a> {
     }
 
     /// Whether the model that gave `step` is worth using again.
-    fn keeps_pace(&self, step: &Step) -> bool {
+    fn keeps_pace(&self, step: &NewtonStep) -> bool {
         self.coefficients.len() > CHEAP_COLUMNS
             && self.last_decrement.is_finite()
             && step.decrement < KEEPING_PACE * self.last_decrement
     }
 
     /// Takes `length` of `step`, and adapts the damping to how much that was.
-    fn advance(&mut self, length: f64, step: Step, refresh: bool) -> Result<()> {
+    fn advance(&mut self, length: f64, step: NewtonStep, refresh: bool) -> Result<()> {
         let problem = self.objective.problem;
         if length == 1.0 {
             self.coefficients = step.goal;

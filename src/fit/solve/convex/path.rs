@@ -35,11 +35,11 @@ pub struct PathSolver<'a> {
     /// The last minimum, and the one before it.
     last: Vec<f64>,
     before: Option<Vec<f64>>,
-    model: Option<Model>,
+    model: Option<LocalMeanLoss>,
 }
 
 /// The mean loss near some point.
-struct Model {
+struct LocalMeanLoss {
     hessian: Mat<f64>,
     /// The decrement of a step of one typical residual.
     spread: f64,
@@ -125,7 +125,7 @@ impl<'a> PathSolver<'a> {
         Ok(None)
     }
 
-    fn model_at(&self, coefficients: &[f64]) -> Result<Model> {
+    fn model_at(&self, coefficients: &[f64]) -> Result<LocalMeanLoss> {
         let problem = self.problem;
         let _memory = problem.context().claim(SQUARES * coefficients.len().pow(2))?;
         let jets = problem.jets(self.loss, &problem.scores(coefficients)?, &problem.target);
@@ -140,7 +140,7 @@ impl<'a> PathSolver<'a> {
                 .transposed_times(&jets.slopes)
                 .map(|gradient| (coefficients.to_vec(), gradient))
         });
-        Ok(Model {
+        Ok(LocalMeanLoss {
             hessian: problem.design.gram(&jets.curvatures)?,
             spread: (squares / total(&jets.curvatures)).min(largest),
             exact: exact.transpose()?,
@@ -149,7 +149,7 @@ impl<'a> PathSolver<'a> {
     }
 
     /// The mean loss's gradient and its value. An exact model needs no check on its steps, and gives 0.
-    fn gradient(&self, model: &Model, coefficients: &[f64]) -> Result<(Vec<f64>, f64)> {
+    fn gradient(&self, model: &LocalMeanLoss, coefficients: &[f64]) -> Result<(Vec<f64>, f64)> {
         if let Some((point, gradient)) = &model.exact {
             let moved = izip!(coefficients, point).map(|(b, point)| b - point).collect_vec();
             let mut change = times(model.hessian.transpose(), &moved);

@@ -48,7 +48,7 @@ pub fn best_subset(
         izip!(&column, weights).map(|(x, weight)| weight * (x - mean).powi(2)).sum::<f64>().sqrt()
     });
     let mut search =
-        Search { objective, size: fixed.len() + size, lengths: lengths.collect(), spent: 0.0 };
+        SubsetTree { objective, size: fixed.len() + size, lengths: lengths.collect(), spent: 0.0 };
     let mut best = search.grow(fixed.clone())?;
     search.swap(&mut best)?;
     search.spent = 0.0;
@@ -75,7 +75,7 @@ impl Subset {
     }
 }
 
-struct Search<'a> {
+struct SubsetTree<'a> {
     objective: Objective<'a>,
     /// The most columns that a subset may have, the intercept included.
     size: usize,
@@ -84,7 +84,7 @@ struct Search<'a> {
     spent: f64,
 }
 
-impl Search<'_> {
+impl SubsetTree<'_> {
     fn cost(&self, columns: usize) -> f64 {
         let (rows, columns) = (self.objective.problem.design.rows() as f64, columns as f64);
         let solves = if self.objective.loss.kinks().is_some() { 40.0 } else { 5.0 };

@@ -86,14 +86,14 @@ impl Numbers {
 
 /// A factor's rows as codes, in whichever form they came.
 #[derive(Default)]
-pub struct Labels {
+pub struct UploadedLabels {
     levels: IndexSet<String>,
     /// Whether a chunk has given the order of the levels.
     is_ordered: bool,
     codes: Vec<i32>,
 }
 
-impl Labels {
+impl UploadedLabels {
     /// Adds a chunk's `labels`. In the end there will be so many `rows`.
     pub fn append(&mut self, labels: &pb::Labels, rows: usize, memory: &mut Memory) -> Result<()> {
         if self.codes.capacity() == 0 {

@@ -8,7 +8,7 @@ use itertools::izip;
 use super::call_state::{Admitted, CallState};
 use crate::error::{Error, Reason, Result};
 use crate::grpc::pb::{self, column::Contents, fit_stream_request::Part};
-use columns::{Labels, Numbers};
+use columns::{Numbers, UploadedLabels};
 use memory::Memory;
 
 fn broken(field: &str, problem: impl Into<String>) -> Error {
@@ -23,18 +23,18 @@ pub(super) struct Upload {
     received: usize,
     memory: Memory,
     /// Once the first chunk has shown what there is.
-    rows: Option<Rows>,
+    rows: Option<UploadedRows>,
 }
 
-struct Rows {
+struct UploadedRows {
     /// In the order of [`pb::FitChunk::tensors`].
     tensors: Vec<Option<Numbers>>,
-    table: Option<Vec<(String, Column)>>,
+    table: Option<Vec<(String, UploadedColumn)>>,
 }
 
-enum Column {
+enum UploadedColumn {
     Numbers(Numbers),
-    Labels(Labels),
+    Labels(UploadedLabels),
 }
 
 impl Upload {
@@ -108,7 +108,7 @@ impl Upload {
             Some(rows) => rows,
             None => self.plan(&mut chunk)?,
         };
-        let (Rows { tensors, table }, memory) = (self.rows.insert(rows), &mut self.memory);
+        let (UploadedRows { tensors, table }, memory) = (self.rows.insert(rows), &mut self.memory);
         for ((name, message), numbers) in izip!(chunk.tensors(), tensors) {
             let (numbers, message) = match (numbers, message) {
                 (Some(numbers), Some(message)) => (numbers, message),
@@ -140,10 +140,10 @@ impl Upload {
             izip!(table.iter_mut().flatten(), chunk.table.iter().flat_map(|table| &table.columns))
         {
             match (column, message.contents.as_ref().filter(|_| message.name == *name)) {
-                (Column::Numbers(numbers), Some(Contents::Numbers(message))) => {
+                (UploadedColumn::Numbers(numbers), Some(Contents::Numbers(message))) => {
                     numbers.append(&message.view()?, message, self.declared, memory)?
                 }
-                (Column::Labels(labels), Some(Contents::Labels(message))) => labels
+                (UploadedColumn::Labels(labels), Some(Contents::Labels(message))) => labels
                     .append(message, self.declared, memory)
                     .map_err(|error| error.in_column(name))?,
                 _ => return Err(differs()),
@@ -154,7 +154,7 @@ impl Upload {
     }
 
     /// Makes room for what the first chunk has, and works out what the fit will be charged beside it.
-    fn plan(&mut self, first: &mut pb::FitChunk) -> Result<Rows> {
+    fn plan(&mut self, first: &mut pb::FitChunk) -> Result<UploadedRows> {
         let features = first
             .features
             .as_ref()
@@ -165,16 +165,16 @@ impl Upload {
         });
         let column = |message: &pb::Column| match &message.contents {
             Some(Contents::Numbers(tensor)) => {
-                (message.name.clone(), Column::Numbers(Numbers::new(tensor.dtype(), 1)))
+                (message.name.clone(), UploadedColumn::Numbers(Numbers::new(tensor.dtype(), 1)))
             }
-            _ => (message.name.clone(), Column::Labels(Labels::default())),
+            _ => (message.name.clone(), UploadedColumn::Labels(UploadedLabels::default())),
         };
         let table: Option<Vec<_>> =
             first.table.as_ref().map(|table| table.columns.iter().map(column).collect());
 
         let columns = table.iter().flatten().filter_map(|(_, column)| match column {
-            Column::Numbers(numbers) => Some(numbers),
-            Column::Labels(_) => None,
+            UploadedColumn::Numbers(numbers) => Some(numbers),
+            UploadedColumn::Labels(_) => None,
         });
         // Numbers in the `values` form are copied once more at the end.
         let listed = tensors
@@ -190,12 +190,13 @@ impl Upload {
             .cost_of_shape(self.declared, width)?
             .plus_bytes(copied)
             .bytes_on(self.threads);
-        Ok(Rows { tensors: tensors.into(), table })
+        Ok(UploadedRows { tensors: tensors.into(), table })
     }
 
     /// The whole request. A cancelled stream ends as a closed one does, so only the count tells.
     pub fn finish(mut self) -> Result<(pb::FitRequest, Admitted)> {
-        let Some(Rows { tensors, table }) = self.rows.filter(|_| self.received == self.declared)
+        let Some(UploadedRows { tensors, table }) =
+            self.rows.filter(|_| self.received == self.declared)
         else {
             let problem = format!(
                 "is {}, but the stream ended after {} rows; nothing was fitted",
@@ -205,8 +206,10 @@ impl Upload {
         };
         let column = |(name, column)| {
             let contents = match column {
-                Column::Numbers(numbers) => Contents::Numbers(numbers.into_tensor(self.declared)),
-                Column::Labels(labels) => Contents::Labels(labels.into_message()),
+                UploadedColumn::Numbers(numbers) => {
+                    Contents::Numbers(numbers.into_tensor(self.declared))
+                }
+                UploadedColumn::Labels(labels) => Contents::Labels(labels.into_message()),
             };
             pb::Column { name, contents: Some(contents) }
         };

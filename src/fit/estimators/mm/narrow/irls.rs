@@ -7,8 +7,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 
 use super::super::basins::SETTLED;
 use super::super::exchange::{FORCE, LEFT_OUT, MOST_EXCHANGED};
-use super::planes::Planes;
-use super::table::{TILE, Table, triangle};
+use super::planes::RandomPlanes;
+use super::table::{LaneTable, TILE, triangle};
 use super::{MOST_COLUMNS, Start};
 use crate::fit::robust::BREAKDOWN_C;
 use crate::numeric::{Mask, Real, WIDEST};
@@ -25,7 +25,7 @@ const OVER_RELAXATION: f64 = 1.5;
 const RESCALINGS: usize = 4;
 
 pub struct Irls<'a, R: Real> {
-    table: &'a Table<'a>,
+    table: &'a LaneTable<'a>,
     scale: R,
     /// Padded with zeros to whole tiles, as are `gram` and `gradient`.
     coefficients: Vec<R>,
@@ -38,7 +38,7 @@ pub struct Irls<'a, R: Real> {
 
 impl<'a, R: Real<Scalar = f64>> Irls<'a, R> {
     #[inline(always)]
-    pub fn new(simd: R::Simd, table: &'a Table<'a>) -> Self {
+    pub fn new(simd: R::Simd, table: &'a LaneTable<'a>) -> Self {
         let zero = R::new(simd, 0.0);
         Self {
             table,
@@ -58,7 +58,7 @@ impl<'a, R: Real<Scalar = f64>> Irls<'a, R> {
             #[inline(always)]
             || {
                 let columns = self.table.columns;
-                let (mut planes, mut least) = (Planes::new(self.scale, columns), None);
+                let (mut planes, mut least) = (RandomPlanes::new(self.scale, columns), None);
                 for batch in starts.chunks_mut(R::LANES) {
                     planes.draw(self.table, rng, &mut self.coefficients[..columns]);
                     self.scale = self.scale.splat(least.unwrap_or(FIRST_GUESS));

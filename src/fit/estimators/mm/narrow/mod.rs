@@ -14,11 +14,11 @@ use super::halves;
 use super::ordered_rows::OrderedRows;
 use crate::error::Result;
 use crate::fit::design::Problem;
-use crate::fit::estimators::cost::Shape;
+use crate::fit::estimators::cost::DesignSize;
 use crate::fit::solve::Iterate;
 use crate::numeric::{Real, dispatch_interleaved};
 use irls::Irls;
-use table::Table;
+use table::LaneTable;
 
 /// With more coefficients, a start's sums no longer stay in the nearest cache.
 pub const MOST_COLUMNS: usize = 12;
@@ -62,7 +62,7 @@ fn effort(rows: usize, columns: usize) -> usize {
 }
 
 /// The memory of the starts, which does not grow with the rows. Sorting holds them nearly twice.
-pub fn bytes(shape: Shape) -> f64 {
+pub fn bytes(shape: DesignSize) -> f64 {
     (2 * PLANES * size_of::<Start>() * effort(shape.rows as usize, shape.columns as usize)) as f64
 }
 
@@ -80,10 +80,10 @@ pub fn minima(
     rng: &mut Xoshiro256PlusPlus,
 ) -> Result<Vec<Iterate>> {
     let rows = OrderedRows::new(problem);
-    let table = Table::new(problem, &rows);
+    let table = LaneTable::new(problem, &rows);
     let effort = effort(problem.design.rows(), problem.design.columns());
     let found = dispatch_interleaved!(problem.context().isa(), simd, R of f64 => {
-        Search { problem, effort, table: &table, irls: Irls::<R>::new(simd, &table), rng }.run(exchanging)
+        NarrowSearch { problem, effort, table: &table, irls: Irls::<R>::new(simd, &table), rng }.run(exchanging)
     })?;
     let least = found.first().map_or(0.0, |best| best.scale);
     let mut minima = Vec::new();
@@ -100,15 +100,15 @@ fn iterate(problem: &Problem, start: &Start) -> Result<Iterate> {
     Iterate::new(problem, coefficients, problem.s_scale(), start.scale)
 }
 
-struct Search<'a, R: Real> {
+struct NarrowSearch<'a, R: Real> {
     problem: &'a Problem,
-    table: &'a Table<'a>,
+    table: &'a LaneTable<'a>,
     irls: Irls<'a, R>,
     effort: usize,
     rng: &'a mut Xoshiro256PlusPlus,
 }
 
-impl<R: Real<Scalar = f64>> Search<'_, R> {
+impl<R: Real<Scalar = f64>> NarrowSearch<'_, R> {
     fn run(&mut self, exchanging: bool) -> Result<Vec<Start>> {
         let columns = self.problem.design.columns();
         let mut starts = self.irls.random_planes(PLANES * self.effort, self.rng);

@@ -3,7 +3,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::MOST_COLUMNS;
-use super::table::{Table, triangle};
+use super::table::{LaneTable, triangle};
 use crate::numeric::{Mask, Real, WIDEST};
 
 /// A row whose own part is less than this fraction of its square is determined by the earlier ones.
@@ -13,7 +13,7 @@ const DRAWS_A_COLUMN: usize = 3;
 
 /// Each lane passes over the rows that its earlier ones determine, as
 /// [`plane_through`](crate::fit::robust::plane_through) does.
-pub struct Planes<R> {
+pub struct RandomPlanes<R> {
     /// The lower triangle of the projection onto the directions that no row has fixed yet.
     free: Vec<R>,
     /// A row's features, and last its target.
@@ -22,7 +22,7 @@ pub struct Planes<R> {
     drawn: [[f64; WIDEST]; MOST_COLUMNS + 1],
 }
 
-impl<R: Real<Scalar = f64>> Planes<R> {
+impl<R: Real<Scalar = f64>> RandomPlanes<R> {
     #[inline(always)]
     pub fn new(zero: R, columns: usize) -> Self {
         Self {
@@ -36,7 +36,7 @@ impl<R: Real<Scalar = f64>> Planes<R> {
     #[inline(always)]
     pub fn draw(
         &mut self,
-        table: &Table<'_>,
+        table: &LaneTable<'_>,
         rng: &mut Xoshiro256PlusPlus,
         coefficients: &mut [R],
     ) {

@@ -10,7 +10,7 @@ use crate::fit::design::Problem;
 pub const TILE: usize = 3;
 
 /// Every vector with an entry for each row is in the table's own order.
-pub struct Table<'a> {
+pub struct LaneTable<'a> {
     pub rows: &'a OrderedRows,
     pub columns: usize,
     pub target: &'a [f64],
@@ -27,7 +27,7 @@ pub struct Table<'a> {
     sizes: Vec<f64>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> LaneTable<'a> {
     pub fn new(problem: &'a Problem, rows: &'a OrderedRows) -> Self {
         let (count, columns) = (problem.design.rows(), problem.design.columns());
         let mut features = vec![[0.0; TILE]; count * columns.div_ceil(TILE)];

@@ -17,8 +17,8 @@ use crate::loss::pointwise::{Kink, Kinks};
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::median;
 use crate::numeric::slices::total;
-use system::System;
-use term::{Change, Term, gap_after};
+use system::NewtonSystem;
+use term::{Change, KinkTerm, gap_after};
 
 pub struct Program<'a> {
     pub problem: &'a Problem,
@@ -82,12 +82,12 @@ enum Certificate {
 #[derive(Clone)]
 struct PrimalDual {
     coefficients: Vec<f64>,
-    terms: Vec<Term>,
+    terms: Vec<KinkTerm>,
 }
 
 impl PrimalDual {
     fn complementarity(&self) -> f64 {
-        self.terms.iter().map(Term::gap).sum()
+        self.terms.iter().map(KinkTerm::gap).sum()
     }
 }
 
@@ -116,7 +116,7 @@ impl Program<'_> {
         for (column, ..) in held.into_iter().filter(|(_, size, room)| solved && size < room) {
             coefficients[column] = 0.0;
         }
-        let mut slopes = self.gather(&terms, terms.iter().map(Term::slope));
+        let mut slopes = self.gather(&terms, terms.iter().map(KinkTerm::slope));
         slopes.truncate(rows);
         let last = Iterate {
             duals: Some(slopes.into()),
@@ -152,7 +152,7 @@ impl Program<'_> {
             let values = self.values(&at.coefficients)?;
             match self.certify(at, &values, size, gradient_bounds)? {
                 Certificate::ZeroLoss => {
-                    at.terms.iter_mut().for_each(Term::level);
+                    at.terms.iter_mut().for_each(KinkTerm::level);
                     return Ok(true);
                 }
                 Certificate::Tight => return Ok(true),
@@ -258,7 +258,7 @@ impl Program<'_> {
     /// Whether the slopes are feasible for the dual: they leave no gradient on any coefficient.
     fn slopes_balance(&self, at: &PrimalDual, gradient_bounds: &[f64]) -> Result<bool> {
         let gradient =
-            self.gradient(&at.terms, at.terms.iter().map(Term::slope), &at.coefficients)?;
+            self.gradient(&at.terms, at.terms.iter().map(KinkTerm::slope), &at.coefficients)?;
         Ok(izip!(gradient, gradient_bounds)
             .all(|(left, bound)| left.abs() <= BALANCE * bound || *bound == 0.0))
     }
@@ -266,7 +266,7 @@ impl Program<'_> {
     /// The objective's gradient if the terms have these `slopes`.
     fn gradient(
         &self,
-        terms: &[Term],
+        terms: &[KinkTerm],
         slopes: impl Iterator<Item = f64>,
         coefficients: &[f64],
     ) -> Result<Vec<f64>> {
@@ -288,12 +288,12 @@ impl Program<'_> {
         refine: bool,
     ) -> Result<(f64, f64)> {
         let (design, PrimalDual { terms, coefficients }) = (&self.problem.design, at);
-        let barrier_weights = terms.iter().map(Term::barrier_weight).collect_vec();
+        let barrier_weights = terms.iter().map(KinkTerm::barrier_weight).collect_vec();
         let sums = self.gather(terms, barrier_weights.iter().copied());
         let (rows, penalties) = sums.split_at(design.padded_rows());
         let diagonal = izip!(penalties, &self.penalty.l2).map(|(l1, l2)| l1 + l2).collect_vec();
         let factor = design.factor(rows, &diagonal)?.ok_or_else(too_wild)?;
-        let system = System {
+        let system = NewtonSystem {
             program: self,
             terms,
             residuals,
@@ -336,14 +336,14 @@ impl Program<'_> {
     }
 
     /// The weighted sum of a number a term, at each place.
-    fn gather(&self, terms: &[Term], numbers: impl Iterator<Item = f64>) -> Vec<f64> {
+    fn gather(&self, terms: &[KinkTerm], numbers: impl Iterator<Item = f64>) -> Vec<f64> {
         let mut sums = vec![0.0; self.problem.design.padded_rows() + self.problem.design.columns()];
         izip!(terms, numbers).for_each(|(term, number)| sums[term.place] += term.weight * number);
         sums
     }
 
     /// Each term starts where both its products are the same, however far its row lies.
-    fn terms(&self, values: &[f64], size: f64, gradient_bounds: &[f64]) -> Vec<Term> {
+    fn terms(&self, values: &[f64], size: f64, gradient_bounds: &[f64]) -> Vec<KinkTerm> {
         let (problem, design) = (self.problem, &self.problem.design);
         let rows = (0..design.rows()).flat_map(|row| {
             self.kinks.against(problem.target[row]).map(move |kink| {
@@ -366,7 +366,7 @@ impl Program<'_> {
                 let near = 0.5 * size * far / (far - 0.5 * size);
                 let (above, below) = if residual > 0.0 { (far, near) } else { (near, far) };
                 let product = 0.5 * size * width;
-                Term {
+                KinkTerm {
                     place,
                     weight,
                     lift,
@@ -381,7 +381,7 @@ impl Program<'_> {
     }
 
     /// The longest primal and dual steps, up to 1, that go `fraction` of the way to a bound.
-    fn step_lengths(&self, terms: &[Term], changes: &[Change], fraction: f64) -> (f64, f64) {
+    fn step_lengths(&self, terms: &[KinkTerm], changes: &[Change], fraction: f64) -> (f64, f64) {
         let (mut primal, mut dual) = (fraction, fraction);
         for (term, change) in izip!(terms, changes) {
             primal = primal.max(-change.above / term.above).max(-change.below / term.below);

@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::Program;
-use super::term::{Change, Term};
+use super::term::{Change, KinkTerm};
 use crate::error::Result;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 
@@ -11,9 +11,9 @@ use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 const REFINED_SOLVES: u32 = 4;
 
 /// The linearised optimality conditions at one iterate.
-pub struct System<'a> {
+pub struct NewtonSystem<'a> {
     pub program: &'a Program<'a>,
-    pub terms: &'a [Term],
+    pub terms: &'a [KinkTerm],
     pub residuals: &'a [f64],
     pub barrier_weights: &'a [f64],
     pub factor: Cholesky,
@@ -22,7 +22,7 @@ pub struct System<'a> {
     pub refine: bool,
 }
 
-impl System<'_> {
+impl NewtonSystem<'_> {
     /// The Newton direction that takes term k's two products to `aims(k)`.
     pub fn direction(&self, aims: impl Fn(usize) -> (f64, f64)) -> Result<(Vec<f64>, Vec<Change>)> {
         let program = self.program;

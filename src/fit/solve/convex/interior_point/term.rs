@@ -5,7 +5,7 @@ use itertools::izip;
 use crate::loss::pointwise::Kink;
 
 #[derive(Clone, Copy)]
-pub struct Term {
+pub struct KinkTerm {
     /// A row of the design or, past the padded rows, a coefficient.
     pub place: usize,
     pub weight: f64,
@@ -21,7 +21,7 @@ pub struct Term {
     pub below: f64,
 }
 
-impl Term {
+impl KinkTerm {
     pub fn slope(&self) -> f64 {
         if self.upper_slack < self.lower_slack {
             self.kink.right - self.upper_slack
@@ -63,6 +63,6 @@ pub struct Change {
     pub below: f64,
 }
 
-pub fn gap_after(terms: &[Term], changes: &[Change], lengths: (f64, f64)) -> f64 {
+pub fn gap_after(terms: &[KinkTerm], changes: &[Change], lengths: (f64, f64)) -> f64 {
     izip!(terms, changes).map(|(term, change)| term.moved(change, lengths).gap()).sum()
 }
