@@ -5,6 +5,7 @@ mod formulas;
 mod honesty;
 mod models;
 mod smooth;
+mod stored;
 mod tables;
 
 use std::io::Write;

@@ -22,6 +22,33 @@ fn round_trip(fit: &str, table: &str, predict: &str, rows: &str) -> (String, Str
     (fs::read_to_string(plot).unwrap(), predicted.out)
 }
 
+#[test]
+fn a_saved_model_opens_after_a_byte_order_mark_and_is_refused_with_a_bad_byte() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, model) =
+        (folder.path().join("m.json"), r#"{"featureNames":["x"],"coefficients":[2]}"#);
+    let command = format!("predict {} -", path.display());
+    let wide = format!("\u{feff}{model}").encode_utf16().flat_map(u16::to_le_bytes).collect_vec();
+    for marked in [format!("\u{feff}{model}").into_bytes(), wide] {
+        fs::write(&path, marked).unwrap();
+        assert_eq!(cells(&lossd(&command, "x\n4\n").out, "fitted"), [8.0]);
+    }
+    fs::write(
+        &path,
+        model.bytes().map(|byte| if byte == b'x' { 0xe9 } else { byte }).collect_vec(),
+    )
+    .unwrap();
+    assert_refused(&command, "x\n4\n", "is not UTF-8 text");
+}
+
+#[test]
+fn advice_names_a_flag_while_a_label_that_is_spelled_like_a_field_stays_as_it_is() {
+    let ties = lossd("fit - --target y", "y\n4\n4\n4\n5\n4\n4\n3\n4\n4\n5\n4\n");
+    assert!(ties.out.contains("Set --min-scale to"), "{}{}", ties.out, ties.errors);
+    let table = "g,y\nthe min_scale one,0\nthe min_scale one,0\nb,1\nb,0\nb,2\nc,3\nc,1\n";
+    assert_refused("fit - --formula y~g --family poisson", table, "the min_scale one");
+}
+
 fn cells(csv: &str, name: &str) -> Vec<f64> {
     let mut reader = csv::Reader::from_reader(csv.as_bytes());
     let column = reader.headers().unwrap().iter().position(|own| own == name).expect(csv);
