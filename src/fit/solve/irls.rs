@@ -10,6 +10,7 @@ use faer::{Col, ColRef};
 use itertools::izip;
 
 use super::line_search::{Line, search};
+use super::newton::{Direction, Newton, Progress, Reuse, RowTerms, SecondOrder, Stop};
 use super::{Iterate, Iterations};
 use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
@@ -19,7 +20,7 @@ use crate::fit::robust::{
 };
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 
 /// The equations hold when Newton's step on them is less than this many scales.
 const TOLERANCE: f64 = 1e-9;
@@ -65,11 +66,8 @@ const SHORT_STEP: f64 = 0.1;
 const UPHILL: f64 = 1e-12;
 /// A hessian whose pivots keep less than this fraction of its diagonal is taken for indefinite.
 const DEFINITE: f64 = 1e-12;
-/// A hessian is kept while each step is under this fraction of the last. One of up to
-/// `CHEAP_COLUMNS` is cheap to form, and is kept only once steps are also under `SETTLED` scales.
-const KEEPING_PACE: f64 = 0.3;
-const CHEAP_COLUMNS: usize = 6;
-const SETTLED: f64 = 0.01;
+/// The sizes of steps are in scales.
+const REUSE: Reuse = Reuse { pace: 0.3, settled: 0.01, after_first: true };
 /// Newton's method on both equations at once converges in a few steps, or not at all.
 const JOINT_STEPS: usize = 8;
 
@@ -90,8 +88,6 @@ pub fn solve(
         floor,
         zeros: vec![0.0; at.residuals.len()],
         at,
-        hessian: problem.gram.clone().filter(|_| loss.is_convex()),
-        last_decrement: f64::INFINITY,
         travelled: 0.0,
     };
     solver.at.scale = solver.residual_scale()?;
@@ -132,9 +128,6 @@ struct IrlsSolver<'a> {
     floor: f64,
     zeros: Vec<f64>,
     at: Iterate,
-    /// Kept for as long as steps by it shrink fast: forming it costs several passes.
-    hessian: Option<Cholesky>,
-    last_decrement: f64,
     /// How far the residuals have been moved since they were last computed afresh.
     travelled: f64,
 }
@@ -180,7 +173,7 @@ impl IrlsSolver<'_> {
         (standardized, jets)
     }
 
-    fn irls_step(&self, standardized: &[f64], jets: &Jets) -> Result<ScaledStep> {
+    fn irls_step(&self, standardized: &[f64], jets: &Jets) -> Result<Direction> {
         self.step(&self.factor(&irls_weights(standardized, jets))?, jets)
     }
 
@@ -206,18 +199,23 @@ impl IrlsSolver<'_> {
     fn alternate(&mut self, iterations: &mut Iterations) -> Result<bool> {
         let give_up_at = iterations.taken()
             + if matches!(self.rule, ScaleRule::Mad) { PATIENCE } else { u32::MAX / 2 };
+        let mut newton =
+            Newton::new(REUSE, self.problem.gram.clone().filter(|_| self.loss.is_convex()));
         let outcome = ALTERNATION.run(self.at.scale, self.floor, |scale, slack| {
             self.at.scale = scale;
             let tolerance = self.tolerance();
-            let (decrement, before) =
-                match self.minimise_at_scale(slack.max(tolerance), give_up_at, iterations)? {
-                    Descent::Reached { decrement, before } => (decrement, before),
-                    Descent::OutOfPatience => return Ok(Round::Done(false)),
-                    Descent::Capped => {
-                        self.at.scale = self.residual_scale()?;
-                        return Ok(Round::Done(true));
-                    }
-                };
+            let (terms, steps) = (
+                &mut AtScale { solver: self, enough: slack.max(tolerance).min(1.0) },
+                give_up_at.saturating_sub(iterations.taken()),
+            );
+            let (decrement, before) = match newton.run(terms, steps, iterations)? {
+                Stop::Final { size, before } => (size, before),
+                Stop::OutOfSteps => return Ok(Round::Done(false)),
+                Stop::Capped => {
+                    self.at.scale = self.residual_scale()?;
+                    return Ok(Round::Done(true));
+                }
+            };
             let found = self.residual_scale()?;
             // Where steps shrink this fast, one more would only confirm that nothing is left.
             let shrinking_fast = before.is_finite() && decrement < SHRINKING_FAST * before;
@@ -234,59 +232,8 @@ impl IrlsSolver<'_> {
         Ok(outcome.unwrap_or(false))
     }
 
-    /// Newton steps at the present scale, until one's decrement is at most `enough`.
-    fn minimise_at_scale(
-        &mut self,
-        enough: f64,
-        give_up_at: u32,
-        iterations: &mut Iterations,
-    ) -> Result<Descent> {
-        loop {
-            if iterations.taken() >= give_up_at {
-                return Ok(Descent::OutOfPatience);
-            }
-            if !iterations.take()? {
-                return Ok(Descent::Capped);
-            }
-            let (before, decrement) = (self.last_decrement, self.newton_step()?);
-            if decrement <= enough.min(1.0) {
-                return Ok(Descent::Reached { decrement, before });
-            }
-        }
-    }
-
-    /// One damped Newton step at the present scale. Returns how far the equations were from holding
-    /// before it, in scales.
-    fn newton_step(&mut self) -> Result<f64> {
-        let (standardized, jets) = self.jets();
-        let factor = match self.hessian.take() {
-            Some(factor) => factor,
-            None => self.newton_factor(&standardized, &jets)?,
-        };
-        let mut step = self.step(&factor, &jets)?;
-        let (mut length, value) = self.line_search(&standardized, &step);
-        let mut decrement = step.decrement() * length.max(1.0).sqrt();
-        if self.loss.is_convex() {
-            // Where no row is curved, rounding alone can ask for a long step. X'X has no such gaps.
-            if let Some(gram) = self.problem.gram.as_ref().filter(|_| length < SHORT_STEP) {
-                decrement = decrement
-                    .min(self.step(gram, &jets)?.decrement().max(step.decrement() * length.sqrt()));
-            }
-        } else if value.is_some_and(|value| value > jets.mean * (1.0 + UPHILL)) || length == 0.0 {
-            // Newton's step crossed a ridge. An IRLS step always goes down.
-            (step, length) = (self.irls_step(&standardized, &jets)?, 1.0);
-            decrement = step.decrement();
-        }
-        self.advance(&step, length);
-        let costly = self.problem.design.columns() > CHEAP_COLUMNS;
-        let worth_keeping =
-            (costly || decrement < SETTLED) && decrement < KEEPING_PACE * self.last_decrement;
-        (self.hessian, self.last_decrement) = (worth_keeping.then_some(factor), decrement);
-        Ok(decrement)
-    }
-
     /// How far to go along `step`, and the objective at the last length that was tried, if any was.
-    fn line_search(&self, standardized: &[f64], step: &ScaledStep) -> (f64, Option<f64>) {
+    fn line_search(&self, standardized: &[f64], step: &Direction) -> (f64, Option<f64>) {
         if step.slope >= 0.0 {
             return (0.0, None);
         }
@@ -298,7 +245,7 @@ impl IrlsSolver<'_> {
             weights: self.problem.row_weights(),
             loss: self.loss,
             start: standardized,
-            direction: &step.residuals,
+            direction: &step.scores,
             targets: &self.zeros,
         };
         let longest = if self.loss.is_convex() { f64::MAX } else { LONGEST_STEP };
@@ -389,49 +336,61 @@ impl IrlsSolver<'_> {
         Cholesky::damped(self.problem.design.gram(weights)?).ok_or_else(too_wild)
     }
 
-    fn step(&self, factor: &Cholesky, jets: &Jets) -> Result<ScaledStep> {
-        let gradient = self.problem.design.transposed_times(&jets.slopes)?;
-        let coefficients = factor.solve(gradient.iter().map(|slope| -slope).collect());
-        let slope = dot(&gradient, &coefficients);
-        if !slope.is_finite() {
-            return Err(too_wild());
-        }
-        Ok(ScaledStep { residuals: self.problem.design.times(&coefficients)?, coefficients, slope })
+    fn step(&self, factor: &Cholesky, jets: &Jets) -> Result<Direction> {
+        let design = &self.problem.design;
+        Direction::by(design, &design.transposed_times(&jets.slopes)?, factor)
     }
 
-    fn advance(&mut self, step: &ScaledStep, length: f64) {
+    fn advance(&mut self, step: &Direction, length: f64) {
         add_scaled(&mut self.at.coefficients, length * self.at.scale, &step.coefficients);
-        self.problem.add_scaled(&mut self.at.residuals, length * self.at.scale, &step.residuals);
+        self.problem.add_scaled(&mut self.at.residuals, length * self.at.scale, &step.scores);
         self.travelled += step.decrement() * length.sqrt() * self.at.scale;
     }
 }
 
-/// A direction, in units of the scale.
-struct ScaledStep {
-    coefficients: Vec<f64>,
-    residuals: Buffer<f64>,
-    /// The slope of the mean loss along it.
-    slope: f64,
+/// The loss at the solver's present scale, until a step's decrement is at most `enough`. Directions
+/// are in units of that scale.
+struct AtScale<'s, 'a> {
+    solver: &'s mut IrlsSolver<'a>,
+    enough: f64,
 }
 
-impl ScaledStep {
-    /// The Newton decrement: the size of the gradient, as the root mean square move that it asks of
-    /// the rows that count.
-    fn decrement(&self) -> f64 {
-        self.slope.abs().sqrt()
+impl RowTerms for AtScale<'_, '_> {
+    /// With the residuals over the scale.
+    type Derivatives = (Buffer<f64>, Jets);
+    type Hessian = Cholesky;
+
+    fn derivatives(&self) -> Result<(Self::Derivatives, Vec<f64>)> {
+        let (standardized, jets) = self.solver.jets();
+        let gradient = self.solver.problem.design.transposed_times(&jets.slopes)?;
+        Ok(((standardized, jets), gradient))
     }
-}
 
-/// How a run of Newton steps at one scale ended.
-enum Descent {
-    /// With the last step's decrement, and that of the one before.
-    Reached {
-        decrement: f64,
-        before: f64,
-    },
-    OutOfPatience,
-    /// The request's cap on iterations was reached.
-    Capped,
+    fn hessian(&self, (standardized, jets): &Self::Derivatives) -> Result<Cholesky> {
+        self.solver.newton_factor(standardized, jets)
+    }
+
+    /// Its size is how far the equations were from holding before it, in scales.
+    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<Progress> {
+        let (solver, (standardized, jets)) = (&mut *self.solver, at.rows);
+        let (design, gram) = (&solver.problem.design, solver.problem.gram.as_ref());
+        let mut step = Direction::by(design, at.gradient, at.hessian)?;
+        let (mut length, value) = solver.line_search(standardized, &step);
+        let mut size = step.decrement() * length.max(1.0).sqrt();
+        if solver.loss.is_convex() {
+            // Where no row is curved, rounding alone can ask for a long step. X'X has no such gaps.
+            if let Some(gram) = gram.filter(|_| length < SHORT_STEP) {
+                let plain = Direction::by(design, at.gradient, gram)?.decrement();
+                size = size.min(plain.max(step.decrement() * length.sqrt()));
+            }
+        } else if value.is_some_and(|value| value > jets.mean * (1.0 + UPHILL)) || length == 0.0 {
+            // Newton's step crossed a ridge. An IRLS step always goes down.
+            (step, length) = (solver.irls_step(standardized, jets)?, 1.0);
+            size = step.decrement();
+        }
+        solver.advance(&step, length);
+        Ok(Progress { size, is_final: size <= self.enough })
+    }
 }
 
 /// The gradient of the MAD by the coefficients, which comes from the one or two middle rows.

@@ -5,6 +5,7 @@ pub mod irls;
 mod iterate;
 mod iterations;
 pub mod line_search;
+pub mod newton;
 pub mod ties;
 
 pub use iterate::Iterate;

@@ -11,6 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::robust::{Alternation, NORMAL_MAD, NextScale, PIECE, Round, relative_gap};
 use crate::fit::solve::convex::{Objective, Penalty};
+use crate::fit::solve::newton::{Direction, Newton, Progress, Reuse, RowTerms, SecondOrder};
 use crate::fit::solve::ties::Spread;
 use crate::fit::solve::{Iterations, line_search};
 use crate::fit::warning::{Concern, Warning};
@@ -245,33 +246,10 @@ impl Equations<'_> {
 
     /// Solves for the coefficients at the present deviation, to within `tolerance`.
     fn ascend(&self, at: &mut Solution, tolerance: f64, iterations: &mut Iterations) -> Result<()> {
-        let (design, sizes) = (&self.problem.design, self.problem.design.row_sizes());
         self.compute_terms(&at.predictors, at.deviation, &mut at.terms)?;
-        let (mut last, mut runaway_steps) = (f64::INFINITY, 0);
-        while iterations.take()? {
-            let gradient = design.transposed_times(&self.weighted(&at.terms, |term| term.score))?;
-            let step = self.factor(&at.terms)?.solve(gradient.clone());
-            let (moves, slope) = (design.times(&step)?, dot(&gradient, &step));
-            if !slope.is_finite() {
-                return Err(too_wild());
-            }
-            let (decrement, largest) = (slope.abs().sqrt(), largest_move(&moves, &sizes));
-            let is_small = decrement <= tolerance + self.noise(at)
-                || (decrement < STALLED && decrement >= last);
-            if is_small && (largest < SETTLED_SCORES || tolerance > TOLERANCE) {
-                return Ok(());
-            }
-            runaway_steps =
-                if decrement < STALLED && largest > SETTLED_SCORES { runaway_steps + 1 } else { 0 };
-            if runaway_steps == RUNAWAY_STEPS {
-                return Err(self.runaway(&at.terms));
-            }
-            let length = self.line_search(at, &moves, slope, LONGEST_MOVE / largest)?;
-            add_scaled(&mut at.coefficients, length, &step);
-            add_scaled(&mut at.predictors, length, &moves);
-            last = decrement;
-        }
-        Ok(())
+        let row_sizes = self.problem.design.row_sizes();
+        let ascent = &mut Ascent { equations: self, at, tolerance, row_sizes, runaway_steps: 0 };
+        Newton::new(Reuse::NEVER, None).run(ascent, u32::MAX, iterations).map(drop)
     }
 
     /// How far to go along `moves`. It leaves the terms that are found there in `at`.
@@ -288,7 +266,7 @@ impl Equations<'_> {
             self.compute_terms(&predictors, at.deviation, &mut at.terms)?;
             Ok::<_, Error>(-dot(&self.weighted(&at.terms, |term| term.score), moves))
         };
-        let length = line_search::search(-slope, longest, |t| {
+        let length = line_search::search(slope, longest, |t| {
             tried = Some(t);
             // After a cancellation, a slope of 0 ends the search.
             try_at(t).unwrap_or(0.0)
@@ -384,6 +362,50 @@ impl Equations<'_> {
         let psi = residual.clamp(-self.delta, self.delta);
         let curvature = if psi == residual { (1.0 + excess) * factor * factor } else { 0.0 };
         ScoreTerm { residual, factor, score: (psi - expected.psi) * factor, curvature, expected }
+    }
+}
+
+/// The quasi-likelihood, negated, at one deviation.
+struct Ascent<'a> {
+    equations: &'a Equations<'a>,
+    at: &'a mut Solution,
+    tolerance: f64,
+    row_sizes: Vec<f64>,
+    runaway_steps: u32,
+}
+
+impl RowTerms for Ascent<'_> {
+    /// The line search leaves them in the solution.
+    type Derivatives = ();
+    type Hessian = Cholesky;
+
+    fn derivatives(&self) -> Result<((), Vec<f64>)> {
+        let slopes = self.equations.weighted(&self.at.terms, |term| -term.score);
+        Ok(((), self.equations.problem.design.transposed_times(&slopes)?))
+    }
+
+    fn hessian(&self, (): &()) -> Result<Cholesky> {
+        self.equations.factor(&self.at.terms)
+    }
+
+    fn advance(&mut self, local: SecondOrder<'_, Self>) -> Result<Progress> {
+        let (equations, at) = (self.equations, &mut *self.at);
+        let step = Direction::by(&equations.problem.design, local.gradient, local.hessian)?;
+        let (size, largest) = (step.decrement(), largest_move(&step.scores, &self.row_sizes));
+        let is_small = size <= self.tolerance + equations.noise(at)
+            || (size < STALLED && size >= local.last_size);
+        if is_small && (largest < SETTLED_SCORES || self.tolerance > TOLERANCE) {
+            return Ok(Progress { size, is_final: true });
+        }
+        let runs_away = size < STALLED && largest > SETTLED_SCORES;
+        self.runaway_steps = if runs_away { self.runaway_steps + 1 } else { 0 };
+        if self.runaway_steps == RUNAWAY_STEPS {
+            return Err(equations.runaway(&at.terms));
+        }
+        let length = equations.line_search(at, &step.scores, step.slope, LONGEST_MOVE / largest)?;
+        add_scaled(&mut at.coefficients, length, &step.coefficients);
+        add_scaled(&mut at.predictors, length, &step.scores);
+        Ok(Progress { size, is_final: false })
     }
 }
 

@@ -10,9 +10,10 @@ use crate::error::Result;
 use crate::fit::design::too_wild;
 use crate::fit::solve::Iterations;
 use crate::fit::solve::line_search::{Line, search};
+use crate::fit::solve::newton::{Direction, Newton, Progress, Reuse, RowTerms, SecondOrder, Stop};
 use crate::loss::Link;
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{add_scaled, dot};
+use crate::numeric::linear_algebra::add_scaled;
 
 /// A fit has converged when a step is this small beside the spread of the rows' own slopes.
 pub const TOLERANCE: f64 = 1e-10;
@@ -44,10 +45,8 @@ const SAMPLE_MISLED: f64 = 0.05;
 const MANY_STEPS: u32 = 30;
 /// Updates round the fitted values, so they are computed afresh at this interval.
 const REFRESH_INTERVAL: u32 = 16;
-/// Forming the hessian of more than `CHEAP_COLUMNS` costs several passes, so it is kept while each
-/// decrement is under the fraction `KEEPING_PACE` of the last.
-const CHEAP_COLUMNS: usize = 6;
-const KEEPING_PACE: f64 = 0.01;
+/// The sizes of steps are squared decrements.
+const REUSE: Reuse = Reuse { pace: 0.01, ..Reuse::NEVER };
 
 /// The coefficients after at most `most_steps`, and whether they are the minimum.
 pub fn minimise(
@@ -57,29 +56,12 @@ pub fn minimise(
     most_steps: u32,
     iterations: &mut Iterations,
 ) -> Result<(Vec<f64>, bool)> {
-    let mut newton = Newton::new(objective, start, tolerance)?;
-    let mut kept_model = None;
-    while newton.steps < most_steps && iterations.take()? {
-        let rows = newton.derivatives();
-        let gradient = newton.gradient(&rows)?;
-        let mut model = match kept_model.take() {
-            Some(model) => model,
-            None => LocalModel::new(objective, &rows, &newton.coefficients, newton.may_sample)?,
-        };
-        let step = newton.step(&mut model, &rows, &gradient)?;
-        if newton.has_converged(&step, &rows, &gradient)? {
-            let last = if newton.is_harmless(&step) { step.goal } else { newton.coefficients };
-            return Ok((last, true));
-        }
-        kept_model = newton.keeps_pace(&step).then_some(model);
-        let refresh =
-            step.decrement > rows.spread || iterations.taken().is_multiple_of(REFRESH_INTERVAL);
-        newton.advance(newton.line_search(&step), step, refresh)?;
-    }
-    Ok((newton.coefficients, false))
+    let mut terms = ConvexTerms::new(objective, start, tolerance)?;
+    let stop = Newton::new(REUSE, None).run(&mut terms, most_steps, iterations)?;
+    Ok((terms.coefficients, matches!(stop, Stop::Final { .. })))
 }
 
-struct Newton<'a> {
+struct ConvexTerms<'a> {
     objective: Objective<'a>,
     tolerance: f64,
     has_link: bool,
@@ -89,7 +71,6 @@ struct Newton<'a> {
     /// How much of the secant curvature rows on a linear piece are given: all of it far from the
     /// minimum, where few rows are curved, and next to none near it.
     damping: f64,
-    last_decrement: f64,
     steps: u32,
     /// How many steps in a row the optimality conditions have held.
     balanced_steps: u32,
@@ -115,7 +96,41 @@ struct NewtonStep {
     largest_move: f64,
 }
 
-impl<'a> Newton<'a> {
+impl RowTerms for ConvexTerms<'_> {
+    type Derivatives = Derivatives;
+    type Hessian = LocalModel;
+
+    /// The gradient is of the loss and the ridge.
+    fn derivatives(&self) -> Result<(Derivatives, Vec<f64>)> {
+        let damping = if self.has_link { 0.0 } else { self.damping };
+        let mut rows = Derivatives::at(self.objective, &self.fitted, damping);
+        if self.blocked {
+            rows.include_edges(self.objective, &self.fitted, self.rounding(), damping);
+        }
+        let mut gradient = self.objective.problem.design.transposed_times(&rows.slopes)?;
+        izip!(&mut gradient, &self.objective.penalty.l2, &self.coefficients)
+            .for_each(|(slope, l2, b)| *slope += l2 * b);
+        Ok((rows, gradient))
+    }
+
+    fn hessian(&self, rows: &Derivatives) -> Result<LocalModel> {
+        LocalModel::new(self.objective, rows, &self.coefficients, self.may_sample)
+    }
+
+    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<Progress> {
+        let step = self.step(at.hessian, at.rows, at.gradient)?;
+        let (size, is_final) = (step.decrement, self.has_converged(&step, &at)?);
+        if !is_final {
+            let refresh = size > at.rows.spread || at.iteration.is_multiple_of(REFRESH_INTERVAL);
+            self.take(self.line_search(&step), step, refresh)?;
+        } else if self.is_harmless(&step) {
+            self.coefficients = step.goal;
+        }
+        Ok(Progress { size, is_final })
+    }
+}
+
+impl<'a> ConvexTerms<'a> {
     fn new(objective: Objective<'a>, coefficients: Vec<f64>, tolerance: f64) -> Result<Self> {
         Ok(Self {
             objective,
@@ -125,7 +140,6 @@ impl<'a> Newton<'a> {
             fitted: objective.problem.scores(&coefficients)?,
             coefficients,
             damping: 1.0,
-            last_decrement: f64::INFINITY,
             steps: 0,
             balanced_steps: 0,
             blocked: false,
@@ -135,23 +149,6 @@ impl<'a> Newton<'a> {
 
     fn rounding(&self) -> f64 {
         self.objective.problem.noise(&self.coefficients).arithmetic
-    }
-
-    fn derivatives(&self) -> Derivatives {
-        let damping = if self.has_link { 0.0 } else { self.damping };
-        let mut rows = Derivatives::at(self.objective, &self.fitted, damping);
-        if self.blocked {
-            rows.include_edges(self.objective, &self.fitted, self.rounding(), damping);
-        }
-        rows
-    }
-
-    /// The gradient of the loss and the ridge.
-    fn gradient(&self, rows: &Derivatives) -> Result<Vec<f64>> {
-        let mut gradient = self.objective.problem.design.transposed_times(&rows.slopes)?;
-        izip!(&mut gradient, &self.objective.penalty.l2, &self.coefficients)
-            .for_each(|(slope, l2, b)| *slope += l2 * b);
-        Ok(gradient)
     }
 
     /// The step to the minimum of `model`. Refuses the fit if that shows it to have no minimum.
@@ -164,11 +161,12 @@ impl<'a> Newton<'a> {
         let Objective { problem, penalty, .. } = self.objective;
         let goal = model.minimise(self.objective, gradient, &self.coefficients)?;
         let coefficients = izip!(&goal, &self.coefficients).map(|(goal, b)| goal - b).collect_vec();
-        let fitted = problem.design.times(&coefficients)?;
+        let Direction { coefficients, scores: fitted, slope } =
+            Direction::new(&problem.design, gradient, coefficients)?;
         let chord = izip!(&penalty.l1, &goal, &self.coefficients)
             .map(|(l1, goal, b)| l1 * (goal.abs() - b.abs()))
             .sum::<f64>();
-        let decrement = -(dot(gradient, &coefficients) + chord);
+        let decrement = -(slope + chord);
         if !decrement.is_finite() {
             return Err(too_wild());
         }
@@ -187,10 +185,10 @@ impl<'a> Newton<'a> {
     }
 
     /// Whether `step` is too small to matter.
-    fn has_settled(&self, step: &NewtonStep, rows: &Derivatives) -> bool {
+    fn has_settled(&self, step: &NewtonStep, rows: &Derivatives, last_decrement: f64) -> bool {
         let small = step.decrement <= self.tolerance.powi(2) * rows.spread + step.noise;
         let stalled = step.decrement <= STALLED * rows.spread + ROUNDINGS * step.noise
-            && step.decrement >= NO_PROGRESS * self.last_decrement;
+            && step.decrement >= NO_PROGRESS * last_decrement;
         // Under a link curvature fades, so a step can lower the loss by little and still go far.
         (small || stalled)
             && (step.largest_move < SETTLED_SCORES
@@ -199,13 +197,10 @@ impl<'a> Newton<'a> {
     }
 
     /// Whether steps have settled, and the Karush-Kuhn-Tucker conditions certify the minimum.
-    fn has_converged(
-        &mut self,
-        step: &NewtonStep,
-        rows: &Derivatives,
-        gradient: &[f64],
-    ) -> Result<bool> {
-        let (settled, tolerance) = (self.has_settled(step, rows), BALANCE * self.tolerance);
+    fn has_converged(&mut self, step: &NewtonStep, at: &SecondOrder<'_, Self>) -> Result<bool> {
+        let SecondOrder { rows, gradient, last_size, .. } = *at;
+        let (settled, tolerance) =
+            (self.has_settled(step, rows, last_size), BALANCE * self.tolerance);
         let balanced = (settled || self.steps >= MANY_STEPS)
             && rows.balance(
                 self.objective,
@@ -258,15 +253,8 @@ impl<'a> Newton<'a> {
         search(-step.decrement, longest.max(1.0), |t| self.slope_along(step, t))
     }
 
-    /// Whether the model that gave `step` is worth using again.
-    fn keeps_pace(&self, step: &NewtonStep) -> bool {
-        self.coefficients.len() > CHEAP_COLUMNS
-            && self.last_decrement.is_finite()
-            && step.decrement < KEEPING_PACE * self.last_decrement
-    }
-
     /// Takes `length` of `step`, and adapts the damping to how much that was.
-    fn advance(&mut self, length: f64, step: NewtonStep, refresh: bool) -> Result<()> {
+    fn take(&mut self, length: f64, step: NewtonStep, refresh: bool) -> Result<()> {
         let problem = self.objective.problem;
         if length == 1.0 {
             self.coefficients = step.goal;
@@ -282,7 +270,6 @@ impl<'a> Newton<'a> {
         self.damping = (self.damping * factor).clamp(LEAST_DAMPING, 1.0);
         self.blocked |= !self.has_link && (length < BLOCKED || self.steps >= MANY_STEPS);
         self.may_sample &= length >= SAMPLE_MISLED;
-        self.last_decrement = step.decrement;
         self.steps += 1;
         Ok(())
     }
