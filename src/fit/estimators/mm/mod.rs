@@ -2,11 +2,11 @@
 
 mod basins;
 mod cell_slopes;
-mod exchange;
 mod halves;
 mod narrow;
 mod ordered_rows;
 mod rare_levels;
+mod schedule;
 mod search;
 mod strata;
 mod wide;

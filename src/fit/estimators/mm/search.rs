@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::basins::distinct;
 use super::strata::Strata;
-use super::{exchange, narrow, wide};
+use super::{narrow, wide};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::estimators::cost::DesignSize;
@@ -53,9 +53,7 @@ pub fn promising_starts(problem: &Problem, strata: &Strata, seed: u64) -> Result
     let found = if narrow::suits(problem) {
         narrow::minima(problem, !is_sampled, &mut rng)?
     } else {
-        let search = wide::WideSearch::new(problem, strata);
-        let found = search.minima(&mut rng)?;
-        if is_sampled { found } else { exchange::explore(&search, found, &mut rng)? }
+        wide::minima(problem, strata, !is_sampled, &mut rng)?
     };
     let mut found = distinct(problem, found, SAMPLE_MARGIN, is_sampled);
     found.truncate(FINALISTS);

@@ -4,9 +4,10 @@ use itertools::{Itertools, izip};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::basins::{SETTLED, best};
+use super::basins::{SETTLED, best, distinct};
 use super::halves;
 use super::ordered_rows::OrderedRows;
+use super::schedule::{FORCE, LEFT_OUT, MARGIN, MOST_EXCHANGED, POOL, Schedule, Starts};
 use super::strata::Strata;
 use crate::error::Result;
 use crate::fit::design::Problem;
@@ -22,41 +23,104 @@ const FULL_WIDTH: usize = 24;
 const STARTS_A_TASK: usize = 50;
 /// How many of the best starts are refined until they settle.
 const SHORTLIST: usize = 12;
+/// A round tries this many exchanges, or fewer if that would take more than `ROUND_WORK` times n p².
+const TRIES_A_ROUND: usize = 96;
+const ROUND_WORK: usize = 30_000_000;
+/// Exchanging ends after this many tries that found nothing better.
+const TRIES_IN_VAIN: usize = 576;
 
-pub struct WideSearch<'a> {
-    pub problem: &'a Problem,
-    pub rows: OrderedRows,
-    strata: Strata,
-    zeros: Vec<f64>,
+/// The best minima, in order. With `exchanging`, it goes on from them to their neighbours.
+pub fn minima(
+    problem: &Problem,
+    strata: &Strata,
+    exchanging: bool,
+    rng: &mut Xoshiro256PlusPlus,
+) -> Result<Vec<Iterate>> {
+    let (design, rows) = (&problem.design, OrderedRows::new(problem));
+    let mut ranks = vec![0; rows.order.len()];
+    rows.order.iter().enumerate().for_each(|(rank, &row)| ranks[row] = rank);
+    let tries = (ROUND_WORK / (design.rows() * design.columns().pow(2))).min(TRIES_A_ROUND);
+    let patience = if exchanging { TRIES_IN_VAIN.div_ceil(tries.max(1)) } else { 0 };
+    let (strata, zeros) = (strata.ordered_by(&ranks), vec![0.0; design.padded_rows()]);
+    let search = &mut WideSearch { problem, rows, strata, zeros, tries, rng };
+    Schedule { with_halves: true, patience }.minima(problem, search)
 }
 
-impl<'a> WideSearch<'a> {
-    pub fn new(problem: &'a Problem, strata: &Strata) -> Self {
-        let rows = OrderedRows::new(problem);
-        let mut ranks = vec![0; rows.order.len()];
-        rows.order.iter().enumerate().for_each(|(rank, &row)| ranks[row] = rank);
-        let zeros = vec![0.0; problem.design.padded_rows()];
-        Self { problem, strata: strata.ordered_by(&ranks), rows, zeros }
+struct WideSearch<'a> {
+    problem: &'a Problem,
+    rows: OrderedRows,
+    strata: Strata,
+    zeros: Vec<f64>,
+    /// The exchanges in a round.
+    tries: usize,
+    rng: &'a mut Xoshiro256PlusPlus,
+}
+
+impl Starts for WideSearch<'_> {
+    type Start = Iterate;
+
+    fn scale(start: &Iterate) -> f64 {
+        start.scale
     }
 
-    /// The minima that random planes and halves lead to, best first.
-    pub fn minima(&self, rng: &mut Xoshiro256PlusPlus) -> Result<Vec<Iterate>> {
+    fn worst_fitted_first(&self, start: &Iterate) -> Result<Vec<f64>> {
+        Ok(halves::worst_fitted_first(&start.residuals))
+    }
+
+    fn random(&mut self) -> Result<Vec<Iterate>> {
         let (context, columns) = (self.problem.context(), self.problem.design.columns());
         let starts =
             (MOST_STARTS * (FULL_WIDTH * FULL_WIDTH) / (columns * columns)).clamp(10, MOST_STARTS);
-        let tasks =
-            chunks(starts, STARTS_A_TASK).map(|starts| (starts.len(), rng.random())).collect_vec();
-        let mut found =
-            context.map(tasks, |(starts, seed)| self.random_starts(starts, seed))?.concat();
-        let cuts = halves::cuts(self.problem);
-        found.extend(context.map(cuts, |cut| self.half_start(&cut))?.into_iter().flatten());
-        let mut found = self.settled(found)?;
-        if let Some(best) = found.first().filter(|best| best.scale > 0.0) {
-            let others = self.half_start(&halves::worst_fitted_first(&best.residuals))?;
-            found.extend(self.settled(others.into_iter().collect())?);
-            found.sort_by(|a, b| a.scale.total_cmp(&b.scale));
+        let tasks = chunks(starts, STARTS_A_TASK)
+            .map(|starts| (starts.len(), self.rng.random()))
+            .collect_vec();
+        Ok(context.map(tasks, |(starts, seed)| self.random_starts(starts, seed))?.concat())
+    }
+
+    fn halves(&mut self, orders: &[Vec<f64>], _: f64) -> Result<Vec<Iterate>> {
+        let starts = self.problem.context().map(orders, |order| self.half_start(order))?;
+        Ok(starts.into_iter().flatten().collect())
+    }
+
+    fn settle(&mut self, starts: Vec<Iterate>, mut known: Vec<Iterate>) -> Result<Vec<Iterate>> {
+        let steps = if self.problem.design.columns() > 50 { 8 } else { 40 };
+        let follow = |start| self.reweighted(start, steps);
+        known.extend(best(self.problem.context().map(best(starts, SHORTLIST), follow)?, SHORTLIST));
+        known.sort_by(|a, b| a.scale.total_cmp(&b.scale));
+        Ok(known)
+    }
+
+    /// Where every good start has led to one minimum, there is nothing to look for.
+    fn prepare_exchange(&self, minima: &mut Vec<Iterate>) -> bool {
+        *minima = distinct(self.problem, std::mem::take(minima), MARGIN, false);
+        minima.truncate(POOL);
+        minima.len() > 1
+    }
+
+    fn exchange(&mut self, pool: Vec<Iterate>) -> Result<Vec<Iterate>> {
+        let starts = pool.iter().cycle().take(self.tries);
+        let tasks = starts.map(|start| (start, self.rng.random())).collect_vec();
+        let moved =
+            self.problem.context().map(tasks, |(start, seed)| self.exchanged(start, seed))?;
+        // Most exchanges are undone at once, and would crowd out the rest.
+        let moved = best(moved.into_iter().flatten().collect(), self.tries);
+        let new = distinct(self.problem, [pool.clone(), moved].concat(), f64::MAX, false)
+            .split_off(pool.len());
+        Ok(best(self.settle(new, pool)?, usize::MAX))
+    }
+}
+
+impl WideSearch<'_> {
+    /// `start` with a few random rows taken in or left out, after a few steps of IRLS.
+    fn exchanged(&self, start: &Iterate, seed: u64) -> Result<Option<Iterate>> {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut weights = self.irls_weights(start);
+        for _ in 0..rng.random_range(1..=MOST_EXCHANGED) {
+            let row = self.rows.any(&mut rng);
+            let rejected = start.residuals[row].abs() > LEFT_OUT * start.scale;
+            weights[row] = self.problem.weights[row] * if rejected { FORCE } else { 0.0 };
         }
-        Ok(found)
+        self.refitted(start, &weights)?.map(|moved| self.reweighted(moved, 5)).transpose()
     }
 
     fn scored(&self, coefficients: Vec<f64>, guess: f64) -> Result<Option<Iterate>> {
@@ -65,7 +129,7 @@ impl<'a> WideSearch<'a> {
     }
 
     /// Each row's weight in a step of IRLS from `start`.
-    pub fn irls_weights(&self, start: &Iterate) -> Vec<f64> {
+    fn irls_weights(&self, start: &Iterate) -> Vec<f64> {
         let standardized = start.standardized(self.problem);
         let jets = self.problem.jets(Chi::loss(), &standardized, &self.zeros);
         let mut weights = irls_weights(&standardized, &jets);
@@ -76,13 +140,13 @@ impl<'a> WideSearch<'a> {
     }
 
     /// Weighted least squares from `start`, unless it overflows.
-    pub fn refitted(&self, start: &Iterate, weights: &[f64]) -> Result<Option<Iterate>> {
+    fn refitted(&self, start: &Iterate, weights: &[f64]) -> Result<Option<Iterate>> {
         let Some(coefficients) = start.refitted(self.problem, weights)? else { return Ok(None) };
         self.scored(coefficients, start.scale)
     }
 
     /// Up to `steps` of IRLS.
-    pub fn reweighted(&self, mut start: Iterate, steps: usize) -> Result<Iterate> {
+    fn reweighted(&self, mut start: Iterate, steps: usize) -> Result<Iterate> {
         for _ in 0..if start.scale > 0.0 { steps } else { 0 } {
             let Some(next) = self.refitted(&start, &self.irls_weights(&start))? else { break };
             let settled = next.scale == 0.0 || next.scale > start.scale * (1.0 - SETTLED);
@@ -125,16 +189,5 @@ impl<'a> WideSearch<'a> {
         let origin = Iterate::unscaled(self.problem, vec![0.0; self.problem.design.columns()])?;
         let Some(coefficients) = origin.refitted(self.problem, &weights)? else { return Ok(None) };
         self.scored(coefficients, 0.0)?.map(|start| self.reweighted(start, 3)).transpose()
-    }
-
-    /// The best of `starts`, each refined until it settles, best first.
-    pub fn settled(&self, starts: Vec<Iterate>) -> Result<Vec<Iterate>> {
-        let steps = if self.problem.design.columns() > 50 { 8 } else { 40 };
-        Ok(best(
-            self.problem
-                .context()
-                .map(best(starts, SHORTLIST), |start| self.reweighted(start, steps))?,
-            SHORTLIST,
-        ))
     }
 }

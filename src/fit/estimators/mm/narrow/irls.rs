@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::super::basins::SETTLED;
-use super::super::exchange::{FORCE, LEFT_OUT, MOST_EXCHANGED};
+use super::super::schedule::{FORCE, LEFT_OUT, MOST_EXCHANGED};
 use super::planes::RandomPlanes;
 use super::table::{LaneTable, TILE, triangle};
 use super::{MOST_COLUMNS, Start};

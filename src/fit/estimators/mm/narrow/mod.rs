@@ -9,9 +9,9 @@ mod table;
 
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::exchange::{IMPROVEMENT, MARGIN, MOST_ROUNDS, POOL};
 use super::halves;
 use super::ordered_rows::OrderedRows;
+use super::schedule::{IMPROVEMENT, MARGIN, POOL, Schedule, Starts};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::estimators::cost::DesignSize;
@@ -82,8 +82,11 @@ pub fn minima(
     let rows = OrderedRows::new(problem);
     let table = LaneTable::new(problem, &rows);
     let effort = effort(problem.design.rows(), problem.design.columns());
+    let with_halves = problem.design.columns() > FEW_COLUMNS;
+    let schedule = Schedule { with_halves, patience: if exchanging { PATIENCE } else { 0 } };
     let found = dispatch_interleaved!(problem.context().isa(), simd, R of f64 => {
-        NarrowSearch { problem, effort, table: &table, irls: Irls::<R>::new(simd, &table), rng }.run(exchanging)
+        let irls = Irls::<R>::new(simd, &table);
+        schedule.minima(problem, &mut NarrowSearch { problem, effort, table: &table, irls, rng })
     })?;
     let least = found.first().map_or(0.0, |best| best.scale);
     let mut minima = Vec::new();
@@ -108,39 +111,34 @@ struct NarrowSearch<'a, R: Real> {
     rng: &'a mut Xoshiro256PlusPlus,
 }
 
-impl<R: Real<Scalar = f64>> NarrowSearch<'_, R> {
-    fn run(&mut self, exchanging: bool) -> Result<Vec<Start>> {
-        let columns = self.problem.design.columns();
-        let mut starts = self.irls.random_planes(PLANES * self.effort, self.rng);
-        let least = starts.iter().map(|start| start.scale).fold(f64::INFINITY, f64::min);
-        starts = best(&starts, STEPPED * self.effort);
-        if columns > FEW_COLUMNS {
-            starts.extend(self.half_starts(&halves::cuts(self.problem), least));
-        }
-        let mut pool = self.narrowed(starts, &[])?;
-        if let Some(best) = pool.first().filter(|_| columns > FEW_COLUMNS) {
-            let order = halves::worst_fitted_first(&iterate(self.problem, best)?.residuals);
-            let others = self.half_starts(&[order], best.scale);
-            pool = self.narrowed(others, &pool)?;
-        }
-        if exchanging && columns > 2 { self.explore(pool) } else { Ok(pool) }
+impl<R: Real<Scalar = f64>> Starts for NarrowSearch<'_, R> {
+    type Start = Start;
+
+    fn scale(start: &Start) -> f64 {
+        start.scale
     }
 
-    /// Least squares on the lower half of the rows by each of `orders`.
-    fn half_starts(&mut self, orders: &[Vec<f64>], guess: f64) -> Vec<Start> {
+    fn worst_fitted_first(&self, start: &Start) -> Result<Vec<f64>> {
+        Ok(halves::worst_fitted_first(&iterate(self.problem, start)?.residuals))
+    }
+
+    fn random(&mut self) -> Result<Vec<Start>> {
+        Ok(best(&self.irls.random_planes(PLANES * self.effort, self.rng), STEPPED * self.effort))
+    }
+
+    fn halves(&mut self, orders: &[Vec<f64>], guess: f64) -> Result<Vec<Start>> {
         let halves: Vec<_> =
             orders.iter().map(|order| halves::lower_half(self.problem, order)).collect();
-        self.irls.least_squares(&halves, guess)
+        Ok(self.irls.least_squares(&halves, guess))
     }
 
-    /// The minima that the best of `starts` lead to, merged with the `known` ones.
-    fn narrowed(&mut self, mut starts: Vec<Start>, known: &[Start]) -> Result<Vec<Start>> {
+    fn settle(&mut self, mut starts: Vec<Start>, known: Vec<Start>) -> Result<Vec<Start>> {
         let mut steps = 2;
         loop {
             self.problem.context().proceed()?;
             self.irls.reweight(&mut starts, steps);
             let kept = (starts.len() / THINNING).max(1).next_multiple_of(SHORTLIST);
-            starts = self.distinct(best(&starts, starts.len()), known, kept);
+            starts = self.distinct(best(&starts, starts.len()), &known, kept);
             if starts.len() <= SHORTLIST {
                 break;
             }
@@ -151,24 +149,19 @@ impl<R: Real<Scalar = f64>> NarrowSearch<'_, R> {
         Ok(self.distinct(best(&starts, starts.len()), &[], SHORTLIST))
     }
 
-    /// Exchanges accepted and rejected rows, as [`super::exchange`] does.
-    fn explore(&mut self, mut pool: Vec<Start>) -> Result<Vec<Start>> {
-        let mut in_vain = 0;
-        for _ in 0..MOST_ROUNDS {
-            let least = pool.first().map_or(0.0, |best| best.scale);
-            let near = pool.iter().take(POOL).filter(|start| start.scale < MARGIN * least).count();
-            if least < EXACT * self.table.least_scale || in_vain >= PATIENCE {
-                break;
-            }
-            let mut tries: Vec<_> =
-                pool[..near].iter().cycle().take(EXCHANGES * self.effort).copied().collect();
-            self.irls.exchange(&mut tries, self.rng);
-            pool = self.narrowed(tries, &pool)?;
-            in_vain = if pool[0].scale < least * (1.0 - IMPROVEMENT) { 0 } else { in_vain + 1 };
-        }
-        Ok(pool)
+    fn prepare_exchange(&self, minima: &mut Vec<Start>) -> bool {
+        minima.first().is_some_and(|best| best.scale >= EXACT * self.table.least_scale)
     }
 
+    fn exchange(&mut self, pool: Vec<Start>) -> Result<Vec<Start>> {
+        let near = pool.iter().take(POOL).filter(|start| start.scale < MARGIN * pool[0].scale);
+        let mut tries: Vec<_> = near.cycle().take(EXCHANGES * self.effort).copied().collect();
+        self.irls.exchange(&mut tries, self.rng);
+        self.settle(tries, pool)
+    }
+}
+
+impl<R: Real<Scalar = f64>> NarrowSearch<'_, R> {
     /// The first `count` of `starts` that are near no earlier one, nor a `known` one that is better.
     fn distinct(&self, mut starts: Vec<Start>, known: &[Start], count: usize) -> Vec<Start> {
         let mut kept = 0;
