@@ -2,17 +2,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 
 use super::cells::is_number;
+use super::header_search::{
+    DELIMITERS, HeaderCandidate, ROWS_SEARCHED, comments, likeliest_header,
+};
 use super::rows::{Row, SPACES, rows};
-use crate::cli::names::folded;
-
-/// Of equally good ones the first is taken, so that one column of decimal commas stays whole.
-const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', SPACES];
-const ROWS_SEARCHED: usize = 50;
-/// Consecutive whole numbers from here on are taken for years, which may name columns.
-const FIRST_YEAR: i64 = 1000;
 
 pub(super) struct Header {
     pub delimiter: u8,
@@ -23,7 +19,6 @@ pub(super) struct Header {
     pub names: Vec<String>,
     /// Whether lines above it are passed over that are not comments.
     pub has_title: bool,
-    is_data: bool,
     ends_with_delimiter: bool,
 }
 
@@ -44,116 +39,24 @@ impl Body {
     }
 }
 
-/// Where the last of the leading comment lines starts, and where what follows them does.
-fn comments(text: &str) -> (usize, usize) {
-    let (mut last, mut end) = (0, 0);
-    for line in text.split_inclusive(['\r', '\n']) {
-        // A spreadsheet quotes a comment that holds its delimiter, and pads a blank line with it.
-        match line
-            .trim_start_matches(|c: char| c.is_whitespace() || "\",;".contains(c))
-            .chars()
-            .next()
-        {
-            Some('#') if line.trim_start_matches([' ', '"']).starts_with('#') => last = end,
-            None => {}
-            Some(_) => break,
-        }
-        end += line.len();
-    }
-    (last, end)
-}
-
-fn names_of(row: &Row, is_comment: bool) -> Vec<String> {
-    let mut names = row.cells().map(str::to_owned).collect_vec();
-    if is_comment && let Some(first) = names[0].strip_prefix('#') {
-        names[0] = first.trim().to_owned();
-    }
-    names
-}
-
-fn has(names: &[String], landmark: &str) -> bool {
-    let is_named = |wanted: &str| names.iter().map(|name| folded(name)).contains(&folded(wanted));
-    is_named(landmark) || landmark.split(',').all(is_named)
-}
-
-/// Whether a row's cells are data. Numbers can name columns only if they count them, or are years.
-fn is_data(names: &[String]) -> bool {
-    let numbers = names.iter().filter(|name| is_number(name)).collect_vec();
-    let whole: Vec<i64> = numbers.iter().flat_map(|name| name.parse()).collect();
-    let counts = whole.len() == numbers.len()
-        && whole.first().is_some_and(|&first| first == 0 || first >= FIRST_YEAR)
-        && whole.iter().tuple_windows().all(|(a, b)| b.checked_sub(*a) == Some(1));
-    numbers.len() == names.iter().filter(|name| !name.is_empty()).count() && !counts
-}
-
 impl Header {
-    /// The first full row that has `landmark`. Failing that, the likeliest row, whose names can
-    /// then be offered in its place. The last comment counts too, as NumPy writes its header so.
+    /// The header of a table that should have a column named `landmark`.
     pub fn find(text: &str, landmark: &str) -> Result<Self> {
-        let (last_comment, after_comments) = comments(text);
-        let starts = [(after_comments, ROWS_SEARCHED), (last_comment, 1), (0, ROWS_SEARCHED)];
-        let starts = starts.into_iter().enumerate().take(if after_comments > 0 { 3 } else { 1 });
-        let candidates =
-            iproduct!(starts, DELIMITERS).flat_map(|((rank, (from, most)), delimiter)| {
-                let top = rows(text, from, delimiter).take(most + 1).flatten().collect_vec();
-                let judged = top.iter().take(most).enumerate().map(|(index, row)| {
-                    let (mut names, below) = (names_of(row, rank == 1), top.get(index + 1));
-                    // NumPy's mark stands apart from the first name, and a lone one names a column.
-                    if rank == 1 && names[0].is_empty() && names.len() > 1 {
-                        if delimiter == SPACES {
-                            drop(names.remove(0))
-                        } else {
-                            names[0] = "#".to_owned()
-                        }
-                    }
-                    let full = below.is_none_or(|below| names.len() >= below.width());
-                    // A title may have the word too, but then so has the header below it.
-                    let is_title = below.is_some_and(|below| {
-                        has(&names_of(below, false), landmark) && below.width() >= names.len()
-                    });
-                    // Any sentence has spaces, so they separate names only above rows that fit them.
-                    let fits = delimiter != SPACES
-                        || below.is_some_and(|below| {
-                            [0, 1].contains(&below.width().wrapping_sub(names.len()))
-                        });
-                    // A number that is found below a row of the same width is a cell, not a name.
-                    let follows_data = is_number(landmark)
-                        && top[..index].iter().any(|above| above.width() >= names.len());
-                    let is_data = is_data(&names) || follows_data;
-                    let named = has(&names, landmark) && !is_title && fits && !is_data;
-                    let doubts = (
-                        !named,
-                        !fits,
-                        names.len() < 2,
-                        rank,
-                        row.cells().next().is_some_and(|first| first.starts_with('#')),
-                        !(named || full),
-                        delimiter == SPACES,
-                        row.line,
-                    );
-                    (
-                        doubts,
-                        Self {
-                            delimiter,
-                            from,
-                            line: row.line,
-                            names,
-                            has_title: index > 0,
-                            is_data,
-                            ends_with_delimiter: row.padded_width > row.width(),
-                        },
-                    )
-                });
-                judged.collect_vec()
-            });
-        let header = candidates.min_by_key(|(doubts, _)| *doubts).context("the table is empty")?.1;
-        if header.is_data {
-            bail!(
-                "there is no header: line {} holds only numbers. Name the columns in order, as in --columns x,y",
-                header.line
-            );
-        }
-        Ok(header)
+        let HeaderCandidate {
+            delimiter,
+            from,
+            line,
+            names,
+            has_title,
+            is_data,
+            ends_with_delimiter,
+            ..
+        } = likeliest_header(text, landmark).context("the table is empty")?;
+        ensure!(
+            !is_data,
+            "there is no header: line {line} holds only numbers. Name the columns in order, as in --columns x,y"
+        );
+        Ok(Self { delimiter, from, line, names, has_title, ends_with_delimiter })
     }
 
     /// For a table with no header, whose columns have these `names`.
@@ -173,7 +76,6 @@ impl Header {
             line: 0,
             names: names.to_vec(),
             has_title: false,
-            is_data: false,
             ends_with_delimiter: false,
         })
     }

@@ -3,6 +3,7 @@
 mod cells;
 mod dates;
 mod frame;
+mod header_search;
 mod layout;
 mod missing;
 mod notes;
