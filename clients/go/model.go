@@ -1,9 +1,10 @@
 package lossd
 
 import (
-	"bytes"
 	"os"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	pb "lossd/gen/lossd/v1"
@@ -28,8 +29,11 @@ func LoadModel(path string) (*pb.Model, error) {
 		return nil, err
 	}
 	// An editor on Windows may have added a byte order mark.
-	model, text := &pb.Model{}, bytes.TrimPrefix(text, []byte("\ufeff"))
-	if err := protojson.Unmarshal(text, model); err != nil {
+	model := &pb.Model{}
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
+		err = protojson.Unmarshal(text, model)
+	}
+	if err != nil {
 		return nil, invalid("path", "is not one saved model: %v", err)
 	}
 	return model, nil

@@ -10,9 +10,9 @@ export async function saveModel(path: string | URL, model: Model): Promise<void>
 
 /** Reads one model that any of lossd's clients saved. */
 export async function loadModel(path: string | URL): Promise<Model> {
-  const text = new TextDecoder().decode(await readFile(path));
+  const bytes = await readFile(path);
   try {
-    return fromJsonString(ModelSchema, text);
+    return fromJsonString(ModelSchema, new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
     throw invalid("path", `is not one saved model: ${(error as Error).message}`);
   }

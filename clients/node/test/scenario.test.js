@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import test from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, LossService, loadModel, saveModel } from "lossd";
@@ -166,4 +166,12 @@ test("hourly series are smoothed and forecast", async (t) => {
   near([...first.forecast, first.fitted[30]], [240, 241, 30].map(truth), 0.3);
   assert.deepEqual([short.reason, short.field], ["SHAPE_MISMATCH", "time"]);
   near((await client.smooth({ series, seasons: [{ period: 24 }] })).fitted, first.fitted, 1e-6);
+});
+
+test("a model file may have a byte order mark, but no bad bytes", async (t) => {
+  const [path, text] = [`${scratch(t)}/model.json`, '{"featureNames": ["café"]}'];
+  writeFileSync(path, `\ufeff${text}`);
+  assert.deepEqual((await loadModel(path)).featureNames, ["café"]);
+  writeFileSync(path, text, "latin1");
+  await assert.rejects(loadModel(path), { field: "path" });
 });

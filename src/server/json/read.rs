@@ -11,6 +11,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use super::Charged;
 use crate::error::{Error, Number, Reason, Result, excerpt, quoted};
 use crate::numeric::Context;
+use crate::text_file::borrow_utf8;
 
 /// A length is not known until its contents have been written, so it gets a varint's most bytes for 32 bits.
 const LENGTH_BYTES: usize = 5;
@@ -27,9 +28,10 @@ pub(in crate::server) fn to_protobuf(
     most: usize,
     context: &Context,
 ) -> Result<()> {
-    // Windows tools put a byte order mark before the files that they save.
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-    let mut parser = serde_json::Deserializer::from_slice(json);
+    let text = borrow_utf8(json).map_err(|error| {
+        Error::general(Reason::MalformedMessage, format!("the body is not UTF-8 text: {error}"))
+    })?;
+    let mut parser = serde_json::Deserializer::from_str(&text);
     let mut reader = Reader { out, most, context, fault: None };
     let kind = &Kind::Message(message.clone());
     let outcome =

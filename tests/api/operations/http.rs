@@ -163,6 +163,17 @@ fn a_mistake_in_the_json_is_refused_by_its_path() {
 }
 
 #[test]
+fn a_body_in_another_encoding_is_told_so() {
+    let process = Process::start(&[], &[]);
+    let utf16: Vec<u8> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for body in [&utf16[..], b"{\"formula\": \"caf\xe9 ~ x\"}"] {
+        let reply = post(&process, "FitService/Fit", &[], body);
+        assert_eq!(reply.refusal(), (400, "MALFORMED_MESSAGE", ""));
+        assert!(reply.body["message"].as_str().unwrap().contains("not UTF-8"), "{}", reply.body);
+    }
+}
+
+#[test]
 fn a_request_of_another_kind_gets_the_status_that_http_has_for_it() {
     let process = Process::start(&[], &[]);
     let evaluate = &*format!("POST /lossd.v1.{EVALUATE}");
