@@ -15,6 +15,7 @@ use super::warning::{Concern, Warning};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::numeric::Context;
+use crate::numeric::linear_algebra::outer_square;
 
 /// A fit. Row indices refer to the caller's table, and every number is finite.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -210,7 +211,7 @@ fn diagnose(
     diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
         let root = uncertainty.root_about_origin();
         let root = root.get(usize::from(!data.intercept || model.as_curve().is_some()).., ..);
-        let covariance = root * root.transpose();
+        let covariance = outer_square(root);
         covariance
             .is_all_finite()
             .then(|| Array2::from_shape_fn(covariance.shape(), |index| covariance[index]))

@@ -1,9 +1,14 @@
 //! Dot products and small symmetric systems.
 
+use faer::linalg::matmul::triangular::BlockStructure::{
+    self, Rectangular, TriangularLower, TriangularUpper,
+};
+use faer::linalg::matmul::triangular::matmul;
+use faer::linalg::triangular_inverse::invert_upper_triangular;
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
-use faer::{Mat, MatMut, MatRef, Par, Side};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
 /// A pivot with less than this fraction of its diagonal entry is a few hundred roundings from 0.
 const DEFINITE_PIVOT: f64 = 1e-13;
@@ -103,7 +108,42 @@ impl Cholesky {
 
 /// The inverse of an upper triangular matrix.
 pub fn invert_upper(upper: MatRef<'_, f64>) -> Mat<f64> {
-    let mut inverse = Mat::identity(upper.nrows(), upper.nrows());
-    solve_upper_triangular_in_place(upper, inverse.as_mut(), Par::Seq);
+    let mut inverse = Mat::zeros(upper.nrows(), upper.nrows());
+    invert_upper_triangular(inverse.as_mut(), upper, Par::Seq);
     inverse
+}
+
+/// U M, for an upper triangular U.
+pub fn upper_times(upper: &Mat<f64>, matrix: &Mat<f64>) -> Mat<f64> {
+    product(Rectangular, (upper.as_ref(), TriangularUpper), (matrix.as_ref(), Rectangular))
+}
+
+/// U' S U, for a symmetric S and an upper triangular U.
+pub fn whitened(symmetric: &Mat<f64>, upper: &Mat<f64>) -> Mat<f64> {
+    let half =
+        product(Rectangular, (symmetric.as_ref(), Rectangular), (upper.as_ref(), TriangularUpper));
+    symmetric_product((upper.transpose(), TriangularLower), half.as_ref())
+}
+
+/// F F'.
+pub fn outer_square(root: MatRef<'_, f64>) -> Mat<f64> {
+    symmetric_product((root, Rectangular), root.transpose())
+}
+
+/// A matrix, and the part of it that is not known to be 0.
+type Operand<'a> = (MatRef<'a, f64>, BlockStructure);
+
+/// Only that `part` of the product is computed.
+fn product(part: BlockStructure, left: Operand<'_>, right: Operand<'_>) -> Mat<f64> {
+    let mut out = Mat::zeros(left.0.nrows(), right.0.ncols());
+    matmul(&mut out, part, Accum::Replace, left.0, left.1, right.0, right.1, 1.0, Par::Seq);
+    out
+}
+
+fn symmetric_product(left: Operand<'_>, right: MatRef<'_, f64>) -> Mat<f64> {
+    let mut out = product(TriangularLower, left, (right, Rectangular));
+    for column in 1..out.ncols() {
+        (0..column).for_each(|row| out[(row, column)] = out[(column, row)]);
+    }
+    out
 }

@@ -14,7 +14,7 @@ use super::{Covariance, Dependence};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{Cholesky, invert_upper};
+use crate::numeric::linear_algebra::{Cholesky, invert_upper, outer_square, upper_times, whitened};
 
 /// Student's t with so many degrees of freedom is the normal distribution to nine digits.
 pub const NORMAL_DEGREES: f64 = 1e9;
@@ -65,16 +65,19 @@ impl ScoreEquations<'_> {
         let Meat { matrix, degrees_of_freedom, .. } =
             dependence.meat(problem, &bread, &standardized, &scores, lent)?;
 
-        let whitened = |meat: Mat<f64>| whitening.transpose() * meat * &whitening;
+        let observed = whitened(&matrix, &whitening);
+        drop(matrix);
         let root = if is_clustered {
-            clipped_root(whitened(matrix))
+            clipped_root(observed)
         } else {
-            let expected = whitened(self.expected_meat()?);
-            clipped_root(whitened(matrix) - &expected)
-                .and_then(|excess| clipped_root(expected + &excess * excess.transpose()))
+            let expected = whitened(&self.expected_meat()?, &whitening);
+            clipped_root(observed - &expected)
+                .and_then(|excess| clipped_root(expected + outer_square(excess.as_ref())))
         };
-        Ok(root
-            .map(|root| Covariance { root: &whitening * root / count.sqrt(), degrees_of_freedom }))
+        Ok(root.map(|root| Covariance {
+            root: upper_times(&whitening, &root) / count.sqrt(),
+            degrees_of_freedom,
+        }))
     }
 
     /// The covariance by the expected variances alone, less `centring` from their meat.
@@ -87,9 +90,9 @@ impl ScoreEquations<'_> {
         let whitening = invert_upper(bread.factor.lower().transpose());
         let mut meat = self.expected_meat()?;
         centring.iter().for_each(|centring| meat -= centring);
-        let root = clipped_root(whitening.transpose() * meat * &whitening);
+        let root = clipped_root(whitened(&meat, &whitening));
         Ok(root.map(|root| Covariance {
-            root: &whitening * root / self.problem.count.sqrt(),
+            root: upper_times(&whitening, &root) / self.problem.count.sqrt(),
             degrees_of_freedom,
         }))
     }

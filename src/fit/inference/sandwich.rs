@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::fit::design::{Levels, Problem};
 use crate::fit::robust::{Influence, PIECE};
 use crate::fit::solve::Iterate;
-use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
+use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper, upper_times, whitened};
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, chunks};
 
@@ -89,12 +89,10 @@ impl Sandwich<'_> {
             meat += scale_term(problem, influence, solution, initial)?;
         }
         // Clipped where the bread is the identity, so that the columns' units play no part.
-        let Some(root) = clipped_root(whitening.transpose() * meat * &whitening) else {
-            return Ok(None);
-        };
+        let Some(root) = clipped_root(whitened(&meat, &whitening)) else { return Ok(None) };
         let rejection =
             ((1.0 - columns / count) / (1.0 - columns / accepted)).powi(REJECTION_POWER);
-        let root = &whitening * root * (solution.scale * (rejection / count).sqrt());
+        let root = upper_times(&whitening, &root) * (solution.scale * (rejection / count).sqrt());
         let rejected = level_variance::rejected_rows(problem, self.levels, solution);
         let deviations = self.levels.all.iter().map(|level| {
             let own = level_variance::of_rejected_rows(
