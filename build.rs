@@ -73,7 +73,7 @@ fn handlers(pool: &DescriptorPool) -> String {
             let (name, request, reply) =
                 (method.name().to_snake_case(), method.input(), method.output());
             format!(
-                "async fn {name}(&self, request: tonic::Request<pb::{}>) -> Reply<pb::{}> {{ self.unary(request).await }}\n",
+                "async fn {name}(&self, request: tonic::Request<pb::{}>) -> Handled<pb::{}> {{ self.unary(request).await }}\n",
                 request.name(),
                 reply.name()
             )

@@ -10,7 +10,7 @@ use super::loss;
 use super::pb::{self, loss::Kind};
 use super::widths::widths;
 use crate::loss::PointwiseLoss;
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 
 /// Every loss, in the order in which the `Loss` message declares them, which keeps each family together.
 pub fn catalogue() -> &'static [pb::LossDescription] {
@@ -79,9 +79,9 @@ fn describe(field: &FieldDescriptor) -> Option<pb::LossDescription> {
 
 fn argument(pointwise: Option<&PointwiseLoss>) -> pb::Argument {
     match pointwise.map(PointwiseLoss::variable) {
-        Some(Variable::Residual) => pb::Argument::Residual,
-        Some(Variable::Margin) => pb::Argument::Margin,
-        Some(Variable::Both { .. }) => pb::Argument::Elements,
+        Some(LossVariable::Residual) => pb::Argument::Residual,
+        Some(LossVariable::Margin) => pb::Argument::Margin,
+        Some(LossVariable::Both { .. }) => pb::Argument::Elements,
         None => pb::Argument::Rows,
     }
 }

@@ -10,7 +10,7 @@ use super::backend::{Backend, numbers};
 use super::models::{Models, levels_of};
 use super::remote::Remote;
 use super::sheet;
-use super::table::{Frame, Reading, Source, Table};
+use super::table::{CsvTable, Frame, Reading, Source};
 use super::text::{printable, quoted};
 use crate::api::pb;
 
@@ -155,7 +155,7 @@ fn column_names(model: &pb::Model) -> &[String] {
 }
 
 /// A factor's column is read as labels if they are spelled as its levels are, and else as the fit read it.
-fn reading(models: &[&pb::Model], name: &str, table: &Table, column: usize) -> Reading {
+fn reading(models: &[&pb::Model], name: &str, table: &CsvTable, column: usize) -> Reading {
     let levels = models.iter().filter_map(|model| levels_of(model, name));
     let levels: std::collections::HashSet<&str> = levels.flatten().map(String::as_str).collect();
     if levels.is_empty() {
@@ -255,7 +255,12 @@ fn note_scale(formula: &pb::FittedFormula) {
     }
 }
 
-fn write(table: &Table, results: &[Vec<f64>], added: &[String], out: &mut dyn Write) -> Result<()> {
+fn write(
+    table: &CsvTable,
+    results: &[Vec<f64>],
+    added: &[String],
+    out: &mut dyn Write,
+) -> Result<()> {
     let mut writer = sheet::writer(Vec::new());
     let taken = added.iter().map(String::as_str).collect();
     let headings = table.names().iter().map(|name| sheet::heading(name, &taken));

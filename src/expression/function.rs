@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, LN_10, PI};
 
-pub type Scalar = fn(f64) -> f64;
+pub type FloatFunction = fn(f64) -> f64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
@@ -71,7 +71,7 @@ impl Function {
     }
 
     /// Its value at one number, with the numbers that it takes. `None` if it makes columns instead.
-    pub fn scalar(self) -> Option<(Scalar, &'static str)> {
+    pub fn scalar(self) -> Option<(FloatFunction, &'static str)> {
         const ANY: &str = "finite numbers";
         Some(match self {
             Self::Identity => (std::convert::identity, ANY),

@@ -7,7 +7,7 @@ use super::report::{self, Fit};
 use super::solve::Iterations;
 use super::verification;
 use crate::error::{Result, refuse_if};
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 use crate::numeric::Context;
 
 /// Fits `data`. The result does not depend on the number of threads.
@@ -34,7 +34,7 @@ pub(super) fn fit_laid_out(
         refuse_if(data.per_row.trials.is_some() && !method.takes_trials(), "trials", problem)?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
         let mut rows = Rows::select(data, layout, context)?.with_weights_as(options.weight_kind)?;
-        if method.variable() == Variable::Residual {
+        if method.variable() == LossVariable::Residual {
             rows = rows.with_offset_subtracted();
         }
         let estimate = (method.solve(&rows, options, &mut iterations, context))

@@ -24,7 +24,7 @@ pub struct Client {
     may_send_token: bool,
 }
 
-type Connection =
+type Transport =
     BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::transport::Error>;
 
 /// Whether `endpoint` has TLS, or is a Unix socket or this machine's loopback.
@@ -70,26 +70,26 @@ impl Client {
         self.channel.clone()
     }
 
-    fn connection(&self) -> Connection {
+    fn connection(&self) -> Transport {
         let authorization = self.authorization.clone();
-        Connection::new(self.channel().map_request(move |mut request: http::Request<Body>| {
+        Transport::new(self.channel().map_request(move |mut request: http::Request<Body>| {
             request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
             zero_copy::reattach_request(request)
         }))
     }
 
     /// The generated client of `LossService`.
-    pub fn losses(&self) -> LossServiceClient<Connection> {
+    pub fn losses(&self) -> LossServiceClient<Transport> {
         LossServiceClient::new(self.connection()).max_decoding_message_size(usize::MAX)
     }
 
     /// The generated client of `FitService`.
-    pub fn fits(&self) -> FitServiceClient<Connection> {
+    pub fn fits(&self) -> FitServiceClient<Transport> {
         FitServiceClient::new(self.connection()).max_decoding_message_size(usize::MAX)
     }
 
     /// The generated client of `StructureService`.
-    pub fn structures(&self) -> StructureServiceClient<Connection> {
+    pub fn structures(&self) -> StructureServiceClient<Transport> {
         StructureServiceClient::new(self.connection()).max_decoding_message_size(usize::MAX)
     }
 

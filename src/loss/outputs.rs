@@ -16,13 +16,13 @@ pub(super) struct Arrays<'a, T> {
 }
 
 /// One chunk's part of each.
-pub(super) struct Part<'a, T> {
+pub(super) struct OutputPart<'a, T> {
     pub losses: &'a mut [T],
     pub gradient: Sink<'a>,
     pub hessian: Sink<'a>,
 }
 
-/// A [`Part`] as rows of the type that is computed in. An array that was not asked for is empty.
+/// A [`OutputPart`] as rows of the type that is computed in. An array that was not asked for is empty.
 pub(super) struct Outputs<'a, T> {
     pub losses: &'a mut [T],
     pub gradient: &'a mut [T],
@@ -70,8 +70,8 @@ fn allocate<E: Element>(shape: &[usize], steps: Option<&[usize]>) -> Option<Arra
 
 impl<'a, T> Arrays<'a, T> {
     /// The part of the next so many `samples`.
-    pub fn take(&mut self, samples: usize) -> Part<'a, T> {
-        Part {
+    pub fn take(&mut self, samples: usize) -> OutputPart<'a, T> {
+        OutputPart {
             losses: take_front(&mut self.losses, samples),
             gradient: self.gradient.take(samples),
             hessian: self.hessian.take(samples),
@@ -79,7 +79,7 @@ impl<'a, T> Arrays<'a, T> {
     }
 }
 
-impl<T: Float> Part<'_, T> {
+impl<T: Float> OutputPart<'_, T> {
     /// Lets `write` fill it. `overflow` blames the sample at a place in the chunk, for a named result
     /// that does not fit its type.
     pub fn fill<R>(

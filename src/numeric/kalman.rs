@@ -40,7 +40,7 @@ impl<N> Scalar for N where
 
 /// What the filter and the smoother know of one channel at one step.
 #[derive(Clone, Copy)]
-pub(crate) struct Cell<N> {
+pub(crate) struct ChannelStep<N> {
     /// Its prediction from the cells before it, and the variance of that prediction.
     pub predicted: N,
     pub uncertainty: N,
@@ -51,8 +51,8 @@ pub(crate) struct Cell<N> {
     pub precision: N,
 }
 
-pub(crate) struct Smoothed<N> {
-    pub cells: Vec<Cell<N>>,
+pub(crate) struct SmoothedStates<N> {
+    pub cells: Vec<ChannelStep<N>>,
     /// The state at each step, if they were asked for.
     pub states: Vec<N>,
     /// With them: the sum of the state's squared standardised disturbances.
@@ -132,7 +132,7 @@ impl StateSpace {
         observe: impl Fn(usize) -> Option<(N, N)>,
         with_states: bool,
         context: &Context,
-    ) -> Result<Smoothed<N>> {
+    ) -> Result<SmoothedStates<N>> {
         let (size, zero) = (self.states(), N::from(0.0));
         let lifted = |list: &[f64]| list.iter().map(|&entry| N::from(entry)).collect_vec();
         let [transition, loadings, noise, initial, mut mean] = [
@@ -171,7 +171,7 @@ impl StateSpace {
                         *entry = *entry - row * column * variance;
                     }
                 }
-                cells.push(Cell {
+                cells.push(ChannelStep {
                     predicted,
                     uncertainty,
                     innovation,
@@ -214,7 +214,7 @@ impl StateSpace {
                 roughness = roughness + dot(&slope, &product);
             }
         }
-        Ok(Smoothed { cells, states, roughness })
+        Ok(SmoothedStates { cells, states, roughness })
     }
 }
 

@@ -131,16 +131,16 @@ pub fn outer_square(root: MatRef<'_, f64>) -> Mat<f64> {
 }
 
 /// A matrix, and the part of it that is not known to be 0.
-type Operand<'a> = (MatRef<'a, f64>, BlockStructure);
+type Structured<'a> = (MatRef<'a, f64>, BlockStructure);
 
 /// Only that `part` of the product is computed.
-fn product(part: BlockStructure, left: Operand<'_>, right: Operand<'_>) -> Mat<f64> {
+fn product(part: BlockStructure, left: Structured<'_>, right: Structured<'_>) -> Mat<f64> {
     let mut out = Mat::zeros(left.0.nrows(), right.0.ncols());
     matmul(&mut out, part, Accum::Replace, left.0, left.1, right.0, right.1, 1.0, Par::Seq);
     out
 }
 
-fn symmetric_product(left: Operand<'_>, right: MatRef<'_, f64>) -> Mat<f64> {
+fn symmetric_product(left: Structured<'_>, right: MatRef<'_, f64>) -> Mat<f64> {
     let mut out = product(TriangularLower, left, (right, Rectangular));
     for column in 1..out.ncols() {
         (0..column).for_each(|row| out[(row, column)] = out[(column, row)]);

@@ -38,7 +38,7 @@ pub struct Config {
     pub log_format: LogFormat,
 
     #[command(flatten, next_help_heading = "Limits")]
-    pub limits: Limits,
+    pub limits: LimitFlags,
 
     #[command(flatten, next_help_heading = "Access")]
     pub access: Access,
@@ -46,7 +46,7 @@ pub struct Config {
 
 /// What the server takes on, and for how long.
 #[derive(Clone, Debug, clap::Args)]
-pub struct Limits {
+pub struct LimitFlags {
     /// Largest request message
     #[arg(long, env = "LOSSD_MAX_MESSAGE_MIB", default_value_t = 64, value_name = "MIB", value_parser = value_parser!(u32).range(1..2048))]
     pub max_message_mib: u32,
@@ -194,7 +194,7 @@ fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected at least 0.001 seconds")
 }
 
-impl Limits {
+impl LimitFlags {
     pub(super) fn threads(&self) -> NonZeroUsize {
         self.threads
             .or_else(|| std::thread::available_parallelism().ok())

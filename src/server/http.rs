@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use tonic::body::Body;
 use tower::{Service, ServiceExt};
 
-use super::config::Limits;
+use super::config::LimitFlags;
 use super::peer::{Peer, SILENT_TIMEOUTS};
 use crate::grpc::transport::{CONNECTION_WINDOW, FRAME, STREAM_WINDOW};
 
@@ -29,7 +29,7 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub fn new(limits: &Limits, draining: CancellationToken) -> Self {
+    pub fn new(limits: &LimitFlags, draining: CancellationToken) -> Self {
         let (mut builder, stall_timeout) =
             (Builder::new(TokioExecutor::new()), limits.stall_timeout_seconds);
         // The wait for a request's head includes the idle time before it.

@@ -13,7 +13,7 @@ use super::methods::{Method, Role};
 use crate::engine::{Budget, Engine, Timing};
 use crate::grpc::handlers::usage::Usage;
 
-type Labels = Vec<(&'static str, &'static str)>;
+type MetricLabels = Vec<(&'static str, &'static str)>;
 
 /// The status codes by number, as Prometheus's gRPC middlewares spell them.
 const CODES: [&str; 17] = [
@@ -85,7 +85,7 @@ impl Metrics {
             ("grpc_server_msg_sent", "Messages sent"),
         ]
         .map(|(name, help)| {
-            register(&mut registry, name, help, Family::<Labels, Counter>::default())
+            register(&mut registry, name, help, Family::<MetricLabels, Counter>::default())
         });
         let [handling, queued, computing] = [
             ("grpc_server_handling_seconds", "From a call's headers to its status"),
@@ -97,7 +97,7 @@ impl Metrics {
                 &mut registry,
                 name,
                 help,
-                Family::<Labels, Histogram>::new_with_constructor(seconds),
+                Family::<MetricLabels, Histogram>::new_with_constructor(seconds),
             )
         });
         let [connections, queue_depth, budget_used, budget_size] = [

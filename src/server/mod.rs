@@ -42,7 +42,7 @@ use crate::grpc::pb::{
     structure_service_server::StructureServiceServer,
 };
 use crate::numeric::{DEFAULT_POOL_BYTES, Isa, limit_spare_bytes};
-use config::{Address, Limits};
+use config::{Address, LimitFlags};
 use listener::Listener;
 use metrics::Metrics;
 use places::Places;
@@ -165,7 +165,7 @@ async fn report(reporter: &HealthReporter, status: ServingStatus) {
     }
 }
 
-fn routes(handler: Handler, limits: &Limits) -> anyhow::Result<Routes> {
+fn routes(handler: Handler, limits: &LimitFlags) -> anyhow::Result<Routes> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTOR_SET)

@@ -9,7 +9,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use super::config::{Access, Limits};
+use super::config::{Access, LimitFlags};
 use super::http::Http;
 use super::layers::{
     Admission, AdmissionTerms, Auth, Connect, Deadline, Observe, Origins, Transcode, WebGuard, wrap,
@@ -25,7 +25,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What the layers of every listener share.
 pub(super) struct Stack<'a> {
-    pub limits: &'a Limits,
+    pub limits: &'a LimitFlags,
     pub access: &'a Access,
     pub engine: Engine,
     pub tokens: Arc<[String]>,

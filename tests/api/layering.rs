@@ -111,6 +111,19 @@ fn the_library_knows_no_transport_and_only_its_top_knows_protobuf() {
 }
 
 #[test]
+fn a_type_name_has_one_meaning() {
+    let declared = |line: &str| {
+        let is_nested = line.starts_with(' ');
+        let mut words = line.split(['(', ')', '<', ' ', ':', ';']);
+        let keyword = words.position(|word| ["struct", "enum", "trait", "type"].contains(&word));
+        words.next().filter(|_| keyword.is_some() && !is_nested).map(str::to_owned)
+    };
+    let code = modules().into_iter().map(|(_, code)| code).join("\n");
+    // Each command of the command line has its own arguments.
+    assert_eq!(code.lines().filter_map(declared).duplicates().collect_vec(), ["Arguments"]);
+}
+
+#[test]
 fn the_check_sees_each_way_of_importing_upward() {
     let in_fit = |line| upward(&["fit"], PARTS_OF_FIT, "fit::curve::start", line).len();
     for line in [

@@ -58,7 +58,7 @@ impl pb::EvaluateRequest {
             bytes: bytes as f64,
             bytes_a_thread: WORKING_COPIES * (bytes / count).max(BLOCK_BYTES) as f64,
         };
-        let stack = Stack { request: self, matrices, count };
+        let stack = Matrices { request: self, matrices, count };
         Ok(Job::new(cost, move |context| {
             let sum = match dtype {
                 Dtype::Float32 => stack.sum::<f32>(context)?,
@@ -69,13 +69,13 @@ impl pb::EvaluateRequest {
     }
 }
 
-struct Stack {
+struct Matrices {
     request: pb::EvaluateRequest,
     matrices: Vec<pb::Tensor>,
     count: usize,
 }
 
-impl Stack {
+impl Matrices {
     fn row_bytes(&self) -> usize {
         self.matrices[0].data.len() / self.count
     }

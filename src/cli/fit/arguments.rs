@@ -85,11 +85,11 @@ pub struct Arguments {
 
     /// What the weights stand for [default: counts if they are all whole numbers, and otherwise sampling]
     #[arg(long, value_name = "KIND", requires = "weight")]
-    pub weight_kind: Option<WeightKind>,
+    pub weight_kind: Option<WeightKindFlag>,
 
     /// Standard errors for rows in time order, or by the formulas that R and statsmodels print
     #[arg(long, value_name = "KIND")]
-    pub inference: Option<Inference>,
+    pub inference: Option<InferenceFlag>,
 
     /// Standard errors that allow for correlation among the rows that share a label in this column
     #[arg(long, value_name = "COLUMN", conflicts_with = "inference")]
@@ -147,13 +147,13 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum WeightKind {
+pub enum WeightKindFlag {
     Counts,
     Sampling,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Inference {
+pub enum InferenceFlag {
     Autocorrelated,
     Asymptotic,
 }
@@ -235,14 +235,14 @@ impl Arguments {
             no_intercept: self.no_intercept,
             inference: match self.inference {
                 None => pb::Inference::Unspecified,
-                Some(Inference::Autocorrelated) => pb::Inference::Autocorrelated,
-                Some(Inference::Asymptotic) => pb::Inference::Asymptotic,
+                Some(InferenceFlag::Autocorrelated) => pb::Inference::Autocorrelated,
+                Some(InferenceFlag::Asymptotic) => pb::Inference::Asymptotic,
             }
             .into(),
             weight_kind: match self.weight_kind {
                 None => pb::WeightKind::Unspecified,
-                Some(WeightKind::Counts) => pb::WeightKind::Counts,
-                Some(WeightKind::Sampling) => pb::WeightKind::Sampling,
+                Some(WeightKindFlag::Counts) => pb::WeightKind::Counts,
+                Some(WeightKindFlag::Sampling) => pb::WeightKind::Sampling,
             }
             .into(),
             outlier_threshold: self.outlier_threshold,

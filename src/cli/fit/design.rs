@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
 use crate::api::pb;
-use crate::cli::table::{Frame, Reading, Table};
+use crate::cli::table::{CsvTable, Frame, Reading};
 use crate::cli::text::quoted;
 use crate::fit::Formula;
 
@@ -27,7 +27,7 @@ pub struct FileFormula {
 impl FileFormula {
     /// For `--target` and `--features`. With no features, they are all the columns that are not `taken`.
     pub fn of_columns(
-        table: &Table,
+        table: &CsvTable,
         target: &str,
         features: &[String],
         taken: &[usize],
@@ -65,7 +65,7 @@ impl FileFormula {
 
     /// For `--formula`, which was `typed` and has been `parsed`. Its `.` leaves out the `taken` columns.
     pub fn of_formula(
-        table: &Table,
+        table: &CsvTable,
         typed: &str,
         parsed: &Formula,
         taken: &[usize],
@@ -104,7 +104,7 @@ impl FileFormula {
 
     /// For a curve's formula, in which the names that have a `start` are parameters.
     pub fn of_curve(
-        table: &Table,
+        table: &CsvTable,
         typed: &str,
         parsed: &Formula,
         start: &HashMap<String, f64>,
@@ -124,7 +124,7 @@ impl FileFormula {
     }
 
     /// Adds `offset(column)` to the formula.
-    pub fn add_offset(&mut self, table: &Table, column: usize) {
+    pub fn add_offset(&mut self, table: &CsvTable, column: usize) {
         let name = &table.names()[column];
         let spelled = Formula::spelled(name);
         self.formula += &format!(" + offset({spelled})");
@@ -154,7 +154,7 @@ impl FileFormula {
 
 /// The `typed` formula in the file's spelling of each name that is no parameter, and those names' columns.
 fn respelled(
-    table: &Table,
+    table: &CsvTable,
     typed: &str,
     parsed: &Formula,
     is_parameter: impl Fn(&str) -> bool,
@@ -173,7 +173,7 @@ fn respelled(
 }
 
 /// The names of `columns`. One that comes again gets a number, as in R and pandas.
-fn distinct_names(table: &Table, columns: &[usize]) -> Vec<String> {
+fn distinct_names(table: &CsvTable, columns: &[usize]) -> Vec<String> {
     let mut seen = HashMap::new();
     let names = columns.iter().map(|&column| {
         let name = &table.names()[column];

@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::{COLOURS, Panel, PlotMark, Scale, Series, Vertex};
+use crate::cli::plot::{AxisScale, COLOURS, Panel, PlotMark, PlotSeries, Vertex};
 use crate::cli::text::rounded;
 
 /// More curves than this would fill the panel, so only those of the first features to enter are drawn.
@@ -23,14 +23,14 @@ pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel
     let panel = |title: &str, up: &str, series| Panel {
         title: format!("{heading}{title}"),
         remark: format!("dots: the chosen penalty, {}", rounded(path.penalties[chosen], 3)),
-        across: ("penalty".to_owned(), Scale::Logarithmic { zero: None }),
-        up: (up.to_owned(), Scale::Numbers),
+        across: ("penalty".to_owned(), AxisScale::Logarithmic { zero: None }),
+        up: (up.to_owned(), AxisScale::Numbers),
         series,
     };
 
     let mut losses = izip!(&path.validation_loss, &path.validation_error)
         .map(|(&loss, error)| (loss, Some([loss - error, loss + error])));
-    let validation = Series {
+    let validation = PlotSeries {
         name: None,
         marks: vec![mark(path.validation_loss[chosen])],
         curves: vec![curve(&mut losses)],
@@ -40,11 +40,11 @@ pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel
     let of = |feature: usize| all.iter().skip(feature).step_by(width);
     let entering =
         (0..width).filter_map(|feature| Some((of(feature).position(|&b| b != 0.0)?, feature)));
-    let mut series: Vec<Series> = Vec::new();
+    let mut series: Vec<PlotSeries> = Vec::new();
     for (_, feature) in entering.k_smallest(MOST_CURVES) {
         // The first to enter have a colour each, and the rest share the last.
         if series.len() < COLOURS.len() {
-            series.push(Series { name: Some(names[feature].clone()), ..Series::default() });
+            series.push(PlotSeries { name: Some(names[feature].clone()), ..PlotSeries::default() });
         } else if let Some(last) = series.last_mut() {
             last.name = Some("others".to_owned());
         }

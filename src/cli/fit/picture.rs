@@ -8,8 +8,8 @@ use crate::api::Call;
 use crate::api::pb::{self, column::Contents, variable};
 use crate::cli::backend::numbers;
 use crate::cli::models::levels_of;
-use crate::cli::plot::{self, COLOURS, Outlier, Panel, PlotMark, Scale, Series, Vertex};
-use crate::cli::table::{Column, Group};
+use crate::cli::plot::{self, AxisScale, COLOURS, Outlier, Panel, PlotMark, PlotSeries, Vertex};
+use crate::cli::table::{CsvColumn, Group};
 use crate::fit::Formula;
 use crate::numeric::Context;
 
@@ -51,7 +51,7 @@ struct PicturedFit<'a> {
 }
 
 /// A column, with the formula's name for it.
-type Named<'a> = (&'a str, &'a Column);
+type Named<'a> = (&'a str, &'a CsvColumn);
 
 impl<'a> PicturedFit<'a> {
     fn panel(&self) -> Panel {
@@ -111,9 +111,9 @@ impl<'a> PicturedFit<'a> {
         let values = self.points.iter().map(|point| across.number(point.row));
         let of_doses = format!("logistic4({})", Formula::spelled(name));
         let scale = match &self.model.curve {
-            _ if across.is_date() => Scale::Dates,
-            Some(curve) if curve.expression == of_doses => Scale::of_doses(values),
-            _ => Scale::suiting(values),
+            _ if across.is_date() => AxisScale::Dates,
+            Some(curve) if curve.expression == of_doses => AxisScale::of_doses(values),
+            _ => AxisScale::suiting(values),
         };
         let series = self.split(&self.points, factors, COLOURS.len())?.into_iter().map(
             |(legend, points)| {
@@ -132,7 +132,7 @@ impl<'a> PicturedFit<'a> {
                 let marks = points
                     .iter()
                     .map(|point| self.mark(point, across.number(point.row), point.observed));
-                Some(Series { name: legend, marks: marks.collect(), curves })
+                Some(PlotSeries { name: legend, marks: marks.collect(), curves })
             },
         );
         let series = series.collect::<Option<_>>()?;
@@ -140,7 +140,7 @@ impl<'a> PicturedFit<'a> {
     }
 
     /// Where a curve is evaluated between `low` and `high`.
-    fn grid(&self, scale: &Scale, (low, high): (f64, f64)) -> Vec<f64> {
+    fn grid(&self, scale: &AxisScale, (low, high): (f64, f64)) -> Vec<f64> {
         let mut variables = self.model.formula.iter().flat_map(|formula| &formula.variables);
         let has_waves =
             variables.any(|variable| matches!(variable.basis, Some(variable::Basis::Harmonics(_))));
@@ -161,7 +161,7 @@ impl<'a> PicturedFit<'a> {
         let width = CATEGORY_WIDTH / parts.len() as f64;
         let mut all = Vec::new();
         for (place, (name, points)) in parts.into_iter().enumerate() {
-            let mut series = Series { name, ..Series::default() };
+            let mut series = PlotSeries { name, ..PlotSeries::default() };
             for (label, points) in self.split(points, &[across], MOST_CATEGORIES)? {
                 let category = labels.iter().position(|known| Some(known) == label.as_ref())?;
                 let left = category as f64 - CATEGORY_WIDTH / 2.0 + place as f64 * width;
@@ -182,7 +182,11 @@ impl<'a> PicturedFit<'a> {
             }
             all.push(series);
         }
-        Some(self.titled((across.0.to_owned(), Scale::Categories(labels)), self.response(), all))
+        Some(self.titled(
+            (across.0.to_owned(), AxisScale::Categories(labels)),
+            self.response(),
+            all,
+        ))
     }
 
     /// Residuals against fitted values, coloured by `factors` if they have few levels.
@@ -192,9 +196,9 @@ impl<'a> PicturedFit<'a> {
             .unwrap_or_else(|| vec![(None, self.points.iter().collect())]);
         let series = parts.into_iter().map(|(name, points)| {
             let marks = points.iter().map(|point| self.mark(point, point.fitted, point.residual));
-            Series { name, marks: marks.collect(), curves: Vec::new() }
+            PlotSeries { name, marks: marks.collect(), curves: Vec::new() }
         });
-        let [across, up] = ["fitted", "residual"].map(|name| (name.to_owned(), Scale::Numbers));
+        let [across, up] = ["fitted", "residual"].map(|name| (name.to_owned(), AxisScale::Numbers));
         self.titled(across, up, series.collect())
     }
 
@@ -238,16 +242,21 @@ impl<'a> PicturedFit<'a> {
         PlotMark { x, y, outlier }
     }
 
-    fn response(&self) -> (String, Scale) {
-        let is_date = self.results.target().is_some_and(Column::is_date);
+    fn response(&self) -> (String, AxisScale) {
+        let is_date = self.results.target().is_some_and(CsvColumn::is_date);
         let fraction = if self.results.has_trials { " / trials" } else { "" };
         (
             format!("{}{fraction}", self.results.response()),
-            if is_date { Scale::Dates } else { Scale::Numbers },
+            if is_date { AxisScale::Dates } else { AxisScale::Numbers },
         )
     }
 
-    fn titled(&self, across: (String, Scale), up: (String, Scale), series: Vec<Series>) -> Panel {
+    fn titled(
+        &self,
+        across: (String, AxisScale),
+        up: (String, AxisScale),
+        series: Vec<PlotSeries>,
+    ) -> Panel {
         let formula = &self.results.design.formula;
         let title = self
             .group

@@ -5,11 +5,11 @@ use itertools::{Itertools, izip};
 use super::FileFormula;
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::table::{Column, Frame, Group, Table};
+use crate::cli::table::{CsvColumn, CsvTable, Frame, Group};
 
 /// At least one group was fitted.
 pub struct Results<'a> {
-    pub table: &'a Table<'a>,
+    pub table: &'a CsvTable<'a>,
     pub frame: &'a Frame,
     pub design: &'a FileFormula,
     /// The coverage of the intervals.
@@ -72,18 +72,18 @@ impl Results<'_> {
     }
 
     /// The response's column, if the left side is just that.
-    pub fn target(&self) -> Option<&Column> {
+    pub fn target(&self) -> Option<&CsvColumn> {
         let (name, column, _) = self.design.used.first()?;
         (name == self.response()).then(|| self.frame.column(*column))
     }
 
     /// Every column that the formula uses, the response's first.
-    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+    pub fn columns(&self) -> impl Iterator<Item = &CsvColumn> {
         self.design.used.iter().map(|(_, column, _)| self.frame.column(*column))
     }
 
     /// The column that the formula calls `name`.
-    pub fn column(&self, name: &str) -> Option<&Column> {
+    pub fn column(&self, name: &str) -> Option<&CsvColumn> {
         let (_, column, _) = self.design.used.iter().find(|used| used.0 == name)?;
         Some(self.frame.column(*column))
     }

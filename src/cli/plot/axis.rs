@@ -10,7 +10,7 @@ const FILLED: f64 = 0.94;
 
 /// What an axis measures.
 #[derive(Clone)]
-pub enum Scale {
+pub enum AxisScale {
     Numbers,
     /// Positive numbers, with each power of ten as long as the next. 0 may stand at the power `zero`.
     Logarithmic {
@@ -22,7 +22,7 @@ pub enum Scale {
     Categories(Vec<String>),
 }
 
-impl Scale {
+impl AxisScale {
     /// The scale for these numbers: logarithmic if they are positive, and most would crowd the left end.
     pub fn suiting(values: impl Iterator<Item = f64>) -> Self {
         /// Up to this ratio of the greatest value to the median, a plain axis has room for the rest.
@@ -64,13 +64,13 @@ pub struct PlotAxis<'a> {
     middle: f64,
     reach: f64,
     pixels: [f64; 2],
-    scale: &'a Scale,
+    scale: &'a AxisScale,
 }
 
 impl<'a> PlotAxis<'a> {
-    pub fn over(values: impl Iterator<Item = f64>, pixels: [f64; 2], scale: &'a Scale) -> Self {
+    pub fn over(values: impl Iterator<Item = f64>, pixels: [f64; 2], scale: &'a AxisScale) -> Self {
         let (low, high) = match scale {
-            Scale::Categories(labels) => (-0.5, labels.len() as f64 - 0.5),
+            AxisScale::Categories(labels) => (-0.5, labels.len() as f64 - 0.5),
             _ => {
                 values.map(|value| scale.position(value)).minmax().into_option().unwrap_or_default()
             }
@@ -95,10 +95,12 @@ impl<'a> PlotAxis<'a> {
     pub fn ticks(&self) -> Vec<(f64, String)> {
         let reach = self.reach / FILLED;
         let ticks = match self.scale {
-            Scale::Categories(labels) => Some((0..).map(f64::from).zip(labels.clone()).collect()),
-            Scale::Dates => calendar::ticks(self.middle - reach, self.middle + reach),
-            Scale::Logarithmic { zero } => Some(self.powers_of_ten(*zero)),
-            Scale::Numbers => None,
+            AxisScale::Categories(labels) => {
+                Some((0..).map(f64::from).zip(labels.clone()).collect())
+            }
+            AxisScale::Dates => calendar::ticks(self.middle - reach, self.middle + reach),
+            AxisScale::Logarithmic { zero } => Some(self.powers_of_ten(*zero)),
+            AxisScale::Numbers => None,
         };
         let ticks = ticks.unwrap_or_else(|| self.round_numbers());
         ticks.into_iter().map(|(value, label)| (self.pixel(value), label)).collect()

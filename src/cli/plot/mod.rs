@@ -8,8 +8,8 @@ use svg::node::element::{Circle, Group, Line, Polygon, Polyline, Rectangle, Text
 use svg::{Document, Node};
 
 use super::text::printable;
+pub use axis::AxisScale;
 use axis::PlotAxis;
-pub use axis::Scale;
 
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 460.0;
@@ -29,14 +29,14 @@ pub struct Panel {
     pub title: String,
     /// It stands at the top right.
     pub remark: String,
-    pub across: (String, Scale),
-    pub up: (String, Scale),
+    pub across: (String, AxisScale),
+    pub up: (String, AxisScale),
     /// At most one for each of the [`COLOURS`].
-    pub series: Vec<Series>,
+    pub series: Vec<PlotSeries>,
 }
 
 #[derive(Default)]
-pub struct Series {
+pub struct PlotSeries {
     /// For the legend.
     pub name: Option<String>,
     pub marks: Vec<PlotMark>,
@@ -187,7 +187,7 @@ impl Panel {
     }
 }
 
-impl Series {
+impl PlotSeries {
     fn draw_bands(&self, layer: &mut Group, colour: &str, x: &PlotAxis, y: &PlotAxis) {
         for curve in &self.curves {
             let edge = |end: usize| {

@@ -11,17 +11,17 @@ use itertools::Itertools;
 
 use super::backend::Backend;
 use super::sheet::save;
-use super::table::{Column, Frame, Group, Reading, Table};
+use super::table::{CsvColumn, CsvTable, Frame, Group, Reading};
 use super::text::quoted;
 use crate::api::pb;
 pub(super) use arguments::Arguments;
 
 /// What was read.
 struct SeriesTable<'a> {
-    table: &'a Table<'a>,
+    table: &'a CsvTable<'a>,
     frame: &'a Frame,
-    target: &'a Column,
-    time: Option<&'a Column>,
+    target: &'a CsvColumn,
+    time: Option<&'a CsvColumn>,
 }
 
 /// One group's series.
@@ -74,7 +74,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 
 /// The column of values and that of times: those that were named, or else the only ones that could be meant.
 fn columns(
-    table: &Table,
+    table: &CsvTable,
     arguments: &Arguments,
     group: Option<usize>,
 ) -> Result<(usize, Option<usize>)> {
@@ -131,7 +131,7 @@ fn refuse_blank_line(lines: &[usize]) -> Result<()> {
 
 impl<'a> SeriesTable<'a> {
     fn has_dates(&self) -> bool {
-        self.time.is_some_and(Column::is_date)
+        self.time.is_some_and(CsvColumn::is_date)
     }
 
     fn smooth(

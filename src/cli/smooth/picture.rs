@@ -6,7 +6,7 @@ use super::report::forecasts;
 use super::{GroupSeries, SeriesTable};
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::{self, Outlier, Panel, PlotMark, Scale, Vertex};
+use crate::cli::plot::{self, AxisScale, Outlier, Panel, PlotMark, Vertex};
 
 pub(super) fn svg(data: &SeriesTable, all: &[GroupSeries]) -> String {
     let panels =
@@ -41,10 +41,10 @@ fn panel(data: &SeriesTable, series: &GroupSeries, reply: &pb::SmoothResponse) -
         remark: format!("outliers: {}, level shifts: {}", reply.outliers.len(), reply.shifts.len()),
         across: (
             data.time_name().to_owned(),
-            if data.has_dates() { Scale::Dates } else { Scale::Numbers },
+            if data.has_dates() { AxisScale::Dates } else { AxisScale::Numbers },
         ),
-        up: (name.clone(), Scale::Numbers),
-        series: vec![plot::Series {
+        up: (name.clone(), AxisScale::Numbers),
+        series: vec![plot::PlotSeries {
             name: None,
             marks: marks.filter(|mark| !mark.y.is_nan()).collect(),
             curves,

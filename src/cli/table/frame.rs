@@ -13,7 +13,7 @@ use crate::api::rpc::Status;
 use crate::cli::flags::{flag, in_flags};
 use crate::cli::text::{printable, quoted};
 
-pub(in crate::cli) struct Column {
+pub(in crate::cli) struct CsvColumn {
     /// Its place in the file.
     pub position: usize,
     pub name: String,
@@ -51,7 +51,7 @@ fn codes(groups: &[Group]) -> Vec<i32> {
     codes
 }
 
-impl Column {
+impl CsvColumn {
     pub fn is_date(&self) -> bool {
         matches!(self.values, Values::Dates(_))
     }
@@ -110,7 +110,7 @@ impl Group {
 
 /// The complete rows of a table. Its own rows count only those.
 pub(in crate::cli) struct Frame {
-    columns: HashMap<usize, Column>,
+    columns: HashMap<usize, CsvColumn>,
     pub group_name: Option<String>,
     /// In order of first appearance.
     pub groups: Vec<Group>,
@@ -124,7 +124,7 @@ pub(in crate::cli) struct Frame {
 
 impl Frame {
     pub(super) fn new(
-        columns: Vec<Column>,
+        columns: Vec<CsvColumn>,
         group: Option<Text>,
         cluster: Option<Text>,
         table_rows: Vec<usize>,
@@ -146,7 +146,7 @@ impl Frame {
         }
     }
 
-    pub fn column(&self, position: usize) -> &Column {
+    pub fn column(&self, position: usize) -> &CsvColumn {
         &self.columns[&position]
     }
 

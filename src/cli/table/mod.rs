@@ -18,7 +18,7 @@ use super::text::{counted_lines, quoted};
 use cells::Text;
 pub(super) use dates::written as written_date;
 use frame::Values;
-pub(super) use frame::{Column, Frame, Group};
+pub(super) use frame::{CsvColumn, Frame, Group};
 use layout::{Body, Header};
 pub(super) use source::Source;
 
@@ -42,7 +42,7 @@ pub(super) enum Reading {
 }
 
 /// A table whose header and rows have been found.
-pub(super) struct Table<'a> {
+pub(super) struct CsvTable<'a> {
     source: &'a Source,
     header: Header,
     body: Body,
@@ -50,7 +50,7 @@ pub(super) struct Table<'a> {
 
 impl Source {
     /// Reads the file. Its header is the row that has the `landmark` column, if one is named.
-    pub fn open(&self, landmark: Option<&str>) -> Result<Table<'_>> {
+    pub fn open(&self, landmark: Option<&str>) -> Result<CsvTable<'_>> {
         let text = self.text()?;
         let mut header = match self.columns.is_empty() {
             true => Header::find(&text, landmark.unwrap_or_default())?,
@@ -65,7 +65,7 @@ impl Source {
                 header.line
             );
         }
-        Ok(Table { source: self, header, body })
+        Ok(CsvTable { source: self, header, body })
     }
 }
 
@@ -77,7 +77,7 @@ fn resolve(known: &[String], list: &str) -> Result<Vec<usize>> {
     }
 }
 
-impl Table<'_> {
+impl CsvTable<'_> {
     pub fn names(&self) -> &[String] {
         &self.header.names
     }
@@ -199,7 +199,7 @@ impl Table<'_> {
         let columns = chosen.iter().zip(shown).map(|(&(position, reading), shown)| {
             let values =
                 self.values(&text(position), reading, self.source.decimal.or(shown).or(common))?;
-            Ok(Column { position, name: self.names()[position].clone(), values })
+            Ok(CsvColumn { position, name: self.names()[position].clone(), values })
         });
         let columns = columns.collect::<Result<_>>()?;
         let [group, cluster] = [group, cluster].map(|column| column.map(text));

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::{Group, Reading, Table};
+use super::{CsvTable, Group, Reading};
 use crate::cli::names::folded;
 use crate::cli::text::quoted;
 
 /// Refuses a spreadsheet's closing row of sums, which would otherwise pass for data.
 pub(super) fn refuse_total(
-    table: &Table,
+    table: &CsvTable,
     rows: &[usize],
     columns: &[(usize, Reading)],
 ) -> Result<()> {
@@ -57,7 +57,7 @@ impl NaReadings {
     /// What to say of `cell`, if it is the first of its kind in a column of labels.
     pub fn first_in(
         &mut self,
-        table: &Table,
+        table: &CsvTable,
         column: usize,
         reading: Reading,
         cell: &str,

@@ -5,7 +5,7 @@ use crate::error::{Error, Number, Reason, Result};
 use crate::fit::limits::require_solvable;
 use crate::loss::PointwiseLoss;
 use crate::loss::domain::Labels;
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 use crate::numeric::{Buffer, Context, Tensor, chunks};
 
 /// The rows that a fit uses: finite, and of positive weight, precision and trials.
@@ -152,7 +152,7 @@ impl<'a> Rows<'a> {
     /// Refuses targets that `loss` does not take, and a precision that it has no use for.
     pub fn check_targets(&self, loss: &PointwiseLoss) -> Result<()> {
         let (data, domain) = (self.data, loss.variable().target());
-        if loss.variable() == Variable::Residual {
+        if loss.variable() == LossVariable::Residual {
             return Ok(());
         }
         if data.per_row.precision.is_some() {

@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::Rows;
 use crate::error::{Error, Reason, listed};
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 
 /// Adds to a refusal for separation the levels or the columns that cause it on their own.
-pub fn with_separating_cause(error: Error, rows: &Rows<'_>, variable: Variable) -> Error {
-    if error.reason() != Reason::NoMinimum || variable == Variable::Residual {
+pub fn with_separating_cause(error: Error, rows: &Rows<'_>, variable: LossVariable) -> Error {
+    if error.reason() != Reason::NoMinimum || variable == LossVariable::Residual {
         return error;
     }
     let target = |place: usize| rows.target.get(rows.kept[place]);

@@ -28,7 +28,7 @@ pub struct Level {
 }
 
 /// A column that holds `first` in the first row, and at most one other value.
-struct Dummy {
+struct TwoValued {
     column: usize,
     first: f64,
     other: Option<f64>,
@@ -80,7 +80,7 @@ impl Levels {
         };
 
         let mut marked = Vec::new();
-        for Dummy { column, first, other, marks } in dummies {
+        for TwoValued { column, first, other, marks } in dummies {
             let Some(other) = other else { continue };
             let mut members = FixedBitSet::with_capacity_and_blocks(rows.kept.len(), marks);
             // The value nearer to 0 is "off", as in a column of zeros and ones.
@@ -157,13 +157,13 @@ impl Levels {
 }
 
 /// The columns with one or two values. A continuous column is ruled out by its first few rows.
-fn dummies(rows: &Rows<'_>) -> Vec<Dummy> {
+fn dummies(rows: &Rows<'_>) -> Vec<TwoValued> {
     const BLOCK: usize = usize::BITS as usize;
     let width = rows.data.feature_count();
     let mut first_row = vec![0.0; width];
     rows.data.read_row(rows.kept[0], &mut first_row);
     let mut dummies = (first_row.into_iter().enumerate())
-        .map(|(column, first)| Dummy { column, first, other: None, marks: Vec::new() })
+        .map(|(column, first)| TwoValued { column, first, other: None, marks: Vec::new() })
         .collect_vec();
     let mut scratch = Vec::new();
     for block in rows.kept.chunks(BLOCK) {

@@ -12,7 +12,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::cost::DesignSize;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::inference::{Assessment, Outliers, Yardstick};
@@ -21,7 +21,7 @@ use crate::fit::options::Options;
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::solve::Iterations;
 use crate::loss::domain::Domain;
-use crate::loss::pointwise::{Span, Variable};
+use crate::loss::pointwise::{LossVariable, Span};
 use crate::loss::{Link, PointwiseLoss, SquaredError};
 use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Context, Cost, float_at, float_rank, weighted_quantile};
@@ -41,13 +41,13 @@ pub struct IsotonicEstimator {
     pub decreasing: bool,
 }
 
-impl Method for IsotonicEstimator {
+impl Procedure for IsotonicEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         options.refuse_inference(data, "isotonic")?;
         if self.loss.link() != Link::Identity {
             options.refuse_residual_scale()?;
         }
-        let is_suitable = self.loss.variable() == Variable::Residual
+        let is_suitable = self.loss.variable() == LossVariable::Residual
             || (self.loss.link() != Link::Identity
                 && self.loss.variable().prediction() == Domain::Any);
         if !self.loss.is_convex() || !is_suitable {
@@ -69,7 +69,7 @@ impl Method for IsotonicEstimator {
         Ok(())
     }
 
-    fn variable(&self) -> Variable {
+    fn variable(&self) -> LossVariable {
         self.loss.variable()
     }
 

@@ -2,7 +2,7 @@
 
 use super::cost::DesignSize;
 use super::reweighted::Reweighted;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Levels, Leverage, Problem};
@@ -36,7 +36,7 @@ pub enum Scale {
     Joint,
 }
 
-impl Method for MEstimator {
+impl Procedure for MEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         Dependence::check(data, options)
     }

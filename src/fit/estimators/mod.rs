@@ -26,7 +26,7 @@ use super::limits::{MAX_COEFFICIENTS, MAX_QUANTILES};
 use super::options::Options;
 use super::solve::Iterations;
 use crate::error::Result;
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 use crate::numeric::{Context, Cost};
 use cost::DesignSize;
 
@@ -59,13 +59,13 @@ pub enum Estimator {
 }
 
 /// What every estimator does.
-pub(super) trait Method {
+pub(super) trait Procedure {
     /// Refuses a setting or a shape of table that it would have to ignore. It reads no row.
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()>;
 
     /// What its loss is a function of.
-    fn variable(&self) -> Variable {
-        Variable::Residual
+    fn variable(&self) -> LossVariable {
+        LossVariable::Residual
     }
 
     fn takes_trials(&self) -> bool {
@@ -91,7 +91,7 @@ pub(super) trait Method {
 }
 
 impl Estimator {
-    pub(super) fn with_method<T>(&self, work: impl FnOnce(&dyn Method) -> T) -> T {
+    pub(super) fn with_method<T>(&self, work: impl FnOnce(&dyn Procedure) -> T) -> T {
         match self {
             Self::Mm => work(&mm::MmEstimator),
             Self::M(m) => work(m),

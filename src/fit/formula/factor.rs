@@ -120,7 +120,7 @@ fn recoded(mut codes: Vec<u32>, places: &[u32]) -> Vec<u32> {
     codes
 }
 
-type Coded<'a> = Result<(Vec<Cow<'a, str>>, Vec<u32>)>;
+type LevelsAndCodes<'a> = Result<(Vec<Cow<'a, str>>, Vec<u32>)>;
 
 /// For each distinct one of `keys`, ascending, the first row that has it; and each row's code.
 fn by_order<K: Hash + Ord>(
@@ -143,7 +143,7 @@ fn by_order<K: Hash + Ord>(
     Ok((order.into_iter().map(|code| first_rows[code]).collect(), recoded(codes, &places)))
 }
 
-fn of_labels<'a>(values: &'a [String], order: &'a [String]) -> Coded<'a> {
+fn of_labels<'a>(values: &'a [String], order: &'a [String]) -> LevelsAndCodes<'a> {
     let (rows, codes) =
         by_order(values.iter().map(|value| Some(value).filter(|value| !value.is_empty())))?;
     if order.is_empty() {
@@ -162,7 +162,7 @@ fn of_labels<'a>(values: &'a [String], order: &'a [String]) -> Coded<'a> {
     ))
 }
 
-fn of_codes<'a>(codes: &Tensor<'_>, levels: &'a [String]) -> Coded<'a> {
+fn of_codes<'a>(codes: &Tensor<'_>, levels: &'a [String]) -> LevelsAndCodes<'a> {
     let mut known = Vec::with_capacity(codes.len());
     for row in 0..codes.len() {
         known.push(match codes.integer(row) {
@@ -182,7 +182,7 @@ fn of_codes<'a>(codes: &Tensor<'_>, levels: &'a [String]) -> Coded<'a> {
 }
 
 /// Each level is the number as a caller would type it, so it matches the same label in any type.
-fn of_numbers(numbers: &Tensor<'_>) -> Coded<'static> {
+fn of_numbers(numbers: &Tensor<'_>) -> LevelsAndCodes<'static> {
     let keys = (0..numbers.len()).map(|row| match numbers.dtype() {
         Dtype::Int64 => numbers.integer(row),
         _ => Some(numbers.get(row)).filter(|number| !number.is_nan()).map(float_rank),

@@ -10,7 +10,7 @@ use faer::{Col, ColRef};
 use itertools::izip;
 
 use super::line_search::{Line, search};
-use super::newton::{Direction, Newton, Progress, Reuse, RowTerms, SecondOrder, Stop};
+use super::newton::{Direction, Newton, Reuse, RowTerms, SecondOrder, StepTaken, Stop};
 use super::{Iterate, Iterations};
 use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
@@ -371,7 +371,7 @@ impl RowTerms for AtScale<'_, '_> {
     }
 
     /// Its size is how far the equations were from holding before it, in scales.
-    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<Progress> {
+    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<StepTaken> {
         let (solver, (standardized, jets)) = (&mut *self.solver, at.rows);
         let (design, gram) = (&solver.problem.design, solver.problem.gram.as_ref());
         let mut step = Direction::by(design, at.gradient, at.hessian)?;
@@ -389,7 +389,7 @@ impl RowTerms for AtScale<'_, '_> {
             size = step.decrement();
         }
         solver.advance(&step, length);
-        Ok(Progress { size, is_final: size <= self.enough })
+        Ok(StepTaken { size, is_final: size <= self.enough })
     }
 }
 

@@ -25,7 +25,7 @@ pub trait RowTerms {
     fn hessian(&self, rows: &Self::Derivatives) -> Result<Self::Hessian>;
 
     /// Moves towards the minimum of the second-order model, unless the point is final.
-    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<Progress>;
+    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<StepTaken>;
 }
 
 /// An objective to second order about its point.
@@ -41,7 +41,7 @@ pub struct SecondOrder<'a, T: RowTerms + ?Sized> {
 }
 
 /// What one step did.
-pub struct Progress {
+pub struct StepTaken {
     /// Its decrement, in whichever unit the terms choose.
     pub size: f64,
     pub is_final: bool,
@@ -99,7 +99,7 @@ impl<H> Newton<H> {
             }
             let ((rows, gradient), before) = (terms.derivatives()?, self.last_size);
             let mut hessian = self.hessian.take().map_or_else(|| terms.hessian(&rows), Ok)?;
-            let Progress { size, is_final } = terms.advance(SecondOrder {
+            let StepTaken { size, is_final } = terms.advance(SecondOrder {
                 rows: &rows,
                 gradient: &gradient,
                 hessian: &mut hessian,

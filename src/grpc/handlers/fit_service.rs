@@ -6,7 +6,7 @@ use tonic::{Request, Status, Streaming};
 
 use super::call_state::CallState;
 use super::upload::Upload;
-use super::{Handler, Outbox, Reply, ReplyStream};
+use super::{Handled, Handler, Outbox, ReplyStream};
 use crate::grpc::pb::{self, fit_stream_response::Event};
 use crate::numeric::Context;
 
@@ -18,7 +18,7 @@ fit_service! {
     async fn fit_stream(
         &self,
         request: Request<Streaming<pb::FitStreamRequest>>,
-    ) -> Reply<Self::FitStreamStream> {
+    ) -> Handled<Self::FitStreamStream> {
         let (handler, state) = (self.clone(), CallState::of(&request));
         self.stream(state.clone(), |outbox| async move {
             handler.fit_upload(request.into_inner(), &state, &outbox).await

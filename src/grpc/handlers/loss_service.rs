@@ -4,7 +4,7 @@ use futures_util::StreamExt;
 use tonic::{Request, Status, Streaming};
 
 use super::call_state::CallState;
-use super::{Handler, Reply, ReplyStream};
+use super::{Handled, Handler, ReplyStream};
 use crate::api::catalogue;
 use crate::engine::Lease;
 use crate::grpc::pb;
@@ -19,7 +19,7 @@ loss_service! {
     async fn evaluate_stream(
         &self,
         request: Request<Streaming<pb::EvaluateStreamRequest>>,
-    ) -> Reply<Self::EvaluateStreamStream> {
+    ) -> Handled<Self::EvaluateStreamStream> {
         let (handler, state) = (self.clone(), CallState::of(&request));
         self.stream(state.clone(), |outbox| async move {
             let answer = |message| handler.stream_item(message, &state);
@@ -34,7 +34,7 @@ loss_service! {
     async fn list_losses(
         &self,
         _: Request<pb::ListLossesRequest>,
-    ) -> Reply<pb::ListLossesResponse> {
+    ) -> Handled<pb::ListLossesResponse> {
         Ok(pb::ListLossesResponse { losses: catalogue().to_vec() }.into())
     }
 }

@@ -27,7 +27,7 @@ use call_state::{Admitted, CallState};
 use decoding::Payer;
 use usage::Usage;
 
-type Reply<T> = Result<Response<T>, Status>;
+type Handled<T> = Result<Response<T>, Status>;
 type ReplyStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 /// Where a streaming handler puts each reply, with the lease that stands for it.
 type Outbox<T> = mpsc::Sender<Result<(T, Option<Lease>), Status>>;
@@ -69,7 +69,7 @@ impl Handler {
         Ok((reply, finished.lease.keeping(claim)))
     }
 
-    async fn unary<C: Call>(&self, request: Request<C>) -> Reply<C::Reply> {
+    async fn unary<C: Call>(&self, request: Request<C>) -> Handled<C::Reply> {
         let state = CallState::of(&request);
         let (mut reply, lease) = self
             .run(request.into_inner(), state.take_admitted()?, &state, Context::default())
@@ -89,7 +89,7 @@ impl Handler {
         &self,
         state: CallState,
         produce: impl FnOnce(Outbox<T>) -> F,
-    ) -> Reply<ReplyStream<T>>
+    ) -> Handled<ReplyStream<T>>
     where
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {

@@ -38,7 +38,7 @@ const TAIL: f64 = 0.25;
 
 /// One row of one output.
 #[derive(Clone, Copy)]
-pub(super) struct Row {
+pub(super) struct BoostRow {
     /// The row's index in the prediction.
     pub place: usize,
     pub prediction: f64,
@@ -47,7 +47,7 @@ pub(super) struct Row {
     pub weight: f64,
 }
 
-struct Block {
+struct ScaleBlock {
     rows: Range<usize>,
     /// The residual that all its rows share, and the size of what is left.
     shift: f64,
@@ -57,15 +57,17 @@ struct Block {
 /// Calls `write` with each row's place, gradient and curvature. `loss` has its widths for residuals
 /// of size 1, and is least at the quantile `tau`.
 pub(super) fn boost(
-    mut rows: Vec<Row>,
+    mut rows: Vec<BoostRow>,
     loss: &PointwiseLoss,
     tau: f64,
     context: &Context,
     mut write: impl FnMut(usize, f64, f64),
 ) -> Result<()> {
     rows.sort_by(|a, b| a.prediction.total_cmp(&b.prediction));
-    let mut blocks = context.map(cut(&rows, tau), |range| Ok(Block::new(&rows, range, tau)))?;
-    let weight_of = |block: &Block| rows[block.rows.clone()].iter().map(|row| row.weight).sum();
+    let mut blocks =
+        context.map(cut(&rows, tau), |range| Ok(ScaleBlock::new(&rows, range, tau)))?;
+    let weight_of =
+        |block: &ScaleBlock| rows[block.rows.clone()].iter().map(|row| row.weight).sum();
     let usual = size(blocks.iter().map(|block| (block.scale, weight_of(block)))).unwrap_or(1.0);
     blocks.iter_mut().filter(|block| block.scale == 0.0).for_each(|block| block.scale = usual);
     if tau.min(1.0 - tau) < TAIL {
@@ -100,7 +102,7 @@ pub(super) fn boost(
 }
 
 /// Cuts the sorted `rows` into blocks of about equal length, but never between equal predictions.
-fn cut(rows: &[Row], tau: f64) -> Vec<Range<usize>> {
+fn cut(rows: &[BoostRow], tau: f64) -> Vec<Range<usize>> {
     let count = rows.len() as f64;
     let blocks =
         (count / BLOCK_ROWS.max((TAIL_ROWS / tau.min(1.0 - tau)).round())).floor().max(1.0);
@@ -116,8 +118,8 @@ fn cut(rows: &[Row], tau: f64) -> Vec<Range<usize>> {
     starts.into_iter().chain([rows.len()]).tuple_windows().map(|(start, end)| start..end).collect()
 }
 
-impl Block {
-    fn new(all: &[Row], range: Range<usize>, tau: f64) -> Self {
+impl ScaleBlock {
+    fn new(all: &[BoostRow], range: Range<usize>, tau: f64) -> Self {
         let rows = &all[range.clone()];
         let about = |shift: f64| size(rows.iter().map(|row| (row.residual - shift, row.weight)));
         let mut residuals = rows.iter().map(|row| (row.residual, row.weight)).collect_vec();
@@ -135,8 +137,8 @@ impl Block {
 
 /// Takes the far blocks on the tail's `side` for outliers, unless their rows have moved together.
 /// Trees move a real group as one, and pick outliers off one by one.
-fn distrust_scattered(rows: &[Row], blocks: &mut [Block], usual: f64, side: f64) {
-    let lead = |row: &Row| side * (row.prediction - rows[rows.len() / 2].prediction);
+fn distrust_scattered(rows: &[BoostRow], blocks: &mut [ScaleBlock], usual: f64, side: f64) {
+    let lead = |row: &BoostRow| side * (row.prediction - rows[rows.len() / 2].prediction);
     let mut far = blocks
         .iter_mut()
         .filter(|block| {

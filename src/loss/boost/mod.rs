@@ -11,7 +11,7 @@ use ndarray::ArrayD;
 
 use super::batch::fits;
 use super::domain::Domain;
-use super::pointwise::{Kinks, Span, Variable};
+use super::pointwise::{Kinks, LossVariable, Span};
 use super::weights::Weights;
 use super::{Batch, Hessian, Link, Loss, PointwiseLoss, Reduction, parameter};
 use crate::error::{Error, Reason, Result};
@@ -89,7 +89,7 @@ impl Loss {
     /// Whether [`Loss::boost`] makes use of its scale.
     pub fn boosts_by_scale(&self) -> bool {
         self.as_pointwise().is_some_and(|loss| {
-            loss.variable() == Variable::Residual
+            loss.variable() == LossVariable::Residual
                 || loss.variable().prediction() == Domain::AboveMinusOne
         })
     }
@@ -105,10 +105,12 @@ impl Loss {
     ) -> Result<Boosted<T>> {
         let scale = parameter::positive("scale", scale)?;
         let (gradient, curvature) = match (self.as_pointwise(), calibration) {
-            (Some(loss), Calibration::Local { tau }) if loss.variable() == Variable::Residual => {
+            (Some(loss), Calibration::Local { tau })
+                if loss.variable() == LossVariable::Residual =>
+            {
                 by_local_scale(loss, batch, parameter::between("tau", tau, 0.0, 1.0)?, context)?
             }
-            (Some(loss), _) if loss.variable() == Variable::Residual => {
+            (Some(loss), _) if loss.variable() == LossVariable::Residual => {
                 let (residuals, weights) = residuals(loss.name(), batch, context)?;
                 let (mut gradient, mut curvature) =
                     of_residuals(loss, residuals, scale, calibration, context);
@@ -164,7 +166,7 @@ impl Loss {
             .map(|array| array.unwrap_or_default().into_raw_vec_and_offset().0);
         let Some(loss) = self.as_pointwise().filter(|loss| {
             !loss.is_convex()
-                || loss.variable() == Variable::Margin && loss.link() == Link::Identity
+                || loss.variable() == LossVariable::Margin && loss.link() == Link::Identity
         }) else {
             return Ok((gradient, curvature));
         };
@@ -182,7 +184,7 @@ impl Loss {
             let secant = if value > 0.0 { *g * (0.5 * *g / value) } else { *h };
             *h = match (loss.variable(), loss.link()) {
                 // The hinges' greatest curvature, so that no step overshoots.
-                (Variable::Margin, _) => weight * steepest,
+                (LossVariable::Margin, _) => weight * steepest,
                 // The focal loss's is negative for a wrong score. The log loss's is this, exactly.
                 (_, Link::Logit) => h.max(
                     g.abs()
@@ -193,7 +195,7 @@ impl Loss {
                         }),
                 ),
                 // A relative error's derivatives shrink with the target's unit, and a step must not reach -1.
-                (Variable::Both { prediction: Domain::AboveMinusOne, .. }, _) => {
+                (LossVariable::Both { prediction: Domain::AboveMinusOne, .. }, _) => {
                     *g *= (1.0 + scale).powi(2);
                     (secant * (1.0 + scale).powi(2)).max(*g / (1.0 + score))
                 }
@@ -217,7 +219,7 @@ fn by_local_scale(
     for output in 0..outputs {
         let places =
             (output..residuals.len()).step_by(outputs).filter(|&place| weights[place] > 0.0);
-        let row = |place| local::Row {
+        let row = |place| local::BoostRow {
             place,
             prediction: batch.prediction.get(place) + 0.0,
             residual: residuals[place],

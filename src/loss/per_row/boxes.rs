@@ -4,13 +4,13 @@ use std::f64::consts::PI;
 
 use fearless_simd::Simd;
 
-use super::output::{Form, symmetrise};
+use super::output::{HessianForm, symmetrise};
 use super::plan::{Plan, Target};
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
-use crate::numeric::dual::{Dual, Number, Ties};
+use crate::numeric::dual::{Differentiable, Dual, Ties};
 use crate::numeric::linear_algebra::binade;
 use crate::numeric::{F64s, Real, chunks, dispatch};
 
@@ -32,7 +32,7 @@ pub enum BoxLoss {
 }
 
 /// The lengths of two boxes along one axis.
-struct Extent<N> {
+struct BoxLengths<N> {
     own: N,
     target: N,
     shared: N,
@@ -41,7 +41,7 @@ struct Extent<N> {
     apart: N,
 }
 
-impl<N: Number> Extent<N> {
+impl<N: Differentiable> BoxLengths<N> {
     #[inline(always)]
     fn new(ends: [N; 2], target: [N::Plain; 2], ties: &mut Ties) -> Self {
         let (low, high) = (ends[0].smaller(ends[1], ties), ends[1].larger(ends[0], ties));
@@ -59,15 +59,15 @@ impl<N: Number> Extent<N> {
 
 /// The area of an outer box less that of an inner one, accurate when they are nearly the same.
 #[inline(always)]
-fn margin<N: Number>(outer: [N; 2], inner: [N; 2]) -> N {
+fn margin<N: Differentiable>(outer: [N; 2], inner: [N; 2]) -> N {
     (outer[0] - inner[0]) * outer[1] + inner[0] * (outer[1] - inner[1])
 }
 
 impl BoxLoss {
     #[inline(always)]
-    fn at<N: Number>(self, corners: [N; 4], target: [N::Plain; 4], ties: &mut Ties) -> N {
-        let x = Extent::new([corners[0], corners[2]], [target[0], target[2]], ties);
-        let y = Extent::new([corners[1], corners[3]], [target[1], target[3]], ties);
+    fn at<N: Differentiable>(self, corners: [N; 4], target: [N::Plain; 4], ties: &mut Ties) -> N {
+        let x = BoxLengths::new([corners[0], corners[2]], [target[0], target[2]], ties);
+        let y = BoxLengths::new([corners[1], corners[3]], [target[1], target[3]], ties);
         let (own, shared) = ([x.own, y.own], [x.shared, y.shared]);
         let (surplus, missed) = (margin(own, shared), margin([x.target, y.target], shared));
         let iou = (surplus + missed) / (x.target * y.target + surplus);
@@ -97,7 +97,7 @@ impl BoxLoss {
     }
 
     #[inline(always)]
-    fn with_slopes<N: Number>(
+    fn with_slopes<N: Differentiable>(
         self,
         corners: [N; 4],
         target: [N::Plain; 4],
@@ -120,7 +120,7 @@ impl BoxLoss {
     fn values_and_gradients<S: Simd>(
         self,
         simd: S,
-        rows: &Rows<'_, f64>,
+        rows: &SampleRows<'_, f64>,
         output: &mut Output<'_, f64>,
     ) {
         for range in chunks(rows.count, F64s::<S>::LANES) {
@@ -150,17 +150,17 @@ impl BoxLoss {
     }
 
     #[inline(always)]
-    fn hessians<S: Simd>(self, simd: S, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) {
+    fn hessians<S: Simd>(self, simd: S, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) {
         let (form, length) = (output.form, output.form.length(4));
         for range in chunks(rows.count, F64s::<S>::LANES) {
             let (lanes, out) = (
                 Lanes::load(simd, rows, range.start),
                 &mut output.hessians[length * range.start..length * range.end],
             );
-            for column in 0..if form == Form::Product { 1 } else { 4 } {
+            for column in 0..if form == HessianForm::Product { 1 } else { 4 } {
                 let mut corners = [Dual::<_, 1>::constant(lanes.shrink); 4];
                 for (index, corner) in corners.iter_mut().enumerate() {
-                    let along = if form == Form::Product {
+                    let along = if form == HessianForm::Product {
                         gather(simd, output.vectors, range.start, index)
                     } else {
                         F64s::new(simd, f64::from(index == column))
@@ -173,9 +173,9 @@ impl BoxLoss {
                     .slopes
                     .into_iter()
                     .enumerate()
-                    .filter(|(index, _)| form != Form::Diagonal || *index == column)
+                    .filter(|(index, _)| form != HessianForm::Diagonal || *index == column)
                 {
-                    let place = if form == Form::Block { 4 * column + index } else { index };
+                    let place = if form == HessianForm::Block { 4 * column + index } else { index };
                     scatter(
                         slope.slopes[0] * lanes.shrink * lanes.shrink,
                         &mut out[place..],
@@ -184,7 +184,7 @@ impl BoxLoss {
                 }
             }
         }
-        if form == Form::Block {
+        if form == HessianForm::Block {
             output.hessians.chunks_exact_mut(16).for_each(|block| symmetrise(4, block));
         }
     }
@@ -199,7 +199,7 @@ struct Lanes<R> {
 
 impl<S: Simd> Lanes<F64s<S>> {
     #[inline(always)]
-    fn load(simd: S, rows: &Rows<'_, f64>, first: usize) -> Self {
+    fn load(simd: S, rows: &SampleRows<'_, f64>, first: usize) -> Self {
         let one = F64s::new(simd, 1.0);
         let (mut corners, mut target, mut size) = ([one; 4], [one; 4], one * 0.0);
         for index in 0..4 {
@@ -260,9 +260,9 @@ impl RowLoss for BoxLoss {
         Ok(Plan::new(self.name(), batch, Domain::Any, Target::Boxes, 10.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         dispatch!(rows.context.isa(), simd => self.values_and_gradients(simd, rows, output));
-        if output.form != Form::None {
+        if output.form != HessianForm::None {
             dispatch!(rows.context.isa(), simd => self.hessians(simd, rows, output));
         }
         Ok(())

@@ -4,7 +4,7 @@ use itertools::izip;
 
 use super::plan::Plan;
 use super::triplet::norm;
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -33,7 +33,7 @@ impl RowLoss for Contrastive {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_labels()?, 2.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let length = rows.width / 2;
         let mut direction = vec![0.0; length];
         for (row, &label) in rows.targets.iter().enumerate() {
@@ -71,7 +71,7 @@ fn write_pair(amounts: impl Iterator<Item = f64>, sign: f64, out: &mut [f64]) {
         .for_each(|(first, second, amount)| (*first, *second) = (amount, sign * amount));
 }
 
-impl Expansion<f64> for Spring<'_> {
+impl SampleDerivatives<f64> for Spring<'_> {
     fn value(&self) -> f64 {
         0.5 * self.stretch * self.stretch
     }

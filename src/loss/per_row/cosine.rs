@@ -8,7 +8,7 @@ use super::fused::Fused;
 use super::plan::Plan;
 use super::sphere::{Curvature, Directions, OnSphere};
 use super::triplet::SAFE_SQUARES;
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -39,7 +39,7 @@ impl RowLoss for Cosine {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Any)?, 8.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let [own, aim] = [rows.prediction(row), rows.target(row)]
                 .map(|vector| Directions::new(vector, rows.width));
@@ -136,7 +136,7 @@ impl RowLoss for CosineEmbedding {
         Ok(Plan { is_fused: batch.prediction.dtype().is_narrow(), ..plan })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (row, &label) in rows.targets.iter().enumerate() {
             let pair = lengthened(rows.prediction(row), self.eps.sqrt());
             let pair = Directions::new(&pair, pair.len() / 2);
@@ -189,7 +189,7 @@ fn shortened(out: &mut [f64], fill: impl FnOnce(&mut [f64])) {
     }
 }
 
-impl<E: Expansion<f64>> Expansion<f64> for Shortened<E> {
+impl<E: SampleDerivatives<f64>> SampleDerivatives<f64> for Shortened<E> {
     fn value(&self) -> f64 {
         self.0.value()
     }

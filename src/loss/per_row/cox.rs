@@ -6,7 +6,7 @@
 use itertools::{Itertools, izip};
 
 use super::plan::{Plan, Target};
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -33,7 +33,7 @@ impl RowLoss for Cox {
         Ok(Plan { scratch_bytes: 240.0 * subjects as f64, ..plan })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let (scores, outcomes) = (rows.prediction(row), rows.target(row).as_chunks::<2>().0);
             if let Some(subject) =
@@ -69,7 +69,7 @@ struct Moment {
 }
 
 /// The logarithm of `sum`, in which this moment's events count by `part`.
-struct Term {
+struct LogSum {
     part: f64,
     sum: f64,
 }
@@ -79,7 +79,7 @@ struct Cohort {
     value: f64,
     subjects: Vec<Subject>,
     moments: Vec<Moment>,
-    terms: Vec<Term>,
+    terms: Vec<LogSum>,
 }
 
 impl Cohort {
@@ -112,7 +112,7 @@ impl Cohort {
             }
             for event in 0..events {
                 let part = if breslow { 1.0 } else { 1.0 - event as f64 / events as f64 };
-                terms.push(Term { part, sum: at_risk + part * failing });
+                terms.push(LogSum { part, sum: at_risk + part * failing });
                 value += (at_risk + part * failing).ln();
             }
             moments.push(Moment {
@@ -172,7 +172,7 @@ impl Cohort {
     }
 }
 
-impl Expansion<f64> for Cohort {
+impl SampleDerivatives<f64> for Cohort {
     fn value(&self) -> f64 {
         self.value
     }

@@ -8,7 +8,7 @@ use super::inputs::IGNORED;
 use super::log_probability::{ManyClasses, OneClass, Scores};
 use super::plan::{Plan, Target, check_length};
 use super::softmax::Softmaxes;
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -81,7 +81,7 @@ impl CrossEntropy {
 
     /// The weight of each class's log-probability in one row.
     #[inline(always)]
-    fn masses<T: Float>(&self, rows: &Rows<'_, T>, row: usize, out: &mut [T]) {
+    fn masses<T: Float>(&self, rows: &SampleRows<'_, T>, row: usize, out: &mut [T]) {
         let (kept, spread) = (
             T::from_f64(1.0 - self.label_smoothing),
             T::from_f64(self.label_smoothing / rows.width as f64),
@@ -101,7 +101,7 @@ impl CrossEntropy {
     fn on_logits<R: Real>(
         &self,
         simd: R::Simd,
-        rows: &Rows<'_, R::Scalar>,
+        rows: &SampleRows<'_, R::Scalar>,
         output: &mut Output<'_, R::Scalar>,
     ) {
         let (softmaxes, mut masses) = (
@@ -156,7 +156,7 @@ impl RowLoss for CrossEntropy {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         if self.scores == Scores::Logits {
             dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
                 self.on_logits::<R>(simd, rows, output)
@@ -171,7 +171,7 @@ impl RowLoss for CrossEntropy {
         Ok(())
     }
 
-    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+    fn run_f32(&self, rows: &SampleRows<'_, f32>, output: &mut Output<'_, f32>) {
         dispatch_interleaved!(rows.context.isa(), simd, R of f32 => {
             self.on_logits::<R>(simd, rows, output)
         });
@@ -190,7 +190,7 @@ impl RowLoss for CrossEntropy {
     }
 
     #[inline(always)]
-    fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
+    fn mass(&self, rows: &SampleRows<'_, f64>, row: usize) -> Option<f64> {
         match rows.classes.get(row) {
             Some(&IGNORED) => None,
             Some(&class) => Some(self.weight_of(class)),
@@ -245,7 +245,7 @@ impl RowLoss for SoftmaxFocal {
         Some(self.class_axis)
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (softmaxes, gamma) = (rows.softmaxes(), self.gamma);
         for (row, &class) in rows.classes.iter().enumerate() {
             let softmax = softmaxes.row(row);
@@ -302,7 +302,7 @@ impl RowLoss for Infogain {
         Ok(Plan::new(self.name(), batch, Domain::Logit, batch.target_classes(None, None)?, 8.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let softmaxes = rows.softmaxes();
         for (row, class) in rows.classes.iter().enumerate() {
             output.take(
@@ -338,7 +338,7 @@ impl RowLoss for ListwiseSoftmax {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (softmaxes, mut shares) = (rows.softmaxes(), vec![0.0; rows.width]);
         for row in 0..rows.count {
             let most = rows.target(row).iter().copied().fold(0.0, f64::max);

@@ -11,7 +11,7 @@ use itertools::{Itertools, izip};
 use super::inputs::IGNORED;
 use super::plan::{Plan, Target};
 use super::softmax::{Softmax, Softmaxes};
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -68,7 +68,7 @@ impl RowLoss for Ctc {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let classes = rows.batch.prediction.shape()[2];
         for row in 0..rows.count {
             if let Some(place) = rows.classes(row).iter().position(|&label| label == self.blank) {
@@ -264,7 +264,7 @@ fn reversed<T: Copy>(values: &[T]) -> Vec<T> {
     values.iter().rev().copied().collect()
 }
 
-impl Expansion<f64> for Paths<'_> {
+impl SampleDerivatives<f64> for Paths<'_> {
     fn value(&self) -> f64 {
         self.value
     }

@@ -6,8 +6,8 @@ use itertools::izip;
 
 use super::RowLoss;
 use super::inputs::Inputs;
-use super::job::{Job, kept};
-use super::output::Form;
+use super::job::{PerRowJob, kept};
+use super::output::HessianForm;
 use super::plan::{Plan, Target};
 use crate::error::{Error, Reason, Result};
 use crate::loss::batch::take_front;
@@ -56,8 +56,8 @@ fn plan(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<(Plan, usize, usize)> {
         shape[plan.sample_axes..].iter().product::<usize>(),
     );
     let block_bytes = count.max(1) as f64 * (width as f64).powi(2) * batch.result_size() as f64;
-    plan.nanoseconds *= match Form::of(batch) {
-        Form::Block if block_bytes > MAX_BLOCK_BYTES => {
+    plan.nanoseconds *= match HessianForm::of(batch) {
+        HessianForm::Block if block_bytes > MAX_BLOCK_BYTES => {
             let problem = format!(
                 "would be [{count}, {width}, {width}], which is {:.0} MiB; the limit is {} MiB. Ask for HESSIAN_VECTOR_PRODUCT or HESSIAN_DIAGONAL, or send fewer rows a call",
                 block_bytes / 1_048_576.0,
@@ -65,10 +65,10 @@ fn plan(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<(Plan, usize, usize)> {
             );
             return Err(Error::new(Reason::LimitExceeded, "hessian", problem));
         }
-        Form::None => 1.0,
-        Form::Block => 1.0 + width as f64,
-        Form::Diagonal if plan.diagonal_is_slow => 1.0 + width as f64,
-        Form::Diagonal | Form::Product => 2.0,
+        HessianForm::None => 1.0,
+        HessianForm::Block => 1.0 + width as f64,
+        HessianForm::Diagonal if plan.diagonal_is_slow => 1.0 + width as f64,
+        HessianForm::Diagonal | HessianForm::Product => 2.0,
     };
     Ok((plan, count, width))
 }
@@ -81,7 +81,7 @@ fn plane_length(batch: &Batch<'_>, plan: &Plan, width: usize) -> Option<usize> {
     (batch.prediction.plane_length()).filter(|&length| {
         is_by_sample
             && is_quick
-            && Form::of(batch) != Form::Block
+            && HessianForm::of(batch) != HessianForm::Block
             && length >= LEAST_PLANE
             && length * width >= LEAST_IMAGE
     })
@@ -99,7 +99,8 @@ fn pieces(count: usize, image: usize, piece: usize) -> impl Iterator<Item = Rang
 pub fn cost(loss: &dyn RowLoss, batch: &Batch<'_>) -> Result<Cost> {
     let (plan, count, width) = plan(loss, batch)?;
     let target_width = batch.target.as_ref().map_or(0, |target| target.len() / count.max(1));
-    let copies = 8.0 * (8 * width + 2 * target_width + 2 * Form::of(batch).length(width)) as f64;
+    let copies =
+        8.0 * (8 * width + 2 * target_width + 2 * HessianForm::of(batch).length(width)) as f64;
     let cost = batch.cost(count, width, plan.nanoseconds);
     // With few samples, few threads take part.
     let run = plane_length(batch, &plan, width).map_or(1, |length| length.min(LEAST_RUN));
@@ -120,7 +121,7 @@ pub fn evaluate<T: Float, D: Element + Default>(
 ) -> Result<Evaluation<T, D>> {
     let (plan, count, width) = plan(loss, batch)?;
     let samples = &batch.prediction.shape()[..plan.sample_axes];
-    let hessian_length = Form::of(batch).length(width);
+    let hessian_length = HessianForm::of(batch).length(width);
     let piece = (CHUNK_ELEMENTS / width.max(hessian_length))
         .min((CHUNK_NANOSECONDS / plan.nanoseconds) as usize)
         .max(1);
@@ -152,7 +153,7 @@ pub fn evaluate<T: Float, D: Element + Default>(
     }
 
     let planes = plane_length(batch, &plan, width);
-    let job = Job {
+    let job = PerRowJob {
         loss,
         inputs: &inputs,
         weights: &weights,

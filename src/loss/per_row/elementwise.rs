@@ -2,9 +2,9 @@
 
 use itertools::izip;
 
-use super::output::Form;
+use super::output::HessianForm;
 use super::plan::Plan;
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter::{each, fraction, non_negative};
 use crate::loss::pointwise::Span;
@@ -68,7 +68,7 @@ impl RowLoss for MultilabelCrossEntropy {
     }
 
     /// It adds up the plain loss against 1 and against 0, each weighed by its part of the target.
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (kept, spread) = (1.0 - self.label_smoothing, self.label_smoothing / 2.0);
         for is_positive in [true, false] {
             let mass = |(sample, target): (&usize, &f64)| match is_positive {
@@ -83,7 +83,7 @@ impl RowLoss for MultilabelCrossEntropy {
             let lengths = [
                 rows.count,
                 output.gradients.len(),
-                if output.form == Form::None { 0 } else { rows.count },
+                if output.form == HessianForm::None { 0 } else { rows.count },
             ];
             let [mut values, mut gradient, mut hessian] = lengths.map(|length| vec![0.0; length]);
             let span = Span {

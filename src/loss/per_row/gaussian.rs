@@ -4,9 +4,9 @@ use std::f64::consts::TAU;
 
 use itertools::izip;
 
-use super::output::Form;
+use super::output::HessianForm;
 use super::plan::{Plan, Target};
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -27,7 +27,7 @@ pub struct GaussianNll {
 impl GaussianNll {
     /// The first of the variances that is not above 0, by its row and its place in that.
     #[inline(always)]
-    fn impossible_variance<T: Float>(&self, rows: &Rows<'_, T>) -> Option<(usize, usize)> {
+    fn impossible_variance<T: Float>(&self, rows: &SampleRows<'_, T>) -> Option<(usize, usize)> {
         let (length, is_valid) = (rows.width / 2, |variance: T| variance > T::default());
         for row in (0..rows.count).filter(|_| !self.from_log_variance) {
             let variances = &rows.prediction(row)[length..];
@@ -43,7 +43,7 @@ impl GaussianNll {
     fn give<R: Real<Scalar = f64>, T: Float>(
         &self,
         simd: R::Simd,
-        rows: &Rows<'_, T>,
+        rows: &SampleRows<'_, T>,
         output: &mut Output<'_, T>,
     ) {
         let length = rows.width / 2;
@@ -119,13 +119,13 @@ impl RowLoss for GaussianNll {
         let target =
             batch.target_of_shape(&observations, "one observation for each mean and variance")?;
         Ok(Plan {
-            runs_in_f32: target.dtype().is_narrow() && Form::of(batch) == Form::None,
+            runs_in_f32: target.dtype().is_narrow() && HessianForm::of(batch) == HessianForm::None,
             ..Plan::new(self.name(), batch, Domain::Any, Target::Values(Domain::Any), 8.0)
                 .over(batch, axes)
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         if let Some((row, place)) = self.impossible_variance(rows) {
             let allowed =
                 "gaussian_nll takes variances above 0, or their logarithms with from_log_variance";
@@ -137,7 +137,7 @@ impl RowLoss for GaussianNll {
         Ok(())
     }
 
-    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+    fn run_f32(&self, rows: &SampleRows<'_, f32>, output: &mut Output<'_, f32>) {
         dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
             match self.impossible_variance(rows) {
                 Some((row, _)) => output.values[row] = f64::NAN,
@@ -188,7 +188,7 @@ impl Normals<'_> {
     }
 }
 
-impl<T: Float> Expansion<T> for Normals<'_> {
+impl<T: Float> SampleDerivatives<T> for Normals<'_> {
     #[inline(always)]
     fn value(&self) -> f64 {
         self.value

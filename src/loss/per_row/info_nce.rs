@@ -8,7 +8,7 @@ use super::log_probability::OneClass;
 use super::plan::{Plan, Target};
 use super::softmax::Softmaxes;
 use super::sphere::{Curvature, Directions, OnSphere};
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -31,13 +31,13 @@ impl InfoNce {
 
 /// A sample holds its queries and then its keys. Each query's positive is the key of the same number.
 #[derive(Clone, Copy)]
-struct Layout {
+struct PairLayout {
     queries: usize,
     keys: usize,
     length: usize,
 }
 
-impl Layout {
+impl PairLayout {
     fn of(batch: &Batch<'_>) -> Result<Self> {
         match *batch.prediction.shape() {
             [_, vectors @ (3..), length] => Ok(Self { queries: 1, keys: vectors - 1, length }),
@@ -89,7 +89,7 @@ impl RowLoss for InfoNce {
     }
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
-        let Layout { queries, keys, length } = Layout::of(batch)?;
+        let PairLayout { queries, keys, length } = PairLayout::of(batch)?;
         let (plan, pairs) = (
             Plan::new(self.name(), batch, Domain::Any, Target::None, 8.0),
             queries as f64 * keys as f64,
@@ -101,8 +101,8 @@ impl RowLoss for InfoNce {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
-        let (layout, sharpness) = (Layout::of(rows.batch)?, self.temperature.recip());
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+        let (layout, sharpness) = (PairLayout::of(rows.batch)?, self.temperature.recip());
         for row in 0..rows.count {
             let directions = Directions::new(rows.prediction(row), layout.length);
             let mut logits = vec![0.0; layout.queries * layout.keys];
@@ -140,7 +140,7 @@ impl RowLoss for InfoNce {
 }
 
 struct Choices<'a> {
-    layout: Layout,
+    layout: PairLayout,
     /// One over the temperature.
     sharpness: f64,
     directions: &'a Directions,
@@ -168,7 +168,7 @@ impl Curvature for Choices<'_> {
 
     /// For a query it is the variance, under its softmax, of the keys' parts across it.
     fn diagonal(&self, out: &mut [f64]) {
-        let Layout { queries, keys, length } = self.layout;
+        let PairLayout { queries, keys, length } = self.layout;
         let factor = self.sharpness.powi(2) / queries as f64;
         let (of_queries, of_keys) = out.split_at_mut(queries * length);
         let each = of_queries.chunks_exact_mut(length).enumerate();

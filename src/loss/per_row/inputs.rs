@@ -13,7 +13,7 @@ use crate::numeric::{Context, Float, Tensor, dispatch};
 pub const IGNORED: usize = usize::MAX;
 
 /// Valid samples of positive weight, side by side.
-pub struct Rows<'a, T> {
+pub struct SampleRows<'a, T> {
     pub batch: &'a Batch<'a>,
     pub context: &'a Context,
     pub count: usize,
@@ -28,7 +28,7 @@ pub struct Rows<'a, T> {
     pub classes: Vec<usize>,
 }
 
-impl<T> Rows<'_, T> {
+impl<T> SampleRows<'_, T> {
     #[inline(always)]
     pub fn prediction(&self, row: usize) -> &[T] {
         &self.predictions[row * self.width..][..self.width]
@@ -137,9 +137,9 @@ impl Inputs<'_> {
     }
 
     /// The targets of `samples`, without their predictions.
-    pub fn read_targets<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<Rows<'s, T>> {
+    pub fn read_targets<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<SampleRows<'s, T>> {
         let width = self.batch.prediction.len() / self.count;
-        let mut rows = Rows {
+        let mut rows = SampleRows {
             batch: self.batch,
             context: self.context,
             count: samples.len(),
@@ -177,7 +177,7 @@ impl Inputs<'_> {
         Ok(rows)
     }
 
-    pub fn read<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<Rows<'s, T>> {
+    pub fn read<'s, T: Float>(&'s self, samples: &'s [usize]) -> Result<SampleRows<'s, T>> {
         let (prediction, predictions) =
             (&self.batch.prediction, self.gather(&self.batch.prediction, samples));
         for demand in &self.plan.demands {
@@ -190,7 +190,7 @@ impl Inputs<'_> {
                 demand.prediction,
             )?;
         }
-        Ok(Rows { predictions, ..self.read_targets(samples)? })
+        Ok(SampleRows { predictions, ..self.read_targets(samples)? })
     }
 
     /// The name of a loss whose targets are labels, if there is one.
@@ -202,7 +202,7 @@ impl Inputs<'_> {
             .map(|demand| demand.loss)
     }
 
-    pub fn labels<T: Float>(&self, rows: &Rows<'_, T>) -> Labels {
+    pub fn labels<T: Float>(&self, rows: &SampleRows<'_, T>) -> Labels {
         let labels = self.labelled().map_or(&[][..], |_| &rows.targets);
         labels.iter().fold(Labels::default(), |seen, label| seen.merge(Labels::of(label.to_f64())))
     }
@@ -230,7 +230,7 @@ fn class(
 }
 
 /// The first element that spoils its row, and what a row must be.
-fn misshapen<T: Float>(target: Target, rows: &Rows<'_, T>) -> Option<(usize, &'static str)> {
+fn misshapen<T: Float>(target: Target, rows: &SampleRows<'_, T>) -> Option<(usize, &'static str)> {
     let (mut targets, zero, one) =
         (rows.targets.chunks_exact(rows.width).enumerate(), T::default(), T::from_f64(1.0));
     match target {

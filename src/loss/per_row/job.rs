@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::loss::batch::fits;
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::normaliser::Normaliser;
-use crate::loss::outputs::{Outputs, Part};
+use crate::loss::outputs::{OutputPart, Outputs};
 use crate::numeric::slices::{every, sum_pairs};
 use crate::numeric::{Dtype, Float, dispatch};
 
@@ -24,7 +24,7 @@ pub fn kept(weights: &[f64], range: Range<usize>) -> Vec<usize> {
     samples
 }
 
-pub struct Job<'a> {
+pub struct PerRowJob<'a> {
     pub loss: &'a dyn RowLoss,
     pub inputs: &'a Inputs<'a>,
     pub weights: &'a [f64],
@@ -36,14 +36,14 @@ pub struct Job<'a> {
     pub in_planes: bool,
 }
 
-impl Job<'_> {
+impl PerRowJob<'_> {
     /// Fills one chunk's `part`, and its unweighted `values` if it is given room for them. Returns its
     /// weighted sum and its labels.
     pub fn run<T: Float>(
         &self,
         range: Range<usize>,
         values: &mut [f64],
-        mut part: Part<'_, T>,
+        mut part: OutputPart<'_, T>,
     ) -> Result<(f64, Labels)> {
         let (first, samples) = (range.start, &kept(self.weights, range.clone()));
         if samples.len() < range.len() {

@@ -2,15 +2,15 @@
 
 use std::f64::consts::TAU;
 
-use super::output::Form;
+use super::output::HessianForm;
 use super::plan::{Plan, Target};
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::numeric::StateSpace;
 use crate::numeric::dual::Dual;
-use crate::numeric::kalman::{Cell, Scalar};
+use crate::numeric::kalman::{ChannelStep, Scalar};
 
 /// The negative log likelihood of series under a linear state-space model.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ impl KalmanNll {
 }
 
 /// The derivatives of the loss by a cell's offset and by the logarithm of its noise `variance`.
-fn slopes<N: Scalar>(cell: &Cell<N>, variance: N) -> [N; 2] {
+fn slopes<N: Scalar>(cell: &ChannelStep<N>, variance: N) -> [N; 2] {
     [
         N::from(0.0) - cell.error,
         variance * (cell.precision - cell.error * cell.error) * N::from(0.5),
@@ -60,7 +60,7 @@ impl RowLoss for KalmanNll {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let (prediction, target) = (rows.prediction(row), rows.target(row));
             let steps = target.len() / self.0.channels();
@@ -80,7 +80,7 @@ impl RowLoss for KalmanNll {
                 if let gradient @ [_, ..] = output.gradient(row) {
                     (gradient[offset], gradient[logarithm]) = (by_offset, by_logarithm);
                 }
-                if output.form == Form::Diagonal {
+                if output.form == HessianForm::Diagonal {
                     let (diagonal, share) =
                         (&mut output.hessians[row * output.width..], variance * cell.precision);
                     diagonal[offset] = cell.precision;
@@ -88,7 +88,7 @@ impl RowLoss for KalmanNll {
                         by_logarithm + share * (variance * cell.error.powi(2) - share / 2.0);
                 }
             }
-            if output.form == Form::Diagonal {
+            if output.form == HessianForm::Diagonal {
                 continue;
             }
             output.take_products(row, rows.context, |vector, out| {

@@ -4,7 +4,7 @@ use itertools::izip;
 
 use super::log_probability::{ManyClasses, Scores};
 use super::plan::Plan;
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -28,7 +28,7 @@ impl KlDivergence {
     fn on_logarithms<R: Real<Scalar = f64>, T: Float>(
         &self,
         simd: R::Simd,
-        rows: &Rows<'_, T>,
+        rows: &SampleRows<'_, T>,
         output: &mut Output<'_, T>,
     ) {
         let mut masses = vec![0.0; rows.targets.len()];
@@ -88,7 +88,7 @@ impl RowLoss for KlDivergence {
     }
 
     /// In `f64` for any input, as the divergence is a small difference of two entropies.
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         if self.scores == Scores::LogProbabilities {
             dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
                 self.on_logarithms::<R, f64>(simd, rows, output)
@@ -114,7 +114,7 @@ impl RowLoss for KlDivergence {
         Ok(())
     }
 
-    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+    fn run_f32(&self, rows: &SampleRows<'_, f32>, output: &mut Output<'_, f32>) {
         dispatch_interleaved!(rows.context.isa(), simd, R of f64 => {
             self.on_logarithms::<R, f32>(simd, rows, output)
         });

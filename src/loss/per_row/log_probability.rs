@@ -3,7 +3,7 @@
 use itertools::izip;
 
 use super::softmax::Softmax;
-use super::{Expansion, Output, Rows};
+use super::{Output, SampleDerivatives, SampleRows};
 use crate::loss::domain::Domain;
 use crate::loss::pointwise::LOG_FLOOR;
 use crate::numeric::Float;
@@ -31,7 +31,7 @@ impl Scores {
     /// Gives `output` the sum of mass times -ln p, or times ln(mass / p) if `relative`, for a `row` that holds no logits.
     pub(super) fn give(
         self,
-        rows: &Rows<'_, f64>,
+        rows: &SampleRows<'_, f64>,
         row: usize,
         masses: &[f64],
         relative: bool,
@@ -82,7 +82,7 @@ impl<'a, T: Float> OneClass<'a, T> {
     }
 }
 
-impl<T: Float> Expansion<T> for OneClass<'_, T> {
+impl<T: Float> SampleDerivatives<T> for OneClass<'_, T> {
     #[inline(always)]
     fn value(&self) -> f64 {
         self.value
@@ -126,7 +126,7 @@ impl<'a, T: Float> ManyClasses<'a, T> {
     }
 }
 
-impl<T: Float> Expansion<T> for ManyClasses<'_, T> {
+impl<T: Float> SampleDerivatives<T> for ManyClasses<'_, T> {
     #[inline(always)]
     fn value(&self) -> f64 {
         self.softmax.expected_surprise(self.masses) + self.constant
@@ -176,7 +176,7 @@ impl Probabilities<'_> {
     }
 }
 
-impl Expansion<f64> for Probabilities<'_> {
+impl SampleDerivatives<f64> for Probabilities<'_> {
     fn value(&self) -> f64 {
         let terms = izip!(self.masses, self.probabilities).filter(|(mass, _)| **mass != 0.0).map(
             |(&mass, &p)| {
@@ -212,7 +212,7 @@ struct LogProbabilities<'a> {
     pub relative: bool,
 }
 
-impl Expansion<f64> for LogProbabilities<'_> {
+impl SampleDerivatives<f64> for LogProbabilities<'_> {
     fn value(&self) -> f64 {
         let terms = izip!(self.masses, self.logarithms).filter(|(mass, _)| **mass != 0.0);
         terms.map(|(mass, log)| mass * (if self.relative { mass.ln() } else { 0.0 } - log)).sum()

@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use super::inputs::IGNORED;
 use super::plan::{Plan, Target};
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -53,7 +53,7 @@ impl RowLoss for LovaszHinge {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_values(Domain::Label)?, 50.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let pixels =
                 izip!(0.., rows.prediction(row), rows.target(row)).map(|(place, logit, &label)| {
@@ -89,7 +89,7 @@ impl RowLoss for LovaszSoftmax {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let (probabilities, classes) = (rows.prediction(row), rows.classes(row));
             let present = classes
@@ -114,7 +114,7 @@ impl RowLoss for LovaszSoftmax {
         Ok(())
     }
 
-    fn mass(&self, rows: &Rows<'_, f64>, row: usize) -> Option<f64> {
+    fn mass(&self, rows: &SampleRows<'_, f64>, row: usize) -> Option<f64> {
         rows.classes(row).iter().any(|&class| class != IGNORED).then_some(1.0)
     }
 

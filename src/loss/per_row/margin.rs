@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use super::inputs::IGNORED;
 use super::plan::{Plan, Target};
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -53,7 +53,7 @@ impl RowLoss for CrammerSinger {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let scores = rows.prediction(row);
             let class = rows
@@ -92,7 +92,7 @@ impl WestonWatkins {
     }
 
     #[inline(always)]
-    fn give<T: Float>(self, rows: &Rows<'_, T>, output: &mut Output<'_, T>) {
+    fn give<T: Float>(self, rows: &SampleRows<'_, T>, output: &mut Output<'_, T>) {
         for (row, &class) in rows.classes.iter().enumerate() {
             output.take(row, &Rivals { loss: self, scores: rows.prediction(row), class });
         }
@@ -110,12 +110,12 @@ impl RowLoss for WestonWatkins {
         Ok(Plan { runs_in_f32: true, ..Plan::new(self.name(), batch, Domain::Logit, target, 4.0) })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         dispatch!(rows.context.isa(), _simd => self.give(rows, output));
         Ok(())
     }
 
-    fn run_f32(&self, rows: &Rows<'_, f32>, output: &mut Output<'_, f32>) {
+    fn run_f32(&self, rows: &SampleRows<'_, f32>, output: &mut Output<'_, f32>) {
         dispatch!(rows.context.isa(), _simd => self.give(rows, output));
     }
 }
@@ -148,7 +148,7 @@ impl<T: Float> Rivals<'_, T> {
     }
 }
 
-impl<T: Float> Expansion<T> for Rivals<'_, T> {
+impl<T: Float> SampleDerivatives<T> for Rivals<'_, T> {
     #[inline(always)]
     fn value(&self) -> f64 {
         let term = |rival, _| {
@@ -198,7 +198,7 @@ impl RowLoss for MultilabelHinge {
         Ok(Plan::new(self.name(), batch, Domain::Logit, target, 40.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (mut present, mut rivals) = (Vec::new(), vec![0.0; rows.width]);
         for row in 0..rows.count {
             present.clear();
@@ -290,7 +290,7 @@ impl RowLoss for MarginRanking {
         Ok(Plan::new(self.name(), batch, Domain::Any, batch.target_labels()?, 2.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (row, scores, label) in izip!(0.., rows.predictions.chunks_exact(2), &rows.targets) {
             let sign = if *label > 0.0 { 1.0 } else { -1.0 };
             output.values[row] = (self.margin - sign * (scores[0] - scores[1])).max(0.0);

@@ -1,7 +1,7 @@
 //! Losses for which one sample is several elements: usually, all those of one index along the first axis.
 //!
 //! A loss says what shapes and values it takes in a [`Plan`], and describes itself near each sample
-//! as an [`Expansion`]. Checks, weights, reductions and the forms of the hessian live in the driver.
+//! as an [`SampleDerivatives`]. Checks, weights, reductions and the forms of the hessian live in the driver.
 
 mod boxes;
 mod class_axis;
@@ -68,8 +68,8 @@ use crate::error::Result;
 use catalogue::*;
 use cross_entropy::LogLoss;
 use fused::Fused;
-use inputs::Rows;
-use output::{Expansion, Output};
+use inputs::SampleRows;
+use output::{Output, SampleDerivatives};
 use plan::Plan;
 
 pub(super) trait RowLoss: Debug + Send + Sync {
@@ -79,11 +79,11 @@ pub(super) trait RowLoss: Debug + Send + Sync {
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan>;
 
     /// Gives `output` every one of `rows`, which are all valid.
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()>;
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()>;
 
     /// Called instead for an `f32` batch if the plan says `runs_in_f32`. It need not be careful of
     /// overflow: rows with a result that is not finite are run again in `f64`.
-    fn run_f32(&self, _: &Rows<'_, f32>, _: &mut Output<'_, f32>) {}
+    fn run_f32(&self, _: &SampleRows<'_, f32>, _: &mut Output<'_, f32>) {}
 
     /// Tried first if the plan says `is_fused`, and no hessian is wanted. Returns whether it could
     /// vouch for its results. If not, the chunk is checked and run in the usual way.
@@ -103,13 +103,19 @@ pub(super) trait RowLoss: Debug + Send + Sync {
 
     /// Called if the plan says `weighs_samples`: what a sample's weight is multiplied by in the
     /// total weight, or `None` if it is ignored.
-    fn mass(&self, _: &Rows<'_, f64>, _row: usize) -> Option<f64> {
+    fn mass(&self, _: &SampleRows<'_, f64>, _row: usize) -> Option<f64> {
         Some(1.0)
     }
 
     /// Writes each of `rows`' part in the total weight into `counts`, and 0 into the `weights` of
     /// those that are ignored. Both lists begin at the sample `first`.
-    fn weigh(&self, rows: &Rows<'_, f64>, first: usize, weights: &mut [f64], counts: &mut [f64]) {
+    fn weigh(
+        &self,
+        rows: &SampleRows<'_, f64>,
+        first: usize,
+        weights: &mut [f64],
+        counts: &mut [f64],
+    ) {
         for (row, sample) in rows.samples.iter().enumerate() {
             let weight = &mut weights[sample - first];
             (*weight, counts[sample - first]) =

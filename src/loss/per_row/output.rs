@@ -6,7 +6,7 @@ use crate::numeric::{Context, Float};
 
 /// A loss near one sample. Each `out` has the sample's length and starts at 0, so a loss whose
 /// second derivatives vanish has nothing to say of them.
-pub trait Expansion<T: Float> {
+pub trait SampleDerivatives<T: Float> {
     fn value(&self) -> f64;
     fn gradient(&self, out: &mut [T]);
     fn diagonal(&self, _out: &mut [T]) {}
@@ -15,14 +15,14 @@ pub trait Expansion<T: Float> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum HessianForm {
     None,
     Diagonal,
     Block,
     Product,
 }
 
-impl Form {
+impl HessianForm {
     pub fn of(batch: &Batch<'_>) -> Self {
         match batch.hessian {
             Hessian::None => Self::None,
@@ -44,7 +44,7 @@ impl Form {
 
 /// The results of some samples, side by side. Those not asked for are empty.
 pub struct Output<'a, T> {
-    pub form: Form,
+    pub form: HessianForm,
     pub width: usize,
     pub vectors: &'a [T],
     pub values: Vec<f64>,
@@ -54,7 +54,8 @@ pub struct Output<'a, T> {
 
 impl<'a, T: Float> Output<'a, T> {
     pub fn new(batch: &Batch<'_>, count: usize, width: usize, vectors: &'a [T]) -> Self {
-        let (form, zeros) = (Form::of(batch), |length: usize| bytemuck::zeroed_vec(count * length));
+        let (form, zeros) =
+            (HessianForm::of(batch), |length: usize| bytemuck::zeroed_vec(count * length));
         Self {
             form,
             width,
@@ -67,7 +68,7 @@ impl<'a, T: Float> Output<'a, T> {
 
     /// Whether more than the value is wanted.
     pub fn wants_derivatives(&self) -> bool {
-        !self.gradients.is_empty() || self.form != Form::None
+        !self.gradients.is_empty() || self.form != HessianForm::None
     }
 
     /// The gradient of `row`, or room for nothing if it is not wanted.
@@ -77,9 +78,9 @@ impl<'a, T: Float> Output<'a, T> {
     }
 
     #[inline(always)]
-    pub fn take(&mut self, row: usize, expansion: &impl Expansion<T>) {
+    pub fn take(&mut self, row: usize, expansion: &impl SampleDerivatives<T>) {
         self.take_gradient(row, expansion);
-        if self.form != Form::None {
+        if self.form != HessianForm::None {
             self.take_hessian(row, expansion);
         }
     }
@@ -88,11 +89,11 @@ impl<'a, T: Float> Output<'a, T> {
     pub fn take_slowly(
         &mut self,
         row: usize,
-        expansion: &impl Expansion<T>,
+        expansion: &impl SampleDerivatives<T>,
         context: &Context,
     ) -> Result<()> {
         self.take_gradient(row, expansion);
-        if self.form == Form::Diagonal {
+        if self.form == HessianForm::Diagonal {
             self.take_hessian(row, expansion);
             return context.proceed();
         }
@@ -100,7 +101,7 @@ impl<'a, T: Float> Output<'a, T> {
     }
 
     #[inline(always)]
-    fn take_gradient(&mut self, row: usize, expansion: &impl Expansion<T>) {
+    fn take_gradient(&mut self, row: usize, expansion: &impl SampleDerivatives<T>) {
         self.values[row] = expansion.value();
         if !self.gradients.is_empty() {
             expansion.gradient(self.gradient(row));
@@ -108,12 +109,12 @@ impl<'a, T: Float> Output<'a, T> {
     }
 
     #[inline(always)]
-    fn take_hessian(&mut self, row: usize, expansion: &impl Expansion<T>) {
+    fn take_hessian(&mut self, row: usize, expansion: &impl SampleDerivatives<T>) {
         let (width, length) = (self.width, self.form.length(self.width));
         let out = &mut self.hessians[row * length..][..length];
         match self.form {
-            Form::Diagonal => expansion.diagonal(out),
-            Form::Product => expansion.product(&self.vectors[row * width..][..width], out),
+            HessianForm::Diagonal => expansion.diagonal(out),
+            HessianForm::Product => expansion.product(&self.vectors[row * width..][..width], out),
             _ => block(width, out, &mut |unit, column| expansion.product(unit, column)),
         }
     }
@@ -130,10 +131,10 @@ impl<'a, T: Float> Output<'a, T> {
         let mut product =
             |vector: &[T], out: &mut [T]| context.proceed().map_or((), |()| product(vector, out));
         match self.form {
-            Form::None => {}
-            Form::Product => product(&self.vectors[row * width..][..width], out),
-            Form::Block => block(width, out, &mut product),
-            Form::Diagonal => {
+            HessianForm::None => {}
+            HessianForm::Product => product(&self.vectors[row * width..][..width], out),
+            HessianForm::Block => block(width, out, &mut product),
+            HessianForm::Diagonal => {
                 let (mut unit, mut column) = (vec![T::default(); width], vec![T::default(); width]);
                 for (index, out) in out.iter_mut().enumerate() {
                     unit[index] = T::from_f64(1.0);

@@ -3,7 +3,7 @@
 use itertools::izip;
 
 use super::plan::Plan;
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -55,7 +55,7 @@ impl RowLoss for Tversky {
         Ok(Plan::new(self.name(), batch, domain, batch.target_values(Domain::Probability)?, 6.0))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let mut inside = rows.predictions.clone();
         let mut outside: Vec<_> = inside.iter().map(|f| f64::from(!self.from_logits) - f).collect();
         for values in [&mut inside, &mut outside].into_iter().filter(|_| self.from_logits) {
@@ -121,7 +121,7 @@ impl Overlap<'_> {
     }
 }
 
-impl Expansion<f64> for Overlap<'_> {
+impl SampleDerivatives<f64> for Overlap<'_> {
     fn value(&self) -> f64 {
         self.value
     }

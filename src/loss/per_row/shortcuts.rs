@@ -10,9 +10,9 @@ use itertools::{Itertools, izip};
 use super::class_planes::Planes;
 use super::cross_entropy::LogLoss;
 use super::fused::{Fused, MODERATE};
-use super::job::Job;
+use super::job::PerRowJob;
 use super::log_probability::Scores;
-use super::output::Form;
+use super::output::HessianForm;
 use crate::loss::domain::Labels;
 use crate::loss::sink::Sink;
 use crate::numeric::slices::every;
@@ -30,7 +30,7 @@ struct Kept<'a> {
     labels: &'a [f64],
 }
 
-impl Job<'_> {
+impl PerRowJob<'_> {
     pub(super) fn shortcut<T: Float>(
         &self,
         range: Range<usize>,
@@ -40,7 +40,7 @@ impl Job<'_> {
         let (batch, plan) = (self.inputs.batch, self.inputs.plan);
         let log_loss = self.loss.log_loss().filter(|_| plan.is_log_loss);
         let suits = (plan.is_fused || log_loss.is_some())
-            && Form::of(batch) == Form::None
+            && HessianForm::of(batch) == HessianForm::None
             && batch.prediction.dtype().is_narrow() == T::DTYPE.is_narrow();
         suits.then_some(())?;
         let rows =

@@ -1,9 +1,9 @@
 //! Soft dynamic time warping.
 
-use super::output::Form;
+use super::output::HessianForm;
 use super::plan::{Plan, Target};
 use super::warping::{Alignment, Series};
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::{Error, Reason, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -53,7 +53,11 @@ impl RowLoss for SoftDtw {
         })?;
 
         let (a, b, extra) = (steps as f64, other_steps as f64, f64::from(self.divergence));
-        let tables = if Form::of(batch) == Form::None { f64::from(batch.gradient) } else { 2.0 };
+        let tables = if HessianForm::of(batch) == HessianForm::None {
+            f64::from(batch.gradient)
+        } else {
+            2.0
+        };
         let table_bytes = 24.0 * tables * (a * b + extra * a * a);
         if table_bytes > MAX_TABLE_BYTES {
             let problem = format!(
@@ -73,7 +77,7 @@ impl RowLoss for SoftDtw {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (dimensions, derivatives) = (
             rows.batch.prediction.shape().get(2).copied().unwrap_or(1),
             output.wants_derivatives(),

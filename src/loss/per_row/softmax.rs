@@ -5,7 +5,7 @@
 
 use itertools::izip;
 
-use super::Rows;
+use super::SampleRows;
 use crate::numeric::slices::{largest, map_in_place, map_into, sum_pairs, total_by_lanes};
 use crate::numeric::{Dtype, Element, Elementary, Float, Isa, Real, WIDEST, dispatch_interleaved};
 
@@ -23,7 +23,7 @@ pub struct Softmaxes<'a, T> {
     log_sums: Vec<f64>,
 }
 
-impl Rows<'_, f64> {
+impl SampleRows<'_, f64> {
     pub fn softmaxes(&self) -> Softmaxes<'_, f64> {
         Softmaxes::of(&self.predictions, self.width, self.context.isa())
     }

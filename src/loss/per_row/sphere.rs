@@ -5,7 +5,7 @@
 
 use itertools::izip;
 
-use super::Expansion;
+use super::SampleDerivatives;
 use crate::numeric::linear_algebra::{add_scaled, binade, dot};
 
 /// The directions of some stacked vectors. That of a zero vector is zero, and never moves.
@@ -99,7 +99,7 @@ impl<'a, C: Curvature> OnSphere<'a, C> {
     }
 }
 
-impl<C: Curvature> Expansion<f64> for OnSphere<'_, C> {
+impl<C: Curvature> SampleDerivatives<f64> for OnSphere<'_, C> {
     fn value(&self) -> f64 {
         self.value
     }

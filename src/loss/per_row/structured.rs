@@ -3,7 +3,7 @@
 use itertools::izip;
 
 use super::plan::{Plan, Target, check_length};
-use super::{Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleRows};
 use crate::error::Result;
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -99,7 +99,7 @@ impl RowLoss for StructuredHinge {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for row in 0..rows.count {
             let truth = rows.classes(row);
             let (value, path) = self.worst_rival(rows.prediction(row), truth, rows.context)?;

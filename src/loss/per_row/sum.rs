@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use itertools::izip;
 
-use super::output::Form;
+use super::output::HessianForm;
 use super::plan::Plan;
-use super::{Output, RowLoss, Rows, class_axis};
+use super::{Output, RowLoss, SampleRows, class_axis};
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter::non_negative;
 use crate::loss::pointwise::Span;
@@ -95,7 +95,7 @@ impl RowLoss for WeightedSum {
         })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (weight, loss) in self.terms.iter().filter(|(weight, _)| *weight > 0.0) {
             let mut term = Output::new(rows.batch, rows.count, rows.width, output.vectors);
             loss.run(rows, &mut term)?;
@@ -127,10 +127,12 @@ impl RowLoss for Averaged {
         ))
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         let (width, length) = (rows.width, rows.predictions.len());
-        let (mut values, mut diagonal) =
-            (vec![0.0; length], vec![0.0; if output.form == Form::None { 0 } else { length }]);
+        let (mut values, mut diagonal) = (
+            vec![0.0; length],
+            vec![0.0; if output.form == HessianForm::None { 0 } else { length }],
+        );
         let mut span = Span {
             vector: bytemuck::cast_slice(output.vectors),
             values: &mut values,
@@ -143,7 +145,7 @@ impl RowLoss for Averaged {
         izip!(&mut output.values, values.chunks_exact(width)).for_each(|(mean, values)| {
             *mean = values.iter().map(|value| value / width as f64).sum()
         });
-        if output.form != Form::Block {
+        if output.form != HessianForm::Block {
             output.hessians = diagonal;
             return Ok(());
         }

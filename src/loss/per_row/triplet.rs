@@ -6,7 +6,7 @@ use itertools::{Itertools, izip};
 
 use super::fused::{Fused, dispatch_fused, element};
 use super::plan::{Plan, Target};
-use super::{Expansion, Output, RowLoss, Rows};
+use super::{Output, RowLoss, SampleDerivatives, SampleRows};
 use crate::error::{Error, Result};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
@@ -143,7 +143,7 @@ impl RowLoss for Triplet {
         Ok(Plan { is_fused: self.p == 2.0 && are_moderate(&[self.eps]), ..plan })
     }
 
-    fn run(&self, rows: &Rows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
+    fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
         for (row, stack) in rows.predictions.chunks_exact(rows.width).enumerate() {
             let (near, far) =
                 (self.leg(stack, [ANCHOR, POSITIVE]), self.leg(stack, [ANCHOR, NEGATIVE]));
@@ -244,7 +244,7 @@ impl Legs {
     }
 }
 
-impl Expansion<f64> for Legs {
+impl SampleDerivatives<f64> for Legs {
     fn value(&self) -> f64 {
         self.value
     }

@@ -2,7 +2,7 @@
 
 use super::basic::AbsoluteError;
 use super::huber::unit_huber;
-use super::{Asymptote, Curve, Jet, Kinks, Ramp, Variable};
+use super::{Asymptote, Jet, Kinks, LossVariable, Ramp, ScalarLoss};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, between, positive};
 use crate::numeric::Real;
@@ -29,9 +29,9 @@ impl Quantile {
     }
 }
 
-impl Curve for Quantile {
+impl ScalarLoss for Quantile {
     const NAME: &'static str = "quantile";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -69,9 +69,9 @@ impl QuantileHuber {
     }
 }
 
-impl Curve for QuantileHuber {
+impl ScalarLoss for QuantileHuber {
     const NAME: &'static str = "quantile_huber";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -108,9 +108,9 @@ impl Expectile {
     }
 }
 
-impl Curve for Expectile {
+impl ScalarLoss for Expectile {
     const NAME: &'static str = "expectile";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {

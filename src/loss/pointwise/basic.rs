@@ -1,6 +1,6 @@
 //! Squared and absolute errors, and their plain variants.
 
-use super::{Curve, Jet, Kinks, Pointwise, Ramp, Variable};
+use super::{Jet, Kinks, LossVariable, Pointwise, Ramp, ScalarLoss};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, non_negative};
@@ -10,9 +10,9 @@ use crate::numeric::{Elementary, Mask, Real};
 #[derive(Clone, Copy, Debug)]
 pub struct SquaredError;
 
-impl Curve for SquaredError {
+impl ScalarLoss for SquaredError {
     const NAME: &'static str = "squared_error";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -32,9 +32,9 @@ impl Curve for SquaredError {
 #[derive(Clone, Copy, Debug)]
 pub struct AbsoluteError;
 
-impl Curve for AbsoluteError {
+impl ScalarLoss for AbsoluteError {
     const NAME: &'static str = "absolute_error";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -67,9 +67,9 @@ impl EpsilonInsensitive {
     }
 }
 
-impl Curve for EpsilonInsensitive {
+impl ScalarLoss for EpsilonInsensitive {
     const NAME: &'static str = "epsilon_insensitive";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -105,8 +105,8 @@ pub struct SquaredLogError;
 
 impl Pointwise for SquaredLogError {
     const NAME: &'static str = "squared_log_error";
-    const VARIABLE: Variable =
-        Variable::Both { prediction: Domain::AboveMinusOne, target: Domain::AboveMinusOne };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::AboveMinusOne, target: Domain::AboveMinusOne };
 
     #[inline(always)]
     fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R> {

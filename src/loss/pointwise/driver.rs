@@ -9,7 +9,7 @@ use crate::loss::batch::{fits, take_front};
 use crate::loss::domain::{Domain, Labels};
 use crate::loss::groups::{Groups, Weighting};
 use crate::loss::normaliser::Normaliser;
-use crate::loss::outputs::{Outputs, Part};
+use crate::loss::outputs::{OutputPart, Outputs};
 use crate::loss::parameter::are_moderate;
 use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation};
@@ -40,7 +40,7 @@ pub(in crate::loss) fn evaluate<T: Float, D: Element + Default>(
         batch.reduction,
         weights.total(),
     );
-    let job = Job {
+    let job = PointwiseJob {
         loss,
         isa: context.isa(),
         prediction,
@@ -71,7 +71,7 @@ pub(in crate::loss) fn evaluate<T: Float, D: Element + Default>(
     Ok(out)
 }
 
-struct Job<'a> {
+struct PointwiseJob<'a> {
     loss: &'a PointwiseLoss,
     isa: Isa,
     prediction: &'a Tensor<'a>,
@@ -90,11 +90,11 @@ struct Chunk<'a, T> {
     values: &'a mut [f64],
 }
 
-impl Job<'_> {
+impl PointwiseJob<'_> {
     fn fill<T: Float>(
         &self,
         range: Range<usize>,
-        part: Part<'_, T>,
+        part: OutputPart<'_, T>,
         values: &mut [f64],
     ) -> Result<Tally> {
         let first = range.start;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::kernel::{Span, Tally, pass};
-use super::{Asymptote, Kinks, Link, Pointwise, Variable};
+use super::{Asymptote, Kinks, Link, LossVariable, Pointwise};
 use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch_interleaved};
 
 /// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
@@ -28,7 +28,7 @@ impl PointwiseLoss {
         self.0.is_convex()
     }
 
-    pub(crate) fn variable(&self) -> Variable {
+    pub(crate) fn variable(&self) -> LossVariable {
         self.0.variable()
     }
 
@@ -136,7 +136,7 @@ fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
 /// [`Pointwise`] with its vector type erased. Spans have a multiple of [`WIDEST`] samples.
 trait Kernel: Debug + Send + Sync {
     fn name(&self) -> &'static str;
-    fn variable(&self) -> Variable;
+    fn variable(&self) -> LossVariable;
     fn link(&self) -> Link;
     fn kinks(&self) -> Option<Kinks>;
     fn asymptote(&self) -> Option<Asymptote>;
@@ -152,7 +152,7 @@ impl<L: Pointwise> Kernel for L {
         L::NAME
     }
 
-    fn variable(&self) -> Variable {
+    fn variable(&self) -> LossVariable {
         L::VARIABLE
     }
 

@@ -1,6 +1,6 @@
 //! Generalisations of the Huber loss: by a shape parameter, and by a link.
 
-use super::{Asymptote, Curve, Jet, PARABOLIC, Pointwise, Variable};
+use super::{Asymptote, Jet, LossVariable, PARABOLIC, Pointwise, ScalarLoss};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, finite, positive};
@@ -23,9 +23,9 @@ impl Barron {
     }
 }
 
-impl Curve for Barron {
+impl ScalarLoss for Barron {
     const NAME: &'static str = "barron";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -110,7 +110,8 @@ impl GeneralizedHuber {
 
 impl Pointwise for GeneralizedHuber {
     const NAME: &'static str = "generalized_huber";
-    const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Any };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::Any };
 
     #[inline(always)]
     fn at<R: Real>(&self, score: R, target: R) -> Jet<R> {

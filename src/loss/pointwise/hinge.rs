@@ -1,7 +1,7 @@
 //! The hinge loss and its relatives, as functions of the margin z.
 
 use super::huber::unit_huber;
-use super::{Asymptote, Curve, Jet, Kinks, Pointwise, Ramp, Variable};
+use super::{Asymptote, Jet, Kinks, LossVariable, Pointwise, Ramp, ScalarLoss};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, finite, positive};
@@ -24,9 +24,9 @@ fn rounded_hinge<R: Real>(margin: R, width: f64) -> Jet<R> {
 #[derive(Clone, Copy, Debug)]
 pub struct ZeroOne;
 
-impl Curve for ZeroOne {
+impl ScalarLoss for ZeroOne {
     const NAME: &'static str = "zero_one";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
@@ -43,9 +43,9 @@ impl Curve for ZeroOne {
 #[derive(Clone, Copy, Debug)]
 pub struct Hinge;
 
-impl Curve for Hinge {
+impl ScalarLoss for Hinge {
     const NAME: &'static str = "hinge";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
@@ -73,9 +73,9 @@ impl Curve for Hinge {
 #[derive(Clone, Copy, Debug)]
 pub struct SquaredHinge;
 
-impl Curve for SquaredHinge {
+impl ScalarLoss for SquaredHinge {
     const NAME: &'static str = "squared_hinge";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
@@ -104,9 +104,9 @@ impl Curve for SquaredHinge {
 #[derive(Clone, Copy, Debug)]
 pub struct SmoothHinge;
 
-impl Curve for SmoothHinge {
+impl ScalarLoss for SmoothHinge {
     const NAME: &'static str = "smooth_hinge";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
@@ -143,9 +143,9 @@ impl HuberizedHinge {
     }
 }
 
-impl Curve for HuberizedHinge {
+impl ScalarLoss for HuberizedHinge {
     const NAME: &'static str = "huberized_hinge";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
@@ -173,9 +173,9 @@ impl Curve for HuberizedHinge {
 #[derive(Clone, Copy, Debug)]
 pub struct ModifiedHuber;
 
-impl Curve for ModifiedHuber {
+impl ScalarLoss for ModifiedHuber {
     const NAME: &'static str = "modified_huber";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
 
     #[inline(always)]
     fn jet<R: Real>(&self, margin: R) -> Jet<R> {
@@ -212,7 +212,8 @@ impl HingeEmbedding {
 
 impl Pointwise for HingeEmbedding {
     const NAME: &'static str = "hinge_embedding";
-    const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Label };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::Label };
 
     #[inline(always)]
     fn at<R: Real>(&self, distance: R, label: R) -> Jet<R> {

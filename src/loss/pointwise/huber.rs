@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::basic::{AbsoluteError, EpsilonInsensitive, beyond};
-use super::{Asymptote, Curve, Jet, Kinks, Ramp, Variable};
+use super::{Asymptote, Jet, Kinks, LossVariable, Ramp, ScalarLoss};
 use crate::error::Result;
 use crate::loss::parameter::{are_moderate, non_negative, positive};
 use crate::numeric::{Elementary, Real};
@@ -51,9 +51,9 @@ impl Huber {
     }
 }
 
-impl Curve for Huber {
+impl ScalarLoss for Huber {
     const NAME: &'static str = "huber";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -90,9 +90,9 @@ impl SmoothL1 {
     }
 }
 
-impl Curve for SmoothL1 {
+impl ScalarLoss for SmoothL1 {
     const NAME: &'static str = "smooth_l1";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -134,9 +134,9 @@ impl EpsilonHuber {
     }
 }
 
-impl Curve for EpsilonHuber {
+impl ScalarLoss for EpsilonHuber {
     const NAME: &'static str = "epsilon_huber";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -175,9 +175,9 @@ impl PseudoHuber {
     }
 }
 
-impl Curve for PseudoHuber {
+impl ScalarLoss for PseudoHuber {
     const NAME: &'static str = "pseudo_huber";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -213,9 +213,9 @@ impl Curve for PseudoHuber {
 #[derive(Clone, Copy, Debug)]
 pub struct LogCosh;
 
-impl Curve for LogCosh {
+impl ScalarLoss for LogCosh {
     const NAME: &'static str = "log_cosh";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -254,9 +254,9 @@ impl LaplaceKl {
     }
 }
 
-impl Curve for LaplaceKl {
+impl ScalarLoss for LaplaceKl {
     const NAME: &'static str = "laplace_kl";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {

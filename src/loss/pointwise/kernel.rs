@@ -1,6 +1,6 @@
 //! The one fused pass: check, evaluate, weigh, sum and store, a vector at a time.
 
-use super::{Pointwise, Variable};
+use super::{LossVariable, Pointwise};
 use crate::loss::batch::take_front;
 use crate::loss::domain::Labels;
 use crate::loss::normaliser::Normaliser;
@@ -69,7 +69,7 @@ pub(super) fn pass<R: Real, L: Pointwise>(
     // A short formula in `f32` is bound by the loop around it, so the usual case gets a copy of that
     // without the tests for what is absent, and narrow enough for the registers of AVX2.
     let is_short =
-        const { size_of::<R::Scalar>() == 4 && !matches!(L::VARIABLE, Variable::Both { .. }) };
+        const { size_of::<R::Scalar>() == 4 && !matches!(L::VARIABLE, LossVariable::Both { .. }) };
     if is_short && span.weight.is_empty() && span.vector.is_empty() && span.values.is_empty() {
         return each_vector::<Pair<R::Single>, L>(
             simd,

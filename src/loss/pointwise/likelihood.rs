@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{Jet, Link, Pointwise, Variable};
+use super::{Jet, Link, LossVariable, Pointwise};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, between};
@@ -28,8 +28,8 @@ pub struct Poisson;
 
 impl Pointwise for Poisson {
     const NAME: &'static str = "poisson";
-    const VARIABLE: Variable =
-        Variable::Both { prediction: Domain::Any, target: Domain::NonNegative };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::NonNegative };
     const LINK: Link = Link::Log;
 
     #[inline(always)]
@@ -53,8 +53,8 @@ pub struct PoissonOfRates;
 
 impl Pointwise for PoissonOfRates {
     const NAME: &'static str = "poisson";
-    const VARIABLE: Variable =
-        Variable::Both { prediction: Domain::NonNegative, target: Domain::NonNegative };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::NonNegative, target: Domain::NonNegative };
 
     #[inline(always)]
     fn at<R: Real>(&self, rate: R, target: R) -> Jet<R> {
@@ -85,7 +85,7 @@ pub struct WithStirling<L>(pub L);
 
 impl<L: Pointwise> Pointwise for WithStirling<L> {
     const NAME: &'static str = L::NAME;
-    const VARIABLE: Variable = L::VARIABLE;
+    const VARIABLE: LossVariable = L::VARIABLE;
     const LINK: Link = L::LINK;
 
     #[inline(always)]
@@ -115,7 +115,8 @@ pub struct Gamma;
 
 impl Pointwise for Gamma {
     const NAME: &'static str = "gamma";
-    const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Positive };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::Positive };
     const LINK: Link = Link::Log;
 
     #[inline(always)]
@@ -149,8 +150,8 @@ impl Tweedie {
 
 impl Pointwise for Tweedie {
     const NAME: &'static str = "tweedie";
-    const VARIABLE: Variable =
-        Variable::Both { prediction: Domain::Any, target: Domain::NonNegative };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::NonNegative };
     const LINK: Link = Link::Log;
 
     #[inline(always)]

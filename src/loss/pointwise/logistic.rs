@@ -1,6 +1,6 @@
 //! The log loss and its relatives.
 
-use super::{Curve, Jet, Link, Pointwise, Variable, label_sign};
+use super::{Jet, Link, LossVariable, Pointwise, ScalarLoss, label_sign};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, fraction, non_negative};
@@ -74,8 +74,8 @@ impl BinaryCrossEntropy {
 
 impl Pointwise for BinaryCrossEntropy {
     const NAME: &'static str = "binary_cross_entropy";
-    const VARIABLE: Variable =
-        Variable::Both { prediction: Domain::Any, target: Domain::SoftLabel };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::SoftLabel };
     const LINK: Link = Link::Logit;
 
     #[inline(always)]
@@ -111,8 +111,8 @@ pub struct ProbabilityCrossEntropy(BinaryCrossEntropy);
 
 impl Pointwise for ProbabilityCrossEntropy {
     const NAME: &'static str = "binary_cross_entropy";
-    const VARIABLE: Variable =
-        Variable::Both { prediction: Domain::Probability, target: Domain::SoftLabel };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Probability, target: Domain::SoftLabel };
 
     #[inline(always)]
     fn at<R: Real>(&self, probability: R, target: R) -> Jet<R> {
@@ -164,7 +164,8 @@ impl BinaryFocal {
 
 impl Pointwise for BinaryFocal {
     const NAME: &'static str = "binary_focal";
-    const VARIABLE: Variable = Variable::Both { prediction: Domain::Any, target: Domain::Label };
+    const VARIABLE: LossVariable =
+        LossVariable::Both { prediction: Domain::Any, target: Domain::Label };
     const LINK: Link = Link::Logit;
 
     #[inline(always)]
@@ -196,9 +197,9 @@ impl Pointwise for BinaryFocal {
 #[derive(Clone, Copy, Debug)]
 pub struct Exponential;
 
-impl Curve for Exponential {
+impl ScalarLoss for Exponential {
     const NAME: &'static str = "exponential";
-    const VARIABLE: Variable = Variable::Margin;
+    const VARIABLE: LossVariable = LossVariable::Margin;
     const LINK: Link = Link::HalfLogit;
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Losses for which each element of the prediction is one sample.
 //!
-//! A loss implements [`Curve`] if it is a function of the residual or the margin alone, and
+//! A loss implements [`ScalarLoss`] if it is a function of the residual or the margin alone, and
 //! [`Pointwise`] otherwise. Weights, reductions and checks live in the kernel and the driver.
 
 mod asymmetric;
@@ -66,7 +66,7 @@ impl<R: Real> Jet<R> {
 
 /// What a loss is a function of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Variable {
+pub enum LossVariable {
     /// Prediction minus target.
     Residual,
     /// The prediction times the label as -1 or +1.
@@ -75,7 +75,7 @@ pub enum Variable {
     Both { prediction: Domain, target: Domain },
 }
 
-impl Variable {
+impl LossVariable {
     pub(crate) const fn prediction(self) -> Domain {
         match self {
             Self::Residual | Self::Margin => Domain::Any,
@@ -95,7 +95,7 @@ impl Variable {
 /// A loss of one prediction and one target.
 pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
     const NAME: &'static str;
-    const VARIABLE: Variable;
+    const VARIABLE: LossVariable;
     const LINK: Link = Link::Identity;
 
     /// The loss and its derivatives by the prediction. Must be `#[inline(always)]`.
@@ -125,9 +125,9 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
 }
 
 /// A loss of the residual or the margin alone.
-pub trait Curve: Copy + Debug + Send + Sync + 'static {
+pub trait ScalarLoss: Copy + Debug + Send + Sync + 'static {
     const NAME: &'static str;
-    const VARIABLE: Variable;
+    const VARIABLE: LossVariable;
     const LINK: Link = Link::Identity;
 
     /// The loss and its derivatives by the variable. Must be `#[inline(always)]`.
@@ -156,14 +156,14 @@ pub trait Curve: Copy + Debug + Send + Sync + 'static {
     }
 }
 
-impl<L: Curve> Pointwise for L {
-    const NAME: &'static str = <L as Curve>::NAME;
-    const VARIABLE: Variable = <L as Curve>::VARIABLE;
-    const LINK: Link = <L as Curve>::LINK;
+impl<L: ScalarLoss> Pointwise for L {
+    const NAME: &'static str = <L as ScalarLoss>::NAME;
+    const VARIABLE: LossVariable = <L as ScalarLoss>::VARIABLE;
+    const LINK: Link = <L as ScalarLoss>::LINK;
 
     #[inline(always)]
     fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R> {
-        if const { matches!(<L as Curve>::VARIABLE, Variable::Residual) } {
+        if const { matches!(<L as ScalarLoss>::VARIABLE, LossVariable::Residual) } {
             return self.jet(prediction - target);
         }
         let sign = label_sign(target);
@@ -172,19 +172,19 @@ impl<L: Curve> Pointwise for L {
     }
 
     fn is_convex(&self) -> bool {
-        Curve::is_convex(self)
+        ScalarLoss::is_convex(self)
     }
 
     fn kinks(&self) -> Option<Kinks> {
-        Curve::kinks(self)
+        ScalarLoss::kinks(self)
     }
 
     fn asymptote(&self) -> Option<Asymptote> {
-        Curve::asymptote(self)
+        ScalarLoss::asymptote(self)
     }
 
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {
-        if <L as Curve>::VARIABLE == Variable::Residual {
+        if <L as ScalarLoss>::VARIABLE == LossVariable::Residual {
             return Some(self.ramp(point - target)?.proximal(point, target, step));
         }
         let sign = if target > 0.0 { 1.0 } else { -1.0 };
@@ -194,7 +194,7 @@ impl<L: Curve> Pointwise for L {
     }
 
     fn suits_f32(&self) -> bool {
-        Curve::suits_f32(self)
+        ScalarLoss::suits_f32(self)
     }
 }
 

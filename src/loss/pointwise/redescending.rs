@@ -1,7 +1,7 @@
 //! Losses whose slope, psi, falls back towards 0 for large residuals.
 
 use super::huber::huber;
-use super::{Curve, Jet, PARABOLIC, Variable};
+use super::{Jet, LossVariable, PARABOLIC, ScalarLoss};
 use crate::error::{Error, Number, Result};
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::{Elementary, Mask, Real};
@@ -43,9 +43,9 @@ impl TukeyBiweight {
     }
 }
 
-impl Curve for TukeyBiweight {
+impl ScalarLoss for TukeyBiweight {
     const NAME: &'static str = "tukey_biweight";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -95,9 +95,9 @@ impl Hampel {
     }
 }
 
-impl Curve for Hampel {
+impl ScalarLoss for Hampel {
     const NAME: &'static str = "hampel";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -136,9 +136,9 @@ impl Cauchy {
     }
 }
 
-impl Curve for Cauchy {
+impl ScalarLoss for Cauchy {
     const NAME: &'static str = "cauchy";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -187,9 +187,9 @@ impl Welsch {
     }
 }
 
-impl Curve for Welsch {
+impl ScalarLoss for Welsch {
     const NAME: &'static str = "welsch";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {

@@ -3,7 +3,7 @@
 use super::basic::{AbsoluteError, beyond};
 use super::hinge::{Hinge, HuberizedHinge};
 use super::huber::unit_huber;
-use super::{Curve, Jet, PointwiseLoss, Variable};
+use super::{Jet, LossVariable, PointwiseLoss, ScalarLoss};
 use crate::error::Result;
 use crate::numeric::Real;
 
@@ -139,9 +139,9 @@ struct Rounded {
     width: f64,
 }
 
-impl Curve for Rounded {
+impl ScalarLoss for Rounded {
     const NAME: &'static str = "rounded";
-    const VARIABLE: Variable = Variable::Residual;
+    const VARIABLE: LossVariable = LossVariable::Residual;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {

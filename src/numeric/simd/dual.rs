@@ -43,7 +43,7 @@ impl<N: Arithmetic, const K: usize> Arithmetic for Dual<N, K> {
 }
 
 /// A vector of `f64`, or a dual number over one.
-pub trait Number: Arithmetic {
+pub trait Differentiable: Arithmetic {
     type Plain: Real<Scalar = f64>;
 
     fn constant(value: Self::Plain) -> Self;
@@ -71,7 +71,7 @@ pub trait Number: Arithmetic {
     }
 }
 
-impl<R: Real<Scalar = f64>> Number for R {
+impl<R: Real<Scalar = f64>> Differentiable for R {
     type Plain = R;
 
     #[inline(always)]
@@ -130,7 +130,7 @@ macro_rules! dual {
     }};
 }
 
-impl<N: Number, const K: usize> Dual<N, K> {
+impl<N: Differentiable, const K: usize> Dual<N, K> {
     /// The input along whose direction slope `index` is taken.
     #[inline(always)]
     pub fn variable(value: N, index: usize) -> Self {
@@ -179,7 +179,7 @@ impl<N: Arithmetic, const K: usize> Div for Dual<N, K> {
     }
 }
 
-impl<N: Number, const K: usize> Number for Dual<N, K> {
+impl<N: Differentiable, const K: usize> Differentiable for Dual<N, K> {
     type Plain = N::Plain;
 
     #[inline(always)]

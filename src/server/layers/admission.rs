@@ -9,7 +9,7 @@ use tonic::body::Body;
 
 use super::inbound::{AdmissionTerms, Inbound};
 use super::outbound::Outbound;
-use super::{Answer, Around, Inward, Request};
+use super::{Around, Inward, PendingResponse, Request};
 use crate::engine::Budget;
 use crate::grpc::handlers::call_state::CallState;
 use crate::grpc::handlers::decoding::Payer;
@@ -20,7 +20,12 @@ use crate::server::peer::Peer;
 pub(in crate::server) struct Admission(pub Arc<AdmissionTerms>);
 
 impl Around for Admission {
-    fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
+    fn around(
+        &self,
+        method: &'static Method,
+        mut request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse {
         let (state, peer): (CallState, _) =
             (request.extensions().get().cloned().unwrap_or_default(), Peer::of(&request));
         // A call in JSON has its own already.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use subtle::{Choice, ConstantTimeEq};
 
-use super::{Answer, Around, Inward, Request, refusal};
+use super::{Around, Inward, PendingResponse, Request, refusal};
 use crate::error::{Error, Reason};
 use crate::server::methods::{Method, Role};
 use crate::server::peer::Peer;
@@ -33,7 +33,12 @@ impl Auth {
 }
 
 impl Around for Auth {
-    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
+    fn around(
+        &self,
+        method: &'static Method,
+        request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse {
         if method.role == Role::Health {
             return next(request);
         } else if self.0.is_empty() || self.accepts(&request) {

@@ -11,7 +11,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::web::Origins;
-use super::{Answer, Around, Inward, Request, Response};
+use super::{Around, Inward, PendingResponse, Request, Response};
 use crate::api::{descriptors, rpc};
 use crate::error::printable_json;
 use crate::server::json::to_value;
@@ -44,7 +44,12 @@ fn is_grpc(request: &Request) -> bool {
 }
 
 impl Around for Connect {
-    fn around(&self, _: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
+    fn around(
+        &self,
+        _: &'static Method,
+        mut request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse {
         if is_grpc(&request) {
             return next(request);
         }

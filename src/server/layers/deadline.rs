@@ -16,7 +16,7 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::connect::is_plain;
-use super::{Answer, Around, Inward, Request, refusal};
+use super::{Around, Inward, PendingResponse, Request, refusal};
 use crate::error::{Error, Reason};
 use crate::grpc::handlers::call_state::CallState;
 use crate::server::methods::{Method, Role};
@@ -55,7 +55,12 @@ fn plain_timeout(request: &Request) -> Result<Option<Duration>, Error> {
 }
 
 impl Around for Deadline {
-    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer {
+    fn around(
+        &self,
+        method: &'static Method,
+        request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse {
         let timeout = match is_plain(&request).then(|| plain_timeout(&request)) {
             Some(Err(error)) => return std::future::ready(refusal(error)).boxed(),
             Some(Ok(timeout)) => timeout,

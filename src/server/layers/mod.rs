@@ -34,14 +34,19 @@ use crate::error::Error;
 
 type Request = http::Request<Body>;
 type Response = http::Response<Body>;
-type Answer = BoxFuture<'static, Response>;
+type PendingResponse = BoxFuture<'static, Response>;
 /// Passes a request on to the layers within.
-type Inward<'a> = &'a mut dyn FnMut(Request) -> Answer;
+type Inward<'a> = &'a mut dyn FnMut(Request) -> PendingResponse;
 
 /// What a layer does around a call.
 pub(super) trait Around: Clone {
     /// Calls `next`, which passes the request on, unless it answers by itself.
-    fn around(&self, method: &'static Method, request: Request, next: Inward<'_>) -> Answer;
+    fn around(
+        &self,
+        method: &'static Method,
+        request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse;
 }
 
 fn refusal(error: Error) -> Response {
@@ -61,11 +66,11 @@ pub(super) struct Wrapped<A, S> {
 
 /// The inner part of the stack, which is told the method that the outermost layer looked up.
 pub(super) trait Next {
-    fn next(&mut self, method: &'static Method, request: Request) -> Answer;
+    fn next(&mut self, method: &'static Method, request: Request) -> PendingResponse;
 }
 
 impl Next for Routes {
-    fn next(&mut self, _: &'static Method, request: Request) -> Answer {
+    fn next(&mut self, _: &'static Method, request: Request) -> PendingResponse {
         let routed = self.call(request);
         Box::pin(async {
             crate::grpc::zero_copy::reattach_response(
@@ -76,7 +81,7 @@ impl Next for Routes {
 }
 
 impl<A: Around, S: Next> Next for Wrapped<A, S> {
-    fn next(&mut self, method: &'static Method, request: Request) -> Answer {
+    fn next(&mut self, method: &'static Method, request: Request) -> PendingResponse {
         self.around.around(method, request, &mut |request| self.inner.next(method, request))
     }
 }
@@ -84,7 +89,7 @@ impl<A: Around, S: Next> Next for Wrapped<A, S> {
 impl<A: Around, S: Next> Service<Request> for Wrapped<A, S> {
     type Response = Response;
     type Error = Infallible;
-    type Future = futures_util::future::NeverError<Answer>;
+    type Future = futures_util::future::NeverError<PendingResponse>;
 
     /// The router is always ready: load is refused with a status, never by holding a call back.
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {

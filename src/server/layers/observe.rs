@@ -14,7 +14,7 @@ use tracing::{Level, Span};
 
 use super::connect::Plain;
 use super::framing::Framing;
-use super::{Answer, Around, Inward, Request};
+use super::{Around, Inward, PendingResponse, Request};
 use crate::grpc::handlers::call_state::CallState;
 use crate::server::methods::Method;
 use crate::server::metrics::{Metrics, code_name};
@@ -24,7 +24,12 @@ use crate::server::traces::{call_span, trace_id};
 pub struct Observe(pub(in crate::server) Arc<Metrics>);
 
 impl Around for Observe {
-    fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
+    fn around(
+        &self,
+        method: &'static Method,
+        mut request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse {
         self.0.methods[method.index].started.inc();
         let mut call = ObservedCall {
             method,

@@ -17,7 +17,7 @@ use super::connect::{GZIP, JSON, is_plain, success};
 use super::framing::PREFIX_BYTES;
 use super::inbound::AdmissionTerms;
 use super::outbound::Outbound;
-use super::{Answer, Around, Inward, Request, Response, refusal};
+use super::{Around, Inward, PendingResponse, Request, Response, refusal};
 use crate::engine::{Budget, Engine};
 use crate::error::{Error, Reason, Result};
 use crate::grpc::handlers::call_state::CallState;
@@ -38,7 +38,12 @@ pub(in crate::server) struct Transcode {
 }
 
 impl Around for Transcode {
-    fn around(&self, method: &'static Method, mut request: Request, next: Inward<'_>) -> Answer {
+    fn around(
+        &self,
+        method: &'static Method,
+        mut request: Request,
+        next: Inward<'_>,
+    ) -> PendingResponse {
         if !is_plain(&request) {
             return next(request);
         } else if request.uri().path() == OPENAPI_PATH && request.method() == http::Method::GET {
@@ -221,7 +226,7 @@ impl JsonCall {
             .await?;
         let length = bytes.len();
         self.state.answer(lease);
-        let whole = Body::new(http_body_util::Full::new(Bytes::from_owner(Reply {
+        let whole = Body::new(http_body_util::Full::new(Bytes::from_owner(JsonReply {
             bytes,
             _awaited: awaited,
         })));
@@ -263,12 +268,12 @@ fn transcoding_cost(input: &Charged) -> Cost {
 }
 
 /// A reply's JSON. Its peer has nothing to say until the last of it is sent.
-struct Reply {
+struct JsonReply {
     bytes: Vec<u8>,
     _awaited: Awaited,
 }
 
-impl AsRef<[u8]> for Reply {
+impl AsRef<[u8]> for JsonReply {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }

@@ -12,7 +12,7 @@ use http::{HeaderValue, StatusCode, header};
 use tonic::body::Body;
 
 use super::connect::{is_plain, success};
-use super::{Answer, Around, Inward, Request, Response, refusal};
+use super::{Around, Inward, PendingResponse, Request, Response, refusal};
 use crate::error::{Error, Reason, Result, quoted};
 use crate::server::methods::Method;
 
@@ -94,7 +94,7 @@ fn preflight() -> Response {
 }
 
 impl Around for WebGuard {
-    fn around(&self, _: &'static Method, request: Request, next: Inward<'_>) -> Answer {
+    fn around(&self, _: &'static Method, request: Request, next: Inward<'_>) -> PendingResponse {
         if !is_plain(&request) {
             return next(request);
         }

@@ -16,7 +16,7 @@ use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::cost::DesignSize;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::expression::Scratch;
 use crate::fit::curve::CurveFunction;
@@ -80,7 +80,7 @@ impl CurveEstimator {
     }
 }
 
-impl Method for CurveEstimator {
+impl Procedure for CurveEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         refuse_if(!data.intercept, "no_intercept", "has no meaning for a curve")?;
         refuse_if(

@@ -14,7 +14,7 @@ pub use family::Family;
 
 use super::cost::DesignSize;
 use super::estimate::model_with_errors;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::{Number, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem, Standardization};
@@ -24,7 +24,7 @@ use crate::fit::options::Options;
 use crate::fit::solve::Iterations;
 use crate::fit::warning::{Concern, Warning};
 use crate::loss::parameter;
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 use crate::numeric::{Context, Cost};
 use dispersion::Dispersion;
 
@@ -65,7 +65,7 @@ struct Found {
     warnings: Vec<Warning>,
 }
 
-impl Method for GlmEstimator {
+impl Procedure for GlmEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         self.delta.map(|delta| parameter::positive("glm.delta", delta)).transpose()?;
         let has_precision = data.per_row.precision.is_some();
@@ -82,7 +82,7 @@ impl Method for GlmEstimator {
         Dependence::check(data, options)
     }
 
-    fn variable(&self) -> Variable {
+    fn variable(&self) -> LossVariable {
         self.family.loss().variable()
     }
 

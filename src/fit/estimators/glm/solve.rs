@@ -11,7 +11,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::robust::{Alternation, NORMAL_MAD, NextScale, PIECE, Round, relative_gap};
 use crate::fit::solve::convex::{Objective, Penalty};
-use crate::fit::solve::newton::{Direction, Newton, Progress, Reuse, RowTerms, SecondOrder};
+use crate::fit::solve::newton::{Direction, Newton, Reuse, RowTerms, SecondOrder, StepTaken};
 use crate::fit::solve::ties::Spread;
 use crate::fit::solve::{Iterations, line_search};
 use crate::fit::warning::{Concern, Warning};
@@ -388,14 +388,14 @@ impl RowTerms for Ascent<'_> {
         self.equations.factor(&self.at.terms)
     }
 
-    fn advance(&mut self, local: SecondOrder<'_, Self>) -> Result<Progress> {
+    fn advance(&mut self, local: SecondOrder<'_, Self>) -> Result<StepTaken> {
         let (equations, at) = (self.equations, &mut *self.at);
         let step = Direction::by(&equations.problem.design, local.gradient, local.hessian)?;
         let (size, largest) = (step.decrement(), largest_move(&step.scores, &self.row_sizes));
         let is_small = size <= self.tolerance + equations.noise(at)
             || (size < STALLED && size >= local.last_size);
         if is_small && (largest < SETTLED_SCORES || self.tolerance > TOLERANCE) {
-            return Ok(Progress { size, is_final: true });
+            return Ok(StepTaken { size, is_final: true });
         }
         let runs_away = size < STALLED && largest > SETTLED_SCORES;
         self.runaway_steps = if runs_away { self.runaway_steps + 1 } else { 0 };
@@ -405,7 +405,7 @@ impl RowTerms for Ascent<'_> {
         let length = equations.line_search(at, &step.scores, step.slope, LONGEST_MOVE / largest)?;
         add_scaled(&mut at.coefficients, length, &step.coefficients);
         add_scaled(&mut at.predictors, length, &step.scores);
-        Ok(Progress { size, is_final: false })
+        Ok(StepTaken { size, is_final: false })
     }
 }
 

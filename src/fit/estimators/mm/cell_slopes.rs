@@ -27,7 +27,7 @@ const MOST_PROJECTIONS: usize = 30;
 const CONFINED: f64 = 1e-9;
 
 /// A change of the coefficients, and how it changes the residuals of one cell.
-struct Direction {
+struct CellMove {
     coefficients: Vec<f64>,
     effects: Vec<f64>,
 }
@@ -70,7 +70,7 @@ impl<'a> SlopeCell<'a> {
     }
 
     /// The best step onto the line through a few of its rows, if the cell is suspect and gains by it.
-    fn search(&self, scale: f64) -> Option<Direction> {
+    fn search(&self, scale: f64) -> Option<CellMove> {
         let rejected = izip!(&self.residuals, &self.weights)
             .filter_map(|(r, weight)| (r.abs() > BREAKDOWN_C * scale).then_some(weight));
         if rejected.sum::<f64>() < SUSPECT * self.weights.iter().sum::<f64>() {
@@ -91,11 +91,11 @@ impl<'a> SlopeCell<'a> {
     }
 
     /// The combination of `own` that fits the `chosen` rows exactly, if they determine one.
-    fn through(&self, own: &[Direction], chosen: &[usize]) -> Option<Direction> {
+    fn through(&self, own: &[CellMove], chosen: &[usize]) -> Option<CellMove> {
         let effects = Mat::from_fn(own.len(), own.len(), |i, j| own[j].effects[chosen[i]]);
         let wanted = Col::from_fn(own.len(), |i| -self.residuals[chosen[i]]);
         let amounts = effects.partial_piv_lu().solve(wanted);
-        let mut step = Direction {
+        let mut step = CellMove {
             coefficients: vec![0.0; self.problem.design.columns()],
             effects: vec![0.0; self.rows.len()],
         };
@@ -108,7 +108,7 @@ impl<'a> SlopeCell<'a> {
 
     /// An orthonormal basis of the directions that move no row outside the cell. They are the
     /// eigenvectors of the cell's block of the hat matrix for the eigenvalue 1, by power iteration.
-    fn own_directions(&self, rng: &mut Xoshiro256PlusPlus) -> Vec<Direction> {
+    fn own_directions(&self, rng: &mut Xoshiro256PlusPlus) -> Vec<CellMove> {
         let mut own = Vec::new();
         while own.len() < self.coefficients.min(self.rows.len()) {
             let start = self.rows.iter().map(|_| rng.random_range(-1.0..1.0)).collect();
@@ -118,7 +118,7 @@ impl<'a> SlopeCell<'a> {
         own
     }
 
-    fn own_direction(&self, mut effects: Vec<f64>, found: &[Direction]) -> Option<Direction> {
+    fn own_direction(&self, mut effects: Vec<f64>, found: &[CellMove]) -> Option<CellMove> {
         let inner = |a: &[f64], b: &[f64]| -> f64 {
             izip!(a, b, &self.weights).map(|(a, b, weight)| a * b * weight).sum()
         };
@@ -136,7 +136,7 @@ impl<'a> SlopeCell<'a> {
             effects =
                 self.rows.iter().map(|&row| effect(self.problem, row, &coefficients)).collect();
             if (dot(&coefficients, &moments) - 1.0).abs() < CONFINED {
-                return Some(Direction { coefficients, effects });
+                return Some(CellMove { coefficients, effects });
             }
         }
         None

@@ -15,7 +15,7 @@ use itertools::{Itertools, izip};
 
 use super::cost::DesignSize;
 use super::reweighted::Reweighted;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::Result;
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Levels, Leverage, Problem, too_wild};
@@ -45,7 +45,7 @@ const RIVAL_DISTANCE: f64 = 2.0;
 
 pub struct MmEstimator;
 
-impl Method for MmEstimator {
+impl Procedure for MmEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         Dependence::check(data, options)
     }

@@ -17,7 +17,7 @@ use crate::fit::solve::ties::Floored;
 use crate::fit::solve::{Iterate, ties};
 use crate::fit::warning::Warning;
 use crate::loss::Link;
-use crate::loss::pointwise::{Span, Variable};
+use crate::loss::pointwise::{LossVariable, Span};
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::sum_pairs;
@@ -34,7 +34,7 @@ pub fn describe(
         Model { link: loss.link(), ..plane },
         objective.value(&minimum.coefficients)?,
     );
-    if loss.variable() != Variable::Residual {
+    if loss.variable() != LossVariable::Residual {
         return Ok(bare);
     }
     let robust_weights = robust_weights(objective, &minimum.residuals);

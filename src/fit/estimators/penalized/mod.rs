@@ -12,7 +12,7 @@ pub use folds::Folds;
 pub use validation::{CrossValidation, Path, Rule};
 
 use super::cost::DesignSize;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem, Standardization};
@@ -22,7 +22,7 @@ use crate::fit::options::Options;
 use crate::fit::solve::convex::{Objective, Penalty, SubsetSearch, best_subset};
 use crate::fit::solve::{Iterations, convex};
 use crate::loss::domain::Domain;
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 use crate::loss::{PointwiseLoss, parameter};
 use crate::numeric::{Context, Cost};
 use description::{add_errors, describe};
@@ -56,7 +56,7 @@ pub trait ScaledLoss: Debug + Send + Sync {
 /// A lasso's working set is expected to reach this many columns.
 const TYPICAL_SUPPORT: f64 = 200.0;
 
-impl Method for PenalizedEstimator {
+impl Procedure for PenalizedEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         match self.has_errors() {
             true => Dependence::check(data, options)?,
@@ -64,13 +64,13 @@ impl Method for PenalizedEstimator {
                 options.refuse_inference(data, "a fit with a penalty, a subset or a kinked loss")?
             }
         }
-        if self.loss.variable() != Variable::Residual {
+        if self.loss.variable() != LossVariable::Residual {
             options.refuse_residual_scale()?;
         }
         self.check_settings(data).map_err(|error| error.within("penalized"))
     }
 
-    fn variable(&self) -> Variable {
+    fn variable(&self) -> LossVariable {
         self.loss.variable()
     }
 
@@ -256,7 +256,7 @@ impl PenalizedEstimator {
         context: &Context,
     ) -> Result<Problem> {
         rows.check_targets(&self.loss)?;
-        let residual = self.loss.variable() == Variable::Residual;
+        let residual = self.loss.variable() == LossVariable::Residual;
         let unpenalized = !self.is_penalized();
         if unpenalized {
             let features = subset.unwrap_or(rows.data.feature_count());

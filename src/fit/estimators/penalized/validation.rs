@@ -17,7 +17,7 @@ use crate::fit::options::Options;
 use crate::fit::solve::Iterations;
 use crate::fit::solve::convex::{Objective, PathSolver, Penalty};
 use crate::loss::PointwiseLoss;
-use crate::loss::pointwise::Variable;
+use crate::loss::pointwise::LossVariable;
 use crate::numeric::Cost;
 
 const DEFAULT_PENALTIES: usize = 100;
@@ -159,8 +159,9 @@ impl CrossValidation {
         options: &Options,
         iterations: &mut Iterations,
     ) -> Result<(Penalty, Vec<f64>, Path)> {
-        let folds = (self.folds.assign(rows, loss.variable() != Variable::Residual, options.seed))
-            .map_err(|error| error.within("penalized.cross_validation"))?;
+        let folds =
+            (self.folds.assign(rows, loss.variable() != LossVariable::Residual, options.seed))
+                .map_err(|error| error.within("penalized.cross_validation"))?;
         let roots = rows.precision_roots();
         let spreads = deviations(problem, roots.as_deref())?;
         let penalties = self.penalties(problem, loss, &spreads)?;

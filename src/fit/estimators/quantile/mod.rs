@@ -13,7 +13,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::cost::DesignSize;
 use super::estimate::model_with_errors;
-use super::{Estimate, Footprint, Method};
+use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem};
@@ -51,7 +51,7 @@ pub enum QuantileEstimator<'a> {
     Several(&'a [f64]),
 }
 
-impl Method for QuantileEstimator<'_> {
+impl Procedure for QuantileEstimator<'_> {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         match *self {
             Self::One(tau) => Quantile::new(tau).map(drop),

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::fit::design::too_wild;
 use crate::fit::solve::Iterations;
 use crate::fit::solve::line_search::{Line, search};
-use crate::fit::solve::newton::{Direction, Newton, Progress, Reuse, RowTerms, SecondOrder, Stop};
+use crate::fit::solve::newton::{Direction, Newton, Reuse, RowTerms, SecondOrder, StepTaken, Stop};
 use crate::loss::Link;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::add_scaled;
@@ -117,7 +117,7 @@ impl RowTerms for ConvexTerms<'_> {
         LocalModel::new(self.objective, rows, &self.coefficients, self.may_sample)
     }
 
-    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<Progress> {
+    fn advance(&mut self, at: SecondOrder<'_, Self>) -> Result<StepTaken> {
         let step = self.step(at.hessian, at.rows, at.gradient)?;
         let (size, is_final) = (step.decrement, self.has_converged(&step, &at)?);
         if !is_final {
@@ -126,7 +126,7 @@ impl RowTerms for ConvexTerms<'_> {
         } else if self.is_harmless(&step) {
             self.coefficients = step.goal;
         }
-        Ok(Progress { size, is_final })
+        Ok(StepTaken { size, is_final })
     }
 }
 

@@ -10,7 +10,7 @@ use itertools::{Itertools, izip};
 use super::{Objective, SQUARES, newton};
 use crate::error::Result;
 use crate::fit::solve::{Iterate, Iterations};
-use crate::loss::pointwise::{Span, Variable};
+use crate::loss::pointwise::{LossVariable, Span};
 use crate::loss::{AbsoluteError, PointwiseLoss};
 
 /// An objective within this fraction of another equals it but for rounding.
@@ -88,7 +88,7 @@ fn with_kinks(
 /// on more columns than rows is so weak that the residuals balancing it would be lost in rounding.
 fn interpolant(objective: Objective<'_>, start: &[f64]) -> Result<Option<Iterate>> {
     let Objective { problem, loss, penalty } = objective;
-    if loss.variable() != Variable::Residual || start.len() < problem.design.rows() {
+    if loss.variable() != LossVariable::Residual || start.len() < problem.design.rows() {
         return Ok(None);
     }
     let (near, mut slopes) = (INTERPOLATED * problem.noise(start).arithmetic, [0.0; 2]);

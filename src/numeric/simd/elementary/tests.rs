@@ -7,7 +7,7 @@ use super::Elementary;
 use crate::numeric::{Float, Isa, Real, WIDEST, dispatch};
 
 #[derive(Clone, Copy, Debug)]
-enum Function {
+enum Tested {
     Exp,
     ExpNegative,
     ExpM1,
@@ -15,11 +15,11 @@ enum Function {
     Ln1p,
     Ln1pUnit,
 }
-use Function::*;
+use Tested::*;
 
 const PRECISION: usize = 128;
 
-impl Function {
+impl Tested {
     fn bound(self) -> f64 {
         match self {
             Exp | ExpNegative | Ln => 1.5,
@@ -101,7 +101,7 @@ fn ulp<T: Float>(x: f64) -> f64 {
     binade * 0.5_f64.powi(T::FRACTION_BITS as i32)
 }
 
-const FUNCTIONS: [Function; 6] = [Exp, ExpNegative, ExpM1, Ln, Ln1p, Ln1pUnit];
+const FUNCTIONS: [Tested; 6] = [Exp, ExpNegative, ExpM1, Ln, Ln1p, Ln1pUnit];
 
 #[test]
 fn float32_stays_within_its_bounds_over_every_binade() {
