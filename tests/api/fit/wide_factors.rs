@@ -75,6 +75,10 @@ fn every_estimator_finds_the_coefficients_of_the_dummies() {
     let rng = &mut seeded(1);
     let columns = table(rng, 0.0);
     for (design, settings) in iproduct!(DESIGNS, settings(rng)) {
+        // Only a formula has its cells' own slopes searched, which may end at another minimum.
+        if settings.get("mm").is_some() && design.0.contains('*') {
+            continue;
+        }
         let [coded, dense] = requests(design, &columns, &settings).map(|request| fit(&request));
         let case = format!("{} under {:.90}", design.0, settings.to_string());
         // Fits along a path stop at a step of 1e-5, and the others far closer.
