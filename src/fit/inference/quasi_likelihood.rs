@@ -65,14 +65,14 @@ impl ScoreEquations<'_> {
         let Meat { matrix, degrees_of_freedom, .. } =
             dependence.meat(problem, &bread, &standardized, &scores, lent)?;
 
-        let observed = whitened(&matrix, &whitening);
-        drop(matrix);
         let root = if is_clustered {
-            clipped_root(observed)
+            clipped_root(whitened(&matrix, &whitening))
         } else {
-            let expected = whitened(&self.expected_meat()?, &whitening);
-            clipped_root(observed - &expected)
-                .and_then(|excess| clipped_root(expected + outer_square(excess.as_ref())))
+            let mut meats = [matrix, self.expected_meat()?];
+            (problem.context())
+                .map_to_end(meats.iter_mut(), |meat| *meat = whitened(meat, &whitening));
+            let [observed, expected] = meats;
+            larger(observed, expected).and_then(clipped_root)
         };
         Ok(root.map(|root| Covariance {
             root: upper_times(&whitening, &root) / count.sqrt(),
@@ -110,6 +110,13 @@ impl ScoreEquations<'_> {
         let factor = Cholesky::definite(&self.problem.design.gram(&curvatures)?);
         Ok(factor.map(|factor| Bread { curvatures, factor }))
     }
+}
+
+/// The variance that is, in each direction, the larger of the two.
+fn larger(observed: Mat<f64>, expected: Mat<f64>) -> Option<Mat<f64>> {
+    let excess = clipped_root(observed - &expected)?;
+    let clipped = excess.col_iter().take_while(|column| column.norm_max() == 0.0).count();
+    Some(expected + outer_square(excess.get(.., clipped..)))
 }
 
 fn weighted(problem: &Problem, values: &[f64], weights: &[f64]) -> Buffer<f64> {
