@@ -85,4 +85,4 @@ def test_a_pickled_estimator_of_format_2_predicts_what_it_did(name):
     found = estimator.predict_proba(rows)[:, 1] if "classifier" in name else estimator.predict(rows)
     wanted = json.loads((FORMAT_2 / "pickled-predictions.json").read_text())[name]
     np.testing.assert_allclose(found, wanted, 1e-12)
-    assert (estimator.result_.path is not None) == name.endswith("_cv")
+    assert (getattr(estimator, "path_", None) is not None) == name.endswith("_cv")
