@@ -14,12 +14,16 @@ from ._frames import columns_named, feature_names, is_frame, labels_of
 from ._messages import check_name, enum_value, fit_message, loss_message, message
 from ._tables import for_formula, for_model, has_names_for
 from ._tensors import Array
-from .v1.fit_service_pb2 import FitRequest, PredictRequest
+from .v1.fit_service_pb2 import FitChunk, FitRequest, PredictRequest
 from .v1.loss_service_pb2 import EvaluateRequest
 from .v1.model_pb2 import Model
 
 # The arguments of a fit that have an entry for each row, beside its features and its target.
-PER_ROW = ("weight", "precision", "cluster", "offset", "trials")
+PER_ROW = tuple(
+    field.name
+    for field in FitChunk.DESCRIPTOR.fields
+    if field.name not in ("features", "target", "table")
+)
 
 
 def evaluation(
