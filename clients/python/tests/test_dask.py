@@ -141,8 +141,9 @@ def test_tied_targets_get_the_servers_fit_and_its_warning(client, default_backen
         assert_same(lossd.dask.fit(z[0], y), wanted)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster(address):
+    """One for each test, as while it lives every other test's work would go to it too."""
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "400MB"}
     with (
         distributed.LocalCluster(
