@@ -5,6 +5,7 @@
 //! are on by default.
 
 pub mod api;
+mod checks;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -17,6 +18,7 @@ pub mod fit;
 pub mod grpc;
 pub mod loss;
 pub mod numeric;
+mod series;
 #[cfg(feature = "cli")]
 mod server;
 mod structure;

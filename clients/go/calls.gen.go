@@ -958,6 +958,8 @@ type SmoothRequest struct {
 	// Points whose score is beyond this are outliers; above 0. Unset, it follows the series' length
 	// and, if the noises are estimated, how heavy its tails are.
 	OutlierThreshold *float64
+	// Use no seasons. Otherwise, if the noises are estimated and `seasons` is empty, they are sought.
+	NoSeasons bool
 	// In place of Seasons, the length of each, in the unit of Time. It must be a []time.Duration
 	// if Time holds times or durations.
 	Periods Array
@@ -980,6 +982,7 @@ func encodeSmoothRequest(e encoder, r SmoothRequest) *pb.SmoothRequest {
 		Coverage:         r.Coverage,
 		System:           r.System,
 		OutlierThreshold: r.OutlierThreshold,
+		NoSeasons:        r.NoSeasons,
 	}
 	m.Seasons = e.seasons(r)
 	m = withOptions(e, m, r.Options)
@@ -1018,6 +1021,13 @@ type Smoothed struct {
 	Objective float64
 	// [horizon]: the time of each forecast. Unset with a `system`.
 	ForecastTime Tensor
+	// The seasons that were used, as given or found.
+	Seasons []*pb.Season
+	// [T]: the part of `trend` that is correlated noise, and dies away. Set if the noises are estimated.
+	Transient Tensor
+	// The parts were estimated on this power of the values: 1, or where the noise grows with the level,
+	// 0.5 or 0, which stands for the logarithm. Set if the noises are estimated.
+	Power *float64
 	// The server's message.
 	Reply *pb.SmoothResponse
 }
@@ -1039,6 +1049,9 @@ func (d decoder) decodeSmoothResponse(m *pb.SmoothResponse) Smoothed {
 		ForecastInterval: d.decodeInterval(m.GetForecastInterval()),
 		Objective:        m.GetObjective(),
 		ForecastTime:     d.tensor(m.GetForecastTime()),
+		Seasons:          m.GetSeasons(),
+		Transient:        d.tensor(m.GetTransient()),
+		Power:            ifSet(m, "power", m.GetPower()),
 		Reply:            m,
 	}
 }

@@ -11,7 +11,7 @@ use super::tensor::{Form, decoded_bytes, indices, optional};
 use super::{pb, rpc};
 use crate::error::Result;
 use crate::numeric::StateSpace;
-use crate::structure::smooth::{Season, Smoothed, Smoothing, System};
+use crate::series::smooth::{Season, Smoothed, Smoothing, System};
 
 impl Call for pb::SmoothRequest {
     type Reply = pb::SmoothResponse;
@@ -71,6 +71,7 @@ impl SmoothParts {
             coverage,
             system,
             outlier_threshold,
+            no_seasons: _,
         } = request;
         let (form, decoded) =
             (series.as_ref().map(Form::of_tensor), decoded_bytes([&series, &time]));

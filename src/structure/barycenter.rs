@@ -2,7 +2,8 @@
 
 use itertools::{Itertools, izip};
 
-use super::{finite_values, lbfgs, require_finite, require_positive};
+use super::lbfgs;
+use crate::checks::{finite_values, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
 use crate::loss::per_row::warping::{Alignment, Series};
 use crate::numeric::linear_algebra::add_scaled;

@@ -2,6 +2,7 @@
 
 mod fixed_point;
 mod influence;
+mod plain;
 mod psi;
 mod scale;
 mod subsampling;
@@ -9,6 +10,7 @@ mod weights;
 
 pub use fixed_point::{Alternation, NextScale, Round, relative_gap};
 pub use influence::{Influence, Jets, irls_weight, irls_weights};
+pub use plain::{FALSE_ALARMS, huber, mad, median_of};
 pub use psi::{Moments, Norm};
 pub use scale::{BREAKDOWN_C, Chi, NORMAL_MAD, ScaleRule};
 pub use subsampling::{WeightedDraw, plane_through};

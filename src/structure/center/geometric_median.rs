@@ -7,10 +7,11 @@
 use itertools::{Itertools, izip};
 
 use super::Center;
+use crate::checks::overflow;
 use crate::error::{Error, Reason, Result};
+use crate::fit::robust::median_of;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::{Context, float_at, float_rank};
-use crate::structure::{median_of, overflow};
 
 /// It has settled when it moves less than this fraction of the median distance.
 const SETTLED: f64 = 1e-11;

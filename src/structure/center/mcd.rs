@@ -9,10 +9,10 @@ use rand::{RngExt, SeedableRng};
 use statrs::function::gamma::gamma_lr;
 
 use crate::error::{Error, Reason, Result};
+use crate::fit::robust::FALSE_ALARMS;
 use crate::numeric::distributions::wald_beyond;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, invert_upper};
 use crate::numeric::{Context, Cost, ranked};
-use crate::structure::FALSE_ALARMS;
 
 /// The search narrows in stages: so many random starts on groups of rows, the best of them on all
 /// groups together, and the best of those on every row.

@@ -7,8 +7,9 @@ mod mcd;
 use faer::Mat;
 use itertools::{Itertools, iproduct, izip};
 
-use super::{finite_values, mad, median_of, refuse_any, require_finite, require_positive};
+use crate::checks::{finite_values, refuse_any, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
+use crate::fit::robust::{mad, median_of};
 use crate::loss::parameter;
 use crate::numeric::{Context, Cost, Tensor};
 

@@ -5,8 +5,8 @@ use itertools::{Itertools, izip};
 use super::cells::Cells;
 use super::factors::Factors;
 use crate::error::Result;
+use crate::fit::robust::{huber, median_of};
 use crate::numeric::Context;
-use crate::structure::{huber, median_of};
 
 /// The variances have settled when a round changes each by less than this fraction, far below their own doubt.
 const SETTLED: f64 = 1e-2;

@@ -5,8 +5,8 @@ use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use itertools::{Itertools, izip};
 
 use super::cells::KnownCell;
+use crate::checks::overflow;
 use crate::error::Result;
-use crate::structure::overflow;
 
 /// A singular value below this fraction of the largest is lost in rounding, since they come from squares.
 const NEGLIGIBLE: f64 = 1e-7;

@@ -14,8 +14,9 @@ use itertools::{Itertools, izip};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::{FALSE_ALARMS, finite_values, refuse_any, require_finite, require_positive};
+use crate::checks::{finite_values, refuse_any, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
+use crate::fit::robust::FALSE_ALARMS;
 use crate::numeric::distributions::normal_beyond;
 use crate::numeric::{Context, Cost, Tensor};
 use cells::{Cells, KnownCell};

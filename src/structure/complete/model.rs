@@ -7,8 +7,8 @@ use super::factors::Factors;
 use super::scaling::Scaling;
 use super::solver::CompletionObjective;
 use crate::fit::Norm;
+use crate::fit::robust::mad;
 use crate::numeric::linear_algebra::dot;
-use crate::structure::mad;
 
 /// A cell is its column's level, plus its column's unit times the `factors`' value there.
 pub struct Factorization {

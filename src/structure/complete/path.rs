@@ -9,7 +9,7 @@ use super::scaling::Scaling;
 use super::solver::{CompletionObjective, CompletionSolver};
 use crate::error::Result;
 use crate::fit::Norm;
-use crate::structure::{mad, median_of};
+use crate::fit::robust::{mad, median_of};
 
 /// The penalty, and later the width, falls by this factor at each step.
 const DESCENT: f64 = 0.7;

@@ -7,8 +7,8 @@ use itertools::{Itertools, izip};
 use super::cells::Lines;
 use super::factors::Factors;
 use crate::error::Result;
+use crate::fit::robust::huber;
 use crate::numeric::{Context, F64s, Real, WIDEST, dispatch};
-use crate::structure::huber;
 
 /// The cells that are gathered at a time, which stay in the first cache.
 const BLOCK: usize = 64;

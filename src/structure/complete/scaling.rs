@@ -3,9 +3,10 @@
 use itertools::{Itertools, izip};
 
 use super::cells::{Cells, KnownCell};
+use crate::checks::require_finite;
 use crate::error::Result;
+use crate::fit::robust::{mad, median_of};
 use crate::numeric::linear_algebra::binade;
-use crate::structure::{mad, median_of, require_finite};
 
 pub enum Scaling {
     /// One level and one unit for all cells. The unit is a power of two, and only keeps squares in range.

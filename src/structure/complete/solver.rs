@@ -10,11 +10,12 @@ use rand::rngs::Xoshiro256PlusPlus;
 use super::cells::{Cells, Lines};
 use super::factors::{Factors, cross_product, decompose, product};
 use super::regression::Regressions;
+use crate::checks::overflow;
 use crate::error::{Error, Reason, Result};
 use crate::fit::Norm;
+use crate::fit::robust::huber;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::{Context, dispatch};
-use crate::structure::{huber, overflow};
 
 /// A final fit has settled when a sweep lowers the objective by less than this fraction, and its rank stays.
 const SETTLED: f64 = 1e-7;

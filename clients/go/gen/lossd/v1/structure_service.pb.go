@@ -107,8 +107,10 @@ type SmoothRequest struct {
 	// Points whose score is beyond this are outliers; above 0. Unset, it follows the series' length
 	// and, if the noises are estimated, how heavy its tails are.
 	OutlierThreshold *float64 `protobuf:"fixed64,13,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Use no seasons. Otherwise, if the noises are estimated and `seasons` is empty, they are sought.
+	NoSeasons     bool `protobuf:"varint,14,opt,name=no_seasons,json=noSeasons,proto3" json:"no_seasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SmoothRequest) Reset() {
@@ -230,6 +232,13 @@ func (x *SmoothRequest) GetOutlierThreshold() float64 {
 		return *x.OutlierThreshold
 	}
 	return 0
+}
+
+func (x *SmoothRequest) GetNoSeasons() bool {
+	if x != nil {
+		return x.NoSeasons
+	}
+	return false
 }
 
 // A cycle, as a sum of sines and cosines.
@@ -412,7 +421,14 @@ type SmoothResponse struct {
 	// Huber's loss of the residuals over the scale, plus half the squared standardised steps of the state.
 	Objective float64 `protobuf:"fixed64,14,opt,name=objective,proto3" json:"objective,omitempty"`
 	// [horizon]: the time of each forecast. Unset with a `system`.
-	ForecastTime  *Tensor `protobuf:"bytes,15,opt,name=forecast_time,json=forecastTime,proto3" json:"forecast_time,omitempty"`
+	ForecastTime *Tensor `protobuf:"bytes,15,opt,name=forecast_time,json=forecastTime,proto3" json:"forecast_time,omitempty"`
+	// The seasons that were used, as given or found.
+	Seasons []*Season `protobuf:"bytes,16,rep,name=seasons,proto3" json:"seasons,omitempty"`
+	// [T]: the part of `trend` that is correlated noise, and dies away. Set if the noises are estimated.
+	Transient *Tensor `protobuf:"bytes,17,opt,name=transient,proto3" json:"transient,omitempty"`
+	// The parts were estimated on this power of the values: 1, or where the noise grows with the level,
+	// 0.5 or 0, which stands for the logarithm. Set if the noises are estimated.
+	Power         *float64 `protobuf:"fixed64,18,opt,name=power,proto3,oneof" json:"power,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +566,27 @@ func (x *SmoothResponse) GetForecastTime() *Tensor {
 		return x.ForecastTime
 	}
 	return nil
+}
+
+func (x *SmoothResponse) GetSeasons() []*Season {
+	if x != nil {
+		return x.Seasons
+	}
+	return nil
+}
+
+func (x *SmoothResponse) GetTransient() *Tensor {
+	if x != nil {
+		return x.Transient
+	}
+	return nil
+}
+
+func (x *SmoothResponse) GetPower() float64 {
+	if x != nil && x.Power != nil {
+		return *x.Power
+	}
+	return 0
 }
 
 // Independent series.
@@ -1459,7 +1496,7 @@ var File_lossd_v1_structure_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\n" +
-	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\xd8\x04\n" +
+	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\xf7\x04\n" +
 	"\rSmoothRequest\x12(\n" +
 	"\x06series\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06series\x12$\n" +
 	"\x04time\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04time\x12%\n" +
@@ -1476,7 +1513,9 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	" \x01(\rR\ahorizon\x12\x1f\n" +
 	"\bcoverage\x18\v \x01(\x01H\x05R\bcoverage\x88\x01\x01\x12(\n" +
 	"\x06system\x18\f \x01(\v2\x10.lossd.v1.SystemR\x06system\x120\n" +
-	"\x11outlier_threshold\x18\r \x01(\x01H\x06R\x10outlierThreshold\x88\x01\x01B\b\n" +
+	"\x11outlier_threshold\x18\r \x01(\x01H\x06R\x10outlierThreshold\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"no_seasons\x18\x0e \x01(\bR\tnoSeasonsB\b\n" +
 	"\x06_scaleB\x0e\n" +
 	"\f_level_noiseB\x0e\n" +
 	"\f_slope_noiseB\f\n" +
@@ -1498,7 +1537,7 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\x12process_covariance\x18\x03 \x03(\x01R\x11processCovariance\x12!\n" +
 	"\finitial_mean\x18\x04 \x03(\x01R\vinitialMean\x12-\n" +
 	"\x12initial_covariance\x18\x05 \x03(\x01R\x11initialCovariance\x121\n" +
-	"\x14observation_variance\x18\x06 \x03(\x01R\x13observationVariance\"\xa9\x05\n" +
+	"\x14observation_variance\x18\x06 \x03(\x01R\x13observationVariance\"\xaa\x06\n" +
 	"\x0eSmoothResponse\x12(\n" +
 	"\x06fitted\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06fitted\x12&\n" +
 	"\x05trend\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x05trend\x12,\n" +
@@ -1517,10 +1556,14 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\bforecast\x18\f \x01(\v2\x10.lossd.v1.TensorR\bforecast\x12?\n" +
 	"\x11forecast_interval\x18\r \x01(\v2\x12.lossd.v1.IntervalR\x10forecastInterval\x12\x1c\n" +
 	"\tobjective\x18\x0e \x01(\x01R\tobjective\x125\n" +
-	"\rforecast_time\x18\x0f \x01(\v2\x10.lossd.v1.TensorR\fforecastTimeB\b\n" +
+	"\rforecast_time\x18\x0f \x01(\v2\x10.lossd.v1.TensorR\fforecastTime\x12*\n" +
+	"\aseasons\x18\x10 \x03(\v2\x10.lossd.v1.SeasonR\aseasons\x12.\n" +
+	"\ttransient\x18\x11 \x01(\v2\x10.lossd.v1.TensorR\ttransient\x12\x19\n" +
+	"\x05power\x18\x12 \x01(\x01H\x03R\x05power\x88\x01\x01B\b\n" +
 	"\x06_scaleB\x0e\n" +
 	"\f_level_noiseB\x0e\n" +
-	"\f_slope_noise\"\x82\x01\n" +
+	"\f_slope_noiseB\b\n" +
+	"\x06_power\"\x82\x01\n" +
 	"\x12SmoothBatchRequest\x12;\n" +
 	"\brequests\x18\x01 \x03(\v2\x17.lossd.v1.SmoothRequestB\x06\xc8\xf3\x18І\x03R\brequests\x12/\n" +
 	"\x06common\x18\x02 \x01(\v2\x17.lossd.v1.SmoothRequestR\x06common\"G\n" +
@@ -1669,44 +1712,46 @@ var file_lossd_v1_structure_service_proto_depIdxs = []int32{
 	15, // 10: lossd.v1.SmoothResponse.forecast:type_name -> lossd.v1.Tensor
 	16, // 11: lossd.v1.SmoothResponse.forecast_interval:type_name -> lossd.v1.Interval
 	15, // 12: lossd.v1.SmoothResponse.forecast_time:type_name -> lossd.v1.Tensor
-	1,  // 13: lossd.v1.SmoothBatchRequest.requests:type_name -> lossd.v1.SmoothRequest
-	1,  // 14: lossd.v1.SmoothBatchRequest.common:type_name -> lossd.v1.SmoothRequest
-	7,  // 15: lossd.v1.SmoothBatchResponse.results:type_name -> lossd.v1.SmoothResult
-	4,  // 16: lossd.v1.SmoothResult.response:type_name -> lossd.v1.SmoothResponse
-	17, // 17: lossd.v1.SmoothResult.error:type_name -> google.rpc.Status
-	15, // 18: lossd.v1.CompleteRequest.rows:type_name -> lossd.v1.Tensor
-	15, // 19: lossd.v1.CompleteRequest.columns:type_name -> lossd.v1.Tensor
-	15, // 20: lossd.v1.CompleteRequest.values:type_name -> lossd.v1.Tensor
-	15, // 21: lossd.v1.CompleteRequest.query_rows:type_name -> lossd.v1.Tensor
-	15, // 22: lossd.v1.CompleteRequest.query_columns:type_name -> lossd.v1.Tensor
-	15, // 23: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
-	15, // 24: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
-	15, // 25: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
-	15, // 26: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
-	15, // 27: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
-	15, // 28: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
-	15, // 29: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
-	15, // 30: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
-	15, // 31: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
-	15, // 32: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
-	15, // 33: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
-	15, // 34: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
-	14, // 35: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
-	1,  // 36: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
-	5,  // 37: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
-	8,  // 38: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
-	10, // 39: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
-	12, // 40: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
-	4,  // 41: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
-	6,  // 42: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
-	9,  // 43: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
-	11, // 44: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
-	13, // 45: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
-	41, // [41:46] is the sub-list for method output_type
-	36, // [36:41] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	2,  // 13: lossd.v1.SmoothResponse.seasons:type_name -> lossd.v1.Season
+	15, // 14: lossd.v1.SmoothResponse.transient:type_name -> lossd.v1.Tensor
+	1,  // 15: lossd.v1.SmoothBatchRequest.requests:type_name -> lossd.v1.SmoothRequest
+	1,  // 16: lossd.v1.SmoothBatchRequest.common:type_name -> lossd.v1.SmoothRequest
+	7,  // 17: lossd.v1.SmoothBatchResponse.results:type_name -> lossd.v1.SmoothResult
+	4,  // 18: lossd.v1.SmoothResult.response:type_name -> lossd.v1.SmoothResponse
+	17, // 19: lossd.v1.SmoothResult.error:type_name -> google.rpc.Status
+	15, // 20: lossd.v1.CompleteRequest.rows:type_name -> lossd.v1.Tensor
+	15, // 21: lossd.v1.CompleteRequest.columns:type_name -> lossd.v1.Tensor
+	15, // 22: lossd.v1.CompleteRequest.values:type_name -> lossd.v1.Tensor
+	15, // 23: lossd.v1.CompleteRequest.query_rows:type_name -> lossd.v1.Tensor
+	15, // 24: lossd.v1.CompleteRequest.query_columns:type_name -> lossd.v1.Tensor
+	15, // 25: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
+	15, // 26: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
+	15, // 27: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
+	15, // 28: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
+	15, // 29: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
+	15, // 30: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
+	15, // 31: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
+	15, // 32: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
+	15, // 33: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
+	15, // 34: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
+	15, // 35: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
+	15, // 36: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
+	14, // 37: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
+	1,  // 38: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
+	5,  // 39: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
+	8,  // 40: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
+	10, // 41: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
+	12, // 42: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
+	4,  // 43: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
+	6,  // 44: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
+	9,  // 45: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
+	11, // 46: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
+	13, // 47: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
+	43, // [43:48] is the sub-list for method output_type
+	38, // [38:43] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_structure_service_proto_init() }

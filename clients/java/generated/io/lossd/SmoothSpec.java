@@ -93,6 +93,17 @@ public final class SmoothSpec {
     return this;
   }
 
+  /** Use no seasons. Otherwise, if the noises are estimated and `seasons` is empty, they are sought. */
+  public SmoothSpec noSeasons(boolean value) {
+    request.setNoSeasons(value);
+    return this;
+  }
+
+  /** The same as {@code noSeasons(true)}. */
+  public SmoothSpec noSeasons() {
+    return noSeasons(true);
+  }
+
   /** Adds a cycle of this length, in the unit of the times. For instants, that is days. */
   public SmoothSpec season(double period) {
     request.addSeasonsBuilder().setPeriod(period);

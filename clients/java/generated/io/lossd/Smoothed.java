@@ -22,6 +22,10 @@ package io.lossd;
  * @param forecastInterval Where new observations will lie, if they are no outliers and the level does not shift.
  * @param objective Huber's loss of the residuals over the scale, plus half the squared standardised steps of the state.
  * @param forecastTime [horizon]: the time of each forecast. Unset with a `system`.
+ * @param seasons The seasons that were used, as given or found.
+ * @param transient [T]: the part of `trend` that is correlated noise, and dies away. Set if the noises are estimated.
+ * @param power The parts were estimated on this power of the values: 1, or where the noise grows with the level,
+ * 0.5 or 0, which stands for the logarithm. Set if the noises are estimated.
  * @param reply The server's message.
  */
 public record Smoothed(
@@ -40,6 +44,9 @@ public record Smoothed(
     Prediction.Interval forecastInterval,
     double objective,
     Array forecastTime,
+    java.util.List<io.lossd.v1.Season> seasons,
+    Array transient,
+    java.util.OptionalDouble power,
     io.lossd.v1.SmoothResponse reply) {
   /** Reads the server's message. */
   public Smoothed(io.lossd.v1.SmoothResponse reply) {
@@ -59,6 +66,9 @@ public record Smoothed(
         new Prediction.Interval(reply.getForecastInterval()),
         reply.getObjective(),
         new Array(reply.getForecastTime()),
+        reply.getSeasonsList(),
+        new Array(reply.getTransient()),
+        reply.hasPower() ? java.util.OptionalDouble.of(reply.getPower()) : java.util.OptionalDouble.empty(),
         reply);
   }
 }

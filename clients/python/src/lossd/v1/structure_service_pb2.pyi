@@ -20,7 +20,7 @@ TREND_LINEAR: Trend
 TREND_LEVEL: Trend
 
 class SmoothRequest(_message.Message):
-    __slots__ = ("series", "time", "trend", "seasons", "scale", "level_noise", "slope_noise", "min_scale", "delta", "horizon", "coverage", "system", "outlier_threshold")
+    __slots__ = ("series", "time", "trend", "seasons", "scale", "level_noise", "slope_noise", "min_scale", "delta", "horizon", "coverage", "system", "outlier_threshold", "no_seasons")
     SERIES_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     TREND_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +34,7 @@ class SmoothRequest(_message.Message):
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    NO_SEASONS_FIELD_NUMBER: _ClassVar[int]
     series: _tensor_pb2.Tensor
     time: _tensor_pb2.Tensor
     trend: Trend
@@ -47,7 +48,8 @@ class SmoothRequest(_message.Message):
     coverage: float
     system: System
     outlier_threshold: float
-    def __init__(self, series: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., time: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trend: _Optional[_Union[Trend, str]] = ..., seasons: _Optional[_Iterable[_Union[Season, _Mapping]]] = ..., scale: _Optional[float] = ..., level_noise: _Optional[float] = ..., slope_noise: _Optional[float] = ..., min_scale: _Optional[float] = ..., delta: _Optional[float] = ..., horizon: _Optional[int] = ..., coverage: _Optional[float] = ..., system: _Optional[_Union[System, _Mapping]] = ..., outlier_threshold: _Optional[float] = ...) -> None: ...
+    no_seasons: bool
+    def __init__(self, series: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., time: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trend: _Optional[_Union[Trend, str]] = ..., seasons: _Optional[_Iterable[_Union[Season, _Mapping]]] = ..., scale: _Optional[float] = ..., level_noise: _Optional[float] = ..., slope_noise: _Optional[float] = ..., min_scale: _Optional[float] = ..., delta: _Optional[float] = ..., horizon: _Optional[int] = ..., coverage: _Optional[float] = ..., system: _Optional[_Union[System, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., no_seasons: bool = ...) -> None: ...
 
 class Season(_message.Message):
     __slots__ = ("period", "harmonics")
@@ -74,7 +76,7 @@ class System(_message.Message):
     def __init__(self, transition: _Optional[_Iterable[float]] = ..., observation: _Optional[_Iterable[float]] = ..., process_covariance: _Optional[_Iterable[float]] = ..., initial_mean: _Optional[_Iterable[float]] = ..., initial_covariance: _Optional[_Iterable[float]] = ..., observation_variance: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class SmoothResponse(_message.Message):
-    __slots__ = ("fitted", "trend", "seasonal", "states", "scale", "level_noise", "slope_noise", "outliers", "outlier_scores", "outlier_threshold", "shifts", "forecast", "forecast_interval", "objective", "forecast_time")
+    __slots__ = ("fitted", "trend", "seasonal", "states", "scale", "level_noise", "slope_noise", "outliers", "outlier_scores", "outlier_threshold", "shifts", "forecast", "forecast_interval", "objective", "forecast_time", "seasons", "transient", "power")
     FITTED_FIELD_NUMBER: _ClassVar[int]
     TREND_FIELD_NUMBER: _ClassVar[int]
     SEASONAL_FIELD_NUMBER: _ClassVar[int]
@@ -90,6 +92,9 @@ class SmoothResponse(_message.Message):
     FORECAST_INTERVAL_FIELD_NUMBER: _ClassVar[int]
     OBJECTIVE_FIELD_NUMBER: _ClassVar[int]
     FORECAST_TIME_FIELD_NUMBER: _ClassVar[int]
+    SEASONS_FIELD_NUMBER: _ClassVar[int]
+    TRANSIENT_FIELD_NUMBER: _ClassVar[int]
+    POWER_FIELD_NUMBER: _ClassVar[int]
     fitted: _tensor_pb2.Tensor
     trend: _tensor_pb2.Tensor
     seasonal: _tensor_pb2.Tensor
@@ -105,7 +110,10 @@ class SmoothResponse(_message.Message):
     forecast_interval: _fit_service_pb2.Interval
     objective: float
     forecast_time: _tensor_pb2.Tensor
-    def __init__(self, fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trend: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., seasonal: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., states: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., scale: _Optional[float] = ..., level_noise: _Optional[float] = ..., slope_noise: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., shifts: _Optional[_Iterable[int]] = ..., forecast: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., forecast_interval: _Optional[_Union[_fit_service_pb2.Interval, _Mapping]] = ..., objective: _Optional[float] = ..., forecast_time: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    seasons: _containers.RepeatedCompositeFieldContainer[Season]
+    transient: _tensor_pb2.Tensor
+    power: float
+    def __init__(self, fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trend: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., seasonal: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., states: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., scale: _Optional[float] = ..., level_noise: _Optional[float] = ..., slope_noise: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., shifts: _Optional[_Iterable[int]] = ..., forecast: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., forecast_interval: _Optional[_Union[_fit_service_pb2.Interval, _Mapping]] = ..., objective: _Optional[float] = ..., forecast_time: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., seasons: _Optional[_Iterable[_Union[Season, _Mapping]]] = ..., transient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., power: _Optional[float] = ...) -> None: ...
 
 class SmoothBatchRequest(_message.Message):
     __slots__ = ("requests", "common")

@@ -2,8 +2,9 @@
 
 use itertools::izip;
 
+use crate::checks::overflow;
 use crate::error::{Error, Reason, Result};
-use crate::structure::{huber, overflow};
+use crate::fit::robust::huber;
 
 /// A final fit has settled when no residual moves by more than this many scales.
 const SETTLED: f64 = 1e-6;

@@ -9,8 +9,8 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use super::running_median::from_running_median;
 use super::seasons::Season;
 use crate::error::Result;
+use crate::fit::robust::mad;
 use crate::numeric::Context;
-use crate::structure::mad;
 
 /// A jump is a change less the median of so many around it, which takes out the smooth shape.
 const WINDOW: usize = 9;

@@ -9,10 +9,10 @@ use itertools::izip;
 
 use super::edges::Edge;
 use super::reweighting::{Pass, score};
+use crate::checks::overflow;
 use crate::error::Result;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, invert_upper};
 use crate::numeric::{Context, dispatch};
-use crate::structure::overflow;
 
 /// The variance of the level's step at a shift. The recursions never subtract it, so it can be as good as infinite.
 pub const FREE: f64 = 1e60;

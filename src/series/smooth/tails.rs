@@ -6,8 +6,8 @@
 use itertools::Itertools;
 use statrs::distribution::{Continuous, ContinuousCDF, StudentsT};
 
+use crate::fit::robust::FALSE_ALARMS;
 use crate::numeric::distributions::t_beyond;
-use crate::structure::FALSE_ALARMS;
 
 /// The degrees of freedom of Student's t that are tried, from all but normal to heavy.
 const DEGREES: [f64; 8] = [200.0, 30.0, 16.0, 11.0, 8.0, 6.5, 5.0, 4.0];

@@ -7,11 +7,12 @@ use super::reweighting::minimise;
 use super::shape::{SeasonShape, working_bytes};
 use super::trend::{Ratios, TrendData};
 use super::{Decomposition, Smoothed, Smoothing, seasons, tails};
+use crate::checks::{finite_values, refuse_any};
 use crate::error::{Error, Reason, Result};
+use crate::fit::robust::median_of;
 use crate::numeric::distributions::{normal_beyond, t_beyond};
 use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Context, Cost};
-use crate::structure::{finite_values, median_of, refuse_any};
 
 /// The least change between values is the data's step if it occurs so often, to within this fraction.
 const STEP_RECURRENCES: usize = 5;

@@ -5,12 +5,12 @@ use itertools::{Itertools, izip};
 use super::reweighting::{Pass, minimise, score};
 use super::tails::usual_threshold;
 use super::{Smoothed, Smoothing};
+use crate::checks::refuse_any;
 use crate::error::{Error, Reason, Result};
 use crate::loss::parameter;
 use crate::numeric::distributions::normal_beyond;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::{Context, Cost, StateSpace};
-use crate::structure::refuse_any;
 
 /// About how many passes reweighting takes.
 const PASSES: f64 = 20.0;

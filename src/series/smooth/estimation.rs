@@ -11,8 +11,8 @@ use super::shifts::{LASTING, advance_shifts, free_shifts};
 use super::tails::usual_threshold;
 use super::trend::{Ratios, TrendData};
 use crate::error::Result;
+use crate::fit::robust::{mad, median_of};
 use crate::numeric::distributions::t_beyond;
-use crate::structure::{mad, median_of};
 
 /// The trend under which seasons are first estimated. It follows all but fast changes.
 const PILOT: Ratios = Ratios { level: 0.1, slope: 0.0 };

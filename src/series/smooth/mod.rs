@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use seasons::Season;
 pub use system::System;
 
-use super::{refuse_any, require_finite, require_positive};
+use crate::checks::{refuse_any, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
 use crate::fit::{DEFAULT_LEVEL, Norm};
 use crate::loss::parameter;
