@@ -84,6 +84,16 @@ func (c *Client) SmoothBatch(ctx context.Context, common SmoothRequest, items []
 	return callBatch(ctx, c, pb.StructureService_SmoothBatch_FullMethodName, common, items, encodeSmoothRequest, decoder.decodeSmoothResponse)
 }
 
+// Judges the newest points of a series by the earlier ones alone. The caller keeps the state.
+func (c *Client) Watch(ctx context.Context, request WatchRequest) (*WatchResponse, error) {
+	return call(ctx, c, pb.StructureService_Watch_FullMethodName, request, encodeWatchRequest, decoder.decodeWatchResponse)
+}
+
+// Watches many independent series. One that fails does not affect the others.
+func (c *Client) WatchBatch(ctx context.Context, common WatchRequest, items []WatchRequest) ([]Result[*WatchResponse], error) {
+	return callBatch(ctx, c, pb.StructureService_WatchBatch_FullMethodName, common, items, encodeWatchRequest, decoder.decodeWatchResponse)
+}
+
 // Series to average under soft dynamic time warping.
 type BarycenterRequest struct {
 	// Each is [length] or [length, d], with one d for all. Required.
@@ -1053,5 +1063,75 @@ func (d decoder) decodeSmoothResponse(m *pb.SmoothResponse) Smoothed {
 		Transient:        d.tensor(m.GetTransient()),
 		Power:            ifSet(m, "power", m.GetPower()),
 		Reply:            m,
+	}
+}
+
+// The newest points of a series, and what was learnt from the earlier ones.
+type WatchRequest struct {
+	// [T], and T may be 0. NaN is a gap. Required.
+	Series Array
+	// [T], in any unit and any order. Give it in every call on a series, or in none. Unset, the points
+	// are numbered from 0, and each call goes on from the last.
+	Time Array
+	// Up to 4 cycles, without `harmonics`. Each is used only while it helps to predict the series.
+	// With a `state`, give the same ones as before, or none.
+	Seasons []*pb.Season
+	// That of the last reply on this series. Unset, the series starts here.
+	State *pb.WatchState
+	// The side on which points alarm. It and the next two may change from call to call.
+	Direction pb.Direction
+	// A point that is no further than this from `expected` never alarms; at least 0, and 0 if unset.
+	MinChange *float64
+	// Above 0; 1 if unset. A higher one narrows `interval`, and so gives more alarms.
+	Sensitivity *float64
+}
+
+func encodeWatchRequest(e encoder, r WatchRequest) *pb.WatchRequest {
+	m := &pb.WatchRequest{
+		Series:      e.tensor("series", r.Series),
+		Time:        e.tensor("time", r.Time),
+		Seasons:     r.Seasons,
+		State:       r.State,
+		Direction:   r.Direction,
+		MinChange:   r.MinChange,
+		Sensitivity: r.Sensitivity,
+	}
+	return m
+}
+
+// The verdict on each point of one call. Points are counted from 0, in the request's order.
+type WatchResponse struct {
+	// [T]: each point as the earlier ones predict it, gaps included.
+	Expected Tensor
+	// [T]: the values that would have raised no alarm. It holds `expected`.
+	Interval Interval
+	// The points outside `interval`, on a side that `direction` asks for.
+	Alarms []int
+	// In order of time: the event that the last call left open, and those that began in this one.
+	Events []*pb.Event
+	// For the next call.
+	State *pb.WatchState
+	// The points that were not judged, as too few came before them. Their `interval` holds them.
+	Warmup []int
+	// The points that were neither judged nor learnt from, as their time repeats another's or is not
+	// after the state's `last_time`. Their `expected` and `interval` are their own value.
+	Skipped []int
+	// The seasons that are in use after the last point.
+	Seasons []*pb.Season
+	// The server's message.
+	Reply *pb.WatchResponse
+}
+
+func (d decoder) decodeWatchResponse(m *pb.WatchResponse) WatchResponse {
+	return WatchResponse{
+		Expected: d.tensor(m.GetExpected()),
+		Interval: d.decodeInterval(m.GetInterval()),
+		Alarms:   ints(m.GetAlarms()),
+		Events:   m.GetEvents(),
+		State:    m.GetState(),
+		Warmup:   ints(m.GetWarmup()),
+		Skipped:  ints(m.GetSkipped()),
+		Seasons:  m.GetSeasons(),
+		Reply:    m,
 	}
 }

@@ -39,6 +39,7 @@ mod status;
 mod structure;
 mod table;
 mod tensor;
+mod watch;
 mod widths;
 
 use std::sync::LazyLock;

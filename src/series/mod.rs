@@ -3,3 +3,4 @@
 //! Each request has `cost`, which checks whatever needs no look at the data, and `solve`.
 
 pub mod smooth;
+pub mod watch;

@@ -777,6 +777,406 @@ func (*SmoothResult_Response) isSmoothResult_Outcome() {}
 
 func (*SmoothResult_Error) isSmoothResult_Outcome() {}
 
+// The newest points of a series, and what was learnt from the earlier ones.
+type WatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [T], and T may be 0. NaN is a gap. Required.
+	Series *Tensor `protobuf:"bytes,1,opt,name=series,proto3" json:"series,omitempty"`
+	// [T], in any unit and any order. Give it in every call on a series, or in none. Unset, the points
+	// are numbered from 0, and each call goes on from the last.
+	Time *Tensor `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Up to 4 cycles, without `harmonics`. Each is used only while it helps to predict the series.
+	// With a `state`, give the same ones as before, or none.
+	Seasons []*Season `protobuf:"bytes,3,rep,name=seasons,proto3" json:"seasons,omitempty"`
+	// That of the last reply on this series. Unset, the series starts here.
+	State *WatchState `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	// The side on which points alarm. It and the next two may change from call to call.
+	Direction Direction `protobuf:"varint,5,opt,name=direction,proto3,enum=lossd.v1.Direction" json:"direction,omitempty"`
+	// A point that is no further than this from `expected` never alarms; at least 0, and 0 if unset.
+	MinChange *float64 `protobuf:"fixed64,6,opt,name=min_change,json=minChange,proto3,oneof" json:"min_change,omitempty"`
+	// Above 0; 1 if unset. A higher one narrows `interval`, and so gives more alarms.
+	Sensitivity   *float64 `protobuf:"fixed64,7,opt,name=sensitivity,proto3,oneof" json:"sensitivity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WatchRequest) GetSeries() *Tensor {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetTime() *Tensor {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetSeasons() []*Season {
+	if x != nil {
+		return x.Seasons
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetState() *WatchState {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *WatchRequest) GetDirection() Direction {
+	if x != nil {
+		return x.Direction
+	}
+	return Direction_DIRECTION_UNSPECIFIED
+}
+
+func (x *WatchRequest) GetMinChange() float64 {
+	if x != nil && x.MinChange != nil {
+		return *x.MinChange
+	}
+	return 0
+}
+
+func (x *WatchRequest) GetSensitivity() float64 {
+	if x != nil && x.Sensitivity != nil {
+		return *x.Sensitivity
+	}
+	return 0
+}
+
+// The verdict on each point of one call. Points are counted from 0, in the request's order.
+type WatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [T]: each point as the earlier ones predict it, gaps included.
+	Expected *Tensor `protobuf:"bytes,1,opt,name=expected,proto3" json:"expected,omitempty"`
+	// [T]: the values that would have raised no alarm. It holds `expected`.
+	Interval *Interval `protobuf:"bytes,2,opt,name=interval,proto3" json:"interval,omitempty"`
+	// The points outside `interval`, on a side that `direction` asks for.
+	Alarms []uint32 `protobuf:"varint,3,rep,packed,name=alarms,proto3" json:"alarms,omitempty"`
+	// In order of time: the event that the last call left open, and those that began in this one.
+	Events []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
+	// For the next call.
+	State *WatchState `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// The points that were not judged, as too few came before them. Their `interval` holds them.
+	Warmup []uint32 `protobuf:"varint,6,rep,packed,name=warmup,proto3" json:"warmup,omitempty"`
+	// The points that were neither judged nor learnt from, as their time repeats another's or is not
+	// after the state's `last_time`. Their `expected` and `interval` are their own value.
+	Skipped []uint32 `protobuf:"varint,7,rep,packed,name=skipped,proto3" json:"skipped,omitempty"`
+	// The seasons that are in use after the last point.
+	Seasons       []*Season `protobuf:"bytes,8,rep,name=seasons,proto3" json:"seasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResponse) Reset() {
+	*x = WatchResponse{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResponse) ProtoMessage() {}
+
+func (x *WatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchResponse) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *WatchResponse) GetExpected() *Tensor {
+	if x != nil {
+		return x.Expected
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetInterval() *Interval {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetAlarms() []uint32 {
+	if x != nil {
+		return x.Alarms
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetState() *WatchState {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetWarmup() []uint32 {
+	if x != nil {
+		return x.Warmup
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetSkipped() []uint32 {
+	if x != nil {
+		return x.Skipped
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetSeasons() []*Season {
+	if x != nil {
+		return x.Seasons
+	}
+	return nil
+}
+
+// Independent series.
+type WatchBatchRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The series.
+	Requests []*WatchRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Its fields stand wherever an item lacks them, such as the `time` that all share.
+	Common        *WatchRequest `protobuf:"bytes,2,opt,name=common,proto3" json:"common,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchBatchRequest) Reset() {
+	*x = WatchBatchRequest{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchBatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchBatchRequest) ProtoMessage() {}
+
+func (x *WatchBatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchBatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchBatchRequest) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WatchBatchRequest) GetRequests() []*WatchRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *WatchBatchRequest) GetCommon() *WatchRequest {
+	if x != nil {
+		return x.Common
+	}
+	return nil
+}
+
+// Their outcomes.
+type WatchBatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each request, in order.
+	Results       []*WatchResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchBatchResponse) Reset() {
+	*x = WatchBatchResponse{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchBatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchBatchResponse) ProtoMessage() {}
+
+func (x *WatchBatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchBatchResponse.ProtoReflect.Descriptor instead.
+func (*WatchBatchResponse) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WatchBatchResponse) GetResults() []*WatchResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// The outcome of one series of a batch.
+type WatchResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What `Watch` would have given.
+	//
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*WatchResult_Response
+	//	*WatchResult_Error
+	Outcome       isWatchResult_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResult) Reset() {
+	*x = WatchResult{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResult) ProtoMessage() {}
+
+func (x *WatchResult) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResult.ProtoReflect.Descriptor instead.
+func (*WatchResult) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *WatchResult) GetOutcome() isWatchResult_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *WatchResult) GetResponse() *WatchResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*WatchResult_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *WatchResult) GetError() *status.Status {
+	if x != nil {
+		if x, ok := x.Outcome.(*WatchResult_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+type isWatchResult_Outcome interface {
+	isWatchResult_Outcome()
+}
+
+type WatchResult_Response struct {
+	// Its reply.
+	Response *WatchResponse `protobuf:"bytes,1,opt,name=response,proto3,oneof"`
+}
+
+type WatchResult_Error struct {
+	// Its refusal.
+	Error *status.Status `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
+}
+
+func (*WatchResult_Response) isWatchResult_Outcome() {}
+
+func (*WatchResult_Error) isWatchResult_Outcome() {}
+
 // The known cells of a matrix. A cell that is listed twice counts twice.
 type CompleteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -816,7 +1216,7 @@ type CompleteRequest struct {
 
 func (x *CompleteRequest) Reset() {
 	*x = CompleteRequest{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +1228,7 @@ func (x *CompleteRequest) String() string {
 func (*CompleteRequest) ProtoMessage() {}
 
 func (x *CompleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +1241,7 @@ func (x *CompleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteRequest.ProtoReflect.Descriptor instead.
 func (*CompleteRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CompleteRequest) GetShape() []uint32 {
@@ -970,7 +1370,7 @@ type CompleteResponse struct {
 
 func (x *CompleteResponse) Reset() {
 	*x = CompleteResponse{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1382,7 @@ func (x *CompleteResponse) String() string {
 func (*CompleteResponse) ProtoMessage() {}
 
 func (x *CompleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1395,7 @@ func (x *CompleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteResponse.ProtoReflect.Descriptor instead.
 func (*CompleteResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CompleteResponse) GetOffset() float64 {
@@ -1103,7 +1503,7 @@ type BarycenterRequest struct {
 
 func (x *BarycenterRequest) Reset() {
 	*x = BarycenterRequest{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1515,7 @@ func (x *BarycenterRequest) String() string {
 func (*BarycenterRequest) ProtoMessage() {}
 
 func (x *BarycenterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1528,7 @@ func (x *BarycenterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BarycenterRequest.ProtoReflect.Descriptor instead.
 func (*BarycenterRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BarycenterRequest) GetSeries() []*Tensor {
@@ -1188,7 +1588,7 @@ type BarycenterResponse struct {
 
 func (x *BarycenterResponse) Reset() {
 	*x = BarycenterResponse{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1600,7 @@ func (x *BarycenterResponse) String() string {
 func (*BarycenterResponse) ProtoMessage() {}
 
 func (x *BarycenterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1613,7 @@ func (x *BarycenterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BarycenterResponse.ProtoReflect.Descriptor instead.
 func (*BarycenterResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *BarycenterResponse) GetBarycenter() *Tensor {
@@ -1256,7 +1656,7 @@ type CenterRequest struct {
 
 func (x *CenterRequest) Reset() {
 	*x = CenterRequest{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1668,7 @@ func (x *CenterRequest) String() string {
 func (*CenterRequest) ProtoMessage() {}
 
 func (x *CenterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1681,7 @@ func (x *CenterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CenterRequest.ProtoReflect.Descriptor instead.
 func (*CenterRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CenterRequest) GetData() *Tensor {
@@ -1344,7 +1744,7 @@ type CenterResponse struct {
 
 func (x *CenterResponse) Reset() {
 	*x = CenterResponse{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1756,7 @@ func (x *CenterResponse) String() string {
 func (*CenterResponse) ProtoMessage() {}
 
 func (x *CenterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1769,7 @@ func (x *CenterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CenterResponse.ProtoReflect.Descriptor instead.
 func (*CenterResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CenterResponse) GetCenter() *Tensor {
@@ -1443,7 +1843,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1855,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1868,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Edge) GetFirst() uint32 {
@@ -1496,7 +1896,7 @@ var File_lossd_v1_structure_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\n" +
-	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\"\xf7\x04\n" +
+	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\x1a\x14lossd/v1/watch.proto\"\xf7\x04\n" +
 	"\rSmoothRequest\x12(\n" +
 	"\x06series\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06series\x12$\n" +
 	"\x04time\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04time\x12%\n" +
@@ -1571,6 +1971,35 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\aresults\x18\x01 \x03(\v2\x16.lossd.v1.SmoothResultR\aresults\"}\n" +
 	"\fSmoothResult\x126\n" +
 	"\bresponse\x18\x01 \x01(\v2\x18.lossd.v1.SmoothResponseH\x00R\bresponse\x12*\n" +
+	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusH\x00R\x05errorB\t\n" +
+	"\aoutcome\"\xd9\x02\n" +
+	"\fWatchRequest\x12(\n" +
+	"\x06series\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06series\x12$\n" +
+	"\x04time\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04time\x120\n" +
+	"\aseasons\x18\x03 \x03(\v2\x10.lossd.v1.SeasonB\x04\xd0\xf3\x18\x04R\aseasons\x12*\n" +
+	"\x05state\x18\x04 \x01(\v2\x14.lossd.v1.WatchStateR\x05state\x121\n" +
+	"\tdirection\x18\x05 \x01(\x0e2\x13.lossd.v1.DirectionR\tdirection\x12\"\n" +
+	"\n" +
+	"min_change\x18\x06 \x01(\x01H\x00R\tminChange\x88\x01\x01\x12%\n" +
+	"\vsensitivity\x18\a \x01(\x01H\x01R\vsensitivity\x88\x01\x01B\r\n" +
+	"\v_min_changeB\x0e\n" +
+	"\f_sensitivity\"\xb8\x02\n" +
+	"\rWatchResponse\x12,\n" +
+	"\bexpected\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bexpected\x12.\n" +
+	"\binterval\x18\x02 \x01(\v2\x12.lossd.v1.IntervalR\binterval\x12\x16\n" +
+	"\x06alarms\x18\x03 \x03(\rR\x06alarms\x12'\n" +
+	"\x06events\x18\x04 \x03(\v2\x0f.lossd.v1.EventR\x06events\x12*\n" +
+	"\x05state\x18\x05 \x01(\v2\x14.lossd.v1.WatchStateR\x05state\x12\x16\n" +
+	"\x06warmup\x18\x06 \x03(\rR\x06warmup\x12\x18\n" +
+	"\askipped\x18\a \x03(\rR\askipped\x12*\n" +
+	"\aseasons\x18\b \x03(\v2\x10.lossd.v1.SeasonR\aseasons\"\x7f\n" +
+	"\x11WatchBatchRequest\x12:\n" +
+	"\brequests\x18\x01 \x03(\v2\x16.lossd.v1.WatchRequestB\x06\xc8\xf3\x18І\x03R\brequests\x12.\n" +
+	"\x06common\x18\x02 \x01(\v2\x16.lossd.v1.WatchRequestR\x06common\"E\n" +
+	"\x12WatchBatchResponse\x12/\n" +
+	"\aresults\x18\x01 \x03(\v2\x15.lossd.v1.WatchResultR\aresults\"{\n" +
+	"\vWatchResult\x125\n" +
+	"\bresponse\x18\x01 \x01(\v2\x17.lossd.v1.WatchResponseH\x00R\bresponse\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusH\x00R\x05errorB\t\n" +
 	"\aoutcome\"\xb1\x04\n" +
 	"\x0fCompleteRequest\x12\x1a\n" +
@@ -1654,10 +2083,13 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\x05Trend\x12\x15\n" +
 	"\x11TREND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTREND_LINEAR\x10\x01\x12\x0f\n" +
-	"\vTREND_LEVEL\x10\x022\xfd\x02\n" +
+	"\vTREND_LEVEL\x10\x022\x8a\x04\n" +
 	"\x10StructureService\x12@\n" +
 	"\x06Smooth\x12\x17.lossd.v1.SmoothRequest\x1a\x18.lossd.v1.SmoothResponse\"\x03\x90\x02\x01\x12O\n" +
-	"\vSmoothBatch\x12\x1c.lossd.v1.SmoothBatchRequest\x1a\x1d.lossd.v1.SmoothBatchResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\vSmoothBatch\x12\x1c.lossd.v1.SmoothBatchRequest\x1a\x1d.lossd.v1.SmoothBatchResponse\"\x03\x90\x02\x01\x12=\n" +
+	"\x05Watch\x12\x16.lossd.v1.WatchRequest\x1a\x17.lossd.v1.WatchResponse\"\x03\x90\x02\x01\x12L\n" +
+	"\n" +
+	"WatchBatch\x12\x1b.lossd.v1.WatchBatchRequest\x1a\x1c.lossd.v1.WatchBatchResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\bComplete\x12\x19.lossd.v1.CompleteRequest\x1a\x1a.lossd.v1.CompleteResponse\"\x03\x90\x02\x01\x12L\n" +
 	"\n" +
 	"Barycenter\x12\x1b.lossd.v1.BarycenterRequest\x1a\x1c.lossd.v1.BarycenterResponse\"\x03\x90\x02\x01\x12@\n" +
@@ -1677,7 +2109,7 @@ func file_lossd_v1_structure_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_structure_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_structure_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_lossd_v1_structure_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_lossd_v1_structure_service_proto_goTypes = []any{
 	(Trend)(0),                  // 0: lossd.v1.Trend
 	(*SmoothRequest)(nil),       // 1: lossd.v1.SmoothRequest
@@ -1687,71 +2119,98 @@ var file_lossd_v1_structure_service_proto_goTypes = []any{
 	(*SmoothBatchRequest)(nil),  // 5: lossd.v1.SmoothBatchRequest
 	(*SmoothBatchResponse)(nil), // 6: lossd.v1.SmoothBatchResponse
 	(*SmoothResult)(nil),        // 7: lossd.v1.SmoothResult
-	(*CompleteRequest)(nil),     // 8: lossd.v1.CompleteRequest
-	(*CompleteResponse)(nil),    // 9: lossd.v1.CompleteResponse
-	(*BarycenterRequest)(nil),   // 10: lossd.v1.BarycenterRequest
-	(*BarycenterResponse)(nil),  // 11: lossd.v1.BarycenterResponse
-	(*CenterRequest)(nil),       // 12: lossd.v1.CenterRequest
-	(*CenterResponse)(nil),      // 13: lossd.v1.CenterResponse
-	(*Edge)(nil),                // 14: lossd.v1.Edge
-	(*Tensor)(nil),              // 15: lossd.v1.Tensor
-	(*Interval)(nil),            // 16: lossd.v1.Interval
-	(*status.Status)(nil),       // 17: google.rpc.Status
+	(*WatchRequest)(nil),        // 8: lossd.v1.WatchRequest
+	(*WatchResponse)(nil),       // 9: lossd.v1.WatchResponse
+	(*WatchBatchRequest)(nil),   // 10: lossd.v1.WatchBatchRequest
+	(*WatchBatchResponse)(nil),  // 11: lossd.v1.WatchBatchResponse
+	(*WatchResult)(nil),         // 12: lossd.v1.WatchResult
+	(*CompleteRequest)(nil),     // 13: lossd.v1.CompleteRequest
+	(*CompleteResponse)(nil),    // 14: lossd.v1.CompleteResponse
+	(*BarycenterRequest)(nil),   // 15: lossd.v1.BarycenterRequest
+	(*BarycenterResponse)(nil),  // 16: lossd.v1.BarycenterResponse
+	(*CenterRequest)(nil),       // 17: lossd.v1.CenterRequest
+	(*CenterResponse)(nil),      // 18: lossd.v1.CenterResponse
+	(*Edge)(nil),                // 19: lossd.v1.Edge
+	(*Tensor)(nil),              // 20: lossd.v1.Tensor
+	(*Interval)(nil),            // 21: lossd.v1.Interval
+	(*status.Status)(nil),       // 22: google.rpc.Status
+	(*WatchState)(nil),          // 23: lossd.v1.WatchState
+	(Direction)(0),              // 24: lossd.v1.Direction
+	(*Event)(nil),               // 25: lossd.v1.Event
 }
 var file_lossd_v1_structure_service_proto_depIdxs = []int32{
-	15, // 0: lossd.v1.SmoothRequest.series:type_name -> lossd.v1.Tensor
-	15, // 1: lossd.v1.SmoothRequest.time:type_name -> lossd.v1.Tensor
+	20, // 0: lossd.v1.SmoothRequest.series:type_name -> lossd.v1.Tensor
+	20, // 1: lossd.v1.SmoothRequest.time:type_name -> lossd.v1.Tensor
 	0,  // 2: lossd.v1.SmoothRequest.trend:type_name -> lossd.v1.Trend
 	2,  // 3: lossd.v1.SmoothRequest.seasons:type_name -> lossd.v1.Season
 	3,  // 4: lossd.v1.SmoothRequest.system:type_name -> lossd.v1.System
-	15, // 5: lossd.v1.SmoothResponse.fitted:type_name -> lossd.v1.Tensor
-	15, // 6: lossd.v1.SmoothResponse.trend:type_name -> lossd.v1.Tensor
-	15, // 7: lossd.v1.SmoothResponse.seasonal:type_name -> lossd.v1.Tensor
-	15, // 8: lossd.v1.SmoothResponse.states:type_name -> lossd.v1.Tensor
-	15, // 9: lossd.v1.SmoothResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	15, // 10: lossd.v1.SmoothResponse.forecast:type_name -> lossd.v1.Tensor
-	16, // 11: lossd.v1.SmoothResponse.forecast_interval:type_name -> lossd.v1.Interval
-	15, // 12: lossd.v1.SmoothResponse.forecast_time:type_name -> lossd.v1.Tensor
+	20, // 5: lossd.v1.SmoothResponse.fitted:type_name -> lossd.v1.Tensor
+	20, // 6: lossd.v1.SmoothResponse.trend:type_name -> lossd.v1.Tensor
+	20, // 7: lossd.v1.SmoothResponse.seasonal:type_name -> lossd.v1.Tensor
+	20, // 8: lossd.v1.SmoothResponse.states:type_name -> lossd.v1.Tensor
+	20, // 9: lossd.v1.SmoothResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	20, // 10: lossd.v1.SmoothResponse.forecast:type_name -> lossd.v1.Tensor
+	21, // 11: lossd.v1.SmoothResponse.forecast_interval:type_name -> lossd.v1.Interval
+	20, // 12: lossd.v1.SmoothResponse.forecast_time:type_name -> lossd.v1.Tensor
 	2,  // 13: lossd.v1.SmoothResponse.seasons:type_name -> lossd.v1.Season
-	15, // 14: lossd.v1.SmoothResponse.transient:type_name -> lossd.v1.Tensor
+	20, // 14: lossd.v1.SmoothResponse.transient:type_name -> lossd.v1.Tensor
 	1,  // 15: lossd.v1.SmoothBatchRequest.requests:type_name -> lossd.v1.SmoothRequest
 	1,  // 16: lossd.v1.SmoothBatchRequest.common:type_name -> lossd.v1.SmoothRequest
 	7,  // 17: lossd.v1.SmoothBatchResponse.results:type_name -> lossd.v1.SmoothResult
 	4,  // 18: lossd.v1.SmoothResult.response:type_name -> lossd.v1.SmoothResponse
-	17, // 19: lossd.v1.SmoothResult.error:type_name -> google.rpc.Status
-	15, // 20: lossd.v1.CompleteRequest.rows:type_name -> lossd.v1.Tensor
-	15, // 21: lossd.v1.CompleteRequest.columns:type_name -> lossd.v1.Tensor
-	15, // 22: lossd.v1.CompleteRequest.values:type_name -> lossd.v1.Tensor
-	15, // 23: lossd.v1.CompleteRequest.query_rows:type_name -> lossd.v1.Tensor
-	15, // 24: lossd.v1.CompleteRequest.query_columns:type_name -> lossd.v1.Tensor
-	15, // 25: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
-	15, // 26: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
-	15, // 27: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
-	15, // 28: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
-	15, // 29: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
-	15, // 30: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
-	15, // 31: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
-	15, // 32: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
-	15, // 33: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
-	15, // 34: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
-	15, // 35: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
-	15, // 36: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
-	14, // 37: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
-	1,  // 38: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
-	5,  // 39: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
-	8,  // 40: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
-	10, // 41: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
-	12, // 42: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
-	4,  // 43: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
-	6,  // 44: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
-	9,  // 45: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
-	11, // 46: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
-	13, // 47: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
-	43, // [43:48] is the sub-list for method output_type
-	38, // [38:43] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	22, // 19: lossd.v1.SmoothResult.error:type_name -> google.rpc.Status
+	20, // 20: lossd.v1.WatchRequest.series:type_name -> lossd.v1.Tensor
+	20, // 21: lossd.v1.WatchRequest.time:type_name -> lossd.v1.Tensor
+	2,  // 22: lossd.v1.WatchRequest.seasons:type_name -> lossd.v1.Season
+	23, // 23: lossd.v1.WatchRequest.state:type_name -> lossd.v1.WatchState
+	24, // 24: lossd.v1.WatchRequest.direction:type_name -> lossd.v1.Direction
+	20, // 25: lossd.v1.WatchResponse.expected:type_name -> lossd.v1.Tensor
+	21, // 26: lossd.v1.WatchResponse.interval:type_name -> lossd.v1.Interval
+	25, // 27: lossd.v1.WatchResponse.events:type_name -> lossd.v1.Event
+	23, // 28: lossd.v1.WatchResponse.state:type_name -> lossd.v1.WatchState
+	2,  // 29: lossd.v1.WatchResponse.seasons:type_name -> lossd.v1.Season
+	8,  // 30: lossd.v1.WatchBatchRequest.requests:type_name -> lossd.v1.WatchRequest
+	8,  // 31: lossd.v1.WatchBatchRequest.common:type_name -> lossd.v1.WatchRequest
+	12, // 32: lossd.v1.WatchBatchResponse.results:type_name -> lossd.v1.WatchResult
+	9,  // 33: lossd.v1.WatchResult.response:type_name -> lossd.v1.WatchResponse
+	22, // 34: lossd.v1.WatchResult.error:type_name -> google.rpc.Status
+	20, // 35: lossd.v1.CompleteRequest.rows:type_name -> lossd.v1.Tensor
+	20, // 36: lossd.v1.CompleteRequest.columns:type_name -> lossd.v1.Tensor
+	20, // 37: lossd.v1.CompleteRequest.values:type_name -> lossd.v1.Tensor
+	20, // 38: lossd.v1.CompleteRequest.query_rows:type_name -> lossd.v1.Tensor
+	20, // 39: lossd.v1.CompleteRequest.query_columns:type_name -> lossd.v1.Tensor
+	20, // 40: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
+	20, // 41: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
+	20, // 42: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
+	20, // 43: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
+	20, // 44: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
+	20, // 45: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
+	20, // 46: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
+	20, // 47: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
+	20, // 48: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
+	20, // 49: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
+	20, // 50: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
+	20, // 51: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
+	19, // 52: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
+	1,  // 53: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
+	5,  // 54: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
+	8,  // 55: lossd.v1.StructureService.Watch:input_type -> lossd.v1.WatchRequest
+	10, // 56: lossd.v1.StructureService.WatchBatch:input_type -> lossd.v1.WatchBatchRequest
+	13, // 57: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
+	15, // 58: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
+	17, // 59: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
+	4,  // 60: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
+	6,  // 61: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
+	9,  // 62: lossd.v1.StructureService.Watch:output_type -> lossd.v1.WatchResponse
+	11, // 63: lossd.v1.StructureService.WatchBatch:output_type -> lossd.v1.WatchBatchResponse
+	14, // 64: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
+	16, // 65: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
+	18, // 66: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
+	60, // [60:67] is the sub-list for method output_type
+	53, // [53:60] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_structure_service_proto_init() }
@@ -1762,6 +2221,7 @@ func file_lossd_v1_structure_service_proto_init() {
 	file_lossd_v1_fit_service_proto_init()
 	file_lossd_v1_options_proto_init()
 	file_lossd_v1_tensor_proto_init()
+	file_lossd_v1_watch_proto_init()
 	file_lossd_v1_structure_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_lossd_v1_structure_service_proto_msgTypes[1].OneofWrappers = []any{}
 	file_lossd_v1_structure_service_proto_msgTypes[3].OneofWrappers = []any{}
@@ -1770,16 +2230,21 @@ func file_lossd_v1_structure_service_proto_init() {
 		(*SmoothResult_Error)(nil),
 	}
 	file_lossd_v1_structure_service_proto_msgTypes[7].OneofWrappers = []any{}
-	file_lossd_v1_structure_service_proto_msgTypes[9].OneofWrappers = []any{}
-	file_lossd_v1_structure_service_proto_msgTypes[11].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[11].OneofWrappers = []any{
+		(*WatchResult_Response)(nil),
+		(*WatchResult_Error)(nil),
+	}
 	file_lossd_v1_structure_service_proto_msgTypes[12].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[14].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[16].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_structure_service_proto_rawDesc), len(file_lossd_v1_structure_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

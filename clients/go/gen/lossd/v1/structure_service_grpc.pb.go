@@ -21,6 +21,8 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	StructureService_Smooth_FullMethodName      = "/lossd.v1.StructureService/Smooth"
 	StructureService_SmoothBatch_FullMethodName = "/lossd.v1.StructureService/SmoothBatch"
+	StructureService_Watch_FullMethodName       = "/lossd.v1.StructureService/Watch"
+	StructureService_WatchBatch_FullMethodName  = "/lossd.v1.StructureService/WatchBatch"
 	StructureService_Complete_FullMethodName    = "/lossd.v1.StructureService/Complete"
 	StructureService_Barycenter_FullMethodName  = "/lossd.v1.StructureService/Barycenter"
 	StructureService_Center_FullMethodName      = "/lossd.v1.StructureService/Center"
@@ -37,6 +39,10 @@ type StructureServiceClient interface {
 	Smooth(ctx context.Context, in *SmoothRequest, opts ...grpc.CallOption) (*SmoothResponse, error)
 	// Smooths many independent series. One that fails does not affect the others.
 	SmoothBatch(ctx context.Context, in *SmoothBatchRequest, opts ...grpc.CallOption) (*SmoothBatchResponse, error)
+	// Judges the newest points of a series by the earlier ones alone. The caller keeps the state.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (*WatchResponse, error)
+	// Watches many independent series. One that fails does not affect the others.
+	WatchBatch(ctx context.Context, in *WatchBatchRequest, opts ...grpc.CallOption) (*WatchBatchResponse, error)
 	// Fills in a matrix of low rank from some of its cells, of which some may be wild.
 	Complete(ctx context.Context, in *CompleteRequest, opts ...grpc.CallOption) (*CompleteResponse, error)
 	// Averages series that have one shape but differ in timing.
@@ -67,6 +73,26 @@ func (c *structureServiceClient) SmoothBatch(ctx context.Context, in *SmoothBatc
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SmoothBatchResponse)
 	err := c.cc.Invoke(ctx, StructureService_SmoothBatch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *structureServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (*WatchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WatchResponse)
+	err := c.cc.Invoke(ctx, StructureService_Watch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *structureServiceClient) WatchBatch(ctx context.Context, in *WatchBatchRequest, opts ...grpc.CallOption) (*WatchBatchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WatchBatchResponse)
+	err := c.cc.Invoke(ctx, StructureService_WatchBatch_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +140,10 @@ type StructureServiceServer interface {
 	Smooth(context.Context, *SmoothRequest) (*SmoothResponse, error)
 	// Smooths many independent series. One that fails does not affect the others.
 	SmoothBatch(context.Context, *SmoothBatchRequest) (*SmoothBatchResponse, error)
+	// Judges the newest points of a series by the earlier ones alone. The caller keeps the state.
+	Watch(context.Context, *WatchRequest) (*WatchResponse, error)
+	// Watches many independent series. One that fails does not affect the others.
+	WatchBatch(context.Context, *WatchBatchRequest) (*WatchBatchResponse, error)
 	// Fills in a matrix of low rank from some of its cells, of which some may be wild.
 	Complete(context.Context, *CompleteRequest) (*CompleteResponse, error)
 	// Averages series that have one shape but differ in timing.
@@ -135,6 +165,12 @@ func (UnimplementedStructureServiceServer) Smooth(context.Context, *SmoothReques
 }
 func (UnimplementedStructureServiceServer) SmoothBatch(context.Context, *SmoothBatchRequest) (*SmoothBatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SmoothBatch not implemented")
+}
+func (UnimplementedStructureServiceServer) Watch(context.Context, *WatchRequest) (*WatchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedStructureServiceServer) WatchBatch(context.Context, *WatchBatchRequest) (*WatchBatchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WatchBatch not implemented")
 }
 func (UnimplementedStructureServiceServer) Complete(context.Context, *CompleteRequest) (*CompleteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Complete not implemented")
@@ -198,6 +234,42 @@ func _StructureService_SmoothBatch_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(StructureServiceServer).SmoothBatch(ctx, req.(*SmoothBatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StructureService_Watch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WatchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StructureServiceServer).Watch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StructureService_Watch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StructureServiceServer).Watch(ctx, req.(*WatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StructureService_WatchBatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WatchBatchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StructureServiceServer).WatchBatch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StructureService_WatchBatch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StructureServiceServer).WatchBatch(ctx, req.(*WatchBatchRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -270,6 +342,14 @@ var StructureService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SmoothBatch",
 			Handler:    _StructureService_SmoothBatch_Handler,
+		},
+		{
+			MethodName: "Watch",
+			Handler:    _StructureService_Watch_Handler,
+		},
+		{
+			MethodName: "WatchBatch",
+			Handler:    _StructureService_WatchBatch_Handler,
 		},
 		{
 			MethodName: "Complete",

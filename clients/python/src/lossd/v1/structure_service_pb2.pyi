@@ -2,6 +2,7 @@ from google.rpc import status_pb2 as _status_pb2
 from lossd.v1 import fit_service_pb2 as _fit_service_pb2
 from lossd.v1 import options_pb2 as _options_pb2
 from lossd.v1 import tensor_pb2 as _tensor_pb2
+from lossd.v1 import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -136,6 +137,66 @@ class SmoothResult(_message.Message):
     response: SmoothResponse
     error: _status_pb2.Status
     def __init__(self, response: _Optional[_Union[SmoothResponse, _Mapping]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ...) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("series", "time", "seasons", "state", "direction", "min_change", "sensitivity")
+    SERIES_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    SEASONS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    DIRECTION_FIELD_NUMBER: _ClassVar[int]
+    MIN_CHANGE_FIELD_NUMBER: _ClassVar[int]
+    SENSITIVITY_FIELD_NUMBER: _ClassVar[int]
+    series: _tensor_pb2.Tensor
+    time: _tensor_pb2.Tensor
+    seasons: _containers.RepeatedCompositeFieldContainer[Season]
+    state: _watch_pb2.WatchState
+    direction: _watch_pb2.Direction
+    min_change: float
+    sensitivity: float
+    def __init__(self, series: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., time: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., seasons: _Optional[_Iterable[_Union[Season, _Mapping]]] = ..., state: _Optional[_Union[_watch_pb2.WatchState, _Mapping]] = ..., direction: _Optional[_Union[_watch_pb2.Direction, str]] = ..., min_change: _Optional[float] = ..., sensitivity: _Optional[float] = ...) -> None: ...
+
+class WatchResponse(_message.Message):
+    __slots__ = ("expected", "interval", "alarms", "events", "state", "warmup", "skipped", "seasons")
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    ALARMS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    WARMUP_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    SEASONS_FIELD_NUMBER: _ClassVar[int]
+    expected: _tensor_pb2.Tensor
+    interval: _fit_service_pb2.Interval
+    alarms: _containers.RepeatedScalarFieldContainer[int]
+    events: _containers.RepeatedCompositeFieldContainer[_watch_pb2.Event]
+    state: _watch_pb2.WatchState
+    warmup: _containers.RepeatedScalarFieldContainer[int]
+    skipped: _containers.RepeatedScalarFieldContainer[int]
+    seasons: _containers.RepeatedCompositeFieldContainer[Season]
+    def __init__(self, expected: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., interval: _Optional[_Union[_fit_service_pb2.Interval, _Mapping]] = ..., alarms: _Optional[_Iterable[int]] = ..., events: _Optional[_Iterable[_Union[_watch_pb2.Event, _Mapping]]] = ..., state: _Optional[_Union[_watch_pb2.WatchState, _Mapping]] = ..., warmup: _Optional[_Iterable[int]] = ..., skipped: _Optional[_Iterable[int]] = ..., seasons: _Optional[_Iterable[_Union[Season, _Mapping]]] = ...) -> None: ...
+
+class WatchBatchRequest(_message.Message):
+    __slots__ = ("requests", "common")
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    COMMON_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[WatchRequest]
+    common: WatchRequest
+    def __init__(self, requests: _Optional[_Iterable[_Union[WatchRequest, _Mapping]]] = ..., common: _Optional[_Union[WatchRequest, _Mapping]] = ...) -> None: ...
+
+class WatchBatchResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[WatchResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[WatchResult, _Mapping]]] = ...) -> None: ...
+
+class WatchResult(_message.Message):
+    __slots__ = ("response", "error")
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    response: WatchResponse
+    error: _status_pb2.Status
+    def __init__(self, response: _Optional[_Union[WatchResponse, _Mapping]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class CompleteRequest(_message.Message):
     __slots__ = ("shape", "rows", "columns", "values", "query_rows", "query_columns", "penalty", "delta", "smoothed_rank", "step", "max_rank", "seed", "outlier_threshold")
