@@ -89,7 +89,7 @@ type WatchState struct {
 	// The rest, which only lossd reads.
 	Learnt []byte `protobuf:"bytes,3,opt,name=learnt,proto3" json:"learnt,omitempty"`
 	// The CRC-32 of the other fields. A state that does not match it is refused.
-	Checksum      uint32 `protobuf:"fixed32,4,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	Checksum      uint32 `protobuf:"varint,4,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,7 +244,7 @@ const file_lossd_v1_watch_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12 \n" +
 	"\tlast_time\x18\x02 \x01(\x01H\x00R\blastTime\x88\x01\x01\x12\x16\n" +
 	"\x06learnt\x18\x03 \x01(\fR\x06learnt\x12\x1a\n" +
-	"\bchecksum\x18\x04 \x01(\aR\bchecksumB\f\n" +
+	"\bchecksum\x18\x04 \x01(\rR\bchecksumB\f\n" +
 	"\n" +
 	"_last_time\"\x8a\x01\n" +
 	"\x05Event\x12\x14\n" +
