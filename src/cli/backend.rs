@@ -71,6 +71,12 @@ impl Backend {
         })
     }
 
+    pub fn watch(&self, request: &pb::WatchRequest) -> Result<pb::WatchResponse, Status> {
+        self.answer(request, async |client| {
+            Ok(client.structures().watch(request.clone()).await?.into_inner())
+        })
+    }
+
     /// Fits so many `rows`, whose tensors are in the raw form.
     pub fn fit(&self, request: &pb::FitRequest, rows: usize) -> Result<pb::FitResponse, Status> {
         self.answer(request, async |client| {

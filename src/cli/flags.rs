@@ -1,18 +1,23 @@
 //! The flags that set a request's fields, for messages that name those.
 
 use super::text::printable;
+use crate::api::{pb, rpc::Status};
 
 /// The fields whose flags have the same name.
-const SAME_NAME: [&str; 11] = [
+const SAME_NAME: [&str; 15] = [
     "cluster",
     "horizon",
     "inference",
     "inverse",
     "max_iterations",
+    "min_change",
     "min_scale",
     "no_intercept",
+    "no_seasons",
     "offset",
     "outlier_threshold",
+    "sensitivity",
+    "state",
     "trials",
     "weight_kind",
 ];
@@ -34,4 +39,14 @@ pub(super) fn in_flags(message: &str, setting: &str) -> String {
         .zip(message.rsplit_once(setting))
         .map(|(flag, (before, after))| format!("{before}{flag}{after}"));
     printable(shown.as_deref().unwrap_or(message))
+}
+
+/// The message of a `refusal`, with flags in place of fields.
+pub(super) fn explain(refusal: &Status) -> String {
+    let fault: pb::Fault = refusal.detail().unwrap_or_default();
+    let setting = &refusal.setting().unwrap_or_default();
+    match flag(&fault.field) {
+        Some(flag) => format!("{} {}", printable(&flag), in_flags(&fault.problem, setting)),
+        None => in_flags(&refusal.message, setting),
+    }
 }

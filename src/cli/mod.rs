@@ -12,12 +12,14 @@ mod names;
 mod plot;
 mod predict;
 mod remote;
+mod series;
 mod serve;
 mod sheet;
 mod smooth;
 mod spec;
 mod table;
 mod text;
+mod watch;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -38,6 +40,8 @@ enum Command {
     Predict(Box<predict::Arguments>),
     /// Find the trend, seasons, outliers and level shifts of a series, and forecast it
     Smooth(Box<smooth::Arguments>),
+    /// Judge the new points of series by their past, and report those that are unusual
+    Watch(Box<watch::Arguments>),
     /// Evaluate a loss on columns of a table
     Eval(Box<eval::Arguments>),
     /// List the losses, or describe one
@@ -54,6 +58,8 @@ pub fn main() -> ExitCode {
         Command::Fit(arguments) => fit::run(&arguments, out),
         Command::Predict(arguments) => predict::run(&arguments, out),
         Command::Smooth(arguments) => smooth::run(&arguments, out),
+        // Its report must be read whole, so a broken pipe is a failure like any other.
+        Command::Watch(arguments) => return watch::run(&arguments, out).unwrap_or_else(fail),
         Command::Eval(arguments) => eval::run(&arguments, out),
         Command::Losses(arguments) => losses::run(&arguments, out),
         Command::Health(arguments) => health::run(&arguments, out),
@@ -66,9 +72,11 @@ pub fn main() -> ExitCode {
         {
             ExitCode::SUCCESS
         }
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+        Err(error) => fail(error),
     }
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }

@@ -1,11 +1,27 @@
 //! Numbers, users' text and tables, as they are shown.
 
+use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use itertools::Itertools;
 
 pub(super) use crate::error::printable;
+
+static NOTES_ARE_MUTED: AtomicBool = AtomicBool::new(false);
+
+/// Tells the user how the input was read.
+pub(super) fn note(text: impl Display) {
+    if !NOTES_ARE_MUTED.load(Ordering::Relaxed) {
+        eprintln!("note: {text}");
+    }
+}
+
+/// For the rest of the process.
+pub(super) fn mute_notes() {
+    NOTES_ARE_MUTED.store(true, Ordering::Relaxed);
+}
 
 /// A name or a cell within a message.
 pub(super) fn quoted(text: &str) -> String {

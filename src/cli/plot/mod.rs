@@ -2,6 +2,8 @@
 
 mod axis;
 mod calendar;
+mod timeline;
+mod view;
 
 use itertools::Itertools;
 use svg::node::element::{Circle, Group, Line, Polygon, Polyline, Rectangle, Text, Title};
@@ -10,6 +12,8 @@ use svg::{Document, Node};
 use super::text::printable;
 pub use axis::AxisScale;
 use axis::PlotAxis;
+pub use timeline::{Stretch, StretchKind, TimePoint, Timeline, Wording, timelines};
+use view::Area;
 
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 460.0;
@@ -64,18 +68,23 @@ pub struct Vertex {
 
 /// The `panels`, one above the other.
 pub fn svg(panels: &[Panel]) -> String {
-    let height = HEIGHT * panels.len() as f64;
+    document(WIDTH, panels.iter().map(|panel| (panel.draw(), HEIGHT)).collect())
+}
+
+/// The `layers`, each with its height, one above the other.
+fn document(width: f64, layers: Vec<(Group, f64)>) -> String {
+    let height: f64 = layers.iter().map(|(_, height)| height).sum();
     let mut document = Document::new()
-        .set("viewBox", (0, 0, WIDTH, height))
-        .set("width", WIDTH)
+        .set("viewBox", (0, 0, width, height))
+        .set("width", width)
         .set("height", height)
         .set("font-family", "sans-serif")
         .set("font-size", 12)
         .add(Rectangle::new().set("width", "100%").set("height", "100%").set("fill", "white"));
-    for (index, panel) in panels.iter().enumerate() {
-        document.append(
-            panel.draw().set("transform", format!("translate(0 {})", HEIGHT * index as f64)),
-        );
+    let mut top = 0.0;
+    for (layer, height) in layers {
+        document.append(layer.set("transform", format!("translate(0 {top})")));
+        top += height;
     }
     document.to_string()
 }
@@ -106,31 +115,7 @@ impl Panel {
     /// The grid, the titles and the legend.
     fn frame(&self, x: &PlotAxis, y: &PlotAxis) -> Group {
         let mut layer = Group::new();
-        let rule = |x1: f64, y1: f64, x2: f64, y2: f64| {
-            Line::new()
-                .set("x1", x1)
-                .set("y1", y1)
-                .set("x2", x2)
-                .set("y2", y2)
-                .set("stroke", "#e5e5e5")
-        };
-        let ticks = x.ticks();
-        let room = (RIGHT - LEFT) / ticks.len().max(1) as f64;
-        for (at, value) in ticks {
-            layer = layer.add(rule(at, TOP, at, BOTTOM)).add(label(
-                &fitted(&value, room),
-                at,
-                BOTTOM + 18.0,
-                "middle",
-            ));
-        }
-        for (at, value) in y.ticks() {
-            // Residuals are read against zero.
-            let rule = rule(LEFT, at, RIGHT, at);
-            layer = layer
-                .add(if value == "0" { rule.set("stroke", "#999") } else { rule })
-                .add(label(&value, LEFT - 6.0, at + 4.0, "end"));
-        }
+        grid(&mut layer, Area { left: LEFT, right: RIGHT, top: TOP, bottom: BOTTOM }, x.ticks(), y);
         let (mut at, room) = (LEFT, (RIGHT - LEFT) / self.series.len() as f64 - 2.0 * CHARACTER);
         for (name, colour) in self
             .series
@@ -228,14 +213,39 @@ impl PlotSeries {
         {
             layer.append(dot(x, y, radius).set("fill", colour).set("fill-opacity", 0.6));
             if let Some(Outlier { label, .. }) = outlier {
-                let ring = dot(x, y, 5.5)
-                    .set("fill", "none")
-                    .set("stroke", "#c00")
-                    .set("stroke-width", 1.3);
-                layer.append(ring.set("pointer-events", "all").add(Title::new(printable(label))));
+                layer.append(ring(x, y, 5.5, label));
             }
         }
     }
+}
+
+/// The lines and the labels of the `ticks` across, and of the axis `y`.
+fn grid(layer: &mut Group, area: Area, ticks: Vec<(f64, String)>, y: &PlotAxis) {
+    let Area { left, right, top, bottom } = area;
+    let rule = |x1: f64, y1: f64, x2: f64, y2: f64| {
+        Line::new().set("x1", x1).set("y1", y1).set("x2", x2).set("y2", y2).set("stroke", "#e5e5e5")
+    };
+    let room = (right - left) / ticks.len().max(1) as f64;
+    for (at, value) in ticks {
+        layer.append(rule(at, top, at, bottom));
+        layer.append(label(&fitted(&value, room), at, bottom + 18.0, "middle"));
+    }
+    for (at, value) in y.ticks() {
+        // Residuals are read against zero.
+        let rule = rule(left, at, right, at);
+        layer.append(if value == "0" { rule.set("stroke", "#999") } else { rule });
+        layer.append(label(&value, left - 6.0, at + 4.0, "end"));
+    }
+}
+
+/// Marks an unusual point, whose `name` shows under the pointer.
+fn ring(x: f64, y: f64, radius: f64, name: &str) -> Circle {
+    dot(x, y, radius)
+        .set("fill", "none")
+        .set("stroke", "#c00")
+        .set("stroke-width", 1.3)
+        .set("pointer-events", "all")
+        .add(Title::new(printable(name)))
 }
 
 fn points(places: &[(f64, f64)], x: &PlotAxis, y: &PlotAxis) -> String {

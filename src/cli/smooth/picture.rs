@@ -1,53 +1,53 @@
-//! Each series as a panel: its points, its fitted curve and its forecast.
+//! Each series as a timeline: its points, its fitted curve, what was found, and its forecast.
 
 use itertools::{Itertools, izip};
 
-use super::report::forecasts;
-use super::{GroupSeries, SeriesTable};
+use super::SmoothedSeries;
+use super::report::{forecasts, lasting_trend};
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::{self, AxisScale, Outlier, Panel, PlotMark, Vertex};
+use crate::cli::plot::{self, Outlier, Stretch, StretchKind, TimePoint, Timeline, Wording};
+use crate::cli::series::{InputSeries, SeriesFile};
 
-pub(super) fn svg(data: &SeriesTable, all: &[GroupSeries]) -> String {
-    let panels =
-        all.iter().filter_map(|series| Some(panel(data, series, series.outcome.as_ref().ok()?)));
-    plot::svg(&panels.collect_vec())
+pub(super) fn svg(file: &SeriesFile, all: &[SmoothedSeries]) -> String {
+    let answered = all.iter().filter_map(SmoothedSeries::answered);
+    let wording = Wording { center: "fitted", band: "forecast interval", flag: "outlier" };
+    plot::timelines(answered.map(|(series, reply)| timeline(file, series, reply)), &wording)
 }
 
-fn panel(data: &SeriesTable, series: &GroupSeries, reply: &pb::SmoothResponse) -> Panel {
-    let marks =
-        izip!(0.., &series.rows, numbers(&reply.outlier_scores)).map(|(point, &row, score)| {
-            PlotMark {
-                x: data.time_at(series, point),
-                y: data.target.number(row),
-                outlier: (score.abs() > reply.outlier_threshold).then(|| Outlier {
-                    label: data.written_time(series, point),
-                    size: score.abs(),
-                }),
-            }
-        });
-    // The curve breaks at each shift.
-    let mut curves = (0..=reply.shifts.len()).map(|_| Vec::new()).collect_vec();
-    for (point, y) in numbers(&reply.fitted).into_iter().enumerate() {
-        let stretch = reply.shifts.partition_point(|&shift| shift as usize <= point);
-        curves[stretch].push(Vertex { x: data.time_at(series, point), y, band: None });
-    }
-    let ahead =
-        forecasts(reply).map(|[x, y, lower, upper]| Vertex { x, y, band: Some([lower, upper]) });
-    curves.extend(Some(ahead.collect_vec()).filter(|ahead| !ahead.is_empty()));
-    let name = &data.target.name;
-    Panel {
-        title: series.label.map_or(name.clone(), |label| format!("{label}: {name}")),
-        remark: format!("outliers: {}, level shifts: {}", reply.outliers.len(), reply.shifts.len()),
-        across: (
-            data.time_name().to_owned(),
-            if data.has_dates() { AxisScale::Dates } else { AxisScale::Numbers },
+fn timeline(file: &SeriesFile, series: &InputSeries, reply: &pb::SmoothResponse) -> Timeline {
+    let x = |point: usize| file.clock.position(series.times[point]);
+    let trend = lasting_trend(reply);
+    let past = izip!(0.., numbers(&reply.fitted), numbers(&reply.outlier_scores));
+    let past = past.map(|(point, center, score)| TimePoint {
+        x: x(point),
+        value: series.values[point],
+        center,
+        trend: trend[point],
+        band: None,
+        flag: (reply.outliers.binary_search(&(point as u32)).is_ok())
+            .then(|| Outlier { label: file.written_time(series, point), size: score.abs() }),
+    });
+    let ahead = forecasts(reply).map(|[time, center, lower, upper]| TimePoint {
+        center,
+        band: Some([lower, upper]),
+        ..TimePoint::new(file.clock.position(time), f64::NAN)
+    });
+    let shifts = reply.shifts.iter().map(|&point| point as usize).map(|point| Stretch {
+        kind: StretchKind::Shift,
+        ends: [x(point); 2],
+        label: file.written_time(series, point),
+        size: (trend[point] - trend[point.saturating_sub(1)]).abs(),
+    });
+    Timeline {
+        remark: format!(
+            "periods: {}; outliers: {}; level shifts: {}",
+            file.written_periods(&reply.seasons),
+            reply.outliers.len(),
+            reply.shifts.len()
         ),
-        up: (name.clone(), AxisScale::Numbers),
-        series: vec![plot::PlotSeries {
-            name: None,
-            marks: marks.filter(|mark| !mark.y.is_nan()).collect(),
-            curves,
-        }],
+        points: past.chain(ahead).collect(),
+        stretches: shifts.collect_vec(),
+        ..file.timeline(series)
     }
 }

@@ -34,8 +34,13 @@ fn number(cell: &str, mark: Mark) -> Option<f64> {
     plain.parse().ok().filter(|value: &f64| value.is_finite() && (groups.len() == 1 || grouped))
 }
 
+/// Under whichever mark reads it.
+pub(super) fn any_number(cell: &str) -> Option<f64> {
+    number(cell, Mark::Point).or_else(|| number(cell, Mark::Comma))
+}
+
 pub(super) fn is_number(cell: &str) -> bool {
-    number(cell, Mark::Point).or_else(|| number(cell, Mark::Comma)).is_some()
+    any_number(cell).is_some()
 }
 
 /// Whether `cell` is a number, or may be one with a unit, a currency or a bound, as `5 kg` and `<0.1`.

@@ -7,6 +7,7 @@ use itertools::iproduct;
 use jiff::{Timestamp, civil, fmt::strtime};
 
 use super::cells::Text;
+use crate::cli::text::{note, quoted};
 
 /// Dates that can be read in only one way, apart from ISO's own.
 const PLAIN: [&str; 12] = [
@@ -130,10 +131,7 @@ pub(super) fn parse(text: &Text, given: Option<Order>) -> Result<Option<Vec<f64>
         [_, Ok(days)] => ("month", days),
         _ => return Ok(None),
     };
-    eprintln!(
-        "note: the dates of {} were read with the {order} first",
-        crate::cli::text::quoted(text.name)
-    );
+    note(format!("the dates of {} were read with the {order} first", quoted(text.name)));
     Ok(Some(days))
 }
 

@@ -10,8 +10,8 @@ use super::notes::note_lookalikes;
 use super::place;
 use crate::api::pb::{self, column::Contents};
 use crate::api::rpc::Status;
-use crate::cli::flags::{flag, in_flags};
-use crate::cli::text::{printable, quoted};
+use crate::cli::flags::{explain, in_flags};
+use crate::cli::text::quoted;
 
 pub(in crate::cli) struct CsvColumn {
     /// Its place in the file.
@@ -69,6 +69,11 @@ impl CsvColumn {
             Values::Numbers(numbers) | Values::Dates(numbers) => numbers[row],
             Values::Labels { codes, .. } => codes[row].into(),
         }
+    }
+
+    pub fn label(&self, row: usize) -> Option<&str> {
+        let Values::Labels { codes, levels } = &self.values else { return None };
+        Some(&levels[codes[row] as usize])
     }
 
     /// These `rows` of it as a column of a request's table, with only the levels that they have.
@@ -194,10 +199,7 @@ impl Frame {
             ("table", Some(line), None) => format!("line {line} {problem}"),
             ("table", None, Some(column)) => format!("column {} {problem}", quoted(column)),
             ("table", None, None) => format!("the table {problem}"),
-            (field, ..) => match flag(field) {
-                Some(flag) => format!("{} {problem}", printable(&flag)),
-                None => in_flags(&refusal.message, setting),
-            },
+            _ => explain(refusal),
         }
     }
 }

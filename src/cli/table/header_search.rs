@@ -3,6 +3,7 @@
 use itertools::{Itertools, iproduct};
 
 use super::cells::is_number;
+use super::dates::may_be_date;
 use super::rows::{Row, SPACES, rows};
 use crate::cli::names::folded;
 
@@ -189,5 +190,13 @@ fn is_data(names: &[String]) -> bool {
     let counts = whole.len() == numbers.len()
         && whole.first().is_some_and(|&first| first == 0 || first >= FIRST_YEAR)
         && whole.iter().tuple_windows().all(|(a, b)| b.checked_sub(*a) == Some(1));
-    numbers.len() == names.iter().filter(|name| !name.is_empty()).count() && !counts
+    let filled = names.iter().filter(|name| !name.is_empty());
+    // A date beside numbers is the time of a series' first point.
+    let is_dated = |name: &String| !numbers.is_empty() && may_be_date(name);
+    let others = filled.filter(|name| !is_number(name)).collect_vec();
+    match others[..] {
+        [] => !counts,
+        [only] => is_dated(only),
+        _ => false,
+    }
 }

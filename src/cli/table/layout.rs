@@ -54,7 +54,7 @@ impl Header {
         } = likeliest_header(text, landmark).context("the table is empty")?;
         ensure!(
             !is_data,
-            "there is no header: line {line} holds only numbers. Name the columns in order, as in --columns x,y"
+            "there is no header: line {line} holds only numbers or dates. Name the columns in order, as in --columns x,y"
         );
         Ok(Self { delimiter, from, line, names, has_title, ends_with_delimiter })
     }

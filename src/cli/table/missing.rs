@@ -19,6 +19,15 @@ pub(super) struct Missing {
 }
 
 impl Missing {
+    /// Each flag, and whether it was given.
+    pub fn flags(&self) -> [(&'static str, bool); 3] {
+        [
+            ("--skip-missing", self.skip_missing),
+            ("--missing", !self.markers.is_empty()),
+            ("--keep-na", self.keep_na),
+        ]
+    }
+
     pub fn covers(&self, cell: &str) -> bool {
         // A spreadsheet writes -999 as -999.00 in a column of decimals.
         let is_marker = |marker: &String| {

@@ -14,13 +14,13 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::names;
-use super::text::{counted_lines, quoted};
+use super::text::{counted_lines, note, quoted};
 use cells::Text;
 pub(super) use dates::written as written_date;
 use frame::Values;
 pub(super) use frame::{CsvColumn, Frame, Group};
 use layout::{Body, Header};
-pub(super) use source::Source;
+pub(super) use source::{Source, is_json};
 
 /// A column of labels only names the rows if more than this fraction of its cells differ.
 const MOSTLY_DISTINCT: f64 = 0.75;
@@ -52,18 +52,21 @@ impl Source {
     /// Reads the file. Its header is the row that has the `landmark` column, if one is named.
     pub fn open(&self, landmark: Option<&str>) -> Result<CsvTable<'_>> {
         let text = self.text()?;
+        ensure!(!is_json(&text), "the file is JSON, and not a table with a row on each line");
+        self.parse(&text, landmark)
+    }
+
+    /// The same, given the file's `text`.
+    pub fn parse(&self, text: &str, landmark: Option<&str>) -> Result<CsvTable<'_>> {
         let mut header = match self.columns.is_empty() {
-            true => Header::find(&text, landmark.unwrap_or_default())?,
-            false => Header::given(&text, &self.columns)?,
+            true => Header::find(text, landmark.unwrap_or_default())?,
+            false => Header::given(text, &self.columns)?,
         };
         // Rows that do not fit the wrong header would hide that it is the wrong one.
         landmark.map(|landmark| resolve(&header.names, landmark)).transpose()?;
-        let body = header.body(&text)?;
+        let body = header.body(text)?;
         if header.has_title {
-            eprintln!(
-                "note: the header is on line {}; the lines above it are not used",
-                header.line
-            );
+            note(format!("the header is on line {}; the lines above it are not used", header.line));
         }
         Ok(CsvTable { source: self, header, body })
     }
@@ -109,8 +112,8 @@ impl CsvTable<'_> {
         let is_used = |&column: &usize| {
             let Some(reason) = self.reason_to_leave_out(column) else { return true };
             match self.names()[column].as_str() {
-                "" => eprintln!("note: column {} has no name, and is not used", column + 1),
-                name => eprintln!("note: column {} {reason}, and is not used", quoted(name)),
+                "" => note(format!("column {} has no name, and is not used", column + 1)),
+                name => note(format!("column {} {reason}, and is not used", quoted(name))),
             }
             false
         };
@@ -150,6 +153,11 @@ impl CsvTable<'_> {
         let mut cells = (0..self.lines().len()).map(|row| self.cell(row, column));
         let first = cells.find(|cell| !self.source.missing.covers(cell));
         first.is_some_and(|cell| dates::may_be_date(&dates::with_day(cell)))
+    }
+
+    /// The last cell of `column` that is a number.
+    pub fn last_number(&self, column: usize) -> Option<f64> {
+        (0..self.lines().len()).rev().find_map(|row| cells::any_number(self.cell(row, column)))
     }
 
     pub fn holds_labels(&self, column: usize) -> bool {
@@ -271,7 +279,7 @@ impl CsvTable<'_> {
                     quoted(cell)
                 );
             }
-            doubt.iter().for_each(|doubt| eprintln!("note: {doubt}"));
+            doubt.iter().for_each(note);
             skipped.push(line);
         }
         ensure!(
@@ -280,7 +288,7 @@ impl CsvTable<'_> {
             self.header.line
         );
         if !skipped.is_empty() {
-            eprintln!("note: rows left out for missing values: {}", counted_lines(&skipped));
+            note(format!("rows left out for missing values: {}", counted_lines(&skipped)));
         }
         Ok((rows, skipped))
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{CsvTable, Group, Reading};
 use crate::cli::names::folded;
-use crate::cli::text::quoted;
+use crate::cli::text::{note, quoted};
 
 /// Refuses a spreadsheet's closing row of sums, which would otherwise pass for data.
 pub(super) fn refuse_total(
@@ -40,11 +40,11 @@ pub(super) fn note_lookalikes(groups: &[Group], lines: &[usize], kind: &str) {
     let mut seen = HashMap::new();
     for (label, line) in labels {
         if let Some(other) = seen.insert(folded(label.trim_end_matches('.')), label) {
-            eprintln!(
-                "note: {} on line {line} looks like {}, but is a {kind} of its own",
+            note(format!(
+                "{} on line {line} looks like {}, but is a {kind} of its own",
                 quoted(label),
                 quoted(other)
-            );
+            ));
         }
     }
 }

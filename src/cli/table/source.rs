@@ -44,13 +44,22 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
         .context("try utf-8, utf-16le or windows-1252")
 }
 
-/// Reads to the end, but no further than a line that is too long.
+/// Whether `text` starts as a JSON object or a list of them does. No header of a table does.
+pub(in crate::cli) fn is_json(text: &str) -> bool {
+    let start: String = text.chars().filter(|c| !c.is_whitespace()).take(3).collect();
+    start.starts_with("{\"") || ["{}", "[]", "[{\""].contains(&start.as_str())
+}
+
+/// Reads to the end, but no further than a line that is too long. JSON may be one line of any length.
 fn read_short_lines(mut source: impl Read) -> io::Result<Vec<u8>> {
     let (mut bytes, mut line_start) = (Vec::new(), 0);
     loop {
         let room = line_start + LONGEST_LINE + 1 - bytes.len();
         if source.by_ref().take(room as u64).read_to_end(&mut bytes)? < room {
             return Ok(bytes);
+        }
+        if line_start == 0 && is_json(&encoding_rs::UTF_8.decode(&bytes).0) {
+            return source.read_to_end(&mut bytes).map(|_| bytes);
         }
         let Some(end) = bytes[line_start..].iter().rposition(|byte| b"\r\n".contains(byte)) else {
             let line = line_breaks(&String::from_utf8_lossy(&bytes[..line_start])) + 1;
@@ -64,7 +73,17 @@ fn read_short_lines(mut source: impl Read) -> io::Result<Vec<u8>> {
 }
 
 impl Source {
-    pub(super) fn text(&self) -> Result<String> {
+    /// The flags that only a table has a use for, and whether each was given.
+    pub fn flags(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        let layout = [
+            ("--columns", !self.columns.is_empty()),
+            ("--decimal", self.decimal.is_some()),
+            ("--dates", self.dates.is_some()),
+        ];
+        layout.into_iter().chain(self.missing.flags())
+    }
+
+    pub fn text(&self) -> Result<String> {
         let bytes = match self.file.as_os_str() == "-" {
             true => read_short_lines(std::io::stdin()),
             false => std::fs::File::open(&self.file).and_then(read_short_lines),

@@ -4,9 +4,11 @@ mod commands;
 mod formulas;
 mod honesty;
 mod models;
+mod prometheus;
 mod smooth;
 mod stored;
 mod tables;
+mod watch;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -18,6 +20,7 @@ const STACKLOSS: &str = include_str!("../../../examples/stackloss.csv");
 
 struct Ran {
     succeeded: bool,
+    status: Option<i32>,
     out: String,
     errors: String,
 }
@@ -38,7 +41,7 @@ fn lossd(arguments: &str, input: impl AsRef<[u8]>) -> Ran {
     let [out, errors] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(!errors.contains("panicked"), "{errors}");
-    Ran { succeeded: output.status.success(), out, errors }
+    Ran { succeeded: output.status.success(), status: output.status.code(), out, errors }
 }
 
 /// What `eval` gives as JSON, or the summary of `fit`.

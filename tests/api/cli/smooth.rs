@@ -98,11 +98,28 @@ fn what_could_be_read_in_two_ways_is_refused() {
         &hourly,
         "--period is 365.2425, but the series covers only 10",
     );
-    assert_refused(
-        "smooth -",
-        format!("{hourly}2024-01-01 00:00,5\n"),
-        "lines 2 and 242 have the same time",
-    );
+    assert_refused("smooth -", "2024-01-01,5\n2024-01-02,6\n", "there is no header");
     assert_refused("smooth -", "a,b\n1,2\n3,4\n", "name the values with --target");
     assert_refused("smooth -", "y\n1\n2\n\n3\n4\n5\n6\n", "line 4 is blank");
+}
+
+#[test]
+fn several_series_are_not_taken_for_one() {
+    let of = |host: &str, disk: &str, hours: usize| -> String {
+        let rows = rows().into_iter().take(hours);
+        rows.map(|(time, value)| format!("{time},{host},{disk},{value}\n")).collect()
+    };
+    let table = |parts: &[String]| format!("when,host,disk,load\n{}", parts.concat());
+    for hours in [240, 6] {
+        let hosts = table(&[of("a", "x", 240), of("b", "x", hours)]);
+        assert_refused("smooth -", &hosts, "lines 2 and 242 have the same time");
+        assert_refused("smooth -", &hosts, "pass --group \"host\"");
+    }
+    assert_refused("smooth -", table(&[of("a", "x", 240), of("a", "x", 240)]), "several series");
+
+    let disks = table(&[of("a", "x", 50), of("b", "x", 50), of("a", "y", 50)]);
+    assert_refused("smooth - --group host", &disks, "pass --group \"host,disk\"");
+    let all = json("smooth - --group host,disk --no-seasons", &disks);
+    let labels = all.as_array().unwrap().iter().map(|each| &each["group"]).collect_vec();
+    assert_eq!(labels, ["a, x", "b, x", "a, y"]);
 }
