@@ -1,12 +1,16 @@
 #!/usr/bin/env bash
 # Lints and tests the Go, Java and Node SDKs, and checks what their examples print.
-# LOSSD_BINARY names the server by its full path; by default it is built.
+# LOSSD_BINARY names the server by its full path; by default it is built. It needs prometheus and promtool.
 set -euo pipefail
 cd "$(dirname "$0")"
 
 gofmt -l go | diff /dev/null -
 go -C go vet ./...
 go -C go tool staticcheck ./...
+# The example that watches Prometheus is a module of its own, so that the SDK does not need Prometheus's client.
+watch=go/example/watch
+go -C "$watch" vet .
+(staticcheck=$(go -C go tool -n staticcheck) && cd "$watch" && "$staticcheck" .)
 npm --prefix node ci --silent
 npm --prefix node run --silent lint
 
@@ -23,6 +27,7 @@ maven fmt:check checkstyle:check
 
 [ -n "${LOSSD_BINARY:-}" ] || cargo build --quiet
 go -C go test -count=1 .
+go -C "$watch" test -count=1 .
 maven test
 npm --prefix node test --silent
 

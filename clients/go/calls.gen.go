@@ -85,12 +85,12 @@ func (c *Client) SmoothBatch(ctx context.Context, common SmoothRequest, items []
 }
 
 // Judges the newest points of a series by the earlier ones alone. The caller keeps the state.
-func (c *Client) Watch(ctx context.Context, request WatchRequest) (*WatchResponse, error) {
+func (c *Client) Watch(ctx context.Context, request WatchRequest) (*Watched, error) {
 	return call(ctx, c, pb.StructureService_Watch_FullMethodName, request, encodeWatchRequest, decoder.decodeWatchResponse)
 }
 
 // Watches many independent series. One that fails does not affect the others.
-func (c *Client) WatchBatch(ctx context.Context, common WatchRequest, items []WatchRequest) ([]Result[*WatchResponse], error) {
+func (c *Client) WatchBatch(ctx context.Context, common WatchRequest, items []WatchRequest) ([]Result[*Watched], error) {
 	return callBatch(ctx, c, pb.StructureService_WatchBatch_FullMethodName, common, items, encodeWatchRequest, decoder.decodeWatchResponse)
 }
 
@@ -1034,7 +1034,7 @@ type Smoothed struct {
 	// The seasons that were used, as given or found.
 	Seasons []*pb.Season
 	// [T]: the part of `trend` that is correlated noise, and dies away. Set if the noises are estimated.
-	Transient Tensor
+	Transient []float64
 	// The parts were estimated on this power of the values: 1, or where the noise grows with the level,
 	// 0.5 or 0, which stands for the logarithm. Set if the noises are estimated.
 	Power *float64
@@ -1060,7 +1060,7 @@ func (d decoder) decodeSmoothResponse(m *pb.SmoothResponse) Smoothed {
 		Objective:        m.GetObjective(),
 		ForecastTime:     d.tensor(m.GetForecastTime()),
 		Seasons:          m.GetSeasons(),
-		Transient:        d.tensor(m.GetTransient()),
+		Transient:        d.vector(m.GetTransient()),
 		Power:            ifSet(m, "power", m.GetPower()),
 		Reply:            m,
 	}
@@ -1084,6 +1084,9 @@ type WatchRequest struct {
 	MinChange *float64
 	// Above 0; 1 if unset. A higher one narrows `interval`, and so gives more alarms.
 	Sensitivity *float64
+	// In place of Seasons, the length of each, in the unit of Time. It must be a []time.Duration
+	// if Time holds times or durations.
+	Periods Array
 }
 
 func encodeWatchRequest(e encoder, r WatchRequest) *pb.WatchRequest {
@@ -1096,13 +1099,14 @@ func encodeWatchRequest(e encoder, r WatchRequest) *pb.WatchRequest {
 		MinChange:   r.MinChange,
 		Sensitivity: r.Sensitivity,
 	}
+	m.Seasons = e.seasons(r)
 	return m
 }
 
 // The verdict on each point of one call. Points are counted from 0, in the request's order.
-type WatchResponse struct {
+type Watched struct {
 	// [T]: each point as the earlier ones predict it, gaps included.
-	Expected Tensor
+	Expected []float64
 	// [T]: the values that would have raised no alarm. It holds `expected`.
 	Interval Interval
 	// The points outside `interval`, on a side that `direction` asks for.
@@ -1122,9 +1126,9 @@ type WatchResponse struct {
 	Reply *pb.WatchResponse
 }
 
-func (d decoder) decodeWatchResponse(m *pb.WatchResponse) WatchResponse {
-	return WatchResponse{
-		Expected: d.tensor(m.GetExpected()),
+func (d decoder) decodeWatchResponse(m *pb.WatchResponse) Watched {
+	return Watched{
+		Expected: d.vector(m.GetExpected()),
 		Interval: d.decodeInterval(m.GetInterval()),
 		Alarms:   ints(m.GetAlarms()),
 		Events:   m.GetEvents(),

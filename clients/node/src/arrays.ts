@@ -5,9 +5,9 @@ import {
   type Tensor as TensorMessage,
   TensorSchema,
 } from "../generated/lossd/v1/tensor_pb.js";
+import { MILLISECONDS_A_DAY } from "./days.js";
 import { invalid, invalidAt, LossdError, refuseOthers } from "./error.js";
 
-const MILLISECONDS_A_DAY = 86_400_000;
 /** The typed arrays that travel as they are. */
 const DTYPES = [
   [Dtype.FLOAT64, Float64Array],

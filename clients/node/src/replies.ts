@@ -1,4 +1,4 @@
-import { create, isMessage, type Message } from "@bufbuild/protobuf";
+import { create, isMessage, type Message, toJson } from "@bufbuild/protobuf";
 import type {
   FitResponse,
   Interval as IntervalMessage,
@@ -6,8 +6,9 @@ import type {
 } from "../generated/lossd/v1/fit_service_pb.js";
 import type { EvaluateResponse } from "../generated/lossd/v1/loss_service_pb.js";
 import { type Model, ModelSchema } from "../generated/lossd/v1/model_pb.js";
-import type { SmoothResponse } from "../generated/lossd/v1/structure_service_pb.js";
+import type { SmoothResponse, WatchResponse } from "../generated/lossd/v1/structure_service_pb.js";
 import { type Tensor as TensorMessage, TensorSchema } from "../generated/lossd/v1/tensor_pb.js";
+import { type WatchStateJson, WatchStateSchema } from "../generated/lossd/v1/watch_pb.js";
 import { fromTensor, type Tensor } from "./arrays.js";
 
 /** Callers save these and pass them on, so they stay messages whatever they hold. */
@@ -17,7 +18,15 @@ const VECTORS = {
   "lossd.v1.FitResponse": ["fitted", "residuals", "robustWeights", "outlierScores"],
   "lossd.v1.PredictResponse": ["score", "response"],
   "lossd.v1.Interval": ["lower", "upper"],
-  "lossd.v1.SmoothResponse": ["fitted", "trend", "seasonal", "outlierScores", "forecast"],
+  "lossd.v1.SmoothResponse": [
+    "fitted",
+    "trend",
+    "seasonal",
+    "transient",
+    "outlierScores",
+    "forecast",
+  ],
+  "lossd.v1.WatchResponse": ["expected"],
 } as const;
 
 type Native<Value> = Value extends TensorMessage
@@ -65,12 +74,20 @@ export interface Smoothed
   reply: SmoothResponse;
 }
 
+/** The verdict on each point of one call. Pass its `state` to the next; `JSON.stringify` can store it. */
+export interface Watched
+  extends With<
+    WatchResponse,
+    Vectors<"lossd.v1.WatchResponse"> & { interval: Interval; state: WatchStateJson }
+  > {}
+
 interface Named {
   "lossd.v1.EvaluateResponse": Evaluation;
   "lossd.v1.FitResponse": Fit;
   "lossd.v1.PredictResponse": Prediction;
   "lossd.v1.Interval": Interval;
   "lossd.v1.SmoothResponse": Smoothed;
+  "lossd.v1.WatchResponse": Watched;
 }
 
 /** A message's fields, with `{ shape, data }` in place of each tensor. */
@@ -108,6 +125,7 @@ function native(value: unknown): unknown {
   if (typeof value !== "object" || value === null || value instanceof Uint8Array) return value;
   if (Array.isArray(value)) return value.map(native);
   if (isMessage(value, TensorSchema)) return fromTensor(value);
+  if (isMessage(value, WatchStateSchema)) return toJson(WatchStateSchema, value);
   if (isMessage(value))
     return OPAQUE.some((name) => name === value.$typeName) ? value : fromMessage(value);
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, native(item)]));

@@ -25,6 +25,8 @@ export async function calls(
     client.listLosses(),
   ]);
   await client.evaluateBatch([{ loss: fit.loss, reduction: "REDUCTION_SUM" }]);
+  const { state, expected, interval } = await client.watch({ series: [1], time: [new Date()] });
+  await client.watchBatch({ direction: "DIRECTION_UP" }, [{ series: [2], state }]);
   // @ts-expect-error
   await client.center({ date: [1] });
   // @ts-expect-error
@@ -34,6 +36,8 @@ export async function calls(
   return [
     cloud.center,
     barycenter,
+    expected,
+    interval.lower,
     fit.path?.coefficients,
     fit.quantiles[0].fitted,
     fit.intercept,

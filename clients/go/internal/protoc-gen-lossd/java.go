@@ -31,7 +31,7 @@ var javaScalars = map[protoreflect.Kind]javaScalar{
 var javaStreamed = map[string]string{"double": "Double", "int": "Int", "long": "Long"}
 
 // javaReserved are the keywords that a field or a method might be named for.
-var javaReserved = strings.Fields("break case catch continue default final import long native new package return short static switch")
+var javaReserved = strings.Fields("break case catch continue default final import long native new package return short static switch transient")
 
 // javaInner are the replies that java_extras.tmpl declares within another.
 var javaInner = map[string]string{"Interval": "Prediction.Interval"}

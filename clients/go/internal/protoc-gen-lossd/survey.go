@@ -30,6 +30,7 @@ var (
 		"FitResponse":      "Fit",
 		"PredictResponse":  "Prediction",
 		"SmoothResponse":   "Smoothed",
+		"WatchResponse":    "Watched",
 	}
 	replyKinds = map[protoreflect.FullName]kind{
 		"lossd.v1.EvaluateResponse.skipped":      count,
@@ -46,6 +47,8 @@ var (
 		"lossd.v1.SmoothResponse.seasonal":       vector,
 		"lossd.v1.SmoothResponse.outlier_scores": vector,
 		"lossd.v1.SmoothResponse.forecast":       vector,
+		"lossd.v1.SmoothResponse.transient":      vector,
+		"lossd.v1.WatchResponse.expected":        vector,
 	}
 	// Callers save these and pass them on, so they stay messages whatever they hold.
 	opaque = []protoreflect.FullName{"lossd.v1.Model", "lossd.v1.Loss"}
@@ -220,4 +223,9 @@ func (f *field) IsOptional() bool {
 
 func (f *field) IsLoss() bool {
 	return f.Message != nil && f.Message.Desc.FullName() == "lossd.v1.Loss" && !f.Desc.IsList()
+}
+
+// IsState is whether the field is a state, of which a series has none at first.
+func (f *field) IsState() bool {
+	return f.Message != nil && f.Message.Desc.FullName() == "lossd.v1.WatchState"
 }

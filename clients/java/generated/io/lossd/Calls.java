@@ -109,16 +109,16 @@ public abstract sealed class Calls permits LossdClient {
   }
 
   /** Judges the newest points of a series by the earlier ones alone. The caller keeps the state. */
-  public WatchReply watch(WatchSpec spec) {
-    return new WatchReply(caller().send(io.lossd.v1.StructureServiceGrpc.getWatchMethod(), spec.request.build()));
+  public Watched watch(WatchSpec spec) {
+    return new Watched(caller().send(io.lossd.v1.StructureServiceGrpc.getWatchMethod(), spec.request.build()));
   }
 
   /** Watches many independent series. One that fails does not affect the others. */
-  public List<Result<WatchReply>> watchBatch(WatchSpec common, List<WatchSpec> items) {
+  public List<Result<Watched>> watchBatch(WatchSpec common, List<WatchSpec> items) {
     return new Batching<>(caller(), io.lossd.v1.StructureServiceGrpc.getWatchBatchMethod(),
             io.lossd.v1.WatchBatchRequest.getDefaultInstance(),
             io.lossd.v1.StructureServiceGrpc.getWatchMethod(),
-            WatchReply::new)
+            Watched::new)
         .run(common.request.build(), items.stream().map(item -> item.request.build()).toList());
   }
 }

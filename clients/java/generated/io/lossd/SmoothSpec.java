@@ -112,7 +112,7 @@ public final class SmoothSpec {
 
   /** Adds a cycle of this length, for times that are instants. */
   public SmoothSpec season(java.time.Duration period) {
-    return season(Array.days(period.getSeconds(), period.getNano()));
+    return season(Days.of(period.getSeconds(), period.getNano()));
   }
 
   /** Changes settings through the message's own builder. It may change no data. */

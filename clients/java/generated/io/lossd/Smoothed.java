@@ -23,7 +23,7 @@ package io.lossd;
  * @param objective Huber's loss of the residuals over the scale, plus half the squared standardised steps of the state.
  * @param forecastTime [horizon]: the time of each forecast. Unset with a `system`.
  * @param seasons The seasons that were used, as given or found.
- * @param transient [T]: the part of `trend` that is correlated noise, and dies away. Set if the noises are estimated.
+ * @param transient_ [T]: the part of `trend` that is correlated noise, and dies away. Set if the noises are estimated.
  * @param power The parts were estimated on this power of the values: 1, or where the noise grows with the level,
  * 0.5 or 0, which stands for the logarithm. Set if the noises are estimated.
  * @param reply The server's message.
@@ -45,7 +45,7 @@ public record Smoothed(
     double objective,
     Array forecastTime,
     java.util.List<io.lossd.v1.Season> seasons,
-    Array transient,
+    double[] transient_,
     java.util.OptionalDouble power,
     io.lossd.v1.SmoothResponse reply) {
   /** Reads the server's message. */
@@ -67,7 +67,7 @@ public record Smoothed(
         reply.getObjective(),
         new Array(reply.getForecastTime()),
         reply.getSeasonsList(),
-        new Array(reply.getTransient()),
+        new Array(reply.getTransient()).toDoubles(),
         reply.hasPower() ? java.util.OptionalDouble.of(reply.getPower()) : java.util.OptionalDouble.empty(),
         reply);
   }

@@ -32,9 +32,13 @@ public final class WatchSpec {
     return this;
   }
 
-  /** That of the last reply on this series. Unset, the series starts here. */
+  /** That of the last reply on this series. Unset, the series starts here. Null unsets it. */
   public WatchSpec state(io.lossd.v1.WatchState value) {
-    request.setState(value);
+    if (value == null) {
+      request.clearState();
+    } else {
+      request.setState(value);
+    }
     return this;
   }
 
@@ -54,5 +58,16 @@ public final class WatchSpec {
   public WatchSpec sensitivity(double value) {
     request.setSensitivity(value);
     return this;
+  }
+
+  /** Adds a cycle of this length, in the unit of the times. For instants, that is days. */
+  public WatchSpec season(double period) {
+    request.addSeasonsBuilder().setPeriod(period);
+    return this;
+  }
+
+  /** Adds a cycle of this length, for times that are instants. */
+  public WatchSpec season(java.time.Duration period) {
+    return season(Days.of(period.getSeconds(), period.getNano()));
   }
 }

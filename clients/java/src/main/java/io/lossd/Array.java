@@ -17,7 +17,6 @@ import java.util.stream.IntStream;
 
 /** An immutable row-major array of numbers, of any shape. NaN is missing. */
 public final class Array {
-  private static final double SECONDS_A_DAY = 86_400;
   private static final Set<Dtype> READABLE =
       EnumSet.of(
           Dtype.DTYPE_UNSPECIFIED,
@@ -126,11 +125,7 @@ public final class Array {
   }
 
   private static double days(Instant time) {
-    return time == null ? Double.NaN : days(time.getEpochSecond(), time.getNano());
-  }
-
-  static double days(long seconds, int nanoseconds) {
-    return (seconds + nanoseconds / 1e9) / SECONDS_A_DAY;
+    return time == null ? Double.NaN : Days.of(time.getEpochSecond(), time.getNano());
   }
 
   private static Array raw(Dtype dtype, int count, int size, Consumer<ByteBuffer> fill) {

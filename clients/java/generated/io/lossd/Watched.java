@@ -18,8 +18,8 @@ package io.lossd;
  * @param seasons The seasons that are in use after the last point.
  * @param reply The server's message.
  */
-public record WatchReply(
-    Array expected,
+public record Watched(
+    double[] expected,
     Prediction.Interval interval,
     int[] alarms,
     java.util.List<io.lossd.v1.Event> events,
@@ -29,9 +29,9 @@ public record WatchReply(
     java.util.List<io.lossd.v1.Season> seasons,
     io.lossd.v1.WatchResponse reply) {
   /** Reads the server's message. */
-  public WatchReply(io.lossd.v1.WatchResponse reply) {
+  public Watched(io.lossd.v1.WatchResponse reply) {
     this(
-        new Array(reply.getExpected()),
+        new Array(reply.getExpected()).toDoubles(),
         new Prediction.Interval(reply.getInterval()),
         reply.getAlarmsList().stream().mapToInt(value -> value).toArray(),
         reply.getEventsList(),
