@@ -207,6 +207,15 @@ impl Overruns {
         let requests = vec![smooth(&json!({}), 100); 300];
         self.check("SmoothBatch".into(), &pb::SmoothBatchRequest { requests, common: None });
 
+        let watch = |count| pb::WatchRequest {
+            series: uniform(&[count], 1),
+            ..message(json!({"seasons": [{"period": 288}, {"period": 2016}]}))
+        };
+        self.check("Watch".into(), &watch(30_000));
+        let state = watch(20).answer(&Context::default()).unwrap().state;
+        let requests = vec![pb::WatchRequest { state, seasons: Vec::new(), ..watch(1) }; 300];
+        self.check("WatchBatch".into(), &pb::WatchBatchRequest { requests, common: None });
+
         for (count, sides, settings) in [
             (60_000, [600, 300], json!({"smoothed_rank": true})),
             (20_000, [10_000, 3_000], json!({"penalty": 0.7, "delta": 1, "max_rank": 10})),

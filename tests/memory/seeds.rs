@@ -100,6 +100,7 @@ fn others() -> Vec<(&'static str, Value)> {
         "shape": [5, 6], "rows": cyclic(ROWS, 5), "columns": cyclic(ROWS, 6), "values": rows,
         "query_rows": cyclic(2, 5), "query_columns": cyclic(2, 6),
     });
+    let state: Value = serde_json::from_str(include_str!("../data/watch-state-1.json")).unwrap();
     let data = json!({"data": uniform(&[ROWS, 2], 1)});
     vec![
         ("Boost", json!({"loss": huber, "prediction": rows, "target": uniform(&[ROWS], 2)})),
@@ -110,6 +111,8 @@ fn others() -> Vec<(&'static str, Value)> {
         ),
         ("Smooth", json!({"series": rows, "seasons": [{"period": 6.5}], "horizon": 2})),
         ("Smooth", json!({"series": rows, "system": system})),
+        ("Watch", json!({"series": rows, "time": rows, "seasons": [{"period": 0.2}]})),
+        ("Watch", json!({"series": rows, "state": state})),
         ("Complete", with(cells.clone(), json!({"penalty": 0.5, "delta": 1}))),
         ("Complete", cells),
         ("Barycenter", json!({"series": [uniform(&[6, 1], 1), uniform(&[5, 1], 2)]})),

@@ -88,7 +88,7 @@ fn check_any(name: &str, bytes: Vec<u8>) -> Result<Option<String>, String> {
     by_name!(
         EvaluateRequest EvaluateBatchRequest BoostRequest ProximalRequest FitRequest FitBatchRequest
         PredictRequest PredictBatchRequest LinearObjectiveRequest SmoothRequest SmoothBatchRequest
-        CompleteRequest BarycenterRequest CenterRequest
+        WatchRequest WatchBatchRequest CompleteRequest BarycenterRequest CenterRequest
     )
 }
 

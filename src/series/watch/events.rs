@@ -37,6 +37,10 @@ impl AlarmRun {
         (self.end, self.points_left) = (time, QUIET_POINTS);
     }
 
+    pub fn is_sound(&self) -> bool {
+        [self.start, self.end, self.departure].iter().all(|number| number.is_finite())
+    }
+
     /// Counts a point that did not alarm. Gives the event that it closes, if any.
     pub fn pass(&mut self) -> Option<Event> {
         let event = self.event()?;
@@ -47,7 +51,7 @@ impl AlarmRun {
     /// The event that is still open, if any.
     pub fn event(&self) -> Option<Event> {
         let Self { start, end, departure, points_left } = *self;
-        let side = if departure > 0.0 { Side::Above } else { Side::Below };
+        let side = Side::of(departure);
         (points_left > 0).then_some(Event {
             start,
             end,

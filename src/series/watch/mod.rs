@@ -1,21 +1,29 @@
 //! Judges each point of a series by the earlier ones alone. docs/watch.md has the definitions.
 
+mod band;
+mod cycle;
 mod detector;
+mod envelope;
 mod events;
+mod means;
+mod pace;
+mod soft_log;
 mod state;
+mod statistic;
 
 pub use events::Event;
 pub use state::Sealed;
 
-use crate::checks::{finite_values, require_positive};
-use crate::error::{Error, Reason, Result};
+use crate::checks::require_positive;
+use crate::error::{Error, Number, Reason, Result};
 use crate::loss::parameter;
 use crate::numeric::{Context, Cost, Tensor};
+use band::Band;
+use detector::{LARGEST, MAX_SEASONS};
 use state::State;
 
 /// The most points in one call.
 const MAX_POINTS: usize = 10_000_000;
-const MAX_SEASONS: usize = 4;
 /// How many points are judged between looks at whether the call is still wanted.
 const POINTS_A_CHUNK: usize = 4096;
 
@@ -24,6 +32,13 @@ const POINTS_A_CHUNK: usize = 4096;
 pub enum Side {
     Below,
     Above,
+}
+
+impl Side {
+    /// That of a value which is this much more than was expected.
+    fn of(departure: f64) -> Self {
+        if departure > 0.0 { Self::Above } else { Self::Below }
+    }
 }
 
 /// The newest points of a series, and what was learnt from the earlier ones.
@@ -86,25 +101,19 @@ impl Watching {
         }
         require_positive([("sensitivity", self.sensitivity)])?;
         self.min_change.map(|least| parameter::non_negative("min_change", least)).transpose()?;
-        let points = count as f64;
-        let held = 48.0 * points + state::MOST_BYTES as f64;
-        let working = 32.0 * points + state::MOST_BYTES as f64;
-        let nanoseconds = 5e3 + 500.0 * points;
+        // A state brings its seasons, which a request need not repeat.
+        let stored = self.state.as_ref().map_or(0, Sealed::most_seasons);
+        let (points, seasons) = (count as f64, self.periods.len().max(stored));
+        let state = state::most_bytes(seasons) as f64;
+        let (held, working) = (40.0 * points + state, 48.0 * points + state);
+        let nanoseconds = 5e3 + 500.0 * points * (1 + seasons) as f64;
         Ok((Cost { nanoseconds, bytes: held + working, ..Cost::default() }, held))
     }
 
     pub fn solve(&self, context: &Context) -> Result<Watched> {
-        let series = self.series()?;
-        let values: Vec<f64> = series.to_vec(0..series.len());
-        if let Some(place) = values.iter().position(|value| value.is_infinite()) {
-            return Err(series.refuse("series", place, "it must be finite, or NaN for a gap"));
-        }
-        let mut state = match &self.state {
-            Some(sealed) => sealed.open()?,
-            None => State::new(&self.periods),
-        };
-        state.require_seasons(&self.periods)?;
-        let given = self.time.as_ref().map(|time| finite_values("time", time)).transpose()?;
+        let values = moderate("series", self.series()?, true)?;
+        let given = self.time.as_ref().map(|time| moderate("time", time, false)).transpose()?;
+        let mut state = State::new(self.state.as_ref(), &self.periods)?;
         let times = state.times(given, values.len())?;
         let mut order: Vec<usize> = (0..values.len()).collect();
         order.sort_by(|&a, &b| times[a].total_cmp(&times[b]));
@@ -121,40 +130,49 @@ impl Watching {
         for places in [&mut result.alarms, &mut result.warmup, &mut result.skipped] {
             places.sort_unstable();
         }
-        result.events.extend(state.head.run.event());
+        result.events.extend(state.run.event());
+        result.periods = state.detector.periods_in_use();
         result.state = state.seal();
         Ok(result)
     }
 
+    /// Writes the verdict on one point, and learns from it.
     fn judge(&self, state: &mut State, place: usize, time: f64, value: f64, result: &mut Watched) {
-        let is_seen = state.last_time.is_some_and(|last| time <= last);
-        let (mut expected, band) = state.head.detector.predict(self.sensitivity.unwrap_or(1.0));
-        if !value.is_nan() && (is_seen || state.last_time.is_none()) {
-            expected = value;
-        }
-        let least = self.min_change.unwrap_or(0.0);
-        let [lower, upper] = match band {
-            _ if is_seen => [expected; 2],
-            Some([lower, upper]) => [lower.min(expected - least), upper.max(expected + least)],
-            None => [expected.min(value), expected.max(value)],
+        let last_time = state.detector.last_time();
+        let is_seen = last_time.is_some_and(|last| time <= last);
+        let outlook = state.detector.outlook(time, self.sensitivity.unwrap_or(1.0));
+        let has_past = last_time.is_some() && !is_seen;
+        let expected = if has_past || value.is_nan() { outlook.expected } else { value };
+        let band = match outlook.band.filter(|_| !is_seen) {
+            Some(band) => band.hull(Band::at(expected).widened(self.min_change.unwrap_or(0.0))),
+            None => Band::at(expected).hull(Band::at(value)),
         };
-        result.expected[place] = expected;
-        (result.lower[place], result.upper[place]) = (lower.max(f64::MIN), upper.min(f64::MAX));
+        let band = band.intersection(Band::ALL);
+        (result.expected[place], result.lower[place], result.upper[place]) =
+            (expected, band.low, band.high);
         if is_seen {
             return result.skipped.push(place);
-        } else if value.is_nan() {
-            return;
-        } else if band.is_none() {
+        } else if outlook.band.is_none() {
             result.warmup.push(place);
         }
-        let side = if value > expected { Side::Above } else { Side::Below };
-        if (value < lower || value > upper) && self.side.is_none_or(|asked| asked == side) {
-            result.alarms.push(place);
-            state.head.run.alarm(time, (value - expected).clamp(f64::MIN, f64::MAX));
-        } else {
-            result.events.extend(state.head.run.pass());
+        if value.is_nan() {
+            return;
         }
-        state.head.detector.learn(value);
-        state.last_time = Some(time);
+        if !band.holds(value) && self.side.is_none_or(|side| side == Side::of(value - expected)) {
+            result.alarms.push(place);
+            state.run.alarm(time, value - expected);
+        } else {
+            result.events.extend(state.run.pass());
+        }
+        state.detector.learn(&outlook, value);
     }
+}
+
+/// The elements of the field `name`, of which none may be beyond [`LARGEST`].
+fn moderate(name: &str, tensor: &Tensor<'_>, takes_gaps: bool) -> Result<Vec<f64>> {
+    let values: Vec<f64> = tensor.to_vec(0..tensor.len());
+    let is_allowed = |value: &f64| value.abs() <= LARGEST || (takes_gaps && value.is_nan());
+    let Some(place) = values.iter().position(|value| !is_allowed(value)) else { return Ok(values) };
+    let gaps = if takes_gaps { ", or NaN for a gap" } else { "" };
+    Err(tensor.refuse(name, place, format_args!("it must be within ±{}{gaps}", Number(LARGEST))))
 }

@@ -121,6 +121,16 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let request = json!({"series": {"values": ragged}, "seasons": [{"period": 16}], "horizon": 2});
     originals
         .push(json!({"name": "ragged", "method": "StructureService/Smooth", "request": request}));
+    let hours: Vec<_> = (0..ragged.len()).collect();
+    let watch = json!({
+        "series": {"values": ragged}, "time": {"values": hours}, "min_change": 1, "sensitivity": 1,
+        "seasons": [{"period": 16}, {"period": 5}],
+    });
+    let batch = json!({"requests": [{"series": {"values": ragged}}, {}], "common": watch});
+    for (name, request) in [("Watch", watch), ("WatchBatch", batch)] {
+        let method = format!("StructureService/{name}");
+        originals.push(json!({"name": name, "method": method, "request": request}));
+    }
     let (mut rng, mut answered) = (seeded(rounds), 0);
     for (place, case) in every_case().iter().enumerate() {
         let request =

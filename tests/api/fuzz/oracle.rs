@@ -84,6 +84,13 @@ fn check_structures(bytes: &[u8]) -> bool {
             ],
         );
     };
+    let watched = |reply: pb::WatchResponse| {
+        let events = reply.events.iter().flat_map(|event| [event.start, event.end, event.size]);
+        let pb::Interval { lower, upper } = reply.interval.unwrap();
+        check(&events.collect::<Vec<_>>(), &[reply.expected, lower, upper]);
+        let (series, state) = (Some(pb::Tensor::default()), reply.state);
+        answer(pb::WatchRequest { series, state, ..Default::default() }).expect("its state opens");
+    };
     let outcomes = [
         answered::<pb::SmoothRequest>(bytes).map(smoothed),
         answered::<pb::SmoothBatchRequest>(bytes).and_then(|reply| {
@@ -95,6 +102,17 @@ fn check_structures(bytes: &[u8]) -> bool {
                 }
             });
             each.map(smoothed).reduce(|(), ()| ())
+        }),
+        answered::<pb::WatchRequest>(bytes).map(watched),
+        answered::<pb::WatchBatchRequest>(bytes).and_then(|reply| {
+            let each = reply.results.into_iter().filter_map(|result| match result.outcome? {
+                pb::watch_result::Outcome::Response(reply) => Some(reply),
+                pb::watch_result::Outcome::Error(status) => {
+                    assert_ne!(status.code, INTERNAL, "an item panicked");
+                    None
+                }
+            });
+            each.map(watched).reduce(|(), ()| ())
         }),
         answered::<pb::CompleteRequest>(bytes).map(|own| {
             let numbers = [own.offset, own.penalty, own.delta, own.width, own.objective];

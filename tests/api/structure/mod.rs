@@ -3,6 +3,8 @@
 mod centers;
 mod matrices;
 mod series;
+mod watch;
+mod watch_state;
 
 use lossd::Reason;
 use lossd::grpc::Call;
