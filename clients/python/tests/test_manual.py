@@ -42,7 +42,8 @@ def test_the_tutorial(address, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/migrating.md", "docs/pytorch.md", "docs/structure.md"]
+    "page",
+    ["README.md", "docs/migrating.md", "docs/pytorch.md", "docs/structure.md", "docs/watch.md"],
 )
 def test_a_pages_python_prints_its_comments_with_no_server(page):
     (program,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

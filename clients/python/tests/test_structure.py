@@ -35,6 +35,16 @@ def test_a_pandas_series_is_smoothed_by_its_dates(client, index):
     assert (found.forecast_interval[:, 1] > TRUTH[240:]).all()
 
 
+def test_the_seasons_that_were_found_can_be_given_back_and_none_can_be_asked_for(client):
+    series = pd.Series(metric(), pd.date_range("2024", periods=240, freq="h"))
+    found = client.smooth(series)
+    assert found.seasons == [timedelta(days=1)]
+    assert found.transient.shape == (240,) and found.power in (0, 0.5, 1)
+    assert client.smooth(series, seasons=found.seasons).seasons == found.seasons
+    unseasonal = client.smooth(series, seasons=[])
+    assert unseasonal.seasons == [] and not unseasonal.seasonal.any()
+
+
 def test_every_way_to_give_the_times_agrees(client):
     plain = client.smooth(metric(), seasons=24)
     moments = np.datetime64("2024-01-01T00", "us") + HOURS.astype("timedelta64[h]")

@@ -3,14 +3,26 @@
 from ._async_client import AsyncClient
 from ._client import Client
 from ._connection import Tls
-from ._default import barycenter, center, complete, evaluate, fit, predict, smooth, smooth_batch
+from ._default import (
+    barycenter,
+    center,
+    complete,
+    evaluate,
+    fit,
+    predict,
+    smooth,
+    smooth_batch,
+    watch,
+    watch_batch,
+)
 from ._errors import InvalidRequest, LossdError
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Path, Prediction, Sums
 from ._storage import load_model, save_model
-from ._structure.results import Barycenter, Center, Completed, Edge, Smoothed
+from ._structure.results import Barycenter, Center, Completed, Edge, Event, Smoothed, Watched
 from ._summary import Coefficient, TermTest
 from ._warnings import FitWarning
 from .v1.model_pb2 import Model
+from .v1.watch_pb2 import WatchState
 
 __version__ = "0.2.0"
 
@@ -25,6 +37,7 @@ __all__ = [
     "Concern",
     "Edge",
     "Evaluation",
+    "Event",
     "Fit",
     "FitWarning",
     "Groups",
@@ -37,6 +50,8 @@ __all__ = [
     "Sums",
     "TermTest",
     "Tls",
+    "WatchState",
+    "Watched",
     "barycenter",
     "center",
     "complete",
@@ -47,4 +62,6 @@ __all__ = [
     "save_model",
     "smooth",
     "smooth_batch",
+    "watch",
+    "watch_batch",
 ]

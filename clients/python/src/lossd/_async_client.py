@@ -71,6 +71,8 @@ class AsyncClient(BaseClient):
     linear_objective = awaiting(_calls.linear_objective)
     smooth = awaiting(structure.smooth)
     smooth_batch = awaiting(structure.smooth_batch)
+    watch = awaiting(structure.watch)
+    watch_batch = awaiting(structure.watch_batch)
     complete = awaiting(structure.complete)
     barycenter = awaiting(structure.barycenter)
     center = awaiting(structure.center)

@@ -83,6 +83,8 @@ class Client(BaseClient):
     linear_objective = blocking(_calls.linear_objective)
     smooth = blocking(structure.smooth)
     smooth_batch = blocking(structure.smooth_batch)
+    watch = blocking(structure.watch)
+    watch_batch = blocking(structure.watch_batch)
     complete = blocking(structure.complete)
     barycenter = blocking(structure.barycenter)
     center = blocking(structure.center)

@@ -1,11 +1,12 @@
 """The methods of both clients for StructureService. They are generators, as in `_calls`."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
 
-from .._arrays import as_array, as_arrays
+from .._arrays import as_array, as_arrays, as_matrix
 from .._calls import AnyBackend, Call
 from .._errors import LossdError, from_status
 from .._frames import columns_of, is_frame
@@ -14,14 +15,49 @@ from .._wire.batches import batches
 from .._wire.exchange import Exchange
 from .._wire.framing import Pieces, encode, encode_tensor
 from ..v1 import structure_service_pb2 as messages
-from .results import Barycenter, Center, Completed, Smoothed, fields_of
+from ..v1.watch_pb2 import WatchState
+from .results import Barycenter, Center, Completed, Smoothed, Watched, fields_of
 from .series import smoothed_of, smoothing
+from .times import Times, times_of
+from .watching import WatchEncoder, watched_of, with_states
+
+T = TypeVar("T")
 
 
 def unary(backend: AnyBackend, timeout: float | None, method: str, request: Pieces) -> Call[Any]:
     exchange: Exchange[bytes] = Exchange(f"StructureService/{method}", [request], next)
     reply = yield backend.within(timeout).exchange(exchange)
     return getattr(messages, f"{method}Response").FromString(reply)
+
+
+def batched(
+    backend: AnyBackend,
+    timeout: float | None,
+    method: str,
+    requests: Iterable[tuple[Pieces, Times]],
+    result_of: Callable[[Any, Times], T],
+) -> Call[list[T | LossdError]]:
+    """The outcome of each request on a series. Its reply is read beside the kind of its times."""
+    unanswered: deque[Times] = deque()
+
+    def encoded() -> Iterator[Pieces]:
+        for request, times in requests:
+            unanswered.append(times)
+            yield request
+
+    def outcome_of(result: Any) -> T | LossdError:
+        times = unanswered.popleft()
+        if result.HasField("error"):
+            return from_status(result.error)
+        return result_of(result.response, times)
+
+    def outcomes(replies: Iterator[bytes]) -> list[T | LossdError]:
+        decoded = map(getattr(messages, f"{method}Response").FromString, replies)
+        return [outcome_of(result) for reply in decoded for result in reply.results]
+
+    exchange = Exchange(f"StructureService/{method}", batches(encoded()), outcomes)
+    results: list[T | LossdError] = yield backend.within(timeout).exchange(exchange)
+    return results
 
 
 def each_series(series: Any) -> Iterable[Any]:
@@ -42,12 +78,13 @@ def smooth(
     NaN is a gap. `time` holds numbers or dates, and defaults to a pandas index of dates.
     `options` are the fields of SmoothRequest, such as `horizon` for a forecast. `trend` is
     "linear" or "level". `seasons` is a period or a list of them: durations beside dates, and
-    otherwise numbers. A season gets as much detail as the series shows; to set that, give it as
+    otherwise numbers. Unset, they are found, unless the noises are given; [] asks for none. A
+    season gets as much detail as the series shows; to set that, give it as
     {"period": 24, "harmonics": 3}. `system` is a dict of matrices.
     """
-    request, has_dates = smoothing(series, time, **options)
+    request, times = smoothing(series, time, **options)
     reply = yield from unary(backend, timeout, "Smooth", encode(*request))
-    return smoothed_of(reply, has_dates)
+    return smoothed_of(reply, times)
 
 
 def smooth_batch(
@@ -64,25 +101,79 @@ def smooth_batch(
     Each is an array, or a dict of arguments of `smooth` that add to these. A data frame gives its
     columns, and a matrix its rows.
     """
-    have_dates: list[bool] = []
 
-    def requests() -> Iterator[Pieces]:
+    def requests() -> Iterator[tuple[Pieces, Times]]:
         for item in each_series(series):
             own = item if isinstance(item, Mapping) else {"series": item}
-            request, has_dates = smoothing(**{"series": [], "time": time, **options, **own})
-            have_dates.append(has_dates)
-            yield encode(*request)
+            request, times = smoothing(**{"series": [], "time": time, **options, **own})
+            yield encode(*request), times
 
-    def results(replies: Iterator[bytes]) -> list[Any]:
-        decoded = map(messages.SmoothBatchResponse.FromString, replies)
-        return [result for reply in decoded for result in reply.results]
+    return (yield from batched(backend, timeout, "SmoothBatch", requests(), smoothed_of))
 
-    exchange = Exchange("StructureService/SmoothBatch", batches(requests()), results)
-    outcomes = yield backend.within(timeout).exchange(exchange)
-    return [
-        from_status(own.error) if own.HasField("error") else smoothed_of(own.response, has_dates)
-        for own, has_dates in zip(outcomes, have_dates, strict=True)
-    ]
+
+def watch(
+    backend: AnyBackend,
+    /,
+    series: ArrayLike,
+    time: Any = None,
+    *,
+    seasons: Any = None,
+    state: WatchState | None = None,
+    direction: str | None = None,
+    min_change: float | None = None,
+    sensitivity: float | None = None,
+    timeout: float | None = None,
+) -> Call[Watched]:
+    """Judges each point of a series by the earlier ones alone.
+
+    `state` is that of the last result on this series. Points that it has already seen are skipped.
+    NaN is a gap. `time` holds numbers or dates, and defaults to a pandas index of dates.
+    `seasons` is a period or a list of them: durations beside dates, and otherwise numbers.
+    `direction` is "both", "up" or "down". A point within `min_change` of what was expected never
+    alarms. A `sensitivity` above 1 gives more alarms, and one below 1 fewer.
+    """
+    encoder = WatchEncoder(
+        Times(),
+        seasons=seasons,
+        direction=direction,
+        min_change=min_change,
+        sensitivity=sensitivity,
+    )
+    request, times = encoder.encode({"series": series, "time": time, "state": state})
+    reply = yield from unary(backend, timeout, "Watch", request)
+    return watched_of(reply, times)
+
+
+def watch_batch(
+    backend: AnyBackend,
+    /,
+    series: Iterable[Any],
+    time: Any = None,
+    *,
+    seasons: Any = None,
+    states: Iterable[WatchState | None] | None = None,
+    direction: str | None = None,
+    min_change: float | None = None,
+    sensitivity: float | None = None,
+    timeout: float | None = None,
+) -> Call[list[Watched | LossdError]]:
+    """Watches many series. One that fails is an error in the list, and is not raised.
+
+    Each is an array, one number, or a dict of arguments of `watch` that add to these. A data frame
+    gives its columns, and a matrix its rows. `states` has a state or None for each, in that order.
+    """
+    is_table = is_frame(series)
+    encoder = WatchEncoder(
+        times_of(series if is_table else None, time),
+        seasons=seasons,
+        direction=direction,
+        min_change=min_change,
+        sensitivity=sensitivity,
+    )
+    rows: Iterable[Any] = as_matrix("series", series).T if is_table else series
+    items = (row if isinstance(row, Mapping) else {"series": row} for row in rows)
+    requests = map(encoder.encode, items if states is None else with_states(items, states))
+    return (yield from batched(backend, timeout, "WatchBatch", requests, watched_of))
 
 
 def complete(

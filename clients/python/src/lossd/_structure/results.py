@@ -1,12 +1,13 @@
 """The replies of StructureService as arrays and floats. What does not apply is None."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._results import numbers
 from .._tensors import Array, to_array
+from ..v1.watch_pb2 import WatchState
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Smoothed:
     """A series split into its parts. `outliers` and `shifts` are positions, counted from 0.
 
     `forecast_interval` has a last axis of two ends. `forecast_time` holds dates if `time` did.
+    `seasons` has the periods that were given or found, as the argument of that name takes them.
     """
 
     fitted: Array
@@ -31,6 +33,40 @@ class Smoothed:
     forecast: Array | None = None
     forecast_interval: Array | None = None
     forecast_time: Array | None = None
+    seasons: list[Any] = field(default_factory=list)
+    transient: Array | None = None
+    power: float | None = None
+
+
+class Event(NamedTuple):
+    """A run of alarms. `start` and `end` are times, and `direction` is "up" or "down".
+
+    One that is still `open` is reported again by the next call, with the same `start`.
+    """
+
+    start: Any
+    end: Any
+    direction: str
+    size: float
+    open: bool
+
+
+@dataclass
+class Watched:
+    """The verdict on each point of a call, and the `state` for the next.
+
+    `interval` has a last axis of two ends. `alarms`, `warmup` and `skipped` are positions in this
+    call, counted from 0. `seasons` has the periods that are in use.
+    """
+
+    expected: Array
+    interval: Array
+    alarms: Array
+    events: list[Event]
+    state: WatchState = field(repr=False)
+    warmup: Array
+    skipped: Array
+    seasons: list[Any]
 
 
 @dataclass
@@ -84,9 +120,9 @@ class Center:
 def fields_of(reply: Any) -> dict[str, Any]:
     """Each field of a reply that is set or has no presence, under its own name."""
     fields: dict[str, Any] = {}
-    for field in reply.DESCRIPTOR.fields:
-        name, value = field.name, getattr(reply, field.name)
-        if field.has_presence and not reply.HasField(name):
+    for descriptor in reply.DESCRIPTOR.fields:
+        name, value = descriptor.name, getattr(reply, descriptor.name)
+        if descriptor.has_presence and not reply.HasField(name):
             continue
         if name in ("outliers", "shifts"):
             value = numbers(value, np.intp)
@@ -94,7 +130,7 @@ def fields_of(reply: Any) -> dict[str, Any]:
             value = tuple(Edge(own.first, own.second, own.partial_correlation) for own in value)
         elif name == "forecast_interval":
             value = np.stack([to_array(value.lower), to_array(value.upper)], axis=-1)
-        elif field.message_type:
+        elif descriptor.message_type and name != "seasons":
             value = to_array(value)
         fields[name] = value
     return fields
