@@ -106,7 +106,7 @@ impl Watching {
         let (points, seasons) = (count as f64, self.periods.len().max(stored));
         let state = state::most_bytes(seasons) as f64;
         let (held, working) = (40.0 * points + state, 48.0 * points + state);
-        let nanoseconds = 5e3 + 500.0 * points * (1 + seasons) as f64;
+        let nanoseconds = 5e3 + 700.0 * points * (1 + seasons) as f64;
         Ok((Cost { nanoseconds, bytes: held + working, ..Cost::default() }, held))
     }
 

@@ -59,8 +59,9 @@ impl Statistic {
             if window.length() > 1.0 {
                 ranges = ranges.following(&envelopes[0]);
             }
-            [1.0, step.sensitivity]
-                .map(|sensitivity| ranges.limits(margin, window.length(), sensitivity))
+            let limits = |sensitivity| ranges.limits(margin, window.length(), sensitivity);
+            let standard = limits(1.0);
+            [standard, if step.sensitivity == 1.0 { standard } else { limits(step.sensitivity) }]
         } else {
             [Band::ALL; 2]
         };
