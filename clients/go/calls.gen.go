@@ -941,11 +941,12 @@ func (d decoder) decodeProximalResponse(m *pb.ProximalResponse) ProximalResponse
 type SmoothRequest struct {
 	// [T], or [T, m] with a `system`. NaN is a gap. Required.
 	Series Array
-	// [T], rising strictly, in any unit. 0, 1, 2 and so on if unset.
+	// [T], in any unit and any order, with repeats allowed. 0, 1, 2 and so on if unset. If the noises are
+	// estimated, dates that are whole months apart, as days or seconds since 1970, step by the calendar.
 	Time Array
 	// The kind of trend.
 	Trend pb.Trend
-	// Up to 16 cycles of fixed shape.
+	// Up to 16 cycles. If there are none and the noises are estimated, they are sought.
 	Seasons []*pb.Season
 	// The standard deviation of an observation's noise, above 0. Give it together with the trend's
 	// noises, or none of them. They are then estimated, outliers are set aside, and shifts are sought.
@@ -955,11 +956,11 @@ type SmoothRequest struct {
 	// The same for the slope, under TREND_LINEAR.
 	SlopeNoise *float64
 	// A floor under the scale, at least 0. Unset, an estimated scale is held above the step of the
-	// data, such as 1 for counts.
+	// data, such as 1 for counts, unless moves of that size are rare.
 	MinScale *float64
 	// Huber's constant, in scales, above 0; 1.345 if unset.
 	Delta *float64
-	// How many points to forecast, each one median step of `time` after the last.
+	// How many points to forecast, each one median step of `time` after the latest.
 	Horizon uint32
 	// The coverage of `forecast_interval`, strictly between 0 and 1; 0.95 if unset.
 	Coverage *float64
@@ -968,7 +969,7 @@ type SmoothRequest struct {
 	// Points whose score is beyond this are outliers; above 0. Unset, it follows the series' length
 	// and, if the noises are estimated, how heavy its tails are.
 	OutlierThreshold *float64
-	// Use no seasons. Otherwise, if the noises are estimated and `seasons` is empty, they are sought.
+	// Do not seek seasons. It cannot be set together with `seasons`.
 	NoSeasons bool
 	// In place of Seasons, the length of each, in the unit of Time. It must be a []time.Duration
 	// if Time holds times or durations.
@@ -999,7 +1000,7 @@ func encodeSmoothRequest(e encoder, r SmoothRequest) *pb.SmoothRequest {
 	return m
 }
 
-// A smoothed series. Points are counted from 0.
+// A smoothed series. Points are counted from 0, and keep the request's order.
 type Smoothed struct {
 	// The series without its noise, in its shape, gaps included.
 	Fitted []float64
@@ -1017,11 +1018,11 @@ type Smoothed struct {
 	SlopeNoise *float64
 	// The row-major places of the points whose score is beyond `outlier_threshold`.
 	Outliers []int
-	// Each point's distance from what the others predict, in standard deviations; 0 in a gap.
+	// Each point's distance from what the others predict, in standard deviations of the noise there; 0 in a gap.
 	OutlierScores []float64
 	// The threshold that was used.
 	OutlierThreshold float64
-	// The first point after each lasting jump of the level.
+	// The first point after each lasting jump of the level, in order of time.
 	Shifts []int
 	// [horizon], or [horizon, m]. Unset if `horizon` is 0.
 	Forecast []float64

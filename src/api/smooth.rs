@@ -71,7 +71,7 @@ impl SmoothParts {
             coverage,
             system,
             outlier_threshold,
-            no_seasons: _,
+            no_seasons,
         } = request;
         let (form, decoded) =
             (series.as_ref().map(Form::of_tensor), decoded_bytes([&series, &time]));
@@ -85,6 +85,7 @@ impl SmoothParts {
             time: optional("time", time)?,
             has_slope: (trend != pb::Trend::Unspecified).then_some(trend == pb::Trend::Linear),
             seasons: seasons.collect(),
+            no_seasons,
             scale,
             level_noise,
             slope_noise,
@@ -101,11 +102,17 @@ impl SmoothParts {
     /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
         let (own, theirs) = (self.smoothing, common.smoothing.clone());
+        // An item's word on seasons, for or against, replaces all that `common` says of them.
+        let (seasons, no_seasons) = match own.no_seasons || !own.seasons.is_empty() {
+            true => (own.seasons, own.no_seasons),
+            false => (theirs.seasons, theirs.no_seasons),
+        };
         let smoothing = Smoothing {
             series: own.series.or(theirs.series),
             time: own.time.or(theirs.time),
             has_slope: own.has_slope.or(theirs.has_slope),
-            seasons: if own.seasons.is_empty() { theirs.seasons } else { own.seasons },
+            seasons,
+            no_seasons,
             scale: own.scale.or(theirs.scale),
             level_noise: own.level_noise.or(theirs.level_noise),
             slope_noise: own.slope_noise.or(theirs.slope_noise),
@@ -159,9 +166,10 @@ fn encode(result: Smoothed, shape: &[usize], form: Form) -> pb::SmoothResponse {
         (!values.is_empty())
             .then(|| form.tensor(&[values.len() / channels, channels][..shape.len()], values))
     };
-    let [lower, upper] = [-1.0, 1.0].map(|side| like_series(result.ends(side)));
+    let outliers = indices(result.outliers());
+    let [lower, upper] = result.interval.map(like_series);
     let mut reply = pb::SmoothResponse {
-        outliers: indices(result.outliers()),
+        outliers,
         fitted: like_series(result.fitted),
         states: Some(form.tensor(&[shape[0], result.states.len() / shape[0]], result.states)),
         outlier_scores: like_series(result.scores),
@@ -177,6 +185,12 @@ fn encode(result: Smoothed, shape: &[usize], form: Form) -> pb::SmoothResponse {
             (Some(parts.scale), Some(parts.level_noise), parts.slope_noise);
         reply.forecast_time = reply.forecast.is_some().then(|| form.column(parts.forecast_time));
         reply.shifts = indices(parts.shifts);
+        (reply.transient, reply.power) = (like_series(parts.transient), parts.power);
+        let seasons = parts.seasons.iter().map(|season| pb::Season {
+            period: season.period,
+            harmonics: season.harmonics.map(|count| count as u32),
+        });
+        reply.seasons = seasons.collect();
     }
     reply
 }

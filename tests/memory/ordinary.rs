@@ -193,17 +193,19 @@ impl Overruns {
         for settings in [
             json!({"horizon": 20_000}),
             json!({"seasons": [{"period": 24}, {"period": 168}]}),
+            json!({"seasons": [{"period": 14_983}], "horizon": 10}),
+            json!({"seasons": [{"period": 24}], "scale": 1, "level_noise": 0.1, "slope_noise": 0}),
             system,
         ] {
             self.check(format!("Smooth with {settings}"), &smooth(&settings, 30_000));
         }
-        // So ragged a week takes all the columns that may be added to its season.
-        let ragged =
-            (0..5_000).map(|hour| f64::from((hour % 168) * (hour % 168) % 31 * 9 + hour % 5));
-        let series = Some(pb::Tensor::raw(&[5_000], ragged.collect::<Vec<_>>()));
-        let request =
-            pb::SmoothRequest { series, ..message(json!({"seasons": [{"period": 168}]})) };
-        self.check("Smooth of a ragged week".into(), &request);
+        // Gaps make the search for periods four times as long as the series.
+        let time = (0..5_000).map(|point| f64::from(point + 100 * (point / 10)));
+        let time = Some(pb::Tensor::raw(&[5_000], time.collect::<Vec<_>>()));
+        self.check(
+            "Smooth with gaps".into(),
+            &pb::SmoothRequest { time, ..smooth(&json!({}), 5_000) },
+        );
         let requests = vec![smooth(&json!({}), 100); 300];
         self.check("SmoothBatch".into(), &pb::SmoothBatchRequest { requests, common: None });
 

@@ -4,7 +4,8 @@ use itertools::izip;
 
 use crate::checks::overflow;
 use crate::error::{Error, Reason, Result};
-use crate::fit::robust::huber;
+use crate::fit::robust::{FALSE_ALARMS, huber};
+use crate::numeric::distributions::t_beyond;
 
 /// A final fit has settled when no residual moves by more than this many scales.
 const SETTLED: f64 = 1e-6;
@@ -14,9 +15,6 @@ const STALLED: f64 = 1e-13;
 /// Residuals are good to this fraction of their size.
 const ROUNDING: f64 = 1e-12;
 const MOST_ITERATIONS: usize = 2_000;
-/// A first fit need only settle to this many scales, and is taken as it is after so many iterations.
-const ROUGH_TOLERANCE: f64 = 0.3;
-const ROUGH_ITERATIONS: usize = 100;
 
 /// One smoothing with given weights.
 pub struct Pass<T> {
@@ -33,32 +31,17 @@ pub fn minimise<T>(
     delta: f64,
     smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
 ) -> Result<(Pass<T>, f64)> {
-    let (pass, objective) = reweight(weights, delta, (SETTLED, MOST_ITERATIONS), smooth)?;
-    let unsettled = || {
-        let problem = format!(
-            "did not settle in {MOST_ITERATIONS} iterations; its scale or delta may be far too small for it"
-        );
-        Error::new(Reason::NotConverged, "series", problem)
-    };
-    Ok((pass, objective.ok_or_else(unsettled)?))
+    minimise_within(SETTLED, weights, delta, smooth)
 }
 
-/// A pass near the minimum, to start from. A first scale can be far too small for it ever to settle.
-pub fn approach<T>(
+/// As [`minimise`], until no residual moves by more than `tolerance` scales.
+pub fn minimise_within<T>(
+    tolerance: f64,
     weights: &mut [f64],
     delta: f64,
-    smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
-) -> Result<Pass<T>> {
-    Ok(reweight(weights, delta, (ROUGH_TOLERANCE, ROUGH_ITERATIONS), smooth)?.0)
-}
-
-/// The last pass, and its objective if it settled.
-fn reweight<T>(
-    weights: &mut [f64],
-    delta: f64,
-    (tolerance, mut iterations): (f64, usize),
     mut smooth: impl FnMut(&[f64]) -> Result<Pass<T>>,
-) -> Result<(Pass<T>, Option<f64>)> {
+) -> Result<(Pass<T>, f64)> {
+    let mut iterations = MOST_ITERATIONS;
     let (mut earlier, mut last_objective) = (vec![f64::INFINITY; weights.len()], f64::INFINITY);
     loop {
         iterations -= 1;
@@ -76,7 +59,7 @@ fn reweight<T>(
         let has_stalled = last_objective - objective <= STALLED * ordinary
             && objective * f64::EPSILON < STALLED * ordinary;
         if is_settled || is_quadratic || has_stalled {
-            return Ok((pass, Some(objective)));
+            return Ok((pass, objective));
         } else if pass
             .residuals
             .iter()
@@ -85,7 +68,10 @@ fn reweight<T>(
         {
             return Err(overflow("series"));
         } else if iterations == 0 {
-            return Ok((pass, None));
+            let problem = format!(
+                "did not settle in {MOST_ITERATIONS} iterations; its scale or delta may be far too small for it"
+            );
+            return Err(Error::new(Reason::NotConverged, "series", problem));
         }
         for (weight, &residual) in
             izip!(&mut *weights, &pass.residuals).filter(|(weight, _)| **weight > 0.0)
@@ -105,4 +91,10 @@ pub fn score(error: f64, precision: f64, weight: f64) -> f64 {
         return 0.0;
     }
     error / precision / ((precision.recip() - weight.recip()).max(0.0) + 1.0).sqrt()
+}
+
+/// The largest score that normal noise gives at `count` points: Bonferroni's bound, by Student's t as
+/// the scale is seldom exact.
+pub fn usual_threshold(count: f64) -> f64 {
+    t_beyond(FALSE_ALARMS.tail(count), count / 2.0)
 }

@@ -2,8 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::reweighting::{Pass, minimise, score};
-use super::tails::usual_threshold;
+use super::reweighting::{Pass, minimise, score, usual_threshold};
 use super::{Smoothed, Smoothing};
 use crate::checks::refuse_any;
 use crate::error::{Error, Reason, Result};
@@ -101,13 +100,14 @@ impl System {
         let quantile = normal_beyond(request.tail());
         let reach = izip!(0.., future)
             .map(|(place, cell)| quantile * cell.uncertainty.max(0.0).sqrt().hypot(scale(place)));
+        let forecast = future.iter().map(|cell| cell.predicted).collect_vec();
         smoothed.states.truncate(steps * states);
         Ok(Smoothed {
             fitted: signal(&smoothed.states),
             scores: scores.collect(),
             threshold: usual_threshold(observed),
-            forecast: future.iter().map(|cell| cell.predicted).collect(),
-            reach: reach.collect(),
+            interval: Smoothed::around(&forecast, &reach.collect_vec()),
+            forecast,
             states: smoothed.states,
             objective,
             parts: None,

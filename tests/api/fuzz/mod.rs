@@ -115,7 +115,7 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let rounds = rounds();
     let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves", "structure"];
     let mut originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
-    // No reference case has a season with edges and overtones to find.
+    // No reference case has a season whose shape has jumps and no noise.
     let ragged: Vec<_> =
         (0..96).map(|hour| (hour % 16 / 11) * 90 + hour % 2 * 4 + hour % 5).collect();
     let request = json!({"series": {"values": ragged}, "seasons": [{"period": 16}], "horizon": 2});

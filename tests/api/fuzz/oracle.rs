@@ -68,6 +68,8 @@ fn check_structures(bytes: &[u8]) -> bool {
             own.outlier_threshold,
             own.objective,
         ];
+        assert_finite(own.seasons.iter().map(|season| &season.period));
+        own.transient.iter().for_each(assert_finite_tensor);
         let pb::Interval { lower, upper } = own.forecast_interval.unwrap_or_default();
         check(
             &numbers,

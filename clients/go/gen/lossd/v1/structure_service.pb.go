@@ -28,7 +28,7 @@ type Trend int32
 const (
 	// TREND_LINEAR.
 	Trend_TREND_UNSPECIFIED Trend = 0
-	// A level and a slope, each of which wanders.
+	// A level and a slope, each of which wanders. An estimated slope may die away, or be 0.
 	Trend_TREND_LINEAR Trend = 1
 	// A level that wanders.
 	Trend_TREND_LEVEL Trend = 2
@@ -80,11 +80,12 @@ type SmoothRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [T], or [T, m] with a `system`. NaN is a gap. Required.
 	Series *Tensor `protobuf:"bytes,1,opt,name=series,proto3" json:"series,omitempty"`
-	// [T], rising strictly, in any unit. 0, 1, 2 and so on if unset.
+	// [T], in any unit and any order, with repeats allowed. 0, 1, 2 and so on if unset. If the noises are
+	// estimated, dates that are whole months apart, as days or seconds since 1970, step by the calendar.
 	Time *Tensor `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The kind of trend.
 	Trend Trend `protobuf:"varint,3,opt,name=trend,proto3,enum=lossd.v1.Trend" json:"trend,omitempty"`
-	// Up to 16 cycles of fixed shape.
+	// Up to 16 cycles. If there are none and the noises are estimated, they are sought.
 	Seasons []*Season `protobuf:"bytes,4,rep,name=seasons,proto3" json:"seasons,omitempty"`
 	// The standard deviation of an observation's noise, above 0. Give it together with the trend's
 	// noises, or none of them. They are then estimated, outliers are set aside, and shifts are sought.
@@ -94,11 +95,11 @@ type SmoothRequest struct {
 	// The same for the slope, under TREND_LINEAR.
 	SlopeNoise *float64 `protobuf:"fixed64,7,opt,name=slope_noise,json=slopeNoise,proto3,oneof" json:"slope_noise,omitempty"`
 	// A floor under the scale, at least 0. Unset, an estimated scale is held above the step of the
-	// data, such as 1 for counts.
+	// data, such as 1 for counts, unless moves of that size are rare.
 	MinScale *float64 `protobuf:"fixed64,8,opt,name=min_scale,json=minScale,proto3,oneof" json:"min_scale,omitempty"`
 	// Huber's constant, in scales, above 0; 1.345 if unset.
 	Delta *float64 `protobuf:"fixed64,9,opt,name=delta,proto3,oneof" json:"delta,omitempty"`
-	// How many points to forecast, each one median step of `time` after the last.
+	// How many points to forecast, each one median step of `time` after the latest.
 	Horizon uint32 `protobuf:"varint,10,opt,name=horizon,proto3" json:"horizon,omitempty"`
 	// The coverage of `forecast_interval`, strictly between 0 and 1; 0.95 if unset.
 	Coverage *float64 `protobuf:"fixed64,11,opt,name=coverage,proto3,oneof" json:"coverage,omitempty"`
@@ -107,7 +108,7 @@ type SmoothRequest struct {
 	// Points whose score is beyond this are outliers; above 0. Unset, it follows the series' length
 	// and, if the noises are estimated, how heavy its tails are.
 	OutlierThreshold *float64 `protobuf:"fixed64,13,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
-	// Use no seasons. Otherwise, if the noises are estimated and `seasons` is empty, they are sought.
+	// Do not seek seasons. It cannot be set together with `seasons`.
 	NoSeasons     bool `protobuf:"varint,14,opt,name=no_seasons,json=noSeasons,proto3" json:"no_seasons,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -241,14 +242,14 @@ func (x *SmoothRequest) GetNoSeasons() bool {
 	return false
 }
 
-// A cycle, as a sum of sines and cosines.
+// A cycle.
 type Season struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its length, in the unit of `time`. The series must cover it. Required.
 	Period float64 `protobuf:"fixed64,1,opt,name=period,proto3" json:"period,omitempty"`
-	// How many multiples of its frequency shape it, at least 1. Unset, 6 or as many as the steps of
-	// `time` can show; if the noises are estimated, the season then also gets the recurring jumps and
-	// the higher harmonics that the series shows.
+	// How many multiples of its frequency shape it, at least 1; the shape is then fixed. Unset, an
+	// estimated season has as much detail as recurs, and may drift. Under given noises it has 6, or as
+	// many as the steps of `time` can show.
 	Harmonics     *uint32 `protobuf:"varint,2,opt,name=harmonics,proto3,oneof" json:"harmonics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -389,7 +390,7 @@ func (x *System) GetObservationVariance() []float64 {
 	return nil
 }
 
-// A smoothed series. Points are counted from 0.
+// A smoothed series. Points are counted from 0, and keep the request's order.
 type SmoothResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The series without its noise, in its shape, gaps included.
@@ -408,11 +409,11 @@ type SmoothResponse struct {
 	SlopeNoise *float64 `protobuf:"fixed64,7,opt,name=slope_noise,json=slopeNoise,proto3,oneof" json:"slope_noise,omitempty"`
 	// The row-major places of the points whose score is beyond `outlier_threshold`.
 	Outliers []uint32 `protobuf:"varint,8,rep,packed,name=outliers,proto3" json:"outliers,omitempty"`
-	// Each point's distance from what the others predict, in standard deviations; 0 in a gap.
+	// Each point's distance from what the others predict, in standard deviations of the noise there; 0 in a gap.
 	OutlierScores *Tensor `protobuf:"bytes,9,opt,name=outlier_scores,json=outlierScores,proto3" json:"outlier_scores,omitempty"`
 	// The threshold that was used.
 	OutlierThreshold float64 `protobuf:"fixed64,10,opt,name=outlier_threshold,json=outlierThreshold,proto3" json:"outlier_threshold,omitempty"`
-	// The first point after each lasting jump of the level.
+	// The first point after each lasting jump of the level, in order of time.
 	Shifts []uint32 `protobuf:"varint,11,rep,packed,name=shifts,proto3" json:"shifts,omitempty"`
 	// [horizon], or [horizon, m]. Unset if `horizon` is 0.
 	Forecast *Tensor `protobuf:"bytes,12,opt,name=forecast,proto3" json:"forecast,omitempty"`

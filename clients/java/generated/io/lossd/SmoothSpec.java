@@ -15,7 +15,8 @@ public final class SmoothSpec {
     return this;
   }
 
-  /** [T], rising strictly, in any unit. 0, 1, 2 and so on if unset. */
+  /** [T], in any unit and any order, with repeats allowed. 0, 1, 2 and so on if unset. If the noises are
+   * estimated, dates that are whole months apart, as days or seconds since 1970, step by the calendar. */
   public SmoothSpec time(Array value) {
     request.setTime(value.tensor);
     return this;
@@ -27,7 +28,7 @@ public final class SmoothSpec {
     return this;
   }
 
-  /** Up to 16 cycles of fixed shape. */
+  /** Up to 16 cycles. If there are none and the noises are estimated, they are sought. */
   public SmoothSpec seasons(io.lossd.v1.Season... values) {
     request.clearSeasons();
     for (var value : values) {
@@ -56,7 +57,7 @@ public final class SmoothSpec {
   }
 
   /** A floor under the scale, at least 0. Unset, an estimated scale is held above the step of the
-   * data, such as 1 for counts. */
+   * data, such as 1 for counts, unless moves of that size are rare. */
   public SmoothSpec minScale(double value) {
     request.setMinScale(value);
     return this;
@@ -68,7 +69,7 @@ public final class SmoothSpec {
     return this;
   }
 
-  /** How many points to forecast, each one median step of `time` after the last. */
+  /** How many points to forecast, each one median step of `time` after the latest. */
   public SmoothSpec horizon(int value) {
     request.setHorizon(value);
     return this;
@@ -93,7 +94,7 @@ public final class SmoothSpec {
     return this;
   }
 
-  /** Use no seasons. Otherwise, if the noises are estimated and `seasons` is empty, they are sought. */
+  /** Do not seek seasons. It cannot be set together with `seasons`. */
   public SmoothSpec noSeasons(boolean value) {
     request.setNoSeasons(value);
     return this;

@@ -3,7 +3,7 @@
 package io.lossd;
 
 /**
- * A smoothed series. Points are counted from 0.
+ * A smoothed series. Points are counted from 0, and keep the request's order.
  *
  * <p>An array that the server did not send is empty.
  *
@@ -15,9 +15,9 @@ package io.lossd;
  * @param levelNoise The one that was used. Unset with a `system`.
  * @param slopeNoise The one that was used. Set only under TREND_LINEAR.
  * @param outliers The row-major places of the points whose score is beyond `outlier_threshold`.
- * @param outlierScores Each point's distance from what the others predict, in standard deviations; 0 in a gap.
+ * @param outlierScores Each point's distance from what the others predict, in standard deviations of the noise there; 0 in a gap.
  * @param outlierThreshold The threshold that was used.
- * @param shifts The first point after each lasting jump of the level.
+ * @param shifts The first point after each lasting jump of the level, in order of time.
  * @param forecast [horizon], or [horizon, m]. Unset if `horizon` is 0.
  * @param forecastInterval Where new observations will lie, if they are no outliers and the level does not shift.
  * @param objective Huber's loss of the residuals over the scale, plus half the squared standardised steps of the state.
