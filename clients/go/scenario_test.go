@@ -14,6 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
 	"lossd"
 	pb "lossd/gen/lossd/v1"
 )
@@ -195,4 +198,60 @@ func TestHourlySeriesAreSmoothedAndForecast(t *testing.T) {
 	near(t, alone.Fitted, results[0].Value.Fitted, 1e-6)
 	_, err = client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, Time: hours, Periods: []int{24}})
 	refused(t, err, "INVALID_VALUE", "Periods")
+}
+
+// weeks is three weeks of hours, with a daily cycle.
+func weeks() (hours []time.Time, values []float64) {
+	for hour := range 504 {
+		hours = append(hours, time.UnixMilli(1_700_000_000_123+3_600_000*int64(hour)))
+		values = append(values, 50+10*math.Sin(2*math.Pi*float64(hour)/24)+0.3*math.Sin(float64(hour*hour)))
+	}
+	return hours, values
+}
+
+func TestSeriesAreWatchedFromStoredStates(t *testing.T) {
+	_, client := start(t)
+	hours, values := weeks()
+	day, last := []time.Duration{24 * time.Hour}, len(hours)-1
+	past := must(client.Watch(t.Context(), lossd.WatchRequest{Series: values[:last], Time: hours[:last], Periods: day}))
+	fromBytes, fromJSON := &pb.WatchState{}, &pb.WatchState{}
+	err := errors.Join(proto.Unmarshal(must(proto.Marshal(past.State)), fromBytes), protojson.Unmarshal(must(protojson.Marshal(past.State)), fromJSON))
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := must(client.WatchBatch(t.Context(), lossd.WatchRequest{Time: hours[last:], Periods: day}, []lossd.WatchRequest{
+		{Series: values[last:], State: fromBytes},
+		{Series: []float64{0}, State: fromJSON},
+		{Series: []float64{0}, State: fromJSON, Direction: pb.Direction_DIRECTION_UP},
+		{Series: []float64{0}, State: &pb.WatchState{Version: past.State.Version}},
+	}))
+	calm, outage, ignored := results[0].Value, results[1].Value, results[2].Value
+	if len(calm.Alarms)+len(ignored.Alarms) > 0 || !slices.Equal(outage.Alarms, []int{0}) || outage.Interval.Lower[0] <= 0 {
+		t.Fatal(calm, outage, ignored)
+	}
+	near(t, calm.Expected, values[last:], 1.5)
+	if event := outage.Events[0]; !lossd.Time(event.Start).Equal(hours[last]) || event.Direction != pb.Direction_DIRECTION_DOWN || !event.Open {
+		t.Errorf("got %v", event)
+	}
+	if period := lossd.Duration(calm.Seasons[0].Period); period != day[0] {
+		t.Errorf("the period is %v", period)
+	}
+	refused(t, results[3].Err, "INVALID_VALUE", "state")
+	_, err = client.Watch(t.Context(), lossd.WatchRequest{Series: values, Time: hours, Periods: []int{24}})
+	refused(t, err, "INVALID_VALUE", "Periods")
+}
+
+func TestAPeriodIsFoundUnlessNoneIsWanted(t *testing.T) {
+	_, client := start(t)
+	hours, values := weeks()
+	found := must(client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, Time: hours, Horizon: 1}))
+	if len(found.Seasons) != 1 || lossd.Duration(found.Seasons[0].Period) != 24*time.Hour || len(found.Transient) != len(values) || found.Power == nil {
+		t.Errorf("got the seasons %v, %d transients and the power %v", found.Seasons, len(found.Transient), found.Power)
+	}
+	if next := lossd.Time(found.ForecastTime.Float64[0]); next.Sub(hours[len(hours)-1]).Round(time.Millisecond) != time.Hour {
+		t.Errorf("the forecast is for %v", next)
+	}
+	if none := must(client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, NoSeasons: true})); len(none.Seasons) > 0 {
+		t.Errorf("got %v", none.Seasons)
+	}
 }

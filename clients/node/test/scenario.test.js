@@ -4,7 +4,17 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import test from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Client, LossService, loadModel, saveModel } from "lossd";
+import {
+  Client,
+  Direction,
+  inDays,
+  LossService,
+  loadModel,
+  saveModel,
+  stateFromBytes,
+  stateToBytes,
+  toDate,
+} from "lossd";
 import { near, range, scratch } from "./helpers.js";
 import { connect, serve } from "./server.js";
 
@@ -166,6 +176,45 @@ test("hourly series are smoothed and forecast", async (t) => {
   near([...first.forecast, first.fitted[30]], [240, 241, 30].map(truth), 0.3);
   assert.deepEqual([short.reason, short.field], ["SHAPE_MISMATCH", "time"]);
   near((await client.smooth({ series, seasons: [{ period: 24 }] })).fitted, first.fitted, 1e-6);
+});
+
+const hour = (hour) => new Date(1_700_000_000_123 + 3_600_000 * hour);
+const load = (hour) => 50 + 10 * Math.sin((2 * Math.PI * hour) / 24) + 0.3 * Math.sin(hour * hour);
+
+test("series are watched from stored states", async (t) => {
+  const { client } = await serve(t);
+  const seasons = [{ period: inDays({ hours: 24 }) }];
+  const history = { series: range(503, load), time: range(503, hour), seasons, state: undefined };
+  const { state } = await client.watch(history);
+  const [calm, outage, ignored, damaged] = await client.watchBatch({ time: [hour(503)], seasons }, [
+    { series: [load(503)], state: stateFromBytes(stateToBytes(state)) },
+    { series: [0], state: JSON.parse(JSON.stringify(state)) },
+    { series: [0], state, direction: "DIRECTION_UP" },
+    { series: [0], state: { ...state, learnt: "" } },
+  ]);
+  assert.deepEqual([calm.alarms, outage.alarms, ignored.alarms], [[], [0], []]);
+  near(calm.expected, [load(503)], 1.5);
+  assert.deepEqual(calm.seasons, [{ period: 1 }]);
+  const [{ start, direction, open }] = outage.events;
+  assert.deepEqual([toDate(start), direction, open], [hour(503), Direction.DOWN, true]);
+  assert.deepEqual([damaged.reason, damaged.field], ["INVALID_VALUE", "state"]);
+  assert.throws(() => inDays({ hour: 24 }), { field: "duration.hour" });
+  assert.throws(() => inDays("24h"));
+});
+
+test("a period is found unless none is wanted", async (t) => {
+  const [{ client }, request] = [
+    await serve(t),
+    { series: range(504, load), time: range(504, hour) },
+  ];
+  const { seasons, transient, power } = await client.smooth(request);
+  near(
+    seasons.map(({ period }) => period),
+    [1],
+    1e-9,
+  );
+  assert.deepEqual([transient.length, typeof power], [504, "number"]);
+  assert.deepEqual((await client.smooth({ ...request, noSeasons: true })).seasons, []);
 });
 
 test("a model file may have a byte order mark, but no bad bytes", async (t) => {

@@ -6,10 +6,12 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.grpc.Status;
+import io.lossd.v1.Direction;
 import io.lossd.v1.Hinge;
 import io.lossd.v1.Huber;
 import io.lossd.v1.QuantileEstimator;
 import io.lossd.v1.SoftDtw;
+import io.lossd.v1.WatchState;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -221,6 +223,62 @@ class ScenarioTest {
       assertRefused("SHAPE_MISMATCH", "time", results.get(1)::get);
       assertArrayEquals(
           first.fitted(), server.client().smooth(items.get(0).season(24)).fitted(), 1e-6);
+    }
+  }
+
+  private static Instant hour(int hour) {
+    return Instant.ofEpochMilli(1_700_000_000_123L + 3_600_000L * hour);
+  }
+
+  private static Array hours(int from, int to) {
+    return Array.of(IntStream.range(from, to).mapToObj(ScenarioTest::hour).toArray(Instant[]::new));
+  }
+
+  private static double load(int hour) {
+    return 50 + 10 * Math.sin(2 * Math.PI * hour / 24) + 0.3 * Math.sin(hour * hour);
+  }
+
+  @Test
+  void seriesAreWatchedFromStoredStates() throws IOException {
+    var day = Duration.ofDays(1);
+    var history =
+        new WatchSpec().series(Array.of(range(503, ScenarioTest::load))).time(hours(0, 503));
+    try (var server = Server.start(ANY_PORT)) {
+      var state = server.client().watch(history.season(day).state(null)).state();
+      var fromBytes = WatchState.parseFrom(state.toByteArray());
+      var fromJson = States.fromJson(States.toJson(state));
+      var items =
+          List.of(
+              new WatchSpec().series(Array.of(load(503))).state(fromBytes),
+              new WatchSpec().series(Array.of(0.0)).state(fromJson),
+              new WatchSpec().series(Array.of(0.0)).state(state).direction(Direction.DIRECTION_UP),
+              new WatchSpec().series(Array.of(0.0)).state(state.toBuilder().clearLearnt().build()));
+      var common = new WatchSpec().time(hours(503, 504)).season(day);
+      var results = server.client().watchBatch(common, items);
+      Watched calm = results.get(0).get();
+      assertArrayEquals(new int[0], calm.alarms());
+      assertEquals(load(503), calm.expected()[0], 1.5);
+      assertEquals(day, Days.toDuration(calm.seasons().get(0).getPeriod()));
+      var event = results.get(1).get().events().get(0);
+      assertEquals(hour(503), Days.toInstant(event.getStart()));
+      assertEquals(Direction.DIRECTION_DOWN, event.getDirection());
+      assertArrayEquals(new int[0], results.get(2).get().alarms());
+      assertRefused("INVALID_VALUE", "state", results.get(3)::get);
+    }
+  }
+
+  @Test
+  void periodIsFoundUnlessNoneIsWanted() throws IOException {
+    var spec =
+        new SmoothSpec().series(Array.of(range(504, ScenarioTest::load))).time(hours(0, 504));
+    try (var server = Server.start(ANY_PORT)) {
+      var found = server.client().smooth(spec);
+      assertEquals(
+          List.of(Duration.ofDays(1)),
+          found.seasons().stream().map(season -> Days.toDuration(season.getPeriod())).toList());
+      assertEquals(504, found.transient_().length);
+      assertTrue(found.power().isPresent());
+      assertEquals(List.of(), server.client().smooth(spec.noSeasons()).seasons());
     }
   }
 }
