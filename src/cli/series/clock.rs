@@ -77,6 +77,12 @@ impl Clock {
         }
     }
 
+    /// Whether `time` is a date that no zone has reached yet.
+    pub fn is_future(self, time: f64) -> bool {
+        let tomorrow = Timestamp::now().as_second() as f64 + SECONDS_A_DAY;
+        self.seconds(time).is_some_and(|seconds| seconds > tomorrow)
+    }
+
     /// `time` as a date if it is one.
     pub fn written(self, time: f64) -> String {
         let date = match self {

@@ -83,10 +83,11 @@ impl SeriesSource {
     /// A plain number among the `periods` says that a table's times are plain numbers too.
     pub fn read(&self, periods: &[Period]) -> Result<SeriesFile<'_>> {
         let text = self.file.text()?;
-        match is_json(&text) {
-            true => self.read_query(&text),
-            false => self.read_table(&text, !periods.iter().any(Period::is_plain)),
+        if is_json(&text) {
+            return self.read_query(&text);
         }
+        prometheus::refuse_wrapped(&text)?;
+        self.read_table(&text, !periods.iter().any(Period::is_plain))
     }
 
     fn read_query(&self, text: &str) -> Result<SeriesFile<'_>> {
@@ -106,6 +107,7 @@ impl SeriesSource {
 
     fn read_table(&self, text: &str, may_be_unix: bool) -> Result<SeriesFile<'_>> {
         let table = self.file.parse(text, self.target.as_deref().or(self.time.as_deref()))?;
+        ensure!(!table.lines().is_empty(), "the table has a header, but no rows");
         let groups = table.columns(&self.group)?;
         let (target, time) = columns::choose(&table, self, &groups, may_be_unix)?;
         let chosen = (time.iter().map(|&time| (time, Reading::Times)))

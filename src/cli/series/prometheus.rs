@@ -12,6 +12,8 @@ use super::InputSeries;
 use crate::cli::text::{printable, quoted};
 
 const ASK_FOR_RANGE: &str = "ask /api/v1/query_range, or for a range such as up[1h]";
+/// More characters than the headers or the head of a page have.
+const WRAPPER_LENGTH: usize = 4096;
 
 #[derive(Deserialize)]
 struct QueryReply<R> {
@@ -55,6 +57,16 @@ pub(super) fn read(text: &str) -> Result<Vec<InputSeries>> {
         bail!("two series have the same labels, {}", printable(name));
     }
     Ok(all)
+}
+
+/// A browser may save the reply within a page, and curl or PowerShell below its headers.
+pub(super) fn refuse_wrapped(text: &str) -> Result<()> {
+    let start: String = text.chars().filter(|c| !c.is_whitespace()).take(WRAPPER_LENGTH).collect();
+    ensure!(
+        !start.contains("{\"resultType\":"),
+        "the file has other text around a reply of Prometheus; save the JSON alone, as curl -o or Invoke-WebRequest -OutFile does"
+    );
+    Ok(())
 }
 
 fn parse<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {

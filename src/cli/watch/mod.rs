@@ -8,7 +8,7 @@ mod state_file;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::backend::Backend;
@@ -21,6 +21,8 @@ use state_file::StateFile;
 
 /// The exit status for new alarms. 1 is a failure, and 2 a mistake in the flags.
 const ALARMED: u8 = 3;
+/// A step into the future may be so many times the longest before it, as months differ in length.
+const LONGEST_LEAP: f64 = 2.0;
 
 /// The verdict on the points of a series that no earlier run has seen.
 struct JudgedSeries<'a> {
@@ -82,7 +84,8 @@ fn judge<'a>(
     states: &mut StateFile,
     backend: &Backend,
 ) -> JudgedSeries<'a> {
-    let state = match states.get(file, series) {
+    let state = states.get(file, series);
+    let state = match state.and_then(|state| refuse_leap(file, series, &state).map(|()| state)) {
         Ok(state) => state,
         Err(error) => return JudgedSeries { series, first: 0, outcome: Err(error.to_string()) },
     };
@@ -96,6 +99,27 @@ fn judge<'a>(
         reply
     });
     JudgedSeries { series, first, outcome }
+}
+
+/// After one mistyped year, every real point would count as old, and pass in silence.
+fn refuse_leap(
+    file: &SeriesFile,
+    series: &InputSeries,
+    state: &Option<pb::WatchState>,
+) -> Result<()> {
+    let last = state.as_ref().and_then(|state| state.last_time);
+    let known = series.times.iter().zip(&series.values).filter(|(_, value)| value.is_finite());
+    let times = known.map(|(&time, _)| time).merge(last).dedup().collect_vec();
+    let (past, ahead) = times.split_at(times.partition_point(|&time| !file.clock.is_future(time)));
+    if let ([.., latest], [next, ..]) = (past, ahead) {
+        let usual = past.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
+        ensure!(
+            next - latest <= LONGEST_LEAP * usual,
+            "the time {} is in the future, and would hide every point until then; correct it",
+            file.clock.written(*next)
+        );
+    }
+    Ok(())
 }
 
 /// How many of the points of `series` come no later than the last that `state` has learnt from.

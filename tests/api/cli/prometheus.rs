@@ -105,6 +105,8 @@ fn a_reply_without_series_of_numbers_is_refused_with_its_cause() {
     }
     let whole = two_series().to_string();
     assert_refused("smooth -", &whole[..1000], "cut short");
+    assert_refused("smooth -", format!("<html><body><pre>{whole}</pre>"), "save the JSON alone");
+    assert_refused("fit - --target y", &whole, "is JSON, and not a table");
     assert_refused("smooth - --period 24", &whole, "needs a unit");
     assert_refused("smooth - --group job", &whole, "--group is for tables");
     assert_refused("smooth - --skip-missing", &whole, "--skip-missing is for tables");

@@ -123,3 +123,38 @@ fn several_series_are_not_taken_for_one() {
     let labels = all.as_array().unwrap().iter().map(|each| &each["group"]).collect_vec();
     assert_eq!(labels, ["a, x", "b, x", "a, y"]);
 }
+
+#[test]
+fn the_period_is_found_and_named_unless_none_is_wanted() {
+    for (flags, said) in [
+        ("", "Periods found: 24h\n"),
+        (" --period 1d", "Periods: 24h\n"),
+        (" --no-seasons", "Periods: none\n"),
+    ] {
+        let ran = lossd(&format!("smooth -{flags}"), table(rows().into_iter()));
+        assert!(ran.out.contains(said), "{}{}", ran.out, ran.errors);
+    }
+}
+
+#[test]
+fn a_few_times_may_repeat_and_many_if_they_are_said_to_be_one_series() {
+    let mut set_back = rows();
+    set_back.insert(50, set_back[50].clone());
+    let found = &json("smooth - --period 24h", table(set_back.into_iter()))[0]["response"];
+    assert_eq!([&found["outliers"], &found["shifts"]], [&json!([101]), &json!([151])]);
+
+    let twice = table(rows().into_iter().chain(rows()));
+    assert_eq!(json("smooth - --period 24h --one-series", twice)[0]["lines"][1], 242);
+}
+
+#[test]
+fn forecasts_of_months_fall_on_the_first() {
+    let rows = (0..48).map(|month| {
+        (format!("{}-{:02}-01", 2020 + month / 12, 1 + month % 12), truth(2 * month).to_string())
+    });
+    let ran = lossd("smooth - --period 1y --horizon 14", table(rows));
+    for month in 0..14 {
+        let line = format!("\n{}-{:02}-01  ", 2024 + month / 12, 1 + month % 12);
+        assert!(ran.out.contains(&line), "{}{}", ran.out, ran.errors);
+    }
+}

@@ -163,6 +163,11 @@ fn a_run_that_fails_leaves_the_state_so_that_no_alarm_is_lost() {
     job.assert_refused("--plot HERE/./state", &alarming, "the same file as --state");
     job.assert_refused("--period 12h", &alarming, "--state was learnt with other");
     job.assert_refused("", &format!("{alarming}soon,1\n"), "line 503");
+    job.assert_refused(
+        "",
+        &format!("{alarming}4000000000,1\n"),
+        "2096-10-02 07:06:40Z is in the future",
+    );
     job.assert_refused("", "time,load\n2024-02-01,1\n", "those in the state are Unix seconds");
 
     let (reader, writer) = std::io::pipe().unwrap();
