@@ -2,7 +2,7 @@
 
 mod axis;
 mod calendar;
-mod timeline;
+mod time_chart;
 mod view;
 
 use itertools::Itertools;
@@ -12,7 +12,7 @@ use svg::{Document, Node};
 use super::text::printable;
 pub use axis::AxisScale;
 use axis::PlotAxis;
-pub use timeline::{Stretch, StretchKind, TimePoint, Timeline, Wording, timelines};
+pub use time_chart::{Stretch, StretchKind, TimeChart, TimePoint, Wording, time_charts};
 use view::Area;
 
 const WIDTH: f64 = 720.0;

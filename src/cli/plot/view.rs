@@ -1,11 +1,11 @@
-//! One chart of a timeline. What it writes is bounded by its pixels, however many points there are.
+//! One view of a time chart. What it writes is bounded by its pixels, however many points there are.
 
 use itertools::{Itertools, MinMaxResult};
 use svg::Node;
 use svg::node::element::{Group, Path, Rectangle, Title};
 
 use super::axis::PlotAxis;
-use super::timeline::{Stretch, StretchKind, TimePoint, Timeline, Wording};
+use super::time_chart::{Stretch, StretchKind, TimeChart, TimePoint, Wording};
 use super::{AxisScale, CHARACTER, COLOURS, dot, grid, label, ring};
 use crate::cli::text::printable;
 
@@ -14,7 +14,7 @@ const TREND: &str = COLOURS[1];
 const SHIFT: &str = COLOURS[2];
 const EVENT: &str = COLOURS[5];
 const CENTER: &str = "#222";
-const BAND: &str = "#d3e6f3";
+const BAND: &str = "#dcecf7";
 /// A line breaks where it has no point for so many usual steps, and so many pixels.
 const GAP: f64 = 5.0;
 /// A mark for an event is at least so many pixels wide.
@@ -41,10 +41,10 @@ pub struct TimeView<'a> {
 type Trace = Vec<(f64, [f64; 2])>;
 
 impl<'a> TimeView<'a> {
-    pub fn new(timeline: &'a Timeline, points: &'a [TimePoint], area: Area) -> Self {
+    pub fn new(chart: &'a TimeChart, points: &'a [TimePoint], area: Area) -> Self {
         let x = points.iter().map(|point| point.x);
         let (first, last) = x.clone().minmax().into_option().unwrap_or_default();
-        let stretches = timeline.stretches.iter();
+        let stretches = chart.stretches.iter();
         let heights = points.iter().flat_map(|point| [point.value, point.center]);
         let (low, high) =
             heights.filter(|y| y.is_finite()).minmax().into_option().unwrap_or_default();
@@ -56,7 +56,7 @@ impl<'a> TimeView<'a> {
             points,
             stretches: stretches.filter(|at| at.ends[0] <= last && first <= at.ends[1]).collect(),
             area,
-            x: PlotAxis::over(x, [area.left, area.right], &timeline.across.1),
+            x: PlotAxis::over(x, [area.left, area.right], &chart.across.1),
             y: PlotAxis::over(
                 ends.chain([low, high]),
                 [area.bottom, area.top],
@@ -117,8 +117,9 @@ impl<'a> TimeView<'a> {
     fn ticks(&self) -> Vec<(f64, String)> {
         let ticks = self.x.ticks();
         let widest = ticks.iter().map(|(_, text)| text.chars().count()).max().unwrap_or(0);
-        let most = (self.area.right - self.area.left) / (CHARACTER * widest as f64);
-        let step = ticks.len().div_ceil((most as usize).max(1)).max(1);
+        let [(first, _), (second, _), ..] = ticks[..] else { return ticks };
+        let room = (second - first).min((self.area.right - self.area.left) / ticks.len() as f64);
+        let step = (CHARACTER * (widest + 1) as f64 / room.max(1.0)).ceil() as usize;
         ticks.into_iter().step_by(step).collect()
     }
 

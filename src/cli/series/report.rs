@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Clock, InputSeries, SeriesFile};
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::Timeline;
+use crate::cli::plot::TimeChart;
 use crate::cli::sheet::{heading, inert, number};
 use crate::cli::text::{aligned, printable};
 
@@ -135,13 +135,13 @@ impl SeriesFile<'_> {
     }
 
     /// A plot of `series` with its titles, and nothing in it yet.
-    pub fn timeline(&self, series: &InputSeries) -> Timeline {
+    pub fn chart(&self, series: &InputSeries) -> TimeChart {
         let (name, time) = (self.value_name(), self.time_name());
         let title = match (&series.label, &self.table) {
             (Some(label), Some(_)) => format!("{label}: {name}"),
             (label, _) => label.as_deref().unwrap_or(name).to_owned(),
         };
         let zone = if matches!(self.clock, Clock::Unix(_)) { " (UTC)" } else { "" };
-        Timeline::new(title, (format!("{time}{zone}"), self.clock.axis_scale()))
+        TimeChart::new(title, (format!("{time}{zone}"), self.clock.axis_scale()))
     }
 }

@@ -1,4 +1,4 @@
-//! Each series as a timeline: its points, its fitted curve, what was found, and its forecast.
+//! Each series as a chart: its points, its fitted curve, what was found, and its forecast.
 
 use itertools::{Itertools, izip};
 
@@ -6,16 +6,16 @@ use super::SmoothedSeries;
 use super::report::{forecasts, lasting_trend};
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::plot::{self, Outlier, Stretch, StretchKind, TimePoint, Timeline, Wording};
+use crate::cli::plot::{self, Outlier, Stretch, StretchKind, TimeChart, TimePoint, Wording};
 use crate::cli::series::{InputSeries, SeriesFile};
 
 pub(super) fn svg(file: &SeriesFile, all: &[SmoothedSeries]) -> String {
     let answered = all.iter().filter_map(SmoothedSeries::answered);
     let wording = Wording { center: "fitted", band: "forecast interval", flag: "outlier" };
-    plot::timelines(answered.map(|(series, reply)| timeline(file, series, reply)), &wording)
+    plot::time_charts(answered.map(|(series, reply)| chart(file, series, reply)), &wording)
 }
 
-fn timeline(file: &SeriesFile, series: &InputSeries, reply: &pb::SmoothResponse) -> Timeline {
+fn chart(file: &SeriesFile, series: &InputSeries, reply: &pb::SmoothResponse) -> TimeChart {
     let x = |point: usize| file.clock.position(series.times[point]);
     let trend = lasting_trend(reply);
     let past = izip!(0.., numbers(&reply.fitted), numbers(&reply.outlier_scores));
@@ -39,7 +39,7 @@ fn timeline(file: &SeriesFile, series: &InputSeries, reply: &pb::SmoothResponse)
         label: file.written_time(series, point),
         size: (trend[point] - trend[point.saturating_sub(1)]).abs(),
     });
-    Timeline {
+    TimeChart {
         remark: format!(
             "periods: {}; outliers: {}; level shifts: {}",
             file.written_periods(&reply.seasons),
@@ -48,6 +48,6 @@ fn timeline(file: &SeriesFile, series: &InputSeries, reply: &pb::SmoothResponse)
         ),
         points: past.chain(ahead).collect(),
         stretches: shifts.collect_vec(),
-        ..file.timeline(series)
+        ..file.chart(series)
     }
 }

@@ -1,11 +1,11 @@
-//! Each series as a timeline: its points, the band of the new ones, and their events.
+//! Each series as a chart: its points, the band of the new ones, and their events.
 
 use itertools::{Itertools, izip, repeat_n};
 
 use super::JudgedSeries;
 use super::report::{side, verdicts};
 use crate::api::pb;
-use crate::cli::plot::{self, Outlier, Stretch, StretchKind, TimePoint, Timeline, Wording};
+use crate::cli::plot::{self, Outlier, Stretch, StretchKind, TimeChart, TimePoint, Wording};
 use crate::cli::series::SeriesFile;
 use crate::cli::text::note;
 
@@ -20,10 +20,10 @@ pub(super) fn svg(file: &SeriesFile, all: &[JudgedSeries]) -> String {
     let answered = all.iter().filter_map(JudgedSeries::answered);
     let drawn = answered.sorted_by_key(|(judged, _)| !judged.has_alarms()).take(MOST_DRAWN);
     let wording = Wording { center: "expected", band: "band", flag: "alarm" };
-    plot::timelines(drawn.map(|(judged, reply)| timeline(file, judged, reply)), &wording)
+    plot::time_charts(drawn.map(|(judged, reply)| chart(file, judged, reply)), &wording)
 }
 
-fn timeline(file: &SeriesFile, judged: &JudgedSeries, reply: &pb::WatchResponse) -> Timeline {
+fn chart(file: &SeriesFile, judged: &JudgedSeries, reply: &pb::WatchResponse) -> TimeChart {
     let (series, position) = (judged.series, |time| file.clock.position(time));
     let verdicts = verdicts(reply);
     let verdicts = repeat_n(None, judged.first).chain(verdicts.iter().map(Option::as_ref));
@@ -52,7 +52,7 @@ fn timeline(file: &SeriesFile, judged: &JudgedSeries, reply: &pb::WatchResponse)
         label: label.to_owned(),
         size: 0.0,
     });
-    Timeline {
+    TimeChart {
         remark: format!(
             "periods in use: {}; events: {}; alarms: {}",
             file.written_periods(&reply.seasons),
@@ -61,6 +61,6 @@ fn timeline(file: &SeriesFile, judged: &JudgedSeries, reply: &pb::WatchResponse)
         ),
         points: points.collect(),
         stretches: unjudged.into_iter().chain(events).collect(),
-        ..file.timeline(series)
+        ..file.chart(series)
     }
 }

@@ -11,7 +11,7 @@ use super::{AxisScale, CHARACTER, Outlier, document, fitted, label};
 use crate::cli::text::printable;
 
 const WIDTH: f64 = 1100.0;
-const WHOLE: Area = Area { left: 80.0, right: WIDTH - 30.0, top: 70.0, bottom: 350.0 };
+const WHOLE: Area = Area { left: 80.0, right: WIDTH - 45.0, top: 70.0, bottom: 350.0 };
 /// Room for the ticks and the title of an axis.
 const FOOT: f64 = 50.0;
 const CLOSE_UP_HEIGHT: f64 = 170.0;
@@ -19,7 +19,7 @@ const CLOSE_UP_NAMES: [&str; 3] = ["A", "B", "C"];
 /// Two pixels for each.
 const CLOSE_UP_POINTS: usize = 144;
 
-pub struct Timeline {
+pub struct TimeChart {
     pub title: String,
     /// It stands at the top right.
     pub remark: String,
@@ -68,12 +68,12 @@ impl TimePoint {
     }
 }
 
-/// The `timelines` as SVG, one above the other.
-pub fn timelines(timelines: impl Iterator<Item = Timeline>, wording: &Wording) -> String {
-    document(WIDTH, timelines.map(|timeline| timeline.draw(wording)).collect())
+/// The `time_charts` as SVG, one above the other.
+pub fn time_charts(time_charts: impl Iterator<Item = TimeChart>, wording: &Wording) -> String {
+    document(WIDTH, time_charts.map(|chart| chart.draw(wording)).collect())
 }
 
-impl Timeline {
+impl TimeChart {
     pub fn new(title: String, across: (String, AxisScale)) -> Self {
         Self { title, remark: String::new(), across, points: Vec::new(), stretches: Vec::new() }
     }
