@@ -247,3 +247,21 @@ fn a_server_gives_the_same_events_and_state() {
     drop(server);
     there.assert_refused(&flags, &input, "cannot connect");
 }
+
+/// The file is what the first release of `lossd watch` kept of the hours before the spike, in three
+/// runs with `--period`: on a query, on dates, and on rows without times.
+#[test]
+fn the_first_version_of_the_state_file_still_opens() {
+    let job = CronJob::new();
+    fs::copy("tests/data/watch-state/version-1.json", job.path("state")).unwrap();
+    assert_eq!(job.starts("--period 24h", &query(&["a"], SPIKE..SPIKE + 1)), [[SPIKE_TIME]]);
+    let dated = "time,dated\n2024-01-21 19:00,150\n2024-01-21 20:00,150\n";
+    assert_eq!(job.starts("--period 24h", dated), [["2024-01-21 20:00:00"]]);
+    let rows = (0..=SPIKE).map(|row| if row == SPIKE { 150 } else { row % 24 }).join("\n");
+    let ran = job.run("--period 24", &format!("counted\n{rows}\n"));
+    assert!(
+        ran.status == ALARMED && ran.out.starts_with("counted, new points: 1\n"),
+        "{}",
+        ran.errors
+    );
+}
