@@ -93,12 +93,19 @@ impl<'a> PlotAxis<'a> {
 
     /// Each tick's pixel and label.
     pub fn ticks(&self) -> Vec<(f64, String)> {
+        /// As many as the width of a panel has room for.
+        const MOST_DATES: u32 = 7;
+        self.ticks_with_dates(MOST_DATES)
+    }
+
+    /// The same, with about this many at `most` if they are dates.
+    pub fn ticks_with_dates(&self, most: u32) -> Vec<(f64, String)> {
         let reach = self.reach / FILLED;
         let ticks = match self.scale {
             AxisScale::Categories(labels) => {
                 Some((0..).map(f64::from).zip(labels.clone()).collect())
             }
-            AxisScale::Dates => calendar::ticks(self.middle - reach, self.middle + reach),
+            AxisScale::Dates => calendar::ticks(self.middle - reach, self.middle + reach, most),
             AxisScale::Logarithmic { zero } => Some(self.powers_of_ten(*zero)),
             AxisScale::Numbers => None,
         };

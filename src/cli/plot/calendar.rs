@@ -4,7 +4,6 @@ use itertools::Itertools;
 use jiff::civil::{DateTime, Time, date};
 use jiff::{SignedDuration, Span, Unit};
 
-const MOST_TICKS: f64 = 7.0;
 const SECONDS_A_DAY: f64 = 86_400.0;
 
 /// A unit that ticks may fall on.
@@ -40,9 +39,9 @@ const STEPS: [TickUnit; 6] = [
     },
 ];
 
-/// Each tick between `low` and `high`, which are days since 1970, with its label. `None` if they are
-/// beyond the calendar.
-pub fn ticks(low: f64, high: f64) -> Option<Vec<(f64, String)>> {
+/// Each tick between `low` and `high`, which are days since 1970, with its label. They are at
+/// `most` so many steps apart. `None` if they are beyond the calendar.
+pub fn ticks(low: f64, high: f64, most: u32) -> Option<Vec<(f64, String)>> {
     let epoch = DateTime::from(date(1970, 1, 1));
     let moment = |days: f64| {
         epoch.checked_add(SignedDuration::try_from_secs_f64(days * SECONDS_A_DAY).ok()?).ok()
@@ -50,8 +49,9 @@ pub fn ticks(low: f64, high: f64) -> Option<Vec<(f64, String)>> {
     let (first, last) = (moment(low)?, moment(high)?);
     let (unit, count, format) =
         STEPS.iter().find_map(|&TickUnit { unit, days, counts, format }| {
-            let count =
-                counts.iter().find(|&&count| (high - low) / (days * count as f64) <= MOST_TICKS)?;
+            let count = counts
+                .iter()
+                .find(|&&count| (high - low) / (days * count as f64) <= most.into())?;
             Some((unit, *count, format))
         })?;
     let year = first.date().first_of_year();
@@ -90,11 +90,15 @@ mod tests {
     fn ticks_fall_on_round_moments_of_the_calendar() {
         // 2024-01-01 is day 19,723.
         let labels = |from: f64, to: f64| {
-            ticks(19_723.0 + from, 19_723.0 + to).unwrap().into_iter().map(|tick| tick.1).join(", ")
+            ticks(19_723.0 + from, 19_723.0 + to, 7)
+                .unwrap()
+                .into_iter()
+                .map(|tick| tick.1)
+                .join(", ")
         };
         assert_eq!(labels(-400.0, 3000.0), "2024, 2026, 2028, 2030, 2032");
         assert_eq!(labels(10.0, 130.0), "Feb 2024, Mar 2024, Apr 2024, May 2024");
         assert_eq!(labels(0.4, 1.4), "1 Jan 12:00, 18:00, 2 Jan 00:00, 06:00");
-        assert_eq!(ticks(1e9, 2e9), None);
+        assert_eq!(ticks(1e9, 2e9, 7), None);
     }
 }

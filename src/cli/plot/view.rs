@@ -115,11 +115,20 @@ impl<'a> TimeView<'a> {
 
     /// As many ticks as have room for their labels.
     fn ticks(&self) -> Vec<(f64, String)> {
-        let ticks = self.x.ticks();
-        let widest = ticks.iter().map(|(_, text)| text.chars().count()).max().unwrap_or(0);
-        let [(first, _), (second, _), ..] = ticks[..] else { return ticks };
-        let room = (second - first).min((self.area.right - self.area.left) / ticks.len() as f64);
-        let step = (CHARACTER * (widest + 1) as f64 / room.max(1.0)).ceil() as usize;
+        /// Enough for each month of a year.
+        const MOST: u32 = 13;
+        // How many times too close the ticks are.
+        let crowding = |ticks: &[(f64, String)]| {
+            let [(first, _), (second, _), ..] = ticks else { return 1 };
+            let widest = ticks.iter().map(|(_, text)| text.chars().count()).max().unwrap_or(0);
+            let room =
+                (second - first).min((self.area.right - self.area.left) / ticks.len() as f64);
+            (CHARACTER * (widest + 1) as f64 / room.max(1.0)).ceil() as usize
+        };
+        // Dates take a longer step, as a time of day is clear only beside its midnight.
+        let choices = (1..=MOST).rev().map(|most| self.x.ticks_with_dates(most));
+        let ticks = choices.min_by_key(|ticks| crowding(ticks)).unwrap_or_default();
+        let step = crowding(&ticks);
         ticks.into_iter().step_by(step).collect()
     }
 
