@@ -45,7 +45,7 @@ impl<'a> TimeView<'a> {
         let x = points.iter().map(|point| point.x);
         let (first, last) = x.clone().minmax().into_option().unwrap_or_default();
         let stretches = chart.stretches.iter();
-        let heights = points.iter().flat_map(|point| [point.value, point.center]);
+        let heights = points.iter().flat_map(|point| [point.value, point.center, point.trend]);
         let (low, high) =
             heights.filter(|y| y.is_finite()).minmax().into_option().unwrap_or_default();
         // A band far wider than the series would flatten it, so it is cut off.
@@ -105,7 +105,8 @@ impl<'a> TimeView<'a> {
             let room = (self.area.right - self.area.left) / self.points.len() as f64;
             layer.append(stroke(dots.collect(), VALUES, room.round().clamp(2.5, 5.0)));
         }
-        layer.append(stroke(self.line(|point| point.trend), TREND, 2.0));
+        let width = if is_crowded { 1.3 } else { 2.0 };
+        layer.append(stroke(self.line(|point| point.trend), TREND, width));
         // In a crowd only a forecast is drawn, as it has no values to hide.
         let last = self.points.iter().rfind(|point| point.value.is_finite());
         let from = last.filter(|_| is_crowded).map_or(f64::NEG_INFINITY, |point| point.x);

@@ -108,8 +108,11 @@ impl Clock {
             };
         }
         let units = [(SECONDS_A_DAY, "d"), (3600.0, "h"), (60.0, "min")];
-        let (length, name) =
-            units.into_iter().find(|&(length, _)| seconds >= 2.0 * length).unwrap_or((1.0, "s"));
+        // A day is better known as 24h.
+        let suits = |&(length, name): &(f64, &str)| {
+            seconds >= if name == "d" { 2.0 * length } else { length }
+        };
+        let (length, name) = units.into_iter().find(suits).unwrap_or((1.0, "s"));
         format!("{}{name}", rounded(seconds / length, 4))
     }
 
@@ -197,7 +200,8 @@ mod tests {
     #[test]
     fn a_period_is_written_as_it_would_be_given() {
         for clock in [Clock::Days, Clock::Unix(UnixUnit::Milliseconds)] {
-            for text in ["15s", "5min", "90min", "24h", "7d", "29.53d", "364d", "3mo", "1y", "11y"]
+            for text in
+                ["15s", "5min", "1h", "1.5h", "24h", "7d", "29.53d", "364d", "3mo", "1y", "11y"]
             {
                 let season = clock.season(&Period::parse(text).unwrap()).unwrap();
                 assert_eq!(clock.written_period(season.period), text);

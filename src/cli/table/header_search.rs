@@ -180,7 +180,8 @@ fn names_of(row: &Row, is_comment: bool) -> Vec<String> {
 
 fn has(names: &[String], landmark: &str) -> bool {
     let is_named = |wanted: &str| names.iter().map(|name| folded(name)).contains(&folded(wanted));
-    is_named(landmark) || landmark.split(',').all(is_named)
+    // With no landmark, a row that has an empty cell must not pass for the header.
+    !landmark.is_empty() && (is_named(landmark) || landmark.split(',').all(is_named))
 }
 
 /// Whether a row's cells are data. Numbers can name columns only if they count them, or are years.

@@ -98,6 +98,7 @@ fn what_could_be_read_in_two_ways_is_refused() {
         &hourly,
         "--period is 365.2425, but the series covers only 10",
     );
+    assert_refused("smooth -", hourly.replacen('\n', "\n,kW\n", 1), "line 2, column \"when\"");
     assert_refused("smooth -", "2024-01-01,5\n2024-01-02,6\n", "there is no header");
     assert_refused("smooth -", "a,b\n1,2\n3,4\n", "name the values with --target");
     assert_refused("smooth -", "y\n1\n2\n\n3\n4\n5\n6\n", "line 4 is blank");
@@ -131,7 +132,7 @@ fn the_period_is_found_and_named_unless_none_is_wanted() {
         (" --period 1d", "Periods: 24h\n"),
         (" --no-seasons", "Periods: none\n"),
     ] {
-        let ran = lossd(&format!("smooth -{flags}"), table(rows().into_iter()));
+        let ran = lossd(&format!("smooth -{flags}"), table(rows().into_iter().take(150)));
         assert!(ran.out.contains(said), "{}{}", ran.out, ran.errors);
     }
 }
