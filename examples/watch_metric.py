@@ -1,4 +1,4 @@
-"""Watches a made-up hourly metric: its daily shape, spikes, a level shift and a forecast.
+"""Smooths a made-up hourly metric: its daily shape, spikes, a level shift and a forecast.
 
 Needs lossd, pandas, matplotlib, and the engine or a server. Writes watch_metric.png.
 """
@@ -16,7 +16,7 @@ values[[40, 130, 290]] += [45, -50, 40]
 values[80:100] = np.nan
 metric = pd.Series(values, pd.date_range("2024-03-01", periods=len(hours), freq="h"))
 
-found = lossd.smooth(metric, seasons=pd.Timedelta("1D"), horizon=48)
+found = lossd.smooth(metric, horizon=48)
 print("outliers:", *metric.index[found.outliers], sep="\n  ")
 print("level shifts:", *metric.index[found.shifts], sep="\n  ")
 

@@ -29,7 +29,12 @@ SECTIONS = {
     "overload": [ALL],
     "placebo": [ALL],
     "soak": [ALL],
+    "forecasts": [ALL],
+    "alarms": [ALL],
+    "series": [ALL],
 }
+# These take long, or read the clones of public series.
+BY_NAME = ("soak", "forecasts", "alarms", "series")
 
 
 def measure(section: str, cores: list[int]) -> tuple[str, list[str]]:
@@ -52,14 +57,16 @@ def table(section: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all but soak by default"
+        "sections",
+        nargs="*",
+        help=f"any of {', '.join(SECTIONS)}; all but {', '.join(BY_NAME)} by default",
     )
     parser.add_argument("--print-only", action="store_true", help="leave docs/ as it is")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")
     programs()
-    for section in arguments.sections or [name for name in SECTIONS if name != "soak"]:
+    for section in arguments.sections or [name for name in SECTIONS if name not in BY_NAME]:
         text = table(section)
         print(f"\n## {section}\n\n{text}", flush=True)
         if not arguments.print_only:
