@@ -13,7 +13,7 @@ pub const FREE: f64 = 1e60;
 const VAGUE: f64 = 1e7;
 
 /// A number, or a vector that has one for each of several models.
-pub trait Arithmetic:
+pub trait Lanewise:
     Copy
     + Add<Output = Self>
     + Sub<Output = Self>
@@ -31,7 +31,7 @@ pub trait Arithmetic:
     fn growth(self) -> Self;
 }
 
-impl Arithmetic for f64 {
+impl Lanewise for f64 {
     fn constant(self, value: f64) -> Self {
         value
     }
@@ -45,7 +45,7 @@ impl Arithmetic for f64 {
     }
 }
 
-impl<R: Real> Arithmetic for R {
+impl<R: Real> Lanewise for R {
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
         self.splat(value)
@@ -79,12 +79,12 @@ pub struct Dynamics<N = f64> {
 
 /// The mean of exp(-x) from 0 to `extent`.
 #[inline(always)]
-fn mean_decay<N: Arithmetic>(extent: N) -> N {
+fn mean_decay<N: Lanewise>(extent: N) -> N {
     let exponent = extent.at_least(f64::EPSILON * f64::EPSILON) * -1.0;
     exponent.growth() / exponent
 }
 
-impl<N: Arithmetic> Dynamics<N> {
+impl<N: Lanewise> Dynamics<N> {
     #[inline(always)]
     pub fn over(&self, time: f64) -> Transition<N> {
         let (reach, fading) =
@@ -156,7 +156,7 @@ pub struct TrendState<N = f64> {
     pub transient: N,
 }
 
-impl<N: Arithmetic> TrendState<N> {
+impl<N: Lanewise> TrendState<N> {
     #[inline(always)]
     pub fn level(trend: N) -> Self {
         Self { trend, slope: trend.constant(0.0), transient: trend.constant(0.0) }
@@ -193,7 +193,7 @@ pub struct Transition<N = f64> {
     pub noise: StateMatrix<N>,
 }
 
-impl<N: Arithmetic> Transition<N> {
+impl<N: Lanewise> Transition<N> {
     #[inline(always)]
     pub fn advance(&self, state: &TrendState<N>) -> TrendState<N> {
         let faded = self.fading * state.transient;
@@ -216,7 +216,7 @@ pub struct Gain<N = f64> {
     pub retained: N,
 }
 
-impl<N: Arithmetic> StateMatrix<N> {
+impl<N: Lanewise> StateMatrix<N> {
     /// Takes a covariance through a `transition`, in which the trend may also jump with the variance `jump`.
     #[inline(always)]
     pub fn predict(&mut self, transition: &Transition<N>, jump: f64) {
@@ -269,7 +269,7 @@ pub struct RunningFilter<N> {
     pub state: TrendState<N>,
 }
 
-impl<N: Arithmetic> RunningFilter<N> {
+impl<N: Lanewise> RunningFilter<N> {
     /// It starts at a level of about `first`.
     #[inline(always)]
     pub fn new(dynamics: Dynamics<N>, first: f64) -> Self {

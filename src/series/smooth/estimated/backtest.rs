@@ -59,7 +59,7 @@ impl<R: Real> Tracker<R> {
 }
 
 /// What is kept of the errors. It is no closure, so that it is compiled for the vectors' instruction set.
-pub trait Tally<R> {
+pub trait ErrorTally<R> {
     fn add(&mut self, place: usize, hindcast: Hindcast, error: R);
 }
 
@@ -106,7 +106,7 @@ impl<'a> Backtest<'a> {
         &self,
         simd: R::Simd,
         models: &[Forecaster],
-        tally: &mut impl Tally<R>,
+        tally: &mut impl ErrorTally<R>,
     ) -> Tracker<R> {
         let dynamics = models.iter().take(R::LANES).map(|model| model.dynamics).collect_vec();
         let dynamics = Dynamics::in_lanes::<R>(simd, &dynamics);

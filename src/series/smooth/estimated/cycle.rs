@@ -6,7 +6,7 @@ use itertools::{Itertools, izip};
 
 use super::drift::drift;
 use super::points::{Points, Sampling};
-use super::profile::{Profile, SlotSums};
+use super::profile::{SeasonProfile, SlotSums};
 use crate::error::Result;
 use crate::numeric::{Claim, Context};
 use crate::series::smooth::filter::Dynamics;
@@ -34,7 +34,7 @@ pub struct Cycle {
     /// The slots in a phase, which is about a step long.
     slots_a_phase: usize,
     pub phases: usize,
-    pub profile: Profile,
+    pub profile: SeasonProfile,
     /// At each point, how far the cycles around it lie from the profile.
     drift: Vec<f64>,
     _memory: Option<Claim>,
@@ -66,7 +66,7 @@ impl Cycle {
             slots: times.iter().map(slot).collect(),
             slots_a_phase,
             phases,
-            profile: Profile::flat(slots),
+            profile: SeasonProfile::flat(slots),
             drift: vec![0.0; steps.len()],
         })
     }

@@ -16,7 +16,7 @@ const ABRUPT: f64 = 10.0;
 const BRIDGED_CYCLES: usize = 2;
 
 /// A weighted sum, and the sum of its weights.
-type WeightedSum = [f64; 2];
+type DecayedSum = [f64; 2];
 
 /// The drift at each point, at the rate that predicts the `kept` points' `deviations` from the profile best.
 pub fn drift(cycle: &Cycle, deviations: &[f64], kept: &[usize]) -> Vec<f64> {
@@ -74,7 +74,7 @@ fn running_sums(
     order: impl Iterator<Item = usize>,
     values: &[f64],
     rate: f64,
-) -> Vec<WeightedSum> {
+) -> Vec<DecayedSum> {
     let (mut sums, mut running) = (vec![[0.0; 2]; values.len()], vec![[0.0; 2]; cycle.phases]);
     for point in order {
         let [sum, total] = &mut running[cycle.phase(point)];

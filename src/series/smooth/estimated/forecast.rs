@@ -4,7 +4,7 @@
 
 use itertools::{Itertools, iproduct, izip};
 
-use super::backtest::{Backtest, Forecaster, Hindcast, Tally};
+use super::backtest::{Backtest, ErrorTally, Forecaster, Hindcast};
 use super::candidates::dynamics;
 use super::cycle::{Cycle, shape};
 use super::interval::reaches;
@@ -168,7 +168,7 @@ fn weigh(
 /// For each lead, the sum of the absolute errors. Later ones count for more, in proportion to their time.
 struct AbsoluteErrors<R>(Vec<R>);
 
-impl<R: Real> Tally<R> for AbsoluteErrors<R> {
+impl<R: Real> ErrorTally<R> for AbsoluteErrors<R> {
     #[inline(always)]
     fn add(&mut self, _: usize, hindcast: Hindcast, error: R) {
         self.0[hindcast.lead] = self.0[hindcast.lead] + error.abs() * hindcast.target as f64;
@@ -197,7 +197,7 @@ struct MeanErrors<'a, R> {
     errors: &'a mut [f64],
 }
 
-impl<R: Real> Tally<R> for MeanErrors<'_, R> {
+impl<R: Real> ErrorTally<R> for MeanErrors<'_, R> {
     #[inline(always)]
     fn add(&mut self, place: usize, hindcast: Hindcast, error: R) {
         if let Some(&weights) = self.weights.get(hindcast.lead) {

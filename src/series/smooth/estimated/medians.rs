@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::{Itertools, izip};
 
 use super::cycle::Cycle;
-use super::noise::Scores;
+use super::noise::NoiseScores;
 use super::points::{FEWEST_LASTING, Points};
 use super::profile::bridged;
 use crate::error::Result;
@@ -68,7 +68,7 @@ impl MedianFit {
         let change = median_of(
             pairs.map(|(&last, &next)| (self.adjusted[next] - self.adjusted[last]).abs()),
         );
-        let scores = Scores::new(&self.distances(), points.floor.max(change), points, cycles);
+        let scores = NoiseScores::new(&self.distances(), points.floor.max(change), points, cycles);
         let observed = &points.sampling.observed;
         observed.iter().for_each(|&point| points.weights[point] = 1.0);
         scores.with_shoulders(observed).for_each(|point| points.weights[point] = 0.0);

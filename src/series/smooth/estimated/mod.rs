@@ -68,7 +68,9 @@ pub fn smooth(
         (sampling.step, request.starts() > 1, plain.all_working(values));
     if seasons.is_empty() && !request.no_seasons {
         let found = periods::find(&working, &sampling).into_iter();
-        seasons = found.map(|period| Season { period: period * step, harmonics: None }).collect();
+        seasons = found
+            .map(|period| Season { period: sampling.duration(period), harmonics: None })
+            .collect();
     }
     let ordered = seasons.iter().sorted_by(|a, b| a.period.total_cmp(&b.period));
     let cycles = ordered

@@ -42,7 +42,7 @@ const SHOULDER: f64 = 2.0;
 /// The trimmed scale settles in a few steps. This bounds the time where it creeps.
 const MOST_STEPS: usize = 30;
 
-pub struct Scores {
+pub struct NoiseScores {
     /// Each deviation over the scale at its point, and 0 in a gap.
     pub values: Vec<f64>,
     /// The scale of the series as a whole.
@@ -50,7 +50,7 @@ pub struct Scores {
     pub threshold: f64,
 }
 
-impl Scores {
+impl NoiseScores {
     /// For a deviation at each of the `points`. The scale is at least `floor`.
     pub fn new(deviations: &[f64], floor: f64, points: &Points<'_>, cycles: &[Cycle]) -> Self {
         let (observed, usual) = (points.observed(), points.sampling.usual_threshold);

@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::cycle::Cycle;
-use super::noise::Scores;
+use super::noise::NoiseScores;
 use super::points::Points;
 use super::trend::TrendFit;
 use crate::fit::robust::median_of;
@@ -25,11 +25,12 @@ pub struct Recurrence {
 ///
 /// A spike is far from what its neighbours predict. A slow excursion is not, since the trend follows it, but
 /// it is far from the running median. A point has the larger of the two scores.
-pub fn judge(fit: &TrendFit, points: &Points<'_>, cycles: &[Cycle]) -> (Scores, Vec<f64>) {
-    let mut scores = Scores::new(&fit.diagnosis.scores, points.floor / fit.scale, points, cycles);
+pub fn judge(fit: &TrendFit, points: &Points<'_>, cycles: &[Cycle]) -> (NoiseScores, Vec<f64>) {
+    let mut scores =
+        NoiseScores::new(&fit.diagnosis.scores, points.floor / fit.scale, points, cycles);
     // A running median cuts the corner where a ramp turns, by up to half of its move.
     let corner = median_of(fit.moves(points).map(f64::abs)) / 2.0;
-    let excursions = Scores::new(&fit.distances, points.floor.max(corner), points, cycles);
+    let excursions = NoiseScores::new(&fit.distances, points.floor.max(corner), points, cycles);
 
     let mut weights = vec![0.0; points.values.len()];
     points.observed().iter().for_each(|&point| weights[point] = f64::from(!scores.is_far(point)));

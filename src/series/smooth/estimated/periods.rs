@@ -70,8 +70,9 @@ const LINE_REACH: f64 = 1.8;
 /// An ordinate is set against the median of those within so many frequencies. Near 0, where a
 /// curved trend has its power, the window stays centred, and one of the least reach backs it up.
 const BACKGROUND_REACH: std::ops::RangeInclusive<f64> = 6.0..=16.0;
-/// The background is at least this share of the mean power, since a series with no noise has only leakage.
-const LEAKAGE: f64 = 1e-6;
+/// The background is at least that of noise with this variance, where the largest change is 1. A series
+/// with no noise has only leakage and rounding between its lines.
+const NEGLIGIBLE: f64 = 1e-5;
 /// Changes are clipped at this quantile of their sizes, so that no one event makes a line.
 const CLIPPED: f64 = 0.95;
 /// The mean and the deviation of ln(1 + x) where x is exponential, as an ordinate of noise is.
@@ -85,11 +86,15 @@ pub fn bytes(points: f64) -> f64 {
 
 /// The periods of the `values`, in steps and shortest first.
 pub fn find(values: &[f64], sampling: &Sampling) -> Vec<f64> {
-    let (mut lines, mut found) = (Lines::new(&changes(values, sampling)), Vec::new());
-    while found.len() < MOST_PERIODS
-        && let Some(period) = lines.next_period(&found)
-    {
-        lines.remove(period);
+    let (mut changes, mut found) = (changes(values, sampling), Vec::new());
+    let mut least_power = 0.0;
+    while found.len() < MOST_PERIODS {
+        let periodogram = Periodogram::new(&changes, &found);
+        let Some(period) = periodogram.next_period(&found, least_power) else { break };
+        if found.is_empty() {
+            least_power = RIVAL * periodogram.power(period, FOR_USUAL.harmonics);
+        }
+        subtract(&mut changes, period);
         found.push(period);
     }
     found.sort_by(f64::total_cmp);
@@ -115,8 +120,31 @@ fn changes(values: &[f64], sampling: &Sampling) -> Vec<f64> {
     changes.iter().map(|change| change - mean).collect()
 }
 
+/// The weight of a `place` among so many. Tapering the ends keeps a line from leaking far.
+fn taper(place: usize, length: usize) -> f64 {
+    let edge = (place.min(length - 1 - place) as f64 + 0.5) / length as f64;
+    if edge < TAPER { (FRAC_PI_2 * edge / TAPER).sin().powi(2) } else { 1.0 }
+}
+
+/// Takes the first harmonics of a `period` out of the `changes`, since what a strong line leaks would pass for another.
+fn subtract(changes: &mut [f64], period: f64) {
+    let weights = (0..changes.len()).map(|place| taper(place, changes.len())).collect_vec();
+    let total: f64 = weights.iter().sum();
+    for harmonic in 1..=FOR_WHOLE.harmonics.min((period / 2.0) as usize) {
+        let turn = Complex64::cis(2.0 * PI * harmonic as f64 / period);
+        let wave = || std::iter::successors(Some(Complex64::ONE), move |last| Some(last * turn));
+        let sum: Complex64 = izip!(&*changes, &weights, wave())
+            .map(|(change, weight, wave)| change * weight * wave)
+            .sum();
+        // At half a cycle a step, a line is its own mirror image.
+        let amplitude =
+            sum.conj() / total * if 2.0 * harmonic as f64 == period { 1.0 } else { 2.0 };
+        izip!(&mut *changes, wave()).for_each(|(change, wave)| *change -= (amplitude * wave).re);
+    }
+}
+
 /// A periodogram, from frequency 0 to half a cycle a step.
-struct Lines {
+struct Periodogram {
     powers: Vec<f64>,
     /// For a line at each ordinate, in deviations of noise. NaN where a period has claimed it.
     evidence: Vec<f64>,
@@ -124,17 +152,17 @@ struct Lines {
     length: f64,
 }
 
-impl Lines {
-    fn new(changes: &[f64]) -> Self {
+impl Periodogram {
+    /// The periods that were `found` claim their lines.
+    fn new(changes: &[f64], found: &[f64]) -> Self {
         let (length, size) = (changes.len() as f64, (PADDING * changes.len()).next_power_of_two());
         let mut spectrum = vec![Complex64::ZERO; size];
         for (place, entry, change) in izip!(0.., &mut spectrum, changes) {
-            let edge = (f64::from(place) + 0.5).min(length - f64::from(place) - 0.5) / length;
-            entry.re = change * (FRAC_PI_2 * (edge / TAPER).min(1.0)).sin().powi(2);
+            entry.re = change * taper(place, changes.len());
         }
         FftPlanner::new().plan_fft_forward(size).process(&mut spectrum);
         let powers = spectrum[..=size / 2].iter().map(Complex64::norm_sqr).collect_vec();
-        let least = LEAKAGE * powers.iter().sum::<f64>() / powers.len() as f64 + f64::EPSILON;
+        let least = NEGLIGIBLE * length;
 
         let spacing = size as f64 / length;
         let block = 2 * spacing as usize;
@@ -155,7 +183,9 @@ impl Lines {
                 .iter()
                 .map(move |power| ((power / background).ln_1p() - NOISE_MEAN) / NOISE_DEVIATION)
         });
-        Self { evidence: evidence.collect(), powers, length: length + 1.0 }
+        let mut periodogram = Self { evidence: evidence.collect(), powers, length: length + 1.0 };
+        found.iter().for_each(|&period| periodogram.claim(period));
+        periodogram
     }
 
     /// The ordinate of a period, or the period of an ordinate.
@@ -199,7 +229,7 @@ impl Lines {
         margins.filter(|&(_, margin)| margin > 0.0)
     }
 
-    fn next_period(&self, found: &[f64]) -> Option<f64> {
+    fn next_period(&self, found: &[f64], least_power: f64) -> Option<f64> {
         let multiples = iproduct!(found, USUAL_RATIOS).map(|(period, ratio)| period * ratio);
         if let Some(period) = best(self.proven(multiples, &FOR_USUAL)) {
             return Some(period);
@@ -210,11 +240,9 @@ impl Lines {
             .proven(USUAL, &FOR_USUAL)
             .chain(self.proven(whole, &FOR_WHOLE))
             .chain(self.proven(any, &FOR_ANY));
-        let least =
-            found.first().map_or(0.0, |&first| RIVAL * self.power(first, FOR_USUAL.harmonics));
         let period = best(all.filter(|&(period, _)| {
             found.iter().all(|other| (period / other).max(other / period) > APART)
-                && self.power(period, 1) >= least
+                && self.power(period, 1) >= least_power
         }))?;
         // A week has all the lines of a day, which comes first if it would be found alone.
         let parts = USUAL_RATIOS
@@ -251,7 +279,7 @@ impl Lines {
         (f64::from(harmonic) * self.invert(peak as f64 + offset)).max(2.0)
     }
 
-    fn remove(&mut self, period: f64) {
+    fn claim(&mut self, period: f64) {
         let (first, reach) = (self.invert(period), LINE_REACH * self.invert(self.length));
         for (place, evidence) in izip!(0.., &mut self.evidence) {
             let harmonic = (f64::from(place) / first).round().max(1.0);

@@ -53,6 +53,16 @@ impl Sampling {
         }
     }
 
+    /// So many `steps` in the caller's unit, without the rounding that would keep 288 times five minutes from being a day.
+    pub fn duration(&self, steps: f64) -> f64 {
+        let duration = steps * self.step;
+        let plain = [duration.round(), duration.recip().round().recip()];
+        plain
+            .into_iter()
+            .find(|plain| (plain / duration - 1.0).abs() < ROUNDING)
+            .unwrap_or(duration)
+    }
+
     /// For how many points a new level must hold to be a shift, and not a run of outliers. A longer
     /// series has more runs by chance, and one odd turn of the `shortest` season is no new level.
     pub fn lasting(&self, shortest: Option<f64>) -> usize {

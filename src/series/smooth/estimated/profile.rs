@@ -57,7 +57,7 @@ fn agreed(a: f64, b: f64) -> f64 {
     0_f64.clamp(a.min(b), a.max(b))
 }
 
-pub struct Profile {
+pub struct SeasonProfile {
     /// For each slot. Their mean is 0.
     pub values: Vec<f64>,
     /// About how many numbers were fitted.
@@ -66,7 +66,7 @@ pub struct Profile {
     inverse: Arc<dyn Fft<f64>>,
 }
 
-impl Profile {
+impl SeasonProfile {
     pub fn flat(slots: usize) -> Self {
         let mut planner = FftPlanner::new();
         let (forward, inverse) = (planner.plan_fft_forward(slots), planner.plan_fft_inverse(slots));

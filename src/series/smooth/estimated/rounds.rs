@@ -5,7 +5,7 @@ use itertools::izip;
 use super::candidates::{candidates, shortlist};
 use super::cycle::Cycle;
 use super::medians::MedianFit;
-use super::noise::Scores;
+use super::noise::NoiseScores;
 use super::outliers::judge;
 use super::points::Points;
 use super::shifts::{free_clear_shifts, free_hidden_shift};
@@ -24,7 +24,7 @@ pub fn settle(
     cycles: &mut [Cycle],
     start: MedianFit,
     has_slope: bool,
-) -> Result<(TrendFit, Scores)> {
+) -> Result<(TrendFit, NoiseScores)> {
     start.set_aside(points, cycles);
     izip!(&mut *cycles, start.profiles).for_each(|(cycle, values)| cycle.profile.values = values);
 

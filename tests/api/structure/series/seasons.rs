@@ -92,7 +92,9 @@ fn periods(reply: &pb::SmoothResponse) -> Vec<f64> {
 #[test]
 fn periods_are_found_in_the_unit_of_time() {
     type Shape = fn(usize) -> f64;
-    let kinds: [(Shape, &[f64]); 5] = [
+    let kinds: [(Shape, &[f64]); 7] = [
+        (|hour| 500.0 * (TAU * hour as f64 / 24.0).sin(), &[24.0]),
+        (|hour| 20.0 * (TAU * hour as f64 / 24.0).sin() + 30.0 * f64::from(hour > 150), &[24.0]),
         (office_hours, &[24.0]),
         (|hour| office_hours(hour) * f64::from(hour / 24 % 7 < 5), &[24.0, 168.0]),
         (|hour| 30.0 * f64::from(hour % 24 == 2) + 0.1 * hour as f64, &[24.0]),
