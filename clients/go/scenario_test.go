@@ -245,7 +245,7 @@ func TestAPeriodIsFoundUnlessNoneIsWanted(t *testing.T) {
 	_, client := start(t)
 	hours, values := weeks()
 	found := must(client.Smooth(t.Context(), lossd.SmoothRequest{Series: values, Time: hours, Horizon: 1}))
-	if len(found.Seasons) == 0 || lossd.Duration(found.Seasons[0].Period) != 24*time.Hour || len(found.Transient) != len(values) || found.Power == nil {
+	if len(found.Seasons) != 1 || lossd.Duration(found.Seasons[0].Period) != 24*time.Hour || len(found.Transient) != len(values) || found.Power == nil {
 		t.Errorf("got the seasons %v, %d transients and the power %v", found.Seasons, len(found.Transient), found.Power)
 	}
 	if next := lossd.Time(found.ForecastTime.Float64[0]); next.Sub(hours[len(hours)-1]).Round(time.Millisecond) != time.Hour {

@@ -208,7 +208,11 @@ test("a period is found unless none is wanted", async (t) => {
     { series: range(504, load), time: range(504, hour) },
   ];
   const { seasons, transient, power } = await client.smooth(request);
-  near([seasons[0].period], [1], 1e-9);
+  near(
+    seasons.map(({ period }) => period),
+    [1],
+    1e-9,
+  );
   assert.deepEqual([transient.length, typeof power], [504, "number"]);
   assert.deepEqual((await client.smooth({ ...request, noSeasons: true })).seasons, []);
 });

@@ -132,7 +132,7 @@ fn the_period_is_found_and_named_unless_none_is_wanted() {
         (" --period 1d", "Periods: 24h\n"),
         (" --no-seasons", "Periods: none\n"),
     ] {
-        let ran = lossd(&format!("smooth -{flags}"), table(rows().into_iter().take(150)));
+        let ran = lossd(&format!("smooth -{flags}"), table(rows().into_iter()));
         assert!(ran.out.contains(said), "{}{}", ran.out, ran.errors);
     }
 }

@@ -273,7 +273,9 @@ class ScenarioTest {
         new SmoothSpec().series(Array.of(range(504, ScenarioTest::load))).time(hours(0, 504));
     try (var server = Server.start(ANY_PORT)) {
       var found = server.client().smooth(spec);
-      assertEquals(Duration.ofDays(1), Days.toDuration(found.seasons().get(0).getPeriod()));
+      assertEquals(
+          List.of(Duration.ofDays(1)),
+          found.seasons().stream().map(season -> Days.toDuration(season.getPeriod())).toList());
       assertEquals(504, found.transient_().length);
       assertTrue(found.power().isPresent());
       assertEquals(List.of(), server.client().smooth(spec.noSeasons()).seasons());
