@@ -204,5 +204,5 @@ async fn curves_match_nist_and_r() {
 
 #[tokio::test]
 async fn series_matrices_and_centres_match_their_references() {
-    check("structure.jsonl", 24).await;
+    check("structure.jsonl", 29).await;
 }
