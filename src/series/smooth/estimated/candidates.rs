@@ -13,8 +13,16 @@ const LEVELS: [f64; 9] = [0.0, 1e-4, 1e-3, 0.01, 0.04, 0.15, 0.6, 4.0, 1e3];
 const SLOPES: [[f64; 2]; 6] =
     [[0.0, 0.0], [1e-6, 0.001], [1e-4, 0.01], [3e-3, 0.01], [0.1, 0.01], [10.0, 0.01]];
 /// The transient's variance, and the rate at which it dies away.
-const TRANSIENTS: [[f64; 2]; 7] =
-    [[0.3, 0.3], [3.0, 0.3], [0.3, 0.05], [3.0, 0.05], [30.0, 0.1], [30.0, 0.01], [1e3, 0.03]];
+const TRANSIENTS: [[f64; 2]; 8] = [
+    [0.3, 0.3],
+    [3.0, 0.3],
+    [5.0, 0.12],
+    [0.3, 0.05],
+    [3.0, 0.05],
+    [30.0, 0.1],
+    [30.0, 0.01],
+    [1e3, 0.03],
+];
 /// The levels beside a transient. One that moved faster, or a slope that turned, would explain the same thing.
 const CALM_LEVELS: [f64; 4] = [0.0, 1e-3, 0.01, 0.15];
 /// A slope or a transient must lower the deviance by this much: Akaike's price for two parameters.

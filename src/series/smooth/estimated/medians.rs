@@ -62,12 +62,15 @@ impl MedianFit {
     }
 
     /// Gives weight to the points that are not far from it. On a steep stretch a running median is the
-    /// series itself, so the scale is at least the usual change from one point to the next.
+    /// series itself, so the scale is at least the usual change from one point to the next. Where a
+    /// steady climb ends it cuts the corner, so the scale is at least a part of that climb too.
     pub fn set_aside(&self, points: &mut Points<'_>, cycles: &[Cycle]) {
-        let pairs = points.observed().iter().tuple_windows();
-        let change = median_of(
-            pairs.map(|(&last, &next)| (self.adjusted[next] - self.adjusted[last]).abs()),
-        );
+        let change = |lag: usize| {
+            let pairs = izip!(points.observed(), points.observed().iter().skip(lag));
+            pairs.map(|(&last, &next)| self.adjusted[next] - self.adjusted[last])
+        };
+        let corner = median_of(change(points.lasting)).abs() / 2.0;
+        let change = median_of(change(1).map(f64::abs)).max(corner);
         let scores = NoiseScores::new(&self.distances(), points.floor.max(change), points, cycles);
         let observed = &points.sampling.observed;
         observed.iter().for_each(|&point| points.weights[point] = 1.0);

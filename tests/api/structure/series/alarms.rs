@@ -9,7 +9,7 @@ use crate::structure::root_mean_square;
 #[test]
 fn with_a_tenth_wild_the_error_is_near_that_of_an_oracle_who_knows_them_and_the_noises() {
     for (step, is_seasonal) in [(0.03, false), (0.3, false), (0.1, true)] {
-        let ratio = mean(&format!("error over the oracle's, steps of {step}"), 40, |rng| {
+        let ratio = mean(&format!("error over the oracle's, steps of {step}"), 200, |rng| {
             let truth =
                 plus(&walk(rng, 300, step), &if is_seasonal { daily(300) } else { vec![0.0; 300] });
             let mut seen = plus(&truth, &normals(rng, 300));
