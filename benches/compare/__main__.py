@@ -17,6 +17,7 @@ SECTIONS = {
     "models": [ALL],
     "structure": [ALL],
     "engine": [ALL],
+    "written": [ALL],
     "pytorch": [ALL],
     "growth": [ALL],
     "formulas": [ALL],

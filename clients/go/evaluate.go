@@ -106,6 +106,9 @@ func traitsOf(loss *pb.Loss, catalogue *pb.ListLossesResponse) traits {
 			description = catalogue.Losses[place]
 		}
 		argument := description.GetArgument()
+		if written := term.GetExpression(); written != nil && len(written.Predictions)+len(written.Targets) == 0 {
+			argument = pb.Argument_ARGUMENT_ELEMENTS
+		}
 		own.isPointwise = own.isPointwise && argument != pb.Argument_ARGUMENT_ROWS && argument != pb.Argument_ARGUMENT_UNSPECIFIED
 		own.takesLabels = own.takesLabels || description.GetBinaryLabels()
 		own.classWeights = max(own.classWeights, len(term.GetBinaryCrossEntropy().GetClassPositiveWeight()))

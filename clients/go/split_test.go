@@ -50,6 +50,10 @@ func TestASplitEvaluationGivesWhatOneCallDoes(t *testing.T) {
 		},
 		"weights by row, groups and gaps":          {Loss: huber, Prediction: gaps, Target: labels(rows, 12), Weight: late(rows), Group: ids(size), SkipMissing: true},
 		"a scaled gradient, and groups as tensors": {Loss: huber, Prediction: wave(rows, 12), Target: labels(rows, 12), Group: ids(size), GroupTensors: true, GradientScale: new(1e3)},
+		"a written loss": {
+			Loss:       lossd.Loss(&pb.Expression{Text: "softplus(k * r)", Parameters: map[string]float64{"k": 2}}),
+			Prediction: wave(1, size), Target: labels(1, size), Hessian: pb.Hessian_HESSIAN_DIAGONAL,
+		},
 		"each loss and block": {
 			Loss: lossd.Loss(&pb.SquaredHinge{}), Prediction: wave(rows, 12), Target: labels(rows, 12),
 			Reduction: pb.Reduction_REDUCTION_NONE, Hessian: pb.Hessian_HESSIAN_BLOCK,

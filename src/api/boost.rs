@@ -32,6 +32,21 @@ impl Call for pb::BoostRequest {
             bytes: 128.0 * count as f64,
             bytes_a_thread: 1e6_f64.min(64.0 * count as f64),
         };
+        if as_given.is_composed() {
+            let cost = cost.beside(as_given.probing_cost(&batch)?);
+            return Ok(Job::new(cost, move |context| {
+                let reply = if batch.prediction.dtype().is_narrow() {
+                    let (boosted, scale) =
+                        as_given.boost_composed::<f32>(&batch, given_scale, context)?;
+                    encode(boosted, scale, form)
+                } else {
+                    let (boosted, scale) =
+                        as_given.boost_composed::<f64>(&batch, given_scale, context)?;
+                    encode(boosted, scale, form)
+                };
+                Ok(Answer::new(reply, [Work::Elements(as_given.name(), count)]))
+            }));
+        }
         Ok(Job::new(cost, move |context| {
             let scale = match given_scale {
                 Some(scale) => scale,
@@ -63,6 +78,9 @@ fn boostable(kind: &Kind) -> Result<Loss> {
             "class_positive_weight"
         }
         Kind::HingeEmbedding(_) => return loss::pointwise(kind).map(Loss::from),
+        Kind::WeightedSum(_) => {
+            return loss::composed(kind, loss::with_given_widths).map(Loss::from);
+        }
         _ => return loss::any(kind),
     };
     Err(Error::unsuitable("leave it unset for Boost").within(option))

@@ -72,7 +72,7 @@ fn describe(field: &FieldDescriptor) -> Option<pb::LossDescription> {
         binary_labels,
         link: pb::Link::from(pointwise.as_ref().map(PointwiseLoss::link).unwrap_or_default())
             .into(),
-        smooth_convex: pointwise.is_some_and(|loss| loss.is_convex() && loss.kinks().is_none()),
+        smooth_convex: pointwise.is_some_and(|loss| loss.is_smooth_and_convex()),
         has_width: fixed_width || !widths.is_empty(),
     })
 }

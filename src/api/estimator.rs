@@ -128,6 +128,9 @@ fn both(field: &str, other: &str) -> Error {
 fn penalized(message: &pb::PenalizedEstimator) -> Result<PenalizedEstimator> {
     let may_follow = message.standardize || message.cross_validation.is_some();
     let (loss, scaled_loss) = loss::with_kind("penalized.loss", &message.loss, |kind| {
+        if matches!(kind, Kind::Expression(_) | Kind::WeightedSum(_)) {
+            return Ok((loss::composed(kind, loss::with_given_widths)?, None));
+        }
         let filled = with_widths(kind, 1.0);
         if may_follow && filled != *kind {
             let scaled: Arc<dyn ScaledLoss> = Arc::new(UnsetWidths(kind.clone()));

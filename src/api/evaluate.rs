@@ -8,7 +8,7 @@ use super::enums::known;
 use super::tensor::{Form, decoded_bytes, optional, required};
 use super::{batch, loss, pb, rpc};
 use crate::error::{Error, Reason, Result};
-use crate::loss::{Batch, Evaluation, GroupLosses, Hessian, Reduction};
+use crate::loss::{Batch, Evaluation, GroupLosses, Hessian, Loss, Reduction};
 use crate::numeric::{Cost, Dtype, Element, Float};
 
 impl Call for pb::EvaluateRequest {
@@ -16,6 +16,12 @@ impl Call for pb::EvaluateRequest {
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
         let loss = loss::with_kind("loss", &self.loss, loss::any)?;
+        self.into_job(loss)
+    }
+}
+
+impl pb::EvaluateRequest {
+    fn into_job(self, loss: Loss) -> Result<Job<pb::EvaluateResponse>> {
         let form = Form::of(&self.prediction);
         let column_major = self.prediction.as_ref().is_some_and(|given| given.column_major);
         let encoding = ReplyFormat { form, column_major, group_tensors: self.group_tensors };
@@ -46,7 +52,18 @@ impl Call for pb::EvaluateBatchRequest {
     type Reply = pb::EvaluateBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let items = self.requests.into_iter().map(Call::prepare).collect_vec();
+        // Items that follow each other with one loss share it, so a written one is compiled once.
+        let mut last: Option<(Option<pb::Loss>, Result<Loss>)> = None;
+        let items = self.requests.into_iter().map(|mut request| {
+            let message = request.loss.take();
+            last.take_if(|(known, _)| *known != message);
+            let (_, loss) = last.get_or_insert_with(|| {
+                let loss = loss::with_kind("loss", &message, loss::any);
+                (message, loss)
+            });
+            request.into_job(loss.clone()?)
+        });
+        let items = items.collect_vec();
         let cost = batch::cost(&items, |job| job.cost().into());
         // The results are encoded into a copy.
         Ok(Job::new(Cost { bytes: 2.0 * cost.bytes, ..cost }, move |context| {

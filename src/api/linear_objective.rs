@@ -20,8 +20,10 @@ impl Call for pb::LinearObjectiveRequest {
             weight: optional("weight", self.weight)?,
         };
         let cost = shard.cost()?.plus_bytes(decoded);
-        let loss = loss::with_kind("loss", &self.loss, loss::pointwise)?;
-        let model = model(self.model)?;
+        let loss =
+            loss::with_kind("loss", &self.loss, |kind| loss::composed(kind, loss::pointwise))?;
+        let (cost, model) =
+            (cost.beside(loss.extra_cost(shard.target.len() as f64)), model(self.model)?);
         Ok(Job::new(cost, move |context| {
             let sums = shard.sums(&loss, &model, context)?;
             let reply = pb::LinearObjectiveResponse {

@@ -2,9 +2,11 @@
 
 mod stacked;
 
+use itertools::Itertools;
 use prost_reflect::MessageDescriptor;
 
 use super::pb::{self, loss::Kind};
+use super::widths::widths;
 use crate::error::{Error, Reason, Result};
 use crate::fit::Norm;
 use crate::loss::*;
@@ -42,9 +44,48 @@ pub(super) fn pointwise(kind: &Kind) -> Result<PointwiseLoss> {
     let why = match kind {
         Kind::HingeEmbedding(_) => return Err(Error::unsuitable("only Evaluate takes it")),
         Kind::BinaryCrossEntropy(_) => "only Evaluate takes class_positive_weight",
+        Kind::Expression(_) | Kind::WeightedSum(_) => {
+            return Err(Error::unsuitable("only a pointwise loss of the catalogue will do"));
+        }
         _ => "only a pointwise loss will do",
     };
     any(kind)?.as_pointwise().cloned().ok_or_else(|| Error::unsuitable(why))
+}
+
+/// As [`pointwise`], but also a written loss, or a sum. `catalogued` builds any other, and each such term.
+pub(super) fn composed(
+    kind: &Kind,
+    catalogued: fn(&Kind) -> Result<PointwiseLoss>,
+) -> Result<PointwiseLoss> {
+    match kind {
+        Kind::Expression(_) => {
+            let why = "a linear model has one prediction and one target a row, so leave predictions and targets empty";
+            any(kind)?.as_pointwise().cloned().ok_or_else(|| Error::unsuitable(why))
+        }
+        Kind::WeightedSum(sum) => {
+            let terms = sum.terms.iter().enumerate().map(|(index, term)| {
+                let field = format!("terms[{index}].loss");
+                Ok((
+                    term.weight.unwrap_or(1.0),
+                    with_kind(&field, &term.loss, |kind| composed(kind, catalogued))?,
+                ))
+            });
+            WeightedSum::pointwise(terms.collect::<Result<_>>()?)
+        }
+        _ => catalogued(kind),
+    }
+}
+
+/// No default suits a width that is in the target's own units, so it must be given.
+pub(super) fn with_given_widths(kind: &Kind) -> Result<PointwiseLoss> {
+    match widths(&mut kind.clone()).iter().find(|width| width.value.is_none()) {
+        Some(width) => Err(Error::new(
+            Reason::MissingField,
+            width.name,
+            "is required in a sum, in the target's own units",
+        )),
+        None => pointwise(kind),
+    }
 }
 
 pub(super) fn any(kind: &Kind) -> Result<Loss> {
@@ -158,6 +199,18 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
             from_log_probabilities: p.from_log_probabilities(),
         }
         .into(),
+        Kind::Expression(p) => {
+            // In order, so that a refusal always names the same one.
+            let parameters = p.parameters.iter().map(|(name, &value)| (name.as_str(), value));
+            let parameters = &parameters.sorted_unstable_by_key(|&(name, _)| name).collect_vec();
+            Expression {
+                text: &p.text,
+                parameters,
+                predictions: &p.predictions,
+                targets: &p.targets,
+            }
+            .into_loss()?
+        }
         Kind::WeightedSum(p) => {
             WeightedSum::new(p.terms.iter().enumerate().map(term).collect::<Result<_>>()?)?.into()
         }

@@ -5,7 +5,7 @@ use prost_reflect::{DynamicMessage, Value};
 
 use super::pb::{self, fit_request::Estimator};
 use super::{catalogue, loss};
-use crate::error::{Number, rounded};
+use crate::error::{Number, printable, rounded};
 
 /// Gives `reply`, and the fit of each of its quantiles, the heading and the level of its summary.
 pub(super) fn label(reply: &mut pb::FitResponse, estimator: Option<&Estimator>, level: f64) {
@@ -143,6 +143,21 @@ enum Widths {
 
 /// A loss's name, and each parameter that has a value.
 fn parts(loss: &pb::Loss, widths: Widths) -> (&'static str, Vec<String>) {
+    match &loss.kind {
+        Some(pb::loss::Kind::Expression(pb::Expression { text, parameters, .. })) => {
+            let parameters =
+                parameters.iter().map(|(name, &value)| format!("{name} = {}", Number(value)));
+            let all = [text.clone()].into_iter().chain(parameters.sorted());
+            return ("expression", all.map(|part| printable(&part)).collect());
+        }
+        Some(pb::loss::Kind::WeightedSum(sum)) => {
+            let terms = sum.terms.iter().map(|term| {
+                format!("{} * {}", Number(term.weight.unwrap_or(1.0)), in_target_units(&term.loss))
+            });
+            return ("weighted_sum", terms.collect());
+        }
+        _ => {}
+    }
     let mut message = DynamicMessage::new(loss::descriptor());
     let chosen = message.transcode_from(loss).ok().and_then(|()| message.fields().next());
     let Some((field, Value::Message(given))) = chosen else { return Default::default() };

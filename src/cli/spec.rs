@@ -10,11 +10,19 @@ use super::names;
 use super::text::quoted;
 use crate::api::{descriptors, pb};
 
-/// A loss, by name and parameters or as the JSON of its message.
+/// A loss, by name and parameters, as `expression:TEXT;a=1,b=2`, or as the JSON of its message.
 pub(super) fn loss(spec: &str) -> Result<pb::Loss> {
     let descriptor = descriptor("Loss")?;
     let message = if spec.trim_start().starts_with('{') {
         DynamicMessage::deserialize(descriptor, serde_json::from_str::<serde_json::Value>(spec)?)?
+    } else if let Some(written) = spec.strip_prefix("expression:") {
+        let (text, parameters) = written.split_once(';').unwrap_or((written, ""));
+        let expression = pb::Expression {
+            text: text.to_owned(),
+            parameters: values(parameters)?,
+            ..Default::default()
+        };
+        return Ok(pb::Loss { kind: Some(pb::loss::Kind::Expression(expression)) });
     } else {
         choice("loss", descriptor, spec)?
     };
@@ -36,7 +44,7 @@ pub(super) fn family(name: &str) -> Result<pb::Family> {
     Ok(settings.transcode_to::<pb::GlmEstimator>()?.family())
 }
 
-/// A number for each of a curve's parameters, as in `a=1,b=0.5`.
+/// A number for each of a curve's or a written loss's parameters, as in `a=1,b=0.5`.
 pub(super) fn values(settings: &str) -> Result<HashMap<String, f64>> {
     let mut values = HashMap::new();
     for (name, text) in pairs(settings)? {

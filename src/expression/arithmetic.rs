@@ -19,15 +19,20 @@ impl Expr {
                 let why = "which must be the whole right side, with one argument, under the estimator curve";
                 return Err(self.refuse(why));
             }
-            Syntax::Call(function, _) if function.scalar().is_none() => {
-                return Err(self.refuse("which must be a term of its own, on the right side"));
-            }
-            Syntax::Call(function, arguments)
-                if arguments.len() > 1 || arguments[0].keyword.is_some() =>
-            {
-                return Err(
-                    self.refuse(format_args!("but {} takes one unnamed argument", function.name()))
-                );
+            Syntax::Call(function, arguments) => {
+                let Some(arity) = function.arity() else {
+                    return Err(self.refuse("which must be a term of its own, on the right side"));
+                };
+                let is_named = arguments.iter().any(|argument| argument.keyword.is_some());
+                if is_named || !arity.contains(&arguments.len()) {
+                    let wanted = match (*arity.start(), *arity.end()) {
+                        (1, 1) => "one unnamed argument",
+                        (2, 2) => "two unnamed arguments",
+                        (3, 3) => "three unnamed arguments",
+                        _ => "two or more unnamed arguments",
+                    };
+                    return Err(self.refuse(format_args!("but {} takes {wanted}", function.name())));
+                }
             }
             _ => {}
         }
@@ -37,6 +42,21 @@ impl Expr {
     /// Refuses it unless it is arithmetic, or a named curve of some.
     pub(crate) fn check_curve(&self) -> Result<()> {
         self.as_named_curve().map_or(self, |(_, argument)| argument).check_arithmetic()
+    }
+
+    /// The innermost part that has no finite value, where `value_of` gives this one none. The branch
+    /// that `ifelse` does not take is passed over.
+    pub(crate) fn culprit(&self, value_of: &impl Fn(&Self) -> Result<f64>) -> Result<&Self> {
+        let mut parts = self.parts();
+        if let Syntax::Call(Function::IfElse, _) = self.kind {
+            parts.remove(if value_of(parts[0])? == 0.0 { 1 } else { 2 });
+        }
+        for part in parts {
+            if !value_of(part)?.is_finite() {
+                return part.culprit(value_of);
+            }
+        }
+        Ok(self)
     }
 
     /// Its value, for an argument that may name no column.

@@ -1,8 +1,7 @@
 //! The functions and the constants that the language knows.
 
-use std::f64::consts::{LN_2, LN_10, PI};
-
-pub type FloatFunction = fn(f64) -> f64;
+use std::f64::consts::PI;
+use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
@@ -13,10 +12,21 @@ pub enum Function {
     Log1p,
     Sqrt,
     Exp,
+    Expm1,
     Abs,
     Sin,
     Cos,
     Atan,
+    Tanh,
+    Sigmoid,
+    Softplus,
+    LogAddExp,
+    Lgamma,
+    Pnorm,
+    LogPnorm,
+    IfElse,
+    Min,
+    Max,
     Factor,
     Poly,
     Bs,
@@ -28,7 +38,7 @@ pub enum Function {
 }
 
 /// Of two names for one function, the first is printed.
-pub const FUNCTIONS: [(&str, Function); 24] = [
+pub const FUNCTIONS: [(&str, Function); 35] = [
     ("I", Function::Identity),
     ("log", Function::Log),
     ("log2", Function::Log2),
@@ -36,10 +46,21 @@ pub const FUNCTIONS: [(&str, Function); 24] = [
     ("log1p", Function::Log1p),
     ("sqrt", Function::Sqrt),
     ("exp", Function::Exp),
+    ("expm1", Function::Expm1),
     ("abs", Function::Abs),
     ("sin", Function::Sin),
     ("cos", Function::Cos),
     ("atan", Function::Atan),
+    ("tanh", Function::Tanh),
+    ("sigmoid", Function::Sigmoid),
+    ("softplus", Function::Softplus),
+    ("logaddexp", Function::LogAddExp),
+    ("lgamma", Function::Lgamma),
+    ("pnorm", Function::Pnorm),
+    ("log_pnorm", Function::LogPnorm),
+    ("ifelse", Function::IfElse),
+    ("min", Function::Min),
+    ("max", Function::Max),
     ("factor", Function::Factor),
     ("C", Function::Factor),
     ("as.factor", Function::Factor),
@@ -70,47 +91,33 @@ impl Function {
         FUNCTIONS.iter().find(|(_, function)| *function == self).map_or("", |(name, _)| name)
     }
 
-    /// Its value at one number, with the numbers that it takes. `None` if it makes columns instead.
-    pub fn scalar(self) -> Option<(FloatFunction, &'static str)> {
-        const ANY: &str = "finite numbers";
+    /// How many arguments it takes. `None` if it makes columns, and no number.
+    pub fn arity(self) -> Option<RangeInclusive<usize>> {
         Some(match self {
-            Self::Identity => (std::convert::identity, ANY),
-            Self::Log => (f64::ln, "numbers above 0"),
-            Self::Log2 => (f64::log2, "numbers above 0"),
-            Self::Log10 => (f64::log10, "numbers above 0"),
-            Self::Log1p => (f64::ln_1p, "numbers above -1"),
-            Self::Sqrt => (f64::sqrt, "numbers of at least 0"),
-            Self::Exp => (f64::exp, "numbers up to 709"),
-            Self::Abs => (f64::abs, ANY),
-            Self::Sin => (f64::sin, ANY),
-            Self::Cos => (f64::cos, ANY),
-            Self::Atan => (f64::atan, ANY),
+            Self::LogAddExp => 2..=2,
+            Self::IfElse => 3..=3,
+            Self::Min | Self::Max => 2..=usize::MAX,
             Self::Factor
             | Self::Poly
             | Self::Bs
             | Self::Ns
             | Self::Fourier
             | Self::Offset
-            | Self::Named(_) => {
-                return None;
-            }
+            | Self::Named(_) => return None,
+            _ => 1..=1,
         })
     }
 
-    /// Its derivative at `x`, where it has `value`.
-    pub(super) fn slope(self, x: f64, value: f64) -> f64 {
+    /// The numbers at which it has a finite value.
+    pub fn domain(self) -> &'static str {
         match self {
-            Self::Log => x.recip(),
-            Self::Log2 => (x * LN_2).recip(),
-            Self::Log10 => (x * LN_10).recip(),
-            Self::Log1p => (1.0 + x).recip(),
-            Self::Sqrt => 0.5 / value,
-            Self::Exp => value,
-            Self::Abs => x.signum(),
-            Self::Sin => x.cos(),
-            Self::Cos => -x.sin(),
-            Self::Atan => x.mul_add(x, 1.0).recip(),
-            _ => 1.0,
+            Self::Log | Self::Log2 | Self::Log10 => "numbers above 0",
+            Self::Log1p => "numbers above -1",
+            Self::Sqrt => "numbers of at least 0",
+            Self::Exp | Self::Expm1 => "numbers up to 709",
+            Self::Lgamma => "numbers up to 1e305, other than 0, -1, -2 and so on",
+            Self::LogPnorm => "numbers above -1e154",
+            _ => "finite numbers",
         }
     }
 }

@@ -1,14 +1,12 @@
 //! From a formula's text to its tree, by recursive descent.
 //!
-//! R's operators bind in the order `^` (from the right), unary minus, `:`, `*` and `/`, `+` and `-`.
+//! R's operators bind in the order `^` (from the right), unary minus, `:`, `*` and `/`, `+` and `-`, comparisons.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
-use itertools::Itertools;
-
 use super::function::FUNCTIONS;
-use super::syntax::{continues_name, starts_name};
+use super::syntax::{COMPARISONS, Comparison, continues_name, starts_name, suggestion};
 use super::{Argument, Expr, Function, Operator, Position, Syntax, fault};
 use crate::error::{Error, Reason, Result};
 
@@ -29,9 +27,9 @@ pub fn formula(text: &str) -> Result<(Expr, Expr)> {
         let problem = "has no response; write it as response ~ terms, such as y ~ x";
         return Err(Error::new(Reason::InvalidParameter, "formula", problem));
     }
-    let response = parser.chain(0)?;
+    let response = parser.comparison()?;
     parser.expect('~', "where an operator or ~ should be")?;
-    let right = parser.chain(0)?;
+    let right = parser.comparison()?;
     parser.finish().map(|()| (response, right))
 }
 
@@ -50,7 +48,7 @@ impl Expr {
 
     fn parse_any(text: &str) -> Result<Self> {
         let mut parser = Parser::new(text)?;
-        let whole = parser.chain(0)?;
+        let whole = parser.comparison()?;
         parser.finish().map(|()| whole)
     }
 }
@@ -61,6 +59,7 @@ enum Lexeme {
     Name(String),
     Dot,
     Sign(char),
+    Comparison(Comparison),
 }
 
 /// The token that `rest` starts with, and its length in bytes.
@@ -77,6 +76,9 @@ fn token(rest: &str, position: usize) -> Result<(Lexeme, usize)> {
         let value = rest[..end].parse().ok().filter(|value: &f64| value.is_finite());
         let why = "which is not a finite number. A name that starts with a digit needs backticks";
         return Ok((Lexeme::Number(value.ok_or_else(|| fault(&rest[..end], position, why))?), end));
+    }
+    if let Some(&(sign, comparison)) = COMPARISONS.iter().find(|(sign, _)| rest.starts_with(sign)) {
+        return Ok((Lexeme::Comparison(comparison), sign.len()));
     }
     match first {
         '`' => backticked(rest).ok_or_else(|| fault("`", position, "which is never closed")),
@@ -163,6 +165,25 @@ impl<'a> Parser<'a> {
         }
     }
 
+    fn comparison(&mut self) -> Result<Expr> {
+        let left = self.chain(0)?;
+        let Some(&(Lexeme::Comparison(comparison), _)) = self.tokens.peek() else {
+            return Ok(left);
+        };
+        self.tokens.next();
+        let right = self.chain(0)?;
+        if let Some((Lexeme::Comparison(_), _)) = self.tokens.peek() {
+            return Err(
+                self.unexpected("after another comparison. For both, write (a < b) * (b < c)")
+            );
+        }
+        let place = left.place.clone();
+        Ok(Expr {
+            kind: Syntax::Chain(left.into(), vec![(Operator::Compare(comparison), right)]),
+            place,
+        })
+    }
+
     fn chain(&mut self, level: usize) -> Result<Expr> {
         let Some(operators) = CHAINS.get(level) else { return self.signed() };
         let (first, mut rest) = (self.chain(level + 1)?, Vec::new());
@@ -205,8 +226,9 @@ impl<'a> Parser<'a> {
     }
 
     fn atom(&mut self) -> Result<Expr> {
-        let starts_atom =
-            |(token, _): &(Lexeme, _)| !matches!(token, Lexeme::Sign(sign) if *sign != '(');
+        let starts_atom = |(token, _): &(Lexeme, _)| {
+            matches!(token, Lexeme::Number(_) | Lexeme::Name(_) | Lexeme::Dot | Lexeme::Sign('('))
+        };
         let Some((token, place)) = self.tokens.next_if(starts_atom) else {
             return Err(self.unexpected("where a name, a number or ( should be"));
         };
@@ -217,8 +239,8 @@ impl<'a> Parser<'a> {
                 Syntax::Call(function(&name, &place)?, self.arguments()?)
             }
             Lexeme::Name(name) => Syntax::Name(name),
-            Lexeme::Sign(_) => {
-                let inner = self.chain(0)?;
+            Lexeme::Sign(_) | Lexeme::Comparison(_) => {
+                let inner = self.comparison()?;
                 self.expect(')', "where an operator or ) should be")?;
                 Syntax::Group(inner.into())
             }
@@ -230,9 +252,9 @@ impl<'a> Parser<'a> {
     fn arguments(&mut self) -> Result<Vec<Argument>> {
         let mut arguments = Vec::new();
         loop {
-            let value = self.chain(0)?;
+            let value = self.comparison()?;
             let keyword = value.as_name().filter(|_| self.take('=').is_some()).map(str::to_owned);
-            let value = if keyword.is_some() { self.chain(0)? } else { value };
+            let value = if keyword.is_some() { self.comparison()? } else { value };
             arguments.push(Argument { keyword, value });
             if self.take(',').is_none() {
                 self.expect(')', "where an operator, a comma or ) should be")?;
@@ -245,11 +267,11 @@ impl<'a> Parser<'a> {
 fn function(name: &str, place: &Position) -> Result<Function> {
     let found = FUNCTIONS.iter().find(|(known, _)| *known == name);
     found.map(|(_, function)| *function).ok_or_else(|| {
-        let known = FUNCTIONS.iter().map(|(_, function)| function.name()).dedup().join(", ");
+        let advice = suggestion(name, FUNCTIONS.iter().map(|(known, _)| *known));
         fault(
             name,
             place.character,
-            format_args!("which is no function that a formula has; there are {known}"),
+            format_args!("which is no function that a formula has; {advice}"),
         )
     })
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::{Function, NamedCurve};
-use crate::error::{Error, Number, Reason, quoted};
+use crate::error::{Error, Number, Reason, excerpt, quoted};
 
 /// A part of a formula. Within a function's argument it is arithmetic, and elsewhere it is made of terms.
 #[derive(Clone, Debug)]
@@ -43,7 +43,29 @@ pub enum Operator {
     Times,
     Over,
     Colon,
+    /// It gives 1 if it holds, and otherwise 0.
+    Compare(Comparison),
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    Equal,
+    Unequal,
+}
+
+/// A sign comes before any that it starts with.
+pub const COMPARISONS: [(&str, Comparison); 6] = [
+    ("<=", Comparison::AtMost),
+    (">=", Comparison::AtLeast),
+    ("==", Comparison::Equal),
+    ("!=", Comparison::Unequal),
+    ("<", Comparison::Less),
+    (">", Comparison::Greater),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Argument {
@@ -178,6 +200,25 @@ pub fn fault(text: &str, position: usize, why: impl Display) -> Error {
     Error::new(Reason::InvalidParameter, "formula", problem)
 }
 
+/// Advice on a `name` that is none of the `known` ones: the nearest if one is near, and otherwise all.
+pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    /// Longer names are no slips of the hand, and would take long to compare.
+    const LONGEST: usize = 64;
+    /// A list stops after so many names.
+    const MOST_LISTED: usize = 40;
+    let short = known.clone().filter(|known| known.len().max(name.len()) <= LONGEST);
+    let distance = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
+    match short.map(|known| (distance(known), known)).min_by_key(|&(distance, _)| distance) {
+        Some((distance, nearest)) if 3 * distance <= name.len().max(nearest.len()) => {
+            format!("did you mean {}?", spelled(nearest))
+        }
+        _ => format!(
+            "there are {}",
+            known.take(MOST_LISTED).map(|known| excerpt(&spelled(known))).join(", ")
+        ),
+    }
+}
+
 pub fn starts_name(c: char) -> bool {
     c.is_alphabetic() || c == '.' || c == '_'
 }
@@ -216,6 +257,10 @@ impl Display for Expr {
                         Operator::Times => " * ",
                         Operator::Over => "/",
                         Operator::Colon => ":",
+                        Operator::Compare(comparison) => {
+                            let signs = COMPARISONS.iter().filter(|(_, known)| known == comparison);
+                            return write!(f, " {} {part}", signs.map(|(sign, _)| sign).format(""));
+                        }
                     };
                     write!(f, "{sign}{part}")
                 })

@@ -27,6 +27,23 @@ impl Workload {
         sum
     }
 
+    /// Of compiling them with two derivatives by some of so many `inputs`, and of the registers.
+    pub fn with_two_derivatives(self, inputs: usize) -> Cost {
+        /// A function and its derivatives have up to so many nodes, and any other part a few.
+        const NODES: [f64; 2] = [60.0, 12.0];
+        let nodes = NODES[0] * self.operations as f64 + NODES[1] * (self.parts + inputs) as f64;
+        Cost {
+            nanoseconds: 50.0 * nodes,
+            bytes: 300.0 * nodes,
+            bytes_a_thread: 5e4 + 150.0 * nodes,
+        }
+    }
+
+    /// The time for one row of a value and two derivatives.
+    pub fn nanoseconds_a_jet(self) -> f64 {
+        2.0 + self.parts as f64 + 40.0 * self.operations as f64
+    }
+
     /// Of evaluating them at so many `rows`.
     pub fn cost(self, rows: usize) -> Cost {
         /// The most rows that are evaluated at a time.
@@ -36,7 +53,8 @@ impl Workload {
         Cost {
             nanoseconds: 500.0 * parts + rows * (2.0 * parts + 20.0 * operations),
             bytes: 0.0,
-            bytes_a_thread: 16.0 * rows.min(LONGEST_RUN)
+            bytes_a_thread: 80.0 * rows.min(512.0)
+                + 16.0 * rows.min(LONGEST_RUN)
                 + Scratch::BYTES_A_STEP * longest
                 + 64.0 * parts,
         }

@@ -51,6 +51,8 @@ pub enum Concern {
     WeightsAsCounts,
     /// The mean of all rows tells another story than the fit.
     MeanDiffers,
+    /// The loss is not convex, so the fit may be one of several stationary points.
+    NotConvex,
 }
 
 impl Concern {
@@ -70,6 +72,7 @@ impl Concern {
             Self::LoneCluster => "LONE_CLUSTER",
             Self::WeightsAsCounts => "WEIGHTS_AS_COUNTS",
             Self::MeanDiffers => "MEAN_DIFFERS",
+            Self::NotConvex => "NOT_CONVEX",
         }
     }
 

@@ -27,6 +27,7 @@ pub(crate) mod pointwise;
 mod proximal;
 mod sink;
 mod weights;
+mod written;
 
 use std::sync::Arc;
 
@@ -37,6 +38,7 @@ pub use boost::{Boosted, Calibration, residual_scale};
 pub use groups::{GroupLoss, GroupLosses};
 pub use per_row::catalogue::*;
 pub use pointwise::{Link, PointwiseLoss, catalogue::*};
+pub use written::Expression;
 
 use crate::error::Result;
 use crate::numeric::{Context, Cost, Element, Float, row_major};
@@ -79,7 +81,13 @@ impl Loss {
     /// refuses a batch that is past a limit.
     pub(crate) fn cost(&self, batch: &Batch<'_>) -> Result<Cost> {
         match &self.0 {
-            Kind::Pointwise(_) => Ok(batch.cost(batch.prediction.len(), 1, 4.0)),
+            Kind::Pointwise(loss) => {
+                let (cost, setup) = (
+                    batch.cost(batch.prediction.len(), 1, loss.nanoseconds()),
+                    loss.extra_cost(0.0),
+                );
+                Ok(cost.beside(setup))
+            }
             Kind::PerRow(loss) => per_row::cost(loss.as_ref(), batch),
         }
     }

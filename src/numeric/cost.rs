@@ -39,6 +39,15 @@ impl Cost {
         Self { nanoseconds: self.nanoseconds + nanoseconds, ..self }
     }
 
+    /// The same job, which also does the `other` on the same threads and at the same time.
+    #[must_use]
+    pub fn beside(self, other: Self) -> Self {
+        Self {
+            bytes_a_thread: self.bytes_a_thread + other.bytes_a_thread,
+            ..self.plus_bytes(other.bytes).plus_time(other.nanoseconds)
+        }
+    }
+
     /// The memory in all, when the work is spread over `threads`.
     pub fn bytes_on(&self, threads: usize) -> usize {
         (self.bytes + self.bytes_a_thread * threads as f64) as usize

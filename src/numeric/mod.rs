@@ -9,6 +9,7 @@ pub(crate) mod linear_algebra;
 mod memory_limit;
 mod order_statistics;
 mod simd;
+pub(crate) mod special;
 mod tensor;
 mod usable_memory;
 

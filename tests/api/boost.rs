@@ -100,6 +100,10 @@ fn every_loss_with_a_gradient_points_downhill_with_a_safe_curvature_times_the_we
     let mut rng = seeded(1);
     for case in every_case() {
         let (name, batch) = (case.description.name.as_str(), case.batch(&mut rng, 100));
+        // Their curvatures depend on all rows, and are tested with the written losses.
+        if case.description.family.starts_with("Composite") {
+            continue;
+        }
         let request = pb::BoostRequest {
             loss: case.loss(),
             prediction: batch.prediction.clone(),

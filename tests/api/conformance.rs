@@ -173,6 +173,11 @@ async fn losses_match_their_references() {
 }
 
 #[tokio::test]
+async fn written_losses() {
+    check("expressions.jsonl", 37).await;
+}
+
+#[tokio::test]
 async fn fits_match_their_references() {
     check("fit.jsonl", 46).await;
 }

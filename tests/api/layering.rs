@@ -16,8 +16,8 @@ const LAYERS: &[&str] = &[
     "structure",
     "checks",
     "fit",
-    "expression",
     "loss",
+    "expression",
     "numeric",
     "error",
 ];

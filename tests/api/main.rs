@@ -5,6 +5,7 @@ mod cli;
 mod conformance;
 mod docs;
 mod evaluate;
+mod expressions;
 mod fit;
 mod fuzz;
 mod layering;

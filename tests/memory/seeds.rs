@@ -79,6 +79,8 @@ fn losses() -> Vec<Value> {
     [
         with(pair(&[6]), json!({"loss": {"huber": {}}, "group": cyclic(6, 2)})),
         with(pair(&[6, 2]), json!({"loss": {"weighted_sum": {"terms": terms}}})),
+        with(pair(&[6]), json!({"loss": {"expression": {"text": "softplus(a * r)", "parameters": {"a": 2}}}, "hessian": "HESSIAN_DIAGONAL"})),
+        with(pair(&[6, 2]), json!({"loss": {"expression": {"text": "tanh(a * u) - b * v", "predictions": ["a", "b"], "targets": ["u", "v"]}}, "hessian": "HESSIAN_BLOCK"})),
         with(pair(&[6, 2]), json!({"loss": {"binary_cross_entropy": {"class_positive_weight": [1, 2]}}})),
         with(pair(&[2, 5, 1]), json!({"loss": {"soft_dtw": {}}})),
         with(pair(&[2, 5, 1]), json!({"loss": {"kalman_nll": model}, "prediction": uniform(&[2, 5, 2], 1)})),

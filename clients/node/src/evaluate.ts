@@ -30,7 +30,11 @@ function traitsOf(loss: Loss | undefined, catalogue: LossDescription[]): Traits 
   );
   return {
     name: descriptions.map((own) => own?.name).join(" + "),
-    isPointwise: descriptions.every((own) => own?.argument && own.argument !== Argument.ROWS),
+    isPointwise: terms.every((term, place) =>
+      term?.kind.case === "expression"
+        ? term.kind.value.predictions.length + term.kind.value.targets.length === 0
+        : descriptions[place]?.argument && descriptions[place].argument !== Argument.ROWS,
+    ),
     takesLabels: descriptions.some((own) => own?.binaryLabels),
     classWeights: Math.max(0, ...lists),
   };

@@ -46,6 +46,12 @@ test("a split evaluation gives what one call does", async (t) => {
       groupTensors: true,
       gradientScale: 1e3,
     },
+    "a written loss": {
+      loss: { expression: { text: "softplus(k_1 * r)", parameters: { k_1: 2 } } },
+      prediction: wave(1, SIZE),
+      target: labels(1, SIZE),
+      hessian: "HESSIAN_DIAGONAL",
+    },
     "each loss and block": {
       ...rows,
       loss: { squaredHinge: {} },

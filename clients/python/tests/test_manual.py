@@ -43,7 +43,11 @@ def test_the_tutorial(address, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/migrating.md", "docs/pytorch.md", "docs/structure.md", "docs/watch.md"],
+    ["README.md"]
+    + [
+        f"docs/{name}.md"
+        for name in ["migrating", "pytorch", "structure", "watch", "written-losses"]
+    ],
 )
 def test_a_pages_python_prints_its_comments_with_no_server(page):
     (program,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

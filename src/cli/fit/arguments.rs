@@ -162,10 +162,16 @@ impl Arguments {
     /// The estimator that is named or, failing that, the one that the other flags are for.
     fn estimator(&self, formula: Option<&Formula>) -> Result<Estimator> {
         let of_curve = [&self.start, &self.lower, &self.upper].into_iter().any(Option::is_some);
+        let is_composed = matches!(
+            self.loss.as_ref().and_then(|loss| loss.kind.as_ref()),
+            Some(pb::loss::Kind::Expression(_) | pb::loss::Kind::WeightedSum(_))
+        );
         let mut estimator = match &self.estimator {
             Some(named) => named.clone(),
             None if self.family.is_some() => Estimator::Glm(Default::default()),
-            None if self.cross_validate.is_some() => Estimator::Penalized(Default::default()),
+            None if self.cross_validate.is_some() || is_composed => {
+                Estimator::Penalized(Default::default())
+            }
             None if of_curve || formula.is_some_and(Formula::is_named_curve) => {
                 Estimator::Curve(Default::default())
             }

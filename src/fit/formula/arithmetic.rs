@@ -65,17 +65,12 @@ impl Expr {
     /// Why it has no finite value at `row`: the innermost part that has none.
     fn blame(&self, table: &Table<'_>, row: usize) -> Result<Error> {
         let at = |part: &Self| Ok::<_, Error>(part.values(table, row..row + 1)?[0]);
-        for part in self.parts() {
-            if !at(part)?.is_finite() {
-                return part.blame(table, row);
-            }
-        }
-        let (culprit, allowed) = match &self.kind {
+        let part = self.culprit(&at)?;
+        let (culprit, allowed) = match &part.kind {
             Syntax::Call(function, arguments) => {
-                let domain = function.scalar().map_or("", |(_, domain)| domain);
-                (&arguments[0].value, format!("{} takes {domain}", function.name()))
+                (&arguments[0].value, format!("{} takes {}", function.name(), function.domain()))
             }
-            _ => (self, "a model takes finite numbers".to_owned()),
+            _ => (part, "a model takes finite numbers".to_owned()),
         };
         let problem = format!("is {}; {allowed}", Number(at(culprit)?));
         Ok(Error::new(Reason::InvalidValue, "table", problem).at([row]).in_column(&culprit.label()))

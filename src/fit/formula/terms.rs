@@ -151,6 +151,7 @@ impl Algebra<'_> {
             Syntax::Negate(_) if role == TermRole::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
             Syntax::Negate(inner) => self.expand(inner, role.negated()).map(|_| Set::new()),
             Syntax::Power(base, exponent) => self.power(base, exponent),
+            Syntax::Chain(_, rest) if matches!(rest[0].0, Operator::Compare(_)) => Err(part.refuse("which is a comparison. As a term, write it within I()")),
             Syntax::Chain(first, rest) => self.chain(first, rest, role),
         }
     }
@@ -168,6 +169,7 @@ impl Algebra<'_> {
                 Operator::Plus => left.extend(right),
                 Operator::Minus => left.retain(|term| !right.contains(term)),
                 Operator::Colon => left = self.cross(&left, &right)?,
+                Operator::Compare(_) => return Err(Error::internal()),
                 Operator::Times => {
                     let crossed = self.cross(&left, &right)?;
                     left.extend(right.into_iter().chain(crossed));

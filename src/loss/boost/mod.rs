@@ -5,6 +5,7 @@
 //! derivatives, which is why they are kept apart from [`Loss::evaluate`].
 
 mod local;
+mod probed;
 
 use itertools::{Itertools, izip};
 use ndarray::ArrayD;
@@ -45,6 +46,37 @@ pub struct Boosted<T> {
     pub gradient: ArrayD<T>,
     /// What to take for the hessian. It is never negative.
     pub curvature: ArrayD<T>,
+}
+
+impl<T: Float> Boosted<T> {
+    fn new(gradient: Vec<f64>, curvature: Vec<f64>, batch: &Batch<'_>) -> Result<Self> {
+        let narrow = |values: Vec<f64>| match values.iter().position(|&value| !fits::<T>(value)) {
+            Some(index) => Err(batch.prediction.blame(
+                Reason::Overflow,
+                "prediction",
+                index,
+                format_args!("the result there overflows {}", T::DTYPE),
+            )),
+            None => Ok(ArrayD::from_shape_vec(
+                batch.prediction.shape(),
+                values.into_iter().map(|value| T::from_f64(value + 0.0)).collect(),
+            )
+            .unwrap_or_default()),
+        };
+        Ok(Self { gradient: narrow(gradient)?, curvature: narrow(curvature)? })
+    }
+}
+
+/// The `batch`, asking for each sample's loss and each element's two derivatives.
+fn unreduced<'a>(batch: &Batch<'a>) -> Batch<'a> {
+    Batch {
+        reduction: Reduction::None,
+        gradient: true,
+        hessian: Hessian::Diagonal,
+        group: None,
+        skip_missing: false,
+        ..batch.clone()
+    }
 }
 
 /// Prediction minus target, 0 where the weight is, and the weights.
@@ -104,6 +136,9 @@ impl Loss {
         context: &Context,
     ) -> Result<Boosted<T>> {
         let scale = parameter::positive("scale", scale)?;
+        if self.is_composed() {
+            return Ok(self.boost_composed(batch, Some(scale), context)?.0);
+        }
         let (gradient, curvature) = match (self.as_pointwise(), calibration) {
             (Some(loss), Calibration::Local { tau })
                 if loss.variable() == LossVariable::Residual =>
@@ -130,20 +165,14 @@ impl Loss {
             }
             _ => self.of_scores(batch, scale, context)?,
         };
-        let narrow = |values: Vec<f64>| match values.iter().position(|&value| !fits::<T>(value)) {
-            Some(index) => Err(batch.prediction.blame(
-                Reason::Overflow,
-                "prediction",
-                index,
-                format_args!("the result there overflows {}", T::DTYPE),
-            )),
-            None => Ok(ArrayD::from_shape_vec(
-                batch.prediction.shape(),
-                values.into_iter().map(|value| T::from_f64(value + 0.0)).collect(),
-            )
-            .unwrap_or_default()),
-        };
-        Ok(Boosted { gradient: narrow(gradient)?, curvature: narrow(curvature)? })
+        Boosted::new(gradient, curvature, batch)
+    }
+
+    /// Each sample's loss, and each element's slope and curvature, times their weights.
+    fn weighted_jets(&self, batch: &Batch<'_>, context: &Context) -> Result<[Vec<f64>; 3]> {
+        let exact = self.evaluate::<f64>(&unreduced(batch), context)?;
+        Ok([exact.losses, exact.gradient, exact.hessian]
+            .map(|array| array.unwrap_or_default().into_raw_vec_and_offset().0))
     }
 
     /// The gradient and curvature of a loss that is not a function of the residual.
@@ -153,17 +182,7 @@ impl Loss {
         scale: f64,
         context: &Context,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let wanted = Batch {
-            reduction: Reduction::None,
-            gradient: true,
-            hessian: Hessian::Diagonal,
-            group: None,
-            skip_missing: false,
-            ..batch.clone()
-        };
-        let exact = self.evaluate::<f64>(&wanted, context)?;
-        let [values, mut gradient, mut curvature] = [exact.losses, exact.gradient, exact.hessian]
-            .map(|array| array.unwrap_or_default().into_raw_vec_and_offset().0);
+        let [values, mut gradient, mut curvature] = self.weighted_jets(batch, context)?;
         let Some(loss) = self.as_pointwise().filter(|loss| {
             !loss.is_convex()
                 || loss.variable() == LossVariable::Margin && loss.link() == Link::Identity

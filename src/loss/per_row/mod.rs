@@ -35,6 +35,7 @@ mod structured;
 mod sum;
 mod triplet;
 pub(crate) mod warping;
+mod written;
 
 pub(super) mod catalogue {
     pub use super::boxes::BoxLoss;
@@ -62,6 +63,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 pub(super) use class_axis::{cost, evaluate};
+pub(super) use written::WrittenRows;
 
 use super::{Batch, Kind, Loss};
 use crate::error::Result;
@@ -121,6 +123,11 @@ pub(super) trait RowLoss: Debug + Send + Sync {
             (*weight, counts[sample - first]) =
                 self.mass(rows, row).map_or((0.0, 0.0), |mass| (*weight, *weight * mass));
         }
+    }
+
+    /// Itself, if the caller wrote it.
+    fn as_written(&self) -> Option<&WrittenRows> {
+        None
     }
 
     /// The parameter, if one is set, that makes the loss unfit to be a term of a sum.

@@ -17,7 +17,8 @@ use crate::numeric::linear_algebra::add_scaled;
 #[derive(Clone, Debug)]
 pub struct WeightedSum {
     terms: Vec<(f64, Arc<dyn RowLoss>)>,
-    all_pointwise: bool,
+    /// The time of all terms at one element, if all are pointwise.
+    pointwise_nanoseconds: Option<f64>,
 }
 
 impl WeightedSum {
@@ -34,11 +35,18 @@ impl WeightedSum {
                 format!("has {} entries; it must have from 1 to {}", terms.len(), Self::MAX_TERMS),
             ));
         }
-        let all_pointwise = terms.iter().all(|(_, loss)| loss.as_pointwise().is_some());
+        let each = terms.iter().map(|(_, loss)| Some(1.0 + loss.as_pointwise()?.nanoseconds()));
+        let pointwise_nanoseconds = each.sum();
         let terms = terms.into_iter().enumerate().map(|(index, (weight, loss))| {
             term(weight, loss).map_err(|error| error.within(&format!("terms[{index}]")))
         });
-        Ok(Self { terms: terms.collect::<Result<_>>()?, all_pointwise })
+        Ok(Self { terms: terms.collect::<Result<_>>()?, pointwise_nanoseconds })
+    }
+
+    /// The same for pointwise terms, as a pointwise loss, which fits and boosting take.
+    pub fn pointwise(terms: Vec<(f64, PointwiseLoss)>) -> Result<PointwiseLoss> {
+        Self::new(terms.iter().map(|(weight, loss)| (*weight, loss.clone().into())).collect())?;
+        PointwiseLoss::sum(Self::NAME, terms)
     }
 }
 
@@ -80,11 +88,11 @@ impl RowLoss for WeightedSum {
             sum.demands.extend(plan.demands);
             sum.nanoseconds += plan.nanoseconds;
             sum.diagonal_is_slow |= plan.diagonal_is_slow;
-            sum.scratch_bytes = sum.scratch_bytes.max(plan.scratch_bytes);
+            sum.scratch_bytes += plan.scratch_bytes;
         }
-        if self.all_pointwise {
+        if let Some(nanoseconds) = self.pointwise_nanoseconds {
             (sum.sample_axes, sum.nanoseconds) =
-                (batch.prediction.shape().len(), 10.0 + 5.0 * self.terms.len() as f64);
+                (batch.prediction.shape().len(), 10.0 + nanoseconds);
         }
         Ok(Plan {
             runs_in_f32: false,
@@ -118,13 +126,15 @@ impl RowLoss for Averaged {
 
     fn plan(&self, batch: &Batch<'_>) -> Result<Plan> {
         let variable = self.0.variable();
-        Ok(Plan::new(
+        let (target, setup) = (batch.target_values(variable.target())?, self.0.extra_cost(0.0));
+        let plan = Plan::new(
             self.name(),
             batch,
             variable.prediction(),
-            batch.target_values(variable.target())?,
-            6.0,
-        ))
+            target,
+            2.0 + self.0.nanoseconds(),
+        );
+        Ok(Plan { scratch_bytes: setup.bytes + setup.bytes_a_thread, ..plan })
     }
 
     fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {
@@ -142,6 +152,11 @@ impl RowLoss for Averaged {
         };
         span.normaliser.divisor = width as f64;
         self.0.run(rows.context.isa(), span);
+        if let Some(place) = values.iter().position(|value| !value.is_finite())
+            && let Some(why) = self.0.explain(rows.predictions[place], rows.targets[place])
+        {
+            return Err(rows.refuse_prediction(place / width, place % width, &why));
+        }
         izip!(&mut output.values, values.chunks_exact(width)).for_each(|(mean, values)| {
             *mean = values.iter().map(|value| value / width as f64).sum()
         });

@@ -13,10 +13,12 @@ use crate::loss::outputs::{OutputPart, Outputs};
 use crate::loss::parameter::are_moderate;
 use crate::loss::weights::Weights;
 use crate::loss::{Batch, Evaluation};
-use crate::numeric::{Buffer, Context, Dtype, Element, Float, Isa, Tensor, chunks};
+use crate::numeric::{Buffer, Context, Dtype, Element, Float, Isa, Tensor, WIDEST, chunks};
 
 /// The samples in a chunk: enough to hide the dispatch, and few enough that converted inputs stay in cache.
 const CHUNK: usize = 1 << 14;
+/// A long formula has fewer, so that a cancellation is soon noticed.
+const CHUNK_NANOSECONDS: f64 = 2e6;
 
 pub(in crate::loss) fn evaluate<T: Float, D: Element + Default>(
     loss: &PointwiseLoss,
@@ -54,7 +56,9 @@ pub(in crate::loss) fn evaluate<T: Float, D: Element + Default>(
 
     let mut values = Buffer::stale(if groups.is_some() { count } else { 0 });
     let (mut arrays, mut values_left) = (out.arrays(batch, samples, None), &mut values[..]);
-    let pieces = chunks(count, CHUNK)
+    let chunk =
+        CHUNK.min(((CHUNK_NANOSECONDS / loss.nanoseconds()) as usize + 1).next_multiple_of(WIDEST));
+    let pieces = chunks(count, chunk)
         .map(|range| (take_front(&mut values_left, range.len()), arrays.take(range.len()), range));
     let tallies = context.map(pieces, |(values, part, range)| job.fill(range, part, values))?;
 
@@ -190,7 +194,12 @@ impl PointwiseJob<'_> {
             } else {
                 continue;
             };
-            return Err(self.overflow(sample, result, T::DTYPE));
+            return Err(
+                match self.loss.explain(self.prediction.get(sample), self.target.get(sample)) {
+                    Some(why) => self.prediction.refuse("prediction", sample, why),
+                    None => self.overflow(sample, result, T::DTYPE),
+                },
+            );
         }
 
         values.copy_from_slice(&unweighted[..values.len()]);

@@ -4,12 +4,12 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::kernel::{Span, Tally, pass};
-use super::{Asymptote, Kinks, Link, LossVariable, Pointwise};
-use crate::numeric::{Dtype, Float, Isa, WIDEST, dispatch_interleaved};
+use super::{Asymptote, Composition, Kinks, Link, LossVariable, Pointwise};
+use crate::numeric::{Cost, Dtype, Float, Isa, WIDEST, dispatch_interleaved};
 
 /// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
 #[derive(Clone, Debug)]
-pub struct PointwiseLoss(Arc<dyn Kernel>);
+pub struct PointwiseLoss(pub(super) Arc<dyn Kernel>);
 
 impl<L: Pointwise> From<L> for PointwiseLoss {
     fn from(loss: L) -> Self {
@@ -23,9 +23,14 @@ impl PointwiseLoss {
         self.0.name()
     }
 
-    /// Whether it is convex in the prediction.
+    /// Whether it is known to be convex in the prediction.
     pub fn is_convex(&self) -> bool {
         self.0.is_convex()
+    }
+
+    /// Whether it is known to be convex, with a continuous slope.
+    pub(crate) fn is_smooth_and_convex(&self) -> bool {
+        self.is_convex() && self.kinks().is_none()
     }
 
     pub(crate) fn variable(&self) -> LossVariable {
@@ -60,6 +65,28 @@ impl PointwiseLoss {
         self.0.proximal(point, target, step)
     }
 
+    /// What is known of it, if it was put together at run time. Its shape then is not.
+    pub(crate) fn composition(&self) -> Option<&Composition> {
+        self.0.composition()
+    }
+
+    /// The time for one sample's value and derivatives.
+    pub(crate) fn nanoseconds(&self) -> f64 {
+        self.composition().map_or(4.0, |composition| composition.nanoseconds)
+    }
+
+    /// What so many `evaluations` of a sample take, if that is more than a loss of the catalogue would.
+    pub(crate) fn extra_cost(&self, evaluations: f64) -> Cost {
+        self.composition().map_or_else(Cost::default, |composition| {
+            composition.setup.plus_time(evaluations * composition.nanoseconds)
+        })
+    }
+
+    /// Why it has no value at a sample, if the cause lies in a part of it.
+    pub(crate) fn explain(&self, prediction: f64, target: f64) -> Option<String> {
+        self.0.explain(prediction, target)
+    }
+
     pub(super) fn suits_f32(&self) -> bool {
         self.0.suits_f32()
     }
@@ -71,12 +98,7 @@ impl PointwiseLoss {
         if span.prediction.is_empty() {
             return body;
         }
-        let tail = self.run_tail(isa, span);
-        Tally {
-            sum: body.sum + tail.sum,
-            clean: body.clean && tail.clean,
-            labels: body.labels.merge(tail.labels),
-        }
+        body.merge(self.run_tail(isa, span))
     }
 
     /// Pads with samples of weight 0, so that a tail goes through the same code as the body.
@@ -120,7 +142,7 @@ impl PointwiseLoss {
 }
 
 /// Casts a span to `U`, which must be the same type as `T`. A trait object cannot have a generic method.
-fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
+pub(super) fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
     Span {
         prediction: span.prediction,
         target: span.target,
@@ -134,7 +156,7 @@ fn retype<T: Float, U: Float>(span: Span<'_, T>) -> Span<'_, U> {
 }
 
 /// [`Pointwise`] with its vector type erased. Spans have a multiple of [`WIDEST`] samples.
-trait Kernel: Debug + Send + Sync {
+pub(super) trait Kernel: Debug + Send + Sync {
     fn name(&self) -> &'static str;
     fn variable(&self) -> LossVariable;
     fn link(&self) -> Link;
@@ -143,6 +165,12 @@ trait Kernel: Debug + Send + Sync {
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64>;
     fn is_convex(&self) -> bool;
     fn suits_f32(&self) -> bool;
+    fn composition(&self) -> Option<&Composition> {
+        None
+    }
+    fn explain(&self, _prediction: f64, _target: f64) -> Option<String> {
+        None
+    }
     fn run_f32(&self, isa: Isa, span: Span<'_, f32>) -> Tally;
     fn run_f64(&self, isa: Isa, span: Span<'_, f64>) -> Tally;
 }

@@ -1,6 +1,6 @@
 //! The one fused pass: check, evaluate, weigh, sum and store, a vector at a time.
 
-use super::{LossVariable, Pointwise};
+use super::{Jet, LossVariable, Pointwise};
 use crate::loss::batch::take_front;
 use crate::loss::domain::Labels;
 use crate::loss::normaliser::Normaliser;
@@ -60,8 +60,37 @@ pub(crate) struct Tally {
     pub labels: Labels,
 }
 
+impl Tally {
+    pub(super) const NONE: Self =
+        Self { sum: 0.0, clean: true, labels: Labels { minus_one: false, below_one: false } };
+
+    pub(super) fn merge(self, other: Self) -> Self {
+        Self {
+            sum: self.sum + other.sum,
+            clean: self.clean && other.clean,
+            labels: self.labels.merge(other.labels),
+        }
+    }
+}
+
+/// Where a pass gets the loss at each vector of samples, in order.
+pub(super) trait JetSource {
+    const VARIABLE: LossVariable;
+
+    fn next<R: Real>(&mut self, prediction: R, target: R) -> Jet<R>;
+}
+
+impl<L: Pointwise> JetSource for L {
+    const VARIABLE: LossVariable = <L as Pointwise>::VARIABLE;
+
+    #[inline(always)]
+    fn next<R: Real>(&mut self, prediction: R, target: R) -> Jet<R> {
+        self.at(prediction, target)
+    }
+}
+
 #[inline(always)]
-pub(super) fn pass<R: Real, L: Pointwise>(
+pub(super) fn pass<R: Real, L: JetSource>(
     simd: R::Simd,
     loss: L,
     span: Span<'_, R::Scalar>,
@@ -81,7 +110,11 @@ pub(super) fn pass<R: Real, L: Pointwise>(
 }
 
 #[inline(always)]
-fn each_vector<R: Real, L: Pointwise>(simd: R::Simd, loss: L, span: Span<'_, R::Scalar>) -> Tally {
+fn each_vector<R: Real, L: JetSource>(
+    simd: R::Simd,
+    mut loss: L,
+    span: Span<'_, R::Scalar>,
+) -> Tally {
     let Span { prediction, target, weight, vector, normaliser, values, gradient, hessian } = span;
     let (mut weights, mut vectors) = (weight.chunks_exact(R::BYTES), vector.chunks_exact(R::BYTES));
     let mut values = values.chunks_exact_mut(R::LANES);
@@ -114,7 +147,7 @@ fn each_vector<R: Real, L: Pointwise>(simd: R::Simd, loss: L, span: Span<'_, R::
             });
         }
 
-        let mut jet = loss.at(prediction, target);
+        let mut jet = loss.next(prediction, target);
         if let Some(vector) = vectors.next() {
             jet.curvature = jet.curvature * R::from_bytes(simd, vector);
         }

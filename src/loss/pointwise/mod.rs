@@ -5,6 +5,8 @@
 
 mod asymmetric;
 mod basic;
+mod blockwise;
+mod blurred;
 mod driver;
 mod erased;
 mod generalized;
@@ -15,6 +17,8 @@ mod likelihood;
 mod logistic;
 mod redescending;
 mod structure;
+mod sum;
+mod written;
 
 pub(super) mod catalogue {
     pub use super::asymmetric::{Expectile, Quantile, QuantileHuber};
@@ -33,6 +37,7 @@ pub(super) mod catalogue {
 
 use std::fmt::Debug;
 
+pub(crate) use blockwise::Composition;
 pub(super) use driver::evaluate;
 pub use erased::PointwiseLoss;
 pub(crate) use kernel::Span;

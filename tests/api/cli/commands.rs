@@ -47,6 +47,7 @@ fn json_is_the_fit_response_with_indices_into_the_whole_table() {
 fn estimators_and_losses_take_their_parameters() {
     for (flags, wanted) in [
         ("--loss huber", [-41.026, 0.829, 0.926, -0.128]),
+        ("--loss expression:max(over*r,-r);over=0.333333", [-54.190, 0.871, 0.983, 0.0]),
         ("--estimator quantile:tau=0.75", [-54.190, 0.871, 0.983, 0.0]),
         ("--estimator penalized:l2=0 --loss squared-error", [-39.920, 0.716, 1.295, -0.152]),
     ] {

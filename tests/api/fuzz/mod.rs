@@ -113,7 +113,17 @@ fn encode(mut request: Value, rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
     let rounds = rounds();
-    let files = ["losses", "fit", "formulas", "reported", "glm", "paths", "curves", "structure"];
+    let files = [
+        "losses",
+        "expressions",
+        "fit",
+        "formulas",
+        "reported",
+        "glm",
+        "paths",
+        "curves",
+        "structure",
+    ];
     let mut originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
     // No reference case has a season whose shape has jumps and no noise.
     let ragged: Vec<_> =

@@ -48,6 +48,11 @@ pub fn every_case() -> Vec<Case> {
                             json!(1)
                         }
                     }
+                    ("text", _) if flag => json!("s + log1p(((y - mu) * exp(-s))^2 / nu)"),
+                    ("text", _) => json!("softplus(nu * r) + tanh(f)"),
+                    ("parameters", _) => json!({"nu": 3.0 * factor}),
+                    ("predictions", _) if flag => json!(["mu", "s"]),
+                    ("predictions" | "targets", _) => json!([]),
                     ("terms", _) if flag => {
                         json!([{"weight": 0.7, "loss": {"huber": {}}}, {"loss": {"cauchy": {}}}])
                     }
@@ -117,6 +122,7 @@ impl Case {
     pub fn at_defaults(description: &'static pb::LossDescription) -> Self {
         let required = match description.name.as_str() {
             "kalman_nll" => kalman_model(1.0),
+            "expression" => json!({"text": "log1p(r^2)"}),
             "infogain" => json!({"matrix": list(CLASSES * CLASSES, 1.0)}),
             "weighted_sum" => {
                 json!({"terms": [{"weight": 2, "loss": {"cosine": {}}}, {"weight": 0.3, "loss": {"log_cosh": {}}}]})
@@ -171,6 +177,8 @@ impl Case {
             "weighted_sum" if self.parameters["terms"][0]["loss"]["huber"].is_object() => {
                 ((&[], Any), (&[], Any))
             }
+            "expression" if self.has("predictions") => ((&[2], Any), (&[], Any)),
+            "expression" => ((&[], Any), (&[], Any)),
             "cosine" | "weighted_sum" => ((&[5], Any), (&[5], Any)),
             "margin_ranking" => ((&[2], Any), (&[], Label)),
             "contrastive" => ((&[2, 3], Probability), (&[], Label)),

@@ -53,7 +53,12 @@ class Catalogue:
         terms = [term.loss for term in loss.weighted_sum.terms] or [loss]
         if any(term.binary_cross_entropy.class_positive_weight for term in terms):
             return False
-        return all(part.argument != ARGUMENT_ROWS for part in self.parts(loss))
+        return all(
+            not (term.expression.predictions or term.expression.targets)
+            if term.HasField("expression")
+            else part.argument != ARGUMENT_ROWS
+            for term, part in zip(terms, self.parts(loss), strict=True)
+        )
 
     def is_regression(self, loss: Any) -> bool:
         return is_regression(self.descriptions[loss.WhichOneof("kind")])

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 
 from ._arrays import as_array, cluster_ids
 from ._errors import invalid
@@ -29,10 +30,18 @@ def message(kind: Any, within: str = "", /, **fields: Any) -> Any:
             try:
                 kind(**{name: value})
             except (TypeError, ValueError, OverflowError):
-                if isinstance(value, dict):
+                if isinstance(value, dict) and isinstance(getattr(kind(), name), Message):
                     message(type(getattr(kind(), name)), f"{within}{name}.", **value)
                 raise invalid(within + name, f"cannot be {value!r:.60}: {error}") from None
         raise
+
+
+def numbers_by_name(field: str, given: Any) -> dict[str, float]:
+    """From a mapping or from pairs."""
+    try:
+        return {name: np.asarray(number).item() for name, number in dict(given).items()}
+    except (TypeError, ValueError):
+        raise invalid(field, f"cannot be {given!r:.60}; give one number for each name") from None
 
 
 def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
@@ -47,6 +56,10 @@ def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
                 {"weight": term[0], "loss": loss_message(term[1], dict(*term[2:]))}
                 for term in value
             ]
+        elif key == "parameters":
+            values[key] = numbers_by_name(f"loss.{name}.{key}", value)
+        elif key in ("predictions", "targets") and isinstance(value, str):
+            values[key] = [value]
         else:
             values[key] = np.ravel(value).tolist() if np.ndim(value) else np.asarray(value).item()
     loss: loss_pb2.Loss = message(loss_pb2.Loss, "loss.", **{name: values})

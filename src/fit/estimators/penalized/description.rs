@@ -47,10 +47,10 @@ pub fn describe(
     })
 }
 
-/// The IRLS weights over the largest of them. A loss with a kink has no largest, and so has none.
+/// The IRLS weights over the largest of them. A loss that may have a kink has no largest, and so has none.
 fn robust_weights(objective: Objective<'_>, residuals: &[f64]) -> Option<Buffer<f64>> {
     let Objective { problem, loss, .. } = objective;
-    if loss.kinks().is_some() {
+    if !loss.is_smooth_and_convex() {
         return None;
     }
     let jets = problem.jets(loss, residuals, &vec![0.0; residuals.len()]);
@@ -102,6 +102,14 @@ pub fn add_errors(
         problem.context().isa(),
         Span { gradient: &mut scores[..rows], hessian: &mut curvatures[..rows], ..samples },
     );
+
+    if loss.composition().is_some_and(|composition| composition.has_branches) {
+        // A kink's bend is in no row's curvature, so it is averaged over a window, as in Powell's sandwich.
+        let reach = objective.scale_of_scores(coefficients)? * problem.count.powf(-1.0 / 3.0);
+        let samples = Span::new(&fitted[..rows], &problem.target[..rows]);
+        loss.blurred(2.0 * reach)
+            .run(problem.context().isa(), Span { hessian: &mut curvatures[..rows], ..samples });
+    }
 
     let (curvature, degrees) = (dot(&curvatures, &problem.weights), problem.residual_degrees());
     let asymptotic = options.inference == Inference::Asymptotic;

@@ -1,4 +1,4 @@
-//! Any convex pointwise loss, with l1 and l2 penalties or a limit on the features used.
+//! Any convex or written pointwise loss, with l1 and l2 penalties or a limit on the features used.
 
 mod description;
 mod folds;
@@ -21,6 +21,7 @@ use crate::fit::limits::{MAX_COEFFICIENTS, MAX_FEATURES};
 use crate::fit::options::Options;
 use crate::fit::solve::convex::{Objective, Penalty, SubsetSearch, best_subset};
 use crate::fit::solve::{Iterations, convex};
+use crate::fit::warning::Concern;
 use crate::loss::domain::Domain;
 use crate::loss::pointwise::LossVariable;
 use crate::loss::{PointwiseLoss, parameter};
@@ -31,7 +32,7 @@ use standardized::{deviations, pilot_scale, plain_units};
 /// Minimises mean loss + `l1` |b| + `l2`/2 b². The intercept is free.
 #[derive(Clone, Debug)]
 pub struct PenalizedEstimator {
-    /// A convex loss, with its parameters in the target's units.
+    /// A convex loss, a written one or a sum, with its parameters in the target's units.
     pub loss: PointwiseLoss,
     /// The lasso penalty.
     pub l1: f64,
@@ -87,7 +88,10 @@ impl Procedure for PenalizedEstimator {
         const PILOT_FITS: f64 = 4.0;
         let has_l1 =
             self.l1 > 0.0 || self.cross_validation.as_ref().is_some_and(|own| own.l1_ratio > 0.0);
-        let mut cost = self.cost_of_one(shape, has_l1);
+        /// A written loss with kinks is evaluated about so many times at each row.
+        const EVALUATIONS: f64 = 1_000.0;
+        let mut cost =
+            self.cost_of_one(shape, has_l1).beside(self.loss.extra_cost(EVALUATIONS * shape.rows));
         if let Some(validation) = &self.cross_validation {
             cost = validation.cost(shape, cost, self.loss.kinks().is_some());
         }
@@ -156,6 +160,11 @@ impl Procedure for PenalizedEstimator {
         let coefficients = minimum.coefficients.clone();
         let mut estimate = describe(rows, objective, minimum, options)?;
         path.iter_mut().for_each(|path| path.set_chosen(&estimate.model));
+        if loss.composition().is_some() && !objective.seems_convex(&coefficients)? {
+            estimate.warnings.push(Concern::NotConvex.warning(
+                "the loss is not convex. The fit is a stationary point, and another may have a lower objective",
+            ));
+        }
         if let Some(dependence) = &dependence {
             add_errors(&mut estimate, objective, &coefficients, dependence, options)?;
         }
@@ -237,8 +246,11 @@ impl PenalizedEstimator {
             }
             validation.check(data).map_err(|error| error.within("cross_validation"))?;
         }
+        let is_composed = self.loss.composition().is_some();
+        let why = "is set, but the search for a subset needs a loss of the catalogue, which is known to be convex";
+        refuse_if(is_composed && self.max_nonzero.is_some(), "max_nonzero", why)?;
         let why = match self.loss.variable().prediction() {
-            Domain::Any if self.loss.is_convex() => return Ok(()),
+            Domain::Any if self.loss.is_convex() || is_composed => return Ok(()),
             Domain::Probability => {
                 "a linear score is not a probability; leave from_probabilities unset"
             }

@@ -1,5 +1,6 @@
 //! Minimising a convex loss plus penalties.
 
+mod composed;
 mod coordinate_descent;
 mod derivatives;
 mod elastic_net;
@@ -112,6 +113,9 @@ impl Objective<'_> {
         match self.loss.kinks() {
             _ if start.is_empty() => Iterate::unscaled(self.problem, start),
             Some(kinks) => screening::minimise(self, kinks, start, iterations),
+            None if self.loss.composition().is_some() => {
+                composed::minimise(self, start, iterations)
+            }
             None => smooth::minimise(self, start, iterations),
         }
     }
@@ -148,7 +152,7 @@ impl Objective<'_> {
         let (design, fixed) = (&self.problem.design, self.fixed_columns().len());
         let used = (fixed..coefficients.len()).filter(|&j| coefficients[j] != 0.0).collect_vec();
         let rank = used.len().min(design.rows() - fixed) as f64;
-        if !self.penalty.has_l2() || used.is_empty() || self.loss.kinks().is_some() {
+        if !self.penalty.has_l2() || used.is_empty() || !self.loss.is_smooth_and_convex() {
             return Ok(fixed as f64 + rank);
         }
         let curvatures = self.jets(coefficients)?.curvatures;

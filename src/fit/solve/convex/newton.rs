@@ -201,8 +201,11 @@ impl<'a> ConvexTerms<'a> {
         let SecondOrder { rows, gradient, last_size, .. } = *at;
         let (settled, tolerance) =
             (self.has_settled(step, rows, last_size), BALANCE * self.tolerance);
+        // At a kink the secant curvature has no bound, and would excuse any imbalance as rounding.
+        let undamped = (self.objective.loss.composition())
+            .map(|_| Derivatives::at(self.objective, &self.fitted, 0.0));
         let balanced = (settled || self.steps >= MANY_STEPS)
-            && rows.balance(
+            && undamped.as_ref().unwrap_or(rows).balance(
                 self.objective,
                 &self.coefficients,
                 &self.fitted,

@@ -66,8 +66,9 @@ impl<'a> PathSolver<'a> {
     pub fn minimise(&mut self, penalty: &Penalty, iterations: &mut Iterations) -> Result<Vec<f64>> {
         let Self { problem, loss, .. } = *self;
         let (rows, columns) = (problem.design.rows(), problem.design.columns());
-        let suits =
-            self.before.is_some() && loss.kinks().is_none() && columns <= MOST_COLUMNS.min(rows);
+        let suits = self.before.is_some()
+            && loss.is_smooth_and_convex()
+            && columns <= MOST_COLUMNS.min(rows);
         let quick = if suits { self.by_kept_hessian(penalty, iterations)? } else { None };
         let minimum = match quick {
             Some(minimum) => minimum,

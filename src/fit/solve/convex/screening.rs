@@ -6,7 +6,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::interior_point::Program;
+use super::interior_point::QuadraticProgram;
 use super::{Objective, newton};
 use crate::error::Result;
 use crate::fit::solve::{Iterate, Iterations};
@@ -54,7 +54,7 @@ pub fn minimise(
         return Ok(minimum);
     }
     let size = median(&mut screen.distances(&start)?).max(problem.standardization.resolution);
-    let program = Program { problem, kinks, penalty, linear_term: &objective.origin() };
+    let program = QuadraticProgram { problem, kinks, penalty, linear_term: &objective.origin() };
     let (last, solved) = program.solve(start, size, iterations)?;
     if !solved && iterations.converged() {
         iterations
@@ -177,7 +177,7 @@ impl Screen<'_> {
         let few = problem
             .select_rows(chosen, chosen.iter().map(|&row| problem.weights[row]).collect())?;
         let linear_term = &problem.design.transposed_times(&held)?;
-        let program = Program { problem: &few, kinks: self.kinks, penalty, linear_term };
+        let program = QuadraticProgram { problem: &few, kinks: self.kinks, penalty, linear_term };
         let iterations = &mut Iterations::inner(MOST_ITERATIONS, problem.context());
         let outcome = program.solve(start.to_vec(), size, iterations);
         problem.context().proceed()?;

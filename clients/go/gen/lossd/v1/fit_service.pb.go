@@ -1789,8 +1789,8 @@ func (x *TermTest) GetPValue() float64 {
 type Warning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS,
-	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED, AT_BOUND, LONE_CLUSTER, WEIGHTS_AS_COUNTS or
-	// MEAN_DIFFERS. Later releases may add to them.
+	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED, AT_BOUND, LONE_CLUSTER, WEIGHTS_AS_COUNTS,
+	// MEAN_DIFFERS or NOT_CONVEX. Later releases may add to them.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened and what to do about it, for people to read.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`

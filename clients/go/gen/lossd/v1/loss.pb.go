@@ -92,6 +92,7 @@ type Loss struct {
 	//	*Loss_KalmanNll
 	//	*Loss_Ctc
 	//	*Loss_WeightedSum
+	//	*Loss_Expression
 	Kind          isLoss_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -683,6 +684,15 @@ func (x *Loss) GetWeightedSum() *WeightedSum {
 	return nil
 }
 
+func (x *Loss) GetExpression() *Expression {
+	if x != nil {
+		if x, ok := x.Kind.(*Loss_Expression); ok {
+			return x.Expression
+		}
+	}
+	return nil
+}
+
 type isLoss_Kind interface {
 	isLoss_Kind()
 }
@@ -992,6 +1002,11 @@ type Loss_WeightedSum struct {
 	WeightedSum *WeightedSum `protobuf:"bytes,52,opt,name=weighted_sum,json=weightedSum,proto3,oneof"`
 }
 
+type Loss_Expression struct {
+	// Composite.
+	Expression *Expression `protobuf:"bytes,62,opt,name=expression,proto3,oneof"`
+}
+
 func (*Loss_SquaredError) isLoss_Kind() {}
 
 func (*Loss_AbsoluteError) isLoss_Kind() {}
@@ -1113,6 +1128,8 @@ func (*Loss_KalmanNll) isLoss_Kind() {}
 func (*Loss_Ctc) isLoss_Kind() {}
 
 func (*Loss_WeightedSum) isLoss_Kind() {}
+
+func (*Loss_Expression) isLoss_Kind() {}
 
 // The squared residual, not halved.
 //
@@ -4693,11 +4710,90 @@ func (x *Term) GetLoss() *Loss {
 	return nil
 }
 
+// Any loss that you can write down, with exact derivatives. docs/written-losses.md has the language.
+//
+// Formula: text, such as ifelse(r > 0, over * r, under * r^2)
+// Prediction: any shape; or [n,k] with k `predictions`, and [n] with `targets` alone
+// Target: the prediction's shape; or [n,m] with m `targets`, and [n] with `predictions` alone
+// Convex: no
+// Source: lossd
+type Expression struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Arithmetic of at most 4,096 bytes. It is parsed, and never executed. Required.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// Numbers by name. Each must be used.
+	Parameters map[string]float64 `protobuf:"bytes,2,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// Up to 64 names for the prediction's columns, in place of f, r and z. Each row is then one sample.
+	Predictions []string `protobuf:"bytes,3,rep,name=predictions,proto3" json:"predictions,omitempty"`
+	// Up to 64 names for the target's columns, in place of y, r and z. Each row is then one sample.
+	Targets       []string `protobuf:"bytes,4,rep,name=targets,proto3" json:"targets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Expression) Reset() {
+	*x = Expression{}
+	mi := &file_lossd_v1_loss_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Expression) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Expression) ProtoMessage() {}
+
+func (x *Expression) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_loss_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Expression.ProtoReflect.Descriptor instead.
+func (*Expression) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_loss_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *Expression) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Expression) GetParameters() map[string]float64 {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+func (x *Expression) GetPredictions() []string {
+	if x != nil {
+		return x.Predictions
+	}
+	return nil
+}
+
+func (x *Expression) GetTargets() []string {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
 var File_lossd_v1_loss_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\n" +
-	"\x13lossd/v1/loss.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xe3\x1a\n" +
+	"\x13lossd/v1/loss.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\x9b\x1b\n" +
 	"\x04Loss\x12=\n" +
 	"\rsquared_error\x18\x01 \x01(\v2\x16.lossd.v1.SquaredErrorH\x00R\fsquaredError\x12@\n" +
 	"\x0eabsolute_error\x18\x02 \x01(\v2\x17.lossd.v1.AbsoluteErrorH\x00R\rabsoluteError\x12'\n" +
@@ -4762,7 +4858,10 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\n" +
 	"kalman_nll\x185 \x01(\v2\x13.lossd.v1.KalmanNllH\x00R\tkalmanNll\x12!\n" +
 	"\x03ctc\x18= \x01(\v2\r.lossd.v1.CtcH\x00R\x03ctc\x12:\n" +
-	"\fweighted_sum\x184 \x01(\v2\x15.lossd.v1.WeightedSumH\x00R\vweightedSumB\x06\n" +
+	"\fweighted_sum\x184 \x01(\v2\x15.lossd.v1.WeightedSumH\x00R\vweightedSum\x126\n" +
+	"\n" +
+	"expression\x18> \x01(\v2\x14.lossd.v1.ExpressionH\x00R\n" +
+	"expressionB\x06\n" +
 	"\x04kind\"\x0e\n" +
 	"\fSquaredError\"\x0f\n" +
 	"\rAbsoluteError\",\n" +
@@ -4998,7 +5097,18 @@ const file_lossd_v1_loss_proto_rawDesc = "" +
 	"\x04Term\x12\x1b\n" +
 	"\x06weight\x18\x01 \x01(\x01H\x00R\x06weight\x88\x01\x01\x12\"\n" +
 	"\x04loss\x18\x02 \x01(\v2\x0e.lossd.v1.LossR\x04lossB\t\n" +
-	"\a_weightBA\n" +
+	"\a_weight\"\xee\x01\n" +
+	"\n" +
+	"Expression\x12\x18\n" +
+	"\x04text\x18\x01 \x01(\tB\x04\xe0\xf3\x18\x01R\x04text\x12K\n" +
+	"\n" +
+	"parameters\x18\x02 \x03(\v2$.lossd.v1.Expression.ParametersEntryB\x05\xd0\xf3\x18\x80\x02R\n" +
+	"parameters\x12 \n" +
+	"\vpredictions\x18\x03 \x03(\tR\vpredictions\x12\x18\n" +
+	"\atargets\x18\x04 \x03(\tR\atargets\x1a=\n" +
+	"\x0fParametersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01BA\n" +
 	"\vio.lossd.v1B\tLossProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\bLossd.V1b\x06proto3"
 
 var (
@@ -5013,7 +5123,7 @@ func file_lossd_v1_loss_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_loss_proto_rawDescData
 }
 
-var file_lossd_v1_loss_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
+var file_lossd_v1_loss_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
 var file_lossd_v1_loss_proto_goTypes = []any{
 	(*Loss)(nil),               // 0: lossd.v1.Loss
 	(*SquaredError)(nil),       // 1: lossd.v1.SquaredError
@@ -5078,6 +5188,8 @@ var file_lossd_v1_loss_proto_goTypes = []any{
 	(*Ctc)(nil),                // 60: lossd.v1.Ctc
 	(*WeightedSum)(nil),        // 61: lossd.v1.WeightedSum
 	(*Term)(nil),               // 62: lossd.v1.Term
+	(*Expression)(nil),         // 63: lossd.v1.Expression
+	nil,                        // 64: lossd.v1.Expression.ParametersEntry
 }
 var file_lossd_v1_loss_proto_depIdxs = []int32{
 	1,  // 0: lossd.v1.Loss.squared_error:type_name -> lossd.v1.SquaredError
@@ -5141,13 +5253,15 @@ var file_lossd_v1_loss_proto_depIdxs = []int32{
 	58, // 58: lossd.v1.Loss.kalman_nll:type_name -> lossd.v1.KalmanNll
 	60, // 59: lossd.v1.Loss.ctc:type_name -> lossd.v1.Ctc
 	61, // 60: lossd.v1.Loss.weighted_sum:type_name -> lossd.v1.WeightedSum
-	62, // 61: lossd.v1.WeightedSum.terms:type_name -> lossd.v1.Term
-	0,  // 62: lossd.v1.Term.loss:type_name -> lossd.v1.Loss
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	63, // 61: lossd.v1.Loss.expression:type_name -> lossd.v1.Expression
+	62, // 62: lossd.v1.WeightedSum.terms:type_name -> lossd.v1.Term
+	0,  // 63: lossd.v1.Term.loss:type_name -> lossd.v1.Loss
+	64, // 64: lossd.v1.Expression.parameters:type_name -> lossd.v1.Expression.ParametersEntry
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_loss_proto_init() }
@@ -5218,6 +5332,7 @@ func file_lossd_v1_loss_proto_init() {
 		(*Loss_KalmanNll)(nil),
 		(*Loss_Ctc)(nil),
 		(*Loss_WeightedSum)(nil),
+		(*Loss_Expression)(nil),
 	}
 	file_lossd_v1_loss_proto_msgTypes[3].OneofWrappers = []any{}
 	file_lossd_v1_loss_proto_msgTypes[4].OneofWrappers = []any{}
@@ -5265,7 +5380,7 @@ func file_lossd_v1_loss_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_loss_proto_rawDesc), len(file_lossd_v1_loss_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   63,
+			NumMessages:   65,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

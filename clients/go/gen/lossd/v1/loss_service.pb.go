@@ -149,7 +149,8 @@ const (
 	// An element of the prediction and one of the target, in some other way.
 	Argument_ARGUMENT_ELEMENTS Argument = 3
 	// Whole rows: each index along the first axis is one sample, or holds several if the loss says so.
-	// A `weighted_sum` is listed so, but is pointwise if all its terms are.
+	// A `weighted_sum` is listed so, but is pointwise if all its terms are. So is an `expression`,
+	// which is pointwise unless it has `predictions` or `targets`.
 	Argument_ARGUMENT_ROWS Argument = 4
 )
 

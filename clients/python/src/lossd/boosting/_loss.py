@@ -22,6 +22,8 @@ from ..v1.model_pb2 import LINK_LOGIT
 
 # Losses that are least at a mean of some kind, and not at a quantile.
 MEANS = ("squared_error", "expectile")
+# Losses whose least point is known only to a fit.
+COMPOSED = ("expression", "weighted_sum")
 # What can be measured of a score that gives a class, but no probability.
 RANK_METRICS = {"auc", "aucpr", "average_precision", "error", "binary_error"}
 # From a median absolute residual to the standard deviation of normal errors.
@@ -100,7 +102,7 @@ class BoostedLoss:
         return boosted.gradient, boosted.curvature
 
     def start(self, target: ArrayLike, weight: ArrayLike | None) -> float:
-        if self.has_log_or_odds or self.name in MEANS:
+        if self.has_log_or_odds or self.name in MEANS + COMPOSED:
             # Only the intercept is used, so a doubt about the fit's scale is of no concern.
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FitWarning)

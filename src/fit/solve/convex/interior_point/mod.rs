@@ -20,7 +20,7 @@ use crate::numeric::slices::total;
 use system::NewtonSystem;
 use term::{Change, KinkTerm, gap_after};
 
-pub struct Program<'a> {
+pub struct QuadraticProgram<'a> {
     pub problem: &'a Problem,
     pub kinks: Kinks,
     pub penalty: &'a Penalty,
@@ -91,7 +91,7 @@ impl PrimalDual {
     }
 }
 
-impl Program<'_> {
+impl QuadraticProgram<'_> {
     /// The last iterate, and whether it is the minimum. `size` is that of a typical residual at
     /// `coefficients`.
     pub fn solve(

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::Program;
+use super::QuadraticProgram;
 use super::term::{Change, KinkTerm};
 use crate::error::Result;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled};
@@ -12,7 +12,7 @@ const REFINED_SOLVES: u32 = 4;
 
 /// The linearised optimality conditions at one iterate.
 pub struct NewtonSystem<'a> {
-    pub program: &'a Program<'a>,
+    pub program: &'a QuadraticProgram<'a>,
     pub terms: &'a [KinkTerm],
     pub residuals: &'a [f64],
     pub barrier_weights: &'a [f64],

@@ -20,16 +20,20 @@ record Traits(String name, boolean isPointwise, boolean takesLabels, int classWe
     var descriptions = terms.stream().map(term -> describe(term, catalogue)).toList();
     return new Traits(
         descriptions.stream().map(LossDescription::getName).collect(Collectors.joining(" + ")),
-        descriptions.stream()
-            .allMatch(
-                own ->
-                    own.getArgument() != Argument.ARGUMENT_ROWS
-                        && own.getArgument() != Argument.ARGUMENT_UNSPECIFIED),
+        terms.stream().allMatch(term -> isPointwise(term, describe(term, catalogue).getArgument())),
         descriptions.stream().anyMatch(LossDescription::getBinaryLabels),
         terms.stream()
             .mapToInt(term -> term.getBinaryCrossEntropy().getClassPositiveWeightCount())
             .max()
             .orElse(0));
+  }
+
+  private static boolean isPointwise(Loss loss, Argument argument) {
+    if (loss.hasExpression()) {
+      var written = loss.getExpression();
+      return written.getPredictionsCount() + written.getTargetsCount() == 0;
+    }
+    return argument != Argument.ARGUMENT_ROWS && argument != Argument.ARGUMENT_UNSPECIFIED;
   }
 
   private static LossDescription describe(Loss loss, ListLossesResponse catalogue) {

@@ -10,6 +10,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import com.google.protobuf.Message;
 import io.lossd.v1.BinaryCrossEntropy;
 import io.lossd.v1.CrossEntropy;
+import io.lossd.v1.Expression;
 import io.lossd.v1.GroupLoss;
 import io.lossd.v1.Hessian;
 import io.lossd.v1.Hinge;
@@ -88,6 +89,14 @@ class SplitTest {
                 .group(ids(SIZE))
                 .skipMissing(),
             overRows(huber).group(ids(SIZE)).groupTensors().gradientScale(1e3),
+            new EvaluateSpec(
+                    Expression.newBuilder()
+                        .setText("softplus(k * r)")
+                        .putParameters("k", 2)
+                        .build())
+                .prediction(WAVE.reshape(1, SIZE))
+                .target(LABELS.reshape(1, SIZE))
+                .hessian(Hessian.HESSIAN_DIAGONAL),
             overRows(SquaredHinge.getDefaultInstance())
                 .reduction(Reduction.REDUCTION_NONE)
                 .hessian(Hessian.HESSIAN_BLOCK),
