@@ -94,3 +94,8 @@ def test_boosted_trees_come_near_the_least_cost(client, library):
         settings = {"learning_rate": 0.3, "verbose": -1}
         forecast = objective.train_lightgbm(settings, lightgbm.Dataset(x, y), 100).predict(x)
     assert cost(forecast - y) < 1.02 * optimize.minimize_scalar(lambda by: cost(by - noise)).fun
+
+
+def test_an_objective_refuses_several_scores_a_row(client):
+    with pytest.raises(lossd.InvalidRequest, match="one score and one label"):
+        Objective(client, "expression", text="(y - a * b)^2", predictions=["a", "b"])

@@ -42,6 +42,13 @@ class BoostedLoss:
         loss_message(
             self.name, {key: value for key, value in self.parameters.items() if key != "scale"}
         )
+        for field in sorted(self.settings.keys() & {"predictions", "targets"}):
+            if len(self.settings[field]):
+                raise invalid(
+                    f"loss.expression.{field}",
+                    "is set, but Objective has one score and one label a row. Call boost() in an"
+                    " objective of your own",
+                )
 
     @property
     def settings(self) -> dict[str, Any]:
