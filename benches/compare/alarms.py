@@ -95,7 +95,7 @@ def run() -> Iterator[str]:
         yield f"| `Watch`: NAB's score on {len(metrics)} series | {ours[0]:.0f} | {plain[0]:.0f} |"
         yield f"| false events a series | {ours[1]:.1f} | {plain[1]:.1f} |"
         for name, factor in (("an outage", 0), ("a halving", 0.5), ("nothing wrong", 1)):
-            shares = " | ".join(f"{planted(rule, factor):.0%}" for rule in (watch, rolling_rule))
+            shares = " | ".join(f"{planted(rule, factor):.1%}" for rule in (watch, rolling_rule))
             yield f"| M4's series that alarm in six hours of {name} | {shares} |"
 
         smoothed = [client.smooth(one.values, one.days, seasons=1) for one in metrics]

@@ -75,9 +75,6 @@ const BACKGROUND_REACH: std::ops::RangeInclusive<f64> = 6.0..=16.0;
 const NEGLIGIBLE: f64 = 1e-5;
 /// Changes are clipped at this quantile of their sizes, so that no one event makes a line.
 const CLIPPED: f64 = 0.95;
-/// Where few changes carry the power, ordinates rise and fall together, and chance brings higher scores. Evidence is
-/// discounted by this power of the changes' kurtosis over a normal's.
-const DISCOUNT: f64 = 0.25;
 /// The mean and the deviation of ln(1 + x) where x is exponential, as an ordinate of noise is.
 const NOISE_MEAN: f64 = 0.596;
 const NOISE_DEVIATION: f64 = 0.42;
@@ -151,8 +148,6 @@ struct Periodogram {
     powers: Vec<f64>,
     /// For a line at each ordinate, in deviations of noise. NaN where a period has claimed it.
     evidence: Vec<f64>,
-    /// That of the noise, by which the evidence is measured.
-    deviation: f64,
     /// The steps that the series covers.
     length: f64,
 }
@@ -169,9 +164,6 @@ impl Periodogram {
         let powers = spectrum[..=size / 2].iter().map(Complex64::norm_sqr).collect_vec();
         let least = NEGLIGIBLE * length;
 
-        let moment = |power| changes.iter().map(|change| change.powi(power)).sum::<f64>() / length;
-        let kurtosis = moment(4) / moment(2).powi(2);
-        let deviation = NOISE_DEVIATION * (kurtosis / 3.0).max(1.0).powf(DISCOUNT);
         let spacing = size as f64 / length;
         let block = 2 * spacing as usize;
         let evidence = powers.chunks(block).enumerate().flat_map(|(index, ordinates)| {
@@ -189,10 +181,9 @@ impl Periodogram {
             let background = background.max(least) / LN_2;
             ordinates
                 .iter()
-                .map(move |power| ((power / background).ln_1p() - NOISE_MEAN) / deviation)
+                .map(move |power| ((power / background).ln_1p() - NOISE_MEAN) / NOISE_DEVIATION)
         });
-        let mut periodogram =
-            Self { evidence: evidence.collect(), powers, deviation, length: length + 1.0 };
+        let mut periodogram = Self { evidence: evidence.collect(), powers, length: length + 1.0 };
         found.iter().for_each(|&period| periodogram.claim(period));
         periodogram
     }
@@ -274,7 +265,7 @@ impl Periodogram {
             place.saturating_sub(reach).max(1)..(place + reach + 1).min(self.powers.len() - 1);
         let peak = near.max_by(|&a, &b| self.powers[a].total_cmp(&self.powers[b])).unwrap_or(place);
         let background =
-            self.powers[place] / (self.evidence[place] * self.deviation + NOISE_MEAN).exp_m1();
+            self.powers[place] / (self.evidence[place] * NOISE_DEVIATION + NOISE_MEAN).exp_m1();
         let loss = self.powers[peak] - self.powers[place];
         let is_usual = USUAL.contains(&period);
         let slack = (CLEARLY * background).max(f64::from(is_usual) * OFF_PEAK * self.powers[peak]);
