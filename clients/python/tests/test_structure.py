@@ -51,7 +51,7 @@ def test_every_way_to_give_the_times_agrees(client):
     for time, seasons in [
         (1.7e9 + 3600 * HOURS, [86_400]),
         (moments, np.timedelta64(24, "h")),
-        (moments.tolist(), {"period": timedelta(days=1), "harmonics": 6}),
+        (moments.tolist(), {"period": timedelta(days=1)}),
         (pl.Series(moments), [timedelta(days=1)]),
         (pd.Series(moments - moments[0]), timedelta(days=1)),
     ]:
@@ -69,7 +69,7 @@ def test_every_way_to_give_the_times_agrees(client):
         ),
         ({"seasons": timedelta(days=1)}, "seasons[0].period"),
         ({"time": [f"day {hour}" for hour in HOURS]}, "time"),
-        ({"time": HOURS[::-1]}, "time[1]"),
+        ({"time": np.where(HOURS == 1, np.nan, HOURS)}, "time[1]"),
         ({"horizont": 3}, "smooth"),
         ({"trend": "flat"}, "trend"),
         ({"system": {"transitions": [1]}}, "system"),
