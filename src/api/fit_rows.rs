@@ -15,6 +15,7 @@ macro_rules! fields {
             pub fn swap_rows(&mut self, rows: &mut pb::FitChunk) {
                 std::mem::swap(&mut self.table, &mut rows.table);
                 std::mem::swap(&mut self.features, &mut rows.features);
+                std::mem::swap(&mut self.sparse_features, &mut rows.sparse_features);
                 std::mem::swap(&mut self.target, &mut rows.target);
                 $(std::mem::swap(&mut self.$name, &mut rows.$name);)*
             }

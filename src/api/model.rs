@@ -77,7 +77,7 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
         intercept: model.intercept,
         coefficients: model.coefficients,
         link: match known("model.link", "Link", model.link)? {
-            pb::Link::Unspecified => Link::Identity,
+            pb::Link::Unspecified | pb::Link::Softmax => Link::Identity,
             pb::Link::Log => Link::Log,
             pb::Link::Logit => Link::Logit,
             pb::Link::HalfLogit => Link::HalfLogit,

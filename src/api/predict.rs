@@ -68,6 +68,7 @@ impl PredictParts {
             table,
             offset,
             inverse,
+            sparse_features: _,
         } = request;
         Ok(Self {
             decoded: decoded_bytes([&features, &precision, &offset, &inverse])

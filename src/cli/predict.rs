@@ -216,6 +216,7 @@ fn predict(
         }
         let table = (features.is_none() && inverse.is_none()).then_some(pb::Table { columns });
         let request = pb::PredictRequest {
+            sparse_features: None,
             model: Some(model.clone()),
             features,
             table,
