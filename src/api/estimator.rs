@@ -128,15 +128,18 @@ fn both(field: &str, other: &str) -> Error {
 fn penalized(message: &pb::PenalizedEstimator) -> Result<PenalizedEstimator> {
     let may_follow = message.standardize || message.cross_validation.is_some();
     let (loss, scaled_loss) = loss::with_kind("penalized.loss", &message.loss, |kind| {
+        if let Some(loss) = loss::of_several_scores(kind)? {
+            return Ok((loss, None));
+        }
         if matches!(kind, Kind::Expression(_) | Kind::WeightedSum(_)) {
-            return Ok((loss::composed(kind, loss::with_given_widths)?, None));
+            return Ok((loss::composed(kind, loss::with_given_widths)?.into(), None));
         }
         let filled = with_widths(kind, 1.0);
         if may_follow && filled != *kind {
             let scaled: Arc<dyn ScaledLoss> = Arc::new(UnsetWidths(kind.clone()));
-            return Ok((loss::pointwise(&filled)?, Some(scaled)));
+            return Ok((loss::pointwise(&filled)?.into(), Some(scaled)));
         }
-        Ok((in_target_units(kind)?, None))
+        Ok((in_target_units(kind)?.into(), None))
     })?;
     let cross_validation = message.cross_validation.as_ref().map(cross_validation).transpose();
     Ok(PenalizedEstimator {
@@ -144,6 +147,7 @@ fn penalized(message: &pb::PenalizedEstimator) -> Result<PenalizedEstimator> {
         scaled_loss,
         l1: message.l1,
         l2: message.l2,
+        tolerance: message.tolerance,
         max_nonzero: message.max_nonzero.map(|size| size as usize),
         standardize: message.standardize,
         cross_validation: cross_validation

@@ -10,11 +10,14 @@ use super::enums::known;
 use super::estimator::Chosen;
 use super::fitting::{Fitting, Input};
 use super::inspect::PARSED_BYTES;
+use super::sparse::sparse_features;
 use super::table::{merged, string_bytes};
 use super::tensor::{Form, decoded_bytes, optional};
 use super::{pb, rpc};
-use crate::error::{Error, Reason, Result, quoted};
-use crate::fit::{Data, Formula, Inference, Options, PerRow, Table, TableData, WeightKind};
+use crate::error::{Error, Reason, Result, quoted, refuse_if};
+use crate::fit::{
+    Data, Features, Formula, Inference, Options, PerRow, Table, TableData, TableSize, WeightKind,
+};
 use crate::numeric::{Cost, Tensor};
 
 impl Call for pb::FitRequest {
@@ -69,16 +72,31 @@ impl pb::FitRequest {
     /// What fitting `rows` of so many `features` will take, before any of them has come. With a
     /// formula, those are the columns of its table.
     pub fn cost_of_shape(&self, rows: usize, features: usize) -> Result<Cost> {
+        self.cost_of_size(TableSize::dense(rows, features))
+    }
+
+    /// The same, for sparse features with so many `entries`.
+    pub fn cost_of_sparse_shape(
+        &self,
+        rows: usize,
+        columns: usize,
+        entries: usize,
+    ) -> Result<Cost> {
+        self.cost_of_size(TableSize { entries: Some(entries), ..TableSize::dense(rows, columns) })
+    }
+
+    fn cost_of_size(&self, size: TableSize) -> Result<Cost> {
         let formula =
             (!self.formula.is_empty()).then(|| Formula::parse(&self.formula).map(Arc::new));
         let (formula, chosen) =
             (formula.transpose()?, self.estimator.clone().map(Chosen::new).transpose()?);
         let estimator = Chosen::cheapest(chosen.as_ref(), formula.as_ref())?;
         match formula {
-            Some(formula) => {
-                estimator.cost_of_formula(&formula, rows, formula.least_width(features))
-            }
-            None => estimator.cost_of_shape(rows, features),
+            Some(formula) => estimator.cost_of_formula(
+                &formula,
+                TableSize::dense(size.rows, formula.least_width(size.features)),
+            ),
+            None => estimator.cost(size),
         }
     }
 }
@@ -86,7 +104,7 @@ impl pb::FitRequest {
 /// A request in domain types, any of which a batch's common request may yet supply. They are all
 /// cheap to clone, so the items of a batch share them.
 struct FitParts {
-    features: Option<Tensor<'static>>,
+    features: Option<Features<'static>>,
     target: Option<Tensor<'static>>,
     per_row: PerRow<'static>,
     table: Option<Table<'static>>,
@@ -112,15 +130,23 @@ impl FitParts {
             return Err(Error::new(Reason::InvalidParameter, "feature_names", problem));
         }
         let name_bytes = string_bytes(&names);
+        let is_twice = rows.features.is_some() && rows.sparse_features.is_some();
+        refuse_if(
+            is_twice,
+            "sparse_features",
+            "is set together with features; give one or the other",
+        )?;
         Ok(Self {
             decoded: decoded_bytes(rows.tensors().map(|(_, tensor)| &*tensor))
                 + rows.table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
+                + rows.sparse_features.as_ref().map_or(0.0, pb::SparseMatrix::decoded_bytes)
                 + name_bytes
                 + request.estimator.as_ref().map_or(0.0, Chosen::decoded_bytes)
                 + (PARSED_BYTES * request.formula.len()) as f64,
             form: rows.target.as_ref().map(Form::of_tensor).or_else(|| rows.table.as_ref()?.form()),
             options: options(&request)?,
-            features: optional("features", rows.features.take())?,
+            features: (optional("features", rows.features.take())?.map(Features::from))
+                .or(sparse_features(rows.sparse_features.take())?.map(Features::from)),
             target: optional("target", rows.target.take())?,
             per_row: rows.take_per_row()?,
             formula: (!request.formula.is_empty())
@@ -195,7 +221,7 @@ impl FitParts {
             (None, None) => {
                 let target = target.ok_or_else(|| Error::missing("target"))?;
                 return Ok(Input::Matrix(Data {
-                    features: features.map(Into::into),
+                    features,
                     target,
                     per_row,
                     feature_names,
@@ -205,7 +231,7 @@ impl FitParts {
             }
         };
         let given = [
-            ("features", features.is_some()),
+            (features.as_ref().map_or("", Features::field), features.is_some()),
             ("target", target.is_some()),
             ("feature_names", feature_names.is_some()),
         ];

@@ -2,20 +2,27 @@
 
 use super::pb;
 use super::tensor::Form;
-use crate::fit::{Coefficient, Fit, SubsetSearch, TermTest};
+use crate::fit::{Coefficient, Fit, SubsetSearch, TableSize, TermTest};
 
 /// A feature's name and its line of the summary, with its part of the formula, as structs.
 const NAMED_FEATURE_BYTES: f64 = 768.0;
 
-/// At most about how many bytes the reply for so many `rows` and `features` takes up.
-pub(super) fn reply_bytes(rows: usize, features: usize, diagnostics: bool, named: bool) -> f64 {
-    let (rows, side) = (rows as f64, features as f64 + 1.0);
+/// At most about how many bytes the reply for a table of this `size` takes up.
+pub(super) fn reply_bytes(
+    size: TableSize,
+    covariance: bool,
+    diagnostics: bool,
+    named: bool,
+) -> f64 {
+    let (rows, side, outputs) = (size.rows as f64, size.features as f64 + 1.0, size.outputs as f64);
     let names = if named { NAMED_FEATURE_BYTES * (side + 1.0) } else { 0.0 };
-    1024.0 + names + 16.0 * side * side.min(rows) + rows * if diagnostics { 64.0 } else { 24.0 }
+    let plane = names + 16.0 * side * if covariance { side.min(rows) } else { 1.0 };
+    1024.0 + outputs * plane + rows * if diagnostics { 32.0 + 32.0 * outputs } else { 24.0 }
 }
 
 pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
     let indices = |rows: Vec<usize>| rows.into_iter().map(|row| row as u32).collect();
+    let classes = fit.model.classes().len();
     let mut reply = pb::FitResponse {
         model: Some(fit.model.into()),
         scale: fit.scale,
@@ -40,14 +47,20 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         tests: fit.tests.into_iter().map(test).collect(),
         quantiles: fit.quantiles.into_iter().map(|own| encode(own, form)).collect(),
         path: fit.path.map(|path| pb::Path {
+            coefficients: (!path.intercepts.is_empty()).then(|| {
+                let (count, width) = (path.penalties.len(), path.coefficients.ncols());
+                let shape: &[usize] =
+                    if classes == 0 { &[count, width] } else { &[count, classes, width] };
+                form.tensor(shape, path.coefficients.into_raw_vec_and_offset().0)
+            }),
             penalties: path.penalties,
             intercepts: path.intercepts,
-            coefficients: Some(form.array(path.coefficients.into_dyn())),
             validation_loss: path.validation_loss,
             validation_error: path.validation_error,
             chosen: path.chosen as u32,
         }),
         dispersion: fit.dispersion,
+        duality_gap: fit.duality_gap,
         row_count: fit.row_count as u32,
         subset_search: match fit.subset_search {
             None => pb::SubsetSearch::Unspecified,
@@ -60,8 +73,8 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
     if let Some(diagnostics) = fit.diagnostics {
         reply.covariance =
             diagnostics.covariance.map(|covariance| form.array(covariance.into_dyn()));
-        reply.fitted = Some(form.column(diagnostics.fitted));
-        reply.residuals = Some(form.column(diagnostics.residuals));
+        reply.fitted = Some(form.rows_of(classes, diagnostics.fitted));
+        reply.residuals = Some(form.rows_of(classes, diagnostics.residuals));
         reply.robust_weights = Some(form.column(diagnostics.robust_weights));
         reply.outlier_scores = diagnostics.outlier_scores.map(|scores| form.column(scores));
     }

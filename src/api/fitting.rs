@@ -10,7 +10,7 @@ use super::tensor::Form;
 use super::{method, pb};
 use crate::error::Result;
 use crate::fit::{
-    DEFAULT_LEVEL, Data, Estimator, Expanded, Extent, Formula, Options, TableData, fit,
+    DEFAULT_LEVEL, Data, Estimator, Expanded, Extent, Formula, Options, TableData, TableSize, fit,
 };
 use crate::numeric::Context;
 
@@ -61,7 +61,7 @@ impl Fitting {
         match &self.input {
             Input::Table(data) => data.least_extent(),
             Input::Matrix(data) => Extent {
-                features: data.feature_count(),
+                size: TableSize::of(data),
                 // The model and the summary each have the names.
                 text_bytes: 2 * self.name_bytes,
             },
@@ -69,14 +69,15 @@ impl Fitting {
     }
 
     pub fn charge(&self, estimator: &Estimator, extent: Extent) -> Result<Charge> {
-        let (rows, cost) = match &self.input {
-            Input::Matrix(data) => (data.target.len(), estimator.cost(data)?),
-            Input::Table(TableData { table, formula, .. }) => {
-                (table.rows(), estimator.cost_of_formula(formula, table.rows(), extent.features)?)
+        let size = extent.size;
+        let cost = match &self.input {
+            Input::Matrix(data) => {
+                estimator.check_shapes(data).and_then(|()| estimator.cost(size))?
             }
+            Input::Table(TableData { formula, .. }) => estimator.cost_of_formula(formula, size)?,
         };
         let (width, (fits, planes)) =
-            (estimator.reported_width(extent.features), estimator.reported_fits());
+            (estimator.reported_width(size.features), estimator.reported_fits(size));
         let (fits, named) = (fits as f64, self.is_named());
         let (curve, tree) = self.formula.as_ref().map_or((0, 0), |formula| {
             let is_curve = matches!(estimator, Estimator::Curve(_));
@@ -86,10 +87,18 @@ impl Fitting {
         // A reply is held as a message and as its bytes.
         let texts = (fits + 1.0) * text;
         let path = 16.0 * planes as f64 * (width + 4) as f64;
-        let one_fit = reply_bytes(rows, width, self.options.diagnostics, named);
+        let reply = |rows, diagnostics| {
+            reply_bytes(
+                TableSize { rows, features: width, ..size },
+                estimator.may_report_covariance(),
+                diagnostics,
+                named,
+            )
+        };
+        let one_fit = reply(size.rows, self.options.diagnostics);
         let copies = texts + fits * tree + WORKING_COPIES * (text + tree);
         // The rows of one fit's reply take the place of its working memory.
-        let replies = reply_bytes(0, width, false, named) + (fits - 1.0) * one_fit + path;
+        let replies = reply(0, false) + (fits - 1.0) * one_fit + path;
         Ok(Charge {
             cost: (cost.plus_time(NANOSECONDS_A_BYTE * copies))
                 .plus_bytes(self.decoded + replies + copies),
@@ -97,11 +106,15 @@ impl Fitting {
         })
     }
 
-    /// Expands its formula and counts its folds, to find what it will really take.
+    /// Expands its formula and counts its folds and classes, to find what it will really take.
     pub fn survey(&self, context: &Context) -> Result<Survey<'_>> {
         let estimator = Chosen::estimator(self.chosen.as_deref(), self.formula.as_ref())?;
         let (extent, rows) = match &self.input {
-            Input::Matrix(data) => (self.least_extent(), SurveyedRows::Matrix(data)),
+            Input::Matrix(data) => {
+                let (mut extent, outputs) = (self.least_extent(), estimator.outputs(data));
+                (extent.size.outputs, extent.text_bytes) = (outputs, extent.text_bytes * outputs);
+                (extent, SurveyedRows::Matrix(data))
+            }
             Input::Table(data) => {
                 let expanded = Expanded::new(data, &estimator, context)?;
                 (expanded.extent(), SurveyedRows::Table(expanded.into()))

@@ -8,7 +8,7 @@ use prost_reflect::MessageDescriptor;
 use super::pb::{self, loss::Kind};
 use super::widths::widths;
 use crate::error::{Error, Reason, Result};
-use crate::fit::Norm;
+use crate::fit::{LinearLoss, Norm};
 use crate::loss::*;
 use crate::numeric::StateSpace;
 
@@ -136,16 +136,8 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
             multivariate: p.multivariate(),
         }
         .into(),
-        Kind::Cox(p) => Cox { breslow: p.breslow() }.into(),
-        Kind::CrossEntropy(p) => CrossEntropy::new(
-            p.from_probabilities(),
-            p.label_smoothing(),
-            p.class_weight.clone(),
-            p.ignore_index,
-        )?
-        .on(scores(p.from_probabilities(), p.from_log_probabilities())?)
-        .along(p.class_axis.unwrap_or(1))
-        .into(),
+        Kind::Cox(p) => cox(p).into(),
+        Kind::CrossEntropy(p) => cross_entropy(p)?.into(),
         Kind::SoftmaxFocal(p) => {
             SoftmaxFocal::new(p.gamma.unwrap_or(2.0))?.along(p.class_axis.unwrap_or(1)).into()
         }
@@ -157,8 +149,8 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
         .into(),
         Kind::ListwiseSoftmax(_) => ListwiseSoftmax.into(),
         Kind::Infogain(p) => Infogain::new(p.matrix.clone())?.into(),
-        Kind::CrammerSinger(p) => CrammerSinger::new(p.margin.unwrap_or(1.0))?.into(),
-        Kind::WestonWatkins(p) => WestonWatkins::new(p.margin.unwrap_or(1.0), p.squared())?.into(),
+        Kind::CrammerSinger(p) => crammer_singer(p)?.into(),
+        Kind::WestonWatkins(p) => weston_watkins(p)?.into(),
         Kind::MultilabelHinge(p) => MultilabelHinge { class_lists: p.class_lists() }.into(),
         Kind::Cosine(_) => Cosine.into(),
         Kind::MarginRanking(p) => MarginRanking::new(p.margin())?.into(),
@@ -215,6 +207,38 @@ pub(super) fn any(kind: &Kind) -> Result<Loss> {
             WeightedSum::new(p.terms.iter().enumerate().map(term).collect::<Result<_>>()?)?.into()
         }
     })
+}
+
+/// The losses that a linear model can be fitted under, though each term involves several scores.
+pub(super) fn of_several_scores(kind: &Kind) -> Result<Option<LinearLoss>> {
+    Ok(Some(match kind {
+        Kind::CrossEntropy(p) => cross_entropy(p)?.into(),
+        Kind::CrammerSinger(p) => crammer_singer(p)?.into(),
+        Kind::WestonWatkins(p) => weston_watkins(p)?.into(),
+        Kind::Cox(p) => cox(p).into(),
+        _ => return Ok(None),
+    }))
+}
+
+fn cross_entropy(p: &pb::CrossEntropy) -> Result<CrossEntropy> {
+    let weights = p.class_weight.clone();
+    let loss =
+        CrossEntropy::new(p.from_probabilities(), p.label_smoothing(), weights, p.ignore_index)?;
+    Ok(loss
+        .on(scores(p.from_probabilities(), p.from_log_probabilities())?)
+        .along(p.class_axis.unwrap_or(1)))
+}
+
+fn crammer_singer(p: &pb::CrammerSinger) -> Result<CrammerSinger> {
+    CrammerSinger::new(p.margin.unwrap_or(1.0))
+}
+
+fn weston_watkins(p: &pb::WestonWatkins) -> Result<WestonWatkins> {
+    WestonWatkins::new(p.margin.unwrap_or(1.0), p.squared())
+}
+
+fn cox(p: &pb::Cox) -> Cox {
+    Cox { breslow: p.breslow() }
 }
 
 fn exclusive(field: &str, other: &str) -> Error {

@@ -31,6 +31,8 @@ fn estimand(estimator: Option<&Estimator>) -> &'static str {
             MEAN
         }
         Some(Kind::BinaryCrossEntropy(_)) => "the probability of the positive class",
+        Some(Kind::CrossEntropy(_)) => "the probability of each class",
+        Some(Kind::Cox(_)) => "the logarithm of the hazard ratio",
         Some(Kind::AbsoluteError(_)) => "the median",
         Some(Kind::Quantile(_)) => "a quantile",
         Some(Kind::Huber(_) | Kind::PseudoHuber(_) | Kind::SmoothL1(_) | Kind::LogCosh(_)) => {

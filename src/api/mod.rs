@@ -35,6 +35,7 @@ mod pieces;
 mod predict;
 mod proximal;
 mod smooth;
+mod sparse;
 mod status;
 mod structure;
 mod table;

@@ -6,9 +6,10 @@ use super::enums::known;
 use super::formula::encoding;
 use super::inspect::PARSED_BYTES;
 use super::pb;
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::{
-    Curve, Expr, Knots, Model, ModelKind, NoiseAt, QuantilePlane, Uncertainty, VarianceFunction,
+    ClassPlane, Classes, Curve, Expr, Knots, Model, ModelKind, NoiseAt, QuantilePlane, Uncertainty,
+    VarianceFunction,
 };
 use crate::loss::Link;
 
@@ -25,6 +26,7 @@ impl From<Link> for pb::Link {
 
 impl From<Model> for pb::Model {
     fn from(model: Model) -> Self {
+        let is_softmax = matches!(model.kind, ModelKind::Classes(Classes { is_softmax: true, .. }));
         let of_kind = match model.kind {
             ModelKind::Linear => Self::default(),
             ModelKind::Quantiles(planes) => {
@@ -34,11 +36,19 @@ impl From<Model> for pb::Model {
                 Self { knots: Some(pb::Knots { x, y }), ..Self::default() }
             }
             ModelKind::Curve(curve) => Self { curve: Some(curve.into()), ..Self::default() },
+            ModelKind::Classes(Classes { planes, .. }) => {
+                let plane = |ClassPlane { intercept, coefficients, label }| pb::ClassPlane {
+                    intercept,
+                    coefficients,
+                    label,
+                };
+                Self { classes: planes.into_iter().map(plane).collect(), ..Self::default() }
+            }
         };
         Self {
             intercept: model.intercept,
             coefficients: model.coefficients,
-            link: pb::Link::from(model.link).into(),
+            link: if is_softmax { pb::Link::Softmax } else { model.link.into() }.into(),
             feature_names: model.feature_names,
             formula: model.formula.map(Into::into),
             needs_offset: model.needs_offset,
@@ -73,10 +83,28 @@ impl From<pb::QuantilePlane> for QuantilePlane {
 
 pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
     let model = message.ok_or_else(|| Error::missing("model"))?;
+    let link = known("model.link", "Link", model.link)?;
+    let (is_softmax, mut kind) =
+        (link == pb::Link::Softmax, kind(model.knots, model.quantiles, model.curve)?);
+    if model.classes.is_empty() {
+        refuse_if(is_softmax, "model.link", "is the softmax, but there are no classes")?;
+    } else {
+        let problem = "is set beside knots, quantiles or a curve; a model has one or the other";
+        refuse_if(kind != ModelKind::Linear, "model.classes", problem)?;
+        let plane = |pb::ClassPlane { intercept, coefficients, label }| ClassPlane {
+            intercept,
+            coefficients,
+            label,
+        };
+        kind = ModelKind::Classes(Classes {
+            planes: model.classes.into_iter().map(plane).collect(),
+            is_softmax,
+        });
+    }
     Ok(Model {
         intercept: model.intercept,
         coefficients: model.coefficients,
-        link: match known("model.link", "Link", model.link)? {
+        link: match link {
             pb::Link::Unspecified | pb::Link::Softmax => Link::Identity,
             pb::Link::Log => Link::Log,
             pb::Link::Logit => Link::Logit,
@@ -86,7 +114,7 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
         formula: model.formula.map(encoding).transpose()?,
         needs_offset: model.needs_offset,
         uncertainty: model.uncertainty.map(Into::into),
-        kind: kind(model.knots, model.quantiles, model.curve)?,
+        kind,
     })
 }
 
@@ -182,7 +210,7 @@ impl pb::Model {
         if let Some(curve) = &self.curve {
             (parts, parsed) = (parts + curve.parameters.len(), parsed + curve.expression.len());
         }
-        parts += self.quantiles.len();
+        parts += self.quantiles.len() + self.classes.len();
         (2 * self.encoded_len() + FEATURE_BYTES * parts + PARSED_BYTES * parsed) as f64
     }
 }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::call::{Answer, Call, Job};
 use super::model::model;
+use super::sparse::sparse_features;
 use super::table::merged;
 use super::tensor::{Form, decoded_bytes, optional};
 use super::{batch, pb, rpc};
@@ -68,16 +69,18 @@ impl PredictParts {
             table,
             offset,
             inverse,
-            sparse_features: _,
+            sparse_features: sparse,
         } = request;
         Ok(Self {
             decoded: decoded_bytes([&features, &precision, &offset, &inverse])
                 + table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
+                + sparse.as_ref().map_or(0.0, pb::SparseMatrix::decoded_bytes)
                 + stored.as_ref().map_or(0.0, pb::Model::decoded_bytes),
             form: features
                 .as_ref()
                 .or(inverse.as_ref())
                 .map(Form::of_tensor)
+                .or(sparse.as_ref().map(pb::SparseMatrix::form))
                 .or_else(|| table.as_ref()?.form()),
             model: stored.map(|stored| model(Some(stored))).transpose()?.map(|model| {
                 let size = model.size();
@@ -90,6 +93,7 @@ impl PredictParts {
                     level,
                 },
                 table: table.map(pb::Table::into_domain).transpose()?,
+                sparse_features: sparse_features(sparse)?,
                 offset: optional("offset", offset)?,
                 inverse: optional("inverse", inverse)?,
             },
@@ -99,9 +103,12 @@ impl PredictParts {
 
     /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
-        let (TableQuery { query, table, offset, inverse }, theirs) = (self.rows, &common.rows);
+        let (TableQuery { query, table, sparse_features, offset, inverse }, theirs) =
+            (self.rows, &common.rows);
+        // Features of either form stand in place of the common request's.
+        let lacks_features = query.features.is_none() && sparse_features.is_none();
         let query = Query {
-            features: query.features.or_else(|| theirs.query.features.clone()),
+            features: if lacks_features { theirs.query.features.clone() } else { query.features },
             precision: query.precision.or_else(|| theirs.query.precision.clone()),
             level: query.level.or(theirs.query.level),
         };
@@ -110,6 +117,11 @@ impl PredictParts {
             rows: TableQuery {
                 query,
                 table: merged(table, &theirs.table),
+                sparse_features: if lacks_features {
+                    theirs.sparse_features.clone()
+                } else {
+                    sparse_features
+                },
                 offset: offset.or_else(|| theirs.offset.clone()),
                 inverse: inverse.or_else(|| theirs.inverse.clone()),
             },
@@ -128,18 +140,15 @@ impl PredictParts {
         // The results are encoded into a copy.
         Ok(Job::new(cost.plus_bytes(decoded + cost.bytes), move |context| {
             Ok(Answer::new(
-                encode(model.predict_rows(&rows, context)?, model.quantiles().len(), form),
+                encode(model.predict_rows(&rows, context)?, model.named_scores(), form),
                 [],
             ))
         }))
     }
 }
 
-fn encode(result: Prediction, quantiles: usize, form: Form) -> pb::PredictResponse {
-    let shaped = |values: Vec<f64>| match quantiles {
-        0 => form.column(values),
-        _ => form.tensor(&[values.len() / quantiles, quantiles], values),
-    };
+fn encode(result: Prediction, width: usize, form: Form) -> pb::PredictResponse {
+    let shaped = |values: Vec<f64>| form.rows_of(width, values);
     let interval = |Interval { lower, upper }| pb::Interval {
         lower: Some(shaped(lower)),
         upper: Some(shaped(upper)),

@@ -142,6 +142,14 @@ impl Form {
         self.tensor(&[elements.len()], elements)
     }
 
+    /// A matrix of this `width` or, if that is 0, a column.
+    pub fn rows_of(self, width: usize, elements: Vec<f64>) -> pb::Tensor {
+        match width {
+            0 => self.column(elements),
+            _ => self.tensor(&[elements.len() / width, width], elements),
+        }
+    }
+
     /// As [`Form::array`], but in column-major order if `array` lies so and that is `allowed`.
     pub fn array_as_it_lies<E: Element>(self, array: ArrayD<E>, allowed: bool) -> pb::Tensor {
         if !allowed || array.is_standard_layout() || !array.t().is_standard_layout() {

@@ -19,6 +19,11 @@ impl Expr {
                 let why = "which must be the whole right side, with one argument, under the estimator curve";
                 return Err(self.refuse(why));
             }
+            Syntax::Call(Function::Surv, _) => {
+                let why =
+                    "which must be the whole left side, as Surv(time, event), under the loss cox";
+                return Err(self.refuse(why));
+            }
             Syntax::Call(function, arguments) => {
                 let Some(arity) = function.arity() else {
                     return Err(self.refuse("which must be a term of its own, on the right side"));

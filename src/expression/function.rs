@@ -33,12 +33,14 @@ pub enum Function {
     Ns,
     Fourier,
     Offset,
+    /// A time and an event, as the response of Cox's loss.
+    Surv,
     /// A curve that finds its own start.
     Named(NamedCurve),
 }
 
 /// Of two names for one function, the first is printed.
-pub const FUNCTIONS: [(&str, Function); 35] = [
+pub const FUNCTIONS: [(&str, Function); 36] = [
     ("I", Function::Identity),
     ("log", Function::Log),
     ("log2", Function::Log2),
@@ -69,6 +71,7 @@ pub const FUNCTIONS: [(&str, Function); 35] = [
     ("ns", Function::Ns),
     ("fourier", Function::Fourier),
     ("offset", Function::Offset),
+    ("Surv", Function::Surv),
     ("logistic4", Function::Named(NamedCurve::Logistic4)),
     ("exponential", Function::Named(NamedCurve::Exponential)),
     ("michaelis_menten", Function::Named(NamedCurve::MichaelisMenten)),
@@ -103,6 +106,7 @@ impl Function {
             | Self::Ns
             | Self::Fourier
             | Self::Offset
+            | Self::Surv
             | Self::Named(_) => return None,
             _ => 1..=1,
         })

@@ -114,6 +114,7 @@ impl<'a> Shard<'a> {
         let other = match model.kind {
             ModelKind::Linear => None,
             ModelKind::Quantiles(_) => Some("model.quantiles"),
+            ModelKind::Classes(_) => Some("model.classes"),
             ModelKind::Isotonic(_) => Some("model.knots"),
             ModelKind::Curve(_) => Some("model.curve"),
         };

@@ -1,7 +1,9 @@
 //! Fitting a matrix of features: the steps that every estimator goes through.
 
-use super::data::{Data, Layout, Rows, with_separating_cause};
-use super::estimators::Estimator;
+use std::borrow::Cow;
+
+use super::data::{Data, Features, Layout, Rows, with_separating_cause};
+use super::estimators::{Estimator, TableSize, TargetKind};
 use super::options::Options;
 use super::report::{self, Fit};
 use super::solve::Iterations;
@@ -17,7 +19,19 @@ pub fn fit(
     options: &Options,
     context: &Context,
 ) -> Result<Fit> {
-    fit_laid_out(data, &Layout::default(), estimator, options, context)
+    let Some(sparse) = data.sparse_features() else {
+        return fit_laid_out(data, &Layout::default(), estimator, options, context);
+    };
+    let (size, mut data) = (TableSize::of(data), Cow::Borrowed(data));
+    if !estimator.keeps_sparse(size) {
+        estimator.check_shapes(&data)?;
+        estimator.require_fillable(size)?;
+        data.check_sparse_values(context)?;
+        data.to_mut().features = Some(Features::filled_in(sparse, context)?);
+    }
+    fit_laid_out(&data, &Layout::default(), estimator, options, context).map_err(|error| {
+        if error.field() == Some("features") { error.moved_to("sparse_features") } else { error }
+    })
 }
 
 pub(super) fn fit_laid_out(
@@ -33,12 +47,20 @@ pub(super) fn fit_laid_out(
         let problem = "is set, but only glm with the binomial family has trials";
         refuse_if(data.per_row.trials.is_some() && !method.takes_trials(), "trials", problem)?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
+        let kind = method.target_kind();
+        let ranked =
+            (kind == TargetKind::Survival).then(|| data.with_signed_ranks()).transpose()?;
+        let data = ranked.as_ref().unwrap_or(data);
         let mut rows = Rows::select(data, layout, context)?.with_weights_as(options.weight_kind)?;
         if method.variable() == LossVariable::Residual {
             rows = rows.with_offset_subtracted();
         }
-        let estimate = (method.solve(&rows, options, &mut iterations, context))
-            .map_err(|error| with_separating_cause(error, &rows, method.variable()))?;
+        let estimate = (method.solve(&rows, options, &mut iterations, context)).map_err(
+            |error| match kind {
+                TargetKind::Numbers => with_separating_cause(error, &rows, method.variable()),
+                _ => error,
+            },
+        )?;
         verification::verify(&estimate, &rows)?;
         report::finish(estimate, &rows, &iterations, options, context)
     })

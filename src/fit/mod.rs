@@ -33,10 +33,11 @@ mod warning;
 
 pub use crate::expression::Expr;
 pub(crate) use data::per_row_inputs;
-pub use data::{Column, Data, Features, PerRow, Table, WeightKind};
+pub use data::{Column, Data, Features, PerRow, SparseMatrix, Table, WeightKind};
+pub(crate) use estimators::TableSize;
 pub use estimators::{
     CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
-    MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
+    LinearLoss, MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
 };
 pub use formula::{Basis, Encoding, Formula, Part, Variable};
 pub use inference::{Coefficient, TermTest};
@@ -45,8 +46,8 @@ pub use linear_objective::{Shard, Sums};
 pub use matrix_fit::fit;
 pub(crate) use model::ModelSize;
 pub use model::{
-    Curve, Interval, Knots, Model, ModelKind, NoiseAt, Prediction, QuantilePlane, Query,
-    TableQuery, Uncertainty, VarianceFunction,
+    ClassPlane, Classes, Curve, Interval, Knots, Model, ModelKind, NoiseAt, Prediction,
+    QuantilePlane, Query, TableQuery, Uncertainty, VarianceFunction,
 };
 pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};

@@ -7,12 +7,12 @@ use super::data::Rows;
 use super::design::too_wild;
 use super::estimators::{Estimate, Path};
 use super::inference::{Coefficient, TermTest, summary};
-use super::model::Model;
+use super::model::{Model, ModelKind};
 use super::options::{DEFAULT_LEVEL, Options};
 use super::solve::Iterations;
 use super::solve::convex::SubsetSearch;
 use super::warning::{Concern, Warning};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::numeric::Context;
 use crate::numeric::linear_algebra::outer_square;
@@ -63,14 +63,18 @@ pub struct Fit {
     pub width_scale: Option<f64>,
     /// For a generalised linear model, the targets' variance over their family's.
     pub dispersion: Option<f64>,
+    /// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
+    /// fraction of itself.
+    pub duality_gap: Option<f64>,
 }
 
 /// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnostics {
-    /// The model's response.
+    /// The model's response. For k classes a row has k.
     pub fitted: Vec<f64>,
-    /// Target minus fitted.
+    /// Target minus fitted, where a class is a row of zeros with one 1. Under Cox's loss, the
+    /// martingale residuals.
     pub residuals: Vec<f64>,
     /// How much the row counted, from 0 to 1.
     pub robust_weights: Vec<f64>,
@@ -105,13 +109,16 @@ pub fn finish(
         bounds,
         is_probability,
         evidence,
+        duality_gap,
+        residuals,
+        reports_intercept,
         borrows_scale: _,
     } = estimate;
     let quantiles =
         quantiles.into_iter().map(|own| finish(own, rows, iterations, options, context));
     let quantiles: Vec<Fit> = quantiles.collect::<Result<_>>()?;
-    let has_intercept = rows.data.intercept && model.as_curve().is_none();
-    let model = Model {
+    let has_intercept = rows.data.intercept && reports_intercept && model.as_curve().is_none();
+    let mut model = Model {
         feature_names: rows
             .data
             .feature_names
@@ -120,6 +127,10 @@ pub fn finish(
         needs_offset: rows.data.per_row.offset.is_some(),
         ..model
     };
+    if let ModelKind::Classes(classes) = &mut model.kind {
+        izip!(&mut classes.planes, &rows.layout.classes)
+            .for_each(|(plane, label)| plane.label.clone_from(label));
+    }
     let (scale, exact_fit, outliers) = assessment
         .map_or((0.0, false, None), |known| (known.scale, known.exact_fit, known.outliers));
     let outlier_threshold = outliers.as_ref().map(|outliers| outliers.threshold);
@@ -135,13 +146,11 @@ pub fn finish(
     izip!(&mut standard_errors, error_factors.iter().flatten())
         .for_each(|(error, factor)| *error *= factor);
     let errors = model.uncertainty.iter().flat_map(|known| [known.error_center, known.error_scale]);
-    let single = [model.intercept, scale, objective]
-        .into_iter()
-        .chain(outlier_threshold)
-        .chain(dispersion)
-        .chain(errors);
-    if !single.chain(model.coefficients.iter().chain(&standard_errors).copied()).all(f64::is_finite)
-    {
+    let single =
+        [scale, objective].into_iter().chain(outlier_threshold).chain(dispersion).chain(errors);
+    let planes =
+        model.planes().flat_map(|(intercept, slopes)| slopes.iter().copied().chain([intercept]));
+    if !single.chain(planes).chain(standard_errors.iter().copied()).all(f64::is_finite) {
         return Err(too_wild());
     }
 
@@ -150,7 +159,16 @@ pub fn finish(
         context.proceed()?;
         let scores = outliers.as_ref().and_then(|outliers| outliers.scores.as_deref());
         let is_probability = is_probability || matches!(model.link, Link::Logit | Link::HalfLogit);
-        diagnose(&model, rows, is_probability, robust_weights.as_deref(), scores, &mut skipped_rows)
+        let kept = KeptRows {
+            robust_weights: robust_weights.as_deref(),
+            outlier_scores: scores,
+            residuals: residuals.as_deref(),
+        };
+        let covariance = covariance(&model, has_intercept);
+        Ok::<_, Error>(Diagnostics {
+            covariance,
+            ..diagnose(&model, rows, is_probability, kept, &mut skipped_rows)?
+        })
     });
     let level = options.summary_level(rows.data).or(model.as_curve().map(|_| DEFAULT_LEVEL));
     let mut lines = level.map_or(Vec::new(), |level| {
@@ -193,55 +211,67 @@ pub fn finish(
         path,
         width_scale,
         dispersion,
+        duality_gap,
     })
+}
+
+fn covariance(model: &Model, has_intercept: bool) -> Option<Array2<f64>> {
+    let root = model.uncertainty.as_ref()?.root_about_origin();
+    let covariance = outer_square(root.get(usize::from(!has_intercept).., ..));
+    covariance
+        .is_all_finite()
+        .then(|| Array2::from_shape_fn(covariance.shape(), |index| covariance[index]))
+}
+
+/// What an estimator found for each kept row.
+struct KeptRows<'a> {
+    robust_weights: Option<&'a [f64]>,
+    outlier_scores: Option<&'a [f64]>,
+    residuals: Option<&'a [f64]>,
 }
 
 fn diagnose(
     model: &Model,
     rows: &Rows<'_>,
     is_probability: bool,
-    robust_weights: Option<&[f64]>,
-    outlier_scores: Option<&[f64]>,
+    KeptRows { robust_weights, outlier_scores, residuals }: KeptRows<'_>,
     skipped: &mut Vec<usize>,
 ) -> Result<Diagnostics> {
     let (data, mut diagnostics) = (rows.data, Diagnostics::default());
-    let mut features = vec![0.0; data.feature_count()];
     let mut kept = rows.kept.iter().enumerate().peekable();
     diagnostics.outlier_scores = outlier_scores.map(|scores| Vec::with_capacity(scores.len()));
-    diagnostics.covariance = model.uncertainty.as_ref().and_then(|uncertainty| {
-        let root = uncertainty.root_about_origin();
-        let root = root.get(usize::from(!data.intercept || model.as_curve().is_some()).., ..);
-        let covariance = outer_square(root);
-        covariance
-            .is_all_finite()
-            .then(|| Array2::from_shape_fn(covariance.shape(), |index| covariance[index]))
-    });
     skipped.clear();
-    let mut scorer = model.scorer()?;
+    let (mut scorer, classes) = (model.scorer(data)?, model.classes().len());
+    let mut fitted = vec![0.0; classes.max(1)];
     for row in 0..data.target.len() {
-        data.read_row(row, &mut features);
+        scorer(row, &mut fitted);
         let offset = data.per_row.offset.as_ref().map_or(0.0, |offset| offset.get(row));
-        let fitted = model.link.response(scorer(&features) + offset);
+        fitted[0] += offset;
+        let has_scores = fitted.iter().all(|score| score.is_finite());
+        model.respond(&mut fitted);
         // The label -1 is the probability 0.
         let least = if is_probability { 0.0 } else { f64::NEG_INFINITY };
         let trials = data.per_row.trials.as_ref().map_or(1.0, |trials| trials.get(row));
-        let residual = data.target.get(row).clamp(least, f64::INFINITY) / trials - fitted;
+        let target = data.target.get(row).clamp(least, f64::INFINITY) / trials;
         let place = kept.next_if(|(_, kept)| **kept == row).map(|(place, _)| place);
-        match (
-            residual.is_finite() && offset.is_finite() && features.iter().all(|x| x.is_finite()),
-            place,
-        ) {
+        match (has_scores && (target - fitted[0]).is_finite(), place) {
             (false, Some(_)) => return Err(too_wild()),
             (false, None) => skipped.push(row),
             (true, _) => {
-                diagnostics.fitted.push(fitted);
-                diagnostics.residuals.push(residual);
-                let weight =
-                    place.map(|place| robust_weights.map_or(1.0, |weights| weights[place]));
-                diagnostics.robust_weights.push(weight.unwrap_or(0.0));
+                let of_row = |all: &[f64]| place.map_or(0.0, |place| all[place]);
+                let residual = |(class, fitted): (usize, &f64)| match residuals {
+                    Some(residuals) => of_row(residuals),
+                    None if classes > 0 => f64::from(class as f64 == target) - fitted,
+                    None => target - fitted,
+                };
+                diagnostics.residuals.extend(fitted.iter().enumerate().map(residual));
+                diagnostics.fitted.extend(&fitted);
+                diagnostics
+                    .robust_weights
+                    .push(robust_weights.map_or(f64::from(place.is_some()), of_row));
                 if let Some((all, scores)) = diagnostics.outlier_scores.as_mut().zip(outlier_scores)
                 {
-                    all.push(place.map_or(0.0, |place| scores[place]));
+                    all.push(of_row(scores));
                 }
             }
         }

@@ -4,21 +4,19 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::data::{Data, Features, MISSING, PerRow, Table};
-use super::estimators::{Estimator, Footprint};
-use super::formula::{Binding, Encoding, Expansion, Formula, Interned};
+use super::data::{Coded, Data, Features, Layout, PerRow, Table};
+use super::estimators::{Estimator, Footprint, TableSize, TargetKind};
+use super::formula::{Binding, Encoding, Expansion, Formula, ResponseKind, Target};
+use super::limits::{MAX_CELLS, require_class_room};
 use super::matrix_fit::fit_laid_out;
 use super::options::Options;
 use super::report::Fit;
 use crate::error::{Error, Reason, Result, quoted};
-use crate::expression::Expr;
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::{Buffer, Claim, Context, Cost, Dtype, Tensor, chunks};
 
 /// The most columns that factors, bases and interactions may add to those of the table.
 const MAX_ADDED_COLUMNS: usize = 100_000;
-/// The most features in all rows together: 16 GiB of them.
-const MAX_CELLS: usize = 1 << 31;
 /// Binding even the shortest formula takes a good part of this, so no fit of one runs unwatched.
 const LEAST_NANOSECONDS: f64 = 1e5;
 /// Learning a basis holds the values, a sorted copy and two more vectors. Each row also has its
@@ -56,7 +54,7 @@ impl<'a> TableData<'a> {
     pub(crate) fn least_extent(&self) -> Extent {
         let names = if self.formula.has_dot() { self.table.name_bytes } else { 0 };
         Extent {
-            features: self.formula.least_width(self.table.width()),
+            size: TableSize::dense(self.table.rows(), self.formula.least_width(self.table.width())),
             text_bytes: NAME_COPIES * (names + self.formula.text_bytes()),
         }
     }
@@ -95,49 +93,21 @@ impl<'a> TableData<'a> {
         }
         Ok((kept, is_missing.into_iter().positions(|missing| missing).collect()))
     }
-
-    /// The response as numbers. For a loss of classes it may hold two labels, which are returned too.
-    fn target(
-        &self,
-        response: &Expr,
-        takes_labels: bool,
-        is_kept: &(dyn Fn(usize) -> bool + Sync),
-        context: &Context,
-    ) -> Result<(Buffer<f64>, Vec<String>)> {
-        let Some(name) =
-            response.as_name().filter(|name| takes_labels && self.table.numbers(name).is_err())
-        else {
-            return Ok((response.whole(&self.table, is_kept, context)?, Vec::new()));
-        };
-        let (levels, codes) =
-            Interned::new(response, &self.table, is_kept, context)?.learn(is_kept)?;
-        if levels.len() > 2 {
-            let problem =
-                format!("has {} levels; a response of labels must have two", levels.len());
-            return Err(Error::new(Reason::InvalidValue, "table", problem).in_column(name));
-        }
-        let labels = codes.iter().map(|&code| if code == MISSING { f64::NAN } else { code.into() });
-        Ok((Buffer::collect(codes.len(), labels), levels))
-    }
 }
 
 /// How large the model of a table is.
 #[derive(Clone, Copy)]
 pub(crate) struct Extent {
-    pub features: usize,
+    pub size: TableSize,
     /// The names and levels that one fit reports.
     pub text_bytes: usize,
 }
 
 impl Estimator {
-    /// What fitting will take where `formula` makes `features` of so many `rows`, with making them.
+    /// What fitting will take where `formula` makes a table of this `size`, with making it.
     /// More features than it can take are costed as the most, and refused once they are certain.
-    pub(crate) fn cost_of_formula(
-        &self,
-        formula: &Formula,
-        rows: usize,
-        features: usize,
-    ) -> Result<Cost> {
+    pub(crate) fn cost_of_formula(&self, formula: &Formula, size: TableSize) -> Result<Cost> {
+        let TableSize { rows, features, .. } = size;
         let solved = features.min(self.with_method(|method| method.most_coefficients()));
         let (cells, count) = (rows as f64 * solved as f64, rows as f64);
         let making = Cost {
@@ -147,7 +117,9 @@ impl Estimator {
             bytes_a_thread: 0.0,
         };
         let arithmetic = formula.workload.cost(rows);
-        let cost: Cost = [self.cost_of_shape(rows, solved)?, making, arithmetic].into_iter().sum();
+        let cost: Cost = [self.cost(TableSize { features: solved, ..size })?, making, arithmetic]
+            .into_iter()
+            .sum();
         Ok(Cost { nanoseconds: cost.nanoseconds.max(LEAST_NANOSECONDS), ..cost })
     }
 }
@@ -168,7 +140,9 @@ pub(crate) struct Expanded<'a> {
     expansion: Expansion<'a>,
     intercept: bool,
     kept: Vec<bool>,
-    target: Buffer<f64>,
+    target: Tensor<'static>,
+    /// The labels of a loss of classes.
+    classes: Vec<String>,
     _codes: Vec<Claim>,
 }
 
@@ -184,21 +158,40 @@ impl<'a> Expanded<'a> {
         let binding = Binding::new(formula, &data.table, data.intercept, context)?;
         let (kept, missing) = data.select(&binding.columns(), context)?;
         let is_kept = &|row: usize| kept[row];
-        let takes_labels = estimator.with_method(|method| method.variable().target().is_label());
-        let (mut target, response_levels) =
-            data.target(&binding.response, takes_labels, is_kept, context)?;
-        missing.into_iter().for_each(|row| target[row] = f64::NAN);
+        let kind = estimator.with_method(|method| match method.target_kind() {
+            TargetKind::Numbers if method.variable().target().is_label() => ResponseKind::TwoLabels,
+            TargetKind::Numbers => ResponseKind::Numbers,
+            TargetKind::Classes => ResponseKind::Classes,
+            TargetKind::Survival => ResponseKind::Survival,
+        });
+        let Target { mut values, levels } =
+            binding.response.target(kind, &data.table, is_kept, context)?;
+        let width = values.len() / kept.len();
+        missing.into_iter().for_each(|row| values[row * width] = f64::NAN);
+        let shape = [kept.len(), width];
+        let target =
+            Tensor::shared(&shape[..width], Dtype::Float64, bytes::Bytes::from_owner(values))?;
 
         let (mut expansion, _codes) = binding.learn(is_kept, context)?;
-        expansion.encoding.to_mut().response_levels = response_levels;
-        let expanded = Self { data, expansion, intercept: binding.intercept, kept, target, _codes };
+        let (classes, two_labels) =
+            if kind == ResponseKind::Classes { (levels, Vec::new()) } else { (Vec::new(), levels) };
+        expansion.encoding.to_mut().response_levels = two_labels;
+        require_class_room(classes.len(), kept.len(), expansion.width)
+            .map_err(|error| in_table_terms(error, &expansion.encoding))?;
+        let expanded =
+            Self { data, expansion, intercept: binding.intercept, kept, target, classes, _codes };
         expanded.check_width(estimator).map(|()| expanded)
     }
 
     pub fn extent(&self) -> Extent {
         let Expansion { encoding, width, .. } = &self.expansion;
-        let names = encoding.name_bytes().saturating_mul(NAME_COPIES);
-        Extent { features: *width, text_bytes: names.saturating_add(encoding.bytes()) }
+        let size = TableSize {
+            outputs: self.classes.len().max(1),
+            ..TableSize::dense(self.kept.len(), *width)
+        };
+        let names = encoding.name_bytes().saturating_mul(NAME_COPIES + self.classes.len());
+        let labels: usize = self.classes.iter().map(String::len).sum();
+        Extent { size, text_bytes: names.saturating_add(encoding.bytes() + labels) }
     }
 
     fn check_width(&self, estimator: &Estimator) -> Result<()> {
@@ -227,7 +220,7 @@ impl<'a> Expanded<'a> {
     }
 
     pub fn fit(self, estimator: &Estimator, options: &Options, context: &Context) -> Result<Fit> {
-        let Self { data, expansion, intercept, kept, target, _codes } = self;
+        let Self { data, expansion, intercept, kept, target, classes, _codes } = self;
         let expansion = expansion.with_codes();
         let mut offset = expansion.offset(&|row| kept[row], context)?;
         if let Some((sum, given)) = offset.as_mut().zip(data.per_row.offset.as_ref()) {
@@ -237,13 +230,14 @@ impl<'a> Expanded<'a> {
         let (encoding, layout) = expansion.into_layout();
         let matrix = Data {
             features,
-            target: target.into(),
+            target,
             per_row: PerRow { offset: offset.map(Tensor::from), ..PerRow::default() }
                 .or(&data.per_row),
             feature_names: Some(encoding.feature_names().into()),
             intercept,
             skip_missing: data.skip_missing,
         };
+        let layout = Layout { classes, ..layout };
         let mut fit = fit_laid_out(&matrix, &layout, estimator, options, context)
             .map_err(|error| in_table_terms(error, &encoding))?;
         for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
@@ -266,7 +260,7 @@ fn features(
     let (mut cells, mut coded) = (Buffer::stale(count * width), expansion.blank_codes(count));
     let mut cells_left = &mut cells[..];
     let (slots, mut entries_left) =
-        coded.as_mut().map_or((0, &mut [][..]), |coded| (coded.slots, &mut coded.entries[..]));
+        coded.as_mut().map_or((0, &mut [][..]), |coded| (coded.a_row, &mut coded.entries[..]));
     let runs = chunks(count, run).map(|rows| {
         let cells = cells_left.split_off_mut(..rows.len() * width).unwrap_or_default();
         (cells, entries_left.split_off_mut(..rows.len() * slots).unwrap_or_default(), rows)
@@ -274,8 +268,7 @@ fn features(
     context.map(runs, |(cells, entries, rows)| {
         expansion.write(rows, &|row| kept[row], cells, entries)
     })?;
-    let matrix = Tensor::shared(&[count, width], Dtype::Float64, bytes::Bytes::from_owner(cells))?;
-    Ok(Some(Features { matrix, coded: coded.map(Arc::new) }))
+    Features::of_cells([count, width], cells, coded.map(Coded::from)).map(Some)
 }
 
 fn with_widest_term(error: Error, encoding: &Encoding) -> Error {

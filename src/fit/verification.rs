@@ -33,15 +33,13 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
     let outliers = assessment.as_ref().map_or(&[][..], |known| known.outlying_rows());
     let sample = spread_sample(rows.kept.len(), SAMPLE)
         .filter(|place| outliers.binary_search(place).is_err());
-    let (mut features, mut residuals, mut sizes, mut targets) =
-        (vec![0.0; model.coefficients.len()], Vec::new(), Vec::new(), Vec::new());
+    let (mut residuals, mut sizes, mut targets) = (Vec::new(), Vec::new(), Vec::new());
     for row in sample.map(|place| rows.kept[place]) {
-        rows.data.read_row(row, &mut features);
-        let terms = features.iter().zip(&model.coefficients).map(|(x, slope)| x * slope);
-        let (score, size) = terms
-            .fold((model.intercept, model.intercept.abs()), |(sum, size), term| {
-                (sum + term, size + term.abs())
-            });
+        let (mut score, mut size) = (model.intercept, model.intercept.abs());
+        rows.data.visit_row(row, |column, x| {
+            let term = x * model.coefficients[column];
+            (score, size) = (score + term, size + term.abs());
+        });
         let root =
             rows.data.per_row.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt());
         let target = rows.target.get(row);

@@ -1,6 +1,7 @@
 //! Numbers, vectors of them, and how work on them is spread. Nothing here knows of losses or fits.
 
 mod buffer_pool;
+mod compressed;
 mod context;
 mod cost;
 pub(crate) mod distributions;
@@ -15,6 +16,7 @@ mod usable_memory;
 
 pub(crate) use buffer_pool::{Buffer, empty_buffer, stale_buffer};
 pub use buffer_pool::{DEFAULT_POOL_BYTES, limit_spare_bytes};
+pub(crate) use compressed::{Compressed, SparseLine};
 pub use context::Context;
 pub(crate) use context::chunks;
 pub use cost::{Allowance, Claim, Cost};

@@ -1,4 +1,6 @@
-//! The columns of a wide factor, of which each row marks at most one.
+//! The columns that are mostly 0: those of a wide factor, or of a sparse matrix.
+
+use crate::numeric::Compressed;
 
 /// One row's value in one column.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,16 +15,33 @@ pub struct Coded {
     /// How many columns the whole matrix has, and which of them are dense, ascending.
     pub columns: usize,
     pub dense: Vec<usize>,
-    /// The entries of each row, at least 1. Any two that are not 0 are in different columns.
-    pub slots: usize,
+    pub rows: Compressed,
+}
+
+/// A [`Coded`] in the making. Every row has as many entries, so that threads can write them apart.
+pub struct Slots {
+    pub columns: usize,
+    pub dense: Vec<usize>,
+    /// At least 1. Any two of a row's entries that are not 0 are in different columns.
+    pub a_row: usize,
     pub entries: Vec<Entry>,
+}
+
+impl From<Slots> for Coded {
+    fn from(Slots { columns, dense, a_row, entries }: Slots) -> Self {
+        let mut rows = Compressed::with_capacity(entries.len() / a_row, entries.len());
+        for row in entries.chunks_exact(a_row) {
+            rows.push(row.iter().map(|entry| (entry.column, entry.value)));
+        }
+        Self { columns, dense, rows }
+    }
 }
 
 impl Coded {
     /// The entries of `row` that are not 0. A row beyond the last has none.
+    #[inline(always)]
     pub fn row(&self, row: usize) -> impl Iterator<Item = Entry> + Clone {
-        let entries = self.entries.get(row * self.slots..(row + 1) * self.slots);
-        entries.unwrap_or_default().iter().copied().filter(|entry| entry.value != 0.0)
+        self.rows.line(row).entries().map(|(column, value)| Entry { column, value })
     }
 
     /// Where `column` is among the dense ones, if it is one.
@@ -52,14 +71,8 @@ impl Coded {
         self.row(row).for_each(|entry| out[entry.column] = entry.value);
     }
 
-    /// The product of `row`'s entries with `coefficients` for all columns.
-    pub fn dot(&self, row: usize, coefficients: &[f64]) -> f64 {
-        self.row(row).fold(0.0, |sum, entry| sum + entry.value * coefficients[entry.column])
-    }
-
     /// The same columns at these `rows`.
     pub fn select_rows(&self, rows: &[usize]) -> Self {
-        let entries = rows.iter().flat_map(|row| &self.entries[row * self.slots..][..self.slots]);
-        Self { dense: self.dense.clone(), entries: entries.copied().collect(), ..*self }
+        Self { dense: self.dense.clone(), rows: self.rows.select(rows), ..*self }
     }
 }

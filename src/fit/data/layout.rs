@@ -12,6 +12,8 @@ pub struct Layout {
     /// One for each term, in the order of the features.
     pub blocks: Vec<Block>,
     pub factors: Vec<Factor>,
+    /// The response's labels, under a loss of classes.
+    pub classes: Vec<String>,
 }
 
 /// The features of one term.

@@ -7,18 +7,23 @@ mod layout;
 mod per_row;
 mod rows;
 mod separation;
+mod sparse;
+mod survival;
 mod table;
 mod weights;
 
-pub(super) use coded::{Coded, Entry};
+pub(super) use coded::{Coded, Entry, Slots};
 pub(super) use collinearity::Collinearity;
 pub use features::Features;
+pub(super) use features::{DenseFeatures, FeatureForm};
 pub(super) use layout::{Block, Factor, Layout};
 pub use per_row::PerRow;
 pub(crate) use per_row::per_row_inputs;
 pub(super) use per_row::require_rows;
 pub(super) use rows::Rows;
 pub(super) use separation::with_separating_cause;
+pub(super) use sparse::SentRow;
+pub use sparse::SparseMatrix;
 pub(super) use table::MISSING;
 pub use table::{Column, Table};
 pub use weights::WeightKind;
@@ -26,17 +31,17 @@ pub use weights::WeightKind;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::limits::MAX_FEATURES;
+use super::limits::require_dense_width;
 use crate::error::{Error, Reason, Result, excerpt};
 use crate::loss::domain::Domain;
-use crate::numeric::{Isa, Tensor};
+use crate::numeric::{Context, Isa, Tensor};
 
 /// A table to fit.
 #[derive(Clone, Debug)]
 pub struct Data<'a> {
     /// With none, the fit is of location and scale.
     pub features: Option<Features<'a>>,
-    /// `[n]`.
+    /// `[n]`. Under Cox's loss it is `[n, 2]`: a time, and 1 for an event or 0 if it was censored.
     pub target: Tensor<'a>,
     /// Weights and the like.
     pub per_row: PerRow<'a>,
@@ -54,6 +59,11 @@ impl<'a> Data<'a> {
         Self { features: Some(features.into().into()), ..Self::location(target) }
     }
 
+    /// Unweighted rows that are mostly 0, fitted with an intercept.
+    pub fn sparse(features: SparseMatrix<'a>, target: impl Into<Tensor<'a>>) -> Self {
+        Self { features: Some(features.into()), ..Self::location(target) }
+    }
+
     /// A sample of which location and scale are wanted.
     pub fn location(target: impl Into<Tensor<'a>>) -> Self {
         Self {
@@ -64,6 +74,10 @@ impl<'a> Data<'a> {
             intercept: true,
             skip_missing: false,
         }
+    }
+
+    pub(crate) fn row_count(&self) -> usize {
+        self.features.as_ref().map_or(self.target.shape()[0], Features::rows)
     }
 
     pub(crate) fn feature_count(&self) -> usize {
@@ -83,6 +97,13 @@ impl<'a> Data<'a> {
         }
     }
 
+    /// Gives `visit` columns and values that add up to one row's features.
+    pub(in crate::fit) fn visit_row(&self, row: usize, visit: impl FnMut(usize, f64)) {
+        if let Some(features) = &self.features {
+            features.visit_row(row, visit);
+        }
+    }
+
     /// The features of these ascending rows as row-major float64, in place where they already are so.
     pub(in crate::fit) fn feature_bytes<'s>(
         &'s self,
@@ -92,28 +113,37 @@ impl<'a> Data<'a> {
         self.features.as_ref().map_or(&[], |features| features.bytes(rows, scratch))
     }
 
-    /// The features that are not coded.
+    pub(in crate::fit) fn dense_features(&self) -> Option<&DenseFeatures<'a>> {
+        match &self.features.as_ref()?.0 {
+            FeatureForm::Dense(dense) => Some(dense),
+            FeatureForm::Sparse(_) => None,
+        }
+    }
+
+    pub(crate) fn sparse_features(&self) -> Option<&SparseMatrix<'a>> {
+        match &self.features.as_ref()?.0 {
+            FeatureForm::Dense(_) => None,
+            FeatureForm::Sparse(sparse) => Some(sparse),
+        }
+    }
+
+    /// The dense features that are not coded.
     pub(in crate::fit) fn matrix(&self) -> Option<&Tensor<'a>> {
-        self.features.as_ref().map(|features| &features.matrix)
+        self.dense_features().map(|features| &features.matrix)
     }
 
     pub(in crate::fit) fn check_lengths(&self) -> Result<()> {
         if let Some(features) = self.matrix().filter(|features| features.shape().len() > 2) {
             return Err(features.refuse_shape("features", "be [n, p], or [n] for one feature"));
         }
-        let count = self.matrix().unwrap_or(&self.target).shape()[0];
-        require_rows(count, [("target", Some(&self.target))])?;
-        self.per_row.require_rows(count)
+        require_rows(self.row_count(), [("target", Some(&self.target))])?;
+        self.per_row.require_rows(self.row_count())
     }
 
     pub(in crate::fit) fn check_shapes(&self) -> Result<()> {
         self.check_lengths()?;
-        if self.feature_count() > MAX_FEATURES {
-            return Err(Error::new(
-                Reason::LimitExceeded,
-                "features",
-                format!("has {} columns; the limit is {MAX_FEATURES}", self.feature_count()),
-            ));
+        if self.dense_features().is_some() {
+            require_dense_width(self.feature_count())?;
         }
         if let Some(names) =
             self.feature_names.as_ref().filter(|names| names.len() != self.feature_count())
@@ -149,15 +179,30 @@ impl<'a> Data<'a> {
         range.filter(|&row| !are_finite(row..row + 1)).collect()
     }
 
+    /// Refuses a sparse entry that is not finite by its own place, which is lost once the matrix is dense.
+    pub(in crate::fit) fn check_sparse_values(&self, context: &Context) -> Result<()> {
+        let Some(sparse) = self.sparse_features() else { return Ok(()) };
+        self.per_row.require_rows(self.row_count())?;
+        if sparse.are_finite(0..self.row_count(), context.isa()) {
+            return Ok(());
+        }
+        let is_wrong = |&row: &usize| {
+            self.per_row.multipliers().all(|(_, by)| by.get(row) != 0.0)
+                && !sparse.are_finite(row..row + 1, context.isa())
+        };
+        (0..self.row_count()).filter(is_wrong).try_for_each(|row| self.check_row(row))
+    }
+
     /// Refuses a row that holds NaN or infinity, unless it is one to skip.
     pub(in crate::fit) fn check_row(&self, row: usize) -> Result<()> {
         // A formula has already refused any such row whose codes are not finite.
         let features = self.features.iter().flat_map(|features| {
-            let width = features.matrix_width();
-            (row * width..(row + 1) * width).map(move |index| ("features", &features.matrix, index))
+            let (name, tensor, places) = features.cells(row);
+            places.map(move |index| (name, tensor, index))
         });
+        let width = self.target.len() / self.row_count();
         let mut cells = features
-            .chain([("target", &self.target, row)])
+            .chain((row * width..(row + 1) * width).map(|index| ("target", &self.target, index)))
             .chain(self.per_row.offset.iter().map(|offset| ("offset", offset, row)));
         if self.skip_missing && cells.clone().any(|(_, tensor, index)| tensor.get(index).is_nan()) {
             return Ok(());

@@ -48,7 +48,9 @@ impl<'a> Rows<'a> {
                 ));
             }
         }
-        let piece = (1_usize << 17).div_ceil(data.feature_count() + 1);
+        let entries_a_row =
+            data.sparse_features().map_or(data.feature_count(), |sparse| sparse.entries() / length);
+        let piece = (1_usize << 17).div_ceil(entries_a_row + 1);
         let skipped = context
             .map(chunks(length, piece), |range| Ok(data.non_finite_rows(range, context.isa())))?
             .concat();
@@ -104,7 +106,9 @@ impl<'a> Rows<'a> {
     pub fn rounding(&self, feature: usize) -> f64 {
         let is_float32 = match self.layout.block_of(feature) {
             Some(block) => block.is_float32,
-            None => self.data.matrix().is_some_and(|all| all.dtype().is_narrow()),
+            None => {
+                self.data.features.as_ref().is_some_and(|all| all.cells(0).1.dtype().is_narrow())
+            }
         };
         if is_float32 { f32::EPSILON.into() } else { f64::EPSILON }
     }

@@ -8,7 +8,8 @@ use crate::loss::pointwise::LossVariable;
 
 /// Adds to a refusal for separation the levels or the columns that cause it on their own.
 pub fn with_separating_cause(error: Error, rows: &Rows<'_>, variable: LossVariable) -> Error {
-    if error.reason() != Reason::NoMinimum || variable == LossVariable::Residual {
+    let is_sparse = rows.data.sparse_features().is_some();
+    if error.reason() != Reason::NoMinimum || variable == LossVariable::Residual || is_sparse {
         return error;
     }
     let target = |place: usize| rows.target.get(rows.kept[place]);

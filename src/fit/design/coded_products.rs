@@ -1,4 +1,4 @@
-//! The products of a design that has coded columns beside its panels.
+//! The Gram matrix and the like, of a design that has coded columns beside its panels.
 //!
 //! Their time follows the entries of a row, however many levels a factor has.
 
@@ -10,7 +10,7 @@ use super::panels::Panels;
 use crate::error::Result;
 use crate::fit::data::{Coded, Entry};
 use crate::numeric::linear_algebra::{add_scaled, dot};
-use crate::numeric::{Buffer, chunks};
+use crate::numeric::{Buffer, Compressed, chunks};
 
 /// Rows are multiplied by a square matrix so many at a time, which repays reading it.
 const RUN: usize = 64;
@@ -89,14 +89,14 @@ impl Coded {
     pub(super) fn select_columns(&self, columns: &[usize]) -> (Self, Vec<usize>) {
         let mut places = vec![None; self.columns];
         columns.iter().enumerate().for_each(|(place, &column)| places[column] = Some(place));
-        let entries = self.entries.iter().map(|&Entry { column, value }| {
-            places[column].map_or(Entry::default(), |column| Entry { column, value })
-        });
+        let mut rows = Compressed::with_capacity(self.rows.lines(), 0);
+        for row in 0..self.rows.lines() {
+            rows.push(self.row(row).filter_map(|entry| Some((places[entry.column]?, entry.value))));
+        }
         let (dense, in_panels) = (columns.iter().enumerate())
             .filter_map(|(place, &column)| Some((place, self.dense_place(column)?)))
             .unzip();
-        let entries = entries.collect();
-        (Self { columns: columns.len(), dense, slots: self.slots, entries }, in_panels)
+        (Self { columns: columns.len(), dense, rows }, in_panels)
     }
 
     /// The whole matrix as panels.

@@ -1,9 +1,9 @@
-//! Products with one column-major panel of the design, a vector at a time.
+//! Products with one column-major panel of the design or one sparse row, a vector at a time.
 
 use fearless_simd::Simd;
 use itertools::izip;
 
-use crate::numeric::{F64s, Real, WIDEST};
+use crate::numeric::{F64s, Real, SparseLine, WIDEST};
 
 #[inline(always)]
 pub fn combine_columns<S: Simd>(simd: S, panel: &[f64], coefficients: &[f64], out: &mut [f64]) {
@@ -56,6 +56,66 @@ pub fn add_column_dots<S: Simd>(simd: S, panel: &[f64], vector: &[f64], sums: &m
             total = total + part;
         }
         *sum += total.sum_lanes();
+    }
+}
+
+/// Adds to `out` each entry of `line` times its row of the row-major `matrix`.
+#[inline(always)]
+pub fn add_combination(line: SparseLine<'_>, matrix: &[f64], out: &mut [f64]) {
+    #[inline(always)]
+    fn part<const N: usize>(
+        line: SparseLine<'_>,
+        matrix: &[f64],
+        first: usize,
+        out: &mut [f64],
+    ) -> usize {
+        let (width, mut sums) = (out.len(), [0.0; N]);
+        for (place, value) in line.entries() {
+            izip!(&mut sums, &matrix[place * width + first..][..N])
+                .for_each(|(sum, b)| *sum += value * b);
+        }
+        izip!(&mut out[first..], sums).for_each(|(out, sum)| *out += sum);
+        N
+    }
+    // With a fixed number of sums, they stay in registers.
+    let mut first = 0;
+    while first < out.len() {
+        first += match out.len() - first {
+            16.. => part::<16>(line, matrix, first, out),
+            8.. => part::<8>(line, matrix, first, out),
+            4.. => part::<4>(line, matrix, first, out),
+            2.. => part::<2>(line, matrix, first, out),
+            _ => part::<1>(line, matrix, first, out),
+        };
+    }
+}
+
+/// Adds each entry of `line` times `factors` to its row of the row-major `matrix`.
+#[inline(always)]
+pub fn add_outer_product(line: SparseLine<'_>, factors: &[f64], matrix: &mut [f64]) {
+    #[inline(always)]
+    fn part<const N: usize>(
+        line: SparseLine<'_>,
+        factors: &[f64],
+        first: usize,
+        matrix: &mut [f64],
+    ) -> usize {
+        let held: [f64; N] = std::array::from_fn(|lane| factors[first + lane]);
+        for (place, value) in line.entries() {
+            let sums = &mut matrix[place * factors.len() + first..][..N];
+            izip!(sums, held).for_each(|(sum, factor)| *sum += value * factor);
+        }
+        N
+    }
+    let mut first = 0;
+    while first < factors.len() {
+        first += match factors.len() - first {
+            16.. => part::<16>(line, factors, first, matrix),
+            8.. => part::<8>(line, factors, first, matrix),
+            4.. => part::<4>(line, factors, first, matrix),
+            2.. => part::<2>(line, factors, first, matrix),
+            _ => part::<1>(line, factors, first, matrix),
+        };
     }
 }
 

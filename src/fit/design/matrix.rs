@@ -14,12 +14,12 @@ use crate::numeric::{Buffer, Context, chunks};
 /// Where the products are made whole, their rows are handed on so many at a time.
 const VISITED_ROWS: usize = 256;
 
-/// A matrix whose columns are in dense panels or, for a wide factor, in codes.
+/// A matrix whose columns are in dense panels or, if they are mostly 0, in codes.
 ///
 /// Rows of zeros pad it to whole vectors. Slices with an entry for each row have that padded length.
 pub struct Design {
-    panels: Panels,
-    coded: Option<Coded>,
+    pub(super) panels: Panels,
+    pub(super) coded: Option<Coded>,
 }
 
 impl Design {
@@ -48,6 +48,30 @@ impl Design {
 
     pub fn columns(&self) -> usize {
         self.coded.as_ref().map_or(self.panels.columns(), |coded| coded.columns)
+    }
+
+    /// How many numbers it holds, which a product reads.
+    pub fn entries(&self) -> usize {
+        let coded = self.coded.as_ref().map_or(0, |coded| coded.rows.entries());
+        self.rows() * self.panels.columns() + coded
+    }
+
+    /// The multiplications that a Gram matrix takes, each of a coded entry counted as many dense ones.
+    pub fn gram_work(&self) -> f64 {
+        /// A scattered sum takes about as long as this many in vectors.
+        const SCATTERED: f64 = 30.0;
+        let dense = self.panels.columns() as f64;
+        let coded = self
+            .coded
+            .iter()
+            .flat_map(|coded| (0..self.rows()).map(|row| coded.rows.line(row).places.len() as f64));
+        self.rows() as f64 * dense * dense
+            + SCATTERED * coded.map(|count| count * (count + dense)).sum::<f64>()
+    }
+
+    /// Whether it has no dense columns.
+    pub fn is_sparse(&self) -> bool {
+        self.coded.as_ref().is_some_and(|coded| coded.dense.is_empty())
     }
 
     pub fn context(&self) -> &Context {
@@ -120,10 +144,7 @@ impl Design {
 
     /// X b.
     pub fn times(&self, coefficients: &[f64]) -> Result<Buffer<f64>> {
-        let Some(coded) = &self.coded else { return self.panels.times(coefficients) };
-        let mut product = self.panels.times(&coded.of_dense(coefficients))?;
-        product.iter_mut().enumerate().for_each(|(row, sum)| *sum += coded.dot(row, coefficients));
-        Ok(product)
+        self.products(1).times(coefficients)
     }
 
     /// Gives `visit` some rows at a time, with their entries of X b for each b of `several`, end to end.
@@ -145,7 +166,7 @@ impl Design {
 
     /// X' v.
     pub fn transposed_times(&self, vector: &[f64]) -> Result<Vec<f64>> {
-        Ok(self.with_coded_sums(self.panels.transposed_times(vector)?, vector, |entry| entry))
+        self.products(1).transposed_times(vector)
     }
 
     /// X' v and a sum, where `terms` is given some rows and their entries of X b. It overwrites those
@@ -155,13 +176,7 @@ impl Design {
         coefficients: &[f64],
         terms: impl Fn(Range<usize>, &mut [f64]) -> f64 + Sync,
     ) -> Result<(Vec<f64>, f64)> {
-        if self.coded.is_none() {
-            return self.panels.round_trip(coefficients, terms);
-        }
-        let mut by_row = self.times(coefficients)?;
-        let runs = izip!(chunks(by_row.len(), VISITED_ROWS), by_row.chunks_mut(VISITED_ROWS));
-        let total = runs.map(|(rows, by_row)| terms(rows, by_row)).sum();
-        Ok((self.transposed_times(&by_row)?, total))
+        self.products(1).round_trip(coefficients, terms)
     }
 
     /// |X|' v, which bounds X' u for any u with |u| <= v.

@@ -4,13 +4,17 @@ mod aligned;
 mod coded_products;
 mod kernels;
 mod levels;
+mod lines;
 mod matrix;
 mod panels;
 mod problem;
+mod products;
 mod rank;
+mod sparse;
 mod standardization;
 
 pub use levels::{Level, Levels};
+pub use lines::Lines;
 pub use matrix::Design;
 pub use problem::{Problem, too_wild};
 pub use rank::Leverage;

@@ -97,6 +97,18 @@ impl Panels {
         chunks(self.padded_rows(), self.task_height()).zip(panels)
     }
 
+    /// The rows of each panel among `rows`, which start and end between panels, with its entries.
+    pub fn among(&self, rows: Range<usize>) -> impl Iterator<Item = (Range<usize>, &[f64])> {
+        chunks(rows.len(), self.panel_height).map(move |part| {
+            let part = rows.start + part.start..rows.start + part.end;
+            (part.clone(), &self.entries[part.start * self.columns..part.end * self.columns])
+        })
+    }
+
+    pub fn panel_height(&self) -> usize {
+        self.panel_height
+    }
+
     /// Where a row's first entry is, and how far apart its entries are.
     fn place(&self, row: usize) -> (usize, usize) {
         let top = row - row % self.panel_height;

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use itertools::{Itertools, izip};
 
-use super::{Axis, Design, Leverage, Noise, Standardization, rank};
+use super::{Axis, Design, Leverage, Noise, Standardization, rank, sparse};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Coded, Entry, Rows};
 use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
 use crate::loss::PointwiseLoss;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade, dot};
-use crate::numeric::{Buffer, Context, chunks, dispatch, median};
+use crate::numeric::{Buffer, Compressed, Context, chunks, dispatch, median};
 
 /// Vectors with an entry for each row have the design's padded length, with weight 0 in the padding.
 pub struct Problem {
@@ -274,7 +274,11 @@ fn working_design(
     roots: Option<&[f64]>,
     context: &Context,
 ) -> Result<Design> {
-    let (given, first) = (rows.data.features.as_ref(), usize::from(standardization.intercept));
+    if let Some((matrix, used)) = rows.data.sparse_features().zip(standardization.used.as_ref()) {
+        let coded = sparse::working_rows(matrix, rows, (standardization, used), roots, context)?;
+        return Ok(Design::build(rows.kept.len(), 0, context, |_, _| ())?.beside(Some(coded)));
+    }
+    let (given, first) = (rows.data.dense_features(), usize::from(standardization.intercept));
     let coded = given.and_then(|features| features.coded.as_deref());
     let axes: Cow<'_, [Axis]> = match coded {
         Some(coded) => coded.dense.iter().map(|&column| standardization.features[column]).collect(),
@@ -313,16 +317,19 @@ fn working_codes(
     standardization: &Standardization,
     roots: Option<&[f64]>,
 ) -> Coded {
-    let (mut working, first) = (coded.select_rows(kept), usize::from(standardization.intercept));
-    for (row, entries) in working.entries.chunks_exact_mut(coded.slots).enumerate() {
-        for Entry { column, value } in entries {
-            let scaled = (*value / standardization.features[*column].unit).clamp(-LARGEST, LARGEST);
-            *value = (scaled * roots.map_or(1.0, |roots| roots[row])).clamp(-LARGEST, LARGEST);
-            *column += first;
-        }
+    let first = usize::from(standardization.intercept);
+    let mut rows = Compressed::with_capacity(kept.len(), coded.rows.entries());
+    for (place, &row) in kept.iter().enumerate() {
+        rows.push(coded.row(row).map(|Entry { column, value }| {
+            let scaled = (value / standardization.features[column].unit).clamp(-LARGEST, LARGEST);
+            (
+                column + first,
+                (scaled * roots.map_or(1.0, |roots| roots[place])).clamp(-LARGEST, LARGEST),
+            )
+        }));
     }
     let dense = (0..first).chain(coded.dense.iter().map(|column| column + first)).collect();
-    Coded { columns: coded.columns + first, dense, ..working }
+    Coded { columns: coded.columns + first, dense, rows }
 }
 
 /// So many of the caller's rows stay in the nearest cache while each of their columns is read.
@@ -338,7 +345,7 @@ fn read_column(cells: &[[u8; 8]], width: usize, column: usize, axis: Axis, out: 
 }
 
 /// Working values stop here, which is as far from the bulk as infinity for every purpose of a fit.
-const LARGEST: f64 = 1e300;
+pub(super) const LARGEST: f64 = 1e300;
 
 /// The error for arithmetic that overflowed although every column was scaled.
 pub fn too_wild() -> Error {

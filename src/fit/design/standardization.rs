@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Mat, MatMut, Par};
 
+use super::sparse::{self, UsedColumns};
 use crate::fit::data::Rows;
 use crate::numeric::linear_algebra::{binade, times};
 use crate::numeric::{Tensor, ranked};
@@ -21,6 +22,9 @@ const MOST_CANCELLATION: f64 = 1e10;
 
 /// How many rows the centres and scales are read from. They only need to be roughly right.
 const SAMPLE: usize = 255;
+/// A very wide table's sample has about so many cells, but at least `LEAST_SAMPLE` rows.
+const SAMPLE_CELLS: usize = 1 << 18;
+const LEAST_SAMPLE: usize = 9;
 
 /// Steps of the golden ratio through a table fall in with no period that its rows may have.
 const GOLDEN_STEP: f64 = 0.618_033_988_749_895;
@@ -60,7 +64,11 @@ impl Axis {
     }
 
     /// Measures a column from the `values` of a sample or, if those all agree, from `all` of them.
-    fn measure(mut values: Vec<f64>, is_centred: bool, all: impl Iterator<Item = f64>) -> Self {
+    pub(super) fn measure(
+        mut values: Vec<f64>,
+        is_centred: bool,
+        all: impl Iterator<Item = f64>,
+    ) -> Self {
         let count = values.len();
         let center = if is_centred { ranked(&mut values, count / 2) } else { 0.0 };
         let distance = |value: f64| (value - center).abs().min(f64::MAX);
@@ -89,6 +97,8 @@ impl Axis {
 pub struct Standardization {
     pub intercept: bool,
     pub features: Vec<Axis>,
+    /// Which of a sparse matrix's columns those are.
+    pub used: Option<UsedColumns>,
     pub target: Axis,
     /// If set, the design was multiplied by this to make its columns orthogonal.
     pub whitening: Option<Mat<f64>>,
@@ -99,9 +109,10 @@ pub struct Standardization {
 impl Standardization {
     pub fn measure(rows: &Rows<'_>) -> Self {
         let (data, count, width) = (rows.data, rows.kept.len(), rows.data.feature_count());
-        let sample: Vec<usize> =
-            spread_sample(count, SAMPLE).map(|place| rows.kept[place]).collect();
-        let features = data.features.iter().flat_map(|features| {
+        let dense_width = data.dense_features().map_or(0, |features| features.matrix_width());
+        let size = (SAMPLE_CELLS / dense_width.max(1)).clamp(LEAST_SAMPLE, SAMPLE);
+        let sample: Vec<usize> = spread_sample(count, size).map(|place| rows.kept[place]).collect();
+        let dense = data.dense_features().into_iter().flat_map(|features| {
             let (sample, coded) = (&sample, features.coded.as_deref());
             let mut marked = vec![Vec::new(); coded.map_or(0, |coded| coded.columns)];
             let entries =
@@ -122,9 +133,12 @@ impl Standardization {
                 Axis { rounding: rows.rounding(column), ..axis }
             })
         });
+        let (sparse, used) =
+            data.sparse_features().map(|matrix| sparse::measure(matrix, rows, &sample)).unzip();
         Self {
             intercept: data.intercept,
-            features: features.collect(),
+            features: sparse.unwrap_or_else(|| dense.collect()),
+            used,
             target: Axis::of_tensor(&rows.target, rows, &sample, |row| row),
             whitening: None,
             resolution: 1.0,
@@ -169,7 +183,12 @@ impl Standardization {
                 .zip(&self.features)
                 .fold(at_center, |sum, (slope, axis)| slope.mul_add(-axis.center, sum));
         }
-        (intercept, coefficients)
+        let Some(UsedColumns { width, places }) = &self.used else {
+            return (intercept, coefficients);
+        };
+        let mut all = vec![0.0; *width];
+        places.iter().zip(coefficients).for_each(|(&place, slope)| all[place as usize] = slope);
+        (intercept, all)
     }
 
     /// A row for each of the caller's coefficients, the intercept first. Its product with a change of
@@ -203,7 +222,7 @@ impl Standardization {
         let first = usize::from(self.intercept);
         let features =
             columns[first..].iter().map(|column| self.features[column - first]).collect();
-        Self { features, whitening: None, ..*self }
+        Self { features, used: None, whitening: None, ..*self }
     }
 
     /// Takes a root F of the working covariance F F' to one for the model about the centres.

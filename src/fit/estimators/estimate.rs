@@ -34,6 +34,11 @@ pub struct Estimate {
     /// Whether the responses are probabilities, though the model has no link.
     pub is_probability: bool,
     pub evidence: Evidence,
+    pub duality_gap: Option<f64>,
+    /// Each row's, where that is not its target less its response.
+    pub residuals: Option<Vec<f64>>,
+    /// Whether a model's intercept, if it has one, is an estimate like its coefficients.
+    pub reports_intercept: bool,
 }
 
 impl Estimate {
@@ -55,6 +60,9 @@ impl Estimate {
             bounds: Vec::new(),
             is_probability: false,
             evidence: Evidence::default(),
+            duality_gap: None,
+            residuals: None,
+            reports_intercept: true,
         }
     }
 }

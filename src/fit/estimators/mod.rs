@@ -10,6 +10,7 @@ mod mm;
 mod penalized;
 mod quantile;
 mod reweighted;
+mod size;
 
 pub(super) use cost::Footprint;
 pub use curve::CurveEstimator;
@@ -17,12 +18,15 @@ pub(super) use estimate::Estimate;
 pub use glm::{Family, GlmEstimator};
 pub use isotonic::IsotonicEstimator;
 pub use m::{MEstimator, Scale};
-pub use penalized::{CrossValidation, Folds, Path, PenalizedEstimator, Rule, ScaledLoss};
+pub use penalized::{
+    CrossValidation, Folds, LinearLoss, Path, PenalizedEstimator, Rule, ScaledLoss,
+};
+pub(crate) use size::TableSize;
 
 use std::sync::Arc;
 
 use super::data::{Data, Rows};
-use super::limits::{MAX_COEFFICIENTS, MAX_QUANTILES};
+use super::limits::MAX_COEFFICIENTS;
 use super::options::Options;
 use super::solve::Iterations;
 use crate::error::Result;
@@ -48,7 +52,7 @@ pub enum Estimator {
         /// Rising strictly.
         taus: Arc<[f64]>,
     },
-    /// Any convex pointwise loss, with or without penalties.
+    /// A convex loss, with or without penalties.
     Penalized(PenalizedEstimator),
     /// A monotone function of one feature.
     Isotonic(IsotonicEstimator),
@@ -56,6 +60,16 @@ pub enum Estimator {
     Glm(GlmEstimator),
     /// A curve that is not linear in its parameters, as R's `nlrob`.
     Curve(CurveEstimator),
+}
+
+/// What an estimator's target holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TargetKind {
+    Numbers,
+    /// Their indices, from 0.
+    Classes,
+    /// A time and an event.
+    Survival,
 }
 
 /// What every estimator does.
@@ -66,6 +80,15 @@ pub(super) trait Procedure {
     /// What its loss is a function of.
     fn variable(&self) -> LossVariable {
         LossVariable::Residual
+    }
+
+    fn target_kind(&self) -> TargetKind {
+        TargetKind::Numbers
+    }
+
+    /// Whether it can work on sparse features as they are.
+    fn takes_sparse(&self) -> bool {
+        false
     }
 
     fn takes_trials(&self) -> bool {
@@ -102,33 +125,5 @@ impl Estimator {
             Self::Glm(glm) => work(glm),
             Self::Curve(curve) => work(curve),
         }
-    }
-
-    /// How many coefficients its reply has, for so many `features`.
-    pub(crate) fn reported_width(&self, features: usize) -> usize {
-        match self {
-            Self::Curve(curve) => features.max(curve.parameter_count()),
-            _ => features,
-        }
-    }
-
-    /// How many whole fits its reply holds, and how many more sets of coefficients.
-    pub(crate) fn reported_fits(&self) -> (usize, usize) {
-        match self {
-            Self::Quantiles { taus } => (2 * taus.len().min(MAX_QUANTILES) + 1, 0),
-            Self::Penalized(PenalizedEstimator { cross_validation: Some(validation), .. }) => {
-                (1, validation.penalty_count())
-            }
-            _ => (1, 0),
-        }
-    }
-
-    pub(crate) fn cost(&self, data: &Data<'_>) -> Result<Cost> {
-        data.check_shapes()?;
-        self.cost_of_shape(data.target.len(), data.feature_count())
-    }
-
-    pub(crate) fn cost_of_shape(&self, rows: usize, features: usize) -> Result<Cost> {
-        self.with_method(|method| method.cost(DesignSize::new(rows, features)))
     }
 }

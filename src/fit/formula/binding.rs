@@ -49,7 +49,6 @@ impl<'a> Binding<'a> {
             require_columns(&part, table).map(|()| part)
         };
         let response = resolved(&formula.response)?;
-        response.check_arithmetic()?;
         let explained: HashSet<&str> = response.names().into_iter().map(|(name, _)| name).collect();
         let others = match formula.has_dot {
             true => table.names().filter(|name| !explained.contains(name)).collect_vec(),

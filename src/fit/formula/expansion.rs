@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use super::{Basis, Encoding, Interned, Part, Variable};
 use crate::error::{Error, Reason, Result};
 use crate::expression::names_in;
-use crate::fit::data::{Block, Coded, Entry, Factor, Layout, MISSING, Table};
+use crate::fit::data::{Block, Entry, Factor, Layout, MISSING, Slots, Table};
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::slices::every;
 use crate::numeric::{Buffer, Context, WIDEST};
@@ -61,11 +61,11 @@ impl<'a> Expansion<'a> {
     }
 
     /// Room for the entries of so many `rows`, if any term is coded.
-    pub fn blank_codes(&self, rows: usize) -> Option<Coded> {
+    pub fn blank_codes(&self, rows: usize) -> Option<Slots> {
         let slots = Some(self.slots.iter().sum()).filter(|&slots: &usize| slots > 0)?;
         let (dense, entries) =
             (self.dense_columns().flatten().collect(), vec![Entry::default(); rows * slots]);
-        Some(Coded { columns: self.width, dense, slots, entries })
+        Some(Slots { columns: self.width, dense, a_row: slots, entries })
     }
 
     /// For new rows under a model's `encoding`. Refuses a missing value, or a level that it lacks.

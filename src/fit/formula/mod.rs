@@ -6,6 +6,7 @@ mod binding;
 mod encoding;
 mod expansion;
 mod factor;
+mod response;
 mod splines;
 mod terms;
 
@@ -19,6 +20,7 @@ pub(super) use binding::Binding;
 pub use encoding::{Encoding, Part, Variable};
 pub(super) use expansion::Expansion;
 pub(super) use factor::Interned;
+pub(super) use response::{ResponseKind, Target};
 
 use super::data::{Column, Table};
 use crate::error::{Error, Reason, Result};

@@ -84,6 +84,12 @@ impl Dependence {
         Ok(Self::Serial)
     }
 
+    /// The rows of each cluster, if there are clusters.
+    pub fn clusters(&self) -> Option<Vec<&[usize]>> {
+        let Self::Clusters(clusters) = self else { return None };
+        Some(clusters.members().collect())
+    }
+
     /// What the tests of `problem`'s coefficients must allow for.
     pub fn evidence(&self, problem: &Problem) -> Result<Evidence> {
         let (Self::Clusters(clusters), Some(gram)) = (self, &problem.gram) else {

@@ -3,6 +3,7 @@
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, MatRef, Par};
 
+use crate::error::excerpt;
 use crate::fit::data::Layout;
 use crate::fit::model::{Model, ModelKind};
 use crate::numeric::distributions::{t_quantile, wald_tail};
@@ -16,7 +17,7 @@ const SINGULAR: f64 = 1e-7;
 /// One line of a summary. What the fit has no standard errors for is `None`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Coefficient {
-    /// `(intercept)`, or the feature's name.
+    /// `(intercept)`, or the feature's name. For a model of classes, the class and a colon come first.
     pub name: String,
     /// Its value.
     pub estimate: f64,
@@ -65,10 +66,18 @@ pub fn coefficients(
     let names = model.as_curve().map_or(&model.feature_names, |curve| &curve.parameters);
     let name =
         |feature: usize| names.get(feature).cloned().unwrap_or_else(|| format!("x{feature}"));
-    let slopes =
-        model.coefficients.iter().enumerate().map(|(feature, &slope)| (name(feature), slope));
-    let all =
-        has_intercept.then(|| (INTERCEPT.to_owned(), model.intercept)).into_iter().chain(slopes);
+    let of_plane = |(place, (intercept, slopes)): (usize, (f64, &[f64]))| {
+        let slopes = slopes.iter().enumerate().map(|(feature, &slope)| (name(feature), slope));
+        let all =
+            has_intercept.then(|| (INTERCEPT.to_owned(), intercept)).into_iter().chain(slopes);
+        let of_class = |(name, estimate)| match model.classes().get(place) {
+            Some(class) if class.label.is_empty() => (format!("{place}: {name}"), estimate),
+            Some(class) => (format!("{}: {name}", excerpt(&class.label)), estimate),
+            None => (name, estimate),
+        };
+        all.map(of_class).collect::<Vec<_>>()
+    };
+    let all = model.planes().enumerate().flat_map(of_plane);
     let degrees = model.uncertainty.as_ref().map(|known| known.degrees_of_freedom);
     let t = degrees.map(|degrees| t_quantile(level, degrees));
     let lines = all.enumerate().map(|(place, (name, estimate))| {

@@ -1,6 +1,8 @@
 //! Refusing a model that does not hold together. It may have been stored, edited or made by hand.
 
-use super::{Curve, Knots, Model, ModelKind, QuantilePlane, Uncertainty, VarianceFunction};
+use super::{
+    Classes, Curve, Knots, Model, ModelKind, QuantilePlane, Uncertainty, VarianceFunction,
+};
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::loss::{Link, parameter};
 use crate::numeric::Tensor;
@@ -22,6 +24,21 @@ impl Model {
                     has_plane || self.uncertainty.is_some() || self.link != Link::Identity;
                 refuse_if(is_mixed, "quantiles", BESIDE_A_PLANE)?;
                 check_quantiles(planes, features)?;
+            }
+            ModelKind::Classes(Classes { planes, .. }) => {
+                let is_mixed =
+                    has_plane || self.uncertainty.is_some() || self.link != Link::Identity;
+                refuse_if(is_mixed, "classes", BESIDE_A_PLANE)?;
+                refuse_if(planes.len() < 2, "classes", "has fewer than two")?;
+                refuse_if(
+                    self.needs_offset,
+                    "needs_offset",
+                    "is set, but a model of classes has no offset",
+                )?;
+                planes.iter().enumerate().try_for_each(|(place, plane)| {
+                    check_plane(plane.intercept, &plane.coefficients, features)
+                        .map_err(|error| error.within(&format!("classes[{place}]")))
+                })?;
             }
             ModelKind::Isotonic(knots) => {
                 knots.check()?;

@@ -16,8 +16,10 @@ impl Model {
         level: Option<f64>,
         context: &Context,
     ) -> Result<Prediction> {
-        let has_rows =
-            rows.query.features.is_some() || rows.table.is_some() || rows.offset.is_some();
+        let has_rows = rows.query.features.is_some()
+            || rows.sparse_features.is_some()
+            || rows.table.is_some()
+            || rows.offset.is_some();
         refuse_if(has_rows, "inverse", "is set together with features, a table or an offset")?;
         let shape = self
             .function()?

@@ -16,6 +16,7 @@ use faer::Mat;
 use crate::error::Result;
 use crate::expression::{Expr, Scratch};
 use crate::fit::curve::CurveFunction;
+use crate::fit::data::Data;
 use crate::fit::formula::Encoding;
 use crate::loss::Link;
 
@@ -53,6 +54,28 @@ pub enum ModelKind {
     Isotonic(Knots),
     /// An expression in the features, whose parameters are the coefficients.
     Curve(Curve),
+    /// A plane for each of several classes. A row's class is the one with the highest score.
+    Classes(Classes),
+}
+
+/// The classes of a model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Classes {
+    /// There are at least two.
+    pub planes: Vec<ClassPlane>,
+    /// Whether the response is the softmax of the scores, and not the scores themselves.
+    pub is_softmax: bool,
+}
+
+/// One class of a model that has several.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClassPlane {
+    /// The constant term of its score. Those of all classes sum to 0.
+    pub intercept: f64,
+    /// One for each feature.
+    pub coefficients: Vec<f64>,
+    /// Its level in a formula's response. Empty if the target held class indices.
+    pub label: String,
 }
 
 /// One quantile of a model that has several. The other fields are as in [`Model`].
@@ -131,9 +154,49 @@ impl Model {
         }
     }
 
+    /// The planes of a model of several classes, and otherwise none.
+    pub(crate) fn classes(&self) -> &[ClassPlane] {
+        match &self.kind {
+            ModelKind::Classes(classes) => &classes.planes,
+            _ => &[],
+        }
+    }
+
+    /// The intercept and the coefficients of each quantile or class, or else its own.
+    pub(in crate::fit) fn planes(&self) -> impl Iterator<Item = (f64, &[f64])> {
+        let quantiles = self.quantiles().iter().map(|own| (own.intercept, &own.coefficients[..]));
+        let classes = self.classes().iter().map(|own| (own.intercept, &own.coefficients[..]));
+        quantiles
+            .chain(classes)
+            .chain((self.named_scores() == 0).then_some((self.intercept, &self.coefficients[..])))
+    }
+
+    /// How many quantiles or classes it has.
+    pub(crate) fn named_scores(&self) -> usize {
+        self.quantiles().len() + self.classes().len()
+    }
+
     /// How many scores a row has.
     fn scores_a_row(&self) -> usize {
-        self.quantiles().len().max(1)
+        self.named_scores().max(1)
+    }
+
+    /// Whether its scores are linear in the features.
+    fn is_planar(&self) -> bool {
+        !matches!(self.kind, ModelKind::Isotonic(_) | ModelKind::Curve(_))
+    }
+
+    /// Replaces the `scores` of some whole rows by their responses.
+    pub(in crate::fit) fn respond(&self, scores: &mut [f64]) {
+        let ModelKind::Classes(Classes { planes, is_softmax: true }) = &self.kind else {
+            return scores.iter_mut().for_each(|score| *score = self.link.response(*score));
+        };
+        for row in scores.chunks_exact_mut(planes.len()) {
+            let top = row.iter().copied().fold(f64::MIN, f64::max);
+            row.iter_mut().for_each(|score| *score = (*score - top).exp());
+            let sum: f64 = row.iter().sum();
+            row.iter_mut().for_each(|odds| *odds /= sum);
+        }
     }
 
     /// The intercept's, if the model `has_intercept`, then the coefficients'. Empty with no covariance.
@@ -145,10 +208,9 @@ impl Model {
 
     pub(in crate::fit) fn feature_count(&self) -> usize {
         match &self.kind {
-            ModelKind::Linear => self.coefficients.len(),
-            ModelKind::Quantiles(planes) => planes.first().map_or(0, |own| own.coefficients.len()),
             ModelKind::Isotonic(_) => 1,
             ModelKind::Curve(_) => self.feature_names.len(),
+            _ => self.planes().next().map_or(0, |(_, coefficients)| coefficients.len()),
         }
     }
 
@@ -160,17 +222,27 @@ impl Model {
         self.as_curve().map(compile).transpose()
     }
 
-    /// What gives the score at one row's features.
-    pub(in crate::fit) fn scorer(&self) -> Result<impl FnMut(&[f64]) -> f64> {
+    /// What writes the scores of one row of `data`. They are not finite if a feature is not.
+    pub(in crate::fit) fn scorer(&self, data: &Data<'_>) -> Result<impl FnMut(usize, &mut [f64])> {
         let (function, mut scratch) = (self.function()?, Scratch::default());
-        Ok(move |features: &[f64]| match (&function, &self.kind) {
-            (Some(function), _) => {
-                let mut value = [0.0];
-                function.evaluate(features, &self.coefficients, &mut value, &mut [], &mut scratch);
-                value[0]
+        let mut features = vec![0.0; if self.is_planar() { 0 } else { data.feature_count() }];
+        Ok(move |row: usize, scores: &mut [f64]| {
+            if self.is_planar() {
+                for (score, (intercept, slopes)) in scores.iter_mut().zip(self.planes()) {
+                    *score = intercept;
+                    data.visit_row(row, |column, x| *score += x * slopes[column]);
+                }
+                return;
             }
-            (None, ModelKind::Isotonic(knots)) => knots.at(features[0]),
-            (None, _) => linear(self.intercept, &self.coefficients, features),
+            data.read_row(row, &mut features);
+            match (&function, &self.kind) {
+                _ if !features.iter().all(|x| x.is_finite()) => scores.fill(f64::NAN),
+                (Some(function), _) => {
+                    function.evaluate(&features, &self.coefficients, scores, &mut [], &mut scratch)
+                }
+                (None, ModelKind::Isotonic(knots)) => scores[0] = knots.at(features[0]),
+                (None, _) => {}
+            }
         })
     }
 }

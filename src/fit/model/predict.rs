@@ -6,9 +6,9 @@ use std::ops::Range;
 use itertools::izip;
 
 use super::scores::FeatureRun;
-use super::{Model, ModelKind, Uncertainty};
+use super::{Model, Uncertainty};
 use crate::error::{Error, Reason, Result, refuse_if};
-use crate::fit::data::{Table, require_rows};
+use crate::fit::data::{Coded, SparseMatrix, Table, require_rows};
 use crate::fit::formula::{Encoding, Expansion};
 use crate::loss::parameter;
 use crate::numeric::distributions::t_quantile;
@@ -31,13 +31,15 @@ pub struct Query<'a> {
     pub level: Option<f64>,
 }
 
-/// A [`Query`] whose rows may come as a table, and may have an offset.
+/// A [`Query`] whose rows may come as a table or a sparse matrix, and may have an offset.
 #[derive(Clone, Debug)]
 pub struct TableQuery<'a> {
     /// Its `features` stay unset if there is a table.
     pub query: Query<'a>,
     /// The columns that the model's formula uses or, if it has none, those of its features' names.
     pub table: Option<Table<'a>>,
+    /// In place of the query's `features`.
+    pub sparse_features: Option<SparseMatrix<'a>>,
     /// `[n]`, added to the scores. It is required if the fit had one.
     pub offset: Option<Tensor<'a>>,
     /// `[n]` responses of a monotone named curve, in place of features. The prediction is then of its x.
@@ -46,7 +48,7 @@ pub struct TableQuery<'a> {
 
 impl<'a> From<Query<'a>> for TableQuery<'a> {
     fn from(query: Query<'a>) -> Self {
-        Self { query, table: None, offset: None, inverse: None }
+        Self { query, table: None, sparse_features: None, offset: None, inverse: None }
     }
 }
 
@@ -60,7 +62,9 @@ impl TableQuery<'_> {
     pub(super) fn rows(&self) -> usize {
         let tensor =
             self.query.features.as_ref().or(self.inverse.as_ref()).or(self.offset.as_ref());
-        self.table.as_ref().map_or(tensor.map_or(1, |tensor| tensor.shape()[0]), Table::rows)
+        let sparse = self.sparse_features.as_ref().map(|sparse| sparse.shape()[0]);
+        let matrix = sparse.or(tensor.map(|tensor| tensor.shape()[0]));
+        self.table.as_ref().map_or(matrix.unwrap_or(1), Table::rows)
     }
 }
 
@@ -68,6 +72,11 @@ impl TableQuery<'_> {
 enum FeatureSource<'a> {
     Matrix(Option<&'a Tensor<'a>>),
     Table(Box<Expansion<'a>>),
+    /// It is `filled` in for a model that is not linear in it.
+    Sparse {
+        matrix: &'a SparseMatrix<'a>,
+        filled: bool,
+    },
 }
 
 impl FeatureSource<'_> {
@@ -77,27 +86,51 @@ impl FeatureSource<'_> {
         match self {
             Self::Table(expansion) => {
                 features.resize(count * expansion.dense_width(), 0.0);
-                coded = expansion.blank_codes(count);
-                let entries = coded.as_mut().map_or(&mut [][..], |coded| &mut coded.entries);
+                let mut slots = expansion.blank_codes(count);
+                let entries = slots.as_mut().map_or(&mut [][..], |slots| &mut slots.entries);
                 expansion.write(rows, &|_| true, &mut features, entries)?;
+                coded = slots.map(Coded::from);
+            }
+            Self::Sparse { matrix, filled } => {
+                require_finite_cells(
+                    "sparse_features.values",
+                    matrix.values(),
+                    matrix.span(rows.clone()),
+                )?;
+                if *filled {
+                    features.resize(count * width, 0.0);
+                    matrix.write_dense(rows, &mut features);
+                } else {
+                    coded = Some(Coded {
+                        columns: width,
+                        dense: Vec::new(),
+                        rows: matrix.compressed(rows),
+                    });
+                }
             }
             Self::Matrix(None) => {}
             Self::Matrix(Some(tensor)) => {
-                features = tensor.to_vec(rows.start * width..rows.end * width);
-                if let Some(place) = features.iter().position(|x| !x.is_finite()) {
-                    return Err(tensor.refuse(
-                        "features",
-                        rows.start * width + place,
-                        "a prediction takes finite numbers",
-                    ));
-                }
+                features =
+                    require_finite_cells("features", tensor, rows.start * width..rows.end * width)?;
             }
         }
         Ok(FeatureRun { count, dense: features, coded })
     }
 }
 
-/// One entry a row in each vector, all finite. For a model of k quantiles a row has k, ascending.
+/// The `cells` of the field `name`.
+fn require_finite_cells(name: &str, tensor: &Tensor<'_>, cells: Range<usize>) -> Result<Vec<f64>> {
+    let values = tensor.to_vec::<f64>(cells.clone());
+    match values.iter().position(|x| !x.is_finite()) {
+        Some(place) => {
+            Err(tensor.refuse(name, cells.start + place, "a prediction takes finite numbers"))
+        }
+        None => Ok(values),
+    }
+}
+
+/// One entry a row in each vector, all finite. For a model of k quantiles a row has k, ascending, and
+/// for one of k classes it has k in their order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prediction {
     /// The linear predictor, or the monotone function's value.
@@ -122,7 +155,10 @@ pub struct Interval {
 impl Model {
     /// How many rows are predicted at a time: few enough that their features stay in cache,
     /// but enough to repay the reading of a covariance.
-    pub(super) fn run_length(&self) -> usize {
+    pub(super) fn run_length(&self, is_sparse: bool) -> usize {
+        if is_sparse && self.is_planar() {
+            return LEAST_RUN;
+        }
         let side = self.feature_count().max(self.coefficients.len()) + 1;
         RUN_FEATURES.div_ceil(side).max(LEAST_RUN.min(MOST_RUN_FEATURES / side))
     }
@@ -156,7 +192,11 @@ impl Model {
         }
         rows.offset.iter().for_each(|offset| add(&offset.to_vec(0..count)));
         let finished = self.finish(score, &error, query, level);
-        finished.map_err(|error| if rows.table.is_some() { error.moved_to("table") } else { error })
+        finished.map_err(|error| match source {
+            FeatureSource::Table(_) => error.moved_to("table"),
+            FeatureSource::Sparse { .. } => error.moved_to("sparse_features"),
+            FeatureSource::Matrix(_) => error,
+        })
     }
 
     /// That of each of a row's scores.
@@ -170,10 +210,25 @@ impl Model {
         rows: &'a TableQuery<'a>,
         context: &Context,
     ) -> Result<FeatureSource<'a>> {
+        let has_other = rows.query.features.is_some() || rows.table.is_some();
+        let problem = "is set together with features or a table; give one of them";
+        refuse_if(rows.sparse_features.is_some() && has_other, "sparse_features", problem)?;
         let Some(table) = &rows.table else {
             if self.formula.as_ref().is_some_and(|formula| !formula.is_plain()) {
                 let problem = "is required, as the model's formula makes its features from one";
                 return Err(Error::new(Reason::MissingField, "table", problem));
+            }
+            if let Some(matrix) = &rows.sparse_features {
+                let ([_, width], expected) = (matrix.shape(), self.feature_count());
+                if width != expected {
+                    let problem = format!("has {width} columns; the model's had {expected}");
+                    return Err(Error::new(
+                        Reason::ShapeMismatch,
+                        "sparse_features.shape",
+                        problem,
+                    ));
+                }
+                return Ok(FeatureSource::Sparse { matrix, filled: !self.is_planar() });
             }
             self.check_features(rows.query.features.as_ref())?;
             return Ok(FeatureSource::Matrix(rows.query.features.as_ref()));
@@ -193,8 +248,9 @@ impl Model {
             "is set, but the model has no names to match it by; send features",
         )?;
         let expansion = Expansion::of_new_rows(encoding, table, context)?;
-        let is_planar = matches!(self.kind, ModelKind::Linear | ModelKind::Quantiles(_));
-        Ok(FeatureSource::Table(if is_planar { expansion.with_codes() } else { expansion }.into()))
+        Ok(FeatureSource::Table(
+            if self.is_planar() { expansion.with_codes() } else { expansion }.into(),
+        ))
     }
 
     /// Each row's scores with no offset and, `with_errors`, their standard errors.
@@ -205,7 +261,9 @@ impl Model {
         with_errors: bool,
         context: &Context,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (width, run, planes) = (self.feature_count(), self.run_length(), self.scores_a_row());
+        let is_sparse = matches!(source, FeatureSource::Sparse { filled: false, .. });
+        let (width, run, planes) =
+            (self.feature_count(), self.run_length(is_sparse), self.scores_a_row());
         let (mut scores, mut errors) = (vec![0.0; count * planes], vec![0.0; count * planes]);
         let runs = izip!(
             chunks(count, run),
@@ -213,7 +271,8 @@ impl Model {
             errors.chunks_mut(run * planes)
         );
         let function = self.function()?;
-        let is_coded = matches!(source, FeatureSource::Table(own) if own.dense_width() < width);
+        let is_coded =
+            is_sparse || matches!(source, FeatureSource::Table(own) if own.dense_width() < width);
         let known = self.uncertainties().flatten().filter(|_| with_errors);
         let roots =
             context.map(known, |known| Ok(known.error_root(if is_coded { 0 } else { count })))?;
@@ -237,7 +296,8 @@ impl Model {
         // ends of their intervals (Chernozhukov, Fernández-Val and Galichon 2010).
         let checked = |mut values: Vec<f64>| -> Result<Vec<f64>> {
             self.require_finite(&values)?;
-            values.chunks_mut(planes).for_each(|row| row.sort_unstable_by(f64::total_cmp));
+            let quantiles = values.chunks_mut(self.quantiles().len().max(1));
+            quantiles.for_each(|row| row.sort_unstable_by(f64::total_cmp));
             Ok(values)
         };
         let around = |at: &dyn Fn(usize) -> (f64, f64)| -> Result<Interval> {
@@ -249,7 +309,9 @@ impl Model {
             let (lower, upper) = ends.unzip();
             Ok(Interval { lower: checked(lower)?, upper: checked(upper)? })
         };
-        let response = checked(score.iter().map(|&score| self.link.response(score)).collect())?;
+        let mut response = score.clone();
+        self.respond(&mut response);
+        let response = checked(response)?;
         let (mut confidence, mut prediction) = (None, None);
         if let Some(level) = level {
             let ts: Vec<f64> = (self.uncertainties().flatten())
@@ -302,6 +364,8 @@ impl Model {
             let problem = "is required, as the model was fitted with one. For predictions without it, send zeros";
             return Err(Error::new(Reason::MissingField, "offset", problem));
         }
+        let problem = "is set, but one number added to the scores of all classes changes nothing";
+        refuse_if(offset.is_some() && !self.classes().is_empty(), "offset", problem)?;
         let checks = [
             ("precision", precision, 0.0, "it must be finite and above 0"),
             ("offset", offset, f64::NEG_INFINITY, "it must be finite"),

@@ -35,7 +35,9 @@ impl FeatureRun {
         let slopes = of_dense.as_deref().unwrap_or(coefficients);
         let score = |row: usize| {
             let dense = linear(intercept, slopes, &self.dense[row * slopes.len()..]);
-            self.coded.as_ref().map_or(dense, |coded| dense + coded.dot(row, coefficients))
+            self.coded
+                .as_ref()
+                .map_or(dense, |coded| dense + coded.rows.line(row).dot(coefficients))
         };
         (0..self.count).map(score).collect()
     }
@@ -73,15 +75,14 @@ impl Model {
                 let scratch = &mut Scratch::default();
                 function.evaluate(&run.dense, &self.coefficients, scores, &mut jacobian, scratch);
             }
-            (ModelKind::Quantiles(each), _) => {
-                for (place, plane) in each.iter().enumerate() {
-                    write(place, run.scores(plane.intercept, &plane.coefficients), scores);
-                }
-            }
             (ModelKind::Isotonic(knots), _) => {
                 izip!(scores, &run.dense).for_each(|(score, &x)| *score = knots.at(x));
             }
-            _ => write(0, run.scores(self.intercept, &self.coefficients), scores),
+            _ => {
+                for (place, (intercept, slopes)) in self.planes().enumerate() {
+                    write(place, run.scores(intercept, slopes), scores);
+                }
+            }
         }
         for (plane, known) in roots.iter().enumerate() {
             let at = match function {

@@ -26,6 +26,7 @@ pub(crate) struct ModelSize {
     /// Of the names of its columns, which are looked up for each run of rows.
     name_bytes: f64,
     run_length: f64,
+    is_planar: bool,
 }
 
 impl Model {
@@ -57,7 +58,8 @@ impl Model {
             arithmetic: Workload::of(expressions()),
             bytes: (feature_names + knots + formula) as f64,
             name_bytes: name_bytes as f64,
-            run_length: self.run_length() as f64,
+            run_length: self.run_length(false) as f64,
+            is_planar: self.is_planar(),
         }
     }
 }
@@ -70,18 +72,29 @@ impl ModelSize {
         let intervals = rows.query.level.map_or(0.0, |_| covariance / 2.0);
         let expansion = rows.table.as_ref().map_or(0.0, |_| side);
         let arithmetic = self.arithmetic.cost(rows.rows());
-        let each_row = planes * (40.0 + 2.0 * side)
+        let entries = rows.sparse_features.as_ref().map_or(0.0, |sparse| sparse.entries() as f64);
+        let dense_side = if rows.sparse_features.is_some() && self.is_planar && covariance == 0.0 {
+            0.0
+        } else {
+            side
+        };
+        let each_row = planes * (40.0 + 2.0 * dense_side)
             + 20.0 * (steps + expansion)
             + intervals
             + self.name_bytes / run_length;
         Cost {
             nanoseconds: count * each_row
-                + 200.0 * (planes * side + steps + expansion)
+                + (5.0 + 2.0 * planes) * entries
+                + 200.0 * (planes * dense_side + steps + expansion)
+                + planes * side
                 + covariance
                 + NANOSECONDS_A_BYTE * bytes
                 + arithmetic.nanoseconds,
-            bytes: count * (72.0 * planes + 4.0 * factors) + 96.0 * intervals + 512.0 * expansion,
-            bytes_a_thread: 40.0 * (side + 8.0) * count.min(run_length)
+            bytes: count * (72.0 * planes + 4.0 * factors)
+                + 96.0 * intervals
+                + 512.0 * expansion
+                + 20.0 * entries,
+            bytes_a_thread: 40.0 * (dense_side + 8.0) * count.min(run_length)
                 + Scratch::BYTES_A_STEP * steps
                 + 3.0 * bytes
                 + arithmetic.bytes_a_thread,

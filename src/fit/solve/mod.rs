@@ -4,9 +4,12 @@ pub mod convex;
 pub mod irls;
 mod iterate;
 mod iterations;
+pub mod iterative;
 pub mod line_search;
+mod minimiser;
 pub mod newton;
 pub mod ties;
 
 pub use iterate::Iterate;
 pub use iterations::Iterations;
+pub use minimiser::{Minimiser, Minimum};

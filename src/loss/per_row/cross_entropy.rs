@@ -9,7 +9,7 @@ use super::log_probability::{ManyClasses, OneClass, Scores};
 use super::plan::{Plan, Target, check_length};
 use super::softmax::Softmaxes;
 use super::{Output, RowLoss, SampleRows};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::loss::Batch;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, each, finite, fraction, non_negative};
@@ -70,7 +70,35 @@ impl CrossEntropy {
         Self { class_axis, ..self }
     }
 
-    fn as_log_loss(&self) -> LogLoss<'_> {
+    /// Refuses a setting that a linear model of so many `classes` has no use for.
+    pub(crate) fn check_for_fit(&self, classes: Option<usize>) -> Result<()> {
+        let why = "is set, but a linear model's scores are logits";
+        refuse_if(matches!(self.scores, Scores::Probabilities), "from_probabilities", why)?;
+        refuse_if(matches!(self.scores, Scores::LogProbabilities), "from_log_probabilities", why)?;
+        refuse_if(
+            ![1, -1].contains(&self.class_axis),
+            "class_axis",
+            "is set, but a fit's scores are [n, k]",
+        )?;
+        refuse_if(
+            self.ignore_index.is_some(),
+            "ignore_index",
+            "is set; to leave rows out of a fit, give them a weight of 0",
+        )?;
+        if let Some(class) = self.class_weight.iter().position(|&weight| weight == 0.0) {
+            return Err(Error::parameter("class_weight", 0.0, "above 0 in a fit").at([class]));
+        }
+        match classes.filter(|&count| ![0, count].contains(&self.class_weight.len())) {
+            Some(count) => {
+                let problem =
+                    format!("has {} entries for {count} classes", self.class_weight.len());
+                Err(Error::new(Reason::ShapeMismatch, "class_weight", problem))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn as_log_loss(&self) -> LogLoss<'_> {
         let (scores, smoothing) = (self.scores, self.label_smoothing);
         LogLoss { scores, smoothing, class_weight: &self.class_weight }
     }

@@ -27,7 +27,7 @@ fn slack(margin: f64, score: f64, rival: f64) -> f64 {
 /// The hinge loss against the best rival class.
 #[derive(Clone, Copy, Debug)]
 pub struct CrammerSinger {
-    margin: f64,
+    pub(crate) margin: f64,
 }
 
 impl CrammerSinger {
@@ -81,8 +81,8 @@ impl RowLoss for CrammerSinger {
 /// The hinge loss, or its square, summed over all rival classes.
 #[derive(Clone, Copy, Debug)]
 pub struct WestonWatkins {
-    margin: f64,
-    squared: bool,
+    pub(crate) margin: f64,
+    pub(crate) squared: bool,
 }
 
 impl WestonWatkins {

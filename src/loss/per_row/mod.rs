@@ -6,6 +6,7 @@
 mod boxes;
 mod class_axis;
 mod class_planes;
+mod cohort;
 mod contrastive;
 mod cosine;
 mod cox;
@@ -68,10 +69,12 @@ pub(super) use written::WrittenRows;
 use super::{Batch, Kind, Loss};
 use crate::error::Result;
 use catalogue::*;
+pub(crate) use cohort::{Cohort, Subject};
 use cross_entropy::LogLoss;
 use fused::Fused;
 use inputs::SampleRows;
-use output::{Output, SampleDerivatives};
+use output::Output;
+pub(crate) use output::SampleDerivatives;
 use plan::Plan;
 
 pub(super) trait RowLoss: Debug + Send + Sync {

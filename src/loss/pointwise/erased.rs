@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::kernel::{Span, Tally, pass};
-use super::{Asymptote, Composition, Kinks, Link, LossVariable, Pointwise};
+use super::{Asymptote, Composition, Kinks, Link, LossVariable, Pointwise, Ramp};
 use crate::numeric::{Cost, Dtype, Float, Isa, WIDEST, dispatch_interleaved};
 
 /// Any pointwise loss, with valid parameters. Every such loss's struct converts into it.
@@ -47,6 +47,10 @@ impl PointwiseLoss {
 
     pub(crate) fn asymptote(&self) -> Option<Asymptote> {
         self.0.asymptote()
+    }
+
+    pub(crate) fn ramps(&self) -> Option<[Ramp; 2]> {
+        self.0.ramps()
     }
 
     /// For a loss of the residual, whether it treats both signs alike.
@@ -165,6 +169,9 @@ pub(super) trait Kernel: Debug + Send + Sync {
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64>;
     fn is_convex(&self) -> bool;
     fn suits_f32(&self) -> bool;
+    fn ramps(&self) -> Option<[Ramp; 2]> {
+        None
+    }
     fn composition(&self) -> Option<&Composition> {
         None
     }
@@ -194,6 +201,10 @@ impl<L: Pointwise> Kernel for L {
 
     fn asymptote(&self) -> Option<Asymptote> {
         Pointwise::asymptote(self)
+    }
+
+    fn ramps(&self) -> Option<[Ramp; 2]> {
+        Pointwise::ramps(self)
     }
 
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {

@@ -44,8 +44,7 @@ pub(crate) use kernel::Span;
 pub(super) use logistic::LOG_FLOOR;
 pub(crate) use redescending::Bisquare;
 pub use structure::Link;
-use structure::Ramp;
-pub(crate) use structure::{Asymptote, Kink, Kinks};
+pub(crate) use structure::{Asymptote, Kink, Kinks, Ramp};
 
 use super::domain::Domain;
 use crate::numeric::Real;
@@ -118,6 +117,11 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
         None
     }
 
+    /// If it is piecewise quadratic in the residual or the margin, its shape where that is low and high.
+    fn ramps(&self) -> Option<[Ramp; 2]> {
+        None
+    }
+
     /// The proximal operator at `point`, if it has a closed form.
     fn proximal(&self, _point: f64, _target: f64, _step: f64) -> Option<f64> {
         None
@@ -186,6 +190,10 @@ impl<L: ScalarLoss> Pointwise for L {
 
     fn asymptote(&self) -> Option<Asymptote> {
         ScalarLoss::asymptote(self)
+    }
+
+    fn ramps(&self) -> Option<[Ramp; 2]> {
+        Some([self.ramp(-1.0)?, self.ramp(1.0)?])
     }
 
     fn proximal(&self, point: f64, target: f64, step: f64) -> Option<f64> {

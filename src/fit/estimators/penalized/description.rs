@@ -9,12 +9,11 @@ use crate::fit::estimators::estimate::model_with_errors;
 use crate::fit::inference::{
     Assessment, Dependence, Errors, NORMAL_DEGREES, ScoreEquations, Yardstick, with_trimmed_mad,
 };
-use crate::fit::model::Model;
 use crate::fit::options::{Inference, Options};
 use crate::fit::robust::irls_weights;
 use crate::fit::solve::convex::Objective;
+use crate::fit::solve::ties;
 use crate::fit::solve::ties::Floored;
-use crate::fit::solve::{Iterate, ties};
 use crate::fit::warning::Warning;
 use crate::loss::Link;
 use crate::loss::pointwise::{LossVariable, Span};
@@ -22,29 +21,22 @@ use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::sum_pairs;
 
-pub fn describe(
+/// Gives `estimate`, if its loss is of the residual, what the residuals at these `coefficients` show.
+pub fn add_residuals(
+    estimate: &mut Estimate,
     rows: &Rows<'_>,
     objective: Objective<'_>,
-    minimum: Iterate,
+    coefficients: &[f64],
     options: &Options,
-) -> Result<Estimate> {
-    let Objective { problem, loss, .. } = objective;
-    let plane = Model::linear(problem.standardization.original(&minimum.coefficients));
-    let bare = Estimate::new(
-        Model { link: loss.link(), ..plane },
-        objective.value(&minimum.coefficients)?,
-    );
-    if loss.variable() != LossVariable::Residual {
-        return Ok(bare);
+) -> Result<()> {
+    if objective.loss.variable() == LossVariable::Residual {
+        estimate.robust_weights =
+            robust_weights(objective, &objective.problem.residuals(coefficients)?);
+        let (assessment, ties) = assess(rows, objective, coefficients.to_vec(), options)?;
+        estimate.assessment = Some(assessment);
+        estimate.warnings.extend(ties);
     }
-    let robust_weights = robust_weights(objective, &minimum.residuals);
-    let (assessment, ties) = assess(rows, objective, minimum.coefficients, options)?;
-    Ok(Estimate {
-        assessment: Some(assessment),
-        robust_weights,
-        warnings: ties.into_iter().collect(),
-        ..bare
-    })
+    Ok(())
 }
 
 /// The IRLS weights over the largest of them. A loss that may have a kink has no largest, and so has none.

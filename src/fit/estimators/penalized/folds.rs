@@ -28,7 +28,7 @@ impl Folds {
                 Err(Error::parameter("folds", *count as f64, format_args!("from 2 to {MAX_FOLDS}")))
             }
             Self::Random(_) => Ok(()),
-            Self::Given(ids) => require_rows(data.target.len(), [("fold", Some(ids))]),
+            Self::Given(ids) => require_rows(data.row_count(), [("fold", Some(ids))]),
         }
     }
 
@@ -42,12 +42,12 @@ impl Folds {
         }
     }
 
-    /// Each fold's places among the kept rows, ascending. With `stratify`, random folds share the
-    /// positive targets evenly, so that a rare class is left to every fit.
+    /// Each fold's places among the kept rows, ascending. Random folds share evenly the rows whose
+    /// targets have the same `stratum`, so that a rare class is left to every fit.
     pub(super) fn assign(
         &self,
         rows: &Rows<'_>,
-        stratify: bool,
+        stratum: impl Fn(f64) -> usize,
         seed: u64,
     ) -> Result<Vec<Vec<usize>>> {
         let mut places = (0..rows.kept.len()).collect_vec();
@@ -59,7 +59,7 @@ impl Folds {
                     return Err(Error::parameter("folds", count as f64, allowed));
                 }
                 places.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-                places.sort_by_key(|&place| stratify && rows.target.get(rows.kept[place]) > 0.0);
+                places.sort_by_key(|&place| stratum(rows.target.get(rows.kept[place])));
                 let fold = |first| {
                     places.iter().skip(first).step_by(count).copied().sorted().collect_vec()
                 };

@@ -1,7 +1,11 @@
-//! Any convex or written pointwise loss, with l1 and l2 penalties or a limit on the features used.
+//! A convex or written loss, with l1 and l2 penalties or a limit on the features used.
 
+mod cost;
 mod description;
 mod folds;
+mod hazards;
+mod loss;
+mod path;
 mod standardized;
 mod validation;
 
@@ -9,31 +13,37 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 pub use folds::Folds;
-pub use validation::{CrossValidation, Path, Rule};
+pub use loss::LinearLoss;
+pub use path::Path;
+pub use validation::{CrossValidation, Rule};
 
 use super::cost::DesignSize;
-use super::{Estimate, Footprint, Procedure};
-use crate::error::{Error, Result, refuse_if};
+use super::{Estimate, Procedure, TargetKind};
+use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Leverage, Problem, Standardization};
 use crate::fit::inference::Dependence;
 use crate::fit::limits::{MAX_COEFFICIENTS, MAX_FEATURES};
-use crate::fit::options::Options;
+use crate::fit::options::{Inference, Options};
 use crate::fit::solve::convex::{Objective, Penalty, SubsetSearch, best_subset};
-use crate::fit::solve::{Iterations, convex};
+use crate::fit::solve::iterative::{Datafit, Goal, IterativeSolver};
+use crate::fit::solve::{Iterations, Minimiser, Minimum};
 use crate::fit::warning::Concern;
-use crate::loss::domain::Domain;
 use crate::loss::pointwise::LossVariable;
 use crate::loss::{PointwiseLoss, parameter};
 use crate::numeric::{Context, Cost};
-use description::{add_errors, describe};
+use description::{add_errors, add_residuals};
+use loss::model_of;
 use standardized::{deviations, pilot_scale, plain_units};
+
+/// With no penalty, Newton's method is taken to this gap, and then to the last digit unless it runs away.
+const UNPENALIZED_GAP: f64 = 1e-8;
 
 /// Minimises mean loss + `l1` |b| + `l2`/2 b². The intercept is free.
 #[derive(Clone, Debug)]
 pub struct PenalizedEstimator {
-    /// A convex loss, a written one or a sum, with its parameters in the target's units.
-    pub loss: PointwiseLoss,
+    /// The loss.
+    pub loss: LinearLoss,
     /// The lasso penalty.
     pub l1: f64,
     /// The ridge penalty.
@@ -46,6 +56,8 @@ pub struct PenalizedEstimator {
     pub cross_validation: Option<CrossValidation>,
     /// If set, it replaces `loss` by one of the same kind whose widths suit the residuals.
     pub scaled_loss: Option<Arc<dyn ScaledLoss>>,
+    /// The duality gap, over the objective, at which the solver may stop. Unset, it is at most 1e-6.
+    pub tolerance: Option<f64>,
 }
 
 /// A loss of the residual whose widths follow a scale.
@@ -54,25 +66,35 @@ pub trait ScaledLoss: Debug + Send + Sync {
     fn at(&self, scale: f64) -> Result<PointwiseLoss>;
 }
 
-/// A lasso's working set is expected to reach this many columns.
-const TYPICAL_SUPPORT: f64 = 200.0;
-
 impl Procedure for PenalizedEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         match self.has_errors() {
             true => Dependence::check(data, options)?,
-            false => {
-                options.refuse_inference(data, "a fit with a penalty, a subset or a kinked loss")?
-            }
+            false => options.refuse_inference(
+                data,
+                "a fit with a penalty, a subset, classes or a kinked loss",
+            )?,
         }
+        let is_serial = options.inference == Inference::Autocorrelated;
+        let why = "is autocorrelated, but the rows of cox are not a series; use cluster";
+        refuse_if(is_serial && self.target_kind() == TargetKind::Survival, "inference", why)?;
         if self.loss.variable() != LossVariable::Residual {
             options.refuse_residual_scale()?;
         }
+        self.loss.check_inputs(data)?;
         self.check_settings(data).map_err(|error| error.within("penalized"))
     }
 
     fn variable(&self) -> LossVariable {
         self.loss.variable()
+    }
+
+    fn target_kind(&self) -> TargetKind {
+        self.loss.target_kind()
+    }
+
+    fn takes_sparse(&self) -> bool {
+        self.is_penalized() && self.max_nonzero.is_none()
     }
 
     fn most_coefficients(&self) -> usize {
@@ -84,21 +106,7 @@ impl Procedure for PenalizedEstimator {
     }
 
     fn cost(&self, shape: DesignSize) -> Result<Cost> {
-        /// Finding a width takes about this many fits of a lasso.
-        const PILOT_FITS: f64 = 4.0;
-        let has_l1 =
-            self.l1 > 0.0 || self.cross_validation.as_ref().is_some_and(|own| own.l1_ratio > 0.0);
-        /// A written loss with kinks is evaluated about so many times at each row.
-        const EVALUATIONS: f64 = 1_000.0;
-        let mut cost =
-            self.cost_of_one(shape, has_l1).beside(self.loss.extra_cost(EVALUATIONS * shape.rows));
-        if let Some(validation) = &self.cross_validation {
-            cost = validation.cost(shape, cost, self.loss.kinks().is_some());
-        }
-        if self.scaled_loss.is_some() {
-            cost.nanoseconds += PILOT_FITS * self.cost_of_one(shape, true).nanoseconds;
-        }
-        Ok(cost)
+        Ok(self.dense_cost(shape))
     }
 
     fn solve(
@@ -109,6 +117,7 @@ impl Procedure for PenalizedEstimator {
         context: &Context,
     ) -> Result<Estimate> {
         let subset = self.max_nonzero.filter(|&size| size < rows.data.feature_count());
+        let datafit = self.loss.datafit(rows)?;
         let problem = &self.prepare(rows, subset, context)?;
         let dependence = self.has_errors().then(|| Dependence::new(rows, options)).transpose()?;
         let roots = rows.precision_roots();
@@ -117,27 +126,23 @@ impl Procedure for PenalizedEstimator {
                 .then(|| deviations(problem, roots.as_deref()))
                 .transpose()?
                 .unwrap_or_default();
+        let is_restricted = self.is_penalized() || subset.is_some();
         let width_scale = (self.scaled_loss.as_deref())
-            .map(|_| {
-                pilot_scale(
-                    rows,
-                    problem,
-                    deviations,
-                    self.is_penalized() || subset.is_some(),
-                    options,
-                )
-            })
+            .map(|_| pilot_scale(rows, problem, deviations, is_restricted, options))
             .transpose()?;
-        let loss = &match self.scaled_loss.as_deref().zip(width_scale) {
-            Some((scaled, scale)) => scaled.at(scale)?,
-            None => self.loss.clone(),
-        };
+        let scaled = self
+            .scaled_loss
+            .as_deref()
+            .zip(width_scale)
+            .map(|(loss, scale)| loss.at(scale))
+            .transpose()?;
+        let datafit = scaled.as_ref().map_or(datafit, Datafit::Pointwise);
 
         let (penalty, start, mut path) = match &self.cross_validation {
             Some(validation) => {
                 let (penalty, start, path) =
-                    validation.run(rows, problem, loss, options, iterations)?;
-                (penalty, Some(start), Some(path))
+                    validation.run(rows, problem, datafit, self.tolerance, options, iterations)?;
+                (penalty, start, Some(path))
             }
             None if self.standardize => {
                 (Penalty::standardized(deviations, self.l1, self.l2), None, None)
@@ -146,40 +151,83 @@ impl Procedure for PenalizedEstimator {
                 (Penalty::standardized(&plain_units(rows, problem), self.l1, self.l2), None, None)
             }
         };
-        let objective = Objective { problem, loss, penalty: &penalty };
-        let mut own = iterations.sibling();
-        let (minimum, search) = match subset {
-            Some(size) => best_subset(objective, size, &mut own)?,
-            None => (
-                objective.minimise(start.unwrap_or_else(|| objective.origin()), &mut own)?,
-                SubsetSearch::Exact,
-            ),
+        let (penalty, mut own, mut search) = (&penalty, iterations.sibling(), SubsetSearch::Exact);
+        let Minimum { coefficients, gap } = match (datafit, subset) {
+            (Datafit::Pointwise(loss), Some(size)) => {
+                let found;
+                (found, search) =
+                    best_subset(Objective { problem, loss, penalty }, size, &mut own)?;
+                Minimum { coefficients: found.coefficients, gap: None }
+            }
+            (Datafit::Softmax(..) | Datafit::Cox(_), _) if !self.is_penalized() => {
+                most_likely(problem, datafit, penalty, &mut own)?
+            }
+            _ => Minimiser::new(problem, datafit, start).minimise(
+                penalty,
+                self.tolerance,
+                &mut own,
+            )?,
         };
         iterations.absorb(&own);
 
-        let coefficients = minimum.coefficients.clone();
-        let mut estimate = describe(rows, objective, minimum, options)?;
+        let value = datafit.value(problem, &coefficients)? + penalty.value(&coefficients);
+        let mut estimate = Estimate::new(model_of(problem, datafit, &coefficients)?, value);
         path.iter_mut().for_each(|path| path.set_chosen(&estimate.model));
-        if loss.composition().is_some() && !objective.seems_convex(&coefficients)? {
-            estimate.warnings.push(Concern::NotConvex.warning(
-                "the loss is not convex. The fit is a stationary point, and another may have a lower objective",
-            ));
-        }
-        if let Some(dependence) = &dependence {
-            add_errors(&mut estimate, objective, &coefficients, dependence, options)?;
+        match datafit {
+            Datafit::Pointwise(loss) => {
+                let objective = Objective { problem, loss, penalty };
+                add_residuals(&mut estimate, rows, objective, &coefficients, options)?;
+                if loss.composition().is_some() && !objective.seems_convex(&coefficients)? {
+                    estimate.warnings.push(Concern::NotConvex.warning(
+                        "the loss is not convex. The fit is a stationary point, and another may have a lower objective",
+                    ));
+                }
+                if let Some(dependence) = &dependence {
+                    add_errors(&mut estimate, objective, &coefficients, dependence, options)?;
+                }
+            }
+            Datafit::Cox(loss) => {
+                hazards::describe(&mut estimate, problem, loss, &coefficients, dependence.as_ref())?
+            }
+            _ => {}
         }
         Ok(Estimate {
             subset_search: self.max_nonzero.and(Some(search)),
             path,
             width_scale,
+            duality_gap: gap,
             ..estimate
         })
     }
 }
 
+/// The minimum of a likelihood of classes or of times, under a `penalty` of 0.
+fn most_likely(
+    problem: &Problem,
+    datafit: Datafit<'_>,
+    penalty: &Penalty,
+    iterations: &mut Iterations,
+) -> Result<Minimum> {
+    let mut solver = IterativeSolver::new(problem, datafit, datafit.origin(problem))?;
+    solver.minimise(penalty, Goal::new(Some(UNPENALIZED_GAP)), &|_| f64::INFINITY, iterations)?;
+    if !iterations.converged() || solver.settle(penalty)? {
+        return Ok(Minimum { coefficients: solver.coefficients, gap: None });
+    }
+    let cause = match datafit {
+        Datafit::Cox(_) => {
+            "has its events in an order that some features predict without fail, as when a group has none"
+        }
+        _ => "is separable: a plane in the features sets some of its classes apart",
+    };
+    let problem = format!(
+        "{cause}, so the loss has no minimum and the coefficients would grow without bound. Add an l2 or l1 penalty"
+    );
+    Err(Error::new(Reason::NoMinimum, "target", problem))
+}
+
 impl PenalizedEstimator {
     /// `loss` with no penalty.
-    pub fn new(loss: impl Into<PointwiseLoss>) -> Self {
+    pub fn new(loss: impl Into<LinearLoss>) -> Self {
         Self {
             loss: loss.into(),
             l1: 0.0,
@@ -188,6 +236,7 @@ impl PenalizedEstimator {
             standardize: false,
             cross_validation: None,
             scaled_loss: None,
+            tolerance: None,
         }
     }
 
@@ -196,37 +245,9 @@ impl PenalizedEstimator {
     }
 
     /// A penalty, or a choice of features, biases the coefficients by more than an error would show.
-    fn has_errors(&self) -> bool {
-        !self.is_penalized() && self.max_nonzero.is_none() && self.loss.kinks().is_none()
-    }
-
-    fn cost_of_one(&self, shape: DesignSize, has_l1: bool) -> Cost {
-        let DesignSize { rows, columns } = shape;
-        let without_squares = |vectors| Footprint { vectors, squares: 0.0, ..Footprint::CONVEX };
-        if let Some(size) = self.max_nonzero {
-            let size = (size as f64).min(columns - 1.0);
-            let solve = DesignSize { rows, columns: size + 1.0 }.least_squares();
-            let ways = convex::subsets(columns as usize - 1, size as usize);
-            let search = (ways * (1e4 + 5.0 * solve)).min(convex::SEARCH_BUDGET);
-            // Each subset that is being compared, and each level of the proof, keeps its slopes.
-            let vectors = 12.0 + columns.min(convex::MOST_TRIED as f64) + size + 1.0;
-            let nanoseconds = 2e5 + 60.0 * solve + size * rows * columns + search;
-            return shape.cost(nanoseconds, without_squares(vectors));
-        }
-        let nanoseconds = if has_l1 {
-            let support = DesignSize { rows, columns: columns.min(TYPICAL_SUPPORT) };
-            2e5 + 60.0 * support.least_squares() + 20.0 * rows * columns
-        } else {
-            2e5 + 60.0 * shape.least_squares()
-        };
-        let footprint = if has_l1 && columns > convex::NARROW as f64 {
-            without_squares(Footprint::CONVEX.vectors)
-        } else if columns > rows {
-            Footprint { designs: 4.5, squares: 8.0, ..Footprint::CONVEX }
-        } else {
-            Footprint::CONVEX
-        };
-        shape.cost(nanoseconds, footprint)
+    pub(super) fn has_errors(&self) -> bool {
+        let is_regular = !self.loss.has_kinks() && self.target_kind() != TargetKind::Classes;
+        is_regular && !self.is_penalized() && self.max_nonzero.is_none()
     }
 
     fn check_settings(&self, data: &Data<'_>) -> Result<()> {
@@ -246,18 +267,15 @@ impl PenalizedEstimator {
             }
             validation.check(data).map_err(|error| error.within("cross_validation"))?;
         }
-        let is_composed = self.loss.composition().is_some();
-        let why = "is set, but the search for a subset needs a loss of the catalogue, which is known to be convex";
-        refuse_if(is_composed && self.max_nonzero.is_some(), "max_nonzero", why)?;
-        let why = match self.loss.variable().prediction() {
-            Domain::Any if self.loss.is_convex() || is_composed => return Ok(()),
-            Domain::Probability => {
-                "a linear score is not a probability; leave from_probabilities unset"
-            }
-            Domain::NonNegative => "a linear score is not a rate; leave from_rates unset",
-            _ => "penalized takes convex losses; for a redescending one, use mm or m",
-        };
-        Err(Error::unsuitable(why).within(self.loss.name()).within("loss"))
+        if let Some(tolerance) = self.tolerance {
+            parameter::between("tolerance", tolerance, 0.0, 1.0)?;
+            let why = "is set, but a fit with no penalty, or with max_nonzero, is solved exactly";
+            refuse_if(!self.takes_sparse(), "tolerance", why)?;
+        }
+        let is_known = self.loss.as_pointwise().is_some_and(|loss| loss.composition().is_none());
+        let why = "is set, but the search for a subset needs a pointwise loss of the catalogue, which is known to be convex";
+        refuse_if(!is_known && self.max_nonzero.is_some(), "max_nonzero", why)?;
+        self.loss.check(self.is_penalized())
     }
 
     /// The table in working coordinates. One that has a penalty can be solved under any other.
@@ -267,7 +285,6 @@ impl PenalizedEstimator {
         subset: Option<usize>,
         context: &Context,
     ) -> Result<Problem> {
-        rows.check_targets(&self.loss)?;
         let residual = self.loss.variable() == LossVariable::Residual;
         let unpenalized = !self.is_penalized();
         if unpenalized {
@@ -312,7 +329,7 @@ mod tests {
             let problem = &estimator.prepare(&rows, None, &context).unwrap();
             let solve = |factor: f64, start: Option<&Iterate>| {
                 let penalty = &Penalty::new(&problem.standardization, factor * l1, factor * l2);
-                let objective = Objective { problem, loss: &estimator.loss, penalty };
+                let objective = Objective { problem, loss: &loss.into(), penalty };
                 let start = start.map_or(objective.origin(), |start| start.coefficients.clone());
                 let mut iterations = Iterations::new(None, &context).unwrap();
                 (objective.minimise(start, &mut iterations).unwrap(), iterations.taken())

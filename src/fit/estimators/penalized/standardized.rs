@@ -8,8 +8,9 @@ use crate::fit::data::Rows;
 use crate::fit::design::{Axis, Problem};
 use crate::fit::options::Options;
 use crate::fit::robust::Norm;
-use crate::fit::solve::Iterations;
 use crate::fit::solve::convex::{Objective, Penalty};
+use crate::fit::solve::iterative::Datafit;
+use crate::fit::solve::{Iterations, Minimiser};
 use crate::loss::Huber;
 
 /// A column whose variance is less than this fraction of its mean square is constant but for rounding.
@@ -19,6 +20,8 @@ const CONSTANT: f64 = 1e-13;
 const ROUNDINGS: f64 = 4.0;
 /// A width need only be roughly right, so its scale has settled when it moves by less than this fraction.
 const SETTLED: f64 = 0.02;
+/// A pilot fit within this duality gap has the same scale by that measure.
+const PILOT_GAP: f64 = 1e-3;
 /// Where the scale heads for 0, the fit is all but exact, and the width no longer matters.
 const MOST_PILOTS: usize = 20;
 
@@ -85,7 +88,8 @@ pub fn pilot_scale(
         let penalty = &Penalty::standardized(deviations, noise * scale, 0.0);
         let objective = Objective { problem, loss, penalty };
         let iterations = &mut Iterations::tentative(problem.context());
-        coefficients = objective.minimise(coefficients, iterations)?.coefficients;
+        let minimiser = Minimiser::new(problem, Datafit::Pointwise(loss), Some(coefficients));
+        coefficients = minimiser.minimise(penalty, Some(PILOT_GAP), iterations)?.coefficients;
         let found = assess(rows, objective, coefficients.clone(), options)?.0.scale;
         if found == 0.0 || (std::mem::replace(&mut scale, found) / found - 1.0).abs() < SETTLED {
             break;

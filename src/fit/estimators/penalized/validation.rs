@@ -5,18 +5,18 @@ use std::sync::Arc;
 use itertools::{Itertools, izip};
 use ndarray::Array2;
 
-use super::Folds;
+use super::loss::model_of;
 use super::standardized::deviations;
+use super::{Folds, Path};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Data, Rows};
-use crate::fit::design::{Problem, too_wild};
+use crate::fit::design::Problem;
 use crate::fit::estimators::Footprint;
 use crate::fit::estimators::cost::DesignSize;
-use crate::fit::model::Model;
 use crate::fit::options::Options;
-use crate::fit::solve::Iterations;
-use crate::fit::solve::convex::{Objective, PathSolver, Penalty};
-use crate::loss::PointwiseLoss;
+use crate::fit::solve::convex::Penalty;
+use crate::fit::solve::iterative::Datafit;
+use crate::fit::solve::{Iterations, Minimiser};
 use crate::loss::pointwise::LossVariable;
 use crate::numeric::Cost;
 
@@ -29,10 +29,10 @@ const LAST_PENALTY_IF_WIDE: f64 = 1e-2;
 const LEAST_L1_RATIO: f64 = 1e-3;
 /// The first penalty is raised by this fraction, so that rounding frees no coefficient.
 const CLEAR_OF_ROUNDING: f64 = 1e-8;
-/// The last step of a fit whose coefficients are reported.
-const LAST_STEP: f64 = 1e-5;
-/// A fold gives only a mean loss, and may stop sooner.
-const LAST_STEP_OF_A_FOLD: f64 = 2e-4;
+/// With no tolerance given: the duality gap of a fit whose coefficients are reported, and that of a
+/// fold, which gives only a mean loss.
+const REPORTED_GAP: f64 = 1e-6;
+const FOLD_GAP: f64 = 4e-4;
 /// A held-out loss that overflows counts as this. Its square is still finite.
 const WORST_LOSS: f64 = 1e150;
 
@@ -68,32 +68,6 @@ pub enum Rule {
     Minimum,
     /// One whose held-out loss is within a standard error of the least.
     OneStandardError,
-}
-
-/// A fit to all rows at each penalty, and how the penalty did on rows that were held out.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Path {
-    /// Falling.
-    pub penalties: Vec<f64>,
-    /// One for each penalty.
-    pub intercepts: Vec<f64>,
-    /// A row for each penalty.
-    pub coefficients: Array2<f64>,
-    /// The weighted mean loss of the rows when they were held out.
-    pub validation_loss: Vec<f64>,
-    /// Its standard error, from how the folds differ.
-    pub validation_error: Vec<f64>,
-    /// The place of the model's penalty.
-    pub chosen: usize,
-}
-
-impl Path {
-    /// Puts in the chosen fit, once that has been solved to the last digit.
-    pub(super) fn set_chosen(&mut self, model: &Model) {
-        self.intercepts[self.chosen] = model.intercept;
-        izip!(self.coefficients.row_mut(self.chosen), &model.coefficients)
-            .for_each(|(own, b)| *own = *b);
-    }
 }
 
 /// What one task finds at each penalty: a fold's held-out loss, or the coefficients for all rows.
@@ -150,28 +124,50 @@ impl CrossValidation {
         }
     }
 
-    /// The chosen penalty, working coefficients near its minimum, and the path.
+    /// The chosen penalty, working coefficients near its minimum if those are known, and the path.
     pub(super) fn run(
         &self,
         rows: &Rows<'_>,
         problem: &Problem,
-        loss: &PointwiseLoss,
+        datafit: Datafit<'_>,
+        tolerance: Option<f64>,
         options: &Options,
         iterations: &mut Iterations,
-    ) -> Result<(Penalty, Vec<f64>, Path)> {
-        let folds =
-            (self.folds.assign(rows, loss.variable() != LossVariable::Residual, options.seed))
-                .map_err(|error| error.within("penalized.cross_validation"))?;
-        let roots = rows.precision_roots();
+    ) -> Result<(Penalty, Option<Vec<f64>>, Path)> {
+        let stratum = |target: f64| match datafit {
+            Datafit::Pointwise(loss) if loss.variable() == LossVariable::Residual => 0,
+            Datafit::Pointwise(_) | Datafit::Cox(_) => usize::from(target > 0.0),
+            _ => target as usize,
+        };
+        let folds = (self.folds.assign(rows, stratum, options.seed))
+            .map_err(|error| error.within("penalized.cross_validation"))?;
+        let (roots, features) = (rows.precision_roots(), rows.data.feature_count());
         let spreads = deviations(problem, roots.as_deref())?;
-        let penalties = self.penalties(problem, loss, &spreads)?;
+        let penalties = self.penalties(problem, datafit, &spreads, features)?;
+        let reported = Path::reported_planes(
+            penalties.len(),
+            datafit.outputs(),
+            features,
+            rows.data.sparse_features().is_some(),
+        );
 
-        let tasks = std::iter::once(&[][..]).chain(folds.iter().map(Vec::as_slice)).collect_vec();
+        // The fits to all rows are needed only for their coefficients.
+        let all_rows = (reported > 0).then_some(&[][..]);
+        let tasks = all_rows.into_iter().chain(folds.iter().map(Vec::as_slice)).collect_vec();
         let mut findings = problem.context().map(tasks, |held_out| {
-            self.follow(problem, loss, roots.as_deref(), held_out, &penalties, iterations.sibling())
+            let gap =
+                tolerance.unwrap_or(if held_out.is_empty() { REPORTED_GAP } else { FOLD_GAP });
+            self.follow(
+                (problem, datafit),
+                roots.as_deref(),
+                held_out,
+                &penalties,
+                gap,
+                iterations.sibling(),
+            )
         })?;
         findings.iter().for_each(|(.., own)| iterations.absorb(own));
-        let (_, mut planes, _) = findings.remove(0);
+        let planes = all_rows.map_or(Vec::new(), |_| findings.remove(0).1);
 
         let shares = folds.iter().map(|fold| weight_of(problem, fold)).collect_vec();
         let over_folds = |term: &dyn Fn(&[f64]) -> f64| -> f64 {
@@ -189,23 +185,19 @@ impl CrossValidation {
         let slack = if self.rule == Rule::OneStandardError { errors[least] } else { 0.0 };
         let chosen = means.iter().position(|&mean| mean <= means[least] + slack).unwrap_or(least);
 
-        let (intercepts, slopes): (Vec<f64>, Vec<Vec<f64>>) =
-            planes.iter().map(|plane| problem.standardization.original(plane)).unzip();
-        let coefficients =
-            Array2::from_shape_fn((slopes.len(), slopes[0].len()), |(i, j)| slopes[i][j]);
-        if !coefficients.iter().chain(&intercepts).all(|value| value.is_finite()) {
-            return Err(too_wild());
-        }
         let penalty = self.penalty(&spreads, penalties[chosen]);
-        let path = Path {
+        let mut path = Path {
             penalties,
-            intercepts,
-            coefficients,
+            intercepts: vec![0.0; reported],
+            coefficients: Array2::zeros((reported, features)),
             validation_loss: means,
             validation_error: errors,
             chosen,
         };
-        Ok((penalty, planes.swap_remove(chosen), path))
+        for (place, plane) in planes.iter().enumerate() {
+            path.set(place, &model_of(problem, datafit, plane)?);
+        }
+        Ok((penalty, planes.into_iter().nth(chosen), path.require_finite()?))
     }
 
     fn penalty(&self, deviations: &[f64], penalty: f64) -> Penalty {
@@ -215,20 +207,20 @@ impl CrossValidation {
     fn penalties(
         &self,
         problem: &Problem,
-        loss: &PointwiseLoss,
+        datafit: Datafit<'_>,
         deviations: &[f64],
+        features: usize,
     ) -> Result<Vec<f64>> {
         let lasso = &Penalty::standardized(deviations, 1.0, 0.0);
         // Even with given penalties, this refuses a target of one class before any fold does.
-        let zeroing = Objective { problem, loss, penalty: lasso }.zeroing_multiple()?;
+        let zeroing = Minimiser::new(problem, datafit, None).zeroing_multiple(lasso)?;
         if !self.penalties.is_empty() {
             return Ok(self.penalties.to_vec());
         }
         let first = Some(zeroing / self.l1_ratio.max(LEAST_L1_RATIO) * (1.0 + CLEAR_OF_ROUNDING));
         // Where nothing pulls on any coefficient, all penalties give the same fit.
         let first = first.filter(|first| (first * LAST_PENALTY_IF_TALL).is_normal()).unwrap_or(1.0);
-        let is_wide = problem.standardization.features.len() as f64
-            > problem.count.max(problem.design.rows() as f64);
+        let is_wide = features as f64 > problem.count.max(problem.design.rows() as f64);
         let last = if is_wide { LAST_PENALTY_IF_WIDE } else { LAST_PENALTY_IF_TALL };
         let steps = (DEFAULT_PENALTIES - 1) as f64;
         Ok((0..DEFAULT_PENALTIES).map(|step| first * last.powf(step as f64 / steps)).collect())
@@ -237,11 +229,11 @@ impl CrossValidation {
     /// Fits each of `penalties` in turn to the rows that are not `held_out`, on this thread alone.
     fn follow(
         &self,
-        whole: &Problem,
-        loss: &PointwiseLoss,
+        (whole, datafit): (&Problem, Datafit<'_>),
         roots: Option<&[f64]>,
         held_out: &[usize],
         penalties: &[f64],
+        gap: f64,
         mut iterations: Iterations,
     ) -> Result<Findings> {
         let part = |places: &[usize]| {
@@ -258,29 +250,25 @@ impl CrossValidation {
         let spreads = deviations(&training, roots.as_deref())?;
 
         let (mut losses, mut planes) = (Vec::new(), Vec::new());
-        let mut solver = PathSolver::new(
-            &training,
-            loss,
-            if held_out.is_empty() { LAST_STEP } else { LAST_STEP_OF_A_FOLD },
-        );
+        let mut solver = Minimiser::new(&training, datafit, None);
         for &penalty in penalties {
             let mut own = iterations.sibling();
-            let plane =
-                solver.minimise(&self.penalty(&spreads, penalty), &mut own).map_err(|error| {
-                    match error.reason() {
-                        Reason::NoMinimum => error.adding(
-                            "That is so of the rows that are left when one fold is held out",
-                        ),
-                        _ => error,
-                    }
-                })?;
+            let plane = solver.follow(&self.penalty(&spreads, penalty), gap, &mut own).map_err(
+                |error| match error.reason() {
+                    Reason::NoMinimum => error
+                        .adding("That is so of the rows that are left when one fold is held out"),
+                    _ => error,
+                },
+            )?;
             iterations.absorb(&own);
-            if held_out.is_empty() {
-                planes.push(plane);
-            } else {
-                losses.push(
-                    test.jets(loss, &test.scores(&plane)?, &test.target).mean.min(WORST_LOSS),
-                );
+            let total = |part: &Problem| Ok::<_, Error>(datafit.value(part, &plane)? * part.count);
+            match datafit {
+                _ if held_out.is_empty() => planes.push(plane),
+                // A few rows' own partial likelihood says little (Verweij and van Houwelingen 1993).
+                Datafit::Cox(_) => {
+                    losses.push(((total(whole)? - total(&training)?) / test.count).min(WORST_LOSS))
+                }
+                _ => losses.push(datafit.value(&test, &plane)?.min(WORST_LOSS)),
             }
         }
         Ok((losses, planes, iterations))

@@ -129,6 +129,12 @@ impl Objective<'_> {
                 start = robust;
             }
         }
+        self.finite_start(start)
+    }
+
+    /// `start` if every row has a loss there, and otherwise the mean target.
+    pub(in crate::fit::solve) fn finite_start(self, start: Vec<f64>) -> Result<Vec<f64>> {
+        let problem = self.problem;
         if self.value(&start)?.is_finite() {
             return Ok(start);
         }

@@ -16,7 +16,9 @@ mod wide;
 
 use itertools::Itertools;
 
-pub use path::PathSolver;
+pub(super) use coordinate_descent::soft_threshold;
+pub(super) use path::PathSolver;
+pub(super) use separation::refuse_one_sided;
 pub use subset::SubsetSearch;
 pub use subset::{MOST_TRIED, SEARCH_BUDGET, best_subset, subsets};
 pub use wide::NARROW;
@@ -39,8 +41,8 @@ const SQUARES: usize = 6;
 /// The weights of |b| and of b²/2 on each working coefficient.
 #[derive(Clone)]
 pub struct Penalty {
-    l1: Vec<f64>,
-    l2: Vec<f64>,
+    pub(super) l1: Vec<f64>,
+    pub(super) l2: Vec<f64>,
 }
 
 impl Penalty {
@@ -70,25 +72,39 @@ impl Penalty {
         Self { l1, l2 }
     }
 
-    fn times(&self, factor: f64) -> Self {
+    pub(super) fn times(&self, factor: f64) -> Self {
         let scaled = |weights: &[f64], most: f64| {
             weights.iter().map(|weight| (weight * factor).min(most)).collect()
         };
         Self { l1: scaled(&self.l1, MOST_L1), l2: scaled(&self.l2, MOST_L2) }
     }
 
-    fn has_l1(&self) -> bool {
+    pub(super) fn has_l1(&self) -> bool {
         self.l1.iter().any(|&weight| weight > 0.0)
     }
 
-    fn has_l2(&self) -> bool {
+    pub(super) fn has_l2(&self) -> bool {
         self.l2.iter().any(|&weight| weight > 0.0)
     }
 
-    fn value(&self, coefficients: &[f64]) -> f64 {
-        itertools::izip!(coefficients, &self.l1, &self.l2)
-            .map(|(b, l1, l2)| l1 * b.abs() + 0.5 * l2 * b * b)
+    /// Both weights on each of a column's coefficients, of which it has one for each of the `outputs`.
+    pub(super) fn weights(&self, outputs: usize) -> impl Iterator<Item = (f64, f64)> {
+        itertools::izip!(&self.l1, &self.l2)
+            .flat_map(move |(&l1, &l2)| std::iter::repeat_n((l1, l2), outputs))
+    }
+
+    pub fn value(&self, coefficients: &[f64]) -> f64 {
+        itertools::izip!(coefficients, self.weights(coefficients.len() / self.l1.len().max(1)))
+            .map(|(b, (l1, l2))| l1 * b.abs() + 0.5 * l2 * b * b)
             .sum()
+    }
+
+    /// The least multiple of its l1 weights that no penalised entry of `gradient` exceeds.
+    pub(super) fn multiple_to_hold(&self, gradient: &[f64]) -> f64 {
+        let demands = gradient.iter().zip(self.weights(gradient.len() / self.l1.len().max(1)));
+        demands
+            .filter(|(_, (l1, _))| *l1 > 0.0)
+            .fold(0.0, |most, (slope, (l1, _))| (slope.abs() / l1).max(most))
     }
 }
 
@@ -171,8 +187,7 @@ impl Objective<'_> {
         let iterations = &mut Iterations::tentative(self.problem.context());
         let null = self.minimise_over(&free, &self.origin(), iterations)?;
         let gradient = self.problem.design.transposed_times(&self.slopes(&null)?)?;
-        let demands = gradient.iter().zip(&self.penalty.l1).filter(|(_, l1)| **l1 > 0.0);
-        Ok(demands.fold(0.0, |most, (slope, l1)| (slope.abs() / l1).max(most)))
+        Ok(self.penalty.multiple_to_hold(&gradient))
     }
 
     pub fn origin(self) -> Vec<f64> {

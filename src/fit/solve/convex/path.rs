@@ -62,6 +62,11 @@ impl<'a> PathSolver<'a> {
         }
     }
 
+    /// Makes `coefficients` the start of its first solve.
+    pub fn starting_at(self, coefficients: Vec<f64>) -> Self {
+        Self { last: coefficients, ..self }
+    }
+
     /// The minimum under `penalty`, which should be a little lighter than the last.
     pub fn minimise(&mut self, penalty: &Penalty, iterations: &mut Iterations) -> Result<Vec<f64>> {
         let Self { problem, loss, .. } = *self;

@@ -112,6 +112,7 @@ fn in_row_space(
         design,
         Standardization {
             features: vec![Axis { spread: 0.0, ..Axis::IDENTITY }; rows],
+            used: None,
             whitening: None,
             ..problem.standardization
         },
@@ -123,7 +124,7 @@ fn in_row_space(
     drop((factors, transposed));
     let slopes = order.iter().map(|&j| start[first + j] * (unit / units[j])).collect_vec();
     let start = [&start[..first], &times(rotation.transpose(), &slopes)].concat();
-    let mut coefficients = reduced.minimise_all(start, iterations)?.coefficients;
+    let Iterate { mut coefficients, duals, .. } = reduced.minimise_all(start, iterations)?;
     let spanned = times(rotation.as_ref(), &coefficients[first..]);
     coefficients.resize(first + units.len(), 0.0);
     izip!(order, spanned).for_each(|(feature, value)| {
@@ -132,5 +133,5 @@ fn in_row_space(
     // The rotation leaves rounding on a constant column, which its distance from 0 would magnify.
     let sizes = problem.design.absolute_transposed_times(&problem.weights)?;
     izip!(&mut coefficients, sizes).filter(|column| column.1 == 0.0).for_each(|(b, _)| *b = 0.0);
-    Iterate::unscaled(problem, coefficients)
+    Ok(Iterate { duals, ..Iterate::unscaled(problem, coefficients)? })
 }

@@ -1,0 +1,66 @@
+//! Solving a positive definite system from products with its matrix.
+//!
+//! Rounding makes conjugate gradients find the same directions again and again where the matrix is
+//! badly conditioned. So each residual is kept orthogonal to the first ones, as far as that is cheap.
+
+use itertools::{Itertools, izip};
+
+use crate::error::Result;
+use crate::numeric::linear_algebra::{add_scaled, dot};
+
+/// A system with at most this many unknowns keeps all its residuals, and so is solved exactly.
+const SMALL: usize = 1024;
+/// A larger one keeps at most this many numbers, and takes at most `SMALL` steps.
+const MOST_KEPT: usize = 1 << 20;
+
+/// The memory that it takes beyond a few vectors, in numbers.
+pub const KEPT_NUMBERS: usize = if SMALL * SMALL > MOST_KEPT { SMALL * SMALL } else { MOST_KEPT };
+
+/// Solves until the residual has shrunk by the factor `forcing`. `diagonal` is the preconditioner, and
+/// `product` reads about so many `entries`.
+pub fn solve(
+    mut residual: Vec<f64>,
+    diagonal: impl Iterator<Item = f64>,
+    forcing: f64,
+    entries: usize,
+    mut product: impl FnMut(&[f64]) -> Result<Vec<f64>>,
+) -> Result<Vec<f64>> {
+    let size = residual.len();
+    let units =
+        diagonal.map(|entry| if entry > 0.0 { entry.sqrt().recip() } else { 0.0 }).collect_vec();
+    let rescale =
+        |vector: &mut [f64]| izip!(vector, &units).for_each(|(entry, unit)| *entry *= unit);
+    let most_kept = if size <= SMALL { size } else { entries.min(MOST_KEPT) / size };
+    rescale(&mut residual);
+    let (mut solution, mut direction, mut scaled) =
+        (vec![0.0; size], residual.clone(), vec![0.0; size]);
+    let (mut square, mut kept) = (dot(&residual, &residual), Vec::new());
+    let goal = forcing * forcing * square;
+    for _ in 0..size.min(SMALL) {
+        if kept.len() < most_kept {
+            let factor = square.sqrt().recip();
+            kept.push(residual.iter().map(|entry| entry * factor).collect_vec());
+        }
+        izip!(&mut scaled, &direction, &units).for_each(|(out, entry, unit)| *out = entry * unit);
+        let mut image = product(&scaled)?;
+        rescale(&mut image);
+        let length = square / dot(&direction, &image);
+        if !(length > 0.0 && length.is_finite()) {
+            break;
+        }
+        add_scaled(&mut solution, length, &direction);
+        add_scaled(&mut residual, -length, &image);
+        for earlier in &kept {
+            let overlap = dot(&residual, earlier);
+            add_scaled(&mut residual, -overlap, earlier);
+        }
+        let last = std::mem::replace(&mut square, dot(&residual, &residual));
+        if square <= goal {
+            break;
+        }
+        let carried = square / last;
+        izip!(&mut direction, &residual).for_each(|(entry, new)| *entry = new + carried * *entry);
+    }
+    rescale(&mut solution);
+    Ok(solution)
+}

@@ -1,0 +1,97 @@
+//! The hessian of a mean loss in the rows' scores.
+
+use std::ops::Range;
+
+use itertools::{Itertools, izip};
+
+use crate::error::Result;
+use crate::fit::design::Design;
+use crate::loss::per_row::{Cohort, SampleDerivatives};
+use crate::numeric::Buffer;
+use crate::numeric::linear_algebra::dot;
+use crate::numeric::slices::total;
+
+pub enum Curvature {
+    Diagonal(Buffer<f64>),
+    /// Each row's block is diag(d) - d d' / sum(d), where d are its `shares`.
+    Classes {
+        shares: Buffer<f64>,
+        classes: usize,
+    },
+    /// The cohort's, times `share`.
+    Cohort {
+        cohort: Cohort,
+        share: f64,
+        rows: usize,
+    },
+}
+
+impl Curvature {
+    /// Multiplies the entries of a vector for some `rows` by it. A cohort takes all rows at once.
+    pub fn apply(&self, rows: Range<usize>, vector: &mut [f64]) {
+        match *self {
+            Self::Diagonal(ref all) => {
+                izip!(vector, &all[rows]).for_each(|(entry, by)| *entry *= by)
+            }
+            Self::Classes { ref shares, classes } => {
+                let shares = shares[rows.start * classes..].chunks_exact(classes);
+                for (row, shares) in izip!(vector.chunks_exact_mut(classes), shares) {
+                    let mean = dot(row, shares) / total(shares).max(f64::MIN_POSITIVE);
+                    izip!(row, shares).for_each(|(entry, share)| *entry = share * (*entry - mean));
+                }
+            }
+            Self::Cohort { ref cohort, share, rows } => {
+                let mut product = vec![0.0; rows];
+                cohort.product(vector, &mut product);
+                izip!(vector, product).for_each(|(entry, product)| *entry = share * product);
+            }
+        }
+    }
+
+    /// X' H X times `vector`.
+    pub fn between(&self, design: &Design, outputs: usize, vector: &[f64]) -> Result<Vec<f64>> {
+        if let Self::Cohort { rows, .. } = *self {
+            let mut by_row = design.times(vector)?;
+            self.apply(0..rows, &mut by_row);
+            return design.transposed_times(&by_row);
+        }
+        let (product, _) = design.products(outputs).round_trip(vector, |rows, by_row| {
+            self.apply(rows, by_row);
+            0.0
+        })?;
+        Ok(product)
+    }
+
+    /// For each row and output.
+    pub fn diagonal(&self) -> Vec<f64> {
+        match *self {
+            Self::Diagonal(ref all) => all.to_vec(),
+            Self::Classes { ref shares, classes } => (shares.chunks_exact(classes))
+                .flat_map(|shares| {
+                    let sum = total(shares).max(f64::MIN_POSITIVE);
+                    shares.iter().map(move |share| share * (1.0 - share / sum))
+                })
+                .collect(),
+            Self::Cohort { ref cohort, share, rows } => {
+                let mut diagonal = vec![0.0; rows];
+                cohort.diagonal(&mut diagonal);
+                diagonal.into_iter().map(|entry| share * entry).collect()
+            }
+        }
+    }
+
+    /// Its part for these `rows`, padded to `length` of them. A cohort has no parts.
+    pub fn select(&self, rows: &[usize], length: usize) -> Option<Self> {
+        let part = |all: &[f64], width: usize| {
+            let entries = rows.iter().flat_map(|row| &all[row * width..][..width]).copied();
+            Buffer::collect(length * width, entries.pad_using(length * width, |_| 0.0))
+        };
+        match *self {
+            Self::Diagonal(ref all) => Some(Self::Diagonal(part(all, 1))),
+            Self::Classes { ref shares, classes } => {
+                Some(Self::Classes { shares: part(shares, classes), classes })
+            }
+            Self::Cohort { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Choosing between the direct solvers and the iterative ones.
+//!
+//! A direct solve is exact, and its time follows from the design's size. An iterative one is usually
+//! far quicker on a large design, but its time follows the conditioning. So that goes first, and gives
+//! way once it has taken as long as the direct one would.
+
+use super::Iterations;
+use super::convex::{Objective, PathSolver, Penalty, refuse_one_sided};
+use super::iterative::{Datafit, Ending, Goal, IterativeSolver};
+use crate::error::{Reason, Result};
+use crate::fit::design::Problem;
+use crate::fit::limits::MAX_COEFFICIENTS;
+use crate::loss::PointwiseLoss;
+
+/// A direct solve is taken at once if it needs fewer nanoseconds than this, or if a design that is not
+/// sparse has fewer rows or columns than `LEAST_SIDE`.
+const QUICK: f64 = 2e7;
+const LEAST_SIDE: usize = 128;
+/// A lasso's working set is expected to reach this many columns, and to be this much larger than its support.
+const TYPICAL_SUPPORT: usize = 200;
+const WORKING_SET: f64 = 1.5;
+/// The nanoseconds of one multiplication in a Gram matrix, and of a factorisation for each cubed column.
+const GRAM_TIME: f64 = 0.04;
+const FACTOR_TIME: f64 = 0.02;
+/// The direct solver makes a wide sparse design dense, which it may up to so many cells.
+const MOST_FILLED: usize = 1 << 24;
+/// It then holds so many copies, and in any case so many square matrices.
+const FILLED_COPIES: usize = 4;
+const SQUARES: usize = 11;
+/// The last step of a direct fit on a path, over the root of the gap that is asked for.
+const LAST_STEP: f64 = 0.01;
+
+/// It starts each solve from the last minimum.
+pub struct Minimiser<'a> {
+    problem: &'a Problem,
+    datafit: Datafit<'a>,
+    start: Vec<f64>,
+    iterative: Option<IterativeSolver<'a>>,
+    /// Once a path has gone to the direct solver, it stays there while that can take it.
+    direct: Option<PathSolver<'a>>,
+}
+
+pub struct Minimum {
+    /// A row for each column of the design, and a column for each output.
+    pub coefficients: Vec<f64>,
+    /// The duality gap over the objective, where it means one.
+    pub gap: Option<f64>,
+}
+
+impl<'a> Minimiser<'a> {
+    pub fn new(problem: &'a Problem, datafit: Datafit<'a>, start: Option<Vec<f64>>) -> Self {
+        let start = start.unwrap_or_else(|| datafit.origin(problem));
+        Self { problem, datafit, start, iterative: None, direct: None }
+    }
+
+    /// The minimum under `penalty`, to within a gap of `tolerance`.
+    pub fn minimise(
+        mut self,
+        penalty: &Penalty,
+        tolerance: Option<f64>,
+        iterations: &mut Iterations,
+    ) -> Result<Minimum> {
+        let (problem, datafit) = (self.problem, self.datafit);
+        let is_written =
+            matches!(datafit, Datafit::Pointwise(loss) if loss.composition().is_some());
+        let has_gap = !is_written && (penalty.has_l1() || penalty.has_l2());
+        let minimum =
+            self.either(penalty, Goal::new(tolerance), iterations, |this, loss, iterations| {
+                let found = Objective { problem, loss, penalty }
+                    .minimise(this.start.clone(), iterations)?;
+                let certify = || {
+                    IterativeSolver::new(problem, datafit, found.coefficients.clone())?
+                        .certify(penalty, found.duals.as_deref())
+                };
+                Ok(Minimum {
+                    gap: has_gap.then(certify).transpose()?,
+                    coefficients: found.coefficients,
+                })
+            })?;
+        // No objective is further above its minimum than above its floor.
+        Ok(Minimum { gap: minimum.gap.filter(|_| has_gap).map(|gap| gap.min(1.0)), ..minimum })
+    }
+
+    /// The next minimum on a path, whose `penalty` should be a little lighter than the last.
+    pub fn follow(
+        &mut self,
+        penalty: &Penalty,
+        tolerance: f64,
+        iterations: &mut Iterations,
+    ) -> Result<Vec<f64>> {
+        let minimum = self.either(
+            penalty,
+            Goal::new(Some(tolerance)),
+            iterations,
+            |this, loss, iterations| {
+                let new = || {
+                    PathSolver::new(this.problem, loss, LAST_STEP * tolerance.sqrt())
+                        .starting_at(this.start.clone())
+                };
+                let mut direct = this.direct.take().unwrap_or_else(new);
+                let coefficients = direct.minimise(penalty, iterations)?;
+                this.start.clone_from(&coefficients);
+                this.direct = Some(direct);
+                Ok(Minimum { coefficients, gap: None })
+            },
+        )?;
+        Ok(minimum.coefficients)
+    }
+
+    /// The least multiple of the `lasso` that holds every penalised coefficient at 0.
+    pub fn zeroing_multiple(self, lasso: &Penalty) -> Result<f64> {
+        let Self { problem, datafit, start, .. } = self;
+        if let Datafit::Pointwise(loss) = datafit {
+            return Objective { problem, loss, penalty: lasso }.zeroing_multiple();
+        }
+        let (mut solver, iterations) = (
+            IterativeSolver::new(problem, datafit, start)?,
+            &mut Iterations::tentative(problem.context()),
+        );
+        solver.minimise(&lasso.times(f64::MAX), Goal::new(None), &|_| f64::INFINITY, iterations)?;
+        Ok(lasso.multiple_to_hold(&solver.gradient()?))
+    }
+
+    fn either(
+        &mut self,
+        penalty: &Penalty,
+        goal: Goal,
+        iterations: &mut Iterations,
+        direct: impl FnOnce(&mut Self, &'a PointwiseLoss, &mut Iterations) -> Result<Minimum>,
+    ) -> Result<Minimum> {
+        if let Datafit::Pointwise(loss) = self.datafit {
+            let objective = Objective { problem: self.problem, loss, penalty };
+            let (design, times) = (&self.problem.design, DirectTime::new(objective));
+            let in_use = self.start.iter().filter(|&&b| b != 0.0).count();
+            let expected = times.at(in_use.max(TYPICAL_SUPPORT));
+            let is_small = expected < QUICK
+                || !design.is_sparse() && design.rows().min(design.columns()) < LEAST_SIDE;
+            let is_certain = is_small || loss.composition().is_some() || self.direct.is_some();
+            let has_penalty = penalty.has_l1() || penalty.has_l2();
+            if has_penalty && !(is_certain && expected.is_finite() && self.iterative.is_none()) {
+                refuse_one_sided(objective)?;
+                if let (Ending::Done, minimum) =
+                    self.iterate(penalty, goal, &|in_use| times.at(in_use), iterations)?
+                {
+                    return Ok(minimum);
+                }
+            }
+            if !has_penalty
+                || times.at(self.start.iter().filter(|&&b| b != 0.0).count()).is_finite()
+            {
+                let (_memory, iterative) =
+                    (design.context().claim(times.unforeseen_numbers)?, self.iterative.take());
+                match direct(self, loss, iterations) {
+                    Err(error) if has_penalty && error.reason() == Reason::LimitExceeded => {
+                        self.iterative = iterative
+                    }
+                    outcome => return outcome,
+                }
+            }
+        }
+        let (ending, minimum) = self.iterate(penalty, goal, &|_| f64::INFINITY, iterations)?;
+        if ending == Ending::Unfinished {
+            iterations.give_up(
+                "the duality gap had stopped closing; a larger tolerance or penalty may do",
+            )?;
+        }
+        Ok(minimum)
+    }
+
+    fn iterate(
+        &mut self,
+        penalty: &Penalty,
+        goal: Goal,
+        patience: &dyn Fn(usize) -> f64,
+        iterations: &mut Iterations,
+    ) -> Result<(Ending, Minimum)> {
+        let new = || IterativeSolver::new(self.problem, self.datafit, self.start.clone());
+        let mut solver = self.iterative.take().map_or_else(new, Ok)?;
+        let (ending, gap) = solver.minimise(penalty, goal, patience, iterations)?;
+        self.start.clone_from(&solver.coefficients);
+        (self.iterative, self.direct) = (Some(solver), None);
+        Ok((ending, Minimum { coefficients: self.start.clone(), gap: Some(gap) }))
+    }
+}
+
+/// What a direct solve would take.
+struct DirectTime<'a> {
+    objective: Objective<'a>,
+    gram_work: f64,
+    /// The memory that a sparse fit's cost left out. A lasso claims its own.
+    unforeseen_numbers: usize,
+}
+
+impl<'a> DirectTime<'a> {
+    fn new(objective: Objective<'a>) -> Self {
+        let design = &objective.problem.design;
+        let (rows, columns) = (design.rows(), design.columns());
+        let filled = if columns > rows { FILLED_COPIES * rows * columns } else { 0 };
+        let is_unforeseen = design.is_sparse() && !objective.penalty.has_l1();
+        let unforeseen_numbers =
+            if is_unforeseen { filled + SQUARES * rows.min(columns).pow(2) } else { 0 };
+        Self { objective, gram_work: design.gram_work(), unforeseen_numbers }
+    }
+
+    /// Its nanoseconds if so many columns are `in_use`. They are infinite if it cannot be done.
+    fn at(&self, in_use: usize) -> f64 {
+        /// How many systems the interior-point method solves, and Newton's method.
+        const SOLVES_WITH_KINKS: f64 = 25.0;
+        const SOLVES_IF_SMOOTH: f64 = 8.0;
+        /// A lasso solves for about so many working sets.
+        const ROUNDS: f64 = 2.0;
+        /// Rotating into the space of the rows takes as long as so many Gram matrices.
+        const ROTATION: f64 = 8.0;
+        let Objective { problem: Problem { design, .. }, loss, penalty } = self.objective;
+        let (rows, columns) = (design.rows() as f64, design.columns() as f64);
+        let solves = match loss.kinks() {
+            Some(_) => SOLVES_WITH_KINKS,
+            None if loss.name() == "squared_error" => 1.0,
+            None => SOLVES_IF_SMOOTH,
+        };
+        let (side, gram_work, rounds, rotation) = if penalty.has_l1() {
+            let side = (WORKING_SET * in_use as f64).min(columns);
+            // The sparse columns that are in use tend to be the fullest.
+            (
+                side,
+                self.gram_work * (side / columns).powi(if design.is_sparse() { 1 } else { 2 }),
+                ROUNDS,
+                0.0,
+            )
+        } else if columns <= rows + 1.0 {
+            (columns, self.gram_work, 1.0, 0.0)
+        } else if design.is_sparse() && rows * columns > MOST_FILLED as f64 {
+            return f64::INFINITY;
+        } else {
+            (rows + 1.0, rows.powi(3), 1.0, ROTATION * GRAM_TIME * columns * rows * rows)
+        };
+        match side > MAX_COEFFICIENTS as f64 {
+            true => f64::INFINITY,
+            false => {
+                rotation + rounds * solves * (GRAM_TIME * gram_work + FACTOR_TIME * side.powi(3))
+            }
+        }
+    }
+}
