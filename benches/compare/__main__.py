@@ -15,6 +15,7 @@ ONE, ALL = slice(1), slice(None)
 SECTIONS = {
     "fits": [ALL],
     "models": [ALL],
+    "wide": [ALL],
     "structure": [ALL],
     "engine": [ALL],
     "written": [ALL],

@@ -15,6 +15,7 @@ PEERS = ["numpy", "torch", "jax", "scikit-learn", "skglm", "statsmodels", "tslea
 CHARTED = {
     "fits": "fit",
     "models": "fit",
+    "wide": "in process",
     "structure": "call",
     "engine": "in process",
     "transport": "call",

@@ -39,6 +39,7 @@ fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
         return reply.quantiles.iter().flat_map(|own| fitted(own, key)).collect();
     }
     let path = reply.path.clone().unwrap_or_default();
+    let classes = || reply.model.iter().flat_map(|model| &model.classes);
     match key {
         "path.penalties" => path.penalties,
         "path.intercepts" => path.intercepts,
@@ -55,6 +56,11 @@ fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
         "standard_errors" => reply.standard_errors.clone(),
         "outliers" => reply.outliers.iter().map(|&row| row.into()).collect(),
         "fitted" => values(&reply.fitted),
+        "residuals" => values(&reply.residuals),
+        "model.classes.intercept" => classes().map(|class| class.intercept).collect(),
+        "model.classes.coefficients" => {
+            classes().flat_map(|class| class.coefficients.clone()).collect()
+        }
         "skipped_rows" => reply.skipped_rows.iter().map(|&row| row.into()).collect(),
         "tests.statistic" => reply.tests.iter().map(pb::TermTest::statistic).collect(),
         "tests.degrees_of_freedom" => {
@@ -185,6 +191,16 @@ async fn fits_match_their_references() {
 #[tokio::test]
 async fn faults_reported_of_other_libraries_are_absent() {
     check("reported.jsonl", 27).await;
+}
+
+#[tokio::test]
+async fn sparse_and_multiclass_fits_match_a_conic_solver() {
+    check("wide.jsonl", 15).await;
+}
+
+#[tokio::test]
+async fn cox_and_softmax_match_r() {
+    check("likelihoods.jsonl", 10).await;
 }
 
 #[tokio::test]

@@ -22,6 +22,19 @@ fn fit(settings: &Value, rows: usize, width: usize) -> pb::FitRequest {
     pb::FitRequest { features, target, diagnostics: true, ..message(settings.clone()) }
 }
 
+/// Each row has so many `entries`, in columns that fall in with no period.
+fn sparse(rows: usize, width: usize, entries: usize) -> Option<pb::SparseMatrix> {
+    let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(3);
+    let columns = (0..rows * entries).map(|_| rng.random_range(0..width as i32)).collect();
+    let starts = (0..=rows).map(|row| (row * entries) as i32).collect();
+    Some(pb::SparseMatrix {
+        shape: vec![rows as u32, width as u32],
+        row_starts: Some(pb::Tensor::raw(&[rows + 1], starts)),
+        columns: Some(pb::Tensor::raw(&[rows * entries], columns)),
+        values: uniform(&[rows * entries], 1),
+    })
+}
+
 /// The calls that took more than their charge.
 #[derive(Default)]
 struct Overruns(Vec<String>);
@@ -109,6 +122,51 @@ impl Overruns {
         self.check("a whole path".into(), &fit(&path, 30, 2_000));
         let requests = vec![fit(&json!({"m": {}}), 200, 2); 1_000];
         self.check("FitBatch".into(), &pb::FitBatchRequest { requests, common: None });
+    }
+
+    fn check_sparse_and_multiclass_fits(&mut self) {
+        let validation = json!({"l1_ratio": 0.5, "folds": 2, "penalties": [0.1, 0.05]});
+        for (loss, classes, mut settings) in [
+            ("hinge", 2, json!({"l2": 0.01})),
+            ("binary_cross_entropy", 2, json!({"l2": 0.01})),
+            ("squared_error", 7, json!({"l1": 1e-3})),
+            ("squared_hinge", 2, json!({"cross_validation": validation})),
+            ("cross_entropy", 12, json!({"l2": 0.01})),
+            ("cross_entropy", 4, json!({"cross_validation": validation})),
+            ("crammer_singer", 5, json!({"l2": 0.1})),
+        ] {
+            (settings["loss"], settings["tolerance"]) = (json!({loss: {}}), json!(0.01));
+            let settings = json!({"penalized": settings});
+            for (rows, width, entries) in [(8_000, 4_000, 20), (60, 200_000, 3), (5_000, 5, 0)] {
+                let labels = (0..rows).map(|row| (row % classes) as f64).collect();
+                let (features, sparse_features) = match entries {
+                    0 => (uniform(&[rows, width], 1), None),
+                    _ => (None, sparse(rows, width, entries)),
+                };
+                let request = pb::FitRequest {
+                    features: features.clone(),
+                    sparse_features: sparse_features.clone(),
+                    target: Some(pb::Tensor::raw(&[rows], labels)),
+                    diagnostics: true,
+                    ..message(settings.clone())
+                };
+                let name = format!("{settings} on {rows} by {width}");
+                let model = self.check(name.clone(), &request).model;
+                let predict =
+                    pb::PredictRequest { model, features, sparse_features, ..Default::default() };
+                self.check(format!("Predict of {name}"), &predict);
+            }
+        }
+        let filled = pb::FitRequest {
+            features: None,
+            sparse_features: sparse(20_000, 30, 3),
+            ..fit(&json!({"m": {}}), 20_000, 1)
+        };
+        self.check("m on sparse features".into(), &filled);
+        let outcomes = (0..20_000).flat_map(|row| [f64::from(row % 977), f64::from(row % 3 > 0)]);
+        let target = Some(pb::Tensor::raw(&[20_000, 2], outcomes.collect()));
+        let cox = fit(&json!({"penalized": {"loss": {"cox": {}}}}), 20_000, 4);
+        self.check("cox".into(), &pb::FitRequest { target, ..cox });
     }
 
     fn check_models(&mut self) {
@@ -318,6 +376,7 @@ fn no_call_allocates_more_than_it_is_charged() {
     let _alone = alone();
     let mut overruns = Overruns::default();
     overruns.check_fits();
+    overruns.check_sparse_and_multiclass_fits();
     overruns.check_models();
     overruns.check_formulas();
     overruns.check_losses();

@@ -118,3 +118,102 @@ impl Claim<'_> {
         program.solve().unwrap().into_solution().unwrap().objective()
     }
 }
+
+/// A claim that some planes, one for each score of a row, are near the minimum.
+pub struct NearClaim<'a> {
+    pub table: &'a Table,
+    pub weights: &'a [f64],
+    pub loss: &'a Value,
+    pub l1: f64,
+    pub l2: f64,
+    /// Each has the intercept, then the coefficients.
+    pub planes: &'a [Vec<f64>],
+}
+
+/// The tangents to the loss are taken with each score moved by this much, either way.
+const REACH: f64 = 1e-3;
+
+impl NearClaim<'_> {
+    /// Each row's loss and slopes, with its scores moved by `moves`.
+    fn tangents(&self, moves: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let scores = self.table.rows.iter().flat_map(|row| {
+            izip!(self.planes, moves).map(move |(plane, by)| {
+                izip!(row, &plane[1..]).fold(plane[0] + by, |sum, (x, b)| sum + x * b)
+            })
+        });
+        let shape = [self.table.rows.len(), self.planes.len()];
+        let reply = evaluate(&pb::EvaluateRequest {
+            prediction: Some(pb::Tensor::listed(&shape[..shape[1].min(2)], scores.collect())),
+            target: column(&self.table.target),
+            ..message(json!({"loss": self.loss, "gradient": true, "reduction": "REDUCTION_NONE"}))
+        });
+        (values(&reply.losses), values(&reply.gradient))
+    }
+
+    fn shares(&self) -> Vec<f64> {
+        let total: f64 = self.weights.iter().sum();
+        self.weights.iter().map(|weight| weight / total).collect()
+    }
+
+    pub fn objective(&self) -> f64 {
+        let slopes = self.planes.iter().flat_map(|plane| &plane[1..]);
+        let penalty: f64 = slopes.map(|b| self.l1 * b.abs() + self.l2 * b * b / 2.0).sum();
+        izip!(self.tangents(&vec![0.0; self.planes.len()]).0, self.shares())
+            .map(|(loss, share)| loss * share)
+            .sum::<f64>()
+            + penalty
+    }
+
+    /// How much lower the objective can be where no parameter has moved by more than 1. Any mixture of
+    /// a row's tangents is below its loss, and a linear program finds those that prove the most.
+    pub fn excess(&self) -> f64 {
+        let (outputs, shares) = (self.planes.len(), self.shares());
+        let (losses, _) = self.tangents(&vec![0.0; outputs]);
+        let all_moves = (0..outputs).map(|_| [0.0, -REACH, REACH]).multi_cartesian_product();
+        let tangents = all_moves.map(|moves| (self.tangents(&moves), moves)).collect_vec();
+        let mut program = Problem::new(OptimizationDirection::Minimize);
+        let mut balances = vec![vec![Vec::new(); self.planes[0].len()]; outputs];
+        for (row, features, share) in izip!(0.., &self.table.rows, &shares) {
+            let each = tangents.iter().map(|((there, slopes), moves)| {
+                let slopes = &slopes[row * outputs..][..outputs];
+                (
+                    slopes,
+                    losses[row] - there[row]
+                        + izip!(slopes, moves).map(|(slope, by)| slope * by).sum::<f64>(),
+                )
+            });
+            let mut mixture = Vec::new();
+            for (slopes, slack) in each.unique_by(|(slopes, _)| {
+                slopes.iter().map(|own| (own * 1e9).round() as i64).collect_vec()
+            }) {
+                // Counted in rows, so that the program's numbers are near 1.
+                let (part, share) = (
+                    program.add_var(share * shares.len() as f64 * slack, (0.0, 1.0)),
+                    share * shares.len() as f64,
+                );
+                mixture.push((part, 1.0));
+                for (balances, slope) in izip!(&mut balances, slopes) {
+                    let terms = izip!(balances, [1.0].iter().chain(features))
+                        .filter(|term| term.1 * slope != 0.0);
+                    terms.for_each(|(balance, x)| balance.push((part, share * slope * x)));
+                }
+            }
+            program.add_constraint(mixture, ComparisonOp::Eq, 1.0);
+        }
+        let count = shares.len() as f64;
+        let mut fixed = 0.0;
+        for (balances, plane) in izip!(balances, self.planes) {
+            for (j, mut balance, &b) in izip!(0.., balances, plane) {
+                let (l1, l2) = if j == 0 { (0.0, 0.0) } else { (count * self.l1, count * self.l2) };
+                // The lasso's tangents have any slope within its weight, and are below it unless that has b's sign.
+                fixed += l1 * b.abs();
+                balance.push((program.add_var(-b, (-l1, l1)), 1.0));
+                balance.extend(
+                    [-1.0, 1.0].map(|side| (program.add_var(1.0, (0.0, f64::INFINITY)), side)),
+                );
+                program.add_constraint(balance, ComparisonOp::Eq, -l2 * b);
+            }
+        }
+        (fixed + program.solve().unwrap().into_solution().unwrap().objective()) / count
+    }
+}

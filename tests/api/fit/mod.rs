@@ -2,6 +2,7 @@
 
 mod awkward;
 mod certificate;
+mod classes;
 mod clusters;
 mod convex;
 mod coverage;
@@ -10,6 +11,7 @@ mod curves;
 mod degenerate;
 mod factor_tests;
 mod formulas;
+mod gaps;
 mod glm;
 mod invariance;
 mod isotonic;
@@ -24,7 +26,9 @@ mod rank_scores;
 mod rare_cells;
 mod row_options;
 mod solvable;
+mod sparse;
 mod sums;
+mod survival;
 mod table;
 mod ties;
 mod transport;

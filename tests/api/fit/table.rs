@@ -1,6 +1,7 @@
 //! Random regression tables.
 
 use lossd::grpc::pb;
+use rand::RngExt;
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -29,6 +30,53 @@ impl Table {
         let mut table = Self::normal(rng, count, width);
         table.target.iter_mut().step_by(10).for_each(|target| *target += 30.0);
         table
+    }
+
+    /// Rows with about so many positive `entries`, and a target that follows the odd columns less the even.
+    pub fn mostly_zero(rng: &mut Rng, count: usize, width: usize, entries: usize) -> Self {
+        let (mut rows, mut target) = (vec![vec![0.0; width]; count], normals(rng, count));
+        for (row, target) in rows.iter_mut().zip(&mut target) {
+            for _ in 0..entries {
+                // Low columns are the common ones, as words are.
+                let (column, value) =
+                    ((rng.random::<f64>().powi(2) * width as f64) as usize, rng.random::<f64>());
+                row[column] += value;
+                *target += if column % 2 == 1 { value } else { -value };
+            }
+        }
+        Self { rows, target }
+    }
+
+    /// The same rows, whose targets are cut into so many classes of equal size.
+    pub fn in_classes(&self, classes: usize) -> Self {
+        let rank = |own: &f64| self.target.iter().filter(|&other| other < own).count();
+        let target = self.target.iter().map(|own| (rank(own) * classes / self.target.len()) as f64);
+        Self { rows: self.rows.clone(), target: target.collect() }
+    }
+
+    pub fn sparse_features(&self) -> Option<pb::SparseMatrix> {
+        let (mut starts, mut columns, mut values) = (vec![0.0], Vec::new(), Vec::new());
+        for row in &self.rows {
+            for (place, &value) in row.iter().enumerate().filter(|entry| *entry.1 != 0.0) {
+                columns.push(place as f64);
+                values.push(value);
+            }
+            starts.push(values.len() as f64);
+        }
+        Some(pb::SparseMatrix {
+            shape: vec![self.rows.len() as u32, self.rows[0].len() as u32],
+            row_starts: column(&starts),
+            columns: column(&columns),
+            values: column(&values),
+        })
+    }
+
+    pub fn sparse_request(&self, settings: Value) -> pb::FitRequest {
+        pb::FitRequest {
+            sparse_features: self.sparse_features(),
+            target: column(&self.target),
+            ..message(settings)
+        }
     }
 
     pub fn plane(row: &[f64]) -> f64 {

@@ -121,10 +121,19 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
         "reported",
         "glm",
         "paths",
+        "wide",
+        "likelihoods",
         "curves",
         "structure",
     ];
     let mut originals = files.map(|file| cases(&format!("{file}.jsonl"))).concat();
+    // The reference matrices are so small that they are fitted as dense ones.
+    for mut case in cases("wide.jsonl") {
+        if let Some(width) = case["request"].pointer_mut("/sparse_features/shape/1") {
+            *width = json!(2_000);
+            originals.push(case);
+        }
+    }
     // No reference case has a season whose shape has jumps and no noise.
     let ragged: Vec<_> =
         (0..96).map(|hour| (hour % 16 / 11) * 90 + hour % 2 * 4 + hour % 5).collect();

@@ -31,10 +31,11 @@ pub fn check(bytes: &[u8]) -> bool {
         );
     let request = decode::<pb::FitRequest>(bytes.to_vec().into()).unwrap_or_default();
     let fitted = answer(request.clone()).inspect(|reply| {
-        let pb::FitRequest { features, table, offset, .. } = request;
+        let pb::FitRequest { features, sparse_features, table, offset, .. } = request;
         check_prediction(pb::PredictRequest {
             model: reply.model.clone(),
             features,
+            sparse_features,
             table,
             offset,
             ..Default::default()
@@ -149,6 +150,10 @@ fn check_fit(reply: &pb::FitResponse) {
         lines.chain(reply.tests.iter().flat_map(|test| [&test.statistic, &test.p_value])).flatten(),
     );
     let model = reply.model.clone().unwrap();
+    for class in &model.classes {
+        assert_finite(class.coefficients.iter().chain([&class.intercept]));
+    }
+    assert_finite(reply.duality_gap.iter());
     let noise = model.curve.and_then(|curve| curve.noise).unwrap_or_default();
     for end in [noise.quiet, noise.noisy].iter().flatten() {
         assert_finite([end.response, end.deviation, end.degrees_of_freedom].iter());

@@ -114,3 +114,21 @@ pub fn labels_named(name: &str, values: impl IntoIterator<Item = impl ToString>)
 pub fn formula_request(formula: &str, columns: &[Value]) -> pb::FitRequest {
     message(serde_json::json!({"formula": formula, "table": {"columns": columns}}))
 }
+
+/// The field that a call's refusal blames, with its place there, and the whole message.
+#[track_caller]
+pub fn refusal<C: Call + Clone>(request: &C) -> (String, String) {
+    let error = request.answer(&Context::default()).err().expect("it was answered");
+    let places = error.index().iter().map(|place| format!("[{place}]")).collect::<String>();
+    (format!("{}{places}", error.field().unwrap_or_default()), error.to_string())
+}
+
+/// The intercept and then the coefficients of each class, or else of the model.
+pub fn planes(reply: &pb::FitResponse) -> Vec<Vec<f64>> {
+    match &reply.model.as_ref().unwrap().classes[..] {
+        [] => vec![parameters(reply)],
+        classes => {
+            classes.iter().map(|own| [&[own.intercept][..], &own.coefficients].concat()).collect()
+        }
+    }
+}
