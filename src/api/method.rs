@@ -8,7 +8,7 @@ use super::{catalogue, loss};
 use crate::error::{Number, printable, rounded};
 
 /// Gives `reply`, and the fit of each of its quantiles, the heading and the level of its summary.
-pub(super) fn label(reply: &mut pb::FitResponse, estimator: Option<&Estimator>, level: f64) {
+pub(crate) fn label(reply: &mut pb::FitResponse, estimator: Option<&Estimator>, level: f64) {
     (reply.method, reply.level) = (describe(estimator, reply), Some(level));
     reply.estimand = estimand(estimator).to_owned();
     let taus = reply.model.iter().flat_map(|model| &model.quantiles).map(|plane| plane.tau);

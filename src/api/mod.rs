@@ -29,7 +29,7 @@ mod formula;
 mod inspect;
 mod linear_objective;
 mod loss;
-mod method;
+pub(crate) mod method;
 mod model;
 mod pieces;
 mod predict;
