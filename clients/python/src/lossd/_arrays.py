@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._columns import DATES, BadColumn, Cells, is_column, is_missing, read
 from ._errors import InvalidRequest, invalid
-from ._frames import PLAIN, columns_of, is_frame, is_instance, labels_of
+from ._frames import PLAIN, columns_of, is_frame, is_instance, is_sparse, labels_of
 from ._tensors import DTYPES, Array
 
 # A date in one of these arguments is a mistake, and is not taken for a count of days.
@@ -25,6 +25,9 @@ def as_array(name: str, values: ArrayLike) -> Array:
     if type(values) not in PLAIN:
         if is_frame(values):
             return as_matrix(name, values)
+        if is_sparse(values):
+            problem = "is sparse, as only the features of fit and predict may be; use its toarray()"
+            raise invalid(name, problem, "INVALID_VALUE")
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             if values.dtype.kind not in "biuf":
                 return from_column(name, values)

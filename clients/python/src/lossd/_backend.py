@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ._errors import LossdError
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums
-from ._tensors import Array
+from ._tensors import Array, Tensors
 from ._wire.exchange import Exchange
 from .v1.loss_service_pb2 import ListLossesResponse
 
@@ -17,7 +17,7 @@ class Request(NamedTuple):
     """A request's message, and apart from it the arrays of its tensors and its columns."""
 
     head: Any
-    tensors: dict[str, Array]
+    tensors: Tensors
 
 
 class Backend(ABC):

@@ -4,6 +4,7 @@ Each is a generator, which yields what its backend returns and is sent the answe
 can await it, and the other hand it straight back.
 """
 
+import math
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -12,13 +13,15 @@ from numpy.typing import ArrayLike
 from . import _requests
 from ._arrays import as_arrays, naming_columns
 from ._backend import Backend, Request
+from ._catalogue import JOINT_LOSSES
 from ._errors import LossdError
 from ._grpc.async_backend import AsyncBackend
 from ._messages import loss_message, message
-from ._results import Boosted, Evaluation, Fit, Prediction, Sums
+from ._results import Boosted, Evaluation, Fit, Prediction, Sums, with_classes
+from ._sparse import locating_entries
 from ._storage import model_of
 from ._tables import suggesting_columns
-from ._tensors import Array
+from ._tensors import SPARSE, Array
 from ._warnings import warn_of_batch, warn_of_fit
 from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
 from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
@@ -27,6 +30,8 @@ from .v1.model_pb2 import Model
 LEVEL = 0.95
 # A matrix with more columns has no standard errors, and gets no summary unless it has names.
 MOST_SUMMARIZED = 4096
+# The same for several classes, whose summary has a line for each class and column.
+MOST_SUMMARIZED_BY_CLASS = 200
 
 T = TypeVar("T")
 AnyBackend = Backend | AsyncBackend
@@ -147,8 +152,10 @@ def fit(
 ) -> Call[Fit]:
     """Fits a model to any number of rows: `fit(x, y)`, or `fit("y ~ site * log(x)", frame)`.
 
-    With no `features`, it is of location and scale. With a formula, `weight`, `precision`,
-    `cluster`, `offset` and `trials` may be names of columns. `cluster` has a label a row.
+    `features` may be any of SciPy's sparse matrices. With none, the fit is of location and scale.
+    With a formula, `weight`, `precision`, `cluster`, `offset` and `trials` may be names of columns.
+    `cluster` has a label a row. Under a loss of several classes, `target` has their indices from 0.
+    Under "cox" it is [n, 2]: a time, and 1 for an event or 0 if it was censored.
 
     `estimator` is "mm", "m", "quantile", "penalized", "isotonic", "glm" or "curve". `options` are
     the fields of FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`, `taus`,
@@ -168,12 +175,15 @@ def fit(
         trials=trials,
         **options,
     )
-    matrix = request.tensors.get("features")
-    if not request.head.HasField("level") and (
-        matrix is None or matrix[:1].size <= MOST_SUMMARIZED
-    ):
+    matrix = request.tensors.get("features", request.tensors.get(SPARSE))
+    columns = 0 if matrix is None else math.prod(matrix.shape[1:])
+    most = MOST_SUMMARIZED_BY_CLASS if loss in JOINT_LOSSES else MOST_SUMMARIZED
+    if not request.head.HasField("level") and columns <= most:
         request.head.level = LEVEL
-    with suggesting_columns(target) if isinstance(features, str) else naming_columns(features):
+    with (
+        suggesting_columns(target) if isinstance(features, str) else naming_columns(features),
+        locating_entries(request.tensors),
+    ):
         result: Fit = yield backend.within(timeout).fit(request, progress)
     warn_of_fit(result)
     return result
@@ -223,9 +233,9 @@ def predict(
     request = _requests.prediction(
         model_of(model), features, level, precision=precision, offset=offset, inverse=inverse
     )
-    with naming_columns(features), suggesting_columns(features):
+    with naming_columns(features), suggesting_columns(features), locating_entries(request.tensors):
         result: Prediction = yield backend.within(timeout).predict(request)
-    return result
+    return with_classes(result, request.head.model)
 
 
 def predict_batch(
@@ -245,7 +255,11 @@ def predict_batch(
     pairs = [(model_of(model), own) for model, own in items if not isinstance(model, LossdError)]
     shared = Request(PredictRequest(), _requests.new_rows([model for model, _ in pairs], common))
     requests = (_requests.prediction(model, own, level) for model, own in pairs)
-    results = iter((yield backend.within(timeout).predict_batch(requests, shared)))
+    replies = yield backend.within(timeout).predict_batch(requests, shared)
+    results = (
+        reply if isinstance(reply, LossdError) else with_classes(reply, model)
+        for reply, (model, _) in zip(replies, pairs, strict=True)
+    )
     return [model if isinstance(model, LossdError) else next(results) for model, _ in items]
 
 

@@ -6,6 +6,9 @@ from typing import Any
 from ._errors import LossdError
 from .v1.loss_service_pb2 import ARGUMENT_ROWS, ListLossesResponse, LossDescription
 
+# The losses that fit all classes at once.
+JOINT_LOSSES = ("cross_entropy", "crammer_singer", "weston_watkins")
+
 
 def is_regression(loss: LossDescription) -> bool:
     return loss.argument != ARGUMENT_ROWS and not loss.binary_labels

@@ -26,6 +26,12 @@ def is_subclass(kind: type, module: str, classes: tuple[str, ...]) -> bool:
     return library is not None and any(issubclass(kind, getattr(library, c)) for c in classes)
 
 
+def is_sparse(data: Any) -> bool:
+    """Whether it is one of SciPy's sparse matrices or arrays. It does not import SciPy."""
+    library = sys.modules.get("scipy.sparse")
+    return library is not None and bool(library.issparse(data))
+
+
 def is_frame(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None

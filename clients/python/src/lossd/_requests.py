@@ -12,8 +12,9 @@ from ._columns import DATES, DURATIONS, BadColumn, Cells
 from ._errors import invalid
 from ._frames import columns_named, feature_names, is_frame, labels_of
 from ._messages import check_name, enum_value, fit_message, loss_message, message
+from ._sparse import as_csr, from_columns, is_sparse_frame
 from ._tables import for_formula, for_model, has_names_for
-from ._tensors import Array
+from ._tensors import SPARSE, Array, Tensors
 from .v1.fit_service_pb2 import FitChunk, FitRequest, PredictRequest
 from .v1.loss_service_pb2 import EvaluateRequest
 from .v1.model_pb2 import Model
@@ -22,7 +23,7 @@ from .v1.model_pb2 import Model
 PER_ROW = tuple(
     field.name
     for field in FitChunk.DESCRIPTOR.fields
-    if field.name not in ("features", "target", "table")
+    if field.name not in ("features", SPARSE, "target", "table")
 )
 
 
@@ -61,6 +62,8 @@ def fit(
     features: Any, target: Any, estimator: str, *, loss: str | None = None, **options: Any
 ) -> Request:
     """`features` may be a formula, whose table is then `target`."""
+    if SPARSE in options:
+        raise invalid(SPARSE, "is not an argument; give the sparse matrix as features")
     per_row = {name: options.pop(name, None) for name in PER_ROW}
     if isinstance(features, str):
         options, taken = with_folds(options, target)
@@ -72,7 +75,9 @@ def fit(
     return Request(head, matrix_rows(features, target) | row_tensors(per_row))
 
 
-def matrix_rows(features: Any, target: Any = None) -> dict[str, Array]:
+def matrix_rows(features: Any, target: Any = None) -> Tensors:
+    if (matrix := as_csr(features)) is not None:
+        return {SPARSE: matrix, **as_arrays(target=target)}
     return as_arrays(features=None if features is None else as_features(features), target=target)
 
 
@@ -168,17 +173,36 @@ def columns_used(models: Sequence[Model]) -> dict[str, set[str]]:
     return used
 
 
-def new_rows(models: Sequence[Model], features: Any) -> dict[str, Array]:
+def new_rows(models: Sequence[Model], features: Any) -> Tensors:
     """`features` as a table if it has names and `models` do too, and otherwise as a matrix."""
     if (
         is_frame(features)
         and all(model.feature_names or model.HasField("formula") for model in models)
         and has_names_for(used := columns_used(models), features)
     ):
+        if is_sparse_frame(features) and (names := plain_names(models)):
+            return {SPARSE: from_columns(columns_for_model(features, names))}
         return for_model(used, features)
+    if (matrix := as_csr(features)) is not None:
+        return {SPARSE: matrix}
     if feature_names(features):
         return {"features": as_matrix("features", features, refuse_times)}
     return as_arrays(features=features)
+
+
+def plain_names(models: Sequence[Model]) -> list[str]:
+    """The names of the features, if all `models` take the same ones as they stand in a matrix."""
+    if any(model.HasField("formula") or model.HasField("curve") for model in models):
+        return []
+    each = {tuple(model.feature_names) for model in models}
+    return list(*each) if len(each) == 1 else []
+
+
+def columns_for_model(frame: Any, names: Sequence[str]) -> list[Any]:
+    present = set(map(str, labels_of(frame)))
+    for name in (name for name in names if name not in present):
+        raise invalid("table", "is missing, and the model uses it", "MISSING_FIELD", column=name)
+    return columns_named(frame, names)
 
 
 def refuse_times(cells: Cells) -> None:

@@ -1,14 +1,25 @@
 """Replies as arrays and floats. A field that was not asked for is None."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._storage import save_model
-from ._summary import Coefficient, TermTest, coefficient_of, listed, table, term_test_of
+from ._summary import (
+    INTERCEPT,
+    MOST_CLASSES_PRINTED,
+    Coefficient,
+    TermTest,
+    abridgement,
+    coefficient_of,
+    listed,
+    printed_features,
+    table,
+    term_test_of,
+)
 from ._tensors import Array, Elements, to_array
 from ._text import printable
 from .v1.model_pb2 import Model
@@ -57,11 +68,15 @@ class Concern(NamedTuple):
 
 
 class Path(NamedTuple):
-    """A cross-validated fit at each penalty. `chosen` is the place of the model's."""
+    """A cross-validated fit at each penalty. `chosen` is the place of the model's.
+
+    For several classes, `intercepts` and `coefficients` have them on their second axis. Both are
+    None if they were too many to send.
+    """
 
     penalties: Array
-    intercepts: Array
-    coefficients: Array
+    intercepts: Array | None
+    coefficients: Array | None
     validation_loss: Array
     validation_error: Array
     chosen: int
@@ -73,11 +88,13 @@ class Fit:
 
     Arrays with an entry a row hold NaN at `skipped_rows`, so that `outliers` indexes them.
     Under `taus`, `quantiles` has a fit for each, and `coefficients` is empty. `widths` are the
-    loss's parameters, if any was left to follow the data.
+    loss's parameters, if any was left to follow the data. For k `classes`, `intercept` is [k] and
+    `coefficients` is [k, p].
     """
 
-    model: Model
-    intercept: float
+    # A message's repr has a line for each coefficient.
+    model: Model = field(repr=False)
+    intercept: Any
     coefficients: Array
     scale: float
     standard_errors: Array
@@ -97,7 +114,7 @@ class Fit:
     outlier_threshold: float | None = None
     outlier_scores: Array | None = None
     warnings: tuple[Concern, ...] = ()
-    summary: tuple[Coefficient, ...] = ()
+    summary: tuple[Coefficient, ...] = field(default=(), repr=False)
     tests: tuple[TermTest, ...] = ()
     method: str = ""
     row_count: int | None = None
@@ -107,6 +124,8 @@ class Fit:
     widths: dict[str, float] | None = None
     dispersion: float | None = None
     estimand: str = ""
+    duality_gap: float | None = None
+    classes: Array | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, for `lossd.load_model` and for `lossd predict`."""
@@ -119,21 +138,37 @@ class Fit:
         if self.quantiles:
             frames = {tau: own.to_frame() for tau, own in self._by_tau()}
             return pandas.concat(frames, names=["tau"])
-        frame = pandas.DataFrame(self._lines(), columns=Coefficient._fields)
+        every = range(self.coefficients.shape[-1])
+        if self.classes is not None:
+            axes = [self.classes, [INTERCEPT, *self._names(every)]]
+            index = pandas.MultiIndex.from_product(axes, names=["class", "name"])
+            estimates = np.column_stack([self.intercept, self.coefficients]).ravel()
+            frame = pandas.DataFrame({"estimate": estimates}, index)
+            return frame.reindex(columns=Coefficient._fields[1:])
+        frame = pandas.DataFrame(self._lines(every), columns=Coefficient._fields)
         return frame.set_index("name").astype(float)
 
     def _by_tau(self) -> Iterator[tuple[float, "Fit"]]:
         return zip((plane.tau for plane in self.model.quantiles), self.quantiles, strict=True)
 
-    def _lines(self) -> list[Coefficient]:
-        """The summary or, for a fit that has none, as much of one as there is."""
-        if self.summary or self.model.HasField("knots"):
+    def _names(self, features: Iterable[int]) -> list[str]:
+        names = self.model.feature_names
+        return [names[place] if names else f"x{place}" for place in features]
+
+    def _lines(self, features: Sequence[int]) -> list[Coefficient]:
+        """The intercept and these features, from the summary or as much of one as there is."""
+        if self.model.HasField("knots"):
             return list(self.summary)
-        names = ["(intercept)", *(f"x{place}" for place in range(len(self.coefficients)))]
-        estimates = [self.intercept, *self.coefficients]
-        errors = list(self.standard_errors) or [None] * len(names)
-        # With no intercept there is one error fewer.
-        return list(map(Coefficient, names[-len(errors) :], estimates[-len(errors) :], errors))
+        count, errors = len(self.coefficients), self.standard_errors
+        # With no intercept there is one line, and one error, fewer.
+        first = (len(self.summary) or len(errors) or count + 1) - count
+        places = [*range(first), *(first + place for place in features)]
+        if self.summary:
+            return [self.summary[place] for place in places]
+        names = [INTERCEPT] * first + self._names(features)
+        estimates = [self.intercept] * first + self.coefficients[list(features)].tolist()
+        known = errors[places].tolist() if len(errors) else [None] * len(places)
+        return list(map(Coefficient, names, estimates, known))
 
     def __str__(self) -> str:
         formula = self.model.formula
@@ -152,16 +187,32 @@ class Fit:
     def _tables(self) -> list[str]:
         if (knots := self.model.knots).x:
             return table(["x", "y"], list(zip(knots.x, knots.y, strict=True)))
+        features, count = printed_features(self.coefficients).tolist(), self.coefficients.shape[-1]
+        note = abridgement(
+            "the {:,} of {:,} features with the largest coefficients", len(features), count
+        )
+        if self.classes is not None:
+            return self._class_table(self.classes, features) + note
         ends = [f"{50 + sign * 50 * (self.level or 0):g}%" for sign in (-1, 1)]
-        lines = table(["", "estimate", "std. error", *ends, "p-value"], self._lines())
+        lines = (
+            table(["", "estimate", "std. error", *ends, "p-value"], self._lines(features)) + note
+        )
         if any(test.degrees_of_freedom > 1 for test in self.tests):
             lines += ["", *table(["Test of", "statistic", "df", "p-value"], self.tests)]
         return lines
 
+    def _class_table(self, classes: Array, features: list[int]) -> list[str]:
+        """A column for each class."""
+        head = [printable(str(label)) for label in classes[:MOST_CLASSES_PRINTED]]
+        estimates = np.column_stack([self.intercept, self.coefficients[:, features]])[: len(head)]
+        rows = list(zip([INTERCEPT, *self._names(features)], *estimates, strict=True))
+        note = abridgement("the first {:,} of {:,} classes", len(head), len(classes))
+        return table(["Class", *head], rows) + note
+
     def _verdicts(self) -> list[str]:
         """How well the model fits, and what to be wary of."""
         lines = [f"Estimates: {self.estimand}"] if self.estimand else []
-        if levels := self.model.formula.response_levels:
+        if self.classes is None and (levels := self.model.formula.response_levels):
             lines.append(f"Response: {levels[1]!r} against {levels[0]!r}")
         if self.scale or self.exact_fit:
             lines.append(f"Scale: {self.scale:.6g}" + " (an exact fit)" * self.exact_fit)
@@ -169,8 +220,10 @@ class Fit:
             lines.append(f"Dispersion: {self.dispersion:.4g}")
         if path := self.path:
             loss, error = path.validation_loss[path.chosen], path.validation_error[path.chosen]
-            used = f"with {np.count_nonzero(self.coefficients)} features in use"
+            used = f"with {np.atleast_2d(self.coefficients).any(axis=0).sum()} features in use"
             lines.append(f"Held-out loss: {loss:.4g} (standard error {error:.4g}), {used}")
+        if self.duality_gap is not None:
+            lines.append(f"Duality gap: {self.duality_gap:.2g} of the objective")
         if self.r_squared is not None:
             lines.append(f"Robust R-squared: {self.r_squared:.4g}")
         if len(self.outliers):
@@ -193,13 +246,16 @@ class Fit:
 class Prediction:
     """A model at new rows. Each interval is [n, 2]: its lower and upper ends.
 
-    For a model of k quantiles, the scores are [n, k], and the interval is [n, k, 2].
+    For a model of k quantiles, the scores are [n, k], and the interval is [n, k, 2]. For one of k
+    `classes` they are [n, k] too, and `label` is each row's class: the one with the highest score.
     """
 
     score: Array
     response: Array
     confidence: Array | None = None
     prediction: Array | None = None
+    classes: Array | None = None
+    label: Array | None = None
 
 
 class Sums(NamedTuple):
@@ -218,21 +274,40 @@ def groups_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Groups | None:
     return Groups(*(to_array(getattr(reply, name), elements.get(name)) for name in names))
 
 
-def numbers(field: Any, dtype: type) -> Array:
+def numbers(repeated: Any, dtype: type) -> Array:
     """A repeated field. Protobuf's own conversion pays only for a long one."""
-    length = len(field)
-    return np.array(field, dtype) if length > 64 else np.fromiter(field, dtype, length)
+    length = len(repeated)
+    return np.array(repeated, dtype) if length > 64 else np.fromiter(repeated, dtype, length)
 
 
 def with_gaps(kept: Array, skipped: Array) -> Array:
     """`kept` with NaN at the ascending places `skipped`."""
-    return np.insert(kept, skipped - np.arange(len(skipped)), np.nan) if len(skipped) else kept
+    if not len(skipped):
+        return kept
+    return np.insert(kept, skipped - np.arange(len(skipped)), np.nan, axis=0)
+
+
+def classes_of(model: Model) -> Array:
+    """The labels of its classes, or their indices if they have none."""
+    labels = [plane.label for plane in model.classes]
+    return np.array(labels, object) if any(labels) else np.arange(len(labels))
+
+
+def with_classes(prediction: Prediction, model: Model) -> Prediction:
+    if model.classes:
+        prediction.classes = classes_of(model)
+        prediction.label = prediction.classes[prediction.score.argmax(axis=1)]
+    return prediction
 
 
 def path_of(path: Any) -> Path:
-    names = "penalties", "intercepts", "validation_loss", "validation_error"
+    names = "penalties", "validation_loss", "validation_error"
     arrays = {name: numbers(getattr(path, name), float) for name in names}
-    return Path(coefficients=to_array(path.coefficients), chosen=path.chosen, **arrays)
+    intercepts = coefficients = None
+    if path.HasField("coefficients"):
+        coefficients = to_array(path.coefficients)
+        intercepts = numbers(path.intercepts, float).reshape(coefficients.shape[:-1])
+    return Path(intercepts=intercepts, coefficients=coefficients, chosen=path.chosen, **arrays)
 
 
 def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
@@ -254,6 +329,12 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         outlier_threshold=reply.outlier_threshold or None,
         row_count=reply.row_count,
     )
+    if model.classes:
+        fit.classes = classes_of(model)
+        fit.intercept = np.array([plane.intercept for plane in model.classes])
+        fit.coefficients = np.stack([numbers(plane.coefficients, float) for plane in model.classes])
+    if reply.HasField("duality_gap"):
+        fit.duality_gap = reply.duality_gap
     if reply.method:
         fit.method, fit.estimand, fit.level = reply.method, reply.estimand, reply.level
         fit.summary = tuple(map(coefficient_of, reply.summary))
@@ -266,7 +347,7 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         fit.path = path_of(reply.path)
     if reply.HasField("loss"):
         loss = getattr(reply.loss, reply.loss.WhichOneof("kind"))
-        fit.widths = {field.name: value for field, value in loss.ListFields()}
+        fit.widths = {width.name: value for width, value in loss.ListFields()}
     if reply.warnings:
         fit.warnings = tuple(Concern(w.reason, w.message, tuple(w.rows)) for w in reply.warnings)
     if reply.HasField("fitted"):

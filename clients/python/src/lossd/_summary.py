@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ._tensors import Array
 from ._text import printable
 
 # No approximation is good further into its tail.
 LEAST_P_VALUE = 1e-16
 MOST_LISTED = 10
+# A fit with more features than the first number prints only so many of the largest.
+MOST_PRINTED_WHOLE, LARGEST_PRINTED = 200, 20
+MOST_CLASSES_PRINTED = 8
+INTERCEPT = "(intercept)"
 
 
 class Coefficient(NamedTuple):
@@ -48,6 +55,19 @@ def term_test_of(test: Any) -> TermTest:
 
 def listed(items: Sequence[object]) -> str:
     return ", ".join(map(repr, items[:MOST_LISTED])) + ", ..." * (len(items) > MOST_LISTED)
+
+
+def printed_features(coefficients: Array) -> Array:
+    """The places of the features to print, from coefficients that are [p] or [k, p]."""
+    sizes = np.abs(np.atleast_2d(coefficients)).max(axis=0)
+    if len(sizes) <= MOST_PRINTED_WHOLE:
+        return np.arange(len(sizes))
+    return np.argsort(-sizes, kind="stable")[:LARGEST_PRINTED]
+
+
+def abridgement(what: str, printed: int, count: int) -> list[str]:
+    """The line under a table that leaves some of `what` out."""
+    return [f"Shown: {what.format(printed, count)}. to_frame() has all."] * (printed < count)
 
 
 def table(head: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:

@@ -1,6 +1,7 @@
 """NumPy's arrays and the protocol's tensors."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,10 @@ from .v1 import tensor_pb2
 Array: TypeAlias = NDArray[Any]
 # By the name of its field, the memory of each tensor that came apart from its reply.
 Elements: TypeAlias = Mapping[str, Any]
+# A request's data by the names of their fields. Each is an `Array`, but `SPARSE` is a `Csr`.
+Tensors: TypeAlias = dict[str, Any]
+
+SPARSE = "sparse_features"
 
 DTYPES: dict[np.dtype[Any], tensor_pb2.Dtype] = {
     np.dtype("<f4"): tensor_pb2.DTYPE_FLOAT32,
@@ -43,6 +48,41 @@ class Column(str):
         column = super().__new__(cls, f"table.{name}")
         column.name, column.levels = name, levels
         return column
+
+
+@dataclass(frozen=True)
+class Csr:
+    """The protocol's SparseMatrix. As with an array, its length and its slices go by rows."""
+
+    shape: tuple[int, int]
+    row_starts: Array
+    columns: Array
+    values: Array
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> "Csr":
+        starts = self.row_starts[rows.start : rows.stop + 1]
+        entries, shape = slice(starts[0], starts[-1]), (len(starts) - 1, self.shape[1])
+        return Csr(shape, starts - starts[0], self.columns[entries], self.values[entries])
+
+    @property
+    def entry_bytes(self) -> int:
+        return self.columns.itemsize + self.values.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.row_starts.nbytes + self.columns.nbytes + self.values.nbytes
+
+    def tensors(self) -> dict[str, Array]:
+        return {"row_starts": self.row_starts, "columns": self.columns, "values": self.values}
+
+
+def entry_at_fault(fault: Any) -> int | None:
+    """The place among a sparse matrix's entries that a refusal names, if it names one."""
+    is_entry = fault and fault.index and fault.field in (f"{SPARSE}.columns", f"{SPARSE}.values")
+    return int(fault.index[0]) if is_entry else None
 
 
 def to_array(tensor: Any, data: memoryview | None = None) -> Array:

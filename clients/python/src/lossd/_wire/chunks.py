@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import starmap
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
 from .._errors import LossdError, blame, invalid
-from .._tensors import Array, Column
+from .._tensors import SPARSE, Array, Column, Csr, Tensors, entry_at_fault
 from .framing import Pieces, encode
 
 # Larger messages overlap less, and smaller ones cost more in Python.
 CHUNK_BYTES = 1 << 21
 
 
-def fit_one_message(tensors: dict[str, Array], reply_bytes: int = 0) -> bool:
+def fit_one_message(tensors: Tensors, reply_bytes: int = 0) -> bool:
     return max(sum(array.nbytes for array in tensors.values()), reply_bytes) <= CHUNK_BYTES
 
 
@@ -32,6 +32,15 @@ def with_own_levels(name: str, array: Array) -> tuple[str, Array]:
     return Column(name.name, [name.levels[code] for code in used.tolist()]), codes
 
 
+def even_cuts(matrix: Csr, size: int, parts: int) -> list[int]:
+    """The rows that cut `size` bytes into even parts. Those of the entries go by their rows'
+    lengths, and the rest are the same for each row."""
+    of_entries = matrix.row_starts * float(matrix.entry_bytes)
+    before_row = of_entries + np.linspace(0, size - of_entries[-1], len(of_entries))
+    cuts = np.searchsorted(before_row, size * np.arange(1, parts) / parts)
+    return sorted({0, *cuts.tolist(), len(matrix)})
+
+
 class Chunks:
     """Tensors in runs of samples: the rows of the first tensor or, if `pointwise`, its elements.
 
@@ -41,7 +50,7 @@ class Chunks:
 
     def __init__(
         self,
-        tensors: dict[str, Array],
+        tensors: Tensors,
         pointwise: bool,
         reply_bytes: int = 0,
         extra_bytes: int = 0,
@@ -49,15 +58,16 @@ class Chunks:
         first = next(iter(tensors.values()))
         self.shape, self.samples = first.shape, first.shape if pointwise else first.shape[:1]
         self.count, self.pointwise = math.prod(self.samples), pointwise
-        self.tensors = {
+        self.tensors: Tensors = {
             name: self.by_sample(name, array, pointwise) for name, array in tensors.items()
         }
         size = max(sum(array.nbytes for array in self.tensors.values()), reply_bytes)
         parts = min(max(math.ceil(size / (CHUNK_BYTES + extra_bytes)), 1), max(self.count, 1))
-        self.runs = [
-            slice(self.count * part // parts, self.count * (part + 1) // parts)
-            for part in range(parts)
-        ]
+        if SPARSE in tensors and parts > 1:
+            cuts = even_cuts(tensors[SPARSE], size, parts)
+        else:
+            cuts = [self.count * part // parts for part in range(parts + 1)]
+        self.runs = [*starmap(slice, pairwise(cuts))]
 
     def by_sample(self, name: str, array: Array, pointwise: bool) -> Array:
         if not pointwise:
@@ -99,12 +109,17 @@ class Chunks:
             try:
                 yield next(replies)
             except LossdError as error:
-                if (
-                    error.fault
-                    and error.fault.index
-                    and error.fault.field in (*self.tensors, "table")
-                ):
-                    first, *rest = error.fault.index
-                    error.fault.index[:] = (*self.place(run, first), *rest)
-                    blame(error, error.fault)
+                self.renumber(error, run)
                 raise
+
+    def renumber(self, error: LossdError, run: slice) -> None:
+        if not (fault := error.fault) or not fault.index:
+            return
+        if (entry := entry_at_fault(fault)) is not None:
+            fault.index[0] = entry + int(self.tensors[SPARSE].row_starts[run.start])
+        elif fault.field in (*self.tensors, "table"):
+            first, *rest = fault.index
+            fault.index[:] = (*self.place(run, first), *rest)
+        else:
+            return
+        blame(error, fault)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._tensors import WIRE_TYPES, Array, Column, to_array
+from .._tensors import WIRE_TYPES, Array, Column, Csr, Tensors, to_array
 from ..v1 import table_pb2, tensor_pb2
 
 Pieces: TypeAlias = list[bytes | memoryview]
@@ -59,12 +59,12 @@ def encode_tensor(number: int, array: Array, as_it_lies: bool = False) -> Pieces
     return [before_data(number, array.shape, array.dtype, len(data), column_major), data]
 
 
-def encode(message: Any, tensors: dict[str, Array], as_they_lie: bool = False) -> Pieces:
+def encode(message: Any, tensors: Tensors, as_they_lie: bool = False) -> Pieces:
     """`message` with these tensor fields."""
     return [message.SerializeToString(), *encode_tensors(message, tensors, as_they_lie)]
 
 
-def encode_tensors(kind: Any, tensors: dict[str, Array], as_they_lie: bool = False) -> Pieces:
+def encode_tensors(kind: Any, tensors: Tensors, as_they_lie: bool = False) -> Pieces:
     """These tensor fields of a message of `kind`."""
     pieces: Pieces = []
     fields = kind.DESCRIPTOR.fields_by_name
@@ -73,6 +73,9 @@ def encode_tensors(kind: Any, tensors: dict[str, Array], as_they_lie: bool = Fal
             # The tables of several such fields are merged into one.
             column = nested(table_pb2.Table.COLUMNS_FIELD_NUMBER, encode_column(name, array))
             pieces += nested(fields["table"].number, column)
+        elif isinstance(array, Csr):
+            matrix = tensor_pb2.SparseMatrix(shape=array.shape)
+            pieces += nested(fields[name].number, encode(matrix, array.tensors()))
         else:
             pieces += encode_tensor(fields[name].number, array, as_they_lie)
     return pieces

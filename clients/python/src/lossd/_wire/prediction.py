@@ -15,17 +15,24 @@ from .framing import encode
 
 # A score, a response and the ends of two intervals.
 REPLY_BYTES_A_ROW = 48
+# A score and a response.
+REPLY_BYTES_A_CLASS = 16
+# Each request holds the model, so a chunk grows by this many times the model's size.
+MODELS_A_CHUNK = 4
+# The two together stay under a server's usual limit of 64 MiB.
+MOST_REQUEST_BYTES = 48 << 20
 
 
 def predict(request: Request) -> Exchange[Prediction]:
     method, (head, tensors) = "FitService/Predict", request
     if not tensors:
         return Exchange(method, [encode(*request)], joined)
-    # Each request holds the model, which should stay small beside its chunk.
-    reply_bytes = (
-        REPLY_BYTES_A_ROW * max(len(head.model.quantiles), 1) * len(next(iter(tensors.values())))
+    row_bytes = REPLY_BYTES_A_CLASS * len(head.model.classes) or (
+        REPLY_BYTES_A_ROW * max(len(head.model.quantiles), 1)
     )
-    chunks = Chunks(tensors, False, reply_bytes, extra_bytes=4 * head.ByteSize())
+    model_bytes = head.ByteSize()
+    extra_bytes = min(MODELS_A_CHUNK * model_bytes, max(MOST_REQUEST_BYTES - model_bytes, 0))
+    chunks = Chunks(tensors, False, row_bytes * len(next(iter(tensors.values()))), extra_bytes)
     return Exchange(method, chunks.requests(head), lambda replies: joined(chunks.checked(replies)))
 
 

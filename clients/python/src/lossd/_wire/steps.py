@@ -18,7 +18,7 @@ from .labels import chunks_for
 
 def boost(catalogue: Catalogue, request: Request) -> Exchange[Boosted]:
     head, tensors = request
-    prediction = tensors["prediction"]
+    prediction: Array = tensors["prediction"]
     if catalogue.is_regression(head.loss) and prediction.size > len(prediction):
         # Whole rows travel together, as each output has scales of its own.
         if tensors.get("weight", prediction).shape == (prediction.size,):

@@ -113,9 +113,10 @@ class BoostedLoss:
             # Only the intercept is used, so a doubt about the fit's scale is of no concern.
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FitWarning)
-                return self.client.fit(
+                fit = self.client.fit(
                     None, target, "penalized", loss=self.name, weight=weight, l2=1, **self.settings
-                ).intercept
+                )
+            return float(fit.intercept)
         if not is_regression(self.description):
             return 0.0
         values = as_array("target", target).ravel()

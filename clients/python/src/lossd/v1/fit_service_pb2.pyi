@@ -69,7 +69,7 @@ SUBSET_SEARCH_EXACT: SubsetSearch
 SUBSET_SEARCH_LOCAL: SubsetSearch
 
 class FitRequest(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials", "weight_kind")
+    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials", "weight_kind", "sparse_features")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +97,7 @@ class FitRequest(_message.Message):
     LEVEL_FIELD_NUMBER: _ClassVar[int]
     TRIALS_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_KIND_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FEATURES_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
@@ -124,7 +125,8 @@ class FitRequest(_message.Message):
     level: float
     trials: _tensor_pb2.Tensor
     weight_kind: WeightKind
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight_kind: _Optional[_Union[WeightKind, str]] = ...) -> None: ...
+    sparse_features: _tensor_pb2.SparseMatrix
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight_kind: _Optional[_Union[WeightKind, str]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ...) -> None: ...
 
 class MmEstimator(_message.Message):
     __slots__ = ()
@@ -149,20 +151,22 @@ class QuantileEstimator(_message.Message):
     def __init__(self, tau: _Optional[float] = ..., taus: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class PenalizedEstimator(_message.Message):
-    __slots__ = ("loss", "l1", "l2", "max_nonzero", "standardize", "cross_validation")
+    __slots__ = ("loss", "l1", "l2", "max_nonzero", "standardize", "cross_validation", "tolerance")
     LOSS_FIELD_NUMBER: _ClassVar[int]
     L1_FIELD_NUMBER: _ClassVar[int]
     L2_FIELD_NUMBER: _ClassVar[int]
     MAX_NONZERO_FIELD_NUMBER: _ClassVar[int]
     STANDARDIZE_FIELD_NUMBER: _ClassVar[int]
     CROSS_VALIDATION_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     loss: _loss_pb2.Loss
     l1: float
     l2: float
     max_nonzero: int
     standardize: bool
     cross_validation: CrossValidation
-    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., l1: _Optional[float] = ..., l2: _Optional[float] = ..., max_nonzero: _Optional[int] = ..., standardize: bool = ..., cross_validation: _Optional[_Union[CrossValidation, _Mapping]] = ...) -> None: ...
+    tolerance: float
+    def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., l1: _Optional[float] = ..., l2: _Optional[float] = ..., max_nonzero: _Optional[int] = ..., standardize: bool = ..., cross_validation: _Optional[_Union[CrossValidation, _Mapping]] = ..., tolerance: _Optional[float] = ...) -> None: ...
 
 class CrossValidation(_message.Message):
     __slots__ = ("l1_ratio", "penalties", "folds", "fold", "rule")
@@ -228,7 +232,7 @@ class IsotonicEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
 
 class FitResponse(_message.Message):
-    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand")
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand", "duality_gap")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -257,6 +261,7 @@ class FitResponse(_message.Message):
     LOSS_FIELD_NUMBER: _ClassVar[int]
     DISPERSION_FIELD_NUMBER: _ClassVar[int]
     ESTIMAND_FIELD_NUMBER: _ClassVar[int]
+    DUALITY_GAP_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     scale: float
     standard_errors: _containers.RepeatedScalarFieldContainer[float]
@@ -285,7 +290,8 @@ class FitResponse(_message.Message):
     loss: _loss_pb2.Loss
     dispersion: float
     estimand: str
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ...) -> None: ...
+    duality_gap: float
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ..., duality_gap: _Optional[float] = ...) -> None: ...
 
 class Path(_message.Message):
     __slots__ = ("penalties", "intercepts", "coefficients", "validation_loss", "validation_error", "chosen")
@@ -382,7 +388,7 @@ class FitHeader(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., request: _Optional[_Union[FitRequest, _Mapping]] = ...) -> None: ...
 
 class FitChunk(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "cluster", "table", "offset", "trials")
+    __slots__ = ("features", "target", "weight", "precision", "cluster", "table", "offset", "trials", "sparse_features")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -391,6 +397,7 @@ class FitChunk(_message.Message):
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     TRIALS_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FEATURES_FIELD_NUMBER: _ClassVar[int]
     features: _tensor_pb2.Tensor
     target: _tensor_pb2.Tensor
     weight: _tensor_pb2.Tensor
@@ -399,7 +406,8 @@ class FitChunk(_message.Message):
     table: _table_pb2.Table
     offset: _tensor_pb2.Tensor
     trials: _tensor_pb2.Tensor
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    sparse_features: _tensor_pb2.SparseMatrix
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ...) -> None: ...
 
 class FitStreamResponse(_message.Message):
     __slots__ = ("progress", "result")
@@ -418,7 +426,7 @@ class FitProgress(_message.Message):
     def __init__(self, rows_received: _Optional[int] = ..., iterations: _Optional[int] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset", "inverse")
+    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset", "inverse", "sparse_features")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
@@ -427,6 +435,7 @@ class PredictRequest(_message.Message):
     TABLE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     INVERSE_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FEATURES_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     features: _tensor_pb2.Tensor
     level: float
@@ -435,7 +444,8 @@ class PredictRequest(_message.Message):
     table: _table_pb2.Table
     offset: _tensor_pb2.Tensor
     inverse: _tensor_pb2.Tensor
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., inverse: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    sparse_features: _tensor_pb2.SparseMatrix
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., inverse: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ...) -> None: ...
 
 class PredictBatchRequest(_message.Message):
     __slots__ = ("requests", "common")

@@ -13,13 +13,15 @@ class Link(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LINK_LOG: _ClassVar[Link]
     LINK_LOGIT: _ClassVar[Link]
     LINK_HALF_LOGIT: _ClassVar[Link]
+    LINK_SOFTMAX: _ClassVar[Link]
 LINK_UNSPECIFIED: Link
 LINK_LOG: Link
 LINK_LOGIT: Link
 LINK_HALF_LOGIT: Link
+LINK_SOFTMAX: Link
 
 class Model(_message.Message):
-    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve")
+    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve", "classes")
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
     LINK_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +32,7 @@ class Model(_message.Message):
     NEEDS_OFFSET_FIELD_NUMBER: _ClassVar[int]
     QUANTILES_FIELD_NUMBER: _ClassVar[int]
     CURVE_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
     intercept: float
     coefficients: _containers.RepeatedScalarFieldContainer[float]
     link: Link
@@ -40,7 +43,18 @@ class Model(_message.Message):
     needs_offset: bool
     quantiles: _containers.RepeatedCompositeFieldContainer[QuantilePlane]
     curve: Curve
-    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ...) -> None: ...
+    classes: _containers.RepeatedCompositeFieldContainer[ClassPlane]
+    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ..., classes: _Optional[_Iterable[_Union[ClassPlane, _Mapping]]] = ...) -> None: ...
+
+class ClassPlane(_message.Message):
+    __slots__ = ("intercept", "coefficients", "label")
+    INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    intercept: float
+    coefficients: _containers.RepeatedScalarFieldContainer[float]
+    label: str
+    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., label: _Optional[str] = ...) -> None: ...
 
 class QuantilePlane(_message.Message):
     __slots__ = ("tau", "intercept", "coefficients", "uncertainty")

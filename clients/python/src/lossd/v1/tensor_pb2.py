@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from lossd.v1 import options_pb2 as lossd_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lossd/v1/tensor.proto\x12\x08lossd.v1\x1a\x16lossd/v1/options.proto\"q\n\x06Tensor\x12\x13\n\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 \x12\x0e\n\x06values\x18\x02 \x03(\x01\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x1e\n\x05\x64type\x18\x04 \x01(\x0e\x32\x0f.lossd.v1.Dtype\x12\x14\n\x0c\x63olumn_major\x18\x05 \x01(\x08*\x9e\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x0f\n\x0b\x44TYPE_INT32\x10\x03\x12\x0f\n\x0b\x44TYPE_INT64\x10\x04\x12\x0f\n\x0b\x44TYPE_UINT8\x10\x05\x12\x11\n\rDTYPE_FLOAT16\x10\x06\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x07\x42\x43\n\x0bio.lossd.v1B\x0bTensorProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lossd/v1/tensor.proto\x12\x08lossd.v1\x1a\x16lossd/v1/options.proto\"q\n\x06Tensor\x12\x13\n\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 \x12\x0e\n\x06values\x18\x02 \x03(\x01\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x1e\n\x05\x64type\x18\x04 \x01(\x0e\x32\x0f.lossd.v1.Dtype\x12\x14\n\x0c\x63olumn_major\x18\x05 \x01(\x08\"\x8e\x01\n\x0cSparseMatrix\x12\x13\n\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 \x12$\n\nrow_starts\x18\x02 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12!\n\x07\x63olumns\x18\x03 \x01(\x0b\x32\x10.lossd.v1.Tensor\x12 \n\x06values\x18\x04 \x01(\x0b\x32\x10.lossd.v1.Tensor*\x9e\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x0f\n\x0b\x44TYPE_INT32\x10\x03\x12\x0f\n\x0b\x44TYPE_INT64\x10\x04\x12\x0f\n\x0b\x44TYPE_UINT8\x10\x05\x12\x11\n\rDTYPE_FLOAT16\x10\x06\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x07\x42\x43\n\x0bio.lossd.v1B\x0bTensorProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\x08Lossd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,8 +25,12 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._serialized_options = b'\n\013io.lossd.v1B\013TensorProtoP\001Z\032lossd/gen/lossd/v1;lossdv1\252\002\010Lossd.V1'
   _globals['_TENSOR'].fields_by_name['shape']._options = None
   _globals['_TENSOR'].fields_by_name['shape']._serialized_options = b'\330\363\030 '
-  _globals['_DTYPE']._serialized_start=175
-  _globals['_DTYPE']._serialized_end=333
+  _globals['_SPARSEMATRIX'].fields_by_name['shape']._options = None
+  _globals['_SPARSEMATRIX'].fields_by_name['shape']._serialized_options = b'\330\363\030 '
+  _globals['_DTYPE']._serialized_start=320
+  _globals['_DTYPE']._serialized_end=478
   _globals['_TENSOR']._serialized_start=59
   _globals['_TENSOR']._serialized_end=172
+  _globals['_SPARSEMATRIX']._serialized_start=175
+  _globals['_SPARSEMATRIX']._serialized_end=317
 # @@protoc_insertion_point(module_scope)

@@ -3,7 +3,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -39,3 +39,15 @@ class Tensor(_message.Message):
     dtype: Dtype
     column_major: bool
     def __init__(self, shape: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., data: _Optional[bytes] = ..., dtype: _Optional[_Union[Dtype, str]] = ..., column_major: bool = ...) -> None: ...
+
+class SparseMatrix(_message.Message):
+    __slots__ = ("shape", "row_starts", "columns", "values")
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    ROW_STARTS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    row_starts: Tensor
+    columns: Tensor
+    values: Tensor
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., row_starts: _Optional[_Union[Tensor, _Mapping]] = ..., columns: _Optional[_Union[Tensor, _Mapping]] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
