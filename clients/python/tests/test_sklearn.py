@@ -3,8 +3,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import make_classification, make_regression
+from sklearn.datasets import load_iris, make_classification, make_regression
 from sklearn.linear_model import (
     Lasso,
     LinearRegression,
@@ -15,6 +16,7 @@ from sklearn.linear_model import (
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -26,6 +28,54 @@ from lossd.sklearn import Classifier, ClassifierCV, Regressor, RegressorCV
 @pytest.mark.parametrize("kind", [Regressor, Classifier, RegressorCV, ClassifierCV])
 def test_scikit_learns_own_checks_pass(default_backend, kind):
     check_estimator(kind())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("loss", ["hinge", "cross_entropy", "crammer_singer", "weston_watkins"])
+def test_scikit_learns_own_checks_pass_under_other_losses(monkeypatch, loss):
+    monkeypatch.delenv("LOSSD_SERVER", raising=False)
+    check_estimator(Classifier(loss))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_softmax_on_a_sparse_matrix_is_logistic_regression(default_backend, classes):
+    x, y = load_iris(return_X_y=True)
+    x, labels = sparse.csc_array(x), np.array(["c", "a", "b"])[y]
+    # The label "b" sorts between the others, and with two classes has no weight.
+    weight = (y < classes) * 1.0
+    kept = np.flatnonzero(weight)
+    # Two planes are each half of their difference, which halves the penalty on that.
+    c = (2 if classes == 2 else 1) / (0.1 * len(kept))
+    theirs = LogisticRegression(C=c, tol=1e-12, solver="newton-cg").fit(x[kept], labels[kept])
+    ours = Classifier("cross_entropy", l2=0.1, options={"tolerance": 1e-13}).fit(x, labels, weight)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    np.testing.assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), atol=1e-5)
+    np.testing.assert_array_equal(ours.predict(x), theirs.predict(x))
+
+
+def test_crammer_singer_on_a_sparse_frame_is_liblinears(default_backend):
+    x, y = make_classification(90, 8, n_informative=5, n_classes=3, random_state=0)
+    x[x < 0] = 0
+    theirs = LinearSVC(
+        multi_class="crammer_singer", C=1 / 90, fit_intercept=False, tol=1e-10, random_state=0
+    )
+    ours = Classifier("crammer_singer", l2=1, fit_intercept=False, options={"tolerance": 1e-10})
+    ours.fit(pd.DataFrame(x).astype(pd.SparseDtype(float, 0)), y)
+    # The objective is below 1, so the gap leaves an error of sqrt(2e-10 / l2).
+    np.testing.assert_allclose(ours.coef_, theirs.fit(x, y).coef_, atol=2e-5)
+    assert not hasattr(ours, "predict_proba")
+
+
+def test_one_penalty_is_chosen_for_all_classes(default_backend):
+    x, y = load_iris(return_X_y=True)
+    ours = ClassifierCV("cross_entropy", penalties=[10, 0.01], cv=3).fit(sparse.csr_array(x), y)
+    assert ours.penalty_.tolist() == [0.01] * 3 and len(ours.path_) == 3
+
+
+def test_a_regressor_refuses_a_loss_of_classes():
+    for regressor in (Regressor("penalized", loss="cross_entropy"), RegressorCV("cross_entropy")):
+        with pytest.raises(ValueError, match="use Classifier"):
+            regressor.fit(*load_iris(return_X_y=True))
 
 
 def test_the_classifier_is_logistic_regression(default_backend):

@@ -1,23 +1,41 @@
 """What the estimators share: where they compute, and their options."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from .._arrays import as_array
 from .._client import Client
 from .._columns import is_column
 from .._default import new_client
-from .._frames import feature_names, is_frame, labels_of
+from .._frames import feature_names, is_frame, is_sparse, labels_of
+from .._sparse import as_csr
 from .._tensors import Array
+
+# An array, or a CSR matrix of SciPy's.
+Matrix: TypeAlias = Any
 
 
 def converted(name: str, values: Any) -> Any:
     """A frame or a column as lossd reads it. Anything else is left to scikit-learn's checks."""
     return as_array(name, values) if is_frame(values) or is_column(values) else values
+
+
+def frame_matrix(frame: Any) -> Matrix:
+    if (sparse := as_csr(frame)) is None:
+        return as_array("X", frame)
+    return csr_array((sparse.values, sparse.columns, sparse.row_starts), sparse.shape)
+
+
+def accepted(features: Any) -> dict[str, Any]:
+    """What scikit-learn's checks let through. A sparse matrix of float32 is not copied."""
+    dtype = [np.float64, np.float32] if is_sparse(features) else np.float64
+    return {"accept_sparse": "csr", "dtype": dtype}
 
 
 def header(frame: Any) -> Any:
@@ -78,25 +96,30 @@ class Estimator(BaseEstimator):
         super().__setstate__(type(self)().get_params() | state)
         self.connection = self.connection
 
-    def _training_rows(self, X: Any, y: Any, **checks: Any) -> tuple[Array, Array]:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _training_rows(self, X: Any, y: Any, **checks: Any) -> tuple[Matrix, Array]:
         y = converted("y", y) if checks.get("y_numeric") else y
-        rows: tuple[Array, Array]
+        rows: tuple[Matrix, Array]
         if is_frame(X):
-            features = as_array("X", X)
+            features = frame_matrix(X)
             validate_data(self, header(X), y, skip_check_array=True)
-            rows = check_X_y(features, y, dtype=np.float64, estimator=self, **checks)
+            rows = check_X_y(features, y, estimator=self, **accepted(features), **checks)
         else:
-            rows = validate_data(self, X, y, dtype=np.float64, **checks)
+            rows = validate_data(self, X, y, **accepted(X), **checks)
         self._times_in_days = True
         return rows
 
-    def _new_rows(self, X: Any) -> Array:
+    def _new_rows(self, X: Any) -> Matrix:
         # An estimator that 0.2 pickled was fitted to the ticks of a frame's times, and not to days.
         if not (is_frame(X) and hasattr(self, "_times_in_days")):
-            return np.asarray(validate_data(self, X, reset=False, dtype=np.float64))
-        features = as_array("X", X)
+            return validate_data(self, X, reset=False, **accepted(X))
+        features = frame_matrix(X)
         validate_data(self, header(X), reset=False, skip_check_array=True)
-        return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
+        return check_array(features, input_name="X", estimator=self, **accepted(features))
 
     def _client(self) -> Client:
         return new_client(**{"address": self.address, **(self.connection or {})})

@@ -1,6 +1,6 @@
 """Linear classification."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from .._catalogue import JOINT_LOSSES
 from .._results import Fit
 from .._tensors import Array
-from ._base import Estimator, checked_weights
+from ._base import Estimator, Matrix, checked_weights
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """A linear classifier by a convex loss of the margin, one class against the rest.
+    """A linear classifier by a convex loss, on dense or sparse features.
+
+    "cross_entropy", "crammer_singer" and "weston_watkins" fit all classes at once, and a loss of
+    the margin fits each against the rest. For two classes, `coef_` has one row.
 
     It minimises mean loss + `l1` |b| + `l2`/2 b². `class_weight` is a dict or "balanced", and
     multiplies `sample_weight`. `options` are further ones of `Client.fit`.
@@ -51,9 +55,9 @@ class Classifier(ClassifierMixin, Estimator):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
-        options_for: Callable[[Array, Array], dict[str, Any]],
+        options_for: Callable[[Matrix, Array], dict[str, Any]],
     ) -> list[Fit]:
-        """Fits each class against the rest, with the options for the checked data."""
+        """Fits with the options for the checked data. Gives the fit of each row of `coef_`."""
         features, labels = self._training_rows(X, y)
         check_classification_targets(labels)
         weight = checked_weights(sample_weight, len(labels))
@@ -63,19 +67,26 @@ class Classifier(ClassifierMixin, Estimator):
         options, weight = options_for(features, labels), self._weighed_by_class(labels, weight)
         with self._client() as client:
             fits = [
-                client.fit(
-                    features,
-                    np.where(labels == label, 1, -1),
-                    "penalized",
-                    loss=self.loss,
-                    weight=weight,
-                    **options,
-                )
-                for label in (self.classes_ if len(self.classes_) > 2 else self.classes_[1:])
+                client.fit(features, target, "penalized", loss=self.loss, weight=weight, **options)
+                for target in self._targets(labels)
             ]
-        self.coef_ = np.array([fit.coefficients for fit in fits])
-        self.intercept_ = np.array([fit.intercept for fit in fits])
-        return fits
+        self.coef_ = np.vstack([fit.coefficients for fit in fits])
+        self.intercept_ = np.hstack([fit.intercept for fit in fits])
+        if self.loss not in JOINT_LOSSES:
+            return fits
+        if len(self.classes_) == 2:
+            # scikit-learn expects one score: the second class's lead over the first.
+            self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)
+        return fits * len(self.coef_)
+
+    def _targets(self, labels: Array) -> Iterator[Array]:
+        """The target of each fit."""
+        if self.loss in JOINT_LOSSES:
+            # A label that is not in `classes_` has no weight, so any class will do for it.
+            yield np.searchsorted(self.classes_, labels).clip(max=len(self.classes_) - 1)
+            return
+        for label in self.classes_ if len(self.classes_) > 2 else self.classes_[1:]:
+            yield np.where(labels == label, 1, -1)
 
     def _weighed_by_class(self, labels: Array, weight: Array) -> Array:
         classes, places = np.unique(labels, return_inverse=True)
@@ -97,9 +108,12 @@ class Classifier(ClassifierMixin, Estimator):
             self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
         )
 
-    @available_if(lambda self: self.loss in ("binary_cross_entropy", "exponential"))
+    @available_if(
+        lambda self: self.loss in ("binary_cross_entropy", "cross_entropy", "exponential")
+    )
     def predict_proba(self, X: ArrayLike) -> Array:
         scores = self.decision_function(X) * (2 if self.loss == "exponential" else 1)
         if scores.ndim == 1:
             return np.column_stack([expit(-scores), expit(scores)])
-        return np.asarray(softmax(log_expit(scores), axis=1))
+        logits = scores if self.loss == "cross_entropy" else log_expit(scores)
+        return np.asarray(softmax(logits, axis=1))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._catalogue import JOINT_LOSSES
 from .._errors import InvalidRequest
 from .._links import response
 from .._redundant import fit_independent, widened
@@ -16,7 +17,12 @@ from .._results import Fit
 from .._summary import listed
 from .._tensors import Array
 from .._warnings import FitWarning, warn
-from ._base import Estimator, checked_weights
+from ._base import Estimator, Matrix, checked_weights
+
+
+def refuse_classes(loss: str | None) -> None:
+    if loss in JOINT_LOSSES:
+        raise ValueError(f"the loss {loss!r} fits classes; use Classifier or ClassifierCV")
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -50,6 +56,7 @@ class Regressor(RegressorMixin, Estimator):
     ) -> "Regressor":
         if self.estimator in ("isotonic", "curve") or "taus" in (self.options or {}):
             raise ValueError("Regressor is one plane; for isotonic, curve and taus, use lossd.fit")
+        refuse_classes(self.loss)
         features, target = self._training_rows(X, y, y_numeric=True, ensure_min_samples=2)
         weight, options = (
             checked_weights(sample_weight, len(target)),
@@ -81,7 +88,7 @@ class Regressor(RegressorMixin, Estimator):
     def _fit_independent(
         self,
         fit: Callable[[Array | None], Fit],
-        features: Array,
+        features: Matrix,
         weight: Array,
         error: InvalidRequest,
         intercept: bool,

@@ -10,9 +10,9 @@ from sklearn.model_selection import check_cv
 
 from .._results import Fit
 from .._tensors import Array
-from ._base import Estimator, checked_weights
+from ._base import Estimator, Matrix, checked_weights
 from ._classifier import Classifier
-from ._regressor import Regressor
+from ._regressor import Regressor, refuse_classes
 
 
 class Validated(Estimator):
@@ -24,7 +24,7 @@ class Validated(Estimator):
     rule: str
 
     def _validation(
-        self, features: Array, target: Array, groups: ArrayLike | None
+        self, features: Matrix, target: Array, groups: ArrayLike | None
     ) -> dict[str, Any]:
         """The options of a fit."""
         settings = {"l1_ratio": self.l1_ratio, "penalties": self.penalties, "rule": self.rule}
@@ -39,7 +39,7 @@ class Validated(Estimator):
             raise ValueError("options cannot hold 'cross_validation'; its settings are parameters")
         return options | {"cross_validation": settings}
 
-    def _fold_ids(self, features: Array, target: Array, groups: ArrayLike | None) -> Array:
+    def _fold_ids(self, features: Matrix, target: Array, groups: ArrayLike | None) -> Array:
         splitter = check_cv(self.cv, target, classifier=is_classifier(self))
         ids, times_held_out = np.zeros((2, len(target)), np.int64)
         for fold, (train, test) in enumerate(splitter.split(features, target, groups)):
@@ -85,6 +85,7 @@ class RegressorCV(RegressorMixin, Validated):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> "RegressorCV":
+        refuse_classes(self.loss)
         features, target = self._training_rows(X, y, y_numeric=True, ensure_min_samples=2)
         weight = checked_weights(sample_weight, len(target))
         options = self._validation(features, target, groups)
@@ -100,9 +101,10 @@ class RegressorCV(RegressorMixin, Validated):
 
 
 class ClassifierCV(Classifier, Validated):
-    """A `Classifier` that chooses its penalty for each class, as `RegressorCV` does.
+    """A `Classifier` that chooses its penalty, as `RegressorCV` does.
 
     Random folds are stratified. `penalty_` and `path_` have an entry for each row of `coef_`.
+    Under a loss that fits all classes at once, those entries are all the same.
     """
 
     def __init__(
