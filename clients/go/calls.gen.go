@@ -479,7 +479,8 @@ func (d decoder) decodeEvaluateResponse(m *pb.EvaluateResponse) Evaluation {
 type FitRequest struct {
 	// [n, p], or [n] for one feature. Unset, the fit is of location and scale.
 	Features Array
-	// [n]. Required, unless there is a `formula`.
+	// [n]. Under a loss of several classes, their indices from 0. Under `cox`, [n, 2]: a time, and 1
+	// for an event or 0 if it was censored. Required, unless there is a `formula`.
 	Target Array
 	// [n], at least 0: how much each row counts. `weight_kind` says what they stand for.
 	Weight Array
@@ -524,6 +525,9 @@ type FitRequest struct {
 	Trials Array
 	// What `weight` stands for.
 	WeightKind pb.WeightKind
+	// In place of `features`. With a penalty, time and memory follow its entries. Any other fit makes
+	// it dense.
+	SparseFeatures *SparseMatrix
 	// The estimator; `mm` if unset.
 	// It takes one of these:
 	//   - *pb.MmEstimator
@@ -560,6 +564,7 @@ func encodeFitRequest(e encoder, r FitRequest) *pb.FitRequest {
 		Level:            r.Level,
 		Trials:           e.tensor("trials", r.Trials),
 		WeightKind:       r.WeightKind,
+		SparseFeatures:   encodeIfSet(e, "sparse_features", r.SparseFeatures, encodeSparseMatrix),
 	}
 	switch member := r.Estimator.(type) {
 	case nil:
@@ -596,8 +601,10 @@ type Fit struct {
 	// False only if the request's `max_iterations` stopped the fit.
 	Converged bool
 	// Under `diagnostics`: the model's response at each row that was not skipped, in request order.
+	// For k classes it is [n, k].
 	Fitted []float64
-	// Under `diagnostics`: target - fitted.
+	// Under `diagnostics`: target - fitted, where a class is a row of zeros with one 1. Under `cox`, the
+	// martingale residuals.
 	Residuals []float64
 	// Under `diagnostics`: how much each row counted, from 0 to 1.
 	RobustWeights []float64
@@ -640,10 +647,15 @@ type Fit struct {
 	Dispersion *float64
 	// With names or a `level`: what the coefficients describe, such as the mean, for people to read.
 	Estimand string
+	// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
+	// fraction of itself.
+	DualityGap *float64
 	// The model's.
 	Intercept float64
 	// The model's, one for each feature.
 	Coefficients []float64
+	// The model's, if it has several classes. They stand in place of Intercept and Coefficients.
+	Classes []*pb.ClassPlane
 	// The same as Reply.
 	Response *pb.FitResponse
 	// The server's message.
@@ -660,15 +672,15 @@ func (d decoder) decodeFitResponse(m *pb.FitResponse) Fit {
 		ExactFit:         m.GetExactFit(),
 		Iterations:       int(m.GetIterations()),
 		Converged:        m.GetConverged(),
-		Fitted:           byRow(d.vector(m.GetFitted()), m.GetSkippedRows()),
-		Residuals:        byRow(d.vector(m.GetResiduals()), m.GetSkippedRows()),
-		RobustWeights:    byRow(d.vector(m.GetRobustWeights()), m.GetSkippedRows()),
+		Fitted:           byRow(d.tensor(m.GetFitted()), m.GetSkippedRows()),
+		Residuals:        byRow(d.tensor(m.GetResiduals()), m.GetSkippedRows()),
+		RobustWeights:    byRow(d.tensor(m.GetRobustWeights()), m.GetSkippedRows()),
 		SkippedRows:      ints(m.GetSkippedRows()),
 		Covariance:       d.tensor(m.GetCovariance()),
 		RSquared:         ifSet(m, "r_squared", m.GetRSquared()),
 		SubsetSearch:     m.GetSubsetSearch(),
 		OutlierThreshold: ifSet(m, "outlier_threshold", m.GetOutlierThreshold()),
-		OutlierScores:    byRow(d.vector(m.GetOutlierScores()), m.GetSkippedRows()),
+		OutlierScores:    byRow(d.tensor(m.GetOutlierScores()), m.GetSkippedRows()),
 		Warnings:         m.GetWarnings(),
 		Summary:          m.GetSummary(),
 		Tests:            m.GetTests(),
@@ -680,8 +692,10 @@ func (d decoder) decodeFitResponse(m *pb.FitResponse) Fit {
 		Loss:             m.GetLoss(),
 		Dispersion:       ifSet(m, "dispersion", m.GetDispersion()),
 		Estimand:         m.GetEstimand(),
+		DualityGap:       ifSet(m, "duality_gap", m.GetDualityGap()),
 		Intercept:        m.GetModel().GetIntercept(),
 		Coefficients:     append([]float64(nil), m.GetModel().GetCoefficients()...),
+		Classes:          m.GetModel().GetClasses(),
 		Response:         m,
 		Reply:            m,
 	}
@@ -779,9 +793,10 @@ func (d decoder) decodeListLossesResponse(m *pb.ListLossesResponse) ListLossesRe
 type Path struct {
 	// Falling.
 	Penalties []float64
-	// One for each penalty.
+	// One for each penalty, or for each penalty and class. Empty if `coefficients` is unset.
 	Intercepts []float64
-	// [k, p].
+	// [penalties, p], or [penalties, classes, p]. For sparse features or several classes, it is unset
+	// if it would hold more than 2^22 numbers.
 	Coefficients Tensor
 	// For each penalty, the weighted mean loss of the rows when they were held out.
 	ValidationLoss []float64
@@ -804,9 +819,9 @@ func (d decoder) decodePath(m *pb.Path) Path {
 
 // Minimises mean loss + l1 sum(abs(b)) + l2/2 sum(b^2). The intercept is free.
 type PenalizedEstimator struct {
-	// A convex pointwise loss. A residual loss's width, such as `delta` or `epsilon`, is in the
-	// target's units. It must be given, but under `standardize` or `cross_validation` an unset one
-	// follows a robust scale of the residuals. Required.
+	// A convex pointwise loss, `cross_entropy`, `crammer_singer`, `weston_watkins` or `cox`. A residual
+	// loss's width, such as `delta` or `epsilon`, is in the target's units. It must be given, but under
+	// `standardize` or `cross_validation` an unset one follows a robust scale of the residuals. Required.
 	Loss *pb.Loss
 	// The lasso penalty, at least 0. Both penalties see the columns of `poly` at a variance of 1.
 	L1 float64
@@ -819,6 +834,9 @@ type PenalizedEstimator struct {
 	Standardize bool
 	// In place of `l1` and `l2`: chooses the penalty by cross-validation. It always standardises.
 	CrossValidation *CrossValidation
+	// The duality gap, over the objective, at which the solver may stop; strictly between 0 and 1.
+	// Unset, it is at most 1e-6, and far less where that comes cheaply. It needs a penalty.
+	Tolerance *float64
 }
 
 func encodePenalizedEstimator(e encoder, r PenalizedEstimator) *pb.PenalizedEstimator {
@@ -829,6 +847,7 @@ func encodePenalizedEstimator(e encoder, r PenalizedEstimator) *pb.PenalizedEsti
 		MaxNonzero:      r.MaxNonzero,
 		Standardize:     r.Standardize,
 		CrossValidation: encodeIfSet(e, "cross_validation", r.CrossValidation, encodeCrossValidation),
+		Tolerance:       r.Tolerance,
 	}
 	return m
 }
@@ -855,27 +874,31 @@ type PredictRequest struct {
 	// `response` are then the x that gives each. `confidence` is where the curve has that response,
 	// and `prediction` where a new observation of it may have come from.
 	Inverse Array
+	// In place of `features`.
+	SparseFeatures *SparseMatrix
 	// Settings that stand wherever the fields above are unset, such as those from a file. It may hold no data.
 	Options *pb.PredictRequest
 }
 
 func encodePredictRequest(e encoder, r PredictRequest) *pb.PredictRequest {
 	m := &pb.PredictRequest{
-		Model:       r.Model,
-		Features:    e.tensor("features", r.Features),
-		Level:       r.Level,
-		Precision:   e.tensor("precision", r.Precision),
-		NoIntervals: r.NoIntervals,
-		Table:       e.table("table", r.Table),
-		Offset:      e.tensor("offset", r.Offset),
-		Inverse:     e.tensor("inverse", r.Inverse),
+		Model:          r.Model,
+		Features:       e.tensor("features", r.Features),
+		Level:          r.Level,
+		Precision:      e.tensor("precision", r.Precision),
+		NoIntervals:    r.NoIntervals,
+		Table:          e.table("table", r.Table),
+		Offset:         e.tensor("offset", r.Offset),
+		Inverse:        e.tensor("inverse", r.Inverse),
+		SparseFeatures: encodeIfSet(e, "sparse_features", r.SparseFeatures, encodeSparseMatrix),
 	}
 	m = withOptions(e, m, r.Options)
 	return m
 }
 
 // One entry a row in each tensor, as float64 in the form of `features` or of the table's first tensor.
-// For a model of k quantiles each is [n, k], and ascending in each row.
+// For a model of k quantiles each is [n, k], and ascending in each row. For one of k classes each is
+// [n, k], and a row's class is the one with the highest score.
 type Prediction struct {
 	// The linear predictor, or the monotone function's value.
 	Score []float64
@@ -1065,6 +1088,30 @@ func (d decoder) decodeSmoothResponse(m *pb.SmoothResponse) Smoothed {
 		Power:            ifSet(m, "power", m.GetPower()),
 		Reply:            m,
 	}
+}
+
+// A matrix that is mostly 0, in compressed sparse row (CSR) form. As in SciPy, a row's columns may
+// be in any order, and repeats add up.
+type SparseMatrix struct {
+	// The number of rows, and of columns.
+	Shape []uint32
+	// [rows + 1] whole numbers that never fall, from 0 to the number of entries: row i has the entries
+	// from row_starts[i] up to row_starts[i + 1]. SciPy's `indptr`.
+	RowStarts Array
+	// Each entry's column, from 0. SciPy's `indices`.
+	Columns Array
+	// Each entry's value. SciPy's `data`.
+	Values Array
+}
+
+func encodeSparseMatrix(e encoder, r SparseMatrix) *pb.SparseMatrix {
+	m := &pb.SparseMatrix{
+		Shape:     r.Shape,
+		RowStarts: e.tensor("row_starts", r.RowStarts),
+		Columns:   e.tensor("columns", r.Columns),
+		Values:    e.tensor("values", r.Values),
+	}
+	return m
 }
 
 // The newest points of a series, and what was learnt from the earlier ones.

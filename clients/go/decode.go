@@ -3,6 +3,7 @@ package lossd
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -56,15 +57,17 @@ func (d decoder) vector(tensor *pb.Tensor) []float64 {
 	return d.tensor(tensor).doubles()
 }
 
-// byRow puts NaN at the skipped rows, among the values of those that were kept.
-func byRow(kept []float64, skipped []uint32) []float64 {
+// byRow puts rows of NaN at the skipped places, among the rows that were kept.
+func byRow(tensor Tensor, skipped []uint32) []float64 {
+	kept := tensor.doubles()
 	if len(kept) == 0 || len(skipped) == 0 {
 		return kept
 	}
-	all := make([]float64, 0, len(kept)+len(skipped))
+	gap := slices.Repeat([]float64{math.NaN()}, product(tensor.Shape[1:]))
+	all := make([]float64, 0, len(kept)+len(skipped)*len(gap))
 	for _, row := range skipped {
-		before := int(row) - len(all)
-		all, kept = append(append(all, kept[:before]...), math.NaN()), kept[before:]
+		before := int(row)*len(gap) - len(all)
+		all, kept = append(append(all, kept[:before]...), gap...), kept[before:]
 	}
 	return append(all, kept...)
 }

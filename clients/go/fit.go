@@ -33,7 +33,7 @@ func (c *Client) upload(ctx context.Context, header *pb.FitHeader, data rows) (*
 	}
 	// When the server ends the call, a send gives only EOF, and it is the next receive that says why.
 	sent := stream.Send(&pb.FitStreamRequest{Part: &pb.FitStreamRequest_Header{Header: header}})
-	for _, chunk := range chunks(data, int(header.Rows), &pb.FitChunk{}) {
+	for _, chunk := range chunks(data, int(header.Rows), chunkBytes, &pb.FitChunk{}) {
 		if sent != nil {
 			break
 		}

@@ -14,7 +14,7 @@ import (
 // chunkBytes leaves room for a request's settings within a mebibyte, the least limit that a server can have.
 const chunkBytes = 768 << 10
 
-// rows holds the tensors and the table of a request, by the names of their fields.
+// rows holds the tensors, the sparse matrix and the table of a request, by the names of their fields.
 type rows map[protoreflect.Name]proto.Message
 
 // separate returns a request's settings, and its rows.
@@ -22,7 +22,7 @@ func separate[M proto.Message](request M) (M, rows) {
 	settings, data := request.ProtoReflect().New(), rows{}
 	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch own := messageIn(field, value).(type) {
-		case *pb.Tensor, *pb.Table:
+		case *pb.Tensor, *pb.SparseMatrix, *pb.Table:
 			data[field.Name()] = own
 		default:
 			settings.Set(field, value)
@@ -47,12 +47,18 @@ func (r rows) count() (int, error) {
 	for name, part := range r {
 		switch part := part.(type) {
 		case *pb.Tensor:
-			lengths[string(name)] = int(part.Shape[0])
+			lengths[string(name)] = lengthOf(part)
+		case *pb.SparseMatrix:
+			count, err := sparseCount(part)
+			if err != nil {
+				return 0, err
+			}
+			lengths[string(name)] = count
 		case *pb.Table:
 			for _, column := range part.Columns {
 				lengths["table."+column.Name] = len(column.GetLabels().GetValues())
 				if numbers := column.GetNumbers(); numbers != nil {
-					lengths["table."+column.Name] = int(numbers.Shape[0])
+					lengths["table."+column.Name] = lengthOf(numbers)
 				}
 			}
 		}
@@ -68,20 +74,23 @@ func (r rows) count() (int, error) {
 	return count, nil
 }
 
-// chunks yields each run of the count rows that fits a message, after the number of its first row.
+// chunks yields each run of the count rows that fits in limit bytes, after the number of its first row.
 // Each is put into a copy of settings.
-func chunks[M proto.Message](r rows, count int, settings M) iter.Seq2[int, M] {
+func chunks[M proto.Message](r rows, count, limit int, settings M) iter.Seq2[int, M] {
 	return func(yield func(int, M) bool) {
 		// No row takes less than a byte.
-		length := chunkBytes
-		for first := 0; first < count; first += length {
+		for first, length := 0, limit; first < count; {
 			length = min(length, count-first)
-			for size := r.run(first, length).size(); size > chunkBytes && length > 1; size = r.run(first, length).size() {
-				length = max(1, length*chunkBytes/size)
+			run := r.run(first, length)
+			for run.size() > limit && length > 1 {
+				length = max(1, length*limit/run.size())
+				run = r.run(first, length)
 			}
-			if !yield(first, withRows(settings, r.run(first, length))) {
+			if !yield(first, withRows(settings, run)) {
 				return
 			}
+			// The next rows may be shorter than those that shrank a run.
+			first, length = first+length, max(length, length*limit/run.size())
 		}
 	}
 }
@@ -106,6 +115,8 @@ func (r rows) run(first, length int) rows {
 		switch part := part.(type) {
 		case *pb.Tensor:
 			run[name] = slice(part, first, length)
+		case *pb.SparseMatrix:
+			run[name] = sparseRun(part, first, length)
 		case *pb.Table:
 			run[name] = &pb.Table{Columns: mapped(part.Columns, ofColumn)}
 		}
@@ -113,7 +124,18 @@ func (r rows) run(first, length int) rows {
 	return run
 }
 
+// lengthOf returns the length of a tensor's first axis, or 0 if it is unset.
+func lengthOf(tensor *pb.Tensor) int {
+	if tensor == nil {
+		return 0
+	}
+	return int(tensor.Shape[0])
+}
+
 func slice(tensor *pb.Tensor, first, length int) *pb.Tensor {
+	if lengthOf(tensor) == 0 {
+		return tensor
+	}
 	stride, shape := len(tensor.Data)/int(tensor.Shape[0]), slices.Clone(tensor.Shape)
 	shape[0] = uint32(length)
 	return &pb.Tensor{Shape: shape, Dtype: tensor.Dtype, Data: tensor.Data[first*stride:][:length*stride]}

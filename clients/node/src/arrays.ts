@@ -130,6 +130,18 @@ export function packed(field: string, tensor: TensorMessage): TensorMessage {
   return toTensor(field, tensor.shape.length > 0 ? { shape: tensor.shape, data } : data);
 }
 
+/** The length of a tensor's first axis, or 0 if it is unset. */
+export function lengthOf(tensor: TensorMessage | undefined): number {
+  return tensor?.shape[0] ?? 0;
+}
+
+export function slice(tensor: TensorMessage, first: number, length: number): TensorMessage {
+  if (lengthOf(tensor) === 0) return tensor;
+  const stride = tensor.data.length / tensor.shape[0];
+  const data = tensor.data.subarray(first * stride, (first + length) * stride);
+  return { ...tensor, shape: [length, ...tensor.shape.slice(1)], data };
+}
+
 export function toTable(path: string, table: Table): TableMessage {
   if (typeof table !== "object" || Symbol.iterator in table)
     throw invalid(path, "must be an object with an array for each column");

@@ -2,7 +2,7 @@ import type { RequestOf } from "./methods.js";
 
 export { FitService } from "../generated/lossd/v1/fit_service_pb.js";
 export { LossService } from "../generated/lossd/v1/loss_service_pb.js";
-export type { Model } from "../generated/lossd/v1/model_pb.js";
+export type { ClassPlane, Model } from "../generated/lossd/v1/model_pb.js";
 export { StructureService } from "../generated/lossd/v1/structure_service_pb.js";
 export { Direction } from "../generated/lossd/v1/watch_pb.js";
 export type { Column, Numbers, Table, Tensor } from "./arrays.js";
@@ -12,6 +12,7 @@ export { type Duration, inDays, toDate } from "./days.js";
 export { LossdError } from "./error.js";
 export type { ReplyOf, RequestOf } from "./methods.js";
 export { loadModel, saveModel } from "./model.js";
+export { predictedClasses } from "./predict.js";
 export type { Evaluation, Fit, Interval, Prediction, Smoothed, Watched } from "./replies.js";
 export type { CallOptions } from "./retry.js";
 export { stateFromBytes, stateToBytes, type WatchState } from "./state.js";

@@ -9,7 +9,7 @@ import { type Model, ModelSchema } from "../generated/lossd/v1/model_pb.js";
 import type { SmoothResponse, WatchResponse } from "../generated/lossd/v1/structure_service_pb.js";
 import { type Tensor as TensorMessage, TensorSchema } from "../generated/lossd/v1/tensor_pb.js";
 import { type WatchStateJson, WatchStateSchema } from "../generated/lossd/v1/watch_pb.js";
-import { fromTensor, type Tensor } from "./arrays.js";
+import { fromTensor, size, type Tensor } from "./arrays.js";
 
 /** Callers save these and pass them on, so they stay messages whatever they hold. */
 const OPAQUE = ["lossd.v1.Model", "lossd.v1.Loss"] as const;
@@ -58,9 +58,9 @@ export interface Evaluation
  */
 export interface Fit
   extends With<FitResponse, Partial<Vectors<"lossd.v1.FitResponse">> & { model: Model }>,
-    Pick<Model, "intercept" | "coefficients"> {}
+    Pick<Model, "intercept" | "coefficients" | "classes"> {}
 
-/** Each array has an entry a row. For a model of k quantiles, each row has k in turn. */
+/** Each array has an entry a row. For a model of k quantiles or classes, each row has k in turn. */
 export interface Prediction extends With<PredictResponse, Vectors<"lossd.v1.PredictResponse">> {}
 
 export interface Interval extends With<IntervalMessage, Vectors<"lossd.v1.Interval">> {}
@@ -95,14 +95,17 @@ export type Reply<M extends Message> = M["$typeName"] extends keyof Named
   ? Named[M["$typeName"]]
   : Plain<M>;
 
-function byRow(kept: Float64Array, skipped: number[]): Float64Array {
+/** Puts rows of NaN at the skipped places, among the rows that were kept. */
+function byRow({ shape, data: kept }: Tensor<Float64Array>, skipped: number[]): Float64Array {
   if (skipped.length === 0) return kept;
-  let passed = 0;
-  return new Float64Array(kept.length + skipped.length).map((_, row) => {
-    if (skipped[passed] !== row) return kept[row - passed];
-    passed++;
-    return Number.NaN;
-  });
+  const width = size(shape.slice(1));
+  const all = new Float64Array(kept.length + skipped.length * width).fill(Number.NaN);
+  for (let passed = 0, from = 0; passed <= skipped.length; passed++) {
+    const to = passed < skipped.length ? (skipped[passed] - passed) * width : kept.length;
+    all.set(kept.subarray(from, to), from + passed * width);
+    from = to;
+  }
+  return all;
 }
 
 /** What the types above have that no descriptor gives. */
@@ -112,7 +115,8 @@ function extras(message: Message): object {
       return { skipped: Number((message as EvaluateResponse).skipped) };
     case "lossd.v1.FitResponse": {
       const { model = create(ModelSchema) } = message as FitResponse;
-      return { model, intercept: model.intercept, coefficients: [...model.coefficients] };
+      const { intercept, coefficients, classes } = model;
+      return { model, intercept, coefficients: [...coefficients], classes };
     }
     case "lossd.v1.SmoothResponse":
       return { reply: message };
@@ -137,7 +141,7 @@ export function fromMessage(message: Message): object {
   for (const key of VECTORS[$typeName as keyof typeof VECTORS] ?? []) {
     if (own[key])
       own[key] = byRow(
-        (own[key] as Tensor).data as Float64Array,
+        own[key] as Tensor<Float64Array>,
         (message as FitResponse).skippedRows ?? [],
       );
   }

@@ -1,20 +1,29 @@
 import { isMessage, type Message } from "@bufbuild/protobuf";
 import { type Column, type Table, TableSchema } from "../generated/lossd/v1/table_pb.js";
-import { type Tensor, TensorSchema } from "../generated/lossd/v1/tensor_pb.js";
+import {
+  type SparseMatrix,
+  SparseMatrixSchema,
+  type Tensor,
+  TensorSchema,
+} from "../generated/lossd/v1/tensor_pb.js";
+import { slice } from "./arrays.js";
 import { invalid } from "./error.js";
+import { sparseCount, sparseRun } from "./sparse.js";
 
 /** It leaves room for a request's settings within a mebibyte, the least limit that a server can have. */
 export const CHUNK_BYTES = 768 << 10;
 /** A string's key and length on the wire. */
 const LABEL_OVERHEAD = 3;
 
-/** The tensors and the table of a request, by the names of their fields. */
-export type Rows = Record<string, Tensor | Table>;
+/** The tensors, the sparse matrix and the table of a request, by the names of their fields. */
+export type Rows = Record<string, Tensor | SparseMatrix | Table>;
+/** A tensor, a sparse matrix, or a column's labels. */
+type Part = Tensor | SparseMatrix | string[];
 
 /** A request's settings, and its rows. */
 export function separate<M extends Message>(request: M): [M, Rows] {
   const isData = ([, value]: [string, unknown]) =>
-    isMessage(value, TensorSchema) || isMessage(value, TableSchema);
+    [TensorSchema, SparseMatrixSchema, TableSchema].some((schema) => isMessage(value, schema));
   const entries: [string, unknown][] = Object.entries(request);
   return [
     Object.fromEntries(entries.filter((entry) => !isData(entry))) as M,
@@ -22,42 +31,42 @@ export function separate<M extends Message>(request: M): [M, Rows] {
   ];
 }
 
-function parts(rows: Rows): [string, Tensor | string[]][] {
-  const contents = ({ name, contents }: Column): [string, Tensor | string[]] => [
+function parts(rows: Rows): [string, Part][] {
+  const contents = ({ name, contents }: Column): [string, Part] => [
     `table.${name}`,
     contents.case === "numbers" ? contents.value : (contents.value?.values ?? []),
   ];
   return Object.entries(rows).flatMap(([name, part]) =>
-    "columns" in part ? part.columns.map(contents) : [[name, part]],
+    isMessage(part, TableSchema) ? part.columns.map(contents) : [[name, part]],
   );
 }
 
+function bytesOf(part: Part | undefined): number {
+  if (Array.isArray(part))
+    return part.reduce((sum, label) => sum + Buffer.byteLength(label) + LABEL_OVERHEAD, 0);
+  if (isMessage(part, SparseMatrixSchema))
+    return bytesOf(part.rowStarts) + bytesOf(part.columns) + bytesOf(part.values);
+  return part?.data.length ?? 0;
+}
+
 export function bytes(rows: Rows): number {
-  const ofLabels = (labels: string[]) =>
-    labels.reduce((sum, label) => sum + Buffer.byteLength(label) + LABEL_OVERHEAD, 0);
-  return parts(rows).reduce(
-    (sum, [, part]) => sum + (Array.isArray(part) ? ofLabels(part) : part.data.length),
-    0,
-  );
+  return parts(rows).reduce((sum, [, part]) => sum + bytesOf(part), 0);
+}
+
+function countOf(part: Part): number {
+  if (Array.isArray(part)) return part.length;
+  return isMessage(part, SparseMatrixSchema) ? sparseCount(part) : part.shape[0];
 }
 
 /** How many rows there are, which every part must agree on. */
 export function count(rows: Rows): number {
-  const lengths = parts(rows).map(
-    ([name, part]) => [name, Array.isArray(part) ? part.length : part.shape[0]] as const,
-  );
+  const lengths = parts(rows).map(([name, part]) => [name, countOf(part)] as const);
   const [[first, expected]] = lengths.sort(([one], [other]) => (one < other ? -1 : 1));
   for (const [name, length] of lengths) {
     if (length !== expected)
       throw invalid(name, `has ${length} rows, but ${first} has ${expected}`, "SHAPE_MISMATCH");
   }
   return expected;
-}
-
-export function slice(tensor: Tensor, first: number, length: number): Tensor {
-  const stride = tensor.data.length / tensor.shape[0];
-  const data = tensor.data.subarray(first * stride, (first + length) * stride);
-  return { ...tensor, shape: [length, ...tensor.shape.slice(1)], data };
 }
 
 function run(rows: Rows, first: number, length: number): Rows {
@@ -74,26 +83,30 @@ function run(rows: Rows, first: number, length: number): Rows {
     ...table,
     columns: table.columns.map((column) => ({ ...column, contents: ofContents(column.contents) })),
   });
-  return Object.fromEntries(
-    Object.entries(rows).map(([name, part]) => [
-      name,
-      "columns" in part ? ofTable(part) : ofTensor(part),
-    ]),
-  );
+  const ofPart = (part: Rows[string]) => {
+    if (isMessage(part, SparseMatrixSchema)) return sparseRun(part, first, length);
+    return isMessage(part, TableSchema) ? ofTable(part) : ofTensor(part);
+  };
+  return Object.fromEntries(Object.entries(rows).map(([name, part]) => [name, ofPart(part)]));
 }
 
-/** Each run of rows that fits a message, after the number of its first row. */
-export function* chunks(rows: Rows): Generator<[number, Rows]> {
+/** Each run of rows that fits in `limit` bytes, after the number of its first row. */
+export function* chunks(rows: Rows, limit = CHUNK_BYTES): Generator<[number, Rows]> {
   const total = count(rows);
   // No row takes less than a byte.
-  for (let first = 0, length = CHUNK_BYTES; first < total; first += length) {
+  for (let first = 0, length = limit; first < total; ) {
     length = Math.min(length, total - first);
     let chunk = run(rows, first, length);
-    for (let size = bytes(chunk); size > CHUNK_BYTES && length > 1; size = bytes(chunk)) {
-      length = Math.max(1, Math.floor((length * CHUNK_BYTES) / size));
+    let size = bytes(chunk);
+    while (size > limit && length > 1) {
+      length = Math.max(1, Math.floor((length * limit) / size));
       chunk = run(rows, first, length);
+      size = bytes(chunk);
     }
     yield [first, chunk];
+    first += length;
+    // The next rows may be shorter than those that shrank a run.
+    length = Math.max(length, Math.floor((length * limit) / size));
   }
 }
 

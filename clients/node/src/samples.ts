@@ -4,9 +4,9 @@ import {
   type EvaluateResponse,
 } from "../generated/lossd/v1/loss_service_pb.js";
 import type { Tensor } from "../generated/lossd/v1/tensor_pb.js";
-import { floats, size, unravel } from "./arrays.js";
+import { floats, size, slice, unravel } from "./arrays.js";
 import { invalid, invalidAt } from "./error.js";
-import { mapTensors, separate, slice } from "./rows.js";
+import { mapTensors, separate } from "./rows.js";
 
 /** What splitting needs to know of a loss, or of all the terms of a sum. */
 export interface Traits {

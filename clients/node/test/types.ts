@@ -27,6 +27,13 @@ export async function calls(
   await client.evaluateBatch([{ loss: fit.loss, reduction: "REDUCTION_SUM" }]);
   const { state, expected, interval } = await client.watch({ series: [1], time: [new Date()] });
   await client.watchBatch({ direction: "DIRECTION_UP" }, [{ series: [2], state }]);
+  const sparseFeatures = {
+    shape: [1, 2],
+    rowStarts: [0, 1],
+    columns: Int32Array.of(1),
+    values: [3],
+  };
+  await client.predict({ model: fit.model, sparseFeatures });
   // @ts-expect-error
   await client.center({ date: [1] });
   // @ts-expect-error
@@ -41,6 +48,7 @@ export async function calls(
     fit.path?.coefficients,
     fit.quantiles[0].fitted,
     fit.intercept,
+    fit.classes[0].intercept,
     first instanceof LossdError ? 0 : first.confidence?.lower,
   ];
 }

@@ -145,7 +145,7 @@ func goDecoded(f *field) string {
 	case f.Kind == plain:
 		return value
 	case f.Kind == byRow:
-		return "byRow(d.vector(" + value + "), m.GetSkippedRows())"
+		return "byRow(d.tensor(" + value + "), m.GetSkippedRows())"
 	}
 	convert := "d." + string(f.Kind)
 	if f.Kind == nested {

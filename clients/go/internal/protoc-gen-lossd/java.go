@@ -152,7 +152,7 @@ func javaDecoded(f *field) string {
 	case vector:
 		return "new Array(" + getter + "()).toDoubles()"
 	case byRow:
-		return "Fitting.byRow(new Array(" + getter + "()).toDoubles(), reply.getSkippedRowsList())"
+		return "Fitting.byRow(new Array(" + getter + "()), reply.getSkippedRowsList())"
 	case tensor, nested:
 		if f.Desc.IsList() {
 			return getter + "List().stream().map(" + javaNative(f) + "::new).toList()"

@@ -350,7 +350,8 @@ type FitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [n, p], or [n] for one feature. Unset, the fit is of location and scale.
 	Features *Tensor `protobuf:"bytes,1,opt,name=features,proto3" json:"features,omitempty"`
-	// [n]. Required, unless there is a `formula`.
+	// [n]. Under a loss of several classes, their indices from 0. Under `cox`, [n, 2]: a time, and 1
+	// for an event or 0 if it was censored. Required, unless there is a `formula`.
 	Target *Tensor `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
 	// [n], at least 0: how much each row counts. `weight_kind` says what they stand for.
 	Weight *Tensor `protobuf:"bytes,3,opt,name=weight,proto3" json:"weight,omitempty"`
@@ -406,9 +407,12 @@ type FitRequest struct {
 	// of so many trials. 1 if unset.
 	Trials *Tensor `protobuf:"bytes,26,opt,name=trials,proto3" json:"trials,omitempty"`
 	// What `weight` stands for.
-	WeightKind    WeightKind `protobuf:"varint,27,opt,name=weight_kind,json=weightKind,proto3,enum=lossd.v1.WeightKind" json:"weight_kind,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WeightKind WeightKind `protobuf:"varint,27,opt,name=weight_kind,json=weightKind,proto3,enum=lossd.v1.WeightKind" json:"weight_kind,omitempty"`
+	// In place of `features`. With a penalty, time and memory follow its entries. Any other fit makes
+	// it dense.
+	SparseFeatures *SparseMatrix `protobuf:"bytes,28,opt,name=sparse_features,json=sparseFeatures,proto3" json:"sparse_features,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *FitRequest) Reset() {
@@ -651,6 +655,13 @@ func (x *FitRequest) GetWeightKind() WeightKind {
 	return WeightKind_WEIGHT_KIND_UNSPECIFIED
 }
 
+func (x *FitRequest) GetSparseFeatures() *SparseMatrix {
+	if x != nil {
+		return x.SparseFeatures
+	}
+	return nil
+}
+
 type isFitRequest_Estimator interface {
 	isFitRequest_Estimator()
 }
@@ -671,7 +682,7 @@ type FitRequest_Quantile struct {
 }
 
 type FitRequest_Penalized struct {
-	// Any convex pointwise loss, with or without penalties.
+	// A convex loss, with or without penalties.
 	Penalized *PenalizedEstimator `protobuf:"bytes,13,opt,name=penalized,proto3,oneof"`
 }
 
@@ -865,9 +876,9 @@ func (x *QuantileEstimator) GetTaus() []float64 {
 // Minimises mean loss + l1 sum(abs(b)) + l2/2 sum(b^2). The intercept is free.
 type PenalizedEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A convex pointwise loss. A residual loss's width, such as `delta` or `epsilon`, is in the
-	// target's units. It must be given, but under `standardize` or `cross_validation` an unset one
-	// follows a robust scale of the residuals. Required.
+	// A convex pointwise loss, `cross_entropy`, `crammer_singer`, `weston_watkins` or `cox`. A residual
+	// loss's width, such as `delta` or `epsilon`, is in the target's units. It must be given, but under
+	// `standardize` or `cross_validation` an unset one follows a robust scale of the residuals. Required.
 	Loss *Loss `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
 	// The lasso penalty, at least 0. Both penalties see the columns of `poly` at a variance of 1.
 	L1 float64 `protobuf:"fixed64,2,opt,name=l1,proto3" json:"l1,omitempty"`
@@ -880,8 +891,11 @@ type PenalizedEstimator struct {
 	Standardize bool `protobuf:"varint,5,opt,name=standardize,proto3" json:"standardize,omitempty"`
 	// In place of `l1` and `l2`: chooses the penalty by cross-validation. It always standardises.
 	CrossValidation *CrossValidation `protobuf:"bytes,6,opt,name=cross_validation,json=crossValidation,proto3" json:"cross_validation,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The duality gap, over the objective, at which the solver may stop; strictly between 0 and 1.
+	// Unset, it is at most 1e-6, and far less where that comes cheaply. It needs a penalty.
+	Tolerance     *float64 `protobuf:"fixed64,7,opt,name=tolerance,proto3,oneof" json:"tolerance,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PenalizedEstimator) Reset() {
@@ -954,6 +968,13 @@ func (x *PenalizedEstimator) GetCrossValidation() *CrossValidation {
 		return x.CrossValidation
 	}
 	return nil
+}
+
+func (x *PenalizedEstimator) GetTolerance() float64 {
+	if x != nil && x.Tolerance != nil {
+		return *x.Tolerance
+	}
+	return 0
 }
 
 // The penalties to try, and how to choose among them. l1 = penalty * l1_ratio, and
@@ -1253,8 +1274,10 @@ type FitResponse struct {
 	// False only if the request's `max_iterations` stopped the fit.
 	Converged bool `protobuf:"varint,8,opt,name=converged,proto3" json:"converged,omitempty"`
 	// Under `diagnostics`: the model's response at each row that was not skipped, in request order.
+	// For k classes it is [n, k].
 	Fitted *Tensor `protobuf:"bytes,9,opt,name=fitted,proto3" json:"fitted,omitempty"`
-	// Under `diagnostics`: target - fitted.
+	// Under `diagnostics`: target - fitted, where a class is a row of zeros with one 1. Under `cox`, the
+	// martingale residuals.
 	Residuals *Tensor `protobuf:"bytes,10,opt,name=residuals,proto3" json:"residuals,omitempty"`
 	// Under `diagnostics`: how much each row counted, from 0 to 1.
 	RobustWeights *Tensor `protobuf:"bytes,11,opt,name=robust_weights,json=robustWeights,proto3" json:"robust_weights,omitempty"`
@@ -1296,7 +1319,10 @@ type FitResponse struct {
 	// for a Poisson or a binomial. For FAMILY_GAMMA, the variance over the squared mean.
 	Dispersion *float64 `protobuf:"fixed64,27,opt,name=dispersion,proto3,oneof" json:"dispersion,omitempty"`
 	// With names or a `level`: what the coefficients describe, such as the mean, for people to read.
-	Estimand      string `protobuf:"bytes,28,opt,name=estimand,proto3" json:"estimand,omitempty"`
+	Estimand string `protobuf:"bytes,28,opt,name=estimand,proto3" json:"estimand,omitempty"`
+	// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
+	// fraction of itself.
+	DualityGap    *float64 `protobuf:"fixed64,29,opt,name=duality_gap,json=dualityGap,proto3,oneof" json:"duality_gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1527,14 +1553,22 @@ func (x *FitResponse) GetEstimand() string {
 	return ""
 }
 
+func (x *FitResponse) GetDualityGap() float64 {
+	if x != nil && x.DualityGap != nil {
+		return *x.DualityGap
+	}
+	return 0
+}
+
 // A penalised fit at each of k penalties. The coefficients are fitted to all rows.
 type Path struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Falling.
 	Penalties []float64 `protobuf:"fixed64,1,rep,packed,name=penalties,proto3" json:"penalties,omitempty"`
-	// One for each penalty.
+	// One for each penalty, or for each penalty and class. Empty if `coefficients` is unset.
 	Intercepts []float64 `protobuf:"fixed64,2,rep,packed,name=intercepts,proto3" json:"intercepts,omitempty"`
-	// [k, p].
+	// [penalties, p], or [penalties, classes, p]. For sparse features or several classes, it is unset
+	// if it would hold more than 2^22 numbers.
 	Coefficients *Tensor `protobuf:"bytes,3,opt,name=coefficients,proto3" json:"coefficients,omitempty"`
 	// For each penalty, the weighted mean loss of the rows when they were held out.
 	ValidationLoss []float64 `protobuf:"fixed64,4,rep,packed,name=validation_loss,json=validationLoss,proto3" json:"validation_loss,omitempty"`
@@ -2210,9 +2244,11 @@ type FitChunk struct {
 	// As in `FitRequest`.
 	Offset *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
 	// As in `FitRequest`.
-	Trials        *Tensor `protobuf:"bytes,8,opt,name=trials,proto3" json:"trials,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Trials *Tensor `protobuf:"bytes,8,opt,name=trials,proto3" json:"trials,omitempty"`
+	// As in `FitRequest`. Its shape has this chunk's rows, and its `row_starts` begin at 0.
+	SparseFeatures *SparseMatrix `protobuf:"bytes,9,opt,name=sparse_features,json=sparseFeatures,proto3" json:"sparse_features,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *FitChunk) Reset() {
@@ -2297,6 +2333,13 @@ func (x *FitChunk) GetOffset() *Tensor {
 func (x *FitChunk) GetTrials() *Tensor {
 	if x != nil {
 		return x.Trials
+	}
+	return nil
+}
+
+func (x *FitChunk) GetSparseFeatures() *SparseMatrix {
+	if x != nil {
+		return x.SparseFeatures
 	}
 	return nil
 }
@@ -2465,9 +2508,11 @@ type PredictRequest struct {
 	// In place of `features` or `table`, for a named curve other than peak: [n] responses. `score` and
 	// `response` are then the x that gives each. `confidence` is where the curve has that response,
 	// and `prediction` where a new observation of it may have come from.
-	Inverse       *Tensor `protobuf:"bytes,8,opt,name=inverse,proto3" json:"inverse,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Inverse *Tensor `protobuf:"bytes,8,opt,name=inverse,proto3" json:"inverse,omitempty"`
+	// In place of `features`.
+	SparseFeatures *SparseMatrix `protobuf:"bytes,9,opt,name=sparse_features,json=sparseFeatures,proto3" json:"sparse_features,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PredictRequest) Reset() {
@@ -2552,6 +2597,13 @@ func (x *PredictRequest) GetOffset() *Tensor {
 func (x *PredictRequest) GetInverse() *Tensor {
 	if x != nil {
 		return x.Inverse
+	}
+	return nil
+}
+
+func (x *PredictRequest) GetSparseFeatures() *SparseMatrix {
+	if x != nil {
+		return x.SparseFeatures
 	}
 	return nil
 }
@@ -2745,7 +2797,8 @@ func (*PredictResult_Response) isPredictResult_Outcome() {}
 func (*PredictResult_Error) isPredictResult_Outcome() {}
 
 // One entry a row in each tensor, as float64 in the form of `features` or of the table's first tensor.
-// For a model of k quantiles each is [n, k], and ascending in each row.
+// For a model of k quantiles each is [n, k], and ascending in each row. For one of k classes each is
+// [n, k], and a row's class is the one with the highest score.
 type PredictResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The linear predictor, or the monotone function's value.
@@ -3033,7 +3086,8 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\xda\t\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\x9b\n" +
+	"\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
@@ -3064,7 +3118,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x05level\x18\x17 \x01(\x01H\x04R\x05level\x88\x01\x01\x12(\n" +
 	"\x06trials\x18\x1a \x01(\v2\x10.lossd.v1.TensorR\x06trials\x125\n" +
 	"\vweight_kind\x18\x1b \x01(\x0e2\x14.lossd.v1.WeightKindR\n" +
-	"weightKindB\v\n" +
+	"weightKind\x12?\n" +
+	"\x0fsparse_features\x18\x1c \x01(\v2\x16.lossd.v1.SparseMatrixR\x0esparseFeaturesB\v\n" +
 	"\testimatorB\x11\n" +
 	"\x0f_max_iterationsB\x14\n" +
 	"\x12_outlier_thresholdB\f\n" +
@@ -3083,7 +3138,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x11QuantileEstimator\x12\x15\n" +
 	"\x03tau\x18\x01 \x01(\x01H\x00R\x03tau\x88\x01\x01\x12\x12\n" +
 	"\x04taus\x18\x02 \x03(\x01R\x04tausB\x06\n" +
-	"\x04_tau\"\xf6\x01\n" +
+	"\x04_tau\"\xa7\x02\n" +
 	"\x12PenalizedEstimator\x12\"\n" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x0e\n" +
 	"\x02l1\x18\x02 \x01(\x01R\x02l1\x12\x0e\n" +
@@ -3091,8 +3146,11 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\vmax_nonzero\x18\x04 \x01(\rH\x00R\n" +
 	"maxNonzero\x88\x01\x01\x12 \n" +
 	"\vstandardize\x18\x05 \x01(\bR\vstandardize\x12D\n" +
-	"\x10cross_validation\x18\x06 \x01(\v2\x19.lossd.v1.CrossValidationR\x0fcrossValidationB\x0e\n" +
-	"\f_max_nonzero\"\xcb\x01\n" +
+	"\x10cross_validation\x18\x06 \x01(\v2\x19.lossd.v1.CrossValidationR\x0fcrossValidation\x12!\n" +
+	"\ttolerance\x18\a \x01(\x01H\x01R\ttolerance\x88\x01\x01B\x0e\n" +
+	"\f_max_nonzeroB\f\n" +
+	"\n" +
+	"_tolerance\"\xcb\x01\n" +
 	"\x0fCrossValidation\x12\x1e\n" +
 	"\bl1_ratio\x18\x01 \x01(\x01H\x00R\al1Ratio\x88\x01\x01\x12\x1c\n" +
 	"\tpenalties\x18\x02 \x03(\x01R\tpenalties\x12\x19\n" +
@@ -3126,7 +3184,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\x8f\t\n" +
+	"decreasing\"\xc5\t\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12'\n" +
@@ -3162,12 +3220,15 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
 	"dispersion\x18\x1b \x01(\x01H\x03R\n" +
 	"dispersion\x88\x01\x01\x12\x1a\n" +
-	"\bestimand\x18\x1c \x01(\tR\bestimandB\f\n" +
+	"\bestimand\x18\x1c \x01(\tR\bestimand\x12$\n" +
+	"\vduality_gap\x18\x1d \x01(\x01H\x04R\n" +
+	"dualityGap\x88\x01\x01B\f\n" +
 	"\n" +
 	"_r_squaredB\x14\n" +
 	"\x12_outlier_thresholdB\b\n" +
 	"\x06_levelB\r\n" +
-	"\v_dispersion\"\xe6\x01\n" +
+	"\v_dispersionB\x0e\n" +
+	"\f_duality_gap\"\xe6\x01\n" +
 	"\x04Path\x12\x1c\n" +
 	"\tpenalties\x18\x01 \x03(\x01R\tpenalties\x12\x1e\n" +
 	"\n" +
@@ -3218,7 +3279,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04part\"O\n" +
 	"\tFitHeader\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12.\n" +
-	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xe3\x02\n" +
+	"\arequest\x18\x02 \x01(\v2\x14.lossd.v1.FitRequestR\arequest\"\xa4\x03\n" +
 	"\bFitChunk\x12,\n" +
 	"\bfeatures\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12(\n" +
 	"\x06target\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x06target\x12(\n" +
@@ -3227,7 +3288,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\acluster\x18\x05 \x01(\v2\x10.lossd.v1.TensorR\acluster\x12%\n" +
 	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
 	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12(\n" +
-	"\x06trials\x18\b \x01(\v2\x10.lossd.v1.TensorR\x06trials\"\x82\x01\n" +
+	"\x06trials\x18\b \x01(\v2\x10.lossd.v1.TensorR\x06trials\x12?\n" +
+	"\x0fsparse_features\x18\t \x01(\v2\x16.lossd.v1.SparseMatrixR\x0esparseFeatures\"\x82\x01\n" +
 	"\x11FitStreamResponse\x123\n" +
 	"\bprogress\x18\x01 \x01(\v2\x15.lossd.v1.FitProgressH\x00R\bprogress\x12/\n" +
 	"\x06result\x18\x02 \x01(\v2\x15.lossd.v1.FitResponseH\x00R\x06resultB\a\n" +
@@ -3236,7 +3298,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\rrows_received\x18\x01 \x01(\rR\frowsReceived\x12\x1e\n" +
 	"\n" +
 	"iterations\x18\x02 \x01(\rR\n" +
-	"iterations\"\xda\x02\n" +
+	"iterations\"\x9b\x03\n" +
 	"\x0ePredictRequest\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12,\n" +
 	"\bfeatures\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12\x19\n" +
@@ -3245,7 +3307,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\fno_intervals\x18\x05 \x01(\bR\vnoIntervals\x12%\n" +
 	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
 	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12*\n" +
-	"\ainverse\x18\b \x01(\v2\x10.lossd.v1.TensorR\ainverseB\b\n" +
+	"\ainverse\x18\b \x01(\v2\x10.lossd.v1.TensorR\ainverse\x12?\n" +
+	"\x0fsparse_features\x18\t \x01(\v2\x16.lossd.v1.SparseMatrixR\x0esparseFeaturesB\b\n" +
 	"\x06_level\"\x85\x01\n" +
 	"\x13PredictBatchRequest\x12<\n" +
 	"\brequests\x18\x01 \x03(\v2\x18.lossd.v1.PredictRequestB\x06\xc8\xf3\x18І\x03R\brequests\x120\n" +
@@ -3371,9 +3434,10 @@ var file_lossd_v1_fit_service_proto_goTypes = []any{
 	nil,                             // 38: lossd.v1.CurveEstimator.UpperEntry
 	(*Tensor)(nil),                  // 39: lossd.v1.Tensor
 	(*Table)(nil),                   // 40: lossd.v1.Table
-	(*Loss)(nil),                    // 41: lossd.v1.Loss
-	(*Model)(nil),                   // 42: lossd.v1.Model
-	(*status.Status)(nil),           // 43: google.rpc.Status
+	(*SparseMatrix)(nil),            // 41: lossd.v1.SparseMatrix
+	(*Loss)(nil),                    // 42: lossd.v1.Loss
+	(*Model)(nil),                   // 43: lossd.v1.Model
+	(*status.Status)(nil),           // 44: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
 	39, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
@@ -3393,91 +3457,94 @@ var file_lossd_v1_fit_service_proto_depIdxs = []int32{
 	39, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
 	39, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
 	0,  // 16: lossd.v1.FitRequest.weight_kind:type_name -> lossd.v1.WeightKind
-	41, // 17: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
-	2,  // 18: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	41, // 19: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	11, // 20: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
-	39, // 21: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
-	3,  // 22: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
-	4,  // 23: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
-	36, // 24: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
-	37, // 25: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
-	38, // 26: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
-	41, // 27: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
-	41, // 28: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	42, // 29: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	39, // 30: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	39, // 31: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	39, // 32: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	39, // 33: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
-	5,  // 34: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	39, // 35: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	19, // 36: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
-	17, // 37: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
-	18, // 38: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
-	15, // 39: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
-	16, // 40: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
-	41, // 41: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
-	39, // 42: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
-	6,  // 43: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	6,  // 44: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
-	22, // 45: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	15, // 46: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	43, // 47: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	24, // 48: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	25, // 49: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	6,  // 50: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	39, // 51: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	39, // 52: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	39, // 53: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	39, // 54: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	39, // 55: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
-	40, // 56: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
-	39, // 57: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
-	39, // 58: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
-	27, // 59: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	15, // 60: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	42, // 61: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	39, // 62: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	39, // 63: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	40, // 64: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
-	39, // 65: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
-	39, // 66: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
-	28, // 67: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
-	28, // 68: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
-	31, // 69: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
-	32, // 70: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
-	43, // 71: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
-	39, // 72: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	39, // 73: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	33, // 74: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	33, // 75: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	39, // 76: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	39, // 77: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	41, // 78: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	39, // 79: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	39, // 80: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	39, // 81: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	42, // 82: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	39, // 83: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	39, // 84: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	6,  // 85: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	20, // 86: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	23, // 87: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	28, // 88: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	29, // 89: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
-	34, // 90: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	15, // 91: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	21, // 92: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	26, // 93: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	32, // 94: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	30, // 95: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
-	35, // 96: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	91, // [91:97] is the sub-list for method output_type
-	85, // [85:91] is the sub-list for method input_type
-	85, // [85:85] is the sub-list for extension type_name
-	85, // [85:85] is the sub-list for extension extendee
-	0,  // [0:85] is the sub-list for field type_name
+	41, // 17: lossd.v1.FitRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
+	42, // 18: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	2,  // 19: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
+	42, // 20: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	11, // 21: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
+	39, // 22: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
+	3,  // 23: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
+	4,  // 24: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
+	36, // 25: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
+	37, // 26: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
+	38, // 27: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
+	42, // 28: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
+	42, // 29: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	43, // 30: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	39, // 31: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	39, // 32: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	39, // 33: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	39, // 34: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	5,  // 35: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
+	39, // 36: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	19, // 37: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	17, // 38: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
+	18, // 39: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
+	15, // 40: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
+	16, // 41: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
+	42, // 42: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
+	39, // 43: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
+	6,  // 44: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	6,  // 45: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
+	22, // 46: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	15, // 47: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	44, // 48: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	24, // 49: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	25, // 50: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	6,  // 51: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	39, // 52: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	39, // 53: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	39, // 54: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	39, // 55: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	39, // 56: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	40, // 57: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
+	39, // 58: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
+	39, // 59: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
+	41, // 60: lossd.v1.FitChunk.sparse_features:type_name -> lossd.v1.SparseMatrix
+	27, // 61: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	15, // 62: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	43, // 63: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	39, // 64: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	39, // 65: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	40, // 66: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
+	39, // 67: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
+	39, // 68: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
+	41, // 69: lossd.v1.PredictRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
+	28, // 70: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
+	28, // 71: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
+	31, // 72: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
+	32, // 73: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
+	44, // 74: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
+	39, // 75: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	39, // 76: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	33, // 77: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	33, // 78: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	39, // 79: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	39, // 80: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	42, // 81: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	39, // 82: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	39, // 83: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	39, // 84: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	43, // 85: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	39, // 86: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	39, // 87: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	6,  // 88: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	20, // 89: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	23, // 90: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	28, // 91: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	29, // 92: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
+	34, // 93: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	15, // 94: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	21, // 95: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	26, // 96: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	32, // 97: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	30, // 98: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
+	35, // 99: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	94, // [94:100] is the sub-list for method output_type
+	88, // [88:94] is the sub-list for method input_type
+	88, // [88:88] is the sub-list for extension type_name
+	88, // [88:88] is the sub-list for extension extendee
+	0,  // [0:88] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }

@@ -33,6 +33,8 @@ const (
 	Link_LINK_LOGIT Link = 2
 	// The probability of the positive class is sigmoid(2 score), as under the exponential loss.
 	Link_LINK_HALF_LOGIT Link = 3
+	// The probabilities of `classes` are the softmax of their scores.
+	Link_LINK_SOFTMAX Link = 4
 )
 
 // Enum value maps for Link.
@@ -42,12 +44,14 @@ var (
 		1: "LINK_LOG",
 		2: "LINK_LOGIT",
 		3: "LINK_HALF_LOGIT",
+		4: "LINK_SOFTMAX",
 	}
 	Link_value = map[string]int32{
 		"LINK_UNSPECIFIED": 0,
 		"LINK_LOG":         1,
 		"LINK_LOGIT":       2,
 		"LINK_HALF_LOGIT":  3,
+		"LINK_SOFTMAX":     4,
 	}
 )
 
@@ -101,7 +105,9 @@ type Model struct {
 	// For a model of several quantiles, their planes, in place of the intercept and coefficients.
 	Quantiles []*QuantilePlane `protobuf:"bytes,9,rep,name=quantiles,proto3" json:"quantiles,omitempty"`
 	// For a curve. `coefficients` are then its parameters, and `feature_names` the columns that it uses.
-	Curve         *Curve `protobuf:"bytes,10,opt,name=curve,proto3" json:"curve,omitempty"`
+	Curve *Curve `protobuf:"bytes,10,opt,name=curve,proto3" json:"curve,omitempty"`
+	// For a model of several classes, their planes, in place of the intercept and coefficients.
+	Classes       []*ClassPlane `protobuf:"bytes,11,rep,name=classes,proto3" json:"classes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +212,77 @@ func (x *Model) GetCurve() *Curve {
 	return nil
 }
 
+func (x *Model) GetClasses() []*ClassPlane {
+	if x != nil {
+		return x.Classes
+	}
+	return nil
+}
+
+// One class of a model that has several.
+type ClassPlane struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The constant term of its score. Those of all classes sum to 0.
+	Intercept float64 `protobuf:"fixed64,1,opt,name=intercept,proto3" json:"intercept,omitempty"`
+	// One coefficient a feature.
+	Coefficients []float64 `protobuf:"fixed64,2,rep,packed,name=coefficients,proto3" json:"coefficients,omitempty"`
+	// Its level in a formula's response. Empty if the target held class indices.
+	Label         string `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClassPlane) Reset() {
+	*x = ClassPlane{}
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClassPlane) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClassPlane) ProtoMessage() {}
+
+func (x *ClassPlane) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClassPlane.ProtoReflect.Descriptor instead.
+func (*ClassPlane) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ClassPlane) GetIntercept() float64 {
+	if x != nil {
+		return x.Intercept
+	}
+	return 0
+}
+
+func (x *ClassPlane) GetCoefficients() []float64 {
+	if x != nil {
+		return x.Coefficients
+	}
+	return nil
+}
+
+func (x *ClassPlane) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
 // One quantile of a model that has several.
 type QuantilePlane struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -223,7 +300,7 @@ type QuantilePlane struct {
 
 func (x *QuantilePlane) Reset() {
 	*x = QuantilePlane{}
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +312,7 @@ func (x *QuantilePlane) String() string {
 func (*QuantilePlane) ProtoMessage() {}
 
 func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +325,7 @@ func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuantilePlane.ProtoReflect.Descriptor instead.
 func (*QuantilePlane) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *QuantilePlane) GetTau() float64 {
@@ -294,7 +371,7 @@ type Curve struct {
 
 func (x *Curve) Reset() {
 	*x = Curve{}
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +383,7 @@ func (x *Curve) String() string {
 func (*Curve) ProtoMessage() {}
 
 func (x *Curve) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +396,7 @@ func (x *Curve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Curve.ProtoReflect.Descriptor instead.
 func (*Curve) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Curve) GetExpression() string {
@@ -358,7 +435,7 @@ type VarianceFunction struct {
 
 func (x *VarianceFunction) Reset() {
 	*x = VarianceFunction{}
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +447,7 @@ func (x *VarianceFunction) String() string {
 func (*VarianceFunction) ProtoMessage() {}
 
 func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +460,7 @@ func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VarianceFunction.ProtoReflect.Descriptor instead.
 func (*VarianceFunction) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *VarianceFunction) GetQuiet() *NoiseAt {
@@ -415,7 +492,7 @@ type NoiseAt struct {
 
 func (x *NoiseAt) Reset() {
 	*x = NoiseAt{}
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +504,7 @@ func (x *NoiseAt) String() string {
 func (*NoiseAt) ProtoMessage() {}
 
 func (x *NoiseAt) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +517,7 @@ func (x *NoiseAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoiseAt.ProtoReflect.Descriptor instead.
 func (*NoiseAt) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NoiseAt) GetResponse() float64 {
@@ -487,7 +564,7 @@ type FittedFormula struct {
 
 func (x *FittedFormula) Reset() {
 	*x = FittedFormula{}
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +576,7 @@ func (x *FittedFormula) String() string {
 func (*FittedFormula) ProtoMessage() {}
 
 func (x *FittedFormula) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +589,7 @@ func (x *FittedFormula) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FittedFormula.ProtoReflect.Descriptor instead.
 func (*FittedFormula) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FittedFormula) GetText() string {
@@ -592,7 +669,7 @@ type Variable struct {
 
 func (x *Variable) Reset() {
 	*x = Variable{}
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +681,7 @@ func (x *Variable) String() string {
 func (*Variable) ProtoMessage() {}
 
 func (x *Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +694,7 @@ func (x *Variable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variable.ProtoReflect.Descriptor instead.
 func (*Variable) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Variable) GetName() string {
@@ -772,7 +849,7 @@ type Levels struct {
 
 func (x *Levels) Reset() {
 	*x = Levels{}
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +861,7 @@ func (x *Levels) String() string {
 func (*Levels) ProtoMessage() {}
 
 func (x *Levels) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +874,7 @@ func (x *Levels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Levels.ProtoReflect.Descriptor instead.
 func (*Levels) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Levels) GetLevels() []string {
@@ -821,7 +898,7 @@ type Polynomials struct {
 
 func (x *Polynomials) Reset() {
 	*x = Polynomials{}
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +910,7 @@ func (x *Polynomials) String() string {
 func (*Polynomials) ProtoMessage() {}
 
 func (x *Polynomials) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +923,7 @@ func (x *Polynomials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Polynomials.ProtoReflect.Descriptor instead.
 func (*Polynomials) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Polynomials) GetCenters() []float64 {
@@ -879,7 +956,7 @@ type Splines struct {
 
 func (x *Splines) Reset() {
 	*x = Splines{}
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +968,7 @@ func (x *Splines) String() string {
 func (*Splines) ProtoMessage() {}
 
 func (x *Splines) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +981,7 @@ func (x *Splines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splines.ProtoReflect.Descriptor instead.
 func (*Splines) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Splines) GetKnots() []float64 {
@@ -941,7 +1018,7 @@ type Harmonics struct {
 
 func (x *Harmonics) Reset() {
 	*x = Harmonics{}
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1030,7 @@ func (x *Harmonics) String() string {
 func (*Harmonics) ProtoMessage() {}
 
 func (x *Harmonics) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1043,7 @@ func (x *Harmonics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Harmonics.ProtoReflect.Descriptor instead.
 func (*Harmonics) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Harmonics) GetPeriod() float64 {
@@ -996,7 +1073,7 @@ type FormulaTerm struct {
 
 func (x *FormulaTerm) Reset() {
 	*x = FormulaTerm{}
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1085,7 @@ func (x *FormulaTerm) String() string {
 func (*FormulaTerm) ProtoMessage() {}
 
 func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1098,7 @@ func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
 func (*FormulaTerm) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FormulaTerm) GetVariables() []uint32 {
@@ -1051,7 +1128,7 @@ type Knots struct {
 
 func (x *Knots) Reset() {
 	*x = Knots{}
-	mi := &file_lossd_v1_model_proto_msgTypes[12]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1140,7 @@ func (x *Knots) String() string {
 func (*Knots) ProtoMessage() {}
 
 func (x *Knots) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[12]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1153,7 @@ func (x *Knots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Knots.ProtoReflect.Descriptor instead.
 func (*Knots) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Knots) GetX() []float64 {
@@ -1117,7 +1194,7 @@ type Uncertainty struct {
 
 func (x *Uncertainty) Reset() {
 	*x = Uncertainty{}
-	mi := &file_lossd_v1_model_proto_msgTypes[13]
+	mi := &file_lossd_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1206,7 @@ func (x *Uncertainty) String() string {
 func (*Uncertainty) ProtoMessage() {}
 
 func (x *Uncertainty) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[13]
+	mi := &file_lossd_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1219,7 @@ func (x *Uncertainty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uncertainty.ProtoReflect.Descriptor instead.
 func (*Uncertainty) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Uncertainty) GetCenter() []float64 {
@@ -1191,7 +1268,7 @@ var File_lossd_v1_model_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xac\x03\n" +
+	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xe3\x03\n" +
 	"\x05Model\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\"\n" +
@@ -1203,7 +1280,13 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\fneeds_offset\x18\b \x01(\bR\vneedsOffset\x12;\n" +
 	"\tquantiles\x18\t \x03(\v2\x17.lossd.v1.QuantilePlaneB\x04\xd0\xf3\x18cR\tquantiles\x12%\n" +
 	"\x05curve\x18\n" +
-	" \x01(\v2\x0f.lossd.v1.CurveR\x05curve\"\x9c\x01\n" +
+	" \x01(\v2\x0f.lossd.v1.CurveR\x05curve\x125\n" +
+	"\aclasses\x18\v \x03(\v2\x14.lossd.v1.ClassPlaneB\x05\xd0\xf3\x18\x90NR\aclasses\"d\n" +
+	"\n" +
+	"ClassPlane\x12\x1c\n" +
+	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
+	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\x14\n" +
+	"\x05label\x18\x03 \x01(\tR\x05label\"\x9c\x01\n" +
 	"\rQuantilePlane\x12\x10\n" +
 	"\x03tau\x18\x01 \x01(\x01R\x03tau\x12\x1c\n" +
 	"\tintercept\x18\x02 \x01(\x01R\tintercept\x12\"\n" +
@@ -1271,13 +1354,14 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\ferror_center\x18\x04 \x01(\x01R\verrorCenter\x12\x1f\n" +
 	"\verror_scale\x18\x05 \x01(\x01R\n" +
 	"errorScale\x127\n" +
-	"\x18error_degrees_of_freedom\x18\x06 \x01(\x01R\x15errorDegreesOfFreedom*O\n" +
+	"\x18error_degrees_of_freedom\x18\x06 \x01(\x01R\x15errorDegreesOfFreedom*a\n" +
 	"\x04Link\x12\x14\n" +
 	"\x10LINK_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bLINK_LOG\x10\x01\x12\x0e\n" +
 	"\n" +
 	"LINK_LOGIT\x10\x02\x12\x13\n" +
-	"\x0fLINK_HALF_LOGIT\x10\x03BB\n" +
+	"\x0fLINK_HALF_LOGIT\x10\x03\x12\x10\n" +
+	"\fLINK_SOFTMAX\x10\x04BB\n" +
 	"\vio.lossd.v1B\n" +
 	"ModelProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\bLossd.V1b\x06proto3"
 
@@ -1294,46 +1378,48 @@ func file_lossd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_lossd_v1_model_proto_goTypes = []any{
 	(Link)(0),                // 0: lossd.v1.Link
 	(*Model)(nil),            // 1: lossd.v1.Model
-	(*QuantilePlane)(nil),    // 2: lossd.v1.QuantilePlane
-	(*Curve)(nil),            // 3: lossd.v1.Curve
-	(*VarianceFunction)(nil), // 4: lossd.v1.VarianceFunction
-	(*NoiseAt)(nil),          // 5: lossd.v1.NoiseAt
-	(*FittedFormula)(nil),    // 6: lossd.v1.FittedFormula
-	(*Variable)(nil),         // 7: lossd.v1.Variable
-	(*Levels)(nil),           // 8: lossd.v1.Levels
-	(*Polynomials)(nil),      // 9: lossd.v1.Polynomials
-	(*Splines)(nil),          // 10: lossd.v1.Splines
-	(*Harmonics)(nil),        // 11: lossd.v1.Harmonics
-	(*FormulaTerm)(nil),      // 12: lossd.v1.FormulaTerm
-	(*Knots)(nil),            // 13: lossd.v1.Knots
-	(*Uncertainty)(nil),      // 14: lossd.v1.Uncertainty
+	(*ClassPlane)(nil),       // 2: lossd.v1.ClassPlane
+	(*QuantilePlane)(nil),    // 3: lossd.v1.QuantilePlane
+	(*Curve)(nil),            // 4: lossd.v1.Curve
+	(*VarianceFunction)(nil), // 5: lossd.v1.VarianceFunction
+	(*NoiseAt)(nil),          // 6: lossd.v1.NoiseAt
+	(*FittedFormula)(nil),    // 7: lossd.v1.FittedFormula
+	(*Variable)(nil),         // 8: lossd.v1.Variable
+	(*Levels)(nil),           // 9: lossd.v1.Levels
+	(*Polynomials)(nil),      // 10: lossd.v1.Polynomials
+	(*Splines)(nil),          // 11: lossd.v1.Splines
+	(*Harmonics)(nil),        // 12: lossd.v1.Harmonics
+	(*FormulaTerm)(nil),      // 13: lossd.v1.FormulaTerm
+	(*Knots)(nil),            // 14: lossd.v1.Knots
+	(*Uncertainty)(nil),      // 15: lossd.v1.Uncertainty
 }
 var file_lossd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
-	13, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
-	14, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
-	6,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
-	2,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
-	3,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
-	14, // 6: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
-	4,  // 7: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
-	5,  // 8: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
-	5,  // 9: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
-	7,  // 10: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
-	12, // 11: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
-	8,  // 12: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
-	9,  // 13: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
-	10, // 14: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
-	11, // 15: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
+	15, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
+	7,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
+	3,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
+	4,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
+	2,  // 6: lossd.v1.Model.classes:type_name -> lossd.v1.ClassPlane
+	15, // 7: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
+	5,  // 8: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
+	6,  // 9: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
+	6,  // 10: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
+	8,  // 11: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
+	13, // 12: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
+	9,  // 13: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
+	10, // 14: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
+	11, // 15: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
+	12, // 16: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_model_proto_init() }
@@ -1342,7 +1428,7 @@ func file_lossd_v1_model_proto_init() {
 		return
 	}
 	file_lossd_v1_options_proto_init()
-	file_lossd_v1_model_proto_msgTypes[6].OneofWrappers = []any{
+	file_lossd_v1_model_proto_msgTypes[7].OneofWrappers = []any{
 		(*Variable_Column)(nil),
 		(*Variable_Expression)(nil),
 		(*Variable_Factor)(nil),
@@ -1357,7 +1443,7 @@ func file_lossd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_model_proto_rawDesc), len(file_lossd_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

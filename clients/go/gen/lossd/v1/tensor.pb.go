@@ -177,6 +177,81 @@ func (x *Tensor) GetColumnMajor() bool {
 	return false
 }
 
+// A matrix that is mostly 0, in compressed sparse row (CSR) form. As in SciPy, a row's columns may
+// be in any order, and repeats add up.
+type SparseMatrix struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number of rows, and of columns.
+	Shape []uint32 `protobuf:"varint,1,rep,packed,name=shape,proto3" json:"shape,omitempty"`
+	// [rows + 1] whole numbers that never fall, from 0 to the number of entries: row i has the entries
+	// from row_starts[i] up to row_starts[i + 1]. SciPy's `indptr`.
+	RowStarts *Tensor `protobuf:"bytes,2,opt,name=row_starts,json=rowStarts,proto3" json:"row_starts,omitempty"`
+	// Each entry's column, from 0. SciPy's `indices`.
+	Columns *Tensor `protobuf:"bytes,3,opt,name=columns,proto3" json:"columns,omitempty"`
+	// Each entry's value. SciPy's `data`.
+	Values        *Tensor `protobuf:"bytes,4,opt,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SparseMatrix) Reset() {
+	*x = SparseMatrix{}
+	mi := &file_lossd_v1_tensor_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SparseMatrix) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SparseMatrix) ProtoMessage() {}
+
+func (x *SparseMatrix) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_tensor_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SparseMatrix.ProtoReflect.Descriptor instead.
+func (*SparseMatrix) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_tensor_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SparseMatrix) GetShape() []uint32 {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *SparseMatrix) GetRowStarts() *Tensor {
+	if x != nil {
+		return x.RowStarts
+	}
+	return nil
+}
+
+func (x *SparseMatrix) GetColumns() *Tensor {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *SparseMatrix) GetValues() *Tensor {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 var File_lossd_v1_tensor_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_tensor_proto_rawDesc = "" +
@@ -187,7 +262,13 @@ const file_lossd_v1_tensor_proto_rawDesc = "" +
 	"\x06values\x18\x02 \x03(\x01R\x06values\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12%\n" +
 	"\x05dtype\x18\x04 \x01(\x0e2\x0f.lossd.v1.DtypeR\x05dtype\x12!\n" +
-	"\fcolumn_major\x18\x05 \x01(\bR\vcolumnMajor*\x9e\x01\n" +
+	"\fcolumn_major\x18\x05 \x01(\bR\vcolumnMajor\"\xb1\x01\n" +
+	"\fSparseMatrix\x12\x1a\n" +
+	"\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 R\x05shape\x12/\n" +
+	"\n" +
+	"row_starts\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\trowStarts\x12*\n" +
+	"\acolumns\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\acolumns\x12(\n" +
+	"\x06values\x18\x04 \x01(\v2\x10.lossd.v1.TensorR\x06values*\x9e\x01\n" +
 	"\x05Dtype\x12\x15\n" +
 	"\x11DTYPE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rDTYPE_FLOAT32\x10\x01\x12\x11\n" +
@@ -212,18 +293,22 @@ func file_lossd_v1_tensor_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_tensor_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_tensor_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_lossd_v1_tensor_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_lossd_v1_tensor_proto_goTypes = []any{
-	(Dtype)(0),     // 0: lossd.v1.Dtype
-	(*Tensor)(nil), // 1: lossd.v1.Tensor
+	(Dtype)(0),           // 0: lossd.v1.Dtype
+	(*Tensor)(nil),       // 1: lossd.v1.Tensor
+	(*SparseMatrix)(nil), // 2: lossd.v1.SparseMatrix
 }
 var file_lossd_v1_tensor_proto_depIdxs = []int32{
 	0, // 0: lossd.v1.Tensor.dtype:type_name -> lossd.v1.Dtype
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	1, // 1: lossd.v1.SparseMatrix.row_starts:type_name -> lossd.v1.Tensor
+	1, // 2: lossd.v1.SparseMatrix.columns:type_name -> lossd.v1.Tensor
+	1, // 3: lossd.v1.SparseMatrix.values:type_name -> lossd.v1.Tensor
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_tensor_proto_init() }
@@ -238,7 +323,7 @@ func file_lossd_v1_tensor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_tensor_proto_rawDesc), len(file_lossd_v1_tensor_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

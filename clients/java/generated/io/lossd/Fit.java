@@ -19,7 +19,9 @@ package io.lossd;
  * @param iterations How many iterations were taken.
  * @param converged False only if the request's `max_iterations` stopped the fit.
  * @param fitted Under `diagnostics`: the model's response at each row that was not skipped, in request order.
- * @param residuals Under `diagnostics`: target - fitted.
+ * For k classes it is [n, k].
+ * @param residuals Under `diagnostics`: target - fitted, where a class is a row of zeros with one 1. Under `cox`, the
+ * martingale residuals.
  * @param robustWeights Under `diagnostics`: how much each row counted, from 0 to 1.
  * @param skippedRows The rows dropped for holding NaN.
  * @param covariance Under `diagnostics`: the covariance matrix, in the order of `standard_errors`. Unset where
@@ -43,6 +45,8 @@ package io.lossd;
  * @param dispersion For `glm`: the mean squared Pearson residual of the rows that are not outliers, which is about 1
  * for a Poisson or a binomial. For FAMILY_GAMMA, the variance over the squared mean.
  * @param estimand With names or a `level`: what the coefficients describe, such as the mean, for people to read.
+ * @param dualityGap With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
+ * fraction of itself.
  * @param reply The server's message.
  */
 public record Fit(
@@ -74,6 +78,7 @@ public record Fit(
     io.lossd.v1.Loss loss,
     java.util.OptionalDouble dispersion,
     String estimand,
+    java.util.OptionalDouble dualityGap,
     io.lossd.v1.FitResponse reply) {
   /** Reads the server's message. */
   public Fit(io.lossd.v1.FitResponse reply) {
@@ -86,15 +91,15 @@ public record Fit(
         reply.getExactFit(),
         reply.getIterations(),
         reply.getConverged(),
-        Fitting.byRow(new Array(reply.getFitted()).toDoubles(), reply.getSkippedRowsList()),
-        Fitting.byRow(new Array(reply.getResiduals()).toDoubles(), reply.getSkippedRowsList()),
-        Fitting.byRow(new Array(reply.getRobustWeights()).toDoubles(), reply.getSkippedRowsList()),
+        Fitting.byRow(new Array(reply.getFitted()), reply.getSkippedRowsList()),
+        Fitting.byRow(new Array(reply.getResiduals()), reply.getSkippedRowsList()),
+        Fitting.byRow(new Array(reply.getRobustWeights()), reply.getSkippedRowsList()),
         reply.getSkippedRowsList().stream().mapToInt(value -> value).toArray(),
         new Array(reply.getCovariance()),
         reply.hasRSquared() ? java.util.OptionalDouble.of(reply.getRSquared()) : java.util.OptionalDouble.empty(),
         reply.getSubsetSearch(),
         reply.hasOutlierThreshold() ? java.util.OptionalDouble.of(reply.getOutlierThreshold()) : java.util.OptionalDouble.empty(),
-        Fitting.byRow(new Array(reply.getOutlierScores()).toDoubles(), reply.getSkippedRowsList()),
+        Fitting.byRow(new Array(reply.getOutlierScores()), reply.getSkippedRowsList()),
         reply.getWarningsList(),
         reply.getSummaryList(),
         reply.getTestsList(),
@@ -106,6 +111,7 @@ public record Fit(
         reply.getLoss(),
         reply.hasDispersion() ? java.util.OptionalDouble.of(reply.getDispersion()) : java.util.OptionalDouble.empty(),
         reply.getEstimand(),
+        reply.hasDualityGap() ? java.util.OptionalDouble.of(reply.getDualityGap()) : java.util.OptionalDouble.empty(),
         reply);
   }
 
@@ -117,6 +123,11 @@ public record Fit(
   /** Returns the model's coefficient for each feature. */
   public double[] coefficients() {
     return model.getCoefficientsList().stream().mapToDouble(value -> value).toArray();
+  }
+
+  /** Returns the model's classes, if it has several. Each has its own intercept and coefficients. */
+  public java.util.List<io.lossd.v1.ClassPlane> classes() {
+    return model.getClassesList();
   }
 
   /** The same as {@link #reply}. */

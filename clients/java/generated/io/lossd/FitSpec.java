@@ -15,7 +15,8 @@ public final class FitSpec {
     return this;
   }
 
-  /** [n]. Required, unless there is a `formula`. */
+  /** [n]. Under a loss of several classes, their indices from 0. Under `cox`, [n, 2]: a time, and 1
+   * for an event or 0 if it was censored. Required, unless there is a `formula`. */
   public FitSpec target(Array value) {
     request.setTarget(value.tensor);
     return this;
@@ -154,6 +155,13 @@ public final class FitSpec {
     return this;
   }
 
+  /** In place of `features`. With a penalty, time and memory follow its entries. Any other fit makes
+   * it dense. */
+  public FitSpec sparseFeatures(SparseMatrixSpec value) {
+    request.setSparseFeatures(value.request.build());
+    return this;
+  }
+
   /**
    * The estimator; `mm` if unset. It takes one of these:
    *
@@ -172,7 +180,7 @@ public final class FitSpec {
     return this;
   }
 
-  /** Any convex pointwise loss, with or without penalties. */
+  /** A convex loss, with or without penalties. */
   public FitSpec estimator(PenalizedEstimatorSpec value) {
     request.setPenalized(value.request.build());
     return this;

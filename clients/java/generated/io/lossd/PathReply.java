@@ -8,8 +8,9 @@ package io.lossd;
  * <p>An array that the server did not send is empty.
  *
  * @param penalties Falling.
- * @param intercepts One for each penalty.
- * @param coefficients [k, p].
+ * @param intercepts One for each penalty, or for each penalty and class. Empty if `coefficients` is unset.
+ * @param coefficients [penalties, p], or [penalties, classes, p]. For sparse features or several classes, it is unset
+ * if it would hold more than 2^22 numbers.
  * @param validationLoss For each penalty, the weighted mean loss of the rows when they were held out.
  * @param validationError Its standard error, from how the folds differ.
  * @param chosen The place of the penalty that `model` has, from 0.

@@ -9,9 +9,9 @@ public final class PenalizedEstimatorSpec {
   /** Starts with nothing set. */
   public PenalizedEstimatorSpec() {}
 
-  /** A convex pointwise loss. A residual loss's width, such as `delta` or `epsilon`, is in the
-   * target's units. It must be given, but under `standardize` or `cross_validation` an unset one
-   * follows a robust scale of the residuals. Required. It takes a message such as {@link io.lossd.v1.Huber}. */
+  /** A convex pointwise loss, `cross_entropy`, `crammer_singer`, `weston_watkins` or `cox`. A residual
+   * loss's width, such as `delta` or `epsilon`, is in the target's units. It must be given, but under
+   * `standardize` or `cross_validation` an unset one follows a robust scale of the residuals. Required. It takes a message such as {@link io.lossd.v1.Huber}. */
   public PenalizedEstimatorSpec loss(com.google.protobuf.Message value) {
     request.setLoss(Messages.loss(value));
     return this;
@@ -55,6 +55,13 @@ public final class PenalizedEstimatorSpec {
   /** In place of `l1` and `l2`: chooses the penalty by cross-validation. It always standardises. */
   public PenalizedEstimatorSpec crossValidation(CrossValidationSpec value) {
     request.setCrossValidation(value.request.build());
+    return this;
+  }
+
+  /** The duality gap, over the objective, at which the solver may stop; strictly between 0 and 1.
+   * Unset, it is at most 1e-6, and far less where that comes cheaply. It needs a penalty. */
+  public PenalizedEstimatorSpec tolerance(double value) {
+    request.setTolerance(value);
     return this;
   }
 }

@@ -66,6 +66,12 @@ public final class PredictSpec {
     return this;
   }
 
+  /** In place of `features`. */
+  public PredictSpec sparseFeatures(SparseMatrixSpec value) {
+    request.setSparseFeatures(value.request.build());
+    return this;
+  }
+
   /** Changes settings through the message's own builder. It may change no data. */
   public PredictSpec options(java.util.function.Consumer<io.lossd.v1.PredictRequest.Builder> change) {
     Messages.configure(request, change);

@@ -4,7 +4,8 @@ package io.lossd;
 
 /**
  * One entry a row in each tensor, as float64 in the form of `features` or of the table's first tensor.
- * For a model of k quantiles each is [n, k], and ascending in each row.
+ * For a model of k quantiles each is [n, k], and ascending in each row. For one of k classes each is
+ * [n, k], and a row's class is the one with the highest score.
  *
  * <p>An array that the server did not send is empty.
  *
@@ -29,6 +30,11 @@ public record Prediction(
         new Prediction.Interval(reply.getConfidence()),
         new Prediction.Interval(reply.getPrediction()),
         reply);
+  }
+
+  /** Returns each row's class, as a place among those of the model that gave this prediction. */
+  public int[] predictedClasses(io.lossd.v1.Model model) {
+    return Predicting.classes(new Array(reply.getScore()), model);
   }
 
   /**

@@ -7,6 +7,7 @@ import io.lossd.v1.FitResponse;
 import io.lossd.v1.FitServiceGrpc;
 import io.lossd.v1.FitStreamRequest;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /** The messages of fits. */
@@ -21,7 +22,7 @@ final class Fitting {
     }
     var header = FitHeader.newBuilder().setRows(rows.count()).setRequest(rows.removeFrom(request));
     var parts = new ArrayList<>(List.of(FitStreamRequest.newBuilder().setHeader(header).build()));
-    for (var chunk : rows.chunks()) {
+    for (var chunk : rows.chunks(Rows.CHUNK_BYTES)) {
       parts.add(
           FitStreamRequest.newBuilder()
               .setChunk(chunk.rows().addTo(FitChunk.getDefaultInstance()))
@@ -33,13 +34,21 @@ final class Fitting {
         .getResult();
   }
 
-  /** Puts NaN at the skipped rows, among the values of those that were kept. */
-  static double[] byRow(double[] kept, List<Integer> skipped) {
-    var all = new double[kept.length == 0 ? 0 : kept.length + skipped.size()];
-    for (int row = 0, passed = 0; row < all.length; row++) {
-      boolean isSkipped = passed < skipped.size() && skipped.get(passed) == row;
-      all[row] = isSkipped ? Double.NaN : kept[row - passed];
-      passed += isSkipped ? 1 : 0;
+  /** Puts rows of NaN at the skipped places, among the rows that were kept. */
+  static double[] byRow(Array array, List<Integer> skipped) {
+    double[] kept = array.toDoubles();
+    if (kept.length == 0) {
+      return kept;
+    }
+    int width = kept.length / array.shape()[0];
+    var all = new double[kept.length + skipped.size() * width];
+    for (int row = 0, passed = 0; row * width < all.length; row++) {
+      if (passed < skipped.size() && skipped.get(passed) == row) {
+        Arrays.fill(all, row * width, (row + 1) * width, Double.NaN);
+        passed++;
+      } else {
+        System.arraycopy(kept, (row - passed) * width, all, row * width, width);
+      }
     }
     return all;
   }

@@ -2,6 +2,7 @@ package io.lossd;
 
 import com.google.protobuf.Message;
 import io.lossd.v1.Column;
+import io.lossd.v1.SparseMatrix;
 import io.lossd.v1.Table;
 import io.lossd.v1.Tensor;
 import java.util.ArrayList;
@@ -10,9 +11,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.function.UnaryOperator;
-import java.util.stream.Stream;
 
-/** The tensors and the table of a request, by the names of their fields. */
+/** The tensors, the sparse matrix and the table of a request, by the names of their fields. */
 record Rows(Map<String, Message> parts) {
   /** It leaves room for settings within a mebibyte, the least limit that a server can have. */
   static final int CHUNK_BYTES = 768 << 10;
@@ -23,7 +23,9 @@ record Rows(Map<String, Message> parts) {
   static Rows of(Message request) {
     var parts = new HashMap<String, Message>();
     for (var entry : request.getAllFields().entrySet()) {
-      if (entry.getValue() instanceof Tensor || entry.getValue() instanceof Table) {
+      if (entry.getValue() instanceof Tensor
+          || entry.getValue() instanceof SparseMatrix
+          || entry.getValue() instanceof Table) {
         parts.put(entry.getKey().getName(), (Message) entry.getValue());
       }
     }
@@ -78,12 +80,20 @@ record Rows(Map<String, Message> parts) {
   }
 
   long bytes() {
-    // Column by column, as a whole table's size may overflow.
-    return parts.values().stream()
-        .flatMap(
-            part -> part instanceof Table table ? table.getColumnsList().stream() : Stream.of(part))
-        .mapToLong(Message::getSerializedSize)
-        .sum();
+    return parts.values().stream().mapToLong(Rows::bytes).sum();
+  }
+
+  /** Array by array, as the size of a whole table or matrix may overflow. */
+  private static long bytes(Message part) {
+    if (part instanceof Table table) {
+      return table.getColumnsList().stream().mapToLong(Message::getSerializedSize).sum();
+    }
+    return part instanceof SparseMatrix ? of(part).bytes() : part.getSerializedSize();
+  }
+
+  /** Returns the length of a tensor's first axis, or 0 if it is unset. */
+  static int length(Tensor tensor) {
+    return tensor.getShapeCount() == 0 ? 0 : tensor.getShape(0);
   }
 
   /** Returns how many rows there are, which every part must agree on. */
@@ -100,8 +110,10 @@ record Rows(Map<String, Message> parts) {
                         own.hasNumbers()
                             ? own.getNumbers().getShape(0)
                             : own.getLabels().getValuesCount()));
+      } else if (entry.getValue() instanceof SparseMatrix matrix) {
+        lengths.put(entry.getKey(), SparseRows.count(matrix));
       } else {
-        lengths.put(entry.getKey(), ((Tensor) entry.getValue()).getShape(0));
+        lengths.put(entry.getKey(), length((Tensor) entry.getValue()));
       }
     }
     var first = lengths.firstEntry();
@@ -115,22 +127,25 @@ record Rows(Map<String, Message> parts) {
     return first.getValue();
   }
 
-  /** Returns runs of rows that each fit a message. They copy no numbers. */
-  List<Chunk> chunks() {
-    if (bytes() <= CHUNK_BYTES) {
+  /** Returns runs of rows that each fit in {@code limit} bytes. They copy no numbers. */
+  List<Chunk> chunks(int limit) {
+    if (bytes() <= limit) {
       return List.of(new Chunk(0, this));
     }
     var chunks = new ArrayList<Chunk>();
     int count = count();
     // No row takes less than a byte.
-    for (int first = 0, length = CHUNK_BYTES; first < count; first += length) {
+    for (int first = 0, length = limit; first < count; ) {
       length = Math.min(length, count - first);
       Rows run = run(first, first + length);
-      while (run.bytes() > CHUNK_BYTES && length > 1) {
-        length = (int) Math.max(1, (long) length * CHUNK_BYTES / run.bytes());
+      while (run.bytes() > limit && length > 1) {
+        length = (int) Math.max(1, (long) length * limit / run.bytes());
         run = run(first, first + length);
       }
       chunks.add(new Chunk(first, run));
+      first += length;
+      // The next rows may be shorter than those that shrank a run.
+      length = (int) Math.max(length, (long) length * limit / run.bytes());
     }
     return chunks;
   }
@@ -138,8 +153,12 @@ record Rows(Map<String, Message> parts) {
   private Rows run(int from, int to) {
     var run = new HashMap<>(parts);
     run.replaceAll(
-        (name, part) ->
-            part instanceof Table table ? run(table, from, to) : run((Tensor) part, from, to));
+        (name, part) -> {
+          if (part instanceof SparseMatrix matrix) {
+            return SparseRows.run(matrix, from, to);
+          }
+          return part instanceof Table table ? run(table, from, to) : run((Tensor) part, from, to);
+        });
     return new Rows(run);
   }
 
@@ -157,6 +176,9 @@ record Rows(Map<String, Message> parts) {
   }
 
   static Tensor run(Tensor tensor, int from, int to) {
+    if (length(tensor) == 0) {
+      return tensor;
+    }
     int stride = tensor.getData().size() / tensor.getShape(0);
     var data = tensor.getData().substring(from * stride, to * stride);
     return tensor.toBuilder().setShape(0, to - from).setData(data).build();
