@@ -114,6 +114,27 @@ fn every_reference_case_gets_the_answer_that_grpc_gives() {
 }
 
 #[test]
+fn a_sparse_matrix_and_a_model_of_classes_travel_as_json() {
+    let process = Process::start(&[], &[]);
+    let identity = json!({
+        "shape": [3, 3],
+        "rowStarts": {"values": [0, 1, 2, 3]},
+        "columns": {"values": [0, 1, 2]},
+        "values": {"values": [1, 1, 1]},
+    });
+    let penalized = json!({"loss": {"crossEntropy": {}}, "l2": 0.1});
+    let body = json!({"sparseFeatures": identity, "target": {"values": [2, 0, 1]}, "penalized": penalized});
+    let model = &post(&process, "FitService/Fit", &[], body.to_string()).body["model"];
+    let body = json!({"model": model, "sparseFeatures": identity});
+    let reply: pb::PredictResponse =
+        message(post(&process, "FitService/Predict", &[], body.to_string()).body);
+    let scores = values(&reply.score);
+    let classes =
+        scores.chunks(3).flat_map(|row| row.iter().position_max_by(|a, b| a.total_cmp(b)));
+    assert_eq!(classes.collect_vec(), [2, 0, 1]);
+}
+
+#[test]
 fn a_caller_with_no_protobuf_finds_zeros_and_may_send_null_for_missing() {
     let process = Process::start(&[], &[]);
     let body = r#"{"target": {"values": [-1, null, 0, 1, "NaN", "NA"]}, "skipMissing": true, "weight": null}"#;

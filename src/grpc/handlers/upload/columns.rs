@@ -17,14 +17,16 @@ pub struct Numbers {
     pub dtype: pb::Dtype,
     pub width: usize,
     bytes: Vec<u8>,
+    /// How many bytes the upload has been charged for them.
+    charged: usize,
 }
 
 impl Numbers {
     pub fn new(dtype: pb::Dtype, width: usize) -> Self {
-        Self { dtype, width, bytes: Vec::new() }
+        Self { dtype, width, bytes: Vec::new(), charged: 0 }
     }
 
-    /// Adds a chunk's `tensor`, which is a view of `message`. In the end there will be so many `rows`.
+    /// Adds a chunk's `tensor`, which is a view of `message`, with room for so many `rows` in all.
     pub fn append(
         &mut self,
         tensor: &Tensor<'_>,
@@ -37,9 +39,8 @@ impl Numbers {
         let size =
             if widens || wide(self.dtype) { size_of::<f64>() } else { tensor.dtype().size() };
         let whole = size.saturating_mul(self.width).saturating_mul(rows);
-        if widens || whole > self.bytes.capacity() {
+        if widens || whole > self.charged {
             memory.grow(whole)?;
-            // All at once, as growing would copy.
             let earlier = std::mem::replace(&mut self.bytes, empty_buffer(whole));
             if widens {
                 let earlier = pb::Tensor {
@@ -49,7 +50,10 @@ impl Numbers {
                 };
                 self.dtype = pb::Dtype::Float64;
                 self.extend_as_float64(&earlier.view()?);
+            } else {
+                self.bytes.extend(earlier);
             }
+            memory.shrink(std::mem::replace(&mut self.charged, whole))?;
         }
         if wide(self.dtype) {
             self.extend_as_float64(tensor)

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::grpc::handlers::call_state::{Admitted, CHUNKS_HELD, CallState, Reservation};
 
 /// The memory for all the declared rows and their fit, which is taken at the first chunk so that a
-/// long upload is not refused at its end.
+/// long upload is not refused at its end. Only levels and sparse entries are charged as they come.
 pub struct Memory {
     pub admitted: Admitted,
     pub state: CallState,
@@ -15,6 +15,12 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Gives back `bytes` of rows that have been freed.
+    pub fn shrink(&mut self, bytes: usize) -> Result<()> {
+        self.admitted.length -= bytes;
+        self.grow(0)
+    }
+
     /// Adds `bytes` of rows or of levels.
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
         let Admitted { lease, length } = &mut self.admitted;

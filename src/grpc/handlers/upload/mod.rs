@@ -2,14 +2,18 @@
 
 mod columns;
 mod memory;
+mod sparse;
 
 use itertools::izip;
 
 use super::call_state::{Admitted, CallState};
 use crate::error::{Error, Reason, Result};
-use crate::grpc::pb::{self, column::Contents, fit_stream_request::Part};
+use crate::grpc::pb::{self, column::Contents, fit_request::Estimator, fit_stream_request::Part};
 use columns::{Numbers, UploadedLabels};
 use memory::Memory;
+use sparse::UploadedMatrix;
+
+const IN_ALL_OR_NONE: &str = "must be set in every chunk or in none";
 
 fn broken(field: &str, problem: impl Into<String>) -> Error {
     Error::new(Reason::BrokenUpload, field, problem)
@@ -30,6 +34,9 @@ struct UploadedRows {
     /// In the order of [`pb::FitChunk::tensors`].
     tensors: Vec<Option<Numbers>>,
     table: Option<Vec<(String, UploadedColumn)>>,
+    sparse: Option<UploadedMatrix>,
+    /// The bytes of the numbers in the `values` form, which are copied once more at the end.
+    copied: f64,
 }
 
 enum UploadedColumn {
@@ -49,11 +56,13 @@ impl Upload {
         let mut request = header.request.unwrap_or_default();
         let mut rows = request.take_rows();
         let table = rows.table.is_some().then_some("table");
+        let sparse = rows.sparse_features.is_some().then_some("sparse_features");
         if let Some(field) = rows
             .tensors()
             .into_iter()
             .find_map(|(name, tensor)| tensor.is_some().then_some(name))
             .or(table)
+            .or(sparse)
         {
             return Err(broken(&format!("header.request.{field}"), "is set; rows go in chunks"));
         }
@@ -104,16 +113,36 @@ impl Upload {
             );
             return Err(broken(field, problem));
         }
+        check_sparse(&chunk)?;
         let rows = match self.rows.take() {
             Some(rows) => rows,
             None => self.plan(&mut chunk)?,
         };
-        let (UploadedRows { tensors, table }, memory) = (self.rows.insert(rows), &mut self.memory);
+        let UploadedRows { tensors, table, sparse, copied } = self.rows.insert(rows);
+        let memory = &mut self.memory;
+        match (sparse, &chunk.sparse_features) {
+            (Some(sparse), Some(matrix)) => {
+                let room = sparse.room;
+                sparse.append(matrix, count, memory)?;
+                // Costing reads the whole header, so it is not done for every chunk.
+                if sparse.room > room {
+                    let cost = self.request.cost_of_sparse_shape(
+                        self.declared,
+                        sparse.width,
+                        sparse.entries,
+                    )?;
+                    memory.working = cost.plus_bytes(*copied).bytes_on(self.threads);
+                    memory.grow(0)?;
+                }
+            }
+            (None, None) => {}
+            _ => return Err(broken("sparse_features", IN_ALL_OR_NONE)),
+        }
         for ((name, message), numbers) in izip!(chunk.tensors(), tensors) {
             let (numbers, message) = match (numbers, message) {
                 (Some(numbers), Some(message)) => (numbers, message),
                 (None, None) => continue,
-                _ => return Err(broken(name, "must be set in every chunk or in none")),
+                _ => return Err(broken(name, IN_ALL_OR_NONE)),
             };
             // Mixed types are widened to float64, which could merge large ids.
             if name == "cluster" && message.dtype() != numbers.dtype {
@@ -160,7 +189,11 @@ impl Upload {
             .as_ref()
             .map(|tensor| tensor.shape.get(1).map_or(1, |&width| width as usize));
         let tensors = first.tensors().map(|(name, tensor)| {
-            let width = features.filter(|_| name == "features").unwrap_or(1);
+            let width = match name {
+                "features" => features.unwrap_or(1),
+                "target" => target_width(&self.request),
+                _ => 1,
+            };
             tensor.as_ref().map(|tensor| Numbers::new(tensor.dtype(), width))
         });
         let column = |message: &pb::Column| match &message.contents {
@@ -176,7 +209,6 @@ impl Upload {
             UploadedColumn::Numbers(numbers) => Some(numbers),
             UploadedColumn::Labels(_) => None,
         });
-        // Numbers in the `values` form are copied once more at the end.
         let listed = tensors
             .iter()
             .flatten()
@@ -185,17 +217,22 @@ impl Upload {
         let copied = listed.map(|numbers| numbers.width as f64).sum::<f64>()
             * (self.declared * size_of::<f64>()) as f64;
         let width = table.as_ref().map(Vec::len).or(features).unwrap_or(0);
-        self.memory.working = self
-            .request
-            .cost_of_shape(self.declared, width)?
-            .plus_bytes(copied)
-            .bytes_on(self.threads);
-        Ok(UploadedRows { tensors: tensors.into(), table })
+        let cost = match &first.sparse_features {
+            Some(matrix) => {
+                self.request.cost_of_sparse_shape(self.declared, sparse::shape(matrix)[1], 0)?
+            }
+            None => self.request.cost_of_shape(self.declared, width)?,
+        };
+        self.memory.working = cost.plus_bytes(copied).bytes_on(self.threads);
+        let sparse = (first.sparse_features.as_ref())
+            .map(|matrix| UploadedMatrix::like(matrix, self.declared, &mut self.memory))
+            .transpose()?;
+        Ok(UploadedRows { tensors: tensors.into(), table, sparse, copied })
     }
 
     /// The whole request. A cancelled stream ends as a closed one does, so only the count tells.
     pub fn finish(mut self) -> Result<(pb::FitRequest, Admitted)> {
-        let Some(UploadedRows { tensors, table }) =
+        let Some(UploadedRows { tensors, table, sparse, .. }) =
             self.rows.filter(|_| self.received == self.declared)
         else {
             let problem = format!(
@@ -215,13 +252,36 @@ impl Upload {
         };
         let table =
             table.map(|columns| pb::Table { columns: columns.into_iter().map(column).collect() });
-        let mut whole = pb::FitChunk { table, ..Default::default() };
+        let sparse_features = sparse.map(UploadedMatrix::into_message);
+        let mut whole = pb::FitChunk { table, sparse_features, ..Default::default() };
         for ((_, tensor), numbers) in izip!(whole.tensors(), tensors) {
             *tensor = numbers.map(|numbers| numbers.into_tensor(self.declared));
         }
         self.request.swap_rows(&mut whole);
         Ok((self.request, self.memory.admitted))
     }
+}
+
+/// How many numbers the target has for each row: under Cox's loss, a time and an event.
+fn target_width(request: &pb::FitRequest) -> usize {
+    match &request.estimator {
+        Some(Estimator::Penalized(pb::PenalizedEstimator {
+            loss: Some(pb::Loss { kind: Some(pb::loss::Kind::Cox(_)) }),
+            ..
+        })) => 2,
+        _ => 1,
+    }
+}
+
+/// Refuses a sparse matrix that is malformed, or that comes with other features.
+fn check_sparse(chunk: &pb::FitChunk) -> Result<()> {
+    let Some(matrix) = &chunk.sparse_features else { return Ok(()) };
+    let rivals = [("features", chunk.features.is_some()), ("table", chunk.table.is_some())];
+    if let Some((rival, _)) = rivals.into_iter().find(|(_, is_set)| *is_set) {
+        let problem = format!("is set together with {rival}; send one of them");
+        return Err(Error::new(Reason::InvalidParameter, "sparse_features", problem));
+    }
+    matrix.view().map(drop).map_err(|error| error.within("sparse_features"))
 }
 
 /// How many rows `chunk` has, and the field that says so. A table is checked on the way.

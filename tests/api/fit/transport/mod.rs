@@ -1,5 +1,7 @@
 //! `FitBatch` and `FitStream`, over a socket.
 
+mod sparse;
+
 use lossd::grpc::pb::{
     self, fit_result::Outcome, fit_stream_request::Part, fit_stream_response::Event,
 };
