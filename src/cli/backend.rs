@@ -9,6 +9,7 @@ use prost::Message;
 use tokio::runtime::Runtime;
 
 use super::remote::Remote;
+use super::runs;
 use crate::api::pb::{
     self, column::Contents, fit_stream_request::Part, fit_stream_response::Event,
 };
@@ -126,14 +127,21 @@ impl Backend {
 /// `request` as a header and chunks, which no limit on one message stands in the way of.
 fn upload(request: &pb::FitRequest, rows: usize) -> Vec<pb::FitStreamRequest> {
     let mut options = request.clone();
-    let whole = options.take_rows();
-    let parts = chunks(rows, (CHUNK_BYTES * rows / whole.encoded_len().max(1)).max(1)).map(|run| {
-        let cut = |tensor: &mut pb::Tensor| {
-            let row_bytes = tensor.data.len() / rows;
-            tensor.data = tensor.data.slice(run.start * row_bytes..run.end * row_bytes);
-            tensor.shape[0] = run.len() as u32;
-        };
-        let mut chunk = whole.clone();
+    let mut whole = options.take_rows();
+    let sparse = whole.sparse_features.take();
+    let row_bytes = whole.encoded_len().div_ceil(rows.max(1));
+    let runs: Vec<_> = match &sparse {
+        Some(matrix) => runs::of_sparse(matrix, row_bytes, CHUNK_BYTES)
+            .into_iter()
+            .map(|(run, own)| (run, Some(own)))
+            .collect(),
+        None => {
+            chunks(rows, (CHUNK_BYTES / row_bytes.max(1)).max(1)).map(|run| (run, None)).collect()
+        }
+    };
+    let parts = runs.into_iter().map(|(run, sparse_features)| {
+        let cut = |tensor: &mut pb::Tensor| runs::keep(tensor, &run);
+        let mut chunk = pb::FitChunk { sparse_features, ..whole.clone() };
         chunk.tensors().into_iter().flat_map(|(_, tensor)| tensor).for_each(cut);
         for column in chunk.table.iter_mut().flat_map(|table| &mut table.columns) {
             if let Some(

@@ -26,6 +26,7 @@ const SAME_NAME: [&str; 15] = [
 pub(super) fn flag(path: &str) -> Option<String> {
     match path.split_once(['.', '[']).unwrap_or((path, "")) {
         ("seasons", _) => Some("--period".to_owned()),
+        ("penalized", "tolerance") => Some("--tolerance".to_owned()),
         ("curve" | "glm", own) if !["", "delta"].contains(&own) => Some(format!("--{own}")),
         (field, "") if SAME_NAME.contains(&field) => Some(format!("--{}", field.replace('_', "-"))),
         _ => None,

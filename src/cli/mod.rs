@@ -6,12 +6,14 @@ mod fit;
 mod flags;
 mod health;
 mod json;
+mod libsvm;
 mod losses;
 mod models;
 mod names;
 mod plot;
 mod predict;
 mod remote;
+mod runs;
 mod series;
 mod serve;
 mod sheet;
@@ -34,9 +36,9 @@ use crate::server::Config;
 enum Command {
     /// Run the server
     Serve(Box<Config>),
-    /// Fit a robust regression to a table
+    /// Fit a robust regression or a classifier to a table or a LIBSVM file
     Fit(Box<fit::Arguments>),
-    /// Apply a saved model to a table
+    /// Apply a saved model to a table or a LIBSVM file
     Predict(Box<predict::Arguments>),
     /// Find the trend, seasons, outliers and level shifts of a series, and forecast it
     Smooth(Box<smooth::Arguments>),

@@ -61,6 +61,18 @@ pub(super) fn level(text: &str) -> Result<f64> {
     level.context("it must be between 0 and 1, such as 0.95")
 }
 
+/// The index of a LIBSVM file's first feature.
+pub(super) fn first_index(text: &str) -> Result<u8> {
+    text.parse().ok().filter(|&first| first <= 1).context("it must be 0 or 1")
+}
+
+/// The name that `loss` has in the catalogue.
+pub(super) fn loss_name(loss: &pb::Loss) -> Option<String> {
+    let mut message = DynamicMessage::new(descriptor("Loss").ok()?);
+    message.transcode_from(loss).ok()?;
+    message.fields().next().map(|(field, _)| field.name().to_owned())
+}
+
 pub(super) fn descriptor(name: &str) -> Result<MessageDescriptor> {
     descriptors().get_message_by_name(&format!("lossd.v1.{name}")).context("no such message")
 }

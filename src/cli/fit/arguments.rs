@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::task::FitTask;
 use crate::api::pb::{self, fit_request::Estimator};
 use crate::cli::remote::Remote;
 use crate::cli::spec;
@@ -19,9 +20,13 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["target", "features"])]
     pub formula: Option<String>,
 
-    /// The column to explain, in place of a formula
-    #[arg(long, value_name = "COLUMN", required_unless_present = "formula")]
+    /// The column to explain, in place of a formula. With neither, the file is read as LIBSVM
+    #[arg(long, value_name = "COLUMN")]
     pub target: Option<String>,
+
+    /// The index of the first feature in a LIBSVM file [default: 0 if the file has that index, and otherwise 1]
+    #[arg(long, value_name = "0|1", value_parser = spec::first_index, conflicts_with_all = ["formula", "target"])]
+    pub first_index: Option<u8>,
 
     /// The columns that explain it, with commas between [default: all the others]
     #[arg(long, alias = "feature", value_name = "COLUMNS")]
@@ -47,7 +52,7 @@ pub struct Arguments {
     #[arg(long, value_parser = spec::estimator)]
     pub estimator: Option<Estimator>,
 
-    /// The loss of m, penalized, isotonic or curve, such as huber:delta=1.5
+    /// The loss of m, penalized, isotonic or curve, such as huber:delta=1.5, hinge or cross_entropy
     #[arg(long, value_parser = spec::loss)]
     pub loss: Option<pb::Loss>,
 
@@ -66,6 +71,10 @@ pub struct Arguments {
     /// The column of each row's fold, as a whole number [default: random folds]
     #[arg(long, value_name = "COLUMN", requires = "cross_validate")]
     pub fold: Option<String>,
+
+    /// The duality gap, over the objective, at which a fit with a penalty may stop [default: at most 1e-6]
+    #[arg(long, value_name = "GAP", allow_negative_numbers = true)]
+    pub tolerance: Option<f64>,
 
     /// Where a curve's parameters start, as in a=1,b=0.5
     #[arg(long, value_name = "VALUES", value_parser = spec::values)]
@@ -158,9 +167,20 @@ pub enum InferenceFlag {
     Asymptotic,
 }
 
+/// What the kind of input suggests, where the flags say nothing.
+pub struct FitDefaults {
+    pub loss: Option<pb::loss::Kind>,
+    /// If set, the estimator is `penalized`, with this penalty.
+    pub l2: Option<f64>,
+}
+
 impl Arguments {
     /// The estimator that is named or, failing that, the one that the other flags are for.
-    fn estimator(&self, formula: Option<&Formula>) -> Result<Estimator> {
+    fn estimator(&self, formula: Option<&Formula>, defaults: FitDefaults) -> Result<Estimator> {
+        let given = self.loss.clone().or(defaults.loss.map(|kind| pb::Loss { kind: Some(kind) }));
+        let of_penalized = self.cross_validate.is_some()
+            || defaults.l2.is_some()
+            || FitTask::of_loss(given.as_ref()) != FitTask::Regression;
         let of_curve = [&self.start, &self.lower, &self.upper].into_iter().any(Option::is_some);
         let is_composed = matches!(
             self.loss.as_ref().and_then(|loss| loss.kind.as_ref()),
@@ -169,9 +189,10 @@ impl Arguments {
         let mut estimator = match &self.estimator {
             Some(named) => named.clone(),
             None if self.family.is_some() => Estimator::Glm(Default::default()),
-            None if self.cross_validate.is_some() || is_composed => {
-                Estimator::Penalized(Default::default())
-            }
+            None if of_penalized || is_composed => Estimator::Penalized(pb::PenalizedEstimator {
+                l2: defaults.l2.unwrap_or(0.0),
+                ..Default::default()
+            }),
             None if of_curve || formula.is_some_and(Formula::is_named_curve) => {
                 Estimator::Curve(Default::default())
             }
@@ -182,7 +203,7 @@ impl Arguments {
             Estimator::M(pb::MEstimator { loss, .. })
             | Estimator::Penalized(pb::PenalizedEstimator { loss, .. })
             | Estimator::Isotonic(pb::IsotonicEstimator { loss, .. })
-            | Estimator::Curve(pb::CurveEstimator { loss, .. }) => loss.clone_from(&self.loss),
+            | Estimator::Curve(pb::CurveEstimator { loss, .. }) => *loss = given,
             _ if self.loss.is_some() => {
                 bail!("--loss goes with the estimators m, penalized, isotonic and curve")
             }
@@ -198,12 +219,17 @@ impl Arguments {
         match &mut estimator {
             Estimator::Penalized(own) => {
                 ensure!(own.loss.is_some(), "a penalised fit needs --loss, such as squared_error");
+                ensure!(
+                    own.tolerance.is_none() || self.tolerance.is_none(),
+                    "the tolerance is set twice, by --tolerance and in --estimator"
+                );
                 own.cross_validation.clone_from(&self.cross_validate);
+                own.tolerance = own.tolerance.or(self.tolerance);
             }
-            _ => ensure!(
-                self.cross_validate.is_none(),
-                "--cross-validate goes with the estimator penalized"
-            ),
+            _ if self.cross_validate.is_some() => {
+                bail!("--cross-validate goes with the estimator penalized")
+            }
+            _ => ensure!(self.tolerance.is_none(), "--tolerance goes with the estimator penalized"),
         }
         match &mut estimator {
             Estimator::Curve(curve) => {
@@ -220,8 +246,25 @@ impl Arguments {
         Ok(estimator)
     }
 
-    /// The request without its tensors. Mistakes in the flags are refused before any work.
-    pub fn options(&self, formula: Option<&Formula>) -> Result<pb::FitRequest> {
+    /// The first flag that was given and that only a table has a use for.
+    pub fn table_flag(&self) -> Option<&'static str> {
+        let columns = [
+            ("--weight", &self.weight),
+            ("--precision", &self.precision),
+            ("--offset", &self.offset),
+            ("--group", &self.group),
+            ("--trials", &self.trials),
+            ("--fold", &self.fold),
+            ("--cluster", &self.cluster),
+        ];
+        let flags = columns.map(|(flag, column)| (flag, column.is_some())).into_iter();
+        let mut flags =
+            flags.chain([("--features", !self.features.is_empty())]).chain(self.source.flags());
+        flags.find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
+    /// Refuses files to write that would overwrite the input, or each other.
+    pub fn check_outputs(&self) -> Result<()> {
         let outputs = self.plot.iter().chain(&self.rows).chain(&self.save);
         let input = fs::canonicalize(&self.source.file).ok();
         for output in outputs.clone() {
@@ -235,9 +278,36 @@ impl Arguments {
             outputs.clone().all_unique(),
             "two of --plot, --rows and --save name the same file"
         );
+        Ok(())
+    }
 
+    /// `options`, asking for each row's results if they are to be written or drawn. A fit that
+    /// `gives_classes` has no residuals to show.
+    pub fn with_diagnostics(
+        &self,
+        options: pb::FitRequest,
+        gives_classes: bool,
+    ) -> Result<pb::FitRequest> {
+        ensure!(
+            !gives_classes || self.rows.is_none(),
+            "--rows lists residuals, which classes lack; for each row's class and scores, use --save and then lossd predict"
+        );
+        ensure!(
+            !gives_classes || self.plot.is_none() || self.cross_validate.is_some(),
+            "--plot has nothing to draw for classes, except under --cross-validate"
+        );
+        let diagnostics = !gives_classes && (self.plot.is_some() || self.rows.is_some());
+        Ok(pb::FitRequest { diagnostics, ..options })
+    }
+
+    /// The request without its tensors. Mistakes in the flags are refused before any fit.
+    pub fn options(
+        &self,
+        formula: Option<&Formula>,
+        defaults: FitDefaults,
+    ) -> Result<pb::FitRequest> {
         Ok(pb::FitRequest {
-            estimator: Some(self.estimator(formula)?),
+            estimator: Some(self.estimator(formula, defaults)?),
             no_intercept: self.no_intercept,
             inference: match self.inference {
                 None => pb::Inference::Unspecified,
@@ -256,7 +326,6 @@ impl Arguments {
             level: Some(self.level),
             seed: self.seed,
             max_iterations: self.max_iterations,
-            diagnostics: self.plot.is_some() || self.rows.is_some(),
             ..Default::default()
         })
     }

@@ -123,6 +123,13 @@ impl FileFormula {
         Ok(Self { formula, used: used.collect(), response_columns, unused: Vec::new() })
     }
 
+    /// Lets a response that is one column hold any labels.
+    pub fn take_response_as_factor(&mut self) {
+        if let [(_, _, reading)] = &mut self.used[..self.response_columns] {
+            *reading = Reading::Factor;
+        }
+    }
+
     /// Adds `offset(column)` to the formula.
     pub fn add_offset(&mut self, table: &CsvTable, column: usize) {
         let name = &table.names()[column];

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::results::{Results, coefficients};
+use super::results::Results;
 use crate::api::pb;
 use crate::cli::flags::in_flags;
 use crate::cli::json::from_message;
@@ -85,12 +85,14 @@ pub(super) fn summary(results: &Results) -> Value {
             json!({
                 "group": group.label,
                 "rows": group.rows.len(),
-                "terms": coefficients(reply).iter().map(term).collect_vec(),
+                "terms": results.coefficients(reply).iter().map(term).collect_vec(),
                 "tests": reply.tests.iter().map(test).collect_vec(),
                 "knots": knots.map(|knots| json!({"x": knots.x, "y": knots.y})),
                 "scale": reply.scale,
                 "dispersion": reply.dispersion,
                 "penalty": reply.path.as_ref().and_then(|path| path.penalties.get(path.chosen as usize)),
+                "duality_gap": reply.duality_gap,
+                "classes": results.classes(reply),
                 "r_squared": reply.r_squared,
                 "exact_fit": reply.exact_fit,
                 "outlier_lines": results.lines(group, &reply.outliers),
@@ -101,11 +103,15 @@ pub(super) fn summary(results: &Results) -> Value {
         }
     });
     let dates = results.columns().filter(|column| column.is_date()).map(|column| &column.name);
+    let features = results.design().map(|design| {
+        results.columns().skip(design.response_columns).map(|column| &column.name).collect_vec()
+    });
     json!({
-        "formula": results.design.formula,
+        "formula": results.design().map(|design| &design.formula),
+        "first_index": results.coding().map(|coding| coding.first_index),
         "method": results.fits().next().map(|(_, reply)| &reply.method),
         "target": results.response(),
-        "features": results.columns().skip(results.design.response_columns).map(|column| &column.name).collect_vec(),
+        "features": features,
         "dates": dates.collect_vec(),
         "level": results.level,
         "skipped_lines": results.frame.skipped_lines,

@@ -10,9 +10,10 @@ use crate::cli::text::rounded;
 /// More curves than this would fill the panel, so only those of the first features to enter are drawn.
 const MOST_CURVES: usize = 200;
 
-/// The two panels. Each title begins with `heading`.
-pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel; 2] {
-    let (chosen, width) = (path.chosen as usize, names.len());
+/// The panel of the loss and, if the path has one coefficient for each feature, the panel of those.
+/// Each title begins with `heading`.
+pub(super) fn panels(heading: &str, path: &pb::Path, name: impl Fn(usize) -> String) -> Vec<Panel> {
+    let chosen = path.chosen as usize;
     let curve = |ys: &mut dyn Iterator<Item = (f64, Option<[f64; 2]>)>| {
         let mut vertices =
             izip!(&path.penalties, ys).map(|(&x, (y, band))| Vertex { x, y, band }).collect_vec();
@@ -36,6 +37,13 @@ pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel
         curves: vec![curve(&mut losses)],
     };
 
+    let validation =
+        panel("cross-validation", "held-out loss, with one standard error", vec![validation]);
+    let Some(&[_, width]) = path.coefficients.as_ref().map(|tensor| &tensor.shape[..]) else {
+        return vec![validation];
+    };
+
+    let width = width as usize;
     let all = numbers(&path.coefficients);
     let of = |feature: usize| all.iter().skip(feature).step_by(width);
     let entering =
@@ -44,7 +52,7 @@ pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel
     for (_, feature) in entering.k_smallest(MOST_CURVES) {
         // The first to enter have a colour each, and the rest share the last.
         if series.len() < COLOURS.len() {
-            series.push(PlotSeries { name: Some(names[feature].clone()), ..PlotSeries::default() });
+            series.push(PlotSeries { name: Some(name(feature)), ..PlotSeries::default() });
         } else if let Some(last) = series.last_mut() {
             last.name = Some("others".to_owned());
         }
@@ -53,8 +61,5 @@ pub(super) fn panels(heading: &str, path: &pb::Path, names: &[String]) -> [Panel
             own.marks.push(mark(all[chosen * width + feature]));
         }
     }
-    [
-        panel("cross-validation", "held-out loss, with one standard error", vec![validation]),
-        panel("coefficients", "coefficient", series),
-    ]
+    vec![validation, panel("coefficients", "coefficient", series)]
 }

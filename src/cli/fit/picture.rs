@@ -4,6 +4,7 @@ use itertools::{Itertools, izip};
 
 use super::path_picture;
 use super::results::{FittedRow, Results};
+use super::task::FitTask;
 use crate::api::Call;
 use crate::api::pb::{self, column::Contents, variable};
 use crate::cli::backend::numbers;
@@ -24,13 +25,18 @@ const MOST_NAMED: usize = 7;
 const CATEGORY_WIDTH: f64 = 0.7;
 
 pub(super) fn svg(results: &Results) -> String {
-    let row_names = results.table.row_names();
+    let row_names = results.table().and_then(|table| table.row_names());
     let mut panels = Vec::new();
     for (group, reply) in results.fits() {
         let Some(model) = &reply.model else { continue };
         if let Some(path) = &reply.path {
             let heading = group.label.as_ref().map_or(String::new(), |label| format!("{label}: "));
-            panels.extend(path_picture::panels(&heading, path, &model.feature_names));
+            let name = |place| results.feature_name(model, place);
+            panels.extend(path_picture::panels(&heading, path, name));
+        }
+        // A fit of classes has no results for its rows.
+        if reply.fitted.is_none() && reply.quantiles.is_empty() {
+            continue;
         }
         panels.push(
             PicturedFit { results, group, model, points: results.points(group, reply), row_names }
@@ -57,6 +63,8 @@ impl<'a> PicturedFit<'a> {
     fn panel(&self) -> Panel {
         let (factors, numeric) = self.columns();
         let drawn = match (&numeric[..], &factors[..]) {
+            // A time that may be censored cannot be drawn beside a hazard.
+            _ if self.results.task() == FitTask::Survival => None,
             ([across], factors) => self.curves(*across, factors),
             ([], [across, others @ ..]) => self.categories(*across, others),
             _ => None,
@@ -99,7 +107,9 @@ impl<'a> PicturedFit<'a> {
                 let row = self.results.frame.table_rows[points[0].row];
                 let name = factors
                     .iter()
-                    .map(|(_, column)| self.results.table.cell(row, column.position))
+                    .filter_map(|(_, column)| {
+                        Some(self.results.table()?.cell(row, column.position))
+                    })
                     .join(", ");
                 ((!factors.is_empty()).then_some(name), points)
             });
@@ -231,10 +241,10 @@ impl<'a> PicturedFit<'a> {
     }
 
     fn mark(&self, point: &FittedRow, x: f64, y: f64) -> PlotMark {
-        let Results { table, frame, .. } = self.results;
+        let frame = self.results.frame;
         let outlier = (point.is_outlier == Some(true)).then(|| Outlier {
-            label: match self.row_names {
-                Some(column) => table.cell(frame.table_rows[point.row], column).to_owned(),
+            label: match self.results.table().zip(self.row_names) {
+                Some((table, column)) => table.cell(frame.table_rows[point.row], column).to_owned(),
                 None => format!("line {}", frame.lines[point.row]),
             },
             size: point.residual.abs(),
@@ -257,7 +267,7 @@ impl<'a> PicturedFit<'a> {
         up: (String, AxisScale),
         series: Vec<PlotSeries>,
     ) -> Panel {
-        let formula = &self.results.design.formula;
+        let formula = self.results.title();
         let title = self
             .group
             .label

@@ -2,16 +2,35 @@
 
 use itertools::{Itertools, izip};
 
-use super::FileFormula;
+use super::brief;
+use super::design::FileFormula;
+use super::task::FitTask;
 use crate::api::pb;
 use crate::cli::backend::numbers;
+use crate::cli::libsvm::LibsvmCoding;
+use crate::cli::models::planes;
 use crate::cli::table::{CsvColumn, CsvTable, Frame, Group};
+
+/// The kind of file that was fitted.
+#[derive(Clone, Copy)]
+pub enum FitOrigin<'a> {
+    Table {
+        table: &'a CsvTable<'a>,
+        design: &'a FileFormula,
+    },
+    /// Its frame has one column, of the labels.
+    Libsvm {
+        coding: LibsvmCoding,
+        columns: usize,
+    },
+}
 
 /// At least one group was fitted.
 pub struct Results<'a> {
-    pub table: &'a CsvTable<'a>,
+    pub origin: FitOrigin<'a>,
     pub frame: &'a Frame,
-    pub design: &'a FileFormula,
+    /// The options that all groups share.
+    pub request: &'a pb::FitRequest,
     /// The coverage of the intervals.
     pub level: f64,
     /// Whether the responses are fractions of trials.
@@ -48,43 +67,105 @@ fn central(reply: &pb::FitResponse) -> &pb::FitResponse {
     nearest.map_or(reply, |(_, own)| own)
 }
 
-/// The lines of a fit's summary. Those of several quantiles are named as in `0.9:x`.
-pub fn coefficients(reply: &pb::FitResponse) -> Vec<pb::Coefficient> {
-    let of_quantiles = quantiles(reply).flat_map(|(tau, own)| {
-        own.summary.iter().map(move |line| pb::Coefficient {
-            name: format!("{tau}:{}", line.name),
-            ..line.clone()
-        })
-    });
-    reply.summary.iter().cloned().chain(of_quantiles).collect_vec()
-}
-
 impl Results<'_> {
     /// The groups that were fitted.
     pub fn fits(&self) -> impl Iterator<Item = (&Group, &pb::FitResponse)> {
         self.outcomes.iter().filter_map(|(group, outcome)| Some((*group, outcome.as_ref().ok()?)))
     }
 
+    pub fn task(&self) -> FitTask {
+        FitTask::of(self.request)
+    }
+
+    pub fn table(&self) -> Option<&CsvTable<'_>> {
+        let FitOrigin::Table { table, .. } = self.origin else { return None };
+        Some(table)
+    }
+
+    pub fn design(&self) -> Option<&FileFormula> {
+        let FitOrigin::Table { design, .. } = self.origin else { return None };
+        Some(design)
+    }
+
+    pub fn coding(&self) -> Option<LibsvmCoding> {
+        let FitOrigin::Libsvm { coding, .. } = self.origin else { return None };
+        Some(coding)
+    }
+
+    /// The formula, or what stands for one in a LIBSVM file.
+    pub fn title(&self) -> String {
+        match self.origin {
+            FitOrigin::Table { design, .. } => design.formula.clone(),
+            FitOrigin::Libsvm { coding, columns } => {
+                let first = usize::from(coding.first_index);
+                format!("label ~ features {first} to {}", first + columns - 1)
+            }
+        }
+    }
+
+    /// The name of the feature at `place` in `model`, or its index in a LIBSVM file.
+    pub fn feature_name(&self, model: &pb::Model, place: usize) -> String {
+        let first = self.coding().map_or(0, |coding| usize::from(coding.first_index));
+        model.feature_names.get(place).cloned().unwrap_or_else(|| (first + place).to_string())
+    }
+
+    /// Whether `reply` is of a linear model that was not asked for a summary, lest it be too long.
+    pub fn lacks_summary(&self, reply: &pb::FitResponse) -> bool {
+        self.request.level.is_none() && reply.quantiles.is_empty()
+    }
+
+    /// The lines of a fit's summary. Those of several quantiles are named as in `0.9:x`.
+    pub fn coefficients(&self, reply: &pb::FitResponse) -> Vec<pb::Coefficient> {
+        if let Some(model) = reply.model.as_ref().filter(|_| self.lacks_summary(reply)) {
+            return brief::lines(self, model);
+        }
+        let of_quantiles = quantiles(reply).flat_map(|(tau, own)| {
+            own.summary.iter().map(move |line| pb::Coefficient {
+                name: format!("{tau}:{}", line.name),
+                ..line.clone()
+            })
+        });
+        reply.summary.iter().cloned().chain(of_quantiles).collect_vec()
+    }
+
+    /// The labels of a fit's classes, if it has any. Of two with one score, the negative one is first.
+    pub fn classes(&self, reply: &pb::FitResponse) -> Option<Vec<String>> {
+        let model = reply.model.as_ref()?;
+        let labels = match self.coding().and_then(|coding| coding.labels) {
+            Some(labels) => labels.iter().map(i64::to_string).collect(),
+            None if model.classes.is_empty() => model.formula.as_ref()?.response_levels.clone(),
+            None => planes(model).into_iter().map(|plane| plane.label).collect(),
+        };
+        Some(labels).filter(|labels| !labels.is_empty())
+    }
+
     /// The formula's left side.
     pub fn response(&self) -> &str {
+        if self.coding().is_some() {
+            return &self.frame.column(0).name;
+        }
         let formula = self.fits().find_map(|(_, reply)| reply.model.as_ref()?.formula.as_ref());
         formula.map_or("", |formula| &formula.response)
     }
 
     /// The response's column, if the left side is just that.
     pub fn target(&self) -> Option<&CsvColumn> {
-        let (name, column, _) = self.design.used.first()?;
+        let Some(design) = self.design() else { return Some(self.frame.column(0)) };
+        let (name, column, _) = design.used.first()?;
         (name == self.response()).then(|| self.frame.column(*column))
     }
 
     /// Every column that the formula uses, the response's first.
     pub fn columns(&self) -> impl Iterator<Item = &CsvColumn> {
-        self.design.used.iter().map(|(_, column, _)| self.frame.column(*column))
+        self.design()
+            .into_iter()
+            .flat_map(|design| &design.used)
+            .map(|(_, column, _)| self.frame.column(*column))
     }
 
     /// The column that the formula calls `name`.
     pub fn column(&self, name: &str) -> Option<&CsvColumn> {
-        let (_, column, _) = self.design.used.iter().find(|used| used.0 == name)?;
+        let (_, column, _) = self.design()?.used.iter().find(|used| used.0 == name)?;
         Some(self.frame.column(*column))
     }
 

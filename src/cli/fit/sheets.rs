@@ -4,7 +4,8 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::results::{Results, coefficients};
+use super::results::Results;
+use super::task::FitTask;
 use crate::cli::sheet::{heading, inert, number, writer};
 
 const OF_A_ROW: [&str; 5] = ["fitted", "residual", "robust_weight", "outlier", "outlier_score"];
@@ -13,13 +14,16 @@ const OF_A_COEFFICIENT: [&str; 5] = ["", "_standard_error", "_lower", "_upper", 
 
 /// Each row's line, group, response and results, and then the table's other columns.
 pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
-    let (table, frame) = (results.table, results.frame);
+    let (table, frame) = (results.table(), results.frame);
+    let names = table.map_or(&[][..], |table| table.names());
+    // A time and an event are no one number, and stay among the table's columns.
+    let has_response = results.task() != FitTask::Survival;
     let target = results
         .target()
         .filter(|target| target.numbers().is_some() && !results.has_trials)
         .map(|target| target.position);
-    let is_group = |column: usize| Some(&table.names()[column]) == frame.group_name.as_ref();
-    let others = (0..table.names().len())
+    let is_group = |column: usize| Some(&names[column]) == frame.group_name.as_ref();
+    let others = (0..names.len())
         .filter(|&column| Some(column) != target && !is_group(column))
         .collect_vec();
 
@@ -30,12 +34,12 @@ pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
             .group_name
             .as_deref()
             .into_iter()
-            .chain([results.response()])
+            .chain(has_response.then(|| results.response()))
             .map(|name| heading(name, &taken)),
     );
     head.extend(OF_A_ROW.map(str::to_owned));
     taken.insert(results.response());
-    head.extend(others.iter().map(|&column| heading(&table.names()[column], &taken)));
+    head.extend(others.iter().map(|&column| heading(&names[column], &taken)));
     let mut writer = writer(Vec::new());
     writer.write_record(head)?;
 
@@ -45,13 +49,14 @@ pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
     for (group, point) in points.sorted_by_key(|(_, point)| point.row) {
         let mut cells = vec![frame.lines[point.row].to_string()];
         cells.extend(group.label.as_deref().map(inert));
-        cells.extend(
-            [point.observed, point.fitted, point.residual, point.robust_weight].map(number),
-        );
+        cells.extend(has_response.then(|| number(point.observed)));
+        cells.extend([point.fitted, point.residual, point.robust_weight].map(number));
         cells.push(point.is_outlier.map_or(String::new(), |flag| u8::from(flag).to_string()));
         cells.push(number(point.outlier_score));
         cells.extend(
-            others.iter().map(|&column| inert(table.cell(frame.table_rows[point.row], column))),
+            others.iter().filter_map(|&column| {
+                Some(inert(table?.cell(frame.table_rows[point.row], column)))
+            }),
         );
         writer.write_record(cells)?;
     }
@@ -60,11 +65,14 @@ pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
 
 /// Each group's label and measures, and then its coefficients. Those that it lacks are empty.
 pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
-    let names: IndexSet<String> =
-        results.fits().flat_map(|(_, reply)| coefficients(reply)).map(|line| line.name).collect();
+    let names: IndexSet<String> = results
+        .fits()
+        .flat_map(|(_, reply)| results.coefficients(reply))
+        .map(|line| line.name)
+        .collect();
     let has_errors = results
         .fits()
-        .flat_map(|(_, reply)| coefficients(reply))
+        .flat_map(|(_, reply)| results.coefficients(reply))
         .any(|line| line.standard_error.is_some());
     let suffixes = &OF_A_COEFFICIENT[..if has_errors { OF_A_COEFFICIENT.len() } else { 1 }];
     let taken = OF_A_GROUP.into_iter().collect();
@@ -88,7 +96,7 @@ pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
                 [String::new(), String::new(), String::new(), String::new(), inert(problem)]
             }
             Ok(reply) => {
-                for line in coefficients(reply) {
+                for line in results.coefficients(reply) {
                     let numbers = [
                         Some(line.estimate),
                         line.standard_error,

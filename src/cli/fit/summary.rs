@@ -4,13 +4,14 @@ use std::io::Write;
 
 use anyhow::Result;
 
+use super::brief::{self, DIGITS};
 use super::results::{Results, quantiles};
 use crate::api::pb;
 use crate::cli::flags::in_flags;
+use crate::cli::models::{feature_count, planes};
 use crate::cli::table::Group;
 use crate::cli::text::{aligned, counted_lines, printable, quoted, rounded};
 
-const DIGITS: usize = 6;
 /// No approximation is good this far into its tail.
 const LEAST_P_VALUE: f64 = 1e-16;
 
@@ -28,7 +29,7 @@ pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
         writeln!(
             out,
             "{gap}{method}\n{} on {} rows{}\n",
-            printable(&results.design.formula),
+            printable(&results.title()),
             group.rows.len(),
             within.unwrap_or_default()
         )?;
@@ -40,7 +41,10 @@ pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
                     aligned(&estimates(results, own), 1, out)?;
                     tests(own, out)?;
                 }
-                if reply.quantiles.is_empty() {
+                if let Some(table) = brief::table(results, reply) {
+                    aligned(&table.rows, table.left, out)?;
+                    table.remark.iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
+                } else if reply.quantiles.is_empty() {
                     aligned(&estimates(results, reply), 1, out)?;
                     tests(reply, out)?;
                 }
@@ -61,9 +65,13 @@ fn verdicts(
     reply: &pb::FitResponse,
     out: &mut dyn Write,
 ) -> Result<()> {
-    writeln!(out, "\nEstimates: {}", reply.estimand)?;
-    let formula = reply.model.as_ref().and_then(|model| model.formula.as_ref());
-    if let Some([negative, positive]) = formula.map(|formula| &formula.response_levels[..]) {
+    writeln!(out)?;
+    if !reply.estimand.is_empty() {
+        writeln!(out, "Estimates: {}", reply.estimand)?;
+    }
+    let has_one_score = reply.model.as_ref().is_some_and(|model| model.classes.is_empty());
+    if let Some([negative, positive]) = results.classes(reply).as_deref().filter(|_| has_one_score)
+    {
         writeln!(out, "Response: {} against {}", quoted(positive), quoted(negative))?;
     }
     if reply.exact_fit {
@@ -77,12 +85,15 @@ fn verdicts(
     if let Some((path, place)) = reply.path.as_ref().map(|path| (path, path.chosen as usize)) {
         let [loss, error] =
             [&path.validation_loss, &path.validation_error].map(|all| rounded(all[place], 4));
-        let used =
-            reply.model.iter().flat_map(|model| &model.coefficients).filter(|&&b| b != 0.0).count();
+        let used = reply.model.as_ref().map_or(0, features_in_use);
         writeln!(
             out,
             "Held-out loss: {loss} (standard error {error}), with {used} features in use"
         )?;
+    }
+    if let Some(gap) = reply.duality_gap {
+        let (objective, gap) = (rounded(reply.objective, DIGITS), rounded(gap, 2));
+        writeln!(out, "Objective: {objective}, with a relative duality gap of {gap}")?;
     }
     if let Some(r_squared) = reply.r_squared {
         writeln!(out, "Robust R-squared: {}", rounded(r_squared, 4))?;
@@ -110,6 +121,15 @@ fn verdicts(
         }
     }
     Ok(())
+}
+
+/// How many features have a coefficient that is not 0, in any class.
+fn features_in_use(model: &pb::Model) -> usize {
+    let planes = planes(model);
+    let is_used = |&place: &usize| {
+        planes.iter().any(|plane| plane.coefficients.get(place).is_some_and(|&b| b != 0.0))
+    };
+    (0..feature_count(model)).filter(is_used).count()
 }
 
 /// The table of coefficients, or of a monotone function's knots.

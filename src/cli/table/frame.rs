@@ -151,6 +151,13 @@ impl Frame {
         }
     }
 
+    /// One column of `labels`, which are on these `lines` of a LIBSVM file.
+    pub fn of_labels(labels: Vec<f64>, lines: &[usize]) -> Self {
+        let column =
+            CsvColumn { position: 0, name: "label".to_owned(), values: Values::Numbers(labels) };
+        Self::new(vec![column], None, None, (0..lines.len()).collect(), lines, Vec::new())
+    }
+
     pub fn column(&self, position: usize) -> &CsvColumn {
         &self.columns[&position]
     }

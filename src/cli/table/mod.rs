@@ -10,9 +10,10 @@ mod notes;
 mod rows;
 mod source;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use itertools::Itertools;
 
+use super::libsvm::is_libsvm;
 use super::names;
 use super::text::{counted_lines, note, quoted};
 use cells::Text;
@@ -53,7 +54,12 @@ impl Source {
     pub fn open(&self, landmark: Option<&str>) -> Result<CsvTable<'_>> {
         let text = self.text()?;
         ensure!(!is_json(&text), "the file is JSON, and not a table with a row on each line");
-        self.parse(&text, landmark)
+        self.parse(&text, landmark).map_err(|error| match is_libsvm(&text) {
+            true => anyhow!(
+                "the file is in LIBSVM's format, and has no named columns. Fit it with neither --target nor --formula, and predict from a model of that fit"
+            ),
+            false => error,
+        })
     }
 
     /// The same, given the file's `text`.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::cells::Mark;
 use super::dates::Order;
@@ -83,11 +84,23 @@ impl Source {
         layout.into_iter().chain(self.missing.flags())
     }
 
+    fn reader(&self) -> io::Result<Box<dyn Read>> {
+        Ok(match self.file.as_os_str() == "-" {
+            true => Box::new(io::stdin()),
+            false => Box::new(std::fs::File::open(&self.file)?),
+        })
+    }
+
+    /// The file as UTF-8, bit by bit. Bytes that should be UTF-8 already are passed on unchecked.
+    pub fn decoded(&self) -> io::Result<impl Read + use<>> {
+        Ok(DecodeReaderBytesBuilder::new()
+            .encoding(Some(self.encoding).filter(|&named| named != encoding_rs::UTF_8))
+            .bom_override(true)
+            .build(self.reader()?))
+    }
+
     pub fn text(&self) -> Result<String> {
-        let bytes = match self.file.as_os_str() == "-" {
-            true => read_short_lines(std::io::stdin()),
-            false => std::fs::File::open(&self.file).and_then(read_short_lines),
-        };
+        let bytes = self.reader().and_then(read_short_lines);
         let bytes = bytes.with_context(|| format!("cannot read {}", self.file.display()))?;
         let (text, encoding, malformed) = self.encoding.decode(&bytes);
         if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER)

@@ -1,8 +1,10 @@
 //! The `lossd` command, run as a user runs it.
 
+mod classes;
 mod commands;
 mod formulas;
 mod honesty;
+mod libsvm;
 mod models;
 mod prometheus;
 mod smooth;
@@ -55,6 +57,42 @@ fn json(arguments: &str, input: impl AsRef<[u8]>) -> Value {
 /// One field of each term of a fit.
 fn terms(fit: &Value, field: &str) -> Vec<f64> {
     fit["terms"].as_array().unwrap().iter().map(|term| term[field].as_f64().unwrap()).collect()
+}
+
+/// The column of `csv` that has this `name`.
+fn texts(csv: &str, name: &str) -> Vec<String> {
+    let mut reader = csv::Reader::from_reader(csv.as_bytes());
+    let column = reader.headers().unwrap().iter().position(|own| own == name).expect(csv);
+    reader.records().map(|row| row.unwrap()[column].to_owned()).collect()
+}
+
+fn cells(csv: &str, name: &str) -> Vec<f64> {
+    texts(csv, name).iter().map(|cell| cell.parse().unwrap()).collect()
+}
+
+/// The file that `lossd fit --save` wrote.
+struct Saved(tempfile::TempPath);
+
+impl Saved {
+    #[track_caller]
+    fn fit(flags: &str, input: &str) -> Self {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let ran = lossd(&format!("fit - {flags} --save {}", path.display()), input);
+        assert!(ran.succeeded, "{}", ran.errors);
+        Self(path)
+    }
+
+    /// The arguments that predict from standard input. Any `flags` start with a space.
+    fn command(&self, flags: &str) -> String {
+        format!("predict {} -{flags}", self.0.display())
+    }
+
+    #[track_caller]
+    fn predict(&self, flags: &str, input: &str) -> Ran {
+        let ran = lossd(&self.command(flags), input);
+        assert!(ran.succeeded, "{}", ran.errors);
+        ran
+    }
 }
 
 #[track_caller]

@@ -4,7 +4,7 @@ use std::fs;
 
 use itertools::Itertools;
 
-use super::{STACKLOSS, assert_refused, json, lossd, terms};
+use super::{STACKLOSS, assert_refused, cells, json, lossd, terms};
 use crate::support::assert_close;
 
 /// Exactly on 12 x / (2 + x).
@@ -47,12 +47,6 @@ fn advice_names_a_flag_while_a_label_that_is_spelled_like_a_field_stays_as_it_is
     assert!(ties.out.contains("Set --min-scale to"), "{}{}", ties.out, ties.errors);
     let table = "g,y\nthe min_scale one,0\nthe min_scale one,0\nb,1\nb,0\nb,2\nc,3\nc,1\n";
     assert_refused("fit - --formula y~g --family poisson", table, "the min_scale one");
-}
-
-fn cells(csv: &str, name: &str) -> Vec<f64> {
-    let mut reader = csv::Reader::from_reader(csv.as_bytes());
-    let column = reader.headers().unwrap().iter().position(|own| own == name).expect(csv);
-    reader.records().map(|row| row.unwrap()[column].parse().unwrap()).collect_vec()
 }
 
 #[test]

@@ -1,60 +1,19 @@
-//! `lossd predict`.
+//! Predicting the rows of a table.
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::{Itertools, izip};
 
-use super::backend::{Backend, numbers};
-use super::models::{Models, levels_of};
-use super::remote::Remote;
-use super::sheet;
-use super::table::{CsvTable, Frame, Reading, Source};
-use super::text::{printable, quoted};
+use super::added::{AddedColumns, PredictedRow};
+use super::{Arguments, run_cells};
 use crate::api::pb;
-
-/// Rows are sent in runs of about this many cells, which any limit on messages allows.
-const RUN_CELLS: usize = 1 << 16;
-const ENDS: [&str; 4] =
-    ["confidence_lower", "confidence_upper", "prediction_lower", "prediction_upper"];
-
-#[derive(Debug, clap::Args)]
-pub(super) struct Arguments {
-    /// A model, or one for each group, from `lossd fit --save`
-    #[arg(value_name = "MODEL.json")]
-    model: PathBuf,
-
-    #[command(flatten)]
-    source: Source,
-
-    /// The coverage of the intervals
-    #[arg(long, default_value_t = 0.95, value_parser = super::spec::level)]
-    level: f64,
-
-    /// The columns of the model's features in order, for a model that has no names
-    #[arg(long, value_name = "COLUMNS")]
-    features: Vec<String>,
-
-    /// The column of the new observations' inverse variances, for the prediction interval
-    #[arg(long, value_name = "COLUMN")]
-    precision: Option<String>,
-
-    /// The column to add to the scores, for a model that was fitted with an offset outside its formula
-    #[arg(long, value_name = "COLUMN")]
-    offset: Option<String>,
-
-    /// Go backwards: for the responses in this column, find the x at which a named curve has them
-    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["features", "offset"])]
-    inverse: Option<String>,
-
-    /// The column of labels that choose among the groups' models [default: the one of the fit]
-    #[arg(long, value_name = "COLUMN")]
-    group: Option<String>,
-
-    #[command(flatten)]
-    remote: Remote,
-}
+use crate::cli::backend::Backend;
+use crate::cli::models::{Models, feature_count, is_survival, levels_of};
+use crate::cli::sheet;
+use crate::cli::table::{CsvTable, Frame, Reading};
+use crate::cli::text::{printable, quoted};
+use crate::fit::Formula;
 
 /// The columns of the file that go into the requests.
 struct ChosenColumns<'a> {
@@ -66,30 +25,26 @@ struct ChosenColumns<'a> {
     inverse: Option<usize>,
 }
 
-pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let models = Models::load(&arguments.model)?;
+pub(super) fn run(arguments: &Arguments, models: &Models, out: &mut dyn Write) -> Result<()> {
     let all = models.all();
-    let forwards = all.iter().filter(|_| arguments.inverse.is_none());
+    let forwards = all.iter().filter(|_| arguments.inverse.is_none() && models.coding().is_none());
     let names =
         forwards.flat_map(|model| column_names(model)).map(String::as_str).unique().collect_vec();
-    let unnamed = all.iter().any(|model| {
-        model.feature_names.is_empty()
-            && (model.knots.is_some()
-                || !model.coefficients.is_empty()
-                || model.quantiles.iter().any(|plane| !plane.coefficients.is_empty()))
-    });
+    // The names of a LIBSVM file's features are only their indices.
+    let is_named = |model: &pb::Model| !model.feature_names.is_empty() && models.coding().is_none();
+    let unnamed = all.iter().any(|model| !is_named(model) && feature_count(model) > 0);
     ensure!(
         !unnamed || !arguments.features.is_empty(),
-        "the model has no names for its features; give their columns in order with --features"
+        "the model has no names for its features; give their columns in order with --features or, for a LIBSVM file, say where its indices start with --first-index"
     );
     ensure!(
         unnamed || arguments.features.is_empty(),
         "--features is for a model with no names, and this one matches its columns by name"
     );
-    let group = match (&models, &arguments.group) {
+    let group = match (models, &arguments.group) {
         (Models::ByGroup { column, .. }, given) => Some(given.as_ref().unwrap_or(column).clone()),
-        (Models::One(_), None) => None,
-        (Models::One(_), Some(_)) => {
+        (Models::One(..), None) => None,
+        (Models::One(..), Some(_)) => {
             return Err(anyhow!(
                 "--group is for the models of a fit with --group, and there is only one"
             ));
@@ -123,31 +78,17 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         .map(|&column| (column, Reading::Numbers));
     let frame = table.read(&named.chain(numeric).collect_vec(), table.optional(&group)?, None)?;
 
-    let results = predict(arguments, &models, &inputs, &frame, table.lines().len())?;
-    if let Some(formula) = all.first().and_then(|model| model.formula.as_ref()) {
+    let labels = models.coding().and_then(|coding| coding.labels);
+    let added = AddedColumns::new(&all, arguments.inverse.is_some(), labels);
+    let results = predict(arguments, models, &inputs, &frame, &added, table.lines().len())?;
+    if let Some(formula) = all
+        .first()
+        .filter(|model| model.classes.is_empty())
+        .and_then(|model| model.formula.as_ref())
+    {
         note_scale(formula);
     }
-    let headings = all.iter().map(|model| headings(model, arguments.inverse.is_some()));
-    write(&table, &results, &headings.max_by_key(Vec::len).unwrap_or_default(), out)
-}
-
-/// The names of the columns that `model` gives.
-fn headings(model: &pb::Model, inverse: bool) -> Vec<String> {
-    if !model.quantiles.is_empty() {
-        let has_errors = model.quantiles.iter().all(|plane| plane.uncertainty.is_some());
-        let suffixes = &["", "_lower", "_upper"][..if has_errors { 3 } else { 1 }];
-        let each = suffixes.iter().cartesian_product(&model.quantiles);
-        return each.map(|(suffix, plane)| format!("quantile_{}{suffix}", plane.tau)).collect();
-    }
-    let ends = model
-        .uncertainty
-        .as_ref()
-        .map_or(0, |known| if known.error_degrees_of_freedom > 0.0 { 4 } else { 2 });
-    [if inverse { "inverse" } else { "fitted" }]
-        .iter()
-        .chain(&ENDS[..ends])
-        .map(|&name| name.to_owned())
-        .collect()
+    write(&table, &results, &added, out)
 }
 
 fn column_names(model: &pb::Model) -> &[String] {
@@ -175,9 +116,12 @@ fn predict(
     models: &Models,
     inputs: &ChosenColumns,
     frame: &Frame,
+    added: &AddedColumns,
     rows: usize,
-) -> Result<Vec<Vec<f64>>> {
-    let run_length = RUN_CELLS.div_ceil(inputs.named.len() + inputs.features.len() + 1);
+) -> Result<Vec<PredictedRow>> {
+    let cells = models.all().into_iter().map(run_cells).min().unwrap_or(1);
+    let run_length =
+        cells.div_ceil(inputs.named.len() + inputs.features.len() + added.headings().len().max(1));
     let runs = frame
         .groups
         .iter()
@@ -190,7 +134,7 @@ fn predict(
         ("offset", inputs.offset.as_slice()),
         ("inverse", inputs.inverse.as_slice()),
     ];
-    let mut results = vec![Vec::new(); rows];
+    let mut results = vec![PredictedRow::default(); rows];
     for (group, run) in runs {
         let model = models.of(group.label.as_deref()).with_context(|| {
             format!(
@@ -229,48 +173,42 @@ fn predict(
         let reply = backend
             .predict(&request)
             .map_err(|refusal| anyhow!(frame.explain(&refusal, &tensors, run)))?;
-        let ends = [reply.confidence, reply.prediction]
-            .into_iter()
-            .flatten()
-            .flat_map(|interval| [interval.lower, interval.upper]);
-        for column in [reply.response].into_iter().chain(ends) {
-            izip!(run, numbers(&column).chunks(model.quantiles.len().max(1)))
-                .for_each(|(&row, values)| results[frame.table_rows[row]].extend(values));
-        }
+        izip!(run, added.rows(model, reply))
+            .for_each(|(&row, own)| results[frame.table_rows[row]] = own);
     }
     Ok(results)
 }
 
 /// Says what `fitted` is, where that is not simply the response's column.
 fn note_scale(formula: &pb::FittedFormula) {
-    if let [_, positive] = &formula.response_levels[..] {
+    let parsed = Formula::parse(&formula.text).ok();
+    if parsed.as_ref().is_some_and(is_survival) {
+        eprintln!("note: the results are hazards, relative to that of the fit's mean subject");
+    } else if let [_, positive] = &formula.response_levels[..] {
         eprintln!(
             "note: the results are for {} being {}",
             quoted(&formula.response),
             quoted(positive)
         );
-    } else if crate::fit::Formula::parse(&formula.text)
-        .is_ok_and(|parsed| parsed.response().as_name().is_none())
-    {
+    } else if parsed.is_some_and(|parsed| parsed.response().as_name().is_none()) {
         eprintln!("note: the results are on the scale of {}", printable(&formula.response));
     }
 }
 
 fn write(
     table: &CsvTable,
-    results: &[Vec<f64>],
-    added: &[String],
+    results: &[PredictedRow],
+    added: &AddedColumns,
     out: &mut dyn Write,
 ) -> Result<()> {
     let mut writer = sheet::writer(Vec::new());
-    let taken = added.iter().map(String::as_str).collect();
+    let own = added.headings();
+    let taken = own.iter().map(String::as_str).collect();
     let headings = table.names().iter().map(|name| sheet::heading(name, &taken));
-    writer.write_record(headings.chain(added.iter().cloned()))?;
+    writer.write_record(headings.chain(own.iter().cloned()))?;
     for (row, results) in results.iter().enumerate() {
         let cells = (0..table.names().len()).map(|column| sheet::inert(table.cell(row, column)));
-        writer.write_record(
-            cells.chain((0..added.len()).map(|place| sheet::number(results.get(place).copied()))),
-        )?;
+        writer.write_record(cells.chain(added.cells(results)))?;
     }
     Ok(out.write_all(&writer.into_inner()?)?)
 }

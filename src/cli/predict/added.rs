@@ -1,0 +1,108 @@
+//! The columns that predictions add to each row.
+
+use indexmap::IndexSet;
+use itertools::{Itertools, izip};
+
+use crate::api::pb;
+use crate::cli::backend::numbers;
+use crate::cli::models::planes;
+use crate::cli::sheet;
+
+const ENDS: [&str; 4] =
+    ["confidence_lower", "confidence_upper", "prediction_lower", "prediction_upper"];
+
+/// The columns of all the models together. Groups may differ in their classes or their intervals.
+pub(super) struct AddedColumns {
+    has_class: bool,
+    names: IndexSet<String>,
+    is_inverse: bool,
+    /// Those of a model of two classes that was fitted to a LIBSVM file.
+    labels: Option<[i64; 2]>,
+}
+
+/// One row's results. One that was skipped has none.
+#[derive(Clone, Default)]
+pub(super) struct PredictedRow {
+    pub class: Option<String>,
+    numbers: Vec<Option<f64>>,
+}
+
+impl AddedColumns {
+    pub fn new(models: &[&pb::Model], is_inverse: bool, labels: Option<[i64; 2]>) -> Self {
+        let has_class = labels.is_some() || models.iter().any(|model| !model.classes.is_empty());
+        let mut added = Self { has_class, names: IndexSet::new(), is_inverse, labels };
+        added.names = models.iter().flat_map(|model| added.names_of(model)).collect();
+        added
+    }
+
+    pub fn headings(&self) -> Vec<String> {
+        let names = self.names.iter().map(|name| sheet::inert(name));
+        self.has_class.then(|| "class".to_owned()).into_iter().chain(names).collect()
+    }
+
+    pub fn cells<'a>(&self, row: &'a PredictedRow) -> impl Iterator<Item = String> + use<'a> {
+        let class = self.has_class.then(|| sheet::inert(row.class.as_deref().unwrap_or_default()));
+        let number = |place| sheet::number(row.numbers.get(place).copied().flatten());
+        class.into_iter().chain((0..self.names.len()).map(number))
+    }
+
+    /// The names of the numbers that `model` gives, in the order of its reply.
+    fn names_of(&self, model: &pb::Model) -> Vec<String> {
+        let of_class = if model.link() == pb::Link::Unspecified { "score" } else { "probability" };
+        if !model.classes.is_empty() {
+            return planes(model)
+                .iter()
+                .map(|plane| format!("{of_class}_{}", plane.label))
+                .collect();
+        }
+        if !model.quantiles.is_empty() {
+            let has_errors = model.quantiles.iter().all(|plane| plane.uncertainty.is_some());
+            let suffixes = &["", "_lower", "_upper"][..if has_errors { 3 } else { 1 }];
+            let each = suffixes.iter().cartesian_product(&model.quantiles);
+            return each.map(|(suffix, plane)| format!("quantile_{}{suffix}", plane.tau)).collect();
+        }
+        let ends = model
+            .uncertainty
+            .as_ref()
+            .map_or(0, |known| if known.error_degrees_of_freedom > 0.0 { 4 } else { 2 });
+        let first = match self.labels {
+            Some(_) => of_class,
+            None if self.is_inverse => "inverse",
+            None => "fitted",
+        };
+        [first].iter().chain(&ENDS[..ends]).map(|&name| name.to_owned()).collect()
+    }
+
+    /// The rows of the `reply` that `model` gave.
+    pub fn rows(&self, model: &pb::Model, reply: pb::PredictResponse) -> Vec<PredictedRow> {
+        let width = model.quantiles.len().max(model.classes.len()).max(1);
+        let places = self
+            .names_of(model)
+            .iter()
+            .filter_map(|name| self.names.get_index_of(name))
+            .collect_vec();
+        let ends = [reply.confidence, reply.prediction]
+            .into_iter()
+            .flatten()
+            .flat_map(|interval| [interval.lower, interval.upper]);
+        let tensors =
+            [reply.response].into_iter().chain(ends).map(|own| numbers(&own)).collect_vec();
+        let planes = planes(model);
+        let class = |scores: &[f64]| match self.labels {
+            _ if !model.classes.is_empty() => {
+                // A tie goes to the first class.
+                let best = scores.iter().position_min_by(|a, b| b.total_cmp(a))?;
+                Some(planes[best].label.clone())
+            }
+            Some(labels) => Some(labels[usize::from(scores[0] > 0.0)].to_string()),
+            None => None,
+        };
+        let row = |(row, scores): (usize, &[f64])| {
+            let mut numbers = vec![None; self.names.len()];
+            let own = tensors.iter().flat_map(|all| all.iter().skip(row * width).take(width));
+            izip!(&places, own).for_each(|(&place, &number)| numbers[place] = Some(number));
+            PredictedRow { class: class(scores), numbers }
+        };
+        numbers(&reply.score).chunks(width).enumerate().map(row).collect()
+    }
+}
