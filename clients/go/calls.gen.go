@@ -648,7 +648,7 @@ type Fit struct {
 	// With names or a `level`: what the coefficients describe, such as the mean, for people to read.
 	Estimand string
 	// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
-	// fraction of itself.
+	// fraction of itself. A loss that can be negative is measured from its least possible value.
 	DualityGap *float64
 	// The model's.
 	Intercept float64
@@ -835,7 +835,8 @@ type PenalizedEstimator struct {
 	// In place of `l1` and `l2`: chooses the penalty by cross-validation. It always standardises.
 	CrossValidation *CrossValidation
 	// The duality gap, over the objective, at which the solver may stop; strictly between 0 and 1.
-	// Unset, it is at most 1e-6, and far less where that comes cheaply. It needs a penalty.
+	// Unset, it is at most 1e-6, or 1e-4 for a loss with kinks, and far less where that comes cheaply.
+	// It needs a penalty.
 	Tolerance *float64
 }
 

@@ -24,7 +24,7 @@ pub(super) struct Chosen {
 }
 
 enum Choice {
-    Whole(Estimator),
+    Whole(Box<Estimator>),
     /// A curve's loss. The rest of it is made for each formula.
     Curve(Option<Norm>),
 }
@@ -56,7 +56,7 @@ impl Chosen {
                 return check_parameters(curve).map(|()| Self { message, choice });
             }
         };
-        Ok(Self { message, choice: Choice::Whole(estimator) })
+        Ok(Self { message, choice: Choice::Whole(estimator.into()) })
     }
 
     /// The estimator of a request that has this `formula`.
@@ -87,7 +87,7 @@ impl Chosen {
     fn without_maps(chosen: Option<&Self>, formula: Option<&Arc<Formula>>) -> Result<Estimator> {
         match (chosen.map(|chosen| &chosen.choice), formula) {
             (None, _) => Ok(Estimator::default()),
-            (Some(Choice::Whole(estimator)), _) => Ok(estimator.clone()),
+            (Some(Choice::Whole(estimator)), _) => Ok(Estimator::clone(estimator)),
             (Some(&Choice::Curve(norm)), Some(formula)) => Ok(Estimator::Curve(CurveEstimator {
                 norm,
                 ..CurveEstimator::new(formula.clone())

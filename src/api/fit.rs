@@ -44,7 +44,9 @@ impl Call for pb::FitBatchRequest {
             .collect_vec();
         let least = batch::cost(&items, |(_, least)| *least);
         // A fit's structs are larger than those of other items.
-        let each = size_of::<pb::FitRequest>() + size_of::<Fitting>() + size_of::<pb::FitResult>();
+        let each = size_of::<pb::FitRequest>()
+            + size_of::<(Fitting, Data<'_>)>()
+            + size_of::<pb::FitResult>();
         let structs = items.len() * each;
         Ok(Job::new(least.plus_bytes(common.decoded + structs as f64), move |context| {
             // The whole batch is costed before any of it is fitted. A survey holds too much to be
@@ -220,14 +222,14 @@ impl FitParts {
             }
             (None, None) => {
                 let target = target.ok_or_else(|| Error::missing("target"))?;
-                return Ok(Input::Matrix(Data {
+                return Ok(Input::Matrix(Box::new(Data {
                     features,
                     target,
                     per_row,
                     feature_names,
                     intercept,
                     skip_missing,
-                }));
+                })));
             }
         };
         let given = [
@@ -242,7 +244,7 @@ impl FitParts {
                 "is set together with a formula, which stands in its place",
             ));
         }
-        Ok(Input::Table(TableData { table, formula, per_row, intercept, skip_missing }))
+        Ok(Input::Table(TableData { table, formula, per_row, intercept, skip_missing }.into()))
     }
 
     /// With the least that it will take, which is known without a look at its rows.

@@ -20,8 +20,8 @@ const WORKING_COPIES: f64 = 4.0;
 const NANOSECONDS_A_BYTE: f64 = 1.0;
 
 pub(super) enum Input {
-    Matrix(Data<'static>),
-    Table(TableData<'static>),
+    Matrix(Box<Data<'static>>),
+    Table(Box<TableData<'static>>),
 }
 
 /// A fit's whole request, in domain types.
@@ -74,7 +74,7 @@ impl Fitting {
             Input::Matrix(data) => {
                 estimator.check_shapes(data).and_then(|()| estimator.cost(size))?
             }
-            Input::Table(TableData { formula, .. }) => estimator.cost_of_formula(formula, size)?,
+            Input::Table(data) => estimator.cost_of_formula(&data.formula, size)?,
         };
         let (width, (fits, planes)) =
             (estimator.reported_width(size.features), estimator.reported_fits(size));

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::data::{Coded, Data, Features, Layout, PerRow, Table};
 use super::estimators::{Estimator, Footprint, TableSize, TargetKind};
-use super::formula::{Binding, Encoding, Expansion, Formula, ResponseKind, Target};
+use super::formula::{Binding, Encoding, Expansion, Formula, ResponseKind, ResponseValues};
 use super::limits::{MAX_CELLS, require_class_room};
 use super::matrix_fit::fit_laid_out;
 use super::options::Options;
@@ -164,7 +164,7 @@ impl<'a> Expanded<'a> {
             TargetKind::Classes => ResponseKind::Classes,
             TargetKind::Survival => ResponseKind::Survival,
         });
-        let Target { mut values, levels } =
+        let ResponseValues { mut values, levels } =
             binding.response.target(kind, &data.table, is_kept, context)?;
         let width = values.len() / kept.len();
         missing.into_iter().for_each(|row| values[row * width] = f64::NAN);

@@ -6,16 +6,16 @@ use anyhow::{Result, anyhow, bail, ensure};
 use itertools::{Itertools, izip};
 
 use super::arguments::{Arguments, FitDefaults};
-use super::brief::DIGITS;
 use super::results::{FitOrigin, Results};
 use super::task::{FitTask, has_penalty};
+use crate::api::method;
 use crate::api::pb::{self, fit_request::Estimator, loss::Kind};
 use crate::cli::backend::Backend;
 use crate::cli::libsvm::{LibsvmCoding, LibsvmFile};
-use crate::cli::spec;
 use crate::cli::table::Frame;
-use crate::cli::text::{note, rounded};
+use crate::cli::text::note;
 use crate::error::listed;
+use crate::fit::DEFAULT_LEVEL;
 
 const IF_A_TABLE: &str = "The file is read as LIBSVM; for a table, name the column to explain with --target, or give --formula";
 /// No fit without a penalty takes this many features, so a wider file is refused before they are named.
@@ -61,8 +61,9 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     };
     let outcome = Backend::new(&arguments.remote, 1)?.fit(&request, file.lines.len());
     let mut reply = outcome.map_err(|refusal| anyhow!(file.explain(&refusal, 0)))?;
-    if let Some(Estimator::Penalized(own)) = request.estimator.as_ref().filter(|_| !is_summarised) {
-        reply.method = heading(own, &reply);
+    if !is_summarised {
+        method::label(&mut reply, request.estimator.as_ref(), DEFAULT_LEVEL);
+        reply.level = None;
     }
     let planes = reply.model.iter_mut().flat_map(|model| &mut model.classes);
     izip!(planes, classes.iter().flatten())
@@ -80,25 +81,6 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         outcomes: vec![(&frame.groups[0], Ok(reply))],
     };
     super::write(arguments, &results, out)
-}
-
-/// The method in words, which a `reply` has only if it has a summary.
-fn heading(estimator: &pb::PenalizedEstimator, reply: &pb::FitResponse) -> String {
-    let loss = estimator.loss.as_ref().and_then(spec::loss_name).unwrap_or_default();
-    let penalty =
-        match reply.path.as_ref().and_then(|path| path.penalties.get(path.chosen as usize)) {
-            Some(&chosen) => format!("penalty = {} by cross-validation", rounded(chosen, DIGITS)),
-            None => format!(
-                "l1 = {}, l2 = {}",
-                rounded(estimator.l1, DIGITS),
-                rounded(estimator.l2, DIGITS)
-            ),
-        };
-    let is_standardised = estimator.standardize || reply.path.is_some();
-    format!(
-        "Penalized regression: {loss}, {penalty}{}",
-        if is_standardised { ", standardised" } else { "" }
-    )
 }
 
 /// The index of the file's first feature, which may be `given`, and how many features there are.

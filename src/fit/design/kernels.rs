@@ -1,7 +1,9 @@
 //! Products with one column-major panel of the design or one sparse row, a vector at a time.
 
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::{Accum, MatMut, MatRef, Par};
 use fearless_simd::Simd;
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use crate::numeric::{F64s, Real, SparseLine, WIDEST};
 
@@ -195,6 +197,30 @@ pub fn add_gram<S: Simd>(simd: S, panel: &[f64], weights: &[f64], gram: &mut [f6
             add_tile(tile, (top, left), size, gram);
         }
     }
+}
+
+/// As [`add_gram`], for a wide panel. Rows of weight 0 take no time.
+pub fn add_blocked_gram(panel: &[f64], weights: &[f64], gram: &mut [f64]) {
+    let (size, rows) = (
+        panel.len() / weights.len(),
+        weights.iter().positions(|&weight| weight != 0.0).collect_vec(),
+    );
+    let [mut plain, mut weighted] = [(); 2].map(|()| Vec::with_capacity(size * rows.len()));
+    for column in panel.chunks_exact(weights.len()) {
+        plain.extend(rows.iter().map(|&row| column[row]));
+        weighted.extend(rows.iter().map(|&row| column[row] * weights[row]));
+    }
+    matmul(
+        MatMut::from_column_major_slice_mut(gram, size, size),
+        BlockStructure::TriangularUpper,
+        Accum::Add,
+        MatRef::from_row_major_slice(&weighted, size, rows.len()),
+        BlockStructure::Rectangular,
+        MatRef::from_column_major_slice(&plain, rows.len(), size),
+        BlockStructure::Rectangular,
+        1.0,
+        Par::Seq,
+    );
 }
 
 #[inline(always)]

@@ -15,7 +15,7 @@ use crate::numeric::{Buffer, Claim, Compressed, SparseLine};
 /// An entry with its place takes this many halves of a number.
 const HALVES_AN_ENTRY: usize = 3;
 
-pub struct Lines<'a> {
+pub struct DesignLines<'a> {
     storage: LineStorage<'a>,
     _memory: Option<Claim>,
 }
@@ -33,9 +33,9 @@ pub enum DesignLine<'a> {
 }
 
 impl Design {
-    pub fn by_rows(&self) -> Result<Lines<'_>> {
+    pub fn by_rows(&self) -> Result<DesignLines<'_>> {
         if let Some(coded) = self.coded.as_ref().filter(|_| self.is_sparse()) {
-            return Ok(Lines {
+            return Ok(DesignLines {
                 storage: LineStorage::Sparse(Cow::Borrowed(&coded.rows)),
                 _memory: None,
             });
@@ -53,23 +53,23 @@ impl Design {
                     Ok(())
                 },
             )?;
-            return Ok(Lines { storage: LineStorage::Dense { entries, length }, _memory });
+            return Ok(DesignLines { storage: LineStorage::Dense { entries, length }, _memory });
         };
         let mut rows = Compressed::with_capacity(self.rows(), self.entries());
         for row in 0..self.rows() {
             let dense = izip!(coded.dense.iter().copied(), self.panels.row(row));
             rows.push(dense.chain(coded.rows.line(row).entries()));
         }
-        Ok(Lines { storage: LineStorage::Sparse(Cow::Owned(rows)), _memory })
+        Ok(DesignLines { storage: LineStorage::Sparse(Cow::Owned(rows)), _memory })
     }
 
-    pub fn by_columns(&self) -> Result<Lines<'_>> {
+    pub fn by_columns(&self) -> Result<DesignLines<'_>> {
         let _memory = self.context().claim(self.entries() * HALVES_AN_ENTRY / 2)?;
         if self.coded.is_some()
             && let LineStorage::Sparse(rows) = self.by_rows()?.storage
         {
             let columns = Cow::Owned(rows.transposed(self.columns()));
-            return Ok(Lines { storage: LineStorage::Sparse(columns), _memory });
+            return Ok(DesignLines { storage: LineStorage::Sparse(columns), _memory });
         }
         let (length, mut entries) =
             (self.padded_rows(), Buffer::stale(self.padded_rows() * self.columns()));
@@ -78,11 +78,11 @@ impl Design {
             izip!(entries.chunks_exact_mut(length), panel.chunks_exact(rows.len()))
                 .for_each(|(column, part)| column[rows.clone()].copy_from_slice(part));
         }
-        Ok(Lines { storage: LineStorage::Dense { entries, length }, _memory })
+        Ok(DesignLines { storage: LineStorage::Dense { entries, length }, _memory })
     }
 }
 
-impl Lines<'_> {
+impl DesignLines<'_> {
     #[inline(always)]
     pub fn line(&self, line: usize) -> DesignLine<'_> {
         match &self.storage {
@@ -99,6 +99,19 @@ impl DesignLine<'_> {
     pub fn entries(self) -> usize {
         match self {
             Self::Dense(values) | Self::Sparse(SparseLine { values, .. }) => values.len(),
+        }
+    }
+
+    /// Brings a sparse line into the cache. These loads wait for nothing, so those of many lines overlap.
+    #[inline(always)]
+    pub fn fetch(self) {
+        const CACHE_LINE: usize = 64;
+        if let Self::Sparse(SparseLine { places, values }) = self {
+            let places =
+                places.iter().step_by(CACHE_LINE / size_of::<u32>()).map(|&place| u64::from(place));
+            let values =
+                values.iter().step_by(CACHE_LINE / size_of::<f64>()).map(|value| value.to_bits());
+            std::hint::black_box(places.chain(values).fold(0, |all, bits| all | bits));
         }
     }
 

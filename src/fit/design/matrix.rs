@@ -190,7 +190,12 @@ impl Design {
         Ok(self.with_coded_sums(self.panels.column_sums(weights, square)?, weights, square))
     }
 
-    fn with_coded_sums(&self, dense: Vec<f64>, by_row: &[f64], term: fn(f64) -> f64) -> Vec<f64> {
+    fn with_coded_sums(
+        &self,
+        dense: Vec<f64>,
+        by_row: &[f64],
+        term: impl Fn(f64) -> f64,
+    ) -> Vec<f64> {
         match &self.coded {
             Some(coded) => coded.column_sums(dense, by_row, term),
             None => dense,

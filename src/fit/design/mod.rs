@@ -14,7 +14,7 @@ mod sparse;
 mod standardization;
 
 pub use levels::{Level, Levels};
-pub use lines::Lines;
+pub use lines::DesignLines;
 pub use matrix::Design;
 pub use problem::{Problem, too_wild};
 pub use rank::Leverage;

@@ -7,11 +7,18 @@ use faer::{Mat, MatRef};
 use itertools::Itertools;
 
 use super::aligned::Aligned;
-use super::kernels::{COLUMNS_A_TILE, add_column_dots, add_gram, combine_columns, row_norms};
+use super::kernels::{
+    COLUMNS_A_TILE, add_blocked_gram, add_column_dots, add_gram, combine_columns, row_norms,
+};
 use crate::error::Result;
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, Context, WIDEST, chunks, dispatch, empty_buffer};
+
+/// A parallel task has at least about so many entries.
+const TASK_ENTRIES: usize = 1 << 17;
+/// With so many columns, a Gram matrix is quicker by faer's blocked product than by tiles.
+const LEAST_BLOCKED: usize = 129;
 
 /// A matrix in panels of a few hundred rows, each column-major and small enough to stay in cache.
 ///
@@ -40,8 +47,9 @@ impl Panels {
             context: context.clone(),
         };
         let mut entries = Aligned::stale(design.padded_rows() * columns);
+        let height = (TASK_ENTRIES / columns.max(8)).max(1).next_multiple_of(design.panel_height);
         context.map(
-            chunks(rows, design.task_height()).zip(entries.chunks_mut(design.task_length())),
+            chunks(rows, height).zip(entries.chunks_mut(height * columns.max(1))),
             |(task, entries)| {
                 for (part, panel) in chunks(task.len(), design.panel_height)
                     .zip(entries.chunks_mut(design.panel_length()))
@@ -79,7 +87,9 @@ impl Panels {
     /// The rows in one parallel task. It grows with the width, so that the tasks' p-by-p sums stay small
     /// beside the matrix.
     fn task_height(&self) -> usize {
-        ((1 << 17) / self.columns.max(8)).max(4 * self.columns).next_multiple_of(self.panel_height)
+        (TASK_ENTRIES / self.columns.max(8))
+            .max(4 * self.columns)
+            .next_multiple_of(self.panel_height)
     }
 
     fn panel_length(&self) -> usize {
@@ -307,7 +317,10 @@ impl Panels {
     pub fn gram(&self, weights: &[f64]) -> Result<Mat<f64>> {
         let size = self.columns;
         let lower = self.sum_over_panels(size * size, weights, |panel, weights, sums| {
-            dispatch!(self.context.isa(), simd => add_gram(simd, panel, weights, sums));
+            if size < LEAST_BLOCKED {
+                return dispatch!(self.context.isa(), simd => add_gram(simd, panel, weights, sums));
+            }
+            add_blocked_gram(panel, weights, sums);
         })?;
         Ok(self.symmetric(&lower))
     }

@@ -89,8 +89,10 @@ impl Products<'_> {
         })
     }
 
+    /// The panels' own tasks grow with their width, and so leave a wide design to one thread.
     fn is_plain(self) -> bool {
-        self.outputs == 1 && self.design.coded.is_none()
+        let Self { design, outputs } = self;
+        outputs == 1 && design.coded.is_none() && design.columns() < design.rows()
     }
 
     fn task_height(self) -> usize {

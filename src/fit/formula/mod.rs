@@ -20,7 +20,7 @@ pub(super) use binding::Binding;
 pub use encoding::{Encoding, Part, Variable};
 pub(super) use expansion::Expansion;
 pub(super) use factor::Interned;
-pub(super) use response::{ResponseKind, Target};
+pub(super) use response::{ResponseKind, ResponseValues};
 
 use super::data::{Column, Table};
 use crate::error::{Error, Reason, Result};

@@ -16,7 +16,7 @@ pub enum ResponseKind {
     Survival,
 }
 
-pub struct Target {
+pub struct ResponseValues {
     /// One for each row, or under `Survival` a time and an event.
     pub values: Buffer<f64>,
     /// What the values stand for, if they are places among labels.
@@ -31,7 +31,7 @@ impl Expr {
         table: &Table<'_>,
         is_kept: &(dyn Fn(usize) -> bool + Sync),
         context: &Context,
-    ) -> Result<Target> {
+    ) -> Result<ResponseValues> {
         let numbers = |part: &Self| {
             part.check_arithmetic().and_then(|()| part.whole(table, is_kept, context))
         };
@@ -56,7 +56,7 @@ impl Expr {
                         .in_column(&event.label()));
                 }
                 let pairs = times.iter().zip(&events).flat_map(|(&time, &event)| [time, event]);
-                return Ok(Target {
+                return Ok(ResponseValues {
                     values: Buffer::collect(2 * times.len(), pairs),
                     levels: Vec::new(),
                 });
@@ -71,7 +71,7 @@ impl Expr {
             }
             (ResponseKind::Classes, _) => self,
             (ResponseKind::TwoLabels, _) if has_labels => self,
-            _ => return Ok(Target { values: numbers(self)?, levels: Vec::new() }),
+            _ => return Ok(ResponseValues { values: numbers(self)?, levels: Vec::new() }),
         };
         labels.check_arithmetic()?;
         let (levels, codes) = Interned::new(labels, table, is_kept, context)?.learn(is_kept)?;
@@ -85,6 +85,6 @@ impl Expr {
             );
         }
         let places = codes.iter().map(|&code| if code == MISSING { f64::NAN } else { code.into() });
-        Ok(Target { values: Buffer::collect(codes.len(), places), levels })
+        Ok(ResponseValues { values: Buffer::collect(codes.len(), places), levels })
     }
 }

@@ -16,8 +16,12 @@ use crate::loss::PointwiseLoss;
 /// sparse has fewer rows or columns than `LEAST_SIDE`.
 const QUICK: f64 = 2e7;
 const LEAST_SIDE: usize = 128;
-/// A lasso's working set is expected to reach this many columns, and to be this much larger than its support.
-const TYPICAL_SUPPORT: usize = 200;
+/// On a path an iterative solve starts near its end, so a direct one must be quicker than this.
+const QUICK_ON_A_PATH: f64 = 2e6;
+/// A path that has gone to the direct solver stays there until that takes this many times as long.
+const RETRY: f64 = 2.0;
+/// A lasso is taken to use at least this many columns, and its working set to be this much larger.
+const LEAST_SUPPORT: usize = 100;
 const WORKING_SET: f64 = 1.5;
 /// The nanoseconds of one multiplication in a Gram matrix, and of a factorisation for each cubed column.
 const GRAM_TIME: f64 = 0.04;
@@ -36,8 +40,9 @@ pub struct Minimiser<'a> {
     datafit: Datafit<'a>,
     start: Vec<f64>,
     iterative: Option<IterativeSolver<'a>>,
-    /// Once a path has gone to the direct solver, it stays there while that can take it.
     direct: Option<PathSolver<'a>>,
+    /// A direct solve is taken at once if it needs fewer nanoseconds than this.
+    quick: f64,
 }
 
 pub struct Minimum {
@@ -50,7 +55,17 @@ pub struct Minimum {
 impl<'a> Minimiser<'a> {
     pub fn new(problem: &'a Problem, datafit: Datafit<'a>, start: Option<Vec<f64>>) -> Self {
         let start = start.unwrap_or_else(|| datafit.origin(problem));
-        Self { problem, datafit, start, iterative: None, direct: None }
+        Self { problem, datafit, start, iterative: None, direct: None, quick: QUICK }
+    }
+
+    /// One that is to [`Minimiser::follow`] a path.
+    pub fn for_path(problem: &'a Problem, datafit: Datafit<'a>) -> Self {
+        let keeps_hessian =
+            matches!(datafit, Datafit::Pointwise(loss) if PathSolver::keeps_hessian(problem, loss));
+        Self {
+            quick: if keeps_hessian { f64::MAX } else { QUICK_ON_A_PATH },
+            ..Self::new(problem, datafit, None)
+        }
     }
 
     /// The minimum under `penalty`, to within a gap of `tolerance`.
@@ -64,8 +79,11 @@ impl<'a> Minimiser<'a> {
         let is_written =
             matches!(datafit, Datafit::Pointwise(loss) if loss.composition().is_some());
         let has_gap = !is_written && (penalty.has_l1() || penalty.has_l2());
-        let minimum =
-            self.either(penalty, Goal::new(tolerance), iterations, |this, loss, iterations| {
+        let minimum = self.either(
+            penalty,
+            tolerance.map_or(Goal::default_for(datafit), Goal::within),
+            iterations,
+            |this, loss, iterations| {
                 let found = Objective { problem, loss, penalty }
                     .minimise(this.start.clone(), iterations)?;
                 let certify = || {
@@ -76,34 +94,34 @@ impl<'a> Minimiser<'a> {
                     gap: has_gap.then(certify).transpose()?,
                     coefficients: found.coefficients,
                 })
-            })?;
+            },
+        )?;
         // No objective is further above its minimum than above its floor.
         Ok(Minimum { gap: minimum.gap.filter(|_| has_gap).map(|gap| gap.min(1.0)), ..minimum })
     }
 
-    /// The next minimum on a path, whose `penalty` should be a little lighter than the last.
+    /// The next minimum on a path, whose `penalty` should be a little lighter than the last. Its objective
+    /// is about `tolerance` above the least, or no more than that if it `must_prove` so.
     pub fn follow(
         &mut self,
         penalty: &Penalty,
-        tolerance: f64,
+        (tolerance, must_prove): (f64, bool),
         iterations: &mut Iterations,
     ) -> Result<Vec<f64>> {
-        let minimum = self.either(
-            penalty,
-            Goal::new(Some(tolerance)),
-            iterations,
-            |this, loss, iterations| {
-                let new = || {
-                    PathSolver::new(this.problem, loss, LAST_STEP * tolerance.sqrt())
-                        .starting_at(this.start.clone())
-                };
-                let mut direct = this.direct.take().unwrap_or_else(new);
-                let coefficients = direct.minimise(penalty, iterations)?;
-                this.start.clone_from(&coefficients);
-                this.direct = Some(direct);
-                Ok(Minimum { coefficients, gap: None })
-            },
-        )?;
+        // A smooth lasso's gap shrinks with its gradient, and its objective's excess with the square.
+        let is_loose = !must_prove && self.datafit.is_smooth() && !penalty.has_l2();
+        let goal = Goal::within(if is_loose { tolerance.sqrt() } else { tolerance });
+        let minimum = self.either(penalty, goal, iterations, |this, loss, iterations| {
+            let new = || {
+                PathSolver::new(this.problem, loss, LAST_STEP * tolerance.sqrt())
+                    .starting_at(this.start.clone())
+            };
+            let mut direct = this.direct.take().unwrap_or_else(new);
+            let coefficients = direct.minimise(penalty, iterations)?;
+            this.start.clone_from(&coefficients);
+            this.direct = Some(direct);
+            Ok(Minimum { coefficients, gap: None })
+        })?;
         Ok(minimum.coefficients)
     }
 
@@ -117,7 +135,12 @@ impl<'a> Minimiser<'a> {
             IterativeSolver::new(problem, datafit, start)?,
             &mut Iterations::tentative(problem.context()),
         );
-        solver.minimise(&lasso.times(f64::MAX), Goal::new(None), &|_| f64::INFINITY, iterations)?;
+        solver.minimise(
+            &lasso.times(f64::MAX),
+            Goal::default_for(datafit),
+            &|_| f64::INFINITY,
+            iterations,
+        )?;
         Ok(lasso.multiple_to_hold(&solver.gradient()?))
     }
 
@@ -131,23 +154,27 @@ impl<'a> Minimiser<'a> {
         if let Datafit::Pointwise(loss) = self.datafit {
             let objective = Objective { problem: self.problem, loss, penalty };
             let (design, times) = (&self.problem.design, DirectTime::new(objective));
-            let in_use = self.start.iter().filter(|&&b| b != 0.0).count();
-            let expected = times.at(in_use.max(TYPICAL_SUPPORT));
-            let is_small = expected < QUICK
-                || !design.is_sparse() && design.rows().min(design.columns()) < LEAST_SIDE;
-            let is_certain = is_small || loss.composition().is_some() || self.direct.is_some();
+            let in_use = self.in_use();
+            // A lasso's support is known only on a path, and from scratch may reach the number of rows.
+            let is_known = in_use > usize::from(self.problem.standardization.intercept);
+            let expected =
+                times.at(if is_known { in_use.max(LEAST_SUPPORT) } else { design.rows() });
+            let is_narrow = !design.is_sparse() && design.rows().min(design.columns()) < LEAST_SIDE;
+            let is_suited = expected < self.quick || is_narrow || loss.composition().is_some();
             let has_penalty = penalty.has_l1() || penalty.has_l2();
-            if has_penalty && !(is_certain && expected.is_finite() && self.iterative.is_none()) {
-                refuse_one_sided(objective)?;
+            if has_penalty && !(is_suited && times.at(in_use).is_finite()) {
+                if self.iterative.is_none() {
+                    refuse_one_sided(objective)?;
+                }
                 if let (Ending::Done, minimum) =
                     self.iterate(penalty, goal, &|in_use| times.at(in_use), iterations)?
                 {
                     return Ok(minimum);
                 }
+                // The next penalties of a path would be no easier.
+                self.quick = (RETRY * times.at(self.in_use().max(LEAST_SUPPORT))).min(f64::MAX);
             }
-            if !has_penalty
-                || times.at(self.start.iter().filter(|&&b| b != 0.0).count()).is_finite()
-            {
+            if !has_penalty || times.at(self.in_use()).is_finite() {
                 let (_memory, iterative) =
                     (design.context().claim(times.unforeseen_numbers)?, self.iterative.take());
                 match direct(self, loss, iterations) {
@@ -165,6 +192,10 @@ impl<'a> Minimiser<'a> {
             )?;
         }
         Ok(minimum)
+    }
+
+    fn in_use(&self) -> usize {
+        self.start.iter().filter(|&&b| b != 0.0).count()
     }
 
     fn iterate(
@@ -209,6 +240,8 @@ impl<'a> DirectTime<'a> {
         const SOLVES_IF_SMOOTH: f64 = 8.0;
         /// A lasso solves for about so many working sets.
         const ROUNDS: f64 = 2.0;
+        /// Each takes about this many nanoseconds for each entry of the whole design.
+        const ROUND_TIME: f64 = 2.0;
         /// Rotating into the space of the rows takes as long as so many Gram matrices.
         const ROTATION: f64 = 8.0;
         let Objective { problem: Problem { design, .. }, loss, penalty } = self.objective;
@@ -237,7 +270,8 @@ impl<'a> DirectTime<'a> {
         match side > MAX_COEFFICIENTS as f64 {
             true => f64::INFINITY,
             false => {
-                rotation + rounds * solves * (GRAM_TIME * gram_work + FACTOR_TIME * side.powi(3))
+                let solve = GRAM_TIME * gram_work + FACTOR_TIME * side.powi(3);
+                rotation + rounds * (solves * solve + ROUND_TIME * design.entries() as f64)
             }
         }
     }

@@ -9,7 +9,7 @@ use super::certificate::NearClaim;
 use super::table::Table;
 use crate::support::*;
 
-/// The largest gap that a fit with no tolerance may have.
+/// With no tolerance, a fit this small goes on well past the gap that a large one stops at.
 const DEFAULT_GAP: f64 = 1e-6;
 /// The certificate is first order in a parameter's error, which is about the root of the gap.
 const CERTIFIED: f64 = 1e-4;

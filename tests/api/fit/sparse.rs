@@ -219,7 +219,8 @@ fn a_penalty_lifts_the_limit_on_coefficients() {
     let target = normals(&mut seeded(7), COUNT);
     let sparse_features = matrix([COUNT as u32; 2], &places, &places[..COUNT], &[1.0; COUNT]);
     let unit = (COUNT as f64).recip();
-    let cases: [(_, _, fn(f64) -> f64); 4] = [
+    type Best = fn(f64) -> f64;
+    let cases: [(_, _, Best); 4] = [
         ("squared_error", [0.0, 2.0], |y| y / 2.0),
         ("squared_error", [0.02, 0.0], |y| y - y.clamp(-0.01, 0.01)),
         ("absolute_error", [0.0, 1.0], |y| y.clamp(-1.0, 1.0)),

@@ -56,7 +56,8 @@ pub struct PenalizedEstimator {
     pub cross_validation: Option<CrossValidation>,
     /// If set, it replaces `loss` by one of the same kind whose widths suit the residuals.
     pub scaled_loss: Option<Arc<dyn ScaledLoss>>,
-    /// The duality gap, over the objective, at which the solver may stop. Unset, it is at most 1e-6.
+    /// The duality gap, over the objective, at which the solver may stop. Unset, it is at most 1e-6, or
+    /// 1e-4 for a loss with kinks, and far less where that comes cheaply.
     pub tolerance: Option<f64>,
 }
 
@@ -209,7 +210,7 @@ fn most_likely(
     iterations: &mut Iterations,
 ) -> Result<Minimum> {
     let mut solver = IterativeSolver::new(problem, datafit, datafit.origin(problem))?;
-    solver.minimise(penalty, Goal::new(Some(UNPENALIZED_GAP)), &|_| f64::INFINITY, iterations)?;
+    solver.minimise(penalty, Goal::within(UNPENALIZED_GAP), &|_| f64::INFINITY, iterations)?;
     if !iterations.converged() || solver.settle(penalty)? {
         return Ok(Minimum { coefficients: solver.coefficients, gap: None });
     }

@@ -29,10 +29,10 @@ const LAST_PENALTY_IF_WIDE: f64 = 1e-2;
 const LEAST_L1_RATIO: f64 = 1e-3;
 /// The first penalty is raised by this fraction, so that rounding frees no coefficient.
 const CLEAR_OF_ROUNDING: f64 = 1e-8;
-/// With no tolerance given: the duality gap of a fit whose coefficients are reported, and that of a
-/// fold, which gives only a mean loss.
+/// With no tolerance given: how near its minimum a smooth fit on the reported path comes, and how near
+/// any other. A fold gives only a mean loss.
 const REPORTED_GAP: f64 = 1e-6;
-const FOLD_GAP: f64 = 4e-4;
+const FOLD_GAP: f64 = 1e-4;
 /// A held-out loss that overflows counts as this. Its square is still finite.
 const WORST_LOSS: f64 = 1e150;
 
@@ -155,8 +155,12 @@ impl CrossValidation {
         let all_rows = (reported > 0).then_some(&[][..]);
         let tasks = all_rows.into_iter().chain(folds.iter().map(Vec::as_slice)).collect_vec();
         let mut findings = problem.context().map(tasks, |held_out| {
-            let gap =
-                tolerance.unwrap_or(if held_out.is_empty() { REPORTED_GAP } else { FOLD_GAP });
+            let gap = match held_out.is_empty() {
+                true if tolerance.is_some() || datafit.is_smooth() => {
+                    (tolerance.unwrap_or(REPORTED_GAP), tolerance.is_some())
+                }
+                _ => (tolerance.unwrap_or(FOLD_GAP), false),
+            };
             self.follow(
                 (problem, datafit),
                 roots.as_deref(),
@@ -233,7 +237,7 @@ impl CrossValidation {
         roots: Option<&[f64]>,
         held_out: &[usize],
         penalties: &[f64],
-        gap: f64,
+        gap: (f64, bool),
         mut iterations: Iterations,
     ) -> Result<Findings> {
         let part = |places: &[usize]| {
@@ -250,7 +254,7 @@ impl CrossValidation {
         let spreads = deviations(&training, roots.as_deref())?;
 
         let (mut losses, mut planes) = (Vec::new(), Vec::new());
-        let mut solver = Minimiser::new(&training, datafit, None);
+        let mut solver = Minimiser::for_path(&training, datafit);
         for &penalty in penalties {
             let mut own = iterations.sibling();
             let plane = solver.follow(&self.penalty(&spreads, penalty), gap, &mut own).map_err(

@@ -62,6 +62,11 @@ impl<'a> PathSolver<'a> {
         }
     }
 
+    /// Whether it has a quicker way than solving for each penalty anew.
+    pub fn keeps_hessian(Problem { design, .. }: &Problem, loss: &PointwiseLoss) -> bool {
+        loss.is_smooth_and_convex() && design.columns() <= MOST_COLUMNS.min(design.rows())
+    }
+
     /// Makes `coefficients` the start of its first solve.
     pub fn starting_at(self, coefficients: Vec<f64>) -> Self {
         Self { last: coefficients, ..self }
@@ -70,10 +75,7 @@ impl<'a> PathSolver<'a> {
     /// The minimum under `penalty`, which should be a little lighter than the last.
     pub fn minimise(&mut self, penalty: &Penalty, iterations: &mut Iterations) -> Result<Vec<f64>> {
         let Self { problem, loss, .. } = *self;
-        let (rows, columns) = (problem.design.rows(), problem.design.columns());
-        let suits = self.before.is_some()
-            && loss.is_smooth_and_convex()
-            && columns <= MOST_COLUMNS.min(rows);
+        let suits = self.before.is_some() && Self::keeps_hessian(problem, loss);
         let quick = if suits { self.by_kept_hessian(penalty, iterations)? } else { None };
         let minimum = match quick {
             Some(minimum) => minimum,

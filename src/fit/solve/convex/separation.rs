@@ -32,11 +32,11 @@ pub struct Watch {
 impl Watch {
     /// With a penalty, or without a link, it watches for nothing.
     pub fn new(objective: Objective<'_>) -> Self {
-        if objective.penalty.has_l1() || objective.penalty.has_l2() {
-            Self::default()
-        } else {
-            Self::of_rows(objective)
+        let Objective { problem, loss, penalty } = objective;
+        if penalty.has_l1() || penalty.has_l2() || loss.link() == Link::Identity {
+            return Self::default();
         }
+        Self { row_sizes: problem.design.row_sizes(), ..Self::of_rows(objective) }
     }
 
     fn of_rows(objective: Objective<'_>) -> Self {
@@ -55,7 +55,7 @@ impl Watch {
         Self {
             up: slopes_at(FAR_SCORE).map(|slope| slope <= 0.0).collect(),
             down: slopes_at(-FAR_SCORE).map(|slope| slope >= 0.0).collect(),
-            row_sizes: problem.design.row_sizes(),
+            row_sizes: Vec::new(),
             counts: loss.link() == Link::Log,
         }
     }

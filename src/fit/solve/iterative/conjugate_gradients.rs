@@ -16,12 +16,13 @@ const MOST_KEPT: usize = 1 << 20;
 /// The memory that it takes beyond a few vectors, in numbers.
 pub const KEPT_NUMBERS: usize = if SMALL * SMALL > MOST_KEPT { SMALL * SMALL } else { MOST_KEPT };
 
-/// Solves until the residual has shrunk by the factor `forcing`. `diagonal` is the preconditioner, and
-/// `product` reads about so many `entries`.
+/// Solves until the residual has shrunk by the factor `forcing`, or `is_enough`, given it and how far
+/// the quadratic has fallen. `diagonal` is the preconditioner, and `product` reads about so many `entries`.
 pub fn solve(
     mut residual: Vec<f64>,
     diagonal: impl Iterator<Item = f64>,
     forcing: f64,
+    is_enough: impl Fn(&[f64], f64) -> bool,
     entries: usize,
     mut product: impl FnMut(&[f64]) -> Result<Vec<f64>>,
 ) -> Result<Vec<f64>> {
@@ -35,7 +36,7 @@ pub fn solve(
     let (mut solution, mut direction, mut scaled) =
         (vec![0.0; size], residual.clone(), vec![0.0; size]);
     let (mut square, mut kept) = (dot(&residual, &residual), Vec::new());
-    let goal = forcing * forcing * square;
+    let (goal, mut fall) = (forcing * forcing * square, 0.0);
     for _ in 0..size.min(SMALL) {
         if kept.len() < most_kept {
             let factor = square.sqrt().recip();
@@ -55,7 +56,10 @@ pub fn solve(
             add_scaled(&mut residual, -overlap, earlier);
         }
         let last = std::mem::replace(&mut square, dot(&residual, &residual));
-        if square <= goal {
+        fall += 0.5 * length * last;
+        izip!(&mut scaled, &residual, &units)
+            .for_each(|(out, entry, unit)| *out = entry / unit.max(f64::MIN_POSITIVE));
+        if square <= goal || is_enough(&scaled, fall) {
             break;
         }
         let carried = square / last;

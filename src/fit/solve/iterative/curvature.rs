@@ -11,7 +11,7 @@ use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::total;
 
-pub enum Curvature {
+pub enum ScoreHessian {
     Diagonal(Buffer<f64>),
     /// Each row's block is diag(d) - d d' / sum(d), where d are its `shares`.
     Classes {
@@ -26,7 +26,7 @@ pub enum Curvature {
     },
 }
 
-impl Curvature {
+impl ScoreHessian {
     /// Multiplies the entries of a vector for some `rows` by it. A cohort takes all rows at once.
     pub fn apply(&self, rows: Range<usize>, vector: &mut [f64]) {
         match *self {

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::envelope::Envelope;
+use super::envelope::Lagrangian;
 use super::piecewise::Piecewise;
 use super::softmax::SoftmaxTerms;
-use super::terms::{CoxTerms, PointwiseTerms, Terms};
+use super::terms::{CoxTerms, MeanLoss, PointwiseTerms};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::loss::{Cox, CrammerSinger, CrossEntropy, Link, PointwiseLoss, WestonWatkins};
@@ -40,6 +40,9 @@ impl<'a> Datafit<'a> {
     /// Each row's, with any offset.
     pub fn scores(self, problem: &Problem, coefficients: &[f64]) -> Result<Buffer<f64>> {
         match self.outputs() {
+            outputs if problem.offset.is_none() && coefficients.iter().all(|&b| b == 0.0) => {
+                Ok(vec![0.0; problem.weights.len() * outputs].into())
+            }
             1 => problem.scores(coefficients),
             outputs => problem.design.products(outputs).times(coefficients),
         }
@@ -48,6 +51,11 @@ impl<'a> Datafit<'a> {
     /// The weighted mean loss.
     pub fn value(self, problem: &Problem, coefficients: &[f64]) -> Result<f64> {
         Ok(self.terms(problem).at(&self.scores(problem, coefficients)?).value)
+    }
+
+    /// Whether its slope is continuous, as far as is known.
+    pub fn is_smooth(self) -> bool {
+        self.piecewise().is_none_or(|piecewise| !piecewise.has_kinks())
     }
 
     pub(super) fn piecewise(self) -> Option<Piecewise> {
@@ -59,8 +67,8 @@ impl<'a> Datafit<'a> {
         }
     }
 
-    pub(super) fn terms(self, problem: &'a Problem) -> Box<dyn Terms + 'a> {
-        let envelope = |piecewise| Box::new(Envelope::new(problem, piecewise, None));
+    pub(super) fn terms(self, problem: &'a Problem) -> Box<dyn MeanLoss + 'a> {
+        let envelope = |piecewise| Box::new(Lagrangian::new(problem, piecewise, None));
         match self {
             Self::Pointwise(loss) => Box::new(PointwiseTerms { problem, loss: loss.clone() }),
             Self::Softmax(loss, classes) => Box::new(SoftmaxTerms::new(problem, loss, classes)),

@@ -9,18 +9,19 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::curvature::Curvature;
+use super::curvature::ScoreHessian;
 use super::gap::Gap;
 use super::piecewise::Piecewise;
 use super::terms::Local;
 use super::{Ending, IterativeSolver, Solve};
 use crate::error::Result;
-use crate::fit::design::{Lines, Problem};
+use crate::fit::design::{DesignLines, Problem};
 use crate::numeric::{chunks, dispatch};
 
-/// After the work of so many products with the design, Newton's method is likely to be quicker.
-const PATIENCE_WITH_KINKS: f64 = 1000.0;
-const PATIENCE_IF_SMOOTH: f64 = 100.0;
+/// After the work of so many products with the design, each doubling of the work must leave at most
+/// `PACE` of the gap. Otherwise Newton's method is likely to be quicker.
+const FIRST_PASSES: f64 = 25.0;
+const PACE: f64 = 0.1;
 /// A free coefficient's ridge lets it take this share of a typical row's step.
 const FREE_SHARE: f64 = 0.1;
 /// A row is left out once it has stayed put so many times running.
@@ -29,15 +30,17 @@ const IDLE_VISITS: u8 = 2;
 /// read the design `PASSES_A_ROUND` times.
 const ROUND_SHRINKAGE: f64 = 0.1;
 const PASSES_A_ROUND: usize = 10;
-/// An epoch looks for cancellation after about so many entries.
-const WATCHED_ENTRIES: usize = 1 << 20;
+/// A task that measures rows has about so many entries.
+const TASK_ENTRIES: usize = 1 << 18;
+/// So many rows are fetched from memory at once.
+const FETCHED: usize = 32;
 /// A row of zeros has a step of this many typical residuals, so that it can be divided by.
 const LEAST_STEP: f64 = 1e-12;
 
 struct Descent<'a> {
     problem: &'a Problem,
     loss: Piecewise,
-    rows: Lines<'a>,
+    rows: DesignLines<'a>,
     /// One over each column's ridge.
     looseness: Vec<f64>,
     /// How far each row's score falls when its multiplier rises by 1.
@@ -57,8 +60,7 @@ pub(super) fn minimise(
     solve: &mut Solve<'_>,
 ) -> Result<Ending> {
     let mut descent = Descent::new(solver, loss, solve)?;
-    let patience = solver.pass_time()
-        * if loss.has_kinks() { PATIENCE_WITH_KINKS } else { PATIENCE_IF_SMOOTH };
+    let (mut due, mut allowed) = (FIRST_PASSES * solver.pass_time(), f64::INFINITY);
     let pass = solver.problem.design.entries();
     let ending = loop {
         let local = descent.review(&solver.scores()?);
@@ -66,14 +68,20 @@ pub(super) fn minimise(
         if solve.goal.is_met(gap.relative(), solver.work) {
             break Ending::Done;
         }
-        let is_slow = solver.work > patience && !solve.goal.is_near();
-        if is_slow || solver.is_out_of(solve.patience) || !gap.relative().is_finite() {
+        let is_slow = solver.work > due && gap.relative() > allowed;
+        if solver.work > due {
+            (due, allowed) = (2.0 * solver.work, PACE * gap.relative());
+        }
+        if is_slow
+            || solver.work > (solve.patience)(solver.coefficients.len())
+            || !gap.relative().is_finite()
+        {
             break Ending::Unfinished;
         }
         if !solve.iterations.take()? {
             break Ending::Done;
         }
-        let enough = gap.size * (ROUND_SHRINKAGE * gap.relative()).max(solve.goal.aim / 2.0);
+        let enough = gap.size * (ROUND_SHRINKAGE * gap.relative()).max(solve.goal.next() / 2.0);
         let mut entries = 0;
         while entries < PASSES_A_ROUND * pass {
             let (slack, read) = descent.epoch(&mut solver.coefficients)?;
@@ -105,11 +113,14 @@ impl<'a> Descent<'a> {
         });
         let (looseness, rows) = (looseness.collect_vec(), design.by_rows()?);
         let least = LEAST_STEP * problem.standardization.resolution;
-        let steps = context.map(chunks(design.rows(), run_length(problem)), |run| {
-            let step =
-                |row| problem.weights[row] * rows.line(row).sum(&looseness, |x, by| x * x * by);
-            Ok(run.map(|row| step(row).max(least)).collect_vec())
-        })?;
+        let steps = context.map(
+            chunks(design.rows(), TASK_ENTRIES.div_ceil(design.entries() / design.rows() + 1)),
+            |run| {
+                let step =
+                    |row| problem.weights[row] * rows.line(row).sum(&looseness, |x, by| x * x * by);
+                Ok(run.map(|row| step(row).max(least)).collect_vec())
+            },
+        )?;
 
         let multipliers = solver.multipliers.take();
         let gradient = match &multipliers {
@@ -164,7 +175,7 @@ impl<'a> Descent<'a> {
             value,
             slack,
             slopes: slopes.into(),
-            curvature: Curvature::Diagonal(Vec::new().into()),
+            curvature: ScoreHessian::Diagonal(Vec::new().into()),
         }
     }
 
@@ -201,8 +212,10 @@ impl<'a> Descent<'a> {
         self.active.shuffle(&mut self.rng);
         let [mut scores, mut changes, mut unused] = [(); 3].map(|()| vec![0.0; outputs]);
         let (mut slack, mut entries) = (0.0, self.centres.len() + 1);
-        for run in self.active.chunks(run_length(problem)) {
+        for run in self.active.chunks(FETCHED) {
             problem.context().proceed()?;
+            let lines = run.iter().map(|&row| self.rows.line(row as usize)).collect_vec();
+            lines.into_iter().for_each(|line| line.fetch());
             dispatch!(problem.context().isa(), _simd => for &row in run {
                 let row = row as usize;
                 let (line, multipliers) = (self.rows.line(row), &mut self.multipliers[row * outputs..][..outputs]);
@@ -228,8 +241,4 @@ impl<'a> Descent<'a> {
         self.active.retain(|&row| self.idle[row as usize] < IDLE_VISITS);
         Ok((slack, entries))
     }
-}
-
-fn run_length(problem: &Problem) -> usize {
-    WATCHED_ENTRIES.div_ceil(problem.design.entries().div_ceil(problem.design.rows()).max(1))
 }

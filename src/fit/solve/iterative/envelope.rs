@@ -5,9 +5,9 @@
 
 use itertools::izip;
 
-use super::curvature::Curvature;
+use super::curvature::ScoreHessian;
 use super::piecewise::Piecewise;
-use super::terms::{Local, Terms};
+use super::terms::{Local, MeanLoss};
 use crate::fit::design::Problem;
 use crate::fit::robust::PIECE;
 use crate::numeric::{Buffer, chunks};
@@ -22,7 +22,7 @@ const LEAST_WIDTH: f64 = 1e-5;
 const NARROWING: f64 = 0.4;
 const EASY_STEPS: u32 = 6;
 
-pub struct Envelope<'a> {
+pub struct Lagrangian<'a> {
     problem: &'a Problem,
     loss: Piecewise,
     multipliers: Vec<f64>,
@@ -30,7 +30,7 @@ pub struct Envelope<'a> {
     width: f64,
 }
 
-impl<'a> Envelope<'a> {
+impl<'a> Lagrangian<'a> {
     pub fn new(problem: &'a Problem, loss: Piecewise, multipliers: Option<Vec<f64>>) -> Self {
         let width = if multipliers.is_some() { WARM_WIDTH } else { COLD_WIDTH };
         let multipliers =
@@ -46,7 +46,7 @@ impl<'a> Envelope<'a> {
     }
 }
 
-impl Terms for Envelope<'_> {
+impl MeanLoss for Lagrangian<'_> {
     fn at(&self, scores: &[f64]) -> Local {
         let Self { problem, loss, ref multipliers, width } = *self;
         let (outputs, step) =
@@ -77,8 +77,8 @@ impl Terms for Envelope<'_> {
         let (value, slack) =
             parts.iter().fold((0.0, 0.0), |all, part| (all.0 + part.0, all.1 + part.1));
         let curvature = match outputs {
-            1 => Curvature::Diagonal(shares),
-            classes => Curvature::Classes { shares, classes },
+            1 => ScoreHessian::Diagonal(shares),
+            classes => ScoreHessian::Classes { shares, classes },
         };
         Local { value, slopes, curvature, slack }
     }

@@ -6,16 +6,22 @@
 
 use itertools::izip;
 
-use super::IterativeSolver;
 use super::terms::Local;
+use super::{Datafit, IterativeSolver};
 use crate::fit::design::SUM_ROUNDINGS;
 use crate::fit::solve::convex::Penalty;
 
-/// With no tolerance given, a solve aims for the first gap. Once it is within the second, it goes on
-/// for at most as long again and `GRACE` nanoseconds.
-const DEFAULT_AIM: f64 = 1e-12;
-const DEFAULT_ENOUGH: f64 = 1e-6;
-const GRACE: f64 = 2e7;
+/// With no tolerance given, a solve aims for `DEFAULT_AIM`. Once its gap is enough, it goes on for at
+/// most `OVERTIME` of its work so far and `GRACE` nanoseconds, and for at most `LAST_ITERATIONS`. With
+/// kinks, each further digit costs more than all before it.
+const DEFAULT_AIM: f64 = 1e-15;
+const ENOUGH_IF_SMOOTH: f64 = 1e-6;
+const ENOUGH_WITH_KINKS: f64 = 1e-4;
+const OVERTIME: f64 = 0.3;
+const GRACE: f64 = 3e7;
+const LAST_ITERATIONS: u32 = 100;
+/// In that time, one step aims for no less than this fraction of the last gap.
+const STRIDE: f64 = 1e-4;
 /// One gross outlier makes an objective as large as it likes. So for the gap's purpose, the loss is
 /// at most what moving every score by this many typical residuals would change it by.
 const MOST_RESIDUALS: f64 = 100.0;
@@ -50,17 +56,29 @@ impl Gap {
 /// When a solve may stop.
 #[derive(Clone, Copy)]
 pub struct Goal {
-    pub(super) aim: f64,
+    aim: f64,
     enough: f64,
     /// The work after which `enough` will do.
     deadline: Option<f64>,
+    /// How many gaps have been within `enough`.
+    times_near: u32,
     pub(super) last_gap: f64,
 }
 
 impl Goal {
-    pub fn new(tolerance: Option<f64>) -> Self {
-        let (aim, enough) = tolerance.map_or((DEFAULT_AIM, DEFAULT_ENOUGH), |given| (given, given));
-        Self { aim, enough, deadline: None, last_gap: f64::INFINITY }
+    pub fn within(tolerance: f64) -> Self {
+        Self {
+            aim: tolerance,
+            enough: tolerance,
+            deadline: None,
+            times_near: 0,
+            last_gap: f64::INFINITY,
+        }
+    }
+
+    pub fn default_for(datafit: Datafit<'_>) -> Self {
+        let enough = if datafit.is_smooth() { ENOUGH_IF_SMOOTH } else { ENOUGH_WITH_KINKS };
+        Self { aim: DEFAULT_AIM, ..Self::within(enough) }
     }
 
     pub(super) fn at_least(self, gap: f64) -> Self {
@@ -70,8 +88,17 @@ impl Goal {
     /// Notes the `gap` over the objective after so much `work`.
     pub(super) fn is_met(&mut self, gap: f64, work: f64) -> bool {
         self.last_gap = gap;
-        gap <= self.aim
-            || self.is_near() && work >= *self.deadline.get_or_insert(2.0 * work + GRACE)
+        if !self.is_near() {
+            return false;
+        }
+        self.times_near += 1;
+        let deadline = *self.deadline.get_or_insert((1.0 + OVERTIME) * work + GRACE);
+        gap <= self.aim || work >= deadline || self.times_near > LAST_ITERATIONS
+    }
+
+    /// The gap that the next steps should reach.
+    pub(super) fn next(&self) -> f64 {
+        if self.is_near() { self.aim.max(STRIDE * self.last_gap) } else { self.enough }
     }
 
     /// Whether the last gap would do, if no more can be had.
@@ -80,7 +107,24 @@ impl Goal {
     }
 }
 
+/// No plane bounds a free coefficient. It is taken to be so near its best that its column's scores are
+/// within a typical residual of theirs.
+fn reach(resolution: f64, mean_square: f64) -> f64 {
+    resolution / mean_square.sqrt().max(f64::MIN_POSITIVE)
+}
+
 impl IterativeSolver<'_> {
+    /// The columns' part of the gap where the objective, which has no l1 penalty, has this `gradient`.
+    pub(super) fn ridge_gap(&self, penalty: &Penalty, gradient: &[f64]) -> f64 {
+        let resolution = self.problem.standardization.resolution;
+        let columns = izip!(gradient.chunks_exact(self.outputs), &penalty.l2, &self.mean_squares);
+        let each = columns.map(|(slopes, &l2, &square)| match l2 {
+            0.0 => slopes.iter().map(|slope| slope.abs()).sum::<f64>() * reach(resolution, square),
+            _ => slopes.iter().map(|slope| slope * slope).sum::<f64>() / (2.0 * l2),
+        });
+        each.sum()
+    }
+
     /// The sum of the sizes of weighted `slopes`, and the root of the mean square of the unweighted ones.
     pub(super) fn pulls(&self, slopes: &[f64]) -> (f64, f64) {
         let (mut sum, mut square) = (0.0, 0.0);
@@ -117,8 +161,7 @@ impl IterativeSolver<'_> {
                     if b == 0.0 { -slope.clamp(-l1, l1) } else { l1.copysign(b) + l2 * b };
                 let slope = slope - (slope + balance).max(-rounding).min(rounding);
                 if l1 == 0.0 && l2 == 0.0 {
-                    // No plane bounds a free coefficient, which is taken to be within a residual of its best.
-                    free += slope.abs() * resolution / square.sqrt().max(f64::MIN_POSITIVE);
+                    free += slope.abs() * reach(resolution, *square);
                     continue;
                 }
                 let held = slope.clamp(-l1, l1);

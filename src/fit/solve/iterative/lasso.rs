@@ -6,11 +6,11 @@
 use itertools::{Itertools, izip};
 use ndarray::ArrayView2;
 
-use super::curvature::Curvature;
+use super::curvature::ScoreHessian;
 use super::newton::{Step, StepModel};
 use super::{IterativeSolver, conjugate_gradients};
 use crate::error::Result;
-use crate::fit::design::Lines;
+use crate::fit::design::DesignLines;
 use crate::fit::solve::convex::soft_threshold;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::{Context, dispatch};
@@ -19,9 +19,18 @@ use crate::numeric::{Context, dispatch};
 const LEAST_GAIN: usize = 100;
 /// With some left out, a more exact step than this would be wasted.
 const FORCING_IF_PARTIAL: f64 = 0.1;
-/// Sweeps are crawling once one leaves more than this fraction of the last one's violation.
+/// A coefficient at 0 is wanted if its slope is this fraction of its penalty, since others will move it.
+const NEARLY: f64 = 0.9;
+/// After the first sweep, each move goes this many times as far, which speeds up the slow directions.
+const RELAXATION: f64 = 1.3;
+/// Sweeps are crawling if so many leave more than this fraction of the violation.
+const JUDGED_SWEEPS: usize = 3;
 const CRAWLING: f64 = 0.7;
-const LEAST_SWEEPS: usize = 3;
+/// Columns that repeat make the system singular, so a share of its diagonal is added. The share shrinks
+/// by `CAUTION_FACTOR` after a turn that went all the way, and otherwise grows by it.
+pub const MOST_CAUTION: f64 = 1e-2;
+const LEAST_CAUTION: f64 = 1e-12;
+const CAUTION_FACTOR: f64 = 8.0;
 /// One turn of conjugate gradients goes no further than this, since the signs may yet change.
 const TIGHTEST_TURN: f64 = 0.03;
 /// The next step makes up for a model that was not quite minimised.
@@ -51,8 +60,8 @@ struct Coordinate {
 /// Vectors by row hold all rows of one output, and then those of the next.
 struct WorkingSet<'a> {
     coordinates: Vec<Coordinate>,
-    columns: &'a Lines<'a>,
-    curvature: &'a Curvature,
+    columns: &'a DesignLines<'a>,
+    curvature: &'a ScoreHessian,
     context: &'a Context,
     rows: usize,
     outputs: usize,
@@ -60,6 +69,8 @@ struct WorkingSet<'a> {
     bound: Vec<f64>,
     /// How much the rows' slopes have changed under the model.
     changes: Vec<f64>,
+    /// The share of its diagonal that is added to the system on the support.
+    caution: f64,
     /// How many entries of the design have been read.
     entries: usize,
 }
@@ -70,7 +81,7 @@ pub fn step(solver: &mut IterativeSolver<'_>, model: StepModel<'_>) -> Result<St
     let (coordinates, is_partial) = choose(solver, model);
     let (curvature, rows) = (&model.point.local.curvature, design.padded_rows());
     let mut bound = transposed(curvature.diagonal(), outputs);
-    if !matches!(curvature, Curvature::Diagonal(_)) {
+    if !matches!(curvature, ScoreHessian::Diagonal(_)) {
         bound.iter_mut().for_each(|entry| *entry *= COUPLING);
     }
     let (context, changes) = (design.context(), vec![0.0; rows * outputs]);
@@ -83,6 +94,7 @@ pub fn step(solver: &mut IterativeSolver<'_>, model: StepModel<'_>) -> Result<St
         outputs,
         bound,
         changes,
+        caution: solver.caution,
         entries: 0,
     };
     set.minimise(if is_partial { model.forcing.max(FORCING_IF_PARTIAL) } else { model.forcing })?;
@@ -93,6 +105,7 @@ pub fn step(solver: &mut IterativeSolver<'_>, model: StepModel<'_>) -> Result<St
     }
     let scores = transposed(set.scores_so_far(), rows).into();
     solver.work += (set.entries + coefficients.len()) as f64 * solver.entry_time();
+    solver.caution = set.caution;
     solver.columns = Some(columns);
     Ok(Step { coefficients, scores })
 }
@@ -109,13 +122,13 @@ fn choose(
     {
         if b != 0.0 || l1 == 0.0 {
             chosen.push(place);
-        } else if slope.abs() > l1 {
+        } else if slope.abs() > NEARLY * l1 {
             wanted.push(((slope.abs() - l1) / solver.mean_squares[place / outputs].sqrt(), place));
         }
     }
     let room = chosen.len().max(LEAST_GAIN);
-    let is_partial = wanted.len() > room;
-    if is_partial {
+    let is_partial = wanted.iter().filter(|wanted| wanted.0 > 0.0).count() > room;
+    if wanted.len() > room {
         wanted.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
     }
     chosen.extend(wanted.iter().take(room).map(|wanted| wanted.1));
@@ -174,12 +187,15 @@ impl WorkingSet<'_> {
         }
         for _ in 0..MOST_SWEEPS {
             self.context.proceed()?;
-            let violation = self.sweep();
+            let violation = self.sweep(if sweeps == 0 { 1.0 } else { RELAXATION });
             sweeps += 1;
             if violation <= goal || turns == MOST_TURNS {
                 break;
             }
-            if sweeps >= LEAST_SWEEPS && violation > CRAWLING * last {
+            if sweeps % JUDGED_SWEEPS != 0 {
+                continue;
+            }
+            if violation > CRAWLING * last {
                 self.solve_on_support((goal / violation).max(TIGHTEST_TURN))?;
                 (turns, sweeps) = (turns + 1, 0);
             }
@@ -189,21 +205,22 @@ impl WorkingSet<'_> {
     }
 
     /// Minimises along each coordinate in turn. Returns the most that a slope was out of balance.
-    fn sweep(&mut self) -> f64 {
+    fn sweep(&mut self, relaxation: f64) -> f64 {
         let mut violation = 0.0_f64;
         dispatch!(self.context.isa(), _simd => for own in self.coordinates.iter_mut().filter(|own| own.curvature > 0.0) {
             let (line, first) = (self.columns.line(own.column), own.output * self.rows);
             let changes = &mut self.changes[first..first + self.rows];
-            let pull = own.curvature * own.value - own.slope_after(line.dot(changes));
-            let value = soft_threshold(pull, own.l1) / own.curvature;
+            let stiffness = own.curvature / relaxation;
+            let pull = stiffness * own.value - own.slope_after(line.dot(changes));
+            let value = soft_threshold(pull, own.l1) / stiffness;
             let by = value - std::mem::replace(&mut own.value, value);
             if by != 0.0 {
                 line.add_weighted_to(changes, by, &self.bound[first..]);
-                violation = violation.max(own.curvature * by.abs() / own.unit);
+                violation = violation.max(stiffness * by.abs() / own.unit);
             }
             self.entries += 2 * line.entries();
         });
-        if !matches!(self.curvature, Curvature::Diagonal(_)) {
+        if !matches!(self.curvature, ScoreHessian::Diagonal(_)) {
             let scores = self.scores_so_far();
             self.changes = self.curved(scores);
         }
@@ -232,13 +249,17 @@ impl WorkingSet<'_> {
             .sum();
         let direction = conjugate_gradients::solve(
             downhill.clone(),
-            diagonal.into_iter(),
+            diagonal.iter().copied(),
             forcing,
+            |_, _| false,
             entries,
             |vector| {
                 self.context.proceed()?;
                 self.entries += entries;
-                Ok(self.product(&support, vector).0)
+                let (mut image, _) = self.product(&support, vector);
+                izip!(&mut image, vector, &diagonal)
+                    .for_each(|(out, entry, own)| *out += self.caution * own * entry);
+                Ok(image)
             },
         )?;
 
@@ -246,6 +267,8 @@ impl WorkingSet<'_> {
             izip!(&support, &direction).map(|(&place, by)| (&self.coordinates[place], by));
         let first_crossing = (crossings.filter(|(own, by)| own.l1 > 0.0 && own.value * *by < 0.0))
             .fold(1.0_f64, |least, (own, by)| least.min(-own.value / by));
+        let caution = self.caution;
+        self.caution = (caution * CAUTION_FACTOR).min(MOST_CAUTION);
         let halves = (0..MOST_HALVINGS).map(|power| 0.5_f64.powi(power));
         for length in halves.take_while(|&length| length > first_crossing).chain([first_crossing]) {
             let moves = izip!(&support, &direction).map(|(&place, by)| {
@@ -261,6 +284,9 @@ impl WorkingSet<'_> {
             if 0.5 * dot(&moves, &image) < dot(&moves, &downhill) {
                 izip!(&support, moves).for_each(|(&place, by)| self.coordinates[place].value += by);
                 add_scaled(&mut self.changes, 1.0, &changes);
+                if length == 1.0 {
+                    self.caution = (caution / CAUTION_FACTOR).max(LEAST_CAUTION);
+                }
                 break;
             }
         }

@@ -25,10 +25,10 @@ pub use terms::cohort;
 use super::Iterations;
 use super::convex::{Objective, Penalty};
 use crate::error::Result;
-use crate::fit::design::{Lines, Problem};
+use crate::fit::design::{DesignLines, Problem};
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
-use envelope::Envelope;
+use envelope::Lagrangian;
 use newton::Point;
 use terms::PointwiseTerms;
 
@@ -55,7 +55,9 @@ pub struct IterativeSolver<'a> {
     multipliers: Option<Vec<f64>>,
     /// The loss at `coefficients`, if that is known.
     point: Option<Point>,
-    columns: Option<Lines<'a>>,
+    columns: Option<DesignLines<'a>>,
+    /// How much a lasso's systems were last damped.
+    caution: f64,
     /// An estimate of the nanoseconds taken under this penalty. A clock would make results vary.
     work: f64,
 }
@@ -69,7 +71,7 @@ pub enum Ending {
     Unfinished,
 }
 
-/// Given how many columns are in use, the nanoseconds after which a solve ends unfinished.
+/// Given how many columns are in use or called for, the nanoseconds after which a solve ends unfinished.
 pub type Patience<'a> = &'a dyn Fn(usize) -> f64;
 
 /// One solve's settings and progress.
@@ -92,6 +94,7 @@ impl<'a> IterativeSolver<'a> {
             multipliers: None,
             point: None,
             columns: None,
+            caution: lasso::MOST_CAUTION,
             work: 0.0,
         })
     }
@@ -124,7 +127,7 @@ impl<'a> IterativeSolver<'a> {
         let resolution = problem.standardization.resolution;
         match (piecewise.filter(|piecewise| piecewise.needs_envelope(resolution)), self.datafit) {
             (Some(piecewise), _) => {
-                let envelope = &mut Envelope::new(problem, piecewise, self.multipliers.take());
+                let envelope = &mut Lagrangian::new(problem, piecewise, self.multipliers.take());
                 let ending = newton::minimise(self, envelope, solve)?;
                 self.multipliers =
                     self.point.take().map(|point| envelope.unweighted(&point.local.slopes));
@@ -209,9 +212,5 @@ impl<'a> IterativeSolver<'a> {
         let design = &self.problem.design;
         ((design.entries() + design.rows() + design.columns()) * self.outputs) as f64
             * self.entry_time()
-    }
-
-    fn is_out_of(&self, patience: Patience<'_>) -> bool {
-        self.work > patience(self.coefficients.iter().filter(|&&b| b != 0.0).count())
     }
 }

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::terms::{Local, Terms};
+use super::terms::{Local, MeanLoss};
 use super::{Ending, IterativeSolver, Solve, conjugate_gradients, lasso};
 use crate::error::Result;
 use crate::fit::design::{SUM_ROUNDINGS, too_wild};
@@ -13,6 +13,8 @@ use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A step leaves at most this fraction of the gradient, and less as the gap closes.
 const LOOSEST_FORCING: f64 = 0.1;
+/// Rounding would keep it from leaving less than this.
+const TIGHTEST_FORCING: f64 = 1e-10;
 /// A step aims for this fraction of the gap that would do, so that another is seldom needed.
 const SAFETY: f64 = 0.3;
 /// An envelope counts as minimised once its own part of the gap is this fraction of the rows' part.
@@ -23,11 +25,13 @@ const LEAST_DAMPING: f64 = 1e-12;
 /// One above the second leaves `DAMPING_DECAY` of the damping.
 const SHORT_STEP: f64 = 0.3;
 const FULL_STEP: f64 = 0.7;
-const DAMPING_GAIN: f64 = 0.1;
+const DAMPING_GAIN: f64 = 0.03;
 const DAMPING_DECAY: f64 = 0.1;
 /// The preconditioner has this fraction of the loss's diagonal. All of it would scatter the many
 /// eigenvalues that a ridge holds equal (Hsia, Chiang and Lin 2018).
 const DIAGONAL_SHARE: f64 = 0.01;
+/// It has less if there are more than this many columns for each curved row.
+const WIDE: usize = 2;
 /// If less than this fraction of the rows are curved, a copy of those repays making it.
 const FEW_CURVED: f64 = 0.4;
 /// An unpenalised fit has settled if one of so many more steps, with this forcing and damping, moves no
@@ -61,11 +65,15 @@ pub struct StepModel<'a> {
     pub damping: f64,
     /// The fraction of the gradient that may be left.
     pub forcing: f64,
+    /// It may also stop once it expects the columns' part of the gap to be this fraction of the objective,
+    /// which now has this `size`.
+    pub gap: f64,
+    pub size: f64,
 }
 
 pub(super) fn minimise(
     solver: &mut IterativeSolver<'_>,
-    terms: &mut dyn Terms,
+    terms: &mut dyn MeanLoss,
     solve: &mut Solve<'_>,
 ) -> Result<Ending> {
     let (penalty, resolution) = (solve.penalty, solver.problem.standardization.resolution);
@@ -73,6 +81,9 @@ pub(super) fn minimise(
         .problem
         .context()
         .claim(conjugate_gradients::KEPT_NUMBERS.min(solver.coefficients.len().pow(2)))?;
+    // On a wide design, damping would scatter the eigenvalues that a ridge holds equal.
+    let may_damp =
+        !penalty.has_l2() || solver.problem.design.columns() < solver.problem.design.rows();
     let mut point = solver.take_point(terms)?;
     let (mut damping, mut steps, mut is_stuck) = (0.0_f64, 0, false);
     let ending = loop {
@@ -91,7 +102,9 @@ pub(super) fn minimise(
                 Ending::Unfinished
             };
         }
-        if solver.is_out_of(solve.patience) {
+        let wanted = izip!(&solver.coefficients, &point.gradient, penalty.weights(solver.outputs))
+            .filter(|&(&b, slope, (l1, _))| b != 0.0 || slope.abs() > l1);
+        if solver.work > (solve.patience)(wanted.count()) {
             break Ending::Unfinished;
         }
         if !solve.iterations.take()? {
@@ -103,20 +116,21 @@ pub(super) fn minimise(
             continue;
         }
 
-        let enough =
-            gap.shrinkage_for(SAFETY * (solve.goal.aim * gap.size).max(ENVELOPE_GAP * gap.rows));
+        let goal = SAFETY * solve.goal.next().max(ENVELOPE_GAP * gap.rows / gap.size);
         let useful =
             if terms.is_quadratic() { 0.0 } else { gap.relative().sqrt().min(LOOSEST_FORCING) };
         damping = damping.max(LEAST_DAMPING * solver.pulls(&point.local.slopes).1 / resolution);
+        let enough = if penalty.has_l1() { gap.shrinkage_for(goal * gap.size) } else { 0.0 };
+        let forcing = enough.clamp(useful.max(TIGHTEST_FORCING), SAFETY);
         let model =
-            StepModel { point: &point, penalty, damping, forcing: enough.clamp(useful, SAFETY) };
+            StepModel { point: &point, penalty, damping, forcing, gap: goal, size: gap.size };
         let step = if penalty.has_l1() {
             lasso::step(solver, model)?
         } else {
             solver.ridge_step(model)?
         };
         let (length, descent, scores, local) = solver.search_along(terms, model, &step);
-        if length < SHORT_STEP && length > 0.0 {
+        if length < SHORT_STEP && length > 0.0 && may_damp {
             let squares =
                 izip!(step.coefficients.chunks_exact(solver.outputs), &solver.mean_squares);
             let square: f64 = squares.map(|(changes, square)| square * dot(changes, changes)).sum();
@@ -138,7 +152,7 @@ pub(super) fn minimise(
 /// See [`IterativeSolver::settle`].
 pub fn settle(
     solver: &mut IterativeSolver<'_>,
-    terms: &dyn Terms,
+    terms: &dyn MeanLoss,
     penalty: &Penalty,
 ) -> Result<bool> {
     for _ in 0..SETTLING_STEPS {
@@ -151,6 +165,8 @@ pub fn settle(
             penalty,
             damping: SETTLING_DAMPING,
             forcing: SETTLING_FORCING,
+            gap: 0.0,
+            size: 0.0,
         })?;
         add_scaled(&mut solver.coefficients, 1.0, &step.coefficients);
         // Only differences count: those of a row's classes, or else those of all rows.
@@ -165,7 +181,7 @@ pub fn settle(
 }
 
 impl IterativeSolver<'_> {
-    fn take_point(&mut self, terms: &dyn Terms) -> Result<Point> {
+    fn take_point(&mut self, terms: &dyn MeanLoss) -> Result<Point> {
         if let Some(point) = self.point.take() {
             return Ok(point);
         }
@@ -180,7 +196,7 @@ impl IterativeSolver<'_> {
     /// The step under no l1 penalty, by conjugate gradients.
     fn ridge_step(
         &mut self,
-        StepModel { point, penalty, damping, forcing }: StepModel<'_>,
+        StepModel { point, penalty, damping, forcing, gap, size }: StepModel<'_>,
     ) -> Result<Step> {
         let (whole, outputs, curvature) =
             (&self.problem.design, self.outputs, &point.local.curvature);
@@ -208,8 +224,17 @@ impl IterativeSolver<'_> {
         let ridges = izip!(&penalty.l2, &self.mean_squares)
             .map(|(l2, square)| l2 + damping * square)
             .collect_vec();
-        let preconditioner = izip!(design.gram_diagonal(&diagonal)?, &ridges)
-            .flat_map(|(own, ridge)| std::iter::repeat_n(ridge + DIAGONAL_SHARE * own, outputs));
+        let owns = design.gram_diagonal(&diagonal)?;
+        // With few rows, nearly every eigenvalue is the ridge's, and the others are about trace / rows.
+        let trace: f64 = izip!(&owns, &penalty.l2)
+            .filter(|column| *column.1 > 0.0)
+            .map(|(own, l2)| own / l2)
+            .sum();
+        let is_wide = design.columns() > WIDE * curved.len() && trace.is_normal();
+        let share =
+            if is_wide { DIAGONAL_SHARE.min(curved.len() as f64 / trace) } else { DIAGONAL_SHARE };
+        let preconditioner = izip!(owns, &ridges)
+            .flat_map(|(own, ridge)| std::iter::repeat_n(ridge + share * own, outputs));
         let downhill = izip!(&point.gradient, &self.coefficients, penalty.weights(outputs))
             .map(|(slope, b, (_, l2))| -(slope + l2 * b));
         let (entries, mut products) = ((design.entries() + design.columns()) * outputs, 1);
@@ -217,6 +242,7 @@ impl IterativeSolver<'_> {
             downhill.collect(),
             preconditioner,
             forcing,
+            |left, fall| self.ridge_gap(penalty, left) <= gap * (size - fall),
             entries,
             |vector| {
                 products += 1;
@@ -242,7 +268,7 @@ impl IterativeSolver<'_> {
     /// scores and the loss at that length.
     fn search_along(
         &mut self,
-        terms: &dyn Terms,
+        terms: &dyn MeanLoss,
         model: StepModel<'_>,
         step: &Step,
     ) -> (f64, f64, Buffer<f64>, Local) {

@@ -4,7 +4,7 @@
 
 use itertools::izip;
 
-use super::curvature::Curvature;
+use super::curvature::ScoreHessian;
 use super::terms::Local;
 use crate::fit::design::Problem;
 use crate::loss::pointwise::{LossVariable, Ramp};
@@ -157,7 +157,7 @@ impl Piecewise {
     }
 
     /// Replaces `point` by the slopes there of the Moreau envelope with this `step`, and writes the
-    /// envelope's curvature as [`Curvature`] has it.
+    /// envelope's curvature as [`ScoreHessian`] has it.
     #[inline(always)]
     pub fn envelope(self, target: f64, step: f64, point: &mut [f64], curvature: &mut [f64]) {
         match self {
@@ -192,7 +192,7 @@ impl Piecewise {
             value,
             slack,
             slopes: slopes.into(),
-            curvature: Curvature::Diagonal(Vec::new().into()),
+            curvature: ScoreHessian::Diagonal(Vec::new().into()),
         }
     }
 }

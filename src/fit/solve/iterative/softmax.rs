@@ -2,8 +2,8 @@
 
 use itertools::{Itertools, izip};
 
-use super::curvature::Curvature;
-use super::terms::{Local, Terms};
+use super::curvature::ScoreHessian;
+use super::terms::{Local, MeanLoss};
 use crate::fit::design::Problem;
 use crate::fit::robust::PIECE;
 use crate::loss::CrossEntropy;
@@ -81,7 +81,7 @@ impl<'a> SoftmaxTerms<'a> {
     }
 }
 
-impl Terms for SoftmaxTerms<'_> {
+impl MeanLoss for SoftmaxTerms<'_> {
     fn at(&self, scores: &[f64]) -> Local {
         let classes = self.spread.len();
         let [mut slopes, mut shares] = [(); 2].map(|()| Buffer::stale(scores.len()));
@@ -99,7 +99,7 @@ impl Terms for SoftmaxTerms<'_> {
         Local {
             value: total(&values),
             slopes,
-            curvature: Curvature::Classes { shares, classes },
+            curvature: ScoreHessian::Classes { shares, classes },
             slack: 0.0,
         }
     }

@@ -2,7 +2,7 @@
 
 use itertools::izip;
 
-use super::curvature::Curvature;
+use super::curvature::ScoreHessian;
 use crate::fit::design::Problem;
 use crate::loss::per_row::{Cohort, SampleDerivatives, Subject};
 use crate::loss::{Cox, PointwiseLoss};
@@ -13,13 +13,13 @@ pub struct Local {
     pub value: f64,
     /// Weighted, for each row and output.
     pub slopes: Buffer<f64>,
-    pub curvature: Curvature,
+    pub curvature: ScoreHessian,
     /// How far `value` is above the highest plane with those slopes that is nowhere above the loss.
     /// It is 0 where they are the loss's own.
     pub slack: f64,
 }
 
-pub trait Terms {
+pub trait MeanLoss {
     fn at(&self, scores: &[f64]) -> Local;
 
     /// Whether the curvature is the same everywhere, so that one exact step would do.
@@ -37,12 +37,12 @@ pub struct PointwiseTerms<'a> {
     pub loss: PointwiseLoss,
 }
 
-impl Terms for PointwiseTerms<'_> {
+impl MeanLoss for PointwiseTerms<'_> {
     fn at(&self, scores: &[f64]) -> Local {
         let mut jets = self.problem.jets(&self.loss, scores, &self.problem.target);
         // A written loss need not be convex.
         jets.curvatures.iter_mut().for_each(|curvature| *curvature = curvature.max(0.0));
-        let curvature = Curvature::Diagonal(jets.curvatures);
+        let curvature = ScoreHessian::Diagonal(jets.curvatures);
         Local { value: jets.mean, slopes: jets.slopes, curvature, slack: 0.0 }
     }
 
@@ -71,7 +71,7 @@ pub fn cohort(problem: &Problem, loss: Cox, scores: &[f64]) -> Cohort {
     Cohort::new(CoxTerms::new(problem, loss).subjects, scores, loss.breslow)
 }
 
-impl Terms for CoxTerms {
+impl MeanLoss for CoxTerms {
     fn at(&self, scores: &[f64]) -> Local {
         let cohort = Cohort::new(self.subjects.clone(), scores, self.loss.breslow);
         let (mut slopes, share) = (vec![0.0; scores.len()], self.count.recip());
@@ -80,7 +80,7 @@ impl Terms for CoxTerms {
         Local {
             value: cohort.value() * share,
             slopes: slopes.into(),
-            curvature: Curvature::Cohort { cohort, share, rows: scores.len() },
+            curvature: ScoreHessian::Cohort { cohort, share, rows: scores.len() },
             slack: 0.0,
         }
     }

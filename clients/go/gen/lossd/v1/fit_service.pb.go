@@ -892,7 +892,8 @@ type PenalizedEstimator struct {
 	// In place of `l1` and `l2`: chooses the penalty by cross-validation. It always standardises.
 	CrossValidation *CrossValidation `protobuf:"bytes,6,opt,name=cross_validation,json=crossValidation,proto3" json:"cross_validation,omitempty"`
 	// The duality gap, over the objective, at which the solver may stop; strictly between 0 and 1.
-	// Unset, it is at most 1e-6, and far less where that comes cheaply. It needs a penalty.
+	// Unset, it is at most 1e-6, or 1e-4 for a loss with kinks, and far less where that comes cheaply.
+	// It needs a penalty.
 	Tolerance     *float64 `protobuf:"fixed64,7,opt,name=tolerance,proto3,oneof" json:"tolerance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1321,7 +1322,7 @@ type FitResponse struct {
 	// With names or a `level`: what the coefficients describe, such as the mean, for people to read.
 	Estimand string `protobuf:"bytes,28,opt,name=estimand,proto3" json:"estimand,omitempty"`
 	// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
-	// fraction of itself.
+	// fraction of itself. A loss that can be negative is measured from its least possible value.
 	DualityGap    *float64 `protobuf:"fixed64,29,opt,name=duality_gap,json=dualityGap,proto3,oneof" json:"duality_gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

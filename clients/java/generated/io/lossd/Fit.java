@@ -46,7 +46,7 @@ package io.lossd;
  * for a Poisson or a binomial. For FAMILY_GAMMA, the variance over the squared mean.
  * @param estimand With names or a `level`: what the coefficients describe, such as the mean, for people to read.
  * @param dualityGap With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
- * fraction of itself.
+ * fraction of itself. A loss that can be negative is measured from its least possible value.
  * @param reply The server's message.
  */
 public record Fit(

@@ -59,7 +59,8 @@ public final class PenalizedEstimatorSpec {
   }
 
   /** The duality gap, over the objective, at which the solver may stop; strictly between 0 and 1.
-   * Unset, it is at most 1e-6, and far less where that comes cheaply. It needs a penalty. */
+   * Unset, it is at most 1e-6, or 1e-4 for a loss with kinks, and far less where that comes cheaply.
+   * It needs a penalty. */
   public PenalizedEstimatorSpec tolerance(double value) {
     request.setTolerance(value);
     return this;
