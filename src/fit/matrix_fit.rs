@@ -30,7 +30,11 @@ pub fn fit(
         data.to_mut().features = Some(Features::filled_in(sparse, context)?);
     }
     fit_laid_out(&data, &Layout::default(), estimator, options, context).map_err(|error| {
-        if error.field() == Some("features") { error.moved_to("sparse_features") } else { error }
+        if error.whole_field() == Some("features") {
+            error.moved_to("sparse_features")
+        } else {
+            error
+        }
     })
 }
 

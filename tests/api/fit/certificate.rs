@@ -132,6 +132,8 @@ pub struct NearClaim<'a> {
 
 /// The tangents to the loss are taken with each score moved by this much, either way.
 const REACH: f64 = 1e-3;
+/// Slopes that differ by more than this over that reach lie on two sides of a kink.
+const JUMP: f64 = 0.1;
 
 impl NearClaim<'_> {
     /// Each row's loss and slopes, with its scores moved by `moves`.
@@ -172,48 +174,60 @@ impl NearClaim<'_> {
         let all_moves = (0..outputs).map(|_| [0.0, -REACH, REACH]).multi_cartesian_product();
         let tangents = all_moves.map(|moves| (self.tangents(&moves), moves)).collect_vec();
         let mut program = Problem::new(OptimizationDirection::Minimize);
-        let mut balances = vec![vec![Vec::new(); self.planes[0].len()]; outputs];
+        // For each parameter, the gradient that is certain, and what each tangent at a kink would add.
+        let mut balances = vec![vec![(0.0, Vec::new()); self.planes[0].len()]; outputs];
+        // Everything is counted in rows, so that the program's numbers are near 1.
+        let count = shares.len() as f64;
         for (row, features, share) in izip!(0.., &self.table.rows, &shares) {
-            let each = tangents.iter().map(|((there, slopes), moves)| {
+            let mut kept: Vec<(&[f64], f64)> = Vec::new();
+            for ((there, slopes), moves) in &tangents {
                 let slopes = &slopes[row * outputs..][..outputs];
-                (
-                    slopes,
-                    losses[row] - there[row]
-                        + izip!(slopes, moves).map(|(slope, by)| slope * by).sum::<f64>(),
-                )
-            });
-            let mut mixture = Vec::new();
-            for (slopes, slack) in each.unique_by(|(slopes, _)| {
-                slopes.iter().map(|own| (own * 1e9).round() as i64).collect_vec()
-            }) {
-                // Counted in rows, so that the program's numbers are near 1.
-                let (part, share) = (
-                    program.add_var(share * shares.len() as f64 * slack, (0.0, 1.0)),
-                    share * shares.len() as f64,
-                );
-                mixture.push((part, 1.0));
-                for (balances, slope) in izip!(&mut balances, slopes) {
-                    let terms = izip!(balances, [1.0].iter().chain(features))
-                        .filter(|term| term.1 * slope != 0.0);
-                    terms.for_each(|(balance, x)| balance.push((part, share * slope * x)));
+                if kept
+                    .iter()
+                    .all(|(other, _)| izip!(*other, slopes).any(|(a, b)| (a - b).abs() > JUMP))
+                {
+                    let rise: f64 = izip!(slopes, moves).map(|(slope, by)| slope * by).sum();
+                    kept.push((slopes, losses[row] - there[row] + rise));
                 }
             }
-            program.add_constraint(mixture, ComparisonOp::Eq, 1.0);
-        }
-        let count = shares.len() as f64;
-        let mut fixed = 0.0;
-        for (balances, plane) in izip!(balances, self.planes) {
-            for (j, mut balance, &b) in izip!(0.., balances, plane) {
-                let (l1, l2) = if j == 0 { (0.0, 0.0) } else { (count * self.l1, count * self.l2) };
-                // The lasso's tangents have any slope within its weight, and are below it unless that has b's sign.
-                fixed += l1 * b.abs();
-                balance.push((program.add_var(-b, (-l1, l1)), 1.0));
-                balance.extend(
-                    [-1.0, 1.0].map(|side| (program.add_var(1.0, (0.0, f64::INFINITY)), side)),
-                );
-                program.add_constraint(balance, ComparisonOp::Eq, -l2 * b);
+            let (share, mut mixture) = (share * count, Vec::new());
+            for &(slopes, slack) in &kept {
+                let part = (kept.len() > 1).then(|| program.add_var(share * slack, (0.0, 1.0)));
+                mixture.extend(part.map(|part| (part, 1.0)));
+                for (balances, slope) in izip!(&mut balances, slopes) {
+                    for ((certain, terms), x) in izip!(balances, [1.0].iter().chain(features)) {
+                        match part {
+                            Some(part) if slope * x != 0.0 => terms.push((part, share * slope * x)),
+                            _ => *certain += share * slope * x,
+                        }
+                    }
+                }
+            }
+            if !mixture.is_empty() {
+                program.add_constraint(mixture, ComparisonOp::Eq, 1.0);
             }
         }
-        (fixed + program.solve().unwrap().into_solution().unwrap().objective()) / count
+        // What the program cannot change is summed, and what it can is at most `worst` on each parameter.
+        let (mut fixed, mut open) = (0.0, 0.0);
+        let worst = program.add_var(1.0, (0.0, f64::INFINITY));
+        for (balances, plane) in izip!(balances, self.planes) {
+            for (j, (certain, terms), &b) in izip!(0.., balances, plane) {
+                let (l1, l2) = if j == 0 { (0.0, 0.0) } else { (count * self.l1, count * self.l2) };
+                let (gradient, free) =
+                    if b == 0.0 { (certain, l1) } else { (certain + l2 * b + l1.copysign(b), 0.0) };
+                if terms.is_empty() {
+                    fixed += (gradient.abs() - free).max(0.0);
+                    continue;
+                }
+                open += 1.0;
+                for sign in [-1.0, 1.0] {
+                    let terms = terms.iter().map(|&(part, term)| (part, sign * term));
+                    let terms = terms.chain([(worst, -1.0)]).collect_vec();
+                    program.add_constraint(terms, ComparisonOp::Le, free - sign * gradient);
+                }
+            }
+        }
+        let solution = program.solve().unwrap().into_solution().unwrap();
+        (fixed + solution.objective() + open * solution[worst]) / count
     }
 }

@@ -65,17 +65,19 @@ fn the_certificate_rejects_a_fit_under_another_penalty() {
 
 #[test]
 fn sparse_fits_are_certified() {
-    let numbers = Table::mostly_zero(&mut seeded(2), 260, 900, 8);
+    // The certificate takes long where many rows are on kinks, so those losses get a smaller table.
+    let [numbers, few] = [(500, 1_500), (70, 400)]
+        .map(|(count, width)| Table::mostly_zero(&mut seeded(2), count, width, 8));
     let (labels, counts) = (numbers.in_classes(2), numbers.in_classes(3));
     let cases = [
-        (&labels, json!({"hinge": {}})),
+        (&few.in_classes(2), json!({"hinge": {}})),
         (&labels, json!({"squared_hinge": {}})),
         (&labels, json!({"binary_cross_entropy": {}})),
         (&counts, json!({"poisson": {}})),
         (&numbers, json!({"squared_error": {}})),
         (&numbers, json!({"huber": {"delta": 0.5}})),
-        (&numbers, json!({"quantile": {"tau": 0.8}})),
-        (&numbers, json!({"epsilon_insensitive": {"epsilon": 0.3}})),
+        (&few, json!({"quantile": {"tau": 0.8}})),
+        (&few, json!({"epsilon_insensitive": {"epsilon": 0.3}})),
     ];
     let all: Vec<_> = itertools::iproduct!(&cases, PENALTIES).zip(0..).collect();
     all.into_par_iter()

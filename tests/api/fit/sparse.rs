@@ -40,11 +40,12 @@ fn every_setting_gives_the_fit_of_the_dense_matrix() {
     }
     let by_row =
         |period: usize| json!({"values": (0..120).map(|row| (row % period) as f64).collect_vec()});
+    let precision = json!({"values": ([1, 4, 2].repeat(40))});
     let huber = json!({"huber": {"delta": 1}});
     let written = json!({"expression": {"text": "log(cosh(r))"}});
     for settings in [
         json!({"penalized": {"loss": huber, "l2": 0.02}, "weight": by_row(4), "offset": by_row(3)}),
-        json!({"penalized": {"loss": huber, "l1": 0.01, "standardize": true}, "precision": by_row(5)}),
+        json!({"penalized": {"loss": huber, "l1": 0.01, "standardize": true}, "precision": precision}),
         json!({"penalized": {"loss": huber, "l2": 0.1, "standardize": true}, "no_intercept": true}),
         json!({"penalized": {"loss": {"huber": {}}, "l1": 0.1, "standardize": true}}),
         json!({"penalized": {"loss": written, "l2": 0.02}}),
@@ -64,6 +65,17 @@ fn every_setting_gives_the_fit_of_the_dense_matrix() {
         let [got, want] = [got, want].map(|reply| reply.path.unwrap_or_default());
         assert_close(&got.validation_loss, &want.validation_loss, 1e-3, 0.0, &settings);
     }
+}
+
+#[test]
+fn a_constant_column_stands_in_for_the_intercept_of_a_wide_ridge() {
+    let mut table = Table::mostly_zero(&mut seeded(1), 40, 200, 5);
+    table.rows.iter_mut().for_each(|row| row[8] = 4.0);
+    let settings =
+        json!({"penalized": {"loss": {"squared_error": {}}, "l2": 0.1, "standardize": true}});
+    let request = dense(&table, &table.sparse_request(settings));
+    let through_origin = fit(&pb::FitRequest { no_intercept: true, ..request.clone() });
+    assert_close(&[through_origin.objective], &[fit(&request).objective], 1e-10, 0.0, "objective");
 }
 
 #[test]

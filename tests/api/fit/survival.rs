@@ -90,7 +90,7 @@ fn what_has_no_minimum_or_no_meaning_is_refused() {
             "[60, 2]",
         ),
         (request(&spared, &outcomes, json!({})), "target", "no minimum"),
-        (cox("Surv(t, status) ~ x"), "table[1]", "status == 2"),
+        (cox("Surv(t, status) ~ x"), "table[1].status", "status == 2"),
         (cox("t ~ x"), "formula", "Surv(time, event)"),
         (formula_request("Surv(t, status) ~ x", &columns), "formula", "cox"),
     ] {

@@ -119,8 +119,7 @@ pub fn formula_request(formula: &str, columns: &[Value]) -> pb::FitRequest {
 #[track_caller]
 pub fn refusal<C: Call + Clone>(request: &C) -> (String, String) {
     let error = request.answer(&Context::default()).err().expect("it was answered");
-    let places = error.index().iter().map(|place| format!("[{place}]")).collect::<String>();
-    (format!("{}{places}", error.field().unwrap_or_default()), error.to_string())
+    (error.field().unwrap_or_default().to_owned(), error.to_string())
 }
 
 /// The intercept and then the coefficients of each class, or else of the model.

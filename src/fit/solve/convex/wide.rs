@@ -21,6 +21,8 @@ const LAST_PRUNING: usize = 30;
 const DENSE: f64 = 0.9;
 const DENSE_GROWTH: usize = 7;
 const ROWS_A_COLUMN: usize = 20;
+/// A row has no pull if its loss is flat for this fraction of a typical residual, either way.
+const FLAT: f64 = 1e-4;
 /// Up to this many columns, solving for all at once is quickest.
 pub const NARROW: usize = 64;
 
@@ -85,53 +87,67 @@ fn in_row_space(
 ) -> Result<Iterate> {
     let Objective { problem, penalty, .. } = objective;
     let (rows, first) = (problem.design.rows(), objective.fixed_columns().len());
-    // In these units every coefficient has the same ridge.
-    let units =
-        penalty.l2[first..].iter().map(|l2| l2.max(f64::MIN_POSITIVE).sqrt().recip()).collect_vec();
-    require_solvable(rows + first)?;
+    // The columns with no ridge, the intercept's first, stay as they are.
+    let (free, mut order): (Vec<usize>, Vec<usize>) =
+        (0..start.len()).partition(|&j| penalty.l2[j] == 0.0);
+    let rank = rows.min(order.len());
+    require_solvable(rank + free.len())?;
     // Householder's QR is accurate on rows of unlike sizes if the large ones come first.
-    let order = (0..units.len()).sorted_by(|&a, &b| units[b].total_cmp(&units[a])).collect_vec();
-    let unit = units[order[order.len() / 2]];
-    let mut transposed = Mat::zeros(units.len(), rows);
+    order.sort_by(|&a, &b| penalty.l2[a].total_cmp(&penalty.l2[b]));
+    let l2 = penalty.l2[order[order.len() / 2]];
+    // In these units every coefficient has that ridge.
+    let units = order.iter().map(|&j| l2.sqrt() / penalty.l2[j].sqrt()).collect_vec();
+    let mut transposed = Mat::zeros(order.len(), rows);
     for (row, out) in transposed.col_iter_mut().enumerate() {
-        let entries = problem.design.row(row).skip(first).collect_vec();
-        izip!(out.iter_mut(), &order)
-            .for_each(|(out, &feature)| *out = entries[feature] * (units[feature] / unit));
+        let entries = problem.design.row(row).collect_vec();
+        izip!(out.iter_mut(), &order, &units).for_each(|(out, &j, unit)| *out = entries[j] * unit);
     }
     let factors = transposed.qr();
     problem.context().proceed()?;
-    let (triangle, constant) = (factors.thin_R(), problem.design.column(0));
-    let design = Design::build(rows, first + rows, problem.context(), |range, columns| {
+    let (triangle, kept) = (factors.thin_R(), problem.design.select_columns(&free));
+    let design = Design::build(rows, free.len() + rank, problem.context(), |range, columns| {
         for (column, out) in columns.enumerate() {
             izip!(out, range.clone()).for_each(|(out, row)| {
-                *out = if column < first { constant[row] } else { triangle[(column - first, row)] }
+                *out = column
+                    .checked_sub(free.len())
+                    .map_or_else(|| kept.get(row, column), |axis| triangle[(axis, row)]);
             });
         }
     })?;
     let rotated = problem.with_design(
         design,
         Standardization {
-            features: vec![Axis { spread: 0.0, ..Axis::IDENTITY }; rows],
+            features: vec![Axis { spread: 0.0, ..Axis::IDENTITY }; free.len() + rank - first],
             used: None,
             whitening: None,
             ..problem.standardization
         },
     );
-    let ridge =
-        Penalty::new(&rotated.standardization, 0.0, penalty.l2[first + order[order.len() / 2]]);
+    let mut ridge = Penalty::new(&rotated.standardization, 0.0, l2);
+    ridge.l2[..free.len()].fill(0.0);
     let reduced = Objective { problem: &rotated, penalty: &ridge, ..objective };
     let rotation = factors.compute_thin_Q();
     drop((factors, transposed));
-    let slopes = order.iter().map(|&j| start[first + j] * (unit / units[j])).collect_vec();
-    let start = [&start[..first], &times(rotation.transpose(), &slopes)].concat();
-    let Iterate { mut coefficients, duals, .. } = reduced.minimise_all(start, iterations)?;
-    let spanned = times(rotation.as_ref(), &coefficients[first..]);
-    coefficients.resize(first + units.len(), 0.0);
-    izip!(order, spanned).for_each(|(feature, value)| {
-        coefficients[first + feature] = value * (units[feature] / unit)
+    let slopes = izip!(&order, &units).map(|(&j, unit)| start[j] / unit).collect_vec();
+    let few = free.iter().map(|&j| start[j]).chain(times(rotation.transpose(), &slopes));
+    let Iterate { coefficients: few, duals, .. } =
+        reduced.minimise_all(few.collect(), iterations)?;
+    let mut coefficients = start;
+    izip!(&free, &few).for_each(|(&j, &value)| coefficients[j] = value);
+    izip!(&order, units, times(rotation.as_ref(), &few[free.len()..]))
+        .for_each(|(&j, unit, value)| coefficients[j] = value * unit);
+    // A column that no row pulls on has a coefficient of 0. The rotation leaves rounding there, which a
+    // constant column's distance from 0 would magnify.
+    let scores = problem.scores(&coefficients)?;
+    let [below, above] = [-FLAT, FLAT].map(|by| {
+        let moved = problem
+            .by_row(&scores, &scores, |score, _| score + by * problem.standardization.resolution);
+        problem.jets(objective.loss, &moved, &problem.target).slopes
     });
-    // The rotation leaves rounding on a constant column, which its distance from 0 would magnify.
-    let sizes = problem.design.absolute_transposed_times(&problem.weights)?;
-    izip!(&mut coefficients, sizes).filter(|column| column.1 == 0.0).for_each(|(b, _)| *b = 0.0);
+    let pulls =
+        problem
+            .design
+            .absolute_transposed_times(&problem.by_row(&below, &above, |a, b| a.abs() + b.abs()))?;
+    order.into_iter().filter(|&j| pulls[j] == 0.0).for_each(|j| coefficients[j] = 0.0);
     Ok(Iterate { duals, ..Iterate::unscaled(problem, coefficients)? })
 }

@@ -15,6 +15,8 @@ mod newton;
 mod piecewise;
 mod softmax;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 use itertools::izip;
 

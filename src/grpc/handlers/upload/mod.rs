@@ -98,9 +98,28 @@ impl Upload {
         let Some(Part::Chunk(chunk)) = message.part else {
             return Err(broken("chunk", "is required in every message after the header"));
         };
+        self.check_sparse(&chunk)?;
         self.add_chunk(chunk).map_err(|error| error.within("chunk"))?;
         self.memory.chunk = None;
         Ok(())
+    }
+
+    /// Refuses a sparse matrix that is malformed, or that comes with other features.
+    fn check_sparse(&self, chunk: &pb::FitChunk) -> Result<()> {
+        let Some(matrix) = &chunk.sparse_features else { return Ok(()) };
+        let rivals = [("features", chunk.features.is_some()), ("table", chunk.table.is_some())];
+        if let Some((rival, _)) = rivals.into_iter().find(|(_, is_set)| *is_set) {
+            let problem = format!("is set together with {rival}; send one of them");
+            return Err(Error::new(Reason::InvalidParameter, "chunk.sparse_features", problem));
+        }
+        let joined = self.rows.as_ref().and_then(|rows| rows.sparse.as_ref());
+        matrix.view().map(drop).map_err(|error| match (error.whole_field(), error.index()) {
+            // A wrong column is the caller's own, and not a fault of the chunking.
+            (Some("columns"), &[place]) => error
+                .at([place + joined.map_or(0, |so_far| so_far.entries)])
+                .within("sparse_features"),
+            _ => error.within("chunk.sparse_features"),
+        })
     }
 
     fn add_chunk(&mut self, mut chunk: pb::FitChunk) -> Result<()> {
@@ -113,7 +132,6 @@ impl Upload {
             );
             return Err(broken(field, problem));
         }
-        check_sparse(&chunk)?;
         let rows = match self.rows.take() {
             Some(rows) => rows,
             None => self.plan(&mut chunk)?,
@@ -271,17 +289,6 @@ fn target_width(request: &pb::FitRequest) -> usize {
         })) => 2,
         _ => 1,
     }
-}
-
-/// Refuses a sparse matrix that is malformed, or that comes with other features.
-fn check_sparse(chunk: &pb::FitChunk) -> Result<()> {
-    let Some(matrix) = &chunk.sparse_features else { return Ok(()) };
-    let rivals = [("features", chunk.features.is_some()), ("table", chunk.table.is_some())];
-    if let Some((rival, _)) = rivals.into_iter().find(|(_, is_set)| *is_set) {
-        let problem = format!("is set together with {rival}; send one of them");
-        return Err(Error::new(Reason::InvalidParameter, "sparse_features", problem));
-    }
-    matrix.view().map(drop).map_err(|error| error.within("sparse_features"))
 }
 
 /// How many rows `chunk` has, and the field that says so. A table is checked on the way.

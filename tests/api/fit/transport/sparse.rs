@@ -90,7 +90,6 @@ async fn a_malformed_sparse_chunk_is_refused_by_field_and_position() {
         tensor.as_mut().unwrap().values[place] = value;
     };
     let cases = [
-        (changed(4..8, |own| set(&mut own.columns, 2, COLUMNS as f64)), ".columns[2]"),
         (changed(4..8, |own| set(&mut own.row_starts, 0, 6.0)), ".row_starts[0]"),
         (changed(4..8, |own| own.values = column(&[1.0])), ".values"),
         (changed(4..8, |own| own.shape[1] += 1), ".shape"),
@@ -105,6 +104,10 @@ async fn a_malformed_sparse_chunk_is_refused_by_field_and_position() {
             (Code::InvalidArgument, format!("chunk.sparse_features{field}"))
         );
     }
+    let second = changed(4..8, |own| set(&mut own.columns, 2, COLUMNS as f64));
+    let status = upload(&server, stream(8, ridge(), [chunk(0..4), second])).await.unwrap_err();
+    let earlier = values(&chunk(0..4).sparse_features.unwrap().values).len();
+    assert_eq!(blamed(&status), format!("sparse_features.columns[{}]", earlier + 2));
     let in_header = stream(4, json!({"sparse_features": {}}), [chunk(0..4)]);
     let status = upload(&server, in_header).await.unwrap_err();
     assert_eq!(blamed(&status), "header.request.sparse_features");
