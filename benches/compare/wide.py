@@ -54,7 +54,7 @@ def against(
 
 def by_skglm(x: Any, y: Array, penalties: Array, tolerance: float) -> tuple[float, Array]:
     """The seconds of a path for each fold and one for all rows, and the last one's objectives."""
-    seconds, objectives = 0.0, []
+    seconds, objectives = 0.0, list[float]()
     for fold in range(FOLDS + 1):
         kept = np.arange(len(y)) % FOLDS != fold
         scaled, objectives = cases.unit_variance(x[kept]).tocsc(), []

@@ -28,7 +28,7 @@ def documents(rows: int, words: int, entries: int) -> Any:
 
 
 def deviations(x: Any) -> Array:
-    return np.sqrt(np.ravel(x.power(2).mean(axis=0)) - np.ravel(x.mean(axis=0)) ** 2)
+    return np.ravel(np.sqrt(x.power(2).mean(axis=0) - np.square(x.mean(axis=0))))
 
 
 def unit_variance(x: Any) -> Any:
@@ -44,7 +44,7 @@ def signals(x: Any, outputs: int) -> Array:
 
 
 def amounts(x: Any) -> Array:
-    return signals(x, 1)[:, 0] + np.random.default_rng(2).normal(0, 0.5, x.shape[0])
+    return np.asarray(signals(x, 1)[:, 0] + np.random.default_rng(2).normal(0, 0.5, x.shape[0]))
 
 
 def labels(x: Any) -> Array:

@@ -31,6 +31,16 @@ pub(super) struct Panels {
     context: Context,
 }
 
+/// A wide matrix's panels are lower, and as equal as can be, since it may have only a few to share out.
+fn panel_height(rows: usize, columns: usize) -> usize {
+    const NARROW_HEIGHT: usize = 256;
+    const WIDE_HEIGHT: usize = 128;
+    match columns {
+        ..LEAST_BLOCKED => NARROW_HEIGHT,
+        _ => rows.div_ceil(rows.div_ceil(WIDE_HEIGHT).max(1)).max(1).next_multiple_of(WIDEST),
+    }
+}
+
 impl Panels {
     /// Builds the matrix from `fill`, which is given some rows and writes each column's entries there.
     pub fn build(
@@ -42,7 +52,7 @@ impl Panels {
         let mut design = Self {
             rows,
             columns,
-            panel_height: if columns > 128 { 128 } else { 256 },
+            panel_height: panel_height(rows, columns),
             entries: Aligned::default(),
             context: context.clone(),
         };

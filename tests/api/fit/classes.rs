@@ -156,7 +156,14 @@ fn what_has_no_minimum_or_no_meaning_is_refused() {
     let mut apart = table.clone();
     izip!(&mut apart.rows, &table.target)
         .for_each(|(row, &class)| row[0] = f64::from(class == 2.0));
+    let all_apart =
+        Table { rows: table.target.iter().map(|&class| vec![class]).collect(), ..table.clone() };
     for (request, field, cause) in [
+        (
+            all_apart.sparse_request(under(json!({"cross_entropy": {}}), 0.0)),
+            "target".into(),
+            "separable",
+        ),
         (
             with_target(&|row, class| if row == 7 { 0.5 } else { class }),
             "target[7]".to_owned(),

@@ -49,8 +49,9 @@ pub fn deviations(problem: &Problem, roots: Option<&[f64]>) -> Result<Vec<f64>> 
     let means = problem.design.transposed_times(&over_roots(1))?;
     let squares = problem.design.gram_diagonal(&over_roots(2))?;
     let has_intercept = problem.standardization.intercept;
-    let deviation = |(column, axis, mean, square): (usize, Axis, f64, f64)| match square
-        - mean * mean
+    let deviation = |(column, axis, mean, square): (usize, Axis, f64, f64)| match (square
+        - mean * mean)
+        .max(0.0)
     {
         _ if has_intercept && column == 0 => 0.0,
         _ if square.is_infinite() => f64::MAX,

@@ -14,7 +14,7 @@ mod smooth;
 mod subset;
 mod wide;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 pub(super) use coordinate_descent::soft_threshold;
 pub(super) use path::PathSolver;
@@ -89,8 +89,11 @@ impl Penalty {
 
     /// Both weights on each of a column's coefficients, of which it has one for each of the `outputs`.
     pub(super) fn weights(&self, outputs: usize) -> impl Iterator<Item = (f64, f64)> {
-        itertools::izip!(&self.l1, &self.l2)
-            .flat_map(move |(&l1, &l2)| std::iter::repeat_n((l1, l2), outputs))
+        let columns = itertools::izip!(&self.l1, &self.l2).map(|(&l1, &l2)| (l1, l2));
+        match outputs {
+            1 => Either::Left(columns),
+            _ => Either::Right(columns.flat_map(move |own| std::iter::repeat_n(own, outputs))),
+        }
     }
 
     pub fn value(&self, coefficients: &[f64]) -> f64 {

@@ -7,9 +7,19 @@ use itertools::{Itertools, izip};
 use crate::error::Result;
 use crate::fit::design::Design;
 use crate::loss::per_row::{Cohort, SampleDerivatives};
-use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::slices::total;
+use crate::numeric::{Buffer, Claim};
+
+/// The curved rows are copied if they are less than this fraction of all.
+const FEW_CURVED: f64 = 0.4;
+
+/// Some rows of a design, which have all of its curvature.
+pub struct CurvedPart {
+    pub design: Design,
+    pub curvature: ScoreHessian,
+    _memory: Option<Claim>,
+}
 
 pub enum ScoreHessian {
     Diagonal(Buffer<f64>),
@@ -80,8 +90,32 @@ impl ScoreHessian {
         }
     }
 
+    /// For each row, the mean over its outputs.
+    pub fn mean_diagonal(&self, outputs: usize) -> Vec<f64> {
+        self.diagonal()
+            .chunks_exact(outputs)
+            .map(|row| row.iter().sum::<f64>() / outputs as f64)
+            .collect()
+    }
+
+    /// The rows of `design` that are curved, if they are few enough to repay a copy.
+    pub fn curved_part(&self, design: &Design, outputs: usize) -> Result<Option<CurvedPart>> {
+        let rows = self.mean_diagonal(outputs).iter().positions(|&entry| entry > 0.0).collect_vec();
+        if rows.is_empty() || rows.len() as f64 >= FEW_CURVED * design.rows() as f64 {
+            return Ok(None);
+        }
+        let _memory =
+            design.context().claim(2 * rows.len() * design.entries().div_ceil(design.rows()))?;
+        let design = design.select_rows(&rows, design.context())?;
+        Ok(self.select(&rows, design.padded_rows()).map(|curvature| CurvedPart {
+            design,
+            curvature,
+            _memory,
+        }))
+    }
+
     /// Its part for these `rows`, padded to `length` of them. A cohort has no parts.
-    pub fn select(&self, rows: &[usize], length: usize) -> Option<Self> {
+    fn select(&self, rows: &[usize], length: usize) -> Option<Self> {
         let part = |all: &[f64], width: usize| {
             let entries = rows.iter().flat_map(|row| &all[row * width..][..width]).copied();
             Buffer::collect(length * width, entries.pad_using(length * width, |_| 0.0))

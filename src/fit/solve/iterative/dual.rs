@@ -26,10 +26,12 @@ const PACE: f64 = 0.1;
 const FREE_SHARE: f64 = 0.1;
 /// A row is left out once it has stayed put so many times running.
 const IDLE_VISITS: u8 = 2;
-/// Epochs go on until the slack that they meet is this fraction of the last gap, or until they have
-/// read the design `PASSES_A_ROUND` times.
+/// Epochs go on until the slack that they meet is this fraction of the last gap and they have taken about
+/// as long as a review, or until they have read the design `PASSES_A_ROUND` times.
 const ROUND_SHRINKAGE: f64 = 0.1;
 const PASSES_A_ROUND: usize = 10;
+/// A review and its gap take about this many nanoseconds for each coefficient and each score.
+const REVIEW_TIME: f64 = 6.0;
 /// A task that measures rows has about so many entries.
 const TASK_ENTRIES: usize = 1 << 18;
 /// So many rows are fetched from memory at once.
@@ -65,6 +67,7 @@ pub(super) fn minimise(
     let ending = loop {
         let local = descent.review(&solver.scores()?);
         let gap = descent.gap(solver, solve, &local)?;
+        solver.work += REVIEW_TIME * (solver.coefficients.len() + local.slopes.len()) as f64;
         if solve.goal.is_met(gap.relative(), solver.work) {
             break Ending::Done;
         }
@@ -81,12 +84,13 @@ pub(super) fn minimise(
         if !solve.iterations.take()? {
             break Ending::Done;
         }
-        let enough = gap.size * (ROUND_SHRINKAGE * gap.relative()).max(solve.goal.next() / 2.0);
+        let [progress, enough] = [ROUND_SHRINKAGE * gap.relative(), solve.goal.next() / 2.0]
+            .map(|share| share * gap.size);
         let mut entries = 0;
         while entries < PASSES_A_ROUND * pass {
             let (slack, read) = descent.epoch(&mut solver.coefficients)?;
             entries += read;
-            if slack <= enough {
+            if slack <= enough || slack <= progress && entries >= pass / 2 {
                 break;
             }
         }

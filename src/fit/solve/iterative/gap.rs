@@ -154,8 +154,11 @@ impl IterativeSolver<'_> {
             &self.mean_squares
         );
         for (slopes, coefficients, &l1, &l2, square) in columns {
-            let rounding = SUM_ROUNDINGS * f64::EPSILON * rms_slope * square.sqrt();
             for (&slope, &b) in izip!(slopes, coefficients) {
+                if b == 0.0 && slope.abs() <= l1 {
+                    continue;
+                }
+                let rounding = SUM_ROUNDINGS * f64::EPSILON * rms_slope * square.sqrt();
                 // Within its rounding, the slope is moved towards the one that balances the penalty.
                 let balance =
                     if b == 0.0 { -slope.clamp(-l1, l1) } else { l1.copysign(b) + l2 * b };

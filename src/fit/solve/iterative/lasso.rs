@@ -76,10 +76,21 @@ struct WorkingSet<'a> {
 }
 
 pub fn step(solver: &mut IterativeSolver<'_>, model: StepModel<'_>) -> Result<Step> {
-    let (design, outputs) = (&solver.problem.design, solver.outputs);
-    let columns = solver.columns.take().map_or_else(|| design.by_columns(), Ok)?;
+    let (whole, outputs) = (&solver.problem.design, solver.outputs);
     let (coordinates, is_partial) = choose(solver, model);
-    let (curvature, rows) = (&model.point.local.curvature, design.padded_rows());
+    let few = model.point.local.curvature.curved_part(whole, outputs)?;
+    let of_few;
+    let (design, curvature, columns) = match &few {
+        Some(few) => {
+            of_few = few.design.by_columns()?;
+            (&few.design, &few.curvature, &of_few)
+        }
+        None => {
+            let columns = solver.columns.take().map_or_else(|| whole.by_columns(), Ok)?;
+            (whole, &model.point.local.curvature, &*solver.columns.insert(columns))
+        }
+    };
+    let rows = design.padded_rows();
     let mut bound = transposed(curvature.diagonal(), outputs);
     if !matches!(curvature, ScoreHessian::Diagonal(_)) {
         bound.iter_mut().for_each(|entry| *entry *= COUPLING);
@@ -87,7 +98,7 @@ pub fn step(solver: &mut IterativeSolver<'_>, model: StepModel<'_>) -> Result<St
     let (context, changes) = (design.context(), vec![0.0; rows * outputs]);
     let mut set = WorkingSet {
         coordinates,
-        columns: &columns,
+        columns,
         curvature,
         context,
         rows,
@@ -103,10 +114,14 @@ pub fn step(solver: &mut IterativeSolver<'_>, model: StepModel<'_>) -> Result<St
     for own in &set.coordinates {
         coefficients[own.column * outputs + own.output] = own.value - own.start;
     }
-    let scores = transposed(set.scores_so_far(), rows).into();
-    solver.work += (set.entries + coefficients.len()) as f64 * solver.entry_time();
-    solver.caution = set.caution;
-    solver.columns = Some(columns);
+    let scores = match few.is_some() {
+        true => whole.products(outputs).times(&coefficients)?,
+        false => transposed(set.scores_so_far(), rows).into(),
+    };
+    let (entries, caution) = (set.entries + coefficients.len(), set.caution);
+    solver.work += entries as f64 * solver.entry_time()
+        + few.as_ref().map_or(0.0, |_| 2.0 * solver.pass_time());
+    solver.caution = caution;
     Ok(Step { coefficients, scores })
 }
 
@@ -133,7 +148,7 @@ fn choose(
     }
     chosen.extend(wanted.iter().take(room).map(|wanted| wanted.1));
     // One output at a time, so that its rows stay in cache.
-    chosen.sort_unstable_by_key(|&place| (place % outputs, place));
+    chosen.sort_by_key(|&place| (place % outputs, place));
     let rms_slope = solver.pulls(&point.local.slopes).1;
     let coordinates = chosen.into_iter().map(|place| {
         let (column, start) = (place / outputs, solver.coefficients[place]);

@@ -32,8 +32,6 @@ const DAMPING_DECAY: f64 = 0.1;
 const DIAGONAL_SHARE: f64 = 0.01;
 /// It has less if there are more than this many columns for each curved row.
 const WIDE: usize = 2;
-/// If less than this fraction of the rows are curved, a copy of those repays making it.
-const FEW_CURVED: f64 = 0.4;
 /// An unpenalised fit has settled if one of so many more steps, with this forcing and damping, moves no
 /// score by `SETTLED`. A score that is running away moves by about 1 in each.
 const SETTLING_STEPS: usize = 5;
@@ -91,7 +89,8 @@ pub(super) fn minimise(
         if !(point.local.value + gap.size).is_finite() || gap.relative().is_nan() {
             return Err(too_wild());
         }
-        if solve.goal.is_met(gap.relative(), solver.work) {
+        let is_separated = gap.size < VANISHED && !penalty.has_l1() && !penalty.has_l2();
+        if solve.goal.is_met(gap.relative(), solver.work) || is_separated {
             break Ending::Done;
         }
         if is_stuck && gap.rows <= ENVELOPE_GAP * gap.columns() {
@@ -198,28 +197,14 @@ impl IterativeSolver<'_> {
         &mut self,
         StepModel { point, penalty, damping, forcing, gap, size }: StepModel<'_>,
     ) -> Result<Step> {
-        let (whole, outputs, curvature) =
-            (&self.problem.design, self.outputs, &point.local.curvature);
+        let (whole, outputs) = (&self.problem.design, self.outputs);
+        let few = point.local.curvature.curved_part(whole, outputs)?;
+        let (design, curvature) = few
+            .as_ref()
+            .map_or((whole, &point.local.curvature), |few| (&few.design, &few.curvature));
         // One preconditioner for all classes keeps their coefficients summing to 0.
-        let mut diagonal = (curvature.diagonal().chunks_exact(outputs))
-            .map(|row| row.iter().sum::<f64>() / outputs as f64)
-            .collect_vec();
-        let curved = diagonal[..whole.rows()].iter().positions(|&entry| entry > 0.0).collect_vec();
-        let (mut few, mut _memory) = (None, None);
-        if !curved.is_empty() && (curved.len() as f64) < FEW_CURVED * whole.rows() as f64 {
-            _memory =
-                whole.context().claim(2 * curved.len() * whole.entries().div_ceil(whole.rows()))?;
-            let design = whole.select_rows(&curved, whole.context())?;
-            few = curvature.select(&curved, design.padded_rows()).map(|part| (design, part));
-        }
-        let (design, curvature) = few.as_ref().map_or((whole, curvature), |(design, part)| {
-            diagonal = curved
-                .iter()
-                .map(|&row| diagonal[row])
-                .pad_using(design.padded_rows(), |_| 0.0)
-                .collect();
-            (design, part)
-        });
+        let diagonal = curvature.mean_diagonal(outputs);
+        let curved = diagonal.iter().filter(|&&entry| entry > 0.0).count();
 
         let ridges = izip!(&penalty.l2, &self.mean_squares)
             .map(|(l2, square)| l2 + damping * square)
@@ -230,9 +215,9 @@ impl IterativeSolver<'_> {
             .filter(|column| *column.1 > 0.0)
             .map(|(own, l2)| own / l2)
             .sum();
-        let is_wide = design.columns() > WIDE * curved.len() && trace.is_normal();
+        let is_wide = design.columns() > WIDE * curved && trace.is_normal();
         let share =
-            if is_wide { DIAGONAL_SHARE.min(curved.len() as f64 / trace) } else { DIAGONAL_SHARE };
+            if is_wide { DIAGONAL_SHARE.min(curved as f64 / trace) } else { DIAGONAL_SHARE };
         let preconditioner = izip!(owns, &ridges)
             .flat_map(|(own, ridge)| std::iter::repeat_n(ridge + share * own, outputs));
         let downhill = izip!(&point.gradient, &self.coefficients, penalty.weights(outputs))
