@@ -4,10 +4,12 @@ lossd stops at a duality gap of 1e-4. Each peer gets the loosest of its toleranc
 objective is that near the minimum, which it could not know by itself.
 """
 
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ import lossd
 from . import wide_cases as cases
 from .fit_cases import Array, table
 from .fit_peers import run_r
-from .timing import Row, in_turns, median_time
+from .timing import Row, expect, in_turns, median_time
 
 GAP = 1e-4
 # LIBLINEAR penalises its intercept, so its minimum may be this much higher still.
@@ -93,12 +95,32 @@ def lasso_paths() -> Iterator[Row]:
         yield Row("three-fold lasso path, 20,000 by 40,000, sparse", ours, peer, seconds, 2)
 
 
+def resident(field: str) -> int:
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kibibytes)
+
+
+def peak_memory(x: Any, y: Array, loss: str) -> float:
+    """The data and the most that a fit adds to them, over the data."""
+    # This makes Linux count the peak from now.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS")
+    lossd.Client.local().fit(x, y, "penalized", loss=loss, l2=1 / len(y), tolerance=GAP)
+    data = sum(own.nbytes for own in (x.data, x.indices, x.indptr, y))
+    return float(1 + (resident("VmHWM") - before) / data)
+
+
 def sparse_fits() -> Iterator[Row]:
     x = cases.documents(200_000, 100_000, 10_000_000)
     y, shape = cases.labels(x), "200,000 by 100,000, sparse"
-    for loss in ("hinge", "squared_hinge"):
+    peak = peak_memory(x, y, "hinge")
+    expect("the hinge's peak memory", peak < 2.5, "2.5 times the data")
+    for loss, case in [
+        ("hinge", f"hinge, {shape}, with a peak of {peak:.2g} times the data"),
+        ("squared_hinge", f"squared hinge, {shape}"),
+    ]:
         svc = partial(LinearSVC, loss=loss, dual=True, max_iter=MOST_STEPS, random_state=0)
-        yield against(f"{loss.replace('_', ' ')}, {shape}", x, y, loss, "LinearSVC", svc, 2)
+        yield against(case, x, y, loss, "LinearSVC", svc, 2)
     logistic = partial(LogisticRegression, solver="liblinear", max_iter=MOST_STEPS)
     yield against(f"logistic, {shape}", x, y, "binary_cross_entropy", "LIBLINEAR", logistic, 2)
     x = cases.documents(20_000, 30_000, 2_000_000)

@@ -27,16 +27,16 @@ const RELAXATION: f64 = 1.3;
 const JUDGED_SWEEPS: usize = 3;
 const CRAWLING: f64 = 0.7;
 /// Columns that repeat make the system singular, so a share of its diagonal is added. The share shrinks
-/// by `CAUTION_FACTOR` after a turn that went all the way, and otherwise grows by it.
+/// by `CAUTION_FACTOR` after a turn that succeeds, and otherwise grows by it.
 pub const MOST_CAUTION: f64 = 1e-2;
 const LEAST_CAUTION: f64 = 1e-12;
 const CAUTION_FACTOR: f64 = 8.0;
 /// One turn of conjugate gradients goes no further than this, since the signs may yet change.
-const TIGHTEST_TURN: f64 = 0.03;
+const TIGHTEST_TURN: f64 = 0.1;
 /// The next step makes up for a model that was not quite minimised.
-const MOST_TURNS: usize = 10;
+const MOST_TURNS: usize = 4;
 const MOST_SWEEPS: usize = 100;
-const MOST_HALVINGS: i32 = 8;
+const MOST_SOLVES: usize = 3;
 /// Each row of a hessian that couples scores sums to 0, so twice its diagonal is at least the whole.
 const COUPLING: f64 = 2.0;
 
@@ -178,6 +178,11 @@ fn transposed(matrix: Vec<f64>, width: usize) -> Vec<f64> {
 }
 
 impl Coordinate {
+    /// How many moves `by` this much take it to 0, where its penalty has a kink.
+    fn crossing(&self, by: f64) -> f64 {
+        if self.l1 > 0.0 && self.value * by < 0.0 { -self.value / by } else { f64::INFINITY }
+    }
+
     /// The slope of all but the l1 penalty, where the loss's has changed by `change`.
     #[inline(always)]
     fn slope_after(&self, change: f64) -> f64 {
@@ -242,7 +247,8 @@ impl WorkingSet<'_> {
         violation
     }
 
-    /// Moves towards the minimum over the coefficients that are not 0. One that would change its sign stops at 0.
+    /// Moves towards the minimum over the coefficients that are not 0. Those that would change their signs
+    /// stop at 0, and if that is not downhill, the others are solved for again.
     fn solve_on_support(&mut self, forcing: f64) -> Result<()> {
         let support = self
             .coordinates
@@ -254,16 +260,52 @@ impl WorkingSet<'_> {
                 let own = &self.coordinates[place];
                 -(own.slope_after(change) + own.l1.copysign(own.value))
             });
-        let (downhill, diagonal) = (
-            downhill.collect_vec(),
-            support.iter().map(|&place| self.coordinates[place].curvature).collect_vec(),
-        );
-        let entries = support
-            .iter()
-            .map(|&place| self.columns.line(self.coordinates[place].column).entries())
-            .sum();
-        let direction = conjugate_gradients::solve(
-            downhill.clone(),
+        let downhill = downhill.collect_vec();
+        // A coefficient that has been stopped has 0 here, and is not moved again.
+        let mut diagonal =
+            support.iter().map(|&place| self.coordinates[place].curvature).collect_vec();
+        let first = self.direction(&support, downhill.clone(), &diagonal, forcing)?;
+        let mut moves = first.clone();
+        for solves in 1.. {
+            for (&place, by, curvature) in izip!(&support, &mut moves, &mut diagonal) {
+                if self.coordinates[place].crossing(*by) <= 1.0 {
+                    (*by, *curvature) = (-self.coordinates[place].value, 0.0);
+                }
+            }
+            let Some(left) = self.try_moves(&support, &moves, &downhill) else {
+                self.caution = (self.caution / CAUTION_FACTOR).max(LEAST_CAUTION);
+                return Ok(());
+            };
+            if solves == MOST_SOLVES {
+                break;
+            }
+            add_scaled(&mut moves, 1.0, &self.direction(&support, left, &diagonal, forcing)?);
+        }
+        self.caution = (self.caution * CAUTION_FACTOR).min(MOST_CAUTION);
+        // Up to the first change of sign, the first direction is surely downhill.
+        let crossings = izip!(&support, &first)
+            .map(|(&place, &by)| self.coordinates[place].crossing(by))
+            .collect_vec();
+        let length = crossings.iter().copied().fold(1.0, f64::min);
+        let moves = izip!(&support, first, crossings).map(|(&place, by, crossing)| {
+            if crossing == length { -self.coordinates[place].value } else { length * by }
+        });
+        self.try_moves(&support, &moves.collect_vec(), &downhill);
+        Ok(())
+    }
+
+    /// About the minimum of the model on `support`, from where its gradient is minus `downhill`.
+    fn direction(
+        &mut self,
+        support: &[usize],
+        downhill: Vec<f64>,
+        diagonal: &[f64],
+        forcing: f64,
+    ) -> Result<Vec<f64>> {
+        let lines = support.iter().map(|&place| self.columns.line(self.coordinates[place].column));
+        let entries = lines.map(|line| line.entries()).sum();
+        conjugate_gradients::solve(
+            downhill,
             diagonal.iter().copied(),
             forcing,
             |_, _| false,
@@ -271,41 +313,28 @@ impl WorkingSet<'_> {
             |vector| {
                 self.context.proceed()?;
                 self.entries += entries;
-                let (mut image, _) = self.product(&support, vector);
-                izip!(&mut image, vector, &diagonal)
+                let (mut image, _) = self.product(support, vector);
+                izip!(&mut image, vector, diagonal)
                     .for_each(|(out, entry, own)| *out += self.caution * own * entry);
                 Ok(image)
             },
-        )?;
+        )
+    }
 
-        let crossings =
-            izip!(&support, &direction).map(|(&place, by)| (&self.coordinates[place], by));
-        let first_crossing = (crossings.filter(|(own, by)| own.l1 > 0.0 && own.value * *by < 0.0))
-            .fold(1.0_f64, |least, (own, by)| least.min(-own.value / by));
-        let caution = self.caution;
-        self.caution = (caution * CAUTION_FACTOR).min(MOST_CAUTION);
-        let halves = (0..MOST_HALVINGS).map(|power| 0.5_f64.powi(power));
-        for length in halves.take_while(|&length| length > first_crossing).chain([first_crossing]) {
-            let moves = izip!(&support, &direction).map(|(&place, by)| {
-                let Coordinate { value, l1, .. } = self.coordinates[place];
-                if l1 > 0.0 && value * by < 0.0 && length >= -value / by {
-                    -value
-                } else {
-                    length * by
-                }
-            });
-            let moves = moves.collect_vec();
-            let (image, changes) = self.product(&support, &moves);
-            if 0.5 * dot(&moves, &image) < dot(&moves, &downhill) {
-                izip!(&support, moves).for_each(|(&place, by)| self.coordinates[place].value += by);
-                add_scaled(&mut self.changes, 1.0, &changes);
-                if length == 1.0 {
-                    self.caution = (caution / CAUTION_FACTOR).max(LEAST_CAUTION);
-                }
-                break;
-            }
+    /// Makes `moves` if they lower the model. If not, it returns what would be left of `downhill` there.
+    fn try_moves(
+        &mut self,
+        support: &[usize],
+        moves: &[f64],
+        downhill: &[f64],
+    ) -> Option<Vec<f64>> {
+        let (image, changes) = self.product(support, moves);
+        if 0.5 * dot(moves, &image) < dot(moves, downhill) {
+            izip!(support, moves).for_each(|(&place, by)| self.coordinates[place].value += by);
+            add_scaled(&mut self.changes, 1.0, &changes);
+            return None;
         }
-        Ok(())
+        Some(izip!(downhill, image).map(|(before, change)| before - change).collect())
     }
 
     /// The model's hessian on `support` times `vector`, and the change of the rows' slopes on the way.
