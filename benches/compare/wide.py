@@ -116,7 +116,7 @@ def sparse_fits() -> Iterator[Row]:
     peak = peak_memory(x, y, "hinge")
     expect("the hinge's peak memory", peak < 2.5, "2.5 times the data")
     for loss, case in [
-        ("hinge", f"hinge, {shape}, with a peak of {peak:.2g} times the data"),
+        ("hinge", f"hinge, {shape}; peak {peak:.2g}x"),
         ("squared_hinge", f"squared hinge, {shape}"),
     ]:
         svc = partial(LinearSVC, loss=loss, dual=True, max_iter=MOST_STEPS, random_state=0)

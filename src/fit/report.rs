@@ -276,5 +276,6 @@ fn diagnose(
             }
         }
     }
-    Ok(diagnostics)
+    let is_finite = diagnostics.residuals.iter().all(|residual| residual.is_finite());
+    if is_finite { Ok(diagnostics) } else { Err(too_wild()) }
 }

@@ -33,7 +33,8 @@ fn matrix(
 
 #[test]
 fn every_setting_gives_the_fit_of_the_dense_matrix() {
-    let mut table = Table::mostly_zero(&mut seeded(1), 120, 300, 5);
+    // With fewer entries some columns would repeat, and a lasso would have many minima.
+    let mut table = Table::mostly_zero(&mut seeded(1), 120, 300, 30);
     // A timestamp in most rows needs centring, and a constant is left to the intercept.
     for (row, hour) in table.rows.iter_mut().zip(0..) {
         (row[7], row[8]) = (1.7e9 + 3600.0 * f64::from(hour % 17), 4.0);
