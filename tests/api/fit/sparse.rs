@@ -43,7 +43,7 @@ fn every_setting_gives_the_fit_of_the_dense_matrix() {
         |period: usize| json!({"values": (0..120).map(|row| (row % period) as f64).collect_vec()});
     let precision = json!({"values": ([1, 4, 2].repeat(40))});
     let huber = json!({"huber": {"delta": 1}});
-    let written = json!({"expression": {"text": "log(cosh(r))"}});
+    let written = json!({"expression": {"text": "sqrt(1 + r^2)"}});
     for settings in [
         json!({"penalized": {"loss": huber, "l2": 0.02}, "weight": by_row(4), "offset": by_row(3)}),
         json!({"penalized": {"loss": huber, "l1": 0.01, "standardize": true}, "precision": precision}),
