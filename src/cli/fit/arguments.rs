@@ -72,7 +72,7 @@ pub struct Arguments {
     #[arg(long, value_name = "COLUMN", requires = "cross_validate")]
     pub fold: Option<String>,
 
-    /// The duality gap, over the objective, at which a fit with a penalty may stop [default: at most 1e-6]
+    /// The duality gap, over the objective, at which a fit with a penalty may stop [default: 1e-6, or 1e-4 for a loss with kinks]
     #[arg(long, value_name = "GAP", allow_negative_numbers = true)]
     pub tolerance: Option<f64>,
 
