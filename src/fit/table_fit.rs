@@ -63,10 +63,7 @@ impl<'a> TableData<'a> {
     fn select(&self, columns: &[&str], context: &Context) -> Result<(Vec<bool>, Vec<usize>)> {
         let count = self.table.rows();
         self.per_row.require_rows(count)?;
-        let mut kept = vec![true; count];
-        for (_, factors) in self.per_row.multipliers() {
-            kept.iter_mut().enumerate().for_each(|(row, kept)| *kept &= factors.get(row) != 0.0);
-        }
+        let mut kept = (0..count).map(|row| self.per_row.keeps(row)).collect_vec();
         let mut is_missing = vec![false; count];
         for name in columns {
             context.proceed()?;

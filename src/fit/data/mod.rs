@@ -187,8 +187,7 @@ impl<'a> Data<'a> {
             return Ok(());
         }
         let is_wrong = |&row: &usize| {
-            self.per_row.multipliers().all(|(_, by)| by.get(row) != 0.0)
-                && !sparse.are_finite(row..row + 1, context.isa())
+            self.per_row.keeps(row) && !sparse.are_finite(row..row + 1, context.isa())
         };
         (0..self.row_count()).filter(is_wrong).try_for_each(|row| self.check_row(row))
     }

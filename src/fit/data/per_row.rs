@@ -52,6 +52,11 @@ impl<'a> PerRow<'a> {
             .into_iter()
             .filter_map(|(name, tensor)| Some((name, tensor.as_ref()?)))
     }
+
+    /// Whether none of the multipliers takes `row` out of the fit.
+    pub(in crate::fit) fn keeps(&self, row: usize) -> bool {
+        self.multipliers().all(|(_, factors)| factors.get(row) != 0.0)
+    }
 }
 
 /// Refuses any of the named `tensors` that does not have `count` entries.

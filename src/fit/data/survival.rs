@@ -36,7 +36,7 @@ impl Data<'_> {
                 false => (0, "a time must be finite"),
             };
             let is_skipped = self.skip_missing && (time.is_nan() || event.is_nan());
-            if !is_skipped && self.per_row.multipliers().all(|(_, by)| by.get(row) != 0.0) {
+            if !is_skipped && self.per_row.keeps(row) {
                 return Err(target.refuse("target", 2 * row + column, allowed));
             }
         }

@@ -15,7 +15,7 @@ use crate::numeric::{Buffer, Compressed, chunks};
 /// Rows are multiplied by a square matrix so many at a time, which repays reading it.
 const RUN: usize = 64;
 /// A long pass looks for cancellation at this interval.
-const WATCHED_ROWS: usize = 1 << 12;
+pub(super) const WATCHED_ROWS: usize = 1 << 12;
 
 impl Coded {
     /// Sums for all columns: the `dense` ones given, and for the others `term` of each entry times its

@@ -7,15 +7,13 @@ use std::sync::Arc;
 
 use itertools::{Itertools, izip};
 
+use super::coded_products::WATCHED_ROWS;
 use super::problem::LARGEST;
 use super::{Axis, Standardization};
 use crate::error::Result;
 use crate::fit::data::{Coded, Rows, SentRow, SparseMatrix};
 use crate::numeric::linear_algebra::binade;
 use crate::numeric::{Compressed, Context};
-
-/// A long pass looks for cancellation at this interval.
-const WATCHED_ROWS: usize = 1 << 12;
 
 /// Which of the caller's columns a design has.
 #[derive(Clone)]

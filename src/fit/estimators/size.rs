@@ -106,8 +106,7 @@ impl Estimator {
             return 1;
         }
         let rows = data.target.len();
-        let is_weighed =
-            |&row: &usize| data.per_row.multipliers().all(|(_, by)| by.get(row) != 0.0);
+        let is_weighed = |&row: &usize| data.per_row.keeps(row);
         let classes = (0..rows).filter(is_weighed).map(|row| data.target.get(row));
         let is_class = |class: &f64| class.fract() == 0.0 && *class < rows.min(MAX_CLASSES) as f64;
         let count = classes.filter(is_class).fold(0.0, f64::max) as usize + 1;

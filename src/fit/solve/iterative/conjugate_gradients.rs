@@ -10,11 +10,8 @@ use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A system with at most this many unknowns keeps all its residuals, and so is solved exactly.
 const SMALL: usize = 1024;
-/// A larger one keeps at most this many numbers, and takes at most `SMALL` steps.
-const MOST_KEPT: usize = 1 << 20;
-
-/// The memory that it takes beyond a few vectors, in numbers.
-pub const KEPT_NUMBERS: usize = if SMALL * SMALL > MOST_KEPT { SMALL * SMALL } else { MOST_KEPT };
+/// A larger one keeps at most as many numbers, and takes at most `SMALL` steps.
+pub const MOST_KEPT: usize = SMALL * SMALL;
 
 /// Solves until the residual has shrunk by the factor `forcing`, or `is_enough`, given it and how far
 /// the quadratic has fallen. `diagonal` is the preconditioner, and `product` reads about so many `entries`.

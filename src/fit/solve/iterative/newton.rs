@@ -78,7 +78,7 @@ pub(super) fn minimise(
     let _memory = solver
         .problem
         .context()
-        .claim(conjugate_gradients::KEPT_NUMBERS.min(solver.coefficients.len().pow(2)))?;
+        .claim(conjugate_gradients::MOST_KEPT.min(solver.coefficients.len().pow(2)))?;
     // On a wide design, damping would scatter the eigenvalues that a ridge holds equal.
     let may_damp =
         !penalty.has_l2() || solver.problem.design.columns() < solver.problem.design.rows();
