@@ -500,8 +500,9 @@ type FitRequest struct {
 	MaxIterations *uint32
 	// How standard errors are computed.
 	Inference pb.Inference
-	// [n] integer ids, for errors that may be correlated among the rows that share one. For every
-	// fit with standard errors, with `inference` unset.
+	// [n] integer ids, for errors that may be correlated among the rows that share one, or [n, 2] for
+	// clusters of two kinds, such as firms and years. For every fit with standard errors and no random
+	// term, with `inference` unset.
 	Cluster Array
 	// Rows beyond this many scales (MADs, under joint scale) are outliers; above 0. Unset, it grows
 	// with the number of rows, so that about 3% of clean normal tables have any.
@@ -511,7 +512,8 @@ type FitRequest struct {
 	MinScale *float64
 	// Named columns. With `formula`, it stands in place of `features` and `target`.
 	Table Table
-	// A model formula in R's notation, such as "y ~ site * log(x)".
+	// A model formula in R's notation, such as "y ~ site * log(x)". It may have absorbed factors,
+	// random terms and smooth terms: "y ~ x | firm + year", "y ~ x + (1 | site)" and "y ~ s(x)".
 	Formula string
 	// [n], added to each row's score with no coefficient. Not for `isotonic` or `curve`.
 	Offset Array
@@ -586,8 +588,8 @@ type Fit struct {
 	// The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
 	// the residual.
 	Scale float64
-	// The intercept's, unless `no_intercept` is set or the model is a curve, then the coefficients'.
-	// Empty where the model has no covariance.
+	// The intercept's, unless `no_intercept` is set, factors are absorbed or the model is a curve, then
+	// the coefficients'. Empty where the model has no covariance.
 	StandardErrors []float64
 	// The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
 	// and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
@@ -625,10 +627,11 @@ type Fit struct {
 	// What to know before acting on the fit.
 	Warnings []*pb.Warning
 	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
+	// The columns of a smooth term are left out, and so is the intercept beside absorbed factors.
 	Summary []*pb.Coefficient
 	// With a formula and standard errors: a test of each term that no other term contains.
 	Tests []*pb.TermTest
-	// How many rows took part: those that were not skipped, and have weight.
+	// How many rows took part: those that were not skipped or set aside, and have weight.
 	RowCount int
 	// With names or a `level`: the estimator and its parameters, defaults included, for people to read.
 	Method string
@@ -650,6 +653,11 @@ type Fit struct {
 	// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
 	// fraction of itself. A loss that can be negative is measured from its least possible value.
 	DualityGap *float64
+	// Each random term and each smooth one, in the formula's order. Under a loss of the residual, the
+	// last is the residual.
+	Components []*pb.Component
+	// The absorbed factor whose levels were taken for clusters, as `cluster` was unset. Otherwise empty.
+	ClusteredBy string
 	// The model's.
 	Intercept float64
 	// The model's, one for each feature.
@@ -693,6 +701,8 @@ func (d decoder) decodeFitResponse(m *pb.FitResponse) Fit {
 		Dispersion:       ifSet(m, "dispersion", m.GetDispersion()),
 		Estimand:         m.GetEstimand(),
 		DualityGap:       ifSet(m, "duality_gap", m.GetDualityGap()),
+		Components:       m.GetComponents(),
+		ClusteredBy:      m.GetClusteredBy(),
 		Intercept:        m.GetModel().GetIntercept(),
 		Coefficients:     append([]float64(nil), m.GetModel().GetCoefficients()...),
 		Classes:          m.GetModel().GetClasses(),
@@ -871,12 +881,19 @@ type PredictRequest struct {
 	// [n], added to the scores. Required if the fit had an `offset` tensor. An offset in the model's
 	// formula is read from the table.
 	Offset Array
-	// In place of `features` or `table`, for a named curve other than peak: [n] responses. `score` and
-	// `response` are then the x that gives each. `confidence` is where the curve has that response,
-	// and `prediction` where a new observation of it may have come from.
+	// In place of `features` or `table`, for a straight line or a named curve other than peak: [n]
+	// responses. `score` and `response` are then the x that gives each. `confidence` is where the model
+	// has that response, and `prediction` where a new observation of it may have come from. A response
+	// that the model never has gets NaN and a warning, unless all are such, which is refused.
 	Inverse Array
 	// In place of `features`.
 	SparseFeatures *SparseMatrix
+	// With `table`: a second one, of one row or of as many. The reply is then each row's score and
+	// response less the baseline's, with their intervals. It takes no `offset` tensor.
+	Baseline Table
+	// A factor of the model's formula, with up to 100 levels. The reply then has `comparisons` and no
+	// rows. If the factor is in an interaction, `table` is required: the differences are means over it.
+	Compare string
 	// Settings that stand wherever the fields above are unset, such as those from a file. It may hold no data.
 	Options *pb.PredictRequest
 }
@@ -892,6 +909,8 @@ func encodePredictRequest(e encoder, r PredictRequest) *pb.PredictRequest {
 		Offset:         e.tensor("offset", r.Offset),
 		Inverse:        e.tensor("inverse", r.Inverse),
 		SparseFeatures: encodeIfSet(e, "sparse_features", r.SparseFeatures, encodeSparseMatrix),
+		Baseline:       e.table("baseline", r.Baseline),
+		Compare:        r.Compare,
 	}
 	m = withOptions(e, m, r.Options)
 	return m
@@ -910,17 +929,26 @@ type Prediction struct {
 	// Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
 	// but not for counts, classes or several quantiles.
 	Prediction Interval
+	// Under `baseline`: where the difference of the scores lies, such as a log odds ratio.
+	ScoreConfidence Interval
+	// Under `compare`: each level against each earlier one.
+	Comparisons []*pb.Comparison
+	// What to know before acting on the predictions.
+	Warnings []*pb.Warning
 	// The server's message.
 	Reply *pb.PredictResponse
 }
 
 func (d decoder) decodePredictResponse(m *pb.PredictResponse) Prediction {
 	return Prediction{
-		Score:      d.vector(m.GetScore()),
-		Response:   d.vector(m.GetResponse()),
-		Confidence: d.decodeInterval(m.GetConfidence()),
-		Prediction: d.decodeInterval(m.GetPrediction()),
-		Reply:      m,
+		Score:           d.vector(m.GetScore()),
+		Response:        d.vector(m.GetResponse()),
+		Confidence:      d.decodeInterval(m.GetConfidence()),
+		Prediction:      d.decodeInterval(m.GetPrediction()),
+		ScoreConfidence: d.decodeInterval(m.GetScoreConfidence()),
+		Comparisons:     m.GetComparisons(),
+		Warnings:        m.GetWarnings(),
+		Reply:           m,
 	}
 }
 

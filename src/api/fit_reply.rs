@@ -2,7 +2,7 @@
 
 use super::pb;
 use super::tensor::Form;
-use crate::fit::{Coefficient, Fit, SubsetSearch, TableSize, TermTest};
+use crate::fit::{Coefficient, Component, Fit, SubsetSearch, TableSize, TermTest, Warning};
 
 /// A feature's name and its line of the summary, with its part of the formula, as structs.
 const NAMED_FEATURE_BYTES: f64 = 768.0;
@@ -21,7 +21,6 @@ pub(super) fn reply_bytes(
 }
 
 pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
-    let indices = |rows: Vec<usize>| rows.into_iter().map(|row| row as u32).collect();
     let classes = fit.model.classes().len();
     let mut reply = pb::FitResponse {
         model: Some(fit.model.into()),
@@ -30,14 +29,9 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         objective: fit.objective,
         outliers: indices(fit.outliers),
         outlier_threshold: fit.outlier_threshold,
-        warnings: (fit.warnings.into_iter())
-            .map(|warning| pb::Warning {
-                reason: warning.reason.name().to_owned(),
-                message: warning.message,
-                rows: indices(warning.rows),
-                setting: warning.setting.unwrap_or_default().to_owned(),
-            })
-            .collect(),
+        warnings: fit.warnings.into_iter().map(Into::into).collect(),
+        components: fit.components.into_iter().map(component).collect(),
+        clustered_by: fit.clustered_by.unwrap_or_default(),
         exact_fit: fit.exact_fit,
         iterations: fit.iterations,
         converged: fit.converged,
@@ -79,6 +73,27 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         reply.outlier_scores = diagnostics.outlier_scores.map(|scores| form.column(scores));
     }
     reply
+}
+
+fn indices(rows: Vec<usize>) -> Vec<u32> {
+    rows.into_iter().map(|row| row as u32).collect()
+}
+
+impl From<Warning> for pb::Warning {
+    fn from(warning: Warning) -> Self {
+        Self {
+            reason: warning.reason.name().to_owned(),
+            message: warning.message,
+            rows: indices(warning.rows),
+            setting: warning.setting.unwrap_or_default().to_owned(),
+        }
+    }
+}
+
+fn component(
+    Component { term, deviation, degrees_of_freedom, levels }: Component,
+) -> pb::Component {
+    pb::Component { term, deviation, degrees_of_freedom, levels: levels.map(|count| count as u32) }
 }
 
 fn coefficient(line: Coefficient) -> pb::Coefficient {

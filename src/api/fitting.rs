@@ -64,6 +64,7 @@ impl Fitting {
                 size: TableSize::of(data),
                 // The model and the summary each have the names.
                 text_bytes: 2 * self.name_bytes,
+                effect_bytes: 0,
             },
         }
     }
@@ -85,7 +86,7 @@ impl Fitting {
         });
         let (text, tree) = (extent.text_bytes as f64 + curve as f64, tree as f64);
         // A reply is held as a message and as its bytes.
-        let texts = (fits + 1.0) * text;
+        let texts = (fits + 1.0) * (text + extent.effect_bytes as f64);
         let path = 16.0 * planes as f64 * (width + 4) as f64;
         let reply = |rows, diagnostics| {
             reply_bytes(

@@ -82,7 +82,12 @@ fn penalized(penalized: &pb::PenalizedEstimator, reply: &pb::FitResponse) -> Str
 
 fn describe(estimator: Option<&Estimator>, reply: &pb::FitResponse) -> String {
     let huber = pb::Loss { kind: Some(pb::loss::Kind::Huber(pb::Huber::default())) };
+    let is_grouped =
+        !reply.components.is_empty() || reply.model.iter().any(|model| !model.groups.is_empty());
     match estimator {
+        None | Some(Estimator::Mm(_)) if is_grouped => {
+            "MM-estimate: bisquare, 95% efficiency, from a start that resists leverage".to_owned()
+        }
         None | Some(Estimator::Mm(_)) => {
             "MM-estimate: bisquare, 50% breakdown, 95% efficiency".to_owned()
         }

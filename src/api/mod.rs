@@ -26,6 +26,7 @@ mod fit_reply;
 mod fit_rows;
 mod fitting;
 mod formula;
+mod groups;
 mod inspect;
 mod linear_objective;
 mod loss;

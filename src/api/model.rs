@@ -1,9 +1,11 @@
 //! A model to and from its message.
 
+use itertools::Itertools;
 use prost::Message;
 
 use super::enums::known;
-use super::formula::encoding;
+use super::formula::{ExpressionReader, encoding};
+use super::groups::group_effects;
 use super::inspect::PARSED_BYTES;
 use super::pb;
 use crate::error::{Error, Reason, Result, refuse_if};
@@ -45,12 +47,19 @@ impl From<Model> for pb::Model {
                 Self { classes: planes.into_iter().map(plane).collect(), ..Self::default() }
             }
         };
+        let mut formula = model.formula.map(pb::FittedFormula::from);
+        if let Some(formula) = formula.as_mut().filter(|_| !model.groups.is_empty()) {
+            let of_groups =
+                model.groups.iter().flat_map(|group| group.grouping.columns()).map(str::to_owned);
+            formula.columns = formula.columns.drain(..).chain(of_groups).unique().collect();
+        }
         Self {
+            groups: model.groups.into_iter().map(Into::into).collect(),
             intercept: model.intercept,
             coefficients: model.coefficients,
             link: if is_softmax { pb::Link::Softmax } else { model.link.into() }.into(),
             feature_names: model.feature_names,
-            formula: model.formula.map(Into::into),
+            formula,
             needs_offset: model.needs_offset,
             uncertainty: model.uncertainty.map(Into::into),
             ..of_kind
@@ -101,7 +110,9 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
             is_softmax,
         });
     }
+    let reader = &mut ExpressionReader::new();
     Ok(Model {
+        groups: model.groups.into_iter().map(|group| group_effects(group, reader)).try_collect()?,
         intercept: model.intercept,
         coefficients: model.coefficients,
         link: match link {
@@ -111,7 +122,7 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
             pb::Link::HalfLogit => Link::HalfLogit,
         },
         feature_names: model.feature_names,
-        formula: model.formula.map(encoding).transpose()?,
+        formula: model.formula.map(|formula| encoding(formula, reader)).transpose()?,
         needs_offset: model.needs_offset,
         uncertainty: model.uncertainty.map(Into::into),
         kind,
@@ -176,6 +187,7 @@ impl From<Uncertainty> for pb::Uncertainty {
             error_center: known.error_center,
             error_scale: known.error_scale,
             error_degrees_of_freedom: known.error_degrees_of_freedom,
+            feature_degrees: known.feature_degrees,
         }
     }
 }
@@ -189,6 +201,7 @@ impl From<pb::Uncertainty> for Uncertainty {
             error_center: known.error_center,
             error_scale: known.error_scale,
             error_degrees_of_freedom: known.error_degrees_of_freedom,
+            feature_degrees: known.feature_degrees,
         }
     }
 }
@@ -210,7 +223,15 @@ impl pb::Model {
         if let Some(curve) = &self.curve {
             (parts, parsed) = (parts + curve.parameters.len(), parsed + curve.expression.len());
         }
-        parts += self.quantiles.len() + self.classes.len();
+        let factors = self.groups.iter().flat_map(|group| &group.factors);
+        parsed += self.groups.iter().map(|group| group.slope.len()).sum::<usize>();
+        parsed += factors
+            .map(|factor| match &factor.argument {
+                Some(pb::variable::Argument::Expression(text)) => text.len(),
+                _ => 0,
+            })
+            .sum::<usize>();
+        parts += self.groups.len() + self.quantiles.len() + self.classes.len();
         (2 * self.encoded_len() + FEATURE_BYTES * parts + PARSED_BYTES * parsed) as f64
     }
 }

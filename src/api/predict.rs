@@ -11,7 +11,9 @@ use super::table::merged;
 use super::tensor::{Form, decoded_bytes, optional};
 use super::{batch, pb, rpc};
 use crate::error::{Error, Result};
-use crate::fit::{DEFAULT_LEVEL, Interval, Model, ModelSize, Prediction, Query, TableQuery};
+use crate::fit::{
+    DEFAULT_LEVEL, Interval, LevelDifference, Model, ModelSize, Prediction, Query, TableQuery,
+};
 
 impl Call for pb::PredictRequest {
     type Reply = pb::PredictResponse;
@@ -70,10 +72,12 @@ impl PredictParts {
             offset,
             inverse,
             sparse_features: sparse,
+            baseline,
+            compare,
         } = request;
         Ok(Self {
             decoded: decoded_bytes([&features, &precision, &offset, &inverse])
-                + table.as_ref().map_or(0.0, pb::Table::decoded_bytes)
+                + table.iter().chain(&baseline).map(pb::Table::decoded_bytes).sum::<f64>()
                 + sparse.as_ref().map_or(0.0, pb::SparseMatrix::decoded_bytes)
                 + stored.as_ref().map_or(0.0, pb::Model::decoded_bytes),
             form: features
@@ -96,6 +100,11 @@ impl PredictParts {
                 sparse_features: sparse_features(sparse)?,
                 offset: optional("offset", offset)?,
                 inverse: optional("inverse", inverse)?,
+                baseline: baseline
+                    .map(pb::Table::into_domain)
+                    .transpose()
+                    .map_err(|error| error.moved_to("baseline"))?,
+                compare: Some(compare).filter(|name| !name.is_empty()),
             },
             no_intervals,
         })
@@ -103,8 +112,10 @@ impl PredictParts {
 
     /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
-        let (TableQuery { query, table, sparse_features, offset, inverse }, theirs) =
-            (self.rows, &common.rows);
+        let (
+            TableQuery { query, table, sparse_features, offset, inverse, baseline, compare },
+            theirs,
+        ) = (self.rows, &common.rows);
         // Features of either form stand in place of the common request's.
         let lacks_features = query.features.is_none() && sparse_features.is_none();
         let query = Query {
@@ -124,6 +135,8 @@ impl PredictParts {
                 },
                 offset: offset.or_else(|| theirs.offset.clone()),
                 inverse: inverse.or_else(|| theirs.inverse.clone()),
+                baseline: merged(baseline, &theirs.baseline),
+                compare: compare.or_else(|| theirs.compare.clone()),
             },
             no_intervals: self.no_intervals || common.no_intervals,
             form: self.form.or(common.form),
@@ -153,10 +166,23 @@ fn encode(result: Prediction, width: usize, form: Form) -> pb::PredictResponse {
         lower: Some(shaped(lower)),
         upper: Some(shaped(upper)),
     };
+    let has_rows = result.comparisons.is_empty();
+    let comparison = |pair: LevelDifference| pb::Comparison {
+        level: pair.level,
+        baseline: pair.baseline,
+        estimate: pair.estimate,
+        standard_error: pair.standard_error,
+        lower: pair.interval.map(|[lower, _]| lower),
+        upper: pair.interval.map(|[_, upper]| upper),
+        p_value: pair.p_value,
+    };
     pb::PredictResponse {
-        score: Some(shaped(result.score)),
-        response: Some(shaped(result.response)),
+        score: has_rows.then(|| shaped(result.score)),
+        response: has_rows.then(|| shaped(result.response)),
         confidence: result.confidence.map(interval),
         prediction: result.prediction.map(interval),
+        score_confidence: result.score_confidence.map(interval),
+        comparisons: result.comparisons.into_iter().map(comparison).collect(),
+        warnings: result.warnings.into_iter().map(Into::into).collect(),
     }
 }

@@ -12,6 +12,21 @@ impl Expr {
                     self.refuse("which stands for columns, and so cannot be calculated with")
                 );
             }
+            _ if self.as_label_test().is_some() => return Ok(()),
+            Syntax::Text(_) => {
+                let why = "but a label in quotes can only be compared with a column, by == or !=. A column's name takes backticks";
+                return Err(self.refuse(why));
+            }
+            Syntax::Grouped { .. } => {
+                return Err(
+                    self.refuse("where | has no meaning. For either of two tests, use pmax")
+                );
+            }
+            Syntax::Call(Function::Combine, _) => {
+                return Err(
+                    self.refuse("but c() only lists the knots of a spline or the breaks of cut")
+                );
+            }
             Syntax::Chain(_, rest) if rest[0].0 == Operator::Colon => {
                 return Err(self.refuse("where : has no meaning; multiply with *"));
             }
@@ -53,6 +68,7 @@ impl Expr {
     /// that `ifelse` does not take is passed over.
     pub(crate) fn culprit(&self, value_of: &impl Fn(&Self) -> Result<f64>) -> Result<&Self> {
         let mut parts = self.parts();
+        parts.retain(|_| self.as_label_test().is_none());
         if let Syntax::Call(Function::IfElse, _) = self.kind {
             parts.remove(if value_of(parts[0])? == 0.0 { 1 } else { 2 });
         }

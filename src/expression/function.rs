@@ -27,7 +27,16 @@ pub enum Function {
     IfElse,
     Min,
     Max,
+    /// R's names for `min` and `max` of each row.
+    Pmin,
+    Pmax,
     Factor,
+    Relevel,
+    Cut,
+    Scale,
+    Smooth,
+    /// A list of numbers.
+    Combine,
     Poly,
     Bs,
     Ns,
@@ -40,7 +49,7 @@ pub enum Function {
 }
 
 /// Of two names for one function, the first is printed.
-pub const FUNCTIONS: [(&str, Function); 36] = [
+pub const FUNCTIONS: [(&str, Function); 43] = [
     ("I", Function::Identity),
     ("log", Function::Log),
     ("log2", Function::Log2),
@@ -63,9 +72,16 @@ pub const FUNCTIONS: [(&str, Function); 36] = [
     ("ifelse", Function::IfElse),
     ("min", Function::Min),
     ("max", Function::Max),
+    ("pmin", Function::Pmin),
+    ("pmax", Function::Pmax),
     ("factor", Function::Factor),
     ("C", Function::Factor),
     ("as.factor", Function::Factor),
+    ("relevel", Function::Relevel),
+    ("cut", Function::Cut),
+    ("scale", Function::Scale),
+    ("s", Function::Smooth),
+    ("c", Function::Combine),
     ("poly", Function::Poly),
     ("bs", Function::Bs),
     ("ns", Function::Ns),
@@ -99,8 +115,13 @@ impl Function {
         Some(match self {
             Self::LogAddExp => 2..=2,
             Self::IfElse => 3..=3,
-            Self::Min | Self::Max => 2..=usize::MAX,
+            Self::Min | Self::Max | Self::Pmin | Self::Pmax => 2..=usize::MAX,
             Self::Factor
+            | Self::Relevel
+            | Self::Cut
+            | Self::Scale
+            | Self::Smooth
+            | Self::Combine
             | Self::Poly
             | Self::Bs
             | Self::Ns
@@ -110,6 +131,11 @@ impl Function {
             | Self::Named(_) => return None,
             _ => 1..=1,
         })
+    }
+
+    /// Whether its derivative jumps.
+    pub fn has_branches(self) -> bool {
+        matches!(self, Self::Abs | Self::IfElse | Self::Min | Self::Max | Self::Pmin | Self::Pmax)
     }
 
     /// The numbers at which it has a finite value.

@@ -19,7 +19,8 @@ impl Graph {
         Ok(match &part.kind {
             Syntax::Number(value) => self.constant(*value),
             Syntax::Name(name) => names(self, part, name)?,
-            Syntax::Dot => return Err(Error::internal()),
+            Syntax::Dot | Syntax::Grouped { .. } => return Err(Error::internal()),
+            Syntax::Text(_) => return Err(part.refuse("where a number should be")),
             Syntax::Group(inner) => self.lower(inner, names)?,
             Syntax::Negate(inner) => {
                 let inner = self.lower(inner, names)?;
@@ -93,11 +94,15 @@ impl Graph {
                 self.composite(Composite::LogAddExp, [a, b], body)
             }
             (Function::IfElse, &[test, a, b]) => self.apply(Select, [test, a, b]),
-            (Function::Min, [first, rest @ ..]) => rest.iter().fold(*first, |a, &b| {
-                let is_first = self.binary(AtMost, a, b);
-                self.apply(Select, [is_first, a, b])
-            }),
-            (Function::Max, [first, rest @ ..]) => rest.iter().fold(*first, |a, &b| self.max(a, b)),
+            (Function::Min | Function::Pmin, [first, rest @ ..]) => {
+                rest.iter().fold(*first, |a, &b| {
+                    let is_first = self.binary(AtMost, a, b);
+                    self.apply(Select, [is_first, a, b])
+                })
+            }
+            (Function::Max | Function::Pmax, [first, rest @ ..]) => {
+                rest.iter().fold(*first, |a, &b| self.max(a, b))
+            }
             _ => return None,
         })
     }

@@ -1,12 +1,12 @@
 //! From a formula's text to its tree, by recursive descent.
 //!
-//! R's operators bind in the order `^` (from the right), unary minus, `:`, `*` and `/`, `+` and `-`, comparisons.
+//! R's operators bind in the order `^` (from the right), unary minus, `:`, `*` and `/`, `+` and `-`, comparisons, `|`.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use super::function::FUNCTIONS;
-use super::syntax::{COMPARISONS, Comparison, continues_name, starts_name, suggestion};
+use super::syntax::{COMPARISONS, Comparison, INFINITY, continues_name, starts_name, suggestion};
 use super::{Argument, Expr, Function, Operator, Position, Syntax, fault};
 use crate::error::{Error, Reason, Result};
 
@@ -29,7 +29,7 @@ pub fn formula(text: &str) -> Result<(Expr, Expr)> {
     }
     let response = parser.comparison()?;
     parser.expect('~', "where an operator or ~ should be")?;
-    let right = parser.comparison()?;
+    let right = parser.grouped()?;
     parser.finish().map(|()| (response, right))
 }
 
@@ -57,6 +57,7 @@ impl Expr {
 enum Lexeme {
     Number(f64),
     Name(String),
+    Text(String),
     Dot,
     Sign(char),
     Comparison(Comparison),
@@ -81,9 +82,13 @@ fn token(rest: &str, position: usize) -> Result<(Lexeme, usize)> {
         return Ok((Lexeme::Comparison(comparison), sign.len()));
     }
     match first {
-        '`' => backticked(rest).ok_or_else(|| fault("`", position, "which is never closed")),
+        '`' | '"' | '\'' => {
+            let (text, length) = enclosed(rest, first)
+                .ok_or_else(|| fault(&first.to_string(), position, "which is never closed"))?;
+            Ok((if first == '`' { Lexeme::Name(text) } else { Lexeme::Text(text) }, length))
+        }
         '*' if rest.starts_with("**") => Ok((Lexeme::Sign('^'), 2)),
-        '~' | '+' | '-' | '*' | '/' | ':' | '^' | '(' | ')' | ',' | '=' => {
+        '~' | '+' | '-' | '*' | '/' | ':' | '^' | '(' | ')' | ',' | '=' | '|' => {
             Ok((Lexeme::Sign(first), 1))
         }
         _ if starts_name(first) => {
@@ -97,12 +102,12 @@ fn token(rest: &str, position: usize) -> Result<(Lexeme, usize)> {
     }
 }
 
-/// The name between backticks that `rest` starts with. A backslash escapes the next character.
-fn backticked(rest: &str) -> Option<(Lexeme, usize)> {
+/// The text that `rest` starts with, between two of `quote`. A backslash escapes the next character.
+fn enclosed(rest: &str, quote: char) -> Option<(String, usize)> {
     let (mut name, mut characters) = (String::new(), rest.char_indices().skip(1));
     loop {
         match characters.next()? {
-            (end, '`') => return Some((Lexeme::Name(name), end + 1)),
+            (end, found) if found == quote => return Some((name, end + 1)),
             (_, '\\') => name.push(characters.next()?.1),
             (_, other) => name.push(other),
         }
@@ -163,6 +168,19 @@ impl<'a> Parser<'a> {
             }
             Some(_) => Err(self.unexpected("where an operator or the end should be")),
         }
+    }
+
+    fn grouped(&mut self) -> Result<Expr> {
+        let terms = self.comparison()?;
+        if self.take('|').is_none() {
+            return Ok(terms);
+        }
+        let (is_double, groups) = (self.take('|').is_some(), self.comparison()?.into());
+        if self.next_is('|') {
+            return Err(self.unexpected("after another. Absorb factors as y ~ x | a + b, and put each random term in parentheses"));
+        }
+        let place = terms.place.clone();
+        Ok(Expr { kind: Syntax::Grouped { terms: terms.into(), groups, is_double }, place })
     }
 
     fn comparison(&mut self) -> Result<Expr> {
@@ -227,20 +245,35 @@ impl<'a> Parser<'a> {
 
     fn atom(&mut self) -> Result<Expr> {
         let starts_atom = |(token, _): &(Lexeme, _)| {
-            matches!(token, Lexeme::Number(_) | Lexeme::Name(_) | Lexeme::Dot | Lexeme::Sign('('))
+            matches!(
+                token,
+                Lexeme::Number(_)
+                    | Lexeme::Name(_)
+                    | Lexeme::Text(_)
+                    | Lexeme::Dot
+                    | Lexeme::Sign('(')
+            )
         };
         let Some((token, place)) = self.tokens.next_if(starts_atom) else {
             return Err(self.unexpected("where a name, a number or ( should be"));
         };
         let kind = match token {
             Lexeme::Number(value) => Syntax::Number(value),
+            Lexeme::Text(label) => Syntax::Text(label),
             Lexeme::Dot => Syntax::Dot,
             Lexeme::Name(name) if self.take('(').is_some() => {
-                Syntax::Call(function(&name, &place)?, self.arguments()?)
+                let (function, mut arguments) = (function(&name, &place)?, self.arguments()?);
+                for Argument { value, .. } in
+                    arguments.iter_mut().filter(|_| function == Function::Combine)
+                {
+                    *value =
+                        value.with_constants(&|name| (name == INFINITY).then_some(f64::INFINITY));
+                }
+                Syntax::Call(function, arguments)
             }
             Lexeme::Name(name) => Syntax::Name(name),
             Lexeme::Sign(_) | Lexeme::Comparison(_) => {
-                let inner = self.comparison()?;
+                let inner = self.grouped()?;
                 self.expect(')', "where an operator or ) should be")?;
                 Syntax::Group(inner.into())
             }

@@ -27,6 +27,8 @@ pub struct Position {
 pub enum Syntax {
     Number(f64),
     Name(String),
+    /// A label in quotes.
+    Text(String),
     Dot,
     Group(Box<Expr>),
     Negate(Box<Expr>),
@@ -34,6 +36,12 @@ pub enum Syntax {
     /// Operators of one precedence, applied from the left. It is flat, so a long sum is not deep.
     Chain(Box<Expr>, Vec<(Operator, Expr)>),
     Call(Function, Vec<Argument>),
+    /// `terms | groups`, or with `||` if it `is_double`.
+    Grouped {
+        terms: Box<Expr>,
+        groups: Box<Expr>,
+        is_double: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +64,9 @@ pub enum Comparison {
     Equal,
     Unequal,
 }
+
+/// The name of infinity, within `c()`.
+pub const INFINITY: &str = "Inf";
 
 /// A sign comes before any that it starts with.
 pub const COMPARISONS: [(&str, Comparison); 6] = [
@@ -127,9 +138,22 @@ impl Expr {
         }
     }
 
+    /// The column, the label and whether they are to be equal, if it compares a column with a label.
+    pub(crate) fn as_label_test(&self) -> Option<(&str, &str, bool)> {
+        use Comparison::{Equal, Unequal};
+        let Syntax::Chain(left, rest) = &self.kind else { return None };
+        let [(Operator::Compare(test @ (Equal | Unequal)), right)] = &rest[..] else { return None };
+        match (&left.kind, &right.kind) {
+            (Syntax::Name(name), Syntax::Text(label))
+            | (Syntax::Text(label), Syntax::Name(name)) => Some((name, label, *test == Equal)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn parts(&self) -> Vec<&Self> {
         match &self.kind {
-            Syntax::Number(_) | Syntax::Name(_) | Syntax::Dot => Vec::new(),
+            Syntax::Number(_) | Syntax::Name(_) | Syntax::Text(_) | Syntax::Dot => Vec::new(),
+            Syntax::Grouped { terms, groups, .. } => vec![terms, groups],
             Syntax::Group(inner) | Syntax::Negate(inner) => vec![inner],
             Syntax::Power(base, exponent) => vec![base, exponent],
             Syntax::Chain(first, rest) => {
@@ -159,10 +183,21 @@ impl Expr {
 
     /// A copy in which each name that `value_of` knows is that number.
     pub(crate) fn with_constants(&self, value_of: &impl Fn(&str) -> Option<f64>) -> Self {
-        let within = |part: &Self| part.with_constants(value_of);
-        let kind = match &self.kind {
-            Syntax::Name(name) => value_of(name).map_or_else(|| self.kind.clone(), Syntax::Number),
-            Syntax::Number(_) | Syntax::Dot => self.kind.clone(),
+        self.rewritten(&|part| value_of(part.as_name()?).map(Syntax::Number))
+    }
+
+    /// A copy in which each part is what `replacement` gives for it, if that is anything.
+    pub(crate) fn rewritten(&self, replacement: &impl Fn(&Self) -> Option<Syntax>) -> Self {
+        let within = |part: &Self| part.rewritten(replacement);
+        let kind = replacement(self).unwrap_or_else(|| match &self.kind {
+            Syntax::Number(_) | Syntax::Name(_) | Syntax::Text(_) | Syntax::Dot => {
+                self.kind.clone()
+            }
+            Syntax::Grouped { terms, groups, is_double } => Syntax::Grouped {
+                terms: within(terms).into(),
+                groups: within(groups).into(),
+                is_double: *is_double,
+            },
             Syntax::Group(inner) => Syntax::Group(within(inner).into()),
             Syntax::Negate(inner) => Syntax::Negate(within(inner).into()),
             Syntax::Power(base, exponent) => {
@@ -179,7 +214,7 @@ impl Expr {
                 });
                 Syntax::Call(*function, arguments.collect())
             }
-        };
+        });
         Self { kind, place: self.place.clone() }
     }
 
@@ -242,7 +277,14 @@ pub fn spelled(name: &str) -> String {
 impl Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
+            Syntax::Number(f64::INFINITY) => f.write_str(INFINITY),
             Syntax::Number(value) => Number(*value).fmt(f),
+            Syntax::Text(label) => {
+                write!(f, "\"{}\"", label.replace('\\', "\\\\").replace('"', "\\\""))
+            }
+            Syntax::Grouped { terms, groups, is_double } => {
+                write!(f, "{terms} {} {groups}", if *is_double { "||" } else { "|" })
+            }
             Syntax::Name(name) => f.write_str(&spelled(name)),
             Syntax::Dot => f.write_char('.'),
             Syntax::Group(inner) => write!(f, "({inner})"),

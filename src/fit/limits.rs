@@ -21,6 +21,18 @@ pub const MAX_COEFFICIENTS: usize = 4096;
 /// The most quantiles in one model: every percentile.
 pub const MAX_QUANTILES: usize = 99;
 
+/// The most levels of a factor that has a column for each.
+pub const MAX_LEVELS: usize = 100_000;
+
+/// The most levels of an absorbed factor or of a random term.
+pub const MAX_GROUP_LEVELS: usize = 10_000_000;
+
+/// The most absorbed factors and random terms together. Memory grows with the square of their number.
+pub const MAX_GROUPS: usize = 12;
+
+/// The most smooth curves. Each takes a solve of its own in each iteration.
+pub const MAX_CURVES: usize = 200;
+
 pub fn require_solvable(coefficients: usize) -> Result<()> {
     if coefficients <= MAX_COEFFICIENTS {
         return Ok(());

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::data::{Data, Features, Layout, Rows, with_separating_cause};
-use super::estimators::{Estimator, TableSize, TargetKind};
+use super::estimators::{Estimator, TableSize, TargetKind, grouped};
 use super::options::Options;
 use super::report::{self, Fit};
 use super::solve::Iterations;
@@ -58,6 +58,14 @@ pub(super) fn fit_laid_out(
         let mut rows = Rows::select(data, layout, context)?.with_weights_as(options.weight_kind)?;
         if method.variable() == LossVariable::Residual {
             rows = rows.with_offset_subtracted();
+        }
+        if layout.is_grouped() {
+            let (estimate, rows, warnings) =
+                grouped::solve(method, rows, options, &mut iterations, context)?;
+            verification::verify(&estimate, &rows)?;
+            let mut fit = report::finish(estimate, &rows, &iterations, options, context)?;
+            fit.warnings.extend(warnings);
+            return Ok(fit);
         }
         let estimate = (method.solve(&rows, options, &mut iterations, context)).map_err(
             |error| match kind {

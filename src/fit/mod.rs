@@ -33,21 +33,24 @@ mod warning;
 
 pub use crate::expression::Expr;
 pub(crate) use data::per_row_inputs;
-pub use data::{Column, Data, Features, PerRow, SparseMatrix, Table, WeightKind};
+pub use data::{
+    Column, Data, Features, Grouping, GroupingFactor, PerRow, SparseMatrix, Table, WeightKind,
+};
 pub(crate) use estimators::TableSize;
 pub use estimators::{
-    CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator, IsotonicEstimator,
-    LinearLoss, MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
+    Component, CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator,
+    IsotonicEstimator, LinearLoss, MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
 };
-pub use formula::{Basis, Encoding, Formula, Part, Variable};
+pub use formula::{Basis, Encoding, Formula, Intervals, Part, Variable};
 pub use inference::{Coefficient, TermTest};
 pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
 pub use matrix_fit::fit;
 pub(crate) use model::ModelSize;
 pub use model::{
-    ClassPlane, Classes, Curve, Interval, Knots, Model, ModelKind, NoiseAt, Prediction,
-    QuantilePlane, Query, TableQuery, Uncertainty, VarianceFunction,
+    ClassPlane, Classes, Curve, GroupCovariance, GroupEffects, Interval, Knots, LevelDifference,
+    Model, ModelKind, NoiseAt, Prediction, QuantilePlane, Query, TableQuery, Uncertainty,
+    VarianceFunction,
 };
 pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};

@@ -5,9 +5,9 @@ use ndarray::Array2;
 
 use super::data::Rows;
 use super::design::too_wild;
-use super::estimators::{Estimate, Path};
+use super::estimators::{Component, Estimate, Path};
 use super::inference::{Coefficient, TermTest, summary};
-use super::model::{Model, ModelKind};
+use super::model::{GroupEffects, Model, ModelKind};
 use super::options::{DEFAULT_LEVEL, Options};
 use super::solve::Iterations;
 use super::solve::convex::SubsetSearch;
@@ -66,6 +66,10 @@ pub struct Fit {
     /// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
     /// fraction of itself.
     pub duality_gap: Option<f64>,
+    /// Each random term and each smooth one, in the formula's order, and then any residual.
+    pub components: Vec<Component>,
+    /// The absorbed factor whose levels were taken for clusters.
+    pub clustered_by: Option<String>,
 }
 
 /// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
@@ -112,6 +116,8 @@ pub fn finish(
         duality_gap,
         residuals,
         reports_intercept,
+        components,
+        clustered_by,
         borrows_scale: _,
     } = estimate;
     let quantiles =
@@ -150,6 +156,9 @@ pub fn finish(
         [scale, objective].into_iter().chain(outlier_threshold).chain(dispersion).chain(errors);
     let planes =
         model.planes().flat_map(|(intercept, slopes)| slopes.iter().copied().chain([intercept]));
+    let single =
+        single.chain(components.iter().flat_map(|own| [own.deviation, own.degrees_of_freedom]));
+    let single = single.chain(model.groups.iter().flat_map(GroupEffects::numbers));
     if !single.chain(planes).chain(standard_errors.iter().copied()).all(f64::is_finite) {
         return Err(too_wild());
     }
@@ -180,17 +189,29 @@ pub fn finish(
         evidence.revise_lines(&mut lines, level.unwrap_or(DEFAULT_LEVEL), degrees);
         evidence.revise_tests(&mut tests, rows.layout, has_intercept, degrees);
         let names = model.as_curve().map(|curve| &curve.parameters[..]);
-        warnings.extend(evidence.warning(rows.data, names));
+        warnings.extend(evidence.warning(rows.data, has_intercept, names));
         warnings.extend(options.weight_kind.is_none().then(|| rows.doubt_of_counts()).flatten());
     }
     izip!(&bounds, &mut lines).for_each(|(bounds, line)| bounds.confine(line));
+    tests.extend(evidence.curve_tests);
+    // A smooth term's coefficients mean nothing one by one.
+    let is_smooth = |place: usize| {
+        rows.layout
+            .block_of(place.checked_sub(has_intercept.into())?)
+            .filter(|block| block.is_smooth)
+    };
+    let lines = lines
+        .into_iter()
+        .enumerate()
+        .filter(|(place, _)| is_smooth(*place).is_none())
+        .map(|(_, line)| line);
     for warning in quantiles.iter().flat_map(|own| &own.warnings) {
         if warnings.iter().all(|known| known.reason != warning.reason) {
             warnings.push(warning.clone());
         }
     }
     Ok(Fit {
-        summary: lines,
+        summary: lines.collect(),
         tests,
         row_count: rows.kept.len(),
         diagnostics: diagnostics.transpose()?,
@@ -212,6 +233,8 @@ pub fn finish(
         width_scale,
         dispersion,
         duality_gap,
+        components,
+        clustered_by,
     })
 }
 
@@ -246,7 +269,7 @@ fn diagnose(
     for row in 0..data.target.len() {
         scorer(row, &mut fitted);
         let offset = data.per_row.offset.as_ref().map_or(0.0, |offset| offset.get(row));
-        fitted[0] += offset;
+        fitted[0] += offset + model.group_score(rows.layout, row);
         let has_scores = fitted.iter().all(|score| score.is_finite());
         model.respond(&mut fitted);
         // The label -1 is the probability 0.

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::data::{Coded, Data, Features, Layout, PerRow, Table};
+use super::data::{Coded, Data, Features, GroupColumn, Layout, PerRow, Table};
 use super::estimators::{Estimator, Footprint, TableSize, TargetKind};
-use super::formula::{Binding, Encoding, Expansion, Formula, ResponseKind, ResponseValues};
-use super::limits::{MAX_CELLS, require_class_room};
+use super::formula::{Binding, Encoding, Expansion, Formula, Learnt, ResponseKind, ResponseValues};
+use super::limits::{MAX_CELLS, MAX_COEFFICIENTS, require_class_room};
 use super::matrix_fit::fit_laid_out;
+use super::model::GroupEffects;
 use super::options::Options;
 use super::report::Fit;
+use super::warning::Warning;
 use crate::error::{Error, Reason, Result, quoted};
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::{Buffer, Claim, Context, Cost, Dtype, Tensor, chunks};
@@ -56,6 +58,7 @@ impl<'a> TableData<'a> {
         Extent {
             size: TableSize::dense(self.table.rows(), self.formula.least_width(self.table.width())),
             text_bytes: NAME_COPIES * (names + self.formula.text_bytes()),
+            effect_bytes: 0,
         }
     }
 
@@ -98,6 +101,8 @@ pub(crate) struct Extent {
     pub size: TableSize,
     /// The names and levels that one fit reports.
     pub text_bytes: usize,
+    /// The labels and the effects of its absorbed factors and random terms.
+    pub effect_bytes: usize,
 }
 
 impl Estimator {
@@ -140,6 +145,8 @@ pub(crate) struct Expanded<'a> {
     target: Tensor<'static>,
     /// The labels of a loss of classes.
     classes: Vec<String>,
+    groups: Vec<GroupColumn>,
+    warning: Option<Warning>,
     _codes: Vec<Claim>,
 }
 
@@ -169,14 +176,24 @@ impl<'a> Expanded<'a> {
         let target =
             Tensor::shared(&shape[..width], Dtype::Float64, bytes::Bytes::from_owner(values))?;
 
-        let (mut expansion, _codes) = binding.learn(is_kept, context)?;
+        let Learnt { mut expansion, groups, warning, memory: _codes } =
+            binding.learn(is_kept, context)?;
         let (classes, two_labels) =
             if kind == ResponseKind::Classes { (levels, Vec::new()) } else { (Vec::new(), levels) };
         expansion.encoding.to_mut().response_levels = two_labels;
         require_class_room(classes.len(), kept.len(), expansion.width)
             .map_err(|error| in_table_terms(error, &expansion.encoding))?;
-        let expanded =
-            Self { data, expansion, intercept: binding.intercept, kept, target, classes, _codes };
+        let expanded = Self {
+            data,
+            expansion,
+            intercept: binding.intercept,
+            kept,
+            target,
+            classes,
+            groups,
+            warning,
+            _codes,
+        };
         expanded.check_width(estimator).map(|()| expanded)
     }
 
@@ -188,7 +205,14 @@ impl<'a> Expanded<'a> {
         };
         let names = encoding.name_bytes().saturating_mul(NAME_COPIES + self.classes.len());
         let labels: usize = self.classes.iter().map(String::len).sum();
-        Extent { size, text_bytes: names.saturating_add(encoding.bytes() + labels) }
+        let effects =
+            self.groups.iter().map(|group| GroupEffects::most_bytes(&group.grouping, *width));
+        let text_bytes = names.saturating_add(encoding.bytes() + labels);
+        Extent { size, text_bytes, effect_bytes: effects.sum() }
+    }
+
+    fn is_grouped(&self) -> bool {
+        !self.groups.is_empty() || self.expansion.has_smooth_terms()
     }
 
     fn check_width(&self, estimator: &Estimator) -> Result<()> {
@@ -204,6 +228,7 @@ impl<'a> Expanded<'a> {
             return Err(Error::new(Reason::InvalidParameter, "formula", problem));
         }
         let most = (estimator.with_method(|method| method.most_coefficients()))
+            .min(if self.is_grouped() { MAX_COEFFICIENTS } else { usize::MAX })
             .min(table.width() + MAX_ADDED_COLUMNS)
             .min(MAX_CELLS / table.rows());
         if width > most {
@@ -217,14 +242,17 @@ impl<'a> Expanded<'a> {
     }
 
     pub fn fit(self, estimator: &Estimator, options: &Options, context: &Context) -> Result<Fit> {
-        let Self { data, expansion, intercept, kept, target, classes, _codes } = self;
-        let expansion = expansion.with_codes();
+        let is_grouped = self.is_grouped();
+        let Self { data, expansion, intercept, kept, target, classes, groups, warning, _codes } =
+            self;
+        // Taking out the levels' means, or a smooth term's roughness, mixes the columns.
+        let expansion = if is_grouped { expansion } else { expansion.with_codes() };
         let mut offset = expansion.offset(&|row| kept[row], context)?;
         if let Some((sum, given)) = offset.as_mut().zip(data.per_row.offset.as_ref()) {
             add_scaled(sum, 1.0, &given.to_vec(0..given.len()));
         }
         let features = features(&expansion, &kept, context)?;
-        let (encoding, layout) = expansion.into_layout();
+        let (encoding, layout) = expansion.into_layout()?;
         let matrix = Data {
             features,
             target,
@@ -234,13 +262,14 @@ impl<'a> Expanded<'a> {
             intercept,
             skip_missing: data.skip_missing,
         };
-        let layout = Layout { classes, ..layout };
+        let layout = Layout { classes, groups, ..layout };
         let mut fit = fit_laid_out(&matrix, &layout, estimator, options, context)
             .map_err(|error| in_table_terms(error, &encoding))?;
         for model in fit.quantiles.iter_mut().map(|one| &mut one.model).chain([&mut fit.model]) {
             (model.needs_offset, model.formula) =
                 (data.per_row.offset.is_some(), Some(encoding.clone()));
         }
+        fit.warnings.extend(warning);
         Ok(fit)
     }
 }

@@ -40,6 +40,8 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
             let term = x * model.coefficients[column];
             (score, size) = (score + term, size + term.abs());
         });
+        let effects = model.group_score(rows.layout, row);
+        (score, size) = (score + effects, size + effects.abs());
         let root =
             rows.data.per_row.precision.as_ref().map_or(1.0, |precision| precision.get(row).sqrt());
         let target = rows.target.get(row);

@@ -53,6 +53,20 @@ pub enum Concern {
     MeanDiffers,
     /// The loss is not convex, so the fit may be one of several stationary points.
     NotConvex,
+    /// Knots, breaks or centres differ from R's, which learns them before it drops rows.
+    SkippedRows,
+    /// Some absorbed levels fit their rows whatever the coefficients are.
+    LevelsSetAside,
+    /// The levels of two absorbed factors fall into sets that share no row.
+    Disconnected,
+    /// Some levels of a random term lie too far from the others to be drawn with them.
+    WildLevels,
+    /// A smooth term uses nearly all the freedom that its knots give it.
+    FewKnots,
+    /// Some new rows have a level of a random term that the fit never saw.
+    UnseenLevels,
+    /// Some responses are not among the model's values, and have no inverse.
+    BeyondCurve,
 }
 
 impl Concern {
@@ -73,6 +87,13 @@ impl Concern {
             Self::WeightsAsCounts => "WEIGHTS_AS_COUNTS",
             Self::MeanDiffers => "MEAN_DIFFERS",
             Self::NotConvex => "NOT_CONVEX",
+            Self::SkippedRows => "SKIPPED_ROWS",
+            Self::LevelsSetAside => "LEVELS_SET_ASIDE",
+            Self::Disconnected => "DISCONNECTED",
+            Self::WildLevels => "WILD_LEVELS",
+            Self::FewKnots => "FEW_KNOTS",
+            Self::UnseenLevels => "UNSEEN_LEVELS",
+            Self::BeyondCurve => "BEYOND_CURVE",
         }
     }
 

@@ -10,8 +10,8 @@ use super::pointwise::LossVariable;
 use super::{Kind, Loss, PointwiseLoss, parameter};
 use crate::error::{Error, Number, Reason, Result, excerpt, quoted};
 use crate::expression::{
-    Expr, Function, Graph, NodeId, Operator, Program, Registers, Rounding, Syntax, Workload,
-    constant, suggestion,
+    Expr, Graph, NodeId, Operator, Program, Registers, Rounding, Syntax, Workload, constant,
+    suggestion,
 };
 use crate::numeric::{Cost, Isa};
 
@@ -186,10 +186,7 @@ impl Written {
         let mut has_branches = false;
         self.tree.visit(&mut |part| {
             has_branches |= match &part.kind {
-                Syntax::Call(function, _) => {
-                    [Function::Abs, Function::IfElse, Function::Min, Function::Max]
-                        .contains(function)
-                }
+                Syntax::Call(function, _) => function.has_branches(),
                 Syntax::Chain(_, rest) => matches!(rest[0].0, Operator::Compare(_)),
                 _ => false,
             }

@@ -57,6 +57,12 @@ impl Cholesky {
         regular.then(|| Self(upper.transpose().to_owned()))
     }
 
+    /// The factor that is the lower triangle of `matrix`.
+    pub fn from_lower(mut matrix: Mat<f64>) -> Self {
+        (0..matrix.ncols()).for_each(|column| matrix.col_as_slice_mut(column)[..column].fill(0.0));
+        Self(matrix)
+    }
+
     /// Factors `matrix` if it is definite by more than its rounding.
     pub fn definite(matrix: &Mat<f64>) -> Option<Self> {
         Self::new(matrix.as_ref(), DEFINITE_PIVOT)
@@ -98,6 +104,21 @@ impl Cholesky {
         let mut inverse = Mat::identity(self.lower().nrows(), self.lower().nrows());
         self.solve_in_place(inverse.as_mut());
         inverse
+    }
+
+    /// U, with U U' the inverse.
+    pub fn inverse_root(&self) -> Mat<f64> {
+        invert_upper(self.lower().transpose())
+    }
+
+    /// The lower triangle of the inverse, in a third of the time that the whole takes.
+    pub fn lower_inverse(&self) -> Mat<f64> {
+        let root = self.inverse_root();
+        product(
+            TriangularLower,
+            (root.as_ref(), TriangularUpper),
+            (root.transpose(), TriangularLower),
+        )
     }
 
     fn solve_in_place(&self, mut columns: MatMut<'_, f64>) {

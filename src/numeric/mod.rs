@@ -11,6 +11,7 @@ mod memory_limit;
 mod order_statistics;
 mod simd;
 pub(crate) mod special;
+pub(crate) mod studentized_range;
 mod tensor;
 mod usable_memory;
 

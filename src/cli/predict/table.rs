@@ -160,7 +160,6 @@ fn predict(
         }
         let table = (features.is_none() && inverse.is_none()).then_some(pb::Table { columns });
         let request = pb::PredictRequest {
-            sparse_features: None,
             model: Some(model.clone()),
             features,
             table,
@@ -168,7 +167,7 @@ fn predict(
             offset,
             inverse,
             level: Some(arguments.level),
-            no_intervals: false,
+            ..pb::PredictRequest::default()
         };
         let reply = backend
             .predict(&request)

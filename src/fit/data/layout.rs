@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
+use super::{GroupColumn, SmoothCurve};
 use crate::error::{excerpt, quoted};
 
 /// It is empty for a plain matrix of features.
@@ -14,6 +15,9 @@ pub struct Layout {
     pub factors: Vec<Factor>,
     /// The response's labels, under a loss of classes.
     pub classes: Vec<String>,
+    /// The absorbed factors and the random terms.
+    pub groups: Vec<GroupColumn>,
+    pub curves: Vec<SmoothCurve>,
 }
 
 /// The features of one term.
@@ -30,6 +34,8 @@ pub struct Block {
     pub is_float32: bool,
     /// What its columns were divided by for their norm: the root of the number of rows, for each `poly`.
     pub divisor: f64,
+    /// Whether its columns are those of smooth curves.
+    pub is_smooth: bool,
 }
 
 pub struct Factor {
@@ -48,13 +54,31 @@ pub struct Cell {
 }
 
 impl Layout {
+    /// Whether it has absorbed factors, random terms or smooth terms.
+    pub fn is_grouped(&self) -> bool {
+        !self.groups.is_empty() || !self.curves.is_empty()
+    }
+
+    pub fn absorbs(&self) -> bool {
+        self.groups.iter().any(GroupColumn::is_absorbed)
+    }
+
+    pub fn has_random_terms(&self) -> bool {
+        !self.groups.iter().all(GroupColumn::is_absorbed)
+    }
+
+    /// Whether it has terms whose variance is estimated.
+    pub fn has_components(&self) -> bool {
+        self.has_random_terms() || !self.curves.is_empty()
+    }
+
     pub fn block_of(&self, column: usize) -> Option<&Block> {
         self.blocks.get(self.blocks.partition_point(|block| block.columns.end <= column))
     }
 
-    /// The terms that no other contains, as R's `drop1` chooses them.
+    /// The terms that no other contains, as R's `drop1` chooses them. Smooth terms have tests of their own.
     pub fn tested_blocks(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.iter().filter(|block| !block.is_contained)
+        self.blocks.iter().filter(|block| !block.is_contained && !block.is_smooth)
     }
 
     /// How many combinations of levels `block` has.

@@ -3,6 +3,7 @@
 mod coded;
 mod collinearity;
 mod features;
+mod groups;
 mod layout;
 mod per_row;
 mod rows;
@@ -16,6 +17,8 @@ pub(super) use coded::{Coded, Entry, Slots};
 pub(super) use collinearity::Collinearity;
 pub use features::Features;
 pub(super) use features::{DenseFeatures, FeatureForm};
+pub(super) use groups::{GroupColumn, Roughness, SmoothCurve};
+pub use groups::{Grouping, GroupingFactor};
 pub(super) use layout::{Block, Factor, Layout};
 pub use per_row::PerRow;
 pub(crate) use per_row::per_row_inputs;

@@ -11,7 +11,7 @@ macro_rules! per_row_inputs {
             weight,
             /// Inverse variances: the row is scaled by the root.
             precision,
-            /// Integer ids. The errors of rows that share one may be correlated.
+            /// Integer ids, or `[n, 2]` of two kinds. The errors of rows that share one may be correlated.
             cluster,
             /// Added to each row's score with no coefficient, beside any offset in a formula.
             offset,
@@ -38,7 +38,11 @@ macro_rules! define {
 
             /// Refuses one that does not have `count` entries.
             pub(in crate::fit) fn require_rows(&self, count: usize) -> Result<()> {
-                require_rows(count, [$((stringify!($name), self.$name.as_ref())),*])
+                let is_two_way = |name, own: &Tensor<'_>| name == "cluster" && own.shape() == [count, 2];
+                require_rows(count, [$({
+                    let name = stringify!($name);
+                    (name, self.$name.as_ref().filter(|own| !is_two_way(name, own)))
+                }),*])
             }
         }
     };

@@ -94,6 +94,21 @@ impl<'a> Rows<'a> {
         })
     }
 
+    /// These rows, but for those at the places where `is_left_out`.
+    pub fn without(self, is_left_out: &[bool]) -> Self {
+        let places = || (0..self.kept.len()).filter(|&place| !is_left_out[place]);
+        let (kept, weight) =
+            (places().map(|place| self.kept[place]), places().map(|place| self.count_of(place)));
+        let (kept, weight): (Vec<usize>, f64) = (kept.collect(), weight.sum());
+        let count = if self.mean_weight.is_some() { kept.len() as f64 } else { weight };
+        Self {
+            mean_weight: self.mean_weight.map(|mean| mean * weight / count),
+            kept,
+            count,
+            ..self
+        }
+    }
+
     /// The same fit with no offset, for a loss of the residual.
     pub fn with_offset_subtracted(self) -> Self {
         let Some(offset) = self.offset else { return self };

@@ -1,5 +1,6 @@
 //! Named columns of numbers and of labels.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -150,6 +151,44 @@ impl<'a> Table<'a> {
         };
         same_length((name, column), (first, other))?;
         Ok(column)
+    }
+
+    /// Refuses a missing value in any of the columns `names`, which a prediction needs.
+    pub(in crate::fit) fn require_complete(&self, names: Vec<&str>, isa: Isa) -> Result<()> {
+        for name in names {
+            if let Some(&row) = self.column(name)?.missing_rows(isa).first() {
+                let problem = "is missing; a prediction needs every column that the model uses";
+                return Err(Error::new(Reason::InvalidValue, "table", problem)
+                    .at([row])
+                    .in_column(name));
+            }
+        }
+        Ok(())
+    }
+
+    /// For each of `rows`, 1 if the column has this `label` there, and otherwise 0.
+    pub(in crate::fit) fn matches(
+        &self,
+        name: &str,
+        label: &str,
+        rows: Range<usize>,
+    ) -> Result<Vec<f64>> {
+        match self.column(name)? {
+            Column::Labels { values, .. } => {
+                Ok(values[rows].iter().map(|value| f64::from(value == label)).collect())
+            }
+            Column::Codes { codes, levels } => {
+                let level = |row| levels.get(usize::try_from(codes.integer(row)?).ok()?);
+                Ok(rows.map(|row| f64::from(level(row).is_some_and(|own| own == label))).collect())
+            }
+            Column::Numbers(_) => {
+                let problem = format!(
+                    "holds numbers, but is compared with the label {}. Leave out the quotes",
+                    quoted(label)
+                );
+                Err(Error::new(Reason::InvalidValue, "table", problem).in_column(name))
+            }
+        }
     }
 
     pub(in crate::fit) fn numbers(&self, name: &str) -> Result<&Tensor<'a>> {

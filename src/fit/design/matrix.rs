@@ -115,6 +115,18 @@ impl Design {
         }
     }
 
+    /// Gives `visit` some rows of one column at a time.
+    pub fn visit_column(&self, column: usize, mut visit: impl FnMut(Range<usize>, &[f64])) {
+        match self.home(column) {
+            Ok(place) => {
+                for (rows, panel) in self.panels.among(0..self.padded_rows()) {
+                    visit(rows.clone(), &panel[place * rows.len()..][..rows.len()]);
+                }
+            }
+            Err(_) => visit(0..self.padded_rows(), &self.column(column)),
+        }
+    }
+
     /// The matrix of these rows alone.
     pub fn select_rows(&self, rows: &[usize], context: &Context) -> Result<Self> {
         let coded = self.coded.as_ref().map(|coded| coded.select_rows(rows));
@@ -269,9 +281,21 @@ impl Design {
 
     /// Replaces X by X T, for a square T. That mixes the columns, so all become dense.
     pub fn transform(&mut self, by: MatRef<'_, f64>) -> Result<()> {
+        self.made_dense()?.transform(by)
+    }
+
+    /// Gives `change` some rows of one column at a time, with that column's place. All become dense.
+    pub fn update(
+        &mut self,
+        change: impl Fn(Range<usize>, usize, &mut [f64]) + Sync,
+    ) -> Result<()> {
+        self.made_dense()?.update(change)
+    }
+
+    fn made_dense(&mut self) -> Result<&mut Panels> {
         if let Some(coded) = self.coded.take() {
             self.panels = coded.with_dense(&self.panels)?;
         }
-        self.panels.transform(by)
+        Ok(&mut self.panels)
     }
 }

@@ -10,6 +10,7 @@ mod panels;
 mod problem;
 mod products;
 mod rank;
+mod rows_by_code;
 mod sparse;
 mod standardization;
 
@@ -17,5 +18,6 @@ pub use levels::{Level, Levels};
 pub use lines::DesignLines;
 pub use matrix::Design;
 pub use problem::{Problem, too_wild};
-pub use rank::Leverage;
+pub use rank::{Leverage, condition};
+pub use rows_by_code::RowsByCode;
 pub use standardization::{Axis, Noise, SUM_ROUNDINGS, Standardization, spread_sample};

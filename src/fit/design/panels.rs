@@ -356,6 +356,23 @@ impl Panels {
         Ok(total.unwrap_or_else(|| vec![0.0; length]))
     }
 
+    /// Gives `change` some rows of one column at a time, with that column's place.
+    pub fn update(
+        &mut self,
+        change: impl Fn(Range<usize>, usize, &mut [f64]) + Sync,
+    ) -> Result<()> {
+        let (rows, length) = (chunks(self.rows, self.panel_height), self.panel_length());
+        self.context.map(rows.zip(self.entries.chunks_mut(length.max(1))), |(rows, panel)| {
+            for (column, entries) in
+                panel.chunks_exact_mut(rows.len().next_multiple_of(WIDEST)).enumerate()
+            {
+                change(rows.clone(), column, &mut entries[..rows.len()]);
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
     /// Replaces X by X T, for a square T.
     pub fn transform(&mut self, by: MatRef<'_, f64>) -> Result<()> {
         let columns: Vec<Vec<f64>> =

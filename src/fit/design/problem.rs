@@ -28,6 +28,8 @@ pub struct Problem {
     pub is_sampled: bool,
     /// What one working unit of residual is in the target's units, at precision 1.
     pub residual_unit: f64,
+    /// The degrees of freedom that absorbed and random levels take, less those that smoothing gives back.
+    pub spent: f64,
     /// X' W X, once the columns are known to be independent.
     pub gram: Option<Cholesky>,
 }
@@ -53,7 +55,7 @@ impl Problem {
     /// Refuses collinear columns, and makes the rest safe for normal equations.
     pub fn conditioned(mut self, rows: &Rows<'_>, leverage: Leverage) -> Result<Self> {
         self.gram = rank::condition(
-            rows,
+            &|found| found.refusal(rows),
             &mut self.design,
             &mut self.standardization,
             &self.weights,
@@ -153,6 +155,7 @@ impl Problem {
             weights_are_equal,
             count: rows.count,
             is_sampled: rows.mean_weight.is_some(),
+            spent: 0.0,
             gram: None,
         })
     }
@@ -187,7 +190,7 @@ impl Problem {
 
     /// The residual degrees of freedom, n - p.
     pub fn residual_degrees(&self) -> f64 {
-        self.count - self.design.columns() as f64
+        self.count - self.design.columns() as f64 - self.spent
     }
 
     /// Those of Student's t for independent rows. Unequal sampling weights leave fewer (Kish 1965).

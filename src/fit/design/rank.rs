@@ -5,8 +5,8 @@ use faer::{Mat, Par};
 use itertools::Itertools;
 
 use super::{Design, Standardization};
-use crate::error::Result;
-use crate::fit::data::{Collinearity, Rows};
+use crate::error::{Error, Result};
+use crate::fit::data::Collinearity;
 use crate::numeric::Context;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, invert_upper};
 
@@ -28,9 +28,9 @@ pub enum Leverage {
     Resisted,
 }
 
-/// Refuses collinear columns, whitens nearly collinear ones, and factors X' W X.
+/// Refuses collinear columns by `refusal`, whitens nearly collinear ones, and factors X' W X.
 pub fn condition(
-    rows: &Rows<'_>,
+    refusal: &dyn Fn(Collinearity) -> Error,
     design: &mut Design,
     standardization: &mut Standardization,
     weights: &[f64],
@@ -52,7 +52,7 @@ pub fn condition(
         .collect();
     let mut upper = design.triangle(&evened)?;
     if let Some(found) = find_collinear(upper.clone(), standardization, design.context())? {
-        return Err(found.refusal(rows));
+        return Err(refusal(found));
     }
     if leverage == Leverage::Followed {
         upper = design.triangle(&weights.iter().map(|weight| weight.sqrt()).collect_vec())?;

@@ -1,7 +1,7 @@
 //! What an estimator hands over to be reported.
 
-use super::Path;
 use super::curve::Bounds;
+use super::{Component, Path};
 use crate::fit::design::Problem;
 use crate::fit::inference::{Assessment, Covariance, Errors, Evidence};
 use crate::fit::model::Model;
@@ -39,6 +39,8 @@ pub struct Estimate {
     pub residuals: Option<Vec<f64>>,
     /// Whether a model's intercept, if it has one, is an estimate like its coefficients.
     pub reports_intercept: bool,
+    pub components: Vec<Component>,
+    pub clustered_by: Option<String>,
 }
 
 impl Estimate {
@@ -63,6 +65,8 @@ impl Estimate {
             duality_gap: None,
             residuals: None,
             reports_intercept: true,
+            components: Vec::new(),
+            clustered_by: None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! M-estimates.
 
 use super::cost::DesignSize;
+use super::grouped::GroupedProcedure;
 use super::reweighted::Reweighted;
 use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Reason, Result};
@@ -39,6 +40,10 @@ pub enum Scale {
 impl Procedure for MEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         Dependence::check(data, options)
+    }
+
+    fn grouped(&self) -> Option<&dyn GroupedProcedure> {
+        Some(self)
     }
 
     fn cost(&self, shape: DesignSize) -> Result<Cost> {
@@ -87,7 +92,7 @@ impl Procedure for MEstimator {
 
 impl MEstimator {
     /// The loss with its constants set, and the rule of its scale.
-    fn tuned(&self) -> Result<(Norm, ScaleRule)> {
+    pub(super) fn tuned(&self) -> Result<(Norm, ScaleRule)> {
         let mut norm = self.norm;
         if let Some(efficiency) = self.efficiency {
             let constant = norm.constant_for(efficiency)?;

@@ -4,6 +4,7 @@ mod cost;
 mod curve;
 mod estimate;
 mod glm;
+pub(super) mod grouped;
 mod isotonic;
 mod m;
 mod mm;
@@ -16,6 +17,7 @@ pub(super) use cost::Footprint;
 pub use curve::CurveEstimator;
 pub(super) use estimate::Estimate;
 pub use glm::{Family, GlmEstimator};
+pub use grouped::Component;
 pub use isotonic::IsotonicEstimator;
 pub use m::{MEstimator, Scale};
 pub use penalized::{
@@ -93,6 +95,11 @@ pub(super) trait Procedure {
 
     fn takes_trials(&self) -> bool {
         false
+    }
+
+    /// Itself, if it takes absorbed factors, random terms or smooth terms.
+    fn grouped(&self) -> Option<&dyn grouped::GroupedProcedure> {
+        None
     }
 
     /// A formula that expands to more columns is refused before they are made.

@@ -1,5 +1,6 @@
 //! The values of a formula's arithmetic, on a run of a table's rows.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use itertools::izip;
@@ -8,7 +9,9 @@ use crate::error::{Error, Number, Reason, Result};
 use crate::expression::{Expr, Leaf, Syntax, Tape};
 use crate::fit::data::Table;
 use crate::numeric::slices::every;
-use crate::numeric::{Buffer, Context, chunks};
+use crate::numeric::{Buffer, Context, Tensor, chunks};
+
+const TEST_MARK: char = '\0';
 
 impl Expr {
     /// Its value at each of `rows`, which is not finite where it has none.
@@ -16,13 +19,32 @@ impl Expr {
         if let Some(name) = self.as_name() {
             return Ok(table.numbers(name)?.to_vec(rows));
         }
+        // Each test of a label becomes a column of its own, named by its place.
+        let mut tests = Vec::new();
+        self.visit(&mut |part| tests.extend(part.as_label_test()));
+        let stand_in = |part: &Self| {
+            let place = tests.iter().position(|&test| Some(test) == part.as_label_test())?;
+            Some(Syntax::Name(format!("{TEST_MARK}{place}")))
+        };
+        let rewritten = (!tests.is_empty()).then(|| self.rewritten(&stand_in));
         let (mut columns, mut values) = (Vec::new(), vec![0.0; rows.len()]);
-        let tape = Tape::new(self, &mut |name| {
-            columns.push(table.numbers(name)?);
+        let tape = Tape::new(rewritten.as_ref().unwrap_or(self), &mut |name| {
+            let place = name.strip_prefix(TEST_MARK).and_then(|place| place.parse::<usize>().ok());
+            columns.push(match place.and_then(|place| tests.get(place)) {
+                Some(&(name, label, is_equal)) => {
+                    let mut marks = table.matches(name, label, rows.clone())?;
+                    marks.iter_mut().filter(|_| !is_equal).for_each(|mark| *mark = 1.0 - *mark);
+                    (Cow::Owned(Buffer::from(marks).into()), 0)
+                }
+                None => (Cow::Borrowed(table.numbers(name)?), rows.start),
+            });
             Ok(Some(Leaf::Input(columns.len() - 1)))
         })?;
         tape.values(
-            &|column, first, out| columns[column].copy_to(rows.start + first, out),
+            &|column, first, out| {
+                let (numbers, start): &(Cow<'_, Tensor<'_>>, usize) = &columns[column];
+                numbers.copy_to(start + first, out);
+            },
             &mut values,
         );
         Ok(values)

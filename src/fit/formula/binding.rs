@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 use itertools::{Itertools, izip};
 
-use super::basis::{Recipe, Wanted};
+use super::grouping::GroupTerm;
+use super::recipe::{CurveBasis, Recipe, Wanted};
 use super::terms::Terms;
 use super::{Basis, Encoding, Expansion, Formula, Interned, Part, Variable};
-use crate::error::{Error, Reason, Result, excerpt};
-use crate::expression::{Expr, constant, fault, names_in};
-use crate::fit::data::Table;
+use crate::error::{Error, Reason, Result, excerpt, listed, quoted};
+use crate::expression::{Expr, Syntax, constant, fault, names_in};
+use crate::fit::data::{GroupColumn, Table};
+use crate::fit::warning::{Concern, Warning};
 use crate::numeric::linear_algebra::dot;
 use crate::numeric::{Claim, Context};
 
@@ -27,7 +29,17 @@ pub struct Binding<'a> {
     variables: Vec<(String, Expr)>,
     terms: Vec<Vec<usize>>,
     offsets: Vec<Expr>,
+    groups: Vec<GroupTerm>,
     _memory: Option<Claim>,
+}
+
+/// What a formula has learnt from the rows of its fit.
+pub struct Learnt<'a> {
+    pub expansion: Expansion<'a>,
+    pub groups: Vec<GroupColumn>,
+    pub warning: Option<Warning>,
+    /// Stands for the codes and the levels.
+    pub memory: Vec<Claim>,
 }
 
 impl<'a> Binding<'a> {
@@ -49,12 +61,17 @@ impl<'a> Binding<'a> {
             require_columns(&part, table).map(|()| part)
         };
         let response = resolved(&formula.response)?;
-        let explained: HashSet<&str> = response.names().into_iter().map(|(name, _)| name).collect();
+        let mut explained: HashSet<&str> = response.columns().into_iter().collect();
+        formula.right.visit(&mut |part| {
+            if let Syntax::Grouped { groups, .. } = &part.kind {
+                explained.extend(groups.columns());
+            }
+        });
         let others = match formula.has_dot {
             true => table.names().filter(|name| !explained.contains(name)).collect_vec(),
             false => Vec::new(),
         };
-        let Terms { variables, mut terms, intercept, offsets, memory } =
+        let Terms { variables, mut terms, intercept, offsets, groups, memory } =
             Terms::new(&formula.right, &others, context)?;
         if intercept == Some(true) && !may_have_intercept {
             return Err(Error::new(
@@ -81,10 +98,21 @@ impl<'a> Binding<'a> {
             return Err(twice.refuse("which is the response too"));
         }
         let offset = |call: &Expr| Ok::<_, Error>(Recipe::of(&resolved(call)?)?.argument.clone());
+        // The levels of an absorbed factor hold a constant, whether or not the formula has one.
+        let absorbs = groups.iter().any(|group| group.random_at.is_none());
+        let group = |group: GroupTerm| {
+            let factors: Vec<Expr> = group.factors.iter().map(resolved).try_collect()?;
+            let slope = group.slope.as_ref().map(resolved).transpose()?;
+            match factors.iter().chain(&slope).find(|part| **part == response) {
+                Some(twice) => Err(twice.refuse("which is the response too")),
+                None => Ok(GroupTerm { factors, slope, ..group }),
+            }
+        };
         Ok(Self {
             text: formula.text.clone(),
             table,
-            intercept: intercept.unwrap_or(may_have_intercept),
+            groups: groups.into_iter().map(group).try_collect()?,
+            intercept: absorbs || intercept.unwrap_or(may_have_intercept),
             variables: used
                 .iter()
                 .map(|&place| (variables[place].label(), all[place].clone()))
@@ -99,42 +127,79 @@ impl<'a> Binding<'a> {
     /// The columns that it uses, the response's first.
     pub fn columns(&self) -> Vec<&str> {
         let variables = self.variables.iter().map(|(_, variable)| variable);
-        names_in([&self.response].into_iter().chain(variables).chain(&self.offsets))
+        let groups = self.groups.iter().flat_map(|group| group.factors.iter().chain(&group.slope));
+        names_in([&self.response].into_iter().chain(variables).chain(&self.offsets).chain(groups))
     }
 
-    /// Learns the levels and knots from the rows that `is_kept`. Gives the factors' codes too, and
-    /// the memory that stands for them.
+    /// Learns the levels and knots from the rows that `is_kept`.
     pub fn learn(
         &self,
         is_kept: &(dyn Fn(usize) -> bool + Sync),
         context: &Context,
-    ) -> Result<(Expansion<'a>, Vec<Claim>)> {
+    ) -> Result<Learnt<'a>> {
+        let (table, rows) = (self.table, self.table.rows());
         let recipes: Vec<Recipe<'_>> =
             self.variables.iter().map(|(_, variable)| Recipe::of(variable)).try_collect()?;
         let (mut variables, mut codes, mut memory) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unlike_r = Vec::new();
         for ((name, _), Recipe { argument, wanted }) in izip!(&self.variables, recipes) {
             context.proceed()?;
-            let holds_numbers =
-                argument.as_name().is_none_or(|name| self.table.numbers(name).is_ok());
+            let holds_numbers = argument.as_name().is_none_or(|name| table.numbers(name).is_ok());
+            let (mut intervals, mut is_unlike_r) = (None, false);
+            let mut of_levels = |interned: Interned<'_>| -> Result<_> {
+                let (levels, codes) = interned.learn(is_kept)?;
+                // The levels are held by the layout, the model and the reply.
+                let text: usize =
+                    levels.iter().map(|level| 3 * (level.len() + size_of::<String>())).sum();
+                memory.extend(context.claim((size_of_val(&codes[..]) + text) / size_of::<f64>())?);
+                Ok((Basis::Levels(levels), codes))
+            };
             let (basis, own_codes) = match wanted {
                 Wanted::Column if holds_numbers => (Basis::Linear, Vec::new()),
                 Wanted::Fixed(basis) => (basis, Vec::new()),
-                Wanted::Column | Wanted::Factor => {
-                    let (levels, codes) =
-                        Interned::new(argument, self.table, is_kept, context)?.learn(is_kept)?;
-                    // The levels are held by the layout, the model and the reply.
-                    let text: usize =
-                        levels.iter().map(|level| 3 * (level.len() + size_of::<String>())).sum();
-                    memory.extend(
-                        context.claim((size_of_val(&codes[..]) + text) / size_of::<f64>())?,
-                    );
-                    (Basis::Levels(levels), codes)
+                Wanted::Column | Wanted::Factor { reference: None } => {
+                    of_levels(Interned::new(argument, table, is_kept, context)?)?
                 }
-                wanted => {
-                    (self.learn_curve(name, argument, &wanted, is_kept, context)?, Vec::new())
+                Wanted::Factor { reference: Some(first) } => of_levels(
+                    Interned::new(argument, table, is_kept, context)?.led_by(&first, is_kept)?,
+                )?,
+                Wanted::Cut { intervals: mut own, count } => {
+                    if let Some(count) = count {
+                        let (kept, all) = self.values(argument, is_kept, context)?;
+                        own = own.spread_over(kept.into_iter(), count);
+                        is_unlike_r =
+                            all.is_some_and(|all| own.spread_over(all.into_iter(), count) != own);
+                    }
+                    if !own.is_sound() {
+                        let problem = format!(
+                            "has values too far apart or too close together for {}",
+                            excerpt(name)
+                        );
+                        return Err(Error::new(Reason::InvalidValue, "table", problem)
+                            .in_column(&argument.label()));
+                    }
+                    of_levels(Interned::of_intervals(
+                        argument,
+                        intervals.insert(own),
+                        table,
+                        is_kept,
+                        context,
+                    )?)?
+                }
+                Wanted::Curve(curve) => {
+                    let basis;
+                    (basis, is_unlike_r) =
+                        self.learn_curve(name, argument, &curve, is_kept, context)?;
+                    (basis, Vec::new())
                 }
             };
-            variables.push(Variable { name: name.clone(), argument: argument.clone(), basis });
+            unlike_r.extend(is_unlike_r.then(|| quoted(name)));
+            variables.push(Variable {
+                name: name.clone(),
+                argument: argument.clone(),
+                basis,
+                intervals,
+            });
             codes.push(own_codes);
         }
         let encoding = Encoding {
@@ -145,31 +210,54 @@ impl<'a> Binding<'a> {
             variables,
             offsets: self.offsets.clone(),
         };
-        Ok((Expansion::new(Cow::Owned(encoding), self.table, codes), memory))
+        // Each has a code and a slope for each row.
+        memory.extend(context.claim(2 * rows * self.groups.len())?);
+        let groups = context.map(&self.groups, |group| group.learn(table, is_kept, context))?;
+        let warning = (!unlike_r.is_empty()).then(|| {
+            Concern::SkippedRows.warning(format!(
+                "{} took its knots, breaks or centre from the rows that were fitted. R takes them before it drops any, so its fit differs unless it is given these rows alone",
+                listed(unlike_r.into_iter())
+            ))
+        });
+        Ok(Learnt {
+            expansion: Expansion::new(Cow::Owned(encoding), table, codes),
+            groups,
+            warning,
+            memory,
+        })
     }
 
+    /// The values of `argument` at the kept rows and, if other rows have values, at all that do.
+    fn values(
+        &self,
+        argument: &Expr,
+        is_kept: &(dyn Fn(usize) -> bool + Sync),
+        context: &Context,
+    ) -> Result<(Vec<f64>, Option<Vec<f64>>)> {
+        let all = argument.whole(self.table, is_kept, context)?;
+        let kept = (0..all.len()).filter(|&row| is_kept(row)).map(|row| all[row]).collect_vec();
+        let finite = || all.iter().copied().filter(|value| value.is_finite());
+        let has_others = finite().count() > kept.len();
+        Ok((kept, has_others.then(|| finite().collect())))
+    }
+
+    /// The basis, and whether the rows that are not kept would give R another.
     fn learn_curve(
         &self,
         name: &str,
         argument: &Expr,
-        wanted: &Wanted,
+        curve: &CurveBasis,
         is_kept: &(dyn Fn(usize) -> bool + Sync),
         context: &Context,
-    ) -> Result<Basis> {
-        let all = argument.whole(self.table, is_kept, context)?;
-        let kept = (0..all.len()).filter(|&row| is_kept(row)).map(|row| all[row]).collect();
-        let problem = match wanted.learn(kept) {
-            Ok(basis) if basis.is_sound() => return Ok(basis),
-            Ok(_) => {
-                format!("has values too far apart or too close together for {}", excerpt(name))
-            }
-            Err(distinct) => format!(
-                "has {distinct} distinct values, but {} needs {}. Ask for fewer columns",
-                excerpt(name),
-                wanted.width() + 1
-            ),
-        };
-        Err(Error::new(Reason::InvalidValue, "table", problem).in_column(&argument.label()))
+    ) -> Result<(Basis, bool)> {
+        let ((kept, all), name) = (self.values(argument, is_kept, context)?, &excerpt(name));
+        let basis = curve.learn(kept, name).map_err(|problem| {
+            Error::new(Reason::InvalidValue, "table", problem).in_column(&argument.label())
+        })?;
+        let all = all.filter(|_| curve.differs_from_r());
+        let is_unlike_r =
+            all.is_some_and(|all| curve.learn(all, name).is_ok_and(|other| other != basis));
+        Ok((basis, is_unlike_r))
     }
 
     /// A factor is coded by contrasts if an earlier term holds the rest of its term, and otherwise by

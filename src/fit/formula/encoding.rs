@@ -1,11 +1,17 @@
 //! A formula with all that was learnt from the rows of its fit: what a model stores of it.
 
-use itertools::Itertools;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::Basis;
+use itertools::{Itertools, izip};
+
+use super::splines::{CUBIC, Spline};
 use super::terms::MAX_ORDER;
-use crate::error::{Error, Reason, Result};
+use super::{Basis, Intervals};
+use crate::error::{Error, Reason, Result, quoted};
 use crate::expression::{Expr, names_in};
+use crate::fit::data::SmoothCurve;
+use crate::fit::limits::MAX_CURVES;
 
 /// How a table becomes a model's features.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +39,8 @@ pub struct Variable {
     pub argument: Expr,
     /// How its values become features.
     pub basis: Basis,
+    /// For `cut`, the intervals that are the levels of its basis.
+    pub intervals: Option<Intervals>,
 }
 
 /// One variable of a term.
@@ -56,6 +64,7 @@ impl Encoding {
             name: name.clone(),
             argument: Expr::column(name),
             basis: Basis::Linear,
+            intervals: None,
         };
         Self {
             text: String::new(),
@@ -95,6 +104,114 @@ impl Encoding {
         term.iter().map(|part| &self.variables[part.variable].name).join(":")
     }
 
+    /// Each part of `term`, with the distance between its neighbouring columns.
+    pub(super) fn strides(&self, term: &[Part]) -> impl Iterator<Item = (Part, usize)> {
+        term.iter().scan(1, |next, &part| {
+            let stride = *next;
+            *next *= self.part_width(part);
+            Some((part, stride))
+        })
+    }
+
+    /// The columns of each term.
+    pub(super) fn term_columns(&self) -> impl Iterator<Item = Range<usize>> {
+        self.terms.iter().scan(0, |end, term| {
+            let start = std::mem::replace(end, *end + self.term_width(term));
+            Some(start..*end)
+        })
+    }
+
+    /// For each of the `levels` of the factor `variable`, the features that its main effect marks.
+    pub(in crate::fit) fn main_effect_features(
+        &self,
+        variable: usize,
+        levels: usize,
+    ) -> Vec<Vec<f64>> {
+        let mut all = vec![vec![0.0; self.width()]; levels];
+        for (term, columns) in izip!(&self.terms, self.term_columns()) {
+            if let [part] = term[..]
+                && part.variable == variable
+            {
+                izip!(&mut all[usize::from(part.contrasts)..], columns)
+                    .for_each(|(features, column)| features[column] = 1.0);
+            }
+        }
+        all
+    }
+
+    pub(super) fn is_smooth(&self, part: &Part) -> bool {
+        matches!(self.variables[part.variable].basis, Basis::Smooth { .. })
+    }
+
+    /// The curves of its smooth terms, which must not be too many.
+    pub(super) fn smooth_curves(&self) -> Result<Vec<SmoothCurve>> {
+        let mut curves = Vec::new();
+        for (term, columns) in izip!(&self.terms, self.term_columns()) {
+            let Some((smooth, stride)) = self.strides(term).find(|(part, _)| self.is_smooth(part))
+            else {
+                continue;
+            };
+            let Variable { argument, basis: Basis::Smooth { knots, .. }, .. } =
+                &self.variables[smooth.variable]
+            else {
+                continue;
+            };
+            let refuse = |reason, why: &str| {
+                Error::new(
+                    reason,
+                    "formula",
+                    format!("has the term {}, {why}", quoted(&self.term_name(term))),
+                )
+            };
+            let is_simple = |part: &Part| {
+                *part == smooth
+                    || self.part_width(*part) == 1
+                    || matches!(self.variables[part.variable].basis, Basis::Levels(_))
+            };
+            if !term.iter().all(is_simple) {
+                return Err(refuse(
+                    Reason::InvalidParameter,
+                    "but a smooth term can only be crossed with factors and plain numbers",
+                ));
+            }
+            let width = self.part_width(smooth);
+            if curves.len() + columns.len() / width > MAX_CURVES {
+                return Err(refuse(
+                    Reason::LimitExceeded,
+                    &format!("which makes more than {MAX_CURVES} smooth curves in all, the limit"),
+                ));
+            }
+            let roughness = Spline::new(CUBIC, knots).roughness();
+            let roughness = Arc::new(roughness.ok_or_else(|| {
+                refuse(
+                    Reason::Overflow,
+                    "whose values are too unevenly spaced. Smooth their logarithm",
+                )
+            })?);
+            for copy in 0..columns.len() / width {
+                let first = copy % stride + copy / stride * stride * width;
+                let mut names = self.strides(term).map(|(part, stride)| {
+                    let Variable { name, basis, .. } = &self.variables[part.variable];
+                    let column = first / stride % self.part_width(part);
+                    if part == smooth {
+                        name.clone()
+                    } else {
+                        format!("{name}{}", basis.suffix(column, part.contrasts))
+                    }
+                });
+                curves.push(SmoothCurve {
+                    name: names.join(":"),
+                    position: argument.place.character,
+                    columns: (0..width)
+                        .map(|column| columns.start + first + column * stride)
+                        .collect(),
+                    roughness: roughness.clone(),
+                });
+            }
+        }
+        Ok(curves)
+    }
+
     /// The term with the most columns, and how many it has.
     pub(in crate::fit) fn widest_term(&self) -> Option<(String, usize)> {
         let widest = self.terms.iter().max_by_key(|term| self.term_width(term))?;
@@ -113,6 +230,7 @@ impl Encoding {
                     Basis::BSpline { knots, .. } | Basis::NaturalSpline(knots) => {
                         size_of_val(&knots[..])
                     }
+                    Basis::Smooth { knots, .. } => 2 * size_of_val(&knots[..]),
                     _ => 0,
                 }
         });
@@ -161,7 +279,11 @@ impl Encoding {
     pub(in crate::fit) fn check(&self, width: usize) -> Result<()> {
         let refuse =
             |field, problem: String| Err(Error::new(Reason::InvalidParameter, field, problem));
-        if let Some(place) = self.variables.iter().position(|variable| !variable.basis.is_sound()) {
+        let is_sound = |Variable { basis, intervals, .. }: &Variable| {
+            let is_factor = matches!(basis, Basis::Levels(_));
+            basis.is_sound() && intervals.iter().all(|own| is_factor && own.is_sound())
+        };
+        if let Some(place) = self.variables.iter().position(|variable| !is_sound(variable)) {
             return refuse("variables", format!("has a damaged basis at {place}"));
         }
         let is_sound = |term: &Vec<Part>| {

@@ -49,11 +49,13 @@ impl<'a> Expansion<'a> {
 
     /// The columns that are not coded.
     fn dense_columns(&self) -> impl Iterator<Item = Range<usize>> {
-        let columns = self.encoding.terms.iter().scan(0, |end, term| {
-            let start = std::mem::replace(end, *end + self.encoding.term_width(term));
-            Some(start..*end)
-        });
-        izip!(columns, &self.slots).filter(|term| *term.1 == 0).map(|term| term.0)
+        izip!(self.encoding.term_columns(), &self.slots)
+            .filter(|term| *term.1 == 0)
+            .map(|term| term.0)
+    }
+
+    pub fn has_smooth_terms(&self) -> bool {
+        self.encoding.terms.iter().flatten().any(|part| self.encoding.is_smooth(part))
     }
 
     pub fn dense_width(&self) -> usize {
@@ -69,27 +71,38 @@ impl<'a> Expansion<'a> {
     }
 
     /// For new rows under a model's `encoding`. Refuses a missing value, or a level that it lacks.
+    /// The factor at the place `unread` is not looked for, and has its first level.
     pub fn of_new_rows(
         encoding: Cow<'a, Encoding>,
         table: &'a Table<'a>,
+        unread: Option<usize>,
         context: &Context,
     ) -> Result<Self> {
-        for name in encoding.columns() {
-            if let Some(&row) = table.column(name)?.missing_rows(context.isa()).first() {
-                let problem = "is missing; a prediction needs every column that the model uses";
-                return Err(Error::new(Reason::InvalidValue, "table", problem)
-                    .at([row])
-                    .in_column(name));
+        let read =
+            encoding.variables.iter().enumerate().filter(|(place, _)| Some(*place) != unread);
+        let names = names_in(read.map(|(_, variable)| &variable.argument).chain(&encoding.offsets));
+        table.require_complete(names, context.isa())?;
+        let codes = context.map(encoding.variables.iter().enumerate(), |(place, variable)| {
+            let Variable { argument, basis, intervals, .. } = variable;
+            match (basis, intervals) {
+                _ if Some(place) == unread => Ok(vec![0; table.rows()]),
+                (Basis::Levels(levels), None) => {
+                    Interned::new(argument, table, &|_| true, context)?.among(levels)
+                }
+                (Basis::Levels(levels), Some(intervals)) => {
+                    Interned::of_intervals(argument, intervals, table, &|_| true, context)?
+                        .among(levels)
+                }
+                // Numbers are not read until there are rows, but labels are wrong even with none.
+                _ => argument.values(table, 0..0).map(|_| Vec::new()),
             }
-        }
-        let codes = context.map(&encoding.variables, |variable| match &variable.basis {
-            Basis::Levels(levels) => {
-                Interned::new(&variable.argument, table, &|_| true, context)?.among(levels)
-            }
-            // Numbers are not read until there are rows, but labels are wrong even with none.
-            _ => variable.argument.values(table, 0..0).map(|_| Vec::new()),
         })?;
         Ok(Self::new(encoding, table, codes))
+    }
+
+    /// Gives every row this `level` of the factor at the place `variable`.
+    pub fn set_level(&mut self, variable: usize, level: usize) {
+        self.codes[variable].fill(level as u32);
     }
 
     /// How many rows to make at a time.
@@ -169,7 +182,8 @@ impl<'a> Expansion<'a> {
                 }
                 Ok(())
             };
-            let numeric = self.strides(term).filter(|(part, _)| !numbers[part.variable].is_empty());
+            let numeric =
+                self.encoding.strides(term).filter(|(part, _)| !numbers[part.variable].is_empty());
             let numeric =
                 numeric.map(|(part, stride)| (&numbers[part.variable][..], stride)).collect_vec();
             for_each_product(&numeric, rows.len(), (0, None), &mut write)?;
@@ -179,15 +193,6 @@ impl<'a> Expansion<'a> {
         Ok(())
     }
 
-    /// Each part of `term`, with the distance between its neighbouring columns.
-    fn strides(&self, term: &[Part]) -> impl Iterator<Item = (Part, usize)> {
-        term.iter().scan(1, |next, &part| {
-            let stride = *next;
-            *next *= self.encoding.part_width(part);
-            Some((part, stride))
-        })
-    }
-
     fn is_factor(&self, part: &Part) -> bool {
         matches!(self.encoding.variables[part.variable].basis, Basis::Levels(_))
     }
@@ -195,7 +200,7 @@ impl<'a> Expansion<'a> {
     /// For each of `rows`, the one column that the factors of `term` mark. `None` if it has no factor.
     fn dummy_places(&self, term: &[Part], rows: Range<usize>) -> Option<Vec<Dummy>> {
         let mut places = None;
-        for (part, stride) in self.strides(term).filter(|(part, _)| self.is_factor(part)) {
+        for (part, stride) in self.encoding.strides(term).filter(|(part, _)| self.is_factor(part)) {
             let places = places.get_or_insert_with(|| vec![Dummy::At(0); rows.len()]);
             for (place, &code) in izip!(places, &self.codes[part.variable][rows.clone()]) {
                 *place = match (*place, (code as usize).checked_sub(part.contrasts.into())) {
@@ -210,8 +215,9 @@ impl<'a> Expansion<'a> {
     }
 
     /// The encoding, and what a fit can use of the terms and the factors.
-    pub fn into_layout(mut self) -> (Encoding, Layout) {
-        let (mut layout, mut factor_of) = (Layout::default(), Vec::new());
+    pub fn into_layout(mut self) -> Result<(Encoding, Layout)> {
+        let mut layout = Layout { curves: self.encoding.smooth_curves()?, ..Layout::default() };
+        let mut factor_of = Vec::new();
         for (variable, codes) in izip!(&self.encoding.variables, std::mem::take(&mut self.codes)) {
             factor_of.push(layout.factors.len());
             if let Basis::Levels(levels) = &variable.basis {
@@ -223,11 +229,12 @@ impl<'a> Expansion<'a> {
             }
         }
         let mut interactions = HashMap::<usize, Vec<&[Part]>>::default();
-        for term in self.encoding.terms.iter().filter(|term| term.len() > 1) {
+        // A smooth curve has the mean 0, so it leaves the terms within it their meaning.
+        let is_smooth = |term: &[Part]| term.iter().any(|part| self.encoding.is_smooth(part));
+        for term in self.encoding.terms.iter().filter(|term| term.len() > 1 && !is_smooth(term)) {
             term.iter().for_each(|part| interactions.entry(part.variable).or_default().push(term));
         }
-        let mut start = 0;
-        for term in &self.encoding.terms {
+        for (term, columns) in izip!(&self.encoding.terms, self.encoding.term_columns()) {
             let (factors, numeric): (Vec<Part>, Vec<Part>) =
                 term.iter().partition(|part| self.is_factor(part));
             let contains = |other: &&[Part]| {
@@ -236,14 +243,13 @@ impl<'a> Expansion<'a> {
                         .iter()
                         .all(|part| other.iter().any(|theirs| theirs.variable == part.variable))
             };
-            let columns = start..start + self.encoding.term_width(term);
-            start = columns.end;
             let used = names_in(
                 numeric.iter().map(|part| &self.encoding.variables[part.variable].argument),
             );
             layout.blocks.push(Block {
                 name: self.encoding.term_name(term),
                 columns,
+                is_smooth: is_smooth(term),
                 factors: factors.iter().map(|part| factor_of[part.variable]).collect(),
                 slopes: (!numeric.is_empty()).then(|| self.encoding.term_width(&numeric)),
                 is_contained: interactions
@@ -258,7 +264,7 @@ impl<'a> Expansion<'a> {
                     .product(),
             });
         }
-        (self.encoding.into_owned(), layout)
+        Ok((self.encoding.into_owned(), layout))
     }
 }
 

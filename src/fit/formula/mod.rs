@@ -6,6 +6,9 @@ mod binding;
 mod encoding;
 mod expansion;
 mod factor;
+mod grouping;
+mod intervals;
+mod recipe;
 mod response;
 mod splines;
 mod terms;
@@ -16,10 +19,12 @@ use foldhash::HashSet;
 use itertools::Itertools;
 
 pub use basis::Basis;
-pub(super) use binding::Binding;
+pub(super) use binding::{Binding, Learnt};
 pub use encoding::{Encoding, Part, Variable};
 pub(super) use expansion::Expansion;
 pub(super) use factor::Interned;
+pub(super) use grouping::GroupRows;
+pub use intervals::Intervals;
 pub(super) use response::{ResponseKind, ResponseValues};
 
 use super::data::{Column, Table};
@@ -66,14 +71,19 @@ impl Formula {
         all.map(|(name, place)| (name, place.bytes.clone())).collect()
     }
 
-    /// The names that it puts in `factor()`, which may therefore hold any labels.
+    /// The names that it takes for factors, or compares with a label, which may therefore hold any labels.
     pub fn factor_names(&self) -> Vec<&str> {
         let mut names = Vec::new();
-        self.right.visit(&mut |part| {
-            if let Syntax::Call(Function::Factor, arguments) = &part.kind {
+        self.right.visit(&mut |part| match &part.kind {
+            Syntax::Call(Function::Factor | Function::Relevel, arguments) => {
                 names.extend(arguments.first().and_then(|argument| argument.value.as_name()));
             }
+            Syntax::Grouped { groups, .. } => names.extend(grouping::bare_names(groups)),
+            _ => {}
         });
+        for side in [&self.response, &self.right] {
+            side.visit(&mut |part| names.extend(part.as_label_test().map(|(name, ..)| name)));
+        }
         names
     }
 

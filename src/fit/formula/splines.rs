@@ -1,11 +1,17 @@
 //! B-splines and natural cubic splines, by de Boor's (1978) recurrence.
 
+use faer::linalg::solvers::DenseSolveCore;
+use faer::{Mat, MatRef, Side};
 use itertools::Itertools;
 
+use crate::fit::data::Roughness;
 use crate::numeric::linear_algebra::add_scaled;
 
 /// The highest degree. Beyond it a spline is no smoother to the eye, and far worse conditioned.
 pub const MAX_DEGREE: usize = 7;
+pub const CUBIC: usize = 3;
+/// A singular value under this fraction of the largest is mostly rounding.
+const LEAST_SINGULAR: f64 = 1e-14;
 
 /// The B-splines on some knots. The range of the knots is mapped to [0, 1], so that no power of a
 /// distance overflows.
@@ -81,29 +87,89 @@ impl Spline {
         }
     }
 
-    /// As [`Spline::write`], for the cubics that are straight at and beyond the boundary. Each is a
-    /// B-spline plus as much of the second and the last as cancels its curvature at both ends.
-    pub fn write_natural(&self, xs: &[f64], out: &mut [f64]) {
+    /// What gives the natural cubics from the B-splines. Those are straight at and beyond the boundary:
+    /// each is a B-spline plus as much of the second and the last as cancels its curvature at both ends.
+    fn natural(&self) -> impl Fn(&[f64], usize) -> f64 {
         let (left, right, last) = (self.all(0.0, 2), self.all(1.0, 2), self.count() - 1);
         let mixes = (2..last).map(|j| {
             let second = -left[j] / left[1];
             (second, -(right[j] + second * right[1]) / right[last])
         });
         let mixes = mixes.collect_vec();
-        let mut all = vec![0.0; self.count()];
+        move |all, column| {
+            let (second, end) = mixes[column];
+            all[column + 2] + second * all[1] + end * all[last]
+        }
+    }
+
+    fn natural_count(&self) -> usize {
+        self.count() - CUBIC
+    }
+
+    /// As [`Spline::write`], for the natural cubics.
+    pub fn write_natural(&self, xs: &[f64], out: &mut [f64]) {
+        let (natural, mut all) = (self.natural(), vec![0.0; self.count()]);
         for (row, &x) in xs.iter().enumerate() {
             let u = self.mapped(x);
             let within = u.clamp(0.0, 1.0);
             let (first, values) = self.nonzero(within, 0);
             all.fill(0.0);
-            all[first..first + 4].copy_from_slice(&values[..4]);
+            all[first..=first + CUBIC].copy_from_slice(&values[..=CUBIC]);
             if u != within {
                 add_scaled(&mut all, u - within, &self.all(within, 1));
             }
-            for (column, (second, end)) in mixes.iter().enumerate() {
-                out[column * xs.len() + row] = all[column + 2] + second * all[1] + end * all[last];
+            for column in 0..self.natural_count() {
+                out[column * xs.len() + row] = natural(&all, column);
             }
         }
+    }
+
+    /// The mean of each natural cubic over `xs`, which lie within the boundary.
+    pub fn natural_means(&self, xs: &[f64]) -> Vec<f64> {
+        let (natural, mut means) = (self.natural(), vec![0.0; self.count()]);
+        for &x in xs {
+            let (first, values) = self.nonzero(self.mapped(x), 0);
+            add_scaled(&mut means[first..], (xs.len() as f64).recip(), &values[..=CUBIC]);
+        }
+        (0..self.natural_count()).map(|column| natural(&means, column)).collect()
+    }
+
+    /// That of the natural cubics, whose knots must differ. `None` if they are too uneven for float64.
+    pub fn roughness(&self) -> Option<Roughness> {
+        let (natural, size) = (self.natural(), self.natural_count());
+        let knots = &self.knots[CUBIC..self.knots.len() - CUBIC];
+        let at = |knots: &[f64], derivative| {
+            let rows = knots.iter().map(|&knot| self.all(knot, derivative)).collect_vec();
+            Mat::from_fn(rows.len(), size, |row, column| natural(&rows[row], column))
+        };
+        // The knots are quantiles of the rows, so they stand for the rows.
+        let (values, count) = (at(knots, 0), knots.len() as f64);
+        let centred = Mat::from_fn(knots.len(), size, |i, j| {
+            (values[(i, j)] - values.col(j).sum() / count) / count.sqrt()
+        });
+        let whitening = centred.qr().thin_R().partial_piv_lu().inverse();
+        // The second derivative is linear between knots, so its integrated square is tridiagonal in them.
+        let gap = |i: usize| knots[i + 1] - knots[i];
+        let integrals = Mat::from_fn(size - 1, size - 1, |i, j| match i.abs_diff(j) {
+            0 => (gap(i) + gap(i + 1)) / 3.0,
+            1 => gap(i.max(j)) / 6.0,
+            _ => 0.0,
+        });
+        let root =
+            integrals.llt(Side::Lower).ok()?.L().transpose() * at(&knots[1..size], 2) * &whitening;
+        let parts = Some(root).filter(Mat::is_all_finite)?.svd().ok()?;
+        let singular = parts.S().column_vector();
+        let squares = singular
+            .iter()
+            .rev()
+            .map(|value| (value / singular[0]).max(LEAST_SINGULAR).powi(2))
+            .collect_vec();
+        let total: f64 = squares.iter().map(|square| square.recip()).sum();
+        let modes: Mat<f64> = whitening * MatRef::reverse_cols(parts.V());
+        modes.is_all_finite().then(|| Roughness {
+            modes,
+            weights: squares.iter().map(|square| square * total).collect(),
+        })
     }
 }
 

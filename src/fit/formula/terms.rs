@@ -3,8 +3,10 @@
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
+use super::grouping::{GroupTerm, too_many_groups};
 use crate::error::{Error, Reason, Result, excerpt};
 use crate::expression::{Expr, Function, Operator, Syntax};
+use crate::fit::limits::MAX_GROUPS;
 use crate::numeric::{Claim, Context};
 
 /// The most terms that crossing may make. Columns that are only added do not count.
@@ -34,6 +36,8 @@ pub struct Terms {
     pub intercept: Option<bool>,
     /// The calls of `offset`.
     pub offsets: Vec<Expr>,
+    /// The random terms, and then the absorbed factors.
+    pub groups: Vec<GroupTerm>,
     /// Stands for `terms`.
     pub memory: Option<Claim>,
 }
@@ -41,7 +45,16 @@ pub struct Terms {
 impl Terms {
     /// `others` are the columns that `.` stands for.
     pub fn new(right: &Expr, others: &[&str], context: &Context) -> Result<Self> {
+        let (right, absorbed) = match &right.kind {
+            Syntax::Grouped { is_double: true, .. } => {
+                return Err(right.refuse("but || belongs within the parentheses of a random term"));
+            }
+            Syntax::Grouped { terms, groups, .. } => (&**terms, GroupTerm::absorbed(groups)?),
+            _ => (right, Vec::new()),
+        };
         let mut algebra = Algebra {
+            absorbed: &absorbed,
+            random: Vec::new(),
             others,
             dot: None,
             context,
@@ -51,8 +64,15 @@ impl Terms {
             steps_left: MAX_STEPS + 2 * others.len(),
         };
         let terms = algebra.expand(right, TermRole::Added)?;
+        let memory = algebra.hold(terms.len())?;
+        let groups = algebra.random.into_iter().chain(absorbed.iter().cloned());
+        let groups = groups.unique_by(GroupTerm::name).collect_vec();
+        if groups.len() > MAX_GROUPS {
+            return Err(too_many_groups());
+        }
         Ok(Self {
-            memory: algebra.hold(terms.len())?,
+            memory,
+            groups,
             variables: algebra.variables.into_values().collect(),
             terms: terms.into_iter().sorted_by_key(Vec::len).collect(),
             intercept: algebra.intercept,
@@ -80,6 +100,8 @@ impl TermRole {
 }
 
 struct Algebra<'a> {
+    absorbed: &'a [GroupTerm],
+    random: Vec<GroupTerm>,
     others: &'a [&'a str],
     /// Their main effects, once `.` has been met.
     dot: Option<Set>,
@@ -89,6 +111,10 @@ struct Algebra<'a> {
     intercept: Option<bool>,
     offsets: Vec<Expr>,
     steps_left: usize,
+}
+
+fn is_comparison(part: &Expr) -> bool {
+    matches!(&part.kind, Syntax::Chain(_, rest) if matches!(rest[0].0, Operator::Compare(_)))
 }
 
 fn too_large(what: String) -> Error {
@@ -139,7 +165,15 @@ impl Algebra<'_> {
                 Ok(Set::new())
             }
             Syntax::Call(Function::Offset, _) => Err(part.refuse("but an offset can only be added")),
+            Syntax::Call(Function::Smooth, _) => self.smooth(part),
             Syntax::Name(_) | Syntax::Call(..) => Ok(Set::from([self.main_effect(part)])),
+            Syntax::Text(_) => Err(part.refuse("where a column should be. A name with spaces needs backticks, and not quotes")),
+            Syntax::Grouped { terms, groups, is_double } if role == TermRole::Added => {
+                self.random.extend(GroupTerm::random(terms, groups, *is_double)?);
+                if self.random.len() > MAX_GROUPS { Err(too_many_groups()) } else { Ok(Set::new()) }
+            }
+            Syntax::Grouped { .. } => Err(part.refuse("but a random term can only be added")),
+            Syntax::Group(inner) if is_comparison(inner) => Ok(Set::from([self.main_effect(inner)])),
             Syntax::Dot => {
                 self.spend(self.others.len())?;
                 let all = self.dot.take().unwrap_or_else(|| {
@@ -151,9 +185,32 @@ impl Algebra<'_> {
             Syntax::Negate(_) if role == TermRole::Crossed => Err(part.refuse("where a minus has no meaning. For arithmetic, use I()")),
             Syntax::Negate(inner) => self.expand(inner, role.negated()).map(|_| Set::new()),
             Syntax::Power(base, exponent) => self.power(base, exponent),
-            Syntax::Chain(_, rest) if matches!(rest[0].0, Operator::Compare(_)) => Err(part.refuse("which is a comparison. As a term, write it within I()")),
+            Syntax::Chain(..) if is_comparison(part) => Err(part.refuse("which is a comparison. As a term, write it in parentheses")),
             Syntax::Chain(first, rest) => self.chain(first, rest, role),
         }
+    }
+
+    /// `s(x, by = f)` is `f + s(x):f`. Each curve has the mean 0, so without `f` all would share one height.
+    fn smooth(&mut self, call: &Expr) -> Result<Set> {
+        let Syntax::Call(function, arguments) = &call.kind else { return Err(Error::internal()) };
+        let (by, others): (Vec<_>, Vec<_>) = arguments
+            .iter()
+            .cloned()
+            .partition(|argument| argument.keyword.as_deref() == Some("by"));
+        let curve = Expr { kind: Syntax::Call(*function, others), place: call.place.clone() };
+        let curves = Set::from([self.main_effect(&curve)]);
+        let by = match &by[..] {
+            [] => return Ok(curves),
+            [by] if matches!(by.value.kind, Syntax::Name(_) | Syntax::Call(..)) => &by.value,
+            _ => return Err(call.refuse("but by must be one column or factor")),
+        };
+        let heights = self.expand(by, TermRole::Crossed)?;
+        let curves = self.cross(&curves, &heights)?;
+        let is_absorbed = self.absorbed.iter().any(|term| match &term.factors[..] {
+            [factor] => factor.columns() == by.columns(),
+            _ => false,
+        });
+        Ok(heights.into_iter().filter(|_| !is_absorbed).chain(curves).collect())
     }
 
     fn chain(&mut self, first: &Expr, rest: &[(Operator, Expr)], role: TermRole) -> Result<Set> {

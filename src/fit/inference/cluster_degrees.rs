@@ -51,7 +51,7 @@ fn rest_on_lone_clusters(
     let (design, columns) = (&problem.design, problem.design.columns());
     let whitening = invert_upper(gram.lower().transpose());
     let (norms, contrasts) = (design.row_norms_after(whitening.as_ref())?, contrasts * &whitening);
-    let mut hidden = vec![0.0; columns];
+    let mut hidden = vec![0.0; contrasts.nrows()];
     for members in clusters {
         // The leverages add up to the number of columns, so few clusters get past this.
         if members.iter().map(|&row| problem.weights[row] * norms[row]).sum::<f64>() < WHOLE {

@@ -8,7 +8,7 @@ use crate::fit::model::Uncertainty;
 
 /// The covariance of the working coefficients.
 pub struct Covariance {
-    /// A square F, of which the covariance is F F'.
+    /// F, of which the covariance is F F'.
     pub root: Mat<f64>,
     /// The degrees of freedom of Student's t for a confidence interval.
     pub degrees_of_freedom: f64,
@@ -57,7 +57,11 @@ impl Covariance {
         let side = standardization.features.len() + 1;
         let gap = usize::from(!standardization.intercept);
         let entry = |(i, j): (usize, usize)| {
-            if i.min(j) < gap { 0.0 } else { root[(i - gap, j - gap)] + 0.0 }
+            if i.min(j) < gap || j - gap >= root.ncols() {
+                0.0
+            } else {
+                root[(i - gap, j - gap)] + 0.0
+            }
         };
         Some(Uncertainty {
             center: standardization.features.iter().map(|axis| axis.center).collect(),
@@ -69,6 +73,7 @@ impl Covariance {
                 0.0 => 0.0,
                 efficiency => (problem.residual_degrees() * efficiency).max(1.0),
             },
+            feature_degrees: Vec::new(),
         })
     }
 }

@@ -1,22 +1,21 @@
 //! The meat of the sandwich, for errors that are independent, clustered or autocorrelated.
 
-use faer::{ColRef, Mat};
+use faer::Mat;
 use itertools::{Itertools, izip};
 
+use super::clusters::Clusters;
 use super::sandwich::Bread;
 use super::{Evidence, cluster_degrees};
-use crate::error::{Error, Reason, Result, refuse_if};
+use crate::error::{Result, refuse_if};
 use crate::fit::data::{Data, Rows};
 use crate::fit::design::{Level, Levels, Problem};
 use crate::fit::options::{Inference, Options};
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{add_scaled, dot};
+use crate::numeric::linear_algebra::dot;
 
 /// With fewer clusters than this, the errors are themselves too uncertain to go unremarked.
 const FEW_CLUSTERS: usize = 20;
-/// A cluster's leverage is capped here, since at 1 its correction would divide 0 by 0.
-const MOST_LEVERAGE: f64 = 0.75;
 /// Nearer to 1, a series cannot be told from a random walk, whose trend has no such error.
 const MOST_CORRELATION: f64 = 0.97;
 
@@ -26,14 +25,6 @@ pub enum Dependence {
     Clusters(Clusters),
     /// Each row's error depends on the one before, as in a first-order autoregression.
     Serial,
-}
-
-pub struct Clusters {
-    /// Each row's id.
-    ids: Vec<i64>,
-    /// The rows, in order of id.
-    order: Vec<usize>,
-    count: usize,
 }
 
 /// What the rows' scores add up to.
@@ -57,20 +48,7 @@ impl Dependence {
 
     pub fn new(rows: &Rows<'_>, options: &Options) -> Result<Self> {
         if let Some(cluster) = &rows.data.per_row.cluster {
-            let allowed =
-                "ids must be whole numbers, sent as int64 if a float cannot tell them apart";
-            let ids: Vec<i64> = (rows.kept.iter())
-                .map(|&row| {
-                    cluster.integer(row).ok_or_else(|| cluster.refuse("cluster", row, allowed))
-                })
-                .try_collect()?;
-            let order = (0..ids.len()).sorted_by_key(|&row| ids[row]).collect_vec();
-            let count = order.iter().map(|&row| ids[row]).dedup().count();
-            if count < 2 {
-                let problem = "has one id only; clustered errors need at least two clusters";
-                return Err(Error::new(Reason::TooFewRows, "cluster", problem));
-            }
-            return Ok(Self::Clusters(Clusters { ids, order, count }));
+            return Clusters::of_ids(cluster, &rows.kept).map(Self::Clusters);
         }
         if options.inference != Inference::Autocorrelated {
             return Ok(Self::None);
@@ -87,7 +65,7 @@ impl Dependence {
     /// The rows of each cluster, if there are clusters.
     pub fn clusters(&self) -> Option<Vec<&[usize]>> {
         let Self::Clusters(clusters) = self else { return None };
-        Some(clusters.members().collect())
+        Some(clusters.members())
     }
 
     /// What the tests of `problem`'s coefficients must allow for.
@@ -95,7 +73,12 @@ impl Dependence {
         let (Self::Clusters(clusters), Some(gram)) = (self, &problem.gram) else {
             return Ok(Evidence::default());
         };
-        let degrees = cluster_degrees::find(problem, gram, &clusters.members().collect_vec())?;
+        let mut degrees = cluster_degrees::find(problem, gram, &clusters.members())?;
+        if let Some(other) = clusters.other_kind() {
+            let theirs = cluster_degrees::find(problem, gram, &other.members())?;
+            izip!(&mut degrees, theirs)
+                .for_each(|(own, theirs)| *own = own.zip(theirs).map(|(a, b)| a.min(b)));
+        }
         Ok(Evidence { cluster_degrees: Some(degrees), ..Evidence::default() })
     }
 
@@ -147,58 +130,10 @@ impl Dependence {
     ) -> f64 {
         let Self::Clusters(clusters) = self else { return 0.0 };
         let spanned =
-            level.rows.ones().map(|row| clusters.ids[row]).dedup().unique().count() as f64;
+            level.rows.ones().map(|row| clusters.codes[row]).dedup().unique().count() as f64;
         let effect = level.rows.ones().map(|row| levels.effect(row)).sum::<f64>()
             / level.rows.count_ones(..) as f64;
         between_clusters.max(within * spanned / level.count).sqrt() / (spanned * effect)
-    }
-}
-
-impl Clusters {
-    /// The rows of each.
-    fn members(&self) -> impl Iterator<Item = &[usize]> {
-        self.order.chunk_by(|&a, &b| self.ids[a] == self.ids[b])
-    }
-
-    /// Each cluster's score is what it would be had the fit left the cluster out, as in the
-    /// jackknife. The plain score is too small where a few clusters decide a coefficient.
-    fn meat(&self, problem: &Problem, bread: &Bread, scores: &[f64]) -> Result<Meat> {
-        let (design, columns) = (&problem.design, problem.design.columns());
-        let mut matrix = Mat::zeros(columns, columns);
-        let (mut score_squares, mut curvature_squares) = (0.0, 0.0);
-        let mut features = Vec::with_capacity(columns);
-        for members in self.members() {
-            problem.context().proceed()?;
-            let mut sum_over_rows = |factor: &dyn Fn(usize, &[f64]) -> f64| {
-                let mut sum = vec![0.0; columns];
-                for &row in members {
-                    features.splice(.., design.row(row));
-                    add_scaled(&mut sum, factor(row, &features), &features);
-                }
-                sum
-            };
-            let mut score = sum_over_rows(&|row, _| problem.weights[row] * scores[row]);
-            // The fit's step for this cluster, and how much of the score that step took away.
-            let step = bread.factor.solve(score.clone());
-            let absorbed = sum_over_rows(&|row, x| bread.curvatures[row] * dot(x, &step));
-            let leverage =
-                dot(&absorbed, &bread.factor.solve(absorbed.clone())) / dot(&absorbed, &step);
-            if leverage > 0.0 {
-                add_scaled(&mut score, (1.0 - leverage.min(MOST_LEVERAGE)).recip(), &absorbed);
-            }
-            let score = ColRef::from_slice(&score);
-            matrix += score * score.transpose();
-            let total =
-                |by_row: &dyn Fn(usize) -> f64| members.iter().map(|&row| by_row(row)).sum::<f64>();
-            score_squares += total(&|row| problem.weights[row] * scores[row]).powi(2);
-            curvature_squares += total(&|row| bread.curvatures[row]).powi(2);
-        }
-        let count = self.count as f64;
-        Ok(Meat {
-            matrix: matrix * (problem.count * (count - 1.0) / count),
-            degrees_of_freedom: problem.residual_degrees().min(count - 1.0),
-            between_clusters: score_squares / curvature_squares,
-        })
     }
 }
 

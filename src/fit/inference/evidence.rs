@@ -13,9 +13,13 @@ use crate::numeric::distributions::{t_quantile, wald_tail};
 pub struct Evidence {
     /// With clusters, each coefficient's own degrees of freedom. One that rests on a lone cluster has none.
     pub cluster_degrees: Option<Vec<Option<f64>>>,
+    /// With random terms, each coefficient's own degrees of freedom, by Satterthwaite's method.
+    pub mixed_degrees: Vec<f64>,
     pub ranks: Option<RankScores>,
     /// The statistics of a second test of some terms. The more cautious of the two stands.
     pub second_tests: Vec<Option<f64>>,
+    /// Those of the smooth curves, which follow the others.
+    pub curve_tests: Vec<TermTest>,
 }
 
 /// Tests by the signs of residuals. Each statistic is on the scale of Wald's.
@@ -28,7 +32,8 @@ pub struct RankScores {
 impl Evidence {
     /// The degrees of freedom of the coefficient at `place`, in a model that has at `most` so many.
     pub fn degrees(&self, place: usize, most: f64) -> Option<f64> {
-        self.cluster_degrees.as_ref().map_or(Some(most), |all| Some(all[place]?.min(most)))
+        let own = self.mixed_degrees.get(place).copied().unwrap_or(most);
+        self.cluster_degrees.as_ref().map_or(Some(own), |all| Some(all[place]?.min(most)))
     }
 
     /// Rewrites Wald's `lines`, whose intervals have the coverage `level` at the `most` degrees of freedom.
@@ -42,7 +47,7 @@ impl Evidence {
                 let (statistic, interval) = ranks.coefficients[place];
                 (line.interval, line.p_value) =
                     (interval, Some(wald_tail(statistic, 1.0, degrees)));
-            } else if degrees < most {
+            } else if degrees != most {
                 line.judge(error, t_quantile(level, degrees), degrees);
             }
         }
@@ -61,8 +66,11 @@ impl Evidence {
                 .columns
                 .clone()
                 .map(|column| self.degrees(column + usize::from(has_intercept), most));
-            let (degrees, count) =
-                (own.sum::<Option<f64>>().map(|sum| sum.min(most)), block.columns.len() as f64);
+            let degrees = match self.mixed_degrees.is_empty() {
+                true => own.sum::<Option<f64>>().map(|sum| sum.min(most)),
+                false => own.flatten().reduce(f64::min),
+            };
+            let count = block.columns.len() as f64;
             let statistic = self.ranks.as_ref().map_or(test.statistic, |ranks| ranks.terms[place]);
             let second = self.second_tests.get(place).copied().flatten();
             let statistic = statistic.map(|first| second.map_or(first, |own| own.min(first)));
@@ -78,8 +86,13 @@ impl Evidence {
     }
 
     /// Why some coefficients have no interval and no p-value, if that is so. A curve has its own `names`.
-    pub fn warning(&self, data: &Data<'_>, names: Option<&[String]>) -> Option<Warning> {
-        let name = |place: usize| match (names, place.checked_sub(data.intercept.into())) {
+    pub fn warning(
+        &self,
+        data: &Data<'_>,
+        has_intercept: bool,
+        names: Option<&[String]>,
+    ) -> Option<Warning> {
+        let name = |place: usize| match (names, place.checked_sub(has_intercept.into())) {
             (Some(names), _) => excerpt(&names[place]),
             (None, Some(feature)) => data.feature_name(feature),
             (None, None) => "the intercept".to_owned(),

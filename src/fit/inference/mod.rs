@@ -3,6 +3,7 @@
 pub mod aligned_scores;
 pub mod asymptotic;
 mod cluster_degrees;
+mod clusters;
 mod covariance;
 mod dependence;
 mod evidence;
@@ -13,7 +14,8 @@ mod quasi_likelihood;
 mod sandwich;
 pub mod summary;
 
-pub use covariance::{Covariance, Errors};
+pub use clusters::Clusters;
+pub use covariance::{Covariance, Errors, widened};
 pub use dependence::Dependence;
 pub use evidence::{Evidence, RankScores};
 pub use level_variance::{exact_covariance, local_breakdown};

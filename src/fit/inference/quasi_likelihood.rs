@@ -9,12 +9,12 @@ use faer::Mat;
 use itertools::izip;
 
 use super::dependence::Meat;
-use super::sandwich::{Bread, clipped_root};
+use super::sandwich::{Bread, clipped_root, larger};
 use super::{Covariance, Dependence};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{Cholesky, invert_upper, outer_square, upper_times, whitened};
+use crate::numeric::linear_algebra::{Cholesky, invert_upper, upper_times, whitened};
 
 /// Student's t with so many degrees of freedom is the normal distribution to nine digits.
 pub const NORMAL_DEGREES: f64 = 1e9;
@@ -34,7 +34,22 @@ pub struct ScoreEquations<'a> {
 impl ScoreEquations<'_> {
     /// `None` where the rows that have any curvature do not determine the coefficients.
     pub fn covariance(&self, dependence: &Dependence) -> Result<Option<Covariance>> {
-        let Some(bread) = self.bread()? else { return Ok(None) };
+        self.smoothed_covariance(dependence, &[], 0.0)
+    }
+
+    /// The same, if the columns have these `ridges`. Their bias is allowed for as a Bayesian
+    /// would, at this `dispersion` (Wahba 1983).
+    pub fn smoothed_covariance(
+        &self,
+        dependence: &Dependence,
+        ridges: &[f64],
+        dispersion: f64,
+    ) -> Result<Option<Covariance>> {
+        let Some(bread) = self.bread(ridges)? else { return Ok(None) };
+        let with_bias = |mut meat: Mat<f64>| {
+            ridges.iter().enumerate().for_each(|(j, ridge)| meat[(j, j)] += dispersion * ridge);
+            meat
+        };
         let (problem, count) = (self.problem, self.problem.count);
         let whitening = invert_upper(bread.factor.lower().transpose());
         let mut leverages = problem.design.row_norms_after(whitening.as_ref())?;
@@ -66,9 +81,9 @@ impl ScoreEquations<'_> {
             dependence.meat(problem, &bread, &standardized, &scores, lent)?;
 
         let root = if is_clustered {
-            clipped_root(whitened(&matrix, &whitening))
+            clipped_root(whitened(&with_bias(matrix), &whitening))
         } else {
-            let mut meats = [matrix, self.expected_meat()?];
+            let mut meats = [matrix, self.expected_meat()?].map(with_bias);
             (problem.context())
                 .map_to_end(meats.iter_mut(), |meat| *meat = whitened(meat, &whitening));
             let [observed, expected] = meats;
@@ -86,7 +101,7 @@ impl ScoreEquations<'_> {
         centring: Option<Mat<f64>>,
         degrees_of_freedom: f64,
     ) -> Result<Option<Covariance>> {
-        let Some(bread) = self.bread()? else { return Ok(None) };
+        let Some(bread) = self.bread(&[])? else { return Ok(None) };
         let whitening = invert_upper(bread.factor.lower().transpose());
         let mut meat = self.expected_meat()?;
         centring.iter().for_each(|centring| meat -= centring);
@@ -105,18 +120,13 @@ impl ScoreEquations<'_> {
         ))
     }
 
-    fn bread(&self) -> Result<Option<Bread>> {
+    fn bread(&self, ridges: &[f64]) -> Result<Option<Bread>> {
         let curvatures = weighted(self.problem, self.curvatures, &self.problem.weights);
-        let factor = Cholesky::definite(&self.problem.design.gram(&curvatures)?);
+        let mut gram = self.problem.design.gram(&curvatures)?;
+        ridges.iter().enumerate().for_each(|(j, ridge)| gram[(j, j)] += ridge);
+        let factor = Cholesky::definite(&gram);
         Ok(factor.map(|factor| Bread { curvatures, factor }))
     }
-}
-
-/// The variance that is, in each direction, the larger of the two.
-fn larger(observed: Mat<f64>, expected: Mat<f64>) -> Option<Mat<f64>> {
-    let excess = clipped_root(observed - &expected)?;
-    let clipped = excess.col_iter().take_while(|column| column.norm_max() == 0.0).count();
-    Some(expected + outer_square(excess.get(.., clipped..)))
 }
 
 fn weighted(problem: &Problem, values: &[f64], weights: &[f64]) -> Buffer<f64> {

@@ -15,7 +15,9 @@ use crate::error::Result;
 use crate::fit::design::{Levels, Problem};
 use crate::fit::robust::{Influence, PIECE};
 use crate::fit::solve::Iterate;
-use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper, upper_times, whitened};
+use crate::numeric::linear_algebra::{
+    Cholesky, dot, invert_upper, outer_square, upper_times, whitened,
+};
 use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, chunks};
 
@@ -141,4 +143,11 @@ pub fn clipped_root(matrix: Mat<f64>) -> Option<Mat<f64>> {
     }
     let (eigen, side) = (matrix.self_adjoint_eigen(Side::Lower).ok()?, matrix.nrows());
     Some(Mat::from_fn(side, side, |i, j| eigen.U()[(i, j)] * eigen.S()[j].max(0.0).sqrt()))
+}
+
+/// The variance that is, in each direction, the larger of the two.
+pub fn larger(observed: Mat<f64>, expected: Mat<f64>) -> Option<Mat<f64>> {
+    let excess = clipped_root(observed - &expected)?;
+    let clipped = excess.col_iter().take_while(|column| column.norm_max() == 0.0).count();
+    Some(expected + outer_square(excess.get(.., clipped..)))
 }

@@ -46,6 +46,13 @@ impl Model {
             }
             ModelKind::Curve(curve) => self.check_curve(curve)?,
         }
+        let is_misplaced = !self.groups.is_empty() && self.kind != ModelKind::Linear;
+        refuse_if(is_misplaced, "groups", "is set, but only a linear model has groups")?;
+        for (place, group) in self.groups.iter().enumerate() {
+            group
+                .check(self.groups.len(), features)
+                .map_err(|error| error.within(&format!("groups[{place}]")))?;
+        }
         if ![0, features].contains(&self.feature_names.len()) {
             let problem = format!("has {} names for {features} features", self.feature_names.len());
             return Err(Error::new(Reason::ShapeMismatch, "feature_names", problem));
@@ -112,6 +119,8 @@ impl Uncertainty {
         numbers("uncertainty.center", &self.center, coefficients)?;
         numbers("uncertainty.root", &self.root, (coefficients + 1).pow(2))?;
         parameter::positive("uncertainty.degrees_of_freedom", self.degrees_of_freedom)?;
+        let own = &self.feature_degrees;
+        numbers("uncertainty.feature_degrees", own, if own.is_empty() { 0 } else { coefficients })?;
         parameter::finite("uncertainty.error_center", self.error_center)?;
         parameter::non_negative("uncertainty.error_scale", self.error_scale)?;
         parameter::non_negative(
@@ -123,7 +132,7 @@ impl Uncertainty {
 }
 
 /// Refuses `values` unless there are `length` of them, all finite.
-fn numbers(name: &str, values: &[f64], length: usize) -> Result<()> {
+pub(super) fn numbers(name: &str, values: &[f64], length: usize) -> Result<()> {
     let tensor = Tensor::from(values);
     match values.iter().position(|value| !value.is_finite()) {
         _ if values.len() != length => {

@@ -1,13 +1,18 @@
 //! A fitted model: what is stored, and applying it to new rows.
 
 mod check;
+mod difference;
+mod effects;
 mod inverse;
 mod noise;
+mod pairwise;
 mod predict;
 mod scores;
 mod size;
 
+pub use effects::{GroupCovariance, GroupEffects};
 pub use noise::{NoiseAt, VarianceFunction};
+pub use pairwise::LevelDifference;
 pub use predict::{Interval, Prediction, Query, TableQuery};
 pub(crate) use size::ModelSize;
 
@@ -16,7 +21,7 @@ use faer::Mat;
 use crate::error::Result;
 use crate::expression::{Expr, Scratch};
 use crate::fit::curve::CurveFunction;
-use crate::fit::data::Data;
+use crate::fit::data::{Data, Layout};
 use crate::fit::formula::Encoding;
 use crate::loss::Link;
 
@@ -39,6 +44,8 @@ pub struct Model {
     pub formula: Option<Encoding>,
     /// Whether the fit had an offset apart from its formula, which a prediction then needs too.
     pub needs_offset: bool,
+    /// The absorbed factors and the random terms of a linear model's formula.
+    pub groups: Vec<GroupEffects>,
 }
 
 /// The function that a [`Model`] is.
@@ -128,6 +135,8 @@ pub struct Uncertainty {
     pub error_scale: f64,
     /// The degrees of freedom of Student's t for a prediction interval; 0 if there is none.
     pub error_degrees_of_freedom: f64,
+    /// Each feature's own degrees of freedom, if they differ. Otherwise empty.
+    pub feature_degrees: Vec<f64>,
 }
 
 impl Model {
@@ -222,6 +231,16 @@ impl Model {
         self.as_curve().map(compile).transpose()
     }
 
+    /// What its groups add to the score of a row of the table that it was fitted to.
+    pub(in crate::fit) fn group_score(&self, layout: &Layout, row: usize) -> f64 {
+        layout
+            .groups
+            .iter()
+            .zip(&self.groups)
+            .map(|(codes, group)| codes.effect(&group.effects, row))
+            .sum()
+    }
+
     /// What writes the scores of one row of `data`. They are not finite if a feature is not.
     pub(in crate::fit) fn scorer(&self, data: &Data<'_>) -> Result<impl FnMut(usize, &mut [f64])> {
         let (function, mut scratch) = (self.function()?, Scratch::default());
@@ -266,6 +285,12 @@ impl Knots {
 }
 
 impl Uncertainty {
+    /// The degrees of freedom of a difference in which just these `features` take part.
+    fn degrees_of(&self, features: impl Iterator<Item = usize>) -> f64 {
+        let own = features.map_while(|feature| self.feature_degrees.get(feature).copied());
+        own.reduce(f64::min).unwrap_or(self.degrees_of_freedom)
+    }
+
     /// F with F F' the covariance of the intercept and the coefficients.
     pub(in crate::fit) fn root_about_origin(&self) -> Mat<f64> {
         let side = self.center.len() + 1;

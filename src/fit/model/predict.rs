@@ -3,14 +3,20 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
-use super::scores::FeatureRun;
-use super::{Model, Uncertainty};
+use faer::Mat;
+
+use super::effects::RowEffects;
+use super::scores::{ErrorRoot, FeatureRun};
+use super::{LevelDifference, Model, Uncertainty};
 use crate::error::{Error, Reason, Result, refuse_if};
+use crate::fit::curve::CurveFunction;
 use crate::fit::data::{Coded, SparseMatrix, Table, require_rows};
 use crate::fit::formula::{Encoding, Expansion};
+use crate::fit::warning::Warning;
 use crate::loss::parameter;
+use crate::numeric::Buffer;
 use crate::numeric::distributions::t_quantile;
 use crate::numeric::{Context, Tensor, chunks};
 
@@ -42,13 +48,25 @@ pub struct TableQuery<'a> {
     pub sparse_features: Option<SparseMatrix<'a>>,
     /// `[n]`, added to the scores. It is required if the fit had one.
     pub offset: Option<Tensor<'a>>,
-    /// `[n]` responses of a monotone named curve, in place of features. The prediction is then of its x.
+    /// `[n]` responses of a straight line or a monotone named curve, in place of features. The prediction is then of its x.
     pub inverse: Option<Tensor<'a>>,
+    /// One row, or as many as the table has. The prediction is then of each row's difference from it.
+    pub baseline: Option<Table<'a>>,
+    /// A factor of the formula, whose levels are compared in pairs, in place of any prediction of rows.
+    pub compare: Option<String>,
 }
 
 impl<'a> From<Query<'a>> for TableQuery<'a> {
     fn from(query: Query<'a>) -> Self {
-        Self { query, table: None, sparse_features: None, offset: None, inverse: None }
+        Self {
+            query,
+            table: None,
+            sparse_features: None,
+            offset: None,
+            inverse: None,
+            baseline: None,
+            compare: None,
+        }
     }
 }
 
@@ -69,7 +87,7 @@ impl TableQuery<'_> {
 }
 
 /// Where the features of new rows come from.
-enum FeatureSource<'a> {
+pub(super) enum FeatureSource<'a> {
     Matrix(Option<&'a Tensor<'a>>),
     Table(Box<Expansion<'a>>),
     /// It is `filled` in for a model that is not linear in it.
@@ -81,7 +99,7 @@ enum FeatureSource<'a> {
 
 impl FeatureSource<'_> {
     /// The `width` features of `rows`, which are all finite.
-    fn features(&self, rows: Range<usize>, width: usize) -> Result<FeatureRun> {
+    pub fn features(&self, rows: Range<usize>, width: usize) -> Result<FeatureRun> {
         let (count, mut coded, mut features) = (rows.len(), None, Vec::new());
         match self {
             Self::Table(expansion) => {
@@ -129,9 +147,9 @@ fn require_finite_cells(name: &str, tensor: &Tensor<'_>, cells: Range<usize>) ->
     }
 }
 
-/// One entry a row in each vector, all finite. For a model of k quantiles a row has k, ascending, and
+/// One entry a row in each vector, all finite but where a response has no inverse. For a model of k quantiles a row has k, ascending, and
 /// for one of k classes it has k in their order.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Prediction {
     /// The linear predictor, or the monotone function's value.
     pub score: Vec<f64>,
@@ -141,15 +159,48 @@ pub struct Prediction {
     pub confidence: Option<Interval>,
     /// Where a new observation lies, if it is no outlier and errors are normal.
     pub prediction: Option<Interval>,
+    /// Against a baseline, where the difference of the scores lies.
+    pub score_confidence: Option<Interval>,
+    /// The pairs of levels that were compared.
+    pub comparisons: Vec<LevelDifference>,
+    /// What to know before acting on it.
+    pub warnings: Vec<Warning>,
 }
 
 /// An interval at each row.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Interval {
     /// Its lower ends.
     pub lower: Vec<f64>,
     /// Its upper ends.
     pub upper: Vec<f64>,
+}
+
+/// All that the scores of some new rows are made of.
+pub(super) struct NewRows<'a> {
+    pub features: FeatureSource<'a>,
+    pub effects: RowEffects<'a>,
+    /// The sum of the formula's offsets.
+    pub offset: Option<Buffer<f64>>,
+}
+
+impl NewRows<'_> {
+    /// Writes the scores of `rows`, and gives their features and their spreads by each of `roots`.
+    pub fn score(
+        &self,
+        (model, function): (&Model, Option<&CurveFunction>),
+        roots: &[ErrorRoot<'_>],
+        rows: Range<usize>,
+        scores: &mut [f64],
+    ) -> Result<(FeatureRun, Vec<Mat<f64>>)> {
+        let run = self.features.features(rows.clone(), model.feature_count())?;
+        let mut spreads = model.score(&run, function, roots, scores);
+        self.effects.add_to(scores, rows.clone());
+        izip!(&mut spreads, roots)
+            .for_each(|(own, root)| self.effects.recenter(own, rows.clone(), root));
+        self.offset.iter().for_each(|offset| model.add_offset(scores, &offset[rows.clone()]));
+        Ok((run, spreads))
+    }
 }
 
 impl Model {
@@ -174,29 +225,45 @@ impl Model {
         let (query, count) = (&rows.query, rows.rows());
         let level =
             query.level.map(|level| parameter::between("level", level, 0.0, 1.0)).transpose()?;
+        let modes = [
+            ("inverse", rows.inverse.is_some()),
+            ("baseline", rows.baseline.is_some()),
+            ("compare", rows.compare.is_some()),
+        ];
+        if let Some((first, second)) = modes.iter().filter(|mode| mode.1).next_tuple() {
+            refuse_if(
+                true,
+                second.0,
+                &format!("is set together with {}; give one of them", first.0),
+            )?;
+        }
+        let level = level.filter(|_| self.uncertainties().all(|known| known.is_some()));
         if let Some(responses) = &rows.inverse {
             return self.invert(responses, rows, level, context);
         }
-        let source = self.source(rows, context)?;
-        self.check_per_row(rows)?;
-        let level = level.filter(|_| self.uncertainties().all(|known| known.is_some()));
-
-        let (mut score, error) = self.scores(&source, count, level.is_some(), context)?;
-        let mut add = |offset: &[f64]| {
-            for (row, offset) in score.chunks_mut(self.scores_a_row()).zip(offset) {
-                row.iter_mut().for_each(|score| *score += offset);
-            }
-        };
-        if let FeatureSource::Table(expansion) = &source {
-            expansion.offset(&|_| true, context)?.iter().for_each(|offset| add(offset));
+        if let Some(baseline) = &rows.baseline {
+            return self.subtract(baseline, rows, level, context);
         }
-        rows.offset.iter().for_each(|offset| add(&offset.to_vec(0..count)));
-        let finished = self.finish(score, &error, query, level);
-        finished.map_err(|error| match source {
-            FeatureSource::Table(_) => error.moved_to("table"),
-            FeatureSource::Sparse { .. } => error.moved_to("sparse_features"),
-            FeatureSource::Matrix(_) => error,
-        })
+        if let Some(factor) = &rows.compare {
+            return self.compare_levels(factor, rows, level, context);
+        }
+        let new_rows = self.new_rows(rows, context)?;
+        self.check_per_row(rows)?;
+        let (mut score, error) = self.scores(&new_rows, count, level.is_some(), context)?;
+        rows.offset.iter().for_each(|offset| self.add_offset(&mut score, &offset.to_vec(0..count)));
+        let finished =
+            self.finish(score, &error, query, level).map_err(|error| match new_rows.features {
+                FeatureSource::Table(_) => error.moved_to("table"),
+                FeatureSource::Sparse { .. } => error.moved_to("sparse_features"),
+                FeatureSource::Matrix(_) => error,
+            })?;
+        Ok(Prediction { warnings: new_rows.effects.warnings().collect(), ..finished })
+    }
+
+    fn add_offset(&self, scores: &mut [f64], offset: &[f64]) {
+        for (row, offset) in scores.chunks_mut(self.scores_a_row()).zip(offset) {
+            row.iter_mut().for_each(|score| *score += offset);
+        }
     }
 
     /// That of each of a row's scores.
@@ -205,16 +272,13 @@ impl Model {
         self.quantiles().iter().map(|plane| plane.uncertainty.as_ref()).chain(own)
     }
 
-    fn source<'a>(
-        &'a self,
-        rows: &'a TableQuery<'a>,
-        context: &Context,
-    ) -> Result<FeatureSource<'a>> {
+    fn new_rows<'a>(&'a self, rows: &'a TableQuery<'a>, context: &Context) -> Result<NewRows<'a>> {
+        let bare = |features| NewRows { features, effects: RowEffects::default(), offset: None };
         let has_other = rows.query.features.is_some() || rows.table.is_some();
         let problem = "is set together with features or a table; give one of them";
         refuse_if(rows.sparse_features.is_some() && has_other, "sparse_features", problem)?;
         let Some(table) = &rows.table else {
-            if self.formula.as_ref().is_some_and(|formula| !formula.is_plain()) {
+            if !self.is_plain() {
                 let problem = "is required, as the model's formula makes its features from one";
                 return Err(Error::new(Reason::MissingField, "table", problem));
             }
@@ -228,16 +292,33 @@ impl Model {
                         problem,
                     ));
                 }
-                return Ok(FeatureSource::Sparse { matrix, filled: !self.is_planar() });
+                return Ok(bare(FeatureSource::Sparse { matrix, filled: !self.is_planar() }));
             }
             self.check_features(rows.query.features.as_ref())?;
-            return Ok(FeatureSource::Matrix(rows.query.features.as_ref()));
+            return Ok(bare(FeatureSource::Matrix(rows.query.features.as_ref())));
         };
         refuse_if(
             rows.query.features.is_some(),
             "features",
             "is set together with table; give one or the other",
         )?;
+        let [effects] = RowEffects::of_tables(&self.groups, [("table", table)], context)?;
+        self.table_rows(table, effects, self.is_planar(), context)
+    }
+
+    /// Whether each feature is just a column, so that a matrix of them says the same as a table.
+    pub(super) fn is_plain(&self) -> bool {
+        self.groups.is_empty() && self.formula.as_ref().is_none_or(Encoding::is_plain)
+    }
+
+    /// The rows of `table`, whose wide factors are left as codes if they `may_be_coded`.
+    pub(super) fn table_rows<'a>(
+        &'a self,
+        table: &'a Table<'a>,
+        effects: RowEffects<'a>,
+        may_be_coded: bool,
+        context: &Context,
+    ) -> Result<NewRows<'a>> {
         let encoding = match &self.formula {
             Some(formula) => Cow::Borrowed(formula),
             None => Cow::Owned(Encoding::of_columns(&self.feature_names)),
@@ -247,37 +328,60 @@ impl Model {
             "table",
             "is set, but the model has no names to match it by; send features",
         )?;
-        let expansion = Expansion::of_new_rows(encoding, table, context)?;
-        Ok(FeatureSource::Table(
-            if self.is_planar() { expansion.with_codes() } else { expansion }.into(),
-        ))
+        let expansion = Expansion::of_new_rows(encoding, table, None, context)?;
+        let offset = expansion.offset(&|_| true, context)?;
+        let expansion = if may_be_coded { expansion.with_codes() } else { expansion };
+        Ok(NewRows { features: FeatureSource::Table(expansion.into()), effects, offset })
     }
 
-    /// Each row's scores with no offset and, `with_errors`, their standard errors.
+    /// The roots of its covariances, if they are `wanted`, for so many of `rows`.
+    pub(super) fn error_roots(
+        &self,
+        rows: &NewRows<'_>,
+        count: usize,
+        wanted: bool,
+        context: &Context,
+    ) -> Result<Vec<ErrorRoot<'_>>> {
+        let is_coded = match &rows.features {
+            FeatureSource::Sparse { filled, .. } => !filled,
+            FeatureSource::Table(own) => own.dense_width() < self.feature_count(),
+            FeatureSource::Matrix(_) => false,
+        };
+        let known = self.uncertainties().flatten().filter(|_| wanted);
+        context.map(known, |known| Ok(known.error_root(if is_coded { 0 } else { count })))
+    }
+
+    /// Each row's scores and, `with_errors`, their standard errors.
     fn scores(
         &self,
-        source: &FeatureSource<'_>,
+        new_rows: &NewRows<'_>,
         count: usize,
         with_errors: bool,
         context: &Context,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let is_sparse = matches!(source, FeatureSource::Sparse { filled: false, .. });
-        let (width, run, planes) =
-            (self.feature_count(), self.run_length(is_sparse), self.scores_a_row());
+        let is_sparse = matches!(new_rows.features, FeatureSource::Sparse { filled: false, .. });
+        let (run, planes) = (self.run_length(is_sparse), self.scores_a_row());
         let (mut scores, mut errors) = (vec![0.0; count * planes], vec![0.0; count * planes]);
         let runs = izip!(
             chunks(count, run),
             scores.chunks_mut(run * planes),
             errors.chunks_mut(run * planes)
         );
-        let function = self.function()?;
-        let is_coded =
-            is_sparse || matches!(source, FeatureSource::Table(own) if own.dense_width() < width);
-        let known = self.uncertainties().flatten().filter(|_| with_errors);
-        let roots =
-            context.map(known, |known| Ok(known.error_root(if is_coded { 0 } else { count })))?;
+        let (function, roots) =
+            (self.function()?, self.error_roots(new_rows, count, with_errors, context)?);
         context.map(runs, |(rows, scores, errors)| {
-            self.score(&source.features(rows, width)?, function.as_ref(), &roots, scores, errors);
+            let (_, spreads) =
+                new_rows.score((self, function.as_ref()), &roots, rows.clone(), scores)?;
+            for (plane, spreads) in spreads.iter().enumerate() {
+                for (row, errors, spread) in
+                    izip!(rows.clone(), errors.chunks_mut(planes), spreads.col_iter())
+                {
+                    errors[plane] = match self.groups.is_empty() {
+                        true => spread.norm_l2(),
+                        false => spread.norm_l2().hypot(new_rows.effects.variance(row).sqrt()),
+                    };
+                }
+            }
             Ok(())
         })?;
         Ok((scores, errors))
@@ -328,10 +432,16 @@ impl Model {
                 (score[row] + known.error_center / root, reach(score[row], error[row], root))
             })?);
         }
-        Ok(Prediction { score: checked(score)?, response, confidence, prediction })
+        Ok(Prediction {
+            score: checked(score)?,
+            response,
+            confidence,
+            prediction,
+            ..Prediction::default()
+        })
     }
 
-    fn require_finite(&self, values: &[f64]) -> Result<()> {
+    pub(super) fn require_finite(&self, values: &[f64]) -> Result<()> {
         let Some(place) = values.iter().position(|value| !value.is_finite()) else { return Ok(()) };
         let (reason, problem) = match self.as_curve() {
             Some(_) if values[place].is_nan() => {

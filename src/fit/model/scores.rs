@@ -26,7 +26,7 @@ pub(super) struct FeatureRun {
 }
 
 impl FeatureRun {
-    fn dense_rows(&self) -> MatRef<'_, f64> {
+    pub fn dense_rows(&self) -> MatRef<'_, f64> {
         MatRef::from_row_major_slice(&self.dense, self.count, self.dense.len() / self.count)
     }
 
@@ -53,16 +53,15 @@ pub(super) struct ErrorRoot<'a> {
 }
 
 impl Model {
-    /// Writes each row's scores with no offset and, by any `roots`, their standard `errors`.
-    /// `function` is a curve's.
+    /// Writes each row's scores with no offset. By each of `roots` it gives their spreads: a column for
+    /// each row, whose length is the standard error. `function` is a curve's.
     pub(super) fn score(
         &self,
         run: &FeatureRun,
         function: Option<&CurveFunction>,
         roots: &[ErrorRoot<'_>],
         scores: &mut [f64],
-        errors: &mut [f64],
-    ) {
+    ) -> Vec<Mat<f64>> {
         let planes = self.scores_a_row();
         let write = |plane: usize, values: Vec<f64>, out: &mut [f64]| {
             izip!(out.chunks_mut(planes), values).for_each(|(row, value)| row[plane] = value);
@@ -84,15 +83,16 @@ impl Model {
                 }
             }
         }
-        for (plane, known) in roots.iter().enumerate() {
+        let spreads = |known: &ErrorRoot<'_>| {
             let at = match function {
                 Some(_) => {
                     MatRef::from_column_major_slice(&jacobian, run.count, known.center.len())
                 }
                 None => run.dense_rows(),
             };
-            write(plane, known.standard_errors(at, run.coded.as_ref()), errors);
-        }
+            known.spreads(at, run.coded.as_ref())
+        };
+        roots.iter().map(spreads).collect()
     }
 }
 
@@ -111,14 +111,15 @@ impl Uncertainty {
 }
 
 impl ErrorRoot<'_> {
-    /// Those of the scores at each of the `dense` rows, which may have `coded` columns besides.
-    pub(super) fn standard_errors(
-        &self,
-        dense: MatRef<'_, f64>,
-        coded: Option<&Coded>,
-    ) -> Vec<f64> {
+    /// Its transpose.
+    pub(super) fn whole(&self) -> MatRef<'_, f64> {
         let side = self.center.len() + 1;
-        let whole = MatRef::from_column_major_slice(&self.transposed, side, side);
+        MatRef::from_column_major_slice(&self.transposed, side, side)
+    }
+
+    /// Those of the scores at each of the `dense` rows, which may have `coded` columns besides.
+    pub(super) fn spreads(&self, dense: MatRef<'_, f64>, coded: Option<&Coded>) -> Mat<f64> {
+        let (side, whole) = (self.center.len() + 1, self.whole());
         let reduced = coded.map(|coded| (self.root_of_dense(coded), coded.of_dense(self.center)));
         let (root, center) = match &reduced {
             Some((root, center)) => (root.as_ref(), &center[..]),
@@ -149,7 +150,7 @@ impl ErrorRoot<'_> {
                 .row(row)
                 .for_each(|own| add_scaled(spread, own.value, self.of_feature(own.column)));
         }
-        spreads.col_iter().map(|spread| spread.norm_l2()).collect()
+        spreads
     }
 
     /// A feature's row of the root.

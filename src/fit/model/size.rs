@@ -1,6 +1,6 @@
 //! What predicting from a model will take.
 
-use super::{Model, ModelKind, TableQuery};
+use super::{GroupEffects, Model, ModelKind, TableQuery};
 use crate::expression::{Expr, Scratch, Workload};
 use crate::fit::formula::Basis;
 use crate::numeric::Cost;
@@ -19,6 +19,8 @@ pub(crate) struct ModelSize {
     /// The parts of a curve's expression.
     steps: f64,
     factors: f64,
+    /// The factors of its absorbed and random terms, and one more for each term.
+    groups: f64,
     /// That of its formula's expressions.
     arithmetic: Workload,
     /// Of its names, levels and knots.
@@ -37,7 +39,8 @@ impl Model {
         let variables = || self.formula.iter().flat_map(|formula| &formula.variables);
         let expressions = || {
             let offsets = self.formula.iter().flat_map(|formula| &formula.offsets);
-            variables().map(|variable| &variable.argument).chain(offsets)
+            let groups = self.groups.iter().flat_map(|group| group.grouping.expressions());
+            variables().map(|variable| &variable.argument).chain(offsets).chain(groups)
         };
         let feature_names: usize = self.feature_names.iter().map(String::len).sum();
         let name_bytes = match self.formula {
@@ -49,14 +52,17 @@ impl Model {
             _ => 0,
         };
         let formula = self.formula.as_ref().map_or(0, |formula| formula.bytes());
+        let groups = self.groups.iter().map(|group| GroupEffects::most_bytes(&group.grouping, 0));
         ModelSize {
+            groups: self.groups.iter().map(|group| group.grouping.factors.len() + 1).sum::<usize>()
+                as f64,
             planes,
             side,
             covariance: if has_errors { planes * side * side } else { 0.0 },
             steps: self.as_curve().map_or(0.0, |curve| curve.expression.size() as f64),
             factors: variables().filter(|own| matches!(own.basis, Basis::Levels(_))).count() as f64,
             arithmetic: Workload::of(expressions()),
-            bytes: (feature_names + knots + formula) as f64,
+            bytes: (feature_names + knots + formula + groups.sum::<usize>()) as f64,
             name_bytes: name_bytes as f64,
             run_length: self.run_length(false) as f64,
             is_planar: self.is_planar(),
@@ -68,7 +74,8 @@ impl ModelSize {
     /// What `rows` will take.
     pub fn cost(&self, rows: &TableQuery<'_>) -> Cost {
         let Self { planes, side, covariance, steps, factors, bytes, run_length, .. } = *self;
-        let count = rows.rows() as f64;
+        // A baseline's rows are made too, and their differences take as much again.
+        let count = rows.rows() as f64 * if rows.baseline.is_some() { 3.0 } else { 1.0 };
         let intervals = rows.query.level.map_or(0.0, |_| covariance / 2.0);
         let expansion = rows.table.as_ref().map_or(0.0, |_| side);
         let arithmetic = self.arithmetic.cost(rows.rows());
@@ -80,7 +87,8 @@ impl ModelSize {
         };
         let each_row = planes * (40.0 + 2.0 * dense_side)
             + 20.0 * (steps + expansion)
-            + intervals
+            + intervals * (1.0 + self.groups)
+            + 100.0 * self.groups
             + self.name_bytes / run_length;
         Cost {
             nanoseconds: count * each_row
@@ -90,7 +98,7 @@ impl ModelSize {
                 + covariance
                 + NANOSECONDS_A_BYTE * bytes
                 + arithmetic.nanoseconds,
-            bytes: count * (72.0 * planes + 4.0 * factors)
+            bytes: count * (72.0 * planes + 4.0 * factors + 64.0 * self.groups)
                 + 96.0 * intervals
                 + 512.0 * expansion
                 + 20.0 * entries,

@@ -52,6 +52,11 @@ impl Iterations {
         Ok(false)
     }
 
+    /// Whether the next [`Iterations::take`] will succeed.
+    pub fn has_more(&self) -> bool {
+        self.taken < self.cap.unwrap_or(DEFAULT_CAP)
+    }
+
     /// Ends the fit unconverged, which is an error unless the caller set a cap.
     pub fn give_up(&mut self, why: &str) -> Result<()> {
         self.cut_short = true;

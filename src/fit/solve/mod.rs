@@ -7,6 +7,7 @@ mod iterations;
 pub mod iterative;
 pub mod line_search;
 mod minimiser;
+pub mod mixed;
 pub mod newton;
 pub mod ties;
 

@@ -32,6 +32,26 @@ impl Link {
             Self::HalfLogit => Self::Logit.response(2.0 * score),
         }
     }
+
+    /// The derivative of the response by the score.
+    pub(crate) fn slope(self, score: f64) -> f64 {
+        match self {
+            Self::Identity => 1.0,
+            Self::Log => score.exp(),
+            Self::Logit => self.response(score) * self.response(-score),
+            Self::HalfLogit => 2.0 * Self::Logit.slope(2.0 * score),
+        }
+    }
+
+    /// The score at `response`. It is not finite if there is none.
+    pub(crate) fn score(self, response: f64) -> f64 {
+        match self {
+            Self::Identity => response,
+            Self::Log => response.ln(),
+            Self::Logit => response.ln() - (-response).ln_1p(),
+            Self::HalfLogit => Self::Logit.score(response) / 2.0,
+        }
+    }
 }
 
 /// The shape of a convex loss that is piecewise linear, on which Newton's method has no grip.

@@ -13,7 +13,8 @@ use crate::fit::options::Inference;
 use crate::fit::robust::{NORMAL_MAD, PIECE};
 use crate::fit::solve::Iterations;
 use crate::fit::solve::convex::{Objective, Penalty};
-use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
+use crate::fit::solve::mixed::{DispersionRule, MixedFit, MixedScale, RowLoss};
+use crate::numeric::linear_algebra::{Cholesky, dot};
 use crate::numeric::{Buffer, chunks};
 
 /// A row that the fit did not see in full is judged at the nearer end of its prediction's 95% interval.
@@ -23,6 +24,8 @@ pub(super) struct Classical<'a> {
     task: &'a GlmTask<'a>,
     /// Its targets are means: amounts, rates or shares.
     pub problem: &'a mut Problem,
+    /// With groups, the fit of their effects. It holds the last point that was solved for.
+    mixed: Option<(&'a mut MixedFit, DispersionRule)>,
     /// The roots of the caller's precisions.
     roots: Option<Vec<f64>>,
     /// A target times its precision is a whole number of these, if it is a count.
@@ -36,8 +39,23 @@ pub(super) struct GlmPoint {
     pub objective: f64,
 }
 
+impl GlmPoint {
+    fn of(mixed: &MixedFit, objective: f64) -> Self {
+        Self {
+            coefficients: mixed.coefficients().to_vec(),
+            predictors: mixed.scores.clone(),
+            objective,
+        }
+    }
+}
+
 impl<'a> Classical<'a> {
-    pub fn new(task: &'a GlmTask<'a>, roots: Option<Vec<f64>>, problem: &'a mut Problem) -> Self {
+    pub fn new(
+        task: &'a GlmTask<'a>,
+        roots: Option<Vec<f64>>,
+        problem: &'a mut Problem,
+        mixed: Option<(&'a mut MixedFit, DispersionRule)>,
+    ) -> Self {
         izip!(&mut problem.target, task.targets, task.trials)
             .for_each(|(own, target, trials)| *own = target / trials);
         // Precisions are known only up to a factor, so the least total that is not 0 is taken for one event.
@@ -45,7 +63,7 @@ impl<'a> Classical<'a> {
             let totals = izip!(task.targets, roots).map(|(target, root)| target * root * root);
             totals.filter(|&total| total > 0.0).reduce(f64::min).unwrap_or(1.0)
         });
-        Self { task, problem, roots, event }
+        Self { task, problem, mixed, roots, event }
     }
 
     /// How many values each target is the mean of, up to a common factor.
@@ -75,17 +93,25 @@ impl<'a> Classical<'a> {
     }
 
     /// Least squares on the logarithms, which no wild target moves far.
-    pub fn start(&self, says: &[f64]) -> Result<GlmPoint> {
-        let (problem, family) = (&*self.problem, self.task.family);
+    pub fn start(&mut self, says: &[f64]) -> Result<GlmPoint> {
+        let family = self.task.family;
+        let nudge = if family == Family::Gamma { 0.0 } else { 0.5 * self.event };
+        let logarithms = self.by_row(|row| {
+            let (mean, nudge) = (self.problem.target[row], nudge / self.precision(row));
+            (mean + nudge).ln()
+                - if family == Family::Binomial { (1.0 - mean + nudge).ln() } else { 0.0 }
+        });
+        if let Some((mixed, _)) = &mut self.mixed {
+            mixed.start_from(self.problem, &logarithms, says)?;
+            return Ok(GlmPoint::of(mixed, 0.0));
+        }
+        let problem = &*self.problem;
         let mut coefficients = vec![0.0; problem.design.columns()];
         let factor = Cholesky::definite(&problem.design.gram(&self.weighted(says, |_| 1.0))?);
         let factor = factor
             .or_else(|| problem.gram.clone().filter(|_| !says.contains(&0.0)))
             .ok_or_else(too_wild)?;
         if family != Family::Binomial {
-            let nudge = if family == Family::Poisson { 0.5 * self.event } else { 0.0 };
-            let logarithms =
-                self.by_row(|row| (problem.target[row] + nudge / self.precision(row)).ln());
             let logarithms = problem.without_offset(&logarithms);
             coefficients = factor.solve(
                 problem.design.transposed_times(&self.weighted(says, |row| logarithms[row]))?,
@@ -94,12 +120,50 @@ impl<'a> Classical<'a> {
         Ok(GlmPoint { predictors: problem.scores(&coefficients)?, coefficients, objective: 0.0 })
     }
 
+    /// As [`Classical::solve`], for a fit that may be the last. It frees a random term's wild levels.
+    pub fn settle(
+        &mut self,
+        says: &[f64],
+        start: &GlmPoint,
+        iterations: &mut Iterations,
+    ) -> Result<GlmPoint> {
+        match self.solve_mixed(says, MixedFit::fit_resisting_levels, iterations)? {
+            Some(point) => Ok(point),
+            None => self.solve(says, start, iterations),
+        }
+    }
+
+    /// With groups, the point that `fit` reaches from the last one.
+    fn solve_mixed(
+        &mut self,
+        says: &[f64],
+        fit: fn(&mut MixedFit, &Problem, &RowLoss<'_>, MixedScale, &mut Iterations) -> Result<()>,
+        iterations: &mut Iterations,
+    ) -> Result<Option<GlmPoint>> {
+        let precisions =
+            self.mixed.as_ref().map(|_| self.by_row(|row| self.precision(row))).unwrap_or_default();
+        let Some((mixed, dispersion)) = &mut self.mixed else { return Ok(None) };
+        let family = self.task.family.loss();
+        let loss = RowLoss { dispersion: *dispersion, ..RowLoss::new(&family, self.problem) }
+            .with_says(says)
+            .with_precisions(&precisions);
+        fit(mixed, self.problem, &loss, MixedScale::NONE, iterations)?;
+        let objective =
+            loss.derivatives(&mixed.scores, 1.0).objective / loss.weights.iter().sum::<f64>();
+        self.problem.spent = mixed.last_round()?.degrees.min(self.problem.count - 1.0)
+            - self.problem.design.columns() as f64;
+        Ok(Some(GlmPoint::of(mixed, objective)))
+    }
+
     pub fn solve(
         &mut self,
         says: &[f64],
         start: &GlmPoint,
         iterations: &mut Iterations,
     ) -> Result<GlmPoint> {
+        if let Some(point) = self.solve_mixed(says, MixedFit::fit, iterations)? {
+            return Ok(point);
+        }
         let mut weights = self.weighted(says, |row| self.precision(row)).into_vec();
         let total = Some(weights.iter().sum::<f64>())
             .filter(|total| total.is_normal())
@@ -176,6 +240,17 @@ impl<'a> Classical<'a> {
         (count.sign * (count.observed - count.mean), count.variance())
     }
 
+    /// The variance of each row's predictor at `point`, times the count and over the dispersion.
+    fn score_variances(&self, point: &GlmPoint, says: &[f64]) -> Result<Buffer<f64>> {
+        let design = &self.problem.design;
+        if let Some((mixed, _)) = &self.mixed {
+            return mixed.score_variances(design);
+        }
+        let information = self.weighted(says, |row| self.terms(row, point.predictors[row]).1);
+        let factor = Cholesky::damped(design.gram(&information)?).ok_or_else(too_wild)?;
+        design.row_norms_after(factor.inverse_root().as_ref())
+    }
+
     /// Each row's distance from the fit at `point`, in which the rows had these `says`.
     pub fn judge(&self, point: &GlmPoint, says: &[f64]) -> Result<Dispersion> {
         let (problem, task) = (&*self.problem, self.task);
@@ -185,12 +260,7 @@ impl<'a> Classical<'a> {
         let scale = deviances.as_ref().map_or(1.0, |deviances| self.scale(deviances));
         let mut predictors = point.predictors.clone();
         if is_partial {
-            let information = self.weighted(says, |row| self.terms(row, point.predictors[row]).1);
-            let factor =
-                Cholesky::damped(problem.design.gram(&information)?).ok_or_else(too_wild)?;
-            let norms = problem
-                .design
-                .row_norms_after(invert_upper(factor.lower().transpose()).as_ref())?;
+            let norms = self.score_variances(point, says)?;
             for row in says.iter().positions(|&say| say < 1.0) {
                 let (reach, mean) = (
                     STANDARD_ERRORS * scale * (norms[row] / problem.count).sqrt(),
@@ -218,7 +288,7 @@ impl<'a> Classical<'a> {
         Ok(Dispersion::of_gamma(task, problem, &ratios[..says.len()], self.roots.as_deref(), scale))
     }
 
-    /// The covariance at `point` from the rows that have a say, and their mean squared Pearson residual.
+    /// The covariance at `point` from the rows that have a say, unless there are groups, and their mean squared Pearson residual.
     pub fn covariance(&self, point: &GlmPoint, says: &[f64]) -> Result<(Option<Covariance>, f64)> {
         let (problem, task) = (&*self.problem, self.task);
         let terms = |row: usize| {
@@ -233,11 +303,14 @@ impl<'a> Classical<'a> {
             if curvatures[row] > 0.0 { scores[row].powi(2) / curvatures[row] } else { 0.0 }
         });
         let kept = problem.count * self.weighted(says, |_| 1.0).iter().sum::<f64>();
-        let degrees = kept - problem.design.columns() as f64;
+        let degrees = kept - problem.design.columns() as f64 - problem.spent;
         let pearson = match varying.iter().sum::<f64>() {
             0.0 => 1.0,
             share => dot(&squares, &varying) / share * kept / degrees.max(1.0),
         };
+        if self.mixed.is_some() {
+            return Ok((None, pearson));
+        }
 
         let (is_asymptotic, is_free) = (
             task.options.inference == Inference::Asymptotic,

@@ -6,6 +6,7 @@ mod dispersion;
 mod errors;
 mod expectations;
 mod family;
+mod grouped;
 mod mean_gap;
 mod solve;
 mod trimmed;
@@ -14,6 +15,7 @@ pub use family::Family;
 
 use super::cost::DesignSize;
 use super::estimate::model_with_errors;
+use super::grouped::GroupedProcedure;
 use super::{Estimate, Footprint, Procedure};
 use crate::error::{Number, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
@@ -26,6 +28,7 @@ use crate::fit::warning::{Concern, Warning};
 use crate::loss::parameter;
 use crate::loss::pointwise::LossVariable;
 use crate::numeric::{Context, Cost};
+use classical::Classical;
 use dispersion::Dispersion;
 
 /// Overdispersion is reported from this ratio on, if it is also this many standard errors above 1.
@@ -90,6 +93,10 @@ impl Procedure for GlmEstimator {
         self.family == Family::Binomial
     }
 
+    fn grouped(&self) -> Option<&dyn GroupedProcedure> {
+        Some(self)
+    }
+
     fn cost(&self, shape: DesignSize) -> Result<Cost> {
         /// The expectations of one row, in all the iterations.
         const NANOSECONDS_A_ROW: f64 = 800.0;
@@ -126,7 +133,11 @@ impl Procedure for GlmEstimator {
         };
         let found = match self.delta {
             Some(delta) => clipped::fit(&task, delta, &mut problem, iterations)?,
-            None => trimmed::fit(&task, rows.precision_roots(), &mut problem, iterations)?,
+            None => trimmed::fit(
+                &task,
+                Classical::new(&task, rows.precision_roots(), &mut problem, None),
+                iterations,
+            )?,
         };
         let why_not = "the rows that the fit accepts do not determine them";
         let (model, no_errors) = model_with_errors(

@@ -50,12 +50,10 @@ struct Trimmed {
 
 pub(super) fn fit(
     task: &GlmTask<'_>,
-    roots: Option<Vec<f64>>,
-    problem: &mut Problem,
+    mut model: Classical<'_>,
     iterations: &mut Iterations,
 ) -> Result<Found> {
-    let (mut model, everyone) =
-        (Classical::new(task, roots, problem), vec![1.0; task.targets.len()]);
+    let everyone = vec![1.0; task.targets.len()];
     let trimmed = match without_outliers(task, &mut model, iterations) {
         Ok(trimmed) => trimmed,
         // The rows that are left may have no minimum, as when they are all 0, while all of them have one.
@@ -131,7 +129,7 @@ fn refit(
     iterations: &Iterations,
 ) -> Result<Trimmed> {
     let mut iterations = iterations.sibling();
-    let point = model.solve(&says, start, &mut iterations)?;
+    let point = model.settle(&says, start, &mut iterations)?;
     Ok(Trimmed { dispersion: model.judge(&point, &says)?, point, says, iterations })
 }
 

@@ -14,6 +14,7 @@ mod wide;
 use itertools::{Itertools, izip};
 
 use super::cost::DesignSize;
+use super::grouped::GroupedProcedure;
 use super::reweighted::Reweighted;
 use super::{Estimate, Footprint, Procedure};
 use crate::error::Result;
@@ -30,9 +31,9 @@ use crate::numeric::{Context, Cost};
 use strata::Strata;
 
 /// The bisquare constant for 95% efficiency at normal errors.
-const EFFICIENT_C: f64 = 4.685_061;
+pub const EFFICIENT_C: f64 = 4.685_061;
 /// The efficiency of the S-scale, against the standard deviation at normal errors.
-const SCALE_EFFICIENCY: f64 = 0.54;
+pub const SCALE_EFFICIENCY: f64 = 0.54;
 /// Each round moves every level that gains by it, so a few rounds are the most that is seen.
 const MOST_LEVEL_ROUNDS: usize = 16;
 /// A minimum is a rival if its scale is within this fraction of the least, and within about two of
@@ -48,6 +49,10 @@ pub struct MmEstimator;
 impl Procedure for MmEstimator {
     fn check(&self, data: &Data<'_>, options: &Options) -> Result<()> {
         Dependence::check(data, options)
+    }
+
+    fn grouped(&self) -> Option<&dyn GroupedProcedure> {
+        Some(self)
     }
 
     fn cost(&self, shape: DesignSize) -> Result<Cost> {

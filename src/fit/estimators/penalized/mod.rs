@@ -3,6 +3,7 @@
 mod cost;
 mod description;
 mod folds;
+mod grouped;
 mod hazards;
 mod loss;
 mod path;
@@ -18,6 +19,7 @@ pub use path::Path;
 pub use validation::{CrossValidation, Rule};
 
 use super::cost::DesignSize;
+use super::grouped::GroupedProcedure;
 use super::{Estimate, Procedure, TargetKind};
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
@@ -38,6 +40,8 @@ use standardized::{deviations, pilot_scale, plain_units};
 
 /// With no penalty, Newton's method is taken to this gap, and then to the last digit unless it runs away.
 const UNPENALIZED_GAP: f64 = 1e-8;
+const NOT_CONVEX: &str =
+    "the loss is not convex. The fit is a stationary point, and another may have a lower objective";
 
 /// Minimises mean loss + `l1` |b| + `l2`/2 b². The intercept is free.
 #[derive(Clone, Debug)]
@@ -79,6 +83,10 @@ impl Procedure for PenalizedEstimator {
         let is_serial = options.inference == Inference::Autocorrelated;
         let why = "is autocorrelated, but the rows of cox are not a series; use cluster";
         refuse_if(is_serial && self.target_kind() == TargetKind::Survival, "inference", why)?;
+        let is_two_way =
+            data.per_row.cluster.as_ref().is_some_and(|ids| ids.len() > ids.shape()[0]);
+        let why = "has two columns, but cox takes clusters of one kind";
+        refuse_if(is_two_way && self.target_kind() == TargetKind::Survival, "cluster", why)?;
         if self.loss.variable() != LossVariable::Residual {
             options.refuse_residual_scale()?;
         }
@@ -104,6 +112,10 @@ impl Procedure for PenalizedEstimator {
         } else {
             MAX_COEFFICIENTS
         }
+    }
+
+    fn grouped(&self) -> Option<&dyn GroupedProcedure> {
+        Some(self)
     }
 
     fn cost(&self, shape: DesignSize) -> Result<Cost> {
@@ -179,9 +191,7 @@ impl Procedure for PenalizedEstimator {
                 let objective = Objective { problem, loss, penalty };
                 add_residuals(&mut estimate, rows, objective, &coefficients, options)?;
                 if loss.composition().is_some() && !objective.seems_convex(&coefficients)? {
-                    estimate.warnings.push(Concern::NotConvex.warning(
-                        "the loss is not convex. The fit is a stationary point, and another may have a lower objective",
-                    ));
+                    estimate.warnings.push(Concern::NotConvex.warning(NOT_CONVEX));
                 }
                 if let Some(dependence) = &dependence {
                     add_errors(&mut estimate, objective, &coefficients, dependence, options)?;

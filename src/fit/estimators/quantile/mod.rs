@@ -1,6 +1,7 @@
 //! Exact quantile regression.
 
 mod density;
+mod grouped;
 mod line;
 mod rank_scores;
 
@@ -13,6 +14,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::cost::DesignSize;
 use super::estimate::model_with_errors;
+use super::grouped::GroupedProcedure;
 use super::{Estimate, Footprint, Procedure};
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::data::{Data, Rows};
@@ -64,6 +66,10 @@ impl Procedure for QuantileEstimator<'_> {
             "inference",
             "asks for autocorrelated errors, which quantile does not have",
         )
+    }
+
+    fn grouped(&self) -> Option<&dyn GroupedProcedure> {
+        Some(self)
     }
 
     fn cost(&self, shape: DesignSize) -> Result<Cost> {

@@ -16,7 +16,7 @@ mod wide;
 
 use itertools::{Either, Itertools};
 
-pub(super) use coordinate_descent::soft_threshold;
+pub(super) use coordinate_descent::{Quadratic, soft_threshold};
 pub(super) use path::PathSolver;
 pub(super) use separation::refuse_one_sided;
 pub use subset::SubsetSearch;

@@ -10,7 +10,8 @@ use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A system with at most this many unknowns keeps all its residuals, and so is solved exactly.
 const SMALL: usize = 1024;
-/// A larger one keeps at most as many numbers, and takes at most `SMALL` steps.
+pub const MOST_STEPS: usize = SMALL;
+/// A larger one keeps at most as many numbers.
 pub const MOST_KEPT: usize = SMALL * SMALL;
 
 /// Solves until the residual has shrunk by the factor `forcing`, or `is_enough`, given it and how far
@@ -34,7 +35,7 @@ pub fn solve(
         (vec![0.0; size], residual.clone(), vec![0.0; size]);
     let (mut square, mut kept) = (dot(&residual, &residual), Vec::new());
     let (goal, mut fall) = (forcing * forcing * square, 0.0);
-    for _ in 0..size.min(SMALL) {
+    for _ in 0..size.min(MOST_STEPS) {
         if kept.len() < most_kept {
             let factor = square.sqrt().recip();
             kept.push(residual.iter().map(|entry| entry * factor).collect_vec());

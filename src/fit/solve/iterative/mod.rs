@@ -4,7 +4,7 @@
 //! loss under a ridge goes to dual coordinate descent. Anything else, and whatever that is slow on,
 //! goes to Newton's method, with the augmented Lagrangian for kinks.
 
-mod conjugate_gradients;
+pub(super) mod conjugate_gradients;
 mod curvature;
 mod datafit;
 mod dual;

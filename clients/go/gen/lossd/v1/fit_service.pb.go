@@ -383,8 +383,9 @@ type FitRequest struct {
 	Estimator isFitRequest_Estimator `protobuf_oneof:"estimator"`
 	// How standard errors are computed.
 	Inference Inference `protobuf:"varint,15,opt,name=inference,proto3,enum=lossd.v1.Inference" json:"inference,omitempty"`
-	// [n] integer ids, for errors that may be correlated among the rows that share one. For every
-	// fit with standard errors, with `inference` unset.
+	// [n] integer ids, for errors that may be correlated among the rows that share one, or [n, 2] for
+	// clusters of two kinds, such as firms and years. For every fit with standard errors and no random
+	// term, with `inference` unset.
 	Cluster *Tensor `protobuf:"bytes,16,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Rows beyond this many scales (MADs, under joint scale) are outliers; above 0. Unset, it grows
 	// with the number of rows, so that about 3% of clean normal tables have any.
@@ -394,7 +395,8 @@ type FitRequest struct {
 	MinScale *float64 `protobuf:"fixed64,18,opt,name=min_scale,json=minScale,proto3,oneof" json:"min_scale,omitempty"`
 	// Named columns. With `formula`, it stands in place of `features` and `target`.
 	Table *Table `protobuf:"bytes,19,opt,name=table,proto3" json:"table,omitempty"`
-	// A model formula in R's notation, such as "y ~ site * log(x)".
+	// A model formula in R's notation, such as "y ~ site * log(x)". It may have absorbed factors,
+	// random terms and smooth terms: "y ~ x | firm + year", "y ~ x + (1 | site)" and "y ~ s(x)".
 	Formula string `protobuf:"bytes,20,opt,name=formula,proto3" json:"formula,omitempty"`
 	// [n], added to each row's score with no coefficient. Not for `isotonic` or `curve`.
 	Offset *Tensor `protobuf:"bytes,21,opt,name=offset,proto3" json:"offset,omitempty"`
@@ -1260,8 +1262,8 @@ type FitResponse struct {
 	// The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
 	// the residual.
 	Scale float64 `protobuf:"fixed64,2,opt,name=scale,proto3" json:"scale,omitempty"`
-	// The intercept's, unless `no_intercept` is set or the model is a curve, then the coefficients'.
-	// Empty where the model has no covariance.
+	// The intercept's, unless `no_intercept` is set, factors are absorbed or the model is a curve, then
+	// the coefficients'. Empty where the model has no covariance.
 	StandardErrors []float64 `protobuf:"fixed64,3,rep,packed,name=standard_errors,json=standardErrors,proto3" json:"standard_errors,omitempty"`
 	// The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
 	// and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
@@ -1299,10 +1301,11 @@ type FitResponse struct {
 	// What to know before acting on the fit.
 	Warnings []*Warning `protobuf:"bytes,18,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
+	// The columns of a smooth term are left out, and so is the intercept beside absorbed factors.
 	Summary []*Coefficient `protobuf:"bytes,19,rep,name=summary,proto3" json:"summary,omitempty"`
 	// With a formula and standard errors: a test of each term that no other term contains.
 	Tests []*TermTest `protobuf:"bytes,20,rep,name=tests,proto3" json:"tests,omitempty"`
-	// How many rows took part: those that were not skipped, and have weight.
+	// How many rows took part: those that were not skipped or set aside, and have weight.
 	RowCount uint32 `protobuf:"varint,21,opt,name=row_count,json=rowCount,proto3" json:"row_count,omitempty"`
 	// With names or a `level`: the estimator and its parameters, defaults included, for people to read.
 	Method string `protobuf:"bytes,22,opt,name=method,proto3" json:"method,omitempty"`
@@ -1323,7 +1326,12 @@ type FitResponse struct {
 	Estimand string `protobuf:"bytes,28,opt,name=estimand,proto3" json:"estimand,omitempty"`
 	// With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
 	// fraction of itself. A loss that can be negative is measured from its least possible value.
-	DualityGap    *float64 `protobuf:"fixed64,29,opt,name=duality_gap,json=dualityGap,proto3,oneof" json:"duality_gap,omitempty"`
+	DualityGap *float64 `protobuf:"fixed64,29,opt,name=duality_gap,json=dualityGap,proto3,oneof" json:"duality_gap,omitempty"`
+	// Each random term and each smooth one, in the formula's order. Under a loss of the residual, the
+	// last is the residual.
+	Components []*Component `protobuf:"bytes,30,rep,name=components,proto3" json:"components,omitempty"`
+	// The absorbed factor whose levels were taken for clusters, as `cluster` was unset. Otherwise empty.
+	ClusteredBy   string `protobuf:"bytes,31,opt,name=clustered_by,json=clusteredBy,proto3" json:"clustered_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1561,6 +1569,95 @@ func (x *FitResponse) GetDualityGap() float64 {
 	return 0
 }
 
+func (x *FitResponse) GetComponents() []*Component {
+	if x != nil {
+		return x.Components
+	}
+	return nil
+}
+
+func (x *FitResponse) GetClusteredBy() string {
+	if x != nil {
+		return x.ClusteredBy
+	}
+	return ""
+}
+
+// A source of variation, whose size was estimated.
+type Component struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "(1 | site)", "s(x)", "s(x):siteB" or "residual".
+	Term string `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
+	// The standard deviation of its effects on the score. For a smooth term, that of its departure
+	// from a straight line.
+	Deviation float64 `protobuf:"fixed64,2,opt,name=deviation,proto3" json:"deviation,omitempty"`
+	// How many coefficients its effects are worth: 1 for a smooth term that is straight. For the
+	// residual, how many rows are left over.
+	DegreesOfFreedom float64 `protobuf:"fixed64,3,opt,name=degrees_of_freedom,json=degreesOfFreedom,proto3" json:"degrees_of_freedom,omitempty"`
+	// For a random term, how many levels it has.
+	Levels        *uint32 `protobuf:"varint,4,opt,name=levels,proto3,oneof" json:"levels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Component) Reset() {
+	*x = Component{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Component) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Component) ProtoMessage() {}
+
+func (x *Component) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Component.ProtoReflect.Descriptor instead.
+func (*Component) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Component) GetTerm() string {
+	if x != nil {
+		return x.Term
+	}
+	return ""
+}
+
+func (x *Component) GetDeviation() float64 {
+	if x != nil {
+		return x.Deviation
+	}
+	return 0
+}
+
+func (x *Component) GetDegreesOfFreedom() float64 {
+	if x != nil {
+		return x.DegreesOfFreedom
+	}
+	return 0
+}
+
+func (x *Component) GetLevels() uint32 {
+	if x != nil && x.Levels != nil {
+		return *x.Levels
+	}
+	return 0
+}
+
 // A penalised fit at each of k penalties. The coefficients are fitted to all rows.
 type Path struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1583,7 +1680,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1692,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1705,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Path) GetPenalties() []float64 {
@@ -1675,7 +1772,7 @@ type Coefficient struct {
 
 func (x *Coefficient) Reset() {
 	*x = Coefficient{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1784,7 @@ func (x *Coefficient) String() string {
 func (*Coefficient) ProtoMessage() {}
 
 func (x *Coefficient) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1797,7 @@ func (x *Coefficient) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coefficient.ProtoReflect.Descriptor instead.
 func (*Coefficient) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Coefficient) GetName() string {
@@ -1764,7 +1861,7 @@ type TermTest struct {
 
 func (x *TermTest) Reset() {
 	*x = TermTest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1873,7 @@ func (x *TermTest) String() string {
 func (*TermTest) ProtoMessage() {}
 
 func (x *TermTest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1886,7 @@ func (x *TermTest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TermTest.ProtoReflect.Descriptor instead.
 func (*TermTest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TermTest) GetTerm() string {
@@ -1825,7 +1922,8 @@ type Warning struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS,
 	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED, AT_BOUND, LONE_CLUSTER, WEIGHTS_AS_COUNTS,
-	// MEAN_DIFFERS or NOT_CONVEX. Later releases may add to them.
+	// MEAN_DIFFERS, NOT_CONVEX, SKIPPED_ROWS, LEVELS_SET_ASIDE, DISCONNECTED, WILD_LEVELS or FEW_KNOTS.
+	// From `Predict`: UNSEEN_LEVELS or BEYOND_CURVE. Later releases may add to them.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened and what to do about it, for people to read.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
@@ -1839,7 +1937,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1949,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1962,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Warning) GetReason() string {
@@ -1909,7 +2007,7 @@ type FitBatchRequest struct {
 
 func (x *FitBatchRequest) Reset() {
 	*x = FitBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2019,7 @@ func (x *FitBatchRequest) String() string {
 func (*FitBatchRequest) ProtoMessage() {}
 
 func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2032,7 @@ func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchRequest.ProtoReflect.Descriptor instead.
 func (*FitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FitBatchRequest) GetRequests() []*FitRequest {
@@ -1962,7 +2060,7 @@ type FitBatchResponse struct {
 
 func (x *FitBatchResponse) Reset() {
 	*x = FitBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2072,7 @@ func (x *FitBatchResponse) String() string {
 func (*FitBatchResponse) ProtoMessage() {}
 
 func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2085,7 @@ func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchResponse.ProtoReflect.Descriptor instead.
 func (*FitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FitBatchResponse) GetResults() []*FitResult {
@@ -2013,7 +2111,7 @@ type FitResult struct {
 
 func (x *FitResult) Reset() {
 	*x = FitResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2025,7 +2123,7 @@ func (x *FitResult) String() string {
 func (*FitResult) ProtoMessage() {}
 
 func (x *FitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2038,7 +2136,7 @@ func (x *FitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResult.ProtoReflect.Descriptor instead.
 func (*FitResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FitResult) GetOutcome() isFitResult_Outcome {
@@ -2100,7 +2198,7 @@ type FitStreamRequest struct {
 
 func (x *FitStreamRequest) Reset() {
 	*x = FitStreamRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2210,7 @@ func (x *FitStreamRequest) String() string {
 func (*FitStreamRequest) ProtoMessage() {}
 
 func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2223,7 @@ func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamRequest.ProtoReflect.Descriptor instead.
 func (*FitStreamRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FitStreamRequest) GetPart() isFitStreamRequest_Part {
@@ -2184,7 +2282,7 @@ type FitHeader struct {
 
 func (x *FitHeader) Reset() {
 	*x = FitHeader{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2294,7 @@ func (x *FitHeader) String() string {
 func (*FitHeader) ProtoMessage() {}
 
 func (x *FitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2307,7 @@ func (x *FitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitHeader.ProtoReflect.Descriptor instead.
 func (*FitHeader) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FitHeader) GetRows() uint32 {
@@ -2254,7 +2352,7 @@ type FitChunk struct {
 
 func (x *FitChunk) Reset() {
 	*x = FitChunk{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2364,7 @@ func (x *FitChunk) String() string {
 func (*FitChunk) ProtoMessage() {}
 
 func (x *FitChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2377,7 @@ func (x *FitChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitChunk.ProtoReflect.Descriptor instead.
 func (*FitChunk) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FitChunk) GetFeatures() *Tensor {
@@ -2361,7 +2459,7 @@ type FitStreamResponse struct {
 
 func (x *FitStreamResponse) Reset() {
 	*x = FitStreamResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2373,7 +2471,7 @@ func (x *FitStreamResponse) String() string {
 func (*FitStreamResponse) ProtoMessage() {}
 
 func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2386,7 +2484,7 @@ func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamResponse.ProtoReflect.Descriptor instead.
 func (*FitStreamResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FitStreamResponse) GetEvent() isFitStreamResponse_Event {
@@ -2445,7 +2543,7 @@ type FitProgress struct {
 
 func (x *FitProgress) Reset() {
 	*x = FitProgress{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2457,7 +2555,7 @@ func (x *FitProgress) String() string {
 func (*FitProgress) ProtoMessage() {}
 
 func (x *FitProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2470,7 +2568,7 @@ func (x *FitProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitProgress.ProtoReflect.Descriptor instead.
 func (*FitProgress) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FitProgress) GetRowsReceived() uint32 {
@@ -2506,19 +2604,26 @@ type PredictRequest struct {
 	// [n], added to the scores. Required if the fit had an `offset` tensor. An offset in the model's
 	// formula is read from the table.
 	Offset *Tensor `protobuf:"bytes,7,opt,name=offset,proto3" json:"offset,omitempty"`
-	// In place of `features` or `table`, for a named curve other than peak: [n] responses. `score` and
-	// `response` are then the x that gives each. `confidence` is where the curve has that response,
-	// and `prediction` where a new observation of it may have come from.
+	// In place of `features` or `table`, for a straight line or a named curve other than peak: [n]
+	// responses. `score` and `response` are then the x that gives each. `confidence` is where the model
+	// has that response, and `prediction` where a new observation of it may have come from. A response
+	// that the model never has gets NaN and a warning, unless all are such, which is refused.
 	Inverse *Tensor `protobuf:"bytes,8,opt,name=inverse,proto3" json:"inverse,omitempty"`
 	// In place of `features`.
 	SparseFeatures *SparseMatrix `protobuf:"bytes,9,opt,name=sparse_features,json=sparseFeatures,proto3" json:"sparse_features,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// With `table`: a second one, of one row or of as many. The reply is then each row's score and
+	// response less the baseline's, with their intervals. It takes no `offset` tensor.
+	Baseline *Table `protobuf:"bytes,10,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	// A factor of the model's formula, with up to 100 levels. The reply then has `comparisons` and no
+	// rows. If the factor is in an interaction, `table` is required: the differences are means over it.
+	Compare       string `protobuf:"bytes,11,opt,name=compare,proto3" json:"compare,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PredictRequest) Reset() {
 	*x = PredictRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2635,7 @@ func (x *PredictRequest) String() string {
 func (*PredictRequest) ProtoMessage() {}
 
 func (x *PredictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2648,7 @@ func (x *PredictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictRequest.ProtoReflect.Descriptor instead.
 func (*PredictRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PredictRequest) GetModel() *Model {
@@ -2609,6 +2714,20 @@ func (x *PredictRequest) GetSparseFeatures() *SparseMatrix {
 	return nil
 }
 
+func (x *PredictRequest) GetBaseline() *Table {
+	if x != nil {
+		return x.Baseline
+	}
+	return nil
+}
+
+func (x *PredictRequest) GetCompare() string {
+	if x != nil {
+		return x.Compare
+	}
+	return ""
+}
+
 // Independent predictions.
 type PredictBatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2622,7 +2741,7 @@ type PredictBatchRequest struct {
 
 func (x *PredictBatchRequest) Reset() {
 	*x = PredictBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2634,7 +2753,7 @@ func (x *PredictBatchRequest) String() string {
 func (*PredictBatchRequest) ProtoMessage() {}
 
 func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2647,7 +2766,7 @@ func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictBatchRequest.ProtoReflect.Descriptor instead.
 func (*PredictBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PredictBatchRequest) GetRequests() []*PredictRequest {
@@ -2675,7 +2794,7 @@ type PredictBatchResponse struct {
 
 func (x *PredictBatchResponse) Reset() {
 	*x = PredictBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2687,7 +2806,7 @@ func (x *PredictBatchResponse) String() string {
 func (*PredictBatchResponse) ProtoMessage() {}
 
 func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2700,7 +2819,7 @@ func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictBatchResponse.ProtoReflect.Descriptor instead.
 func (*PredictBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PredictBatchResponse) GetResults() []*PredictResult {
@@ -2726,7 +2845,7 @@ type PredictResult struct {
 
 func (x *PredictResult) Reset() {
 	*x = PredictResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2738,7 +2857,7 @@ func (x *PredictResult) String() string {
 func (*PredictResult) ProtoMessage() {}
 
 func (x *PredictResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2751,7 +2870,7 @@ func (x *PredictResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResult.ProtoReflect.Descriptor instead.
 func (*PredictResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PredictResult) GetOutcome() isPredictResult_Outcome {
@@ -2810,14 +2929,20 @@ type PredictResponse struct {
 	Confidence *Interval `protobuf:"bytes,3,opt,name=confidence,proto3" json:"confidence,omitempty"`
 	// Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
 	// but not for counts, classes or several quantiles.
-	Prediction    *Interval `protobuf:"bytes,4,opt,name=prediction,proto3" json:"prediction,omitempty"`
+	Prediction *Interval `protobuf:"bytes,4,opt,name=prediction,proto3" json:"prediction,omitempty"`
+	// Under `baseline`: where the difference of the scores lies, such as a log odds ratio.
+	ScoreConfidence *Interval `protobuf:"bytes,5,opt,name=score_confidence,json=scoreConfidence,proto3" json:"score_confidence,omitempty"`
+	// Under `compare`: each level against each earlier one.
+	Comparisons []*Comparison `protobuf:"bytes,6,rep,name=comparisons,proto3" json:"comparisons,omitempty"`
+	// What to know before acting on the predictions.
+	Warnings      []*Warning `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PredictResponse) Reset() {
 	*x = PredictResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2829,7 +2954,7 @@ func (x *PredictResponse) String() string {
 func (*PredictResponse) ProtoMessage() {}
 
 func (x *PredictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2842,7 +2967,7 @@ func (x *PredictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResponse.ProtoReflect.Descriptor instead.
 func (*PredictResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{26}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PredictResponse) GetScore() *Tensor {
@@ -2873,6 +2998,128 @@ func (x *PredictResponse) GetPrediction() *Interval {
 	return nil
 }
 
+func (x *PredictResponse) GetScoreConfidence() *Interval {
+	if x != nil {
+		return x.ScoreConfidence
+	}
+	return nil
+}
+
+func (x *PredictResponse) GetComparisons() []*Comparison {
+	if x != nil {
+		return x.Comparisons
+	}
+	return nil
+}
+
+func (x *PredictResponse) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// The difference between the scores of two levels. Intervals and p-values are Tukey and Kramer's,
+// which hold for all pairs at once. They are unset if the model has no covariance.
+type Comparison struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The later level.
+	Level string `protobuf:"bytes,1,opt,name=level,proto3" json:"level,omitempty"`
+	// The level that it is compared with.
+	Baseline string `protobuf:"bytes,2,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	// The score at `level` less that at `baseline`.
+	Estimate float64 `protobuf:"fixed64,3,opt,name=estimate,proto3" json:"estimate,omitempty"`
+	// Its standard error.
+	StandardError *float64 `protobuf:"fixed64,4,opt,name=standard_error,json=standardError,proto3,oneof" json:"standard_error,omitempty"`
+	// The lower end of its interval.
+	Lower *float64 `protobuf:"fixed64,5,opt,name=lower,proto3,oneof" json:"lower,omitempty"`
+	// The upper end.
+	Upper *float64 `protobuf:"fixed64,6,opt,name=upper,proto3,oneof" json:"upper,omitempty"`
+	// Against 0, on both sides.
+	PValue        *float64 `protobuf:"fixed64,7,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Comparison) Reset() {
+	*x = Comparison{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Comparison) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Comparison) ProtoMessage() {}
+
+func (x *Comparison) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
+func (*Comparison) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Comparison) GetLevel() string {
+	if x != nil {
+		return x.Level
+	}
+	return ""
+}
+
+func (x *Comparison) GetBaseline() string {
+	if x != nil {
+		return x.Baseline
+	}
+	return ""
+}
+
+func (x *Comparison) GetEstimate() float64 {
+	if x != nil {
+		return x.Estimate
+	}
+	return 0
+}
+
+func (x *Comparison) GetStandardError() float64 {
+	if x != nil && x.StandardError != nil {
+		return *x.StandardError
+	}
+	return 0
+}
+
+func (x *Comparison) GetLower() float64 {
+	if x != nil && x.Lower != nil {
+		return *x.Lower
+	}
+	return 0
+}
+
+func (x *Comparison) GetUpper() float64 {
+	if x != nil && x.Upper != nil {
+		return *x.Upper
+	}
+	return 0
+}
+
+func (x *Comparison) GetPValue() float64 {
+	if x != nil && x.PValue != nil {
+		return *x.PValue
+	}
+	return 0
+}
+
 // An interval at each row.
 type Interval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2886,7 +3133,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2898,7 +3145,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2911,7 +3158,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{27}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Interval) GetLower() *Tensor {
@@ -2947,7 +3194,7 @@ type LinearObjectiveRequest struct {
 
 func (x *LinearObjectiveRequest) Reset() {
 	*x = LinearObjectiveRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2959,7 +3206,7 @@ func (x *LinearObjectiveRequest) String() string {
 func (*LinearObjectiveRequest) ProtoMessage() {}
 
 func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2972,7 +3219,7 @@ func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveRequest.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{28}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LinearObjectiveRequest) GetLoss() *Loss {
@@ -3027,7 +3274,7 @@ type LinearObjectiveResponse struct {
 
 func (x *LinearObjectiveResponse) Reset() {
 	*x = LinearObjectiveResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3039,7 +3286,7 @@ func (x *LinearObjectiveResponse) String() string {
 func (*LinearObjectiveResponse) ProtoMessage() {}
 
 func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3052,7 +3299,7 @@ func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveResponse.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{29}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *LinearObjectiveResponse) GetLoss() float64 {
@@ -3185,7 +3432,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\xc5\t\n" +
+	"decreasing\"\x9d\n" +
+	"\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x01R\x05scale\x12'\n" +
@@ -3223,13 +3471,23 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"dispersion\x88\x01\x01\x12\x1a\n" +
 	"\bestimand\x18\x1c \x01(\tR\bestimand\x12$\n" +
 	"\vduality_gap\x18\x1d \x01(\x01H\x04R\n" +
-	"dualityGap\x88\x01\x01B\f\n" +
+	"dualityGap\x88\x01\x01\x123\n" +
+	"\n" +
+	"components\x18\x1e \x03(\v2\x13.lossd.v1.ComponentR\n" +
+	"components\x12!\n" +
+	"\fclustered_by\x18\x1f \x01(\tR\vclusteredByB\f\n" +
 	"\n" +
 	"_r_squaredB\x14\n" +
 	"\x12_outlier_thresholdB\b\n" +
 	"\x06_levelB\r\n" +
 	"\v_dispersionB\x0e\n" +
-	"\f_duality_gap\"\xe6\x01\n" +
+	"\f_duality_gap\"\x93\x01\n" +
+	"\tComponent\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\tR\x04term\x12\x1c\n" +
+	"\tdeviation\x18\x02 \x01(\x01R\tdeviation\x12,\n" +
+	"\x12degrees_of_freedom\x18\x03 \x01(\x01R\x10degreesOfFreedom\x12\x1b\n" +
+	"\x06levels\x18\x04 \x01(\rH\x00R\x06levels\x88\x01\x01B\t\n" +
+	"\a_levels\"\xe6\x01\n" +
 	"\x04Path\x12\x1c\n" +
 	"\tpenalties\x18\x01 \x03(\x01R\tpenalties\x12\x1e\n" +
 	"\n" +
@@ -3299,7 +3557,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\rrows_received\x18\x01 \x01(\rR\frowsReceived\x12\x1e\n" +
 	"\n" +
 	"iterations\x18\x02 \x01(\rR\n" +
-	"iterations\"\x9b\x03\n" +
+	"iterations\"\xe2\x03\n" +
 	"\x0ePredictRequest\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12,\n" +
 	"\bfeatures\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bfeatures\x12\x19\n" +
@@ -3309,7 +3567,10 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x05table\x18\x06 \x01(\v2\x0f.lossd.v1.TableR\x05table\x12(\n" +
 	"\x06offset\x18\a \x01(\v2\x10.lossd.v1.TensorR\x06offset\x12*\n" +
 	"\ainverse\x18\b \x01(\v2\x10.lossd.v1.TensorR\ainverse\x12?\n" +
-	"\x0fsparse_features\x18\t \x01(\v2\x16.lossd.v1.SparseMatrixR\x0esparseFeaturesB\b\n" +
+	"\x0fsparse_features\x18\t \x01(\v2\x16.lossd.v1.SparseMatrixR\x0esparseFeatures\x12+\n" +
+	"\bbaseline\x18\n" +
+	" \x01(\v2\x0f.lossd.v1.TableR\bbaseline\x12\x18\n" +
+	"\acompare\x18\v \x01(\tR\acompareB\b\n" +
 	"\x06_level\"\x85\x01\n" +
 	"\x13PredictBatchRequest\x12<\n" +
 	"\brequests\x18\x01 \x03(\v2\x18.lossd.v1.PredictRequestB\x06\xc8\xf3\x18І\x03R\brequests\x120\n" +
@@ -3319,7 +3580,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\rPredictResult\x127\n" +
 	"\bresponse\x18\x01 \x01(\v2\x19.lossd.v1.PredictResponseH\x00R\bresponse\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusH\x00R\x05errorB\t\n" +
-	"\aoutcome\"\xcf\x01\n" +
+	"\aoutcome\"\xf5\x02\n" +
 	"\x0fPredictResponse\x12&\n" +
 	"\x05score\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x05score\x12,\n" +
 	"\bresponse\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\bresponse\x122\n" +
@@ -3328,7 +3589,24 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"confidence\x122\n" +
 	"\n" +
 	"prediction\x18\x04 \x01(\v2\x12.lossd.v1.IntervalR\n" +
-	"prediction\"Z\n" +
+	"prediction\x12=\n" +
+	"\x10score_confidence\x18\x05 \x01(\v2\x12.lossd.v1.IntervalR\x0fscoreConfidence\x126\n" +
+	"\vcomparisons\x18\x06 \x03(\v2\x14.lossd.v1.ComparisonR\vcomparisons\x12-\n" +
+	"\bwarnings\x18\a \x03(\v2\x11.lossd.v1.WarningR\bwarnings\"\x8d\x02\n" +
+	"\n" +
+	"Comparison\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\tR\x05level\x12\x1a\n" +
+	"\bbaseline\x18\x02 \x01(\tR\bbaseline\x12\x1a\n" +
+	"\bestimate\x18\x03 \x01(\x01R\bestimate\x12*\n" +
+	"\x0estandard_error\x18\x04 \x01(\x01H\x00R\rstandardError\x88\x01\x01\x12\x19\n" +
+	"\x05lower\x18\x05 \x01(\x01H\x01R\x05lower\x88\x01\x01\x12\x19\n" +
+	"\x05upper\x18\x06 \x01(\x01H\x02R\x05upper\x88\x01\x01\x12\x1c\n" +
+	"\ap_value\x18\a \x01(\x01H\x03R\x06pValue\x88\x01\x01B\x11\n" +
+	"\x0f_standard_errorB\b\n" +
+	"\x06_lowerB\b\n" +
+	"\x06_upperB\n" +
+	"\n" +
+	"\b_p_value\"Z\n" +
 	"\bInterval\x12&\n" +
 	"\x05lower\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x05lower\x12&\n" +
 	"\x05upper\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x05upper\"\xe5\x01\n" +
@@ -3392,7 +3670,7 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(WeightKind)(0),                 // 0: lossd.v1.WeightKind
 	(Inference)(0),                  // 1: lossd.v1.Inference
@@ -3410,41 +3688,43 @@ var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(*CurveEstimator)(nil),          // 13: lossd.v1.CurveEstimator
 	(*IsotonicEstimator)(nil),       // 14: lossd.v1.IsotonicEstimator
 	(*FitResponse)(nil),             // 15: lossd.v1.FitResponse
-	(*Path)(nil),                    // 16: lossd.v1.Path
-	(*Coefficient)(nil),             // 17: lossd.v1.Coefficient
-	(*TermTest)(nil),                // 18: lossd.v1.TermTest
-	(*Warning)(nil),                 // 19: lossd.v1.Warning
-	(*FitBatchRequest)(nil),         // 20: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),        // 21: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),               // 22: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),        // 23: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),               // 24: lossd.v1.FitHeader
-	(*FitChunk)(nil),                // 25: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),       // 26: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),             // 27: lossd.v1.FitProgress
-	(*PredictRequest)(nil),          // 28: lossd.v1.PredictRequest
-	(*PredictBatchRequest)(nil),     // 29: lossd.v1.PredictBatchRequest
-	(*PredictBatchResponse)(nil),    // 30: lossd.v1.PredictBatchResponse
-	(*PredictResult)(nil),           // 31: lossd.v1.PredictResult
-	(*PredictResponse)(nil),         // 32: lossd.v1.PredictResponse
-	(*Interval)(nil),                // 33: lossd.v1.Interval
-	(*LinearObjectiveRequest)(nil),  // 34: lossd.v1.LinearObjectiveRequest
-	(*LinearObjectiveResponse)(nil), // 35: lossd.v1.LinearObjectiveResponse
-	nil,                             // 36: lossd.v1.CurveEstimator.StartEntry
-	nil,                             // 37: lossd.v1.CurveEstimator.LowerEntry
-	nil,                             // 38: lossd.v1.CurveEstimator.UpperEntry
-	(*Tensor)(nil),                  // 39: lossd.v1.Tensor
-	(*Table)(nil),                   // 40: lossd.v1.Table
-	(*SparseMatrix)(nil),            // 41: lossd.v1.SparseMatrix
-	(*Loss)(nil),                    // 42: lossd.v1.Loss
-	(*Model)(nil),                   // 43: lossd.v1.Model
-	(*status.Status)(nil),           // 44: google.rpc.Status
+	(*Component)(nil),               // 16: lossd.v1.Component
+	(*Path)(nil),                    // 17: lossd.v1.Path
+	(*Coefficient)(nil),             // 18: lossd.v1.Coefficient
+	(*TermTest)(nil),                // 19: lossd.v1.TermTest
+	(*Warning)(nil),                 // 20: lossd.v1.Warning
+	(*FitBatchRequest)(nil),         // 21: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 22: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 23: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 24: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 25: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 26: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 27: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 28: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 29: lossd.v1.PredictRequest
+	(*PredictBatchRequest)(nil),     // 30: lossd.v1.PredictBatchRequest
+	(*PredictBatchResponse)(nil),    // 31: lossd.v1.PredictBatchResponse
+	(*PredictResult)(nil),           // 32: lossd.v1.PredictResult
+	(*PredictResponse)(nil),         // 33: lossd.v1.PredictResponse
+	(*Comparison)(nil),              // 34: lossd.v1.Comparison
+	(*Interval)(nil),                // 35: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 36: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 37: lossd.v1.LinearObjectiveResponse
+	nil,                             // 38: lossd.v1.CurveEstimator.StartEntry
+	nil,                             // 39: lossd.v1.CurveEstimator.LowerEntry
+	nil,                             // 40: lossd.v1.CurveEstimator.UpperEntry
+	(*Tensor)(nil),                  // 41: lossd.v1.Tensor
+	(*Table)(nil),                   // 42: lossd.v1.Table
+	(*SparseMatrix)(nil),            // 43: lossd.v1.SparseMatrix
+	(*Loss)(nil),                    // 44: lossd.v1.Loss
+	(*Model)(nil),                   // 45: lossd.v1.Model
+	(*status.Status)(nil),           // 46: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	39, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	39, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	39, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	39, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	41, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	41, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	41, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	41, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
 	7,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
 	8,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
 	9,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
@@ -3453,99 +3733,104 @@ var file_lossd_v1_fit_service_proto_depIdxs = []int32{
 	12, // 9: lossd.v1.FitRequest.glm:type_name -> lossd.v1.GlmEstimator
 	13, // 10: lossd.v1.FitRequest.curve:type_name -> lossd.v1.CurveEstimator
 	1,  // 11: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
-	39, // 12: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
-	40, // 13: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
-	39, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
-	39, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
+	41, // 12: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	42, // 13: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
+	41, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
+	41, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
 	0,  // 16: lossd.v1.FitRequest.weight_kind:type_name -> lossd.v1.WeightKind
-	41, // 17: lossd.v1.FitRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
-	42, // 18: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	43, // 17: lossd.v1.FitRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
+	44, // 18: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
 	2,  // 19: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	42, // 20: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	44, // 20: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
 	11, // 21: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
-	39, // 22: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
+	41, // 22: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
 	3,  // 23: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
 	4,  // 24: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
-	36, // 25: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
-	37, // 26: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
-	38, // 27: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
-	42, // 28: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
-	42, // 29: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	43, // 30: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	39, // 31: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	39, // 32: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	39, // 33: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	39, // 34: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	38, // 25: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
+	39, // 26: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
+	40, // 27: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
+	44, // 28: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
+	44, // 29: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	45, // 30: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	41, // 31: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	41, // 32: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	41, // 33: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	41, // 34: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
 	5,  // 35: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	39, // 36: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	19, // 37: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
-	17, // 38: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
-	18, // 39: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
+	41, // 36: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	20, // 37: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	18, // 38: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
+	19, // 39: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
 	15, // 40: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
-	16, // 41: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
-	42, // 42: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
-	39, // 43: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
-	6,  // 44: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	6,  // 45: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
-	22, // 46: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	15, // 47: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	44, // 48: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	24, // 49: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	25, // 50: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	6,  // 51: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	39, // 52: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	39, // 53: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	39, // 54: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	39, // 55: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	39, // 56: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
-	40, // 57: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
-	39, // 58: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
-	39, // 59: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
-	41, // 60: lossd.v1.FitChunk.sparse_features:type_name -> lossd.v1.SparseMatrix
-	27, // 61: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	15, // 62: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	43, // 63: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	39, // 64: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	39, // 65: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	40, // 66: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
-	39, // 67: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
-	39, // 68: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
-	41, // 69: lossd.v1.PredictRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
-	28, // 70: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
-	28, // 71: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
-	31, // 72: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
-	32, // 73: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
-	44, // 74: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
-	39, // 75: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	39, // 76: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	33, // 77: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	33, // 78: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	39, // 79: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	39, // 80: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	42, // 81: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	39, // 82: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	39, // 83: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	39, // 84: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	43, // 85: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	39, // 86: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	39, // 87: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	6,  // 88: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	20, // 89: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	23, // 90: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	28, // 91: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	29, // 92: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
-	34, // 93: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	15, // 94: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	21, // 95: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	26, // 96: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	32, // 97: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	30, // 98: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
-	35, // 99: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	94, // [94:100] is the sub-list for method output_type
-	88, // [88:94] is the sub-list for method input_type
-	88, // [88:88] is the sub-list for extension type_name
-	88, // [88:88] is the sub-list for extension extendee
-	0,  // [0:88] is the sub-list for field type_name
+	17, // 41: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
+	44, // 42: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
+	16, // 43: lossd.v1.FitResponse.components:type_name -> lossd.v1.Component
+	41, // 44: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
+	6,  // 45: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	6,  // 46: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
+	23, // 47: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	15, // 48: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	46, // 49: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	25, // 50: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	26, // 51: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	6,  // 52: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	41, // 53: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	41, // 54: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	41, // 55: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	41, // 56: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	41, // 57: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	42, // 58: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
+	41, // 59: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
+	41, // 60: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
+	43, // 61: lossd.v1.FitChunk.sparse_features:type_name -> lossd.v1.SparseMatrix
+	28, // 62: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	15, // 63: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	45, // 64: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	41, // 65: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	41, // 66: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	42, // 67: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
+	41, // 68: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
+	41, // 69: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
+	43, // 70: lossd.v1.PredictRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
+	42, // 71: lossd.v1.PredictRequest.baseline:type_name -> lossd.v1.Table
+	29, // 72: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
+	29, // 73: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
+	32, // 74: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
+	33, // 75: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
+	46, // 76: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
+	41, // 77: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	41, // 78: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	35, // 79: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	35, // 80: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	35, // 81: lossd.v1.PredictResponse.score_confidence:type_name -> lossd.v1.Interval
+	34, // 82: lossd.v1.PredictResponse.comparisons:type_name -> lossd.v1.Comparison
+	20, // 83: lossd.v1.PredictResponse.warnings:type_name -> lossd.v1.Warning
+	41, // 84: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	41, // 85: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	44, // 86: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	41, // 87: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	41, // 88: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	41, // 89: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	45, // 90: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	41, // 91: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	41, // 92: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	6,  // 93: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	21, // 94: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	24, // 95: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	29, // 96: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	30, // 97: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
+	36, // 98: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	15, // 99: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	22, // 100: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	27, // 101: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	33, // 102: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	31, // 103: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
+	37, // 104: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	99, // [99:105] is the sub-list for method output_type
+	93, // [93:99] is the sub-list for method input_type
+	93, // [93:93] is the sub-list for extension type_name
+	93, // [93:93] is the sub-list for extension extendee
+	0,  // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -3573,32 +3858,34 @@ func file_lossd_v1_fit_service_proto_init() {
 	file_lossd_v1_fit_service_proto_msgTypes[5].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[6].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[9].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[11].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[10].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[12].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[16].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[13].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[17].OneofWrappers = []any{
 		(*FitResult_Response)(nil),
 		(*FitResult_Error)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[17].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[18].OneofWrappers = []any{
 		(*FitStreamRequest_Header)(nil),
 		(*FitStreamRequest_Chunk)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[20].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[21].OneofWrappers = []any{
 		(*FitStreamResponse_Progress)(nil),
 		(*FitStreamResponse_Result)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[22].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[25].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[23].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[26].OneofWrappers = []any{
 		(*PredictResult_Response)(nil),
 		(*PredictResult_Error)(nil),
 	}
+	file_lossd_v1_fit_service_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -107,7 +107,9 @@ type Model struct {
 	// For a curve. `coefficients` are then its parameters, and `feature_names` the columns that it uses.
 	Curve *Curve `protobuf:"bytes,10,opt,name=curve,proto3" json:"curve,omitempty"`
 	// For a model of several classes, their planes, in place of the intercept and coefficients.
-	Classes       []*ClassPlane `protobuf:"bytes,11,rep,name=classes,proto3" json:"classes,omitempty"`
+	Classes []*ClassPlane `protobuf:"bytes,11,rep,name=classes,proto3" json:"classes,omitempty"`
+	// The absorbed factors and the random terms of the formula, in its order. Each adds to the score.
+	Groups        []*GroupEffects `protobuf:"bytes,12,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -219,6 +221,199 @@ func (x *Model) GetClasses() []*ClassPlane {
 	return nil
 }
 
+func (x *Model) GetGroups() []*GroupEffects {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+// An effect for each level of a factor, or of several factors that are crossed.
+type GroupEffects struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the formula has it, such as "firm" or "(1 | block:plot)".
+	Term string `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
+	// What the rows are grouped by. Each has the basis `factor`.
+	Factors []*Variable `protobuf:"bytes,2,rep,name=factors,proto3" json:"factors,omitempty"`
+	// For several factors, row-major: for each level, its place among the levels of each factor.
+	// Empty for one factor, whose levels are the term's.
+	Cells []uint32 `protobuf:"varint,3,rep,packed,name=cells,proto3" json:"cells,omitempty"`
+	// For a random slope, the arithmetic that each effect is multiplied by. Otherwise empty.
+	Slope string `protobuf:"bytes,4,opt,name=slope,proto3" json:"slope,omitempty"`
+	// For a random term, the standard deviation of its effects. Unset for an absorbed factor.
+	Deviation *float64 `protobuf:"fixed64,5,opt,name=deviation,proto3,oneof" json:"deviation,omitempty"`
+	// One for each level. Those of an absorbed factor are centred on 0.
+	Effects []float64 `protobuf:"fixed64,6,rep,packed,name=effects,proto3" json:"effects,omitempty"`
+	// One for each level, if the model has a covariance: its effect's standard error, were the
+	// coefficients known.
+	Errors []float64 `protobuf:"fixed64,7,rep,packed,name=errors,proto3" json:"errors,omitempty"`
+	// How those errors go with the errors of other terms.
+	Covariances []*GroupCovariance `protobuf:"bytes,8,rep,name=covariances,proto3" json:"covariances,omitempty"`
+	// [levels, p + 1], row-major: how far each effect falls as the intercept and each coefficient
+	// rise. Empty for a term with very many levels, where that hardly matters.
+	Centers []float64 `protobuf:"fixed64,9,rep,packed,name=centers,proto3" json:"centers,omitempty"`
+	// On two absorbed factors whose levels fall into sets that share no row: each level's set.
+	// Levels of different sets cannot be predicted together.
+	Sets          []uint32 `protobuf:"varint,10,rep,packed,name=sets,proto3" json:"sets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupEffects) Reset() {
+	*x = GroupEffects{}
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupEffects) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupEffects) ProtoMessage() {}
+
+func (x *GroupEffects) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupEffects.ProtoReflect.Descriptor instead.
+func (*GroupEffects) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GroupEffects) GetTerm() string {
+	if x != nil {
+		return x.Term
+	}
+	return ""
+}
+
+func (x *GroupEffects) GetFactors() []*Variable {
+	if x != nil {
+		return x.Factors
+	}
+	return nil
+}
+
+func (x *GroupEffects) GetCells() []uint32 {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+func (x *GroupEffects) GetSlope() string {
+	if x != nil {
+		return x.Slope
+	}
+	return ""
+}
+
+func (x *GroupEffects) GetDeviation() float64 {
+	if x != nil && x.Deviation != nil {
+		return *x.Deviation
+	}
+	return 0
+}
+
+func (x *GroupEffects) GetEffects() []float64 {
+	if x != nil {
+		return x.Effects
+	}
+	return nil
+}
+
+func (x *GroupEffects) GetErrors() []float64 {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
+func (x *GroupEffects) GetCovariances() []*GroupCovariance {
+	if x != nil {
+		return x.Covariances
+	}
+	return nil
+}
+
+func (x *GroupEffects) GetCenters() []float64 {
+	if x != nil {
+		return x.Centers
+	}
+	return nil
+}
+
+func (x *GroupEffects) GetSets() []uint32 {
+	if x != nil {
+		return x.Sets
+	}
+	return nil
+}
+
+// The covariance of the errors of two terms' effects, at a row that has a level of each.
+type GroupCovariance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The other term's place in `groups`.
+	Term uint32 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	// One for each level if this term is nested in the other, and otherwise one for all.
+	Values        []float64 `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupCovariance) Reset() {
+	*x = GroupCovariance{}
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupCovariance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupCovariance) ProtoMessage() {}
+
+func (x *GroupCovariance) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupCovariance.ProtoReflect.Descriptor instead.
+func (*GroupCovariance) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GroupCovariance) GetTerm() uint32 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *GroupCovariance) GetValues() []float64 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // One class of a model that has several.
 type ClassPlane struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -234,7 +429,7 @@ type ClassPlane struct {
 
 func (x *ClassPlane) Reset() {
 	*x = ClassPlane{}
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -246,7 +441,7 @@ func (x *ClassPlane) String() string {
 func (*ClassPlane) ProtoMessage() {}
 
 func (x *ClassPlane) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -259,7 +454,7 @@ func (x *ClassPlane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassPlane.ProtoReflect.Descriptor instead.
 func (*ClassPlane) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClassPlane) GetIntercept() float64 {
@@ -300,7 +495,7 @@ type QuantilePlane struct {
 
 func (x *QuantilePlane) Reset() {
 	*x = QuantilePlane{}
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -312,7 +507,7 @@ func (x *QuantilePlane) String() string {
 func (*QuantilePlane) ProtoMessage() {}
 
 func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -325,7 +520,7 @@ func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuantilePlane.ProtoReflect.Descriptor instead.
 func (*QuantilePlane) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *QuantilePlane) GetTau() float64 {
@@ -371,7 +566,7 @@ type Curve struct {
 
 func (x *Curve) Reset() {
 	*x = Curve{}
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +578,7 @@ func (x *Curve) String() string {
 func (*Curve) ProtoMessage() {}
 
 func (x *Curve) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +591,7 @@ func (x *Curve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Curve.ProtoReflect.Descriptor instead.
 func (*Curve) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Curve) GetExpression() string {
@@ -435,7 +630,7 @@ type VarianceFunction struct {
 
 func (x *VarianceFunction) Reset() {
 	*x = VarianceFunction{}
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +642,7 @@ func (x *VarianceFunction) String() string {
 func (*VarianceFunction) ProtoMessage() {}
 
 func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +655,7 @@ func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VarianceFunction.ProtoReflect.Descriptor instead.
 func (*VarianceFunction) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *VarianceFunction) GetQuiet() *NoiseAt {
@@ -492,7 +687,7 @@ type NoiseAt struct {
 
 func (x *NoiseAt) Reset() {
 	*x = NoiseAt{}
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +699,7 @@ func (x *NoiseAt) String() string {
 func (*NoiseAt) ProtoMessage() {}
 
 func (x *NoiseAt) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +712,7 @@ func (x *NoiseAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoiseAt.ProtoReflect.Descriptor instead.
 func (*NoiseAt) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NoiseAt) GetResponse() float64 {
@@ -564,7 +759,7 @@ type FittedFormula struct {
 
 func (x *FittedFormula) Reset() {
 	*x = FittedFormula{}
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +771,7 @@ func (x *FittedFormula) String() string {
 func (*FittedFormula) ProtoMessage() {}
 
 func (x *FittedFormula) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +784,7 @@ func (x *FittedFormula) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FittedFormula.ProtoReflect.Descriptor instead.
 func (*FittedFormula) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FittedFormula) GetText() string {
@@ -662,14 +857,16 @@ type Variable struct {
 	//	*Variable_Polynomials
 	//	*Variable_Splines
 	//	*Variable_Harmonics
-	Basis         isVariable_Basis `protobuf_oneof:"basis"`
+	Basis isVariable_Basis `protobuf_oneof:"basis"`
+	// For `cut`: the intervals that the argument is sorted into, which are the levels of `factor`.
+	Intervals     *Intervals `protobuf:"bytes,9,opt,name=intervals,proto3" json:"intervals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Variable) Reset() {
 	*x = Variable{}
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +878,7 @@ func (x *Variable) String() string {
 func (*Variable) ProtoMessage() {}
 
 func (x *Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +891,7 @@ func (x *Variable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variable.ProtoReflect.Descriptor instead.
 func (*Variable) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Variable) GetName() string {
@@ -781,6 +978,13 @@ func (x *Variable) GetHarmonics() *Harmonics {
 	return nil
 }
 
+func (x *Variable) GetIntervals() *Intervals {
+	if x != nil {
+		return x.Intervals
+	}
+	return nil
+}
+
 type isVariable_Argument interface {
 	isVariable_Argument()
 }
@@ -838,6 +1042,70 @@ func (*Variable_Splines) isVariable_Basis() {}
 
 func (*Variable_Harmonics) isVariable_Basis() {}
 
+// Consecutive intervals, each closed on the right.
+type Intervals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their ends, ascending. The largest double stands for infinity.
+	Breaks []float64 `protobuf:"fixed64,1,rep,packed,name=breaks,proto3" json:"breaks,omitempty"`
+	// Whether they are closed on the left instead.
+	LeftClosed bool `protobuf:"varint,2,opt,name=left_closed,json=leftClosed,proto3" json:"left_closed,omitempty"`
+	// Whether the outermost open end is closed too.
+	IncludeLowest bool `protobuf:"varint,3,opt,name=include_lowest,json=includeLowest,proto3" json:"include_lowest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Intervals) Reset() {
+	*x = Intervals{}
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Intervals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Intervals) ProtoMessage() {}
+
+func (x *Intervals) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Intervals.ProtoReflect.Descriptor instead.
+func (*Intervals) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Intervals) GetBreaks() []float64 {
+	if x != nil {
+		return x.Breaks
+	}
+	return nil
+}
+
+func (x *Intervals) GetLeftClosed() bool {
+	if x != nil {
+		return x.LeftClosed
+	}
+	return false
+}
+
+func (x *Intervals) GetIncludeLowest() bool {
+	if x != nil {
+		return x.IncludeLowest
+	}
+	return false
+}
+
 // The levels of a factor.
 type Levels struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -849,7 +1117,7 @@ type Levels struct {
 
 func (x *Levels) Reset() {
 	*x = Levels{}
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1129,7 @@ func (x *Levels) String() string {
 func (*Levels) ProtoMessage() {}
 
 func (x *Levels) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1142,7 @@ func (x *Levels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Levels.ProtoReflect.Descriptor instead.
 func (*Levels) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Levels) GetLevels() []string {
@@ -898,7 +1166,7 @@ type Polynomials struct {
 
 func (x *Polynomials) Reset() {
 	*x = Polynomials{}
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1178,7 @@ func (x *Polynomials) String() string {
 func (*Polynomials) ProtoMessage() {}
 
 func (x *Polynomials) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1191,7 @@ func (x *Polynomials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Polynomials.ProtoReflect.Descriptor instead.
 func (*Polynomials) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Polynomials) GetCenters() []float64 {
@@ -949,14 +1217,16 @@ type Splines struct {
 	Degree uint32 `protobuf:"varint,2,opt,name=degree,proto3" json:"degree,omitempty"`
 	// Whether they are cubics that are straight beyond the boundary. Each feature is then a B-spline
 	// from the third to the last but one, plus what it takes of the second and the last.
-	Natural       bool `protobuf:"varint,3,opt,name=natural,proto3" json:"natural,omitempty"`
+	Natural bool `protobuf:"varint,3,opt,name=natural,proto3" json:"natural,omitempty"`
+	// For `s(x)`, whose splines are natural: what is subtracted from each feature. Otherwise empty.
+	Means         []float64 `protobuf:"fixed64,4,rep,packed,name=means,proto3" json:"means,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Splines) Reset() {
 	*x = Splines{}
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1238,7 @@ func (x *Splines) String() string {
 func (*Splines) ProtoMessage() {}
 
 func (x *Splines) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1251,7 @@ func (x *Splines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splines.ProtoReflect.Descriptor instead.
 func (*Splines) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Splines) GetKnots() []float64 {
@@ -1005,6 +1275,13 @@ func (x *Splines) GetNatural() bool {
 	return false
 }
 
+func (x *Splines) GetMeans() []float64 {
+	if x != nil {
+		return x.Means
+	}
+	return nil
+}
+
 // The sine and then the cosine of 2 pi j x / period, for j from 1 to `count`.
 type Harmonics struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1018,7 +1295,7 @@ type Harmonics struct {
 
 func (x *Harmonics) Reset() {
 	*x = Harmonics{}
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1307,7 @@ func (x *Harmonics) String() string {
 func (*Harmonics) ProtoMessage() {}
 
 func (x *Harmonics) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1320,7 @@ func (x *Harmonics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Harmonics.ProtoReflect.Descriptor instead.
 func (*Harmonics) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Harmonics) GetPeriod() float64 {
@@ -1073,7 +1350,7 @@ type FormulaTerm struct {
 
 func (x *FormulaTerm) Reset() {
 	*x = FormulaTerm{}
-	mi := &file_lossd_v1_model_proto_msgTypes[12]
+	mi := &file_lossd_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1362,7 @@ func (x *FormulaTerm) String() string {
 func (*FormulaTerm) ProtoMessage() {}
 
 func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[12]
+	mi := &file_lossd_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1375,7 @@ func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
 func (*FormulaTerm) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FormulaTerm) GetVariables() []uint32 {
@@ -1128,7 +1405,7 @@ type Knots struct {
 
 func (x *Knots) Reset() {
 	*x = Knots{}
-	mi := &file_lossd_v1_model_proto_msgTypes[13]
+	mi := &file_lossd_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1417,7 @@ func (x *Knots) String() string {
 func (*Knots) ProtoMessage() {}
 
 func (x *Knots) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[13]
+	mi := &file_lossd_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1430,7 @@ func (x *Knots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Knots.ProtoReflect.Descriptor instead.
 func (*Knots) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Knots) GetX() []float64 {
@@ -1188,13 +1465,16 @@ type Uncertainty struct {
 	// Of Student's t for the prediction interval: fewer, as a robust scale is noisier. 0 for a model
 	// that has no prediction interval.
 	ErrorDegreesOfFreedom float64 `protobuf:"fixed64,6,opt,name=error_degrees_of_freedom,json=errorDegreesOfFreedom,proto3" json:"error_degrees_of_freedom,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// With groups, each feature's own degrees of freedom. A difference has the least of those of the
+	// features that differ.
+	FeatureDegrees []float64 `protobuf:"fixed64,7,rep,packed,name=feature_degrees,json=featureDegrees,proto3" json:"feature_degrees,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Uncertainty) Reset() {
 	*x = Uncertainty{}
-	mi := &file_lossd_v1_model_proto_msgTypes[14]
+	mi := &file_lossd_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1486,7 @@ func (x *Uncertainty) String() string {
 func (*Uncertainty) ProtoMessage() {}
 
 func (x *Uncertainty) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[14]
+	mi := &file_lossd_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1499,7 @@ func (x *Uncertainty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uncertainty.ProtoReflect.Descriptor instead.
 func (*Uncertainty) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Uncertainty) GetCenter() []float64 {
@@ -1264,11 +1544,18 @@ func (x *Uncertainty) GetErrorDegreesOfFreedom() float64 {
 	return 0
 }
 
+func (x *Uncertainty) GetFeatureDegrees() []float64 {
+	if x != nil {
+		return x.FeatureDegrees
+	}
+	return nil
+}
+
 var File_lossd_v1_model_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xe3\x03\n" +
+	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\x99\x04\n" +
 	"\x05Model\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\"\n" +
@@ -1281,7 +1568,25 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\tquantiles\x18\t \x03(\v2\x17.lossd.v1.QuantilePlaneB\x04\xd0\xf3\x18cR\tquantiles\x12%\n" +
 	"\x05curve\x18\n" +
 	" \x01(\v2\x0f.lossd.v1.CurveR\x05curve\x125\n" +
-	"\aclasses\x18\v \x03(\v2\x14.lossd.v1.ClassPlaneB\x05\xd0\xf3\x18\x90NR\aclasses\"d\n" +
+	"\aclasses\x18\v \x03(\v2\x14.lossd.v1.ClassPlaneB\x05\xd0\xf3\x18\x90NR\aclasses\x124\n" +
+	"\x06groups\x18\f \x03(\v2\x16.lossd.v1.GroupEffectsB\x04\xd0\xf3\x18\fR\x06groups\"\xdc\x02\n" +
+	"\fGroupEffects\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\tR\x04term\x122\n" +
+	"\afactors\x18\x02 \x03(\v2\x12.lossd.v1.VariableB\x04\xd0\xf3\x18\x10R\afactors\x12\x14\n" +
+	"\x05cells\x18\x03 \x03(\rR\x05cells\x12\x1a\n" +
+	"\x05slope\x18\x04 \x01(\tB\x04\xe0\xf3\x18\x01R\x05slope\x12!\n" +
+	"\tdeviation\x18\x05 \x01(\x01H\x00R\tdeviation\x88\x01\x01\x12\x18\n" +
+	"\aeffects\x18\x06 \x03(\x01R\aeffects\x12\x16\n" +
+	"\x06errors\x18\a \x03(\x01R\x06errors\x12A\n" +
+	"\vcovariances\x18\b \x03(\v2\x19.lossd.v1.GroupCovarianceB\x04\xd0\xf3\x18\fR\vcovariances\x12\x18\n" +
+	"\acenters\x18\t \x03(\x01R\acenters\x12\x12\n" +
+	"\x04sets\x18\n" +
+	" \x03(\rR\x04setsB\f\n" +
+	"\n" +
+	"_deviation\"=\n" +
+	"\x0fGroupCovariance\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\rR\x04term\x12\x16\n" +
+	"\x06values\x18\x02 \x03(\x01R\x06values\"d\n" +
 	"\n" +
 	"ClassPlane\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
@@ -1314,7 +1619,7 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\acolumns\x18\x04 \x03(\tR\acolumns\x120\n" +
 	"\tvariables\x18\x05 \x03(\v2\x12.lossd.v1.VariableR\tvariables\x12+\n" +
 	"\x05terms\x18\x06 \x03(\v2\x15.lossd.v1.FormulaTermR\x05terms\x12\x1e\n" +
-	"\aoffsets\x18\a \x03(\tB\x04\xe0\xf3\x18\x01R\aoffsets\"\xda\x02\n" +
+	"\aoffsets\x18\a \x03(\tB\x04\xe0\xf3\x18\x01R\aoffsets\"\x8d\x03\n" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\x06column\x18\x02 \x01(\tH\x00R\x06column\x12&\n" +
@@ -1325,19 +1630,26 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\x06powers\x18\x05 \x01(\rH\x01R\x06powers\x129\n" +
 	"\vpolynomials\x18\x06 \x01(\v2\x15.lossd.v1.PolynomialsH\x01R\vpolynomials\x12-\n" +
 	"\asplines\x18\a \x01(\v2\x11.lossd.v1.SplinesH\x01R\asplines\x123\n" +
-	"\tharmonics\x18\b \x01(\v2\x13.lossd.v1.HarmonicsH\x01R\tharmonicsB\n" +
+	"\tharmonics\x18\b \x01(\v2\x13.lossd.v1.HarmonicsH\x01R\tharmonics\x121\n" +
+	"\tintervals\x18\t \x01(\v2\x13.lossd.v1.IntervalsR\tintervalsB\n" +
 	"\n" +
 	"\bargumentB\a\n" +
-	"\x05basis\" \n" +
+	"\x05basis\"k\n" +
+	"\tIntervals\x12\x16\n" +
+	"\x06breaks\x18\x01 \x03(\x01R\x06breaks\x12\x1f\n" +
+	"\vleft_closed\x18\x02 \x01(\bR\n" +
+	"leftClosed\x12%\n" +
+	"\x0einclude_lowest\x18\x03 \x01(\bR\rincludeLowest\" \n" +
 	"\x06Levels\x12\x16\n" +
 	"\x06levels\x18\x01 \x03(\tR\x06levels\"=\n" +
 	"\vPolynomials\x12\x18\n" +
 	"\acenters\x18\x01 \x03(\x01R\acenters\x12\x14\n" +
-	"\x05norms\x18\x02 \x03(\x01R\x05norms\"Q\n" +
+	"\x05norms\x18\x02 \x03(\x01R\x05norms\"g\n" +
 	"\aSplines\x12\x14\n" +
 	"\x05knots\x18\x01 \x03(\x01R\x05knots\x12\x16\n" +
 	"\x06degree\x18\x02 \x01(\rR\x06degree\x12\x18\n" +
-	"\anatural\x18\x03 \x01(\bR\anatural\"9\n" +
+	"\anatural\x18\x03 \x01(\bR\anatural\x12\x14\n" +
+	"\x05means\x18\x04 \x03(\x01R\x05means\"9\n" +
 	"\tHarmonics\x12\x16\n" +
 	"\x06period\x18\x01 \x01(\x01R\x06period\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\"I\n" +
@@ -1346,7 +1658,7 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\tcontrasts\x18\x02 \x03(\bR\tcontrasts\"#\n" +
 	"\x05Knots\x12\f\n" +
 	"\x01x\x18\x01 \x03(\x01R\x01x\x12\f\n" +
-	"\x01y\x18\x02 \x03(\x01R\x01y\"\xe4\x01\n" +
+	"\x01y\x18\x02 \x03(\x01R\x01y\"\x8d\x02\n" +
 	"\vUncertainty\x12\x16\n" +
 	"\x06center\x18\x01 \x03(\x01R\x06center\x12\x12\n" +
 	"\x04root\x18\x02 \x03(\x01R\x04root\x12,\n" +
@@ -1354,7 +1666,8 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\ferror_center\x18\x04 \x01(\x01R\verrorCenter\x12\x1f\n" +
 	"\verror_scale\x18\x05 \x01(\x01R\n" +
 	"errorScale\x127\n" +
-	"\x18error_degrees_of_freedom\x18\x06 \x01(\x01R\x15errorDegreesOfFreedom*a\n" +
+	"\x18error_degrees_of_freedom\x18\x06 \x01(\x01R\x15errorDegreesOfFreedom\x12'\n" +
+	"\x0ffeature_degrees\x18\a \x03(\x01R\x0efeatureDegrees*a\n" +
 	"\x04Link\x12\x14\n" +
 	"\x10LINK_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bLINK_LOG\x10\x01\x12\x0e\n" +
@@ -1378,48 +1691,55 @@ func file_lossd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_lossd_v1_model_proto_goTypes = []any{
 	(Link)(0),                // 0: lossd.v1.Link
 	(*Model)(nil),            // 1: lossd.v1.Model
-	(*ClassPlane)(nil),       // 2: lossd.v1.ClassPlane
-	(*QuantilePlane)(nil),    // 3: lossd.v1.QuantilePlane
-	(*Curve)(nil),            // 4: lossd.v1.Curve
-	(*VarianceFunction)(nil), // 5: lossd.v1.VarianceFunction
-	(*NoiseAt)(nil),          // 6: lossd.v1.NoiseAt
-	(*FittedFormula)(nil),    // 7: lossd.v1.FittedFormula
-	(*Variable)(nil),         // 8: lossd.v1.Variable
-	(*Levels)(nil),           // 9: lossd.v1.Levels
-	(*Polynomials)(nil),      // 10: lossd.v1.Polynomials
-	(*Splines)(nil),          // 11: lossd.v1.Splines
-	(*Harmonics)(nil),        // 12: lossd.v1.Harmonics
-	(*FormulaTerm)(nil),      // 13: lossd.v1.FormulaTerm
-	(*Knots)(nil),            // 14: lossd.v1.Knots
-	(*Uncertainty)(nil),      // 15: lossd.v1.Uncertainty
+	(*GroupEffects)(nil),     // 2: lossd.v1.GroupEffects
+	(*GroupCovariance)(nil),  // 3: lossd.v1.GroupCovariance
+	(*ClassPlane)(nil),       // 4: lossd.v1.ClassPlane
+	(*QuantilePlane)(nil),    // 5: lossd.v1.QuantilePlane
+	(*Curve)(nil),            // 6: lossd.v1.Curve
+	(*VarianceFunction)(nil), // 7: lossd.v1.VarianceFunction
+	(*NoiseAt)(nil),          // 8: lossd.v1.NoiseAt
+	(*FittedFormula)(nil),    // 9: lossd.v1.FittedFormula
+	(*Variable)(nil),         // 10: lossd.v1.Variable
+	(*Intervals)(nil),        // 11: lossd.v1.Intervals
+	(*Levels)(nil),           // 12: lossd.v1.Levels
+	(*Polynomials)(nil),      // 13: lossd.v1.Polynomials
+	(*Splines)(nil),          // 14: lossd.v1.Splines
+	(*Harmonics)(nil),        // 15: lossd.v1.Harmonics
+	(*FormulaTerm)(nil),      // 16: lossd.v1.FormulaTerm
+	(*Knots)(nil),            // 17: lossd.v1.Knots
+	(*Uncertainty)(nil),      // 18: lossd.v1.Uncertainty
 }
 var file_lossd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
-	14, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
-	15, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
-	7,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
-	3,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
-	4,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
-	2,  // 6: lossd.v1.Model.classes:type_name -> lossd.v1.ClassPlane
-	15, // 7: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
-	5,  // 8: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
-	6,  // 9: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
-	6,  // 10: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
-	8,  // 11: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
-	13, // 12: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
-	9,  // 13: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
-	10, // 14: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
-	11, // 15: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
-	12, // 16: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
+	18, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
+	9,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
+	5,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
+	6,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
+	4,  // 6: lossd.v1.Model.classes:type_name -> lossd.v1.ClassPlane
+	2,  // 7: lossd.v1.Model.groups:type_name -> lossd.v1.GroupEffects
+	10, // 8: lossd.v1.GroupEffects.factors:type_name -> lossd.v1.Variable
+	3,  // 9: lossd.v1.GroupEffects.covariances:type_name -> lossd.v1.GroupCovariance
+	18, // 10: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
+	7,  // 11: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
+	8,  // 12: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
+	8,  // 13: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
+	10, // 14: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
+	16, // 15: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
+	12, // 16: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
+	13, // 17: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
+	14, // 18: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
+	15, // 19: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
+	11, // 20: lossd.v1.Variable.intervals:type_name -> lossd.v1.Intervals
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_model_proto_init() }
@@ -1428,7 +1748,8 @@ func file_lossd_v1_model_proto_init() {
 		return
 	}
 	file_lossd_v1_options_proto_init()
-	file_lossd_v1_model_proto_msgTypes[7].OneofWrappers = []any{
+	file_lossd_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
+	file_lossd_v1_model_proto_msgTypes[9].OneofWrappers = []any{
 		(*Variable_Column)(nil),
 		(*Variable_Expression)(nil),
 		(*Variable_Factor)(nil),
@@ -1443,7 +1764,7 @@ func file_lossd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_model_proto_rawDesc), len(file_lossd_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

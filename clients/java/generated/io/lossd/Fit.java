@@ -10,8 +10,8 @@ package io.lossd;
  * @param model The model.
  * @param scale The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
  * the residual.
- * @param standardErrors The intercept's, unless `no_intercept` is set or the model is a curve, then the coefficients'.
- * Empty where the model has no covariance.
+ * @param standardErrors The intercept's, unless `no_intercept` is set, factors are absorbed or the model is a curve, then
+ * the coefficients'. Empty where the model has no covariance.
  * @param objective The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
  * and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
  * @param outliers The rows whose score is beyond `outlier_threshold` or, for an exact fit, that lie off the plane.
@@ -33,8 +33,9 @@ package io.lossd;
  * residual, and 0 for a row of no weight. Unset where the scale is 0 or outliers were not assessed.
  * @param warnings What to know before acting on the fit.
  * @param summary The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
+ * The columns of a smooth term are left out, and so is the intercept beside absorbed factors.
  * @param tests With a formula and standard errors: a test of each term that no other term contains.
- * @param rowCount How many rows took part: those that were not skipped, and have weight.
+ * @param rowCount How many rows took part: those that were not skipped or set aside, and have weight.
  * @param method With names or a `level`: the estimator and its parameters, defaults included, for people to read.
  * @param level With names or a `level`: the coverage of the intervals in `summary`.
  * @param quantiles Under `taus`: the fit of each. The outer `model` holds every plane, and the outer `objective` is
@@ -47,6 +48,9 @@ package io.lossd;
  * @param estimand With names or a `level`: what the coefficients describe, such as the mean, for people to read.
  * @param dualityGap With a penalty on a loss of the catalogue: `objective` is above its minimum by at most this
  * fraction of itself. A loss that can be negative is measured from its least possible value.
+ * @param components Each random term and each smooth one, in the formula's order. Under a loss of the residual, the
+ * last is the residual.
+ * @param clusteredBy The absorbed factor whose levels were taken for clusters, as `cluster` was unset. Otherwise empty.
  * @param reply The server's message.
  */
 public record Fit(
@@ -79,6 +83,8 @@ public record Fit(
     java.util.OptionalDouble dispersion,
     String estimand,
     java.util.OptionalDouble dualityGap,
+    java.util.List<io.lossd.v1.Component> components,
+    String clusteredBy,
     io.lossd.v1.FitResponse reply) {
   /** Reads the server's message. */
   public Fit(io.lossd.v1.FitResponse reply) {
@@ -112,6 +118,8 @@ public record Fit(
         reply.hasDispersion() ? java.util.OptionalDouble.of(reply.getDispersion()) : java.util.OptionalDouble.empty(),
         reply.getEstimand(),
         reply.hasDualityGap() ? java.util.OptionalDouble.of(reply.getDualityGap()) : java.util.OptionalDouble.empty(),
+        reply.getComponentsList(),
+        reply.getClusteredBy(),
         reply);
   }
 

@@ -87,8 +87,9 @@ public final class FitSpec {
     return this;
   }
 
-  /** [n] integer ids, for errors that may be correlated among the rows that share one. For every
-   * fit with standard errors, with `inference` unset. */
+  /** [n] integer ids, for errors that may be correlated among the rows that share one, or [n, 2] for
+   * clusters of two kinds, such as firms and years. For every fit with standard errors and no random
+   * term, with `inference` unset. */
   public FitSpec cluster(Array value) {
     request.setCluster(value.tensor);
     return this;
@@ -114,7 +115,8 @@ public final class FitSpec {
     return this;
   }
 
-  /** A model formula in R's notation, such as "y ~ site * log(x)". */
+  /** A model formula in R's notation, such as "y ~ site * log(x)". It may have absorbed factors,
+   * random terms and smooth terms: "y ~ x | firm + year", "y ~ x + (1 | site)" and "y ~ s(x)". */
   public FitSpec formula(String value) {
     request.setFormula(value);
     return this;

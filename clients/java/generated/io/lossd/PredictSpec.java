@@ -58,9 +58,10 @@ public final class PredictSpec {
     return this;
   }
 
-  /** In place of `features` or `table`, for a named curve other than peak: [n] responses. `score` and
-   * `response` are then the x that gives each. `confidence` is where the curve has that response,
-   * and `prediction` where a new observation of it may have come from. */
+  /** In place of `features` or `table`, for a straight line or a named curve other than peak: [n]
+   * responses. `score` and `response` are then the x that gives each. `confidence` is where the model
+   * has that response, and `prediction` where a new observation of it may have come from. A response
+   * that the model never has gets NaN and a warning, unless all are such, which is refused. */
   public PredictSpec inverse(Array value) {
     request.setInverse(value.tensor);
     return this;
@@ -69,6 +70,20 @@ public final class PredictSpec {
   /** In place of `features`. */
   public PredictSpec sparseFeatures(SparseMatrixSpec value) {
     request.setSparseFeatures(value.request.build());
+    return this;
+  }
+
+  /** With `table`: a second one, of one row or of as many. The reply is then each row's score and
+   * response less the baseline's, with their intervals. It takes no `offset` tensor. */
+  public PredictSpec baseline(Columns value) {
+    request.setBaseline(value.table);
+    return this;
+  }
+
+  /** A factor of the model's formula, with up to 100 levels. The reply then has `comparisons` and no
+   * rows. If the factor is in an interaction, `table` is required: the differences are means over it. */
+  public PredictSpec compare(String value) {
+    request.setCompare(value);
     return this;
   }
 

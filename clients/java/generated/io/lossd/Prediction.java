@@ -14,6 +14,9 @@ package io.lossd;
  * @param confidence Where the model's own response lies. Set if the model has a covariance.
  * @param prediction Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
  * but not for counts, classes or several quantiles.
+ * @param scoreConfidence Under `baseline`: where the difference of the scores lies, such as a log odds ratio.
+ * @param comparisons Under `compare`: each level against each earlier one.
+ * @param warnings What to know before acting on the predictions.
  * @param reply The server's message.
  */
 public record Prediction(
@@ -21,6 +24,9 @@ public record Prediction(
     double[] response,
     Prediction.Interval confidence,
     Prediction.Interval prediction,
+    Prediction.Interval scoreConfidence,
+    java.util.List<io.lossd.v1.Comparison> comparisons,
+    java.util.List<io.lossd.v1.Warning> warnings,
     io.lossd.v1.PredictResponse reply) {
   /** Reads the server's message. */
   public Prediction(io.lossd.v1.PredictResponse reply) {
@@ -29,6 +35,9 @@ public record Prediction(
         new Array(reply.getResponse()).toDoubles(),
         new Prediction.Interval(reply.getConfidence()),
         new Prediction.Interval(reply.getPrediction()),
+        new Prediction.Interval(reply.getScoreConfidence()),
+        reply.getComparisonsList(),
+        reply.getWarningsList(),
         reply);
   }
 

@@ -232,7 +232,7 @@ class IsotonicEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
 
 class FitResponse(_message.Message):
-    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand", "duality_gap")
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand", "duality_gap", "components", "clustered_by")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -262,6 +262,8 @@ class FitResponse(_message.Message):
     DISPERSION_FIELD_NUMBER: _ClassVar[int]
     ESTIMAND_FIELD_NUMBER: _ClassVar[int]
     DUALITY_GAP_FIELD_NUMBER: _ClassVar[int]
+    COMPONENTS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTERED_BY_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     scale: float
     standard_errors: _containers.RepeatedScalarFieldContainer[float]
@@ -291,7 +293,21 @@ class FitResponse(_message.Message):
     dispersion: float
     estimand: str
     duality_gap: float
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ..., duality_gap: _Optional[float] = ...) -> None: ...
+    components: _containers.RepeatedCompositeFieldContainer[Component]
+    clustered_by: str
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ..., duality_gap: _Optional[float] = ..., components: _Optional[_Iterable[_Union[Component, _Mapping]]] = ..., clustered_by: _Optional[str] = ...) -> None: ...
+
+class Component(_message.Message):
+    __slots__ = ("term", "deviation", "degrees_of_freedom", "levels")
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    DEVIATION_FIELD_NUMBER: _ClassVar[int]
+    DEGREES_OF_FREEDOM_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    term: str
+    deviation: float
+    degrees_of_freedom: float
+    levels: int
+    def __init__(self, term: _Optional[str] = ..., deviation: _Optional[float] = ..., degrees_of_freedom: _Optional[float] = ..., levels: _Optional[int] = ...) -> None: ...
 
 class Path(_message.Message):
     __slots__ = ("penalties", "intercepts", "coefficients", "validation_loss", "validation_error", "chosen")
@@ -426,7 +442,7 @@ class FitProgress(_message.Message):
     def __init__(self, rows_received: _Optional[int] = ..., iterations: _Optional[int] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset", "inverse", "sparse_features")
+    __slots__ = ("model", "features", "level", "precision", "no_intervals", "table", "offset", "inverse", "sparse_features", "baseline", "compare")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
@@ -436,6 +452,8 @@ class PredictRequest(_message.Message):
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     INVERSE_FIELD_NUMBER: _ClassVar[int]
     SPARSE_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    COMPARE_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     features: _tensor_pb2.Tensor
     level: float
@@ -445,7 +463,9 @@ class PredictRequest(_message.Message):
     offset: _tensor_pb2.Tensor
     inverse: _tensor_pb2.Tensor
     sparse_features: _tensor_pb2.SparseMatrix
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., inverse: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ...) -> None: ...
+    baseline: _table_pb2.Table
+    compare: str
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., level: _Optional[float] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intervals: bool = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., inverse: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ..., baseline: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., compare: _Optional[str] = ...) -> None: ...
 
 class PredictBatchRequest(_message.Message):
     __slots__ = ("requests", "common")
@@ -470,16 +490,40 @@ class PredictResult(_message.Message):
     def __init__(self, response: _Optional[_Union[PredictResponse, _Mapping]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("score", "response", "confidence", "prediction")
+    __slots__ = ("score", "response", "confidence", "prediction", "score_confidence", "comparisons", "warnings")
     SCORE_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    SCORE_CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    COMPARISONS_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     score: _tensor_pb2.Tensor
     response: _tensor_pb2.Tensor
     confidence: Interval
     prediction: Interval
-    def __init__(self, score: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., response: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., confidence: _Optional[_Union[Interval, _Mapping]] = ..., prediction: _Optional[_Union[Interval, _Mapping]] = ...) -> None: ...
+    score_confidence: Interval
+    comparisons: _containers.RepeatedCompositeFieldContainer[Comparison]
+    warnings: _containers.RepeatedCompositeFieldContainer[Warning]
+    def __init__(self, score: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., response: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., confidence: _Optional[_Union[Interval, _Mapping]] = ..., prediction: _Optional[_Union[Interval, _Mapping]] = ..., score_confidence: _Optional[_Union[Interval, _Mapping]] = ..., comparisons: _Optional[_Iterable[_Union[Comparison, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ...) -> None: ...
+
+class Comparison(_message.Message):
+    __slots__ = ("level", "baseline", "estimate", "standard_error", "lower", "upper", "p_value")
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    STANDARD_ERROR_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    P_VALUE_FIELD_NUMBER: _ClassVar[int]
+    level: str
+    baseline: str
+    estimate: float
+    standard_error: float
+    lower: float
+    upper: float
+    p_value: float
+    def __init__(self, level: _Optional[str] = ..., baseline: _Optional[str] = ..., estimate: _Optional[float] = ..., standard_error: _Optional[float] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., p_value: _Optional[float] = ...) -> None: ...
 
 class Interval(_message.Message):
     __slots__ = ("lower", "upper")

@@ -21,7 +21,7 @@ LINK_HALF_LOGIT: Link
 LINK_SOFTMAX: Link
 
 class Model(_message.Message):
-    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve", "classes")
+    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve", "classes", "groups")
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
     LINK_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class Model(_message.Message):
     QUANTILES_FIELD_NUMBER: _ClassVar[int]
     CURVE_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
     intercept: float
     coefficients: _containers.RepeatedScalarFieldContainer[float]
     link: Link
@@ -44,7 +45,40 @@ class Model(_message.Message):
     quantiles: _containers.RepeatedCompositeFieldContainer[QuantilePlane]
     curve: Curve
     classes: _containers.RepeatedCompositeFieldContainer[ClassPlane]
-    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ..., classes: _Optional[_Iterable[_Union[ClassPlane, _Mapping]]] = ...) -> None: ...
+    groups: _containers.RepeatedCompositeFieldContainer[GroupEffects]
+    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ..., classes: _Optional[_Iterable[_Union[ClassPlane, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[GroupEffects, _Mapping]]] = ...) -> None: ...
+
+class GroupEffects(_message.Message):
+    __slots__ = ("term", "factors", "cells", "slope", "deviation", "effects", "errors", "covariances", "centers", "sets")
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    FACTORS_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    SLOPE_FIELD_NUMBER: _ClassVar[int]
+    DEVIATION_FIELD_NUMBER: _ClassVar[int]
+    EFFECTS_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    COVARIANCES_FIELD_NUMBER: _ClassVar[int]
+    CENTERS_FIELD_NUMBER: _ClassVar[int]
+    SETS_FIELD_NUMBER: _ClassVar[int]
+    term: str
+    factors: _containers.RepeatedCompositeFieldContainer[Variable]
+    cells: _containers.RepeatedScalarFieldContainer[int]
+    slope: str
+    deviation: float
+    effects: _containers.RepeatedScalarFieldContainer[float]
+    errors: _containers.RepeatedScalarFieldContainer[float]
+    covariances: _containers.RepeatedCompositeFieldContainer[GroupCovariance]
+    centers: _containers.RepeatedScalarFieldContainer[float]
+    sets: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, term: _Optional[str] = ..., factors: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., cells: _Optional[_Iterable[int]] = ..., slope: _Optional[str] = ..., deviation: _Optional[float] = ..., effects: _Optional[_Iterable[float]] = ..., errors: _Optional[_Iterable[float]] = ..., covariances: _Optional[_Iterable[_Union[GroupCovariance, _Mapping]]] = ..., centers: _Optional[_Iterable[float]] = ..., sets: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class GroupCovariance(_message.Message):
+    __slots__ = ("term", "values")
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    term: int
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, term: _Optional[int] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class ClassPlane(_message.Message):
     __slots__ = ("intercept", "coefficients", "label")
@@ -115,7 +149,7 @@ class FittedFormula(_message.Message):
     def __init__(self, text: _Optional[str] = ..., response: _Optional[str] = ..., response_levels: _Optional[_Iterable[str]] = ..., columns: _Optional[_Iterable[str]] = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., terms: _Optional[_Iterable[_Union[FormulaTerm, _Mapping]]] = ..., offsets: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Variable(_message.Message):
-    __slots__ = ("name", "column", "expression", "factor", "powers", "polynomials", "splines", "harmonics")
+    __slots__ = ("name", "column", "expression", "factor", "powers", "polynomials", "splines", "harmonics", "intervals")
     NAME_FIELD_NUMBER: _ClassVar[int]
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     EXPRESSION_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +158,7 @@ class Variable(_message.Message):
     POLYNOMIALS_FIELD_NUMBER: _ClassVar[int]
     SPLINES_FIELD_NUMBER: _ClassVar[int]
     HARMONICS_FIELD_NUMBER: _ClassVar[int]
+    INTERVALS_FIELD_NUMBER: _ClassVar[int]
     name: str
     column: str
     expression: str
@@ -132,7 +167,18 @@ class Variable(_message.Message):
     polynomials: Polynomials
     splines: Splines
     harmonics: Harmonics
-    def __init__(self, name: _Optional[str] = ..., column: _Optional[str] = ..., expression: _Optional[str] = ..., factor: _Optional[_Union[Levels, _Mapping]] = ..., powers: _Optional[int] = ..., polynomials: _Optional[_Union[Polynomials, _Mapping]] = ..., splines: _Optional[_Union[Splines, _Mapping]] = ..., harmonics: _Optional[_Union[Harmonics, _Mapping]] = ...) -> None: ...
+    intervals: Intervals
+    def __init__(self, name: _Optional[str] = ..., column: _Optional[str] = ..., expression: _Optional[str] = ..., factor: _Optional[_Union[Levels, _Mapping]] = ..., powers: _Optional[int] = ..., polynomials: _Optional[_Union[Polynomials, _Mapping]] = ..., splines: _Optional[_Union[Splines, _Mapping]] = ..., harmonics: _Optional[_Union[Harmonics, _Mapping]] = ..., intervals: _Optional[_Union[Intervals, _Mapping]] = ...) -> None: ...
+
+class Intervals(_message.Message):
+    __slots__ = ("breaks", "left_closed", "include_lowest")
+    BREAKS_FIELD_NUMBER: _ClassVar[int]
+    LEFT_CLOSED_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_LOWEST_FIELD_NUMBER: _ClassVar[int]
+    breaks: _containers.RepeatedScalarFieldContainer[float]
+    left_closed: bool
+    include_lowest: bool
+    def __init__(self, breaks: _Optional[_Iterable[float]] = ..., left_closed: bool = ..., include_lowest: bool = ...) -> None: ...
 
 class Levels(_message.Message):
     __slots__ = ("levels",)
@@ -149,14 +195,16 @@ class Polynomials(_message.Message):
     def __init__(self, centers: _Optional[_Iterable[float]] = ..., norms: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Splines(_message.Message):
-    __slots__ = ("knots", "degree", "natural")
+    __slots__ = ("knots", "degree", "natural", "means")
     KNOTS_FIELD_NUMBER: _ClassVar[int]
     DEGREE_FIELD_NUMBER: _ClassVar[int]
     NATURAL_FIELD_NUMBER: _ClassVar[int]
+    MEANS_FIELD_NUMBER: _ClassVar[int]
     knots: _containers.RepeatedScalarFieldContainer[float]
     degree: int
     natural: bool
-    def __init__(self, knots: _Optional[_Iterable[float]] = ..., degree: _Optional[int] = ..., natural: bool = ...) -> None: ...
+    means: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, knots: _Optional[_Iterable[float]] = ..., degree: _Optional[int] = ..., natural: bool = ..., means: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Harmonics(_message.Message):
     __slots__ = ("period", "count")
@@ -183,17 +231,19 @@ class Knots(_message.Message):
     def __init__(self, x: _Optional[_Iterable[float]] = ..., y: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Uncertainty(_message.Message):
-    __slots__ = ("center", "root", "degrees_of_freedom", "error_center", "error_scale", "error_degrees_of_freedom")
+    __slots__ = ("center", "root", "degrees_of_freedom", "error_center", "error_scale", "error_degrees_of_freedom", "feature_degrees")
     CENTER_FIELD_NUMBER: _ClassVar[int]
     ROOT_FIELD_NUMBER: _ClassVar[int]
     DEGREES_OF_FREEDOM_FIELD_NUMBER: _ClassVar[int]
     ERROR_CENTER_FIELD_NUMBER: _ClassVar[int]
     ERROR_SCALE_FIELD_NUMBER: _ClassVar[int]
     ERROR_DEGREES_OF_FREEDOM_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_DEGREES_FIELD_NUMBER: _ClassVar[int]
     center: _containers.RepeatedScalarFieldContainer[float]
     root: _containers.RepeatedScalarFieldContainer[float]
     degrees_of_freedom: float
     error_center: float
     error_scale: float
     error_degrees_of_freedom: float
-    def __init__(self, center: _Optional[_Iterable[float]] = ..., root: _Optional[_Iterable[float]] = ..., degrees_of_freedom: _Optional[float] = ..., error_center: _Optional[float] = ..., error_scale: _Optional[float] = ..., error_degrees_of_freedom: _Optional[float] = ...) -> None: ...
+    feature_degrees: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, center: _Optional[_Iterable[float]] = ..., root: _Optional[_Iterable[float]] = ..., degrees_of_freedom: _Optional[float] = ..., error_center: _Optional[float] = ..., error_scale: _Optional[float] = ..., error_degrees_of_freedom: _Optional[float] = ..., feature_degrees: _Optional[_Iterable[float]] = ...) -> None: ...

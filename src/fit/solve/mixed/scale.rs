@@ -1,0 +1,121 @@
+//! The scale of a grouped fit's residuals.
+
+use itertools::izip;
+
+use crate::fit::design::Problem;
+use crate::fit::robust::{RowWeights, ScaleRule};
+use crate::numeric::{Buffer, WIDEST};
+
+/// How the scale follows the residuals.
+#[derive(Clone, Copy)]
+pub struct MixedScale {
+    pub rule: ScaleRule,
+    pub residuals: ScaledResiduals,
+    pub floor: f64,
+}
+
+/// Which residuals a scale is of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ScaledResiduals {
+    /// Each over the root of the fraction of its variance that the fit leaves it. Their scale is the noise's.
+    Standardized,
+    /// As they are, and beside so many more that are 0: those of the fit with a column for each level.
+    Raw { zeros: usize },
+}
+
+impl MixedScale {
+    /// For a loss that is in the target's own units.
+    pub const NONE: Self = Self {
+        rule: ScaleRule::Fixed(1.0),
+        residuals: ScaledResiduals::Raw { zeros: 0 },
+        floor: 0.0,
+    };
+
+    pub fn is_fixed(self) -> bool {
+        matches!(self.rule, ScaleRule::Fixed(_))
+    }
+
+    /// That of the residuals of `scores`, which have the fractions `left` of their variance.
+    pub fn measure(
+        self,
+        problem: &Problem,
+        scores: &[f64],
+        left: Option<&[f64]>,
+        guess: f64,
+    ) -> f64 {
+        if self.is_fixed() {
+            return 1.0;
+        }
+        let own = problem.row_weights();
+        let found = match self.residuals {
+            ScaledResiduals::Standardized => {
+                self.rule.apply(own, &residuals(problem, scores, left), 0.0, guess)
+            }
+            ScaledResiduals::Raw { zeros: 0 } => {
+                self.rule.apply(own, &residuals(problem, scores, None), 0.0, guess)
+            }
+            ScaledResiduals::Raw { zeros } => {
+                let (rows, count) = (own.rows + zeros, problem.count + zeros as f64);
+                let mut all = residuals(problem, scores, None).into_vec();
+                let mut values: Vec<f64> = own.values[..own.rows]
+                    .iter()
+                    .map(|weight| weight * problem.count / count)
+                    .collect();
+                values.resize(rows, count.recip());
+                all.resize(rows.next_multiple_of(WIDEST), 0.0);
+                values.resize(all.len(), 0.0);
+                let are_equal = own.are_equal && problem.count == own.rows as f64;
+                self.rule.apply(
+                    RowWeights { values: &values, rows, are_equal, ..own },
+                    &all,
+                    0.0,
+                    guess,
+                )
+            }
+        };
+        found.max(self.floor)
+    }
+}
+
+/// Fitted minus target, over the root of the fraction of its variance that is `left`.
+pub fn residuals(problem: &Problem, scores: &[f64], left: Option<&[f64]>) -> Buffer<f64> {
+    let mut residuals = problem.by_row(scores, &problem.target, |score, target| score - target);
+    izip!(&mut *residuals, left.unwrap_or_default())
+        .for_each(|(residual, left)| *residual /= left.sqrt());
+    residuals
+}
+
+/// What a step towards a fixed point is multiplied by. It follows the secant wherever steps shrink
+/// slowly, so it lengthens those that crawl and shortens those that swing.
+#[derive(Clone, Copy)]
+pub struct Stride {
+    factor: f64,
+    last: f64,
+}
+
+impl Default for Stride {
+    fn default() -> Self {
+        Self { factor: 1.0, last: 0.0 }
+    }
+}
+
+impl Stride {
+    /// Steps that shrink by at least this factor need no help.
+    const QUICK: f64 = 0.2;
+    const SHORTEST: f64 = 1.0 / 64.0;
+    const LONGEST: f64 = 4.0;
+    /// Far from the fixed point a secant misleads.
+    const NEAR: f64 = 1.0;
+
+    pub fn of(&mut self, step: f64) -> f64 {
+        let ratio = step / std::mem::replace(&mut self.last, step);
+        if ratio.is_finite()
+            && ratio.abs() > Self::QUICK
+            && (ratio < 0.0 || step.abs() < Self::NEAR)
+        {
+            let growth = if ratio < 1.0 { (1.0 - ratio).recip().clamp(0.25, 2.0) } else { 1.0 };
+            self.factor = (self.factor * growth).clamp(Self::SHORTEST, Self::LONGEST);
+        }
+        self.factor * step
+    }
+}
