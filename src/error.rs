@@ -181,7 +181,11 @@ impl Error {
         let subscripts: String = index.iter().map(|place| format!("[{place}]")).collect();
         let column = column
             .as_ref()
-            .filter(|_| field.as_ref().is_some_and(|field| field.ends_with("table")))
+            .filter(|_| {
+                field
+                    .as_ref()
+                    .is_some_and(|field| field.ends_with("table") || field.ends_with("baseline"))
+            })
             .map_or(String::new(), |name| format!(".{name}"));
         self.0.path =
             field.as_ref().map(|field| printable(&format!("{field}{subscripts}{column}")));

@@ -38,11 +38,13 @@ macro_rules! define {
 
             /// Refuses one that does not have `count` entries.
             pub(in crate::fit) fn require_rows(&self, count: usize) -> Result<()> {
-                let is_two_way = |name, own: &Tensor<'_>| name == "cluster" && own.shape() == [count, 2];
-                require_rows(count, [$({
-                    let name = stringify!($name);
-                    (name, self.$name.as_ref().filter(|own| !is_two_way(name, own)))
-                }),*])
+                let fits = |ids: &&Tensor<'_>| ids.has_shape(&[count]) || ids.shape() == [count, 2];
+                if let Some(ids) = self.cluster.as_ref().filter(|ids| !fits(ids)) {
+                    let must = format_args!("have one entry a row, [{count}], or two, [{count}, 2]");
+                    return Err(ids.refuse_shape("cluster", must));
+                }
+                let others = Self { cluster: None, ..self.clone() };
+                require_rows(count, [$((stringify!($name), others.$name.as_ref())),*])
             }
         }
     };

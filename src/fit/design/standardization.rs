@@ -100,7 +100,8 @@ pub struct Standardization {
     /// Which of a sparse matrix's columns those are.
     pub used: Option<UsedColumns>,
     pub target: Axis,
-    /// If set, the design was multiplied by this to make its columns orthogonal.
+    /// If set, the design was multiplied by this, as to make its columns orthogonal. Beside absorbed
+    /// factors it has no column for the intercept.
     pub whitening: Option<Mat<f64>>,
     /// The size of a typical fitted value in working units.
     pub resolution: f64,
@@ -197,7 +198,8 @@ impl Standardization {
         let side = self.axes().count();
         let mut rows = self.whitening.clone().unwrap_or_else(|| Mat::identity(side, side));
         for (axis, feature) in self.features.iter().zip(1..).filter(|_| self.intercept) {
-            (0..side).for_each(|j| rows[(0, j)] -= axis.center / axis.unit * rows[(feature, j)]);
+            (0..rows.ncols())
+                .for_each(|j| rows[(0, j)] -= axis.center / axis.unit * rows[(feature, j)]);
         }
         rows
     }

@@ -149,8 +149,7 @@ impl<'a> RowEffects<'a> {
         terms.filter_map(|(group, own)| {
             let rows = own.codes.iter().positions(|&code| code as usize >= group.effects.len()).collect_vec();
             let message = format!(
-                "{} of the rows have a level of {} that the fit never saw. Its effect is taken to be 0, and their intervals are wider",
-                rows.len(),
+                "some rows have a level of {} that the fit never saw. Its effect is taken to be 0, and their intervals are wider",
                 excerpt(&group.grouping.factor_names())
             );
             (!rows.is_empty()).then(|| Warning { rows, ..Concern::UnseenLevels.warning(message) })

@@ -74,11 +74,11 @@ impl Model {
         }
         let [low, high] = range.map(Number);
         let why = format!("the curve only takes values between {low} and {high}");
-        if !beyond.is_empty() && beyond.len() == xs.len() {
+        if xs.len() == 1 && !beyond.is_empty() {
             return Err(responses.refuse("inverse", 0, why));
         }
         let warnings = (!beyond.is_empty()).then(|| {
-            let message = format!("there is no x for {} of the responses, as {why}", beyond.len());
+            let message = format!("there is no x for some responses, as {why}");
             Warning { rows: beyond, ..Concern::BeyondCurve.warning(message) }
         });
         let ([confidence, prediction], warnings) = (intervals, warnings.into_iter().collect());

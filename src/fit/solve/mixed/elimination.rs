@@ -4,8 +4,8 @@
 //! changes no fitted value.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{
-    LltRegularization, cholesky_in_place, cholesky_in_place_scratch,
+use faer::linalg::cholesky::ldlt::factor::{
+    LdltRegularization, cholesky_in_place, cholesky_in_place_scratch,
 };
 use faer::{Mat, Par};
 use itertools::{Itertools, izip};
@@ -266,7 +266,8 @@ fn factor_tail(mut dense: Mat<f64>, diagonal: &[f64]) -> Result<TailSolver> {
     }
     let mut scratch =
         MemBuffer::new(cholesky_in_place_scratch::<f64>(units.len(), Par::Seq, Default::default()));
-    let regularization = LltRegularization {
+    let regularization = LdltRegularization {
+        dynamic_regularization_signs: None,
         dynamic_regularization_delta: IMMOVABLE,
         dynamic_regularization_epsilon: VANISHED,
     };
@@ -278,5 +279,11 @@ fn factor_tail(mut dense: Mat<f64>, diagonal: &[f64]) -> Result<TailSolver> {
         Default::default(),
     )
     .map_err(|_| too_wild())?;
+    for column in 0..units.len() {
+        let (pivot, below) = dense.col_as_slice_mut(column)[column..].split_at_mut(1);
+        let is_sound = pivot[0] > 0.0 && pivot[0] < IMMOVABLE;
+        pivot[0] = if is_sound { pivot[0] } else { IMMOVABLE }.sqrt();
+        below.iter_mut().for_each(|entry| *entry = if is_sound { *entry * pivot[0] } else { 0.0 });
+    }
     Ok(TailSolver::Factored { factor: Cholesky::from_lower(dense), units })
 }

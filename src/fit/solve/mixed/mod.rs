@@ -40,6 +40,9 @@ const PATIENCE: u32 = 50;
 const STALLED: f64 = 100.0;
 /// The variances have settled when they are within this many of their standard errors of the optimum.
 const VARIANCE_TOLERANCE: f64 = 1e-4;
+/// A scale that no other fit has to be matched by stays where it is within about this many of its
+/// standard errors. It only tunes the loss, and a median's kinks would keep the variances moving.
+const SCALE_TOLERANCE: f64 = 0.01;
 /// A scale has collapsed when it is no more than this many roundings of a score.
 const COLLAPSED: f64 = 100.0;
 /// Near the minimum, a step takes this fraction of its curvature from IRLS, and the rest from Newton.
@@ -236,7 +239,11 @@ impl MixedFit {
             let enough = TOLERANCE * deviation + rounding;
             let slopes = loss.weighted(|row| rows.slopes[row]);
             // The deviation of least squares falls with the first step, so that is taken to the rounding.
-            let goal = if loss.is_quadratic() { TOLERANCE * enough + rounding } else { enough };
+            let goal = if loss.is_quadratic() {
+                TOLERANCE * enough + rounding
+            } else {
+                enough * self.slack
+            };
             let decrements = self.descend((design, loss), (&system, &ridges), slopes, goal)?;
             rows = loss.derivatives(&self.scores, self.scale);
 
@@ -261,13 +268,19 @@ impl MixedFit {
             } else {
                 decrements.first
             };
+            let allowed = if is_standardized {
+                SCALE_TOLERANCE / problem.count.sqrt()
+            } else {
+                TOLERANCE * self.slack
+            };
+            let scale_gap =
+                relative_gap(found, self.scale) / (allowed + self.rounding(problem) / found);
             let gaps = [
-                decrement / enough,
-                relative_gap(found, self.scale) / (TOLERANCE + self.rounding(problem) / found),
-                distance / VARIANCE_TOLERANCE * self.slack.sqrt(),
+                decrement / (enough * self.slack),
+                scale_gap,
+                distance / VARIANCE_TOLERANCE / self.slack.sqrt(),
             ];
-            let gap = gaps.into_iter().fold(0.0, f64::max) / self.slack;
-            //TRACE
+            let gap = gaps.into_iter().fold(0.0, f64::max);
             if gap <= 1.0 || gap <= STALLED && gap >= before && iterations.taken() > PATIENCE {
                 return if self.slack > 1.0 {
                     Ok(())
@@ -280,7 +293,7 @@ impl MixedFit {
             if iterations.has_more() {
                 reml::advance(&mut self.terms, &changes);
             }
-            if found != self.scale {
+            if scale_gap > 1.0 {
                 self.scale =
                     (self.scale * stride.of((found / self.scale).ln()).exp()).max(scale.floor);
                 rows = loss.derivatives(&self.scores, self.scale);

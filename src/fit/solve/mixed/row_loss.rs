@@ -10,7 +10,6 @@ use crate::fit::robust::{PIECE, irls_weight};
 use crate::loss::pointwise::{LossVariable, Span};
 use crate::loss::{Link, PointwiseLoss};
 use crate::numeric::linear_algebra::dot;
-use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, Context, chunks};
 
 /// So many rows stay in the nearest cache while their loss is worked out.
@@ -224,12 +223,18 @@ impl<'a> RowLoss<'a> {
 
     /// The dispersion that the `rows` show, if the fit has left each the fraction `left` of its variance.
     pub fn observed_dispersion(&self, rows: &RowDerivatives, left: impl Fn(usize) -> f64) -> f64 {
-        let squares =
-            sum_pairs(&rows.slopes, &self.weights, |slope, weight| weight * slope * slope);
-        let expected = izip!(&rows.information, &*self.shares)
-            .enumerate()
-            .map(|(row, (own, share))| own * share * left(row));
-        squares / expected.sum::<f64>().max(f64::MIN_POSITIVE)
+        let (mut squares, mut expected) = (0.0, f64::MIN_POSITIVE);
+        let all = izip!(&rows.slopes, &rows.information, &*self.weights, &*self.shares);
+        for (row, (slope, information, weight, &share)) in
+            all.enumerate().filter(|(_, row)| *row.3 > 0.0)
+        {
+            // Large counts have an equal say, as in Pearson's statistic. Rare events would make that erratic.
+            let is_count = self.dispersion == DispersionRule::AtLeastOne;
+            let say = if is_count { weight / (share + information * weight) } else { 1.0 };
+            squares += say * weight * slope * slope;
+            expected += say * share * information * left(row);
+        }
+        squares / expected
     }
 }
 

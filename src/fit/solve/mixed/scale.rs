@@ -90,18 +90,22 @@ pub fn residuals(problem: &Problem, scores: &[f64], left: Option<&[f64]>) -> Buf
 #[derive(Clone, Copy)]
 pub struct Stride {
     factor: f64,
+    /// The most that the factor may be. Each swing lowers it, so no cycle can last.
+    ceiling: f64,
     last: f64,
 }
 
 impl Default for Stride {
     fn default() -> Self {
-        Self { factor: 1.0, last: 0.0 }
+        Self { factor: 1.0, ceiling: Self::LONGEST, last: 0.0 }
     }
 }
 
 impl Stride {
     /// Steps that shrink by at least this factor need no help.
     const QUICK: f64 = 0.2;
+    /// A step that undoes this much of the last is a swing.
+    const SWING: f64 = 0.7;
     const SHORTEST: f64 = 1.0 / 64.0;
     const LONGEST: f64 = 4.0;
     /// Far from the fixed point a secant misleads.
@@ -114,7 +118,10 @@ impl Stride {
             && (ratio < 0.0 || step.abs() < Self::NEAR)
         {
             let growth = if ratio < 1.0 { (1.0 - ratio).recip().clamp(0.25, 2.0) } else { 1.0 };
-            self.factor = (self.factor * growth).clamp(Self::SHORTEST, Self::LONGEST);
+            if ratio < -Self::SWING {
+                self.ceiling = (self.ceiling * Self::SWING).max(Self::SHORTEST);
+            }
+            self.factor = (self.factor * growth).clamp(Self::SHORTEST, self.ceiling);
         }
         self.factor * step
     }
