@@ -62,7 +62,11 @@ impl Clusters {
         if width == 1 {
             return of_kind(0);
         }
-        let mut kinds = [of_kind(0)?, of_kind(1)?];
+        Self::crossed([of_kind(0)?, of_kind(1)?])
+    }
+
+    /// Those of two kinds at once.
+    pub fn crossed(mut kinds: [Self; 2]) -> Result<Self> {
         kinds.sort_by_key(|kind| kind.count);
         let [fewer, more] = kinds;
         let both = Self::of_keys(izip!(&fewer.codes, &more.codes).map(Ok))?;

@@ -14,6 +14,9 @@ use crate::numeric::{Context, Tensor};
 /// One response's x, with the ends of its confidence interval and of its prediction interval.
 type Inverse = (f64, [[f64; 2]; 2]);
 
+/// From a response and the root of its precision.
+type Inverter<'a> = dyn Fn(f64, f64) -> Option<Inverse> + 'a;
+
 impl Model {
     pub(super) fn invert(
         &self,
@@ -42,7 +45,7 @@ impl Model {
         self.check_per_row(rows)?;
 
         let known = level.zip(self.uncertainty.as_ref());
-        let (invert, range): (Box<dyn Fn(f64, f64) -> Option<Inverse>>, _) = match shape {
+        let (invert, range): (Box<Inverter<'_>>, _) = match shape {
             Some(shape) => {
                 (Box::new(self.curve_inverse(shape, known)), shape.range(&self.coefficients))
             }
@@ -92,7 +95,7 @@ impl Model {
         })
     }
 
-    /// From a response and the root of its precision. Intervals are by the delta method, on the
+    /// Intervals are by the delta method, on the
     /// logarithm of an x that must be positive.
     fn curve_inverse(
         &self,
@@ -120,7 +123,7 @@ impl Model {
         }
     }
 
-    /// As [`Model::curve_inverse`]. An interval is all the x whose own interval holds the response
+    /// An interval is all the x whose own interval holds the response
     /// (Fieller 1954). It has no ends if the slope cannot be told from 0.
     fn line_inverse(
         &self,

@@ -1,32 +1,19 @@
-//! What a grouped fit reports: its model, its covariance, its scale and its outliers.
+//! What a grouped fit reports: its model, its scale and its outliers.
 
-use faer::Mat;
 use itertools::izip;
 
-use super::preparation::take_off;
+use super::covariance::GroupedErrors;
 use super::{GroupedProblem, GroupedTask};
 use crate::error::Result;
-use crate::fit::design::Problem;
 use crate::fit::estimators::Estimate;
 use crate::fit::estimators::estimate::model_with_errors;
-use crate::fit::inference::{
-    Assessment, Clusters, Covariance, Dependence, Errors, Evidence, ScoreEquations, Yardstick,
-};
-use crate::fit::options::Inference;
-use crate::fit::solve::mixed::{
-    CrossProducts, LevelTerm, MixedScale, RowDerivatives, RowLoss, residuals,
-};
+use crate::fit::inference::{Assessment, Errors, Yardstick};
+use crate::fit::solve::mixed::{MixedScale, RowDerivatives, RowLoss, residuals};
 use crate::fit::solve::{Iterate, ties};
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::dot;
 
-/// An absorbed factor with at least so many levels gives the clusters, unless the caller does.
-const LEAST_CLUSTERS: usize = 8;
-/// Where a level's rows all lie where the loss is straight, this much of their expected curvature sets its mean.
-const LENT_CURVATURE: f64 = 0.05;
-/// A row's score is inflated for at most this much leverage, since at 1 that would divide 0 by 0.
-const MOST_LEVERAGE: f64 = 0.75;
 /// A residual that keeps less of its variance than this is judged as if it kept this much.
 const LEAST_LEFT: f64 = 1e-8;
 
@@ -91,13 +78,14 @@ impl GroupedProblem {
 
         let loss = RowLoss::new(loss, problem);
         let rows = loss.derivatives(&fit.scores, fit.scale);
-        let mut left = fit.left(problem, &loss, &loss.weighted(|row| rows.information[row]))?;
-        left.iter_mut().for_each(|own| *own = own.max(LEAST_LEFT));
-        let found = noise.measure(problem, &fit.scores, Some(&left), 0.0);
+        let mut variances = fit.residual_variances(problem, &loss, &rows)?;
+        variances.iter_mut().for_each(|own| *own = own.max(LEAST_LEFT));
+        let found = noise.measure(problem, &fit.scores, Some(&variances), 0.0);
         let mut standardized = Iterate {
-            residuals: residuals(problem, &fit.scores, Some(&left)),
+            coefficients: fit.coefficients().to_vec(),
+            residuals: residuals(problem, &fit.scores, Some(&variances)),
             scale: found,
-            ..fit.iterate(problem)
+            duals: None,
         };
         let mut warning = None;
         if solution.is_none() {
@@ -127,15 +115,15 @@ impl GroupedProblem {
         };
         let heaviest = match solution {
             Some(_) => rows.efficiency,
-            None => rows.information.iter().copied().fold(f64::MIN_POSITIVE, f64::max),
+            None => rows.most_information(),
         };
         let robust_weights = loss.is_reweighted().then(|| {
             problem.by_row(&rows.information, &rows.information, |own, _| {
                 (own / heaviest).min(1.0) + 0.0
             })
         });
-        let observed = (loss.is_reweighted() && !loss.is_quadratic() && fit.terms.is_empty())
-            .then(|| rows.hessians.clone());
+        let observed =
+            (loss.is_reweighted() && !loss.is_quadratic()).then(|| rows.hessians.clone());
         let (objective, unit) = (rows.objective, problem.residual_unit);
         let terms =
             ScoreTerms { observed, ..ScoreTerms::new(&loss, &problem.weights, rows, dispersion) };
@@ -157,31 +145,11 @@ impl GroupedProblem {
         let layout = task.rows.layout;
         self.problem.spent = self.fit.last_round()?.degrees - self.problem.design.columns() as f64;
         let (components, mut warnings) = self.components(task.rows, noise)?;
-        let (dependence, clustered_by) = self.dependence(task, terms.is_some())?;
         let mut means = self.fit.last_round()?.system.means.clone();
-        let (mut covariance, mut evidence) = (None, Evidence::default());
-        if let Some(terms) = &terms {
-            let is_asymptotic = task.options.inference == Inference::Asymptotic;
-            if layout.has_random_terms() || is_asymptotic && layout.has_components() {
-                let found = self.modelled_covariance(task.rows)?;
-                (covariance, evidence.mixed_degrees) = (Some(found.0), found.1);
-            } else {
-                covariance = self.sandwich(terms, &dependence, is_asymptotic, &mut means)?;
-                evidence = dependence.evidence(&self.problem)?;
-                // Absorbed levels hold the intercept.
-                if let Some(all) = evidence.cluster_degrees.as_mut().filter(|_| layout.absorbs()) {
-                    all.remove(0);
-                }
-            }
-            covariance = covariance
-                .map(
-                    |known| {
-                        if is_asymptotic { Ok(known) } else { self.widened_for_variances(known) }
-                    },
-                )
-                .transpose()?;
-            warnings.extend(dependence.warning());
-        }
+        let found = terms.as_ref().map(|terms| self.covariance(task, terms, &mut means));
+        let GroupedErrors { covariance, mut evidence, clustered_by, warning } =
+            found.transpose()?.unwrap_or_default();
+        warnings.extend(warning);
         let why_not = "the rows that the fit accepts do not determine them";
         let (mut model, no_errors) =
             model_with_errors(&self.problem, self.fit.coefficients(), covariance, errors, why_not);
@@ -209,97 +177,5 @@ impl GroupedProblem {
             reports_intercept: !layout.absorbs(),
             ..Estimate::new(model, 0.0)
         })
-    }
-
-    /// How the rows depend on each other, and the absorbed factor that stands in for a caller's clusters.
-    /// A unit's rows are seldom independent even once its mean is gone (Bertrand, Duflo and Mullainathan 2004).
-    fn dependence(
-        &self,
-        task: &GroupedTask<'_>,
-        has_errors: bool,
-    ) -> Result<(Dependence, Option<String>)> {
-        let (rows, given) = (task.rows, Dependence::new(task.rows, task.options)?);
-        let is_left_open =
-            matches!(given, Dependence::None) && task.options.inference == Inference::Default;
-        let largest = izip!(&rows.layout.groups, &self.fit.columns.terms)
-            .rev()
-            .max_by_key(|(_, term)| term.places.len());
-        let Some((group, term)) =
-            largest.filter(|_| has_errors && is_left_open && !rows.layout.has_random_terms())
-        else {
-            return Ok((given, None));
-        };
-        Ok(match Clusters::of_codes(term.codes.clone(), term.places.len()) {
-            clusters if clusters.count() >= LEAST_CLUSTERS => {
-                (Dependence::Clusters(clusters), Some(group.grouping.factor_names()))
-            }
-            _ => (given, None),
-        })
-    }
-
-    /// The covariance from the rows' own scores. It takes the levels' `means` off the design, and
-    /// renews them first if the terms have observed curvatures.
-    fn sandwich(
-        &mut self,
-        terms: &ScoreTerms,
-        dependence: &Dependence,
-        is_asymptotic: bool,
-        means: &mut Mat<f64>,
-    ) -> Result<Option<Covariance>> {
-        let Self { problem, fit, .. } = self;
-        let (columns, width) = (&fit.columns, problem.design.columns());
-        if width == 0 {
-            return Ok(Some(Covariance::new(problem, Mat::zeros(0, 0))));
-        }
-        let weighted = |problem: &Problem, values: &[f64]| {
-            problem.by_row(values, &problem.weights, |own, weight| own * weight)
-        };
-        let mut blended = None;
-        if let Some(observed) = &terms.observed {
-            let curvatures = problem.by_row(observed, &terms.information, |own, expected| {
-                own.max(0.0) + LENT_CURVATURE * expected
-            });
-            let products =
-                CrossProducts::new(columns, &problem.design, &weighted(problem, &curvatures))?;
-            *means = products.level_means(columns, &vec![0.0; columns.count()])?.1;
-            let mix = width as f64 / problem.count;
-            blended = Some(problem.by_row(observed, &terms.information, |own, expected| {
-                own + mix * (expected - own)
-            }));
-        }
-        take_off(&mut problem.design, columns, means)?;
-        let ridges = fit.ridges().split_off(columns.count());
-        if matches!(dependence, Dependence::Clusters(_)) {
-            problem.gram = problem.design.factor(&problem.weights, &ridges)?;
-        }
-
-        // A level's fit hides part of its rows' scores, but none of the sum over a cluster that holds the level.
-        let hides = |term: &LevelTerm| match dependence {
-            Dependence::Clusters(clusters) => ![clusters]
-                .into_iter()
-                .chain(clusters.other_kind())
-                .any(|kind| term.is_nested_in(&kind.codes)),
-            _ => true,
-        };
-        let expected = weighted(problem, &terms.information);
-        let diagonal = columns.sums(&expected, |value, weight| weight * value * value);
-        let left = fit.left_by_levels(problem, &expected, &diagonal, hides);
-        let scores = &problem.by_row(&terms.scores, &left, |score, left| {
-            score / left.max(1.0 - MOST_LEVERAGE).sqrt()
-        });
-        let dispersion = fit.last_round()?.dispersion;
-        // Observed curvatures can sum to nothing over the rows of a rare feature.
-        for curvatures in blended.iter().chain([&terms.information]) {
-            let equations =
-                ScoreEquations { problem, scores, curvatures, variances: &terms.variances };
-            let found = match is_asymptotic {
-                true => equations.modelled(None, problem.residual_degrees().max(1.0))?,
-                false => equations.smoothed_covariance(dependence, &ridges, dispersion)?,
-            };
-            if let Some(known) = found.filter(|_| problem.residual_degrees() > 0.0) {
-                return Ok(Some(known));
-            }
-        }
-        Ok(None)
     }
 }

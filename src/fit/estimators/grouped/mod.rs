@@ -2,6 +2,7 @@
 
 mod components;
 mod connection;
+mod covariance;
 mod description;
 mod effects;
 mod preparation;

@@ -17,8 +17,8 @@ use crate::numeric::Context;
 use crate::numeric::linear_algebra::dot;
 
 /// The barrier that smooths the loss for the errors is this many scales over the cube root of the
-/// count. That is Hall and Sheather's rate, and gives about their window at the median.
-const BARRIER: f64 = 0.3;
+/// count. That is Hall and Sheather's rate. A wider kernel understates the density.
+const BARRIER: f64 = 0.15;
 /// The solver leaves the rows that the fit passes through within this fraction of the targets' spread.
 const TOUCHING: f64 = 1e-7;
 

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use faer::Mat;
 use itertools::{Itertools, izip};
 
 use crate::error::{Error, Reason, Result};
-use crate::fit::design::RowsByCode;
+use crate::fit::design::{Design, RowsByCode};
 use crate::fit::limits::MAX_COEFFICIENTS;
 use crate::fit::robust::PIECE;
 use crate::numeric::{Claim, Context, chunks};
@@ -238,6 +239,26 @@ impl LevelColumns {
     pub fn add_times(&self, out: &mut [f64], effects: &[f64]) {
         let pieces = chunks(out.len(), PIECE).zip(out.chunks_mut(PIECE));
         self.context.map_to_end(pieces, |(rows, out)| self.add_to_rows(out, rows, 1.0, effects));
+    }
+
+    /// Z' diag(w) X.
+    pub fn cross(&self, design: &Design, weights: &[f64]) -> Result<Mat<f64>> {
+        let mut cross = Mat::zeros(self.count(), design.columns());
+        let columns = cross.col_iter_mut().enumerate().filter(|_| self.count() > 0);
+        self.context.map(columns, |(column, out)| {
+            let sums = out.try_as_col_major_mut().ok_or_else(Error::internal)?.as_slice_mut();
+            design.visit_column(column, |rows, entries| {
+                for term in &self.terms {
+                    let (sums, items) =
+                        (&mut sums[term.places.clone()], izip!(entries, &weights[rows.clone()]));
+                    term.for_rows(rows.clone(), items, |level, value, (x, weight)| {
+                        sums[level] += weight * value * x
+                    });
+                }
+            });
+            Ok(())
+        })?;
+        Ok(cross)
     }
 
     /// The entries of Z' diag(w) Z at the links.

@@ -6,15 +6,19 @@
 mod columns;
 mod descent;
 mod elimination;
+mod leverage;
 mod quantile;
 mod reml;
+mod round;
 mod row_loss;
 mod scale;
 mod system;
 mod wild_levels;
 
 pub use columns::{LevelColumns, LevelTerm};
+pub use leverage::LevelWeights;
 pub use reml::{Restricted, TermTraces, VarianceTerm};
+pub use round::MixedRound;
 pub use row_loss::{DispersionRule, RowDerivatives, RowLoss};
 use scale::Stride;
 pub use scale::{MixedScale, ScaledResiduals, residuals};
@@ -26,11 +30,11 @@ use super::convex::Penalty;
 use super::{Iterate, Iterations};
 use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Design, Problem, SUM_ROUNDINGS};
-use crate::fit::robust::{PIECE, relative_gap};
+use crate::fit::robust::relative_gap;
 use crate::loss::{Link, SquaredError};
+use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::slices::sum_pairs;
-use crate::numeric::{Buffer, chunks};
 
 /// The fit has settled when Newton's step moves a typical score by less than this many of its row's
 /// standard deviations, and the scale by less than this fraction.
@@ -43,6 +47,9 @@ const VARIANCE_TOLERANCE: f64 = 1e-4;
 /// A scale that no other fit has to be matched by stays where it is within about this many of its
 /// standard errors. It only tunes the loss, and a median's kinks would keep the variances moving.
 const SCALE_TOLERANCE: f64 = 0.01;
+/// The efficiency of a loss is settled after so many rounds. Huber's jumps as rows cross its corner,
+/// and the variances would follow it back and forth.
+const TUNING_ROUNDS: u32 = 6;
 /// A scale has collapsed when it is no more than this many roundings of a score.
 const COLLAPSED: f64 = 100.0;
 /// Near the minimum, a step takes this fraction of its curvature from IRLS, and the rest from Newton.
@@ -51,8 +58,6 @@ const LEAST_MIX: f64 = 0.1;
 const RUNAWAY_MOVE: f64 = 0.01;
 /// So has a likelihood in which some column keeps less than this fraction of the usual curvature.
 const FLAT: f64 = 1e-12;
-/// No row is taken to keep less than this fraction of its variance.
-const LEAST_LEFT: f64 = 1e-12;
 /// The rounds of least squares that start a likelihood.
 const STARTING_ROUNDS: u32 = 3;
 /// A row's loss, weights and scale take about this long in a round.
@@ -77,23 +82,6 @@ pub struct MixedFit {
     /// What Laplace's approximation adds to the gradient of the dense columns.
     tilt: Vec<f64>,
     last: Option<MixedRound>,
-}
-
-/// What a round found.
-pub struct MixedRound {
-    pub system: MixedSystem,
-    /// The diagonal of the levels' equations, their ridges included.
-    pub diagonal: Vec<f64>,
-    pub traces: TermTraces,
-    /// Unless there are no variance terms, or the rows have no noise.
-    pub restricted: Option<Restricted>,
-    /// How many coefficients all the unknowns are worth.
-    pub degrees: f64,
-    /// The variance of one observation's slope over its curvature, and the degrees of freedom of that.
-    pub dispersion: f64,
-    pub dispersion_degrees: f64,
-    /// The fraction of its variance that the fit leaves each row, if that was needed.
-    left: Option<Buffer<f64>>,
 }
 
 impl MixedFit {
@@ -203,17 +191,16 @@ impl MixedFit {
         iterations: &mut Iterations,
     ) -> Result<()> {
         let (design, context) = (&problem.design, problem.context());
-        let left = self.last.as_mut().and_then(|last| last.left.take());
-        self.scale = scale.measure(problem, &self.scores, left.as_deref(), 0.0);
+        let variances = self.last.as_mut().and_then(|last| last.residual_variances.take());
+        self.scale = scale.measure(problem, &self.scores, variances.as_deref(), 0.0);
         if self.scale <= self.collapsed_scale(problem) && !scale.is_fixed() {
             // Most rows are fitted already, or else the start passes through them by chance.
             self.scale = problem.standardization.resolution;
         }
         let is_standardized = !scale.is_fixed() && scale.residuals == ScaledResiduals::Standardized;
-        let needs_left = is_standardized || !self.terms.is_empty() && !loss.is_quadratic();
         let (mut products, mut stride, mut before) = (None, Stride::default(), f64::INFINITY);
         let mut rows = loss.derivatives(&self.scores, self.scale);
-        let mut mix: f64 = 1.0;
+        let (mut mix, mut rounds, mut efficiency) = (1.0_f64, 0, None);
         // A fit that is out of iterations still needs one round, to be described by.
         while iterations.take()? || self.last.is_none() {
             context.add_time(
@@ -245,13 +232,22 @@ impl MixedFit {
                 enough * self.slack
             };
             let decrements = self.descend((design, loss), (&system, &ridges), slopes, goal)?;
-            rows = loss.derivatives(&self.scores, self.scale);
+            rows = loss.derivatives_at(&self.scores, self.scale, efficiency);
 
             let diagonal =
                 izip!(&products.diagonal, &ridges).map(|(sum, ridge)| sum + ridge).collect_vec();
-            let round =
-                self.survey(problem, (loss, &rows), (system, diagonal, &curvatures), needs_left)?;
-            let found = scale.measure(problem, &self.scores, round.left.as_deref(), self.scale);
+            let round = self.survey(
+                problem,
+                (loss, &rows),
+                (system, diagonal, &curvatures),
+                is_standardized,
+            )?;
+            let found = scale.measure(
+                problem,
+                &self.scores,
+                round.residual_variances.as_deref(),
+                self.scale,
+            );
             let (distance, changes) = round
                 .restricted
                 .as_ref()
@@ -269,7 +265,7 @@ impl MixedFit {
                 decrements.first
             };
             let allowed = if is_standardized {
-                SCALE_TOLERANCE / problem.count.sqrt()
+                SCALE_TOLERANCE * self.slack.cbrt() / problem.count.sqrt()
             } else {
                 TOLERANCE * self.slack
             };
@@ -281,14 +277,15 @@ impl MixedFit {
                 distance / VARIANCE_TOLERANCE / self.slack.sqrt(),
             ];
             let gap = gaps.into_iter().fold(0.0, f64::max);
-            if gap <= 1.0 || gap <= STALLED && gap >= before && iterations.taken() > PATIENCE {
+            if gap <= 1.0 || gap <= STALLED && gap >= before && rounds > PATIENCE {
                 return if self.slack > 1.0 {
                     Ok(())
                 } else {
                     self.refuse_runaway(design, loss, &decrements.next)
                 };
             }
-            before = gap;
+            (before, rounds) = (gap, rounds + 1);
+            efficiency = (rounds >= TUNING_ROUNDS).then_some(rows.efficiency);
             mix = (mix / 2.0).max(LEAST_MIX);
             if iterations.has_more() {
                 reml::advance(&mut self.terms, &changes);
@@ -296,7 +293,7 @@ impl MixedFit {
             if scale_gap > 1.0 {
                 self.scale =
                     (self.scale * stride.of((found / self.scale).ln()).exp()).max(scale.floor);
-                rows = loss.derivatives(&self.scores, self.scale);
+                rows = loss.derivatives_at(&self.scores, self.scale, efficiency);
             }
         }
         Ok(())
@@ -323,153 +320,6 @@ impl MixedFit {
         SUM_ROUNDINGS * f64::EPSILON * (problem.standardization.resolution + typical)
     }
 
-    /// What the `rows` say of the variances, once the `system` of these `curvatures` has been solved.
-    fn survey(
-        &mut self,
-        problem: &Problem,
-        (loss, rows): (&RowLoss<'_>, &RowDerivatives),
-        (system, diagonal, curvatures): (MixedSystem, Vec<f64>, &[f64]),
-        needs_left: bool,
-    ) -> Result<MixedRound> {
-        let traces = TermTraces::new(&self.terms, &self.columns, &system)?;
-        let (count, free) = (problem.count * loss.shares.iter().sum::<f64>(), self.free_count());
-        let degrees = free + traces.degrees.iter().sum::<f64>();
-        let mean_left = (1.0 - degrees / count).max(LEAST_LEFT);
-        let mut left =
-            needs_left.then(|| self.left_by_levels(problem, curvatures, &diagonal, |_| true));
-
-        // With random levels, a likelihood's curvature changes with the effects, which Laplace's
-        // approximation allows for. Without that, the variances of rare events are far too small.
-        let is_laplace = traces.of_levels.is_some() && loss.loss.link() != Link::Identity;
-        let drifts = left.as_ref().filter(|_| is_laplace).map(|_| {
-            let is_random =
-                |term: &LevelTerm| self.terms.iter().any(|own| own.places == term.places);
-            let left = self.left_by_levels(problem, curvatures, &diagonal, is_random);
-            let rates = loss.curvature_rates(&self.scores);
-            let by_row = izip!(&left, rates, &problem.weights)
-                .map(|(left, rate, &weight)| (1.0 - left) * observations(problem, weight) * rate);
-            self.transposed_times(&problem.design, &by_row.collect_vec())
-        });
-        let drifts = drifts.transpose()?;
-
-        left.iter_mut().for_each(|left| normalise(left, &loss.shares, mean_left));
-        let mut observed =
-            loss.observed_dispersion(rows, |row| left.as_ref().map_or(mean_left, |left| left[row]));
-        let mut dispersion_degrees = count - degrees;
-        let is_profiled =
-            loss.dispersion == DispersionRule::Estimated && !is_laplace && !self.terms.is_empty();
-        if is_profiled {
-            let penalty: f64 =
-                self.terms.iter().map(|term| term.product(&self.unknowns, &self.unknowns)).sum();
-            dispersion_degrees = (count - free).max(1.0);
-            observed =
-                (observed * count * mean_left + penalty * problem.count) / dispersion_degrees;
-        }
-        let dispersion = loss.dispersion.apply(observed);
-        let variance = dispersion / problem.count;
-        if let Some(drifts) = &drifts {
-            self.tilt =
-                system.reduce(drifts).into_iter().map(|drift| variance / 2.0 * drift).collect();
-        }
-        let noise = self.collapsed_scale(problem) * dot(&rows.information, &loss.weights).sqrt();
-        let restricted = (!self.terms.is_empty() && dispersion.sqrt() > noise).then(|| {
-            let known = (variance, if is_profiled { dispersion_degrees } else { f64::INFINITY });
-            Restricted::new(
-                (&self.terms, &traces),
-                (&self.columns, &system),
-                &self.unknowns,
-                known,
-                drifts.as_deref(),
-            )
-        });
-        let restricted = restricted.transpose()?;
-        Ok(MixedRound {
-            system,
-            diagonal,
-            traces,
-            restricted,
-            degrees,
-            dispersion,
-            dispersion_degrees,
-            left,
-        })
-    }
-
-    /// The fraction of each row's variance that the levels of the `chosen` terms leave it. Each term
-    /// is taken to act alone, which is exact for one term and for a balanced table.
-    pub fn left_by_levels(
-        &self,
-        problem: &Problem,
-        curvatures: &[f64],
-        diagonal: &[f64],
-        chosen: impl Fn(&LevelTerm) -> bool,
-    ) -> Buffer<f64> {
-        let terms = self.columns.terms.iter().filter(|term| chosen(term)).collect_vec();
-        let inverses = diagonal
-            .iter()
-            .map(|&sum| if sum.is_normal() { sum.recip() } else { 0.0 })
-            .collect_vec();
-        let mut left = Buffer::stale(curvatures.len());
-        problem.context().map_to_end(
-            chunks(left.len(), PIECE).zip(left.chunks_mut(PIECE)),
-            |(rows, left)| {
-                left.fill(1.0);
-                for term in &terms {
-                    let (inverses, items) = (
-                        &inverses[term.places.clone()],
-                        izip!(
-                            &mut *left,
-                            &curvatures[rows.clone()],
-                            &problem.weights[rows.clone()]
-                        ),
-                    );
-                    term.for_rows(
-                        rows.clone(),
-                        items,
-                        |level, value, (left, curvature, &weight)| {
-                            let leverage = curvature * value * value * inverses[level]
-                                / observations(problem, weight);
-                            *left *= (1.0 - leverage).max(LEAST_LEFT);
-                        },
-                    );
-                }
-            },
-        );
-        left
-    }
-
-    /// The fraction of each row's variance that the whole fit leaves it, under these weighted `curvatures`.
-    pub fn left(
-        &self,
-        problem: &Problem,
-        loss: &RowLoss<'_>,
-        curvatures: &[f64],
-    ) -> Result<Buffer<f64>> {
-        let mut diagonal = self.columns.sums(curvatures, |value, weight| weight * value * value);
-        add_scaled(&mut diagonal, 1.0, &self.ridges());
-        let mut left = self.left_by_levels(problem, curvatures, &diagonal, |_| true);
-        let count = problem.count * loss.shares.iter().sum::<f64>();
-        normalise(
-            &mut left,
-            &loss.shares,
-            (1.0 - self.last_round()?.degrees / count).max(LEAST_LEFT),
-        );
-        Ok(left)
-    }
-
-    /// About the variance of each row's score, times the count and over the dispersion.
-    pub fn score_variances(&self, design: &Design) -> Result<Buffer<f64>> {
-        let round = self.last_round()?;
-        let mut variances = design.row_norms_after(round.system.factor.inverse_root().as_ref())?;
-        for term in &self.columns.terms {
-            let diagonal = &round.diagonal[term.places.clone()];
-            term.for_rows(0..variances.len(), &mut *variances, |level, value, sum| {
-                *sum += value * value / diagonal[level].max(LEAST_LEFT.powi(2))
-            });
-        }
-        Ok(variances)
-    }
-
     /// Refuses a likelihood that has settled only because it flattens as the coefficients run away.
     /// Levels may do so, as the coefficients then still have a limit.
     fn refuse_runaway(&self, design: &Design, loss: &RowLoss<'_>, step: &[f64]) -> Result<()> {
@@ -491,15 +341,4 @@ impl MixedFit {
         let problem = "is separable: within the levels, some features set its zeros or its classes apart. So the loss has no minimum, and the coefficients would grow without bound. Drop those features";
         Err(Error::new(Reason::NoMinimum, "target", problem))
     }
-}
-
-/// How many observations a row of this `weight` is, whose leverage they share.
-fn observations(problem: &Problem, weight: f64) -> f64 {
-    if problem.is_sampled { 1.0 } else { (weight * problem.count).max(1.0) }
-}
-
-/// Scales `left` to this `mean`, by the rows' `shares`.
-fn normalise(left: &mut [f64], shares: &[f64], mean: f64) {
-    let factor = mean * shares.iter().sum::<f64>() / dot(left, shares);
-    left.iter_mut().for_each(|own| *own *= factor);
 }

@@ -174,7 +174,7 @@ impl MixedFit {
                 degrees,
                 dispersion,
                 dispersion_degrees,
-                left: None,
+                residual_variances: None,
             });
 
             // Wild rows swell the loss, so the gap is measured by the rows that are of the usual size.

@@ -149,6 +149,11 @@ impl<'a> RowLoss<'a> {
     }
 
     pub fn derivatives(&self, scores: &[f64], scale: f64) -> RowDerivatives {
+        self.derivatives_at(scores, scale, None)
+    }
+
+    /// The same, with a `known` efficiency if there is one.
+    pub fn derivatives_at(&self, scores: &[f64], scale: f64, known: Option<f64>) -> RowDerivatives {
         let [mut slopes, mut hessians, mut information] =
             [(); 3].map(|()| Buffer::stale(scores.len()));
         let pieces = izip!(
@@ -187,7 +192,7 @@ impl<'a> RowLoss<'a> {
             [0, 1, 2].map(|sum| parts.iter().map(|part| part[sum]).sum::<f64>());
         let (mut efficiency, mut lent) = (1.0, 0.0);
         if is_reweighted {
-            efficiency = (curvature / mean).max(LENT_CURVATURE);
+            efficiency = known.unwrap_or((curvature / mean).max(LENT_CURVATURE));
         } else if self.loss.link() == Link::Identity {
             lent = if mean > 0.0 { LENT_CURVATURE * mean } else { 1.0 };
         }
@@ -235,6 +240,13 @@ impl<'a> RowLoss<'a> {
             expected += say * share * information * left(row);
         }
         squares / expected
+    }
+}
+
+impl RowDerivatives {
+    /// That of a row that the loss accepts in full.
+    pub fn most_information(&self) -> f64 {
+        self.information.iter().copied().fold(f64::MIN_POSITIVE, f64::max)
     }
 }
 

@@ -17,7 +17,7 @@ pub struct MixedScale {
 /// Which residuals a scale is of.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ScaledResiduals {
-    /// Each over the root of the fraction of its variance that the fit leaves it. Their scale is the noise's.
+    /// Each over the root of its own variance, as a multiple of its noise's. Their scale is the noise's.
     Standardized,
     /// As they are, and beside so many more that are 0: those of the fit with a column for each level.
     Raw { zeros: usize },
@@ -35,12 +35,12 @@ impl MixedScale {
         matches!(self.rule, ScaleRule::Fixed(_))
     }
 
-    /// That of the residuals of `scores`, which have the fractions `left` of their variance.
+    /// That of the residuals of `scores`, which have these `variances`.
     pub fn measure(
         self,
         problem: &Problem,
         scores: &[f64],
-        left: Option<&[f64]>,
+        variances: Option<&[f64]>,
         guess: f64,
     ) -> f64 {
         if self.is_fixed() {
@@ -49,7 +49,7 @@ impl MixedScale {
         let own = problem.row_weights();
         let found = match self.residuals {
             ScaledResiduals::Standardized => {
-                self.rule.apply(own, &residuals(problem, scores, left), 0.0, guess)
+                self.rule.apply(own, &residuals(problem, scores, variances), 0.0, guess)
             }
             ScaledResiduals::Raw { zeros: 0 } => {
                 self.rule.apply(own, &residuals(problem, scores, None), 0.0, guess)
@@ -77,11 +77,11 @@ impl MixedScale {
     }
 }
 
-/// Fitted minus target, over the root of the fraction of its variance that is `left`.
-pub fn residuals(problem: &Problem, scores: &[f64], left: Option<&[f64]>) -> Buffer<f64> {
+/// Fitted minus target, over the root of its entry of `variances`.
+pub fn residuals(problem: &Problem, scores: &[f64], variances: Option<&[f64]>) -> Buffer<f64> {
     let mut residuals = problem.by_row(scores, &problem.target, |score, target| score - target);
-    izip!(&mut *residuals, left.unwrap_or_default())
-        .for_each(|(residual, left)| *residual /= left.sqrt());
+    izip!(&mut *residuals, variances.unwrap_or_default())
+        .for_each(|(residual, own)| *residual /= own.sqrt());
     residuals
 }
 

@@ -33,41 +33,16 @@ pub struct CrossProducts {
 
 impl CrossProducts {
     pub fn new(columns: &LevelColumns, design: &Design, weights: &[f64]) -> Result<Self> {
-        let mut cross = Mat::zeros(columns.count(), design.columns());
-        let (mut diagonal, mut links) = (Vec::new(), Vec::new());
-        enum Part<'a> {
-            Links(&'a mut Vec<f64>),
-            Diagonal(&'a mut Vec<f64>),
-            Column(usize, faer::ColMut<'a, f64>),
-        }
-        let dense = cross.col_iter_mut().enumerate().map(|(column, out)| Part::Column(column, out));
-        let parts =
-            [Part::Links(&mut links), Part::Diagonal(&mut diagonal)].into_iter().chain(dense);
-        design.context().map(parts.filter(|_| !columns.terms.is_empty()), |part| {
-            match part {
-                Part::Links(out) => *out = columns.link_sums(weights),
-                Part::Diagonal(out) => {
-                    *out = columns.sums(weights, |value, weight| weight * value * value)
-                }
-                Part::Column(column, mut out) => {
-                    let mut sums = vec![0.0; columns.count()];
-                    design.visit_column(column, |rows, entries| {
-                        for term in &columns.terms {
-                            let (sums, items) = (
-                                &mut sums[term.places.clone()],
-                                izip!(entries, &weights[rows.clone()]),
-                            );
-                            term.for_rows(rows.clone(), items, |level, value, (x, weight)| {
-                                sums[level] += weight * value * x
-                            });
-                        }
-                    });
-                    out.copy_from(ColRef::from_slice(&sums));
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Self { diagonal, links, cross, gram: design.gram(weights)? })
+        let (diagonal, links) = (
+            columns.sums(weights, |value, weight| weight * value * value),
+            columns.link_sums(weights),
+        );
+        Ok(Self {
+            diagonal,
+            links,
+            cross: columns.cross(design, weights)?,
+            gram: design.gram(weights)?,
+        })
     }
 
     /// About how long they take, with their factorisation.

@@ -1,0 +1,255 @@
+//! The covariance of a grouped fit's coefficients.
+//!
+//! Beside absorbed factors and smooth terms it is a sandwich. Random terms say how rows depend on
+//! each other, so with them it is the model's own, widened where rows are noisier than the model has them.
+
+use faer::Mat;
+use itertools::{Itertools, izip};
+
+use super::preparation::take_off;
+use super::{GroupedProblem, GroupedTask, ScoreTerms};
+use crate::error::Result;
+use crate::fit::data::Rows;
+use crate::fit::design::Problem;
+use crate::fit::inference::{
+    Clusters, Covariance, Dependence, Evidence, ScoreEquations, clipped_root, widened,
+};
+use crate::fit::options::Inference;
+use crate::fit::solve::mixed::{CrossProducts, LevelTerm, LevelWeights};
+use crate::fit::warning::Warning;
+use crate::numeric::Buffer;
+use crate::numeric::linear_algebra::{add_scaled, upper_times, whitened};
+
+/// An absorbed factor needs so many levels to stand in for a caller's clusters.
+const LEAST_CLUSTERS: usize = 8;
+/// A second one joins the first if it gives some coefficient a variance that is larger by so many of
+/// its own standard errors.
+const CLEARLY_LARGER: f64 = 3.0;
+/// Where a level's rows all lie where the loss is straight, this much of their expected curvature sets its mean.
+const LENT_CURVATURE: f64 = 0.05;
+/// A row's score is inflated for at most this much leverage, since at 1 that would divide 0 by 0.
+const MOST_LEVERAGE: f64 = 0.75;
+
+#[derive(Default)]
+pub struct GroupedErrors {
+    pub covariance: Option<Covariance>,
+    pub evidence: Evidence,
+    /// The absorbed factors that stand in for a caller's clusters.
+    pub clustered_by: Option<String>,
+    pub warning: Option<Warning>,
+}
+
+fn weighted(problem: &Problem, values: &[f64]) -> Buffer<f64> {
+    problem.by_row(values, &problem.weights, |own, weight| own * weight)
+}
+
+impl GroupedProblem {
+    /// It may take the levels' `means` off the design, and may renew them first.
+    pub(super) fn covariance(
+        &mut self,
+        task: &GroupedTask<'_>,
+        terms: &ScoreTerms,
+        means: &mut Mat<f64>,
+    ) -> Result<GroupedErrors> {
+        let (layout, is_asymptotic) =
+            (task.rows.layout, task.options.inference == Inference::Asymptotic);
+        let (mut found, mut dependence) =
+            (GroupedErrors::default(), Dependence::new(task.rows, task.options)?);
+        if self.problem.design.columns() == 0 {
+            found.covariance = Some(Covariance::new(&self.problem, Mat::zeros(0, 0)));
+        } else if layout.has_random_terms() || is_asymptotic && layout.has_components() {
+            let (modelled, degrees) = self.modelled_covariance(task.rows)?;
+            found.covariance = Some(if is_asymptotic {
+                modelled
+            } else {
+                self.widened_for_noisy_rows(modelled, terms, means)?
+            });
+            found.evidence.mixed_degrees = degrees;
+        } else {
+            let curvatures = self.take_off_means(terms, means)?;
+            if matches!(dependence, Dependence::None) && !is_asymptotic {
+                (dependence, found.clustered_by) = self.own_clusters(task.rows, terms)?;
+            }
+            found.covariance = self.sandwich(terms, curvatures, &dependence, is_asymptotic)?;
+            (found.evidence, found.warning) =
+                (dependence.evidence(&self.problem)?, dependence.warning());
+            // Absorbed levels hold the intercept.
+            if let Some(all) = found.evidence.cluster_degrees.as_mut().filter(|_| layout.absorbs())
+            {
+                all.remove(0);
+            }
+        }
+        if let Some(known) = found.covariance.take_if(|_| !is_asymptotic) {
+            found.covariance = Some(self.widened_for_variances(known)?);
+        }
+        Ok(found)
+    }
+
+    /// Takes the levels' `means` off the design. If the `terms` have observed curvatures, the means are
+    /// renewed under those, and this gives the curvatures that the bread is to have.
+    fn take_off_means(
+        &mut self,
+        terms: &ScoreTerms,
+        means: &mut Mat<f64>,
+    ) -> Result<Option<Buffer<f64>>> {
+        let (problem, columns) = (&mut self.problem, &self.fit.columns);
+        if let Some(observed) = terms.observed.as_ref().filter(|_| columns.count() > 0) {
+            let curvatures = problem.by_row(observed, &terms.information, |own, expected| {
+                own.max(0.0) + LENT_CURVATURE * expected
+            });
+            let products =
+                CrossProducts::new(columns, &problem.design, &weighted(problem, &curvatures))?;
+            *means = products.level_means(columns, &vec![0.0; columns.count()])?.1;
+        }
+        take_off(&mut problem.design, columns, means)?;
+        let mix = problem.design.columns() as f64 / problem.count;
+        Ok(terms.observed.as_ref().map(|observed| {
+            problem
+                .by_row(observed, &terms.information, |own, expected| own + mix * (expected - own))
+        }))
+    }
+
+    /// The levels of the first absorbed factor as clusters, with their name. A unit's rows are seldom
+    /// independent even once its mean is gone (Bertrand, Duflo and Mullainathan 2004). Another factor
+    /// joins it if the rows clearly depend on each other within that one too.
+    fn own_clusters(
+        &self,
+        rows: &Rows<'_>,
+        terms: &ScoreTerms,
+    ) -> Result<(Dependence, Option<String>)> {
+        let (problem, columns) = (&self.problem, &self.fit.columns);
+        let count = |term: &LevelTerm| {
+            term.sums(&problem.weights, |_, weight| weight)
+                .iter()
+                .filter(|&&share| share > 0.0)
+                .count()
+        };
+        let all = izip!(&rows.layout.groups, &columns.terms)
+            .map(|(group, term)| (group, term, count(term)));
+        let mut chosen = all.filter(|&(.., count)| count >= LEAST_CLUSTERS).collect_vec();
+        if chosen.len() > 1 {
+            let sums = columns.cross(&problem.design, &weighted(problem, &terms.scores))?;
+            let moves = sums * self.fit.last_round()?.system.factor.inverse();
+            let variances = |term: &LevelTerm| {
+                (0..self.free.len())
+                    .map(|column| moves.col(column).get(term.places.clone()).squared_norm_l2())
+                    .collect_vec()
+            };
+            let first = variances(chosen[0].1);
+            let gains = chosen.split_off(1).into_iter().map(|other| {
+                let most = izip!(variances(other.1), &first)
+                    .map(|(own, first)| own / first)
+                    .fold(0.0, f64::max);
+                (
+                    most / (1.0 + CLEARLY_LARGER * (2.0 / other.2.min(chosen[0].2) as f64).sqrt()),
+                    other,
+                )
+            });
+            let second = gains.filter(|(gain, _)| *gain > 1.0).max_by(|a, b| a.0.total_cmp(&b.0));
+            chosen.extend(second.map(|(_, other)| other));
+        }
+        let names = chosen.iter().map(|(group, ..)| group.grouping.factor_names()).join(" and ");
+        let mut kinds = chosen
+            .iter()
+            .map(|(_, term, _)| Clusters::of_codes(term.codes.clone(), term.places.len()));
+        let clusters = match (kinds.next(), kinds.next()) {
+            (None, _) => return Ok((Dependence::None, None)),
+            (Some(only), None) => only,
+            (Some(first), Some(second)) => Clusters::crossed([first, second])?,
+        };
+        Ok((Dependence::Clusters(clusters), Some(names)))
+    }
+
+    /// The scores, inflated for what the levels of the `hiding` terms take up of them.
+    fn unhidden_scores(
+        &self,
+        terms: &ScoreTerms,
+        hiding: impl Fn(&&LevelTerm) -> bool,
+    ) -> Buffer<f64> {
+        let (problem, columns) = (&self.problem, &self.fit.columns);
+        let curvatures = &weighted(problem, &terms.information);
+        let mut diagonal = columns.sums(curvatures, |value, weight| weight * value * value);
+        add_scaled(&mut diagonal, 1.0, &self.fit.ridges());
+        let left = LevelWeights { problem, curvatures, diagonal: &diagonal }
+            .left(columns.terms.iter().filter(hiding));
+        problem.by_row(&terms.scores, &left, |score, left| {
+            score / left.max(1.0 - MOST_LEVERAGE).sqrt()
+        })
+    }
+
+    /// The ridges of the dense columns that the errors allow for. The rows never show for certain that
+    /// a curve is straight, so its first bend is left at least half free.
+    fn band_ridges(&self, terms: &ScoreTerms) -> Result<Vec<f64>> {
+        let (levels, mut ridges) = (self.fit.columns.count(), self.fit.ridges());
+        if !self.fit.terms.is_empty() {
+            let lengths =
+                self.problem.design.gram_diagonal(&weighted(&self.problem, &terms.information))?;
+            for places in self.fit.terms.iter().map(|term| term.places.clone()) {
+                let factor = (lengths[places.start - levels] / ridges[places.start]).min(1.0);
+                ridges[places]
+                    .iter_mut()
+                    .filter(|_| factor > 0.0)
+                    .for_each(|ridge| *ridge *= factor);
+            }
+        }
+        Ok(ridges.split_off(levels))
+    }
+
+    fn sandwich(
+        &mut self,
+        terms: &ScoreTerms,
+        observed: Option<Buffer<f64>>,
+        dependence: &Dependence,
+        is_asymptotic: bool,
+    ) -> Result<Option<Covariance>> {
+        let (ridges, dispersion) = (self.band_ridges(terms)?, self.fit.last_round()?.dispersion);
+        let mut kinds = Vec::new();
+        if let Dependence::Clusters(clusters) = dependence {
+            self.problem.gram = self.problem.design.factor(&self.problem.weights, &ridges)?;
+            kinds.extend([clusters].into_iter().chain(clusters.other_kind()));
+        }
+        // A level hides nothing of the sum over a cluster that holds it.
+        let scores = &self.unhidden_scores(terms, |term| {
+            !kinds.iter().any(|kind| term.is_nested_in(&kind.codes))
+        });
+        let (problem, degrees) = (&self.problem, self.problem.residual_degrees());
+        // Observed curvatures can sum to nothing over the rows of a rare feature.
+        for curvatures in observed.iter().chain([&terms.information]).filter(|_| degrees > 0.0) {
+            let equations =
+                ScoreEquations { problem, scores, curvatures, variances: &terms.variances };
+            let found = match is_asymptotic {
+                true => equations.modelled(None, degrees.max(1.0))?,
+                false => equations.smoothed_covariance(dependence, &ridges, dispersion)?,
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds, in each direction, whatever variance the scores have beyond what the model expects.
+    fn widened_for_noisy_rows(
+        &mut self,
+        modelled: Covariance,
+        terms: &ScoreTerms,
+        means: &Mat<f64>,
+    ) -> Result<Covariance> {
+        take_off(&mut self.problem.design, &self.fit.columns, means)?;
+        let (problem, root) = (&self.problem, self.fit.last_round()?.system.factor.inverse_root());
+        let excess = problem.by_row(
+            &self.unhidden_scores(terms, |_| true),
+            &terms.variances,
+            |score, variance| score * score - variance,
+        );
+        let Some(gains) =
+            clipped_root(whitened(&problem.design.gram(&weighted(problem, &excess))?, &root))
+        else {
+            return Ok(modelled);
+        };
+        let gains = upper_times(&root, &gains);
+        let gains = (0..gains.ncols())
+            .map(|column| (gains.col_as_slice(column), problem.count.sqrt().recip()));
+        Ok(Covariance { root: widened(modelled.root, gains), ..modelled })
+    }
+}
