@@ -73,10 +73,6 @@ impl Clusters {
         Ok(Self { crossing: Some([more, both].into()), ..fewer })
     }
 
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
     /// The rows of each.
     pub(super) fn members(&self) -> Vec<&[usize]> {
         self.rows.groups().filter(|rows| !rows.is_empty()).collect()

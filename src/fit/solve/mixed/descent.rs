@@ -77,7 +77,8 @@ impl MixedFit {
             }
 
             let mut direction = step.clone();
-            if let Some((old_step, old_direction, old_square)) = before.filter(|_| lasso.is_none())
+            if let Some((old_step, old_direction, old_square)) =
+                before.filter(|_| lasso.is_none() && !loss.is_quadratic())
             {
                 let carried = ((square + dot(&gradient, &old_step)) / old_square).max(0.0);
                 // It is carried only if the sum still leads downhill.
@@ -93,11 +94,16 @@ impl MixedFit {
                 if lasso.is_some() { 1.0 } else { LONGEST },
             );
             let mut tried = None;
-            let length = line_search::search(initial, longest, |length| {
+            let slope_at = |length| {
                 let (slopes, along) = loss.slopes_along(&self.scores, &moves, length, self.scale);
                 tried = Some((length, slopes));
                 along + fixed + length * bend
-            });
+            };
+            let length = if loss.is_quadratic() {
+                1.0
+            } else {
+                line_search::search(initial, longest, slope_at)
+            };
             slopes = match tried {
                 Some((tried, slopes)) if tried == length => slopes,
                 _ => loss.slopes_along(&self.scores, &moves, length, self.scale).0,

@@ -221,17 +221,9 @@ impl MixedFit {
             let ridges = self.ridges();
             let system = MixedSystem::new(&self.columns, products, &ridges)?;
 
-            let rounding = self.rounding(problem) * dot(&rows.information, &loss.weights).sqrt();
-            let deviation = loss.dispersion.apply(loss.observed_dispersion(&rows, |_| 1.0)).sqrt();
-            let enough = TOLERANCE * deviation + rounding;
-            let slopes = loss.weighted(|row| rows.slopes[row]);
-            // The deviation of least squares falls with the first step, so that is taken to the rounding.
-            let goal = if loss.is_quadratic() {
-                TOLERANCE * enough + rounding
-            } else {
-                enough * self.slack
-            };
-            let decrements = self.descend((design, loss), (&system, &ridges), slopes, goal)?;
+            let (slopes, enough) =
+                (loss.weighted(|row| rows.slopes[row]), self.enough(problem, loss, &rows));
+            let decrements = self.descend((design, loss), (&system, &ridges), slopes, enough)?;
             rows = loss.derivatives_at(&self.scores, self.scale, efficiency);
 
             let diagonal =
@@ -271,11 +263,9 @@ impl MixedFit {
             };
             let scale_gap =
                 relative_gap(found, self.scale) / (allowed + self.rounding(problem) / found);
-            let gaps = [
-                decrement / (enough * self.slack),
-                scale_gap,
-                distance / VARIANCE_TOLERANCE / self.slack.sqrt(),
-            ];
+            let enough = self.enough(problem, loss, &rows);
+            let gaps =
+                [decrement / enough, scale_gap, distance / VARIANCE_TOLERANCE / self.slack.sqrt()];
             let gap = gaps.into_iter().fold(0.0, f64::max);
             if gap <= 1.0 || gap <= STALLED && gap >= before && rounds > PATIENCE {
                 return if self.slack > 1.0 {
@@ -297,6 +287,17 @@ impl MixedFit {
             }
         }
         Ok(())
+    }
+
+    /// The decrement at which a fit whose `rows` are these has settled.
+    fn enough(&self, problem: &Problem, loss: &RowLoss<'_>, rows: &RowDerivatives) -> f64 {
+        let squares =
+            sum_pairs(&rows.slopes, &loss.weights, |slope, weight| weight * slope * slope);
+        let dispersion = loss
+            .dispersion
+            .apply(squares / dot(&rows.information, &loss.shares).max(f64::MIN_POSITIVE));
+        let rounding = self.rounding(problem) * dot(&rows.information, &loss.weights).sqrt();
+        self.slack * TOLERANCE * dispersion.sqrt() + rounding
     }
 
     /// A scale this small is rounding.
