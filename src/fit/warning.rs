@@ -41,7 +41,7 @@ pub enum Concern {
     OutliersNotAssessed,
     /// Counts vary more than their family allows.
     Overdispersion,
-    /// The data leave a curve's parameter free to run far away.
+    /// The data leave a curve's parameter, or a line's inverse, free to run far away.
     Undetermined,
     /// A curve's parameter is held by one of its bounds.
     AtBound,

@@ -56,6 +56,7 @@ fn fitted(reply: &pb::FitResponse, key: &str) -> Vec<f64> {
         "standard_errors" => reply.standard_errors.clone(),
         "outliers" => reply.outliers.iter().map(|&row| row.into()).collect(),
         "fitted" => values(&reply.fitted),
+        "components.deviation" => reply.components.iter().map(|own| own.deviation).collect(),
         "residuals" => values(&reply.residuals),
         "model.classes.intercept" => classes().map(|class| class.intercept).collect(),
         "model.classes.coefficients" => {
@@ -206,6 +207,11 @@ async fn cox_and_softmax_match_r() {
 #[tokio::test]
 async fn formulas_match_r() {
     check("formulas.jsonl", 29).await;
+}
+
+#[tokio::test]
+async fn grouped_fits_match_r() {
+    check("groups.jsonl", 12).await;
 }
 
 #[tokio::test]

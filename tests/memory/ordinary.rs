@@ -198,6 +198,53 @@ impl Overruns {
         }
     }
 
+    fn check_groups(&mut self) {
+        const ROWS: usize = 40_000;
+        let numbers = |name: &str, values| pb::Column {
+            name: name.to_owned(),
+            contents: Option::map(values, pb::column::Contents::Numbers),
+        };
+        let codes = |name, code: fn(usize) -> usize| {
+            numbers(
+                name,
+                Some(pb::Tensor::raw(
+                    &[ROWS],
+                    (0..ROWS).map(|row| code(row) as f64).collect::<Vec<_>>(),
+                )),
+            )
+        };
+        let columns = vec![
+            numbers("y", uniform(&[ROWS], 1)),
+            numbers("x", uniform(&[ROWS], 2)),
+            codes("n", |row| row * row % 7),
+            codes("pair", |row| row / 2),
+            codes("firm", |row| row * row % 9_973),
+            codes("year", |row| row % 301),
+        ];
+        let table = Some(pb::Table { columns });
+        for settings in [
+            json!({"formula": "y ~ x | pair"}),
+            json!({"formula": "y ~ x | pair + firm", "m": {}, "max_iterations": 2}),
+            json!({"formula": "y ~ x | pair + year", "quantile": {}}),
+            json!({"formula": "y ~ (x || pair) + (1 | year)", "max_iterations": 3}),
+            json!({"formula": "n ~ s(x) + (1 | pair:year) | year", "glm": {"family": "FAMILY_POISSON"}, "max_iterations": 3}),
+        ] {
+            let request = pb::FitRequest {
+                table: table.clone(),
+                diagnostics: true,
+                ..message(settings.clone())
+            };
+            let model = self.check(settings.to_string(), &request).model;
+            let predict = pb::PredictRequest {
+                model,
+                table: table.clone(),
+                baseline: table.clone(),
+                ..Default::default()
+            };
+            self.check(format!("Predict of {settings}"), &predict);
+        }
+    }
+
     fn check_formulas(&mut self) {
         let table = |rows: usize| {
             let numbers = [("y", 1), ("x", 2)].map(|(name, seed)| pb::Column {
@@ -378,6 +425,7 @@ fn no_call_allocates_more_than_it_is_charged() {
     overruns.check_fits();
     overruns.check_sparse_and_multiclass_fits();
     overruns.check_models();
+    overruns.check_groups();
     overruns.check_formulas();
     overruns.check_losses();
     overruns.check_structures();

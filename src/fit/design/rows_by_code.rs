@@ -27,6 +27,11 @@ impl RowsByCode {
         &self.rows[self.starts[code]..self.starts[code + 1]]
     }
 
+    /// Those of each code that some row has.
+    pub fn used(&self) -> Vec<&[usize]> {
+        self.groups().filter(|rows| !rows.is_empty()).collect()
+    }
+
     /// Those of each code in turn.
     pub fn groups(&self) -> impl Iterator<Item = &[usize]> {
         self.starts.iter().tuple_windows().map(|(&start, &end)| &self.rows[start..end])

@@ -6,18 +6,19 @@
 use faer::{Mat, MatRef};
 use itertools::{Itertools, izip};
 
+use super::Clusters;
 use crate::error::Result;
 use crate::fit::design::Problem;
-use crate::numeric::linear_algebra::{Cholesky, invert_upper};
+use crate::numeric::linear_algebra::{Cholesky, dot, invert_upper};
 
 /// A cluster has a direction to itself if its leverage there is 1 but for rounding.
 const WHOLE: f64 = 1.0 - 1e-7;
 /// A coefficient rests on lone clusters if this share of its variance lies in such directions.
 const HIDDEN_SHARE: f64 = 0.01;
 
-/// The degrees of freedom of each of the caller's coefficients, given the rows of each cluster. `None`
+/// The degrees of freedom of each of the caller's coefficients. `None`
 /// for one that could not be estimated without some one cluster.
-pub fn find(problem: &Problem, gram: &Cholesky, clusters: &[&[usize]]) -> Result<Vec<Option<f64>>> {
+pub fn find(problem: &Problem, gram: &Cholesky, clusters: &Clusters) -> Result<Vec<Option<f64>>> {
     let contrasts = problem.standardization.contrasts();
     let (is_lone, shares) =
         (rest_on_lone_clusters(problem, gram, &contrasts, clusters)?, problem.variance_weights());
@@ -30,13 +31,9 @@ pub fn find(problem: &Problem, gram: &Cholesky, clusters: &[&[usize]]) -> Result
             problem.design.times(directions.col_as_slice(place))?,
             directions.col(place).norm_l2(),
         );
-        let variance = |rows: &&[usize]| {
-            rows.iter().map(|&row| shares[row] * (sways[row] / length).powi(2)).sum::<f64>()
-        };
-        let (sum, squares) = clusters
-            .iter()
-            .map(variance)
-            .fold((0.0, 0.0), |(sum, squares), own| (sum + own, squares + own * own));
+        let variances = clusters
+            .sums(izip!(&*shares, &sways).map(|(share, sway)| share * (sway / length).powi(2)));
+        let (sum, squares) = (variances.iter().sum::<f64>(), dot(&variances, &variances));
         // The effective number of clusters of Carter, Schnepel and Steigerwald (2017), less one.
         Ok(Some((sum * sum / squares - 1.0).max(1.0)))
     })
@@ -46,17 +43,18 @@ fn rest_on_lone_clusters(
     problem: &Problem,
     gram: &Cholesky,
     contrasts: &Mat<f64>,
-    clusters: &[&[usize]],
+    clusters: &Clusters,
 ) -> Result<Vec<bool>> {
     let (design, columns) = (&problem.design, problem.design.columns());
     let whitening = invert_upper(gram.lower().transpose());
     let (norms, contrasts) = (design.row_norms_after(whitening.as_ref())?, contrasts * &whitening);
     let mut hidden = vec![0.0; contrasts.nrows()];
-    for members in clusters {
-        // The leverages add up to the number of columns, so few clusters get past this.
-        if members.iter().map(|&row| problem.weights[row] * norms[row]).sum::<f64>() < WHOLE {
-            continue;
-        }
+    // The leverages add up to the number of columns, so few clusters have a whole one.
+    let leverages =
+        clusters.sums(izip!(&problem.weights, &norms).map(|(weight, norm)| weight * norm));
+    let suspects = leverages.iter().positions(|&own| own >= WHOLE).collect_vec();
+    let all = (!suspects.is_empty()).then(|| clusters.members());
+    for members in izip!(suspects, all.iter().cycle()).map(|(cluster, all)| all.of(cluster)) {
         problem.context().proceed()?;
         let _memory = problem.context().claim(4 * members.len() * columns)?;
         let entry = |i: usize, j| problem.weights[members[i]].sqrt() * design.get(members[i], j);

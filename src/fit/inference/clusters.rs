@@ -12,18 +12,21 @@ use super::sandwich::{Bread, larger};
 use crate::error::{Error, Reason, Result};
 use crate::fit::design::{Problem, RowsByCode, too_wild};
 use crate::numeric::Tensor;
-use crate::numeric::linear_algebra::{add_scaled, dot, whitened};
+use crate::numeric::linear_algebra::{add_scaled, dot, outer_square, whitened};
 
 /// A cluster's leverage is capped here, since at 1 its correction would divide 0 by 0.
 const MOST_LEVERAGE: f64 = 0.75;
-/// The clusters are summed in at most so many parts, each of at least so many clusters.
-const MOST_PARTS: usize = 8;
-const LEAST_PART: usize = 64;
+/// The clusters are summed in parts that hold about so many numbers, which stay in the cache. A part
+/// has at least as many clusters as there are columns, so that its square is not the larger.
+const PART_NUMBERS: usize = 1 << 15;
+/// So many parts are worked on at once.
+const PARTS_AT_ONCE: usize = 8;
 
 pub struct Clusters {
     /// Each row's cluster.
     pub codes: Vec<u32>,
-    rows: RowsByCode,
+    /// Each code is below it.
+    bound: usize,
     pub(super) count: usize,
     /// For two kinds, of which this has the fewer clusters: the other, and their intersections.
     crossing: Option<Box<[Self; 2]>>,
@@ -32,9 +35,14 @@ pub struct Clusters {
 impl Clusters {
     /// Each of `codes` is below `bound`.
     pub fn of_codes(codes: Vec<u32>, bound: usize) -> Self {
-        let rows = RowsByCode::new(&codes, bound);
-        let count = rows.groups().filter(|rows| !rows.is_empty()).count();
-        Self { codes, rows, count, crossing: None }
+        let mut is_used = vec![false; bound];
+        codes.iter().for_each(|&code| is_used[code as usize] = true);
+        Self {
+            codes,
+            bound,
+            count: is_used.into_iter().filter(|&used| used).count(),
+            crossing: None,
+        }
     }
 
     fn of_keys<K: Hash + Eq>(keys: impl Iterator<Item = Result<K>>) -> Result<Self> {
@@ -74,8 +82,15 @@ impl Clusters {
     }
 
     /// The rows of each.
-    pub(super) fn members(&self) -> Vec<&[usize]> {
-        self.rows.groups().filter(|rows| !rows.is_empty()).collect()
+    pub(super) fn members(&self) -> RowsByCode {
+        RowsByCode::new(&self.codes, self.bound)
+    }
+
+    /// For each cluster, the sum of its rows' `values`.
+    pub(super) fn sums(&self, values: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut sums = vec![0.0; self.bound];
+        izip!(&self.codes, values).for_each(|(&code, value)| sums[code as usize] += value);
+        sums
     }
 
     pub fn other_kind(&self) -> Option<&Self> {
@@ -100,50 +115,64 @@ impl Clusters {
     /// Each cluster's score is what it would be had the fit left the cluster out, as in the
     /// jackknife. The plain score is too small where a few clusters decide a coefficient.
     fn one_way(&self, problem: &Problem, bread: &Bread, scores: &[f64]) -> Result<Meat> {
-        let (design, columns, members) =
-            (&problem.design, problem.design.columns(), self.members());
-        let inverse = bread.factor.inverse();
-        let solve = |out: &mut [f64], sums: &[f64]| {
-            (0..columns).for_each(|j| out[j] = dot(inverse.col_as_slice(j), sums))
-        };
-        let size = self.count.div_ceil(MOST_PARTS).max(LEAST_PART).max(columns);
-        let _memory = problem.context().claim(self.count.div_ceil(size) * columns * columns)?;
-        let parts = problem.context().map(members.chunks(size), |part| {
-            let (mut matrix, mut squares) = (Mat::<f64>::zeros(columns, columns), [0.0; 2]);
-            let [mut score, mut step, mut absorbed, mut again, mut features] =
-                [(); 5].map(|()| vec![0.0; columns]);
-            for &rows in part {
-                problem.context().proceed()?;
-                score.fill(0.0);
-                rows.iter().for_each(|&row| {
-                    design.add_row(&mut score, problem.weights[row] * scores[row], row)
-                });
-                // The fit's step for this cluster, and how much of the score that step took away.
-                solve(&mut step, &score);
-                absorbed.fill(0.0);
-                for &row in rows {
-                    izip!(&mut features, design.row(row)).for_each(|(out, x)| *out = x);
+        let (design, context, columns) =
+            (&problem.design, problem.context(), problem.design.columns());
+        let (inverse, size) = (
+            bread.factor.inverse(),
+            (PART_NUMBERS / columns).max(columns).min(self.bound).next_power_of_two(),
+        );
+        let part_of = self.codes.iter().map(|code| code >> size.ilog2()).collect_vec();
+        let parts = RowsByCode::new(&part_of, self.bound.div_ceil(size));
+        let _memory = context
+            .claim(self.bound.div_ceil(size).min(PARTS_AT_ONCE) * size * (5 * columns + 2))?;
+        let sum_part = |rows: &[usize]| {
+            let cluster = |row: usize| self.codes[row] as usize & (size - 1);
+            let (mut sums, mut totals) = (Mat::<f64>::zeros(columns, size), vec![[0.0; 2]; size]);
+            for &row in rows {
+                let (score, totals) =
+                    (problem.weights[row] * scores[row], &mut totals[cluster(row)]);
+                design.add_row(sums.col_as_slice_mut(cluster(row)), score, row);
+                *totals = [totals[0] + score, totals[1] + bread.curvatures[row]];
+            }
+            // The fit's step for each cluster, and how much of the score that step took away.
+            let (steps, mut absorbed) = (&inverse * &sums, Mat::<f64>::zeros(columns, size));
+            for &row in rows {
+                let moved: f64 = izip!(design.row(row), steps.col_as_slice(cluster(row)))
+                    .map(|(x, step)| x * step)
+                    .sum();
+                design.add_row(
+                    absorbed.col_as_slice_mut(cluster(row)),
+                    bread.curvatures[row] * moved,
+                    row,
+                );
+            }
+            let again = &inverse * &absorbed;
+            for cluster in 0..size {
+                let own = absorbed.col_as_slice(cluster);
+                let leverage =
+                    dot(own, again.col_as_slice(cluster)) / dot(own, steps.col_as_slice(cluster));
+                if leverage > 0.0 {
                     add_scaled(
-                        &mut absorbed,
-                        bread.curvatures[row] * dot(&features, &step),
-                        &features,
+                        sums.col_as_slice_mut(cluster),
+                        (1.0 - leverage.min(MOST_LEVERAGE)).recip(),
+                        own,
                     );
                 }
-                solve(&mut again, &absorbed);
-                let leverage = dot(&absorbed, &again) / dot(&absorbed, &step);
-                if leverage > 0.0 {
-                    add_scaled(&mut score, (1.0 - leverage.min(MOST_LEVERAGE)).recip(), &absorbed);
-                }
-                (0..columns).for_each(|j| add_scaled(matrix.col_as_slice_mut(j), score[j], &score));
-                squares[0] +=
-                    rows.iter().map(|&row| problem.weights[row] * scores[row]).sum::<f64>().powi(2);
-                squares[1] += rows.iter().map(|&row| bread.curvatures[row]).sum::<f64>().powi(2);
             }
-            Ok((matrix, squares))
-        })?;
-        let [score_squares, curvature_squares] =
-            [0, 1].map(|sum| parts.iter().map(|part| part.1[sum]).sum::<f64>());
-        let matrix = parts.into_iter().fold(Mat::zeros(columns, columns), |sum, part| sum + part.0);
+            Ok((
+                outer_square(sums.as_ref()),
+                [0, 1].map(|sum| totals.iter().map(|own| own[sum].powi(2)).sum::<f64>()),
+            ))
+        };
+        let (mut matrix, mut score_squares, mut curvature_squares) =
+            (Mat::zeros(columns, columns), 0.0, 0.0);
+        for some in &parts.groups().chunks(PARTS_AT_ONCE) {
+            for (part, [of_scores, of_curvatures]) in context.map(some.collect_vec(), sum_part)? {
+                matrix += part;
+                (score_squares, curvature_squares) =
+                    (score_squares + of_scores, curvature_squares + of_curvatures);
+            }
+        }
         let count = self.count as f64;
         Ok(Meat {
             matrix: matrix * (problem.count * (count - 1.0) / count),

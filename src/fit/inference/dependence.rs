@@ -8,7 +8,7 @@ use super::sandwich::Bread;
 use super::{Evidence, cluster_degrees};
 use crate::error::{Result, refuse_if};
 use crate::fit::data::{Data, Rows};
-use crate::fit::design::{Level, Levels, Problem};
+use crate::fit::design::{Level, Levels, Problem, RowsByCode};
 use crate::fit::options::{Inference, Options};
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::Buffer;
@@ -63,7 +63,7 @@ impl Dependence {
     }
 
     /// The rows of each cluster, if there are clusters.
-    pub fn clusters(&self) -> Option<Vec<&[usize]>> {
+    pub fn clusters(&self) -> Option<RowsByCode> {
         let Self::Clusters(clusters) = self else { return None };
         Some(clusters.members())
     }
@@ -73,9 +73,9 @@ impl Dependence {
         let (Self::Clusters(clusters), Some(gram)) = (self, &problem.gram) else {
             return Ok(Evidence::default());
         };
-        let mut degrees = cluster_degrees::find(problem, gram, &clusters.members())?;
+        let mut degrees = cluster_degrees::find(problem, gram, clusters)?;
         if let Some(other) = clusters.other_kind() {
-            let theirs = cluster_degrees::find(problem, gram, &other.members())?;
+            let theirs = cluster_degrees::find(problem, gram, other)?;
             izip!(&mut degrees, theirs)
                 .for_each(|(own, theirs)| *own = own.zip(theirs).map(|(a, b)| a.min(b)));
         }

@@ -84,7 +84,12 @@ impl Model {
             let message = format!("there is no x for some responses, as {why}");
             Warning { rows: beyond, ..Concern::BeyondCurve.warning(message) }
         });
-        let ([confidence, prediction], warnings) = (intervals, warnings.into_iter().collect());
+        let [confidence, prediction] = intervals;
+        let is_unbounded = is_line && confidence.iter().any(|own| own.upper.contains(&f64::MAX));
+        let doubt = is_unbounded.then(|| {
+            Concern::Undetermined.warning("the line's slope cannot be told from 0, so the intervals of its inverse have no bounds")
+        });
+        let warnings = warnings.into_iter().chain(doubt).collect();
         Ok(Prediction {
             response: xs.clone(),
             score: xs,
@@ -95,8 +100,7 @@ impl Model {
         })
     }
 
-    /// Intervals are by the delta method, on the
-    /// logarithm of an x that must be positive.
+    /// Intervals are by the delta method, on the logarithm of an x that must be positive.
     fn curve_inverse(
         &self,
         shape: NamedCurve,

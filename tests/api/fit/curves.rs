@@ -141,7 +141,15 @@ fn inverse_prediction_undoes_prediction() {
         assert_close(&values(&back.response), &x, 1e-9, 0.0, design.name);
     }
     let model = fit(&ASSAY.request(&mut seeded(3), &[], json!({}))).model;
-    assert_eq!(invert(&model, &[50.0, 200.0]).unwrap_err().field(), Some("inverse[1]"));
+    assert_eq!(invert(&model, &[200.0]).unwrap_err().field(), Some("inverse[0]"));
+    let (alone, beside) =
+        (invert(&model, &[50.0]).unwrap(), invert(&model, &[50.0, 200.0]).unwrap());
+    assert_eq!(values(&beside.score)[0], values(&alone.score)[0]);
+    assert!(values(&beside.score)[1].is_nan());
+    assert_eq!(
+        (&*beside.warnings[0].reason, &beside.warnings[0].rows[..]),
+        ("BEYOND_CURVE", &[1][..])
+    );
     let peak = fit(&DESIGNS[4].request(&mut seeded(3), &[], json!({}))).model;
     assert_eq!(invert(&peak, &[3.0]).unwrap_err().field(), Some("inverse"));
 }

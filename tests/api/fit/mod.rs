@@ -13,6 +13,7 @@ mod factor_tests;
 mod formulas;
 mod gaps;
 mod glm;
+mod grouped;
 mod invariance;
 mod isotonic;
 mod m;

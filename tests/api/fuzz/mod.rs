@@ -119,6 +119,7 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
         "fit",
         "formulas",
         "reported",
+        "groups",
         "glm",
         "paths",
         "wide",

@@ -32,6 +32,17 @@ pub fn check(bytes: &[u8]) -> bool {
     let request = decode::<pb::FitRequest>(bytes.to_vec().into()).unwrap_or_default();
     let fitted = answer(request.clone()).inspect(|reply| {
         let pb::FitRequest { features, sparse_features, table, offset, .. } = request;
+        if let Some(formula) = reply.model.iter().flat_map(|model| &model.formula).next() {
+            let rows = pb::PredictRequest {
+                model: reply.model.clone(),
+                table: table.clone(),
+                ..Default::default()
+            };
+            check_prediction(pb::PredictRequest { baseline: table.clone(), ..rows.clone() });
+            for compare in formula.columns.iter().take(2).cloned() {
+                check_prediction(pb::PredictRequest { compare, ..rows.clone() });
+            }
+        }
         check_prediction(pb::PredictRequest {
             model: reply.model.clone(),
             features,
@@ -40,7 +51,11 @@ pub fn check(bytes: &[u8]) -> bool {
             offset,
             ..Default::default()
         });
-        if reply.model.as_ref().is_some_and(|model| model.curve.is_some()) {
+        if reply
+            .model
+            .as_ref()
+            .is_some_and(|model| model.curve.is_some() || model.coefficients.len() == 1)
+        {
             for response in reply.model.iter().flat_map(|model| &model.coefficients) {
                 let inverse = Some(pb::Tensor::listed(&[1], vec![0.9 * response]));
                 let model = reply.model.clone();
@@ -202,7 +217,15 @@ fn check_prediction(request: pb::PredictRequest) -> bool {
     };
     drop(answer(batch));
     let Some(reply) = answer(request) else { return false };
-    let ends = [reply.confidence, reply.prediction]
+    for pair in &reply.comparisons {
+        let known = [pair.standard_error, pair.lower, pair.upper, pair.p_value];
+        assert_finite(known.iter().flatten().chain([&pair.estimate]));
+    }
+    // A response that has no inverse gets NaN.
+    if reply.warnings.iter().any(|warning| warning.reason == "BEYOND_CURVE") {
+        return true;
+    }
+    let ends = [reply.confidence, reply.prediction, reply.score_confidence]
         .into_iter()
         .flatten()
         .flat_map(|interval| [interval.lower, interval.upper]);

@@ -56,7 +56,8 @@ fn covariance(
     let Some(factor) = Cholesky::definite(&information) else { return Ok(None) };
 
     let singles = (0..design.rows()).filter(|_| problem.is_sampled).collect_vec();
-    let clusters = dependence.clusters().unwrap_or_else(|| singles.chunks(1).collect());
+    let members = dependence.clusters();
+    let clusters = members.as_ref().map_or_else(|| singles.chunks(1).collect(), |own| own.used());
     let (slopes_root, degrees_of_freedom) = if clusters.is_empty() {
         (invert_upper(factor.lower().transpose()), NORMAL_DEGREES)
     } else {
