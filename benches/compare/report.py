@@ -16,6 +16,7 @@ CHARTED = {
     "fits": "fit",
     "models": "fit",
     "wide": "in process",
+    "groups": "in process",
     "structure": "call",
     "engine": "in process",
     "transport": "call",

@@ -64,7 +64,7 @@ pub enum InnerKnots {
 }
 
 /// A call's argument for each of its function's keywords.
-struct Call<'a> {
+struct MatchedCall<'a> {
     whole: &'a Expr,
     keywords: &'static [&'static str],
     given: Vec<Option<&'a Expr>>,
@@ -111,7 +111,7 @@ impl<'a> Recipe<'a> {
             };
             return Err(extra.value.refuse(why));
         }
-        let call = Call {
+        let call = MatchedCall {
             whole: variable,
             keywords,
             given: matched(variable, function, arguments, keywords)?,
@@ -125,7 +125,7 @@ impl<'a> Recipe<'a> {
     }
 }
 
-impl<'a> Call<'a> {
+impl<'a> MatchedCall<'a> {
     fn get(&self, keyword: &str) -> Option<&'a Expr> {
         self.given[self.keywords.iter().position(|known| *known == keyword)?]
     }

@@ -21,5 +21,5 @@ pub use evidence::{Evidence, RankScores};
 pub use level_variance::{exact_covariance, local_breakdown};
 pub use outliers::{Assessment, Outliers, Yardstick, with_trimmed_mad};
 pub use quasi_likelihood::{NORMAL_DEGREES, ScoreEquations};
-pub use sandwich::{Sandwich, clipped_root};
+pub use sandwich::{Sandwich, clipped_root, larger};
 pub use summary::{Coefficient, TermTest};

@@ -34,20 +34,20 @@ pub struct ScoreEquations<'a> {
 impl ScoreEquations<'_> {
     /// `None` where the rows that have any curvature do not determine the coefficients.
     pub fn covariance(&self, dependence: &Dependence) -> Result<Option<Covariance>> {
-        self.smoothed_covariance(dependence, &[], 0.0)
+        self.smoothed_covariance(dependence, None, 0.0)
     }
 
-    /// The same, if the columns have these `ridges`. Their bias is allowed for as a Bayesian
+    /// The same, under a quadratic `penalty`. Its bias is allowed for as a Bayesian
     /// would, at this `dispersion` (Wahba 1983).
     pub fn smoothed_covariance(
         &self,
         dependence: &Dependence,
-        ridges: &[f64],
+        penalty: Option<&Mat<f64>>,
         dispersion: f64,
     ) -> Result<Option<Covariance>> {
-        let Some(bread) = self.bread(ridges)? else { return Ok(None) };
+        let Some(bread) = self.bread(penalty)? else { return Ok(None) };
         let with_bias = |mut meat: Mat<f64>| {
-            ridges.iter().enumerate().for_each(|(j, ridge)| meat[(j, j)] += dispersion * ridge);
+            penalty.iter().for_each(|&penalty| meat += dispersion * penalty);
             meat
         };
         let (problem, count) = (self.problem, self.problem.count);
@@ -101,7 +101,7 @@ impl ScoreEquations<'_> {
         centring: Option<Mat<f64>>,
         degrees_of_freedom: f64,
     ) -> Result<Option<Covariance>> {
-        let Some(bread) = self.bread(&[])? else { return Ok(None) };
+        let Some(bread) = self.bread(None)? else { return Ok(None) };
         let whitening = invert_upper(bread.factor.lower().transpose());
         let mut meat = self.expected_meat()?;
         centring.iter().for_each(|centring| meat -= centring);
@@ -120,10 +120,10 @@ impl ScoreEquations<'_> {
         ))
     }
 
-    fn bread(&self, ridges: &[f64]) -> Result<Option<Bread>> {
+    fn bread(&self, penalty: Option<&Mat<f64>>) -> Result<Option<Bread>> {
         let curvatures = weighted(self.problem, self.curvatures, &self.problem.weights);
         let mut gram = self.problem.design.gram(&curvatures)?;
-        ridges.iter().enumerate().for_each(|(j, ridge)| gram[(j, j)] += ridge);
+        penalty.iter().for_each(|&penalty| gram += penalty);
         let factor = Cholesky::definite(&gram);
         Ok(factor.map(|factor| Bread { curvatures, factor }))
     }

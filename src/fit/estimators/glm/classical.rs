@@ -13,7 +13,7 @@ use crate::fit::options::Inference;
 use crate::fit::robust::{NORMAL_MAD, PIECE};
 use crate::fit::solve::Iterations;
 use crate::fit::solve::convex::{Objective, Penalty};
-use crate::fit::solve::mixed::{DispersionRule, MixedFit, MixedScale, RowLoss};
+use crate::fit::solve::mixed::{DispersionRule, MixedFit, MixedScale, ScoreLoss};
 use crate::numeric::linear_algebra::{Cholesky, dot};
 use crate::numeric::{Buffer, chunks};
 
@@ -137,14 +137,14 @@ impl<'a> Classical<'a> {
     fn solve_mixed(
         &mut self,
         says: &[f64],
-        fit: fn(&mut MixedFit, &Problem, &RowLoss<'_>, MixedScale, &mut Iterations) -> Result<()>,
+        fit: fn(&mut MixedFit, &Problem, &ScoreLoss<'_>, MixedScale, &mut Iterations) -> Result<()>,
         iterations: &mut Iterations,
     ) -> Result<Option<GlmPoint>> {
         let precisions =
             self.mixed.as_ref().map(|_| self.by_row(|row| self.precision(row))).unwrap_or_default();
         let Some((mixed, dispersion)) = &mut self.mixed else { return Ok(None) };
         let family = self.task.family.loss();
-        let loss = RowLoss { dispersion: *dispersion, ..RowLoss::new(&family, self.problem) }
+        let loss = ScoreLoss { dispersion: *dispersion, ..ScoreLoss::new(&family, self.problem) }
             .with_says(says)
             .with_precisions(&precisions);
         fit(mixed, self.problem, &loss, MixedScale::NONE, iterations)?;

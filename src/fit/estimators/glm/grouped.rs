@@ -14,7 +14,7 @@ use crate::fit::estimators::{Estimate, Procedure};
 use crate::fit::inference::{Assessment, Dependence, Errors, Yardstick};
 use crate::fit::options::Options;
 use crate::fit::solve::Iterations;
-use crate::fit::solve::mixed::{DispersionRule, RowLoss};
+use crate::fit::solve::mixed::{DispersionRule, ScoreLoss};
 use crate::numeric::Context;
 
 /// The kept rows' `trials`, or else their precisions.
@@ -79,7 +79,7 @@ impl GroupedProcedure for GlmEstimator {
         )?;
 
         let loss = family.loss();
-        let row_loss = RowLoss::new(&loss, problem)
+        let row_loss = ScoreLoss::new(&loss, problem)
             .with_says(&found.weights)
             .with_precisions(&precisions(rows, &trials));
         let terms = ScoreTerms::new(

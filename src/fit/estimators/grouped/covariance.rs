@@ -1,7 +1,7 @@
 //! The covariance of a grouped fit's coefficients.
 //!
 //! Beside absorbed factors and smooth terms it is a sandwich. Random terms say how rows depend on
-//! each other, so with them it is the model's own, widened where rows are noisier than the model has them.
+//! each other, so with them it is the model's own, widened where the rows show it to be too narrow.
 
 use faer::Mat;
 use itertools::{Itertools, izip};
@@ -9,18 +9,18 @@ use itertools::{Itertools, izip};
 use super::preparation::take_off;
 use super::{GroupedProblem, GroupedTask, ScoreTerms};
 use crate::error::Result;
-use crate::fit::data::Rows;
+use crate::fit::data::{GroupColumn, Rows};
 use crate::fit::design::Problem;
 use crate::fit::inference::{
-    Clusters, Covariance, Dependence, Evidence, ScoreEquations, clipped_root, widened,
+    Clusters, Covariance, Dependence, Evidence, ScoreEquations, clipped_root, larger,
 };
 use crate::fit::options::Inference;
 use crate::fit::solve::mixed::{CrossProducts, LevelTerm, LevelWeights};
 use crate::fit::warning::Warning;
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{add_scaled, upper_times, whitened};
+use crate::numeric::linear_algebra::{add_scaled, outer_square, upper_times};
 
-/// An absorbed factor needs so many levels to stand in for a caller's clusters.
+/// A factor needs so many levels to stand in for a caller's clusters.
 const LEAST_CLUSTERS: usize = 8;
 /// A second one joins the first if it gives some coefficient a variance that is larger by so many of
 /// its own standard errors.
@@ -58,13 +58,12 @@ impl GroupedProblem {
         if self.problem.design.columns() == 0 {
             found.covariance = Some(Covariance::new(&self.problem, Mat::zeros(0, 0)));
         } else if layout.has_random_terms() || is_asymptotic && layout.has_components() {
-            let (modelled, degrees) = self.modelled_covariance(task.rows)?;
-            found.covariance = Some(if is_asymptotic {
-                modelled
-            } else {
-                self.widened_for_noisy_rows(modelled, terms, means)?
-            });
-            found.evidence.mixed_degrees = degrees;
+            let (mut modelled, mut degrees) = self.modelled_covariance(task.rows)?;
+            if !is_asymptotic {
+                take_off(&mut self.problem.design, &self.fit.columns, means)?;
+                modelled = self.widened_by_scores(task.rows, terms, modelled, &mut degrees)?;
+            }
+            (found.covariance, found.evidence.mixed_degrees) = (Some(modelled), degrees);
         } else {
             let curvatures = self.take_off_means(terms, means)?;
             if matches!(dependence, Dependence::None) && !is_asymptotic {
@@ -118,15 +117,7 @@ impl GroupedProblem {
         terms: &ScoreTerms,
     ) -> Result<(Dependence, Option<String>)> {
         let (problem, columns) = (&self.problem, &self.fit.columns);
-        let count = |term: &LevelTerm| {
-            term.sums(&problem.weights, |_, weight| weight)
-                .iter()
-                .filter(|&&share| share > 0.0)
-                .count()
-        };
-        let all = izip!(&rows.layout.groups, &columns.terms)
-            .map(|(group, term)| (group, term, count(term)));
-        let mut chosen = all.filter(|&(.., count)| count >= LEAST_CLUSTERS).collect_vec();
+        let mut chosen = self.large_factors(rows);
         if chosen.len() > 1 {
             let sums = columns.cross(&problem.design, &weighted(problem, &terms.scores))?;
             let moves = sums * self.fit.last_round()?.system.factor.inverse();
@@ -213,13 +204,15 @@ impl GroupedProblem {
             !kinds.iter().any(|kind| term.is_nested_in(&kind.codes))
         });
         let (problem, degrees) = (&self.problem, self.problem.residual_degrees());
+        let penalty =
+            Mat::from_fn(ridges.len(), ridges.len(), |i, j| if i == j { ridges[i] } else { 0.0 });
         // Observed curvatures can sum to nothing over the rows of a rare feature.
         for curvatures in observed.iter().chain([&terms.information]).filter(|_| degrees > 0.0) {
             let equations =
                 ScoreEquations { problem, scores, curvatures, variances: &terms.variances };
             let found = match is_asymptotic {
                 true => equations.modelled(None, degrees.max(1.0))?,
-                false => equations.smoothed_covariance(dependence, &ridges, dispersion)?,
+                false => equations.smoothed_covariance(dependence, Some(&penalty), dispersion)?,
             };
             if found.is_some() {
                 return Ok(found);
@@ -228,28 +221,85 @@ impl GroupedProblem {
         Ok(None)
     }
 
-    /// Adds, in each direction, whatever variance the scores have beyond what the model expects.
-    fn widened_for_noisy_rows(
-        &mut self,
-        modelled: Covariance,
+    /// Widens the `modelled` covariance in each direction in which the scores vary more than the model
+    /// has them: as rows, or summed over the levels of some factor. So it still holds if a random slope
+    /// is missing. A coefficient that comes to rest on the levels gets their `degrees` of freedom.
+    fn widened_by_scores(
+        &self,
+        rows: &Rows<'_>,
         terms: &ScoreTerms,
-        means: &Mat<f64>,
+        modelled: Covariance,
+        degrees: &mut [f64],
     ) -> Result<Covariance> {
-        take_off(&mut self.problem.design, &self.fit.columns, means)?;
-        let (problem, root) = (&self.problem, self.fit.last_round()?.system.factor.inverse_root());
-        let excess = problem.by_row(
-            &self.unhidden_scores(terms, |_| true),
-            &terms.variances,
-            |score, variance| score * score - variance,
-        );
-        let Some(gains) =
-            clipped_root(whitened(&problem.design.gram(&weighted(problem, &excess))?, &root))
-        else {
+        let (problem, round) = (&self.problem, self.fit.last_round()?);
+        let (width, unit) = (problem.design.columns(), self.mean_dispersion()?.sqrt());
+        let penalty =
+            &round.system.reduced - problem.design.gram(&weighted(problem, &terms.information))?;
+        let factors = self
+            .large_factors(rows)
+            .into_iter()
+            .unique_by(|(group, ..)| group.grouping.factor_names());
+        let (mut widest, mut fewest) = (Mat::<f64>::identity(width, width), f64::INFINITY);
+        for factor in factors.map(Some).chain([None]) {
+            let (dependence, count) = match factor {
+                Some((_, term, count)) => (
+                    Dependence::Clusters(Clusters::of_codes(term.codes.clone(), term.places.len())),
+                    count as f64,
+                ),
+                None => (Dependence::None, problem.count),
+            };
+            let scores = &self.unhidden_scores(terms, |term| {
+                factor.is_none_or(|(_, own, _)| !term.is_nested_in(&own.codes))
+            });
+            let equations = ScoreEquations {
+                problem,
+                scores,
+                curvatures: &terms.information,
+                variances: &terms.variances,
+            };
+            let Some(found) =
+                equations.smoothed_covariance(&dependence, Some(&penalty), round.dispersion)?
+            else {
+                continue;
+            };
+            // In these coordinates the model's is the identity. Noise alone raises the largest
+            // directions of a sum over few levels, by about the columns for each level.
+            let mut own = outer_square(
+                (round.system.factor.lower().transpose() * found.root / unit).as_ref(),
+            );
+            (0..width).for_each(|j| own[(j, j)] -= width as f64 / count);
+            widest = larger(own, widest.clone()).unwrap_or(widest);
+            fewest = fewest.min(count - 1.0);
+        }
+        let Some(root) = clipped_root(widest).map(|own| upper_times(&modelled.root, &own)) else {
             return Ok(modelled);
         };
-        let gains = upper_times(&root, &gains);
-        let gains = (0..gains.ncols())
-            .map(|column| (gains.col_as_slice(column), problem.count.sqrt().recip()));
-        Ok(Covariance { root: widened(modelled.root, gains), ..modelled })
+        let contrasts = problem.standardization.contrasts();
+        let reported = contrasts.get(contrasts.nrows() - degrees.len().., ..);
+        let [before, after] = [&modelled.root, &root].map(|root| reported * root);
+        for (degrees, before, after) in izip!(&mut *degrees, before.row_iter(), after.row_iter()) {
+            let share = 1.0 - (before.norm_l2() / after.norm_l2()).powi(2);
+            *degrees = degrees.min(fewest / share.powi(2)).max(1.0);
+        }
+        Ok(Covariance {
+            root,
+            degrees_of_freedom: degrees.iter().copied().fold(modelled.degrees_of_freedom, f64::min),
+        })
+    }
+
+    /// The groups that have enough levels to be clusters, each with its term and the levels that have rows.
+    fn large_factors<'a>(
+        &'a self,
+        rows: &Rows<'a>,
+    ) -> Vec<(&'a GroupColumn, &'a LevelTerm, usize)> {
+        let count = |term: &LevelTerm| {
+            term.sums(&self.problem.weights, |_, weight| weight)
+                .iter()
+                .filter(|&&share| share > 0.0)
+                .count()
+        };
+        let all = izip!(&rows.layout.groups, &self.fit.columns.terms)
+            .map(|(group, term)| (group, term, count(term)));
+        all.filter(|&(.., count)| count >= LEAST_CLUSTERS).collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::fit::estimators::Estimate;
 use crate::fit::estimators::estimate::model_with_errors;
 use crate::fit::inference::{Assessment, Errors, Yardstick};
-use crate::fit::solve::mixed::{MixedScale, RowDerivatives, RowLoss, residuals};
+use crate::fit::solve::mixed::{MixedScale, RowDerivatives, ScoreLoss, residuals};
 use crate::fit::solve::{Iterate, ties};
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
@@ -30,7 +30,7 @@ pub struct ScoreTerms {
 impl ScoreTerms {
     /// Those of `loss`, whose `rows` have this `dispersion`.
     pub fn new(
-        loss: &RowLoss<'_>,
+        loss: &ScoreLoss<'_>,
         own_weights: &[f64],
         rows: RowDerivatives,
         dispersion: f64,
@@ -76,7 +76,7 @@ impl GroupedProblem {
             });
         }
 
-        let loss = RowLoss::new(loss, problem);
+        let loss = ScoreLoss::new(loss, problem);
         let rows = loss.derivatives(&fit.scores, fit.scale);
         let mut variances = fit.residual_variances(problem, &loss, &rows)?;
         variances.iter_mut().for_each(|own| *own = own.max(LEAST_LEFT));

@@ -13,7 +13,7 @@ use crate::fit::estimators::mm::{EFFICIENT_C, MmEstimator, SCALE_EFFICIENCY};
 use crate::fit::estimators::{Estimate, MEstimator};
 use crate::fit::inference::Errors;
 use crate::fit::robust::{Norm, ScaleRule};
-use crate::fit::solve::mixed::{MixedScale, RowLoss, ScaledResiduals};
+use crate::fit::solve::mixed::{MixedScale, ScaledResiduals, ScoreLoss};
 use crate::fit::solve::{Iterations, ties};
 use crate::loss::{PointwiseLoss, TukeyBiweight};
 use crate::numeric::Context;
@@ -86,18 +86,18 @@ fn solve(
     let floored = ties::with_floor(task.rows, problem, task.options, fit.free_count(), |floor| {
         let scale = MixedScale { floor, ..scale };
         if loss.is_convex() {
-            fit.fit_resisting_levels(problem, &RowLoss::new(loss, problem), scale, iterations)?;
+            fit.fit_resisting_levels(problem, &ScoreLoss::new(loss, problem), scale, iterations)?;
         } else {
             fit.slack = ROUGH_START;
             fit.fit_resisting_levels(
                 problem,
-                &RowLoss::new(huber, problem).with_says(&says),
+                &ScoreLoss::new(huber, problem).with_says(&says),
                 scale,
                 iterations,
             )?;
             fit.slack = 1.0;
             if fit.scale > 0.0 {
-                fit.fit(problem, &RowLoss::new(loss, problem), scale, iterations)?;
+                fit.fit(problem, &ScoreLoss::new(loss, problem), scale, iterations)?;
             }
         }
         Ok(fit.iterate(problem))

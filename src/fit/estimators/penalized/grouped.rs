@@ -15,7 +15,7 @@ use crate::fit::inference::Errors;
 use crate::fit::robust::ScaleRule;
 use crate::fit::solve::Iterations;
 use crate::fit::solve::convex::Penalty;
-use crate::fit::solve::mixed::{DispersionRule, MixedScale, RowLoss, ScaledResiduals};
+use crate::fit::solve::mixed::{DispersionRule, MixedScale, ScaledResiduals, ScoreLoss};
 use crate::fit::warning::Concern;
 use crate::loss::pointwise::LossVariable;
 use crate::loss::{Link, PointwiseLoss};
@@ -122,7 +122,7 @@ impl GroupedProcedure for PenalizedEstimator {
             };
             fit.start_from(problem, &problem.target.iter().map(guess).collect_vec(), &[])?;
         }
-        let row_loss = RowLoss { dispersion, ..RowLoss::new(loss, problem) };
+        let row_loss = ScoreLoss { dispersion, ..ScoreLoss::new(loss, problem) };
         fit.fit(problem, &row_loss, MixedScale::NONE, iterations)?;
 
         let derivatives =

@@ -6,7 +6,7 @@
 use faer::Mat;
 use itertools::{Itertools, izip};
 
-use super::{MixedFit, MixedSystem, RowLoss};
+use super::{MixedFit, MixedSystem, ScoreLoss};
 use crate::error::Result;
 use crate::fit::design::{Design, too_wild};
 use crate::fit::solve::convex::Quadratic;
@@ -33,7 +33,7 @@ impl MixedFit {
     /// are the rows' weighted ones, and `ridges` those of the system.
     pub(super) fn descend(
         &mut self,
-        (design, loss): (&Design, &RowLoss<'_>),
+        (design, loss): (&Design, &ScoreLoss<'_>),
         (system, ridges): (&MixedSystem, &[f64]),
         mut slopes: Buffer<f64>,
         enough: f64,

@@ -4,7 +4,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::{LevelTerm, MixedFit, RowDerivatives, RowLoss};
+use super::{LevelTerm, MixedFit, RowDerivatives, ScoreLoss};
 use crate::error::Result;
 use crate::fit::design::{Design, Problem};
 use crate::fit::robust::PIECE;
@@ -114,7 +114,7 @@ impl MixedFit {
     pub fn residual_variances(
         &self,
         problem: &Problem,
-        loss: &RowLoss<'_>,
+        loss: &ScoreLoss<'_>,
         rows: &RowDerivatives,
     ) -> Result<Buffer<f64>> {
         let curvatures = &loss.weighted(|row| rows.information[row]);

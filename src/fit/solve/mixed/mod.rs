@@ -10,8 +10,8 @@ mod leverage;
 mod quantile;
 mod reml;
 mod round;
-mod row_loss;
 mod scale;
+mod score_loss;
 mod system;
 mod wild_levels;
 
@@ -19,9 +19,9 @@ pub use columns::{LevelColumns, LevelTerm};
 pub use leverage::LevelWeights;
 pub use reml::{Restricted, TermTraces, VarianceTerm};
 pub use round::MixedRound;
-pub use row_loss::{DispersionRule, RowDerivatives, RowLoss};
-use scale::Stride;
+use scale::Relaxation;
 pub use scale::{MixedScale, ScaledResiduals, residuals};
+pub use score_loss::{DispersionRule, RowDerivatives, ScoreLoss};
 pub use system::{CrossProducts, MixedSystem};
 
 use itertools::{Itertools, izip};
@@ -166,7 +166,8 @@ impl MixedFit {
     /// Starts a likelihood from least squares on a guess at each row's score.
     pub fn start_from(&mut self, problem: &Problem, guesses: &[f64], says: &[f64]) -> Result<()> {
         let squares = SquaredError.into();
-        let loss = RowLoss { targets: guesses, ..RowLoss::new(&squares, problem) }.with_says(says);
+        let loss =
+            ScoreLoss { targets: guesses, ..ScoreLoss::new(&squares, problem) }.with_says(says);
         let is_penalized = self.has_penalty();
         let penalties =
             [&mut self.l1, &mut self.l2].map(|own| std::mem::replace(own, vec![0.0; own.len()]));
@@ -186,7 +187,7 @@ impl MixedFit {
     pub fn fit(
         &mut self,
         problem: &Problem,
-        loss: &RowLoss<'_>,
+        loss: &ScoreLoss<'_>,
         scale: MixedScale,
         iterations: &mut Iterations,
     ) -> Result<()> {
@@ -198,7 +199,8 @@ impl MixedFit {
             self.scale = problem.standardization.resolution;
         }
         let is_standardized = !scale.is_fixed() && scale.residuals == ScaledResiduals::Standardized;
-        let (mut products, mut stride, mut before) = (None, Stride::default(), f64::INFINITY);
+        let (mut products, mut relaxation, mut before) =
+            (None, Relaxation::default(), f64::INFINITY);
         let mut rows = loss.derivatives(&self.scores, self.scale);
         let (mut mix, mut rounds, mut efficiency) = (1.0_f64, 0, None);
         // A fit that is out of iterations still needs one round, to be described by.
@@ -282,7 +284,7 @@ impl MixedFit {
             }
             if scale_gap > 1.0 {
                 self.scale =
-                    (self.scale * stride.of((found / self.scale).ln()).exp()).max(scale.floor);
+                    (self.scale * relaxation.of((found / self.scale).ln()).exp()).max(scale.floor);
                 rows = loss.derivatives_at(&self.scores, self.scale, efficiency);
             }
         }
@@ -290,7 +292,7 @@ impl MixedFit {
     }
 
     /// The decrement at which a fit whose `rows` are these has settled.
-    fn enough(&self, problem: &Problem, loss: &RowLoss<'_>, rows: &RowDerivatives) -> f64 {
+    fn enough(&self, problem: &Problem, loss: &ScoreLoss<'_>, rows: &RowDerivatives) -> f64 {
         let squares =
             sum_pairs(&rows.slopes, &loss.weights, |slope, weight| weight * slope * slope);
         let dispersion = loss
@@ -323,7 +325,7 @@ impl MixedFit {
 
     /// Refuses a likelihood that has settled only because it flattens as the coefficients run away.
     /// Levels may do so, as the coefficients then still have a limit.
-    fn refuse_runaway(&self, design: &Design, loss: &RowLoss<'_>, step: &[f64]) -> Result<()> {
+    fn refuse_runaway(&self, design: &Design, loss: &ScoreLoss<'_>, step: &[f64]) -> Result<()> {
         if loss.loss.link() == Link::Identity {
             return Ok(());
         }

@@ -10,7 +10,7 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 
 use super::elimination::SelectedInverse;
-use super::{CrossProducts, LevelColumns, MixedSystem, Stride};
+use super::{CrossProducts, LevelColumns, MixedSystem, Relaxation};
 use crate::error::Result;
 use crate::numeric::linear_algebra::{Cholesky, dot};
 
@@ -33,17 +33,17 @@ pub struct VarianceTerm {
     /// The dispersion of a mean of all rows, over the term's variance.
     pub ridge: f64,
     bounds: [f64; 2],
-    stride: Stride,
+    relaxation: Relaxation,
 }
 
 impl VarianceTerm {
     pub fn new(places: Range<usize>, weights: Vec<f64>) -> Self {
-        Self { places, weights, ridge: 0.0, bounds: [0.0; 2], stride: Stride::default() }
+        Self { places, weights, ridge: 0.0, bounds: [0.0; 2], relaxation: Relaxation::default() }
     }
 
     /// Readies it for a fit with these `products`. It keeps its ridge if it has one.
     pub(super) fn start(&mut self, products: &CrossProducts) {
-        self.stride = Stride::default();
+        self.relaxation = Relaxation::default();
         if self.ridge > 0.0 {
             return;
         }
@@ -225,7 +225,7 @@ impl Restricted {
 /// Changes each variance by about its fraction of itself.
 pub fn advance(terms: &mut [VarianceTerm], changes: &[f64]) {
     for (term, change) in izip!(terms, changes) {
-        let step = term.stride.of(change.ln_1p()).clamp(-LONGEST_STEP.ln(), LONGEST_STEP.ln());
+        let step = term.relaxation.of(change.ln_1p()).clamp(-LONGEST_STEP.ln(), LONGEST_STEP.ln());
         term.ridge = (term.ridge * (-step).exp()).clamp(term.bounds[0], term.bounds[1]);
     }
 }

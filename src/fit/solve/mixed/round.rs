@@ -5,7 +5,7 @@ use itertools::{Itertools, izip};
 use super::leverage::{LEAST_LEFT, Leftovers, observations};
 use super::{
     DispersionRule, LevelTerm, LevelWeights, MixedFit, MixedSystem, Restricted, RowDerivatives,
-    RowLoss, TermTraces,
+    ScoreLoss, TermTraces,
 };
 use crate::error::Result;
 use crate::fit::design::Problem;
@@ -34,7 +34,7 @@ impl MixedFit {
     pub(super) fn survey(
         &mut self,
         problem: &Problem,
-        (loss, rows): (&RowLoss<'_>, &RowDerivatives),
+        (loss, rows): (&ScoreLoss<'_>, &RowDerivatives),
         (system, diagonal, curvatures): (MixedSystem, Vec<f64>, &[f64]),
         is_standardized: bool,
     ) -> Result<MixedRound> {
@@ -102,7 +102,7 @@ impl MixedFit {
     /// The gradient of the logarithm of the determinant of the random levels' equations. A likelihood's
     /// curvature changes with the effects, which Laplace's approximation allows for. Without that,
     /// the variances of rare events come out far too small.
-    fn drifts(&self, weights: LevelWeights<'_>, loss: &RowLoss<'_>) -> Result<Vec<f64>> {
+    fn drifts(&self, weights: LevelWeights<'_>, loss: &ScoreLoss<'_>) -> Result<Vec<f64>> {
         let is_random = |term: &&LevelTerm| self.terms.iter().any(|own| own.places == term.places);
         let (problem, left) =
             (weights.problem, weights.left(self.columns.terms.iter().filter(is_random)));

@@ -88,20 +88,20 @@ pub fn residuals(problem: &Problem, scores: &[f64], variances: Option<&[f64]>) -
 /// What a step towards a fixed point is multiplied by. It follows the secant wherever steps shrink
 /// slowly, so it lengthens those that crawl and shortens those that swing.
 #[derive(Clone, Copy)]
-pub struct Stride {
+pub struct Relaxation {
     factor: f64,
     /// The most that the factor may be. Each swing lowers it, so no cycle can last.
     ceiling: f64,
     last: f64,
 }
 
-impl Default for Stride {
+impl Default for Relaxation {
     fn default() -> Self {
         Self { factor: 1.0, ceiling: Self::LONGEST, last: 0.0 }
     }
 }
 
-impl Stride {
+impl Relaxation {
     /// Steps that shrink by at least this factor need no help.
     const QUICK: f64 = 0.2;
     /// A step that undoes this much of the last is a swing.

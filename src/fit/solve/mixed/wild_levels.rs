@@ -6,7 +6,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::{MixedFit, MixedScale, RowLoss, VarianceTerm};
+use super::{MixedFit, MixedScale, ScoreLoss, VarianceTerm};
 use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::robust::NORMAL_MAD;
@@ -31,7 +31,7 @@ impl MixedFit {
     pub fn fit_resisting_levels(
         &mut self,
         problem: &Problem,
-        loss: &RowLoss<'_>,
+        loss: &ScoreLoss<'_>,
         scale: MixedScale,
         iterations: &mut Iterations,
     ) -> Result<()> {

@@ -30,7 +30,7 @@ pub enum DispersionRule {
 
 /// Slices with an entry for each row are padded as the design is.
 #[derive(Clone)]
-pub struct RowLoss<'a> {
+pub struct ScoreLoss<'a> {
     pub loss: &'a PointwiseLoss,
     pub targets: &'a [f64],
     /// Each row's share of the observations.
@@ -53,7 +53,7 @@ pub struct RowDerivatives {
     pub efficiency: f64,
 }
 
-impl<'a> RowLoss<'a> {
+impl<'a> ScoreLoss<'a> {
     pub fn new(loss: &'a PointwiseLoss, problem: &'a Problem) -> Self {
         let shares = Cow::from(&problem.weights);
         let (targets, context) = (&problem.target, problem.context());
