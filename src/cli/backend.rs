@@ -5,22 +5,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
-use prost::Message;
 use tokio::runtime::Runtime;
 
 use super::remote::Remote;
-use super::runs;
-use crate::api::pb::{
-    self, column::Contents, fit_stream_request::Part, fit_stream_response::Event,
-};
+use super::upload;
+use crate::api::pb::{self, fit_stream_response::Event};
 use crate::api::{
     Call,
     rpc::{RetryInfo, Status},
 };
 use crate::grpc::Client;
-use crate::numeric::{Context, chunks};
+use crate::numeric::Context;
 
-const CHUNK_BYTES: usize = 1 << 19;
 /// How often a call that meets overload is sent again.
 const RETRIES: u32 = 8;
 
@@ -83,7 +79,7 @@ impl Backend {
         self.answer(request, async |client| {
             let mut events = client
                 .fits()
-                .fit_stream(tokio_stream::iter(upload(request, rows)))
+                .fit_stream(tokio_stream::iter(upload::messages(request, rows)))
                 .await?
                 .into_inner();
             while let Some(message) = events.message().await? {
@@ -122,44 +118,6 @@ impl Backend {
         self.progress.inc(1);
         outcome
     }
-}
-
-/// `request` as a header and chunks, which no limit on one message stands in the way of.
-fn upload(request: &pb::FitRequest, rows: usize) -> Vec<pb::FitStreamRequest> {
-    let mut options = request.clone();
-    let mut whole = options.take_rows();
-    let sparse = whole.sparse_features.take();
-    let row_bytes = whole.encoded_len().div_ceil(rows.max(1));
-    let runs: Vec<_> = match &sparse {
-        Some(matrix) => runs::of_sparse(matrix, row_bytes, CHUNK_BYTES)
-            .into_iter()
-            .map(|(run, own)| (run, Some(own)))
-            .collect(),
-        None => {
-            chunks(rows, (CHUNK_BYTES / row_bytes.max(1)).max(1)).map(|run| (run, None)).collect()
-        }
-    };
-    let parts = runs.into_iter().map(|(run, sparse_features)| {
-        let cut = |tensor: &mut pb::Tensor| runs::keep(tensor, &run);
-        let mut chunk = pb::FitChunk { sparse_features, ..whole.clone() };
-        chunk.tensors().into_iter().flat_map(|(_, tensor)| tensor).for_each(cut);
-        for column in chunk.table.iter_mut().flat_map(|table| &mut table.columns) {
-            if let Some(
-                Contents::Numbers(tensor)
-                | Contents::Labels(pb::Labels { codes: Some(tensor), .. }),
-            ) = &mut column.contents
-            {
-                cut(tensor);
-            }
-        }
-        Part::Chunk(chunk)
-    });
-    let header = Part::Header(pb::FitHeader { rows: rows as u32, request: Some(options) });
-    [header]
-        .into_iter()
-        .chain(parts)
-        .map(|part| pb::FitStreamRequest { part: Some(part) })
-        .collect()
 }
 
 /// The elements of a reply's float64 tensor in either form. None if it is unset.

@@ -57,7 +57,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let (weight, group) = (table.optional(&arguments.weight)?, table.optional(&arguments.group)?);
     let chosen =
         prediction.iter().chain(&target).chain(&weight).map(|&column| (column, Reading::Numbers));
-    let frame = table.read(&chosen.collect_vec(), group, None)?;
+    let frame = table.read(&chosen.collect_vec(), group, &[])?;
 
     let rows = frame.groups.iter().flat_map(|group| group.rows.iter().copied()).collect_vec();
     let ids =

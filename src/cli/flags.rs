@@ -4,8 +4,10 @@ use super::text::printable;
 use crate::api::{pb, rpc::Status};
 
 /// The fields whose flags have the same name.
-const SAME_NAME: [&str; 15] = [
+const SAME_NAME: [&str; 17] = [
+    "baseline",
     "cluster",
+    "compare",
     "horizon",
     "inference",
     "inverse",

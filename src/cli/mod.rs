@@ -1,6 +1,7 @@
 //! The command line.
 
 mod backend;
+mod column_roles;
 mod eval;
 mod fit;
 mod flags;
@@ -21,6 +22,7 @@ mod smooth;
 mod spec;
 mod table;
 mod text;
+mod upload;
 mod watch;
 
 use std::io::{self, Write};

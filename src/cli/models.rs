@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::column_roles::ColumnRoles;
 use super::json::{from_message, to_message};
 use super::libsvm::LibsvmCoding;
 use crate::api::pb::{self, variable};
@@ -67,18 +68,36 @@ pub(super) fn is_survival(formula: &Formula) -> bool {
     matches!(formula.response().kind, Syntax::Call(Function::Surv, _))
 }
 
-/// The levels of the column `name`, if `model` uses it as a factor.
-pub(super) fn levels_of<'a>(model: &'a pb::Model, name: &str) -> Option<&'a [String]> {
-    model.formula.as_ref()?.variables.iter().find_map(|variable| {
-        match (&variable.argument, &variable.basis) {
-            (Some(variable::Argument::Column(own)), Some(variable::Basis::Factor(factor)))
-                if own == name =>
-            {
-                Some(&factor.levels[..])
-            }
-            _ => None,
-        }
-    })
+/// Whether `variable` is an `s(x)`.
+pub(super) fn is_smooth(variable: &pb::Variable) -> bool {
+    matches!(&variable.basis, Some(variable::Basis::Splines(own)) if !own.means.is_empty())
+}
+
+/// The absorbed factors of `model`.
+pub(super) fn absorbed(model: &pb::Model) -> impl Iterator<Item = &pb::GroupEffects> {
+    model.groups.iter().filter(|group| group.deviation.is_none())
+}
+
+/// `model` with all its levels' effects at 0, and so with no use for their columns.
+pub(super) fn without_groups(model: &pb::Model) -> pb::Model {
+    let mut bare = pb::Model { groups: Vec::new(), ..model.clone() };
+    let roles = ColumnRoles::new(&[&bare]);
+    let columns = model.formula.iter().flat_map(|formula| &formula.columns);
+    let columns = columns.filter(|name| roles.is_used(name)).cloned().collect();
+    if let Some(formula) = &mut bare.formula {
+        formula.columns = columns;
+    }
+    bare
+}
+
+/// What the score of `model` is of its response, unless it is the response itself.
+pub(super) fn score_scale(model: &pb::Model) -> Option<&'static str> {
+    match model.link() {
+        pb::Link::Unspecified | pb::Link::Softmax => None,
+        pb::Link::Log => Some("logarithm"),
+        pb::Link::Logit => Some("log odds"),
+        pb::Link::HalfLogit => Some("half log odds"),
+    }
 }
 
 /// The file's contents for `models`, each with its label in the `group` column if there is one.

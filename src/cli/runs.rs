@@ -1,6 +1,8 @@
-//! Cutting tensors and sparse matrices into runs of rows, for messages of a bounded size.
+//! Cutting tensors, labels and sparse matrices into runs of rows, for messages of a bounded size.
 
 use std::ops::Range;
+
+use itertools::Itertools;
 
 use crate::api::pb;
 
@@ -36,6 +38,17 @@ pub(super) fn of_sparse(
         runs.push((rows, run));
     }
     runs
+}
+
+/// The rows whose `codes` are places in `levels`, with only the levels that they have.
+pub(super) fn labels(codes: impl Iterator<Item = usize> + Clone, levels: &[String]) -> pb::Labels {
+    let used = codes.clone().unique().sorted().collect_vec();
+    let codes = codes.map(|code| used.partition_point(|&own| own < code) as i32).collect_vec();
+    pb::Labels {
+        values: Vec::new(),
+        codes: Some(pb::Tensor::raw(&[codes.len()], codes)),
+        levels: used.iter().map(|&code| levels[code].clone()).collect(),
+    }
 }
 
 /// Cuts `tensor`, which is in the raw form, down to `part` of its first axis.

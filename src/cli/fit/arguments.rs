@@ -16,7 +16,7 @@ use crate::fit::Formula;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// The model in R's notation, such as "y ~ site * log(x)"
+    /// The model in R's notation, such as "y ~ site * log(x)", "y ~ x | firm + year" or "y ~ s(x) + (1 | site)"
     #[arg(long, conflicts_with_all = ["target", "features"])]
     pub formula: Option<String>,
 
@@ -100,9 +100,13 @@ pub struct Arguments {
     #[arg(long, value_name = "KIND")]
     pub inference: Option<InferenceFlag>,
 
-    /// Standard errors that allow for correlation among the rows that share a label in this column
-    #[arg(long, value_name = "COLUMN", conflicts_with = "inference")]
-    pub cluster: Option<String>,
+    /// Standard errors that allow for correlation among the rows that share a label in this column, or in either of two
+    #[arg(long, value_name = "COLUMNS", conflicts_with = "inference")]
+    pub cluster: Vec<String>,
+
+    /// Add the differences between all pairs of this factor's levels to the summary; may be given again
+    #[arg(long, value_name = "FACTOR", conflicts_with = "json")]
+    pub compare: Vec<String>,
 
     /// Flag rows beyond this many scales [default: so that few clean tables have any]
     #[arg(long, value_name = "SCALES", allow_negative_numbers = true)]
@@ -140,13 +144,17 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.json")]
     pub save: Option<PathBuf>,
 
-    /// Draw the fit, its interval and its outliers; with several numeric columns, the residuals
+    /// Draw the fit, its interval and its outliers; with several numeric columns, each smooth term or else the residuals
     #[arg(long, value_name = "FILE.svg")]
     pub plot: Option<PathBuf>,
 
     /// Write each row with its fitted value, residual, robust weight and outlier score
     #[arg(long, value_name = "FILE.csv")]
     pub rows: Option<PathBuf>,
+
+    /// Write the effect of each level of the absorbed factors and the random terms
+    #[arg(long, value_name = "FILE.csv")]
+    pub effects: Option<PathBuf>,
 
     #[command(flatten)]
     pub source: Source,
@@ -255,17 +263,23 @@ impl Arguments {
             ("--group", &self.group),
             ("--trials", &self.trials),
             ("--fold", &self.fold),
-            ("--cluster", &self.cluster),
         ];
         let flags = columns.map(|(flag, column)| (flag, column.is_some())).into_iter();
-        let mut flags =
-            flags.chain([("--features", !self.features.is_empty())]).chain(self.source.flags());
+        let lists = [
+            ("--features", &self.features),
+            ("--cluster", &self.cluster),
+            ("--compare", &self.compare),
+        ];
+        let mut flags = flags
+            .chain(lists.map(|(flag, list)| (flag, !list.is_empty())))
+            .chain([("--effects", self.effects.is_some())])
+            .chain(self.source.flags());
         flags.find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
     /// Refuses files to write that would overwrite the input, or each other.
     pub fn check_outputs(&self) -> Result<()> {
-        let outputs = self.plot.iter().chain(&self.rows).chain(&self.save);
+        let outputs = self.plot.iter().chain(&self.rows).chain(&self.effects).chain(&self.save);
         let input = fs::canonicalize(&self.source.file).ok();
         for output in outputs.clone() {
             ensure!(
@@ -276,7 +290,7 @@ impl Arguments {
         }
         ensure!(
             outputs.clone().all_unique(),
-            "two of --plot, --rows and --save name the same file"
+            "two of --plot, --rows, --effects and --save name the same file"
         );
         Ok(())
     }

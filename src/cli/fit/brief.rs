@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::results::{FitOrigin, Results};
 use super::task::{FitTask, has_penalty};
 use crate::api::pb;
-use crate::cli::models::{ScorePlane, feature_count, planes};
+use crate::cli::models::{ScorePlane, absorbed, feature_count, planes};
 use crate::cli::text::{printable, rounded};
 use crate::error::excerpt;
 
@@ -41,7 +41,9 @@ fn has_intercept(results: &Results, model: &pb::Model) -> bool {
     let in_formula = || planes(model).iter().any(|plane| plane.intercept != 0.0);
     match results.origin {
         FitOrigin::Libsvm { .. } => !results.request.no_intercept,
-        FitOrigin::Table { .. } => results.task() != FitTask::Survival && in_formula(),
+        FitOrigin::Table { .. } => {
+            results.task() != FitTask::Survival && absorbed(model).next().is_none() && in_formula()
+        }
     }
 }
 
@@ -78,7 +80,9 @@ pub fn table(results: &Results, reply: &pb::FitResponse) -> Option<BriefTable> {
     let (planes, width) = (planes(model), feature_count(model));
     let is_wide = width > MOST_FEATURES;
     if model.classes.is_empty() {
-        let is_long = is_wide && has_penalty(results.request);
+        // A smooth term's columns are not in the summary.
+        let is_long =
+            reply.summary.len() > MOST_FEATURES && is_wide && has_penalty(results.request);
         if !is_long && !results.lacks_summary(reply) {
             return None;
         }

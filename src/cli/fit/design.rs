@@ -8,6 +8,7 @@ use itertools::Itertools;
 use crate::api::pb;
 use crate::cli::table::{CsvTable, Frame, Reading};
 use crate::cli::text::quoted;
+use crate::expression::{Function, Syntax};
 use crate::fit::Formula;
 
 /// With more features than this, a formula that is made for them says `.`.
@@ -79,12 +80,9 @@ impl FileFormula {
         let places: HashMap<&str, usize> = names.iter().map(String::as_str).zip(columns).collect();
 
         let parsed = Formula::parse(&formula)?;
-        let (used, factors) = (
-            parsed.columns(&names.iter().map(String::as_str).collect_vec())?,
-            parsed.factor_names(),
-        );
-        let reading =
-            |name| if factors.contains(&name) { Reading::Factor } else { Reading::Either };
+        let used = parsed.columns(&names.iter().map(String::as_str).collect_vec())?;
+        let readings = factor_readings(&parsed);
+        let reading = |name| readings.get(name).copied().unwrap_or(Reading::Either);
         let named = parsed.names().into_iter().map(|(name, _)| name).unique();
         Ok(Self {
             unused: named
@@ -134,14 +132,29 @@ impl FileFormula {
     pub fn add_offset(&mut self, table: &CsvTable, column: usize) {
         let name = &table.names()[column];
         let spelled = Formula::spelled(name);
-        self.formula += &format!(" + offset({spelled})");
+        self.extend_terms(&format!(" + offset({spelled})"));
         if self.used.iter().all(|used| used.1 != column) {
             self.unused.retain(|unused| unused != name);
             self.used.push((name.clone(), column, Reading::Numbers));
             if Formula::parse(&self.formula).is_ok_and(|parsed| parsed.has_dot()) {
-                self.formula += &format!(" - {spelled}");
+                self.extend_terms(&format!(" - {spelled}"));
             }
         }
+    }
+
+    /// Puts `text` after the last term, which is before any absorbed factors.
+    fn extend_terms(&mut self, text: &str) {
+        let bar =
+            Formula::parse(&self.formula).ok().and_then(|parsed| match &parsed.right().kind {
+                Syntax::Grouped { groups, .. } => {
+                    self.formula[..groups.place.bytes.start].rfind('|')
+                }
+                _ => None,
+            });
+        let end = bar.map_or(self.formula.len(), |bar| {
+            self.formula[..bar].trim_end_matches('|').trim_end().len()
+        });
+        self.formula.insert_str(end, text);
     }
 
     /// The table of these `rows`, with its columns in the order that `.` takes them in.
@@ -157,6 +170,31 @@ impl FileFormula {
             .map(|name| pb::Column { name: name.clone(), contents: Some(zeros()) });
         pb::Table { columns: used.chain(unused).collect() }
     }
+}
+
+/// How to read each column that `formula` takes for a factor. Ids keep their spelling, so that 007
+/// is not 7. But `factor(x)` goes by value, and so does a column that is used as a number too.
+fn factor_readings(formula: &Formula) -> HashMap<&str, Reading> {
+    let uses = formula.names().into_iter().map(|(name, _)| name).counts();
+    let mut by_value = Vec::new();
+    formula.right().visit(&mut |part| {
+        if let Syntax::Call(Function::Factor, arguments) = &part.kind {
+            by_value.extend(arguments.first().and_then(|argument| argument.value.as_name()));
+        }
+    });
+    let reading = |(name, count)| match uses.get(name) == Some(&count) && !by_value.contains(&name)
+    {
+        true => (name, Reading::Ids),
+        false => (name, Reading::Factor),
+    };
+    formula.factor_names().into_iter().counts().into_iter().map(reading).collect()
+}
+
+/// Whether `formula` has an absorbed factor or a random term.
+pub fn has_groups(formula: &Formula) -> bool {
+    let mut found = false;
+    formula.right().visit(&mut |part| found |= matches!(part.kind, Syntax::Grouped { .. }));
+    found
 }
 
 /// The `typed` formula in the file's spelling of each name that is no parameter, and those names' columns.

@@ -8,6 +8,7 @@ use super::results::Results;
 use crate::api::pb;
 use crate::cli::flags::in_flags;
 use crate::cli::json::from_message;
+use crate::cli::models::absorbed;
 use crate::cli::table::Group;
 
 /// The `FitResponse` or, for groups, a list with each one's label and its response or error.
@@ -71,6 +72,26 @@ pub(super) fn summary(results: &Results) -> Value {
             "p_value": test.p_value,
         })
     };
+    let component = |own: &pb::Component| {
+        json!({
+            "term": own.term,
+            "deviation": own.deviation,
+            "degrees_of_freedom": own.degrees_of_freedom,
+            "levels": own.levels,
+        })
+    };
+    let factor = |own: &pb::GroupEffects| json!({"term": own.term, "levels": own.effects.len()});
+    let pair = |factor: &str, pair: &pb::Comparison| {
+        json!({
+            "factor": factor,
+            "level": pair.level,
+            "baseline": pair.baseline,
+            "estimate": pair.estimate,
+            "standard_error": pair.standard_error,
+            "interval": pair.lower.zip(pair.upper),
+            "p_value": pair.p_value,
+        })
+    };
     let fits = results.outcomes.iter().map(|(group, outcome)| match outcome {
         Err(problem) => json!({"group": group.label, "rows": group.rows.len(), "error": problem}),
         Ok(reply) => {
@@ -82,11 +103,17 @@ pub(super) fn summary(results: &Results) -> Value {
                     "lines": results.lines(group, &warning.rows),
                 })
             });
+            let comparisons = (results.compared(group))
+                .flat_map(|own| own.pairs.iter().map(|each| pair(&own.factor, each)));
             json!({
                 "group": group.label,
                 "rows": group.rows.len(),
                 "terms": results.coefficients(reply).iter().map(term).collect_vec(),
                 "tests": reply.tests.iter().map(test).collect_vec(),
+                "components": reply.components.iter().map(component).collect_vec(),
+                "absorbed": reply.model.iter().flat_map(absorbed).map(factor).collect_vec(),
+                "clustered_by": results.clustered_by(reply),
+                "comparisons": comparisons.collect_vec(),
                 "knots": knots.map(|knots| json!({"x": knots.x, "y": knots.y})),
                 "scale": reply.scale,
                 "dispersion": reply.dispersion,

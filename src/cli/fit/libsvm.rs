@@ -79,6 +79,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         level: arguments.level,
         has_trials: false,
         outcomes: vec![(&frame.groups[0], Ok(reply))],
+        comparisons: Default::default(),
     };
     super::write(arguments, &results, out)
 }

@@ -3,12 +3,14 @@
 mod arguments;
 mod brief;
 mod design;
+mod effects;
 mod json;
 mod libsvm;
 mod path_picture;
 mod picture;
 mod results;
 mod sheets;
+mod smooth_picture;
 mod summary;
 mod table;
 mod task;
@@ -41,6 +43,9 @@ fn write(arguments: &Arguments, results: &Results, out: &mut dyn Write) -> Resul
     }
     if let Some(path) = &arguments.rows {
         save(path, &sheets::rows(results)?)?;
+    }
+    if let Some(path) = &arguments.effects {
+        save(path, &effects::sheet(results)?)?;
     }
     if let Some(path) = &arguments.plot {
         save(path, picture::svg(results).as_bytes())?;

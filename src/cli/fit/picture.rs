@@ -2,13 +2,14 @@
 
 use itertools::{Itertools, izip};
 
-use super::path_picture;
 use super::results::{FittedRow, Results};
 use super::task::FitTask;
+use super::{path_picture, smooth_picture};
 use crate::api::Call;
 use crate::api::pb::{self, column::Contents, variable};
 use crate::cli::backend::numbers;
-use crate::cli::models::levels_of;
+use crate::cli::column_roles::ColumnRoles;
+use crate::cli::models::{absorbed, without_groups};
 use crate::cli::plot::{self, AxisScale, COLOURS, Outlier, Panel, PlotMark, PlotSeries, Vertex};
 use crate::cli::table::{CsvColumn, Group};
 use crate::fit::Formula;
@@ -38,41 +39,66 @@ pub(super) fn svg(results: &Results) -> String {
         if reply.fitted.is_none() && reply.quantiles.is_empty() {
             continue;
         }
-        panels.push(
-            PicturedFit { results, group, model, points: results.points(group, reply), row_names }
-                .panel(),
-        );
+        let points = &results.points(group, reply);
+        panels.extend(PicturedFit { results, group, model, points, row_names }.panels());
     }
     plot::svg(&panels)
 }
 
 /// One group's fit.
-struct PicturedFit<'a> {
-    results: &'a Results<'a>,
+#[derive(Clone, Copy)]
+pub(super) struct PicturedFit<'a> {
+    pub results: &'a Results<'a>,
     group: &'a Group,
-    model: &'a pb::Model,
-    points: Vec<FittedRow>,
+    pub model: &'a pb::Model,
+    pub points: &'a [FittedRow],
     /// The column of the table that outliers are labelled by.
     row_names: Option<usize>,
 }
 
 /// A column, with the formula's name for it.
-type Named<'a> = (&'a str, &'a CsvColumn);
+pub(super) type Named<'a> = (&'a str, &'a CsvColumn);
 
 impl<'a> PicturedFit<'a> {
-    fn panel(&self) -> Panel {
+    fn panels(&self) -> Vec<Panel> {
         let (factors, numeric) = self.columns();
-        let drawn = match (&numeric[..], &factors[..]) {
+        // A curve of the only column is best seen among the rows themselves.
+        let curves = match factors.len() + numeric.len() {
+            1 => Vec::new(),
+            _ => smooth_picture::panels(self),
+        };
+        if !curves.is_empty() {
+            return curves;
+        }
+        let drawn = self.among_rows().or_else(|| self.of_typical_level());
+        vec![drawn.unwrap_or_else(|| self.residuals(&factors[..factors.len().min(1)]))]
+    }
+
+    /// The fit among the rows, if it has few enough columns and levels.
+    fn among_rows(&self) -> Option<Panel> {
+        let (factors, numeric) = self.columns();
+        match (&numeric[..], &factors[..]) {
             // A time that may be censored cannot be drawn beside a hazard.
             _ if self.results.task() == FitTask::Survival => None,
+            // Between two of its levels, a column that groups the rows has no effects.
+            ([(name, _)], _) if ColumnRoles::new(&[self.model]).is_grouping(name) => None,
             ([across], factors) => self.curves(*across, factors),
             ([], [across, others @ ..]) => self.categories(*across, others),
             _ => None,
-        };
-        drawn.unwrap_or_else(|| self.residuals(&factors[..factors.len().min(1)]))
+        }
     }
 
-    /// The columns that the formula's right side uses as factors, and the others.
+    /// The same, with the random effects at 0. Absorbed effects may go with the features, and a line
+    /// without them could miss the rows.
+    fn of_typical_level(&self) -> Option<Panel> {
+        if self.model.groups.is_empty() || absorbed(self.model).next().is_some() {
+            return None;
+        }
+        let panel = PicturedFit { model: &without_groups(self.model), ..*self }.among_rows()?;
+        Some(Panel { remark: format!("random effects at 0; {}", panel.remark), ..panel })
+    }
+
+    /// The columns that the formula's right side uses only as factors, and the others.
     fn columns(&self) -> (Vec<Named<'a>>, Vec<Named<'a>>) {
         let Some(formula) = &self.model.formula else { return Default::default() };
         // Beyond a few columns only the residuals are drawn, so the rest need not be looked up.
@@ -81,12 +107,13 @@ impl<'a> PicturedFit<'a> {
             .iter()
             .take(MOST_CATEGORIES)
             .filter_map(|name| Some((name.as_str(), self.results.column(name)?)));
-        columns.partition(|(name, _)| levels_of(self.model, name).is_some())
+        let roles = ColumnRoles::new(&[self.model]);
+        columns.partition(|(name, _)| roles.takes_labels(name))
     }
 
     /// The points of each combination of the levels of `factors`, with its name. `None` if there are
     /// more than `most`.
-    fn split<'p>(
+    pub fn split<'p>(
         &self,
         points: impl IntoIterator<Item = &'p FittedRow>,
         factors: &[Named],
@@ -125,8 +152,8 @@ impl<'a> PicturedFit<'a> {
             Some(curve) if curve.expression == of_doses => AxisScale::of_doses(values),
             _ => AxisScale::suiting(values),
         };
-        let series = self.split(&self.points, factors, COLOURS.len())?.into_iter().map(
-            |(legend, points)| {
+        let series =
+            self.split(self.points, factors, COLOURS.len())?.into_iter().map(|(legend, points)| {
                 let xs = self.grid(
                     &scale,
                     points.iter().map(|point| across.number(point.row)).minmax().into_option()?,
@@ -143,14 +170,13 @@ impl<'a> PicturedFit<'a> {
                     .iter()
                     .map(|point| self.mark(point, across.number(point.row), point.observed));
                 Some(PlotSeries { name: legend, marks: marks.collect(), curves })
-            },
-        );
+            });
         let series = series.collect::<Option<_>>()?;
         Some(self.titled((name.to_owned(), scale), self.response(), series))
     }
 
     /// Where a curve is evaluated between `low` and `high`.
-    fn grid(&self, scale: &AxisScale, (low, high): (f64, f64)) -> Vec<f64> {
+    pub fn grid(&self, scale: &AxisScale, (low, high): (f64, f64)) -> Vec<f64> {
         let mut variables = self.model.formula.iter().flat_map(|formula| &formula.variables);
         let has_waves =
             variables.any(|variable| matches!(variable.basis, Some(variable::Basis::Harmonics(_))));
@@ -163,11 +189,11 @@ impl<'a> PicturedFit<'a> {
     /// The response by the levels of one factor, with a bar for each combination of the `others`' levels.
     fn categories(&self, across: Named, others: &[Named]) -> Option<Panel> {
         let labels = self
-            .split(&self.points, &[across], MOST_CATEGORIES)?
+            .split(self.points, &[across], MOST_CATEGORIES)?
             .into_iter()
             .filter_map(|(label, _)| label)
             .collect_vec();
-        let parts = self.split(&self.points, others, COLOURS.len())?;
+        let parts = self.split(self.points, others, COLOURS.len())?;
         let width = CATEGORY_WIDTH / parts.len() as f64;
         let mut all = Vec::new();
         for (place, (name, points)) in parts.into_iter().enumerate() {
@@ -202,7 +228,7 @@ impl<'a> PicturedFit<'a> {
     /// Residuals against fitted values, coloured by `factors` if they have few levels.
     fn residuals(&self, factors: &[Named]) -> Panel {
         let parts = self
-            .split(&self.points, factors, COLOURS.len())
+            .split(self.points, factors, COLOURS.len())
             .unwrap_or_else(|| vec![(None, self.points.iter().collect())]);
         let series = parts.into_iter().map(|(name, points)| {
             let marks = points.iter().map(|point| self.mark(point, point.fitted, point.residual));
@@ -240,7 +266,7 @@ impl<'a> PicturedFit<'a> {
         Some((0..planes).map(curve).collect())
     }
 
-    fn mark(&self, point: &FittedRow, x: f64, y: f64) -> PlotMark {
+    pub fn mark(&self, point: &FittedRow, x: f64, y: f64) -> PlotMark {
         let frame = self.results.frame;
         let outlier = (point.is_outlier == Some(true)).then(|| Outlier {
             label: match self.results.table().zip(self.row_names) {
@@ -267,15 +293,22 @@ impl<'a> PicturedFit<'a> {
         up: (String, AxisScale),
         series: Vec<PlotSeries>,
     ) -> Panel {
-        let formula = self.results.title();
-        let title = self
-            .group
-            .label
-            .as_ref()
-            .map_or(formula.clone(), |label| format!("{label}: {formula}"));
-        let flagged: Option<usize> =
-            self.points.iter().map(|point| point.is_outlier.map(usize::from)).sum();
-        let remark = match flagged {
+        let (title, remark) = (self.within_group(self.results.title()), self.remark(self.points));
+        Panel { title, remark, across, up, series }
+    }
+
+    /// `title`, after the group's label if there is one.
+    pub fn within_group(&self, title: String) -> String {
+        match &self.group.label {
+            Some(label) => format!("{label}: {title}"),
+            None => title,
+        }
+    }
+
+    /// What stands at the top right of a panel of these `points`.
+    pub fn remark<'p>(&self, points: impl IntoIterator<Item = &'p FittedRow>) -> String {
+        let flags: Option<Vec<bool>> = points.into_iter().map(|point| point.is_outlier).collect();
+        match flags {
             _ if !self.model.quantiles.is_empty() => {
                 let mut taus = self.model.quantiles.iter().map(|plane| plane.tau);
                 if taus.len() <= MOST_NAMED {
@@ -284,9 +317,14 @@ impl<'a> PicturedFit<'a> {
                     format!("{} quantiles", taus.len())
                 }
             }
-            Some(count) => format!("outliers: {count} of {}", self.points.len()),
+            Some(flags) => {
+                format!(
+                    "outliers: {} of {}",
+                    flags.iter().filter(|&&flag| flag).count(),
+                    flags.len()
+                )
+            }
             None => "outliers: not assessed".to_owned(),
-        };
-        Panel { title, remark, across, up, series }
+        }
     }
 }

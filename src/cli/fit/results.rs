@@ -1,5 +1,7 @@
 //! What was fitted to what, and how each group came out.
 
+use std::collections::HashMap;
+
 use itertools::{Itertools, izip};
 
 use super::brief;
@@ -36,6 +38,28 @@ pub struct Results<'a> {
     /// Whether the responses are fractions of trials.
     pub has_trials: bool,
     pub outcomes: Vec<(&'a Group, Result<pb::FitResponse, String>)>,
+    /// What `--compare` asked for, by the label of each group that was fitted.
+    pub comparisons: HashMap<Option<&'a str>, Vec<FactorComparison>>,
+}
+
+/// The differences between all pairs of a factor's levels.
+pub struct FactorComparison {
+    pub factor: String,
+    pub pairs: Vec<pb::Comparison>,
+}
+
+impl FactorComparison {
+    /// Each pair as a line of a summary, which is named as in `b - a`.
+    pub fn lines(&self) -> impl Iterator<Item = pb::Coefficient> {
+        self.pairs.iter().map(|pair| pb::Coefficient {
+            name: format!("{} - {}", pair.level, pair.baseline),
+            estimate: pair.estimate,
+            standard_error: pair.standard_error,
+            lower: pair.lower,
+            upper: pair.upper,
+            p_value: pair.p_value,
+        })
+    }
 }
 
 /// One row under its group's model.
@@ -71,6 +95,17 @@ impl Results<'_> {
     /// The groups that were fitted.
     pub fn fits(&self) -> impl Iterator<Item = (&Group, &pb::FitResponse)> {
         self.outcomes.iter().filter_map(|(group, outcome)| Some((*group, outcome.as_ref().ok()?)))
+    }
+
+    pub fn compared<'r>(&'r self, group: &'r Group) -> impl Iterator<Item = &'r FactorComparison> {
+        let by_label: &HashMap<Option<&str>, _> = &self.comparisons;
+        by_label.get(&group.label.as_deref()).into_iter().flatten()
+    }
+
+    /// The columns that the errors of `reply` are clustered by, whether given or chosen by the fit.
+    pub fn clustered_by<'r>(&'r self, reply: &'r pb::FitResponse) -> Vec<&'r str> {
+        let chosen = Some(central(reply).clustered_by.as_str()).filter(|name| !name.is_empty());
+        self.frame.cluster_names().chain(chosen).collect()
     }
 
     pub fn task(&self) -> FitTask {

@@ -1,12 +1,15 @@
 //! Results as CSV: one row for each of the table's, or one for each group.
 
 use anyhow::Result;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::results::Results;
 use super::task::FitTask;
+use crate::api::pb;
+use crate::cli::models::absorbed;
 use crate::cli::sheet::{heading, inert, number, writer};
+use crate::cli::table::Group;
 
 const OF_A_ROW: [&str; 5] = ["fitted", "residual", "robust_weight", "outlier", "outlier_score"];
 const OF_A_GROUP: [&str; 6] = ["rows", "scale", "r_squared", "outliers", "warnings", "error"];
@@ -63,17 +66,13 @@ pub(super) fn rows(results: &Results) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// Each group's label and measures, and then its coefficients. Those that it lacks are empty.
+/// Each group's label and measures, and then its coefficients and components. Those that it lacks are empty.
 pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
-    let names: IndexSet<String> = results
-        .fits()
-        .flat_map(|(_, reply)| results.coefficients(reply))
-        .map(|line| line.name)
-        .collect();
-    let has_errors = results
-        .fits()
-        .flat_map(|(_, reply)| results.coefficients(reply))
-        .any(|line| line.standard_error.is_some());
+    let all_lines = || results.fits().flat_map(|(group, reply)| lines(results, group, reply));
+    let names: IndexSet<String> = all_lines().map(|line| line.name).collect();
+    let has_errors = all_lines().any(|line| line.standard_error.is_some());
+    let of_terms: IndexSet<String> =
+        results.fits().flat_map(|(_, reply)| term_cells(results, reply).into_keys()).collect();
     let suffixes = &OF_A_COEFFICIENT[..if has_errors { OF_A_COEFFICIENT.len() } else { 1 }];
     let taken = OF_A_GROUP.into_iter().collect();
     let mut head = results.frame.group_name.iter().map(|name| heading(name, &taken)).collect_vec();
@@ -84,6 +83,7 @@ pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
             .cartesian_product(suffixes)
             .map(|(name, suffix)| heading(&format!("{name}{suffix}"), &taken)),
     );
+    head.extend(of_terms.iter().map(|name| heading(name, &taken)));
     let mut writer = writer(Vec::new());
     writer.write_record(&head)?;
 
@@ -96,7 +96,7 @@ pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
                 [String::new(), String::new(), String::new(), String::new(), inert(problem)]
             }
             Ok(reply) => {
-                for line in results.coefficients(reply) {
+                for line in lines(results, group, reply) {
                     let numbers = [
                         Some(line.estimate),
                         line.standard_error,
@@ -118,7 +118,34 @@ pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
                 [number(reply.scale), number(reply.r_squared), outliers, warnings, String::new()]
             }
         });
-        writer.write_record(cells.into_iter().chain(estimates.into_iter().map(number)))?;
+        cells.extend(estimates.into_iter().map(number));
+        let own = outcome.as_ref().map(|reply| term_cells(results, reply)).unwrap_or_default();
+        cells.extend(of_terms.iter().map(|name| own.get(name).cloned().unwrap_or_default()));
+        writer.write_record(cells)?;
     }
     Ok(writer.into_inner()?)
+}
+
+/// A fit's coefficients, and then its differences, which are named as in `site: b - a`.
+fn lines(results: &Results, group: &Group, reply: &pb::FitResponse) -> Vec<pb::Coefficient> {
+    let differences = results.compared(group).flat_map(|own| {
+        own.lines()
+            .map(|line| pb::Coefficient { name: format!("{}: {}", own.factor, line.name), ..line })
+    });
+    results.coefficients(reply).into_iter().chain(differences).collect()
+}
+
+/// The cells on a fit's components and absorbed factors, by their headings.
+fn term_cells(results: &Results, reply: &pb::FitResponse) -> IndexMap<String, String> {
+    let mut cells = IndexMap::new();
+    for pb::Component { term, deviation, degrees_of_freedom, levels } in &reply.components {
+        cells.insert(format!("{term}_deviation"), number(*deviation));
+        cells.insert(format!("{term}_degrees_of_freedom"), number(*degrees_of_freedom));
+        cells.extend(levels.map(|count| (format!("{term}_levels"), count.to_string())));
+    }
+    for factor in reply.model.iter().flat_map(absorbed) {
+        cells.insert(format!("{}_levels", factor.term), factor.effects.len().to_string());
+        cells.insert("clustered_by".to_owned(), inert(&results.clustered_by(reply).join(", ")));
+    }
+    cells
 }

@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::brief::{self, DIGITS};
 use super::results::{Results, quantiles};
 use crate::api::pb;
 use crate::cli::flags::in_flags;
-use crate::cli::models::{feature_count, planes};
+use crate::cli::models::{absorbed, feature_count, is_smooth, planes, score_scale};
 use crate::cli::table::Group;
 use crate::cli::text::{aligned, counted_lines, printable, quoted, rounded};
 
@@ -45,9 +46,16 @@ pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
                     aligned(&table.rows, table.left, out)?;
                     table.remark.iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
                 } else if reply.quantiles.is_empty() {
-                    aligned(&estimates(results, reply), 1, out)?;
+                    match estimates(results, reply) {
+                        only_head if only_head.len() == 1 => {
+                            writeln!(out, "No coefficients to show.")?
+                        }
+                        table => aligned(&table, 1, out)?,
+                    }
                     tests(reply, out)?;
                 }
+                components(reply, out)?;
+                differences(results, group, reply, out)?;
                 verdicts(results, group, reply, out)?;
             }
         }
@@ -66,6 +74,16 @@ fn verdicts(
     out: &mut dyn Write,
 ) -> Result<()> {
     writeln!(out)?;
+    let factors = reply.model.iter().flat_map(absorbed);
+    let factors =
+        factors.map(|own| format!("{} ({} levels)", own.term, own.effects.len())).join(", ");
+    if !factors.is_empty() {
+        writeln!(out, "Absorbed: {}", printable(&factors))?;
+    }
+    if let names @ [_, ..] = &results.clustered_by(reply)[..] {
+        let how = if reply.clustered_by.is_empty() { "" } else { " (--cluster chooses another)" };
+        writeln!(out, "Errors clustered by: {}{how}", printable(&names.join(" and ")))?;
+    }
     if !reply.estimand.is_empty() {
         writeln!(out, "Estimates: {}", reply.estimand)?;
     }
@@ -141,15 +159,25 @@ fn estimates(results: &Results, reply: &pb::FitResponse) -> Vec<Vec<String>> {
             knots.x.iter().zip(&knots.y).map(|(&x, &y)| vec![rounded(x, 15), rounded(y, DIGITS)]);
         return [head].into_iter().chain(points).collect();
     }
-    let mut head = vec![String::new(), "estimate".to_owned()];
-    if !reply.standard_errors.is_empty() {
+    estimate_table(results, "", &reply.summary, !reply.standard_errors.is_empty())
+}
+
+/// The `lines`, whose names stand under `corner`.
+fn estimate_table(
+    results: &Results,
+    corner: &str,
+    lines: &[pb::Coefficient],
+    has_errors: bool,
+) -> Vec<Vec<String>> {
+    let mut head = vec![printable(corner), "estimate".to_owned()];
+    if has_errors {
         let ends = [1.0 - results.level, 1.0 + results.level]
             .map(|twice| format!("{}%", rounded(50.0 * twice, DIGITS)));
         head.extend(
             ["std. error".to_owned()].into_iter().chain(ends).chain(["p-value".to_owned()]),
         );
     }
-    let rows = reply.summary.iter().map(|line| {
+    let rows = lines.iter().map(|line| {
         let numbers = [Some(line.estimate), line.standard_error, line.lower, line.upper];
         let numbers =
             numbers.map(|number| number.map_or(String::new(), |number| rounded(number, DIGITS)));
@@ -165,7 +193,9 @@ fn estimates(results: &Results, reply: &pb::FitResponse) -> Vec<Vec<String>> {
 
 /// The tests of whole terms, unless each is of one coefficient and so only repeats its p-value.
 fn tests(reply: &pb::FitResponse, out: &mut dyn Write) -> Result<()> {
-    if reply.tests.iter().all(|test| test.degrees_of_freedom == 1) {
+    let formula = reply.model.as_ref().and_then(|model| model.formula.as_ref());
+    let has_curves = formula.is_some_and(|formula| formula.variables.iter().any(is_smooth));
+    if reply.tests.iter().all(|test| test.degrees_of_freedom == 1 && !has_curves) {
         return Ok(());
     }
     let head = ["Test of", "statistic", "df", "p-value"].map(str::to_owned).to_vec();
@@ -181,6 +211,50 @@ fn tests(reply: &pb::FitResponse, out: &mut dyn Write) -> Result<()> {
     });
     writeln!(out)?;
     Ok(aligned(&[head].into_iter().chain(rows).collect::<Vec<_>>(), 1, out)?)
+}
+
+/// The size of each random term, each smooth one and the residual.
+fn components(reply: &pb::FitResponse, out: &mut dyn Write) -> Result<()> {
+    if reply.components.is_empty() {
+        return Ok(());
+    }
+    let has_levels = reply.components.iter().any(|own| own.levels.is_some());
+    let head = ["Component", "std. deviation", "effective df", "levels"].map(str::to_owned);
+    let width = head.len() - usize::from(!has_levels);
+    let rows = reply.components.iter().map(|own| {
+        [
+            printable(&own.term),
+            rounded(own.deviation, DIGITS),
+            format!("{:.2}", own.degrees_of_freedom),
+            own.levels.map_or(String::new(), |count| count.to_string()),
+        ]
+    });
+    let rows = [head].into_iter().chain(rows).map(|row| row[..width].to_vec());
+    writeln!(out)?;
+    Ok(aligned(&rows.collect_vec(), 1, out)?)
+}
+
+/// The tables that `--compare` asks for.
+fn differences(
+    results: &Results,
+    group: &Group,
+    reply: &pb::FitResponse,
+    out: &mut dyn Write,
+) -> Result<()> {
+    for compared in results.compared(group) {
+        let lines = compared.lines().collect_vec();
+        let has_errors = lines.iter().any(|line| line.standard_error.is_some());
+        let corner = format!("Differences of {}", compared.factor);
+        writeln!(out)?;
+        aligned(&estimate_table(results, &corner, &lines, has_errors), 1, out)?;
+        if let Some(scale) = reply.model.as_ref().and_then(score_scale) {
+            writeln!(out, "They are in the {scale} of the response.")?;
+        }
+        if has_errors && lines.len() > 1 {
+            writeln!(out, "The intervals and p-values hold for all pairs at once (Tukey-Kramer).")?;
+        }
+    }
+    Ok(())
 }
 
 fn p_value(value: Option<f64>) -> String {

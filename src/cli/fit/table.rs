@@ -1,19 +1,22 @@
 //! Fitting a table.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::arguments::{Arguments, FitDefaults};
-use super::design::FileFormula;
-use super::results::{FitOrigin, Results};
+use super::design::{FileFormula, has_groups};
+use super::results::{FactorComparison, FitOrigin, Results};
 use super::task::{FitTask, has_penalty};
 use crate::api::pb::{self, fit_request::Estimator, loss::Kind};
+use crate::api::{Call, rpc::Status};
 use crate::cli::backend::Backend;
 use crate::cli::models;
-use crate::cli::table::Reading;
+use crate::cli::table::{CsvTable, Reading};
 use crate::fit::Formula;
+use crate::numeric::Context;
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let formula = arguments.formula.as_deref().map(Formula::parse).transpose()?;
@@ -23,11 +26,16 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let column = |name| table.optional(name);
     let (weight, precision, offset) =
         (column(&arguments.weight)?, column(&arguments.precision)?, column(&arguments.offset)?);
-    let (group, cluster) = (column(&arguments.group)?, column(&arguments.cluster)?);
+    let (group, clusters) = (column(&arguments.group)?, table.columns(&arguments.cluster)?);
+    ensure!(
+        clusters.len() <= 2 && clusters.iter().all_unique(),
+        "--cluster takes one column, or two different ones"
+    );
     let (trials, fold) = (column(&arguments.trials)?, column(&arguments.fold)?);
-    let taken = [weight, precision, offset, group, cluster, trials, fold]
+    let taken = [weight, precision, offset, group, trials, fold]
         .into_iter()
         .flatten()
+        .chain(clusters.iter().copied())
         .collect_vec();
     let mut design = match (&options.estimator, arguments.formula.as_deref().zip(formula.as_ref()))
     {
@@ -52,7 +60,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         .flatten()
         .map(|column| (column, Reading::Numbers));
     let chosen = numeric.chain(design.used.iter().map(|&(_, column, reading)| (column, reading)));
-    let frame = table.read(&chosen.collect_vec(), group, cluster)?;
+    let frame = table.read(&chosen.collect_vec(), group, &clusters)?;
 
     let tensors = [
         ("weight", weight.as_slice()),
@@ -61,6 +69,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         ("penalized.cross_validation.fold", fold.as_slice()),
     ];
     let backend = Backend::new(&arguments.remote, frame.groups.len())?;
+    let mut comparisons = HashMap::new();
     let outcomes = frame.groups.iter().map(|group| {
         let [weight, precision, trials, fold] =
             tensors.map(|(_, columns)| frame.tensor(columns, &group.rows));
@@ -80,7 +89,11 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         {
             own.fold = fold;
         }
-        let outcome = backend.fit(&request, group.rows.len());
+        let outcome = backend.fit(&request, group.rows.len()).and_then(|reply| {
+            let compared = compare(arguments, &table, &request, &reply)?;
+            comparisons.insert(group.label.as_deref(), compared);
+            Ok(reply)
+        });
         (group, outcome.map_err(|refusal| frame.explain(&refusal, &tensors, &group.rows)))
     });
     let outcomes = outcomes.collect_vec();
@@ -100,6 +113,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         level: arguments.level,
         has_trials: trials.is_some(),
         outcomes,
+        comparisons,
     };
     super::write(arguments, &results, out)?;
     ensure!(
@@ -111,8 +125,36 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
+/// The differences that `--compare` asks for, over the rows that were fitted. They are worked out
+/// here, as those rows may not fit in one message to a server.
+fn compare(
+    arguments: &Arguments,
+    table: &CsvTable,
+    request: &pb::FitRequest,
+    reply: &pb::FitResponse,
+) -> Result<Vec<FactorComparison>, Status> {
+    let in_file = |name| table.column(name).map_or(name, |column| &table.names()[column]);
+    let each = arguments.compare.iter().map(|name| in_file(name)).unique().map(|factor| {
+        let request = pb::PredictRequest {
+            model: reply.model.clone(),
+            table: request.table.clone(),
+            compare: factor.to_owned(),
+            level: Some(arguments.level),
+            ..Default::default()
+        };
+        let pairs = request.answer(&Context::default())?.comparisons;
+        Ok(FactorComparison { factor: request.compare, pairs })
+    });
+    each.collect()
+}
+
 /// The request without its rows.
 fn options(arguments: &Arguments, formula: Option<&Formula>) -> Result<pb::FitRequest> {
+    ensure!(
+        arguments.effects.is_none() || formula.is_some_and(has_groups),
+        "--effects needs a formula with an absorbed factor or a random term, such as \"y ~ x | firm\" or \"y ~ x + (1 | site)\""
+    );
+    ensure!(!arguments.compare.iter().any(String::is_empty), "--compare needs a factor's name");
     let is_survival = formula.is_some_and(models::is_survival);
     let is_open = matches!(arguments.estimator, None | Some(Estimator::Penalized(_)));
     let loss = (is_survival && is_open).then(|| Kind::Cox(Default::default()));

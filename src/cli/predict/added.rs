@@ -1,21 +1,33 @@
 //! The columns that predictions add to each row.
 
 use indexmap::IndexSet;
-use itertools::{Itertools, izip};
+use itertools::{Itertools, chain, izip};
 
 use crate::api::pb;
 use crate::cli::backend::numbers;
-use crate::cli::models::planes;
+use crate::cli::models::{planes, score_scale};
 use crate::cli::sheet;
 
 const ENDS: [&str; 4] =
     ["confidence_lower", "confidence_upper", "prediction_lower", "prediction_upper"];
 
+const OF_A_SCORE: [&str; 3] = ["score_difference", "score_lower", "score_upper"];
+
+/// What is predicted of each row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quantity {
+    Fitted,
+    /// The x that gives its response.
+    Inverse,
+    /// Its fitted value less that of a baseline.
+    Difference,
+}
+
 /// The columns of all the models together. Groups may differ in their classes or their intervals.
 pub(super) struct AddedColumns {
     has_class: bool,
     names: IndexSet<String>,
-    is_inverse: bool,
+    quantity: Quantity,
     /// Those of a model of two classes that was fitted to a LIBSVM file.
     labels: Option<[i64; 2]>,
 }
@@ -28,9 +40,10 @@ pub(super) struct PredictedRow {
 }
 
 impl AddedColumns {
-    pub fn new(models: &[&pb::Model], is_inverse: bool, labels: Option<[i64; 2]>) -> Self {
-        let has_class = labels.is_some() || models.iter().any(|model| !model.classes.is_empty());
-        let mut added = Self { has_class, names: IndexSet::new(), is_inverse, labels };
+    pub fn new(models: &[&pb::Model], quantity: Quantity, labels: Option<[i64; 2]>) -> Self {
+        let has_class = quantity == Quantity::Fitted
+            && (labels.is_some() || models.iter().any(|model| !model.classes.is_empty()));
+        let mut added = Self { has_class, names: IndexSet::new(), quantity, labels };
         added.names = models.iter().flat_map(|model| added.names_of(model)).collect();
         added
     }
@@ -49,28 +62,36 @@ impl AddedColumns {
     /// The names of the numbers that `model` gives, in the order of its reply.
     fn names_of(&self, model: &pb::Model) -> Vec<String> {
         let of_class = if model.link() == pb::Link::Unspecified { "score" } else { "probability" };
+        let prefix = if self.quantity == Quantity::Difference { "difference_" } else { "" };
         if !model.classes.is_empty() {
             return planes(model)
                 .iter()
-                .map(|plane| format!("{of_class}_{}", plane.label))
+                .map(|plane| format!("{prefix}{of_class}_{}", plane.label))
                 .collect();
         }
         if !model.quantiles.is_empty() {
             let has_errors = model.quantiles.iter().all(|plane| plane.uncertainty.is_some());
             let suffixes = &["", "_lower", "_upper"][..if has_errors { 3 } else { 1 }];
             let each = suffixes.iter().cartesian_product(&model.quantiles);
-            return each.map(|(suffix, plane)| format!("quantile_{}{suffix}", plane.tau)).collect();
+            return each
+                .map(|(suffix, plane)| format!("{prefix}quantile_{}{suffix}", plane.tau))
+                .collect();
         }
         let ends = model
             .uncertainty
             .as_ref()
             .map_or(0, |known| if known.error_degrees_of_freedom > 0.0 { 4 } else { 2 });
-        let first = match self.labels {
-            Some(_) => of_class,
-            None if self.is_inverse => "inverse",
-            None => "fitted",
+        let (first, ends, of_score) = match (self.quantity, self.labels) {
+            (Quantity::Difference, _) => {
+                let ends = ends.min(2);
+                ("difference", ends, score_scale(model).map_or(0, |_| 1 + ends))
+            }
+            (_, Some(_)) => (of_class, ends, 0),
+            (Quantity::Inverse, None) => ("inverse", ends, 0),
+            (Quantity::Fitted, None) => ("fitted", ends, 0),
         };
-        [first].iter().chain(&ENDS[..ends]).map(|&name| name.to_owned()).collect()
+        let names = [first].into_iter().chain(ENDS.into_iter().take(ends));
+        names.chain(OF_A_SCORE.into_iter().take(of_score)).map(str::to_owned).collect()
     }
 
     /// The rows of the `reply` that `model` gave.
@@ -81,12 +102,17 @@ impl AddedColumns {
             .iter()
             .filter_map(|name| self.names.get_index_of(name))
             .collect_vec();
-        let ends = [reply.confidence, reply.prediction]
-            .into_iter()
-            .flatten()
-            .flat_map(|interval| [interval.lower, interval.upper]);
-        let tensors =
-            [reply.response].into_iter().chain(ends).map(|own| numbers(&own)).collect_vec();
+        let ends = |interval: Option<pb::Interval>| {
+            interval.into_iter().flat_map(|interval| [interval.lower, interval.upper])
+        };
+        let tensors = chain!(
+            [reply.response],
+            ends(reply.confidence),
+            ends(reply.prediction),
+            [reply.score.clone()],
+            ends(reply.score_confidence)
+        );
+        let tensors = tensors.map(|own| numbers(&own)).collect_vec();
         let planes = planes(model);
         let class = |scores: &[f64]| match self.labels {
             _ if !model.classes.is_empty() => {
@@ -100,7 +126,10 @@ impl AddedColumns {
         let row = |(row, scores): (usize, &[f64])| {
             let mut numbers = vec![None; self.names.len()];
             let own = tensors.iter().flat_map(|all| all.iter().skip(row * width).take(width));
-            izip!(&places, own).for_each(|(&place, &number)| numbers[place] = Some(number));
+            // A response beyond the curve has NaN for its x.
+            izip!(&places, own).for_each(|(&place, &number)| {
+                numbers[place] = Some(number).filter(|x| !x.is_nan())
+            });
             PredictedRow { class: class(scores), numbers }
         };
         numbers(&reply.score).chunks(width).enumerate().map(row).collect()

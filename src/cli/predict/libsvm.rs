@@ -6,7 +6,7 @@ use std::io::Write;
 use anyhow::{Result, anyhow, bail};
 use itertools::{Itertools, izip};
 
-use super::added::{AddedColumns, PredictedRow};
+use super::added::{AddedColumns, PredictedRow, Quantity};
 use super::{Arguments, run_cells};
 use crate::api::pb;
 use crate::cli::backend::Backend;
@@ -27,6 +27,8 @@ pub(super) fn run(
         ("--precision", arguments.precision.is_some()),
         ("--offset", arguments.offset.is_some()),
         ("--inverse", arguments.inverse.is_some()),
+        ("--baseline", !arguments.baseline.is_empty()),
+        ("--compare", arguments.compare.is_some()),
         ("--group", arguments.group.is_some()),
     ];
     if let Some((flag, _)) = flags.into_iter().chain(arguments.source.flags()).find(|flag| flag.1) {
@@ -39,7 +41,7 @@ pub(super) fn run(
     let matrix = features(&mut file, feature_count(model), first, arguments.first_index.is_some())?;
 
     let labels = coding.and_then(|coding| coding.labels);
-    let added = AddedColumns::new(&[model], false, labels);
+    let added = AddedColumns::new(&[model], Quantity::Fitted, labels);
     let reply_bytes = size_of::<f64>() * added.headings().len();
     let runs = runs::of_sparse(&matrix, reply_bytes, size_of::<f64>() * run_cells(model));
     let backend = Backend::new(&arguments.remote, runs.len())?;

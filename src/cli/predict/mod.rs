@@ -1,13 +1,17 @@
 //! `lossd predict`.
 
 mod added;
+mod baseline;
+mod compare;
 mod libsvm;
+mod reading;
 mod table;
 
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 
 use super::models::Models;
 use super::remote::Remote;
@@ -15,6 +19,8 @@ use super::table::Source;
 
 /// Rows are sent in runs of about this many cells, which any limit on messages allows.
 const RUN_CELLS: usize = 1 << 16;
+/// A level's label, effect and error take as much room in a model as so many cells do.
+const CELLS_AN_EFFECT: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Arguments {
@@ -41,9 +47,17 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "COLUMN")]
     offset: Option<String>,
 
-    /// Go backwards: for the responses in this column, find the x at which a named curve has them
+    /// Go backwards: for the responses in this column, find the x at which a straight line or a named curve has them
     #[arg(long, value_name = "COLUMN", conflicts_with_all = ["features", "offset"])]
     inverse: Option<String>,
+
+    /// Give each row's difference from itself with these values, as in dose=0,site=a; or from a table of one row, or of as many
+    #[arg(long, value_name = "COLUMN=VALUE|FILE", conflicts_with_all = ["features", "offset", "precision", "inverse"])]
+    baseline: Vec<String>,
+
+    /// Give the differences between all pairs of this factor's levels, as means over the rows
+    #[arg(long, value_name = "FACTOR", value_parser = NonEmptyStringValueParser::new(), conflicts_with_all = ["features", "offset", "precision", "inverse", "baseline"])]
+    compare: Option<String>,
 
     /// The column of labels that choose among the groups' models [default: the one of the fit]
     #[arg(long, value_name = "COLUMN")]
@@ -78,5 +92,6 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 fn run_cells(model: &crate::api::pb::Model) -> usize {
     let coefficients: usize =
         super::models::planes(model).iter().map(|plane| plane.coefficients.len()).sum();
-    RUN_CELLS.max(coefficients / 2)
+    let effects: usize = model.groups.iter().map(|group| group.effects.len()).sum();
+    RUN_CELLS.max(coefficients / 2 + CELLS_AN_EFFECT * effects)
 }

@@ -2,34 +2,44 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use itertools::{Itertools, izip};
 
-use super::added::{AddedColumns, PredictedRow};
-use super::{Arguments, run_cells};
-use crate::api::pb;
+use super::added::{AddedColumns, PredictedRow, Quantity};
+use super::baseline::BaselineRows;
+use super::reading::NamedColumns;
+use super::{Arguments, compare, run_cells};
+use crate::api::{Call, pb, rpc::Status};
 use crate::cli::backend::Backend;
-use crate::cli::models::{Models, feature_count, is_survival, levels_of};
-use crate::cli::sheet;
-use crate::cli::table::{CsvTable, Frame, Reading};
-use crate::cli::text::{printable, quoted};
+use crate::cli::column_roles::{ColumnRoles, as_factor};
+use crate::cli::flags::in_flags;
+use crate::cli::models::{Models, feature_count, is_survival, score_scale};
+use crate::cli::table::{CsvTable, Frame, Group};
+use crate::cli::text::{counted_lines, note, printable, quoted};
+use crate::cli::{names, sheet};
 use crate::fit::Formula;
+use crate::numeric::Context;
 
-/// The columns of the file that go into the requests.
-struct ChosenColumns<'a> {
-    /// By the models' own names for them.
-    named: Vec<(&'a str, usize)>,
-    features: Vec<usize>,
-    precision: Option<usize>,
-    offset: Option<usize>,
-    inverse: Option<usize>,
+/// A table that has been read for some models, and the requests that are made of it.
+pub(super) struct Predictor<'a> {
+    pub arguments: &'a Arguments,
+    pub models: &'a Models,
+    pub frame: Frame,
+    named: NamedColumns<'a>,
+    /// The columns of `features`, `precision`, `offset` and `inverse`, with those fields' names.
+    tensors: [(&'a str, &'a [usize]); 4],
+    baseline: Option<BaselineRows<'a>>,
 }
 
 pub(super) fn run(arguments: &Arguments, models: &Models, out: &mut dyn Write) -> Result<()> {
     let all = models.all();
     let forwards = all.iter().filter(|_| arguments.inverse.is_none() && models.coding().is_none());
-    let names =
+    let mut names =
         forwards.flat_map(|model| column_names(model)).map(String::as_str).unique().collect_vec();
+    let compared = arguments.compare.as_deref();
+    let compared =
+        compared.map(|typed| names::find("column", typed, &names).map_or(typed, |own| names[own]));
+    names.retain(|name| compared.is_none_or(|factor| !is_compared(&all, factor, name)));
     // The names of a LIBSVM file's features are only their indices.
     let is_named = |model: &pb::Model| !model.feature_names.is_empty() && models.coding().is_none();
     let unnamed = all.iter().any(|model| !is_named(model) && feature_count(model) > 0);
@@ -57,37 +67,38 @@ pub(super) fn run(arguments: &Arguments, models: &Models, out: &mut dyn Write) -
         .or(group.as_ref())
         .map(String::as_str));
     let table = arguments.source.open(landmark)?;
-    let inputs = ChosenColumns {
-        named: names
-            .into_iter()
-            .map(|name| anyhow::Ok((name, table.column(name)?)))
-            .try_collect()?,
-        features: table.columns(&arguments.features)?,
-        precision: table.optional(&arguments.precision)?,
-        offset: table.optional(&arguments.offset)?,
-        inverse: table.optional(&arguments.inverse)?,
+    let roles = ColumnRoles::new(&all);
+    let named = NamedColumns::find(&table, &names, &roles)?;
+    let features = table.columns(&arguments.features)?;
+    let (precision, offset, inverse) = (
+        table.optional(&arguments.precision)?,
+        table.optional(&arguments.offset)?,
+        table.optional(&arguments.inverse)?,
+    );
+    let tensors = [
+        ("features", &*features),
+        ("precision", precision.as_slice()),
+        ("offset", offset.as_slice()),
+        ("inverse", inverse.as_slice()),
+    ];
+    let numeric = tensors.map(|(_, columns)| columns).concat();
+    let frame = named.read(&table, &numeric, table.optional(&group)?)?;
+    let baseline =
+        BaselineRows::new(&arguments.baseline, (&arguments.source, &table), &named, &roles)?;
+    let quantity = match (inverse, &baseline) {
+        (Some(_), _) => Quantity::Inverse,
+        (_, Some(_)) => Quantity::Difference,
+        _ => Quantity::Fitted,
     };
-    let named =
-        inputs.named.iter().map(|&(name, column)| (column, reading(&all, name, &table, column)));
-    let numeric = inputs
-        .features
-        .iter()
-        .chain(&inputs.precision)
-        .chain(&inputs.offset)
-        .chain(&inputs.inverse)
-        .map(|&column| (column, Reading::Numbers));
-    let frame = table.read(&named.chain(numeric).collect_vec(), table.optional(&group)?, None)?;
+    let predictor = Predictor { arguments, models, frame, named, tensors, baseline };
+    if let Some(factor) = compared {
+        return compare::run(&predictor, factor, out);
+    }
 
     let labels = models.coding().and_then(|coding| coding.labels);
-    let added = AddedColumns::new(&all, arguments.inverse.is_some(), labels);
-    let results = predict(arguments, models, &inputs, &frame, &added, table.lines().len())?;
-    if let Some(formula) = all
-        .first()
-        .filter(|model| model.classes.is_empty())
-        .and_then(|model| model.formula.as_ref())
-    {
-        note_scale(formula);
-    }
+    let added = AddedColumns::new(&all, quantity, labels);
+    let results = predictor.predict(&added, table.lines().len())?;
+    all.first().into_iter().for_each(|model| note_scale(model, quantity));
     write(&table, &results, &added, out)
 }
 
@@ -95,102 +106,148 @@ fn column_names(model: &pb::Model) -> &[String] {
     model.formula.as_ref().map_or(&model.feature_names, |formula| &formula.columns)
 }
 
-/// A factor's column is read as labels if they are spelled as its levels are, and else as the fit read it.
-fn reading(models: &[&pb::Model], name: &str, table: &CsvTable, column: usize) -> Reading {
-    let levels = models.iter().filter_map(|model| levels_of(model, name));
-    let levels: std::collections::HashSet<&str> = levels.flatten().map(String::as_str).collect();
-    if levels.is_empty() {
-        Reading::Numbers
-    } else if levels.iter().all(|level| level.parse::<f64>().is_ok())
-        && (0..table.lines().len()).any(|row| !levels.contains(table.cell(row, column)))
-    {
-        Reading::Factor
-    } else {
-        Reading::Labels
-    }
+/// Whether `column` is that of the `factor`, whose levels a comparison sets by itself.
+fn is_compared(models: &[&pb::Model], factor: &str, column: &str) -> bool {
+    let formulas = models.iter().filter_map(|model| model.formula.as_ref());
+    formulas.flat_map(|formula| &formula.variables).any(|variable| {
+        as_factor(variable).is_some_and(|(own, _)| own == column)
+            && (factor == column || factor == variable.name)
+    })
 }
 
-/// For each of the table's so many `rows`, its results. A row that was skipped has none.
-fn predict(
-    arguments: &Arguments,
-    models: &Models,
-    inputs: &ChosenColumns,
-    frame: &Frame,
-    added: &AddedColumns,
-    rows: usize,
-) -> Result<Vec<PredictedRow>> {
-    let cells = models.all().into_iter().map(run_cells).min().unwrap_or(1);
-    let run_length =
-        cells.div_ceil(inputs.named.len() + inputs.features.len() + added.headings().len().max(1));
-    let runs = frame
-        .groups
-        .iter()
-        .flat_map(|group| group.rows.chunks(run_length).map(move |run| (group, run)))
-        .collect_vec();
-    let backend = Backend::new(&arguments.remote, runs.len())?;
-    let tensors = [
-        ("features", &*inputs.features),
-        ("precision", inputs.precision.as_slice()),
-        ("offset", inputs.offset.as_slice()),
-        ("inverse", inputs.inverse.as_slice()),
-    ];
-    let mut results = vec![PredictedRow::default(); rows];
-    for (group, run) in runs {
-        let model = models.of(group.label.as_deref()).with_context(|| {
+impl Predictor<'_> {
+    pub fn model(&self, group: &Group) -> Result<&pb::Model> {
+        self.models.of(group.label.as_deref()).with_context(|| {
             format!(
                 "line {} is in the group {}, which has no model",
-                frame.lines[run[0]],
+                self.frame.lines[group.rows[0]],
                 quoted(group.label.as_deref().unwrap_or_default())
             )
-        })?;
+        })
+    }
+
+    /// The request that applies `model` to these `rows` of the frame.
+    pub fn request(&self, model: &pb::Model, rows: &[usize]) -> pb::PredictRequest {
         let [features, precision, offset, inverse] =
-            tensors.map(|(_, columns)| frame.tensor(columns, run));
-        let mut columns = inputs
-            .named
-            .iter()
-            .map(|&(name, column)| frame.column(column).message(name, run))
-            .collect_vec();
-        if columns.is_empty() {
-            // A model of location uses no column, and one is sent only to say how many rows there are.
-            let rows = pb::Tensor::raw(&[run.len()], vec![0_u8; run.len()]);
-            columns.push(pb::Column {
-                name: "row".to_owned(),
-                contents: Some(pb::column::Contents::Numbers(rows)),
-            });
-        }
-        let table = (features.is_none() && inverse.is_none()).then_some(pb::Table { columns });
-        let request = pb::PredictRequest {
+            self.tensors.map(|(_, columns)| self.frame.tensor(columns, rows));
+        let table =
+            (features.is_none() && inverse.is_none()).then(|| self.named.table(&self.frame, rows));
+        let baseline = self.baseline.as_ref().zip(table.as_ref());
+        pb::PredictRequest {
             model: Some(model.clone()),
             features,
+            baseline: baseline.map(|(baseline, own)| baseline.table(own, &self.frame, rows)),
             table,
             precision,
             offset,
             inverse,
-            level: Some(arguments.level),
+            level: Some(self.arguments.level),
             ..pb::PredictRequest::default()
-        };
-        let reply = backend
-            .predict(&request)
-            .map_err(|refusal| anyhow!(frame.explain(&refusal, &tensors, run)))?;
-        izip!(run, added.rows(model, reply))
-            .for_each(|(&row, own)| results[frame.table_rows[row]] = own);
+        }
     }
-    Ok(results)
+
+    /// The message of a `refusal` of the request for these `rows`.
+    pub fn explain(&self, refusal: &Status, rows: &[usize]) -> String {
+        let fault: pb::Fault = refusal.detail().unwrap_or_default();
+        match self.baseline.as_ref().filter(|_| fault.field == "baseline") {
+            Some(baseline) => baseline.explain(refusal, &self.frame, rows),
+            None => self.frame.explain(refusal, &self.tensors, rows),
+        }
+    }
+
+    /// For each of the table's so many `rows`, its results. A row that was skipped has none.
+    fn predict(&self, added: &AddedColumns, rows: usize) -> Result<Vec<PredictedRow>> {
+        let frame = &self.frame;
+        let cells = self.models.all().into_iter().map(run_cells).min().unwrap_or(1);
+        let inputs = self.named.places.len() * (1 + usize::from(self.baseline.is_some()))
+            + self.tensors[0].1.len();
+        let run_length = cells.div_ceil(inputs + added.headings().len().max(1));
+        let jobs = frame.groups.iter().map(|group| group.rows.len().div_ceil(run_length)).sum();
+        let backend = Backend::new(&self.arguments.remote, jobs)?;
+        let has_baseline =
+            |&row: &usize| self.baseline.iter().all(|own| own.covers(frame.table_rows[row]));
+        let (mut results, mut notes) = (vec![PredictedRow::default(); rows], Vec::new());
+        for group in &frame.groups {
+            let (model, mut doubtful) = (self.model(group)?, Vec::new());
+            for run in
+                group.rows.iter().copied().filter(has_baseline).collect_vec().chunks(run_length)
+            {
+                let reply = match backend.predict(&self.request(model, run)) {
+                    Ok(reply) => reply,
+                    Err(refusal) if is_beyond_curve(&refusal) => {
+                        doubtful.extend(run);
+                        continue;
+                    }
+                    Err(refusal) => bail!(self.explain(&refusal, run)),
+                };
+                doubtful.extend(reply.warnings.iter().flat_map(|own| rows_of(own, run)));
+                izip!(run, added.rows(model, reply))
+                    .for_each(|(&row, own)| results[frame.table_rows[row]] = own);
+            }
+            notes.extend(self.doubts(model, &doubtful.into_iter().sorted().dedup().collect_vec()));
+        }
+        drop(backend);
+        notes.into_iter().for_each(note);
+        Ok(results)
+    }
+
+    /// The warnings about these `rows`. They are asked for again, all together and in this process,
+    /// so that each comes once and counts the whole table, however that was cut into requests.
+    fn doubts(&self, model: &pb::Model, rows: &[usize]) -> Vec<String> {
+        if rows.is_empty() {
+            return Vec::new();
+        }
+        let lines = |rows: &[usize]| {
+            counted_lines(&rows.iter().map(|&row| self.frame.lines[row]).collect_vec())
+        };
+        let warning = |own: &pb::Warning| {
+            let message = in_flags(&own.message, &own.setting);
+            format!("{message}. Rows concerned: {}", lines(&rows_of(own, rows)))
+        };
+        match self.request(model, rows).answer(&Context::default()).map_err(Status::from) {
+            Ok(reply) => reply.warnings.iter().map(warning).collect(),
+            Err(refusal) => {
+                vec![format!("{}. Rows left empty: {}", self.explain(&refusal, rows), lines(rows))]
+            }
+        }
+    }
 }
 
-/// Says what `fitted` is, where that is not simply the response's column.
-fn note_scale(formula: &pb::FittedFormula) {
+/// Whether a request was refused because none of its responses has an inverse. They are all finite,
+/// so nothing else can be wrong with one of them.
+fn is_beyond_curve(refusal: &Status) -> bool {
+    refusal
+        .detail()
+        .is_some_and(|fault: pb::Fault| fault.field == "inverse" && !fault.index.is_empty())
+}
+
+/// Those of the request's `rows` that `warning` is about: all of them, unless it lists some.
+fn rows_of(warning: &pb::Warning, rows: &[usize]) -> Vec<usize> {
+    match warning.rows.is_empty() {
+        true => rows.to_vec(),
+        false => {
+            warning.rows.iter().filter_map(|&place| rows.get(place as usize)).copied().collect()
+        }
+    }
+}
+
+/// Says what the results are, where that is not simply the response's column.
+fn note_scale(model: &pb::Model, quantity: Quantity) {
+    let Some(formula) = model.formula.as_ref().filter(|_| model.classes.is_empty()) else { return };
     let parsed = Formula::parse(&formula.text).ok();
+    let subject = match quantity {
+        Quantity::Inverse => "the given responses are read as",
+        _ => "the results are",
+    };
     if parsed.as_ref().is_some_and(is_survival) {
-        eprintln!("note: the results are hazards, relative to that of the fit's mean subject");
+        note(format!("{subject} hazards, relative to that of the fit's mean subject"));
     } else if let [_, positive] = &formula.response_levels[..] {
-        eprintln!(
-            "note: the results are for {} being {}",
-            quoted(&formula.response),
-            quoted(positive)
-        );
+        note(format!("{subject} for {} being {}", quoted(&formula.response), quoted(positive)));
     } else if parsed.is_some_and(|parsed| parsed.response().as_name().is_none()) {
-        eprintln!("note: the results are on the scale of {}", printable(&formula.response));
+        note(format!("{subject} on the scale of {}", printable(&formula.response)));
+    }
+    if let Some(scale) = score_scale(model).filter(|_| quantity == Quantity::Difference) {
+        note(format!("score_difference is in the {scale} of the response"));
     }
 }
 

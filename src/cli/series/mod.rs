@@ -113,7 +113,7 @@ impl SeriesSource {
         let chosen = (time.iter().map(|&time| (time, Reading::Times)))
             .chain([(target, Reading::WithGaps)])
             .chain(groups.iter().skip(1).map(|&group| (group, Reading::Labels)));
-        let frame = table.read(&chosen.collect_vec(), groups.first().copied(), None)?;
+        let frame = table.read(&chosen.collect_vec(), groups.first().copied(), &[])?;
         let clock = match time.map(|time| frame.column(time)) {
             None => Clock::Rows,
             Some(time) if time.is_date() => Clock::Days,

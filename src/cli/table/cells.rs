@@ -7,14 +7,14 @@ use super::{dates, place};
 use crate::cli::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Mark {
+pub(in crate::cli) enum Mark {
     /// 1,234.5
     Point,
     /// 1.234,5
     Comma,
 }
 
-fn number(cell: &str, mark: Mark) -> Option<f64> {
+pub(super) fn number(cell: &str, mark: Mark) -> Option<f64> {
     let (decimal, thousands) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
     if !cell.contains(thousands)
         && let Ok(value) = cell.parse::<f64>()

@@ -11,6 +11,7 @@ use super::place;
 use crate::api::pb::{self, column::Contents};
 use crate::api::rpc::Status;
 use crate::cli::flags::{explain, in_flags};
+use crate::cli::runs;
 use crate::cli::text::quoted;
 
 pub(in crate::cli) struct CsvColumn {
@@ -24,7 +25,6 @@ pub(in crate::cli) enum Values {
     Numbers(Vec<f64>),
     /// Days since 1970-01-01.
     Dates(Vec<f64>),
-    /// The levels are in order of code point.
     Labels {
         codes: Vec<i32>,
         levels: Vec<String>,
@@ -32,9 +32,14 @@ pub(in crate::cli) enum Values {
 }
 
 impl Values {
+    /// The levels are in order of code point.
     pub(super) fn labels(text: &Text) -> Self {
         let mut groups = Group::by_label(text, "level");
         groups.sort_by(|a, b| a.label.cmp(&b.label));
+        Self::of_groups(groups)
+    }
+
+    pub(super) fn of_groups(groups: Vec<Group>) -> Self {
         Self::Labels {
             codes: codes(&groups),
             levels: groups.into_iter().filter_map(|group| group.label).collect(),
@@ -80,12 +85,7 @@ impl CsvColumn {
     pub fn message(&self, name: &str, rows: &[usize]) -> pb::Column {
         let contents = match &self.values {
             Values::Labels { codes, levels } => {
-                let used = rows.iter().map(|&row| codes[row]).unique().sorted().collect_vec();
-                let codes =
-                    rows.iter().map(|&row| used.partition_point(|&code| code < codes[row]) as i32);
-                let codes = Some(pb::Tensor::raw(&[rows.len()], codes.collect()));
-                let levels = used.iter().map(|&code| levels[code as usize].clone()).collect();
-                Contents::Labels(pb::Labels { values: Vec::new(), codes, levels })
+                Contents::Labels(runs::labels(rows.iter().map(|&row| codes[row] as usize), levels))
             }
             _ => Contents::Numbers(pb::Tensor::raw(
                 &[rows.len()],
@@ -104,7 +104,7 @@ pub(in crate::cli) struct Group {
 
 impl Group {
     /// In order of first appearance. Labels that look alike get a note, which calls each a `kind`.
-    fn by_label(text: &Text, kind: &str) -> Vec<Self> {
+    pub(super) fn by_label(text: &Text, kind: &str) -> Vec<Self> {
         let rows = text.cells.iter().map(|label| label.nfc().collect()).zip(0..).into_group_map();
         let groups = rows.into_iter().map(|(label, rows)| Self { label: Some(label), rows });
         let groups = groups.sorted_by_key(|group| group.rows[0]).collect_vec();
@@ -119,8 +119,8 @@ pub(in crate::cli) struct Frame {
     pub group_name: Option<String>,
     /// In order of first appearance.
     pub groups: Vec<Group>,
-    /// Each row's id, if there is a column of clusters.
-    clusters: Option<Vec<i32>>,
+    /// The name of each column of clusters, and each row's id in it.
+    clusters: Vec<(String, Vec<i32>)>,
     /// Each row's place in the table, and its line in the file.
     pub table_rows: Vec<usize>,
     pub lines: Vec<usize>,
@@ -131,7 +131,7 @@ impl Frame {
     pub(super) fn new(
         columns: Vec<CsvColumn>,
         group: Option<Text>,
-        cluster: Option<Text>,
+        clusters: &[Text],
         table_rows: Vec<usize>,
         lines: &[usize],
         skipped_lines: Vec<usize>,
@@ -140,11 +140,13 @@ impl Frame {
             None => vec![Group { label: None, rows: (0..lines.len()).collect() }],
             Some(labels) => Group::by_label(labels, "group"),
         };
+        let ids =
+            |labels: &Text| (labels.name.to_owned(), codes(&Group::by_label(labels, "group")));
         Self {
             columns: columns.into_iter().map(|column| (column.position, column)).collect(),
             group_name: group.map(|text| text.name.to_owned()),
             groups,
-            clusters: cluster.map(|labels| codes(&Group::by_label(&labels, "group"))),
+            clusters: clusters.iter().map(ids).collect(),
             table_rows,
             lines: lines.to_vec(),
             skipped_lines,
@@ -155,11 +157,15 @@ impl Frame {
     pub fn of_labels(labels: Vec<f64>, lines: &[usize]) -> Self {
         let column =
             CsvColumn { position: 0, name: "label".to_owned(), values: Values::Numbers(labels) };
-        Self::new(vec![column], None, None, (0..lines.len()).collect(), lines, Vec::new())
+        Self::new(vec![column], None, &[], (0..lines.len()).collect(), lines, Vec::new())
     }
 
     pub fn column(&self, position: usize) -> &CsvColumn {
         &self.columns[&position]
+    }
+
+    pub fn column_mut(&mut self, position: usize) -> Option<&mut CsvColumn> {
+        self.columns.get_mut(&position)
     }
 
     /// [rows] for one column, [rows, columns] for several, and nothing for none.
@@ -174,9 +180,15 @@ impl Frame {
             .then(|| pb::Tensor::raw::<f64>(&shape[..columns.len().min(2)], elements))
     }
 
+    pub fn cluster_names(&self) -> impl Iterator<Item = &str> {
+        self.clusters.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Shaped as [`Frame::tensor`] is.
     pub fn cluster_ids(&self, rows: &[usize]) -> Option<pb::Tensor> {
-        let ids = self.clusters.as_ref()?;
-        Some(pb::Tensor::raw(&[rows.len()], rows.iter().map(|&row| ids[row]).collect()))
+        let ids = rows.iter().flat_map(|&row| self.clusters.iter().map(move |(_, ids)| ids[row]));
+        let shape = [rows.len(), self.clusters.len()];
+        (shape[1] > 0).then(|| pb::Tensor::raw(&shape[..shape[1].min(2)], ids.collect()))
     }
 
     /// The message of a refusal of a table and `tensors` over `rows`, with lines and names for its indices.
@@ -203,9 +215,11 @@ impl Frame {
             (_, Some(line), Some(column)) => {
                 format!("{}: the value {problem}", place(line, column))
             }
-            ("table", Some(line), None) => format!("line {line} {problem}"),
-            ("table", None, Some(column)) => format!("column {} {problem}", quoted(column)),
-            ("table", None, None) => format!("the table {problem}"),
+            ("table" | "baseline", Some(line), None) => format!("line {line} {problem}"),
+            ("table" | "baseline", None, Some(column)) => {
+                format!("column {} {problem}", quoted(column))
+            }
+            ("table" | "baseline", None, None) => format!("the table {problem}"),
             _ => explain(refusal),
         }
     }

@@ -3,7 +3,7 @@
 /// What programs write for no value, in any case.
 const USUAL: [&str; 5] = ["na", "n/a", "#n/a", "nan", "null"];
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub(super) struct Missing {
     /// Leave out rows with an empty or NA cell in a chosen column, instead of stopping
     #[arg(long)]

@@ -9,6 +9,7 @@ mod missing;
 mod notes;
 mod rows;
 mod source;
+mod spellings;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use itertools::Itertools;
@@ -40,6 +41,8 @@ pub(super) enum Reading {
     /// Numbers if every cell is one, and otherwise labels.
     Factor,
     Labels,
+    /// Labels, in order of value if they are all numbers.
+    Ids,
 }
 
 /// A table whose header and rows have been found.
@@ -190,16 +193,15 @@ impl CsvTable<'_> {
         }
     }
 
-    /// Reads the `chosen` columns, and sorts the rows by the labels of the `group` and `cluster` columns.
+    /// Reads the `chosen` columns, and sorts the rows by the labels of the `group` column and the `clusters`'.
     pub fn read(
         &self,
         chosen: &[(usize, Reading)],
         group: Option<usize>,
-        cluster: Option<usize>,
+        clusters: &[usize],
     ) -> Result<Frame> {
         let chosen = chosen.iter().copied().unique_by(|&(column, _)| column).collect_vec();
-        let labelled =
-            [group, cluster].into_iter().flatten().map(|column| (column, Reading::Labels));
+        let labelled = group.iter().chain(clusters).map(|&column| (column, Reading::Labels));
         let all = chosen.iter().copied().chain(labelled).collect_vec();
         let (rows, skipped) = self.complete_rows(&all)?;
         notes::refuse_total(self, &rows, &all)?;
@@ -216,8 +218,26 @@ impl CsvTable<'_> {
             Ok(CsvColumn { position, name: self.names()[position].clone(), values })
         });
         let columns = columns.collect::<Result<_>>()?;
-        let [group, cluster] = [group, cluster].map(|column| column.map(text));
-        Ok(Frame::new(columns, group, cluster, rows, &lines, skipped))
+        let (group, clusters) = (group.map(text), clusters.iter().copied().map(text).collect_vec());
+        Ok(Frame::new(columns, group, &clusters, rows, &lines, skipped))
+    }
+
+    /// The decimal mark that a flag has set.
+    pub fn given_mark(&self) -> Option<cells::Mark> {
+        self.source.decimal
+    }
+
+    /// One row of the column at `position`, which has a `cell` that was typed in a flag.
+    pub fn constant(&self, position: usize, cell: &str, reading: Reading) -> Result<CsvColumn> {
+        ensure!(!cell.is_empty(), "the value is missing");
+        let name = self.names()[position].clone();
+        let text = Text { name: &name, cells: vec![cell], lines: &[self.header.line] };
+        let values = self.values(&text, reading, self.source.decimal.or(text.shown_mark()));
+        // The reader's own message would blame a line of the file.
+        let values = values.map_err(|_| {
+            anyhow!("the value must be a plain number such as 1234.5, or a date such as 2024-12-31")
+        })?;
+        Ok(CsvColumn { position, name, values })
     }
 
     fn values(&self, text: &Text, reading: Reading, mark: Option<cells::Mark>) -> Result<Values> {
@@ -232,6 +252,7 @@ impl CsvTable<'_> {
             Reading::Either => text.holds_labels(),
             Reading::Factor => !text.cells.iter().all(|cell| cells::is_number(cell)),
             Reading::Labels => true,
+            Reading::Ids => return Ok(Values::ids(text)),
         };
         if is_labels {
             return Ok(Values::labels(text));

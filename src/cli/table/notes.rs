@@ -62,8 +62,10 @@ impl NaReadings {
         reading: Reading,
         cell: &str,
     ) -> Option<String> {
-        let holds_labels =
-            || matches!(reading, Reading::Labels | Reading::Factor) || table.holds_labels(column);
+        let holds_labels = || {
+            matches!(reading, Reading::Labels | Reading::Ids | Reading::Factor)
+                || table.holds_labels(column)
+        };
         (self.0.insert(column) && holds_labels()).then(|| {
             format!(
                 "{} in column {} was read as missing; if it is a real label, pass --keep-na",

@@ -15,7 +15,7 @@ use super::rows::line_breaks;
 /// Room for several hundred thousand columns. A longer line means that the file is no table.
 const LONGEST_LINE: usize = 8 << 20;
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub(in crate::cli) struct Source {
     /// A table with a header, separated by commas, semicolons, tabs or spaces; - reads standard input
     pub file: PathBuf,
@@ -74,6 +74,11 @@ fn read_short_lines(mut source: impl Read) -> io::Result<Vec<u8>> {
 }
 
 impl Source {
+    /// Another `file`, to be read by the same flags.
+    pub fn with_file(&self, file: PathBuf) -> Self {
+        Self { file, ..self.clone() }
+    }
+
     /// The flags that only a table has a use for, and whether each was given.
     pub fn flags(&self) -> impl Iterator<Item = (&'static str, bool)> {
         let layout = [

@@ -2,7 +2,9 @@
 
 mod classes;
 mod commands;
+mod differences;
 mod formulas;
+mod groups;
 mod honesty;
 mod libsvm;
 mod models;
@@ -19,6 +21,7 @@ use serde_json::Value;
 
 const STARS: &str = include_str!("../../../examples/stars.csv");
 const STACKLOSS: &str = include_str!("../../../examples/stackloss.csv");
+const LEAST_SQUARES: &str = "--estimator penalized --loss squared_error";
 
 struct Ran {
     succeeded: bool,

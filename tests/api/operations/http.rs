@@ -135,6 +135,48 @@ fn a_sparse_matrix_and_a_model_of_classes_travel_as_json() {
 }
 
 #[test]
+fn a_model_with_groups_and_a_smooth_term_goes_back_as_it_came() {
+    let process = Process::start(&[], &[]);
+    let x = (0..120).map(|row| f64::from(row) / 20.0).collect_vec();
+    let y =
+        x.iter().zip(0..).map(|(x, row)| x.sin() + f64::from(row % 6) + f64::from(row * row).cos());
+    let columns = [
+        numbers_named("x", &x),
+        numbers_named("y", &y.collect_vec()),
+        labels_named("site", (0..120).map(|row| row % 6)),
+        labels_named("arm", (0..120).map(|row| row / 7 % 3)),
+    ];
+    let table = json!({"columns": columns});
+    let formula = "y ~ arm + s(x) + cut(x, c(-Inf, 3, Inf)) + (1 | site)";
+    let request = json!({"formula": formula, "table": table, "diagnostics": true});
+    assert_as_in_process::<pb::FitRequest>(&process, "FitService/Fit", request.clone());
+    let reply = post(&process, "FitService/Fit", &[], request.to_string()).body;
+    let predict = |mut request: Value| {
+        request["model"] = reply["model"].clone();
+        message::<pb::PredictResponse>(
+            post(&process, "FitService/Predict", &[], request.to_string()).body,
+        )
+    };
+    let fitted = values(&message::<pb::FitResponse>(reply.clone()).fitted);
+    assert_close(&values(&predict(json!({"table": table})).response), &fitted, 0.0, 1e-9, "fitted");
+    assert_eq!(values(&predict(json!({"table": table, "baseline": table})).response), [0.0; 120]);
+    // The first level is the baseline, so the first difference is the first coefficient.
+    let first = predict(json!({"compare": "arm"})).comparisons[0].estimate;
+    assert_eq!(json!(first), reply["model"]["coefficients"][0]);
+}
+
+#[test]
+fn a_response_with_no_inverse_comes_as_the_string_nan_with_a_warning() {
+    let process = Process::start(&[], &[]);
+    let model = json!({"coefficients": [1], "link": "LINK_LOG"});
+    let body = json!({"model": model, "inverse": {"values": [1, -1]}});
+    let reply = post(&process, "FitService/Predict", &[], body.to_string()).body;
+    assert_eq!(reply["response"]["values"], json!([0.0, "NaN"]));
+    let warning = &reply["warnings"][0];
+    assert_eq!((&warning["reason"], &warning["rows"]), (&json!("BEYOND_CURVE"), &json!([1])));
+}
+
+#[test]
 fn a_caller_with_no_protobuf_finds_zeros_and_may_send_null_for_missing() {
     let process = Process::start(&[], &[]);
     let body = r#"{"target": {"values": [-1, null, 0, 1, "NaN", "NA"]}, "skipMissing": true, "weight": null}"#;

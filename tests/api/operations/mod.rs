@@ -2,6 +2,7 @@
 
 mod access;
 mod fairness;
+mod grouped_streams;
 mod http;
 mod overload;
 mod raw;

@@ -206,8 +206,10 @@ impl Upload {
             .features
             .as_ref()
             .map(|tensor| tensor.shape.get(1).map_or(1, |&width| width as usize));
+        let is_two_way = first.cluster.as_ref().is_some_and(|ids| ids.shape.get(1) == Some(&2));
         let tensors = first.tensors().map(|(name, tensor)| {
             let width = match name {
+                "cluster" if is_two_way => 2,
                 "features" => features.unwrap_or(1),
                 "target" => target_width(&self.request),
                 _ => 1,
