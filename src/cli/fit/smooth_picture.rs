@@ -125,8 +125,10 @@ impl CurvePainter<'_> {
             }
         };
         let series = PlotSeries { name: None, marks, curves: vec![vertices.collect()] };
-        let on_scale = score_scale(&self.model).map_or(String::new(), |own| format!("{own} of "));
-        let up = format!("change in {on_scale}{} {change}", fit.results.response());
+        let up = match score_scale(&self.model) {
+            Some(scale) => format!("change in the {scale} {change}"),
+            None => format!("change in {} {change}", fit.results.response()),
+        };
         let factors = term.factors.iter().map(|(name, _)| name).join(", ");
         let title = [term.name.to_owned()].into_iter();
         let mut title = title

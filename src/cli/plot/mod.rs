@@ -102,7 +102,12 @@ impl Panel {
             )
         };
         let x = PlotAxis::over(places().map(|place| place.0), [LEFT, RIGHT], &self.across.1);
-        let y = PlotAxis::over(places().map(|place| place.1), [BOTTOM, TOP], &self.up.1);
+        // With no points to give the scale, a band would fill the panel.
+        let is_bare = self.series.iter().all(|series| series.marks.is_empty());
+        let vertices = self.series.iter().flat_map(|series| series.curves.iter().flatten());
+        let ends = vertices.filter(|_| is_bare).filter_map(|vertex| vertex.band).flatten();
+        let y =
+            PlotAxis::over(places().map(|place| place.1).chain(ends), [BOTTOM, TOP], &self.up.1);
         let mut layer = self.frame(&x, &y);
         let coloured = || self.series.iter().zip(COLOURS);
         coloured().for_each(|(series, colour)| series.draw_bands(&mut layer, colour, &x, &y));
@@ -138,7 +143,7 @@ impl Panel {
             .add(label(&self.remark, RIGHT, TOP - 34.0, "end").set("fill", "#555"))
             .add(label(&self.across.0, (LEFT + RIGHT) / 2.0, HEIGHT - 14.0, "middle"))
             .add(
-                label(&self.up.0, -(TOP + BOTTOM) / 2.0, 16.0, "middle")
+                label(&fitted(&self.up.0, HEIGHT), -(TOP + BOTTOM) / 2.0, 16.0, "middle")
                     .set("transform", "rotate(-90)"),
             )
     }

@@ -123,13 +123,13 @@ impl AddedColumns {
             Some(labels) => Some(labels[usize::from(scores[0] > 0.0)].to_string()),
             None => None,
         };
+        // A response beyond the curve has NaN for its x, and an interval with no end has the largest double.
+        let is_known = |x: &f64| self.quantity != Quantity::Inverse || x.abs() < f64::MAX;
         let row = |(row, scores): (usize, &[f64])| {
             let mut numbers = vec![None; self.names.len()];
             let own = tensors.iter().flat_map(|all| all.iter().skip(row * width).take(width));
-            // A response beyond the curve has NaN for its x.
-            izip!(&places, own).for_each(|(&place, &number)| {
-                numbers[place] = Some(number).filter(|x| !x.is_nan())
-            });
+            izip!(&places, own)
+                .for_each(|(&place, &number)| numbers[place] = Some(number).filter(is_known));
             PredictedRow { class: class(scores), numbers }
         };
         numbers(&reply.score).chunks(width).enumerate().map(row).collect()

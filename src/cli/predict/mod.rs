@@ -3,6 +3,7 @@
 mod added;
 mod baseline;
 mod compare;
+mod doubts;
 mod libsvm;
 mod reading;
 mod table;

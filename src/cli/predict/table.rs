@@ -2,23 +2,22 @@
 
 use std::io::Write;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::{Itertools, izip};
 
 use super::added::{AddedColumns, PredictedRow, Quantity};
 use super::baseline::BaselineRows;
+use super::doubts::{Doubts, is_beyond_curve};
 use super::reading::NamedColumns;
 use super::{Arguments, compare, run_cells};
-use crate::api::{Call, pb, rpc::Status};
+use crate::api::{pb, rpc::Status};
 use crate::cli::backend::Backend;
 use crate::cli::column_roles::{ColumnRoles, as_factor};
-use crate::cli::flags::in_flags;
 use crate::cli::models::{Models, feature_count, is_survival, score_scale};
 use crate::cli::table::{CsvTable, Frame, Group};
-use crate::cli::text::{counted_lines, note, printable, quoted};
+use crate::cli::text::{note, printable, quoted};
 use crate::cli::{names, sheet};
 use crate::fit::Formula;
-use crate::numeric::Context;
 
 /// A table that has been read for some models, and the requests that are made of it.
 pub(super) struct Predictor<'a> {
@@ -166,68 +165,31 @@ impl Predictor<'_> {
         let backend = Backend::new(&self.arguments.remote, jobs)?;
         let has_baseline =
             |&row: &usize| self.baseline.iter().all(|own| own.covers(frame.table_rows[row]));
-        let (mut results, mut notes) = (vec![PredictedRow::default(); rows], Vec::new());
+        let (mut results, mut doubts) = (vec![PredictedRow::default(); rows], Doubts::default());
         for group in &frame.groups {
-            let (model, mut doubtful) = (self.model(group)?, Vec::new());
-            for run in
-                group.rows.iter().copied().filter(has_baseline).collect_vec().chunks(run_length)
-            {
+            let model = self.model(group)?;
+            let rows = group.rows.iter().copied().filter(has_baseline).collect_vec();
+            for run in rows.chunks(run_length) {
+                let lines = run.iter().map(|&row| frame.lines[row]).collect_vec();
                 let reply = match backend.predict(&self.request(model, run)) {
                     Ok(reply) => reply,
                     Err(refusal) if is_beyond_curve(&refusal) => {
-                        doubtful.extend(run);
+                        doubts.add_beyond(&group.label, self.explain(&refusal, run), lines);
                         continue;
                     }
                     Err(refusal) => bail!(self.explain(&refusal, run)),
                 };
-                doubtful.extend(reply.warnings.iter().flat_map(|own| rows_of(own, run)));
+                doubts.add(&reply, &group.label, &lines);
+                if self.arguments.inverse.is_some() {
+                    doubts.add_unbounded(&reply, &lines);
+                }
                 izip!(run, added.rows(model, reply))
                     .for_each(|(&row, own)| results[frame.table_rows[row]] = own);
             }
-            notes.extend(self.doubts(model, &doubtful.into_iter().sorted().dedup().collect_vec()));
         }
         drop(backend);
-        notes.into_iter().for_each(note);
+        doubts.tell();
         Ok(results)
-    }
-
-    /// The warnings about these `rows`. They are asked for again, all together and in this process,
-    /// so that each comes once and counts the whole table, however that was cut into requests.
-    fn doubts(&self, model: &pb::Model, rows: &[usize]) -> Vec<String> {
-        if rows.is_empty() {
-            return Vec::new();
-        }
-        let lines = |rows: &[usize]| {
-            counted_lines(&rows.iter().map(|&row| self.frame.lines[row]).collect_vec())
-        };
-        let warning = |own: &pb::Warning| {
-            let message = in_flags(&own.message, &own.setting);
-            format!("{message}. Rows concerned: {}", lines(&rows_of(own, rows)))
-        };
-        match self.request(model, rows).answer(&Context::default()).map_err(Status::from) {
-            Ok(reply) => reply.warnings.iter().map(warning).collect(),
-            Err(refusal) => {
-                vec![format!("{}. Rows left empty: {}", self.explain(&refusal, rows), lines(rows))]
-            }
-        }
-    }
-}
-
-/// Whether a request was refused because none of its responses has an inverse. They are all finite,
-/// so nothing else can be wrong with one of them.
-fn is_beyond_curve(refusal: &Status) -> bool {
-    refusal
-        .detail()
-        .is_some_and(|fault: pb::Fault| fault.field == "inverse" && !fault.index.is_empty())
-}
-
-/// Those of the request's `rows` that `warning` is about: all of them, unless it lists some.
-fn rows_of(warning: &pb::Warning, rows: &[usize]) -> Vec<usize> {
-    match warning.rows.is_empty() {
-        true => rows.to_vec(),
-        false => {
-            warning.rows.iter().filter_map(|&place| rows.get(place as usize)).copied().collect()
-        }
     }
 }
 

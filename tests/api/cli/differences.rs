@@ -100,6 +100,14 @@ fn a_straight_line_goes_backwards() {
 }
 
 #[test]
+fn a_slope_that_may_be_0_leaves_the_inverse_no_interval() {
+    let model = Saved::fit("--formula y~x", "x,y\n1,3\n2,1\n3,4\n4,1\n5,5\n6,2\n");
+    let ran = model.predict(" --inverse y", "y\n3\n");
+    assert_eq!(texts(&ran.out, "confidence_upper"), [""]);
+    assert!(cells(&ran.out, "inverse")[0].is_finite() && ran.errors.contains("line 2"));
+}
+
+#[test]
 fn a_response_beyond_the_curve_is_left_empty_even_where_a_whole_request_is() {
     // Exactly on 12 x / (2 + x).
     let table = "x,y\n0,0\n1,4\n2,6\n4,8\n6,9\n10,10\n22,11\n";
@@ -111,6 +119,7 @@ fn a_response_beyond_the_curve_is_left_empty_even_where_a_whole_request_is() {
         let found = found.iter().map(|cell| cell.parse().unwrap()).collect_vec();
         assert_close(&found, &[2.0, 4.0], 1e-7, 0.0, "the others");
         let note = ran.errors.lines().exactly_one().ok().unwrap();
-        assert!(note.contains("line 3") && note.contains(&format!("empty: {beyond} (")), "{note}");
+        assert!(note.contains("between 0 and 12"), "{note}");
+        assert!(note.contains(&format!("empty: {beyond} (line")), "{note}");
     }
 }

@@ -131,7 +131,7 @@ fn new_levels_get_one_note_however_many_requests_they_take() {
     // From lmer's intercept, and its effect of the first chick.
     assert_close(&cells(&ran.out, "fitted")[..2], &[17.378_484, 27.845_104], 1e-4, 0.0, "levels");
     let note = ran.errors.lines().exactly_one().ok().unwrap();
-    assert!(note.contains("20000 of the rows") && note.contains("(lines 3, 5,"), "{note}");
+    assert!(note.contains("never saw") && note.contains("20000 (lines 3, 5,"), "{note}");
 }
 
 #[test]

@@ -61,5 +61,5 @@ async fn chunks_give_the_grouped_fit_and_the_two_way_errors_of_one_message() {
 async fn a_chunk_with_clusters_of_one_kind_cannot_follow_one_with_two() {
     let cluster = Some(pb::Tensor::raw(&[ROWS - 10], vec![0_i64; ROWS - 10]));
     let chunks = vec![rows(0..10), pb::FitChunk { cluster, ..rows(10..ROWS) }];
-    assert_eq!(blamed(&streamed(chunks).await.unwrap_err()), "chunk.cluster.shape");
+    assert_eq!(blamed(&streamed(chunks).await.unwrap_err()), "chunk.cluster");
 }
