@@ -103,9 +103,9 @@ impl Results<'_> {
     }
 
     /// The columns that the errors of `reply` are clustered by, whether given or chosen by the fit.
-    pub fn clustered_by<'r>(&'r self, reply: &'r pb::FitResponse) -> Vec<&'r str> {
-        let chosen = Some(central(reply).clustered_by.as_str()).filter(|name| !name.is_empty());
-        self.frame.cluster_names().chain(chosen).collect()
+    pub fn clustered_by(&self, reply: &pb::FitResponse) -> Option<String> {
+        let chosen = Some(reply.clustered_by.as_str()).filter(|names| !names.is_empty());
+        Some(self.frame.cluster_names().chain(chosen).join(" and ")).filter(|all| !all.is_empty())
     }
 
     pub fn task(&self) -> FitTask {

@@ -145,7 +145,10 @@ fn term_cells(results: &Results, reply: &pb::FitResponse) -> IndexMap<String, St
     }
     for factor in reply.model.iter().flat_map(absorbed) {
         cells.insert(format!("{}_levels", factor.term), factor.effects.len().to_string());
-        cells.insert("clustered_by".to_owned(), inert(&results.clustered_by(reply).join(", ")));
+        cells.insert(
+            "clustered_by".to_owned(),
+            inert(&results.clustered_by(reply).unwrap_or_default()),
+        );
     }
     cells
 }

@@ -80,9 +80,9 @@ fn verdicts(
     if !factors.is_empty() {
         writeln!(out, "Absorbed: {}", printable(&factors))?;
     }
-    if let names @ [_, ..] = &results.clustered_by(reply)[..] {
-        let how = if reply.clustered_by.is_empty() { "" } else { " (--cluster chooses another)" };
-        writeln!(out, "Errors clustered by: {}{how}", printable(&names.join(" and ")))?;
+    if let Some(names) = results.clustered_by(reply) {
+        let how = if reply.clustered_by.is_empty() { "" } else { " (set --cluster to choose)" };
+        writeln!(out, "Errors clustered by: {}{how}", printable(&names))?;
     }
     if !reply.estimand.is_empty() {
         writeln!(out, "Estimates: {}", reply.estimand)?;

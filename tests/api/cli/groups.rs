@@ -53,7 +53,7 @@ fn an_absorbed_factor_gives_the_slope_of_dummies_and_names_the_clusters() {
     // From R's lm(grams ~ day + factor(chick)).
     assert_close(&terms(fit, "estimate"), &[8.715_193_2], 1e-8, 0.0, "slope");
     assert_eq!(fit["absorbed"], json!([{"term": "chick", "levels": 50}]));
-    assert_eq!(fit["clustered_by"], json!(["chick"]));
+    assert_eq!(fit["clustered_by"], "chick");
     let text = lossd(&command, CHICKS).out;
     assert!(text.contains("Absorbed: chick (50 levels)\nErrors clustered by: chick"), "{text}");
 }
@@ -75,6 +75,7 @@ fn two_columns_of_clusters_reach_the_fit_as_two_kinds() {
         let summary = json(&format!("fit - --formula grams~day {flags}"), CHICKS);
         let errors = terms(&summary["fits"][0], "standard_error");
         assert_close(&errors, &fit(&request).standard_errors, 1e-9, 0.0, flags);
+        assert_eq!(summary["fits"][0]["clustered_by"], "chick and day");
     }
     assert_refused("fit - --formula grams~day --cluster chick,day,grams", CHICKS, "or two");
 }
