@@ -10,6 +10,7 @@ use super::design::spread_sample;
 use super::estimators::Estimate;
 use super::inference::{Assessment, Outliers};
 use super::model::ModelKind;
+use super::solve::mixed::EXACT_WITHIN;
 use crate::error::{Error, Reason, Result, rounded};
 use crate::loss::Link;
 use crate::numeric::{median, ranked};
@@ -80,7 +81,8 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
     let middle = ranked(&mut residuals, count / 2);
     let mut distances = residuals.iter().map(|residual| (residual - middle).abs()).collect_vec();
     let found = ranked(&mut distances, (count - 1) / 2);
-    let excused = (rounding + 8.0 * own_rounding)
+    let remnant = if rows.layout.is_grouped() { EXACT_WITHIN * (most - least) } else { 0.0 };
+    let excused = (rounding + remnant + 8.0 * own_rounding)
         .min(MOST_ROUNDING * (most - least) + own_rounding)
         * median(&mut roots);
     if found <= MOST_SCALES.max(*threshold) * scale + excused {

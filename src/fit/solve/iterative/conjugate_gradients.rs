@@ -10,16 +10,18 @@ use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A system with at most this many unknowns keeps all its residuals, and so is solved exactly.
 const SMALL: usize = 1024;
-pub const MOST_STEPS: usize = SMALL;
 /// A larger one keeps at most as many numbers.
 pub const MOST_KEPT: usize = SMALL * SMALL;
+/// Enough for a step that the next one corrects.
+pub const MOST_STEPS: usize = SMALL;
 
 /// Solves until the residual has shrunk by the factor `forcing`, or `is_enough`, given it and how far
-/// the quadratic has fallen. `diagonal` is the preconditioner, and `product` reads about so many `entries`.
+/// the quadratic has fallen, or for `most_steps`. `diagonal` is the preconditioner, and `product` reads
+/// about so many `entries`.
 pub fn solve(
     mut residual: Vec<f64>,
     diagonal: impl Iterator<Item = f64>,
-    forcing: f64,
+    (forcing, most_steps): (f64, usize),
     is_enough: impl Fn(&[f64], f64) -> bool,
     entries: usize,
     mut product: impl FnMut(&[f64]) -> Result<Vec<f64>>,
@@ -35,7 +37,7 @@ pub fn solve(
         (vec![0.0; size], residual.clone(), vec![0.0; size]);
     let (mut square, mut kept) = (dot(&residual, &residual), Vec::new());
     let (goal, mut fall) = (forcing * forcing * square, 0.0);
-    for _ in 0..size.min(MOST_STEPS) {
+    for _ in 0..if size <= SMALL { size } else { most_steps } {
         if kept.len() < most_kept {
             let factor = square.sqrt().recip();
             kept.push(residual.iter().map(|entry| entry * factor).collect_vec());

@@ -307,7 +307,7 @@ impl WorkingSet<'_> {
         conjugate_gradients::solve(
             downhill,
             diagonal.iter().copied(),
-            forcing,
+            (forcing, conjugate_gradients::MOST_STEPS),
             |_, _| false,
             entries,
             |vector| {

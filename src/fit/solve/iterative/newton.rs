@@ -226,7 +226,7 @@ impl IterativeSolver<'_> {
         let coefficients = conjugate_gradients::solve(
             downhill.collect(),
             preconditioner,
-            forcing,
+            (forcing, conjugate_gradients::MOST_STEPS),
             |left, fall| self.ridge_gap(penalty, left) <= gap * (size - fall),
             entries,
             |vector| {

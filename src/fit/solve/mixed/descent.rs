@@ -19,6 +19,9 @@ const FALL: f64 = 0.03;
 const MOST_STEPS: usize = 6;
 /// No step is longer than this many of Newton's.
 const LONGEST: f64 = 64.0;
+/// Laplace's term is linear only nearby, and beyond it could pull for ever. So while it is held fixed,
+/// no score moves by more than this and half of itself.
+const TILTED_MOVE: f64 = 4.0;
 
 /// Newton's decrement before the first step and after the last.
 pub struct Decrements {
@@ -45,10 +48,11 @@ impl MixedFit {
             .any(|&weight| weight > 0.0)
             .then(|| Quadratic::new(Mat::clone(&system.reduced), &vec![0.0; self.l1.len()]));
         let (mut first, mut before) = (None, None::<(Vec<f64>, Vec<f64>, f64)>);
+        let mut room = 1.0;
         for steps in 0.. {
             let mut pulls =
                 izip!(&self.unknowns, ridges).map(|(own, ridge)| own * ridge).collect_vec();
-            add_scaled(&mut pulls[levels..], 1.0, &self.tilt);
+            self.tilt.iter().for_each(|tilt| add_scaled(&mut pulls[levels..], 1.0, &tilt.pulls));
             let mut gradient = self.transposed_times(design, &slopes)?;
             add_scaled(&mut gradient, 1.0, &pulls);
             let (dense, reduced) = (&self.unknowns[levels..], system.reduce(&gradient));
@@ -71,7 +75,10 @@ impl MixedFit {
             }
             let last = square.max(0.0).sqrt();
             let first = *first.get_or_insert(last);
-            if last <= enough || steps == MOST_STEPS || last <= FALL * first && !loss.is_quadratic()
+            if last <= enough
+                || steps == MOST_STEPS
+                || room < 0.5
+                || last <= FALL * first && !loss.is_quadratic()
             {
                 return Ok(Decrements { first, last, next: step.split_off(levels) });
             }
@@ -89,10 +96,15 @@ impl MixedFit {
             let moves = self.times(design, &direction)?;
             let fixed = dot(&pulls, &direction) + lasso_change;
             let bend: f64 = izip!(&direction, ridges).map(|(own, ridge)| own * ridge * own).sum();
-            let (initial, longest) = (
-                dot(&gradient, &direction) + lasso_change,
-                if lasso.is_some() { 1.0 } else { LONGEST },
-            );
+            let initial = dot(&gradient, &direction) + lasso_change;
+            let mut longest = if lasso.is_some() { 1.0 } else { LONGEST };
+            if self.tilt.is_some() {
+                let fractions = izip!(&moves, &self.scores)
+                    .map(|(by, score)| by.abs() / (TILTED_MOVE + score.abs() / 2.0));
+                let farthest = fractions.fold(0.0, f64::max);
+                longest = (room / farthest).min(1.0);
+                room -= farthest * longest;
+            }
             let mut tried = None;
             let slope_at = |length| {
                 let (slopes, along) = loss.slopes_along(&self.scores, &moves, length, self.scale);

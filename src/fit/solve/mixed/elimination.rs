@@ -16,14 +16,17 @@ use crate::fit::design::too_wild;
 use crate::fit::robust::PIECE;
 use crate::fit::solve::iterative::conjugate_gradients;
 use crate::numeric::Claim;
-use crate::numeric::linear_algebra::{Cholesky, add_scaled};
+use crate::numeric::linear_algebra::Cholesky;
 
 /// A pivot with less than this fraction of its diagonal entry is rounding.
 const VANISHED: f64 = 1e-12;
 /// What stands for such a pivot in the tail, so that its level does not move.
 const IMMOVABLE: f64 = 1e60;
-/// Conjugate gradients start again at most this often. Levels that need more are barely connected.
-const MOST_RESTARTS: usize = 50;
+/// Without rounding, conjugate gradients need at most a step for each level, which one long chain takes.
+/// They are given this many times as many.
+const MOST_SWEEPS: usize = 10;
+/// A step takes about this long for each link.
+const NANOSECONDS_A_LINK: f64 = 4.0;
 /// The dense squares that a factored tail holds at once, its inverse included.
 const TAIL_SQUARES: usize = 4;
 
@@ -136,7 +139,7 @@ impl Elimination {
         &self,
         columns: &LevelColumns,
         [diagonal, reduced]: [&[f64]; 2],
-        mut left: Vec<f64>,
+        left: Vec<f64>,
         accuracy: f64,
     ) -> Result<Vec<f64>> {
         let head = columns.head;
@@ -147,7 +150,7 @@ impl Elimination {
         });
         let couplings = couplings.collect_vec();
         let product = |effects: &[f64]| {
-            columns.context.proceed()?;
+            columns.context.add_time(NANOSECONDS_A_LINK * self.links.len() as f64)?;
             // A trace of a ridge keeps rounding from growing along the directions that change nothing.
             let mut sums = izip!(effects, reduced, diagonal)
                 .map(|(effect, own, whole)| effect * (own + VANISHED * whole))
@@ -171,37 +174,21 @@ impl Elimination {
             }
             Ok(sums)
         };
-        let size = |sums: &[f64]| {
-            izip!(sums, reduced)
-                .filter(|pair| *pair.1 > 0.0)
-                .map(|(sum, own)| sum * (sum / own))
-                .sum::<f64>()
-                .sqrt()
+        let (most, mut steps) = (MOST_SWEEPS * left.len(), 0);
+        let counted = |effects: &[f64]| {
+            steps += 1;
+            product(effects)
         };
-        let (goal, mut effects) = (accuracy * size(&left), vec![0.0; left.len()]);
-        for _ in 0..MOST_RESTARTS {
-            let before = size(&left);
-            if before <= goal || !before.is_finite() {
-                return Ok(effects);
-            }
-            let mut steps = 0;
-            let counted = |effects: &[f64]| {
-                steps += 1;
-                product(effects)
-            };
-            let step = conjugate_gradients::solve(
-                left.clone(),
-                reduced.iter().copied(),
-                goal / before,
-                |_, _| false,
-                0,
-                counted,
-            )?;
-            add_scaled(&mut effects, 1.0, &step);
-            if steps < conjugate_gradients::MOST_STEPS {
-                return Ok(effects);
-            }
-            add_scaled(&mut left, -1.0, &product(&step)?);
+        let effects = conjugate_gradients::solve(
+            left,
+            reduced.iter().copied(),
+            (accuracy, most),
+            |_, _| false,
+            0,
+            counted,
+        )?;
+        if steps < most {
+            return Ok(effects);
         }
         let problem = "the effects of the absorbed factors did not converge, as their levels are linked only by very long chains of rows. Absorb fewer factors";
         Err(Error::general(Reason::NotConverged, problem))

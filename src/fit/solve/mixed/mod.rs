@@ -6,6 +6,8 @@
 mod columns;
 mod descent;
 mod elimination;
+mod exact;
+mod laplace;
 mod leverage;
 mod quantile;
 mod reml;
@@ -16,6 +18,8 @@ mod system;
 mod wild_levels;
 
 pub use columns::{LevelColumns, LevelTerm};
+pub use exact::EXACT_WITHIN;
+use laplace::Tilt;
 pub use leverage::LevelWeights;
 pub use reml::{Restricted, TermTraces, VarianceTerm};
 pub use round::MixedRound;
@@ -26,10 +30,10 @@ pub use system::{CrossProducts, MixedSystem};
 
 use itertools::{Itertools, izip};
 
+use super::Iterations;
 use super::convex::Penalty;
-use super::{Iterate, Iterations};
 use crate::error::{Error, Reason, Result};
-use crate::fit::design::{Design, Problem, SUM_ROUNDINGS};
+use crate::fit::design::{Design, Problem};
 use crate::fit::robust::relative_gap;
 use crate::loss::{Link, SquaredError};
 use crate::numeric::Buffer;
@@ -50,8 +54,11 @@ const SCALE_TOLERANCE: f64 = 0.01;
 /// The efficiency of a loss is settled after so many rounds. Huber's jumps as rows cross its corner,
 /// and the variances would follow it back and forth.
 const TUNING_ROUNDS: u32 = 6;
-/// A scale has collapsed when it is no more than this many roundings of a score.
-const COLLAPSED: f64 = 100.0;
+/// After so many rounds, a likelihood's variances wait until its coefficients are nearer to their
+/// optimum than they are. Moving both at once is quicker, but may go round in circles.
+const NESTING_ROUNDS: u32 = 12;
+/// A scale that is still falling after so many rounds, or twice or four times as many, may be on its way to 0.
+const IMPLOSION_ROUNDS: u32 = 16;
 /// Near the minimum, a step takes this fraction of its curvature from IRLS, and the rest from Newton.
 const LEAST_MIX: f64 = 0.1;
 /// With no minimum, steps that gain nothing still move some score by more than this.
@@ -79,8 +86,7 @@ pub struct MixedFit {
     pub scale: f64,
     /// What the tolerances are multiplied by. A start need only be rough.
     pub slack: f64,
-    /// What Laplace's approximation adds to the gradient of the dense columns.
-    tilt: Vec<f64>,
+    tilt: Option<Tilt>,
     last: Option<MixedRound>,
 }
 
@@ -102,7 +108,7 @@ impl MixedFit {
             scores: problem.scores(&vec![0.0; width])?,
             scale: 1.0,
             slack: 1.0,
-            tilt: vec![0.0; width],
+            tilt: None,
             last: None,
             columns,
             terms,
@@ -115,21 +121,6 @@ impl MixedFit {
 
     pub fn last_round(&self) -> Result<&MixedRound> {
         self.last.as_ref().ok_or_else(Error::internal)
-    }
-
-    /// The residuals as they stand. Those of an exact fit that are all but 0 are made so.
-    pub fn iterate(&self, problem: &Problem) -> Iterate {
-        let mut residuals = residuals(problem, &self.scores, None);
-        if self.scale == 0.0 {
-            let reach = COLLAPSED * self.collapsed_scale(problem);
-            residuals.iter_mut().filter(|own| own.abs() <= reach).for_each(|own| *own = 0.0);
-        }
-        Iterate {
-            coefficients: self.coefficients().to_vec(),
-            residuals,
-            scale: self.scale,
-            duals: None,
-        }
     }
 
     /// How many independent unknowns have no ridge, or a caller's.
@@ -219,21 +210,30 @@ impl MixedFit {
                 slot => slot.insert(CrossProducts::new(&self.columns, design, &curvatures)?),
             };
             self.terms.iter_mut().filter(|_| is_first).for_each(|term| term.start(products));
-            self.last = None;
+            let dispersion = self.last.take().map_or(1.0, |last| last.dispersion);
             let ridges = self.ridges();
             let system = MixedSystem::new(&self.columns, products, &ridges)?;
+            let diagonal =
+                izip!(&products.diagonal, &ridges).map(|(sum, ridge)| sum + ridge).collect_vec();
+            let drifts = self.drifts(
+                LevelWeights { problem, curvatures: &curvatures, diagonal: &diagonal },
+                loss,
+            )?;
+            let variance = loss.dispersion.apply(dispersion) / problem.count;
+            let last_tilt = self.tilt.take().filter(|_| !is_first);
+            self.tilt =
+                drifts.as_ref().map(|drifts| Tilt::new(last_tilt, drifts, variance, &system));
 
             let (slopes, enough) =
                 (loss.weighted(|row| rows.slopes[row]), self.enough(problem, loss, &rows));
             let decrements = self.descend((design, loss), (&system, &ridges), slopes, enough)?;
             rows = loss.derivatives_at(&self.scores, self.scale, efficiency);
 
-            let diagonal =
-                izip!(&products.diagonal, &ridges).map(|(sum, ridge)| sum + ridge).collect_vec();
             let round = self.survey(
                 problem,
                 (loss, &rows),
                 (system, diagonal, &curvatures),
+                drifts.as_deref(),
                 is_standardized,
             )?;
             let found = scale.measure(
@@ -247,7 +247,12 @@ impl MixedFit {
                 .as_ref()
                 .map_or((0.0, Vec::new()), |own| own.step(&self.terms, &round.traces));
             self.last = Some(round);
-            if found <= self.collapsed_scale(problem) && !scale.is_fixed() {
+            let is_imploding =
+                rounds >= IMPLOSION_ROUNDS && rounds.is_power_of_two() && found < self.scale;
+            if !scale.is_fixed()
+                && (found <= self.collapsed_scale(problem)
+                    || is_imploding && self.reaches_exact_fit(problem, scale)?)
+            {
                 self.scale = 0.0;
                 return Ok(());
             }
@@ -256,7 +261,7 @@ impl MixedFit {
             let decrement = if self.terms.is_empty() || loss.is_quadratic() {
                 decrements.last
             } else {
-                decrements.first
+                decrements.first + self.tilt.as_ref().map_or(0.0, |tilt| tilt.decrement)
             };
             let allowed = if is_standardized {
                 SCALE_TOLERANCE * self.slack.cbrt() / problem.count.sqrt()
@@ -279,8 +284,11 @@ impl MixedFit {
             (before, rounds) = (gap, rounds + 1);
             efficiency = (rounds >= TUNING_ROUNDS).then_some(rows.efficiency);
             mix = (mix / 2.0).max(LEAST_MIX);
-            if iterations.has_more() {
-                reml::advance(&mut self.terms, &changes);
+            let is_lagging = self.tilt.is_some()
+                && rounds > NESTING_ROUNDS
+                && decrement > distance * variance.sqrt();
+            if iterations.has_more() && !is_lagging {
+                reml::advance(&mut self.terms, &changes, loss.loss.link());
             }
             if scale_gap > 1.0 {
                 self.scale =
@@ -302,11 +310,6 @@ impl MixedFit {
         self.slack * TOLERANCE * dispersion.sqrt() + rounding
     }
 
-    /// A scale this small is rounding.
-    pub fn collapsed_scale(&self, problem: &Problem) -> f64 {
-        COLLAPSED * self.rounding(problem)
-    }
-
     pub fn set_penalty(&mut self, penalty: &Penalty) {
         (self.l1, self.l2) = (penalty.l1.clone(), penalty.l2.clone());
     }
@@ -314,13 +317,6 @@ impl MixedFit {
     /// Whether the caller has put a penalty on the dense columns.
     pub fn has_penalty(&self) -> bool {
         self.l1.iter().chain(&self.l2).any(|&weight| weight > 0.0)
-    }
-
-    /// That of a typical score.
-    fn rounding(&self, problem: &Problem) -> f64 {
-        let typical =
-            sum_pairs(&self.scores, &problem.weights, |score, weight| weight * score.abs());
-        SUM_ROUNDINGS * f64::EPSILON * (problem.standardization.resolution + typical)
     }
 
     /// Refuses a likelihood that has settled only because it flattens as the coefficients run away.

@@ -12,6 +12,7 @@ use itertools::{Itertools, izip};
 use super::elimination::SelectedInverse;
 use super::{CrossProducts, LevelColumns, MixedSystem, Relaxation};
 use crate::error::Result;
+use crate::loss::Link;
 use crate::numeric::linear_algebra::{Cholesky, dot};
 
 /// A ridge stays between these multiples of the curvature that it is added to. At the greater, its
@@ -20,12 +21,19 @@ const LEAST_RIDGE: f64 = 1e-10;
 const MOST_RIDGE: f64 = 1e8;
 /// One step changes a variance by at most this factor.
 const LONGEST_STEP: f64 = 30.0;
+/// The same under a link, where the curvatures change with the variances.
+const LONGEST_LINKED_STEP: f64 = 4.0;
+/// Under a link, the deviation of a random term and that of a curve are at most these. Beyond them a
+/// term only separates the rows, and its variance would grow without bound.
+const WIDEST_LEVELS: f64 = 20.0;
+const WIDEST_CURVE: f64 = 200.0;
 /// A random term starts by shrinking a typical level by about this fraction.
 const FIRST_SHRINKAGE: f64 = 0.25;
 /// A curve starts with this fraction of its modes free. From a straight line, it could miss fast waves.
 const FIRST_FREEDOM: f64 = 0.6;
 
 /// Some unknowns that are drawn from a normal distribution about 0.
+#[derive(Clone)]
 pub struct VarianceTerm {
     pub places: Range<usize>,
     /// The ridge of each, as a multiple of the term's. A wild level has 0.
@@ -62,6 +70,12 @@ impl VarianceTerm {
             }
             _ => (FIRST_SHRINKAGE * mean, [LEAST_RIDGE * mean, MOST_RIDGE * most]),
         };
+    }
+
+    /// Bounds its deviation for a fit under a link, which has so many `levels` and this `variance` of a mean.
+    pub(super) fn limit(&mut self, variance: f64, levels: usize) {
+        let widest = if self.places.start < levels { WIDEST_LEVELS } else { WIDEST_CURVE };
+        self.bounds[0] = (variance / (widest * widest)).clamp(self.bounds[0], self.bounds[1]);
     }
 
     /// Whether its variance is 0, for all that the fit can tell.
@@ -223,9 +237,10 @@ impl Restricted {
 }
 
 /// Changes each variance by about its fraction of itself.
-pub fn advance(terms: &mut [VarianceTerm], changes: &[f64]) {
+pub fn advance(terms: &mut [VarianceTerm], changes: &[f64], link: Link) {
+    let longest = if link == Link::Identity { LONGEST_STEP } else { LONGEST_LINKED_STEP }.ln();
     for (term, change) in izip!(terms, changes) {
-        let step = term.relaxation.of(change.ln_1p()).clamp(-LONGEST_STEP.ln(), LONGEST_STEP.ln());
+        let step = term.relaxation.of(change.ln_1p()).clamp(-longest, longest);
         term.ridge = (term.ridge * (-step).exp()).clamp(term.bounds[0], term.bounds[1]);
     }
 }

@@ -1,11 +1,9 @@
 //! What one round of a grouped fit finds of the dispersion and the variances.
 
-use itertools::{Itertools, izip};
-
-use super::leverage::{LEAST_LEFT, Leftovers, observations};
+use super::leverage::{LEAST_LEFT, Leftovers};
 use super::{
-    DispersionRule, LevelTerm, LevelWeights, MixedFit, MixedSystem, Restricted, RowDerivatives,
-    ScoreLoss, TermTraces,
+    DispersionRule, LevelWeights, MixedFit, MixedSystem, Restricted, RowDerivatives, ScoreLoss,
+    TermTraces,
 };
 use crate::error::Result;
 use crate::fit::design::Problem;
@@ -36,6 +34,7 @@ impl MixedFit {
         problem: &Problem,
         (loss, rows): (&ScoreLoss<'_>, &RowDerivatives),
         (system, diagonal, curvatures): (MixedSystem, Vec<f64>, &[f64]),
+        drifts: Option<&[f64]>,
         is_standardized: bool,
     ) -> Result<MixedRound> {
         let (traces, terms) =
@@ -54,13 +53,13 @@ impl MixedFit {
             None => vec![mean_left; curvatures.len()].into(),
         });
 
-        let is_laplace = traces.of_levels.is_some() && loss.loss.link() != Link::Identity;
         let mut observed = loss.observed_dispersion(rows, |row| {
             leftovers.as_ref().map_or(mean_left, |own| own.left[row])
         });
         let mut dispersion_degrees = count - degrees;
-        let is_profiled =
-            loss.dispersion == DispersionRule::Estimated && !is_laplace && !self.terms.is_empty();
+        let is_profiled = loss.dispersion == DispersionRule::Estimated
+            && drifts.is_none()
+            && !self.terms.is_empty();
         if is_profiled {
             let penalty: f64 =
                 self.terms.iter().map(|term| term.product(&self.unknowns, &self.unknowns)).sum();
@@ -70,10 +69,8 @@ impl MixedFit {
         }
         let dispersion = loss.dispersion.apply(observed);
         let variance = dispersion / problem.count;
-        let drifts = is_laplace.then(|| self.drifts(weights, loss)).transpose()?;
-        if let Some(drifts) = &drifts {
-            self.tilt =
-                system.reduce(drifts).into_iter().map(|drift| variance / 2.0 * drift).collect();
+        if loss.loss.link() != Link::Identity {
+            self.terms.iter_mut().for_each(|term| term.limit(variance, self.columns.count()));
         }
         let noise = self.collapsed_scale(problem) * dot(&rows.information, &loss.weights).sqrt();
         let restricted = (!self.terms.is_empty() && dispersion.sqrt() > noise).then(|| {
@@ -83,7 +80,7 @@ impl MixedFit {
                 (&self.columns, &system),
                 &self.unknowns,
                 known,
-                drifts.as_deref(),
+                drifts,
             )
         });
         let restricted = restricted.transpose()?;
@@ -97,17 +94,5 @@ impl MixedFit {
             dispersion_degrees,
             residual_variances,
         })
-    }
-
-    /// The gradient of the logarithm of the determinant of the random levels' equations. A likelihood's
-    /// curvature changes with the effects, which Laplace's approximation allows for. Without that,
-    /// the variances of rare events come out far too small.
-    fn drifts(&self, weights: LevelWeights<'_>, loss: &ScoreLoss<'_>) -> Result<Vec<f64>> {
-        let is_random = |term: &&LevelTerm| self.terms.iter().any(|own| own.places == term.places);
-        let (problem, left) =
-            (weights.problem, weights.left(self.columns.terms.iter().filter(is_random)));
-        let by_row = izip!(&left, loss.curvature_rates(&self.scores), &problem.weights)
-            .map(|(left, rate, &weight)| (1.0 - left) * observations(problem, weight) * rate);
-        self.transposed_times(&problem.design, &by_row.collect_vec())
     }
 }

@@ -180,7 +180,8 @@ fn a_whole_weight_is_the_row_repeated() {
         assert_close(
             &all(&weighted),
             &all(&fit(&request(formula, &repeated, &estimator))),
-            1e-4,
+            // The scale of `m` stops within a hundredth of its own error, which is about 10%.
+            if estimator == squares() { 1e-4 } else { 1e-3 },
             0.0,
             format!("{formula} under {estimator}"),
         );
