@@ -81,11 +81,13 @@ pub fn verify(estimate: &Estimate, rows: &Rows<'_>) -> Result<()> {
     let middle = ranked(&mut residuals, count / 2);
     let mut distances = residuals.iter().map(|residual| (residual - middle).abs()).collect_vec();
     let found = ranked(&mut distances, (count - 1) / 2);
-    let remnant = if rows.layout.is_grouped() { EXACT_WITHIN * (most - least) } else { 0.0 };
-    let excused = (rounding + remnant + 8.0 * own_rounding)
+    let all = rows.kept.iter().map(|&row| rows.target.get(row));
+    let remnant = (rows.layout.is_grouped() && *scale == 0.0).then(|| all.minmax().into_option());
+    let remnant = remnant.flatten().map_or(0.0, |(least, most)| EXACT_WITHIN * (most - least));
+    let excused = (rounding + 8.0 * own_rounding)
         .min(MOST_ROUNDING * (most - least) + own_rounding)
         * median(&mut roots);
-    if found <= MOST_SCALES.max(*threshold) * scale + excused {
+    if found <= MOST_SCALES.max(*threshold) * scale + excused + remnant {
         return Ok(());
     }
     let [claimed, found] = [*scale, found].map(rounded);

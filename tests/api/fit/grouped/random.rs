@@ -115,6 +115,34 @@ fn rare_events_in_small_groups_give_about_the_true_variance() {
     );
 }
 
+/// Laplace's term curves most where a level has no events and the others have many.
+#[test]
+fn a_level_with_no_events_is_fitted_near_0_and_the_others_near_their_means() {
+    for (firms, busy) in [(2, 18.0), (4, 90.0), (9, 900.0)] {
+        let mut panel = Panel::new(&mut seeded(6), firms, 10);
+        panel.y = izip!(&panel.firm, &panel.year)
+            .map(|(&firm, &year)| if firm % 2 == 0 { busy + (year % 2) as f64 } else { 0.0 })
+            .collect();
+        let reply = fit(&request("y ~ (1 | firm)", &panel.columns(), &poisson()));
+        let means =
+            values(&predict(&of_rows(&reply, &[labels_named("firm", ["0", "1"])])).response);
+        assert_close(&means, &[busy + 0.5, 0.0], 0.0, 0.05, format!("{firms} firms"));
+    }
+}
+
+#[test]
+fn targets_that_mostly_tie_are_fitted_with_a_floor_under_the_scale() {
+    for (seed, estimator) in (0..10).cartesian_product([json!({}), json!({"m": {}})]) {
+        let mut panel = Panel::new(&mut seeded(seed), 7, 8);
+        panel.y.iter_mut().for_each(|y| *y = f64::from(*y > 0.0));
+        let reply = fit(&request("y ~ x + (1 | firm)", &panel.columns(), &estimator));
+        assert!(
+            reply.converged && (0.0..0.5).contains(&(slopes(&reply)[0] + 1e-6)),
+            "{seed} {estimator}"
+        );
+    }
+}
+
 #[test]
 fn an_unseen_level_is_predicted_at_0_with_its_variance_added() {
     let reply =
