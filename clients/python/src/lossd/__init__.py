@@ -2,10 +2,12 @@
 
 from ._async_client import AsyncClient
 from ._client import Client
+from ._comparisons import Comparison, Comparisons
 from ._connection import Tls
 from ._default import (
     barycenter,
     center,
+    compare,
     complete,
     evaluate,
     fit,
@@ -16,6 +18,7 @@ from ._default import (
     watch_batch,
 )
 from ._errors import InvalidRequest, LossdError
+from ._groups import Component
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Path, Prediction, Sums
 from ._storage import load_model, save_model
 from ._structure.results import Barycenter, Center, Completed, Edge, Event, Smoothed, Watched
@@ -33,7 +36,10 @@ __all__ = [
     "Center",
     "Client",
     "Coefficient",
+    "Comparison",
+    "Comparisons",
     "Completed",
+    "Component",
     "Concern",
     "Edge",
     "Evaluation",
@@ -54,6 +60,7 @@ __all__ = [
     "Watched",
     "barycenter",
     "center",
+    "compare",
     "complete",
     "evaluate",
     "fit",

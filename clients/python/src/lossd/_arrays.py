@@ -99,7 +99,7 @@ def from_column(name: str, column: Any, where: str = "", check: Check | None = N
 def cluster_ids(cluster: Any, name: str = "cluster") -> Array:
     """Numbers as they are, and any other labels as the order in which they first appear."""
     if is_frame(cluster):
-        return np.stack([cluster_ids(column, name) for _, column in columns_of(cluster, name)]).T
+        return side_by_side([cluster_ids(own, name) for _, own in columns_of(cluster, name)])
     try:
         cells = read(cluster)
     except BadColumn as problem:
@@ -107,6 +107,17 @@ def cluster_ids(cluster: Any, name: str = "cluster") -> Array:
     if cells.distinct is None and cells.values.dtype.kind in "biuf":
         return as_array(name, cells.values)
     return np.atleast_1d(by_appearance(cells))
+
+
+def side_by_side(kinds: list[Array]) -> Array:
+    """Integers beside floats are ranked first, as a float may not tell two long ids apart."""
+    if any(ids.dtype.kind == "f" for ids in kinds):
+        kinds = [
+            ids if ids.dtype.kind == "f" else np.unique(ids, return_inverse=True)[1]
+            for ids in kinds
+        ]
+    ids: Array = np.stack(kinds).T
+    return ids
 
 
 def by_appearance(cells: Cells) -> Array:

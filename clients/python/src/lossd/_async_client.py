@@ -68,6 +68,7 @@ class AsyncClient(BaseClient):
     fit_batch = awaiting(_calls.fit_batch)
     predict = awaiting(_calls.predict)
     predict_batch = awaiting(_calls.predict_batch)
+    compare = awaiting(_calls.compare)
     linear_objective = awaiting(_calls.linear_objective)
     smooth = awaiting(structure.smooth)
     smooth_batch = awaiting(structure.smooth_batch)

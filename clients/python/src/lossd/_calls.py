@@ -5,7 +5,7 @@ can await it, and the other hand it straight back.
 """
 
 import math
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -14,20 +14,22 @@ from . import _requests
 from ._arrays import as_arrays, naming_columns
 from ._backend import Backend, Request
 from ._catalogue import JOINT_LOSSES
+from ._comparisons import Comparisons
 from ._errors import LossdError
 from ._grpc.async_backend import AsyncBackend
 from ._messages import loss_message, message
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums, with_classes
 from ._sparse import locating_entries
 from ._storage import model_of
+from ._summary import LEVEL
 from ._tables import suggesting_columns
 from ._tensors import SPARSE, Array
-from ._warnings import warn_of_batch, warn_of_fit
+from ._warnings import warn_of, warn_of_batch
+from ._wire import prediction as wire
 from .v1.fit_service_pb2 import LinearObjectiveRequest, PredictRequest
 from .v1.loss_service_pb2 import BoostRequest, LossDescription, ProximalRequest
 from .v1.model_pb2 import Model
 
-LEVEL = 0.95
 # A matrix with more columns has no standard errors, and gets no summary unless it has names.
 MOST_SUMMARIZED = 4096
 # The same for several classes, whose summary has a line for each class and column.
@@ -143,7 +145,7 @@ def fit(
     loss: str | None = None,
     weight: ArrayLike | None = None,
     precision: ArrayLike | None = None,
-    cluster: ArrayLike | None = None,
+    cluster: ArrayLike | Sequence[str] | None = None,
     offset: ArrayLike | None = None,
     trials: ArrayLike | None = None,
     progress: bool = False,
@@ -154,7 +156,8 @@ def fit(
 
     `features` may be any of SciPy's sparse matrices. With none, the fit is of location and scale.
     With a formula, `weight`, `precision`, `cluster`, `offset` and `trials` may be names of columns.
-    `cluster` has a label a row. Under a loss of several classes, `target` has their indices from 0.
+    `cluster` has a label a row or, for clusters of two kinds, is [n, 2] or two names of columns.
+    Under a loss of several classes, `target` has their indices from 0.
     Under "cox" it is [n, 2]: a time, and 1 for an event or 0 if it was censored.
 
     `estimator` is "mm", "m", "quantile", "penalized", "isotonic", "glm" or "curve". `options` are
@@ -185,8 +188,18 @@ def fit(
         locating_entries(request.tensors),
     ):
         result: Fit = yield backend.within(timeout).fit(request, progress)
-    warn_of_fit(result)
+    if isinstance(features, str):
+        name_clusters([result], cluster)
+    warn_of(result)
     return result
+
+
+def name_clusters(fits: Iterable[Fit | LossdError], cluster: Any) -> None:
+    """A server gets only ids, so it cannot say which columns they came from."""
+    if names := _requests.names_in("cluster", cluster, {}):
+        for one in fits:
+            if isinstance(one, Fit):
+                one.clustered_by = " and ".join(names)
 
 
 def fit_batch(
@@ -209,7 +222,9 @@ def fit_batch(
     """
     items, shared = _requests.fits(tables, estimator, formula, common, options)
     fits: list[Fit | LossdError] = yield backend.within(timeout).fit_batch(items, shared)
-    warn_of_batch(fits)
+    if formula is not None:
+        name_clusters(fits, options.get("cluster"))
+    warn_of_batch(fits, "fit")
     return fits
 
 
@@ -223,19 +238,54 @@ def predict(
     precision: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     inverse: ArrayLike | None = None,
+    baseline: Any = None,
     timeout: float | None = None,
 ) -> Call[Prediction]:
     """Applies a model, with intervals where it has a covariance, unless `level` is None.
 
     A frame's columns are matched by name if the model has names, and an array's by position.
-    With `inverse` in place of `features`, it finds the x at which a named curve has those values.
+    With `inverse` in place of `features`, it finds the x at which a straight line or a named curve
+    has those values. With `baseline`, a frame of one row or of as many, it gives each row's
+    difference from that. The reply's warnings are raised as `FitWarning`.
     """
     request = _requests.prediction(
-        model_of(model), features, level, precision=precision, offset=offset, inverse=inverse
+        model_of(model),
+        features,
+        level,
+        baseline,
+        precision=precision,
+        offset=offset,
+        inverse=inverse,
     )
-    with naming_columns(features), suggesting_columns(features), locating_entries(request.tensors):
+    with (
+        naming_columns(features),
+        suggesting_columns(features, baseline),
+        locating_entries(request.tensors),
+    ):
         result: Prediction = yield backend.within(timeout).predict(request)
+    warn_of(result)
     return with_classes(result, request.head.model)
+
+
+def compare(
+    backend: AnyBackend,
+    /,
+    model: Model | Fit,
+    factor: str,
+    table: Any = None,
+    *,
+    level: float | None = LEVEL,
+    timeout: float | None = None,
+) -> Call[Comparisons]:
+    """The difference in score between each pair of a factor's levels, with Tukey's intervals.
+
+    A factor in an interaction needs a `table`, such as the fit's. Its differences are then means
+    over those rows.
+    """
+    request = _requests.comparison(model_of(model), factor, table, level)
+    with suggesting_columns({} if table is None else table):
+        pairs = yield backend.within(timeout).exchange(wire.compare(request))
+    return Comparisons(factor, level, pairs)
 
 
 def predict_batch(
@@ -245,22 +295,27 @@ def predict_batch(
     common: Any = None,
     *,
     level: float | None = LEVEL,
+    baseline: Any = None,
     timeout: float | None = None,
 ) -> Call[list[Prediction | LossdError]]:
     """Many small predictions. Each item is (model, features), or a model to apply to `common`.
 
-    One that fails is an error in the list, as is an item that was an error already.
+    One that fails is an error in the list, as is an item that was an error already. All share
+    the `baseline`. Each kind of warning is raised once.
     """
     items = [item if isinstance(item, tuple) else (item, None) for item in models]
     pairs = [(model_of(model), own) for model, own in items if not isinstance(model, LossdError)]
-    shared = Request(PredictRequest(), _requests.new_rows([model for model, _ in pairs], common))
+    rows = _requests.rows_for([model for model, _ in pairs], common, baseline)
+    shared = Request(PredictRequest(), rows)
     requests = (_requests.prediction(model, own, level) for model, own in pairs)
     replies = yield backend.within(timeout).predict_batch(requests, shared)
     results = (
         reply if isinstance(reply, LossdError) else with_classes(reply, model)
         for reply, (model, _) in zip(replies, pairs, strict=True)
     )
-    return [model if isinstance(model, LossdError) else next(results) for model, _ in items]
+    outcomes = [model if isinstance(model, LossdError) else next(results) for model, _ in items]
+    warn_of_batch(outcomes, "prediction")
+    return outcomes
 
 
 def linear_objective(

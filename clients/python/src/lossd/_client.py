@@ -80,6 +80,7 @@ class Client(BaseClient):
     fit_batch = blocking(_calls.fit_batch)
     predict = blocking(_calls.predict)
     predict_batch = blocking(_calls.predict_batch)
+    compare = blocking(_calls.compare)
     linear_objective = blocking(_calls.linear_objective)
     smooth = blocking(structure.smooth)
     smooth_batch = blocking(structure.smooth_batch)

@@ -66,6 +66,7 @@ def plain(
 evaluate = plain(_calls.evaluate)
 fit = plain(_calls.fit)
 predict = plain(_calls.predict)
+compare = plain(_calls.compare)
 smooth = plain(structure.smooth)
 smooth_batch = plain(structure.smooth_batch)
 watch = plain(structure.watch)

@@ -83,14 +83,14 @@ def columns_of(data: Any, field: str) -> list[tuple[Any, Any]]:
     return [(label, data[label]) for label in labels]
 
 
-def columns_named(data: Any, names: Sequence[str]) -> list[Any]:
+def columns_named(data: Any, names: Sequence[str], field: str = "table") -> list[Any]:
     """The columns, or else the levels of a pandas index, whose labels read as these `names`."""
-    every = labels_of(data)
+    every = labels_of(data, field)
     labels = {str(label): label for label in every}
     if len(labels) < len(every):
         counts = Counter(map(str, every))
         for name in (name for name in names if counts[name] > 1):
-            raise invalid("table", f"has two columns named {name!r}")
+            raise invalid(field, f"has two columns named {name!r}")
     if is_dask(data):
         data = data[[labels[name] for name in names if name in labels]].compute()
     return [

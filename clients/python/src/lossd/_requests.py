@@ -13,7 +13,7 @@ from ._errors import invalid
 from ._frames import columns_named, feature_names, is_frame, labels_of
 from ._messages import check_name, enum_value, fit_message, loss_message, message
 from ._sparse import as_csr, from_columns, is_sparse_frame
-from ._tables import for_formula, for_model, has_names_for
+from ._tables import ANY_LABEL, for_formula, for_model, has_names_for, is_compared_with_label
 from ._tensors import SPARSE, Array, Tensors
 from .v1.fit_service_pb2 import FitChunk, FitRequest, PredictRequest
 from .v1.loss_service_pb2 import EvaluateRequest
@@ -106,16 +106,32 @@ def row_tensors(per_row: dict[str, Any]) -> dict[str, Array]:
     }
 
 
+def names_in(field: str, given: Any, table: Any) -> Sequence[str]:
+    """The names of columns that the argument `field` gives, if it does not give values."""
+    if isinstance(given, str):
+        return [given]
+    if field != "cluster" or not isinstance(given, list | tuple):
+        return []
+    if not all(isinstance(item, str) for item in given) or len(set(given)) < len(given):
+        return []
+    return given if len(given) <= 2 or set(given) <= set(map(str, labels_of(table))) else []
+
+
 def table_rows(
     formula: str, table: Any, per_row: dict[str, Any], common: Any = None, taken: Sequence[str] = ()
 ) -> dict[str, Array]:
     """The columns for `formula`. A value of `per_row` may name one of `table` or `common`."""
-    named = {field: name for field, name in per_row.items() if isinstance(name, str)}
-    columns = {}
-    for field, name in named.items():
+
+    def column(field: str, name: str) -> Any:
         owner = table if common is None or name in map(str, labels_of(table)) else common
-        columns[field] = column_for(field, name, owner)
-    return for_formula(formula, table, [*named.values(), *taken]) | row_tensors(per_row | columns)
+        return column_for(field, name, owner)
+
+    columns = {}
+    for field, given in per_row.items():
+        if names := names_in(field, given, table):
+            own = {name: column(field, name) for name in names}
+            columns[field], taken = own if len(own) > 1 else own[names[0]], [*taken, *names]
+    return for_formula(formula, table, taken) | row_tensors(per_row | columns)
 
 
 def fits(
@@ -126,7 +142,7 @@ def fits(
     options, folds = (options, []) if common is None else with_folds(options, common)
     head, _ = fit(None, [], estimator, **(options | dict.fromkeys(PER_ROW)))
     if formula is not None:
-        taken = [*folds, *(name for name in per_row.values() if isinstance(name, str))]
+        taken = [*folds, *(name for item in per_row.items() for name in names_in(*item, {}))]
         columns = {} if common is None else for_formula(formula, common, taken)
 
         def of_formula(table: Any) -> Request:
@@ -167,7 +183,10 @@ def columns_used(models: Sequence[Model]) -> dict[str, set[str]]:
     for model in models:
         for name in model.formula.columns if model.HasField("formula") else model.feature_names:
             used.setdefault(name, set())
-        for variable in model.formula.variables:
+            if "=" in model.formula.text and is_compared_with_label(model.formula.text, name):
+                used[name].add(ANY_LABEL)
+        grouping = (variable for group in model.groups for variable in group.factors)
+        for variable in (*model.formula.variables, *grouping):
             if variable.column and variable.HasField("factor"):
                 used.setdefault(variable.column, set()).update(variable.factor.levels)
     return used
@@ -214,11 +233,51 @@ def refuse_times(cells: Cells) -> None:
         )
 
 
-def prediction(model: Model, features: Any, level: float | None, **per_row: Any) -> Request:
+def compared_rows(models: Sequence[Model], table: Any, baseline: Any) -> Tensors:
+    """The columns of a table and of its baseline. Either may be None."""
+    used = columns_used(models)
+    ours = {} if table is None else for_model(used, table, "table")
+    theirs = {} if baseline is None else for_model(used, baseline, "baseline")
+    if baseline is not None and not theirs:
+        raise invalid("baseline", "has no columns", "MISSING_FIELD")
+    # A server sees only runs of the rows, and cannot check this.
+    count = len(next(iter(ours.values()), ()))
+    for rows in map(len, theirs.values()) if ours else ():
+        if rows not in (1, count):
+            problem = f"has {rows} rows; it must have one, or the table's {count}"
+            raise invalid("baseline", problem, "SHAPE_MISMATCH")
+    return ours | theirs
+
+
+def rows_for(models: Sequence[Model], features: Any, baseline: Any) -> Tensors:
+    if baseline is None:
+        return new_rows(models, features)
+    return compared_rows(models, features, baseline)
+
+
+def prediction_head(model: Model, level: float | None) -> Any:
     head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
     for owner in (head.model, *head.model.quantiles) if level is None else ():
         owner.ClearField("uncertainty")
+    for group in head.model.groups if level is None else ():
+        for field in ("errors", "covariances", "centers"):
+            group.ClearField(field)
+    return head
+
+
+def prediction(
+    model: Model, features: Any, level: float | None, baseline: Any = None, **per_row: Any
+) -> Request:
+    head = prediction_head(model, level)
     for field, name in per_row.items():
         if isinstance(name, str):
             per_row[field] = column_for(field, name, features)
-    return Request(head, new_rows([head.model], features) | as_arrays(**per_row))
+    return Request(head, rows_for([head.model], features, baseline) | as_arrays(**per_row))
+
+
+def comparison(model: Model, factor: str, table: Any, level: float | None) -> Request:
+    if not isinstance(factor, str) or not factor:
+        raise invalid("factor", f"is {factor!r:.60}; it must be the name of a factor")
+    head = prediction_head(model, level)
+    head.compare = factor
+    return Request(head, compared_rows([model], table, None))

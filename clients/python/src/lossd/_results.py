@@ -3,18 +3,23 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._comparisons import Comparisons
+from ._groups import Component, Label, absorbed_lines, component_of, component_table, effects_of
 from ._storage import save_model
 from ._summary import (
     INTERCEPT,
+    LEVEL,
     MOST_CLASSES_PRINTED,
     Coefficient,
     TermTest,
     abridgement,
     coefficient_of,
+    interval_headings,
     listed,
     printed_features,
     table,
@@ -57,7 +62,7 @@ class Boosted(NamedTuple):
 
 
 class Concern(NamedTuple):
-    """A doubt about a fit: a stable `reason`, such as "TIES", and the `rows` that it is about."""
+    """A doubt about a result: a stable `reason`, such as "TIES", and the `rows` it is about."""
 
     reason: str
     message: str
@@ -89,7 +94,8 @@ class Fit:
     Arrays with an entry a row hold NaN at `skipped_rows`, so that `outliers` indexes them.
     Under `taus`, `quantiles` has a fit for each, and `coefficients` is empty. `widths` are the
     loss's parameters, if any was left to follow the data. For k `classes`, `intercept` is [k] and
-    `coefficients` is [k, p].
+    `coefficients` is [k, p]. `summary` has no lines for a smooth term's coefficients. Beside
+    absorbed factors, neither it nor `standard_errors` has the intercept.
     """
 
     # A message's repr has a line for each coefficient.
@@ -126,13 +132,28 @@ class Fit:
     estimand: str = ""
     duality_gap: float | None = None
     classes: Array | None = None
+    components: tuple[Component, ...] = ()
+    clustered_by: str | None = None
+
+    @cached_property
+    def effects(self) -> dict[str, dict[Label, float]]:
+        """For each absorbed factor and random term, each level's effect by its label, as text."""
+        return effects_of(self.model)
+
+    def compare(
+        self, factor: str, table: Any = None, *, level: float | None = LEVEL
+    ) -> Comparisons:
+        """The same as `lossd.compare`. To choose where it computes, use a client's `compare`."""
+        from ._default import compare
+
+        return compare(self, factor, table, level=level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, for `lossd.load_model` and for `lossd predict`."""
         save_model(self.model, path)
 
     def to_frame(self) -> Any:
-        """The summary as a pandas DataFrame, with a row for each coefficient."""
+        """The summary as a pandas DataFrame, with a row for each of its lines."""
         import pandas
 
         if self.quantiles:
@@ -145,7 +166,8 @@ class Fit:
             estimates = np.column_stack([self.intercept, self.coefficients]).ravel()
             frame = pandas.DataFrame({"estimate": estimates}, index)
             return frame.reindex(columns=Coefficient._fields[1:])
-        frame = pandas.DataFrame(self._lines(every), columns=Coefficient._fields)
+        lines = self.summary if self._has_summary() else self._bare_lines(every)
+        frame = pandas.DataFrame(list(lines), columns=Coefficient._fields)
         return frame.set_index("name").astype(float)
 
     def _by_tau(self) -> Iterator[tuple[float, "Fit"]]:
@@ -155,16 +177,17 @@ class Fit:
         names = self.model.feature_names
         return [names[place] if names else f"x{place}" for place in features]
 
-    def _lines(self, features: Sequence[int]) -> list[Coefficient]:
-        """The intercept and these features, from the summary or as much of one as there is."""
-        if self.model.HasField("knots"):
-            return list(self.summary)
+    def _has_summary(self) -> bool:
+        """Knots, groups and smooth terms may leave it with no lines."""
+        model = self.model
+        return bool(self.summary or self.components or model.groups or model.HasField("knots"))
+
+    def _bare_lines(self, features: Sequence[int]) -> list[Coefficient]:
+        """The intercept and these features, for a fit with no summary."""
         count, errors = len(self.coefficients), self.standard_errors
         # With no intercept there is one line, and one error, fewer.
-        first = (len(self.summary) or len(errors) or count + 1) - count
+        first = (len(errors) or count + 1) - count
         places = [*range(first), *(first + place for place in features)]
-        if self.summary:
-            return [self.summary[place] for place in places]
         names = [INTERCEPT] * first + self._names(features)
         estimates = [self.intercept] * first + self.coefficients[list(features)].tolist()
         known = errors[places].tolist() if len(errors) else [None] * len(places)
@@ -181,25 +204,37 @@ class Fit:
         ]
         for tau, own in self._by_tau():
             lines += [f"tau = {tau:g}", *own._tables(), ""]
-        lines += [] if self.quantiles else [*self._tables(), ""]
+        if not self.quantiles and (tables := self._tables()):
+            lines += [*tables, ""]
         return "\n".join([*lines, *self._verdicts()]).lstrip("\n")
 
     def _tables(self) -> list[str]:
         if (knots := self.model.knots).x:
             return table(["x", "y"], list(zip(knots.x, knots.y, strict=True)))
-        features, count = printed_features(self.coefficients).tolist(), self.coefficients.shape[-1]
+        tables = [self._coefficient_table(), component_table(self.components)]
+        # A test of one coefficient repeats its line, but a smooth term has no line.
+        smooth = {own.term for own in self.components}
+        if any(test.degrees_of_freedom > 1 or test.term in smooth for test in self.tests):
+            tables.append(table(["Test of", "statistic", "df", "p-value"], self.tests))
+        return [line for own in tables if own for line in ("", *own)][1:]
+
+    def _coefficient_table(self) -> list[str]:
+        summary, estimates = self.summary, self.coefficients
+        first = int(bool(summary) and summary[0].name == INTERCEPT)
+        if summarized := self.classes is None and self._has_summary():
+            estimates = np.array([line.estimate for line in summary[first:]])
+        features, count = printed_features(estimates).tolist(), estimates.shape[-1]
         note = abridgement(
             "the {:,} of {:,} features with the largest coefficients", len(features), count
         )
         if self.classes is not None:
             return self._class_table(self.classes, features) + note
-        ends = [f"{50 + sign * 50 * (self.level or 0):g}%" for sign in (-1, 1)]
-        lines = (
-            table(["", "estimate", "std. error", *ends, "p-value"], self._lines(features)) + note
-        )
-        if any(test.degrees_of_freedom > 1 for test in self.tests):
-            lines += ["", *table(["Test of", "statistic", "df", "p-value"], self.tests)]
-        return lines
+        if summarized:
+            lines = [*summary[:first], *(summary[first + place] for place in features)]
+        else:
+            lines = self._bare_lines(features)
+        head = ["", "estimate", "std. error", *interval_headings(self.level), "p-value"]
+        return table(head, lines) + note
 
     def _class_table(self, classes: Array, features: list[int]) -> list[str]:
         """A column for each class."""
@@ -212,6 +247,9 @@ class Fit:
     def _verdicts(self) -> list[str]:
         """How well the model fits, and what to be wary of."""
         lines = [f"Estimates: {self.estimand}"] if self.estimand else []
+        lines += absorbed_lines(self.model)
+        if self.clustered_by:
+            lines.append(f"Errors clustered by {printable(self.clustered_by)}")
         if self.classes is None and (levels := self.model.formula.response_levels):
             lines.append(f"Response: {levels[1]!r} against {levels[0]!r}")
         if self.scale or self.exact_fit:
@@ -248,6 +286,7 @@ class Prediction:
 
     For a model of k quantiles, the scores are [n, k], and the interval is [n, k, 2]. For one of k
     `classes` they are [n, k] too, and `label` is each row's class: the one with the highest score.
+    Against a baseline all are differences, and `score_confidence` is the interval of the scores'.
     """
 
     score: Array
@@ -256,6 +295,8 @@ class Prediction:
     prediction: Array | None = None
     classes: Array | None = None
     label: Array | None = None
+    score_confidence: Array | None = None
+    warnings: tuple[Concern, ...] = ()
 
 
 class Sums(NamedTuple):
@@ -310,6 +351,10 @@ def path_of(path: Any) -> Path:
     return Path(intercepts=intercepts, coefficients=coefficients, chosen=path.chosen, **arrays)
 
 
+def concerns_of(reply: Any) -> tuple[Concern, ...]:
+    return tuple(Concern(own.reason, own.message, tuple(own.rows)) for own in reply.warnings)
+
+
 def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
     model = reply.model
     fit = Fit(
@@ -328,6 +373,7 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         subset_search=(None, "exact", "local")[reply.subset_search],
         outlier_threshold=reply.outlier_threshold or None,
         row_count=reply.row_count,
+        clustered_by=reply.clustered_by or None,
     )
     if model.classes:
         fit.classes = classes_of(model)
@@ -349,7 +395,9 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         loss = getattr(reply.loss, reply.loss.WhichOneof("kind"))
         fit.widths = {width.name: value for width, value in loss.ListFields()}
     if reply.warnings:
-        fit.warnings = tuple(Concern(w.reason, w.message, tuple(w.rows)) for w in reply.warnings)
+        fit.warnings = concerns_of(reply)
+    if reply.components:
+        fit.components = tuple(map(component_of, reply.components))
     if reply.HasField("fitted"):
         for name in ("fitted", "residuals", "robust_weights", "outlier_scores"):
             if reply.HasField(name):
@@ -361,10 +409,17 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
 
 
 def prediction_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Prediction:
-    intervals = {
-        name: np.stack([to_array(ends.lower), to_array(ends.upper)], axis=-1)
-        for name, ends in (("confidence", reply.confidence), ("prediction", reply.prediction))
-        if reply.HasField(name)
-    }
-    score = to_array(reply.score, elements.get("score"))
-    return Prediction(score, to_array(reply.response, elements.get("response")), **intervals)
+    def interval(name: str) -> Array | None:
+        if not reply.HasField(name):
+            return None
+        ends = getattr(reply, name)
+        return np.stack([to_array(ends.lower), to_array(ends.upper)], axis=-1)
+
+    return Prediction(
+        score=to_array(reply.score, elements.get("score")),
+        response=to_array(reply.response, elements.get("response")),
+        confidence=interval("confidence"),
+        prediction=interval("prediction"),
+        score_confidence=interval("score_confidence"),
+        warnings=concerns_of(reply),
+    )

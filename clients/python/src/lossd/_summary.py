@@ -8,6 +8,7 @@ import numpy as np
 from ._tensors import Array
 from ._text import printable
 
+LEVEL = 0.95
 # No approximation is good further into its tail.
 LEAST_P_VALUE = 1e-16
 MOST_LISTED = 10
@@ -68,6 +69,10 @@ def printed_features(coefficients: Array) -> Array:
 def abridgement(what: str, printed: int, count: int) -> list[str]:
     """The line under a table that leaves some of `what` out."""
     return [f"Shown: {what.format(printed, count)}. to_frame() has all."] * (printed < count)
+
+
+def interval_headings(level: float | None) -> list[str]:
+    return [f"{50 + sign * 50 * (level or 0):g}%" for sign in (-1, 1)]
 
 
 def table(head: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:

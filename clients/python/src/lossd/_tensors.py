@@ -36,18 +36,24 @@ NUMPY_TYPES = {number: dtype for dtype, number in WIRE_TYPES.items()}
 
 
 class Column(str):
-    """Among a request's tensors, the key of a column of its table. It reads as the column's path.
+    """Among a request's tensors, the key of a column of the table `field`. It reads as its path.
 
     With `levels`, its array holds the codes of a factor.
     """
 
     name: str
     levels: list[str] | None
+    field: str
 
-    def __new__(cls, name: str, levels: list[str] | None) -> "Column":
-        column = super().__new__(cls, f"table.{name}")
-        column.name, column.levels = name, levels
+    def __new__(cls, name: str, levels: list[str] | None, field: str = "table") -> "Column":
+        column = super().__new__(cls, f"{field}.{name}")
+        column.name, column.levels, column.field = name, levels, field
         return column
+
+
+def field_of(key: str) -> str:
+    """The field of a request that holds the tensor of this key."""
+    return key.field if isinstance(key, Column) else key
 
 
 @dataclass(frozen=True)

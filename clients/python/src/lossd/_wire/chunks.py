@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import LossdError, blame, invalid
-from .._tensors import SPARSE, Array, Column, Csr, Tensors, entry_at_fault
+from .._tensors import SPARSE, Array, Column, Csr, Tensors, entry_at_fault, field_of
 from .framing import Pieces, encode
 
 # Larger messages overlap less, and smaller ones cost more in Python.
@@ -29,7 +29,7 @@ def with_own_levels(name: str, array: Array) -> tuple[str, Array]:
         return name, array
     used = np.unique(array[array >= 0])
     codes = np.where(array < 0, -1, np.searchsorted(used, array)).astype(np.int32)
-    return Column(name.name, [name.levels[code] for code in used.tolist()]), codes
+    return Column(name.name, [name.levels[code] for code in used.tolist()], name.field), codes
 
 
 def even_cuts(matrix: Csr, size: int, parts: int) -> list[int]:
@@ -98,9 +98,9 @@ class Chunks:
         """Where in the caller's arrays a run's sample is."""
         return tuple(map(int, np.unravel_index(run.start + index, self.samples)))
 
-    def requests(self, head: Any) -> Iterable[Pieces]:
-        """`head` with each run."""
-        requests = (encode(head, tensors) for tensors in self)
+    def requests(self, head: Any, shared: Tensors | None = None) -> Iterable[Pieces]:
+        """`head` and the `shared` tensors with each run."""
+        requests = (encode(head, tensors | (shared or {})) for tensors in self)
         return requests if len(self.runs) > 1 else list(requests)
 
     def checked(self, replies: Iterator[bytes]) -> Iterator[bytes]:
@@ -117,7 +117,7 @@ class Chunks:
             return
         if (entry := entry_at_fault(fault)) is not None:
             fault.index[0] = entry + int(self.tensors[SPARSE].row_starts[run.start])
-        elif fault.field in (*self.tensors, "table"):
+        elif fault.field in map(field_of, self.tensors):
             first, *rest = fault.index
             fault.index[:] = (*self.place(run, first), *rest)
         else:

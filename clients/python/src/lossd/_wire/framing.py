@@ -72,7 +72,7 @@ def encode_tensors(kind: Any, tensors: Tensors, as_they_lie: bool = False) -> Pi
         if isinstance(name, Column):
             # The tables of several such fields are merged into one.
             column = nested(table_pb2.Table.COLUMNS_FIELD_NUMBER, encode_column(name, array))
-            pieces += nested(fields["table"].number, column)
+            pieces += nested(fields[name.field].number, column)
         elif isinstance(array, Csr):
             matrix = tensor_pb2.SparseMatrix(shape=array.shape)
             pieces += nested(fields[name].number, encode(matrix, array.tensors()))
