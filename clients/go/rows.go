@@ -14,7 +14,7 @@ import (
 // chunkBytes leaves room for a request's settings within a mebibyte, the least limit that a server can have.
 const chunkBytes = 768 << 10
 
-// rows holds the tensors, the sparse matrix and the table of a request, by the names of their fields.
+// rows holds the tensors, the sparse matrix and the tables of a request, by the names of their fields.
 type rows map[protoreflect.Name]proto.Message
 
 // separate returns a request's settings, and its rows.
@@ -55,10 +55,11 @@ func (r rows) count() (int, error) {
 			}
 			lengths[string(name)] = count
 		case *pb.Table:
-			for _, column := range part.Columns {
-				lengths["table."+column.Name] = len(column.GetLabels().GetValues())
+			for _, column := range part.GetColumns() {
+				path := string(name) + "." + column.Name
+				lengths[path] = len(column.GetLabels().GetValues())
 				if numbers := column.GetNumbers(); numbers != nil {
-					lengths["table."+column.Name] = lengthOf(numbers)
+					lengths[path] = lengthOf(numbers)
 				}
 			}
 		}

@@ -23,7 +23,7 @@ const OWN_FAULTS = ["INVALID_ARGUMENT", "OUT_OF_RANGE", "FAILED_PRECONDITION"];
 type Outcomes = Message & {
   results: { outcome: { case: "response"; value: Message } | { case: "error"; value: Status } }[];
 };
-type Request = Message & Record<string, unknown> & { table?: Table };
+type Request = Message & Record<string, unknown> & { table?: Table; baseline?: Table };
 
 /** `item` with the fields and columns of `common` wherever it lacks them, as the server does for a batch. */
 function withCommon(schema: DescMessage, item: Request, common: Request): Message {
@@ -31,10 +31,12 @@ function withCommon(schema: DescMessage, item: Request, common: Request): Messag
     .filter((field) => isFieldSet(item, field))
     .map((field) => (field.oneof ?? field).localName);
   const merged: Request = { ...common, ...Object.fromEntries(keys.map((key) => [key, item[key]])) };
-  if (item.table && common.table) {
-    const names = new Set(item.table.columns.map((column) => column.name));
-    const shared = common.table.columns.filter((column) => !names.has(column.name));
-    merged.table = { ...item.table, columns: [...item.table.columns, ...shared] };
+  for (const key of ["table", "baseline"] as const) {
+    const [own, theirs] = [item[key], common[key]];
+    if (!own || !theirs) continue;
+    const names = new Set(own.columns.map((column) => column.name));
+    const shared = theirs.columns.filter((column) => !names.has(column.name));
+    merged[key] = { ...own, columns: [...own.columns, ...shared] };
   }
   return merged;
 }

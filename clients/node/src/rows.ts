@@ -15,7 +15,7 @@ export const CHUNK_BYTES = 768 << 10;
 /** A string's key and length on the wire. */
 const LABEL_OVERHEAD = 3;
 
-/** The tensors, the sparse matrix and the table of a request, by the names of their fields. */
+/** The tensors, the sparse matrix and the tables of a request, by the names of their fields. */
 export type Rows = Record<string, Tensor | SparseMatrix | Table>;
 /** A tensor, a sparse matrix, or a column's labels. */
 type Part = Tensor | SparseMatrix | string[];
@@ -32,12 +32,12 @@ export function separate<M extends Message>(request: M): [M, Rows] {
 }
 
 function parts(rows: Rows): [string, Part][] {
-  const contents = ({ name, contents }: Column): [string, Part] => [
-    `table.${name}`,
+  const contents = (table: string, { name, contents }: Column): [string, Part] => [
+    `${table}.${name}`,
     contents.case === "numbers" ? contents.value : (contents.value?.values ?? []),
   ];
   return Object.entries(rows).flatMap(([name, part]) =>
-    isMessage(part, TableSchema) ? part.columns.map(contents) : [[name, part]],
+    isMessage(part, TableSchema) ? part.columns.map((own) => contents(name, own)) : [[name, part]],
   );
 }
 

@@ -4,8 +4,12 @@ import io.lossd.v1.FitServiceGrpc;
 import io.lossd.v1.Model;
 import io.lossd.v1.PredictRequest;
 import io.lossd.v1.PredictResponse;
+import io.lossd.v1.Warning;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
 
 /** The messages of predictions. */
 final class Predicting {
@@ -14,28 +18,56 @@ final class Predicting {
 
   private Predicting() {}
 
-  /** Makes a call for each run of rows that fits a message. */
+  /** Makes a call for each run of rows that fits a message. A comparison needs all rows at once. */
   static PredictResponse predict(Caller caller, PredictRequest request) {
+    Rows rows = Rows.of(request);
+    int limit = runBytes(request);
+    if (rows.bytes() <= limit || !request.getCompare().isEmpty()) {
+      return caller.unary(FitServiceGrpc.getPredictMethod(), request);
+    }
+    // A baseline of one row goes with every run.
+    boolean isShared =
+        request.getBaseline().getColumnsCount() > 0
+            && new Rows(Map.of("baseline", request.getBaseline())).count() == 1;
     var replies = new ArrayList<PredictResponse>();
-    for (var chunk : Rows.of(request).chunks(runBytes(request))) {
+    var warnings = new LinkedHashMap<Warning, Warning.Builder>();
+    for (var chunk : (isShared ? rows.without("baseline") : rows).chunks(limit)) {
       try {
         replies.add(caller.unary(FitServiceGrpc.getPredictMethod(), chunk.rows().addTo(request)));
       } catch (LossdException failure) {
         throw failure.renumber(
             (field, index) ->
                 new int[] {
-                  SparseRows.placeInWhole(request.getSparseFeatures(), chunk.first(), field, index)
+                  isShared && field.equals("baseline")
+                      ? index
+                      : SparseRows.placeInWhole(
+                          request.getSparseFeatures(), chunk.first(), field, index)
                 });
       }
+      addWarnings(warnings, replies.get(replies.size() - 1).getWarningsList(), chunk.first());
     }
-    return Rows.joined(replies);
+    var whole = Rows.joined(replies).toBuilder().clearWarnings();
+    warnings.values().forEach(whole::addWarnings);
+    return whole.build();
+  }
+
+  /** Adds those of the run that starts at the row {@code first}. A known one only gains rows. */
+  private static void addWarnings(
+      Map<Warning, Warning.Builder> known, List<Warning> added, int first) {
+    for (Warning warning : added) {
+      var whole =
+          known.computeIfAbsent(warning.toBuilder().clearRows().build(), Warning::toBuilder);
+      warning.getRowsList().forEach(row -> whole.addRows(first + row));
+    }
   }
 
   /**
-   * Each run goes with the model, and for sparse features that may be far larger than a usual run.
+   * Each run goes with the model, and with sparse features or groups that may be far larger than a
+   * usual run.
    */
   private static int runBytes(PredictRequest request) {
-    int model = request.hasSparseFeatures() ? request.getModel().getSerializedSize() : 0;
+    boolean mayBeLarge = request.hasSparseFeatures() || request.getModel().getGroupsCount() > 0;
+    int model = mayBeLarge ? request.getModel().getSerializedSize() : 0;
     return Math.max(Rows.CHUNK_BYTES, Math.min(model, MOST_REQUEST_BYTES - model));
   }
 

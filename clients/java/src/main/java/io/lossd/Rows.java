@@ -12,7 +12,7 @@ import java.util.Map;
 import java.util.TreeMap;
 import java.util.function.UnaryOperator;
 
-/** The tensors, the sparse matrix and the table of a request, by the names of their fields. */
+/** The tensors, the sparse matrix and the tables of a request, by the names of their fields. */
 record Rows(Map<String, Message> parts) {
   /** It leaves room for settings within a mebibyte, the least limit that a server can have. */
   static final int CHUNK_BYTES = 768 << 10;
@@ -30,6 +30,12 @@ record Rows(Map<String, Message> parts) {
       }
     }
     return new Rows(parts);
+  }
+
+  Rows without(String name) {
+    var others = new HashMap<>(parts);
+    others.remove(name);
+    return new Rows(others);
   }
 
   <M extends Message> M removeFrom(M request) {
@@ -106,7 +112,7 @@ record Rows(Map<String, Message> parts) {
             .forEach(
                 own ->
                     lengths.put(
-                        "table." + own.getName(),
+                        entry.getKey() + "." + own.getName(),
                         own.hasNumbers()
                             ? own.getNumbers().getShape(0)
                             : own.getLabels().getValuesCount()));
