@@ -98,6 +98,14 @@ def test_a_batch_shares_its_baseline_and_warns_once(client, mixed):
     assert_allclose(known.score, 2 * mixed.coefficients)
 
 
+def test_differences_of_classes_have_no_label(client, chicks):
+    chicks["size"] = pd.qcut(chicks.grams, 3, ["small", "middling", "large"])
+    fit = client.fit("size ~ day", chicks, "penalized", loss="cross_entropy")
+    change = client.predict(fit, {"day": [9]}, baseline=HATCHED)
+    assert_allclose(change.response, np.diff(client.predict(fit, {"day": [0, 9]}).response, axis=0))
+    assert (list(change.classes), change.label) == (["small", "middling", "large"], None)
+
+
 def test_a_line_is_inverted_and_a_response_beyond_a_curve_is_nan(client, chicks):
     line = client.fit("grams ~ day", chicks, "m")
     assert_allclose(

@@ -264,7 +264,7 @@ def predict(
     ):
         result: Prediction = yield backend.within(timeout).predict(request)
     warn_of(result)
-    return with_classes(result, request.head.model)
+    return with_classes(result, request.head.model, baseline)
 
 
 def compare(
@@ -310,7 +310,7 @@ def predict_batch(
     requests = (_requests.prediction(model, own, level) for model, own in pairs)
     replies = yield backend.within(timeout).predict_batch(requests, shared)
     results = (
-        reply if isinstance(reply, LossdError) else with_classes(reply, model)
+        reply if isinstance(reply, LossdError) else with_classes(reply, model, baseline)
         for reply, (model, _) in zip(replies, pairs, strict=True)
     )
     outcomes = [model if isinstance(model, LossdError) else next(results) for model, _ in items]

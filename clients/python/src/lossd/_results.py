@@ -334,10 +334,12 @@ def classes_of(model: Model) -> Array:
     return np.array(labels, object) if any(labels) else np.arange(len(labels))
 
 
-def with_classes(prediction: Prediction, model: Model) -> Prediction:
+def with_classes(prediction: Prediction, model: Model, baseline: Any) -> Prediction:
     if model.classes:
         prediction.classes = classes_of(model)
-        prediction.label = prediction.classes[prediction.score.argmax(axis=1)]
+        # The highest difference from a baseline is not the likeliest class.
+        if baseline is None:
+            prediction.label = prediction.classes[prediction.score.argmax(axis=1)]
     return prediction
 
 
