@@ -116,8 +116,7 @@ def side_by_side(kinds: list[Array]) -> Array:
             ids if ids.dtype.kind == "f" else np.unique(ids, return_inverse=True)[1]
             for ids in kinds
         ]
-    ids: Array = np.stack(kinds).T
-    return ids
+    return np.stack(kinds).T
 
 
 def by_appearance(cells: Cells) -> Array:
