@@ -35,7 +35,8 @@ def mixed(client, chicks):
 @pytest.fixture
 def early(client, chicks):
     rows = chicks[(chicks.day <= 4) & (chicks.chick <= 10)]
-    return client.fit("grams ~ factor(day) + (1 | chick)", rows, **LEAST_SQUARES)
+    formula = "grams ~ factor(day) + (1 | chick)"
+    return client.fit(formula, rows, inference="asymptotic", **LEAST_SQUARES)
 
 
 @pytest.fixture
