@@ -656,7 +656,8 @@ type Fit struct {
 	// Each random term and each smooth one, in the formula's order. Under a loss of the residual, the
 	// last is the residual.
 	Components []*pb.Component
-	// The absorbed factor whose levels were taken for clusters, as `cluster` was unset. Otherwise empty.
+	// The absorbed factors whose levels were taken for clusters, as `cluster` was unset: such as
+	// "firm", or "firm and year". Otherwise empty.
 	ClusteredBy string
 	// The model's.
 	Intercept float64
@@ -884,7 +885,7 @@ type PredictRequest struct {
 	// In place of `features` or `table`, for a straight line or a named curve other than peak: [n]
 	// responses. `score` and `response` are then the x that gives each. `confidence` is where the model
 	// has that response, and `prediction` where a new observation of it may have come from. A response
-	// that the model never has gets NaN and a warning, unless all are such, which is refused.
+	// that the model never has gets NaN and a warning, or is refused if it is the only one.
 	Inverse Array
 	// In place of `features`.
 	SparseFeatures *SparseMatrix

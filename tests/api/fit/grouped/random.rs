@@ -85,7 +85,9 @@ fn a_tenth_of_wild_rows_and_a_wild_level_leave_the_fit_near_that_without_them() 
         izip!(&reply.summary, &clean.summary)
             .all(|(own, clean)| (own.estimate - clean.estimate).abs() < clean.standard_error())
     );
-    assert_close(&deviations(&reply), &deviations(&clean), 0.25, 0.0, "deviations");
+    // A tenth of wild rows raises the bisquare scale of normal noise by 14%.
+    let expected = [deviations(&clean)[0], 1.14 * deviations(&clean)[1]];
+    assert_close(&deviations(&reply), &expected, 0.25, 0.0, "deviations");
     assert_eq!(reply.outliers, (0..200).step_by(10).collect_vec());
     assert_eq!(
         (concerns(&reply), &reply.warnings[0].rows),

@@ -1330,7 +1330,8 @@ type FitResponse struct {
 	// Each random term and each smooth one, in the formula's order. Under a loss of the residual, the
 	// last is the residual.
 	Components []*Component `protobuf:"bytes,30,rep,name=components,proto3" json:"components,omitempty"`
-	// The absorbed factor whose levels were taken for clusters, as `cluster` was unset. Otherwise empty.
+	// The absorbed factors whose levels were taken for clusters, as `cluster` was unset: such as
+	// "firm", or "firm and year". Otherwise empty.
 	ClusteredBy   string `protobuf:"bytes,31,opt,name=clustered_by,json=clusteredBy,proto3" json:"clustered_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1923,7 +1924,7 @@ type Warning struct {
 	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS,
 	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED, AT_BOUND, LONE_CLUSTER, WEIGHTS_AS_COUNTS,
 	// MEAN_DIFFERS, NOT_CONVEX, SKIPPED_ROWS, LEVELS_SET_ASIDE, DISCONNECTED, WILD_LEVELS or FEW_KNOTS.
-	// From `Predict`: UNSEEN_LEVELS or BEYOND_CURVE. Later releases may add to them.
+	// From `Predict`: UNSEEN_LEVELS, BEYOND_CURVE or UNDETERMINED. Later releases may add to them.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened and what to do about it, for people to read.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
@@ -2607,7 +2608,7 @@ type PredictRequest struct {
 	// In place of `features` or `table`, for a straight line or a named curve other than peak: [n]
 	// responses. `score` and `response` are then the x that gives each. `confidence` is where the model
 	// has that response, and `prediction` where a new observation of it may have come from. A response
-	// that the model never has gets NaN and a warning, unless all are such, which is refused.
+	// that the model never has gets NaN and a warning, or is refused if it is the only one.
 	Inverse *Tensor `protobuf:"bytes,8,opt,name=inverse,proto3" json:"inverse,omitempty"`
 	// In place of `features`.
 	SparseFeatures *SparseMatrix `protobuf:"bytes,9,opt,name=sparse_features,json=sparseFeatures,proto3" json:"sparse_features,omitempty"`

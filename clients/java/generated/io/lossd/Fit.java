@@ -50,7 +50,8 @@ package io.lossd;
  * fraction of itself. A loss that can be negative is measured from its least possible value.
  * @param components Each random term and each smooth one, in the formula's order. Under a loss of the residual, the
  * last is the residual.
- * @param clusteredBy The absorbed factor whose levels were taken for clusters, as `cluster` was unset. Otherwise empty.
+ * @param clusteredBy The absorbed factors whose levels were taken for clusters, as `cluster` was unset: such as
+ * "firm", or "firm and year". Otherwise empty.
  * @param reply The server's message.
  */
 public record Fit(

@@ -61,7 +61,7 @@ public final class PredictSpec {
   /** In place of `features` or `table`, for a straight line or a named curve other than peak: [n]
    * responses. `score` and `response` are then the x that gives each. `confidence` is where the model
    * has that response, and `prediction` where a new observation of it may have come from. A response
-   * that the model never has gets NaN and a warning, unless all are such, which is refused. */
+   * that the model never has gets NaN and a warning, or is refused if it is the only one. */
   public PredictSpec inverse(Array value) {
     request.setInverse(value.tensor);
     return this;
