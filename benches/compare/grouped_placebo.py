@@ -74,7 +74,9 @@ def p_values(
         is_chosen = rng.permutation(units)[table.unit] < units // 2
         return {"placebo": (is_chosen & (table.time >= start)).to_numpy(float)}
 
-    fits = client.fit_batch([draw() for _ in range(DRAWS)], formula=formula, common=table, **options)
+    fits = client.fit_batch(
+        [draw() for _ in range(DRAWS)], formula=formula, common=table, **options
+    )
     tests = (fit.tests if isinstance(fit, lossd.Fit) else () for fit in fits)
     return np.array([own[0].p_value if own else None for own in tests], dtype=float)
 

@@ -87,7 +87,7 @@ impl Dependence {
             return None;
         };
         Some(Concern::FewClusters.warning(format!(
-            "there are only {count} clusters; with fewer than {FEW_CLUSTERS}, intervals may cover less than they claim"
+            "there are only {count} clusters; with fewer than {FEW_CLUSTERS}, intervals may cover less than they claim, and are very wide for a feature that varies mostly in one or two of them"
         )))
     }
 

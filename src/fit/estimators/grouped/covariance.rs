@@ -3,7 +3,7 @@
 //! Beside absorbed factors and smooth terms it is a sandwich. Random terms say how rows depend on
 //! each other, so with them it is the model's own, widened where the rows show it to be too narrow.
 
-use faer::Mat;
+use faer::{ColRef, Mat};
 use itertools::{Itertools, izip};
 
 use super::preparation::take_off;
@@ -60,8 +60,10 @@ impl GroupedProblem {
         } else if layout.has_random_terms() || is_asymptotic && layout.has_components() {
             let (mut modelled, mut degrees) = self.modelled_covariance(task.rows)?;
             if !is_asymptotic {
-                take_off(&mut self.problem.design, &self.fit.columns, means)?;
-                modelled = self.widened_by_scores(task.rows, terms, modelled, &mut degrees)?;
+                let observed = self.take_off_means(terms, means)?;
+                let bread = (observed.as_deref(), &self.penalty_beside(means));
+                modelled =
+                    self.widened_by_scores(task.rows, terms, bread, modelled, &mut degrees)?;
             }
             (found.covariance, found.evidence.mixed_degrees) = (Some(modelled), degrees);
         } else {
@@ -98,7 +100,7 @@ impl GroupedProblem {
             });
             let products =
                 CrossProducts::new(columns, &problem.design, &weighted(problem, &curvatures))?;
-            *means = products.level_means(columns, &vec![0.0; columns.count()])?.1;
+            *means = products.level_means(columns, &self.fit.ridges()[..columns.count()])?.1;
         }
         take_off(&mut problem.design, columns, means)?;
         let mix = problem.design.columns() as f64 / problem.count;
@@ -106,6 +108,15 @@ impl GroupedProblem {
             problem
                 .by_row(observed, &terms.information, |own, expected| own + mix * (expected - own))
         }))
+    }
+
+    /// What the ridges add to the curvature of the dense columns, once these `means` are off them.
+    fn penalty_beside(&self, means: &Mat<f64>) -> Mat<f64> {
+        let ridges = self.fit.ridges();
+        let (of_levels, of_dense) = ridges.split_at(means.nrows());
+        let mut penalty = means.transpose() * (ColRef::from_slice(of_levels).as_diagonal() * means);
+        of_dense.iter().enumerate().for_each(|(j, ridge)| penalty[(j, j)] += ridge);
+        penalty
     }
 
     /// The levels of the first absorbed factor as clusters, with their name. A unit's rows are seldom
@@ -228,13 +239,12 @@ impl GroupedProblem {
         &self,
         rows: &Rows<'_>,
         terms: &ScoreTerms,
+        (observed, penalty): (Option<&[f64]>, &Mat<f64>),
         modelled: Covariance,
         degrees: &mut [f64],
     ) -> Result<Covariance> {
         let (problem, round) = (&self.problem, self.fit.last_round()?);
         let (width, unit) = (problem.design.columns(), self.mean_dispersion()?.sqrt());
-        let penalty =
-            &round.system.reduced - problem.design.gram(&weighted(problem, &terms.information))?;
         let factors = self
             .large_factors(rows)
             .into_iter()
@@ -251,17 +261,12 @@ impl GroupedProblem {
             let scores = &self.unhidden_scores(terms, |term| {
                 factor.is_none_or(|(_, own, _)| !term.is_nested_in(&own.codes))
             });
-            let equations = ScoreEquations {
-                problem,
-                scores,
-                curvatures: &terms.information,
-                variances: &terms.variances,
-            };
-            let Some(found) =
-                equations.smoothed_covariance(&dependence, Some(&penalty), round.dispersion)?
-            else {
-                continue;
-            };
+            let mut found =
+                observed.into_iter().chain([&terms.information[..]]).map(|curvatures| {
+                    ScoreEquations { problem, scores, curvatures, variances: &terms.variances }
+                        .smoothed_covariance(&dependence, Some(penalty), round.dispersion)
+                });
+            let Some(found) = found.find_map(Result::transpose).transpose()? else { continue };
             // In these coordinates the model's is the identity. Noise alone raises the largest
             // directions of a sum over few levels, by about the columns for each level.
             let mut own = outer_square(
