@@ -1,0 +1,1 @@
+"""A Flower app in which three parties train one model, and each keeps its rows."""
