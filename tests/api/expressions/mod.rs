@@ -171,7 +171,7 @@ fn formulas_and_curves_have_the_same_functions() {
     let columns = [numbers_named("x", &x), numbers_named("y", &y)];
     let reply = fit(&formula_request("y ~ I(x > 3) + max(x - 6, 0)", &columns));
     assert_close(&parameters(&reply), &[1.0, 2.0, 0.5], 1e-9, 0.0, "terms");
-    assert!(refusal(&formula_request("y ~ x > 3", &columns)).1.contains("write it within I()"));
+    assert!(refusal(&formula_request("y ~ x > 3", &columns)).1.contains("write it in parentheses"));
 
     let y = x.iter().map(|x| 3.0 * (0.4 * x).tanh()).collect_vec();
     let curve = pb::FitRequest {
