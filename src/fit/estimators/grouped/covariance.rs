@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use super::preparation::take_off;
 use super::{GroupedProblem, GroupedTask, ScoreTerms};
 use crate::error::Result;
-use crate::fit::data::{GroupColumn, Rows};
+use crate::fit::data::Rows;
 use crate::fit::design::Problem;
 use crate::fit::inference::{
     Clusters, Covariance, Dependence, Evidence, ScoreEquations, clipped_root, larger,
@@ -20,11 +20,6 @@ use crate::fit::warning::Warning;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, outer_square, upper_times};
 
-/// A factor needs so many levels to stand in for a caller's clusters.
-const LEAST_CLUSTERS: usize = 8;
-/// A second one joins the first if it gives some coefficient a variance that is larger by so many of
-/// its own standard errors.
-const CLEARLY_LARGER: f64 = 3.0;
 /// Where a level's rows all lie where the loss is straight, this much of their expected curvature sets its mean.
 const LENT_CURVATURE: f64 = 0.05;
 /// A row's score is inflated for at most this much leverage, since at 1 that would divide 0 by 0.
@@ -39,7 +34,7 @@ pub struct GroupedErrors {
     pub warning: Option<Warning>,
 }
 
-fn weighted(problem: &Problem, values: &[f64]) -> Buffer<f64> {
+pub(super) fn weighted(problem: &Problem, values: &[f64]) -> Buffer<f64> {
     problem.by_row(values, &problem.weights, |own, weight| own * weight)
 }
 
@@ -117,49 +112,6 @@ impl GroupedProblem {
         let mut penalty = means.transpose() * (ColRef::from_slice(of_levels).as_diagonal() * means);
         of_dense.iter().enumerate().for_each(|(j, ridge)| penalty[(j, j)] += ridge);
         penalty
-    }
-
-    /// The levels of the first absorbed factor as clusters, with their name. A unit's rows are seldom
-    /// independent even once its mean is gone (Bertrand, Duflo and Mullainathan 2004). Another factor
-    /// joins it if the rows clearly depend on each other within that one too.
-    fn own_clusters(
-        &self,
-        rows: &Rows<'_>,
-        terms: &ScoreTerms,
-    ) -> Result<(Dependence, Option<String>)> {
-        let (problem, columns) = (&self.problem, &self.fit.columns);
-        let mut chosen = self.large_factors(rows);
-        if chosen.len() > 1 {
-            let sums = columns.cross(&problem.design, &weighted(problem, &terms.scores))?;
-            let moves = sums * self.fit.last_round()?.system.factor.inverse();
-            let variances = |term: &LevelTerm| {
-                (0..self.free.len())
-                    .map(|column| moves.col(column).get(term.places.clone()).squared_norm_l2())
-                    .collect_vec()
-            };
-            let first = variances(chosen[0].1);
-            let gains = chosen.split_off(1).into_iter().map(|other| {
-                let most = izip!(variances(other.1), &first)
-                    .map(|(own, first)| own / first)
-                    .fold(0.0, f64::max);
-                (
-                    most / (1.0 + CLEARLY_LARGER * (2.0 / other.2.min(chosen[0].2) as f64).sqrt()),
-                    other,
-                )
-            });
-            let second = gains.filter(|(gain, _)| *gain > 1.0).max_by(|a, b| a.0.total_cmp(&b.0));
-            chosen.extend(second.map(|(_, other)| other));
-        }
-        let names = chosen.iter().map(|(group, ..)| group.grouping.factor_names()).join(" and ");
-        let mut kinds = chosen
-            .iter()
-            .map(|(_, term, _)| Clusters::of_codes(term.codes.clone(), term.places.len()));
-        let clusters = match (kinds.next(), kinds.next()) {
-            (None, _) => return Ok((Dependence::None, None)),
-            (Some(only), None) => only,
-            (Some(first), Some(second)) => Clusters::crossed([first, second])?,
-        };
-        Ok((Dependence::Clusters(clusters), Some(names)))
     }
 
     /// The scores, inflated for what the levels of the `hiding` terms take up of them.
@@ -290,21 +242,5 @@ impl GroupedProblem {
             root,
             degrees_of_freedom: degrees.iter().copied().fold(modelled.degrees_of_freedom, f64::min),
         })
-    }
-
-    /// The groups that have enough levels to be clusters, each with its term and the levels that have rows.
-    fn large_factors<'a>(
-        &'a self,
-        rows: &Rows<'a>,
-    ) -> Vec<(&'a GroupColumn, &'a LevelTerm, usize)> {
-        let count = |term: &LevelTerm| {
-            term.sums(&self.problem.weights, |_, weight| weight)
-                .iter()
-                .filter(|&&share| share > 0.0)
-                .count()
-        };
-        let all = izip!(&rows.layout.groups, &self.fit.columns.terms)
-            .map(|(group, term)| (group, term, count(term)));
-        all.filter(|&(.., count)| count >= LEAST_CLUSTERS).collect()
     }
 }

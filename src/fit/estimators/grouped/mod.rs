@@ -3,6 +3,7 @@
 mod components;
 mod connection;
 mod covariance;
+mod default_clusters;
 mod description;
 mod effects;
 mod preparation;

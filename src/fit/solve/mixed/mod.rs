@@ -12,6 +12,7 @@ mod leverage;
 mod quantile;
 mod reml;
 mod round;
+mod runaway;
 mod scale;
 mod score_loss;
 mod system;
@@ -32,10 +33,10 @@ use itertools::{Itertools, izip};
 
 use super::Iterations;
 use super::convex::Penalty;
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Result};
 use crate::fit::design::{Design, Problem};
 use crate::fit::robust::relative_gap;
-use crate::loss::{Link, SquaredError};
+use crate::loss::SquaredError;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::slices::sum_pairs;
@@ -61,10 +62,6 @@ const NESTING_ROUNDS: u32 = 12;
 const IMPLOSION_ROUNDS: u32 = 16;
 /// Near the minimum, a step takes this fraction of its curvature from IRLS, and the rest from Newton.
 const LEAST_MIX: f64 = 0.1;
-/// With no minimum, steps that gain nothing still move some score by more than this.
-const RUNAWAY_MOVE: f64 = 0.01;
-/// So has a likelihood in which some column keeps less than this fraction of the usual curvature.
-const FLAT: f64 = 1e-12;
 /// The rounds of least squares that start a likelihood.
 const STARTING_ROUNDS: u32 = 3;
 /// A row's loss, weights and scale take about this long in a round.
@@ -317,27 +314,5 @@ impl MixedFit {
     /// Whether the caller has put a penalty on the dense columns.
     pub fn has_penalty(&self) -> bool {
         self.l1.iter().chain(&self.l2).any(|&weight| weight > 0.0)
-    }
-
-    /// Refuses a likelihood that has settled only because it flattens as the coefficients run away.
-    /// Levels may do so, as the coefficients then still have a limit.
-    fn refuse_runaway(&self, design: &Design, loss: &ScoreLoss<'_>, step: &[f64]) -> Result<()> {
-        if loss.loss.link() == Link::Identity {
-            return Ok(());
-        }
-        let moves = design.times(step)?;
-        let is_running = izip!(&moves, design.row_sizes(), &*loss.weights)
-            .any(|(by, size, &weight)| weight > 0.0 && by.abs() > RUNAWAY_MOVE * size.max(1.0));
-        let factor = self.last_round()?.system.factor.lower();
-        let curvature = dot(&loss.derivatives(&self.scores, 1.0).information, &loss.weights);
-        let lengths = design.gram_diagonal(&loss.shares)?;
-        let is_flat = lengths.iter().enumerate().any(|(j, length)| {
-            self.l1[j] == 0.0 && factor[(j, j)].powi(2) < FLAT * curvature * length.min(1.0)
-        });
-        if !is_running && !is_flat {
-            return Ok(());
-        }
-        let problem = "is separable: within the levels, some features set its zeros or its classes apart. So the loss has no minimum, and the coefficients would grow without bound. Drop those features";
-        Err(Error::new(Reason::NoMinimum, "target", problem))
     }
 }
