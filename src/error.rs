@@ -5,6 +5,9 @@ use std::fmt;
 /// The result of anything that can refuse its input.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The fields that hold tables, whose paths may end in a column.
+const TABLES: [&str; 3] = ["table", "baseline", "inputs"];
+
 /// Why a call was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -182,9 +185,8 @@ impl Error {
         let column = column
             .as_ref()
             .filter(|_| {
-                field
-                    .as_ref()
-                    .is_some_and(|field| field.ends_with("table") || field.ends_with("baseline"))
+                let is_table = |field: &String| TABLES.iter().any(|table| field.ends_with(table));
+                field.as_ref().is_some_and(is_table)
             })
             .map_or(String::new(), |name| format!(".{name}"));
         self.0.path =

@@ -18,6 +18,7 @@ SECTIONS = {
     "wide": [ALL],
     "groups": [ALL],
     "structure": [ALL],
+    "filters": [ALL],
     "engine": [ALL],
     "written": [ALL],
     "pytorch": [ALL],

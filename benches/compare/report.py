@@ -18,6 +18,7 @@ CHARTED = {
     "wide": "in process",
     "groups": "in process",
     "structure": "call",
+    "filters": "in process",
     "engine": "in process",
     "transport": "call",
     "rows": "kernel",

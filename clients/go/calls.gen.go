@@ -38,6 +38,12 @@ func (c *Client) EvaluateBatch(ctx context.Context, items []EvaluateRequest) ([]
 	return callBatch(ctx, c, pb.LossService_EvaluateBatch_FullMethodName, EvaluateRequest{}, items, encodeEvaluateRequest, decoder.decodeEvaluateResponse)
 }
 
+// Follows the hidden states of a model that the caller writes as equations. It gives the model's
+// likelihood with its gradient, and can estimate parameters.
+func (c *Client) Filter(ctx context.Context, request FilterRequest) (*FilterResponse, error) {
+	return call(ctx, c, pb.StructureService_Filter_FullMethodName, request, encodeFilterRequest, decoder.decodeFilterResponse)
+}
+
 // Fits one model.
 func (c *Client) Fit(ctx context.Context, request FitRequest) (*Fit, error) {
 	return call(ctx, c, pb.FitService_Fit_FullMethodName, request, encodeFitRequest, decoder.decodeFitResponse)
@@ -472,6 +478,121 @@ func (d decoder) decodeEvaluateResponse(m *pb.EvaluateResponse) Evaluation {
 		GroupLosses:  d.tensor(m.GetGroupLosses()),
 		GroupWeights: d.tensor(m.GetGroupWeights()),
 		Reply:        m,
+	}
+}
+
+// A series of m channels, and a model of k states, each from 1 to 64. At each step after the first,
+// the states become `transition` plus normal noise. The channels are `observation` plus normal noise.
+// Every expression may use the parameters, and the step's own row of `inputs`.
+type FilterRequest struct {
+	// [T, m], or [T] for one channel. NaN is a gap. Required.
+	Series Array
+	// The names of the states. Required.
+	States []string
+	// For each state, an expression in the last step's states. Required.
+	Transition []string
+	// For each channel, an expression in this step's states. Required.
+	Observation []string
+	// The covariance of the states' noise: k expressions for its diagonal, or k by k, row-major. They
+	// may not use the states. It may be singular. Required.
+	ProcessCovariance []string
+	// The same for the m channels. Under FILTER_METHOD_PARTICLE it may not be singular. Required.
+	ObservationCovariance []string
+	// k: the mean of the states at the first step, before it is observed. Required.
+	InitialMean []float64
+	// Their covariance: k numbers for its diagonal, or k by k. It may be singular. Required.
+	InitialCovariance []float64
+	// Named numbers, each of which some expression must use.
+	Parameters []*pb.FilterParameter
+	// Up to 1,024 columns, with a row for each step. A cell that no expression needs may be NaN.
+	Inputs Table
+	// How the states' distribution is carried through the equations.
+	Method pb.FilterMethod
+	// How many random points FILTER_METHOD_SAMPLED or FILTER_METHOD_PARTICLE uses, from 2 k to
+	// 1,000,000; 1,000 if unset.
+	Particles *uint32
+	// Seeds those points.
+	Seed uint64
+	// Whether to give `parameter_gradient` and `input_gradient`.
+	Gradient bool
+	// [T, k]. With it, the gradients are not those of `loss`, but of the sum of this times `states`.
+	Vector Array
+	// Huber's constant, in standard deviations, above 0, such as 1.345. An observation that is further
+	// than this from its prediction then has a bounded effect, and outliers are left out of estimates.
+	Delta *float64
+	// Observations whose score is beyond this are outliers; above 0. Unset, it grows with their number.
+	OutlierThreshold *float64
+	// Whether to give `covariances`.
+	Covariances bool
+}
+
+func encodeFilterRequest(e encoder, r FilterRequest) *pb.FilterRequest {
+	m := &pb.FilterRequest{
+		Series:                e.tensor("series", r.Series),
+		States:                r.States,
+		Transition:            r.Transition,
+		Observation:           r.Observation,
+		ProcessCovariance:     r.ProcessCovariance,
+		ObservationCovariance: r.ObservationCovariance,
+		InitialMean:           r.InitialMean,
+		InitialCovariance:     r.InitialCovariance,
+		Parameters:            r.Parameters,
+		Inputs:                e.table("inputs", r.Inputs),
+		Method:                r.Method,
+		Particles:             r.Particles,
+		Seed:                  r.Seed,
+		Gradient:              r.Gradient,
+		Vector:                e.tensor("vector", r.Vector),
+		Delta:                 r.Delta,
+		OutlierThreshold:      r.OutlierThreshold,
+		Covariances:           r.Covariances,
+	}
+	return m
+}
+
+// A filtered series, at the parameters' given or estimated values.
+type FilterResponse struct {
+	// [T, k]: the mean of each state, given the series up to that step.
+	States Tensor
+	// [T, k]: their standard deviations.
+	Deviations Tensor
+	// [T, k, k], if they were asked for.
+	Covariances Tensor
+	// Minus the log likelihood of the series, constants included. With `delta`, under Huber's density.
+	Loss float64
+	// Under `gradient`: by each parameter, in the request's order.
+	ParameterGradient Tensor
+	// Under `gradient`: [T, q], by each cell of `inputs`. Unset without `inputs`.
+	InputGradient Tensor
+	// The parameters that were estimated, in the request's order.
+	Estimates []*pb.ParameterEstimate
+	// The row-major places of the observations whose score is beyond `outlier_threshold`.
+	Outliers []int
+	// In the shape of `series`: each observation minus its prediction from earlier ones, in standard
+	// deviations; 0 in a gap.
+	OutlierScores Tensor
+	// The threshold that was used.
+	OutlierThreshold float64
+	// AT_BOUND, UNDETERMINED or FEW_PARTICLES, whose rows are steps. Later releases may add to them.
+	Warnings []*pb.Warning
+	// The server's message.
+	Reply *pb.FilterResponse
+}
+
+func (d decoder) decodeFilterResponse(m *pb.FilterResponse) FilterResponse {
+	return FilterResponse{
+		States:            d.tensor(m.GetStates()),
+		Deviations:        d.tensor(m.GetDeviations()),
+		Covariances:       d.tensor(m.GetCovariances()),
+		Loss:              m.GetLoss(),
+		ParameterGradient: d.tensor(m.GetParameterGradient()),
+		InputGradient:     d.tensor(m.GetInputGradient()),
+		Estimates:         m.GetEstimates(),
+		Outliers:          ints(m.GetOutliers()),
+		OutlierScores:     d.tensor(m.GetOutlierScores()),
+		OutlierThreshold:  m.GetOutlierThreshold(),
+		Warnings:          m.GetWarnings(),
+		Reply:             m,
 	}
 }
 

@@ -96,6 +96,14 @@ func TestMethodsGiveWhatCanBeWorkedOutByHand(t *testing.T) {
 	near(t, objective.Hessian.Rows()[1], []float64{3, 5}, 1e-12)
 	average := must(client.Barycenter(ctx, lossd.BarycenterRequest{Series: []lossd.Array{[]float64{1}, []float32{3}}, Gamma: new(1.0)}))
 	near(t, average.Barycenter.Float64, []float64{2}, 1e-6)
+	// A prior and a sensor of equal variance meet half way, and the input then pushes the state on.
+	track := must(client.Filter(ctx, lossd.FilterRequest{
+		Series: []float64{4, math.NaN()}, Inputs: lossd.Table{"push": []float64{0, 3}},
+		States: []string{"x"}, Transition: []string{"x + push"}, Observation: []string{"x"},
+		ProcessCovariance: []string{"1"}, ObservationCovariance: []string{"1"},
+		InitialMean: []float64{0}, InitialCovariance: []float64{1},
+	}))
+	near(t, track.States.Float64, []float64{2, 5}, 1e-12)
 	cloud := must(client.Center(ctx, lossd.CenterRequest{Data: [][]float64{{1, 3}, {3, 3}, {2, 2}, {2, 400}}, GeometricMedian: true}))
 	near(t, cloud.Distances.Float64, []float64{1, 1, 1, 397}, 1e-6)
 	if cloud.OutlierThreshold != nil || cloud.Covariance.Shape != nil {

@@ -21,6 +21,7 @@ mod dispatch;
 mod enums;
 mod estimator;
 mod evaluate;
+mod filter;
 mod fit;
 mod fit_reply;
 mod fit_rows;

@@ -1,7 +1,8 @@
 //! Which trees are arithmetic, and not a formula's terms.
 
-use super::{Expr, Function, Operator, Syntax, Tape};
-use crate::error::{Error, Result};
+use super::{Expr, Function, Graph, NodeId, Operator, Program, Registers, Rounding, Syntax, Tape};
+use crate::error::{Error, Number, Result, quoted};
+use crate::numeric::Isa;
 
 impl Expr {
     /// Refuses what has a meaning only among terms.
@@ -78,6 +79,38 @@ impl Expr {
             }
         }
         Ok(self)
+    }
+
+    /// Why it has no finite value at these `inputs`, unless it has one. `whose` follows a position in its text.
+    pub(crate) fn explain(
+        &self,
+        whose: &str,
+        lower: &dyn Fn(&mut Graph, &Self) -> Result<NodeId>,
+        inputs: &dyn Fn(usize) -> f64,
+    ) -> Option<String> {
+        let value_of = |part: &Self| {
+            let (mut graph, mut registers) = (Graph::new(Rounding::Fast), Registers::default());
+            let value = lower(&mut graph, part)?;
+            let program = Program::new(&graph, &[value]);
+            program.prepare(1, &mut registers);
+            program.run(Isa::best(), &mut registers, 1, |input, out| out.fill(inputs(input)));
+            Ok(program.output(0, &registers)[0])
+        };
+        value_of(self).ok().filter(|value: &f64| !value.is_finite())?;
+        let part = self.culprit(&value_of).ok()?;
+        let place =
+            format!("{} at position {}{whose}", quoted(&part.to_string()), part.place.character);
+        Some(match &part.kind {
+            Syntax::Call(function, arguments) => {
+                let argument = Number(value_of(&arguments[0].value).ok()?);
+                format!(
+                    "{place} has the argument {argument}, and {} takes {}",
+                    function.name(),
+                    function.domain()
+                )
+            }
+            _ => format!("{place} is {}", Number(value_of(part).ok()?)),
+        })
     }
 
     /// Its value, for an argument that may name no column.

@@ -36,15 +36,24 @@ impl Graph {
 
     /// The derivatives of `output` by each of the `inputs`, at a cost that does not grow with their number.
     pub fn gradient(&mut self, output: NodeId, inputs: &[NodeId]) -> Vec<NodeId> {
-        let mut varies = vec![false; output + 1];
-        inputs.iter().filter(|&&input| input <= output).for_each(|&input| varies[input] = true);
-        for id in 0..=output {
+        let one = self.constant(1.0);
+        self.pullback(&[(output, one)], inputs)
+    }
+
+    /// The same for a sum of outputs: each seed's first node, times its second, which is held fixed.
+    pub fn pullback(&mut self, seeds: &[(NodeId, NodeId)], inputs: &[NodeId]) -> Vec<NodeId> {
+        let length = seeds.iter().map(|(output, _)| output + 1).max().unwrap_or(0);
+        let mut varies = vec![false; length];
+        inputs.iter().filter(|&&input| input < length).for_each(|&input| varies[input] = true);
+        for id in 0..length {
             varies[id] |= self.varying_arguments(id).any(|(_, argument)| varies[argument]);
         }
         let zero = self.constant(0.0);
-        let mut adjoints = vec![zero; output + 1];
-        adjoints[output] = self.constant(1.0);
-        for id in (0..=output).rev() {
+        let mut adjoints = vec![zero; length];
+        for &(output, factor) in seeds {
+            adjoints[output] = self.accumulate(adjoints[output], factor);
+        }
+        for id in (0..length).rev() {
             for (place, argument) in self.varying_arguments(id) {
                 if adjoints[id] != zero && varies[argument] {
                     let change = self.pass(id, place, adjoints[id]);

@@ -103,6 +103,13 @@ impl Program {
         );
     }
 
+    /// Every output at the first row of the last block.
+    #[inline]
+    pub fn first_row<T: Float>(&self, registers: &Registers<T>) -> impl Iterator<Item = T> {
+        let Registers { cells, start, block } = registers;
+        self.outputs.iter().map(move |register| cells[start + register * block])
+    }
+
     /// The output at this `place` for the last block, and whatever follows its rows. Empty if there is none.
     pub fn output<'a, T: Float>(&self, place: usize, registers: &'a Registers<T>) -> &'a [T] {
         let Registers { cells, start, block } = registers;

@@ -27,6 +27,8 @@ impl Warning {
 pub enum Concern {
     /// So many targets tie that the estimator's own scale says nothing of the noise.
     Ties,
+    /// At some steps of a filter, a few particles held nearly all the weight.
+    FewParticles,
     /// There are so few rows a coefficient that the fit passes through most of them.
     FewRows,
     /// The fit rejects half or more of the rows of a factor's level.
@@ -74,6 +76,7 @@ impl Concern {
     pub fn name(self) -> &'static str {
         match self {
             Self::Ties => "TIES",
+            Self::FewParticles => "FEW_PARTICLES",
             Self::FewRows => "FEW_ROWS",
             Self::LocalBreakdown => "LOCAL_BREAKDOWN",
             Self::RivalMinimum => "RIVAL_MINIMUM",
@@ -97,7 +100,7 @@ impl Concern {
         }
     }
 
-    pub(in crate::fit) fn warning(self, message: impl Into<String>) -> Warning {
+    pub(crate) fn warning(self, message: impl Into<String>) -> Warning {
         Warning {
             reason: self,
             message: printable(&message.into()),

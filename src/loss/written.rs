@@ -8,12 +8,11 @@ use super::domain::Domain;
 use super::per_row::WrittenRows;
 use super::pointwise::LossVariable;
 use super::{Kind, Loss, PointwiseLoss, parameter};
-use crate::error::{Error, Number, Reason, Result, excerpt, quoted};
+use crate::error::{Error, Reason, Result, excerpt, quoted};
 use crate::expression::{
-    Expr, Graph, NodeId, Operator, Program, Registers, Rounding, Syntax, Workload, constant,
-    suggestion,
+    Expr, Graph, NodeId, Operator, Program, Rounding, Syntax, Workload, constant, suggestion,
 };
-use crate::numeric::{Cost, Isa};
+use crate::numeric::Cost;
 
 /// A loss as text, with what its names stand for.
 ///
@@ -47,6 +46,17 @@ impl Expression<'_> {
                 !self.targets.is_empty(),
             )))),
         })
+    }
+
+    /// Refuses a `text` that is empty or too long.
+    pub(crate) fn check_length(text: &str) -> Result<()> {
+        if text.trim().is_empty() {
+            return Err(Error::missing("text"));
+        } else if text.len() > Self::MAX_BYTES {
+            let problem = format!("has {} bytes; the limit is {}", text.len(), Self::MAX_BYTES);
+            return Err(Error::new(Reason::LimitExceeded, "text", problem));
+        }
+        Ok(())
     }
 
     /// Each name with its meaning.
@@ -112,16 +122,7 @@ impl Written {
     pub const NAME: &str = "expression";
 
     fn new(expression: Expression<'_>) -> Result<Self> {
-        if expression.text.trim().is_empty() {
-            return Err(Error::missing("text"));
-        } else if expression.text.len() > Expression::MAX_BYTES {
-            let problem = format!(
-                "has {} bytes; the limit is {}",
-                expression.text.len(),
-                Expression::MAX_BYTES
-            );
-            return Err(Error::new(Reason::LimitExceeded, "text", problem));
-        }
+        Expression::check_length(expression.text)?;
         let tree = Expr::parse(expression.text).map_err(|error| error.moved_to("text"))?;
         let columns = tree.columns();
         let unused = expression
@@ -236,32 +237,11 @@ impl Written {
 
     /// Why it has no finite value at these `inputs`, unless it has one.
     pub fn explain(&self, inputs: &[f64]) -> Option<String> {
-        let value_of = |part: &Expr| {
-            let (mut graph, mut registers) = (Graph::new(Rounding::Fast), Registers::default());
-            let value = lower(&mut graph, part, &self.names)?;
-            let program = Program::new(&graph, &[value]);
-            program.prepare(1, &mut registers);
-            program.run(Isa::best(), &mut registers, 1, |input, out| out.fill(inputs[input]));
-            Ok(program.output(0, &registers)[0])
-        };
-        value_of(&self.tree).ok().filter(|value: &f64| !value.is_finite())?;
-        let part = self.tree.culprit(&value_of).ok()?;
-        let place = format!(
-            "there, {} at position {} of the loss",
-            quoted(&part.to_string()),
-            part.place.character
-        );
-        Some(match &part.kind {
-            Syntax::Call(function, arguments) => {
-                let argument = Number(value_of(&arguments[0].value).ok()?);
-                format!(
-                    "{place} has the argument {argument}, and {} takes {}",
-                    function.name(),
-                    function.domain()
-                )
-            }
-            _ => format!("{place} is {}", Number(value_of(part).ok()?)),
-        })
+        let lower = |graph: &mut Graph, part: &Expr| lower(graph, part, &self.names);
+        Some(format!(
+            "there, {}",
+            self.tree.explain(" of the loss", &lower, &|input| inputs[input])?
+        ))
     }
 }
 

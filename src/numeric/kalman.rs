@@ -10,7 +10,7 @@ use super::Context;
 use crate::error::{Error, Reason, Result};
 
 /// A covariance may be asymmetric or indefinite by this fraction of its entries, as one typed to seven digits is.
-const TYPED_ROUNDING: f64 = 1e-6;
+pub(crate) const TYPED_ROUNDING: f64 = 1e-6;
 
 /// A linear state-space model, apart from its observations' noise. Matrices are row-major.
 #[derive(Clone, Debug)]

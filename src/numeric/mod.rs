@@ -6,6 +6,7 @@ mod context;
 mod cost;
 pub(crate) mod distributions;
 pub(crate) mod kalman;
+pub(crate) mod lbfgs;
 pub(crate) mod linear_algebra;
 mod memory_limit;
 mod order_statistics;

@@ -2,10 +2,10 @@
 
 use itertools::{Itertools, izip};
 
-use super::lbfgs;
 use crate::checks::{finite_values, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
 use crate::loss::per_row::warping::{Alignment, Series};
+use crate::numeric::lbfgs;
 use crate::numeric::linear_algebra::add_scaled;
 use crate::numeric::{Context, Cost, Tensor};
 

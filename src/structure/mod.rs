@@ -5,4 +5,3 @@
 pub mod barycenter;
 pub mod center;
 pub mod complete;
-mod lbfgs;

@@ -233,3 +233,8 @@ async fn curves_match_nist_and_r() {
 async fn series_matrices_and_centres_match_their_references() {
     check("structure.jsonl", 29).await;
 }
+
+#[tokio::test]
+async fn filters_match_jax_and_an_exact_grid() {
+    check("filters.jsonl", 10).await;
+}

@@ -363,6 +363,33 @@ impl Overruns {
         }
     }
 
+    fn check_filters(&mut self) {
+        for (method, steps, states, particles) in [
+            ("EXTENDED", 20_000, 4, None),
+            ("EXTENDED", 20, 64, None),
+            ("UNSCENTED", 20, 64, None),
+            ("SAMPLED", 5, 4, Some(50_000)),
+            ("PARTICLE", 5, 4, Some(50_000)),
+            ("PARTICLE", 5_000, 2, Some(20)),
+        ] {
+            let names: Vec<_> = (0..states).map(|state| format!("x{state}")).collect();
+            let transition = names.iter().zip(names.iter().cycle().skip(1));
+            let transition = transition.map(|(own, next)| format!("tanh({own} / 2 + {next} * a)"));
+            let request = pb::FilterRequest {
+                series: uniform(&[steps, states], 1),
+                vector: uniform(&[steps, states], 2),
+                ..message(json!({
+                    "states": names, "transition": transition.collect::<Vec<_>>(), "observation": names,
+                    "process_covariance": vec!["a"; states], "observation_covariance": vec!["1"; states],
+                    "initial_mean": vec![0; states], "initial_covariance": vec![1; states],
+                    "parameters": [{"name": "a", "value": 0.3}], "gradient": true, "covariances": true,
+                    "method": format!("FILTER_METHOD_{method}"), "particles": particles,
+                }))
+            };
+            self.check(format!("Filter, {method}, of {steps} by {states}"), &request);
+        }
+    }
+
     fn check_losses(&mut self) {
         let evaluate = |loss: &str, hessian: &str, shape: &[usize]| pb::EvaluateRequest {
             prediction: uniform(shape, 1),
@@ -429,5 +456,6 @@ fn no_call_allocates_more_than_it_is_charged() {
     overruns.check_formulas();
     overruns.check_losses();
     overruns.check_structures();
+    overruns.check_filters();
     assert!(overruns.0.is_empty(), "{:#?}", overruns.0);
 }

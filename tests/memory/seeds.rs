@@ -104,6 +104,14 @@ fn others() -> Vec<(&'static str, Value)> {
     });
     let state: Value = serde_json::from_str(include_str!("../data/watch-state-1.json")).unwrap();
     let data = json!({"data": uniform(&[ROWS, 2], 1)});
+    let equations = json!({
+        "series": rows, "states": ["x", "v"], "transition": ["x + v * dt", "v - sin(x) * dt"],
+        "observation": ["x"], "process_covariance": ["0.1", "q"], "observation_covariance": ["0.1"],
+        "initial_mean": [0, 0], "initial_covariance": [1, 1], "gradient": true, "covariances": true,
+        "parameters": [{"name": "q", "value": 0.1}], "inputs": {"columns": [{"name": "dt", "numbers": rows}]},
+    });
+    let estimated =
+        json!({"delta": 2, "parameters": [{"name": "q", "value": 0.1, "estimate": true}]});
     vec![
         ("Boost", json!({"loss": huber, "prediction": rows, "target": uniform(&[ROWS], 2)})),
         ("Proximal", json!({"loss": huber, "point": rows, "target": rows, "step": 1})),
@@ -115,6 +123,16 @@ fn others() -> Vec<(&'static str, Value)> {
         ("Smooth", json!({"series": rows, "system": system})),
         ("Watch", json!({"series": rows, "time": rows, "seasons": [{"period": 0.2}]})),
         ("Watch", json!({"series": rows, "state": state})),
+        ("Filter", with(equations.clone(), json!({"method": "FILTER_METHOD_EXTENDED"}))),
+        (
+            "Filter",
+            with(equations.clone(), json!({"method": "FILTER_METHOD_SAMPLED", "particles": 9})),
+        ),
+        (
+            "Filter",
+            with(equations.clone(), json!({"method": "FILTER_METHOD_PARTICLE", "particles": 9})),
+        ),
+        ("Filter", with(equations, estimated)),
         ("Complete", with(cells.clone(), json!({"penalty": 0.5, "delta": 1}))),
         ("Complete", cells),
         ("Barycenter", json!({"series": [uniform(&[6, 1], 1), uniform(&[5, 1], 2)]})),

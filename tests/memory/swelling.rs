@@ -89,6 +89,7 @@ fn check_any(name: &str, bytes: Vec<u8>) -> Result<Option<String>, String> {
         EvaluateRequest EvaluateBatchRequest BoostRequest ProximalRequest FitRequest FitBatchRequest
         PredictRequest PredictBatchRequest LinearObjectiveRequest SmoothRequest SmoothBatchRequest
         WatchRequest WatchBatchRequest CompleteRequest BarycenterRequest CenterRequest
+        FilterRequest
     )
 }
 

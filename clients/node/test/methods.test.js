@@ -61,6 +61,21 @@ test("methods give what can be worked out by hand", async (t) => {
     [2],
     1e-6,
   );
+  // A prior and a sensor of equal variance meet half way, and the input then pushes the state on.
+  const track = await client.filter({
+    series: [4, Number.NaN],
+    inputs: { push: [0, 3] },
+    states: ["x"],
+    transition: ["x + push"],
+    observation: ["x"],
+    processCovariance: ["1"],
+    observationCovariance: ["v"],
+    initialMean: [0],
+    initialCovariance: [1],
+    parameters: [{ name: "v", value: 1 }],
+    method: "FILTER_METHOD_EXTENDED",
+  });
+  near(track.states.data, [2, 5], 1e-12);
   const cloud = await client.center({
     data: [
       [1, 3],

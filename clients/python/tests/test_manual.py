@@ -57,7 +57,8 @@ def test_the_tutorial(address, run, tmp_path):
 @pytest.mark.parametrize(
     "page",
     ["README.md"]
-    + [f"docs/{name}.md" for name in ["migrating", "pytorch", "series", "watch", "written-losses"]],
+    + [f"docs/{name}.md" for name in ["migrating", "pytorch", "series", "watch", "written-losses"]]
+    + ["docs/filters.md"],
 )
 def test_a_pages_python_prints_its_comments_with_no_server(page):
     (program,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

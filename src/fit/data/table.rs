@@ -128,7 +128,7 @@ impl<'a> Table<'a> {
     }
 
     /// The common columns come first.
-    pub(in crate::fit) fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let common = self.common.iter().flat_map(|common| common.keys());
         common
             .filter(|name| !self.own.contains_key(*name))
@@ -191,7 +191,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub(in crate::fit) fn numbers(&self, name: &str) -> Result<&Tensor<'a>> {
+    pub(crate) fn numbers(&self, name: &str) -> Result<&Tensor<'a>> {
         match self.column(name)? {
             Column::Numbers(numbers) => Ok(numbers),
             _ => {

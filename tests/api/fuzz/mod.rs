@@ -19,7 +19,8 @@ const EXTREMES: [f64; 12] =
     [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
 
 /// Fields that proto3 JSON would refuse an extreme for.
-const INTEGERS: [&str; 9] = [
+const INTEGERS: [&str; 10] = [
+    "particles",
     "shape",
     "ignore_index",
     "max_nonzero",
@@ -134,6 +135,17 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
             *width = json!(2_000);
             originals.push(case);
         }
+    }
+    // Few particles keep it quick, and no reference case has estimates or Huber's update.
+    for mut case in cases("filters.jsonl") {
+        let request = &mut case["request"];
+        request["gradient"] = json!(true);
+        if let Some(particles) = request.get_mut("particles") {
+            *particles = json!(20);
+        } else if request["method"] == "FILTER_METHOD_EXTENDED" {
+            (request["parameters"][1]["estimate"], request["delta"]) = (json!(true), json!(2));
+        }
+        originals.push(case);
     }
     // No reference case has a season whose shape has jumps and no noise.
     let ragged: Vec<_> =

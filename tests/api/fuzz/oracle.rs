@@ -132,6 +132,11 @@ fn check_structures(bytes: &[u8]) -> bool {
             });
             each.map(watched).reduce(|(), ()| ())
         }),
+        answered::<pb::FilterRequest>(bytes).map(|own| {
+            let estimates = own.estimates.iter().flat_map(|own| [own.value, own.standard_error()]);
+            check(&estimates.collect::<Vec<_>>(), &[own.parameter_gradient, own.input_gradient]);
+            check(&[own.loss], &[own.states, own.deviations, own.covariances, own.outlier_scores]);
+        }),
         answered::<pb::CompleteRequest>(bytes).map(|own| {
             let numbers = [own.offset, own.penalty, own.delta, own.width, own.objective];
             check(&numbers, &[own.left, own.right, own.predictions, own.units]);

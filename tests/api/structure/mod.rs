@@ -1,6 +1,7 @@
 //! `StructureService`. The reference cases cover its definitions, and these its defaults and its guards.
 
 mod centers;
+mod filter;
 mod matrices;
 mod series;
 mod watch;

@@ -17,10 +17,14 @@ from ._default import (
     watch,
     watch_batch,
 )
+
+# It stays out of __all__, so that `from lossd import *` does not hide the builtin.
+from ._default import filter as filter
 from ._errors import InvalidRequest, LossdError
 from ._groups import Component
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Path, Prediction, Sums
 from ._storage import load_model, save_model
+from ._structure.filtering import Filtered
 from ._structure.results import Barycenter, Center, Completed, Edge, Event, Smoothed, Watched
 from ._summary import Coefficient, TermTest
 from ._warnings import FitWarning
@@ -44,6 +48,7 @@ __all__ = [
     "Edge",
     "Evaluation",
     "Event",
+    "Filtered",
     "Fit",
     "FitWarning",
     "Groups",

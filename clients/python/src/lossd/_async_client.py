@@ -75,6 +75,7 @@ class AsyncClient(BaseClient):
     watch = awaiting(structure.watch)
     watch_batch = awaiting(structure.watch_batch)
     complete = awaiting(structure.complete)
+    filter = awaiting(structure.filter)
     barycenter = awaiting(structure.barycenter)
     center = awaiting(structure.center)
 

@@ -87,6 +87,7 @@ class Client(BaseClient):
     watch = blocking(structure.watch)
     watch_batch = blocking(structure.watch_batch)
     complete = blocking(structure.complete)
+    filter = blocking(structure.filter)
     barycenter = blocking(structure.barycenter)
     center = blocking(structure.center)
 

@@ -75,6 +75,67 @@ func (Trend) EnumDescriptor() ([]byte, []int) {
 	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{0}
 }
 
+// How a filter carries the states' distribution through its equations.
+type FilterMethod int32
+
+const (
+	// FILTER_METHOD_UNSCENTED.
+	FilterMethod_FILTER_METHOD_UNSPECIFIED FilterMethod = 0
+	// As a normal one, by its mean and 2 k points, at the square root of k deviations from it.
+	FilterMethod_FILTER_METHOD_UNSCENTED FilterMethod = 1
+	// As a normal one, by the equations' slopes at its mean.
+	FilterMethod_FILTER_METHOD_EXTENDED FilterMethod = 2
+	// As a normal one, by `particles` random points that have its exact mean and covariance.
+	FilterMethod_FILTER_METHOD_SAMPLED FilterMethod = 3
+	// In any shape, by `particles` weighted points: a bootstrap filter.
+	FilterMethod_FILTER_METHOD_PARTICLE FilterMethod = 4
+)
+
+// Enum value maps for FilterMethod.
+var (
+	FilterMethod_name = map[int32]string{
+		0: "FILTER_METHOD_UNSPECIFIED",
+		1: "FILTER_METHOD_UNSCENTED",
+		2: "FILTER_METHOD_EXTENDED",
+		3: "FILTER_METHOD_SAMPLED",
+		4: "FILTER_METHOD_PARTICLE",
+	}
+	FilterMethod_value = map[string]int32{
+		"FILTER_METHOD_UNSPECIFIED": 0,
+		"FILTER_METHOD_UNSCENTED":   1,
+		"FILTER_METHOD_EXTENDED":    2,
+		"FILTER_METHOD_SAMPLED":     3,
+		"FILTER_METHOD_PARTICLE":    4,
+	}
+)
+
+func (x FilterMethod) Enum() *FilterMethod {
+	p := new(FilterMethod)
+	*p = x
+	return p
+}
+
+func (x FilterMethod) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (FilterMethod) Descriptor() protoreflect.EnumDescriptor {
+	return file_lossd_v1_structure_service_proto_enumTypes[1].Descriptor()
+}
+
+func (FilterMethod) Type() protoreflect.EnumType {
+	return &file_lossd_v1_structure_service_proto_enumTypes[1]
+}
+
+func (x FilterMethod) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use FilterMethod.Descriptor instead.
+func (FilterMethod) EnumDescriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{1}
+}
+
 // A series, and what is known of it.
 type SmoothRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1178,6 +1239,493 @@ func (*WatchResult_Response) isWatchResult_Outcome() {}
 
 func (*WatchResult_Error) isWatchResult_Outcome() {}
 
+// A series of m channels, and a model of k states, each from 1 to 64. At each step after the first,
+// the states become `transition` plus normal noise. The channels are `observation` plus normal noise.
+// Every expression may use the parameters, and the step's own row of `inputs`.
+type FilterRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [T, m], or [T] for one channel. NaN is a gap. Required.
+	Series *Tensor `protobuf:"bytes,1,opt,name=series,proto3" json:"series,omitempty"`
+	// The names of the states. Required.
+	States []string `protobuf:"bytes,2,rep,name=states,proto3" json:"states,omitempty"`
+	// For each state, an expression in the last step's states. Required.
+	Transition []string `protobuf:"bytes,3,rep,name=transition,proto3" json:"transition,omitempty"`
+	// For each channel, an expression in this step's states. Required.
+	Observation []string `protobuf:"bytes,4,rep,name=observation,proto3" json:"observation,omitempty"`
+	// The covariance of the states' noise: k expressions for its diagonal, or k by k, row-major. They
+	// may not use the states. It may be singular. Required.
+	ProcessCovariance []string `protobuf:"bytes,5,rep,name=process_covariance,json=processCovariance,proto3" json:"process_covariance,omitempty"`
+	// The same for the m channels. Under FILTER_METHOD_PARTICLE it may not be singular. Required.
+	ObservationCovariance []string `protobuf:"bytes,6,rep,name=observation_covariance,json=observationCovariance,proto3" json:"observation_covariance,omitempty"`
+	// k: the mean of the states at the first step, before it is observed. Required.
+	InitialMean []float64 `protobuf:"fixed64,7,rep,packed,name=initial_mean,json=initialMean,proto3" json:"initial_mean,omitempty"`
+	// Their covariance: k numbers for its diagonal, or k by k. It may be singular. Required.
+	InitialCovariance []float64 `protobuf:"fixed64,8,rep,packed,name=initial_covariance,json=initialCovariance,proto3" json:"initial_covariance,omitempty"`
+	// Named numbers, each of which some expression must use.
+	Parameters []*FilterParameter `protobuf:"bytes,9,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	// Up to 1,024 columns, with a row for each step. A cell that no expression needs may be NaN.
+	Inputs *Table `protobuf:"bytes,10,opt,name=inputs,proto3" json:"inputs,omitempty"`
+	// How the states' distribution is carried through the equations.
+	Method FilterMethod `protobuf:"varint,11,opt,name=method,proto3,enum=lossd.v1.FilterMethod" json:"method,omitempty"`
+	// How many random points FILTER_METHOD_SAMPLED or FILTER_METHOD_PARTICLE uses, from 2 k to
+	// 1,000,000; 1,000 if unset.
+	Particles *uint32 `protobuf:"varint,12,opt,name=particles,proto3,oneof" json:"particles,omitempty"`
+	// Seeds those points.
+	Seed uint64 `protobuf:"varint,13,opt,name=seed,proto3" json:"seed,omitempty"`
+	// Whether to give `parameter_gradient` and `input_gradient`.
+	Gradient bool `protobuf:"varint,14,opt,name=gradient,proto3" json:"gradient,omitempty"`
+	// [T, k]. With it, the gradients are not those of `loss`, but of the sum of this times `states`.
+	Vector *Tensor `protobuf:"bytes,15,opt,name=vector,proto3" json:"vector,omitempty"`
+	// Huber's constant, in standard deviations, above 0, such as 1.345. An observation that is further
+	// than this from its prediction then has a bounded effect, and outliers are left out of estimates.
+	Delta *float64 `protobuf:"fixed64,16,opt,name=delta,proto3,oneof" json:"delta,omitempty"`
+	// Observations whose score is beyond this are outliers; above 0. Unset, it grows with their number.
+	OutlierThreshold *float64 `protobuf:"fixed64,17,opt,name=outlier_threshold,json=outlierThreshold,proto3,oneof" json:"outlier_threshold,omitempty"`
+	// Whether to give `covariances`.
+	Covariances   bool `protobuf:"varint,18,opt,name=covariances,proto3" json:"covariances,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterRequest) Reset() {
+	*x = FilterRequest{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterRequest) ProtoMessage() {}
+
+func (x *FilterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
+func (*FilterRequest) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FilterRequest) GetSeries() *Tensor {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetStates() []string {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetTransition() []string {
+	if x != nil {
+		return x.Transition
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetObservation() []string {
+	if x != nil {
+		return x.Observation
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetProcessCovariance() []string {
+	if x != nil {
+		return x.ProcessCovariance
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetObservationCovariance() []string {
+	if x != nil {
+		return x.ObservationCovariance
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetInitialMean() []float64 {
+	if x != nil {
+		return x.InitialMean
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetInitialCovariance() []float64 {
+	if x != nil {
+		return x.InitialCovariance
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetParameters() []*FilterParameter {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetInputs() *Table {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetMethod() FilterMethod {
+	if x != nil {
+		return x.Method
+	}
+	return FilterMethod_FILTER_METHOD_UNSPECIFIED
+}
+
+func (x *FilterRequest) GetParticles() uint32 {
+	if x != nil && x.Particles != nil {
+		return *x.Particles
+	}
+	return 0
+}
+
+func (x *FilterRequest) GetSeed() uint64 {
+	if x != nil {
+		return x.Seed
+	}
+	return 0
+}
+
+func (x *FilterRequest) GetGradient() bool {
+	if x != nil {
+		return x.Gradient
+	}
+	return false
+}
+
+func (x *FilterRequest) GetVector() *Tensor {
+	if x != nil {
+		return x.Vector
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetDelta() float64 {
+	if x != nil && x.Delta != nil {
+		return *x.Delta
+	}
+	return 0
+}
+
+func (x *FilterRequest) GetOutlierThreshold() float64 {
+	if x != nil && x.OutlierThreshold != nil {
+		return *x.OutlierThreshold
+	}
+	return 0
+}
+
+func (x *FilterRequest) GetCovariances() bool {
+	if x != nil {
+		return x.Covariances
+	}
+	return false
+}
+
+// A number in a filter's equations.
+type FilterParameter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the expressions call it. Required.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its value or, under `estimate`, where the search starts: strictly between the bounds.
+	Value float64 `protobuf:"fixed64,2,opt,name=value,proto3" json:"value,omitempty"`
+	// Whether to estimate it by maximum likelihood. Up to 64 may be, except under FILTER_METHOD_PARTICLE.
+	Estimate bool `protobuf:"varint,3,opt,name=estimate,proto3" json:"estimate,omitempty"`
+	// The least that its estimate may be. If the model fails just below 0, as with a variance, that is a bound too.
+	Lower *float64 `protobuf:"fixed64,4,opt,name=lower,proto3,oneof" json:"lower,omitempty"`
+	// The most that its estimate may be.
+	Upper         *float64 `protobuf:"fixed64,5,opt,name=upper,proto3,oneof" json:"upper,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterParameter) Reset() {
+	*x = FilterParameter{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterParameter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterParameter) ProtoMessage() {}
+
+func (x *FilterParameter) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterParameter.ProtoReflect.Descriptor instead.
+func (*FilterParameter) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FilterParameter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FilterParameter) GetValue() float64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *FilterParameter) GetEstimate() bool {
+	if x != nil {
+		return x.Estimate
+	}
+	return false
+}
+
+func (x *FilterParameter) GetLower() float64 {
+	if x != nil && x.Lower != nil {
+		return *x.Lower
+	}
+	return 0
+}
+
+func (x *FilterParameter) GetUpper() float64 {
+	if x != nil && x.Upper != nil {
+		return *x.Upper
+	}
+	return 0
+}
+
+// A filtered series, at the parameters' given or estimated values.
+type FilterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [T, k]: the mean of each state, given the series up to that step.
+	States *Tensor `protobuf:"bytes,1,opt,name=states,proto3" json:"states,omitempty"`
+	// [T, k]: their standard deviations.
+	Deviations *Tensor `protobuf:"bytes,2,opt,name=deviations,proto3" json:"deviations,omitempty"`
+	// [T, k, k], if they were asked for.
+	Covariances *Tensor `protobuf:"bytes,3,opt,name=covariances,proto3" json:"covariances,omitempty"`
+	// Minus the log likelihood of the series, constants included. With `delta`, under Huber's density.
+	Loss float64 `protobuf:"fixed64,4,opt,name=loss,proto3" json:"loss,omitempty"`
+	// Under `gradient`: by each parameter, in the request's order.
+	ParameterGradient *Tensor `protobuf:"bytes,5,opt,name=parameter_gradient,json=parameterGradient,proto3" json:"parameter_gradient,omitempty"`
+	// Under `gradient`: [T, q], by each cell of `inputs`. Unset without `inputs`.
+	InputGradient *Tensor `protobuf:"bytes,6,opt,name=input_gradient,json=inputGradient,proto3" json:"input_gradient,omitempty"`
+	// The parameters that were estimated, in the request's order.
+	Estimates []*ParameterEstimate `protobuf:"bytes,7,rep,name=estimates,proto3" json:"estimates,omitempty"`
+	// The row-major places of the observations whose score is beyond `outlier_threshold`.
+	Outliers []uint32 `protobuf:"varint,8,rep,packed,name=outliers,proto3" json:"outliers,omitempty"`
+	// In the shape of `series`: each observation minus its prediction from earlier ones, in standard
+	// deviations; 0 in a gap.
+	OutlierScores *Tensor `protobuf:"bytes,9,opt,name=outlier_scores,json=outlierScores,proto3" json:"outlier_scores,omitempty"`
+	// The threshold that was used.
+	OutlierThreshold float64 `protobuf:"fixed64,10,opt,name=outlier_threshold,json=outlierThreshold,proto3" json:"outlier_threshold,omitempty"`
+	// AT_BOUND, UNDETERMINED or FEW_PARTICLES, whose rows are steps. Later releases may add to them.
+	Warnings      []*Warning `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterResponse) Reset() {
+	*x = FilterResponse{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterResponse) ProtoMessage() {}
+
+func (x *FilterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterResponse.ProtoReflect.Descriptor instead.
+func (*FilterResponse) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *FilterResponse) GetStates() *Tensor {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetDeviations() *Tensor {
+	if x != nil {
+		return x.Deviations
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetCovariances() *Tensor {
+	if x != nil {
+		return x.Covariances
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetLoss() float64 {
+	if x != nil {
+		return x.Loss
+	}
+	return 0
+}
+
+func (x *FilterResponse) GetParameterGradient() *Tensor {
+	if x != nil {
+		return x.ParameterGradient
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetInputGradient() *Tensor {
+	if x != nil {
+		return x.InputGradient
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetEstimates() []*ParameterEstimate {
+	if x != nil {
+		return x.Estimates
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetOutliers() []uint32 {
+	if x != nil {
+		return x.Outliers
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetOutlierScores() *Tensor {
+	if x != nil {
+		return x.OutlierScores
+	}
+	return nil
+}
+
+func (x *FilterResponse) GetOutlierThreshold() float64 {
+	if x != nil {
+		return x.OutlierThreshold
+	}
+	return 0
+}
+
+func (x *FilterResponse) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// An estimate by maximum likelihood.
+type ParameterEstimate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The parameter's.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The estimate.
+	Value float64 `protobuf:"fixed64,2,opt,name=value,proto3" json:"value,omitempty"`
+	// From the curvature of the loss. Unset at a bound, or if the series does not determine it.
+	StandardError *float64 `protobuf:"fixed64,3,opt,name=standard_error,json=standardError,proto3,oneof" json:"standard_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParameterEstimate) Reset() {
+	*x = ParameterEstimate{}
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParameterEstimate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParameterEstimate) ProtoMessage() {}
+
+func (x *ParameterEstimate) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParameterEstimate.ProtoReflect.Descriptor instead.
+func (*ParameterEstimate) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ParameterEstimate) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ParameterEstimate) GetValue() float64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *ParameterEstimate) GetStandardError() float64 {
+	if x != nil && x.StandardError != nil {
+		return *x.StandardError
+	}
+	return 0
+}
+
 // The known cells of a matrix. A cell that is listed twice counts twice.
 type CompleteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1217,7 +1765,7 @@ type CompleteRequest struct {
 
 func (x *CompleteRequest) Reset() {
 	*x = CompleteRequest{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1777,7 @@ func (x *CompleteRequest) String() string {
 func (*CompleteRequest) ProtoMessage() {}
 
 func (x *CompleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1790,7 @@ func (x *CompleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteRequest.ProtoReflect.Descriptor instead.
 func (*CompleteRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CompleteRequest) GetShape() []uint32 {
@@ -1371,7 +1919,7 @@ type CompleteResponse struct {
 
 func (x *CompleteResponse) Reset() {
 	*x = CompleteResponse{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1931,7 @@ func (x *CompleteResponse) String() string {
 func (*CompleteResponse) ProtoMessage() {}
 
 func (x *CompleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1944,7 @@ func (x *CompleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteResponse.ProtoReflect.Descriptor instead.
 func (*CompleteResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CompleteResponse) GetOffset() float64 {
@@ -1504,7 +2052,7 @@ type BarycenterRequest struct {
 
 func (x *BarycenterRequest) Reset() {
 	*x = BarycenterRequest{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +2064,7 @@ func (x *BarycenterRequest) String() string {
 func (*BarycenterRequest) ProtoMessage() {}
 
 func (x *BarycenterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +2077,7 @@ func (x *BarycenterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BarycenterRequest.ProtoReflect.Descriptor instead.
 func (*BarycenterRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *BarycenterRequest) GetSeries() []*Tensor {
@@ -1589,7 +2137,7 @@ type BarycenterResponse struct {
 
 func (x *BarycenterResponse) Reset() {
 	*x = BarycenterResponse{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +2149,7 @@ func (x *BarycenterResponse) String() string {
 func (*BarycenterResponse) ProtoMessage() {}
 
 func (x *BarycenterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +2162,7 @@ func (x *BarycenterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BarycenterResponse.ProtoReflect.Descriptor instead.
 func (*BarycenterResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *BarycenterResponse) GetBarycenter() *Tensor {
@@ -1657,7 +2205,7 @@ type CenterRequest struct {
 
 func (x *CenterRequest) Reset() {
 	*x = CenterRequest{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +2217,7 @@ func (x *CenterRequest) String() string {
 func (*CenterRequest) ProtoMessage() {}
 
 func (x *CenterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +2230,7 @@ func (x *CenterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CenterRequest.ProtoReflect.Descriptor instead.
 func (*CenterRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CenterRequest) GetData() *Tensor {
@@ -1745,7 +2293,7 @@ type CenterResponse struct {
 
 func (x *CenterResponse) Reset() {
 	*x = CenterResponse{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +2305,7 @@ func (x *CenterResponse) String() string {
 func (*CenterResponse) ProtoMessage() {}
 
 func (x *CenterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +2318,7 @@ func (x *CenterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CenterResponse.ProtoReflect.Descriptor instead.
 func (*CenterResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CenterResponse) GetCenter() *Tensor {
@@ -1844,7 +2392,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2404,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_structure_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_structure_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2417,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{18}
+	return file_lossd_v1_structure_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Edge) GetFirst() uint32 {
@@ -1897,7 +2445,7 @@ var File_lossd_v1_structure_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\n" +
-	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x15lossd/v1/tensor.proto\x1a\x14lossd/v1/watch.proto\"\xf7\x04\n" +
+	" lossd/v1/structure_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x1alossd/v1/fit_service.proto\x1a\x16lossd/v1/options.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\x1a\x14lossd/v1/watch.proto\"\xf7\x04\n" +
 	"\rSmoothRequest\x12(\n" +
 	"\x06series\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06series\x12$\n" +
 	"\x04time\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04time\x12%\n" +
@@ -2002,7 +2550,63 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\vWatchResult\x125\n" +
 	"\bresponse\x18\x01 \x01(\v2\x17.lossd.v1.WatchResponseH\x00R\bresponse\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusH\x00R\x05errorB\t\n" +
-	"\aoutcome\"\xb1\x04\n" +
+	"\aoutcome\"\x98\x06\n" +
+	"\rFilterRequest\x12(\n" +
+	"\x06series\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06series\x12\x16\n" +
+	"\x06states\x18\x02 \x03(\tR\x06states\x12$\n" +
+	"\n" +
+	"transition\x18\x03 \x03(\tB\x04\xe0\xf3\x18\x01R\n" +
+	"transition\x12&\n" +
+	"\vobservation\x18\x04 \x03(\tB\x04\xe0\xf3\x18\x01R\vobservation\x123\n" +
+	"\x12process_covariance\x18\x05 \x03(\tB\x04\xe0\xf3\x18\x01R\x11processCovariance\x12;\n" +
+	"\x16observation_covariance\x18\x06 \x03(\tB\x04\xe0\xf3\x18\x01R\x15observationCovariance\x12!\n" +
+	"\finitial_mean\x18\a \x03(\x01R\vinitialMean\x12-\n" +
+	"\x12initial_covariance\x18\b \x03(\x01R\x11initialCovariance\x12@\n" +
+	"\n" +
+	"parameters\x18\t \x03(\v2\x19.lossd.v1.FilterParameterB\x05\xd0\xf3\x18\x80\bR\n" +
+	"parameters\x12'\n" +
+	"\x06inputs\x18\n" +
+	" \x01(\v2\x0f.lossd.v1.TableR\x06inputs\x12.\n" +
+	"\x06method\x18\v \x01(\x0e2\x16.lossd.v1.FilterMethodR\x06method\x12!\n" +
+	"\tparticles\x18\f \x01(\rH\x00R\tparticles\x88\x01\x01\x12\x12\n" +
+	"\x04seed\x18\r \x01(\x04R\x04seed\x12\x1a\n" +
+	"\bgradient\x18\x0e \x01(\bR\bgradient\x12(\n" +
+	"\x06vector\x18\x0f \x01(\v2\x10.lossd.v1.TensorR\x06vector\x12\x19\n" +
+	"\x05delta\x18\x10 \x01(\x01H\x01R\x05delta\x88\x01\x01\x120\n" +
+	"\x11outlier_threshold\x18\x11 \x01(\x01H\x02R\x10outlierThreshold\x88\x01\x01\x12 \n" +
+	"\vcovariances\x18\x12 \x01(\bR\vcovariancesB\f\n" +
+	"\n" +
+	"_particlesB\b\n" +
+	"\x06_deltaB\x14\n" +
+	"\x12_outlier_threshold\"\xa1\x01\n" +
+	"\x0fFilterParameter\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value\x12\x1a\n" +
+	"\bestimate\x18\x03 \x01(\bR\bestimate\x12\x19\n" +
+	"\x05lower\x18\x04 \x01(\x01H\x00R\x05lower\x88\x01\x01\x12\x19\n" +
+	"\x05upper\x18\x05 \x01(\x01H\x01R\x05upper\x88\x01\x01B\b\n" +
+	"\x06_lowerB\b\n" +
+	"\x06_upper\"\x9a\x04\n" +
+	"\x0eFilterResponse\x12(\n" +
+	"\x06states\x18\x01 \x01(\v2\x10.lossd.v1.TensorR\x06states\x120\n" +
+	"\n" +
+	"deviations\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\n" +
+	"deviations\x122\n" +
+	"\vcovariances\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\vcovariances\x12\x12\n" +
+	"\x04loss\x18\x04 \x01(\x01R\x04loss\x12?\n" +
+	"\x12parameter_gradient\x18\x05 \x01(\v2\x10.lossd.v1.TensorR\x11parameterGradient\x127\n" +
+	"\x0einput_gradient\x18\x06 \x01(\v2\x10.lossd.v1.TensorR\rinputGradient\x129\n" +
+	"\testimates\x18\a \x03(\v2\x1b.lossd.v1.ParameterEstimateR\testimates\x12\x1a\n" +
+	"\boutliers\x18\b \x03(\rR\boutliers\x127\n" +
+	"\x0eoutlier_scores\x18\t \x01(\v2\x10.lossd.v1.TensorR\routlierScores\x12+\n" +
+	"\x11outlier_threshold\x18\n" +
+	" \x01(\x01R\x10outlierThreshold\x12-\n" +
+	"\bwarnings\x18\v \x03(\v2\x11.lossd.v1.WarningR\bwarnings\"|\n" +
+	"\x11ParameterEstimate\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value\x12*\n" +
+	"\x0estandard_error\x18\x03 \x01(\x01H\x00R\rstandardError\x88\x01\x01B\x11\n" +
+	"\x0f_standard_error\"\xb1\x04\n" +
 	"\x0fCompleteRequest\x12\x1a\n" +
 	"\x05shape\x18\x01 \x03(\rB\x04\xd8\xf3\x18 R\x05shape\x12$\n" +
 	"\x04rows\x18\x02 \x01(\v2\x10.lossd.v1.TensorR\x04rows\x12*\n" +
@@ -2084,13 +2688,20 @@ const file_lossd_v1_structure_service_proto_rawDesc = "" +
 	"\x05Trend\x12\x15\n" +
 	"\x11TREND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTREND_LINEAR\x10\x01\x12\x0f\n" +
-	"\vTREND_LEVEL\x10\x022\x8a\x04\n" +
+	"\vTREND_LEVEL\x10\x02*\x9d\x01\n" +
+	"\fFilterMethod\x12\x1d\n" +
+	"\x19FILTER_METHOD_UNSPECIFIED\x10\x00\x12\x1b\n" +
+	"\x17FILTER_METHOD_UNSCENTED\x10\x01\x12\x1a\n" +
+	"\x16FILTER_METHOD_EXTENDED\x10\x02\x12\x19\n" +
+	"\x15FILTER_METHOD_SAMPLED\x10\x03\x12\x1a\n" +
+	"\x16FILTER_METHOD_PARTICLE\x10\x042\xcc\x04\n" +
 	"\x10StructureService\x12@\n" +
 	"\x06Smooth\x12\x17.lossd.v1.SmoothRequest\x1a\x18.lossd.v1.SmoothResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\vSmoothBatch\x12\x1c.lossd.v1.SmoothBatchRequest\x1a\x1d.lossd.v1.SmoothBatchResponse\"\x03\x90\x02\x01\x12=\n" +
 	"\x05Watch\x12\x16.lossd.v1.WatchRequest\x1a\x17.lossd.v1.WatchResponse\"\x03\x90\x02\x01\x12L\n" +
 	"\n" +
-	"WatchBatch\x12\x1b.lossd.v1.WatchBatchRequest\x1a\x1c.lossd.v1.WatchBatchResponse\"\x03\x90\x02\x01\x12F\n" +
+	"WatchBatch\x12\x1b.lossd.v1.WatchBatchRequest\x1a\x1c.lossd.v1.WatchBatchResponse\"\x03\x90\x02\x01\x12@\n" +
+	"\x06Filter\x12\x17.lossd.v1.FilterRequest\x1a\x18.lossd.v1.FilterResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\bComplete\x12\x19.lossd.v1.CompleteRequest\x1a\x1a.lossd.v1.CompleteResponse\"\x03\x90\x02\x01\x12L\n" +
 	"\n" +
 	"Barycenter\x12\x1b.lossd.v1.BarycenterRequest\x1a\x1c.lossd.v1.BarycenterResponse\"\x03\x90\x02\x01\x12@\n" +
@@ -2109,109 +2720,131 @@ func file_lossd_v1_structure_service_proto_rawDescGZIP() []byte {
 	return file_lossd_v1_structure_service_proto_rawDescData
 }
 
-var file_lossd_v1_structure_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_structure_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_lossd_v1_structure_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_lossd_v1_structure_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_lossd_v1_structure_service_proto_goTypes = []any{
 	(Trend)(0),                  // 0: lossd.v1.Trend
-	(*SmoothRequest)(nil),       // 1: lossd.v1.SmoothRequest
-	(*Season)(nil),              // 2: lossd.v1.Season
-	(*System)(nil),              // 3: lossd.v1.System
-	(*SmoothResponse)(nil),      // 4: lossd.v1.SmoothResponse
-	(*SmoothBatchRequest)(nil),  // 5: lossd.v1.SmoothBatchRequest
-	(*SmoothBatchResponse)(nil), // 6: lossd.v1.SmoothBatchResponse
-	(*SmoothResult)(nil),        // 7: lossd.v1.SmoothResult
-	(*WatchRequest)(nil),        // 8: lossd.v1.WatchRequest
-	(*WatchResponse)(nil),       // 9: lossd.v1.WatchResponse
-	(*WatchBatchRequest)(nil),   // 10: lossd.v1.WatchBatchRequest
-	(*WatchBatchResponse)(nil),  // 11: lossd.v1.WatchBatchResponse
-	(*WatchResult)(nil),         // 12: lossd.v1.WatchResult
-	(*CompleteRequest)(nil),     // 13: lossd.v1.CompleteRequest
-	(*CompleteResponse)(nil),    // 14: lossd.v1.CompleteResponse
-	(*BarycenterRequest)(nil),   // 15: lossd.v1.BarycenterRequest
-	(*BarycenterResponse)(nil),  // 16: lossd.v1.BarycenterResponse
-	(*CenterRequest)(nil),       // 17: lossd.v1.CenterRequest
-	(*CenterResponse)(nil),      // 18: lossd.v1.CenterResponse
-	(*Edge)(nil),                // 19: lossd.v1.Edge
-	(*Tensor)(nil),              // 20: lossd.v1.Tensor
-	(*Interval)(nil),            // 21: lossd.v1.Interval
-	(*status.Status)(nil),       // 22: google.rpc.Status
-	(*WatchState)(nil),          // 23: lossd.v1.WatchState
-	(Direction)(0),              // 24: lossd.v1.Direction
-	(*Event)(nil),               // 25: lossd.v1.Event
+	(FilterMethod)(0),           // 1: lossd.v1.FilterMethod
+	(*SmoothRequest)(nil),       // 2: lossd.v1.SmoothRequest
+	(*Season)(nil),              // 3: lossd.v1.Season
+	(*System)(nil),              // 4: lossd.v1.System
+	(*SmoothResponse)(nil),      // 5: lossd.v1.SmoothResponse
+	(*SmoothBatchRequest)(nil),  // 6: lossd.v1.SmoothBatchRequest
+	(*SmoothBatchResponse)(nil), // 7: lossd.v1.SmoothBatchResponse
+	(*SmoothResult)(nil),        // 8: lossd.v1.SmoothResult
+	(*WatchRequest)(nil),        // 9: lossd.v1.WatchRequest
+	(*WatchResponse)(nil),       // 10: lossd.v1.WatchResponse
+	(*WatchBatchRequest)(nil),   // 11: lossd.v1.WatchBatchRequest
+	(*WatchBatchResponse)(nil),  // 12: lossd.v1.WatchBatchResponse
+	(*WatchResult)(nil),         // 13: lossd.v1.WatchResult
+	(*FilterRequest)(nil),       // 14: lossd.v1.FilterRequest
+	(*FilterParameter)(nil),     // 15: lossd.v1.FilterParameter
+	(*FilterResponse)(nil),      // 16: lossd.v1.FilterResponse
+	(*ParameterEstimate)(nil),   // 17: lossd.v1.ParameterEstimate
+	(*CompleteRequest)(nil),     // 18: lossd.v1.CompleteRequest
+	(*CompleteResponse)(nil),    // 19: lossd.v1.CompleteResponse
+	(*BarycenterRequest)(nil),   // 20: lossd.v1.BarycenterRequest
+	(*BarycenterResponse)(nil),  // 21: lossd.v1.BarycenterResponse
+	(*CenterRequest)(nil),       // 22: lossd.v1.CenterRequest
+	(*CenterResponse)(nil),      // 23: lossd.v1.CenterResponse
+	(*Edge)(nil),                // 24: lossd.v1.Edge
+	(*Tensor)(nil),              // 25: lossd.v1.Tensor
+	(*Interval)(nil),            // 26: lossd.v1.Interval
+	(*status.Status)(nil),       // 27: google.rpc.Status
+	(*WatchState)(nil),          // 28: lossd.v1.WatchState
+	(Direction)(0),              // 29: lossd.v1.Direction
+	(*Event)(nil),               // 30: lossd.v1.Event
+	(*Table)(nil),               // 31: lossd.v1.Table
+	(*Warning)(nil),             // 32: lossd.v1.Warning
 }
 var file_lossd_v1_structure_service_proto_depIdxs = []int32{
-	20, // 0: lossd.v1.SmoothRequest.series:type_name -> lossd.v1.Tensor
-	20, // 1: lossd.v1.SmoothRequest.time:type_name -> lossd.v1.Tensor
+	25, // 0: lossd.v1.SmoothRequest.series:type_name -> lossd.v1.Tensor
+	25, // 1: lossd.v1.SmoothRequest.time:type_name -> lossd.v1.Tensor
 	0,  // 2: lossd.v1.SmoothRequest.trend:type_name -> lossd.v1.Trend
-	2,  // 3: lossd.v1.SmoothRequest.seasons:type_name -> lossd.v1.Season
-	3,  // 4: lossd.v1.SmoothRequest.system:type_name -> lossd.v1.System
-	20, // 5: lossd.v1.SmoothResponse.fitted:type_name -> lossd.v1.Tensor
-	20, // 6: lossd.v1.SmoothResponse.trend:type_name -> lossd.v1.Tensor
-	20, // 7: lossd.v1.SmoothResponse.seasonal:type_name -> lossd.v1.Tensor
-	20, // 8: lossd.v1.SmoothResponse.states:type_name -> lossd.v1.Tensor
-	20, // 9: lossd.v1.SmoothResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	20, // 10: lossd.v1.SmoothResponse.forecast:type_name -> lossd.v1.Tensor
-	21, // 11: lossd.v1.SmoothResponse.forecast_interval:type_name -> lossd.v1.Interval
-	20, // 12: lossd.v1.SmoothResponse.forecast_time:type_name -> lossd.v1.Tensor
-	2,  // 13: lossd.v1.SmoothResponse.seasons:type_name -> lossd.v1.Season
-	20, // 14: lossd.v1.SmoothResponse.transient:type_name -> lossd.v1.Tensor
-	1,  // 15: lossd.v1.SmoothBatchRequest.requests:type_name -> lossd.v1.SmoothRequest
-	1,  // 16: lossd.v1.SmoothBatchRequest.common:type_name -> lossd.v1.SmoothRequest
-	7,  // 17: lossd.v1.SmoothBatchResponse.results:type_name -> lossd.v1.SmoothResult
-	4,  // 18: lossd.v1.SmoothResult.response:type_name -> lossd.v1.SmoothResponse
-	22, // 19: lossd.v1.SmoothResult.error:type_name -> google.rpc.Status
-	20, // 20: lossd.v1.WatchRequest.series:type_name -> lossd.v1.Tensor
-	20, // 21: lossd.v1.WatchRequest.time:type_name -> lossd.v1.Tensor
-	2,  // 22: lossd.v1.WatchRequest.seasons:type_name -> lossd.v1.Season
-	23, // 23: lossd.v1.WatchRequest.state:type_name -> lossd.v1.WatchState
-	24, // 24: lossd.v1.WatchRequest.direction:type_name -> lossd.v1.Direction
-	20, // 25: lossd.v1.WatchResponse.expected:type_name -> lossd.v1.Tensor
-	21, // 26: lossd.v1.WatchResponse.interval:type_name -> lossd.v1.Interval
-	25, // 27: lossd.v1.WatchResponse.events:type_name -> lossd.v1.Event
-	23, // 28: lossd.v1.WatchResponse.state:type_name -> lossd.v1.WatchState
-	2,  // 29: lossd.v1.WatchResponse.seasons:type_name -> lossd.v1.Season
-	8,  // 30: lossd.v1.WatchBatchRequest.requests:type_name -> lossd.v1.WatchRequest
-	8,  // 31: lossd.v1.WatchBatchRequest.common:type_name -> lossd.v1.WatchRequest
-	12, // 32: lossd.v1.WatchBatchResponse.results:type_name -> lossd.v1.WatchResult
-	9,  // 33: lossd.v1.WatchResult.response:type_name -> lossd.v1.WatchResponse
-	22, // 34: lossd.v1.WatchResult.error:type_name -> google.rpc.Status
-	20, // 35: lossd.v1.CompleteRequest.rows:type_name -> lossd.v1.Tensor
-	20, // 36: lossd.v1.CompleteRequest.columns:type_name -> lossd.v1.Tensor
-	20, // 37: lossd.v1.CompleteRequest.values:type_name -> lossd.v1.Tensor
-	20, // 38: lossd.v1.CompleteRequest.query_rows:type_name -> lossd.v1.Tensor
-	20, // 39: lossd.v1.CompleteRequest.query_columns:type_name -> lossd.v1.Tensor
-	20, // 40: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
-	20, // 41: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
-	20, // 42: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
-	20, // 43: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
-	20, // 44: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
-	20, // 45: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
-	20, // 46: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
-	20, // 47: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
-	20, // 48: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
-	20, // 49: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
-	20, // 50: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
-	20, // 51: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
-	19, // 52: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
-	1,  // 53: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
-	5,  // 54: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
-	8,  // 55: lossd.v1.StructureService.Watch:input_type -> lossd.v1.WatchRequest
-	10, // 56: lossd.v1.StructureService.WatchBatch:input_type -> lossd.v1.WatchBatchRequest
-	13, // 57: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
-	15, // 58: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
-	17, // 59: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
-	4,  // 60: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
-	6,  // 61: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
-	9,  // 62: lossd.v1.StructureService.Watch:output_type -> lossd.v1.WatchResponse
-	11, // 63: lossd.v1.StructureService.WatchBatch:output_type -> lossd.v1.WatchBatchResponse
-	14, // 64: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
-	16, // 65: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
-	18, // 66: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
-	60, // [60:67] is the sub-list for method output_type
-	53, // [53:60] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	3,  // 3: lossd.v1.SmoothRequest.seasons:type_name -> lossd.v1.Season
+	4,  // 4: lossd.v1.SmoothRequest.system:type_name -> lossd.v1.System
+	25, // 5: lossd.v1.SmoothResponse.fitted:type_name -> lossd.v1.Tensor
+	25, // 6: lossd.v1.SmoothResponse.trend:type_name -> lossd.v1.Tensor
+	25, // 7: lossd.v1.SmoothResponse.seasonal:type_name -> lossd.v1.Tensor
+	25, // 8: lossd.v1.SmoothResponse.states:type_name -> lossd.v1.Tensor
+	25, // 9: lossd.v1.SmoothResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	25, // 10: lossd.v1.SmoothResponse.forecast:type_name -> lossd.v1.Tensor
+	26, // 11: lossd.v1.SmoothResponse.forecast_interval:type_name -> lossd.v1.Interval
+	25, // 12: lossd.v1.SmoothResponse.forecast_time:type_name -> lossd.v1.Tensor
+	3,  // 13: lossd.v1.SmoothResponse.seasons:type_name -> lossd.v1.Season
+	25, // 14: lossd.v1.SmoothResponse.transient:type_name -> lossd.v1.Tensor
+	2,  // 15: lossd.v1.SmoothBatchRequest.requests:type_name -> lossd.v1.SmoothRequest
+	2,  // 16: lossd.v1.SmoothBatchRequest.common:type_name -> lossd.v1.SmoothRequest
+	8,  // 17: lossd.v1.SmoothBatchResponse.results:type_name -> lossd.v1.SmoothResult
+	5,  // 18: lossd.v1.SmoothResult.response:type_name -> lossd.v1.SmoothResponse
+	27, // 19: lossd.v1.SmoothResult.error:type_name -> google.rpc.Status
+	25, // 20: lossd.v1.WatchRequest.series:type_name -> lossd.v1.Tensor
+	25, // 21: lossd.v1.WatchRequest.time:type_name -> lossd.v1.Tensor
+	3,  // 22: lossd.v1.WatchRequest.seasons:type_name -> lossd.v1.Season
+	28, // 23: lossd.v1.WatchRequest.state:type_name -> lossd.v1.WatchState
+	29, // 24: lossd.v1.WatchRequest.direction:type_name -> lossd.v1.Direction
+	25, // 25: lossd.v1.WatchResponse.expected:type_name -> lossd.v1.Tensor
+	26, // 26: lossd.v1.WatchResponse.interval:type_name -> lossd.v1.Interval
+	30, // 27: lossd.v1.WatchResponse.events:type_name -> lossd.v1.Event
+	28, // 28: lossd.v1.WatchResponse.state:type_name -> lossd.v1.WatchState
+	3,  // 29: lossd.v1.WatchResponse.seasons:type_name -> lossd.v1.Season
+	9,  // 30: lossd.v1.WatchBatchRequest.requests:type_name -> lossd.v1.WatchRequest
+	9,  // 31: lossd.v1.WatchBatchRequest.common:type_name -> lossd.v1.WatchRequest
+	13, // 32: lossd.v1.WatchBatchResponse.results:type_name -> lossd.v1.WatchResult
+	10, // 33: lossd.v1.WatchResult.response:type_name -> lossd.v1.WatchResponse
+	27, // 34: lossd.v1.WatchResult.error:type_name -> google.rpc.Status
+	25, // 35: lossd.v1.FilterRequest.series:type_name -> lossd.v1.Tensor
+	15, // 36: lossd.v1.FilterRequest.parameters:type_name -> lossd.v1.FilterParameter
+	31, // 37: lossd.v1.FilterRequest.inputs:type_name -> lossd.v1.Table
+	1,  // 38: lossd.v1.FilterRequest.method:type_name -> lossd.v1.FilterMethod
+	25, // 39: lossd.v1.FilterRequest.vector:type_name -> lossd.v1.Tensor
+	25, // 40: lossd.v1.FilterResponse.states:type_name -> lossd.v1.Tensor
+	25, // 41: lossd.v1.FilterResponse.deviations:type_name -> lossd.v1.Tensor
+	25, // 42: lossd.v1.FilterResponse.covariances:type_name -> lossd.v1.Tensor
+	25, // 43: lossd.v1.FilterResponse.parameter_gradient:type_name -> lossd.v1.Tensor
+	25, // 44: lossd.v1.FilterResponse.input_gradient:type_name -> lossd.v1.Tensor
+	17, // 45: lossd.v1.FilterResponse.estimates:type_name -> lossd.v1.ParameterEstimate
+	25, // 46: lossd.v1.FilterResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	32, // 47: lossd.v1.FilterResponse.warnings:type_name -> lossd.v1.Warning
+	25, // 48: lossd.v1.CompleteRequest.rows:type_name -> lossd.v1.Tensor
+	25, // 49: lossd.v1.CompleteRequest.columns:type_name -> lossd.v1.Tensor
+	25, // 50: lossd.v1.CompleteRequest.values:type_name -> lossd.v1.Tensor
+	25, // 51: lossd.v1.CompleteRequest.query_rows:type_name -> lossd.v1.Tensor
+	25, // 52: lossd.v1.CompleteRequest.query_columns:type_name -> lossd.v1.Tensor
+	25, // 53: lossd.v1.CompleteResponse.left:type_name -> lossd.v1.Tensor
+	25, // 54: lossd.v1.CompleteResponse.right:type_name -> lossd.v1.Tensor
+	25, // 55: lossd.v1.CompleteResponse.predictions:type_name -> lossd.v1.Tensor
+	25, // 56: lossd.v1.CompleteResponse.units:type_name -> lossd.v1.Tensor
+	25, // 57: lossd.v1.BarycenterRequest.series:type_name -> lossd.v1.Tensor
+	25, // 58: lossd.v1.BarycenterRequest.weight:type_name -> lossd.v1.Tensor
+	25, // 59: lossd.v1.BarycenterResponse.barycenter:type_name -> lossd.v1.Tensor
+	25, // 60: lossd.v1.CenterRequest.data:type_name -> lossd.v1.Tensor
+	25, // 61: lossd.v1.CenterResponse.center:type_name -> lossd.v1.Tensor
+	25, // 62: lossd.v1.CenterResponse.covariance:type_name -> lossd.v1.Tensor
+	25, // 63: lossd.v1.CenterResponse.distances:type_name -> lossd.v1.Tensor
+	25, // 64: lossd.v1.CenterResponse.precision:type_name -> lossd.v1.Tensor
+	24, // 65: lossd.v1.CenterResponse.edges:type_name -> lossd.v1.Edge
+	2,  // 66: lossd.v1.StructureService.Smooth:input_type -> lossd.v1.SmoothRequest
+	6,  // 67: lossd.v1.StructureService.SmoothBatch:input_type -> lossd.v1.SmoothBatchRequest
+	9,  // 68: lossd.v1.StructureService.Watch:input_type -> lossd.v1.WatchRequest
+	11, // 69: lossd.v1.StructureService.WatchBatch:input_type -> lossd.v1.WatchBatchRequest
+	14, // 70: lossd.v1.StructureService.Filter:input_type -> lossd.v1.FilterRequest
+	18, // 71: lossd.v1.StructureService.Complete:input_type -> lossd.v1.CompleteRequest
+	20, // 72: lossd.v1.StructureService.Barycenter:input_type -> lossd.v1.BarycenterRequest
+	22, // 73: lossd.v1.StructureService.Center:input_type -> lossd.v1.CenterRequest
+	5,  // 74: lossd.v1.StructureService.Smooth:output_type -> lossd.v1.SmoothResponse
+	7,  // 75: lossd.v1.StructureService.SmoothBatch:output_type -> lossd.v1.SmoothBatchResponse
+	10, // 76: lossd.v1.StructureService.Watch:output_type -> lossd.v1.WatchResponse
+	12, // 77: lossd.v1.StructureService.WatchBatch:output_type -> lossd.v1.WatchBatchResponse
+	16, // 78: lossd.v1.StructureService.Filter:output_type -> lossd.v1.FilterResponse
+	19, // 79: lossd.v1.StructureService.Complete:output_type -> lossd.v1.CompleteResponse
+	21, // 80: lossd.v1.StructureService.Barycenter:output_type -> lossd.v1.BarycenterResponse
+	23, // 81: lossd.v1.StructureService.Center:output_type -> lossd.v1.CenterResponse
+	74, // [74:82] is the sub-list for method output_type
+	66, // [66:74] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_structure_service_proto_init() }
@@ -2221,6 +2854,7 @@ func file_lossd_v1_structure_service_proto_init() {
 	}
 	file_lossd_v1_fit_service_proto_init()
 	file_lossd_v1_options_proto_init()
+	file_lossd_v1_table_proto_init()
 	file_lossd_v1_tensor_proto_init()
 	file_lossd_v1_watch_proto_init()
 	file_lossd_v1_structure_service_proto_msgTypes[0].OneofWrappers = []any{}
@@ -2236,16 +2870,19 @@ func file_lossd_v1_structure_service_proto_init() {
 		(*WatchResult_Error)(nil),
 	}
 	file_lossd_v1_structure_service_proto_msgTypes[12].OneofWrappers = []any{}
-	file_lossd_v1_structure_service_proto_msgTypes[14].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[13].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[15].OneofWrappers = []any{}
 	file_lossd_v1_structure_service_proto_msgTypes[16].OneofWrappers = []any{}
-	file_lossd_v1_structure_service_proto_msgTypes[17].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[18].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[20].OneofWrappers = []any{}
+	file_lossd_v1_structure_service_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_structure_service_proto_rawDesc), len(file_lossd_v1_structure_service_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   19,
+			NumEnums:      2,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

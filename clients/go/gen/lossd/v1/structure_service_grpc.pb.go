@@ -23,6 +23,7 @@ const (
 	StructureService_SmoothBatch_FullMethodName = "/lossd.v1.StructureService/SmoothBatch"
 	StructureService_Watch_FullMethodName       = "/lossd.v1.StructureService/Watch"
 	StructureService_WatchBatch_FullMethodName  = "/lossd.v1.StructureService/WatchBatch"
+	StructureService_Filter_FullMethodName      = "/lossd.v1.StructureService/Filter"
 	StructureService_Complete_FullMethodName    = "/lossd.v1.StructureService/Complete"
 	StructureService_Barycenter_FullMethodName  = "/lossd.v1.StructureService/Barycenter"
 	StructureService_Center_FullMethodName      = "/lossd.v1.StructureService/Center"
@@ -43,6 +44,9 @@ type StructureServiceClient interface {
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (*WatchResponse, error)
 	// Watches many independent series. One that fails does not affect the others.
 	WatchBatch(ctx context.Context, in *WatchBatchRequest, opts ...grpc.CallOption) (*WatchBatchResponse, error)
+	// Follows the hidden states of a model that the caller writes as equations. It gives the model's
+	// likelihood with its gradient, and can estimate parameters.
+	Filter(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*FilterResponse, error)
 	// Fills in a matrix of low rank from some of its cells, of which some may be wild.
 	Complete(ctx context.Context, in *CompleteRequest, opts ...grpc.CallOption) (*CompleteResponse, error)
 	// Averages series that have one shape but differ in timing.
@@ -99,6 +103,16 @@ func (c *structureServiceClient) WatchBatch(ctx context.Context, in *WatchBatchR
 	return out, nil
 }
 
+func (c *structureServiceClient) Filter(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*FilterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FilterResponse)
+	err := c.cc.Invoke(ctx, StructureService_Filter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *structureServiceClient) Complete(ctx context.Context, in *CompleteRequest, opts ...grpc.CallOption) (*CompleteResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CompleteResponse)
@@ -144,6 +158,9 @@ type StructureServiceServer interface {
 	Watch(context.Context, *WatchRequest) (*WatchResponse, error)
 	// Watches many independent series. One that fails does not affect the others.
 	WatchBatch(context.Context, *WatchBatchRequest) (*WatchBatchResponse, error)
+	// Follows the hidden states of a model that the caller writes as equations. It gives the model's
+	// likelihood with its gradient, and can estimate parameters.
+	Filter(context.Context, *FilterRequest) (*FilterResponse, error)
 	// Fills in a matrix of low rank from some of its cells, of which some may be wild.
 	Complete(context.Context, *CompleteRequest) (*CompleteResponse, error)
 	// Averages series that have one shape but differ in timing.
@@ -171,6 +188,9 @@ func (UnimplementedStructureServiceServer) Watch(context.Context, *WatchRequest)
 }
 func (UnimplementedStructureServiceServer) WatchBatch(context.Context, *WatchBatchRequest) (*WatchBatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WatchBatch not implemented")
+}
+func (UnimplementedStructureServiceServer) Filter(context.Context, *FilterRequest) (*FilterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Filter not implemented")
 }
 func (UnimplementedStructureServiceServer) Complete(context.Context, *CompleteRequest) (*CompleteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Complete not implemented")
@@ -274,6 +294,24 @@ func _StructureService_WatchBatch_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StructureService_Filter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FilterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StructureServiceServer).Filter(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StructureService_Filter_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StructureServiceServer).Filter(ctx, req.(*FilterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _StructureService_Complete_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CompleteRequest)
 	if err := dec(in); err != nil {
@@ -350,6 +388,10 @@ var StructureService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "WatchBatch",
 			Handler:    _StructureService_WatchBatch_Handler,
+		},
+		{
+			MethodName: "Filter",
+			Handler:    _StructureService_Filter_Handler,
 		},
 		{
 			MethodName: "Complete",

@@ -45,6 +45,12 @@ public abstract sealed class Calls permits LossdClient {
         .run(new EvaluateSpec().request.build(), items.stream().map(item -> item.request.build()).toList());
   }
 
+  /** Follows the hidden states of a model that the caller writes as equations. It gives the model's
+   * likelihood with its gradient, and can estimate parameters. */
+  public FilterReply filter(FilterSpec spec) {
+    return new FilterReply(caller().send(io.lossd.v1.StructureServiceGrpc.getFilterMethod(), spec.request.build()));
+  }
+
   /** Fits one model. */
   public Fit fit(FitSpec spec) {
     return new Fit(caller().send(io.lossd.v1.FitServiceGrpc.getFitMethod(), spec.request.build()));

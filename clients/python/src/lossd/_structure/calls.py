@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -10,12 +11,22 @@ from .._arrays import as_array, as_arrays, as_matrix
 from .._calls import AnyBackend, Call
 from .._errors import LossdError, from_status
 from .._frames import columns_of, is_frame
-from .._messages import message
+from .._messages import enum_value, listed, message
+from .._warnings import FitWarning, warn
 from .._wire.batches import batches
 from .._wire.exchange import Exchange
-from .._wire.framing import Pieces, encode, encode_tensor
+from .._wire.framing import Pieces, decode, encode, encode_tensor
 from ..v1 import structure_service_pb2 as messages
 from ..v1.watch_pb2 import WatchState
+from .filtering import (
+    METHODS,
+    Expressions,
+    Filtered,
+    filtered_of,
+    input_columns,
+    parameter_list,
+    texts,
+)
 from .results import Barycenter, Center, Completed, Smoothed, Watched, fields_of
 from .series import smoothed_of, smoothing
 from .times import Times, times_of
@@ -174,6 +185,74 @@ def watch_batch(
     items = (row if isinstance(row, Mapping) else {"series": row} for row in rows)
     requests = map(encoder.encode, items if states is None else with_states(items, states))
     return (yield from batched(backend, timeout, "WatchBatch", requests, watched_of))
+
+
+def filter(
+    backend: AnyBackend,
+    /,
+    series: ArrayLike,
+    *,
+    states: str | Iterable[str],
+    transition: Expressions,
+    observation: Expressions,
+    process_covariance: Expressions,
+    observation_covariance: Expressions,
+    initial_mean: ArrayLike,
+    initial_covariance: ArrayLike,
+    parameters: Mapping[str, float] | None = None,
+    estimate: Iterable[str] | bool = False,
+    lower: Mapping[str, float] | None = None,
+    upper: Mapping[str, float] | None = None,
+    inputs: Any = None,
+    method: str = "unscented",
+    particles: int | None = None,
+    seed: int = 0,
+    gradient: bool = False,
+    vector: ArrayLike | None = None,
+    delta: float | None = None,
+    outlier_threshold: float | None = None,
+    covariances: bool = False,
+    timeout: float | None = None,
+) -> Call[Filtered]:
+    """Follows the hidden `states` of a model that is written as expressions. NaN is a gap.
+
+    `transition` has an expression for each state, and `observation` one for each column of
+    `series`. A covariance is its diagonal or its whole matrix. The expressions may use
+    `parameters`, and the columns of `inputs`: a data frame or a dict, with a row a step.
+    `estimate` names the parameters to estimate, from their values and within `lower` and `upper`,
+    or is True for all. `method` is "unscented", "extended", "sampled" or "particle". With
+    `delta=1.345`, wild observations have a bounded effect.
+    """
+    equations = {
+        "transition": texts(transition),
+        "observation": texts(observation),
+        "process_covariance": texts(process_covariance),
+        "observation_covariance": texts(observation_covariance),
+    }
+    head = message(
+        messages.FilterRequest,
+        states=texts(states),
+        **equations,
+        initial_mean=listed("initial_mean", initial_mean),
+        initial_covariance=listed("initial_covariance", initial_covariance),
+        parameters=parameter_list(parameters, estimate, lower, upper),
+        method=f"FILTER_{enum_value('method', method, *METHODS)}",
+        particles=particles,
+        seed=seed,
+        gradient=gradient,
+        delta=delta,
+        outlier_threshold=outlier_threshold,
+        covariances=covariances,
+    )
+    columns = input_columns(inputs, chain.from_iterable(equations.values()))
+    request = encode(head, as_arrays(series=series, vector=vector) | columns)
+    exchange: Exchange[bytes] = Exchange("StructureService/Filter", [request], next)
+    reply = yield backend.within(timeout).exchange(exchange)
+    large = ("states", "deviations", "covariances", "input_gradient", "outlier_scores")
+    found = filtered_of(*decode(messages.FilterResponse, reply, *large), head.parameters, columns)
+    for concern in found.warnings:
+        warn(FitWarning(concern.message, concern.reason))
+    return found
 
 
 def complete(

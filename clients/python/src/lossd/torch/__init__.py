@@ -1,6 +1,10 @@
-"""PyTorch's own losses, and any of lossd's through `Loss`. All can be differentiated twice."""
+"""PyTorch's own losses, and any of lossd's through `Loss`. All can be differentiated twice.
+
+`Filter` is a state-space filter as a layer.
+"""
 
 from . import functional
+from ._filter import Filter
 from ._loss import Loss
 from ._modules import (
     BCELoss,
@@ -31,6 +35,7 @@ __all__ = [
     "CTCLoss",
     "CosineEmbeddingLoss",
     "CrossEntropyLoss",
+    "Filter",
     "GaussianNLLLoss",
     "HingeEmbeddingLoss",
     "HuberLoss",

@@ -1,6 +1,7 @@
 from google.rpc import status_pb2 as _status_pb2
 from lossd.v1 import fit_service_pb2 as _fit_service_pb2
 from lossd.v1 import options_pb2 as _options_pb2
+from lossd.v1 import table_pb2 as _table_pb2
 from lossd.v1 import tensor_pb2 as _tensor_pb2
 from lossd.v1 import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
@@ -16,9 +17,22 @@ class Trend(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TREND_UNSPECIFIED: _ClassVar[Trend]
     TREND_LINEAR: _ClassVar[Trend]
     TREND_LEVEL: _ClassVar[Trend]
+
+class FilterMethod(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    FILTER_METHOD_UNSPECIFIED: _ClassVar[FilterMethod]
+    FILTER_METHOD_UNSCENTED: _ClassVar[FilterMethod]
+    FILTER_METHOD_EXTENDED: _ClassVar[FilterMethod]
+    FILTER_METHOD_SAMPLED: _ClassVar[FilterMethod]
+    FILTER_METHOD_PARTICLE: _ClassVar[FilterMethod]
 TREND_UNSPECIFIED: Trend
 TREND_LINEAR: Trend
 TREND_LEVEL: Trend
+FILTER_METHOD_UNSPECIFIED: FilterMethod
+FILTER_METHOD_UNSCENTED: FilterMethod
+FILTER_METHOD_EXTENDED: FilterMethod
+FILTER_METHOD_SAMPLED: FilterMethod
+FILTER_METHOD_PARTICLE: FilterMethod
 
 class SmoothRequest(_message.Message):
     __slots__ = ("series", "time", "trend", "seasons", "scale", "level_noise", "slope_noise", "min_scale", "delta", "horizon", "coverage", "system", "outlier_threshold", "no_seasons")
@@ -197,6 +211,96 @@ class WatchResult(_message.Message):
     response: WatchResponse
     error: _status_pb2.Status
     def __init__(self, response: _Optional[_Union[WatchResponse, _Mapping]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ...) -> None: ...
+
+class FilterRequest(_message.Message):
+    __slots__ = ("series", "states", "transition", "observation", "process_covariance", "observation_covariance", "initial_mean", "initial_covariance", "parameters", "inputs", "method", "particles", "seed", "gradient", "vector", "delta", "outlier_threshold", "covariances")
+    SERIES_FIELD_NUMBER: _ClassVar[int]
+    STATES_FIELD_NUMBER: _ClassVar[int]
+    TRANSITION_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_COVARIANCE_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_COVARIANCE_FIELD_NUMBER: _ClassVar[int]
+    INITIAL_MEAN_FIELD_NUMBER: _ClassVar[int]
+    INITIAL_COVARIANCE_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    PARTICLES_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    VECTOR_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    COVARIANCES_FIELD_NUMBER: _ClassVar[int]
+    series: _tensor_pb2.Tensor
+    states: _containers.RepeatedScalarFieldContainer[str]
+    transition: _containers.RepeatedScalarFieldContainer[str]
+    observation: _containers.RepeatedScalarFieldContainer[str]
+    process_covariance: _containers.RepeatedScalarFieldContainer[str]
+    observation_covariance: _containers.RepeatedScalarFieldContainer[str]
+    initial_mean: _containers.RepeatedScalarFieldContainer[float]
+    initial_covariance: _containers.RepeatedScalarFieldContainer[float]
+    parameters: _containers.RepeatedCompositeFieldContainer[FilterParameter]
+    inputs: _table_pb2.Table
+    method: FilterMethod
+    particles: int
+    seed: int
+    gradient: bool
+    vector: _tensor_pb2.Tensor
+    delta: float
+    outlier_threshold: float
+    covariances: bool
+    def __init__(self, series: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., states: _Optional[_Iterable[str]] = ..., transition: _Optional[_Iterable[str]] = ..., observation: _Optional[_Iterable[str]] = ..., process_covariance: _Optional[_Iterable[str]] = ..., observation_covariance: _Optional[_Iterable[str]] = ..., initial_mean: _Optional[_Iterable[float]] = ..., initial_covariance: _Optional[_Iterable[float]] = ..., parameters: _Optional[_Iterable[_Union[FilterParameter, _Mapping]]] = ..., inputs: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., method: _Optional[_Union[FilterMethod, str]] = ..., particles: _Optional[int] = ..., seed: _Optional[int] = ..., gradient: bool = ..., vector: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., delta: _Optional[float] = ..., outlier_threshold: _Optional[float] = ..., covariances: bool = ...) -> None: ...
+
+class FilterParameter(_message.Message):
+    __slots__ = ("name", "value", "estimate", "lower", "upper")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    value: float
+    estimate: bool
+    lower: float
+    upper: float
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., estimate: bool = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ...) -> None: ...
+
+class FilterResponse(_message.Message):
+    __slots__ = ("states", "deviations", "covariances", "loss", "parameter_gradient", "input_gradient", "estimates", "outliers", "outlier_scores", "outlier_threshold", "warnings")
+    STATES_FIELD_NUMBER: _ClassVar[int]
+    DEVIATIONS_FIELD_NUMBER: _ClassVar[int]
+    COVARIANCES_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    PARAMETER_GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    INPUT_GRADIENT_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATES_FIELD_NUMBER: _ClassVar[int]
+    OUTLIERS_FIELD_NUMBER: _ClassVar[int]
+    OUTLIER_SCORES_FIELD_NUMBER: _ClassVar[int]
+    OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    states: _tensor_pb2.Tensor
+    deviations: _tensor_pb2.Tensor
+    covariances: _tensor_pb2.Tensor
+    loss: float
+    parameter_gradient: _tensor_pb2.Tensor
+    input_gradient: _tensor_pb2.Tensor
+    estimates: _containers.RepeatedCompositeFieldContainer[ParameterEstimate]
+    outliers: _containers.RepeatedScalarFieldContainer[int]
+    outlier_scores: _tensor_pb2.Tensor
+    outlier_threshold: float
+    warnings: _containers.RepeatedCompositeFieldContainer[_fit_service_pb2.Warning]
+    def __init__(self, states: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., deviations: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., covariances: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., loss: _Optional[float] = ..., parameter_gradient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., input_gradient: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., estimates: _Optional[_Iterable[_Union[ParameterEstimate, _Mapping]]] = ..., outliers: _Optional[_Iterable[int]] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., warnings: _Optional[_Iterable[_Union[_fit_service_pb2.Warning, _Mapping]]] = ...) -> None: ...
+
+class ParameterEstimate(_message.Message):
+    __slots__ = ("name", "value", "standard_error")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    STANDARD_ERROR_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    value: float
+    standard_error: float
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., standard_error: _Optional[float] = ...) -> None: ...
 
 class CompleteRequest(_message.Message):
     __slots__ = ("shape", "rows", "columns", "values", "query_rows", "query_columns", "penalty", "delta", "smoothed_rank", "step", "max_rank", "seed", "outlier_threshold")

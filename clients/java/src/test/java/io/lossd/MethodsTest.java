@@ -116,6 +116,11 @@ class MethodsTest {
       var average =
           client.barycenter(new BarycenterSpec().series(Array.of(1), Array.of(3.0)).gamma(1));
       assertArrayEquals(new double[] {2}, average.barycenter().toDoubles(), 1e-6);
+      // A prior and a sensor of equal variance meet half way, and the state then moves on.
+      var model = new FilterSpec().states("x").transition("x + 3").observation("x");
+      model.processCovariance("1").observationCovariance("1").initialMean(0).initialCovariance(1);
+      var track = client.filter(model.series(Array.of(4, Double.NaN)));
+      assertArrayEquals(new double[] {2, 5}, track.states().toDoubles(), 1e-12);
       var points = Array.of(new double[][] {{1, 3}, {3, 3}, {2, 2}, {2, 400}});
       var cloud = client.center(new CenterSpec().data(points).geometricMedian());
       assertArrayEquals(new double[] {1, 1, 1, 397}, cloud.distances().toDoubles(), 1e-6);

@@ -1,0 +1,77 @@
+//! A covariance that is written as expressions, at each step.
+
+use faer::{Mat, MatRef};
+
+use super::evaluator::{Evaluator, Extras, Gradient, Step};
+use super::model::{Equations, Model};
+use super::root::{cell_of, from_entries, square_root};
+use crate::error::{Error, Reason, Result};
+use crate::numeric::Isa;
+
+pub struct Noise<'a> {
+    evaluator: Evaluator<'a>,
+    entries: Vec<f64>,
+    /// One row of the derivatives by them.
+    by_entries: Mat<f64>,
+    /// The lower Cholesky factor, with no variance where a channel has a gap.
+    pub root: Mat<f64>,
+    /// The channels that `root` was found for in this pass. It holds until they or the inputs change.
+    found_for: Vec<bool>,
+}
+
+impl<'a> Noise<'a> {
+    pub fn new(
+        model: &'a Model,
+        equations: &'a Equations,
+        size: usize,
+        pullback: bool,
+        isa: Isa,
+    ) -> Self {
+        let extras = Extras { pullback, ..Extras::default() };
+        Self {
+            evaluator: Evaluator::new(model, equations, extras, 1, isa),
+            entries: vec![0.0; equations.outputs.len()],
+            by_entries: Mat::zeros(1, equations.outputs.len()),
+            root: Mat::zeros(size, size),
+            found_for: Vec::new(),
+        }
+    }
+
+    /// Call this when the parameters change.
+    pub fn forget(&mut self) {
+        self.found_for.clear();
+    }
+
+    pub fn find_root(&mut self, step: Step<'_>, is_present: &[bool]) -> Result<()> {
+        if !self.evaluator.uses_inputs() && self.found_for == is_present {
+            return Ok(());
+        }
+        self.forget();
+        let (count, size) = (self.entries.len(), self.root.nrows());
+        let is_needed = |place| {
+            let (row, column) = cell_of(place, count, size);
+            is_present[row] && is_present[column]
+        };
+        self.evaluator.evaluate_at(step, &[], is_needed, &mut self.entries)?;
+        from_entries(&self.entries, &mut self.root);
+        square_root(&mut self.root).map_err(|fault| self.refuse(step, &fault))?;
+        self.found_for.extend(is_present);
+        Ok(())
+    }
+
+    pub fn refuse(&self, step: Step<'_>, fault: &str) -> Error {
+        let problem = format!("at step {} {fault}", step.index);
+        Error::new(Reason::InvalidValue, self.evaluator.equations.field, problem)
+    }
+
+    /// Adds to the `gradient`, from the symmetric derivatives by the covariance.
+    pub fn pull_back(&mut self, step: Step<'_>, adjoint: MatRef<'_, f64>, gradient: &mut Gradient) {
+        if self.evaluator.equations.used.is_empty() {
+            return;
+        }
+        let (count, size) = (self.entries.len(), self.root.nrows());
+        (0..count)
+            .for_each(|place| self.by_entries[(0, place)] = adjoint[cell_of(place, count, size)]);
+        self.evaluator.pull_back(step, &Mat::new(), &self.by_entries, &mut Mat::new(), gradient);
+    }
+}
