@@ -612,9 +612,11 @@ type FitRequest struct {
 	// Whether to drop rows with a missing value, instead of refusing them. Of a table, only the
 	// columns that the formula uses count.
 	SkipMissing bool
-	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores` and `covariance`.
+	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores`, `covariance` and
+	// `draws`.
 	Diagnostics bool
-	// Seeds the random starts of `mm`, and random folds. The same request always gives the same answer.
+	// Seeds the random starts of `mm`, random folds and the draws of `bayes`. The same request always
+	// gives the same answer.
 	Seed uint64
 	// A cap on iterations, at least 1. With it, a fit that reaches the cap is returned with
 	// `converged` false; without it, a fit that does not converge is an error.
@@ -643,8 +645,8 @@ type FitRequest struct {
 	// The coverage of the intervals in `summary`, strictly between 0 and 1; 0.95 if unset. Set, it
 	// asks for a summary even of features with no names, which are then called x0, x1 and so on.
 	Level *float64
-	// [n] whole numbers, at least 0, for `glm` under FAMILY_BINOMIAL: the target is the successes out
-	// of so many trials. 1 if unset.
+	// [n] whole numbers, at least 0, under FAMILY_BINOMIAL or FAMILY_PROBIT: the target is the
+	// successes out of so many trials. 1 if unset.
 	Trials Array
 	// What `weight` stands for.
 	WeightKind pb.WeightKind
@@ -660,6 +662,7 @@ type FitRequest struct {
 	//   - *pb.IsotonicEstimator
 	//   - *pb.GlmEstimator
 	//   - *pb.CurveEstimator
+	//   - *pb.BayesEstimator
 	Estimator any
 	// Settings that stand wherever the fields above are unset, such as those from a file. It may hold no data.
 	Options *pb.FitRequest
@@ -707,13 +710,14 @@ type Fit struct {
 	// The model.
 	Model *pb.Model
 	// The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
-	// the residual.
+	// the residual. Under `bayes`, the posterior mean of sigma.
 	Scale float64
 	// The intercept's, unless `no_intercept` is set, factors are absorbed or the model is a curve, then
-	// the coefficients'. Empty where the model has no covariance.
+	// the coefficients'. Empty where the model has no covariance. Under `bayes`, posterior deviations.
 	StandardErrors []float64
 	// The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
 	// and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
+	// Under `bayes` it is minus the log density at the mode, up to a constant, for each observation.
 	Objective float64
 	// The rows whose score is beyond `outlier_threshold` or, for an exact fit, that lie off the plane.
 	Outliers []int
@@ -747,8 +751,9 @@ type Fit struct {
 	OutlierScores []float64
 	// What to know before acting on the fit.
 	Warnings []*pb.Warning
-	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
-	// The columns of a smooth term are left out, and so is the intercept beside absorbed factors.
+	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`,
+	// and under `bayes`. The columns of a smooth term are left out, and so is the intercept beside
+	// absorbed factors.
 	Summary []*pb.Coefficient
 	// With a formula and standard errors: a test of each term that no other term contains.
 	Tests []*pb.TermTest
@@ -780,6 +785,11 @@ type Fit struct {
 	// The absorbed factors whose levels were taken for clusters, as `cluster` was unset: such as
 	// "firm", or "firm and year". Otherwise empty.
 	ClusteredBy string
+	// Under `bayes`: how the sampling went, and the parameters that are not coefficients.
+	Sampling *pb.Sampling
+	// Under `bayes` and `diagnostics`: [chains, draws, k]. A draw has the lines of `summary`, then
+	// `sampling.parameters`, and then the effects of each of the model's `groups`.
+	Draws Tensor
 	// The model's.
 	Intercept float64
 	// The model's, one for each feature.
@@ -825,6 +835,8 @@ func (d decoder) decodeFitResponse(m *pb.FitResponse) Fit {
 		DualityGap:       ifSet(m, "duality_gap", m.GetDualityGap()),
 		Components:       m.GetComponents(),
 		ClusteredBy:      m.GetClusteredBy(),
+		Sampling:         m.GetSampling(),
+		Draws:            d.tensor(m.GetDraws()),
 		Intercept:        m.GetModel().GetIntercept(),
 		Coefficients:     append([]float64(nil), m.GetModel().GetCoefficients()...),
 		Classes:          m.GetModel().GetClasses(),
@@ -1046,7 +1058,7 @@ type Prediction struct {
 	Score []float64
 	// The mean or probability where the loss has a link, and otherwise the score.
 	Response []float64
-	// Where the model's own response lies. Set if the model has a covariance.
+	// Where the model's own response lies. Set if the model has a covariance or a posterior.
 	Confidence Interval
 	// Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
 	// but not for counts, classes or several quantiles.

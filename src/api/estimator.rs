@@ -12,8 +12,9 @@ use super::tensor::optional;
 use super::widths::widths;
 use crate::error::{Error, Reason, Result};
 use crate::fit::{
-    CrossValidation, CurveEstimator, Estimator, Family, Folds, Formula, GlmEstimator,
-    IsotonicEstimator, MEstimator, Norm, PenalizedEstimator, Rule, Scale, ScaledLoss,
+    BayesEstimator, BayesFamily, CrossValidation, CurveEstimator, Estimator, Family, Folds,
+    Formula, GlmEstimator, IsotonicEstimator, MEstimator, Norm, PenalizedEstimator, Rule, Scale,
+    ScaledLoss,
 };
 use crate::loss::{Cauchy, Huber, PointwiseLoss, PseudoHuber, SquaredError, TukeyBiweight, Welsch};
 
@@ -51,6 +52,7 @@ impl Chosen {
                 decreasing: isotonic.decreasing,
             }),
             Glm(message) => Estimator::Glm(glm(message)?),
+            Bayes(message) => Estimator::Bayes(bayes(message)?),
             Curve(curve) => {
                 let choice = Choice::Curve(curve_norm(curve)?);
                 return check_parameters(curve).map(|()| Self { message, choice });
@@ -101,6 +103,10 @@ impl Chosen {
 
     pub fn is_curve(&self) -> bool {
         matches!(self.choice, Choice::Curve(_))
+    }
+
+    pub fn is_bayes(&self) -> bool {
+        matches!(self.message, fit_request::Estimator::Bayes(_))
     }
 
     /// The loss of a penalised fit, with its unset widths filled in from `scale`.
@@ -198,8 +204,46 @@ fn glm(message: &pb::GlmEstimator) -> Result<GlmEstimator> {
             let problem = "is required: poisson for counts, binomial for successes, or gamma for positive amounts";
             return Err(Error::new(Reason::MissingField, "glm.family", problem));
         }
+        pb::Family::Probit
+        | pb::Family::NegativeBinomial
+        | pb::Family::Gaussian
+        | pb::Family::Student => {
+            let problem =
+                "is one that only the estimator bayes takes; glm takes poisson, binomial or gamma";
+            return Err(Error::new(Reason::InvalidParameter, "glm.family", problem));
+        }
     };
     Ok(GlmEstimator { family, delta: message.delta })
+}
+
+pub(super) fn bayes(message: &pb::BayesEstimator) -> Result<BayesEstimator> {
+    let refuse = |reason, fault: &str| {
+        let problem = format!(
+            "{fault}: binomial or probit for successes, poisson or negative_binomial for counts, gaussian or student for measurements"
+        );
+        Err(Error::new(reason, "bayes.family", problem))
+    };
+    let usual = BayesEstimator::new(match known("bayes.family", "Family", message.family)? {
+        pb::Family::Binomial => BayesFamily::Binomial,
+        pb::Family::Probit => BayesFamily::Probit,
+        pb::Family::Poisson => BayesFamily::Poisson,
+        pb::Family::NegativeBinomial => BayesFamily::NegativeBinomial,
+        pb::Family::Gaussian => BayesFamily::Gaussian,
+        pb::Family::Student => BayesFamily::Student,
+        pb::Family::Unspecified => return refuse(Reason::MissingField, "is required"),
+        pb::Family::Gamma => {
+            return refuse(Reason::InvalidParameter, "is gamma, which only glm takes. bayes takes");
+        }
+    });
+    let count = |given: Option<u32>, usual: usize| given.map_or(usual, |count| count as usize);
+    Ok(BayesEstimator {
+        chains: count(message.chains, usual.chains),
+        draws: count(message.draws, usual.draws),
+        warmup: count(message.warmup, usual.warmup),
+        prior_scale: message.prior_scale.unwrap_or(usual.prior_scale),
+        target_acceptance: message.target_acceptance.unwrap_or(usual.target_acceptance),
+        ..usual
+    })
 }
 
 fn curve_norm(message: &pb::CurveEstimator) -> Result<Option<Norm>> {

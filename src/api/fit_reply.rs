@@ -53,6 +53,12 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
             validation_error: path.validation_error,
             chosen: path.chosen as u32,
         }),
+        sampling: fit.sampling.map(|sampling| pb::Sampling {
+            chains: sampling.chains as u32,
+            draws: sampling.draws as u32,
+            divergences: indices(sampling.divergences),
+            parameters: sampling.parameters.into_iter().map(coefficient).collect(),
+        }),
         dispersion: fit.dispersion,
         duality_gap: fit.duality_gap,
         row_count: fit.row_count as u32,
@@ -67,6 +73,7 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
     if let Some(diagnostics) = fit.diagnostics {
         reply.covariance =
             diagnostics.covariance.map(|covariance| form.array(covariance.into_dyn()));
+        reply.draws = diagnostics.draws.map(|draws| form.array(draws.into_dyn()));
         reply.fitted = Some(form.rows_of(classes, diagnostics.fitted));
         reply.residuals = Some(form.rows_of(classes, diagnostics.residuals));
         reply.robust_weights = Some(form.column(diagnostics.robust_weights));
@@ -104,6 +111,9 @@ fn coefficient(line: Coefficient) -> pb::Coefficient {
         lower: line.interval.map(|[lower, _]| lower),
         upper: line.interval.map(|[_, upper]| upper),
         p_value: line.p_value,
+        r_hat: line.convergence.map(|own| own.r_hat),
+        effective_size: line.convergence.map(|own| own.effective_size),
+        tail_effective_size: line.convergence.map(|own| own.tail_effective_size),
     }
 }
 

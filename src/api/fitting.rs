@@ -54,7 +54,8 @@ enum SurveyedRows<'a> {
 impl Fitting {
     /// Whether its reply has a summary.
     fn is_named(&self) -> bool {
-        self.formula.is_some() || self.name_bytes > 0 || self.options.level.is_some()
+        let is_bayes = self.chosen.as_deref().is_some_and(Chosen::is_bayes);
+        self.formula.is_some() || self.name_bytes > 0 || self.options.level.is_some() || is_bayes
     }
 
     pub fn least_extent(&self) -> Extent {
@@ -65,6 +66,7 @@ impl Fitting {
                 // The model and the summary each have the names.
                 text_bytes: 2 * self.name_bytes,
                 effect_bytes: 0,
+                levels: 0,
             },
         }
     }
@@ -88,6 +90,8 @@ impl Fitting {
         // A reply is held as a message and as its bytes.
         let texts = (fits + 1.0) * (text + extent.effect_bytes as f64);
         let path = 16.0 * planes as f64 * (width + 4) as f64;
+        let draws =
+            2.0 * estimator.reported_draw_bytes(width, extent.levels, self.options.diagnostics);
         let reply = |rows, diagnostics| {
             reply_bytes(
                 TableSize { rows, features: width, ..size },
@@ -99,11 +103,11 @@ impl Fitting {
         let one_fit = reply(size.rows, self.options.diagnostics);
         let copies = texts + fits * tree + WORKING_COPIES * (text + tree);
         // The rows of one fit's reply take the place of its working memory.
-        let replies = reply(0, false) + (fits - 1.0) * one_fit + path;
+        let replies = reply(0, false) + (fits - 1.0) * one_fit + path + draws;
         Ok(Charge {
             cost: (cost.plus_time(NANOSECONDS_A_BYTE * copies))
                 .plus_bytes(self.decoded + replies + copies),
-            held: self.decoded + fits * one_fit + path + texts,
+            held: self.decoded + fits * one_fit + path + draws + texts,
         })
     }
 

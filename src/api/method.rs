@@ -4,7 +4,7 @@ use itertools::Itertools;
 use prost_reflect::{DynamicMessage, Value};
 
 use super::pb::{self, fit_request::Estimator};
-use super::{catalogue, loss};
+use super::{catalogue, estimator, loss};
 use crate::error::{Number, printable, rounded};
 
 /// Gives `reply`, and the fit of each of its quantiles, the heading and the level of its summary.
@@ -50,6 +50,8 @@ fn estimand(estimator: Option<&Estimator>) -> &'static str {
         Some(Estimator::Quantile(_)) => "the value that the share tau of the rows lies below",
         Some(Estimator::Glm(pb::GlmEstimator { delta: None, .. })) => "the mean, outliers aside",
         Some(Estimator::Glm(_)) => "the mean if the family is right, and otherwise the typical row",
+        Some(Estimator::Bayes(bayes)) if bayes.family() == pb::Family::Student => TYPICAL,
+        Some(Estimator::Bayes(_)) => MEAN,
         Some(Estimator::Penalized(penalized)) => of_loss(kind(&penalized.loss)),
         Some(Estimator::Isotonic(isotonic)) => of_loss(kind(&isotonic.loss)),
     }
@@ -105,16 +107,19 @@ fn describe(estimator: Option<&Estimator>, reply: &pb::FitResponse) -> String {
         Some(Estimator::Quantile(quantile)) => quantiles(&quantile.taus),
         Some(Estimator::Penalized(message)) => penalized(message, reply),
         Some(Estimator::Glm(glm)) => {
-            let family = match glm.family() {
-                pb::Family::Binomial => "binomial, logit link",
-                pb::Family::Gamma => "gamma, log link",
-                _ => "Poisson, log link",
-            };
+            let family = family(glm.family());
             match glm.delta {
                 Some(delta) => format!("Robust GLM: {family}, delta = {}", Number(delta)),
                 None => format!("Robust GLM: {family}"),
             }
         }
+        Some(Estimator::Bayes(message)) => estimator::bayes(message).map_or(String::new(), |own| {
+            format!(
+                "Bayesian regression: {}, prior_scale = {}",
+                family(message.family()),
+                Number(own.prior_scale)
+            )
+        }),
         Some(Estimator::Curve(curve)) => {
             let loss = parts(curve.loss.as_ref().unwrap_or(&huber), Widths::InScales);
             format!("Curve: {}, MAD scale", with_parameters(loss))
@@ -123,6 +128,18 @@ fn describe(estimator: Option<&Estimator>, reply: &pb::FitResponse) -> String {
             let direction = if isotonic.decreasing { "decreasing" } else { "increasing" };
             format!("Isotonic regression: {}, {direction}", in_target_units(&isotonic.loss))
         }
+    }
+}
+
+fn family(family: pb::Family) -> &'static str {
+    match family {
+        pb::Family::Unspecified | pb::Family::Poisson => "Poisson, log link",
+        pb::Family::Binomial => "binomial, logit link",
+        pb::Family::Gamma => "gamma, log link",
+        pb::Family::Probit => "binomial, probit link",
+        pb::Family::NegativeBinomial => "negative binomial, log link",
+        pb::Family::Gaussian => "normal errors",
+        pb::Family::Student => "Student's t errors",
     }
 }
 

@@ -10,8 +10,8 @@ use super::inspect::PARSED_BYTES;
 use super::pb;
 use crate::error::{Error, Reason, Result, refuse_if};
 use crate::fit::{
-    ClassPlane, Classes, Curve, Expr, Knots, Model, ModelKind, NoiseAt, QuantilePlane, Uncertainty,
-    VarianceFunction,
+    ClassPlane, Classes, Curve, Expr, Knots, Model, ModelKind, NoiseAt, Posterior, QuantilePlane,
+    Uncertainty, VarianceFunction,
 };
 use crate::loss::Link;
 
@@ -22,6 +22,7 @@ impl From<Link> for pb::Link {
             Link::Log => Self::Log,
             Link::Logit => Self::Logit,
             Link::HalfLogit => Self::HalfLogit,
+            Link::Probit => Self::Probit,
         }
     }
 }
@@ -62,6 +63,9 @@ impl From<Model> for pb::Model {
             formula,
             needs_offset: model.needs_offset,
             uncertainty: model.uncertainty.map(Into::into),
+            posterior: model.posterior.map(|Posterior { coefficients, effects, errors }| {
+                pb::Posterior { coefficients, effects, errors }
+            }),
             ..of_kind
         }
     }
@@ -120,11 +124,15 @@ pub(super) fn model(message: Option<pb::Model>) -> Result<Model> {
             pb::Link::Log => Link::Log,
             pb::Link::Logit => Link::Logit,
             pb::Link::HalfLogit => Link::HalfLogit,
+            pb::Link::Probit => Link::Probit,
         },
         feature_names: model.feature_names,
         formula: model.formula.map(|formula| encoding(formula, reader)).transpose()?,
         needs_offset: model.needs_offset,
         uncertainty: model.uncertainty.map(Into::into),
+        posterior: model.posterior.map(|pb::Posterior { coefficients, effects, errors }| {
+            Posterior { coefficients, effects, errors }
+        }),
         kind,
     })
 }

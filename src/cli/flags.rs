@@ -29,6 +29,8 @@ pub(super) fn flag(path: &str) -> Option<String> {
     match path.split_once(['.', '[']).unwrap_or((path, "")) {
         ("seasons", _) => Some("--period".to_owned()),
         ("penalized", "tolerance") => Some("--tolerance".to_owned()),
+        ("bayes", "family") => Some("--family".to_owned()),
+        ("bayes", own) if !own.is_empty() => Some(format!("{own} in --estimator")),
         ("curve" | "glm", own) if !["", "delta"].contains(&own) => Some(format!("--{own}")),
         (field, "") if SAME_NAME.contains(&field) => Some(format!("--{}", field.replace('_', "-"))),
         _ => None,

@@ -81,6 +81,7 @@ pub(super) fn absorbed(model: &pb::Model) -> impl Iterator<Item = &pb::GroupEffe
 /// `model` with all its levels' effects at 0, and so with no use for their columns.
 pub(super) fn without_groups(model: &pb::Model) -> pb::Model {
     let mut bare = pb::Model { groups: Vec::new(), ..model.clone() };
+    bare.posterior.iter_mut().for_each(|posterior| posterior.effects.clear());
     let roles = ColumnRoles::new(&[&bare]);
     let columns = model.formula.iter().flat_map(|formula| &formula.columns);
     let columns = columns.filter(|name| roles.is_used(name)).cloned().collect();
@@ -97,6 +98,7 @@ pub(super) fn score_scale(model: &pb::Model) -> Option<&'static str> {
         pb::Link::Log => Some("logarithm"),
         pb::Link::Logit => Some("log odds"),
         pb::Link::HalfLogit => Some("half log odds"),
+        pb::Link::Probit => Some("probit"),
     }
 }
 

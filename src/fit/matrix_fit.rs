@@ -48,7 +48,7 @@ pub(super) fn fit_laid_out(
     options.check()?;
     estimator.with_method(|method| {
         method.check(data, options)?;
-        let problem = "is set, but only glm with the binomial family has trials";
+        let problem = "is set, but only glm with the binomial family has trials, and bayes with that or probit";
         refuse_if(data.per_row.trials.is_some() && !method.takes_trials(), "trials", problem)?;
         let mut iterations = Iterations::new(options.max_iterations, context)?;
         let kind = method.target_kind();
@@ -59,7 +59,7 @@ pub(super) fn fit_laid_out(
         if method.variable() == LossVariable::Residual {
             rows = rows.with_offset_subtracted();
         }
-        if layout.is_grouped() {
+        if layout.is_grouped() && !method.solves_groups() {
             let (estimate, rows, warnings) =
                 grouped::solve(method, rows, options, &mut iterations, context)?;
             verification::verify(&estimate, &rows)?;

@@ -38,19 +38,20 @@ pub use data::{
 };
 pub(crate) use estimators::TableSize;
 pub use estimators::{
-    Component, CrossValidation, CurveEstimator, Estimator, Family, Folds, GlmEstimator,
-    IsotonicEstimator, LinearLoss, MEstimator, Path, PenalizedEstimator, Rule, Scale, ScaledLoss,
+    BayesEstimator, BayesFamily, Component, CrossValidation, CurveEstimator, Estimator, Family,
+    Folds, GlmEstimator, IsotonicEstimator, LinearLoss, MEstimator, Path, PenalizedEstimator, Rule,
+    Sampling, Scale, ScaledLoss,
 };
 pub use formula::{Basis, Encoding, Formula, Intervals, Part, Variable};
-pub use inference::{Coefficient, TermTest};
+pub use inference::{Coefficient, Convergence, TermTest};
 pub use limits::MAX_QUANTILES;
 pub use linear_objective::{Shard, Sums};
 pub use matrix_fit::fit;
 pub(crate) use model::ModelSize;
 pub use model::{
     ClassPlane, Classes, Curve, GroupCovariance, GroupEffects, Interval, Knots, LevelDifference,
-    Model, ModelKind, NoiseAt, Prediction, QuantilePlane, Query, TableQuery, Uncertainty,
-    VarianceFunction,
+    Model, ModelKind, NoiseAt, Posterior, Prediction, QuantilePlane, Query, TableQuery,
+    Uncertainty, VarianceFunction,
 };
 pub use options::{DEFAULT_LEVEL, Inference, Options};
 pub use report::{Diagnostics, Fit};

@@ -9,7 +9,7 @@ use crate::loss::parameter;
 pub struct Options {
     /// Whether to return [`Diagnostics`](super::Diagnostics).
     pub diagnostics: bool,
-    /// Seeds the random starts of [`Estimator::Mm`](super::Estimator::Mm), and random folds.
+    /// Seeds the random starts of [`Estimator::Mm`](super::Estimator::Mm), random folds and a posterior's draws.
     pub seed: u64,
     /// With a cap, a fit that reaches it is returned as not converged. Without one, a fit that does
     /// not converge is an error.

@@ -1,11 +1,12 @@
 //! From an estimator's result to what the caller is told.
 
+use faer::MatRef;
 use itertools::izip;
-use ndarray::Array2;
+use ndarray::{Array2, Array3};
 
 use super::data::Rows;
 use super::design::too_wild;
-use super::estimators::{Component, Estimate, Path};
+use super::estimators::{Component, Estimate, Path, Sampling};
 use super::inference::{Coefficient, TermTest, summary};
 use super::model::{GroupEffects, Model, ModelKind};
 use super::options::{DEFAULT_LEVEL, Options};
@@ -70,6 +71,8 @@ pub struct Fit {
     pub components: Vec<Component>,
     /// The absorbed factor whose levels were taken for clusters.
     pub clustered_by: Option<String>,
+    /// For a posterior, how the sampling went.
+    pub sampling: Option<Sampling>,
 }
 
 /// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
@@ -87,6 +90,9 @@ pub struct Diagnostics {
     pub outlier_scores: Option<Vec<f64>>,
     /// The covariance in the order of the standard errors, if there is one and it does not overflow.
     pub covariance: Option<Array2<f64>>,
+    /// A posterior's, by chain, draw and parameter. A draw has the summary's lines, then
+    /// [`Sampling::parameters`], and then the effects of each of the model's groups.
+    pub draws: Option<Array3<f64>>,
 }
 
 /// The one place where a [`Fit`] is built.
@@ -118,6 +124,7 @@ pub fn finish(
         reports_intercept,
         components,
         clustered_by,
+        mut sampled,
         borrows_scale: _,
     } = estimate;
     let quantiles =
@@ -148,7 +155,10 @@ pub fn finish(
     let in_table = |kept: &[usize]| kept.iter().map(|&row| rows.kept[row]).collect();
     warnings.iter_mut().for_each(|warning| warning.rows = in_table(&warning.rows));
 
-    let mut standard_errors = model.standard_errors(has_intercept);
+    let mut standard_errors = match &sampled {
+        Some(sampled) => sampled.lines.iter().filter_map(|line| line.standard_error).collect(),
+        None => model.standard_errors(has_intercept),
+    };
     izip!(&mut standard_errors, error_factors.iter().flatten())
         .for_each(|(error, factor)| *error *= factor);
     let errors = model.uncertainty.iter().flat_map(|known| [known.error_center, known.error_scale]);
@@ -167,19 +177,28 @@ pub fn finish(
     let diagnostics = (options.diagnostics && quantiles.is_empty()).then(|| {
         context.proceed()?;
         let scores = outliers.as_ref().and_then(|outliers| outliers.scores.as_deref());
-        let is_probability = is_probability || matches!(model.link, Link::Logit | Link::HalfLogit);
+        let is_probability =
+            is_probability || matches!(model.link, Link::Logit | Link::HalfLogit | Link::Probit);
         let kept = KeptRows {
             robust_weights: robust_weights.as_deref(),
             outlier_scores: scores,
             residuals: residuals.as_deref(),
         };
-        let covariance = covariance(&model, has_intercept);
+        let (root, draws) = sampled.as_mut().and_then(|own| own.diagnostics.take()).unzip();
+        let covariance = match root {
+            Some(root) => covariance(root.as_ref()),
+            None => model.uncertainty.as_ref().and_then(|known| {
+                covariance(known.root_about_origin().get(usize::from(!has_intercept).., ..))
+            }),
+        };
         Ok::<_, Error>(Diagnostics {
             covariance,
+            draws,
             ..diagnose(&model, rows, is_probability, kept, &mut skipped_rows)?
         })
     });
-    let level = options.summary_level(rows.data).or(model.as_curve().map(|_| DEFAULT_LEVEL));
+    let needs_summary = model.as_curve().is_some() || sampled.is_some();
+    let level = options.summary_level(rows.data).or(needs_summary.then_some(DEFAULT_LEVEL));
     let mut lines = level.map_or(Vec::new(), |level| {
         summary::coefficients(&model, has_intercept, &standard_errors, level)
     });
@@ -190,7 +209,12 @@ pub fn finish(
         evidence.revise_tests(&mut tests, rows.layout, has_intercept, degrees);
         let names = model.as_curve().map(|curve| &curve.parameters[..]);
         warnings.extend(evidence.warning(rows.data, has_intercept, names));
-        warnings.extend(options.weight_kind.is_none().then(|| rows.doubt_of_counts()).flatten());
+    }
+    if (model.uncertainty.is_some() || sampled.is_some()) && options.weight_kind.is_none() {
+        warnings.extend(rows.doubt_of_counts());
+    }
+    for (line, drawn) in izip!(&mut lines, sampled.iter().flat_map(|own| &own.lines)) {
+        *line = Coefficient { name: std::mem::take(&mut line.name), ..*drawn };
     }
     izip!(&bounds, &mut lines).for_each(|(bounds, line)| bounds.confine(line));
     tests.extend(evidence.curve_tests);
@@ -235,12 +259,12 @@ pub fn finish(
         duality_gap,
         components,
         clustered_by,
+        sampling: sampled.map(|own| own.sampling),
     })
 }
 
-fn covariance(model: &Model, has_intercept: bool) -> Option<Array2<f64>> {
-    let root = model.uncertainty.as_ref()?.root_about_origin();
-    let covariance = outer_square(root.get(usize::from(!has_intercept).., ..));
+fn covariance(root: MatRef<'_, f64>) -> Option<Array2<f64>> {
+    let covariance = outer_square(root);
     covariance
         .is_all_finite()
         .then(|| Array2::from_shape_fn(covariance.shape(), |index| covariance[index]))

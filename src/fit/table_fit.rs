@@ -59,6 +59,7 @@ impl<'a> TableData<'a> {
             size: TableSize::dense(self.table.rows(), self.formula.least_width(self.table.width())),
             text_bytes: NAME_COPIES * (names + self.formula.text_bytes()),
             effect_bytes: 0,
+            levels: 0,
         }
     }
 
@@ -103,6 +104,8 @@ pub(crate) struct Extent {
     pub text_bytes: usize,
     /// The labels and the effects of its absorbed factors and random terms.
     pub effect_bytes: usize,
+    /// How many effects those have.
+    pub levels: usize,
 }
 
 impl Estimator {
@@ -208,7 +211,8 @@ impl<'a> Expanded<'a> {
         let effects =
             self.groups.iter().map(|group| GroupEffects::most_bytes(&group.grouping, *width));
         let text_bytes = names.saturating_add(encoding.bytes() + labels);
-        Extent { size, text_bytes, effect_bytes: effects.sum() }
+        let levels = self.groups.iter().map(|group| group.grouping.count()).sum();
+        Extent { size, text_bytes, effect_bytes: effects.sum(), levels }
     }
 
     fn is_grouped(&self) -> bool {

@@ -65,6 +65,14 @@ pub enum Concern {
     WildLevels,
     /// A smooth term uses nearly all the freedom that its knots give it.
     FewKnots,
+    /// The chains of a posterior disagree.
+    HighRHat,
+    /// The draws of a posterior are worth few independent ones.
+    FewEffectiveDraws,
+    /// Some of the sampler's trajectories diverged, so it may have missed a part of the posterior.
+    Divergences,
+    /// The prior, more than the data, decides some parameters.
+    PriorDominates,
     /// Some new rows have a level of a random term that the fit never saw.
     UnseenLevels,
     /// Some responses are not among the model's values, and have no inverse.
@@ -95,6 +103,10 @@ impl Concern {
             Self::Disconnected => "DISCONNECTED",
             Self::WildLevels => "WILD_LEVELS",
             Self::FewKnots => "FEW_KNOTS",
+            Self::HighRHat => "HIGH_R_HAT",
+            Self::FewEffectiveDraws => "FEW_EFFECTIVE_DRAWS",
+            Self::Divergences => "DIVERGENCES",
+            Self::PriorDominates => "PRIOR_DOMINATES",
             Self::UnseenLevels => "UNSEEN_LEVELS",
             Self::BeyondCurve => "BEYOND_CURVE",
         }

@@ -57,6 +57,35 @@ pub fn digamma(mut x: f64) -> f64 {
     sum + x.ln() - 0.5 / x - series
 }
 
+/// The logarithm of the binomial coefficient of `size` + `count` - 1 and `count`, with its slope by
+/// ln(`size`). It keeps its digits where either is far larger than the other.
+pub fn log_multichoose(size: f64, count: f64) -> [f64; 2] {
+    if count > size {
+        let [ratio, _] = log_rising_ratio(count + 1.0, size - 1.0);
+        let value = ratio + (size - 1.0) * count.ln_1p() - libm::lgamma(size);
+        return [value, size * (digamma(size + count) - digamma(size))];
+    }
+    let [ratio, slope] = log_rising_ratio(size, count);
+    [ratio + count * size.ln() - libm::lgamma(count + 1.0), slope + count]
+}
+
+/// ln Γ(x + count) - ln Γ(x) - count ln x, with its slope by ln x. Both go to 0 as x grows, and
+/// neither loses its digits on the way.
+fn log_rising_ratio(x: f64, count: f64) -> [f64; 2] {
+    /// From here on, the second term of Stirling's series is under 1e-14.
+    const STIRLING: f64 = 1e4;
+    let sum = x + count;
+    if x < STIRLING {
+        let value = libm::lgamma(sum) - libm::lgamma(x) - count * x.ln();
+        return [value, x * (digamma(sum) - digamma(x)) - count];
+    }
+    let (growth, share) = ((count / x).ln_1p(), count / sum);
+    [
+        (sum - 0.5) * growth - count - share / (12.0 * x),
+        x * growth - count + 0.5 * share + share * (2.0 - share) / (12.0 * x),
+    ]
+}
+
 /// The slope of [`digamma`].
 pub fn trigamma(mut x: f64) -> f64 {
     if x < 0.0 {

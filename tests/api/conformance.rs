@@ -220,6 +220,11 @@ async fn generalised_linear_models_match_r() {
 }
 
 #[tokio::test]
+async fn posteriors_match_importance_sampling() {
+    check("posteriors.jsonl", 10).await;
+}
+
+#[tokio::test]
 async fn paths_and_several_quantiles_match_glmnet_and_quantreg() {
     check("paths.jsonl", 9).await;
 }

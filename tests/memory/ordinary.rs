@@ -245,6 +245,50 @@ impl Overruns {
         }
     }
 
+    fn check_posteriors(&mut self) {
+        let bayes = |chains: u32, draws: u32| json!({"bayes": {"family": "FAMILY_GAUSSIAN", "chains": chains, "draws": draws, "warmup": 20}});
+        for (chains, draws, rows, width) in
+            [(1, 10, 60_000, 2), (2, 20_000, 30, 3), (1, 1_000, 300, 150)]
+        {
+            let request = fit(&bayes(chains, draws), rows, width);
+            let model = self.check(format!("{draws} draws on {rows} by {width}"), &request).model;
+            let predict = pb::PredictRequest {
+                model,
+                features: uniform(&[2_000, width], 3),
+                ..Default::default()
+            };
+            self.check(format!("Predict of {draws} draws by {width}"), &predict);
+        }
+        for (draws, rows, levels) in [(10, 30_000, 10), (300, 3_000, 1_500)] {
+            let codes = pb::Tensor::raw(
+                &[rows],
+                (0..rows).map(|row| (row % levels) as f64).collect::<Vec<_>>(),
+            );
+            let columns =
+                [("y", uniform(&[rows], 1)), ("x", uniform(&[rows], 2)), ("g", Some(codes))].map(
+                    |(name, values)| pb::Column {
+                        name: name.to_owned(),
+                        contents: values.map(pb::column::Contents::Numbers),
+                    },
+                );
+            let table = Some(pb::Table { columns: columns.into() });
+            let request = pb::FitRequest {
+                formula: "y ~ x + (x || g)".into(),
+                table: table.clone(),
+                diagnostics: true,
+                ..message(bayes(1, draws))
+            };
+            let model = self.check(format!("{draws} draws of {levels} levels"), &request).model;
+            let predict = pb::PredictRequest {
+                model,
+                table: table.clone(),
+                baseline: table,
+                ..Default::default()
+            };
+            self.check(format!("Predict of {draws} draws of {levels} levels"), &predict);
+        }
+    }
+
     fn check_formulas(&mut self) {
         let table = |rows: usize| {
             let numbers = [("y", 1), ("x", 2)].map(|(name, seed)| pb::Column {
@@ -453,6 +497,7 @@ fn no_call_allocates_more_than_it_is_charged() {
     overruns.check_sparse_and_multiclass_fits();
     overruns.check_models();
     overruns.check_groups();
+    overruns.check_posteriors();
     overruns.check_formulas();
     overruns.check_losses();
     overruns.check_structures();

@@ -63,6 +63,10 @@ fn fits() -> Vec<Value> {
         with(formula("y ~ .^2"), lasso(json!({"l1": 0.1}))),
         with(formula("y ~ ."), json!({"quantile": {"taus": taus}})),
         with(formula("g ~ I(x) + factor(h)"), json!({"glm": {"family": "FAMILY_BINOMIAL"}})),
+        with(
+            formula("y ~ x + g + (1 | h)"),
+            json!({"bayes": {"family": "FAMILY_STUDENT", "chains": 2, "draws": 10, "warmup": 20}, "diagnostics": true}),
+        ),
     ]
 }
 

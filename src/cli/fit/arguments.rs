@@ -48,7 +48,7 @@ pub struct Arguments {
     #[arg(long, value_name = "COLUMN")]
     pub group: Option<String>,
 
-    /// mm, m, quantile, penalized, isotonic, glm or curve, with parameters as in quantile:taus=0.1/0.5/0.9 [default: mm, or the one that other flags are for]
+    /// mm, m, quantile, penalized, isotonic, glm, curve or bayes, with parameters as in quantile:taus=0.1/0.5/0.9 [default: mm, or the one that other flags are for]
     #[arg(long, value_parser = spec::estimator)]
     pub estimator: Option<Estimator>,
 
@@ -56,7 +56,7 @@ pub struct Arguments {
     #[arg(long, value_parser = spec::loss)]
     pub loss: Option<pb::Loss>,
 
-    /// Fit a robust GLM: poisson for counts, binomial for successes, gamma for positive amounts
+    /// Fit a robust GLM: poisson for counts, binomial for successes, gamma for positive amounts. The estimator bayes takes the first two, probit, negative_binomial, gaussian and student
     #[arg(long, value_parser = spec::family)]
     pub family: Option<pb::Family>,
 
@@ -116,7 +116,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
     pub min_scale: Option<f64>,
 
-    /// Seeds the random starts of mm, and random folds
+    /// Seeds the random starts of mm, random folds and the draws of bayes
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
 
@@ -155,6 +155,10 @@ pub struct Arguments {
     /// Write the effect of each level of the absorbed factors and the random terms
     #[arg(long, value_name = "FILE.csv")]
     pub effects: Option<PathBuf>,
+
+    /// Write every draw of a posterior, with its chain
+    #[arg(long, value_name = "FILE.csv")]
+    pub draws: Option<PathBuf>,
 
     #[command(flatten)]
     pub source: Source,
@@ -219,11 +223,18 @@ impl Arguments {
         }
         match (&mut estimator, self.family) {
             (Estimator::Glm(glm), Some(family)) if glm.family == 0 => glm.set_family(family),
+            (Estimator::Bayes(bayes), Some(family)) if bayes.family == 0 => {
+                bayes.set_family(family)
+            }
             (_, Some(_)) => bail!(
-                "--family goes with the estimator glm, in place of its parameter of that name"
+                "--family goes with the estimators glm and bayes, in place of their parameter of that name"
             ),
             _ => {}
         }
+        ensure!(
+            self.draws.is_none() || matches!(estimator, Estimator::Bayes(_)),
+            "--draws goes with the estimator bayes"
+        );
         match &mut estimator {
             Estimator::Penalized(own) => {
                 ensure!(own.loss.is_some(), "a penalised fit needs --loss, such as squared_error");
@@ -279,7 +290,13 @@ impl Arguments {
 
     /// Refuses files to write that would overwrite the input, or each other.
     pub fn check_outputs(&self) -> Result<()> {
-        let outputs = self.plot.iter().chain(&self.rows).chain(&self.effects).chain(&self.save);
+        let outputs = self
+            .plot
+            .iter()
+            .chain(&self.rows)
+            .chain(&self.effects)
+            .chain(&self.draws)
+            .chain(&self.save);
         let input = fs::canonicalize(&self.source.file).ok();
         for output in outputs.clone() {
             ensure!(
@@ -290,7 +307,7 @@ impl Arguments {
         }
         ensure!(
             outputs.clone().all_unique(),
-            "two of --plot, --rows, --effects and --save name the same file"
+            "two of --plot, --rows, --effects, --draws and --save name the same file"
         );
         Ok(())
     }
@@ -310,7 +327,8 @@ impl Arguments {
             !gives_classes || self.plot.is_none() || self.cross_validate.is_some(),
             "--plot has nothing to draw for classes, except under --cross-validate"
         );
-        let diagnostics = !gives_classes && (self.plot.is_some() || self.rows.is_some());
+        let diagnostics =
+            !gives_classes && (self.plot.is_some() || self.rows.is_some()) || self.draws.is_some();
         Ok(pb::FitRequest { diagnostics, ..options })
     }
 

@@ -41,7 +41,7 @@ pub(super) fn sheet(results: &Results) -> Result<Vec<u8>> {
 }
 
 /// The label that a `level` of `term` has in the factor of this `name`, if the term has that factor.
-fn label<'a>(term: &'a pb::GroupEffects, level: usize, name: &str) -> Option<&'a str> {
+pub(super) fn label<'a>(term: &'a pb::GroupEffects, level: usize, name: &str) -> Option<&'a str> {
     let (place, factor) = term.factors.iter().find_position(|factor| factor.name == name)?;
     let Some(variable::Basis::Factor(own)) = &factor.basis else { return None };
     let code = match term.factors.len() {

@@ -49,6 +49,7 @@ fn in_table_rows(results: &Results, group: &Group, reply: &pb::FitResponse) -> p
         residuals: None,
         robust_weights: None,
         covariance: None,
+        draws: None,
         quantiles: reply.quantiles.iter().map(|own| in_table_rows(results, group, own)).collect(),
         ..reply.clone()
     }
@@ -56,12 +57,26 @@ fn in_table_rows(results: &Results, group: &Group, reply: &pb::FitResponse) -> p
 
 pub(super) fn summary(results: &Results) -> Value {
     let term = |line: &pb::Coefficient| {
-        json!({
+        let mut term = json!({
             "name": line.name,
             "estimate": line.estimate,
             "standard_error": line.standard_error,
             "interval": line.lower.zip(line.upper),
             "p_value": line.p_value,
+        });
+        if line.r_hat.is_some() {
+            term["r_hat"] = json!(line.r_hat);
+            term["effective_size"] = json!(line.effective_size);
+            term["tail_effective_size"] = json!(line.tail_effective_size);
+        }
+        term
+    };
+    let sampling = |own: &pb::Sampling| {
+        json!({
+            "chains": own.chains,
+            "draws": own.draws,
+            "divergences": own.divergences.len(),
+            "parameters": own.parameters.iter().map(term).collect_vec(),
         })
     };
     let test = |test: &pb::TermTest| {
@@ -115,6 +130,7 @@ pub(super) fn summary(results: &Results) -> Value {
                 "clustered_by": results.clustered_by(reply),
                 "comparisons": comparisons.collect_vec(),
                 "knots": knots.map(|knots| json!({"x": knots.x, "y": knots.y})),
+                "sampling": reply.sampling.as_ref().map(sampling),
                 "scale": reply.scale,
                 "dispersion": reply.dispersion,
                 "penalty": reply.path.as_ref().and_then(|path| path.penalties.get(path.chosen as usize)),

@@ -3,6 +3,7 @@
 mod arguments;
 mod brief;
 mod design;
+mod draws;
 mod effects;
 mod json;
 mod libsvm;
@@ -46,6 +47,9 @@ fn write(arguments: &Arguments, results: &Results, out: &mut dyn Write) -> Resul
     }
     if let Some(path) = &arguments.effects {
         save(path, &effects::sheet(results)?)?;
+    }
+    if let Some(path) = &arguments.draws {
+        save(path, &draws::sheet(results)?)?;
     }
     if let Some(path) = &arguments.plot {
         save(path, picture::svg(results).as_bytes())?;

@@ -58,6 +58,7 @@ impl FactorComparison {
             lower: pair.lower,
             upper: pair.upper,
             p_value: pair.p_value,
+            ..Default::default()
         })
     }
 }

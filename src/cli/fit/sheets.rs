@@ -126,13 +126,14 @@ pub(super) fn groups(results: &Results) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// A fit's coefficients, and then its differences, which are named as in `site: b - a`.
+/// A fit's coefficients, a posterior's other parameters, and then its differences, which are named as in `site: b - a`.
 fn lines(results: &Results, group: &Group, reply: &pb::FitResponse) -> Vec<pb::Coefficient> {
     let differences = results.compared(group).flat_map(|own| {
         own.lines()
             .map(|line| pb::Coefficient { name: format!("{}: {}", own.factor, line.name), ..line })
     });
-    results.coefficients(reply).into_iter().chain(differences).collect()
+    let others = reply.sampling.iter().flat_map(|sampling| sampling.parameters.clone());
+    results.coefficients(reply).into_iter().chain(others).chain(differences).collect()
 }
 
 /// The cells on a fit's components and absorbed factors, by their headings.

@@ -13,6 +13,7 @@ use crate::cli::models::{is_smooth, score_scale, without_groups};
 use crate::cli::plot::{AxisScale, Panel, PlotMark, PlotSeries, Vertex};
 use crate::cli::table::written_date;
 use crate::cli::text::rounded;
+use crate::loss::Link;
 use crate::numeric::Context;
 
 /// Rows are predicted so many at a time, which bounds the memory of the columns that are held fixed.
@@ -171,6 +172,7 @@ impl CurvePainter<'_> {
             pb::Link::Log => fitted,
             pb::Link::Logit => fitted * (1.0 - fitted),
             pb::Link::HalfLogit => 2.0 * fitted * (1.0 - fitted),
+            pb::Link::Probit => Link::Probit.slope(Link::Probit.score(fitted)),
         };
         (residual / slope).clamp(-LONGEST_RESIDUAL, LONGEST_RESIDUAL)
     }

@@ -15,6 +15,8 @@ use crate::cli::text::{aligned, counted_lines, printable, quoted, rounded};
 
 /// No approximation is good this far into its tail.
 const LEAST_P_VALUE: f64 = 1e-16;
+/// Chains that never moved have an R-hat with hundreds of digits.
+const MOST_R_HAT: f64 = 1e6;
 
 pub(super) fn text(results: &Results, out: &mut dyn Write) -> Result<()> {
     let usual = results.fits().next().map_or("", |(_, reply)| &reply.method);
@@ -94,6 +96,8 @@ fn verdicts(
     }
     if reply.exact_fit {
         writeln!(out, "Scale: 0 (an exact fit)")?;
+    } else if let Some(pb::Sampling { chains, draws, divergences, .. }) = &reply.sampling {
+        writeln!(out, "Draws: {draws} in each of {chains} chains; {} diverged", divergences.len())?;
     } else if reply.scale > 0.0 {
         writeln!(out, "Scale: {}", rounded(reply.scale, DIGITS))?;
     }
@@ -159,7 +163,9 @@ fn estimates(results: &Results, reply: &pb::FitResponse) -> Vec<Vec<String>> {
             knots.x.iter().zip(&knots.y).map(|(&x, &y)| vec![rounded(x, 15), rounded(y, DIGITS)]);
         return [head].into_iter().chain(points).collect();
     }
-    estimate_table(results, "", &reply.summary, !reply.standard_errors.is_empty())
+    let others = reply.sampling.iter().flat_map(|sampling| &sampling.parameters);
+    let lines = reply.summary.iter().chain(others).cloned().collect_vec();
+    estimate_table(results, "", &lines, !reply.standard_errors.is_empty())
 }
 
 /// The `lines`, whose names stand under `corner`.
@@ -169,24 +175,34 @@ fn estimate_table(
     lines: &[pb::Coefficient],
     has_errors: bool,
 ) -> Vec<Vec<String>> {
+    let is_posterior = results.fits().any(|(_, reply)| reply.sampling.is_some());
     let mut head = vec![printable(corner), "estimate".to_owned()];
     if has_errors {
         let ends = [1.0 - results.level, 1.0 + results.level]
             .map(|twice| format!("{}%", rounded(50.0 * twice, DIGITS)));
-        head.extend(
-            ["std. error".to_owned()].into_iter().chain(ends).chain(["p-value".to_owned()]),
-        );
+        head.extend(["std. error".to_owned()].into_iter().chain(ends));
+        let last: &[&str] = match is_posterior {
+            false => &["p-value"],
+            true if lines.iter().any(|line| line.r_hat.is_some()) => {
+                &["R-hat", "bulk ESS", "tail ESS"]
+            }
+            true => &[],
+        };
+        head.extend(last.iter().map(|&heading| heading.to_owned()));
     }
     let rows = lines.iter().map(|line| {
         let numbers = [Some(line.estimate), line.standard_error, line.lower, line.upper];
         let numbers =
             numbers.map(|number| number.map_or(String::new(), |number| rounded(number, DIGITS)));
-        [printable(&line.name)]
-            .into_iter()
-            .chain(numbers)
-            .chain([p_value(line.p_value)])
-            .take(head.len())
-            .collect()
+        let last = match line.r_hat {
+            Some(r_hat) => vec![
+                format!("{:.3}", r_hat.min(MOST_R_HAT)),
+                format!("{:.0}", line.effective_size()),
+                format!("{:.0}", line.tail_effective_size()),
+            ],
+            None => vec![p_value(line.p_value)],
+        };
+        [printable(&line.name)].into_iter().chain(numbers).chain(last).take(head.len()).collect()
     });
     [head.clone()].into_iter().chain(rows).collect()
 }
@@ -250,7 +266,7 @@ fn differences(
         if let Some(scale) = reply.model.as_ref().and_then(score_scale) {
             writeln!(out, "They are in the {scale} of the response.")?;
         }
-        if has_errors && lines.len() > 1 {
+        if has_errors && lines.len() > 1 && reply.sampling.is_none() {
             writeln!(out, "The intervals and p-values hold for all pairs at once (Tukey-Kramer).")?;
         }
     }

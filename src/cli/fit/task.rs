@@ -33,6 +33,11 @@ impl FitTask {
             Some(Estimator::Penalized(own)) => Self::of_loss(own.loss.as_ref()),
             Some(Estimator::Isotonic(own)) => Self::of_loss(own.loss.as_ref()),
             Some(Estimator::Glm(own)) if own.family() == pb::Family::Binomial => Self::TwoClasses,
+            Some(Estimator::Bayes(own))
+                if matches!(own.family(), pb::Family::Binomial | pb::Family::Probit) =>
+            {
+                Self::TwoClasses
+            }
             _ => Self::Regression,
         }
     }

@@ -77,10 +77,10 @@ impl AddedColumns {
                 .map(|(suffix, plane)| format!("{prefix}quantile_{}{suffix}", plane.tau))
                 .collect();
         }
-        let ends = model
-            .uncertainty
-            .as_ref()
-            .map_or(0, |known| if known.error_degrees_of_freedom > 0.0 { 4 } else { 2 });
+        let has_noise =
+            (model.uncertainty.as_ref().map(|known| known.error_degrees_of_freedom > 0.0))
+                .or(model.posterior.as_ref().map(|drawn| !drawn.errors.is_empty()));
+        let ends = has_noise.map_or(0, |has_noise| if has_noise { 4 } else { 2 });
         let (first, ends, of_score) = match (self.quantity, self.labels) {
             (Quantity::Difference, _) => {
                 let ends = ends.min(2);

@@ -1,5 +1,6 @@
 //! What an estimator hands over to be reported.
 
+use super::bayes::Sampled;
 use super::curve::Bounds;
 use super::{Component, Path};
 use crate::fit::design::Problem;
@@ -41,6 +42,7 @@ pub struct Estimate {
     pub reports_intercept: bool,
     pub components: Vec<Component>,
     pub clustered_by: Option<String>,
+    pub sampled: Option<Sampled>,
 }
 
 impl Estimate {
@@ -67,6 +69,7 @@ impl Estimate {
             reports_intercept: true,
             components: Vec::new(),
             clustered_by: None,
+            sampled: None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The estimators. Each has its own checks, its own cost and its own solve.
 
+mod bayes;
 mod cost;
 mod curve;
 mod estimate;
@@ -13,6 +14,7 @@ mod quantile;
 mod reweighted;
 mod size;
 
+pub use bayes::{BayesEstimator, BayesFamily, Sampling};
 pub(super) use cost::Footprint;
 pub use curve::CurveEstimator;
 pub(super) use estimate::Estimate;
@@ -62,6 +64,8 @@ pub enum Estimator {
     Glm(GlmEstimator),
     /// A curve that is not linear in its parameters, as R's `nlrob`.
     Curve(CurveEstimator),
+    /// The posterior of a generalised linear model.
+    Bayes(BayesEstimator),
 }
 
 /// What an estimator's target holds.
@@ -102,6 +106,11 @@ pub(super) trait Procedure {
         None
     }
 
+    /// Whether [`Procedure::solve`] takes the formula's groups itself.
+    fn solves_groups(&self) -> bool {
+        false
+    }
+
     /// A formula that expands to more columns is refused before they are made.
     fn most_coefficients(&self) -> usize {
         MAX_COEFFICIENTS
@@ -131,6 +140,7 @@ impl Estimator {
             Self::Isotonic(isotonic) => work(isotonic),
             Self::Glm(glm) => work(glm),
             Self::Curve(curve) => work(curve),
+            Self::Bayes(bayes) => work(bayes),
         }
     }
 }

@@ -68,6 +68,19 @@ impl Estimator {
         !matches!(self, Self::Penalized(penalized) if !penalized.has_errors())
     }
 
+    /// The memory of the draws in its reply, for so many `features` and `levels` of random terms.
+    pub(crate) fn reported_draw_bytes(
+        &self,
+        features: usize,
+        levels: usize,
+        diagnostics: bool,
+    ) -> f64 {
+        match self {
+            Self::Bayes(bayes) => bayes.reply_bytes(features, levels, diagnostics),
+            _ => 0.0,
+        }
+    }
+
     /// Whether it fits a table of this `size` as the sparse matrix that it is.
     pub(in crate::fit) fn keeps_sparse(&self, size: TableSize) -> bool {
         let TableSize { rows, features, entries: Some(entries), .. } = size else { return false };

@@ -4,6 +4,7 @@ pub mod aligned_scores;
 pub mod asymptotic;
 mod cluster_degrees;
 mod clusters;
+mod convergence;
 mod covariance;
 mod dependence;
 mod evidence;
@@ -15,6 +16,7 @@ mod sandwich;
 pub mod summary;
 
 pub use clusters::Clusters;
+pub use convergence::{ChainJudge, Convergence};
 pub use covariance::{Covariance, Errors, widened};
 pub use dependence::Dependence;
 pub use evidence::{Evidence, RankScores};

@@ -3,19 +3,20 @@
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, MatRef, Par};
 
+use super::Convergence;
 use crate::error::excerpt;
 use crate::fit::data::Layout;
 use crate::fit::model::{Model, ModelKind};
 use crate::numeric::distributions::{t_quantile, wald_tail};
 
 /// The name of the constant term.
-const INTERCEPT: &str = "(intercept)";
+pub const INTERCEPT: &str = "(intercept)";
 /// A term's covariance is singular if one of its coefficients has less than this fraction of its
 /// standard error to itself, as happens with fewer clusters than columns.
 const SINGULAR: f64 = 1e-7;
 
 /// One line of a summary. What the fit has no standard errors for is `None`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coefficient {
     /// `(intercept)`, or the feature's name. For a model of classes, the class and a colon come first.
     pub name: String,
@@ -23,10 +24,12 @@ pub struct Coefficient {
     pub estimate: f64,
     /// Its standard error.
     pub standard_error: Option<f64>,
-    /// The ends of its confidence interval.
+    /// The ends of its confidence interval, or of a posterior's central credible interval.
     pub interval: Option<[f64; 2]>,
     /// Against 0, on both sides. An error of 0 gives none.
     pub p_value: Option<f64>,
+    /// For a posterior, how far its draws can be trusted.
+    pub convergence: Option<Convergence>,
 }
 
 impl Coefficient {
@@ -81,8 +84,7 @@ pub fn coefficients(
     let degrees = model.uncertainty.as_ref().map(|known| known.degrees_of_freedom);
     let t = degrees.map(|degrees| t_quantile(level, degrees));
     let lines = all.enumerate().map(|(place, (name, estimate))| {
-        let mut line =
-            Coefficient { name, estimate, standard_error: None, interval: None, p_value: None };
+        let mut line = Coefficient { name, estimate, ..Coefficient::default() };
         if let (Some(&error), Some(t), Some(degrees)) = (standard_errors.get(place), t, degrees) {
             line.judge(error, t, degrees);
         }

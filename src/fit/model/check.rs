@@ -53,6 +53,12 @@ impl Model {
                 .check(self.groups.len(), features)
                 .map_err(|error| error.within(&format!("groups[{place}]")))?;
         }
+        if let Some(posterior) = &self.posterior {
+            let is_misplaced = self.kind != ModelKind::Linear || self.uncertainty.is_some();
+            let problem = "is set, but only a linear model with no uncertainty has a posterior";
+            refuse_if(is_misplaced, "posterior", problem)?;
+            posterior.check(features, &self.groups).map_err(|error| error.within("posterior"))?;
+        }
         if ![0, features].contains(&self.feature_names.len()) {
             let problem = format!("has {} names for {features} features", self.feature_names.len());
             return Err(Error::new(Reason::ShapeMismatch, "feature_names", problem));

@@ -17,7 +17,7 @@ struct Difference {
 }
 
 impl Model {
-    /// The interval of a difference of responses is by the delta method.
+    /// The interval of a difference of responses is by the delta method, or from a posterior's draws.
     pub(super) fn subtract(
         &self,
         baseline: &Table<'_>,
@@ -116,8 +116,15 @@ impl Model {
             };
             Ok((values, level.map(|_| Interval { lower: ends(-1.0), upper: ends(1.0) })))
         };
-        let ((score, score_confidence), (response, confidence)) =
+        let ((score, mut score_confidence), (response, mut confidence)) =
             (parts(|own| own.score)?, parts(|own| own.response)?);
+        if let Some(credible) = self.credible(&rows.query) {
+            let tables = [(&ours, count), (&theirs, baseline.rows())];
+            [score_confidence, confidence] = credible
+                .differences(tables, context)
+                .map_err(|error| error.moved_to("table"))?
+                .map(Some);
+        }
         let warnings = ours.effects.warnings().collect();
         Ok(Prediction {
             score,

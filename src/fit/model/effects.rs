@@ -28,7 +28,8 @@ pub struct GroupEffects {
     pub deviation: Option<f64>,
     /// One for each level.
     pub effects: Vec<f64>,
-    /// Each effect's standard error, were the coefficients known. Empty if there is no covariance.
+    /// Each effect's standard error, were the coefficients known, or its posterior deviation. Empty if
+    /// there is neither.
     pub errors: Vec<f64>,
     /// How those errors go with other terms'.
     pub covariances: Vec<GroupCovariance>,
@@ -104,7 +105,7 @@ impl GroupEffects {
 /// A model's groups at the rows of one table.
 #[derive(Default)]
 pub(super) struct RowEffects<'a> {
-    terms: Vec<(&'a GroupEffects, GroupRows)>,
+    pub terms: Vec<(&'a GroupEffects, GroupRows)>,
 }
 
 impl<'a> RowEffects<'a> {

@@ -2,6 +2,7 @@
 
 use faer::{MatRef, RowRef};
 
+use super::credible::Credible;
 use super::{Interval, Model, ModelKind, Prediction, TableQuery, Uncertainty};
 use crate::error::{Error, Number, Reason, Result, refuse_if};
 use crate::expression::NamedCurve;
@@ -45,21 +46,25 @@ impl Model {
         self.check_per_row(rows)?;
 
         let known = level.zip(self.uncertainty.as_ref());
+        let credible = self.credible(&rows.query);
         let (invert, range): (Box<Inverter<'_>>, _) = match shape {
             Some(shape) => {
                 (Box::new(self.curve_inverse(shape, known)), shape.range(&self.coefficients))
             }
             None => {
                 refuse_if(self.coefficients[0] == 0.0, "inverse", "needs a line that is not flat")?;
-                (
-                    Box::new(self.line_inverse(known)),
-                    [f64::MIN, f64::MAX].map(|end| self.link.response(end)),
-                )
+                let invert: Box<Inverter<'_>> = match &credible {
+                    Some(credible) => Box::new(self.credible_inverse(credible)),
+                    None => Box::new(self.line_inverse(known)),
+                };
+                (invert, [f64::MIN, f64::MAX].map(|end| self.link.response(end)))
             }
         };
         let has_prediction = known.is_some_and(|(_, known)| known.error_degrees_of_freedom > 0.0);
-        let mut intervals =
-            [known.is_some(), has_prediction].map(|wanted| wanted.then(Interval::default));
+        let wanted = credible
+            .as_ref()
+            .map_or([known.is_some(), has_prediction], |own| [true, own.has_errors()]);
+        let mut intervals = wanted.map(|wanted| wanted.then(Interval::default));
         let (mut xs, mut beyond) = (Vec::new(), Vec::new());
         for row in 0..responses.len() {
             context.proceed()?;
@@ -124,6 +129,14 @@ impl Model {
                 [-reach, reach].map(|by| if shape.has_positive_x() { x * by.exp() } else { x + by })
             });
             Some((x, ends))
+        }
+    }
+
+    fn credible_inverse(&self, credible: &Credible<'_>) -> impl Fn(f64, f64) -> Option<Inverse> {
+        let plain = self.line_inverse(None);
+        move |response, root| {
+            let (x, _) = plain(response, root)?;
+            Some((x, credible.inverse(self.link.score(response), root)))
         }
     }
 

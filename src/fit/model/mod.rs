@@ -1,11 +1,13 @@
 //! A fitted model: what is stored, and applying it to new rows.
 
 mod check;
+mod credible;
 mod difference;
 mod effects;
 mod inverse;
 mod noise;
 mod pairwise;
+mod posterior;
 mod predict;
 mod scores;
 mod size;
@@ -13,6 +15,8 @@ mod size;
 pub use effects::{GroupCovariance, GroupEffects};
 pub use noise::{NoiseAt, VarianceFunction};
 pub use pairwise::LevelDifference;
+pub use posterior::Posterior;
+pub(super) use posterior::central_interval;
 pub use predict::{Interval, Prediction, Query, TableQuery};
 pub(crate) use size::ModelSize;
 
@@ -38,6 +42,8 @@ pub struct Model {
     pub link: Link,
     /// What intervals are computed from, for a model that has a covariance.
     pub uncertainty: Option<Uncertainty>,
+    /// For a Bayesian linear model, the draws that intervals are computed from.
+    pub posterior: Option<Posterior>,
     /// A name for each feature, if the fit had names.
     pub feature_names: Vec<String>,
     /// How a table becomes the features, if the fit had a formula.

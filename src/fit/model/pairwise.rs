@@ -21,7 +21,7 @@ const NANOSECONDS_A_CELL: f64 = 20.0;
 const NANOSECONDS_A_PAIR: f64 = 2e4;
 
 /// The difference between the scores of two levels. Its interval and p-value hold for all pairs at
-/// once (Tukey 1953, Kramer 1956).
+/// once (Tukey 1953, Kramer 1956). A posterior gives each pair its own credible interval, and no p-value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LevelDifference {
     /// The later level.
@@ -71,10 +71,18 @@ impl Model {
             let range = StudentizedRange::new(levels.len(), known.degrees_of(differing));
             (range.beyond(1.0 - level), range)
         });
+        let credible = self.credible(&rows.query);
+        let drawn = credible.as_ref().map_or(0, |credible| credible.draws() * side);
+        context.add_time((drawn * levels.len().pow(2)) as f64)?;
         let compare = |(earlier, later): (usize, usize)| {
             let gaps = izip!(&means[later], &means[earlier]).map(|(a, b)| a - b).collect_vec();
             let estimate = dot(&gaps, &self.coefficients);
-            let error = spreads.as_ref().map(|all| (all.col(later) - all.col(earlier)).norm_l2());
+            let (deviation, ends) =
+                credible.as_ref().map(|own| own.contrast(estimate, &gaps)).unzip();
+            let error = spreads
+                .as_ref()
+                .map(|all| (all.col(later) - all.col(earlier)).norm_l2())
+                .or(deviation);
             self.require_finite(&[estimate + error.unwrap_or(0.0)])
                 .map_err(|error| error.moved_to("compare"))?;
             let judged = error.zip(range.as_ref());
@@ -83,9 +91,11 @@ impl Model {
                 baseline: levels[earlier].clone(),
                 estimate,
                 standard_error: error,
-                interval: judged.map(|(error, (reach, _))| {
-                    [-reach, *reach].map(|by| (estimate + by * error).clamp(f64::MIN, f64::MAX))
-                }),
+                interval: judged
+                    .map(|(error, (reach, _))| {
+                        [-reach, *reach].map(|by| (estimate + by * error).clamp(f64::MIN, f64::MAX))
+                    })
+                    .or(ends),
                 p_value: judged
                     .filter(|(error, _)| *error > 0.0)
                     .map(|(error, (_, range))| range.tail((estimate / error).abs())),

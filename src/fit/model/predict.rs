@@ -155,7 +155,7 @@ pub struct Prediction {
     pub score: Vec<f64>,
     /// The mean or probability where the model has a link, and otherwise the score.
     pub response: Vec<f64>,
-    /// Where the model's own response lies, if it has a covariance.
+    /// Where the model's own response lies, if it has a covariance or a posterior.
     pub confidence: Option<Interval>,
     /// Where a new observation lies, if it is no outlier and errors are normal.
     pub prediction: Option<Interval>,
@@ -252,11 +252,15 @@ impl Model {
         let (mut score, error) = self.scores(&new_rows, count, level.is_some(), context)?;
         rows.offset.iter().for_each(|offset| self.add_offset(&mut score, &offset.to_vec(0..count)));
         let finished =
-            self.finish(score, &error, query, level).map_err(|error| match new_rows.features {
-                FeatureSource::Table(_) => error.moved_to("table"),
-                FeatureSource::Sparse { .. } => error.moved_to("sparse_features"),
-                FeatureSource::Matrix(_) => error,
-            })?;
+            self.finish(score, &error, query, level).and_then(|plain| match self.credible(query) {
+                Some(credible) => credible.around(plain, &new_rows, query, context),
+                None => Ok(plain),
+            });
+        let finished = finished.map_err(|error| match new_rows.features {
+            FeatureSource::Table(_) => error.moved_to("table"),
+            FeatureSource::Sparse { .. } => error.moved_to("sparse_features"),
+            FeatureSource::Matrix(_) => error,
+        })?;
         Ok(Prediction { warnings: new_rows.effects.warnings().collect(), ..finished })
     }
 

@@ -45,7 +45,7 @@ impl FeatureRun {
 
 /// A covariance's root, ready for many rows.
 pub(super) struct ErrorRoot<'a> {
-    center: &'a [f64],
+    center: Cow<'a, [f64]>,
     /// Column-major, with a column for the intercept and one for each feature.
     transposed: Cow<'a, [f64]>,
     /// Whether that is upper triangular, which halves the work of each row.
@@ -99,7 +99,7 @@ impl Model {
 impl Uncertainty {
     /// Its root, for so many `dense_rows`.
     pub(super) fn error_root(&self, dense_rows: usize) -> ErrorRoot<'_> {
-        let (center, side) = (&self.center[..], self.center.len() + 1);
+        let (center, side) = (Cow::from(&self.center[..]), self.center.len() + 1);
         if side < LEAST_TRIANGLE || dense_rows < ROWS_A_SIDE * side {
             return ErrorRoot { center, transposed: self.root[..].into(), is_triangular: false };
         }
@@ -110,27 +110,36 @@ impl Uncertainty {
     }
 }
 
-impl ErrorRoot<'_> {
+impl<'a> ErrorRoot<'a> {
+    /// One whose spreads are the draws of a score, from those of the intercept and of each coefficient.
+    pub(super) fn of_draws(draws: &'a [f64], features: usize) -> Self {
+        Self { center: vec![0.0; features].into(), transposed: draws.into(), is_triangular: false }
+    }
+
+    /// The length of a spread.
+    fn height(&self) -> usize {
+        self.transposed.len() / (self.center.len() + 1)
+    }
+
     /// Its transpose.
     pub(super) fn whole(&self) -> MatRef<'_, f64> {
-        let side = self.center.len() + 1;
-        MatRef::from_column_major_slice(&self.transposed, side, side)
+        MatRef::from_column_major_slice(&self.transposed, self.height(), self.center.len() + 1)
     }
 
     /// Those of the scores at each of the `dense` rows, which may have `coded` columns besides.
     pub(super) fn spreads(&self, dense: MatRef<'_, f64>, coded: Option<&Coded>) -> Mat<f64> {
-        let (side, whole) = (self.center.len() + 1, self.whole());
-        let reduced = coded.map(|coded| (self.root_of_dense(coded), coded.of_dense(self.center)));
+        let whole = self.whole();
+        let reduced = coded.map(|coded| (self.root_of_dense(coded), coded.of_dense(&self.center)));
         let (root, center) = match &reduced {
             Some((root, center)) => (root.as_ref(), &center[..]),
-            None => (whole, self.center),
+            None => (whole, &*self.center),
         };
         let mut centred = Mat::ones(center.len() + 1, dense.nrows());
         for (column, row) in izip!(centred.col_iter_mut(), dense.row_iter()) {
             izip!(column.iter_mut().skip(1), row.iter(), center)
                 .for_each(|(out, feature, center)| *out = feature - center);
         }
-        let mut spreads = Mat::zeros(side, dense.nrows());
+        let mut spreads = Mat::zeros(self.height(), dense.nrows());
         let is_triangular = self.is_triangular && coded.is_none();
         let structure = if is_triangular { TriangularUpper } else { Rectangular };
         matmul(
@@ -155,15 +164,13 @@ impl ErrorRoot<'_> {
 
     /// A feature's row of the root.
     fn of_feature(&self, feature: usize) -> &[f64] {
-        let side = self.center.len() + 1;
-        &self.transposed[(feature + 1) * side..][..side]
+        &self.transposed[(feature + 1) * self.height()..][..self.height()]
     }
 
     /// As columns: the row of the root where every coded feature is 0, and then each dense feature's.
     fn root_of_dense(&self, coded: &Coded) -> Mat<f64> {
-        let side = self.center.len() + 1;
-        let mut root = Mat::zeros(side, coded.dense.len() + 1);
-        root.col_as_slice_mut(0).copy_from_slice(&self.transposed[..side]);
+        let mut root = Mat::zeros(self.height(), coded.dense.len() + 1);
+        root.col_as_slice_mut(0).copy_from_slice(&self.transposed[..self.height()]);
         for (feature, &center) in self.center.iter().enumerate() {
             match coded.dense_place(feature) {
                 Some(place) => {

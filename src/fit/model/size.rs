@@ -1,5 +1,6 @@
 //! What predicting from a model will take.
 
+use super::credible::Credible;
 use super::{GroupEffects, Model, ModelKind, TableQuery};
 use crate::expression::{Expr, Scratch, Workload};
 use crate::fit::formula::Basis;
@@ -16,6 +17,9 @@ pub(crate) struct ModelSize {
     side: f64,
     /// The entries of its covariances.
     covariance: f64,
+    /// How many draws its posterior has, and how many numbers.
+    draws: f64,
+    drawn: f64,
     /// The parts of a curve's expression.
     steps: f64,
     factors: f64,
@@ -59,6 +63,11 @@ impl Model {
             planes,
             side,
             covariance: if has_errors { planes * side * side } else { 0.0 },
+            draws: self
+                .posterior
+                .as_ref()
+                .map_or(0.0, |own| own.draws(self.feature_count()) as f64),
+            drawn: self.posterior.as_ref().map_or(0.0, |own| own.numbers().count() as f64),
             steps: self.as_curve().map_or(0.0, |curve| curve.expression.size() as f64),
             factors: variables().filter(|own| matches!(own.basis, Basis::Levels(_))).count() as f64,
             arithmetic: Workload::of(expressions()),
@@ -90,7 +99,9 @@ impl ModelSize {
             + intervals * (1.0 + self.groups)
             + 100.0 * self.groups
             + self.name_bytes / run_length;
-        Cost {
+        let draws = rows.query.level.map_or(0.0, |_| self.draws);
+        let credible = Credible::cost(count, draws, side + self.groups).plus_time(self.drawn);
+        credible.beside(Cost {
             nanoseconds: count * each_row
                 + (5.0 + 2.0 * planes) * entries
                 + 200.0 * (planes * dense_side + steps + expansion)
@@ -106,6 +117,6 @@ impl ModelSize {
                 + Scratch::BYTES_A_STEP * steps
                 + 3.0 * bytes
                 + arithmetic.bytes_a_thread,
-        }
+        })
     }
 }

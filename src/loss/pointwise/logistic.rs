@@ -10,16 +10,16 @@ use crate::numeric::{Elementary, Mask, Real};
 pub(crate) const LOG_FLOOR: f64 = -100.0;
 
 /// The probabilities that a logit gives to each class, and their negative logs.
-struct Odds<R> {
-    positive: R,
-    negative: R,
-    positive_log_loss: R,
-    negative_log_loss: R,
+pub(crate) struct Odds<R> {
+    pub positive: R,
+    pub negative: R,
+    pub positive_log_loss: R,
+    pub negative_log_loss: R,
 }
 
 impl<R: Real> Odds<R> {
     #[inline(always)]
-    fn of(logit: R) -> Self {
+    pub fn of(logit: R) -> Self {
         // Working from exp(-|x|) keeps both tails relatively accurate.
         let tail = (-logit.abs()).exp_negative();
         let likely = (tail + 1.0).recip();

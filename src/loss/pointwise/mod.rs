@@ -42,6 +42,7 @@ pub(super) use driver::evaluate;
 pub use erased::PointwiseLoss;
 pub(crate) use kernel::Span;
 pub(super) use logistic::LOG_FLOOR;
+pub(crate) use logistic::Odds;
 pub(crate) use redescending::Bisquare;
 pub use structure::Link;
 pub(crate) use structure::{Asymptote, Kink, Kinks, Ramp};

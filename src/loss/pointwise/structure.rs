@@ -1,11 +1,15 @@
 //! What solvers need to know of a loss beyond its derivatives.
 
+use std::f64::consts::TAU;
+
 use super::basic::{AbsoluteError, beyond};
 use super::hinge::{Hinge, HuberizedHinge};
 use super::huber::unit_huber;
 use super::{Jet, LossVariable, PointwiseLoss, ScalarLoss};
 use crate::error::Result;
 use crate::numeric::Real;
+use crate::numeric::distributions::normal_beyond;
+use crate::numeric::special::pnorm;
 
 /// How a score becomes a mean or a probability.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,6 +23,8 @@ pub enum Link {
     Logit,
     /// The probability is the sigmoid of twice the score.
     HalfLogit,
+    /// The probability is the normal distribution function of the score.
+    Probit,
 }
 
 impl Link {
@@ -30,6 +36,7 @@ impl Link {
             Self::Logit if score < 0.0 => score.exp() / (1.0 + score.exp()),
             Self::Logit => 1.0 / (1.0 + (-score).exp()),
             Self::HalfLogit => Self::Logit.response(2.0 * score),
+            Self::Probit => pnorm(score),
         }
     }
 
@@ -40,6 +47,7 @@ impl Link {
             Self::Log => score.exp(),
             Self::Logit => self.response(score) * self.response(-score),
             Self::HalfLogit => 2.0 * Self::Logit.slope(2.0 * score),
+            Self::Probit => (-0.5 * score * score).exp() / TAU.sqrt(),
         }
     }
 
@@ -50,6 +58,8 @@ impl Link {
             Self::Log => response.ln(),
             Self::Logit => response.ln() - (-response).ln_1p(),
             Self::HalfLogit => Self::Logit.score(response) / 2.0,
+            Self::Probit if (0.0..=1.0).contains(&response) => -normal_beyond(response),
+            Self::Probit => f64::NAN,
         }
     }
 }

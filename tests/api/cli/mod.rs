@@ -1,5 +1,6 @@
 //! The `lossd` command, run as a user runs it.
 
+mod bayes;
 mod classes;
 mod commands;
 mod differences;

@@ -1,6 +1,7 @@
 //! `FitService`.
 
 mod awkward;
+mod bayes;
 mod certificate;
 mod classes;
 mod clusters;

@@ -111,6 +111,8 @@ fn no_grouped_fit_causes_a_panic() {
         json!({"glm": {"family": "FAMILY_POISSON"}}),
         json!({"glm": {"family": "FAMILY_BINOMIAL"}}),
         json!({"glm": {"family": "FAMILY_GAMMA"}}),
+        json!({"bayes": {"family": "FAMILY_NEGATIVE_BINOMIAL", "chains": 1, "draws": 10, "warmup": 20}}),
+        json!({"bayes": {"family": "FAMILY_STUDENT", "chains": 1, "draws": 10, "warmup": 20}}),
     ];
     let (mut rng, mut answered) = (seeded(rounds()), 0);
     for round in 0..300 * rounds() {

@@ -19,7 +19,7 @@ const EXTREMES: [f64; 12] =
     [0.0, 1.0, -1.0, 5e-324, 1e-300, -1e-160, 1e-20, 1e20, 1e160, -1e300, f64::MAX, f64::MIN];
 
 /// Fields that proto3 JSON would refuse an extreme for.
-const INTEGERS: [&str; 10] = [
+const INTEGERS: [&str; 13] = [
     "particles",
     "shape",
     "ignore_index",
@@ -30,6 +30,9 @@ const INTEGERS: [&str; 10] = [
     "length",
     "band",
     "blank",
+    "chains",
+    "draws",
+    "warmup",
 ];
 
 fn rounds() -> u64 {
@@ -145,6 +148,13 @@ fn no_request_causes_a_panic_or_a_reply_that_is_not_finite() {
         } else if request["method"] == "FILTER_METHOD_EXTENDED" {
             (request["parameters"][1]["estimate"], request["delta"]) = (json!(true), json!(2));
         }
+        originals.push(case);
+    }
+    // The reference chains are far longer than a search for panics needs.
+    for mut case in cases("posteriors.jsonl") {
+        let family = case["request"]["bayes"]["family"].take();
+        case["request"]["bayes"] =
+            json!({"family": family, "chains": 1, "draws": 10, "warmup": 20, "prior_scale": 1});
         originals.push(case);
     }
     // No reference case has a season whose shape has jumps and no noise.

@@ -162,10 +162,11 @@ fn check_fit(reply: &pb::FitResponse) {
         assert_finite(lists.into_iter().flatten());
         path.coefficients.iter().for_each(assert_finite_tensor);
     }
-    let lines = reply
-        .summary
-        .iter()
-        .flat_map(|line| [&line.standard_error, &line.lower, &line.upper, &line.p_value]);
+    let others = reply.sampling.iter().flat_map(|sampling| &sampling.parameters);
+    let lines = reply.summary.iter().chain(others).flat_map(|line| {
+        let sizes = [&line.r_hat, &line.effective_size, &line.tail_effective_size];
+        [&line.standard_error, &line.lower, &line.upper, &line.p_value].into_iter().chain(sizes)
+    });
     assert_finite(
         lines.chain(reply.tests.iter().flat_map(|test| [&test.statistic, &test.p_value])).flatten(),
     );
@@ -174,6 +175,8 @@ fn check_fit(reply: &pb::FitResponse) {
         assert_finite(class.coefficients.iter().chain([&class.intercept]));
     }
     assert_finite(reply.duality_gap.iter());
+    let drawn = model.posterior.unwrap_or_default();
+    assert_finite(drawn.coefficients.iter().chain(&drawn.effects).chain(&drawn.errors));
     let noise = model.curve.and_then(|curve| curve.noise).unwrap_or_default();
     for end in [noise.quiet, noise.noisy].iter().flatten() {
         assert_finite([end.response, end.deviation, end.degrees_of_freedom].iter());
@@ -209,6 +212,7 @@ fn check_fit(reply: &pb::FitResponse) {
         &reply.robust_weights,
         &reply.outlier_scores,
         &reply.covariance,
+        &reply.draws,
     ]
     .into_iter()
     .flatten()

@@ -103,6 +103,10 @@ fn every_reference_case_gets_the_answer_that_grpc_gives() {
             request => assert_as_in_process::<pb::FitRequest>(&process, "FitService/Fit", request),
         }
     }
+    let bayes = json!({"family": "FAMILY_STUDENT", "draws": 20});
+    let posterior =
+        json!({"target": {"values": [1, 2, 4, 9]}, "bayes": bayes, "diagnostics": true});
+    assert_as_in_process::<pb::FitRequest>(&process, "FitService/Fit", posterior);
     let raw = serde_json::from_str(&json_of(&huber(100_001))).unwrap();
     assert_as_in_process::<pb::EvaluateRequest>(&process, EVALUATE, raw);
     let batch = json!({"requests": [{"target": {"values": [1, 2, 4]}}, {}]});

@@ -46,7 +46,7 @@ impl Count {
 
 impl Family {
     /// Its negative log-likelihood.
-    pub(super) fn loss(self) -> PointwiseLoss {
+    pub(in crate::fit::estimators) fn loss(self) -> PointwiseLoss {
         match self {
             Self::Poisson => Poisson.into(),
             Self::Binomial => BinaryCrossEntropy::default().into(),
@@ -65,11 +65,13 @@ impl Family {
     }
 
     /// The kept rows' targets and trials. Refuses any that the family cannot have.
-    pub(super) fn targets(self, rows: &Rows<'_>) -> Result<(Vec<f64>, Vec<f64>)> {
+    pub(in crate::fit::estimators) fn targets(
+        self,
+        rows: &Rows<'_>,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
         let (targets, given) = (rows.gather(&rows.target), rows.data.per_row.trials.as_ref());
         let trials = given.map_or_else(|| vec![1.0; targets.len()], |given| rows.gather(given));
         let has_precision = rows.data.per_row.precision.is_some();
-        let is_count = |value: f64| (0.0..=LARGEST_COUNT).contains(&value) && value.fract() == 0.0;
         for (&row, &target, &trials) in itertools::izip!(&rows.kept, &targets, &trials) {
             if let Some(given) = given.filter(|_| !is_count(trials)) {
                 return Err(given.refuse("trials", row, "it must be a whole number"));
@@ -92,6 +94,10 @@ impl Family {
         }
         Ok((targets, trials))
     }
+}
+
+pub fn is_count(value: f64) -> bool {
+    (0.0..=LARGEST_COUNT).contains(&value) && value.fract() == 0.0
 }
 
 /// y ln(y / mean) - (y - mean), which keeps its digits where the two are close.

@@ -12,6 +12,7 @@ mod solve;
 mod trimmed;
 
 pub use family::Family;
+pub(super) use family::is_count;
 
 use super::cost::DesignSize;
 use super::estimate::model_with_errors;
@@ -164,15 +165,19 @@ impl Procedure for GlmEstimator {
 }
 
 impl GlmTask<'_> {
-    /// The warning that counts have `ratio` times their family's variance, with its `consequence`.
     fn overdispersion(&self, problem: &Problem, ratio: f64, consequence: &str) -> Option<Warning> {
-        let least =
-            OVERDISPERSED.max(1.0 + SIGNIFICANT * (2.0 / problem.effective_degrees()).sqrt());
-        (self.family != Family::Gamma && ratio > least).then(|| {
-            Concern::Overdispersion.warning(format!(
-                "the targets have {} times the variance that their family allows. {consequence}",
-                Number((ratio * 10.0).round() / 10.0),
-            ))
-        })
+        overdispersion(ratio, problem.effective_degrees(), consequence)
+            .filter(|_| self.family != Family::Gamma)
     }
+}
+
+/// The warning that counts have `ratio` times their family's variance, with its `consequence`.
+pub(super) fn overdispersion(ratio: f64, degrees: f64, consequence: &str) -> Option<Warning> {
+    let least = OVERDISPERSED.max(1.0 + SIGNIFICANT * (2.0 / degrees).sqrt());
+    (ratio > least).then(|| {
+        Concern::Overdispersion.warning(format!(
+            "the targets have {} times the variance that their family allows. {consequence}",
+            Number((ratio * 10.0).round() / 10.0),
+        ))
+    })
 }

@@ -120,7 +120,8 @@ pub fn start(
 /// A refusal for separation suggests a penalty.
 pub fn without_penalty(error: Error) -> Error {
     match error.reason() {
-        Reason::NoMinimum => error.adding("glm takes no penalty; the estimator penalized does"),
+        Reason::NoMinimum => error
+            .adding("glm takes no penalty; the estimator penalized does, and bayes has a prior"),
         _ => error,
     }
 }

@@ -245,8 +245,16 @@ const (
 	Family_FAMILY_POISSON Family = 1
 	// Successes out of `trials`, with the logit link. Responses are probabilities.
 	Family_FAMILY_BINOMIAL Family = 2
-	// Amounts above 0 whose spread is in proportion to their mean, with the log link.
+	// Amounts above 0 whose spread is in proportion to their mean, with the log link. For `glm`.
 	Family_FAMILY_GAMMA Family = 3
+	// Successes out of `trials`, with the probit link. For `bayes`.
+	Family_FAMILY_PROBIT Family = 4
+	// Counts whose variance is mean + mean^2 / size, with the log link. For `bayes`.
+	Family_FAMILY_NEGATIVE_BINOMIAL Family = 5
+	// Normal errors. For `bayes`.
+	Family_FAMILY_GAUSSIAN Family = 6
+	// Errors from Student's t, which resists outliers in the target. For `bayes`.
+	Family_FAMILY_STUDENT Family = 7
 )
 
 // Enum value maps for Family.
@@ -256,12 +264,20 @@ var (
 		1: "FAMILY_POISSON",
 		2: "FAMILY_BINOMIAL",
 		3: "FAMILY_GAMMA",
+		4: "FAMILY_PROBIT",
+		5: "FAMILY_NEGATIVE_BINOMIAL",
+		6: "FAMILY_GAUSSIAN",
+		7: "FAMILY_STUDENT",
 	}
 	Family_value = map[string]int32{
-		"FAMILY_UNSPECIFIED": 0,
-		"FAMILY_POISSON":     1,
-		"FAMILY_BINOMIAL":    2,
-		"FAMILY_GAMMA":       3,
+		"FAMILY_UNSPECIFIED":       0,
+		"FAMILY_POISSON":           1,
+		"FAMILY_BINOMIAL":          2,
+		"FAMILY_GAMMA":             3,
+		"FAMILY_PROBIT":            4,
+		"FAMILY_NEGATIVE_BINOMIAL": 5,
+		"FAMILY_GAUSSIAN":          6,
+		"FAMILY_STUDENT":           7,
 	}
 )
 
@@ -362,9 +378,11 @@ type FitRequest struct {
 	// Whether to drop rows with a missing value, instead of refusing them. Of a table, only the
 	// columns that the formula uses count.
 	SkipMissing bool `protobuf:"varint,6,opt,name=skip_missing,json=skipMissing,proto3" json:"skip_missing,omitempty"`
-	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores` and `covariance`.
+	// Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores`, `covariance` and
+	// `draws`.
 	Diagnostics bool `protobuf:"varint,7,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
-	// Seeds the random starts of `mm`, and random folds. The same request always gives the same answer.
+	// Seeds the random starts of `mm`, random folds and the draws of `bayes`. The same request always
+	// gives the same answer.
 	Seed uint64 `protobuf:"varint,8,opt,name=seed,proto3" json:"seed,omitempty"`
 	// A cap on iterations, at least 1. With it, a fit that reaches the cap is returned with
 	// `converged` false; without it, a fit that does not converge is an error.
@@ -380,6 +398,7 @@ type FitRequest struct {
 	//	*FitRequest_Isotonic
 	//	*FitRequest_Glm
 	//	*FitRequest_Curve
+	//	*FitRequest_Bayes
 	Estimator isFitRequest_Estimator `protobuf_oneof:"estimator"`
 	// How standard errors are computed.
 	Inference Inference `protobuf:"varint,15,opt,name=inference,proto3,enum=lossd.v1.Inference" json:"inference,omitempty"`
@@ -405,8 +424,8 @@ type FitRequest struct {
 	// The coverage of the intervals in `summary`, strictly between 0 and 1; 0.95 if unset. Set, it
 	// asks for a summary even of features with no names, which are then called x0, x1 and so on.
 	Level *float64 `protobuf:"fixed64,23,opt,name=level,proto3,oneof" json:"level,omitempty"`
-	// [n] whole numbers, at least 0, for `glm` under FAMILY_BINOMIAL: the target is the successes out
-	// of so many trials. 1 if unset.
+	// [n] whole numbers, at least 0, under FAMILY_BINOMIAL or FAMILY_PROBIT: the target is the
+	// successes out of so many trials. 1 if unset.
 	Trials *Tensor `protobuf:"bytes,26,opt,name=trials,proto3" json:"trials,omitempty"`
 	// What `weight` stands for.
 	WeightKind WeightKind `protobuf:"varint,27,opt,name=weight_kind,json=weightKind,proto3,enum=lossd.v1.WeightKind" json:"weight_kind,omitempty"`
@@ -580,6 +599,15 @@ func (x *FitRequest) GetCurve() *CurveEstimator {
 	return nil
 }
 
+func (x *FitRequest) GetBayes() *BayesEstimator {
+	if x != nil {
+		if x, ok := x.Estimator.(*FitRequest_Bayes); ok {
+			return x.Bayes
+		}
+	}
+	return nil
+}
+
 func (x *FitRequest) GetInference() Inference {
 	if x != nil {
 		return x.Inference
@@ -703,6 +731,11 @@ type FitRequest_Curve struct {
 	Curve *CurveEstimator `protobuf:"bytes,25,opt,name=curve,proto3,oneof"`
 }
 
+type FitRequest_Bayes struct {
+	// The posterior of a regression. It has an answer under separation, and with few events.
+	Bayes *BayesEstimator `protobuf:"bytes,29,opt,name=bayes,proto3,oneof"`
+}
+
 func (*FitRequest_Mm) isFitRequest_Estimator() {}
 
 func (*FitRequest_M) isFitRequest_Estimator() {}
@@ -716,6 +749,8 @@ func (*FitRequest_Isotonic) isFitRequest_Estimator() {}
 func (*FitRequest_Glm) isFitRequest_Estimator() {}
 
 func (*FitRequest_Curve) isFitRequest_Estimator() {}
+
+func (*FitRequest_Bayes) isFitRequest_Estimator() {}
 
 // A bisquare S-estimate at 50% breakdown, then an M-step at 95% efficiency, as R's `lmrob`.
 type MmEstimator struct {
@@ -1068,7 +1103,7 @@ func (x *CrossValidation) GetRule() Rule {
 // to the other rows is the answer.
 type GlmEstimator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The kind of target. Required.
+	// FAMILY_POISSON, FAMILY_BINOMIAL or FAMILY_GAMMA. Required.
 	Family Family `protobuf:"varint,1,opt,name=family,proto3,enum=lossd.v1.Family" json:"family,omitempty"`
 	// If set, above 0: the fit is Cantoni and Ronchetti's instead, as R's `glmrob` with method Mqle,
 	// with Pearson residuals clipped here. The usual value is 1.345.
@@ -1121,6 +1156,102 @@ func (x *GlmEstimator) GetDelta() float64 {
 	return 0
 }
 
+// The posterior of a generalised linear model, sampled by NUTS. With the features centred and scaled
+// to variance 1, each slope is Normal(0, prior_scale^2) and the intercept is Normal(0, 10^2). A
+// Gaussian or Student target is first centred at its median and divided by its MAD. In those units
+// sigma, 1 / sqrt(size) and each random term's deviation are Exponential(1). Student's degrees of
+// freedom are Gamma(shape 2, rate 0.1).
+type BayesEstimator struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Any but FAMILY_GAMMA. Required.
+	Family Family `protobuf:"varint,1,opt,name=family,proto3,enum=lossd.v1.Family" json:"family,omitempty"`
+	// How many chains, from 1 to 64; 4 if unset.
+	Chains *uint32 `protobuf:"varint,2,opt,name=chains,proto3,oneof" json:"chains,omitempty"`
+	// How many draws each chain keeps, from 10 to 1,000,000; 1,000 if unset.
+	Draws *uint32 `protobuf:"varint,3,opt,name=draws,proto3,oneof" json:"draws,omitempty"`
+	// The prior's standard deviation of each standardised slope, from 1e-6 to 1e6; 2.5 if unset.
+	PriorScale *float64 `protobuf:"fixed64,4,opt,name=prior_scale,json=priorScale,proto3,oneof" json:"prior_scale,omitempty"`
+	// How many draws each chain first spends on tuning, from 20 to 1,000,000; 300 if unset.
+	Warmup *uint32 `protobuf:"varint,5,opt,name=warmup,proto3,oneof" json:"warmup,omitempty"`
+	// The acceptance rate that steps are tuned to, strictly between 0 and 1; 0.9 if unset. A higher one
+	// is slower, and has fewer divergences.
+	TargetAcceptance *float64 `protobuf:"fixed64,6,opt,name=target_acceptance,json=targetAcceptance,proto3,oneof" json:"target_acceptance,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *BayesEstimator) Reset() {
+	*x = BayesEstimator{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BayesEstimator) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BayesEstimator) ProtoMessage() {}
+
+func (x *BayesEstimator) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BayesEstimator.ProtoReflect.Descriptor instead.
+func (*BayesEstimator) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BayesEstimator) GetFamily() Family {
+	if x != nil {
+		return x.Family
+	}
+	return Family_FAMILY_UNSPECIFIED
+}
+
+func (x *BayesEstimator) GetChains() uint32 {
+	if x != nil && x.Chains != nil {
+		return *x.Chains
+	}
+	return 0
+}
+
+func (x *BayesEstimator) GetDraws() uint32 {
+	if x != nil && x.Draws != nil {
+		return *x.Draws
+	}
+	return 0
+}
+
+func (x *BayesEstimator) GetPriorScale() float64 {
+	if x != nil && x.PriorScale != nil {
+		return *x.PriorScale
+	}
+	return 0
+}
+
+func (x *BayesEstimator) GetWarmup() uint32 {
+	if x != nil && x.Warmup != nil {
+		return *x.Warmup
+	}
+	return 0
+}
+
+func (x *BayesEstimator) GetTargetAcceptance() float64 {
+	if x != nil && x.TargetAcceptance != nil {
+		return *x.TargetAcceptance
+	}
+	return 0
+}
+
 // An M-estimate of a curve under the MAD, as R's `nlrob`. The right side of `formula` is arithmetic
 // in columns and parameters, or one of the curves that find their own start: logistic4(x),
 // exponential(x), michaelis_menten(x), power(x) and peak(x). With `features` in place of a table,
@@ -1141,7 +1272,7 @@ type CurveEstimator struct {
 
 func (x *CurveEstimator) Reset() {
 	*x = CurveEstimator{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1284,7 @@ func (x *CurveEstimator) String() string {
 func (*CurveEstimator) ProtoMessage() {}
 
 func (x *CurveEstimator) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[7]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1297,7 @@ func (x *CurveEstimator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CurveEstimator.ProtoReflect.Descriptor instead.
 func (*CurveEstimator) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CurveEstimator) GetStart() map[string]float64 {
@@ -1212,7 +1343,7 @@ type IsotonicEstimator struct {
 
 func (x *IsotonicEstimator) Reset() {
 	*x = IsotonicEstimator{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1355,7 @@ func (x *IsotonicEstimator) String() string {
 func (*IsotonicEstimator) ProtoMessage() {}
 
 func (x *IsotonicEstimator) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[8]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1368,7 @@ func (x *IsotonicEstimator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IsotonicEstimator.ProtoReflect.Descriptor instead.
 func (*IsotonicEstimator) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *IsotonicEstimator) GetLoss() *Loss {
@@ -1260,13 +1391,14 @@ type FitResponse struct {
 	// The model.
 	Model *Model `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	// The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
-	// the residual.
+	// the residual. Under `bayes`, the posterior mean of sigma.
 	Scale float64 `protobuf:"fixed64,2,opt,name=scale,proto3" json:"scale,omitempty"`
 	// The intercept's, unless `no_intercept` is set, factors are absorbed or the model is a curve, then
-	// the coefficients'. Empty where the model has no covariance.
+	// the coefficients'. Empty where the model has no covariance. Under `bayes`, posterior deviations.
 	StandardErrors []float64 `protobuf:"fixed64,3,rep,packed,name=standard_errors,json=standardErrors,proto3" json:"standard_errors,omitempty"`
 	// The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
 	// and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
+	// Under `bayes` it is minus the log density at the mode, up to a constant, for each observation.
 	Objective float64 `protobuf:"fixed64,4,opt,name=objective,proto3" json:"objective,omitempty"`
 	// The rows whose score is beyond `outlier_threshold` or, for an exact fit, that lie off the plane.
 	Outliers []uint32 `protobuf:"varint,5,rep,packed,name=outliers,proto3" json:"outliers,omitempty"`
@@ -1300,8 +1432,9 @@ type FitResponse struct {
 	OutlierScores *Tensor `protobuf:"bytes,17,opt,name=outlier_scores,json=outlierScores,proto3" json:"outlier_scores,omitempty"`
 	// What to know before acting on the fit.
 	Warnings []*Warning `protobuf:"bytes,18,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
-	// The columns of a smooth term are left out, and so is the intercept beside absorbed factors.
+	// The intercept, if there is one, then each coefficient. Filled if there are names or a `level`,
+	// and under `bayes`. The columns of a smooth term are left out, and so is the intercept beside
+	// absorbed factors.
 	Summary []*Coefficient `protobuf:"bytes,19,rep,name=summary,proto3" json:"summary,omitempty"`
 	// With a formula and standard errors: a test of each term that no other term contains.
 	Tests []*TermTest `protobuf:"bytes,20,rep,name=tests,proto3" json:"tests,omitempty"`
@@ -1332,14 +1465,19 @@ type FitResponse struct {
 	Components []*Component `protobuf:"bytes,30,rep,name=components,proto3" json:"components,omitempty"`
 	// The absorbed factors whose levels were taken for clusters, as `cluster` was unset: such as
 	// "firm", or "firm and year". Otherwise empty.
-	ClusteredBy   string `protobuf:"bytes,31,opt,name=clustered_by,json=clusteredBy,proto3" json:"clustered_by,omitempty"`
+	ClusteredBy string `protobuf:"bytes,31,opt,name=clustered_by,json=clusteredBy,proto3" json:"clustered_by,omitempty"`
+	// Under `bayes`: how the sampling went, and the parameters that are not coefficients.
+	Sampling *Sampling `protobuf:"bytes,32,opt,name=sampling,proto3" json:"sampling,omitempty"`
+	// Under `bayes` and `diagnostics`: [chains, draws, k]. A draw has the lines of `summary`, then
+	// `sampling.parameters`, and then the effects of each of the model's `groups`.
+	Draws         *Tensor `protobuf:"bytes,33,opt,name=draws,proto3" json:"draws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitResponse) Reset() {
 	*x = FitResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1489,7 @@ func (x *FitResponse) String() string {
 func (*FitResponse) ProtoMessage() {}
 
 func (x *FitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[9]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1502,7 @@ func (x *FitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResponse.ProtoReflect.Descriptor instead.
 func (*FitResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FitResponse) GetModel() *Model {
@@ -1584,6 +1722,94 @@ func (x *FitResponse) GetClusteredBy() string {
 	return ""
 }
 
+func (x *FitResponse) GetSampling() *Sampling {
+	if x != nil {
+		return x.Sampling
+	}
+	return nil
+}
+
+func (x *FitResponse) GetDraws() *Tensor {
+	if x != nil {
+		return x.Draws
+	}
+	return nil
+}
+
+// The chains of a posterior.
+type Sampling struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many there are.
+	Chains uint32 `protobuf:"varint,1,opt,name=chains,proto3" json:"chains,omitempty"`
+	// How many draws each has.
+	Draws uint32 `protobuf:"varint,2,opt,name=draws,proto3" json:"draws,omitempty"`
+	// The draws whose trajectory diverged, each as chain * draws + draw.
+	Divergences []uint32 `protobuf:"varint,3,rep,packed,name=divergences,proto3" json:"divergences,omitempty"`
+	// The family's "sigma", "degrees_of_freedom" or "inverse_size", and then the deviation of each
+	// random term, such as "sd(1 | site)".
+	Parameters    []*Coefficient `protobuf:"bytes,4,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sampling) Reset() {
+	*x = Sampling{}
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sampling) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sampling) ProtoMessage() {}
+
+func (x *Sampling) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
+func (*Sampling) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Sampling) GetChains() uint32 {
+	if x != nil {
+		return x.Chains
+	}
+	return 0
+}
+
+func (x *Sampling) GetDraws() uint32 {
+	if x != nil {
+		return x.Draws
+	}
+	return 0
+}
+
+func (x *Sampling) GetDivergences() []uint32 {
+	if x != nil {
+		return x.Divergences
+	}
+	return nil
+}
+
+func (x *Sampling) GetParameters() []*Coefficient {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
 // A source of variation, whose size was estimated.
 type Component struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1603,7 +1829,7 @@ type Component struct {
 
 func (x *Component) Reset() {
 	*x = Component{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1841,7 @@ func (x *Component) String() string {
 func (*Component) ProtoMessage() {}
 
 func (x *Component) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[10]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1854,7 @@ func (x *Component) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Component.ProtoReflect.Descriptor instead.
 func (*Component) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Component) GetTerm() string {
@@ -1681,7 +1907,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1919,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[11]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1932,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Path) GetPenalties() []float64 {
@@ -1760,20 +1986,26 @@ type Coefficient struct {
 	Estimate float64 `protobuf:"fixed64,2,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	// Its standard error.
 	StandardError *float64 `protobuf:"fixed64,3,opt,name=standard_error,json=standardError,proto3,oneof" json:"standard_error,omitempty"`
-	// The lower end of its confidence interval.
+	// The lower end of its confidence interval or, under `bayes`, of its central credible interval.
 	Lower *float64 `protobuf:"fixed64,4,opt,name=lower,proto3,oneof" json:"lower,omitempty"`
 	// The upper end.
 	Upper *float64 `protobuf:"fixed64,5,opt,name=upper,proto3,oneof" json:"upper,omitempty"`
 	// Against 0, on both sides. Unset if the standard error is 0, under the warning LONE_CLUSTER, and
-	// for a parameter of a curve that can only be positive.
-	PValue        *float64 `protobuf:"fixed64,6,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// for a parameter of a curve that can only be positive. Unset under `bayes`.
+	PValue *float64 `protobuf:"fixed64,6,opt,name=p_value,json=pValue,proto3,oneof" json:"p_value,omitempty"`
+	// Under `bayes`: the rank-normalised split R-hat, which is near 1 if the chains agree.
+	RHat *float64 `protobuf:"fixed64,7,opt,name=r_hat,json=rHat,proto3,oneof" json:"r_hat,omitempty"`
+	// Under `bayes`: how many independent draws its own are worth, for its centre.
+	EffectiveSize *float64 `protobuf:"fixed64,8,opt,name=effective_size,json=effectiveSize,proto3,oneof" json:"effective_size,omitempty"`
+	// The same, for its 5% and 95% quantiles.
+	TailEffectiveSize *float64 `protobuf:"fixed64,9,opt,name=tail_effective_size,json=tailEffectiveSize,proto3,oneof" json:"tail_effective_size,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Coefficient) Reset() {
 	*x = Coefficient{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +2017,7 @@ func (x *Coefficient) String() string {
 func (*Coefficient) ProtoMessage() {}
 
 func (x *Coefficient) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[12]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +2030,7 @@ func (x *Coefficient) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coefficient.ProtoReflect.Descriptor instead.
 func (*Coefficient) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Coefficient) GetName() string {
@@ -1843,6 +2075,27 @@ func (x *Coefficient) GetPValue() float64 {
 	return 0
 }
 
+func (x *Coefficient) GetRHat() float64 {
+	if x != nil && x.RHat != nil {
+		return *x.RHat
+	}
+	return 0
+}
+
+func (x *Coefficient) GetEffectiveSize() float64 {
+	if x != nil && x.EffectiveSize != nil {
+		return *x.EffectiveSize
+	}
+	return 0
+}
+
+func (x *Coefficient) GetTailEffectiveSize() float64 {
+	if x != nil && x.TailEffectiveSize != nil {
+		return *x.TailEffectiveSize
+	}
+	return 0
+}
+
 // A test that all of a term's coefficients are 0: Wald's or, for `quantile`, a rank-score test.
 // Under `mm` and `m`, a factor gets the more cautious of Wald's and a score test.
 type TermTest struct {
@@ -1862,7 +2115,7 @@ type TermTest struct {
 
 func (x *TermTest) Reset() {
 	*x = TermTest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +2127,7 @@ func (x *TermTest) String() string {
 func (*TermTest) ProtoMessage() {}
 
 func (x *TermTest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[13]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +2140,7 @@ func (x *TermTest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TermTest.ProtoReflect.Descriptor instead.
 func (*TermTest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TermTest) GetTerm() string {
@@ -1924,6 +2177,7 @@ type Warning struct {
 	// Stable: TIES, FEW_ROWS, LOCAL_BREAKDOWN, RIVAL_MINIMUM, NO_STANDARD_ERRORS, FEW_CLUSTERS,
 	// OUTLIERS_NOT_ASSESSED, OVERDISPERSION, UNDETERMINED, AT_BOUND, LONE_CLUSTER, WEIGHTS_AS_COUNTS,
 	// MEAN_DIFFERS, NOT_CONVEX, SKIPPED_ROWS, LEVELS_SET_ASIDE, DISCONNECTED, WILD_LEVELS or FEW_KNOTS.
+	// From `bayes`: HIGH_R_HAT, FEW_EFFECTIVE_DRAWS, DIVERGENCES or PRIOR_DOMINATES.
 	// From `Predict`: UNSEEN_LEVELS, BEYOND_CURVE or UNDETERMINED. Later releases may add to them.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What happened and what to do about it, for people to read.
@@ -1938,7 +2192,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1950,7 +2204,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[14]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1963,7 +2217,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Warning) GetReason() string {
@@ -2008,7 +2262,7 @@ type FitBatchRequest struct {
 
 func (x *FitBatchRequest) Reset() {
 	*x = FitBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2020,7 +2274,7 @@ func (x *FitBatchRequest) String() string {
 func (*FitBatchRequest) ProtoMessage() {}
 
 func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[15]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2033,7 +2287,7 @@ func (x *FitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchRequest.ProtoReflect.Descriptor instead.
 func (*FitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FitBatchRequest) GetRequests() []*FitRequest {
@@ -2061,7 +2315,7 @@ type FitBatchResponse struct {
 
 func (x *FitBatchResponse) Reset() {
 	*x = FitBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2327,7 @@ func (x *FitBatchResponse) String() string {
 func (*FitBatchResponse) ProtoMessage() {}
 
 func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[16]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2340,7 @@ func (x *FitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitBatchResponse.ProtoReflect.Descriptor instead.
 func (*FitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FitBatchResponse) GetResults() []*FitResult {
@@ -2112,7 +2366,7 @@ type FitResult struct {
 
 func (x *FitResult) Reset() {
 	*x = FitResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2378,7 @@ func (x *FitResult) String() string {
 func (*FitResult) ProtoMessage() {}
 
 func (x *FitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[17]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2391,7 @@ func (x *FitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResult.ProtoReflect.Descriptor instead.
 func (*FitResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FitResult) GetOutcome() isFitResult_Outcome {
@@ -2199,7 +2453,7 @@ type FitStreamRequest struct {
 
 func (x *FitStreamRequest) Reset() {
 	*x = FitStreamRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2465,7 @@ func (x *FitStreamRequest) String() string {
 func (*FitStreamRequest) ProtoMessage() {}
 
 func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[18]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2478,7 @@ func (x *FitStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamRequest.ProtoReflect.Descriptor instead.
 func (*FitStreamRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{18}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FitStreamRequest) GetPart() isFitStreamRequest_Part {
@@ -2283,7 +2537,7 @@ type FitHeader struct {
 
 func (x *FitHeader) Reset() {
 	*x = FitHeader{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2295,7 +2549,7 @@ func (x *FitHeader) String() string {
 func (*FitHeader) ProtoMessage() {}
 
 func (x *FitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[19]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2308,7 +2562,7 @@ func (x *FitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitHeader.ProtoReflect.Descriptor instead.
 func (*FitHeader) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{19}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FitHeader) GetRows() uint32 {
@@ -2353,7 +2607,7 @@ type FitChunk struct {
 
 func (x *FitChunk) Reset() {
 	*x = FitChunk{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2365,7 +2619,7 @@ func (x *FitChunk) String() string {
 func (*FitChunk) ProtoMessage() {}
 
 func (x *FitChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[20]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2378,7 +2632,7 @@ func (x *FitChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitChunk.ProtoReflect.Descriptor instead.
 func (*FitChunk) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{20}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FitChunk) GetFeatures() *Tensor {
@@ -2460,7 +2714,7 @@ type FitStreamResponse struct {
 
 func (x *FitStreamResponse) Reset() {
 	*x = FitStreamResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2726,7 @@ func (x *FitStreamResponse) String() string {
 func (*FitStreamResponse) ProtoMessage() {}
 
 func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[21]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2739,7 @@ func (x *FitStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitStreamResponse.ProtoReflect.Descriptor instead.
 func (*FitStreamResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{21}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FitStreamResponse) GetEvent() isFitStreamResponse_Event {
@@ -2544,7 +2798,7 @@ type FitProgress struct {
 
 func (x *FitProgress) Reset() {
 	*x = FitProgress{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2556,7 +2810,7 @@ func (x *FitProgress) String() string {
 func (*FitProgress) ProtoMessage() {}
 
 func (x *FitProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[22]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2569,7 +2823,7 @@ func (x *FitProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitProgress.ProtoReflect.Descriptor instead.
 func (*FitProgress) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{22}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FitProgress) GetRowsReceived() uint32 {
@@ -2624,7 +2878,7 @@ type PredictRequest struct {
 
 func (x *PredictRequest) Reset() {
 	*x = PredictRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2636,7 +2890,7 @@ func (x *PredictRequest) String() string {
 func (*PredictRequest) ProtoMessage() {}
 
 func (x *PredictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[23]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2649,7 +2903,7 @@ func (x *PredictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictRequest.ProtoReflect.Descriptor instead.
 func (*PredictRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{23}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PredictRequest) GetModel() *Model {
@@ -2742,7 +2996,7 @@ type PredictBatchRequest struct {
 
 func (x *PredictBatchRequest) Reset() {
 	*x = PredictBatchRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2754,7 +3008,7 @@ func (x *PredictBatchRequest) String() string {
 func (*PredictBatchRequest) ProtoMessage() {}
 
 func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[24]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2767,7 +3021,7 @@ func (x *PredictBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictBatchRequest.ProtoReflect.Descriptor instead.
 func (*PredictBatchRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{24}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PredictBatchRequest) GetRequests() []*PredictRequest {
@@ -2795,7 +3049,7 @@ type PredictBatchResponse struct {
 
 func (x *PredictBatchResponse) Reset() {
 	*x = PredictBatchResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2807,7 +3061,7 @@ func (x *PredictBatchResponse) String() string {
 func (*PredictBatchResponse) ProtoMessage() {}
 
 func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[25]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2820,7 +3074,7 @@ func (x *PredictBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictBatchResponse.ProtoReflect.Descriptor instead.
 func (*PredictBatchResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{25}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PredictBatchResponse) GetResults() []*PredictResult {
@@ -2846,7 +3100,7 @@ type PredictResult struct {
 
 func (x *PredictResult) Reset() {
 	*x = PredictResult{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2858,7 +3112,7 @@ func (x *PredictResult) String() string {
 func (*PredictResult) ProtoMessage() {}
 
 func (x *PredictResult) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[26]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2871,7 +3125,7 @@ func (x *PredictResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResult.ProtoReflect.Descriptor instead.
 func (*PredictResult) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{26}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PredictResult) GetOutcome() isPredictResult_Outcome {
@@ -2926,7 +3180,7 @@ type PredictResponse struct {
 	Score *Tensor `protobuf:"bytes,1,opt,name=score,proto3" json:"score,omitempty"`
 	// The mean or probability where the loss has a link, and otherwise the score.
 	Response *Tensor `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
-	// Where the model's own response lies. Set if the model has a covariance.
+	// Where the model's own response lies. Set if the model has a covariance or a posterior.
 	Confidence *Interval `protobuf:"bytes,3,opt,name=confidence,proto3" json:"confidence,omitempty"`
 	// Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
 	// but not for counts, classes or several quantiles.
@@ -2943,7 +3197,7 @@ type PredictResponse struct {
 
 func (x *PredictResponse) Reset() {
 	*x = PredictResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3209,7 @@ func (x *PredictResponse) String() string {
 func (*PredictResponse) ProtoMessage() {}
 
 func (x *PredictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[27]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3222,7 @@ func (x *PredictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredictResponse.ProtoReflect.Descriptor instead.
 func (*PredictResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{27}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PredictResponse) GetScore() *Tensor {
@@ -3021,7 +3275,8 @@ func (x *PredictResponse) GetWarnings() []*Warning {
 }
 
 // The difference between the scores of two levels. Intervals and p-values are Tukey and Kramer's,
-// which hold for all pairs at once. They are unset if the model has no covariance.
+// which hold for all pairs at once. They are unset if the model has no covariance. A posterior gives
+// each pair its own credible interval, and no p-value.
 type Comparison struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The later level.
@@ -3044,7 +3299,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3056,7 +3311,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[28]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3069,7 +3324,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{28}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Comparison) GetLevel() string {
@@ -3134,7 +3389,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3146,7 +3401,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[29]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3159,7 +3414,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{29}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Interval) GetLower() *Tensor {
@@ -3195,7 +3450,7 @@ type LinearObjectiveRequest struct {
 
 func (x *LinearObjectiveRequest) Reset() {
 	*x = LinearObjectiveRequest{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[30]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3207,7 +3462,7 @@ func (x *LinearObjectiveRequest) String() string {
 func (*LinearObjectiveRequest) ProtoMessage() {}
 
 func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[30]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3220,7 +3475,7 @@ func (x *LinearObjectiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveRequest.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveRequest) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{30}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *LinearObjectiveRequest) GetLoss() *Loss {
@@ -3275,7 +3530,7 @@ type LinearObjectiveResponse struct {
 
 func (x *LinearObjectiveResponse) Reset() {
 	*x = LinearObjectiveResponse{}
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[31]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3287,7 +3542,7 @@ func (x *LinearObjectiveResponse) String() string {
 func (*LinearObjectiveResponse) ProtoMessage() {}
 
 func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_fit_service_proto_msgTypes[31]
+	mi := &file_lossd_v1_fit_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3300,7 +3555,7 @@ func (x *LinearObjectiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinearObjectiveResponse.ProtoReflect.Descriptor instead.
 func (*LinearObjectiveResponse) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{31}
+	return file_lossd_v1_fit_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *LinearObjectiveResponse) GetLoss() float64 {
@@ -3335,7 +3590,7 @@ var File_lossd_v1_fit_service_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\x9b\n" +
+	"\x1alossd/v1/fit_service.proto\x12\blossd.v1\x1a\x17google/rpc/status.proto\x1a\x13lossd/v1/loss.proto\x1a\x14lossd/v1/model.proto\x1a\x16lossd/v1/options.proto\x1a\x14lossd/v1/table.proto\x1a\x15lossd/v1/tensor.proto\"\xcd\n" +
 	"\n" +
 	"\n" +
 	"FitRequest\x12,\n" +
@@ -3355,7 +3610,8 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\tpenalized\x18\r \x01(\v2\x1c.lossd.v1.PenalizedEstimatorH\x00R\tpenalized\x129\n" +
 	"\bisotonic\x18\x0e \x01(\v2\x1b.lossd.v1.IsotonicEstimatorH\x00R\bisotonic\x12*\n" +
 	"\x03glm\x18\x18 \x01(\v2\x16.lossd.v1.GlmEstimatorH\x00R\x03glm\x120\n" +
-	"\x05curve\x18\x19 \x01(\v2\x18.lossd.v1.CurveEstimatorH\x00R\x05curve\x121\n" +
+	"\x05curve\x18\x19 \x01(\v2\x18.lossd.v1.CurveEstimatorH\x00R\x05curve\x120\n" +
+	"\x05bayes\x18\x1d \x01(\v2\x18.lossd.v1.BayesEstimatorH\x00R\x05bayes\x121\n" +
 	"\tinference\x18\x0f \x01(\x0e2\x13.lossd.v1.InferenceR\tinference\x12*\n" +
 	"\acluster\x18\x10 \x01(\v2\x10.lossd.v1.TensorR\acluster\x120\n" +
 	"\x11outlier_threshold\x18\x11 \x01(\x01H\x02R\x10outlierThreshold\x88\x01\x01\x12 \n" +
@@ -3411,7 +3667,20 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\fGlmEstimator\x12(\n" +
 	"\x06family\x18\x01 \x01(\x0e2\x10.lossd.v1.FamilyR\x06family\x12\x19\n" +
 	"\x05delta\x18\x02 \x01(\x01H\x00R\x05delta\x88\x01\x01B\b\n" +
-	"\x06_delta\"\x93\x03\n" +
+	"\x06_delta\"\xad\x02\n" +
+	"\x0eBayesEstimator\x12(\n" +
+	"\x06family\x18\x01 \x01(\x0e2\x10.lossd.v1.FamilyR\x06family\x12\x1b\n" +
+	"\x06chains\x18\x02 \x01(\rH\x00R\x06chains\x88\x01\x01\x12\x19\n" +
+	"\x05draws\x18\x03 \x01(\rH\x01R\x05draws\x88\x01\x01\x12$\n" +
+	"\vprior_scale\x18\x04 \x01(\x01H\x02R\n" +
+	"priorScale\x88\x01\x01\x12\x1b\n" +
+	"\x06warmup\x18\x05 \x01(\rH\x03R\x06warmup\x88\x01\x01\x120\n" +
+	"\x11target_acceptance\x18\x06 \x01(\x01H\x04R\x10targetAcceptance\x88\x01\x01B\t\n" +
+	"\a_chainsB\b\n" +
+	"\x06_drawsB\x0e\n" +
+	"\f_prior_scaleB\t\n" +
+	"\a_warmupB\x14\n" +
+	"\x12_target_acceptance\"\x93\x03\n" +
 	"\x0eCurveEstimator\x129\n" +
 	"\x05start\x18\x01 \x03(\v2#.lossd.v1.CurveEstimator.StartEntryR\x05start\x129\n" +
 	"\x05lower\x18\x02 \x03(\v2#.lossd.v1.CurveEstimator.LowerEntryR\x05lower\x129\n" +
@@ -3433,7 +3702,7 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04loss\x18\x01 \x01(\v2\x0e.lossd.v1.LossR\x04loss\x12\x1e\n" +
 	"\n" +
 	"decreasing\x18\x02 \x01(\bR\n" +
-	"decreasing\"\x9d\n" +
+	"decreasing\"\xf5\n" +
 	"\n" +
 	"\vFitResponse\x12%\n" +
 	"\x05model\x18\x01 \x01(\v2\x0f.lossd.v1.ModelR\x05model\x12\x14\n" +
@@ -3476,13 +3745,22 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\n" +
 	"components\x18\x1e \x03(\v2\x13.lossd.v1.ComponentR\n" +
 	"components\x12!\n" +
-	"\fclustered_by\x18\x1f \x01(\tR\vclusteredByB\f\n" +
+	"\fclustered_by\x18\x1f \x01(\tR\vclusteredBy\x12.\n" +
+	"\bsampling\x18  \x01(\v2\x12.lossd.v1.SamplingR\bsampling\x12&\n" +
+	"\x05draws\x18! \x01(\v2\x10.lossd.v1.TensorR\x05drawsB\f\n" +
 	"\n" +
 	"_r_squaredB\x14\n" +
 	"\x12_outlier_thresholdB\b\n" +
 	"\x06_levelB\r\n" +
 	"\v_dispersionB\x0e\n" +
-	"\f_duality_gap\"\x93\x01\n" +
+	"\f_duality_gap\"\x91\x01\n" +
+	"\bSampling\x12\x16\n" +
+	"\x06chains\x18\x01 \x01(\rR\x06chains\x12\x14\n" +
+	"\x05draws\x18\x02 \x01(\rR\x05draws\x12 \n" +
+	"\vdivergences\x18\x03 \x03(\rR\vdivergences\x125\n" +
+	"\n" +
+	"parameters\x18\x04 \x03(\v2\x15.lossd.v1.CoefficientR\n" +
+	"parameters\"\x93\x01\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\tR\x04term\x12\x1c\n" +
 	"\tdeviation\x18\x02 \x01(\x01R\tdeviation\x12,\n" +
@@ -3497,19 +3775,25 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\fcoefficients\x18\x03 \x01(\v2\x10.lossd.v1.TensorR\fcoefficients\x12'\n" +
 	"\x0fvalidation_loss\x18\x04 \x03(\x01R\x0evalidationLoss\x12)\n" +
 	"\x10validation_error\x18\x05 \x03(\x01R\x0fvalidationError\x12\x16\n" +
-	"\x06chosen\x18\x06 \x01(\rR\x06chosen\"\xf0\x01\n" +
+	"\x06chosen\x18\x06 \x01(\rR\x06chosen\"\xa0\x03\n" +
 	"\vCoefficient\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bestimate\x18\x02 \x01(\x01R\bestimate\x12*\n" +
 	"\x0estandard_error\x18\x03 \x01(\x01H\x00R\rstandardError\x88\x01\x01\x12\x19\n" +
 	"\x05lower\x18\x04 \x01(\x01H\x01R\x05lower\x88\x01\x01\x12\x19\n" +
 	"\x05upper\x18\x05 \x01(\x01H\x02R\x05upper\x88\x01\x01\x12\x1c\n" +
-	"\ap_value\x18\x06 \x01(\x01H\x03R\x06pValue\x88\x01\x01B\x11\n" +
+	"\ap_value\x18\x06 \x01(\x01H\x03R\x06pValue\x88\x01\x01\x12\x18\n" +
+	"\x05r_hat\x18\a \x01(\x01H\x04R\x04rHat\x88\x01\x01\x12*\n" +
+	"\x0eeffective_size\x18\b \x01(\x01H\x05R\reffectiveSize\x88\x01\x01\x123\n" +
+	"\x13tail_effective_size\x18\t \x01(\x01H\x06R\x11tailEffectiveSize\x88\x01\x01B\x11\n" +
 	"\x0f_standard_errorB\b\n" +
 	"\x06_lowerB\b\n" +
 	"\x06_upperB\n" +
 	"\n" +
-	"\b_p_value\"\xa7\x01\n" +
+	"\b_p_valueB\b\n" +
+	"\x06_r_hatB\x11\n" +
+	"\x0f_effective_sizeB\x16\n" +
+	"\x14_tail_effective_size\"\xa7\x01\n" +
 	"\bTermTest\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\tR\x04term\x12!\n" +
 	"\tstatistic\x18\x02 \x01(\x01H\x00R\tstatistic\x88\x01\x01\x12,\n" +
@@ -3638,12 +3922,16 @@ const file_lossd_v1_fit_service_proto_rawDesc = "" +
 	"\x04Rule\x12\x14\n" +
 	"\x10RULE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fRULE_MINIMUM\x10\x01\x12\x1b\n" +
-	"\x17RULE_ONE_STANDARD_ERROR\x10\x02*[\n" +
+	"\x17RULE_ONE_STANDARD_ERROR\x10\x02*\xb5\x01\n" +
 	"\x06Family\x12\x16\n" +
 	"\x12FAMILY_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eFAMILY_POISSON\x10\x01\x12\x13\n" +
 	"\x0fFAMILY_BINOMIAL\x10\x02\x12\x10\n" +
-	"\fFAMILY_GAMMA\x10\x03*_\n" +
+	"\fFAMILY_GAMMA\x10\x03\x12\x11\n" +
+	"\rFAMILY_PROBIT\x10\x04\x12\x1c\n" +
+	"\x18FAMILY_NEGATIVE_BINOMIAL\x10\x05\x12\x13\n" +
+	"\x0fFAMILY_GAUSSIAN\x10\x06\x12\x12\n" +
+	"\x0eFAMILY_STUDENT\x10\a*_\n" +
 	"\fSubsetSearch\x12\x1d\n" +
 	"\x19SUBSET_SEARCH_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SUBSET_SEARCH_EXACT\x10\x01\x12\x17\n" +
@@ -3671,7 +3959,7 @@ func file_lossd_v1_fit_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_fit_service_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_lossd_v1_fit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(WeightKind)(0),                 // 0: lossd.v1.WeightKind
 	(Inference)(0),                  // 1: lossd.v1.Inference
@@ -3686,152 +3974,159 @@ var file_lossd_v1_fit_service_proto_goTypes = []any{
 	(*PenalizedEstimator)(nil),      // 10: lossd.v1.PenalizedEstimator
 	(*CrossValidation)(nil),         // 11: lossd.v1.CrossValidation
 	(*GlmEstimator)(nil),            // 12: lossd.v1.GlmEstimator
-	(*CurveEstimator)(nil),          // 13: lossd.v1.CurveEstimator
-	(*IsotonicEstimator)(nil),       // 14: lossd.v1.IsotonicEstimator
-	(*FitResponse)(nil),             // 15: lossd.v1.FitResponse
-	(*Component)(nil),               // 16: lossd.v1.Component
-	(*Path)(nil),                    // 17: lossd.v1.Path
-	(*Coefficient)(nil),             // 18: lossd.v1.Coefficient
-	(*TermTest)(nil),                // 19: lossd.v1.TermTest
-	(*Warning)(nil),                 // 20: lossd.v1.Warning
-	(*FitBatchRequest)(nil),         // 21: lossd.v1.FitBatchRequest
-	(*FitBatchResponse)(nil),        // 22: lossd.v1.FitBatchResponse
-	(*FitResult)(nil),               // 23: lossd.v1.FitResult
-	(*FitStreamRequest)(nil),        // 24: lossd.v1.FitStreamRequest
-	(*FitHeader)(nil),               // 25: lossd.v1.FitHeader
-	(*FitChunk)(nil),                // 26: lossd.v1.FitChunk
-	(*FitStreamResponse)(nil),       // 27: lossd.v1.FitStreamResponse
-	(*FitProgress)(nil),             // 28: lossd.v1.FitProgress
-	(*PredictRequest)(nil),          // 29: lossd.v1.PredictRequest
-	(*PredictBatchRequest)(nil),     // 30: lossd.v1.PredictBatchRequest
-	(*PredictBatchResponse)(nil),    // 31: lossd.v1.PredictBatchResponse
-	(*PredictResult)(nil),           // 32: lossd.v1.PredictResult
-	(*PredictResponse)(nil),         // 33: lossd.v1.PredictResponse
-	(*Comparison)(nil),              // 34: lossd.v1.Comparison
-	(*Interval)(nil),                // 35: lossd.v1.Interval
-	(*LinearObjectiveRequest)(nil),  // 36: lossd.v1.LinearObjectiveRequest
-	(*LinearObjectiveResponse)(nil), // 37: lossd.v1.LinearObjectiveResponse
-	nil,                             // 38: lossd.v1.CurveEstimator.StartEntry
-	nil,                             // 39: lossd.v1.CurveEstimator.LowerEntry
-	nil,                             // 40: lossd.v1.CurveEstimator.UpperEntry
-	(*Tensor)(nil),                  // 41: lossd.v1.Tensor
-	(*Table)(nil),                   // 42: lossd.v1.Table
-	(*SparseMatrix)(nil),            // 43: lossd.v1.SparseMatrix
-	(*Loss)(nil),                    // 44: lossd.v1.Loss
-	(*Model)(nil),                   // 45: lossd.v1.Model
-	(*status.Status)(nil),           // 46: google.rpc.Status
+	(*BayesEstimator)(nil),          // 13: lossd.v1.BayesEstimator
+	(*CurveEstimator)(nil),          // 14: lossd.v1.CurveEstimator
+	(*IsotonicEstimator)(nil),       // 15: lossd.v1.IsotonicEstimator
+	(*FitResponse)(nil),             // 16: lossd.v1.FitResponse
+	(*Sampling)(nil),                // 17: lossd.v1.Sampling
+	(*Component)(nil),               // 18: lossd.v1.Component
+	(*Path)(nil),                    // 19: lossd.v1.Path
+	(*Coefficient)(nil),             // 20: lossd.v1.Coefficient
+	(*TermTest)(nil),                // 21: lossd.v1.TermTest
+	(*Warning)(nil),                 // 22: lossd.v1.Warning
+	(*FitBatchRequest)(nil),         // 23: lossd.v1.FitBatchRequest
+	(*FitBatchResponse)(nil),        // 24: lossd.v1.FitBatchResponse
+	(*FitResult)(nil),               // 25: lossd.v1.FitResult
+	(*FitStreamRequest)(nil),        // 26: lossd.v1.FitStreamRequest
+	(*FitHeader)(nil),               // 27: lossd.v1.FitHeader
+	(*FitChunk)(nil),                // 28: lossd.v1.FitChunk
+	(*FitStreamResponse)(nil),       // 29: lossd.v1.FitStreamResponse
+	(*FitProgress)(nil),             // 30: lossd.v1.FitProgress
+	(*PredictRequest)(nil),          // 31: lossd.v1.PredictRequest
+	(*PredictBatchRequest)(nil),     // 32: lossd.v1.PredictBatchRequest
+	(*PredictBatchResponse)(nil),    // 33: lossd.v1.PredictBatchResponse
+	(*PredictResult)(nil),           // 34: lossd.v1.PredictResult
+	(*PredictResponse)(nil),         // 35: lossd.v1.PredictResponse
+	(*Comparison)(nil),              // 36: lossd.v1.Comparison
+	(*Interval)(nil),                // 37: lossd.v1.Interval
+	(*LinearObjectiveRequest)(nil),  // 38: lossd.v1.LinearObjectiveRequest
+	(*LinearObjectiveResponse)(nil), // 39: lossd.v1.LinearObjectiveResponse
+	nil,                             // 40: lossd.v1.CurveEstimator.StartEntry
+	nil,                             // 41: lossd.v1.CurveEstimator.LowerEntry
+	nil,                             // 42: lossd.v1.CurveEstimator.UpperEntry
+	(*Tensor)(nil),                  // 43: lossd.v1.Tensor
+	(*Table)(nil),                   // 44: lossd.v1.Table
+	(*SparseMatrix)(nil),            // 45: lossd.v1.SparseMatrix
+	(*Loss)(nil),                    // 46: lossd.v1.Loss
+	(*Model)(nil),                   // 47: lossd.v1.Model
+	(*status.Status)(nil),           // 48: google.rpc.Status
 }
 var file_lossd_v1_fit_service_proto_depIdxs = []int32{
-	41, // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
-	41, // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
-	41, // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
-	41, // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
-	7,  // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
-	8,  // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
-	9,  // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
-	10, // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
-	14, // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
-	12, // 9: lossd.v1.FitRequest.glm:type_name -> lossd.v1.GlmEstimator
-	13, // 10: lossd.v1.FitRequest.curve:type_name -> lossd.v1.CurveEstimator
-	1,  // 11: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
-	41, // 12: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
-	42, // 13: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
-	41, // 14: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
-	41, // 15: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
-	0,  // 16: lossd.v1.FitRequest.weight_kind:type_name -> lossd.v1.WeightKind
-	43, // 17: lossd.v1.FitRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
-	44, // 18: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
-	2,  // 19: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
-	44, // 20: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
-	11, // 21: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
-	41, // 22: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
-	3,  // 23: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
-	4,  // 24: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
-	38, // 25: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
-	39, // 26: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
-	40, // 27: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
-	44, // 28: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
-	44, // 29: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
-	45, // 30: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
-	41, // 31: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
-	41, // 32: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
-	41, // 33: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
-	41, // 34: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
-	5,  // 35: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
-	41, // 36: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
-	20, // 37: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
-	18, // 38: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
-	19, // 39: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
-	15, // 40: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
-	17, // 41: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
-	44, // 42: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
-	16, // 43: lossd.v1.FitResponse.components:type_name -> lossd.v1.Component
-	41, // 44: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
-	6,  // 45: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
-	6,  // 46: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
-	23, // 47: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
-	15, // 48: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
-	46, // 49: lossd.v1.FitResult.error:type_name -> google.rpc.Status
-	25, // 50: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
-	26, // 51: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
-	6,  // 52: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
-	41, // 53: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
-	41, // 54: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
-	41, // 55: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
-	41, // 56: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
-	41, // 57: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
-	42, // 58: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
-	41, // 59: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
-	41, // 60: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
-	43, // 61: lossd.v1.FitChunk.sparse_features:type_name -> lossd.v1.SparseMatrix
-	28, // 62: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
-	15, // 63: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
-	45, // 64: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
-	41, // 65: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
-	41, // 66: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
-	42, // 67: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
-	41, // 68: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
-	41, // 69: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
-	43, // 70: lossd.v1.PredictRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
-	42, // 71: lossd.v1.PredictRequest.baseline:type_name -> lossd.v1.Table
-	29, // 72: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
-	29, // 73: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
-	32, // 74: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
-	33, // 75: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
-	46, // 76: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
-	41, // 77: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
-	41, // 78: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
-	35, // 79: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
-	35, // 80: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
-	35, // 81: lossd.v1.PredictResponse.score_confidence:type_name -> lossd.v1.Interval
-	34, // 82: lossd.v1.PredictResponse.comparisons:type_name -> lossd.v1.Comparison
-	20, // 83: lossd.v1.PredictResponse.warnings:type_name -> lossd.v1.Warning
-	41, // 84: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
-	41, // 85: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
-	44, // 86: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
-	41, // 87: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
-	41, // 88: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
-	41, // 89: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
-	45, // 90: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
-	41, // 91: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
-	41, // 92: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
-	6,  // 93: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
-	21, // 94: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
-	24, // 95: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
-	29, // 96: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
-	30, // 97: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
-	36, // 98: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
-	15, // 99: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
-	22, // 100: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
-	27, // 101: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
-	33, // 102: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
-	31, // 103: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
-	37, // 104: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
-	99, // [99:105] is the sub-list for method output_type
-	93, // [93:99] is the sub-list for method input_type
-	93, // [93:93] is the sub-list for extension type_name
-	93, // [93:93] is the sub-list for extension extendee
-	0,  // [0:93] is the sub-list for field type_name
+	43,  // 0: lossd.v1.FitRequest.features:type_name -> lossd.v1.Tensor
+	43,  // 1: lossd.v1.FitRequest.target:type_name -> lossd.v1.Tensor
+	43,  // 2: lossd.v1.FitRequest.weight:type_name -> lossd.v1.Tensor
+	43,  // 3: lossd.v1.FitRequest.precision:type_name -> lossd.v1.Tensor
+	7,   // 4: lossd.v1.FitRequest.mm:type_name -> lossd.v1.MmEstimator
+	8,   // 5: lossd.v1.FitRequest.m:type_name -> lossd.v1.MEstimator
+	9,   // 6: lossd.v1.FitRequest.quantile:type_name -> lossd.v1.QuantileEstimator
+	10,  // 7: lossd.v1.FitRequest.penalized:type_name -> lossd.v1.PenalizedEstimator
+	15,  // 8: lossd.v1.FitRequest.isotonic:type_name -> lossd.v1.IsotonicEstimator
+	12,  // 9: lossd.v1.FitRequest.glm:type_name -> lossd.v1.GlmEstimator
+	14,  // 10: lossd.v1.FitRequest.curve:type_name -> lossd.v1.CurveEstimator
+	13,  // 11: lossd.v1.FitRequest.bayes:type_name -> lossd.v1.BayesEstimator
+	1,   // 12: lossd.v1.FitRequest.inference:type_name -> lossd.v1.Inference
+	43,  // 13: lossd.v1.FitRequest.cluster:type_name -> lossd.v1.Tensor
+	44,  // 14: lossd.v1.FitRequest.table:type_name -> lossd.v1.Table
+	43,  // 15: lossd.v1.FitRequest.offset:type_name -> lossd.v1.Tensor
+	43,  // 16: lossd.v1.FitRequest.trials:type_name -> lossd.v1.Tensor
+	0,   // 17: lossd.v1.FitRequest.weight_kind:type_name -> lossd.v1.WeightKind
+	45,  // 18: lossd.v1.FitRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
+	46,  // 19: lossd.v1.MEstimator.loss:type_name -> lossd.v1.Loss
+	2,   // 20: lossd.v1.MEstimator.scale:type_name -> lossd.v1.Scale
+	46,  // 21: lossd.v1.PenalizedEstimator.loss:type_name -> lossd.v1.Loss
+	11,  // 22: lossd.v1.PenalizedEstimator.cross_validation:type_name -> lossd.v1.CrossValidation
+	43,  // 23: lossd.v1.CrossValidation.fold:type_name -> lossd.v1.Tensor
+	3,   // 24: lossd.v1.CrossValidation.rule:type_name -> lossd.v1.Rule
+	4,   // 25: lossd.v1.GlmEstimator.family:type_name -> lossd.v1.Family
+	4,   // 26: lossd.v1.BayesEstimator.family:type_name -> lossd.v1.Family
+	40,  // 27: lossd.v1.CurveEstimator.start:type_name -> lossd.v1.CurveEstimator.StartEntry
+	41,  // 28: lossd.v1.CurveEstimator.lower:type_name -> lossd.v1.CurveEstimator.LowerEntry
+	42,  // 29: lossd.v1.CurveEstimator.upper:type_name -> lossd.v1.CurveEstimator.UpperEntry
+	46,  // 30: lossd.v1.CurveEstimator.loss:type_name -> lossd.v1.Loss
+	46,  // 31: lossd.v1.IsotonicEstimator.loss:type_name -> lossd.v1.Loss
+	47,  // 32: lossd.v1.FitResponse.model:type_name -> lossd.v1.Model
+	43,  // 33: lossd.v1.FitResponse.fitted:type_name -> lossd.v1.Tensor
+	43,  // 34: lossd.v1.FitResponse.residuals:type_name -> lossd.v1.Tensor
+	43,  // 35: lossd.v1.FitResponse.robust_weights:type_name -> lossd.v1.Tensor
+	43,  // 36: lossd.v1.FitResponse.covariance:type_name -> lossd.v1.Tensor
+	5,   // 37: lossd.v1.FitResponse.subset_search:type_name -> lossd.v1.SubsetSearch
+	43,  // 38: lossd.v1.FitResponse.outlier_scores:type_name -> lossd.v1.Tensor
+	22,  // 39: lossd.v1.FitResponse.warnings:type_name -> lossd.v1.Warning
+	20,  // 40: lossd.v1.FitResponse.summary:type_name -> lossd.v1.Coefficient
+	21,  // 41: lossd.v1.FitResponse.tests:type_name -> lossd.v1.TermTest
+	16,  // 42: lossd.v1.FitResponse.quantiles:type_name -> lossd.v1.FitResponse
+	19,  // 43: lossd.v1.FitResponse.path:type_name -> lossd.v1.Path
+	46,  // 44: lossd.v1.FitResponse.loss:type_name -> lossd.v1.Loss
+	18,  // 45: lossd.v1.FitResponse.components:type_name -> lossd.v1.Component
+	17,  // 46: lossd.v1.FitResponse.sampling:type_name -> lossd.v1.Sampling
+	43,  // 47: lossd.v1.FitResponse.draws:type_name -> lossd.v1.Tensor
+	20,  // 48: lossd.v1.Sampling.parameters:type_name -> lossd.v1.Coefficient
+	43,  // 49: lossd.v1.Path.coefficients:type_name -> lossd.v1.Tensor
+	6,   // 50: lossd.v1.FitBatchRequest.requests:type_name -> lossd.v1.FitRequest
+	6,   // 51: lossd.v1.FitBatchRequest.common:type_name -> lossd.v1.FitRequest
+	25,  // 52: lossd.v1.FitBatchResponse.results:type_name -> lossd.v1.FitResult
+	16,  // 53: lossd.v1.FitResult.response:type_name -> lossd.v1.FitResponse
+	48,  // 54: lossd.v1.FitResult.error:type_name -> google.rpc.Status
+	27,  // 55: lossd.v1.FitStreamRequest.header:type_name -> lossd.v1.FitHeader
+	28,  // 56: lossd.v1.FitStreamRequest.chunk:type_name -> lossd.v1.FitChunk
+	6,   // 57: lossd.v1.FitHeader.request:type_name -> lossd.v1.FitRequest
+	43,  // 58: lossd.v1.FitChunk.features:type_name -> lossd.v1.Tensor
+	43,  // 59: lossd.v1.FitChunk.target:type_name -> lossd.v1.Tensor
+	43,  // 60: lossd.v1.FitChunk.weight:type_name -> lossd.v1.Tensor
+	43,  // 61: lossd.v1.FitChunk.precision:type_name -> lossd.v1.Tensor
+	43,  // 62: lossd.v1.FitChunk.cluster:type_name -> lossd.v1.Tensor
+	44,  // 63: lossd.v1.FitChunk.table:type_name -> lossd.v1.Table
+	43,  // 64: lossd.v1.FitChunk.offset:type_name -> lossd.v1.Tensor
+	43,  // 65: lossd.v1.FitChunk.trials:type_name -> lossd.v1.Tensor
+	45,  // 66: lossd.v1.FitChunk.sparse_features:type_name -> lossd.v1.SparseMatrix
+	30,  // 67: lossd.v1.FitStreamResponse.progress:type_name -> lossd.v1.FitProgress
+	16,  // 68: lossd.v1.FitStreamResponse.result:type_name -> lossd.v1.FitResponse
+	47,  // 69: lossd.v1.PredictRequest.model:type_name -> lossd.v1.Model
+	43,  // 70: lossd.v1.PredictRequest.features:type_name -> lossd.v1.Tensor
+	43,  // 71: lossd.v1.PredictRequest.precision:type_name -> lossd.v1.Tensor
+	44,  // 72: lossd.v1.PredictRequest.table:type_name -> lossd.v1.Table
+	43,  // 73: lossd.v1.PredictRequest.offset:type_name -> lossd.v1.Tensor
+	43,  // 74: lossd.v1.PredictRequest.inverse:type_name -> lossd.v1.Tensor
+	45,  // 75: lossd.v1.PredictRequest.sparse_features:type_name -> lossd.v1.SparseMatrix
+	44,  // 76: lossd.v1.PredictRequest.baseline:type_name -> lossd.v1.Table
+	31,  // 77: lossd.v1.PredictBatchRequest.requests:type_name -> lossd.v1.PredictRequest
+	31,  // 78: lossd.v1.PredictBatchRequest.common:type_name -> lossd.v1.PredictRequest
+	34,  // 79: lossd.v1.PredictBatchResponse.results:type_name -> lossd.v1.PredictResult
+	35,  // 80: lossd.v1.PredictResult.response:type_name -> lossd.v1.PredictResponse
+	48,  // 81: lossd.v1.PredictResult.error:type_name -> google.rpc.Status
+	43,  // 82: lossd.v1.PredictResponse.score:type_name -> lossd.v1.Tensor
+	43,  // 83: lossd.v1.PredictResponse.response:type_name -> lossd.v1.Tensor
+	37,  // 84: lossd.v1.PredictResponse.confidence:type_name -> lossd.v1.Interval
+	37,  // 85: lossd.v1.PredictResponse.prediction:type_name -> lossd.v1.Interval
+	37,  // 86: lossd.v1.PredictResponse.score_confidence:type_name -> lossd.v1.Interval
+	36,  // 87: lossd.v1.PredictResponse.comparisons:type_name -> lossd.v1.Comparison
+	22,  // 88: lossd.v1.PredictResponse.warnings:type_name -> lossd.v1.Warning
+	43,  // 89: lossd.v1.Interval.lower:type_name -> lossd.v1.Tensor
+	43,  // 90: lossd.v1.Interval.upper:type_name -> lossd.v1.Tensor
+	46,  // 91: lossd.v1.LinearObjectiveRequest.loss:type_name -> lossd.v1.Loss
+	43,  // 92: lossd.v1.LinearObjectiveRequest.features:type_name -> lossd.v1.Tensor
+	43,  // 93: lossd.v1.LinearObjectiveRequest.target:type_name -> lossd.v1.Tensor
+	43,  // 94: lossd.v1.LinearObjectiveRequest.weight:type_name -> lossd.v1.Tensor
+	47,  // 95: lossd.v1.LinearObjectiveRequest.model:type_name -> lossd.v1.Model
+	43,  // 96: lossd.v1.LinearObjectiveResponse.gradient:type_name -> lossd.v1.Tensor
+	43,  // 97: lossd.v1.LinearObjectiveResponse.hessian:type_name -> lossd.v1.Tensor
+	6,   // 98: lossd.v1.FitService.Fit:input_type -> lossd.v1.FitRequest
+	23,  // 99: lossd.v1.FitService.FitBatch:input_type -> lossd.v1.FitBatchRequest
+	26,  // 100: lossd.v1.FitService.FitStream:input_type -> lossd.v1.FitStreamRequest
+	31,  // 101: lossd.v1.FitService.Predict:input_type -> lossd.v1.PredictRequest
+	32,  // 102: lossd.v1.FitService.PredictBatch:input_type -> lossd.v1.PredictBatchRequest
+	38,  // 103: lossd.v1.FitService.LinearObjective:input_type -> lossd.v1.LinearObjectiveRequest
+	16,  // 104: lossd.v1.FitService.Fit:output_type -> lossd.v1.FitResponse
+	24,  // 105: lossd.v1.FitService.FitBatch:output_type -> lossd.v1.FitBatchResponse
+	29,  // 106: lossd.v1.FitService.FitStream:output_type -> lossd.v1.FitStreamResponse
+	35,  // 107: lossd.v1.FitService.Predict:output_type -> lossd.v1.PredictResponse
+	33,  // 108: lossd.v1.FitService.PredictBatch:output_type -> lossd.v1.PredictBatchResponse
+	39,  // 109: lossd.v1.FitService.LinearObjective:output_type -> lossd.v1.LinearObjectiveResponse
+	104, // [104:110] is the sub-list for method output_type
+	98,  // [98:104] is the sub-list for method input_type
+	98,  // [98:98] is the sub-list for extension type_name
+	98,  // [98:98] is the sub-list for extension extendee
+	0,   // [0:98] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_fit_service_proto_init() }
@@ -3852,41 +4147,43 @@ func file_lossd_v1_fit_service_proto_init() {
 		(*FitRequest_Isotonic)(nil),
 		(*FitRequest_Glm)(nil),
 		(*FitRequest_Curve)(nil),
+		(*FitRequest_Bayes)(nil),
 	}
 	file_lossd_v1_fit_service_proto_msgTypes[2].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[5].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[9].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[7].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[10].OneofWrappers = []any{}
 	file_lossd_v1_fit_service_proto_msgTypes[12].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[13].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[17].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[14].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[15].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[19].OneofWrappers = []any{
 		(*FitResult_Response)(nil),
 		(*FitResult_Error)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[18].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[20].OneofWrappers = []any{
 		(*FitStreamRequest_Header)(nil),
 		(*FitStreamRequest_Chunk)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[21].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[23].OneofWrappers = []any{
 		(*FitStreamResponse_Progress)(nil),
 		(*FitStreamResponse_Result)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[23].OneofWrappers = []any{}
-	file_lossd_v1_fit_service_proto_msgTypes[26].OneofWrappers = []any{
+	file_lossd_v1_fit_service_proto_msgTypes[25].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[28].OneofWrappers = []any{
 		(*PredictResult_Response)(nil),
 		(*PredictResult_Error)(nil),
 	}
-	file_lossd_v1_fit_service_proto_msgTypes[28].OneofWrappers = []any{}
+	file_lossd_v1_fit_service_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_fit_service_proto_rawDesc), len(file_lossd_v1_fit_service_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,6 +35,8 @@ const (
 	Link_LINK_HALF_LOGIT Link = 3
 	// The probabilities of `classes` are the softmax of their scores.
 	Link_LINK_SOFTMAX Link = 4
+	// The probability of the positive class is the normal distribution function of the score.
+	Link_LINK_PROBIT Link = 5
 )
 
 // Enum value maps for Link.
@@ -45,6 +47,7 @@ var (
 		2: "LINK_LOGIT",
 		3: "LINK_HALF_LOGIT",
 		4: "LINK_SOFTMAX",
+		5: "LINK_PROBIT",
 	}
 	Link_value = map[string]int32{
 		"LINK_UNSPECIFIED": 0,
@@ -52,6 +55,7 @@ var (
 		"LINK_LOGIT":       2,
 		"LINK_HALF_LOGIT":  3,
 		"LINK_SOFTMAX":     4,
+		"LINK_PROBIT":      5,
 	}
 )
 
@@ -109,7 +113,9 @@ type Model struct {
 	// For a model of several classes, their planes, in place of the intercept and coefficients.
 	Classes []*ClassPlane `protobuf:"bytes,11,rep,name=classes,proto3" json:"classes,omitempty"`
 	// The absorbed factors and the random terms of the formula, in its order. Each adds to the score.
-	Groups        []*GroupEffects `protobuf:"bytes,12,rep,name=groups,proto3" json:"groups,omitempty"`
+	Groups []*GroupEffects `protobuf:"bytes,12,rep,name=groups,proto3" json:"groups,omitempty"`
+	// For a model of `bayes`, what intervals are computed from, in place of `uncertainty`.
+	Posterior     *Posterior `protobuf:"bytes,13,opt,name=posterior,proto3" json:"posterior,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +234,78 @@ func (x *Model) GetGroups() []*GroupEffects {
 	return nil
 }
 
+func (x *Model) GetPosterior() *Posterior {
+	if x != nil {
+		return x.Posterior
+	}
+	return nil
+}
+
+// Some of a posterior's draws: at most 1,000, and at most 2^20 numbers. Each is given less the
+// model's own value, which is the posterior mean.
+type Posterior struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// [p + 1, draws], row-major: the intercept, and then each coefficient.
+	Coefficients []float64 `protobuf:"fixed64,1,rep,packed,name=coefficients,proto3" json:"coefficients,omitempty"`
+	// For each of `groups` in turn, [levels + 1, draws]: its effects, and then that of a new level.
+	Effects []float64 `protobuf:"fixed64,2,rep,packed,name=effects,proto3" json:"effects,omitempty"`
+	// [draws]: the error of a new observation at precision 1. Empty for counts and successes.
+	Errors        []float64 `protobuf:"fixed64,3,rep,packed,name=errors,proto3" json:"errors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Posterior) Reset() {
+	*x = Posterior{}
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Posterior) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Posterior) ProtoMessage() {}
+
+func (x *Posterior) ProtoReflect() protoreflect.Message {
+	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Posterior.ProtoReflect.Descriptor instead.
+func (*Posterior) Descriptor() ([]byte, []int) {
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Posterior) GetCoefficients() []float64 {
+	if x != nil {
+		return x.Coefficients
+	}
+	return nil
+}
+
+func (x *Posterior) GetEffects() []float64 {
+	if x != nil {
+		return x.Effects
+	}
+	return nil
+}
+
+func (x *Posterior) GetErrors() []float64 {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
 // An effect for each level of a factor, or of several factors that are crossed.
 type GroupEffects struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -245,7 +323,7 @@ type GroupEffects struct {
 	// One for each level. Those of an absorbed factor are centred on 0.
 	Effects []float64 `protobuf:"fixed64,6,rep,packed,name=effects,proto3" json:"effects,omitempty"`
 	// One for each level, if the model has a covariance: its effect's standard error, were the
-	// coefficients known.
+	// coefficients known. With a posterior, its posterior deviation.
 	Errors []float64 `protobuf:"fixed64,7,rep,packed,name=errors,proto3" json:"errors,omitempty"`
 	// How those errors go with the errors of other terms.
 	Covariances []*GroupCovariance `protobuf:"bytes,8,rep,name=covariances,proto3" json:"covariances,omitempty"`
@@ -261,7 +339,7 @@ type GroupEffects struct {
 
 func (x *GroupEffects) Reset() {
 	*x = GroupEffects{}
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +351,7 @@ func (x *GroupEffects) String() string {
 func (*GroupEffects) ProtoMessage() {}
 
 func (x *GroupEffects) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[1]
+	mi := &file_lossd_v1_model_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +364,7 @@ func (x *GroupEffects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupEffects.ProtoReflect.Descriptor instead.
 func (*GroupEffects) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{1}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *GroupEffects) GetTerm() string {
@@ -372,7 +450,7 @@ type GroupCovariance struct {
 
 func (x *GroupCovariance) Reset() {
 	*x = GroupCovariance{}
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +462,7 @@ func (x *GroupCovariance) String() string {
 func (*GroupCovariance) ProtoMessage() {}
 
 func (x *GroupCovariance) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[2]
+	mi := &file_lossd_v1_model_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +475,7 @@ func (x *GroupCovariance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupCovariance.ProtoReflect.Descriptor instead.
 func (*GroupCovariance) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GroupCovariance) GetTerm() uint32 {
@@ -429,7 +507,7 @@ type ClassPlane struct {
 
 func (x *ClassPlane) Reset() {
 	*x = ClassPlane{}
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +519,7 @@ func (x *ClassPlane) String() string {
 func (*ClassPlane) ProtoMessage() {}
 
 func (x *ClassPlane) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[3]
+	mi := &file_lossd_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +532,7 @@ func (x *ClassPlane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassPlane.ProtoReflect.Descriptor instead.
 func (*ClassPlane) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClassPlane) GetIntercept() float64 {
@@ -495,7 +573,7 @@ type QuantilePlane struct {
 
 func (x *QuantilePlane) Reset() {
 	*x = QuantilePlane{}
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +585,7 @@ func (x *QuantilePlane) String() string {
 func (*QuantilePlane) ProtoMessage() {}
 
 func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[4]
+	mi := &file_lossd_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +598,7 @@ func (x *QuantilePlane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuantilePlane.ProtoReflect.Descriptor instead.
 func (*QuantilePlane) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *QuantilePlane) GetTau() float64 {
@@ -566,7 +644,7 @@ type Curve struct {
 
 func (x *Curve) Reset() {
 	*x = Curve{}
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +656,7 @@ func (x *Curve) String() string {
 func (*Curve) ProtoMessage() {}
 
 func (x *Curve) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[5]
+	mi := &file_lossd_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +669,7 @@ func (x *Curve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Curve.ProtoReflect.Descriptor instead.
 func (*Curve) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Curve) GetExpression() string {
@@ -630,7 +708,7 @@ type VarianceFunction struct {
 
 func (x *VarianceFunction) Reset() {
 	*x = VarianceFunction{}
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +720,7 @@ func (x *VarianceFunction) String() string {
 func (*VarianceFunction) ProtoMessage() {}
 
 func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[6]
+	mi := &file_lossd_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +733,7 @@ func (x *VarianceFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VarianceFunction.ProtoReflect.Descriptor instead.
 func (*VarianceFunction) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *VarianceFunction) GetQuiet() *NoiseAt {
@@ -687,7 +765,7 @@ type NoiseAt struct {
 
 func (x *NoiseAt) Reset() {
 	*x = NoiseAt{}
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +777,7 @@ func (x *NoiseAt) String() string {
 func (*NoiseAt) ProtoMessage() {}
 
 func (x *NoiseAt) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[7]
+	mi := &file_lossd_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +790,7 @@ func (x *NoiseAt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoiseAt.ProtoReflect.Descriptor instead.
 func (*NoiseAt) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *NoiseAt) GetResponse() float64 {
@@ -759,7 +837,7 @@ type FittedFormula struct {
 
 func (x *FittedFormula) Reset() {
 	*x = FittedFormula{}
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +849,7 @@ func (x *FittedFormula) String() string {
 func (*FittedFormula) ProtoMessage() {}
 
 func (x *FittedFormula) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[8]
+	mi := &file_lossd_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +862,7 @@ func (x *FittedFormula) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FittedFormula.ProtoReflect.Descriptor instead.
 func (*FittedFormula) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FittedFormula) GetText() string {
@@ -866,7 +944,7 @@ type Variable struct {
 
 func (x *Variable) Reset() {
 	*x = Variable{}
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +956,7 @@ func (x *Variable) String() string {
 func (*Variable) ProtoMessage() {}
 
 func (x *Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[9]
+	mi := &file_lossd_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +969,7 @@ func (x *Variable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Variable.ProtoReflect.Descriptor instead.
 func (*Variable) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Variable) GetName() string {
@@ -1057,7 +1135,7 @@ type Intervals struct {
 
 func (x *Intervals) Reset() {
 	*x = Intervals{}
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1147,7 @@ func (x *Intervals) String() string {
 func (*Intervals) ProtoMessage() {}
 
 func (x *Intervals) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[10]
+	mi := &file_lossd_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1160,7 @@ func (x *Intervals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intervals.ProtoReflect.Descriptor instead.
 func (*Intervals) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Intervals) GetBreaks() []float64 {
@@ -1117,7 +1195,7 @@ type Levels struct {
 
 func (x *Levels) Reset() {
 	*x = Levels{}
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1207,7 @@ func (x *Levels) String() string {
 func (*Levels) ProtoMessage() {}
 
 func (x *Levels) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[11]
+	mi := &file_lossd_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1220,7 @@ func (x *Levels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Levels.ProtoReflect.Descriptor instead.
 func (*Levels) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Levels) GetLevels() []string {
@@ -1166,7 +1244,7 @@ type Polynomials struct {
 
 func (x *Polynomials) Reset() {
 	*x = Polynomials{}
-	mi := &file_lossd_v1_model_proto_msgTypes[12]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1256,7 @@ func (x *Polynomials) String() string {
 func (*Polynomials) ProtoMessage() {}
 
 func (x *Polynomials) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[12]
+	mi := &file_lossd_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1269,7 @@ func (x *Polynomials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Polynomials.ProtoReflect.Descriptor instead.
 func (*Polynomials) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Polynomials) GetCenters() []float64 {
@@ -1226,7 +1304,7 @@ type Splines struct {
 
 func (x *Splines) Reset() {
 	*x = Splines{}
-	mi := &file_lossd_v1_model_proto_msgTypes[13]
+	mi := &file_lossd_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1316,7 @@ func (x *Splines) String() string {
 func (*Splines) ProtoMessage() {}
 
 func (x *Splines) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[13]
+	mi := &file_lossd_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1329,7 @@ func (x *Splines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Splines.ProtoReflect.Descriptor instead.
 func (*Splines) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Splines) GetKnots() []float64 {
@@ -1295,7 +1373,7 @@ type Harmonics struct {
 
 func (x *Harmonics) Reset() {
 	*x = Harmonics{}
-	mi := &file_lossd_v1_model_proto_msgTypes[14]
+	mi := &file_lossd_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1385,7 @@ func (x *Harmonics) String() string {
 func (*Harmonics) ProtoMessage() {}
 
 func (x *Harmonics) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[14]
+	mi := &file_lossd_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1398,7 @@ func (x *Harmonics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Harmonics.ProtoReflect.Descriptor instead.
 func (*Harmonics) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Harmonics) GetPeriod() float64 {
@@ -1350,7 +1428,7 @@ type FormulaTerm struct {
 
 func (x *FormulaTerm) Reset() {
 	*x = FormulaTerm{}
-	mi := &file_lossd_v1_model_proto_msgTypes[15]
+	mi := &file_lossd_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1440,7 @@ func (x *FormulaTerm) String() string {
 func (*FormulaTerm) ProtoMessage() {}
 
 func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[15]
+	mi := &file_lossd_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1453,7 @@ func (x *FormulaTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormulaTerm.ProtoReflect.Descriptor instead.
 func (*FormulaTerm) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FormulaTerm) GetVariables() []uint32 {
@@ -1405,7 +1483,7 @@ type Knots struct {
 
 func (x *Knots) Reset() {
 	*x = Knots{}
-	mi := &file_lossd_v1_model_proto_msgTypes[16]
+	mi := &file_lossd_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1495,7 @@ func (x *Knots) String() string {
 func (*Knots) ProtoMessage() {}
 
 func (x *Knots) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[16]
+	mi := &file_lossd_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1508,7 @@ func (x *Knots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Knots.ProtoReflect.Descriptor instead.
 func (*Knots) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Knots) GetX() []float64 {
@@ -1474,7 +1552,7 @@ type Uncertainty struct {
 
 func (x *Uncertainty) Reset() {
 	*x = Uncertainty{}
-	mi := &file_lossd_v1_model_proto_msgTypes[17]
+	mi := &file_lossd_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1564,7 @@ func (x *Uncertainty) String() string {
 func (*Uncertainty) ProtoMessage() {}
 
 func (x *Uncertainty) ProtoReflect() protoreflect.Message {
-	mi := &file_lossd_v1_model_proto_msgTypes[17]
+	mi := &file_lossd_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1577,7 @@ func (x *Uncertainty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uncertainty.ProtoReflect.Descriptor instead.
 func (*Uncertainty) Descriptor() ([]byte, []int) {
-	return file_lossd_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_lossd_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Uncertainty) GetCenter() []float64 {
@@ -1555,7 +1633,7 @@ var File_lossd_v1_model_proto protoreflect.FileDescriptor
 
 const file_lossd_v1_model_proto_rawDesc = "" +
 	"\n" +
-	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\x99\x04\n" +
+	"\x14lossd/v1/model.proto\x12\blossd.v1\x1a\x16lossd/v1/options.proto\"\xcc\x04\n" +
 	"\x05Model\x12\x1c\n" +
 	"\tintercept\x18\x01 \x01(\x01R\tintercept\x12\"\n" +
 	"\fcoefficients\x18\x02 \x03(\x01R\fcoefficients\x12\"\n" +
@@ -1569,7 +1647,12 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\x05curve\x18\n" +
 	" \x01(\v2\x0f.lossd.v1.CurveR\x05curve\x125\n" +
 	"\aclasses\x18\v \x03(\v2\x14.lossd.v1.ClassPlaneB\x05\xd0\xf3\x18\x90NR\aclasses\x124\n" +
-	"\x06groups\x18\f \x03(\v2\x16.lossd.v1.GroupEffectsB\x04\xd0\xf3\x18\fR\x06groups\"\xdc\x02\n" +
+	"\x06groups\x18\f \x03(\v2\x16.lossd.v1.GroupEffectsB\x04\xd0\xf3\x18\fR\x06groups\x121\n" +
+	"\tposterior\x18\r \x01(\v2\x13.lossd.v1.PosteriorR\tposterior\"a\n" +
+	"\tPosterior\x12\"\n" +
+	"\fcoefficients\x18\x01 \x03(\x01R\fcoefficients\x12\x18\n" +
+	"\aeffects\x18\x02 \x03(\x01R\aeffects\x12\x16\n" +
+	"\x06errors\x18\x03 \x03(\x01R\x06errors\"\xdc\x02\n" +
 	"\fGroupEffects\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\tR\x04term\x122\n" +
 	"\afactors\x18\x02 \x03(\v2\x12.lossd.v1.VariableB\x04\xd0\xf3\x18\x10R\afactors\x12\x14\n" +
@@ -1667,14 +1750,15 @@ const file_lossd_v1_model_proto_rawDesc = "" +
 	"\verror_scale\x18\x05 \x01(\x01R\n" +
 	"errorScale\x127\n" +
 	"\x18error_degrees_of_freedom\x18\x06 \x01(\x01R\x15errorDegreesOfFreedom\x12'\n" +
-	"\x0ffeature_degrees\x18\a \x03(\x01R\x0efeatureDegrees*a\n" +
+	"\x0ffeature_degrees\x18\a \x03(\x01R\x0efeatureDegrees*r\n" +
 	"\x04Link\x12\x14\n" +
 	"\x10LINK_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bLINK_LOG\x10\x01\x12\x0e\n" +
 	"\n" +
 	"LINK_LOGIT\x10\x02\x12\x13\n" +
 	"\x0fLINK_HALF_LOGIT\x10\x03\x12\x10\n" +
-	"\fLINK_SOFTMAX\x10\x04BB\n" +
+	"\fLINK_SOFTMAX\x10\x04\x12\x0f\n" +
+	"\vLINK_PROBIT\x10\x05BB\n" +
 	"\vio.lossd.v1B\n" +
 	"ModelProtoP\x01Z\x1alossd/gen/lossd/v1;lossdv1\xaa\x02\bLossd.V1b\x06proto3"
 
@@ -1691,55 +1775,57 @@ func file_lossd_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_lossd_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_lossd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_lossd_v1_model_proto_goTypes = []any{
 	(Link)(0),                // 0: lossd.v1.Link
 	(*Model)(nil),            // 1: lossd.v1.Model
-	(*GroupEffects)(nil),     // 2: lossd.v1.GroupEffects
-	(*GroupCovariance)(nil),  // 3: lossd.v1.GroupCovariance
-	(*ClassPlane)(nil),       // 4: lossd.v1.ClassPlane
-	(*QuantilePlane)(nil),    // 5: lossd.v1.QuantilePlane
-	(*Curve)(nil),            // 6: lossd.v1.Curve
-	(*VarianceFunction)(nil), // 7: lossd.v1.VarianceFunction
-	(*NoiseAt)(nil),          // 8: lossd.v1.NoiseAt
-	(*FittedFormula)(nil),    // 9: lossd.v1.FittedFormula
-	(*Variable)(nil),         // 10: lossd.v1.Variable
-	(*Intervals)(nil),        // 11: lossd.v1.Intervals
-	(*Levels)(nil),           // 12: lossd.v1.Levels
-	(*Polynomials)(nil),      // 13: lossd.v1.Polynomials
-	(*Splines)(nil),          // 14: lossd.v1.Splines
-	(*Harmonics)(nil),        // 15: lossd.v1.Harmonics
-	(*FormulaTerm)(nil),      // 16: lossd.v1.FormulaTerm
-	(*Knots)(nil),            // 17: lossd.v1.Knots
-	(*Uncertainty)(nil),      // 18: lossd.v1.Uncertainty
+	(*Posterior)(nil),        // 2: lossd.v1.Posterior
+	(*GroupEffects)(nil),     // 3: lossd.v1.GroupEffects
+	(*GroupCovariance)(nil),  // 4: lossd.v1.GroupCovariance
+	(*ClassPlane)(nil),       // 5: lossd.v1.ClassPlane
+	(*QuantilePlane)(nil),    // 6: lossd.v1.QuantilePlane
+	(*Curve)(nil),            // 7: lossd.v1.Curve
+	(*VarianceFunction)(nil), // 8: lossd.v1.VarianceFunction
+	(*NoiseAt)(nil),          // 9: lossd.v1.NoiseAt
+	(*FittedFormula)(nil),    // 10: lossd.v1.FittedFormula
+	(*Variable)(nil),         // 11: lossd.v1.Variable
+	(*Intervals)(nil),        // 12: lossd.v1.Intervals
+	(*Levels)(nil),           // 13: lossd.v1.Levels
+	(*Polynomials)(nil),      // 14: lossd.v1.Polynomials
+	(*Splines)(nil),          // 15: lossd.v1.Splines
+	(*Harmonics)(nil),        // 16: lossd.v1.Harmonics
+	(*FormulaTerm)(nil),      // 17: lossd.v1.FormulaTerm
+	(*Knots)(nil),            // 18: lossd.v1.Knots
+	(*Uncertainty)(nil),      // 19: lossd.v1.Uncertainty
 }
 var file_lossd_v1_model_proto_depIdxs = []int32{
 	0,  // 0: lossd.v1.Model.link:type_name -> lossd.v1.Link
-	17, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
-	18, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
-	9,  // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
-	5,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
-	6,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
-	4,  // 6: lossd.v1.Model.classes:type_name -> lossd.v1.ClassPlane
-	2,  // 7: lossd.v1.Model.groups:type_name -> lossd.v1.GroupEffects
-	10, // 8: lossd.v1.GroupEffects.factors:type_name -> lossd.v1.Variable
-	3,  // 9: lossd.v1.GroupEffects.covariances:type_name -> lossd.v1.GroupCovariance
-	18, // 10: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
-	7,  // 11: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
-	8,  // 12: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
-	8,  // 13: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
-	10, // 14: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
-	16, // 15: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
-	12, // 16: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
-	13, // 17: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
-	14, // 18: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
-	15, // 19: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
-	11, // 20: lossd.v1.Variable.intervals:type_name -> lossd.v1.Intervals
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	18, // 1: lossd.v1.Model.knots:type_name -> lossd.v1.Knots
+	19, // 2: lossd.v1.Model.uncertainty:type_name -> lossd.v1.Uncertainty
+	10, // 3: lossd.v1.Model.formula:type_name -> lossd.v1.FittedFormula
+	6,  // 4: lossd.v1.Model.quantiles:type_name -> lossd.v1.QuantilePlane
+	7,  // 5: lossd.v1.Model.curve:type_name -> lossd.v1.Curve
+	5,  // 6: lossd.v1.Model.classes:type_name -> lossd.v1.ClassPlane
+	3,  // 7: lossd.v1.Model.groups:type_name -> lossd.v1.GroupEffects
+	2,  // 8: lossd.v1.Model.posterior:type_name -> lossd.v1.Posterior
+	11, // 9: lossd.v1.GroupEffects.factors:type_name -> lossd.v1.Variable
+	4,  // 10: lossd.v1.GroupEffects.covariances:type_name -> lossd.v1.GroupCovariance
+	19, // 11: lossd.v1.QuantilePlane.uncertainty:type_name -> lossd.v1.Uncertainty
+	8,  // 12: lossd.v1.Curve.noise:type_name -> lossd.v1.VarianceFunction
+	9,  // 13: lossd.v1.VarianceFunction.quiet:type_name -> lossd.v1.NoiseAt
+	9,  // 14: lossd.v1.VarianceFunction.noisy:type_name -> lossd.v1.NoiseAt
+	11, // 15: lossd.v1.FittedFormula.variables:type_name -> lossd.v1.Variable
+	17, // 16: lossd.v1.FittedFormula.terms:type_name -> lossd.v1.FormulaTerm
+	13, // 17: lossd.v1.Variable.factor:type_name -> lossd.v1.Levels
+	14, // 18: lossd.v1.Variable.polynomials:type_name -> lossd.v1.Polynomials
+	15, // 19: lossd.v1.Variable.splines:type_name -> lossd.v1.Splines
+	16, // 20: lossd.v1.Variable.harmonics:type_name -> lossd.v1.Harmonics
+	12, // 21: lossd.v1.Variable.intervals:type_name -> lossd.v1.Intervals
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_lossd_v1_model_proto_init() }
@@ -1748,8 +1834,8 @@ func file_lossd_v1_model_proto_init() {
 		return
 	}
 	file_lossd_v1_options_proto_init()
-	file_lossd_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
-	file_lossd_v1_model_proto_msgTypes[9].OneofWrappers = []any{
+	file_lossd_v1_model_proto_msgTypes[2].OneofWrappers = []any{}
+	file_lossd_v1_model_proto_msgTypes[10].OneofWrappers = []any{
 		(*Variable_Column)(nil),
 		(*Variable_Expression)(nil),
 		(*Variable_Factor)(nil),
@@ -1764,7 +1850,7 @@ func file_lossd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lossd_v1_model_proto_rawDesc), len(file_lossd_v1_model_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,11 +9,12 @@ package io.lossd;
  *
  * @param model The model.
  * @param scale The robust scale of the residuals, in the target's units; 0 for a loss that is not a function of
- * the residual.
+ * the residual. Under `bayes`, the posterior mean of sigma.
  * @param standardErrors The intercept's, unless `no_intercept` is set, factors are absorbed or the model is a curve, then
- * the coefficients'. Empty where the model has no covariance.
+ * the coefficients'. Empty where the model has no covariance. Under `bayes`, posterior deviations.
  * @param objective The weighted mean loss plus penalties. Under `mm` and `m` the loss is that of residual / scale,
  * and 0 for an exact fit. Under `glm` it is the mean square of the clipped Pearson residuals.
+ * Under `bayes` it is minus the log density at the mode, up to a constant, for each observation.
  * @param outliers The rows whose score is beyond `outlier_threshold` or, for an exact fit, that lie off the plane.
  * @param exactFit Whether so many rows lie on one plane that the scale is 0.
  * @param iterations How many iterations were taken.
@@ -32,8 +33,9 @@ package io.lossd;
  * @param outlierScores Under `diagnostics`: the number whose size is compared with `outlier_threshold`, signed as the
  * residual, and 0 for a row of no weight. Unset where the scale is 0 or outliers were not assessed.
  * @param warnings What to know before acting on the fit.
- * @param summary The intercept, if there is one, then each coefficient. Filled if there are names or a `level`.
- * The columns of a smooth term are left out, and so is the intercept beside absorbed factors.
+ * @param summary The intercept, if there is one, then each coefficient. Filled if there are names or a `level`,
+ * and under `bayes`. The columns of a smooth term are left out, and so is the intercept beside
+ * absorbed factors.
  * @param tests With a formula and standard errors: a test of each term that no other term contains.
  * @param rowCount How many rows took part: those that were not skipped or set aside, and have weight.
  * @param method With names or a `level`: the estimator and its parameters, defaults included, for people to read.
@@ -52,6 +54,9 @@ package io.lossd;
  * last is the residual.
  * @param clusteredBy The absorbed factors whose levels were taken for clusters, as `cluster` was unset: such as
  * "firm", or "firm and year". Otherwise empty.
+ * @param sampling Under `bayes`: how the sampling went, and the parameters that are not coefficients.
+ * @param draws Under `bayes` and `diagnostics`: [chains, draws, k]. A draw has the lines of `summary`, then
+ * `sampling.parameters`, and then the effects of each of the model's `groups`.
  * @param reply The server's message.
  */
 public record Fit(
@@ -86,6 +91,8 @@ public record Fit(
     java.util.OptionalDouble dualityGap,
     java.util.List<io.lossd.v1.Component> components,
     String clusteredBy,
+    io.lossd.v1.Sampling sampling,
+    Array draws,
     io.lossd.v1.FitResponse reply) {
   /** Reads the server's message. */
   public Fit(io.lossd.v1.FitResponse reply) {
@@ -121,6 +128,8 @@ public record Fit(
         reply.hasDualityGap() ? java.util.OptionalDouble.of(reply.getDualityGap()) : java.util.OptionalDouble.empty(),
         reply.getComponentsList(),
         reply.getClusteredBy(),
+        reply.getSampling(),
+        new Array(reply.getDraws()),
         reply);
   }
 

@@ -57,7 +57,8 @@ public final class FitSpec {
     return skipMissing(true);
   }
 
-  /** Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores` and `covariance`. */
+  /** Whether to return `fitted`, `residuals`, `robust_weights`, `outlier_scores`, `covariance` and
+   * `draws`. */
   public FitSpec diagnostics(boolean value) {
     request.setDiagnostics(value);
     return this;
@@ -68,7 +69,8 @@ public final class FitSpec {
     return diagnostics(true);
   }
 
-  /** Seeds the random starts of `mm`, and random folds. The same request always gives the same answer. */
+  /** Seeds the random starts of `mm`, random folds and the draws of `bayes`. The same request always
+   * gives the same answer. */
   public FitSpec seed(long value) {
     request.setSeed(value);
     return this;
@@ -144,8 +146,8 @@ public final class FitSpec {
     return this;
   }
 
-  /** [n] whole numbers, at least 0, for `glm` under FAMILY_BINOMIAL: the target is the successes out
-   * of so many trials. 1 if unset. */
+  /** [n] whole numbers, at least 0, under FAMILY_BINOMIAL or FAMILY_PROBIT: the target is the
+   * successes out of so many trials. 1 if unset. */
   public FitSpec trials(Array value) {
     request.setTrials(value.tensor);
     return this;
@@ -175,6 +177,7 @@ public final class FitSpec {
    *   <li>{@link io.lossd.v1.IsotonicEstimator}
    *   <li>{@link io.lossd.v1.GlmEstimator}
    *   <li>{@link io.lossd.v1.CurveEstimator}
+   *   <li>{@link io.lossd.v1.BayesEstimator}
    * </ul>
    */
   public FitSpec estimator(com.google.protobuf.Message value) {

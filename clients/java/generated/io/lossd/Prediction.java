@@ -11,7 +11,7 @@ package io.lossd;
  *
  * @param score The linear predictor, or the monotone function's value.
  * @param response The mean or probability where the loss has a link, and otherwise the score.
- * @param confidence Where the model's own response lies. Set if the model has a covariance.
+ * @param confidence Where the model's own response lies. Set if the model has a covariance or a posterior.
  * @param prediction Where a new observation lies, if it is no outlier and errors are normal. Set with `confidence`,
  * but not for counts, classes or several quantiles.
  * @param scoreConfidence Under `baseline`: where the difference of the scores lies, such as a log odds ratio.

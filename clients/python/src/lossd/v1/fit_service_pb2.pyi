@@ -42,6 +42,10 @@ class Family(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FAMILY_POISSON: _ClassVar[Family]
     FAMILY_BINOMIAL: _ClassVar[Family]
     FAMILY_GAMMA: _ClassVar[Family]
+    FAMILY_PROBIT: _ClassVar[Family]
+    FAMILY_NEGATIVE_BINOMIAL: _ClassVar[Family]
+    FAMILY_GAUSSIAN: _ClassVar[Family]
+    FAMILY_STUDENT: _ClassVar[Family]
 
 class SubsetSearch(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -64,12 +68,16 @@ FAMILY_UNSPECIFIED: Family
 FAMILY_POISSON: Family
 FAMILY_BINOMIAL: Family
 FAMILY_GAMMA: Family
+FAMILY_PROBIT: Family
+FAMILY_NEGATIVE_BINOMIAL: Family
+FAMILY_GAUSSIAN: Family
+FAMILY_STUDENT: Family
 SUBSET_SEARCH_UNSPECIFIED: SubsetSearch
 SUBSET_SEARCH_EXACT: SubsetSearch
 SUBSET_SEARCH_LOCAL: SubsetSearch
 
 class FitRequest(_message.Message):
-    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials", "weight_kind", "sparse_features")
+    __slots__ = ("features", "target", "weight", "precision", "no_intercept", "skip_missing", "diagnostics", "seed", "max_iterations", "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve", "bayes", "inference", "cluster", "outlier_threshold", "min_scale", "table", "formula", "offset", "feature_names", "level", "trials", "weight_kind", "sparse_features")
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +94,7 @@ class FitRequest(_message.Message):
     ISOTONIC_FIELD_NUMBER: _ClassVar[int]
     GLM_FIELD_NUMBER: _ClassVar[int]
     CURVE_FIELD_NUMBER: _ClassVar[int]
+    BAYES_FIELD_NUMBER: _ClassVar[int]
     INFERENCE_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     OUTLIER_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +123,7 @@ class FitRequest(_message.Message):
     isotonic: IsotonicEstimator
     glm: GlmEstimator
     curve: CurveEstimator
+    bayes: BayesEstimator
     inference: Inference
     cluster: _tensor_pb2.Tensor
     outlier_threshold: float
@@ -126,7 +136,7 @@ class FitRequest(_message.Message):
     trials: _tensor_pb2.Tensor
     weight_kind: WeightKind
     sparse_features: _tensor_pb2.SparseMatrix
-    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight_kind: _Optional[_Union[WeightKind, str]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ...) -> None: ...
+    def __init__(self, features: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., precision: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., no_intercept: bool = ..., skip_missing: bool = ..., diagnostics: bool = ..., seed: _Optional[int] = ..., max_iterations: _Optional[int] = ..., mm: _Optional[_Union[MmEstimator, _Mapping]] = ..., m: _Optional[_Union[MEstimator, _Mapping]] = ..., quantile: _Optional[_Union[QuantileEstimator, _Mapping]] = ..., penalized: _Optional[_Union[PenalizedEstimator, _Mapping]] = ..., isotonic: _Optional[_Union[IsotonicEstimator, _Mapping]] = ..., glm: _Optional[_Union[GlmEstimator, _Mapping]] = ..., curve: _Optional[_Union[CurveEstimator, _Mapping]] = ..., bayes: _Optional[_Union[BayesEstimator, _Mapping]] = ..., inference: _Optional[_Union[Inference, str]] = ..., cluster: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., outlier_threshold: _Optional[float] = ..., min_scale: _Optional[float] = ..., table: _Optional[_Union[_table_pb2.Table, _Mapping]] = ..., formula: _Optional[str] = ..., offset: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., level: _Optional[float] = ..., trials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., weight_kind: _Optional[_Union[WeightKind, str]] = ..., sparse_features: _Optional[_Union[_tensor_pb2.SparseMatrix, _Mapping]] = ...) -> None: ...
 
 class MmEstimator(_message.Message):
     __slots__ = ()
@@ -190,6 +200,22 @@ class GlmEstimator(_message.Message):
     delta: float
     def __init__(self, family: _Optional[_Union[Family, str]] = ..., delta: _Optional[float] = ...) -> None: ...
 
+class BayesEstimator(_message.Message):
+    __slots__ = ("family", "chains", "draws", "prior_scale", "warmup", "target_acceptance")
+    FAMILY_FIELD_NUMBER: _ClassVar[int]
+    CHAINS_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
+    PRIOR_SCALE_FIELD_NUMBER: _ClassVar[int]
+    WARMUP_FIELD_NUMBER: _ClassVar[int]
+    TARGET_ACCEPTANCE_FIELD_NUMBER: _ClassVar[int]
+    family: Family
+    chains: int
+    draws: int
+    prior_scale: float
+    warmup: int
+    target_acceptance: float
+    def __init__(self, family: _Optional[_Union[Family, str]] = ..., chains: _Optional[int] = ..., draws: _Optional[int] = ..., prior_scale: _Optional[float] = ..., warmup: _Optional[int] = ..., target_acceptance: _Optional[float] = ...) -> None: ...
+
 class CurveEstimator(_message.Message):
     __slots__ = ("start", "lower", "upper", "loss")
     class StartEntry(_message.Message):
@@ -232,7 +258,7 @@ class IsotonicEstimator(_message.Message):
     def __init__(self, loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., decreasing: bool = ...) -> None: ...
 
 class FitResponse(_message.Message):
-    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand", "duality_gap", "components", "clustered_by")
+    __slots__ = ("model", "scale", "standard_errors", "objective", "outliers", "exact_fit", "iterations", "converged", "fitted", "residuals", "robust_weights", "skipped_rows", "covariance", "r_squared", "subset_search", "outlier_threshold", "outlier_scores", "warnings", "summary", "tests", "row_count", "method", "level", "quantiles", "path", "loss", "dispersion", "estimand", "duality_gap", "components", "clustered_by", "sampling", "draws")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -264,6 +290,8 @@ class FitResponse(_message.Message):
     DUALITY_GAP_FIELD_NUMBER: _ClassVar[int]
     COMPONENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTERED_BY_FIELD_NUMBER: _ClassVar[int]
+    SAMPLING_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     scale: float
     standard_errors: _containers.RepeatedScalarFieldContainer[float]
@@ -295,7 +323,21 @@ class FitResponse(_message.Message):
     duality_gap: float
     components: _containers.RepeatedCompositeFieldContainer[Component]
     clustered_by: str
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ..., duality_gap: _Optional[float] = ..., components: _Optional[_Iterable[_Union[Component, _Mapping]]] = ..., clustered_by: _Optional[str] = ...) -> None: ...
+    sampling: Sampling
+    draws: _tensor_pb2.Tensor
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., scale: _Optional[float] = ..., standard_errors: _Optional[_Iterable[float]] = ..., objective: _Optional[float] = ..., outliers: _Optional[_Iterable[int]] = ..., exact_fit: bool = ..., iterations: _Optional[int] = ..., converged: bool = ..., fitted: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., residuals: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., robust_weights: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., skipped_rows: _Optional[_Iterable[int]] = ..., covariance: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., r_squared: _Optional[float] = ..., subset_search: _Optional[_Union[SubsetSearch, str]] = ..., outlier_threshold: _Optional[float] = ..., outlier_scores: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., summary: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ..., tests: _Optional[_Iterable[_Union[TermTest, _Mapping]]] = ..., row_count: _Optional[int] = ..., method: _Optional[str] = ..., level: _Optional[float] = ..., quantiles: _Optional[_Iterable[_Union[FitResponse, _Mapping]]] = ..., path: _Optional[_Union[Path, _Mapping]] = ..., loss: _Optional[_Union[_loss_pb2.Loss, _Mapping]] = ..., dispersion: _Optional[float] = ..., estimand: _Optional[str] = ..., duality_gap: _Optional[float] = ..., components: _Optional[_Iterable[_Union[Component, _Mapping]]] = ..., clustered_by: _Optional[str] = ..., sampling: _Optional[_Union[Sampling, _Mapping]] = ..., draws: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+
+class Sampling(_message.Message):
+    __slots__ = ("chains", "draws", "divergences", "parameters")
+    CHAINS_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
+    DIVERGENCES_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    chains: int
+    draws: int
+    divergences: _containers.RepeatedScalarFieldContainer[int]
+    parameters: _containers.RepeatedCompositeFieldContainer[Coefficient]
+    def __init__(self, chains: _Optional[int] = ..., draws: _Optional[int] = ..., divergences: _Optional[_Iterable[int]] = ..., parameters: _Optional[_Iterable[_Union[Coefficient, _Mapping]]] = ...) -> None: ...
 
 class Component(_message.Message):
     __slots__ = ("term", "deviation", "degrees_of_freedom", "levels")
@@ -326,20 +368,26 @@ class Path(_message.Message):
     def __init__(self, penalties: _Optional[_Iterable[float]] = ..., intercepts: _Optional[_Iterable[float]] = ..., coefficients: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., validation_loss: _Optional[_Iterable[float]] = ..., validation_error: _Optional[_Iterable[float]] = ..., chosen: _Optional[int] = ...) -> None: ...
 
 class Coefficient(_message.Message):
-    __slots__ = ("name", "estimate", "standard_error", "lower", "upper", "p_value")
+    __slots__ = ("name", "estimate", "standard_error", "lower", "upper", "p_value", "r_hat", "effective_size", "tail_effective_size")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ESTIMATE_FIELD_NUMBER: _ClassVar[int]
     STANDARD_ERROR_FIELD_NUMBER: _ClassVar[int]
     LOWER_FIELD_NUMBER: _ClassVar[int]
     UPPER_FIELD_NUMBER: _ClassVar[int]
     P_VALUE_FIELD_NUMBER: _ClassVar[int]
+    R_HAT_FIELD_NUMBER: _ClassVar[int]
+    EFFECTIVE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    TAIL_EFFECTIVE_SIZE_FIELD_NUMBER: _ClassVar[int]
     name: str
     estimate: float
     standard_error: float
     lower: float
     upper: float
     p_value: float
-    def __init__(self, name: _Optional[str] = ..., estimate: _Optional[float] = ..., standard_error: _Optional[float] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., p_value: _Optional[float] = ...) -> None: ...
+    r_hat: float
+    effective_size: float
+    tail_effective_size: float
+    def __init__(self, name: _Optional[str] = ..., estimate: _Optional[float] = ..., standard_error: _Optional[float] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., p_value: _Optional[float] = ..., r_hat: _Optional[float] = ..., effective_size: _Optional[float] = ..., tail_effective_size: _Optional[float] = ...) -> None: ...
 
 class TermTest(_message.Message):
     __slots__ = ("term", "statistic", "degrees_of_freedom", "p_value")

@@ -14,14 +14,16 @@ class Link(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LINK_LOGIT: _ClassVar[Link]
     LINK_HALF_LOGIT: _ClassVar[Link]
     LINK_SOFTMAX: _ClassVar[Link]
+    LINK_PROBIT: _ClassVar[Link]
 LINK_UNSPECIFIED: Link
 LINK_LOG: Link
 LINK_LOGIT: Link
 LINK_HALF_LOGIT: Link
 LINK_SOFTMAX: Link
+LINK_PROBIT: Link
 
 class Model(_message.Message):
-    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve", "classes", "groups")
+    __slots__ = ("intercept", "coefficients", "link", "knots", "uncertainty", "feature_names", "formula", "needs_offset", "quantiles", "curve", "classes", "groups", "posterior")
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
     LINK_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +36,7 @@ class Model(_message.Message):
     CURVE_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
+    POSTERIOR_FIELD_NUMBER: _ClassVar[int]
     intercept: float
     coefficients: _containers.RepeatedScalarFieldContainer[float]
     link: Link
@@ -46,7 +49,18 @@ class Model(_message.Message):
     curve: Curve
     classes: _containers.RepeatedCompositeFieldContainer[ClassPlane]
     groups: _containers.RepeatedCompositeFieldContainer[GroupEffects]
-    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ..., classes: _Optional[_Iterable[_Union[ClassPlane, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[GroupEffects, _Mapping]]] = ...) -> None: ...
+    posterior: Posterior
+    def __init__(self, intercept: _Optional[float] = ..., coefficients: _Optional[_Iterable[float]] = ..., link: _Optional[_Union[Link, str]] = ..., knots: _Optional[_Union[Knots, _Mapping]] = ..., uncertainty: _Optional[_Union[Uncertainty, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., formula: _Optional[_Union[FittedFormula, _Mapping]] = ..., needs_offset: bool = ..., quantiles: _Optional[_Iterable[_Union[QuantilePlane, _Mapping]]] = ..., curve: _Optional[_Union[Curve, _Mapping]] = ..., classes: _Optional[_Iterable[_Union[ClassPlane, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[GroupEffects, _Mapping]]] = ..., posterior: _Optional[_Union[Posterior, _Mapping]] = ...) -> None: ...
+
+class Posterior(_message.Message):
+    __slots__ = ("coefficients", "effects", "errors")
+    COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
+    EFFECTS_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    coefficients: _containers.RepeatedScalarFieldContainer[float]
+    effects: _containers.RepeatedScalarFieldContainer[float]
+    errors: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, coefficients: _Optional[_Iterable[float]] = ..., effects: _Optional[_Iterable[float]] = ..., errors: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class GroupEffects(_message.Message):
     __slots__ = ("term", "factors", "cells", "slope", "deviation", "effects", "errors", "covariances", "centers", "sets")
