@@ -1,6 +1,6 @@
 import type { RequestOf } from "./methods.js";
 
-export { FitService } from "../generated/lossd/v1/fit_service_pb.js";
+export { Family, FitService } from "../generated/lossd/v1/fit_service_pb.js";
 export { LossService } from "../generated/lossd/v1/loss_service_pb.js";
 export type { ClassPlane, Model } from "../generated/lossd/v1/model_pb.js";
 export { StructureService } from "../generated/lossd/v1/structure_service_pb.js";

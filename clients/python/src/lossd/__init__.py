@@ -22,6 +22,7 @@ from ._default import (
 from ._default import filter as filter
 from ._errors import InvalidRequest, LossdError
 from ._groups import Component
+from ._posterior import Parameter, Sampling
 from ._results import Boosted, Concern, Evaluation, Fit, Groups, Path, Prediction, Sums
 from ._storage import load_model, save_model
 from ._structure.filtering import Filtered
@@ -55,8 +56,10 @@ __all__ = [
     "InvalidRequest",
     "LossdError",
     "Model",
+    "Parameter",
     "Path",
     "Prediction",
+    "Sampling",
     "Smoothed",
     "Sums",
     "TermTest",

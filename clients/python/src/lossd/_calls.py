@@ -160,9 +160,10 @@ def fit(
     Under a loss of several classes, `target` has their indices from 0.
     Under "cox" it is [n, 2]: a time, and 1 for an event or 0 if it was censored.
 
-    `estimator` is "mm", "m", "quantile", "penalized", "isotonic", "glm" or "curve". `options` are
-    the fields of FitRequest (such as `diagnostics` and `level`), of the estimator (`l1`, `taus`,
-    `family`, `start`) and of its loss (`delta`). `cross_validation` is True or a dict of settings.
+    `estimator` is "mm", "m", "quantile", "penalized", "isotonic", "glm", "curve" or "bayes".
+    `options` are the fields of FitRequest (such as `diagnostics` and `level`), of the estimator
+    (`l1`, `taus`, `family`, `start`, `draws`) and of its loss (`delta`).
+    `cross_validation` is True or a dict of settings.
     `inference` is "autocorrelated" or "asymptotic", and `weight_kind` "counts" or "sampling".
     `progress` shows a bar, and needs tqdm. The reply's warnings are raised as `FitWarning`.
     """

@@ -25,6 +25,7 @@ class Comparisons:
     """Each level of `factor` against each earlier one. Printing it shows a table.
 
     The intervals, whose coverage is `level`, and the p-values hold for all pairs at once.
+    A posterior gives each pair its own credible interval, and no p-value.
     """
 
     factor: str
@@ -51,7 +52,7 @@ class Comparisons:
         head = ["difference", "std. error", *interval_headings(self.level), "p-value"]
         rows = [(f"{pair.level} - {pair.baseline}", *pair[2:]) for pair in self.pairs]
         lines = table([printable(self.factor), *head], rows)
-        if len(rows) > 1 and self.pairs[0].lower is not None:
+        if len(rows) > 1 and any(pair.p_value is not None for pair in self.pairs):
             lines += [
                 "",
                 f"Intervals and p-values hold for all {len(rows):,} pairs at once (Tukey).",

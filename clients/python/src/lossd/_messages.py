@@ -13,6 +13,8 @@ from ._tensors import DTYPES
 from .v1 import fit_service_pb2, loss_pb2
 from .v1.tensor_pb2 import Tensor
 
+FAMILIES = [name.removeprefix("FAMILY_").lower() for name in fit_service_pb2.Family.keys()[1:]]
+
 
 def check_name(field: str, name: str, known: Collection[str]) -> None:
     if not isinstance(name, str) or name not in known:
@@ -149,9 +151,7 @@ def fit_message(
     if "scale" in settings:
         settings["scale"] = enum_value("scale", settings["scale"], "mad", "joint")
     if "family" in settings:
-        settings["family"] = enum_value(
-            "family", settings["family"], "poisson", "binomial", "gamma"
-        )
+        settings["family"] = enum_value("family", settings["family"], *FAMILIES)
     if "taus" in settings:
         settings["taus"] = listed("taus", settings["taus"])
     if (validation := settings.pop("cross_validation", False)) is not False:

@@ -259,6 +259,8 @@ def prediction_head(model: Model, level: float | None) -> Any:
     head = message(PredictRequest, model=model, level=level, no_intervals=level is None)
     for owner in (head.model, *head.model.quantiles) if level is None else ():
         owner.ClearField("uncertainty")
+    if level is None:
+        head.model.ClearField("posterior")
     for group in head.model.groups if level is None else ():
         for field in ("errors", "covariances", "centers"):
             group.ClearField(field)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._comparisons import Comparisons
 from ._groups import Component, Label, absorbed_lines, component_of, component_table, effects_of
+from ._posterior import Sampling, inference_data, posterior_table, sampling_of
 from ._storage import save_model
 from ._summary import (
     INTERCEPT,
@@ -95,7 +96,8 @@ class Fit:
     Under `taus`, `quantiles` has a fit for each, and `coefficients` is empty. `widths` are the
     loss's parameters, if any was left to follow the data. For k `classes`, `intercept` is [k] and
     `coefficients` is [k, p]. `summary` has no lines for a smooth term's coefficients. Beside
-    absorbed factors, neither it nor `standard_errors` has the intercept.
+    absorbed factors, neither it nor `standard_errors` has the intercept. For a posterior,
+    `draws` is [chains, draws, k]: each of `sampling.parameters`, and then the `effects`.
     """
 
     # A message's repr has a line for each coefficient.
@@ -134,6 +136,8 @@ class Fit:
     classes: Array | None = None
     components: tuple[Component, ...] = ()
     clustered_by: str | None = None
+    sampling: Sampling | None = field(default=None, repr=False)
+    draws: Array | None = field(default=None, repr=False)
 
     @cached_property
     def effects(self) -> dict[str, dict[Label, float]]:
@@ -152,6 +156,10 @@ class Fit:
         """Writes the model as JSON, for `lossd.load_model` and for `lossd predict`."""
         save_model(self.model, path)
 
+    def to_arviz(self) -> Any:
+        """A posterior's draws, for ArviZ. The fit needs `diagnostics=True`."""
+        return inference_data(self.model, self.sampling, self.draws, len(self.summary))
+
     def to_frame(self) -> Any:
         """The summary as a pandas DataFrame, with a row for each of its lines."""
         import pandas
@@ -159,6 +167,8 @@ class Fit:
         if self.quantiles:
             frames = {tau: own.to_frame() for tau, own in self._by_tau()}
             return pandas.concat(frames, names=["tau"])
+        if self.sampling:
+            return pandas.DataFrame(self.sampling.parameters).set_index("name")
         every = range(self.coefficients.shape[-1])
         if self.classes is not None:
             axes = [self.classes, [INTERCEPT, *self._names(every)]]
@@ -229,6 +239,10 @@ class Fit:
         )
         if self.classes is not None:
             return self._class_table(self.classes, features) + note
+        if self.sampling:
+            others = range(len(summary), len(self.sampling.parameters))
+            places = [*range(first), *(first + place for place in features), *others]
+            return posterior_table(self.sampling, places, self.level) + note
         if summarized:
             lines = [*summary[:first], *(summary[first + place] for place in features)]
         else:
@@ -252,7 +266,9 @@ class Fit:
             lines.append(f"Errors clustered by {printable(self.clustered_by)}")
         if self.classes is None and (levels := self.model.formula.response_levels):
             lines.append(f"Response: {levels[1]!r} against {levels[0]!r}")
-        if self.scale or self.exact_fit:
+        if self.sampling:
+            lines.append(self.sampling.sentence())
+        elif self.scale or self.exact_fit:
             lines.append(f"Scale: {self.scale:.6g}" + " (an exact fit)" * self.exact_fit)
         if self.dispersion is not None:
             lines.append(f"Dispersion: {self.dispersion:.4g}")
@@ -398,6 +414,10 @@ def fit_of(reply: Any, elements: Elements = NO_ELEMENTS) -> Fit:
         fit.widths = {width.name: value for width, value in loss.ListFields()}
     if reply.warnings:
         fit.warnings = concerns_of(reply)
+    if reply.HasField("sampling"):
+        fit.sampling = sampling_of(reply)
+    if reply.HasField("draws"):
+        fit.draws = to_array(reply.draws, elements.get("draws"))
     if reply.components:
         fit.components = tuple(map(component_of, reply.components))
     if reply.HasField("fitted"):

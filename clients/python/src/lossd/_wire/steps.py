@@ -53,6 +53,7 @@ def joined(parts: list[Decoded], name: str, chunks: Chunks) -> Array:
 def linear_objective(request: Request) -> Exchange[Sums]:
     head, tensors = request
     head.model.ClearField("uncertainty")
+    head.model.ClearField("posterior")
     # Each reply holds a hessian, which should stay small beside its chunk.
     extra_bytes = min(32 * len(head.model.coefficients) ** 2, 1 << 25)
     chunks = Chunks(tensors, pointwise=False, extra_bytes=extra_bytes)
