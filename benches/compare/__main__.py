@@ -17,6 +17,7 @@ SECTIONS = {
     "models": [ALL],
     "wide": [ALL],
     "groups": [ALL],
+    "posteriors": [ALL],
     "structure": [ALL],
     "filters": [ALL],
     "engine": [ALL],

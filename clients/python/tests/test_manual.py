@@ -56,7 +56,7 @@ def test_the_tutorial(address, run, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md"]
+    ["README.md", "docs/bayes.md"]
     + [f"docs/{name}.md" for name in ["migrating", "pytorch", "series", "watch", "written-losses"]]
     + ["docs/filters.md"],
 )
