@@ -38,9 +38,9 @@ pub use data::{
 };
 pub(crate) use estimators::TableSize;
 pub use estimators::{
-    BayesEstimator, BayesFamily, Component, CrossValidation, CurveEstimator, Estimator, Family,
-    Folds, GlmEstimator, IsotonicEstimator, LinearLoss, MEstimator, Path, PenalizedEstimator, Rule,
-    Sampling, Scale, ScaledLoss,
+    BayesEstimator, BayesFamily, ChainReport, Component, CrossValidation, CurveEstimator,
+    Estimator, Family, Folds, GlmEstimator, IsotonicEstimator, LinearLoss, MEstimator, Path,
+    PenalizedEstimator, Rule, Scale, ScaledLoss,
 };
 pub use formula::{Basis, Encoding, Formula, Intervals, Part, Variable};
 pub use inference::{Coefficient, Convergence, TermTest};

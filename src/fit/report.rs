@@ -6,7 +6,7 @@ use ndarray::{Array2, Array3};
 
 use super::data::Rows;
 use super::design::too_wild;
-use super::estimators::{Component, Estimate, Path, Sampling};
+use super::estimators::{ChainReport, Component, Estimate, Path};
 use super::inference::{Coefficient, TermTest, summary};
 use super::model::{GroupEffects, Model, ModelKind};
 use super::options::{DEFAULT_LEVEL, Options};
@@ -72,7 +72,7 @@ pub struct Fit {
     /// The absorbed factor whose levels were taken for clusters.
     pub clustered_by: Option<String>,
     /// For a posterior, how the sampling went.
-    pub sampling: Option<Sampling>,
+    pub sampling: Option<ChainReport>,
 }
 
 /// The larger parts of a fit. Vectors have an entry for each row that was not skipped, in order.
@@ -91,7 +91,7 @@ pub struct Diagnostics {
     /// The covariance in the order of the standard errors, if there is one and it does not overflow.
     pub covariance: Option<Array2<f64>>,
     /// A posterior's, by chain, draw and parameter. A draw has the summary's lines, then
-    /// [`Sampling::parameters`], and then the effects of each of the model's groups.
+    /// [`ChainReport::parameters`], and then the effects of each of the model's groups.
     pub draws: Option<Array3<f64>>,
 }
 

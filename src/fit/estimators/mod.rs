@@ -14,7 +14,7 @@ mod quantile;
 mod reweighted;
 mod size;
 
-pub use bayes::{BayesEstimator, BayesFamily, Sampling};
+pub use bayes::{BayesEstimator, BayesFamily, ChainReport};
 pub(super) use cost::Footprint;
 pub use curve::CurveEstimator;
 pub(super) use estimate::Estimate;

@@ -13,7 +13,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::BayesEstimator;
-use super::density::Density;
+use super::density::LogPosterior;
 use super::mode::Mode;
 use crate::error::{Error, Reason, Result};
 use crate::fit::solve::Iterations;
@@ -32,7 +32,7 @@ const MOST_HALVINGS: usize = 30;
 pub struct Draws {
     /// Row-major, in the caller's units.
     pub values: Vec<f64>,
-    /// [`Density::prior_strain`] at each.
+    /// [`LogPosterior::prior_strain`] at each.
     pub strains: Vec<f64>,
     /// The places of those that diverged.
     pub divergences: Vec<usize>,
@@ -42,7 +42,7 @@ pub struct Draws {
 /// numbers, so the number of threads changes no draw.
 pub fn sample(
     estimator: &BayesEstimator,
-    (density, step): (&Density, f64),
+    (density, step): (&LogPosterior, f64),
     mode: &Mode,
     seed: u64,
     iterations: &mut Iterations,
@@ -100,7 +100,7 @@ fn settings(estimator: &BayesEstimator) -> DiagNutsSettings {
     settings
 }
 
-fn start(density: &Density, mode: &Mode, random: &mut impl RngExt) -> Result<Vec<f64>> {
+fn start(density: &LogPosterior, mode: &Mode, random: &mut impl RngExt) -> Result<Vec<f64>> {
     let mut start =
         mode.point.iter().map(|_| random.random_range(-START_REACH..START_REACH)).collect_vec();
     let (mut point, mut gradient) = (start.clone(), start.clone());
@@ -122,7 +122,7 @@ fn no_start() -> Error {
 
 /// The log density in whitened coordinates. The sampler takes a value that is not finite for a divergence.
 struct Whitened<'a> {
-    density: &'a Density,
+    density: &'a LogPosterior,
     mode: &'a Mode,
     point: Vec<f64>,
     /// Why it last failed. The sampler's own error keeps only the text.

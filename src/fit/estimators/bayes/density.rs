@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 
 use super::family::GammaPrior;
 use super::likelihood::Likelihood;
-use super::random_term::{Effects, RandomTerm};
+use super::random_term::{RandomTerm, TermEffects};
 use super::units::{FeatureUnits, target_axis};
 use super::{BayesEstimator, BayesFamily};
 use crate::error::Result;
@@ -21,7 +21,7 @@ use crate::numeric::{Buffer, Context};
 /// The prior's standard deviation of the score at the mean of the features.
 const INTERCEPT_SCALE: f64 = 10.0;
 
-pub struct Density {
+pub struct LogPosterior {
     pub problem: Problem,
     pub likelihood: Likelihood,
     units: FeatureUnits,
@@ -31,7 +31,7 @@ pub struct Density {
     pub terms: Vec<RandomTerm>,
 }
 
-impl Density {
+impl LogPosterior {
     pub fn new(estimator: &BayesEstimator, rows: &Rows<'_>, context: &Context) -> Result<Self> {
         let mut standardization = Standardization::measure(rows).with_target_unscaled(false);
         if estimator.family.has_sigma() {
@@ -123,7 +123,7 @@ impl Density {
     }
 
     /// Each row's score with no offset, and the effects of each term.
-    pub fn scores(&self, point: &[f64]) -> Result<(Buffer<f64>, Vec<Effects>)> {
+    pub fn scores(&self, point: &[f64]) -> Result<(Buffer<f64>, Vec<TermEffects>)> {
         let mut scores = self.problem.design.times(&self.units.working(point))?;
         let effects =
             self.terms.iter().map(|term| term.add_effects(point, self.sigma(), &mut scores));

@@ -8,7 +8,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::chains::Draws;
-use super::density::Density;
+use super::density::LogPosterior;
 use super::doubts::{self, Sensitivity};
 use super::mode::Mode;
 use super::{BayesEstimator, BayesFamily};
@@ -24,7 +24,7 @@ use crate::numeric::distributions::{normal_beyond, t_beyond};
 
 /// The chains of a posterior.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sampling {
+pub struct ChainReport {
     /// How many there are.
     pub chains: usize,
     /// How many draws each has.
@@ -39,19 +39,19 @@ pub struct Sampling {
 pub struct Sampled {
     /// The intercept's, if there is one, and then the coefficients'.
     pub lines: Vec<Coefficient>,
-    pub sampling: Sampling,
+    pub sampling: ChainReport,
     /// If they were asked for: F with F F' the covariance of the lines, and all the draws.
     pub diagnostics: Option<(Mat<f64>, Array3<f64>)>,
 }
 
 /// The draws, with the mean and the deviation of each parameter.
-struct Moments<'a> {
+struct DrawMoments<'a> {
     values: &'a [f64],
     means: Vec<f64>,
     deviations: Vec<f64>,
 }
 
-impl<'a> Moments<'a> {
+impl<'a> DrawMoments<'a> {
     fn new(values: &'a [f64], width: usize) -> Result<Self> {
         let count = (values.len() / width) as f64;
         let of_parameter = |place: usize| {
@@ -77,7 +77,7 @@ impl<'a> Moments<'a> {
 
 pub fn describe(
     estimator: &BayesEstimator,
-    density: &Density,
+    density: &LogPosterior,
     mode: &Mode,
     Draws { values, strains, divergences }: Draws,
     rows: &Rows<'_>,
@@ -86,7 +86,7 @@ pub fn describe(
     let (context, family, width) =
         (density.problem.context(), estimator.family, density.dimension());
     let (moments, judge) =
-        (Moments::new(&values, width)?, ChainJudge::new(estimator.chains, estimator.draws));
+        (DrawMoments::new(&values, width)?, ChainJudge::new(estimator.chains, estimator.draws));
     let judged = context.map(names(family, rows).enumerate(), |(place, name)| {
         let mut draws = (0..moments.count()).map(|draw| moments.get(draw, place)).collect_vec();
         let (estimate, deviation) = (moments.means[place], moments.deviations[place]);
@@ -152,7 +152,7 @@ pub fn describe(
         components,
         sampled: Some(Sampled {
             lines,
-            sampling: Sampling { chains, draws, divergences, parameters },
+            sampling: ChainReport { chains, draws, divergences, parameters },
             diagnostics,
         }),
         ..Estimate::new(model, objective)
@@ -170,7 +170,12 @@ fn names(family: BayesFamily, rows: &Rows<'_>) -> impl Iterator<Item = String> {
 }
 
 /// The posterior means, with draws from even steps along the chains.
-fn model(density: &Density, moments: &Moments<'_>, rows: &Rows<'_>, seed: u64) -> Result<Model> {
+fn model(
+    density: &LogPosterior,
+    moments: &DrawMoments<'_>,
+    rows: &Rows<'_>,
+    seed: u64,
+) -> Result<Model> {
     let (first, terms) = (usize::from(rows.data.intercept), rows.layout.groups.len());
     // A model always has a row for the intercept, and may have one for errors and for each term's new level.
     let count = Posterior::kept_draws(moments.count(), density.dimension() + 1);

@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::BayesFamily;
-use super::density::Density;
+use super::density::LogPosterior;
 use crate::error::{Number, Result, listed};
 use crate::fit::data::Rows;
 use crate::fit::estimators::glm::overdispersion;
@@ -29,7 +29,7 @@ pub struct Sensitivity {
 }
 
 impl Sensitivity {
-    /// From its `standardised` draws, and [`Density::prior_strain`] at each.
+    /// From its `standardised` draws, and [`LogPosterior::prior_strain`] at each.
     pub fn new(standardised: impl Iterator<Item = f64>, strains: &[f64]) -> Self {
         let (count, mean) = (strains.len() as f64, total(strains) / strains.len() as f64);
         let (mut share, mut shift) = (0.0, 0.0);
@@ -92,7 +92,7 @@ pub fn of_prior(
 
 /// By Pearson's statistic at the `mode`, which has so many `degrees` of freedom.
 pub fn of_dispersion(
-    density: &Density,
+    density: &LogPosterior,
     mode: &[f64],
     rows: &Rows<'_>,
     degrees: f64,

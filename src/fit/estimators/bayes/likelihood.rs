@@ -109,7 +109,7 @@ impl Likelihood {
         match self.family {
             BayesFamily::Binomial => sums!(Logistic),
             BayesFamily::Probit => [probit(scores, columns), 0.0],
-            BayesFamily::Poisson => sums!(Poisson),
+            BayesFamily::Poisson => sums!(PoissonDeviance),
             BayesFamily::NegativeBinomial => sums!(NegativeBinomial::new(shape)),
             BayesFamily::Gaussian => sums!(Gaussian { precision: (-2.0 * shape[0]).exp() }),
             BayesFamily::Student => sums!(Student::new(shape)),
@@ -211,9 +211,9 @@ impl RowTerm for Logistic {
 }
 
 #[derive(Clone, Copy)]
-struct Poisson;
+struct PoissonDeviance;
 
-impl RowTerm for Poisson {
+impl RowTerm for PoissonDeviance {
     /// It is half the deviance, as the changes of the plain term are lost in rounding for a large count.
     #[inline(always)]
     fn of<R: Real>(self, score: R, target: R, log_target: R) -> [R; 3] {

@@ -12,7 +12,7 @@ mod units;
 
 use std::ops::RangeInclusive;
 
-pub use description::{Sampled, Sampling};
+pub use description::{ChainReport, Sampled};
 pub use family::BayesFamily;
 
 use super::cost::DesignSize;
@@ -26,7 +26,7 @@ use crate::fit::solve::Iterations;
 use crate::loss::parameter;
 use crate::loss::pointwise::LossVariable;
 use crate::numeric::{Context, Cost};
-use density::Density;
+use density::LogPosterior;
 use mode::Mode;
 
 const CHAINS: RangeInclusive<usize> = 1..=64;
@@ -214,7 +214,7 @@ impl Procedure for BayesEstimator {
         self.check_size(shape.columns as usize - 1, 0)?;
         let (all, parameters) =
             (self.all_draws() as f64, shape.columns + self.family.shape_names().len() as f64);
-        let step = Density::nanoseconds(self.family, shape, 0, 0);
+        let step = LogPosterior::nanoseconds(self.family, shape, 0, 0);
         // Each chain has its own scores, and wide tables have no fewer squares for having few rows.
         let footprint =
             Footprint { vectors: 12.0 + 2.0 * self.chains as f64, squares: 0.0, ..Footprint::IRLS };
@@ -242,14 +242,14 @@ impl Procedure for BayesEstimator {
         self.check_size(width, levels)?;
         let shape = DesignSize::new(rows.kept.len(), width);
         let [plain, step] = [(0, 0), (terms, levels)]
-            .map(|(terms, levels)| Density::nanoseconds(self.family, shape, terms, levels));
+            .map(|(terms, levels)| LogPosterior::nanoseconds(self.family, shape, terms, levels));
         let words = terms * rows.kept.len() * random_term::WORDS_A_ROW;
         let of_terms = self
             .sampling_cost((terms + levels) as f64, step - plain)
             .plus_bytes(8.0 * words as f64);
         let _memory = context.top_up(Cost::default(), of_terms)?;
 
-        let mut density = Density::new(self, rows, context)?;
+        let mut density = LogPosterior::new(self, rows, context)?;
         let mode = Mode::find(&mut density, step, iterations)?;
         let draws = chains::sample(self, (&density, step), &mode, options.seed, iterations)?;
         description::describe(self, &density, &mode, draws, rows, options)

@@ -6,7 +6,7 @@
 use faer::Mat;
 use itertools::{Itertools, izip};
 
-use super::density::Density;
+use super::density::LogPosterior;
 use super::units::no_noise;
 use crate::error::Result;
 use crate::fit::design::too_wild;
@@ -41,7 +41,11 @@ pub struct Mode {
 
 impl Mode {
     /// A gradient takes about `step` nanoseconds.
-    pub fn find(density: &mut Density, step: f64, iterations: &mut Iterations) -> Result<Self> {
+    pub fn find(
+        density: &mut LogPosterior,
+        step: f64,
+        iterations: &mut Iterations,
+    ) -> Result<Self> {
         let (size, unit) = (density.shared(), (1.0 + density.likelihood.count).sqrt().recip());
         let mut mode =
             Self { point: density.start(), root: unit * Mat::<f64>::identity(size, size) };
@@ -49,7 +53,7 @@ impl Mode {
             if !density.terms.is_empty() {
                 density.recenter(&mode.point)?;
             }
-            let mut descent = Descent { density, mode: &mut mode, step };
+            let mut descent = ModeSearch { density, mode: &mut mode, step };
             let stop = Newton::new(Reuse::NEVER, None).run(&mut descent, MOST_STEPS, iterations)?;
             if !matches!(stop, Stop::Final { before, .. } if before.is_finite()) {
                 break;
@@ -81,13 +85,13 @@ impl Mode {
 }
 
 /// The search, in which the standardised effects stay at 0.
-struct Descent<'a> {
-    density: &'a Density,
+struct ModeSearch<'a> {
+    density: &'a LogPosterior,
     mode: &'a mut Mode,
     step: f64,
 }
 
-impl Descent<'_> {
+impl ModeSearch<'_> {
     /// The point that is `length` times a whitened `direction` away.
     fn moved(&self, direction: &[f64], length: f64) -> Vec<f64> {
         let mut point = self.mode.point.clone();
@@ -113,7 +117,7 @@ impl Descent<'_> {
     }
 }
 
-impl RowTerms for Descent<'_> {
+impl RowTerms for ModeSearch<'_> {
     /// The gradient again.
     type Derivatives = Vec<f64>;
     /// With whether it was definite as it stood.

@@ -39,7 +39,7 @@ pub struct RandomTerm {
 }
 
 /// A term's effects at one point.
-pub struct Effects {
+pub struct TermEffects {
     deviation: f64,
     levels: Vec<LevelEffect>,
 }
@@ -53,7 +53,7 @@ struct LevelEffect {
     shrinkage: f64,
 }
 
-impl Effects {
+impl TermEffects {
     pub fn degrees(&self) -> f64 {
         self.levels.iter().map(|level| 1.0 - level.shrinkage).sum()
     }
@@ -116,7 +116,12 @@ impl RandomTerm {
     }
 
     /// Adds its effects at `point` to the `scores`, which hold the coefficients' part and the earlier terms'.
-    pub fn add_effects(&self, point: &[f64], sigma: Option<usize>, scores: &mut [f64]) -> Effects {
+    pub fn add_effects(
+        &self,
+        point: &[f64],
+        sigma: Option<usize>,
+        scores: &mut [f64],
+    ) -> TermEffects {
         let (mut estimates, deviation) = (self.centers.clone(), point[self.deviation].exp());
         izip!(self.levels(), &self.pulls, &*scores)
             .for_each(|(level, pull, score)| estimates[level] -= pull * score);
@@ -128,14 +133,14 @@ impl RandomTerm {
         let levels = levels.collect_vec();
         izip!(self.levels(), &self.values, scores)
             .for_each(|(level, value, score)| *score += value * levels[level].value);
-        Effects { deviation, levels }
+        TermEffects { deviation, levels }
     }
 
     /// The reverse of [`RandomTerm::add_effects`]. It takes the `slopes` by the scores to those by the scores
     /// before it, adds to the `gradient`, and returns minus the log of the effects' prior and Jacobian.
     pub fn pull_back(
         &self,
-        Effects { deviation, levels }: &Effects,
+        TermEffects { deviation, levels }: &TermEffects,
         point: &[f64],
         sigma: Option<usize>,
         slopes: &mut [f64],
@@ -166,7 +171,7 @@ impl RandomTerm {
     /// Takes each term's approximation from the rows' scores, slopes and expected curvatures at `point`.
     pub fn recenter(
         terms: &mut [Self],
-        effects: &[Effects],
+        effects: &[TermEffects],
         [scores, slopes, information]: [&[f64]; 3],
         point: &[f64],
         sigma: Option<usize>,
@@ -212,7 +217,7 @@ impl RandomTerm {
     }
 
     /// Writes its deviation and its `effects` at their places in a `draw`, for a score of this `unit`.
-    pub fn write_draw(&self, effects: &Effects, unit: f64, draw: &mut [f64]) {
+    pub fn write_draw(&self, effects: &TermEffects, unit: f64, draw: &mut [f64]) {
         draw[self.deviation] = effects.deviation * unit / self.unit;
         izip!(&mut draw[self.effects.clone()], &effects.levels)
             .for_each(|(out, level)| *out = level.value * unit / self.unit);
