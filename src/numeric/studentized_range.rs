@@ -18,6 +18,9 @@ const REACH: f64 = 8.0;
 const WIDEST_RANGE: f64 = 28.0;
 /// The outer integral takes in all of the estimated deviation's density that is above e to the minus this.
 const LEAST_LOG_DENSITY: f64 = 60.0;
+/// With so many degrees of freedom the deviation is as good as known. With far more, its density would
+/// round to a constant, and the outer integral would never end.
+const MOST_DEGREES: f64 = 1e12;
 /// Halving the bracket so many times leaves only rounding.
 const HALVINGS: usize = 100;
 
@@ -30,7 +33,7 @@ pub struct StudentizedRange {
 
 impl StudentizedRange {
     pub fn new(means: usize, degrees_of_freedom: f64) -> Self {
-        let (others, degrees) = (means as f64 - 1.0, degrees_of_freedom.max(1.0));
+        let (others, degrees) = (means as f64 - 1.0, degrees_of_freedom.clamp(1.0, MOST_DEGREES));
         let log_tail = |range: f64| {
             // z is the largest, and some other is more than `range` below it.
             let at = |z: f64| {

@@ -34,6 +34,18 @@ fn pairs_of_levels_are_those_of_emmeans() {
 }
 
 #[test]
+fn with_endless_degrees_of_freedom_one_pair_has_the_normal_interval() {
+    let columns =
+        [numbers_named("y", &[1.0, 2.0, 4.0, 7.0]), labels_named("arm", ["a", "a", "b", "b"])];
+    let mut model = like_r("y ~ arm", &columns, &squares()).model.unwrap();
+    model.uncertainty.as_mut().unwrap().degrees_of_freedom = f64::MAX;
+    let request =
+        pb::PredictRequest { model: Some(model), compare: "arm".to_owned(), ..Default::default() };
+    let [estimate, error, _, upper] = summary_of(&predict(&request).comparisons[0]);
+    assert_close(&[(upper - estimate) / error], &[1.959_963_985], 1e-6, 0.0, "quantile");
+}
+
+#[test]
 fn pairs_in_an_interaction_are_means_over_the_table() {
     let columns = example("chicks");
     let reply = like_r("grams ~ day * cut(chick, c(0, 20, 30, 40, 50))", &columns, &squares());
