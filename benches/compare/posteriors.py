@@ -10,6 +10,7 @@ import arviz
 import numpy as np
 import nutpie
 import pymc
+from threadpoolctl import threadpool_limits
 
 import lossd
 
@@ -21,7 +22,8 @@ HEADER = (
     "|---|---|--:|--:|--:|"
 )
 TARGET = 5
-SEEDS = (1, 2, 3)
+# Rows, features and seeds. nutpie takes minutes on the larger.
+CASES = [(1_000, 25, 5), (100_000, 20, 1)]
 # Two means of a few thousand effective draws each differ by less, in posterior deviations.
 AGREEMENT = 0.15
 
@@ -44,7 +46,9 @@ def compiled(x: Array, y: Array) -> Any:
 
 
 def by_nutpie(model: Any, seed: int) -> Array:
-    trace = nutpie.sample(model, chains=4, cores=cores(), seed=seed, progress_bar=False)
+    # The chains already fill the cores, and BLAS's own threads would slow them severalfold.
+    with threadpool_limits(1):
+        trace = nutpie.sample(model, chains=4, cores=cores(), seed=seed, progress_bar=False)
     return np.dstack([trace.posterior["intercept"].values, trace.posterior["slopes"].values])
 
 
@@ -66,13 +70,13 @@ def rates(sample: Callable[[int], Array], seed: int) -> tuple[Array, list[float]
 
 
 def run() -> Iterator[str]:
-    for rows, width in [(1_000, 25), (100_000, 20)]:
+    for rows, width, seeds in CASES:
         x, y = logistic(rows, width)
         case, model = f"logistic, {rows:,} by {width}", compiled(x, y)
         # Numba finishes compiling in the first call.
         nutpie.sample(model, chains=1, tune=5, draws=5, progress_bar=False)
         turns = []
-        for seed in SEEDS:
+        for seed in range(1, seeds + 1):
             ours, our_rates = rates(partial(by_lossd, x, y), seed)
             theirs, their_rates = rates(partial(by_nutpie, model), seed)
             gaps = (ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))) / theirs.std(axis=(0, 1))

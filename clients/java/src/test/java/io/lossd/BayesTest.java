@@ -13,7 +13,7 @@ class BayesTest {
   @Test
   void posteriorHasItsDrawsAndGivesCredibleIntervals() throws IOException {
     var bayes = BayesEstimator.newBuilder().setFamily(Family.FAMILY_PROBIT).setDraws(250).build();
-    double[] target = {1, 0, 0, 1, 0, 0, 0, 0};
+    var target = Array.of(new double[] {1, 0, 0, 1, 0, 0, 0, 0});
     try (var server = Server.start(ANY_PORT)) {
       var client = server.client();
       Fit fit = client.fit(new FitSpec().target(target).estimator(bayes).diagnostics(true));
