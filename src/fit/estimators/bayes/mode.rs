@@ -13,7 +13,7 @@ use crate::fit::design::too_wild;
 use crate::fit::solve::Iterations;
 use crate::fit::solve::line_search::search;
 use crate::fit::solve::newton::{Newton, Reuse, RowTerms, SecondOrder, StepTaken, Stop};
-use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, upper_times};
+use crate::numeric::linear_algebra::{Cholesky, add_scaled, dot, times, upper_times};
 
 /// About how many hessians a search takes, and how many square matrices it holds.
 pub const USUAL_STEPS: f64 = 10.0;
@@ -23,6 +23,9 @@ const MOST_STEPS: u32 = 100;
 const MOST_RECENTERINGS: usize = 20;
 /// A mode is found once it is within so many posterior deviations.
 const NEAR: f64 = 0.05;
+/// A step changes the logarithm of a positive parameter by at most this. Far below its mode the density
+/// is all but straight in that, so a hessian there would give a step and a root with no bound.
+const MOST_LOG_CHANGE: f64 = 2.0;
 /// The step of a difference, in posterior deviations.
 const DIFFERENCE: f64 = 1e-3;
 /// A hessian that is not definite has its diagonal raised by this at first, and by `GROWTH` times more
@@ -100,6 +103,12 @@ impl ModeSearch<'_> {
         point
     }
 
+    /// The most that a whitened `direction` may be multiplied by.
+    fn longest(&self, direction: &[f64]) -> f64 {
+        let changes = times(self.mode.root.get(self.density.coefficients().., ..), direction);
+        changes.iter().fold(f64::MAX, |most, change| most.min(MOST_LOG_CHANGE / change.abs()))
+    }
+
     /// The whitened gradient at `point`, unless something overflows.
     fn gradient(&self, point: &[f64]) -> Result<Option<Vec<f64>>> {
         let mut gradient = vec![0.0; point.len()];
@@ -164,7 +173,7 @@ impl RowTerms for ModeSearch<'_> {
         let size = slope.abs().sqrt();
         if size > 0.0 {
             // A cancellation only ends the search, and is reported after it.
-            let length = search(slope, f64::MAX, |length| {
+            let length = search(slope, self.longest(&direction), |length| {
                 match self.gradient(&self.moved(&direction, length)) {
                     Ok(Some(gradient)) => dot(&gradient, &direction),
                     _ => f64::NAN,

@@ -249,6 +249,23 @@ fn huge_counts_keep_their_digits() {
 }
 
 #[test]
+fn nested_terms_on_large_counts_find_their_mode() {
+    let y = [
+        425, 186, 300, 685, 142, 62, 33, 69, 249, 123, 73, 235, 344, 137, 89, 210, 751, 299, 266,
+        658, 328, 153, 47, 95,
+    ];
+    let columns = [
+        numbers_named("y", &y.map(f64::from)),
+        numbers_named("x", &[-1.4, 0.2, 1.4, -0.2].repeat(6)),
+        labels_named("g", (0..24).map(|row| row / 4)),
+        labels_named("h", (0..24).map(|row| row / 2)),
+    ];
+    let reply =
+        fit(&request("y ~ x + (1 | h) + (1 | g)", &columns, "POISSON", json!({"prior_scale": 1})));
+    assert!(lines(&reply).iter().all(|line| line.r_hat() < 1.05), "{:?}", reply.warnings);
+}
+
+#[test]
 fn a_feature_that_the_data_say_nothing_of_keeps_its_prior_with_a_warning() {
     let mut columns = sample(100);
     columns.push(numbers_named("none", &[0.0; 100]));
