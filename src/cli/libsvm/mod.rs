@@ -15,9 +15,6 @@ use parser::LibsvmParser;
 
 /// The file is parsed in blocks of this many bytes, so its text is never held whole.
 const BLOCK_BYTES: u64 = 1 << 18;
-/// How the compressed files that such data comes in begin, and what unpacks each.
-const PACKED: [(&[u8], &str); 3] =
-    [(b"\x1f\x8b", "zcat"), (b"BZh", "bzcat"), (b"\xfd7zXZ", "xzcat")];
 
 /// What a model must remember of the file that it was fitted to.
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -52,15 +49,10 @@ impl LibsvmFile {
         let cannot_read = || format!("cannot read {}", source.file.display());
         let (mut reader, mut parser) =
             (source.decoded().with_context(cannot_read)?, LibsvmParser::default());
-        let (mut block, mut is_start) = (Vec::new(), true);
+        let mut block = Vec::new();
         loop {
             let read = reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut block);
             let is_end = read.with_context(cannot_read)? == 0;
-            if std::mem::take(&mut is_start)
-                && let Some((_, tool)) = PACKED.iter().find(|(magic, _)| block.starts_with(magic))
-            {
-                bail!("the file is compressed; pipe it through {tool}, and give - as its name");
-            }
             if is_end {
                 block.push(b'\n');
             }

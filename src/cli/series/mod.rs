@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::flags::explain;
-use super::table::{CsvTable, Frame, Reading, Source, is_json};
+use super::table::{Contents, CsvTable, Frame, Reading, Source, is_json};
 use super::text::printable;
 use crate::api::{pb, rpc::Status};
 pub(super) use clock::{Clock, Period, UnixUnit};
@@ -73,8 +73,7 @@ struct SeriesTable<'a> {
 }
 
 impl SeriesSource {
-    pub const HELP: &str =
-        "A table with a header, or the JSON of a Prometheus range query; - reads standard input";
+    pub const HELP: &str = "A table with a header (text, xlsx or Parquet), or the JSON of a Prometheus range query; - reads standard input";
 
     pub fn path(&self) -> &Path {
         &self.file.file
@@ -82,12 +81,14 @@ impl SeriesSource {
 
     /// A plain number among the `periods` says that a table's times are plain numbers too.
     pub fn read(&self, periods: &[Period]) -> Result<SeriesFile<'_>> {
-        let text = self.file.text()?;
-        if is_json(&text) {
-            return self.read_query(&text);
+        let contents = self.file.contents()?;
+        if let Contents::Text(text) = &contents {
+            if is_json(text) {
+                return self.read_query(text);
+            }
+            prometheus::refuse_wrapped(text)?;
         }
-        prometheus::refuse_wrapped(&text)?;
-        self.read_table(&text, !periods.iter().any(Period::is_plain))
+        self.read_table(contents, !periods.iter().any(Period::is_plain))
     }
 
     fn read_query(&self, text: &str) -> Result<SeriesFile<'_>> {
@@ -105,8 +106,8 @@ impl SeriesSource {
         Ok(SeriesFile { series: prometheus::read(text)?, clock, table: None })
     }
 
-    fn read_table(&self, text: &str, may_be_unix: bool) -> Result<SeriesFile<'_>> {
-        let table = self.file.parse(text, self.target.as_deref().or(self.time.as_deref()))?;
+    fn read_table(&self, contents: Contents, may_be_unix: bool) -> Result<SeriesFile<'_>> {
+        let table = self.file.table(contents, self.target.as_deref().or(self.time.as_deref()))?;
         ensure!(!table.lines().is_empty(), "the table has a header, but no rows");
         let groups = table.columns(&self.group)?;
         let (target, time) = columns::choose(&table, self, &groups, may_be_unix)?;

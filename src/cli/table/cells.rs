@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::{dates, place};
+use super::{dates, elapsed, place};
 use crate::cli::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -56,11 +56,24 @@ fn boolean(cell: &str) -> Option<f64> {
         .map(|value| value as f64)
 }
 
+/// What a file's own types say of a column.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Stored {
+    /// Nothing that its cells' spelling does not show.
+    #[default]
+    Untyped,
+    /// It has numbers, which are spelled with a decimal point.
+    Numbers,
+    /// Every cell is text, even if it looks like a number.
+    Text,
+}
+
 /// One column's cells, none of them missing.
 pub(super) struct Text<'a> {
     pub name: &'a str,
     pub cells: Vec<&'a str>,
     pub lines: &'a [usize],
+    pub stored: Stored,
 }
 
 impl Text<'_> {
@@ -77,10 +90,21 @@ impl Text<'_> {
         let is_mostly_words = |cells: &[&str]| {
             2 * cells.iter().filter(|cell| is_like_number(cell)).count() < cells.len()
         };
-        is_mostly_words(&self.cells)
-            && is_mostly_words(&self.cells.iter().copied().unique().collect_vec())
-            && self.booleans().is_none()
-            && !dates::is_date(self.cells[0])
+        let Some(first) = self.cells.first() else { return false };
+        let is_worded = match self.stored {
+            // Few writers give dates a type.
+            Stored::Text => !dates::may_be_date(first) && !elapsed::is_elapsed(first),
+            _ => {
+                is_mostly_words(&self.cells)
+                    && is_mostly_words(&self.cells.iter().copied().unique().collect_vec())
+                    && !dates::is_date(first)
+            }
+        };
+        is_worded && self.booleans().is_none()
+    }
+
+    pub fn has_numbers_as_text(&self) -> bool {
+        self.stored == Stored::Text && self.cells.iter().all(|cell| is_number(cell))
     }
 
     pub fn booleans(&self) -> Option<Vec<f64>> {
@@ -89,6 +113,9 @@ impl Text<'_> {
 
     /// The mark of the first cell that is a number under one mark only.
     pub fn shown_mark(&self) -> Option<Mark> {
+        if self.stored == Stored::Numbers {
+            return None;
+        }
         self.cells.iter().filter(|cell| cell.contains(['.', ','])).find_map(|cell| {
             [Mark::Point, Mark::Comma]
                 .into_iter()
@@ -98,10 +125,25 @@ impl Text<'_> {
         })
     }
 
-    /// The mark that goes with `delimiter`, unless a cell would be another number under the other.
+    /// That of a column of typed numbers, among which only a cell of text can have a comma.
+    pub fn typed_mark(&self) -> Result<Mark> {
+        match self.each().find(|(cell, _)| cell.contains(',') && is_number(cell)) {
+            Some((_, subject)) => {
+                bail!("{} is stored as text among numbers; type it in as a number", subject())
+            }
+            None => Ok(Mark::Point),
+        }
+    }
+
+    /// The mark of a column whose cells do not show one. It is a point, unless a cell may as well be in thousands.
     pub fn usual_mark(&self, delimiter: u8) -> Result<Mark> {
-        let (mark, other) = if delimiter == b';' { (Mark::Comma, '.') } else { (Mark::Point, ',') };
-        for (cell, subject) in self.each().filter(|(cell, _)| cell.contains(other)) {
+        // Beside 950, 1.026 is likelier a thousand than a number that alone has three decimals.
+        let is_hundreds = |cell: &&str| {
+            cell.parse().is_ok_and(|whole: i64| (100..1000).contains(&whole.unsigned_abs()))
+        };
+        let doubts_points = delimiter == b';' || self.cells.iter().any(is_hundreds);
+        let is_in_doubt = |cell: &str| cell.contains(',') || doubts_points && cell.contains('.');
+        for (cell, subject) in self.each().filter(|(cell, _)| is_in_doubt(cell)) {
             if let (Some(one), Some(another)) =
                 (number(cell, Mark::Point), number(cell, Mark::Comma))
             {
@@ -111,12 +153,13 @@ impl Text<'_> {
                 );
             }
         }
-        Ok(mark)
+        Ok(Mark::Point)
     }
 
     /// If it `may_be_labels`, a refusal says how to have it taken for a factor.
     pub fn numbers(&self, mark: Mark, may_be_labels: bool) -> Result<Vec<f64>> {
-        let problem = |row: usize, cell: &str| match mark {
+        let problem = |row: usize, cell: &str| {
+            match mark {
             Mark::Point if number(cell, Mark::Comma).is_some() => {
                 "has a decimal comma, but the column's mark is a point".to_owned()
             }
@@ -124,6 +167,9 @@ impl Text<'_> {
                 "has a decimal point, but the column's mark is a comma".to_owned()
             }
             _ if dates::is_date(cell) => "is a date among numbers".to_owned(),
+            _ if dates::has_short_year(cell) => {
+                "may be a date with a year of two digits, which leaves its century and its order in doubt; save the dates with four".to_owned()
+            }
             _ if row == 0
                 && !cell.contains(|c: char| c.is_ascii_digit() || c == '#')
                 && cell.parse::<f64>().is_err()
@@ -146,6 +192,7 @@ impl Text<'_> {
                     ""
                 }
             ),
+        }
         };
         let parsed = self.each().enumerate().map(|(row, (cell, subject))| {
             number(cell, mark).with_context(|| format!("{} {}", subject(), problem(row, cell)))

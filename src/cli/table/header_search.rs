@@ -3,7 +3,8 @@
 use itertools::{Itertools, iproduct};
 
 use super::cells::is_number;
-use super::dates::may_be_date;
+use super::dates::{has_short_year, may_be_date};
+use super::elapsed::is_elapsed;
 use super::rows::{Row, SPACES, rows};
 use crate::cli::names::folded;
 
@@ -79,7 +80,11 @@ fn is_whole(row: &HeaderCandidate) -> bool {
 
 /// The first full row that has `landmark`. Failing that, the likeliest row, whose names can then be
 /// offered in its place.
-pub(super) fn likeliest_header(text: &str, landmark: &str) -> Option<HeaderCandidate> {
+pub(super) fn likeliest_header(
+    text: &str,
+    delimiters: &[u8],
+    landmark: &str,
+) -> Option<HeaderCandidate> {
     let (last_comment, after_comments) = comments(text);
     let readings = [
         (Comments::Skipped, after_comments, ROWS_SEARCHED),
@@ -88,7 +93,7 @@ pub(super) fn likeliest_header(text: &str, landmark: &str) -> Option<HeaderCandi
     ];
     let readings = readings.into_iter().take(if after_comments > 0 { 3 } else { 1 });
     let mut candidates = Vec::new();
-    for ((reading, from, most), delimiter) in iproduct!(readings, DELIMITERS) {
+    for ((reading, from, most), &delimiter) in iproduct!(readings, delimiters) {
         let top = rows(text, from, delimiter).take(most + 1).flatten().collect_vec();
         let each = (0..top.len().min(most))
             .map(|index| HeaderCandidate::new(&top, index, reading, from, delimiter, landmark));
@@ -131,12 +136,19 @@ impl HeaderCandidate {
         // A number that is found below a row of the same width is a cell, not a name.
         let follows_data =
             is_number(landmark) && top[..index].iter().any(|above| above.width() >= names.len());
+        // With no name to look for, only a word above a value shows that a row is the header.
+        let is_like_below = landmark.is_empty()
+            && below.is_some_and(|below| {
+                let mut above_values =
+                    names.iter().zip(below.cells()).filter(|(_, cell)| is_value(cell)).peekable();
+                above_values.peek().is_some() && above_values.all(|(name, _)| is_value(name))
+            });
         Self {
             delimiter,
             from,
             line: row.line,
             has_title: index > 0,
-            is_data: is_data(&names) || follows_data,
+            is_data: is_data(&names) || follows_data || is_like_below,
             ends_with_delimiter: row.padded_width > row.width(),
             reading,
             has_landmark: has(&names, landmark) && !is_title,
@@ -182,6 +194,13 @@ fn has(names: &[String], landmark: &str) -> bool {
     let is_named = |wanted: &str| names.iter().map(|name| folded(name)).contains(&folded(wanted));
     // With no landmark, a row that has an empty cell must not pass for the header.
     !landmark.is_empty() && (is_named(landmark) || landmark.split(',').all(is_named))
+}
+
+fn is_value(cell: &str) -> bool {
+    let has_digit = || cell.contains(|c: char| c.is_ascii_digit());
+    is_number(cell)
+        || is_elapsed(cell)
+        || has_digit() && (may_be_date(cell) || has_short_year(cell))
 }
 
 /// Whether a row's cells are data. Numbers can name columns only if they count them, or are years.

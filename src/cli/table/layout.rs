@@ -5,9 +5,7 @@ use csv::StringRecord;
 use itertools::Itertools;
 
 use super::cells::is_number;
-use super::header_search::{
-    DELIMITERS, HeaderCandidate, ROWS_SEARCHED, comments, likeliest_header,
-};
+use super::header_search::{HeaderCandidate, ROWS_SEARCHED, comments, likeliest_header};
 use super::rows::{Row, SPACES, rows};
 
 pub(super) struct Header {
@@ -32,6 +30,16 @@ pub(super) struct Body {
 }
 
 impl Body {
+    pub fn new() -> Self {
+        Self { cells: StringRecord::new(), starts: vec![0], lines: Vec::new() }
+    }
+
+    pub fn push<'a>(&mut self, line: usize, cells: impl Iterator<Item = &'a str>) {
+        self.cells.extend(cells);
+        self.starts.push(self.cells.len());
+        self.lines.push(line);
+    }
+
     /// Empty beyond the row's end, as spreadsheets leave such cells out.
     pub fn cell(&self, row: usize, column: usize) -> &str {
         let place = self.starts[row] + column;
@@ -41,7 +49,7 @@ impl Body {
 
 impl Header {
     /// The header of a table that should have a column named `landmark`.
-    pub fn find(text: &str, landmark: &str) -> Result<Self> {
+    pub fn find(text: &str, delimiters: &[u8], landmark: &str) -> Result<Self> {
         let HeaderCandidate {
             delimiter,
             from,
@@ -51,33 +59,38 @@ impl Header {
             is_data,
             ends_with_delimiter,
             ..
-        } = likeliest_header(text, landmark).context("the table is empty")?;
+        } = likeliest_header(text, delimiters, landmark).context("the table is empty")?;
         ensure!(
             !is_data,
-            "there is no header: line {line} holds only numbers or dates. Name the columns in order, as in --columns x,y"
+            "there is no header: line {line} holds numbers or dates, as a row does. Name the columns in order, as in --columns x,y or, if they are names, give one as --target"
         );
         Ok(Self { delimiter, from, line, names, has_title, ends_with_delimiter })
     }
 
     /// For a table with no header, whose columns have these `names`.
-    pub fn given(text: &str, names: &[String]) -> Result<Self> {
+    pub fn given(text: &str, delimiters: &[u8], names: &[String]) -> Result<Self> {
         let from = comments(text).1;
         let widest = |delimiter| {
             rows(text, from, delimiter).take(ROWS_SEARCHED).flatten().map(|row| row.width()).max()
         };
         let delimiter =
-            DELIMITERS.into_iter().find(|&delimiter| widest(delimiter) == Some(names.len()));
+            delimiters.iter().copied().find(|&delimiter| widest(delimiter) == Some(names.len()));
         let delimiter = delimiter.with_context(|| {
             format!("--columns has {} names, but the rows do not have that many cells", names.len())
         })?;
-        Ok(Self {
-            delimiter,
-            from,
-            line: 0,
-            names: names.to_vec(),
+        Ok(Self { delimiter, from, line: 0, ..Self::of_columns(names.to_vec()) })
+    }
+
+    /// For a file that keeps its `names` apart from its rows. They count as its first line.
+    pub fn of_columns(names: Vec<String>) -> Self {
+        Self {
+            delimiter: b',',
+            from: 0,
+            line: 1,
+            names,
             has_title: false,
             ends_with_delimiter: false,
-        })
+        }
     }
 
     /// Reads the rows below the header. If they start with names of their own, as R writes them,
@@ -88,7 +101,7 @@ impl Header {
         if self.has_row_names(below().flatten())? {
             self.names.insert(0, String::new());
         }
-        let mut body = Body { cells: StringRecord::new(), starts: vec![0], lines: Vec::new() };
+        let mut body = Body::new();
         for row in below() {
             let row = row?;
             ensure!(!row.unclosed_quote, "line {} opens a quote that is never closed", row.line);
@@ -110,9 +123,7 @@ impl Header {
                     char::from(delimiter)
                 );
             }
-            body.cells.extend(row.cells());
-            body.starts.push(body.cells.len());
-            body.lines.push(row.line);
+            body.push(row.line, row.cells());
         }
         Ok(body)
     }

@@ -28,6 +28,10 @@ impl Missing {
         ]
     }
 
+    pub fn keeping_na(&self) -> Self {
+        Self { keep_na: true, ..self.clone() }
+    }
+
     pub fn covers(&self, cell: &str) -> bool {
         // A spreadsheet writes -999 as -999.00 in a column of decimals.
         let is_marker = |marker: &String| {

@@ -2,14 +2,18 @@
 
 mod cells;
 mod dates;
+mod elapsed;
+mod expansion;
 mod frame;
 mod header_search;
 mod layout;
 mod missing;
 mod notes;
+mod parquet;
 mod rows;
 mod source;
 mod spellings;
+mod workbook;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use itertools::Itertools;
@@ -17,12 +21,15 @@ use itertools::Itertools;
 use super::libsvm::is_libsvm;
 use super::names;
 use super::text::{counted_lines, note, quoted};
-use cells::Text;
+use cells::{Stored, Text};
+use dates::Compact;
 pub(super) use dates::written as written_date;
 use frame::Values;
 pub(super) use frame::{CsvColumn, Frame, Group};
+use header_search::DELIMITERS;
 use layout::{Body, Header};
-pub(super) use source::{Source, is_json};
+use missing::Missing;
+pub(super) use source::{Contents, Source, is_json};
 
 /// A column of labels only names the rows if more than this fraction of its cells differ.
 const MOSTLY_DISTINCT: f64 = 0.75;
@@ -34,7 +41,7 @@ pub(super) enum Reading {
     Numbers,
     /// Those, of which a missing one is NaN and does not cost its row.
     WithGaps,
-    /// Numbers or dates, of which one may be a whole month, as in 2024-12.
+    /// Numbers or dates. Being times, cells such as 20241231 are dates.
     Times,
     /// Numbers or, if it is made of words, labels.
     Either,
@@ -50,26 +57,48 @@ pub(super) struct CsvTable<'a> {
     source: &'a Source,
     header: Header,
     body: Body,
+    /// How the file stores each column. Empty for text.
+    stored: Vec<Stored>,
+    missing: Missing,
 }
 
 impl Source {
     /// Reads the file. Its header is the row that has the `landmark` column, if one is named.
     pub fn open(&self, landmark: Option<&str>) -> Result<CsvTable<'_>> {
-        let text = self.text()?;
-        ensure!(!is_json(&text), "the file is JSON, and not a table with a row on each line");
-        self.parse(&text, landmark).map_err(|error| match is_libsvm(&text) {
-            true => anyhow!(
-                "the file is in LIBSVM's format, and has no named columns. Fit it with neither --target nor --formula, and predict from a model of that fit"
-            ),
-            false => error,
-        })
+        self.table(self.contents()?, landmark)
     }
 
-    /// The same, given the file's `text`.
-    pub fn parse(&self, text: &str, landmark: Option<&str>) -> Result<CsvTable<'_>> {
+    /// The same, given the file's `contents`.
+    pub fn table(&self, contents: Contents, landmark: Option<&str>) -> Result<CsvTable<'_>> {
+        match contents {
+            Contents::Text(text) => {
+                ensure!(
+                    !is_json(&text),
+                    "the file is JSON, and not a table with a row on each line"
+                );
+                self.parse(&text, &DELIMITERS, landmark).map_err(|error| match is_libsvm(&text) {
+                    true => anyhow!(
+                        "the file is in LIBSVM's format, and has no named columns. Fit it with neither --target nor --formula, and predict from a model of that fit"
+                    ),
+                    false => error,
+                })
+            }
+            Contents::Sheet(sheet) => {
+                let table = self.parse(&sheet.text, &[workbook::DELIMITER], landmark)?;
+                Ok(CsvTable { stored: sheet.stored_below(table.header.line), ..table })
+            }
+            Contents::Parquet(parquet::ParquetTable { names, body, stored }) => {
+                // It has nulls of its own, so its text NA is a label.
+                let (header, missing) = (Header::of_columns(names), self.missing.keeping_na());
+                Ok(CsvTable { source: self, header, body, stored, missing })
+            }
+        }
+    }
+
+    fn parse(&self, text: &str, delimiters: &[u8], landmark: Option<&str>) -> Result<CsvTable<'_>> {
         let mut header = match self.columns.is_empty() {
-            true => Header::find(text, landmark.unwrap_or_default())?,
-            false => Header::given(text, &self.columns)?,
+            true => Header::find(text, delimiters, landmark.unwrap_or_default())?,
+            false => Header::given(text, delimiters, &self.columns)?,
         };
         // Rows that do not fit the wrong header would hide that it is the wrong one.
         landmark.map(|landmark| resolve(&header.names, landmark)).transpose()?;
@@ -77,7 +106,13 @@ impl Source {
         if header.has_title {
             note(format!("the header is on line {}; the lines above it are not used", header.line));
         }
-        Ok(CsvTable { source: self, header, body })
+        Ok(CsvTable {
+            source: self,
+            header,
+            body,
+            stored: Vec::new(),
+            missing: self.missing.clone(),
+        })
     }
 }
 
@@ -133,7 +168,11 @@ impl CsvTable<'_> {
         match (0..self.lines().len()).map(|row| self.cell(row, column)).all_equal_value() {
             Ok("") => Some("is empty"),
             Ok(_) if self.text(column, 0..1, &[]).holds_labels() => Some("has only one label"),
-            _ => self.names_rows(column).then_some("only names the rows"),
+            _ if !self.names_rows(column) => None,
+            _ if self.present(column).has_numbers_as_text() => {
+                Some("has numbers that are stored as text")
+            }
+            _ => Some("only names the rows"),
         }
     }
 
@@ -142,26 +181,24 @@ impl CsvTable<'_> {
         let name = self.names()[column].to_lowercase();
         let numbered =
             |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<f64>().is_ok());
-        ["", "rownames", "row.names"].contains(&name.as_str())
+        ["", "rownames", "row.names", "__index_level_0__"].contains(&name.as_str())
             || numbered("unnamed: ")
             || numbered("...")
             || self.has_distinct_words(column)
     }
 
     fn has_distinct_words(&self, column: usize) -> bool {
-        let rows = (0..self.lines().len())
-            .filter(|&row| !self.source.missing.covers(self.cell(row, column)));
-        let text = self.text(column, rows, &[]);
+        let text = self.present(column);
         text.holds_labels()
             && text.cells.iter().unique().count() as f64
                 > MOSTLY_DISTINCT * self.lines().len() as f64
     }
 
-    /// Whether the first value of `column` is a date.
+    /// Whether `column` starts with a date, or holds only dates that have no separators.
     pub fn is_dated(&self, column: usize) -> bool {
-        let mut cells = (0..self.lines().len()).map(|row| self.cell(row, column));
-        let first = cells.find(|cell| !self.source.missing.covers(cell));
-        first.is_some_and(|cell| dates::may_be_date(&dates::with_day(cell)))
+        let cells = self.present(column).cells;
+        cells.first().is_some_and(|first| dates::may_be_date(first) || dates::has_short_year(first))
+            || self.source.compact != Some(Compact::Numbers) && dates::are_compact(&cells)
     }
 
     /// The last cell of `column` that is a number.
@@ -170,9 +207,14 @@ impl CsvTable<'_> {
     }
 
     pub fn holds_labels(&self, column: usize) -> bool {
-        let rows = (0..self.lines().len())
-            .filter(|&row| !self.source.missing.covers(self.cell(row, column)));
-        self.text(column, rows, &[]).holds_labels()
+        self.present(column).holds_labels()
+    }
+
+    /// The cells of `column` that are not missing, without their lines.
+    fn present(&self, column: usize) -> Text<'_> {
+        let rows =
+            (0..self.lines().len()).filter(|&row| !self.missing.covers(self.cell(row, column)));
+        self.text(column, rows, &[])
     }
 
     /// The first column that has a word of its own for most rows.
@@ -190,6 +232,7 @@ impl CsvTable<'_> {
             name: &self.names()[column],
             cells: rows.map(|row| self.cell(row, column)).collect(),
             lines,
+            stored: self.stored.get(column).copied().unwrap_or_default(),
         }
     }
 
@@ -231,7 +274,12 @@ impl CsvTable<'_> {
     pub fn constant(&self, position: usize, cell: &str, reading: Reading) -> Result<CsvColumn> {
         ensure!(!cell.is_empty(), "the value is missing");
         let name = self.names()[position].clone();
-        let text = Text { name: &name, cells: vec![cell], lines: &[self.header.line] };
+        let text = Text {
+            name: &name,
+            cells: vec![cell],
+            lines: &[self.header.line],
+            stored: Stored::Untyped,
+        };
         let values = self.values(&text, reading, self.source.decimal.or(text.shown_mark()));
         // The reader's own message would blame a line of the file.
         let values = values.map_err(|_| {
@@ -242,38 +290,44 @@ impl CsvTable<'_> {
 
     fn values(&self, text: &Text, reading: Reading, mark: Option<cells::Mark>) -> Result<Values> {
         let is_labels = match reading {
-            Reading::Numbers => false,
+            Reading::Numbers | Reading::Times => false,
             Reading::WithGaps => return self.with_gaps(text, mark),
-            Reading::Times => {
-                let cells = text.cells.iter().map(|cell| dates::with_day(cell)).collect_vec();
-                let text = Text { cells: cells.iter().map(|cell| &**cell).collect(), ..*text };
-                return self.values(&text, Reading::Numbers, mark);
-            }
             Reading::Either => text.holds_labels(),
-            Reading::Factor => !text.cells.iter().all(|cell| cells::is_number(cell)),
+            Reading::Factor => {
+                text.stored == Stored::Text || !text.cells.iter().all(|cell| cells::is_number(cell))
+            }
             Reading::Labels => true,
             Reading::Ids => return Ok(Values::ids(text)),
         };
         if is_labels {
+            if reading == Reading::Either && text.has_numbers_as_text() {
+                note(format!(
+                    "column {} has numbers that are stored as text, and is read as labels",
+                    quoted(text.name)
+                ));
+            }
             return Ok(Values::labels(text));
         }
-        if let Some(days) = dates::parse(text, self.source.dates)? {
+        let compact = self.source.compact.or((reading == Reading::Times).then_some(Compact::Dates));
+        if let Some(days) = dates::parse(text, self.source.dates, compact)? {
             return Ok(Values::Dates(days));
         }
-        if let Some(flags) = text.booleans() {
-            return Ok(Values::Numbers(flags));
+        if let Some(numbers) = text.booleans().or(elapsed::hours(text)?) {
+            return Ok(Values::Numbers(numbers));
         }
-        let mark = mark.map_or_else(|| text.usual_mark(self.header.delimiter), Ok)?;
+        let mark = match text.stored {
+            Stored::Numbers => text.typed_mark()?,
+            _ => mark.map_or_else(|| text.usual_mark(self.header.delimiter), Ok)?,
+        };
         text.numbers(mark, reading == Reading::Either).map(Values::Numbers)
     }
 
     fn with_gaps(&self, text: &Text, mark: Option<cells::Mark>) -> Result<Values> {
-        let present =
-            text.cells.iter().positions(|cell| !self.source.missing.covers(cell)).collect_vec();
+        let present = text.cells.iter().positions(|cell| !self.missing.covers(cell)).collect_vec();
         ensure!(!present.is_empty(), "column {} has no values", quoted(text.name));
         let (cells, lines): (Vec<_>, Vec<_>) =
             present.iter().map(|&row| (text.cells[row], text.lines[row])).unzip();
-        let known = Text { name: text.name, cells, lines: &lines };
+        let known = Text { cells, lines: &lines, ..*text };
         let Values::Numbers(numbers) = self.values(&known, Reading::Numbers, mark)? else {
             bail!("column {} holds dates, and not numbers", quoted(text.name));
         };
@@ -284,7 +338,7 @@ impl CsvTable<'_> {
 
     /// The rows that have a value in each of `columns`, and the lines of the others if they may be skipped.
     fn complete_rows(&self, columns: &[(usize, Reading)]) -> Result<(Vec<usize>, Vec<usize>)> {
-        let (missing, mut rows, mut skipped) = (&self.source.missing, Vec::new(), Vec::new());
+        let (missing, mut rows, mut skipped) = (&self.missing, Vec::new(), Vec::new());
         let mut doubts = notes::NaReadings::default();
         for (row, &line) in self.lines().iter().enumerate() {
             let Some(&(column, reading)) = columns.iter().find(|(column, reading)| {

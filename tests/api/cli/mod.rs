@@ -4,6 +4,7 @@ mod bayes;
 mod classes;
 mod commands;
 mod differences;
+mod formats;
 mod formulas;
 mod groups;
 mod honesty;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_refused, json, lossd, terms};
+use super::{LEAST_SQUARES, assert_refused, json, lossd, terms};
 use crate::support::assert_close;
 
 const FIT: &str = "fit - --target prix --features durée";
@@ -141,4 +141,83 @@ fn a_line_past_the_limit_is_refused_by_its_number_and_a_longer_file_is_not() {
     let rows: String = (0..4).map(|x| format!("{x},{},{note}\r", 2 * x)).collect();
     let fit = json("fit - --target y --features x", format!("x,y,note\r{rows}"));
     assert!((terms(&fit["fits"][0], "estimate")[1] - 2.0).abs() < 1e-9);
+}
+
+#[test]
+fn a_mark_that_may_group_thousands_is_refused_unless_another_cell_settles_it() {
+    let sum = "eval - --loss absolute_error --prediction f --target y --sum";
+    for text in [
+        "f;y\n0;950\n0;1,026\n",
+        "f;y\n0;1,026\n",
+        "f\ty\n0\t950\n0\t1.026\n",
+        "f,y\n0,950\n0,1.026\n",
+    ] {
+        assert_refused(sum, text, "pass --decimal point or --decimal comma");
+    }
+    for (text, total) in [
+        ("f;y\n0;0,5\n0;1,026\n", 1.526),
+        ("f;y\n0.0;950\n0;1,026\n", 1976.0),
+        ("f,y\n0,9\n0,1.026\n", 10.026),
+    ] {
+        assert_close(&[json(sum, text)["loss"].as_f64().unwrap()], &[total], 1e-14, 0.0, text);
+    }
+}
+
+/// The slope of y, which rises by 62 from row to row, on these `cells`.
+fn slope_on(cells: [&str; 3], flags: &str) -> Result<f64, String> {
+    let text = format!("x,y\n{},0\n{},62\n{},124\n", cells[0], cells[1], cells[2]);
+    let ran = lossd(&format!("fit - --target y {LEAST_SQUARES} --summary-json{flags}"), text);
+    let fit: serde_json::Value = serde_json::from_str(&ran.out).map_err(|_| ran.errors)?;
+    Ok(terms(&fit["fits"][0], "estimate")[1])
+}
+
+#[test]
+fn months_compact_dates_and_elapsed_times_are_read_or_refused_by_their_cause() {
+    let compact = ["20231201", "20240101", "20240201"];
+    for (cells, flags, slope) in [
+        (["2023-12", "2024-01", "2024-02"], "", 2.0),
+        (["12/2023", "1/2024", "2/2024"], "", 2.0),
+        (compact, " --compact dates", 2.0),
+        (["202401011200", "202401020000", "202401021200"], " --compact dates", 124.0),
+        (["20240101", "20240102", "20240103"], " --compact numbers", 62.0),
+        (["20240100", "20240102", "20240104"], "", 31.0),
+        (["23:30:00", "24:00:00", "24:30:00"], "", 124.0),
+    ] {
+        assert_close(&[slope_on(cells, flags).unwrap()], &[slope], 1e-9, 0.0, cells[0]);
+    }
+    for (cells, saying) in [
+        (compact, "looks like a date"),
+        (["2008-09", "2009-10", "2010-11"], "or a season"),
+        (["3/1/24", "3/2/24", "3/3/24"], "a year of two digits"),
+        (["14:16", "15:16", "16:16"], "or minutes and seconds"),
+        (["0:14:16", "1:14", "2:14:16"], "line 3, column \"x\": \"1:14\" is not a time"),
+    ] {
+        let errors = slope_on(cells, "").unwrap_err();
+        assert!(errors.contains(saying), "{errors}");
+    }
+}
+
+#[test]
+fn compact_dates_are_a_series_times_with_no_flag() {
+    let series = |form: &str| {
+        let days = jiff::civil::date(2024, 1, 20).series(jiff::Span::new().days(1)).zip(0..30);
+        let rows: String =
+            days.map(|(day, y)| format!("{},{}\n", day.strftime(form), y + y % 3)).collect();
+        json("smooth - --horizon 2", format!("day,y\n{rows}"))
+    };
+    assert_eq!(series("%Y%m%d"), series("%Y-%m-%d"));
+}
+
+#[test]
+fn a_series_with_no_header_never_loses_its_first_row() {
+    for row in ["#", "120#", "2024-03-1#,5,north", "2024-0#,5", "3/1#/24,5", "#:30:00,5"] {
+        let rows: String = (0..9)
+            .map(|digit| {
+                row.replace('#', &(digit + u8::from(row.contains('-'))).to_string()) + "\n"
+            })
+            .collect();
+        assert_refused("smooth -", rows, "there is no header");
+    }
+    assert!(lossd("smooth - --target 0", "0\n1\n3\n2\n4\n").succeeded);
+    assert_refused("smooth -", "day,y\n3/1/24,1\n3/2/24,2\n", "a year of two digits");
 }
