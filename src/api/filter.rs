@@ -8,7 +8,7 @@ use super::table::string_bytes;
 use super::tensor::{Form, decoded_bytes, indices, optional, required};
 use crate::checks::refuse_any;
 use crate::error::Result;
-use crate::series::filter::{Filtered, Filtering, Method, Parameter, Problem};
+use crate::series::filter::{FilterMethod, FilterProblem, Filtered, Filtering, Parameter};
 
 /// The likelihood of a few hundred steps then varies by less than 1 from seed to seed.
 const DEFAULT_PARTICLES: u32 = 1_000;
@@ -46,7 +46,7 @@ impl Call for pb::FilterRequest {
             lower,
             upper,
         };
-        let problem = Problem::new(Filtering {
+        let problem = FilterProblem::new(Filtering {
             series: required("series", series)?,
             states,
             transition,
@@ -74,13 +74,13 @@ impl Call for pb::FilterRequest {
 }
 
 impl pb::FilterRequest {
-    fn chosen_method(&self) -> Result<Method> {
+    fn chosen_method(&self) -> Result<FilterMethod> {
         let (points, seed) = (self.particles.unwrap_or(DEFAULT_PARTICLES) as usize, self.seed);
         let method = match known("method", "FilterMethod", self.method)? {
-            pb::FilterMethod::Sampled => return Ok(Method::Sampled { points, seed }),
-            pb::FilterMethod::Particle => return Ok(Method::Particle { points, seed }),
-            pb::FilterMethod::Extended => Method::Extended,
-            pb::FilterMethod::Unspecified | pb::FilterMethod::Unscented => Method::Unscented,
+            pb::FilterMethod::Sampled => return Ok(FilterMethod::Sampled { points, seed }),
+            pb::FilterMethod::Particle => return Ok(FilterMethod::Particle { points, seed }),
+            pb::FilterMethod::Extended => FilterMethod::Extended,
+            pb::FilterMethod::Unspecified | pb::FilterMethod::Unscented => FilterMethod::Unscented,
         };
         let random = [("particles", self.particles.is_some()), ("seed", seed != 0)];
         refuse_any(random, "only the sampled and particle methods draw points").map(|()| method)

@@ -4,12 +4,12 @@ use std::io::{self, Read};
 
 /// What is left of the limit.
 #[derive(Clone, Copy)]
-pub(super) struct Expansion {
+pub(super) struct ExpansionLimit {
     mebibytes: u32,
     left: u64,
 }
 
-impl Expansion {
+impl ExpansionLimit {
     pub fn new(mebibytes: u32) -> Self {
         Self { mebibytes, left: u64::from(mebibytes) << 20 }
     }
@@ -31,13 +31,13 @@ impl Expansion {
 
     /// A reader that fails once `source` has given more than is left.
     pub fn limiting(self, source: impl Read) -> impl Read {
-        Limited(self, source)
+        LimitedReader(self, source)
     }
 }
 
-struct Limited<R>(Expansion, R);
+struct LimitedReader<R>(ExpansionLimit, R);
 
-impl<R: Read> Read for Limited<R> {
+impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.1.read(buffer)?;
         self.0.add(count as u64).map(|()| count)

@@ -12,7 +12,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::cells::Stored;
-use super::expansion::Expansion;
+use super::expansion::ExpansionLimit;
 use super::layout::Body;
 use super::{dates, elapsed};
 use crate::cli::text::{note, quoted};
@@ -30,7 +30,7 @@ pub(in crate::cli) struct ParquetTable {
 
 /// What a column's integers or bytes stand for.
 #[derive(Clone, Copy, PartialEq)]
-enum Meaning {
+enum Annotation {
     Plain,
     Unsigned,
     /// With so many digits after the point.
@@ -48,7 +48,7 @@ enum Meaning {
 }
 
 impl ParquetTable {
-    pub(super) fn read(bytes: Bytes, mut expansion: Expansion) -> Result<Self> {
+    pub(super) fn read(bytes: Bytes, mut expansion: ExpansionLimit) -> Result<Self> {
         let file =
             SerializedFileReader::new(bytes).context("the Parquet file is damaged or cut short")?;
         let schema = file.metadata().file_metadata().schema_descr();
@@ -105,10 +105,10 @@ impl ParquetTable {
 }
 
 fn stored(column: &ColumnDescriptor) -> Stored {
-    match (column.physical_type(), Meaning::of(column)) {
+    match (column.physical_type(), Annotation::of(column)) {
         (Type::BOOLEAN | Type::INT96, _)
-        | (_, Meaning::Moment { .. } | Meaning::TimeOfDay { .. }) => Stored::Untyped,
-        (Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY, Meaning::Plain) => Stored::Text,
+        | (_, Annotation::Moment { .. } | Annotation::TimeOfDay { .. }) => Stored::Untyped,
+        (Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY, Annotation::Plain) => Stored::Text,
         _ => Stored::Numbers,
     }
 }
@@ -117,17 +117,17 @@ fn stored(column: &ColumnDescriptor) -> Stored {
 fn next_cells(
     reader: &mut ColumnReader,
     column: &ColumnDescriptor,
-    expansion: &mut Expansion,
+    expansion: &mut ExpansionLimit,
 ) -> Result<StringRecord> {
     let (meaning, mut batch) =
-        (Meaning::of(column), Batch { full_level: column.max_def_level(), expansion });
-    let legacy_moment = Meaning::Moment { tick: 1_000, is_utc: false };
+        (Annotation::of(column), ColumnBatch { full_level: column.max_def_level(), expansion });
+    let legacy_moment = Annotation::Moment { tick: 1_000, is_utc: false };
     match reader {
         ColumnReader::BoolColumnReader(own) => batch.read(own, bool::to_string),
-        ColumnReader::Int32ColumnReader(own) if meaning == Meaning::Unsigned => {
+        ColumnReader::Int32ColumnReader(own) if meaning == Annotation::Unsigned => {
             batch.read(own, |value| value.cast_unsigned().to_string())
         }
-        ColumnReader::Int64ColumnReader(own) if meaning == Meaning::Unsigned => {
+        ColumnReader::Int64ColumnReader(own) if meaning == Annotation::Unsigned => {
             batch.read(own, |value| value.cast_unsigned().to_string())
         }
         ColumnReader::Int32ColumnReader(own) => {
@@ -150,13 +150,13 @@ fn next_cells(
     }
 }
 
-struct Batch<'a> {
+struct ColumnBatch<'a> {
     /// The definition level of a cell that is not null.
     full_level: i16,
-    expansion: &'a mut Expansion,
+    expansion: &'a mut ExpansionLimit,
 }
 
-impl Batch<'_> {
+impl ColumnBatch<'_> {
     fn read<T: DataType>(
         &mut self,
         reader: &mut ColumnReaderImpl<T>,
@@ -179,7 +179,7 @@ fn float(value: f64) -> String {
     if value.is_nan() { String::new() } else { Number(value).to_string() }
 }
 
-impl Meaning {
+impl Annotation {
     /// Older writers give only the converted type.
     fn of(column: &ColumnDescriptor) -> Self {
         use ConvertedType as Old;

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::cells::Mark;
 use super::dates::{Compact, Order};
-use super::expansion::Expansion;
+use super::expansion::ExpansionLimit;
 use super::missing::Missing;
 use super::parquet::ParquetTable;
 use super::rows::line_breaks;
@@ -134,8 +134,8 @@ impl Source {
         layout.into_iter().chain(self.missing.flags())
     }
 
-    fn expansion(&self) -> Expansion {
-        Expansion::new(self.max_expanded_mib)
+    fn expansion(&self) -> ExpansionLimit {
+        ExpansionLimit::new(self.max_expanded_mib)
     }
 
     /// The file's first bytes and the whole of it, both out of any gzip.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jiff::civil;
 
 use super::cells::Stored;
-use super::expansion::Expansion;
+use super::expansion::ExpansionLimit;
 use super::{dates, elapsed};
 use crate::cli::names;
 use crate::cli::text::{note, quoted};
@@ -30,7 +30,7 @@ impl Sheet {
     pub(super) fn read(
         bytes: &[u8],
         wanted: Option<&str>,
-        mut expansion: Expansion,
+        mut expansion: ExpansionLimit,
     ) -> Result<Self> {
         check_expansion(bytes, expansion)?;
         let mut workbook = Xlsx::new(Cursor::new(bytes)).context(
@@ -85,7 +85,7 @@ impl Sheet {
 }
 
 /// The workbook's reader unpacks its strings whole, and an archive may understate their size.
-fn check_expansion(bytes: &[u8], mut expansion: Expansion) -> Result<()> {
+fn check_expansion(bytes: &[u8], mut expansion: ExpansionLimit) -> Result<()> {
     let mut archive =
         zip::ZipArchive::new(Cursor::new(bytes)).context("the archive is damaged or cut short")?;
     for part in 0..archive.len() {

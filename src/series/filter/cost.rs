@@ -1,7 +1,7 @@
 //! What filtering will take.
 
-use super::model::Model;
-use super::{Method, Problem};
+use super::model::SystemModel;
+use super::{FilterMethod, FilterProblem};
 use crate::numeric::Cost;
 
 /// A search takes about so many passes for each parameter. It announces each as it goes.
@@ -9,10 +9,10 @@ const FORESEEN_PASSES: f64 = 10.0;
 /// A pass with the gradient takes about so many plain ones.
 const BACKWARD_PASSES: f64 = 4.0;
 
-impl Problem {
+impl FilterProblem {
     /// What solving it will take.
     pub fn cost(&self) -> Cost {
-        let Model { names, inputs, .. } = &self.model;
+        let SystemModel { names, inputs, .. } = &self.model;
         let [steps, states, channels, points, columns] =
             [self.steps(), names.states, self.model.channels(), self.points(), inputs.len()]
                 .map(|count| count as f64);
@@ -24,7 +24,7 @@ impl Problem {
                 + states
                 + match self.request.method {
                     // The particles, their ancestors and their weights, in three allocations.
-                    Method::Particle { .. } => {
+                    FilterMethod::Particle { .. } => {
                         (points + 8.0) * (states + 0.5 + f64::from(request.vector.is_some())) + 40.0
                     }
                     _ => states * (states + 1.0) / 2.0,
@@ -52,7 +52,7 @@ impl Problem {
         );
         let (equations, noises) = (parts[0] + parts[1], parts[2] + parts[3]);
         let a_step = match self.request.method {
-            Method::Extended => states * equations + size.powi(3),
+            FilterMethod::Extended => states * equations + size.powi(3),
             _ => (points + 8.0) * (equations / 4.0 + 10.0 * size + size * size / 2.0),
         };
         let passes = if self.is_differentiated() { BACKWARD_PASSES } else { 1.0 };
@@ -62,7 +62,7 @@ impl Problem {
     /// The extended filter has a copy of the equations' slopes for each state.
     fn compiling(&self) -> Cost {
         let states = self.model.names.states;
-        let copies = if self.request.method == Method::Extended { states } else { 1 };
+        let copies = if self.request.method == FilterMethod::Extended { states } else { 1 };
         let each = self.model.equations().into_iter().zip([copies as f64, copies as f64, 1.0, 1.0]);
         let each = each.map(|(equations, copies)| {
             let Cost { nanoseconds, bytes, bytes_a_thread } =
@@ -78,9 +78,9 @@ impl Problem {
 
     fn points(&self) -> usize {
         match self.request.method {
-            Method::Extended => 1,
-            Method::Unscented => 1 + 2 * self.model.names.states,
-            Method::Sampled { points, .. } | Method::Particle { points, .. } => points,
+            FilterMethod::Extended => 1,
+            FilterMethod::Unscented => 1 + 2 * self.model.names.states,
+            FilterMethod::Sampled { points, .. } | FilterMethod::Particle { points, .. } => points,
         }
     }
 }

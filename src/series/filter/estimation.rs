@@ -5,8 +5,8 @@ use itertools::{Itertools, izip};
 use super::bounds::Folded;
 use super::density::Density;
 use super::likelihood::{Precision, Search};
-use super::track::{Filter, Objective, Pass};
-use super::{Estimate, Parameter, beyond};
+use super::track::{Differentiated, Filter, FilterPass};
+use super::{Parameter, ParameterEstimate, beyond};
 use crate::error::{Error, Number, Reason, Result, listed, quoted, rounded};
 use crate::fit::{Concern, Warning};
 use crate::loss::parameter;
@@ -62,7 +62,7 @@ pub struct Estimation<'a> {
     pub filter: &'a mut dyn Filter,
     pub parameters: &'a [Parameter],
     /// With the values to start from.
-    pub pass: Pass<'a>,
+    pub pass: FilterPass<'a>,
     /// The time that a pass takes.
     pub nanoseconds: f64,
     /// Under Huber's update, the score beyond which an observation is left out.
@@ -71,7 +71,7 @@ pub struct Estimation<'a> {
 
 impl Estimation<'_> {
     /// The value of every parameter, and the estimates with their warnings.
-    pub fn solve(mut self) -> Result<(Vec<f64>, Vec<Estimate>, Vec<Warning>)> {
+    pub fn solve(mut self) -> Result<(Vec<f64>, Vec<ParameterEstimate>, Vec<Warning>)> {
         self.filter.run(&self.pass)?;
         let (start, series) = (self.start()?, self.pass.series);
         let (mut at, mut found) = self.search(&start, series, self.pass.density)?;
@@ -81,7 +81,7 @@ impl Estimation<'_> {
         let mut left_out = None;
         for threshold in self.threshold.into_iter().cycle().take(MOST_REFITS) {
             let scores =
-                self.filter.run(&Pass { parameters: &self.values(&at), ..self.pass })?.scores;
+                self.filter.run(&FilterPass { parameters: &self.values(&at), ..self.pass })?.scores;
             let outliers = beyond(&scores, threshold);
             if left_out.as_ref() == Some(&outliers) {
                 break;
@@ -102,14 +102,15 @@ impl Estimation<'_> {
             at = bounded;
         }
         let names = self.estimated().map(|(_, own)| &own.name);
-        let estimates = izip!(names, &at, &precisions).map(|(name, own, precision)| Estimate {
-            name: name.clone(),
-            value: own.value,
-            standard_error: match *precision {
-                Precision::StandardError(error) => Some(error),
-                _ => None,
-            },
-        });
+        let estimates =
+            izip!(names, &at, &precisions).map(|(name, own, precision)| ParameterEstimate {
+                name: name.clone(),
+                value: own.value,
+                standard_error: match *precision {
+                    Precision::StandardError(error) => Some(error),
+                    _ => None,
+                },
+            });
         Ok((self.values(&at), estimates.collect(), self.warnings(&precisions)))
     }
 
@@ -125,7 +126,7 @@ impl Estimation<'_> {
 
     fn has_likelihood(&mut self, parameters: &[f64]) -> Result<bool> {
         self.pass.context.add_time(self.nanoseconds)?;
-        let track = unless_invalid(self.filter.run(&Pass { parameters, ..self.pass }))?;
+        let track = unless_invalid(self.filter.run(&FilterPass { parameters, ..self.pass }))?;
         Ok(track.is_some_and(|track| track.loss.is_finite()))
     }
 
@@ -161,11 +162,11 @@ impl Estimation<'_> {
             }
             self.pass.context.add_time(self.nanoseconds)?;
             izip!(&places, values).for_each(|(&place, &value)| parameters[place] = value);
-            let pass = Pass {
+            let pass = FilterPass {
                 series,
                 density,
                 parameters: &parameters,
-                objective: Some(Objective::Loss),
+                objective: Some(Differentiated::Loss),
                 ..self.pass
             };
             let found = unless_invalid(self.filter.run(&pass))?.and_then(|track| {

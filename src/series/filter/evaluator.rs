@@ -3,7 +3,7 @@
 use faer::Mat;
 use itertools::{Itertools, izip};
 
-use super::model::{Equations, Model};
+use super::model::{EquationList, SystemModel};
 use crate::error::{Error, Reason, Result, listed, rounded};
 use crate::expression::{Program, Registers, spelled};
 use crate::numeric::slices::{every, total};
@@ -11,7 +11,7 @@ use crate::numeric::{Isa, chunks};
 
 /// One step of one pass over the series.
 #[derive(Clone, Copy)]
-pub struct Step<'a> {
+pub struct TimeStep<'a> {
     pub index: usize,
     pub parameters: &'a [f64],
 }
@@ -48,8 +48,8 @@ impl Compiled {
 
 /// Its matrices have a row for each point, and a column for each state or output.
 pub struct Evaluator<'a> {
-    model: &'a Model,
-    pub equations: &'a Equations,
+    model: &'a SystemModel,
+    pub equations: &'a EquationList,
     isa: Isa,
     /// The equation of each output, unless it is a state or the slope of one.
     sources: Vec<Option<usize>>,
@@ -58,7 +58,7 @@ pub struct Evaluator<'a> {
 }
 
 impl Gradient {
-    pub fn zeros(model: &Model, steps: usize) -> Self {
+    pub fn zeros(model: &SystemModel, steps: usize) -> Self {
         Self {
             parameters: vec![0.0; model.names.parameters],
             inputs: vec![0.0; steps * model.inputs.len()],
@@ -68,8 +68,8 @@ impl Gradient {
 
 impl<'a> Evaluator<'a> {
     pub fn new(
-        model: &'a Model,
-        equations: &'a Equations,
+        model: &'a SystemModel,
+        equations: &'a EquationList,
         extras: Extras,
         points: usize,
         isa: Isa,
@@ -114,7 +114,7 @@ impl<'a> Evaluator<'a> {
     /// Writes the outputs at these `points`. Those of an equation that is not needed are 0, whatever it holds.
     pub fn evaluate(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         points: &Mat<f64>,
         is_needed: impl Fn(usize) -> bool,
         out: &mut Mat<f64>,
@@ -145,7 +145,7 @@ impl<'a> Evaluator<'a> {
     /// The same at one point, at a fraction of the overhead.
     pub fn evaluate_at(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         point: &[f64],
         is_needed: impl Fn(usize) -> bool,
         out: &mut [f64],
@@ -167,7 +167,7 @@ impl<'a> Evaluator<'a> {
     /// From the derivatives by the `outputs`, writes those by the `points` and adds to the `gradient`.
     pub fn pull_back(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         points: &Mat<f64>,
         outputs: &Mat<f64>,
         by_points: &mut Mat<f64>,
@@ -197,7 +197,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[cold]
-    fn refuse(&self, step: Step<'_>, point: &[f64], equation: Option<usize>) -> Error {
+    fn refuse(&self, step: TimeStep<'_>, point: &[f64], equation: Option<usize>) -> Error {
         let Some(place) = equation.filter(|_| every(point, f64::is_finite)) else {
             return super::diverged(step.index);
         };
@@ -220,8 +220,8 @@ impl<'a> Evaluator<'a> {
 /// Writes the values of the name of this `number`, from the point `first` on.
 #[inline]
 fn read(
-    model: &Model,
-    step: Step<'_>,
+    model: &SystemModel,
+    step: TimeStep<'_>,
     points: &Mat<f64>,
     first: usize,
     number: usize,
@@ -235,7 +235,7 @@ fn read(
 
 /// The value of the parameter or the input of this `number`.
 #[inline]
-fn given(model: &Model, step: Step<'_>, number: usize) -> f64 {
+fn given(model: &SystemModel, step: TimeStep<'_>, number: usize) -> f64 {
     match number.checked_sub(model.names.first_input()) {
         Some(column) => model.inputs[column].as_ref().map_or(f64::NAN, |own| own.get(step.index)),
         None => step.parameters[number - model.names.states],

@@ -4,21 +4,21 @@
 
 use itertools::izip;
 
-use super::Method;
+use super::FilterMethod;
 use super::density::Density;
-use super::evaluator::{Evaluator, Extras, Gradient, Step};
+use super::evaluator::{Evaluator, Extras, Gradient, TimeStep};
 use super::joint::{Adjoint, Fault, Joint};
-use super::model::{Model, Normal};
-use super::noise::Noise;
-use super::points::{Points, Stream};
-use super::track::{Filter, Objective, Pass, Roots, Track, covariance_of};
+use super::model::{GaussianState, SystemModel};
+use super::noise::NoiseCovariance;
+use super::points::{PointRule, Stream};
+use super::track::{Differentiated, Filter, FilterPass, Roots, Track, covariance_of};
 use super::transform::{ByPoints, Linearised, Transform};
 use crate::error::Result;
 use crate::numeric::Isa;
 use crate::numeric::linear_algebra::add_scaled;
 
 pub struct GaussianFilter<'a> {
-    model: &'a Model,
+    model: &'a SystemModel,
     prediction: Stage<'a>,
     update: Stage<'a>,
 }
@@ -26,7 +26,7 @@ pub struct GaussianFilter<'a> {
 /// Half a step. A prediction is the update of a model with no channels, whose noise goes to the states.
 struct Stage<'a> {
     transform: Box<dyn Transform + 'a>,
-    noise: Noise<'a>,
+    noise: NoiseCovariance<'a>,
     /// For each equation, false where its channel has a gap.
     is_present: Vec<bool>,
     joint: Joint,
@@ -34,16 +34,22 @@ struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    fn new(model: &'a Model, is_update: bool, method: Method, pullback: bool, isa: Isa) -> Self {
+    fn new(
+        model: &'a SystemModel,
+        is_update: bool,
+        method: FilterMethod,
+        pullback: bool,
+        isa: Isa,
+    ) -> Self {
         let states = model.names.states;
         let (equations, covariance, channels) = match is_update {
             true => (&model.observation, &model.observation_covariance, model.channels()),
             false => (&model.transition, &model.process_covariance, 0),
         };
         let rule = match method {
-            Method::Unscented => Some(Points::unscented(states)),
-            Method::Sampled { points, seed } => {
-                Some(Points::sampled(states, points, Stream::new(seed, usize::from(is_update))))
+            FilterMethod::Unscented => Some(PointRule::unscented(states)),
+            FilterMethod::Sampled { points, seed } => {
+                Some(PointRule::sampled(states, points, Stream::new(seed, usize::from(is_update))))
             }
             _ => None,
         };
@@ -58,7 +64,7 @@ impl<'a> Stage<'a> {
         Self {
             joint: Joint::new(channels, states, transform.height() + size, by_points, isa),
             adjoint: Adjoint::zeros(channels + states),
-            noise: Noise::new(model, covariance, size, pullback, isa),
+            noise: NoiseCovariance::new(model, covariance, size, pullback, isa),
             is_present: vec![true; size],
             transform,
         }
@@ -67,11 +73,11 @@ impl<'a> Stage<'a> {
     /// Takes the states from `before` to `after`, and returns the loss of the `observations`.
     fn advance(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         observations: &[f64],
         density: Density,
-        before: &Normal,
-        after: &mut Normal,
+        before: &GaussianState,
+        after: &mut GaussianState,
     ) -> Result<f64> {
         izip!(&mut self.is_present, observations)
             .for_each(|(is_present, value)| *is_present = !value.is_nan());
@@ -97,8 +103,8 @@ impl<'a> Stage<'a> {
     /// Turns the derivatives by what the last `advance` wrote into those by the states `before` it.
     fn pull_back(
         &mut self,
-        step: Step<'_>,
-        before: &Normal,
+        step: TimeStep<'_>,
+        before: &GaussianState,
         of_loss: f64,
         adjoint: &mut Adjoint,
         gradient: &mut Gradient,
@@ -110,7 +116,7 @@ impl<'a> Stage<'a> {
 }
 
 impl<'a> GaussianFilter<'a> {
-    pub fn new(model: &'a Model, method: Method, pullback: bool, isa: Isa) -> Self {
+    pub fn new(model: &'a SystemModel, method: FilterMethod, pullback: bool, isa: Isa) -> Self {
         let stage = |is_update| Stage::new(model, is_update, method, pullback, isa);
         Self { model, prediction: stage(false), update: stage(true) }
     }
@@ -118,10 +124,10 @@ impl<'a> GaussianFilter<'a> {
     /// From the `last` step's states, writes this step's before and after it is observed. Returns its loss.
     fn advance(
         &mut self,
-        pass: &Pass<'_>,
-        step: Step<'_>,
-        last: &Normal,
-        [predicted, filtered]: [&mut Normal; 2],
+        pass: &FilterPass<'_>,
+        step: TimeStep<'_>,
+        last: &GaussianState,
+        [predicted, filtered]: [&mut GaussianState; 2],
     ) -> Result<f64> {
         let channels = self.model.channels();
         match step.index {
@@ -134,15 +140,15 @@ impl<'a> GaussianFilter<'a> {
 
     fn gradient(
         &mut self,
-        pass: &Pass<'_>,
-        objective: Objective<'_>,
+        pass: &FilterPass<'_>,
+        objective: Differentiated<'_>,
         means: &[f64],
         mut roots: Roots,
     ) -> Result<Gradient> {
         let size = self.model.names.states;
         let [mut last, mut predicted, mut filtered] = [(); 3].map(|()| self.model.initial.clone());
         let (steps, of_loss) =
-            (means.len() / size, f64::from(matches!(objective, Objective::Loss)));
+            (means.len() / size, f64::from(matches!(objective, Differentiated::Loss)));
         let (mut adjoint, mut gradient) =
             (Adjoint::zeros(size), Gradient::zeros(self.model, steps));
         for index in (0..steps).rev() {
@@ -152,7 +158,7 @@ impl<'a> GaussianFilter<'a> {
                 roots.pop(&mut last.root);
             }
             self.advance(pass, step, &last, [&mut predicted, &mut filtered])?;
-            if let Objective::States(vector) = objective {
+            if let Differentiated::States(vector) = objective {
                 add_scaled(&mut adjoint.mean, 1.0, &vector[index * size..]);
             }
             self.update.pull_back(step, &predicted, of_loss, &mut adjoint, &mut gradient);
@@ -165,7 +171,7 @@ impl<'a> GaussianFilter<'a> {
 }
 
 impl Filter for GaussianFilter<'_> {
-    fn run(&mut self, pass: &Pass<'_>) -> Result<Track> {
+    fn run(&mut self, pass: &FilterPass<'_>) -> Result<Track> {
         self.prediction.noise.forget();
         self.update.noise.forget();
         let (steps, mut track) =

@@ -7,7 +7,7 @@ use faer::Mat;
 use itertools::izip;
 
 use super::density::Density;
-use super::model::Normal;
+use super::model::GaussianState;
 use crate::numeric::{F64s, Isa, Real, dispatch};
 
 /// Columns are padded to a multiple of the widest single vector.
@@ -80,7 +80,7 @@ impl Joint {
         &mut self,
         observations: &[f64],
         density: Density,
-        out: &mut Normal,
+        out: &mut GaussianState,
     ) -> Result<f64, Fault> {
         dispatch!(self.isa, simd => self.condition_by::<F64s<_>>(simd, observations, density, out))
     }
@@ -91,7 +91,7 @@ impl Joint {
         simd: R::Simd,
         observations: &[f64],
         density: Density,
-        out: &mut Normal,
+        out: &mut GaussianState,
     ) -> Result<f64, Fault> {
         let (size, channels, mut loss) = (self.mean.len(), observations.len(), 0.0);
         for j in 0..size {

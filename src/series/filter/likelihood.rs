@@ -31,7 +31,7 @@ const INVOLVED: f64 = 1e-2;
 const AT_BOUND: f64 = 1e-3;
 
 /// The loss and its gradient at some values, or `None` where the model has no likelihood.
-pub type Loss<'a> = dyn FnMut(&[f64]) -> Result<Option<(f64, Vec<f64>)>> + 'a;
+pub type LikelihoodFunction<'a> = dyn FnMut(&[f64]) -> Result<Option<(f64, Vec<f64>)>> + 'a;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Precision {
@@ -41,13 +41,13 @@ pub enum Precision {
 }
 
 pub struct Search<'a, 'b> {
-    loss: &'a mut Loss<'b>,
+    loss: &'a mut LikelihoodFunction<'b>,
     pub at: Vec<Folded>,
     /// Each shift's standard error if the others were known.
     units: Vec<f64>,
 }
 
-struct Curvature {
+struct Eigenbasis {
     /// Of the hessian in `units`, ascending.
     eigenvalues: Vec<f64>,
     eigenvectors: Mat<f64>,
@@ -56,7 +56,7 @@ struct Curvature {
 }
 
 impl<'a, 'b> Search<'a, 'b> {
-    pub fn new(start: Vec<Folded>, loss: &'a mut Loss<'b>) -> Self {
+    pub fn new(start: Vec<Folded>, loss: &'a mut LikelihoodFunction<'b>) -> Self {
         Self { loss, units: start.iter().map(|own| own.natural_shift()).collect(), at: start }
     }
 
@@ -123,7 +123,7 @@ impl<'a, 'b> Search<'a, 'b> {
         Ok(column)
     }
 
-    fn curvature(&mut self) -> Result<Option<Curvature>> {
+    fn curvature(&mut self) -> Result<Option<Eigenbasis>> {
         let size = self.at.len();
         let columns: Vec<_> = (0..size).map(|place| self.column(place)).try_collect()?;
         let units = &self.units;
@@ -135,7 +135,7 @@ impl<'a, 'b> Search<'a, 'b> {
             let eigenvalues = eigen.S().column_vector().iter().copied().collect_vec();
             let length = |j: usize| eigenvalues[j].abs().max(FLAT).sqrt().recip();
             let axes = Mat::from_fn(size, size, |i, j| units[i] * eigen.U()[(i, j)] * length(j));
-            Curvature { eigenvalues, eigenvectors: eigen.U().to_owned(), axes }
+            Eigenbasis { eigenvalues, eigenvectors: eigen.U().to_owned(), axes }
         }))
     }
 
@@ -182,8 +182,8 @@ impl<'a, 'b> Search<'a, 'b> {
         Ok((0.5..2.0).contains(&(rise / LENGTH.powi(2))))
     }
 
-    fn precisions(&mut self, curvature: &Curvature, value: f64) -> Result<Vec<Precision>> {
-        let Curvature { eigenvalues, eigenvectors, axes } = curvature;
+    fn precisions(&mut self, curvature: &Eigenbasis, value: f64) -> Result<Vec<Precision>> {
+        let Eigenbasis { eigenvalues, eigenvectors, axes } = curvature;
         let mut is_sound = Vec::new();
         for (axis, &eigenvalue) in eigenvalues.iter().enumerate() {
             is_sound.push(eigenvalue > WEAK || self.is_quadratic(axes.col_as_slice(axis), value)?);

@@ -24,9 +24,9 @@ use itertools::Itertools;
 use self::density::Density;
 use self::estimation::Estimation;
 use self::gaussian::GaussianFilter;
-use self::model::Model;
+use self::model::SystemModel;
 use self::particles::{FEWEST_EFFECTIVE, ParticleFilter};
-use self::track::{Filter, Objective, Pass, Track};
+use self::track::{Differentiated, Filter, FilterPass, Track};
 use crate::checks::{finite_values, refuse_any, require_finite, require_positive};
 use crate::error::{Error, Reason, Result};
 use crate::fit::robust::FALSE_ALARMS;
@@ -48,7 +48,7 @@ pub struct Filtering {
     pub initial_covariance: Vec<f64>,
     pub parameters: Vec<Parameter>,
     pub inputs: Table<'static>,
-    pub method: Method,
+    pub method: FilterMethod,
     pub gradient: bool,
     pub vector: Option<Tensor<'static>>,
     pub delta: Option<f64>,
@@ -74,7 +74,7 @@ pub struct Parameter {
 /// How the states' distribution is carried through the equations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "a count of points, and the seed of their draws")]
-pub enum Method {
+pub enum FilterMethod {
     /// As a normal one, by the equations' slopes.
     Extended,
     /// As a normal one, by two points for each state.
@@ -85,14 +85,14 @@ pub enum Method {
     Particle { points: usize, seed: u64 },
 }
 
-impl Method {
+impl FilterMethod {
     /// The most random points.
     pub const MAX_POINTS: usize = 1_000_000;
 }
 
 /// A parameter's estimate.
 #[derive(Clone, Debug)]
-pub struct Estimate {
+pub struct ParameterEstimate {
     /// The parameter's.
     pub name: String,
     /// Where the likelihood is highest.
@@ -111,7 +111,7 @@ pub struct Filtered {
     pub loss: f64,
     pub parameter_gradient: Option<Vec<f64>>,
     pub input_gradient: Option<Vec<f64>>,
-    pub estimates: Vec<Estimate>,
+    pub estimates: Vec<ParameterEstimate>,
     pub outliers: Vec<usize>,
     pub outlier_scores: Vec<f64>,
     pub outlier_threshold: f64,
@@ -119,17 +119,18 @@ pub struct Filtered {
 }
 
 /// A [`Filtering`] whose equations are parsed, and whose sizes agree.
-pub struct Problem {
+pub struct FilterProblem {
     request: Filtering,
-    model: Model,
+    model: SystemModel,
     /// How many parameters are to be estimated.
     estimated: usize,
 }
 
-impl Problem {
+impl FilterProblem {
     /// Refuses whatever is wrong with the `request`, as far as that needs no look at the data.
     pub fn new(request: Filtering) -> Result<Self> {
-        let (model, estimated) = (Model::new(&request)?, estimation::check(&request.parameters)?);
+        let (model, estimated) =
+            (SystemModel::new(&request)?, estimation::check(&request.parameters)?);
         let (series, states, channels) = (&request.series, model.names.states, model.channels());
         let steps = series.shape()[0];
         if steps == 0
@@ -154,13 +155,14 @@ impl Problem {
                 format_args!("be [{steps}, {states}], as the states are"),
             ));
         }
-        if let Method::Sampled { points, .. } | Method::Particle { points, .. } = request.method
-            && !(2 * states..=Method::MAX_POINTS).contains(&points)
+        if let FilterMethod::Sampled { points, .. } | FilterMethod::Particle { points, .. } =
+            request.method
+            && !(2 * states..=FilterMethod::MAX_POINTS).contains(&points)
         {
-            let allowed = format_args!("from {} to {}", 2 * states, Method::MAX_POINTS);
+            let allowed = format_args!("from {} to {}", 2 * states, FilterMethod::MAX_POINTS);
             return Err(Error::parameter("particles", points as f64, allowed));
         }
-        if estimated > 0 && matches!(request.method, Method::Particle { .. }) {
+        if estimated > 0 && matches!(request.method, FilterMethod::Particle { .. }) {
             let problem = "cannot be estimated by the particle filter, whose loss jumps as they move. Estimate them by another method, or follow the gradient in small steps";
             return Err(Error::new(Reason::InvalidParameter, "parameters", problem));
         }
@@ -209,14 +211,14 @@ impl Problem {
         let threshold = request.outlier_threshold.unwrap_or_else(|| self.usual_threshold(observed));
         let vector = request.vector.as_ref().map(|own| finite_values("vector", own)).transpose()?;
         let mut filter: Box<dyn Filter> = match request.method {
-            Method::Particle { points, seed } => {
+            FilterMethod::Particle { points, seed } => {
                 Box::new(ParticleFilter::new(&self.model, points, seed, pullback, isa))
             }
             method => Box::new(GaussianFilter::new(&self.model, method, pullback, isa)),
         };
         let given = request.parameters.iter().map(|own| own.value).collect_vec();
         let density = Density::new(request.delta);
-        let pass = Pass {
+        let pass = FilterPass {
             series: &series,
             parameters: &given,
             density,
@@ -235,9 +237,10 @@ impl Problem {
             }
             .solve()?,
         };
-        let objective =
-            request.gradient.then(|| vector.as_deref().map_or(Objective::Loss, Objective::States));
-        let track = filter.run(&Pass {
+        let objective = request
+            .gradient
+            .then(|| vector.as_deref().map_or(Differentiated::Loss, Differentiated::States));
+        let track = filter.run(&FilterPass {
             parameters: &values,
             objective,
             with_covariances: request.covariances,
@@ -250,7 +253,7 @@ impl Problem {
 fn report(
     track: Track,
     threshold: f64,
-    estimates: Vec<Estimate>,
+    estimates: Vec<ParameterEstimate>,
     mut warnings: Vec<Warning>,
 ) -> Result<Filtered> {
     let Track { loss, states, deviations, covariances, scores, gradient, starved } = track;

@@ -15,14 +15,14 @@ use crate::numeric::{StateSpace, Tensor};
 const MAX_COLUMNS: usize = 1024;
 
 /// The states, the parameters and the inputs, in that order. A name's place is its number in a graph.
-pub struct Names {
+pub struct SymbolTable {
     all: IndexSet<String>,
     pub states: usize,
     pub parameters: usize,
 }
 
 /// The expressions of one field.
-pub struct Equations {
+pub struct EquationList {
     pub field: &'static str,
     pub trees: Vec<Expr>,
     pub graph: Graph,
@@ -31,26 +31,26 @@ pub struct Equations {
     pub used: Vec<usize>,
 }
 
-pub struct Model {
-    pub names: Names,
-    pub transition: Equations,
-    pub observation: Equations,
-    pub process_covariance: Equations,
-    pub observation_covariance: Equations,
-    pub initial: Normal,
+pub struct SystemModel {
+    pub names: SymbolTable,
+    pub transition: EquationList,
+    pub observation: EquationList,
+    pub process_covariance: EquationList,
+    pub observation_covariance: EquationList,
+    pub initial: GaussianState,
     /// `None` for a column that nothing uses.
     pub inputs: Vec<Option<Tensor<'static>>>,
 }
 
 /// A normal distribution of the states.
 #[derive(Clone)]
-pub struct Normal {
+pub struct GaussianState {
     pub mean: Vec<f64>,
     /// The lower Cholesky factor of the covariance. Where that is singular, whole columns are 0.
     pub root: Mat<f64>,
 }
 
-impl Names {
+impl SymbolTable {
     fn new(request: &Filtering) -> Result<Self> {
         let parameters = request.parameters.iter().map(|own| own.name.as_str());
         let mut all = IndexSet::new();
@@ -103,8 +103,8 @@ impl Names {
     }
 }
 
-impl Equations {
-    fn new(field: &'static str, texts: &[String], names: &Names) -> Result<Self> {
+impl EquationList {
+    fn new(field: &'static str, texts: &[String], names: &SymbolTable) -> Result<Self> {
         let (mut graph, mut trees, mut outputs) = (Graph::new(Rounding::Fast), vec![], vec![]);
         for (place, text) in texts.iter().enumerate() {
             let within = |error: Error| error.moved_to(field).at([place]);
@@ -122,7 +122,7 @@ impl Equations {
         field: &'static str,
         texts: &[String],
         size: usize,
-        names: &Names,
+        names: &SymbolTable,
     ) -> Result<Self> {
         check_entries(field, texts.len(), size)?;
         let equations = Self::new(field, texts, names)?;
@@ -146,7 +146,7 @@ impl Equations {
     }
 }
 
-impl Model {
+impl SystemModel {
     pub fn new(request: &Filtering) -> Result<Self> {
         let (states, channels) = (request.states.len(), request.observation.len());
         for (field, length) in [("states", states), ("observation", channels)] {
@@ -162,17 +162,17 @@ impl Model {
                 format!("has {length} entries; it must have {states}, one for each state");
             return Err(Error::new(Reason::ShapeMismatch, field, problem));
         }
-        let names = Names::new(request)?;
+        let names = SymbolTable::new(request)?;
         let mut model = Self {
-            transition: Equations::new("transition", &request.transition, &names)?,
-            observation: Equations::new("observation", &request.observation, &names)?,
-            process_covariance: Equations::covariance(
+            transition: EquationList::new("transition", &request.transition, &names)?,
+            observation: EquationList::new("observation", &request.observation, &names)?,
+            process_covariance: EquationList::covariance(
                 "process_covariance",
                 &request.process_covariance,
                 states,
                 &names,
             )?,
-            observation_covariance: Equations::covariance(
+            observation_covariance: EquationList::covariance(
                 "observation_covariance",
                 &request.observation_covariance,
                 channels,
@@ -205,7 +205,7 @@ impl Model {
         self.observation.outputs.len()
     }
 
-    pub fn equations(&self) -> [&Equations; 4] {
+    pub fn equations(&self) -> [&EquationList; 4] {
         [
             &self.transition,
             &self.observation,
@@ -215,7 +215,7 @@ impl Model {
     }
 }
 
-fn initial(request: &Filtering) -> Result<Normal> {
+fn initial(request: &Filtering) -> Result<GaussianState> {
     let (field, size) = ("initial_covariance", request.states.len());
     let mean = parameter::each("initial_mean", request.initial_mean.clone(), parameter::finite)?;
     check_entries(field, request.initial_covariance.len(), size)?;
@@ -223,7 +223,7 @@ fn initial(request: &Filtering) -> Result<Normal> {
     let mut root = Mat::zeros(size, size);
     from_entries(&entries, &mut root);
     square_root(&mut root).map_err(|fault| Error::new(Reason::InvalidParameter, field, fault))?;
-    Ok(Normal { mean, root })
+    Ok(GaussianState { mean, root })
 }
 
 fn at_most(field: &str, length: usize, most: usize) -> Result<()> {

@@ -2,13 +2,13 @@
 
 use faer::{Mat, MatRef};
 
-use super::evaluator::{Evaluator, Extras, Gradient, Step};
-use super::model::{Equations, Model};
+use super::evaluator::{Evaluator, Extras, Gradient, TimeStep};
+use super::model::{EquationList, SystemModel};
 use super::root::{cell_of, from_entries, square_root};
 use crate::error::{Error, Reason, Result};
 use crate::numeric::Isa;
 
-pub struct Noise<'a> {
+pub struct NoiseCovariance<'a> {
     evaluator: Evaluator<'a>,
     entries: Vec<f64>,
     /// One row of the derivatives by them.
@@ -19,10 +19,10 @@ pub struct Noise<'a> {
     found_for: Vec<bool>,
 }
 
-impl<'a> Noise<'a> {
+impl<'a> NoiseCovariance<'a> {
     pub fn new(
-        model: &'a Model,
-        equations: &'a Equations,
+        model: &'a SystemModel,
+        equations: &'a EquationList,
         size: usize,
         pullback: bool,
         isa: Isa,
@@ -42,7 +42,7 @@ impl<'a> Noise<'a> {
         self.found_for.clear();
     }
 
-    pub fn find_root(&mut self, step: Step<'_>, is_present: &[bool]) -> Result<()> {
+    pub fn find_root(&mut self, step: TimeStep<'_>, is_present: &[bool]) -> Result<()> {
         if !self.evaluator.uses_inputs() && self.found_for == is_present {
             return Ok(());
         }
@@ -59,13 +59,18 @@ impl<'a> Noise<'a> {
         Ok(())
     }
 
-    pub fn refuse(&self, step: Step<'_>, fault: &str) -> Error {
+    pub fn refuse(&self, step: TimeStep<'_>, fault: &str) -> Error {
         let problem = format!("at step {} {fault}", step.index);
         Error::new(Reason::InvalidValue, self.evaluator.equations.field, problem)
     }
 
     /// Adds to the `gradient`, from the symmetric derivatives by the covariance.
-    pub fn pull_back(&mut self, step: Step<'_>, adjoint: MatRef<'_, f64>, gradient: &mut Gradient) {
+    pub fn pull_back(
+        &mut self,
+        step: TimeStep<'_>,
+        adjoint: MatRef<'_, f64>,
+        gradient: &mut Gradient,
+    ) {
         if self.evaluator.equations.used.is_empty() {
             return;
         }

@@ -36,7 +36,7 @@ impl Stream {
     }
 }
 
-pub struct Points {
+pub struct PointRule {
     /// A row for each point.
     pub standard: Mat<f64>,
     /// Each point's weight in a mean, and the root of its weight in a covariance.
@@ -45,7 +45,7 @@ pub struct Points {
     stream: Option<Stream>,
 }
 
-impl Points {
+impl PointRule {
     /// The mean, and a pair of points along each axis.
     pub fn unscented(states: usize) -> Self {
         let (reach, weight) = ((states as f64).sqrt(), 0.5 / states as f64);

@@ -3,37 +3,37 @@
 use faer::Mat;
 
 use super::density::Density;
-use super::evaluator::{Gradient, Step};
-use super::model::{Model, Normal};
+use super::evaluator::{Gradient, TimeStep};
+use super::model::{GaussianState, SystemModel};
 use crate::error::Result;
 use crate::numeric::Context;
 
 pub trait Filter {
-    fn run(&mut self, pass: &Pass<'_>) -> Result<Track>;
+    fn run(&mut self, pass: &FilterPass<'_>) -> Result<Track>;
 }
 
 #[derive(Clone, Copy)]
-pub struct Pass<'a> {
+pub struct FilterPass<'a> {
     /// Row-major, with NaN in gaps.
     pub series: &'a [f64],
     pub parameters: &'a [f64],
     pub density: Density,
     /// What to differentiate, if anything.
-    pub objective: Option<Objective<'a>>,
+    pub objective: Option<Differentiated<'a>>,
     pub with_covariances: bool,
     pub context: &'a Context,
 }
 
 #[derive(Clone, Copy)]
-pub enum Objective<'a> {
+pub enum Differentiated<'a> {
     Loss,
     /// The sum of these times the filtered means.
     States(&'a [f64]),
 }
 
-impl Pass<'_> {
-    pub fn step(&self, index: usize) -> Result<Step<'_>> {
-        self.context.proceed().map(|()| Step { index, parameters: self.parameters })
+impl FilterPass<'_> {
+    pub fn step(&self, index: usize) -> Result<TimeStep<'_>> {
+        self.context.proceed().map(|()| TimeStep { index, parameters: self.parameters })
     }
 }
 
@@ -51,7 +51,7 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn new(model: &Model, pass: &Pass<'_>) -> Self {
+    pub fn new(model: &SystemModel, pass: &FilterPass<'_>) -> Self {
         let size = model.names.states;
         let cells = pass.series.len() / model.channels() * size;
         Self {
@@ -91,7 +91,7 @@ impl Roots {
         Self(Vec::with_capacity(steps * states * (states + 1) / 2))
     }
 
-    pub fn push(&mut self, state: &Normal) {
+    pub fn push(&mut self, state: &GaussianState) {
         (0..state.mean.len()).for_each(|j| self.0.extend(&state.root.col_as_slice(j)[j..]));
     }
 

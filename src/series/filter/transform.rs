@@ -4,10 +4,10 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use itertools::izip;
 
-use super::evaluator::{Evaluator, Gradient, Step};
+use super::evaluator::{Evaluator, Gradient, TimeStep};
 use super::joint::{Adjoint, Joint};
-use super::model::Normal;
-use super::points::Points;
+use super::model::GaussianState;
+use super::points::PointRule;
 use super::root::pull_back_root;
 use crate::error::Result;
 use crate::numeric::linear_algebra::dot;
@@ -20,17 +20,17 @@ pub trait Transform {
     /// Writes the mean and those rows. An equation that `is_present` does not mark gives 0.
     fn apply(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         is_present: &[bool],
-        state: &Normal,
+        state: &GaussianState,
         out: &mut Joint,
     ) -> Result<()>;
 
     /// From the derivatives by what was last written, writes those by the `state` and adds to the `gradient`.
     fn pull_back(
         &mut self,
-        step: Step<'_>,
-        state: &Normal,
+        step: TimeStep<'_>,
+        state: &GaussianState,
         joint: &Adjoint,
         out: &mut Adjoint,
         gradient: &mut Gradient,
@@ -77,9 +77,9 @@ impl Transform for Linearised<'_> {
 
     fn apply(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         is_present: &[bool],
-        state: &Normal,
+        state: &GaussianState,
         out: &mut Joint,
     ) -> Result<()> {
         self.evaluator.evaluate_at(
@@ -106,8 +106,8 @@ impl Transform for Linearised<'_> {
 
     fn pull_back(
         &mut self,
-        step: Step<'_>,
-        state: &Normal,
+        step: TimeStep<'_>,
+        state: &GaussianState,
         joint: &Adjoint,
         out: &mut Adjoint,
         gradient: &mut Gradient,
@@ -132,7 +132,7 @@ impl Transform for Linearised<'_> {
 /// By the moments of the equations' values at some points: the unscented and the sampled filters.
 pub struct ByPoints<'a> {
     evaluator: Evaluator<'a>,
-    rule: Points,
+    rule: PointRule,
     /// A row for each point, in these four. The images are the equations' values, less their mean.
     points: Mat<f64>,
     images: Mat<f64>,
@@ -141,7 +141,7 @@ pub struct ByPoints<'a> {
 }
 
 impl<'a> ByPoints<'a> {
-    pub fn new(evaluator: Evaluator<'a>, rule: Points) -> Self {
+    pub fn new(evaluator: Evaluator<'a>, rule: PointRule) -> Self {
         let points = Mat::zeros(rule.standard.nrows(), rule.standard.ncols());
         let images = Mat::zeros(points.nrows(), evaluator.outputs());
         Self {
@@ -162,9 +162,9 @@ impl Transform for ByPoints<'_> {
 
     fn apply(
         &mut self,
-        step: Step<'_>,
+        step: TimeStep<'_>,
         is_present: &[bool],
-        state: &Normal,
+        state: &GaussianState,
         out: &mut Joint,
     ) -> Result<()> {
         self.rule.draw(step.index);
@@ -189,8 +189,8 @@ impl Transform for ByPoints<'_> {
 
     fn pull_back(
         &mut self,
-        step: Step<'_>,
-        state: &Normal,
+        step: TimeStep<'_>,
+        state: &GaussianState,
         joint: &Adjoint,
         out: &mut Adjoint,
         gradient: &mut Gradient,
@@ -224,7 +224,7 @@ impl Transform for ByPoints<'_> {
     }
 }
 
-impl Normal {
+impl GaussianState {
     /// Writes the points that `standard` ones, of mean 0 and unit covariance, stand for.
     pub fn place(&self, standard: &Mat<f64>, out: &mut Mat<f64>) {
         multiply(out.as_mut(), 1.0, standard.as_ref(), self.root.transpose());

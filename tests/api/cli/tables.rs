@@ -218,6 +218,6 @@ fn a_series_with_no_header_never_loses_its_first_row() {
             .collect();
         assert_refused("smooth -", rows, "there is no header");
     }
-    assert!(lossd("smooth - --target 0", "0\n1\n3\n2\n4\n").succeeded);
+    assert!(lossd("smooth - --target 0", "0\n1\n3\n2\n4\n6\n5\n").succeeded);
     assert_refused("smooth -", "day,y\n3/1/24,1\n3/2/24,2\n", "a year of two digits");
 }

@@ -11,16 +11,16 @@ use super::{Generation, ParticleFilter};
 use crate::error::Result;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 use crate::numeric::slices::{sum_pairs, total};
-use crate::series::filter::evaluator::{Gradient, Step};
+use crate::series::filter::evaluator::{Gradient, TimeStep};
 use crate::series::filter::root::pull_back_root;
-use crate::series::filter::track::{Objective, Pass};
+use crate::series::filter::track::{Differentiated, FilterPass};
 use crate::series::filter::transform::multiply;
 
 /// A blend that followed a few lines' own noise would be biased, so later steps count as this many more lines.
 const REMEMBERED_LINES: f64 = 30.0;
 
 /// Its matrices have a row for each particle.
-struct Lines {
+struct Lineages {
     shares: Vec<f64>,
     adjoints: Mat<f64>,
     scratch: Mat<f64>,
@@ -33,13 +33,13 @@ struct Lines {
 impl ParticleFilter<'_> {
     pub(super) fn gradient(
         &mut self,
-        pass: &Pass<'_>,
-        objective: Objective<'_>,
+        pass: &FilterPass<'_>,
+        objective: Differentiated<'_>,
         means: &[f64],
         history: &[Generation],
     ) -> Result<Gradient> {
         let (count, size) = self.draws.shape();
-        let mut lines = Lines {
+        let mut lines = Lineages {
             shares: vec![0.0; count],
             adjoints: Mat::zeros(count, size),
             scratch: Mat::zeros(count, size),
@@ -51,8 +51,8 @@ impl ParticleFilter<'_> {
             let (step, Generation { particles, ancestors, weights }) =
                 (pass.step(index)?, generation);
             match objective {
-                Objective::Loss => add_scaled(&mut lines.shares, -1.0, weights),
-                Objective::States(vector) => {
+                Differentiated::Loss => add_scaled(&mut lines.shares, -1.0, weights),
+                Differentiated::States(vector) => {
                     for (state, factor, mean) in
                         izip!(0..size, &vector[index * size..], &means[index * size..])
                     {
@@ -69,7 +69,7 @@ impl ParticleFilter<'_> {
             if index > 0 {
                 self.prepare_move(step, &history[index - 1].particles, ancestors)?;
                 self.pull_back_noise(step, &mut lines);
-                let Lines { shares, adjoints, scratch, gradient, .. } = &mut lines;
+                let Lineages { shares, adjoints, scratch, gradient, .. } = &mut lines;
                 self.transition.pull_back(step, &self.parents, adjoints, scratch, gradient);
                 *shares = inherited(shares, ancestors);
                 for state in 0..size {
@@ -84,14 +84,14 @@ impl ParticleFilter<'_> {
 
     fn pull_back_weights(
         &mut self,
-        pass: &Pass<'_>,
-        step: Step<'_>,
+        pass: &FilterPass<'_>,
+        step: TimeStep<'_>,
         particles: &Mat<f64>,
-        lines: &mut Lines,
+        lines: &mut Lineages,
     ) -> Result<()> {
         let observations = self.predict(pass, step, particles)?;
         self.standardise(step, observations)?;
-        let Lines { shares, adjoints, scratch, by_channels, gradient, .. } = lines;
+        let Lineages { shares, adjoints, scratch, by_channels, gradient, .. } = lines;
         let channels = observations.len();
         for channel in 0..channels {
             for (out, &residual, share) in izip!(
@@ -122,8 +122,8 @@ impl ParticleFilter<'_> {
     /// A mean's effect can be estimated by moving its particle with it, or by holding the particle and
     /// changing its density. The first is noisy where the equations stretch, and the second where the noise is
     /// small. Both are consistent, so each noise blends them by their variances (Parmas and others 2018).
-    fn pull_back_noise(&mut self, step: Step<'_>, lines: &mut Lines) {
-        let Lines { shares, adjoints, scratch, steepness, gradient, .. } = lines;
+    fn pull_back_noise(&mut self, step: TimeStep<'_>, lines: &mut Lineages) {
+        let Lineages { shares, adjoints, scratch, steepness, gradient, .. } = lines;
         let (mut root, size) = (self.process_noise.root.clone(), steepness.len());
         let (squares, sizes) =
             (dot(shares, shares), sum_pairs(shares, shares, |share, _| share.abs()));

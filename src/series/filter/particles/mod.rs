@@ -7,11 +7,11 @@ use faer::{Mat, Par};
 use itertools::izip;
 use rand::RngExt;
 
-use super::evaluator::{Evaluator, Extras, Step};
-use super::model::Model;
-use super::noise::Noise;
+use super::evaluator::{Evaluator, Extras, TimeStep};
+use super::model::SystemModel;
+use super::noise::NoiseCovariance;
 use super::points::Stream;
-use super::track::{Filter, Objective, Pass, Track};
+use super::track::{Differentiated, Filter, FilterPass, Track};
 use super::transform::multiply;
 use crate::error::Result;
 use crate::numeric::linear_algebra::{add_scaled, dot};
@@ -25,12 +25,12 @@ pub const FEWEST_EFFECTIVE: f64 = 4.0;
 
 /// Its matrices have a row for each particle.
 pub struct ParticleFilter<'a> {
-    model: &'a Model,
+    model: &'a SystemModel,
     isa: Isa,
     transition: Evaluator<'a>,
     observation: Evaluator<'a>,
-    process_noise: Noise<'a>,
-    observation_noise: Noise<'a>,
+    process_noise: NoiseCovariance<'a>,
+    observation_noise: NoiseCovariance<'a>,
     disturbances: Stream,
     resampling: Stream,
     /// The standard normal draws of the step.
@@ -54,7 +54,7 @@ struct Generation {
 }
 
 impl<'a> ParticleFilter<'a> {
-    pub fn new(model: &'a Model, count: usize, seed: u64, pullback: bool, isa: Isa) -> Self {
+    pub fn new(model: &'a SystemModel, count: usize, seed: u64, pullback: bool, isa: Isa) -> Self {
         let (states, channels) = (model.names.states, model.channels());
         let extras = Extras { pullback, ..Extras::default() };
         Self {
@@ -62,8 +62,14 @@ impl<'a> ParticleFilter<'a> {
             isa,
             transition: Evaluator::new(model, &model.transition, extras, count, isa),
             observation: Evaluator::new(model, &model.observation, extras, count, isa),
-            process_noise: Noise::new(model, &model.process_covariance, states, pullback, isa),
-            observation_noise: Noise::new(
+            process_noise: NoiseCovariance::new(
+                model,
+                &model.process_covariance,
+                states,
+                pullback,
+                isa,
+            ),
+            observation_noise: NoiseCovariance::new(
                 model,
                 &model.observation_covariance,
                 channels,
@@ -81,7 +87,12 @@ impl<'a> ParticleFilter<'a> {
     }
 
     /// Readies the step's `draws`, its `parents` among the `last` particles, and the process noise.
-    fn prepare_move(&mut self, step: Step<'_>, last: &Mat<f64>, ancestors: &[u32]) -> Result<()> {
+    fn prepare_move(
+        &mut self,
+        step: TimeStep<'_>,
+        last: &Mat<f64>,
+        ancestors: &[u32],
+    ) -> Result<()> {
         self.disturbances.fill_normal(step.index, last.nrows(), &mut self.draws);
         for state in 0..last.ncols() {
             let (parents, last) = (self.parents.col_as_slice_mut(state), last.col_as_slice(state));
@@ -97,8 +108,8 @@ impl<'a> ParticleFilter<'a> {
     /// Writes each particle's predictions to `residuals`, and returns the step's observations.
     fn predict<'p>(
         &mut self,
-        pass: &Pass<'p>,
-        step: Step<'_>,
+        pass: &FilterPass<'p>,
+        step: TimeStep<'_>,
         particles: &Mat<f64>,
     ) -> Result<&'p [f64]> {
         let channels = self.is_present.len();
@@ -116,7 +127,7 @@ impl<'a> ParticleFilter<'a> {
     }
 
     /// Turns the predictions into standardised residuals.
-    fn standardise(&mut self, step: Step<'_>, observations: &[f64]) -> Result<()> {
+    fn standardise(&mut self, step: TimeStep<'_>, observations: &[f64]) -> Result<()> {
         self.whitener.copy_from(&self.observation_noise.root);
         for (channel, &observation) in observations.iter().enumerate() {
             if observation.is_nan() {
@@ -139,7 +150,7 @@ impl<'a> ParticleFilter<'a> {
     }
 
     /// Multiplies the `weights` and their logarithms by the observations' density, and returns the step's loss.
-    fn weigh(&self, pass: &Pass<'_>, log_weights: &mut [f64], weights: &mut Vec<f64>) -> f64 {
+    fn weigh(&self, pass: &FilterPass<'_>, log_weights: &mut [f64], weights: &mut Vec<f64>) -> f64 {
         let mut loss = 0.0;
         for channel in (0..self.is_present.len()).filter(|&channel| self.is_present[channel]) {
             loss += self.whitener[(channel, channel)].ln() + pass.density.log_normaliser;
@@ -176,7 +187,7 @@ impl<'a> ParticleFilter<'a> {
 }
 
 impl Filter for ParticleFilter<'_> {
-    fn run(&mut self, pass: &Pass<'_>) -> Result<Track> {
+    fn run(&mut self, pass: &FilterPass<'_>) -> Result<Track> {
         self.process_noise.forget();
         self.observation_noise.forget();
         let (count, size) = self.draws.shape();
@@ -223,7 +234,8 @@ impl Filter for ParticleFilter<'_> {
             let centred = |j| (particles.col_as_slice(j), means[j]);
             track.record(&means, |i, j| weighted_product(&weights, centred(i), centred(j)));
             if let Some(objective) = pass.objective {
-                let is_needed = index + 1 == steps || matches!(objective, Objective::States(_));
+                let is_needed =
+                    index + 1 == steps || matches!(objective, Differentiated::States(_));
                 let weights = if is_needed { weights.clone() } else { Vec::new() };
                 history.push(Generation { particles: particles.clone(), ancestors, weights });
             }
