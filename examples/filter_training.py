@@ -5,13 +5,15 @@ Gravity is learnt with it. Needs lossd, torch, matplotlib, and the engine or a s
 Writes filter_training.png.
 """
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import torch
 
 from lossd.torch import Filter
 
 SWINGS, STEPS, GRAVITY = 24, 100, 9.81
-PENDULUM = {
+PENDULUM: dict[str, Any] = {
     "states": ["angle", "speed"],
     "transition": ["angle + (speed - g * sin(angle) / 20) / 20", "speed - g * sin(angle) / 20"],
     "observation": "sin(angle)",

@@ -146,7 +146,7 @@ class Filtering(torch.autograd.Function):
         def gradient(name: str) -> Tensor:
             each = [(slopes(results, name), factors) for results, factors in terms]
             parts = [own @ by if own.ndim == 1 else own * by[:, None] for own, by in each]
-            return reduce(torch.add, parts)
+            return torch.stack(parts).sum(0)
 
         wanted = zip(ctx.names, ctx.devices, ctx.needs_input_grad[3:], strict=True)
         found = [gradient(name).to(to) if needs and terms else None for name, to, needs in wanted]
