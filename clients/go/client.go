@@ -52,6 +52,9 @@ type Config struct {
 	Timeout time.Duration
 	// NoRetries makes a call fail at once if the server is overloaded or away.
 	NoRetries bool
+	// WaitForServer tries an unreachable server until the call's deadline. Otherwise a new client gives
+	// up after about a second, so a short job fails if it starts while the server restarts.
+	WaitForServer bool
 }
 
 // Client is a connection to a server's replicas. It is safe for concurrent use.
@@ -64,13 +67,17 @@ type Client struct {
 	connection  *grpc.ClientConn
 	timeout     time.Duration
 	noRetries   bool
+	waits       bool
 	hasAnswered atomic.Bool
 }
 
 // NewClient returns a client, which connects at its first call.
 func NewClient(config Config) (*Client, error) {
 	address := cmp.Or(config.Address, os.Getenv("LOSSD_SERVER"), defaultAddress)
-	client := &Client{timeout: cmp.Or(config.Timeout, defaultTimeout), noRetries: config.NoRetries}
+	client := &Client{timeout: cmp.Or(config.Timeout, defaultTimeout), noRetries: config.NoRetries, waits: config.WaitForServer}
+	if config.NoRetries && config.WaitForServer {
+		return nil, invalid("WaitForServer", "is set together with NoRetries; give one or the other")
+	}
 	transport := insecure.NewCredentials()
 	if config.TLS != nil {
 		transport = credentials.NewTLS(config.TLS)

@@ -51,7 +51,7 @@ func (c *Client) retrying(ctx context.Context, attempt func(context.Context) err
 		delay := failure.RetryAfter
 		if failure.Code == codes.Unavailable {
 			unreachable++
-			if unreachable < connectionAttempts || c.hasAnswered.Load() && unreachable < reconnectionAttempts {
+			if c.waits || unreachable < connectionAttempts || c.hasAnswered.Load() && unreachable < reconnectionAttempts {
 				delay = unreachableDelay
 			}
 		}

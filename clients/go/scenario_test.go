@@ -148,6 +148,23 @@ func TestACallOutlastsARestart(t *testing.T) {
 	caller.Wait()
 }
 
+func TestANewClientMayWaitForARestart(t *testing.T) {
+	own, _ := start(t)
+	own.kill()
+	request := lossd.FitRequest{Target: []int{1, 2, 3}}
+	patient := connect(t, lossd.Config{Address: own.address, WaitForServer: true})
+	var caller sync.WaitGroup
+	caller.Go(func() { near(t, []float64{must(patient.Fit(t.Context(), request)).Intercept}, []float64{2}, 1e-9) })
+	// Two plain calls in turn outlast the attempts of one.
+	for range 2 {
+		if _, err := connect(t, lossd.Config{Address: own.address}).Fit(t.Context(), request); err == nil {
+			t.Error("a server that is away answered")
+		}
+	}
+	serve(t, own.address)
+	caller.Wait()
+}
+
 func TestADeadlineEndsACall(t *testing.T) {
 	_, client := start(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
