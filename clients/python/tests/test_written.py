@@ -99,3 +99,58 @@ def test_boosted_trees_come_near_the_least_cost(client, library):
 def test_an_objective_refuses_several_scores_a_row(client):
     with pytest.raises(lossd.InvalidRequest, match="one score and one label"):
         Objective(client, "expression", text="(y - a * b)^2", predictions=["a", "b"])
+
+
+NORMAL = {"text": "s + ((y - mu) / exp(s))^2 / 2", "predictions": ["mu", "s"]}
+
+
+def normal(mu, s, y):
+    return torch.nn.functional.gaussian_nll_loss(mu, y, (2 * s).exp(), reduction="none")
+
+
+@pytest.mark.parametrize("shape", [(1,), (6,), (4, 5), (2, 2), (2, 1, 3)])
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_pytorch_takes_named_predictions_as_a_network_gives_them(client, shape, reduction):
+    random = torch.Generator().manual_seed(0)
+    mu, s, y = torch.randn(3, *shape, dtype=torch.float64, generator=random)
+    mu, s, shared = (own.clone().requires_grad_() for own in (mu, s, s.mean()))
+    loss = lossd.torch.Loss(client, "expression", reduction, **NORMAL)
+    for given, scale in [
+        (torch.stack([mu, s], -1), s),
+        ((mu, s), s),
+        ([mu[..., None], s[..., None]], s),
+        ((mu[..., None], s), s),
+        ((mu, shared), shared),
+    ]:
+        got, want = loss(given, y), normal(mu, scale.expand(shape), y)
+        want = want.mean() if reduction == "mean" else want
+        torch.testing.assert_close(got, want)
+        slopes = (torch.autograd.grad(own.sum(), [mu, scale]) for own in (got, want))
+        torch.testing.assert_close(*slopes)
+
+
+def test_pytorch_takes_named_targets_and_weights_for_sequences(client):
+    f, y, price, weight = torch.rand(4, 3, 5, generator=torch.Generator().manual_seed(0))
+    loss = lossd.torch.Loss(client, "expression", text="p * abs(f - y)", targets=["y", "p"])
+    each = price * (f - y).abs()
+    torch.testing.assert_close(loss(f, (y, price)), each.mean())
+    torch.testing.assert_close(loss(f, (y, price), weight), (each * weight).sum() / weight.sum())
+    by_row = weight[:, 0]
+    torch.testing.assert_close(loss(f, (y, price), by_row), each.mean(1) @ by_row / by_row.sum())
+
+
+def test_pytorch_says_what_to_change(client):
+    loss, ones = lossd.torch.Loss(client, "expression", **NORMAL), torch.ones(4)
+    learnt = {"a": torch.nn.Parameter(torch.ones(()))}
+    for call, words in [
+        (lambda: loss((ones,), ones), "one for each of mu, s"),
+        (lambda: loss((ones, ones[:3]), ones), "must agree"),
+        (lambda: loss((ones, ones), ones.numpy()), "must be a tensor"),
+        (lambda: loss(torch.ones(4, 3, 2), torch.ones(3, 4)), "shape"),
+        (lambda: lossd.torch.Loss("expression", "abs(r)"), "text="),
+        (lambda: lossd.torch.Loss("abs(r)"), "text="),
+        (lambda: lossd.torch.Loss("expression", text="a * r", a=2), "parameters={'a': 2}"),
+        (lambda: lossd.torch.Loss("expression", text="a * r", parameters=learnt), "in predictions"),
+    ]:
+        with pytest.raises(lossd.InvalidRequest, match=re.escape(words)):
+            call()

@@ -14,6 +14,8 @@ from .v1 import fit_service_pb2, loss_pb2
 from .v1.tensor_pb2 import Tensor
 
 FAMILIES = [name.removeprefix("FAMILY_").lower() for name in fit_service_pb2.Family.keys()[1:]]
+# What other libraries call it.
+LEAST_SQUARES = ("ols", "ls", "lm", "lmer", "feols", "reml", "least_squares", "squared_error")
 
 
 def check_name(field: str, name: str, known: Collection[str]) -> None:
@@ -41,18 +43,28 @@ def message(kind: Any, within: str = "", /, **fields: Any) -> Any:
 def numbers_by_name(field: str, given: Any) -> dict[str, float]:
     """From a mapping or from pairs."""
     try:
-        return {name: np.asarray(number).item() for name, number in dict(given).items()}
+        numbers = dict(given)
+        learnt = [name for name, own in numbers.items() if getattr(own, "requires_grad", False)]
+        if not learnt:
+            return {name: np.asarray(number).item() for name, number in numbers.items()}
     except (TypeError, ValueError):
         raise invalid(field, f"cannot be {given!r:.60}; give one number for each name") from None
+    problem = f"has {learnt[0]!r}, which needs a gradient and would get none; detach it"
+    raise invalid(field, problem + ", or name it in predictions" * ("expression" in field))
 
 
 def loss_message(name: str, parameters: dict[str, Any]) -> loss_pb2.Loss:
     """A weighted sum's `terms` are (weight, name) or (weight, name, parameters)."""
     losses: Any = loss_pb2.Loss.DESCRIPTOR.fields_by_name
+    if isinstance(name, str) and any(sign in name for sign in "(*^+/"):
+        raise invalid("loss", f'has no {name!r}; a written loss is "expression" with text={name!r}')
     check_name("loss", name, list(losses))
     values = {key: value for key, value in parameters.items() if value is not None}
     for key, value in values.items():
-        check_name(f"loss.{name}", key, list(losses[name].message_type.fields_by_name))
+        known = list(losses[name].message_type.fields_by_name)
+        if name == "expression" and key not in known and isinstance(value, int | float):
+            raise invalid("loss.expression", f"has no {key!r}; give parameters={ {key: value}!r}")
+        check_name(f"loss.{name}", key, known)
         if key == "terms":
             values[key] = [
                 {"weight": term[0], "loss": loss_message(term[1], dict(*term[2:]))}
@@ -125,6 +137,9 @@ def fit_message(
 ) -> fit_service_pb2.FitRequest:
     """Each of `options` goes to the request, the estimator or the loss: the first that has it."""
     descriptor: Any = fit_service_pb2.FitRequest.DESCRIPTOR
+    if str(estimator).lower() in LEAST_SQUARES:
+        problem = f'has no {estimator!r}; least squares is "penalized" with loss="squared_error"'
+        raise invalid("estimator", problem)
     check_name(
         "estimator",
         estimator,
@@ -162,7 +177,9 @@ def fit_message(
     for key in rest:
         refuse_misplaced(key, estimator, loss)
     if loss:
-        check_name(estimator, "loss", list(own))
+        if "loss" not in own:
+            problem = "has no 'loss'; that goes with the estimator \"penalized\""
+            raise invalid(estimator, problem + ', or with "m" for a robust one such as "huber"')
         settings["loss"] = loss_message(loss, rest)
     elif rest:
         check_name(estimator, next(iter(rest)), list(own))

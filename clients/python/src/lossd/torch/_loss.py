@@ -1,6 +1,7 @@
 """Any of lossd's losses as a PyTorch module that can be differentiated twice."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from .._client import Client
 from .._errors import InvalidRequest, invalid
 from .._messages import enum_value, loss_message
+from ._columns import as_tensor, names_of, sample_axes
 from ._evaluation import at_least_float32, evaluated, over, result_type
 from ._kernel import Kernel, frozen, kernel
 
@@ -27,6 +29,9 @@ class Loss(torch.nn.Module):
     elements for binary_cross_entropy. Weights for samples go to the call. A module that is saved
     keeps no token, and takes LOSSD_TOKEN when it is loaded. A prediction that has overflowed gives
     a loss and a gradient of NaN, which `GradScaler` looks for.
+
+    A written loss's named `predictions` or `targets` lie along the last axis of a tensor, or are a
+    tuple with a tensor for each. One of those may be a single number, such as a learnt scale.
     """
 
     weight: torch.Tensor | None
@@ -46,6 +51,8 @@ class Loss(torch.nn.Module):
             client, loss, reduction = None, client, loss or reduction
         if isinstance(client, str) or loss is None:
             raise TypeError("Loss takes a loss's name and a reduction, after the client if any")
+        if loss == "expression" and parameters.get("text") is None:
+            raise invalid("text", 'is required, as in Loss("expression", text="abs(r)")')
         reduction = "mean" if reduction is None else reduction
         parameters = {
             name: frozen(value) if torch.is_tensor(value) else value
@@ -73,12 +80,33 @@ class Loss(torch.nn.Module):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self,
-        prediction: torch.Tensor,
-        target: torch.Tensor | None = None,
+        prediction: torch.Tensor | Sequence[torch.Tensor],
+        target: torch.Tensor | Sequence[torch.Tensor] | None = None,
         weight: torch.Tensor | None = None,
     ) -> torch.Tensor:
         if is_in_torch_dispatch_mode() and get_proxy_mode():
             raise invalid("prediction", f"is being exported, but a graph cannot hold {self.loss}")
+        predictions = names_of(self.settings.get("predictions"))
+        targets = names_of(self.settings.get("targets"))
+        prediction = as_tensor("prediction", prediction, predictions)
+        target = None if target is None else as_tensor("target", target, targets)
+        weight = None if weight is None else as_tensor("weight", weight)
+        counts = len(predictions), len(targets)
+        if max(counts) < 2 or not (axes := sample_axes(prediction, target, counts)):
+            return self.unless_overflowed(prediction, target, weight)
+        last = len(axes) - 1
+        if weight is not None:
+            if weight.shape not in (axes[:1], axes, (*axes, 1)):
+                problem = f"has shape {list(weight.shape)}; it must be {list(axes)} or [{axes[0]}]"
+                raise invalid("weight", problem, "SHAPE_MISMATCH")
+            weight = by_sample(weight, prediction.new_empty(axes)).expand(axes).flatten()
+        target = None if target is None else target.flatten(0, last)
+        value = self.unless_overflowed(prediction.flatten(0, last), target, weight)
+        return value.reshape(axes) if value.ndim else value
+
+    def unless_overflowed(
+        self, prediction: torch.Tensor, target: torch.Tensor | None, weight: torch.Tensor | None
+    ) -> torch.Tensor:
         try:
             return self.evaluate(prediction, target, weight)
         except InvalidRequest as error:
