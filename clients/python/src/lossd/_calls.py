@@ -18,6 +18,7 @@ from ._comparisons import Comparisons
 from ._errors import LossdError
 from ._grpc.async_backend import AsyncBackend
 from ._messages import loss_message, message
+from ._new_rows import CompleteRows, suggesting_skip
 from ._results import Boosted, Evaluation, Fit, Prediction, Sums, with_classes
 from ._sparse import locating_entries
 from ._storage import model_of
@@ -240,17 +241,23 @@ def predict(
     offset: ArrayLike | None = None,
     inverse: ArrayLike | None = None,
     baseline: Any = None,
+    skip_missing: bool = False,
     timeout: float | None = None,
 ) -> Call[Prediction]:
     """Applies a model, with intervals where it has a covariance, unless `level` is None.
 
     A frame's columns are matched by name if the model has names, and an array's by position.
+    Rows may also be a list of dicts, one row of a pandas frame, or a dict with single values.
+    With `skip_missing`, a row that has a missing value gets NaN, and is not refused.
     With `inverse` in place of `features`, it finds the x at which a straight line or a named curve
     has those values. With `baseline`, a frame of one row or of as many, it gives each row's
-    difference from that. The reply's warnings are raised as `FitWarning`.
+    difference from that. A dict of single values, such as {"dose": 0}, changes only those columns.
+    The reply's warnings are raised as `FitWarning`.
     """
+    model = model_of(model)
+    features, baseline = _requests.tables_for([model], features, baseline)
     request = _requests.prediction(
-        model_of(model),
+        model,
         features,
         level,
         baseline,
@@ -258,14 +265,18 @@ def predict(
         offset=offset,
         inverse=inverse,
     )
+    rows = CompleteRows(request.tensors, skip_missing)
     with (
         naming_columns(features),
         suggesting_columns(features, baseline),
-        locating_entries(request.tensors),
+        suggesting_skip(skip_missing),
+        locating_entries(rows.tensors, rows.kept),
+        rows.counting_all(),
     ):
-        result: Prediction = yield backend.within(timeout).predict(request)
+        reply = yield backend.within(timeout).predict(Request(request.head, rows.tensors))
+    result = rows.restored(with_classes(reply, request.head.model, baseline))
     warn_of(result)
-    return with_classes(result, request.head.model, baseline)
+    return result
 
 
 def compare(
@@ -283,7 +294,9 @@ def compare(
     A factor in an interaction needs a `table`, such as the fit's. Its differences are then means
     over those rows.
     """
-    request = _requests.comparison(model_of(model), factor, table, level)
+    model = model_of(model)
+    table, _ = _requests.tables_for([model], table)
+    request = _requests.comparison(model, factor, table, level)
     with suggesting_columns({} if table is None else table):
         pairs = yield backend.within(timeout).exchange(wire.compare(request))
     return Comparisons(factor, level, pairs)
@@ -306,9 +319,16 @@ def predict_batch(
     """
     items = [item if isinstance(item, tuple) else (item, None) for item in models]
     pairs = [(model_of(model), own) for model, own in items if not isinstance(model, LossdError)]
-    rows = _requests.rows_for([model for model, _ in pairs], common, baseline)
+    every = [model for model, _ in pairs]
+    if any(own is not None for _, own in pairs):
+        # The columns that it lacks are not those of `common`, so they must not be filled in.
+        _, baseline = _requests.tables_for(every, None, baseline)
+    rows = _requests.rows_for(every, *_requests.tables_for(every, common, baseline))
     shared = Request(PredictRequest(), rows)
-    requests = (_requests.prediction(model, own, level) for model, own in pairs)
+    requests = (
+        _requests.prediction(model, _requests.tables_for([model], own)[0], level)
+        for model, own in pairs
+    )
     replies = yield backend.within(timeout).predict_batch(requests, shared)
     results = (
         reply if isinstance(reply, LossdError) else with_classes(reply, model, baseline)

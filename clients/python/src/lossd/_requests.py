@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import as_array, as_arrays, as_features, as_matrix, cluster_ids
@@ -12,6 +13,7 @@ from ._columns import DATES, DURATIONS, BadColumn, Cells
 from ._errors import invalid
 from ._frames import columns_named, feature_names, is_frame, labels_of
 from ._messages import check_name, enum_value, fit_message, loss_message, message
+from ._new_rows import as_table, completed
 from ._sparse import as_csr, from_columns, is_sparse_frame
 from ._tables import ANY_LABEL, for_formula, for_model, has_names_for, is_compared_with_label
 from ._tensors import SPARSE, Array, Tensors
@@ -247,6 +249,15 @@ def compared_rows(models: Sequence[Model], table: Any, baseline: Any) -> Tensors
             problem = f"has {rows} rows; it must have one, or the table's {count}"
             raise invalid("baseline", problem, "SHAPE_MISMATCH")
     return ours | theirs
+
+
+def tables_for(models: Sequence[Model], features: Any, baseline: Any = None) -> tuple[Any, Any]:
+    """Rows and a baseline in any of their forms, as columns."""
+    if baseline is None and (features is None or isinstance(features, np.ndarray)):
+        return features, None
+    names = columns_used(models)
+    table = as_table(features, names)
+    return table, as_table(completed(baseline, table, names), names)
 
 
 def rows_for(models: Sequence[Model], features: Any, baseline: Any) -> Tensors:

@@ -144,6 +144,12 @@ class Fit:
         """For each absorbed factor and random term, each level's effect by its label, as text."""
         return effects_of(self.model)
 
+    def predict(self, features: Any = None, **options: Any) -> "Prediction":
+        """The same as `lossd.predict`. To choose where it computes, use a client's `predict`."""
+        from ._default import predict
+
+        return predict(self, features, **options)
+
     def compare(
         self, factor: str, table: Any = None, *, level: float | None = LEVEL
     ) -> Comparisons:
@@ -313,6 +319,26 @@ class Prediction:
     label: Array | None = None
     score_confidence: Array | None = None
     warnings: tuple[Concern, ...] = ()
+
+    def to_frame(self, index: Any = None) -> Any:
+        """A pandas DataFrame with a row for each row. Give your own frame's `index` to join them.
+
+        For several classes or quantiles, a name ends in the class or in the quantile's place.
+        """
+        import pandas
+
+        arrays = {"response": self.response, "score": self.score}
+        for name in ("confidence", "prediction", "score_confidence"):
+            if (ends := getattr(self, name)) is not None:
+                arrays |= {f"{name}_lower": ends[..., 0], f"{name}_upper": ends[..., 1]}
+        columns = {} if self.label is None else {"label": self.label}
+        for name, own in arrays.items():
+            if own.ndim == 1:
+                columns[name] = own
+            else:
+                keys = range(own.shape[1]) if self.classes is None else self.classes
+                columns |= {f"{name}_{key}": own[:, place] for place, key in enumerate(keys)}
+        return pandas.DataFrame(columns, index)
 
 
 class Sums(NamedTuple):

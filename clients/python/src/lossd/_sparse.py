@@ -85,13 +85,17 @@ def from_columns(columns: Sequence[Any]) -> Csr:
 
 
 @contextmanager
-def locating_entries(tensors: Tensors) -> Iterator[None]:
-    """Adds the row and the column to a refusal that counts its way to an entry."""
+def locating_entries(tensors: Tensors, rows: Array | None = None) -> Iterator[None]:
+    """Adds the row and the column to a refusal that counts its way to an entry.
+
+    `rows` has the caller's number for each, if some were left out.
+    """
     try:
         yield
     except InvalidRequest as error:
         if (entry := entry_at_fault(error.fault)) is not None:
             matrix = tensors[SPARSE]
             row = np.searchsorted(matrix.row_starts, entry, "right") - 1
+            row = row if rows is None else rows[row]
             error.add(f" (row {row}, column {matrix.columns[entry]})")
         raise
