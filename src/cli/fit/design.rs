@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
 use crate::api::pb;
-use crate::cli::table::{CsvTable, Frame, Reading};
+use crate::cli::table::{FileTable, Frame, Reading};
 use crate::cli::text::quoted;
 use crate::expression::{Function, Syntax};
 use crate::fit::Formula;
@@ -28,7 +28,7 @@ pub struct FileFormula {
 impl FileFormula {
     /// For `--target` and `--features`. With no features, they are all the columns that are not `taken`.
     pub fn of_columns(
-        table: &CsvTable,
+        table: &FileTable,
         target: &str,
         features: &[String],
         taken: &[usize],
@@ -66,7 +66,7 @@ impl FileFormula {
 
     /// For `--formula`, which was `typed` and has been `parsed`. Its `.` leaves out the `taken` columns.
     pub fn of_formula(
-        table: &CsvTable,
+        table: &FileTable,
         typed: &str,
         parsed: &Formula,
         taken: &[usize],
@@ -102,7 +102,7 @@ impl FileFormula {
 
     /// For a curve's formula, in which the names that have a `start` are parameters.
     pub fn of_curve(
-        table: &CsvTable,
+        table: &FileTable,
         typed: &str,
         parsed: &Formula,
         start: &HashMap<String, f64>,
@@ -129,7 +129,7 @@ impl FileFormula {
     }
 
     /// Adds `offset(column)` to the formula.
-    pub fn add_offset(&mut self, table: &CsvTable, column: usize) {
+    pub fn add_offset(&mut self, table: &FileTable, column: usize) {
         let name = &table.names()[column];
         let spelled = Formula::spelled(name);
         self.extend_terms(&format!(" + offset({spelled})"));
@@ -199,7 +199,7 @@ pub fn has_groups(formula: &Formula) -> bool {
 
 /// The `typed` formula in the file's spelling of each name that is no parameter, and those names' columns.
 fn respelled(
-    table: &CsvTable,
+    table: &FileTable,
     typed: &str,
     parsed: &Formula,
     is_parameter: impl Fn(&str) -> bool,
@@ -218,7 +218,7 @@ fn respelled(
 }
 
 /// The names of `columns`. One that comes again gets a number, as in R and pandas.
-fn distinct_names(table: &CsvTable, columns: &[usize]) -> Vec<String> {
+fn distinct_names(table: &FileTable, columns: &[usize]) -> Vec<String> {
     let mut seen = HashMap::new();
     let names = columns.iter().map(|&column| {
         let name = &table.names()[column];

@@ -11,7 +11,7 @@ use crate::cli::backend::numbers;
 use crate::cli::column_roles::ColumnRoles;
 use crate::cli::models::{absorbed, without_groups};
 use crate::cli::plot::{self, AxisScale, COLOURS, Outlier, Panel, PlotMark, PlotSeries, Vertex};
-use crate::cli::table::{CsvColumn, Group};
+use crate::cli::table::{FrameColumn, Group};
 use crate::fit::Formula;
 use crate::numeric::Context;
 
@@ -57,7 +57,7 @@ pub(super) struct PicturedFit<'a> {
 }
 
 /// A column, with the formula's name for it.
-pub(super) type Named<'a> = (&'a str, &'a CsvColumn);
+pub(super) type Named<'a> = (&'a str, &'a FrameColumn);
 
 impl<'a> PicturedFit<'a> {
     fn panels(&self) -> Vec<Panel> {
@@ -279,7 +279,7 @@ impl<'a> PicturedFit<'a> {
     }
 
     fn response(&self) -> (String, AxisScale) {
-        let is_date = self.results.target().is_some_and(CsvColumn::is_date);
+        let is_date = self.results.target().is_some_and(FrameColumn::is_date);
         let fraction = if self.results.has_trials { " / trials" } else { "" };
         (
             format!("{}{fraction}", self.results.response()),

@@ -11,13 +11,13 @@ use crate::api::pb;
 use crate::cli::backend::numbers;
 use crate::cli::libsvm::LibsvmCoding;
 use crate::cli::models::planes;
-use crate::cli::table::{CsvColumn, CsvTable, Frame, Group};
+use crate::cli::table::{FileTable, Frame, FrameColumn, Group};
 
 /// The kind of file that was fitted.
 #[derive(Clone, Copy)]
 pub enum FitOrigin<'a> {
     Table {
-        table: &'a CsvTable<'a>,
+        table: &'a FileTable<'a>,
         design: &'a FileFormula,
     },
     /// Its frame has one column, of the labels.
@@ -113,7 +113,7 @@ impl Results<'_> {
         FitTask::of(self.request)
     }
 
-    pub fn table(&self) -> Option<&CsvTable<'_>> {
+    pub fn table(&self) -> Option<&FileTable<'_>> {
         let FitOrigin::Table { table, .. } = self.origin else { return None };
         Some(table)
     }
@@ -185,14 +185,14 @@ impl Results<'_> {
     }
 
     /// The response's column, if the left side is just that.
-    pub fn target(&self) -> Option<&CsvColumn> {
+    pub fn target(&self) -> Option<&FrameColumn> {
         let Some(design) = self.design() else { return Some(self.frame.column(0)) };
         let (name, column, _) = design.used.first()?;
         (name == self.response()).then(|| self.frame.column(*column))
     }
 
     /// Every column that the formula uses, the response's first.
-    pub fn columns(&self) -> impl Iterator<Item = &CsvColumn> {
+    pub fn columns(&self) -> impl Iterator<Item = &FrameColumn> {
         self.design()
             .into_iter()
             .flat_map(|design| &design.used)
@@ -200,7 +200,7 @@ impl Results<'_> {
     }
 
     /// The column that the formula calls `name`.
-    pub fn column(&self, name: &str) -> Option<&CsvColumn> {
+    pub fn column(&self, name: &str) -> Option<&FrameColumn> {
         let (_, column, _) = self.design()?.used.iter().find(|used| used.0 == name)?;
         Some(self.frame.column(*column))
     }

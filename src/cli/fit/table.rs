@@ -14,7 +14,7 @@ use crate::api::pb::{self, fit_request::Estimator, loss::Kind};
 use crate::api::{Call, rpc::Status};
 use crate::cli::backend::Backend;
 use crate::cli::models;
-use crate::cli::table::{CsvTable, Reading};
+use crate::cli::table::{FileTable, Reading};
 use crate::fit::Formula;
 use crate::numeric::Context;
 
@@ -129,7 +129,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 /// here, as those rows may not fit in one message to a server.
 fn compare(
     arguments: &Arguments,
-    table: &CsvTable,
+    table: &FileTable,
     request: &pb::FitRequest,
     reply: &pb::FitResponse,
 ) -> Result<Vec<FactorComparison>, Status> {

@@ -9,12 +9,12 @@ use super::reading::NamedColumns;
 use crate::api::{pb, rpc::Status};
 use crate::cli::column_roles::ColumnRoles;
 use crate::cli::names;
-use crate::cli::table::{CsvColumn, CsvTable, Frame, Source};
+use crate::cli::table::{FileTable, Frame, FrameColumn, Source};
 use crate::cli::text::quoted;
 
 pub(super) enum BaselineRows<'a> {
     /// Each row itself, with other values in the columns of these names. Each has one row.
-    Settings(Vec<(&'a str, CsvColumn)>),
+    Settings(Vec<(&'a str, FrameColumn)>),
     /// One row for all of the table's, or one for each.
     File { columns: NamedColumns<'a>, frame: Box<Frame>, is_one_row: bool },
 }
@@ -23,7 +23,7 @@ impl<'a> BaselineRows<'a> {
     /// From the flag's values, for the `columns` of `table`, which is read from `source`.
     pub fn new(
         given: &[String],
-        (source, table): (&Source, &CsvTable),
+        (source, table): (&Source, &FileTable),
         columns: &NamedColumns<'a>,
         roles: &'a ColumnRoles<'a>,
     ) -> Result<Option<Self>> {
@@ -64,7 +64,7 @@ impl<'a> BaselineRows<'a> {
 
     fn of_settings(
         lists: &[String],
-        table: &CsvTable,
+        table: &FileTable,
         columns: &NamedColumns<'a>,
         names: &[&'a str],
     ) -> Result<Self> {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::api::pb;
 use crate::cli::column_roles::ColumnRoles;
-use crate::cli::table::{CsvColumn, CsvTable, Frame, Reading};
+use crate::cli::table::{FileTable, Frame, FrameColumn, Reading};
 use crate::cli::text::{note, quoted};
 
 /// Some of the models' columns, each with its place in a file.
@@ -15,7 +15,7 @@ pub(super) struct NamedColumns<'a> {
 }
 
 impl<'a> NamedColumns<'a> {
-    pub fn find(table: &CsvTable, names: &[&'a str], roles: &'a ColumnRoles<'a>) -> Result<Self> {
+    pub fn find(table: &FileTable, names: &[&'a str], roles: &'a ColumnRoles<'a>) -> Result<Self> {
         let places = names.iter().map(|&name| anyhow::Ok((name, table.column(name)?)));
         Ok(Self { roles, places: places.try_collect()? })
     }
@@ -25,7 +25,12 @@ impl<'a> NamedColumns<'a> {
     }
 
     /// Reads these columns and the `numeric` ones, and sorts the rows by their `group`.
-    pub fn read(&self, table: &CsvTable, numeric: &[usize], group: Option<usize>) -> Result<Frame> {
+    pub fn read(
+        &self,
+        table: &FileTable,
+        numeric: &[usize],
+        group: Option<usize>,
+    ) -> Result<Frame> {
         let named = self.places.iter().map(|&(name, column)| (column, self.reading(name)));
         let numeric = numeric.iter().map(|&column| (column, Reading::Numbers));
         let mut frame = table.read(&named.chain(numeric).collect_vec(), group, &[])?;
@@ -36,7 +41,7 @@ impl<'a> NamedColumns<'a> {
     }
 
     /// Matches the labels that are numbers to the models' levels.
-    pub fn respell(&self, table: &CsvTable, name: &str, column: &mut CsvColumn) {
+    pub fn respell(&self, table: &FileTable, name: &str, column: &mut FrameColumn) {
         let first = column.respell(&self.roles.levels(name), table.given_mark());
         // The fit too took the numbers of `factor(x)` by their values, but ids by their spelling.
         if let Some([label, level]) = first.filter(|_| self.roles.is_grouping(name)) {

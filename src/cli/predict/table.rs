@@ -14,7 +14,7 @@ use crate::api::{pb, rpc::Status};
 use crate::cli::backend::Backend;
 use crate::cli::column_roles::{ColumnRoles, as_factor};
 use crate::cli::models::{Models, feature_count, is_survival, score_scale};
-use crate::cli::table::{CsvTable, Frame, Group};
+use crate::cli::table::{FileTable, Frame, Group};
 use crate::cli::text::{note, printable, quoted};
 use crate::cli::{names, sheet};
 use crate::fit::Formula;
@@ -214,7 +214,7 @@ fn note_scale(model: &pb::Model, quantity: Quantity) {
 }
 
 fn write(
-    table: &CsvTable,
+    table: &FileTable,
     results: &[PredictedRow],
     added: &AddedColumns,
     out: &mut dyn Write,

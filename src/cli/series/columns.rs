@@ -6,13 +6,13 @@ use itertools::Itertools;
 use super::SeriesSource;
 use super::clock::UnixUnit;
 use crate::cli::names::folded;
-use crate::cli::table::CsvTable;
+use crate::cli::table::FileTable;
 use crate::cli::text::{note, quoted};
 
 /// The column of values and that of times: those that were named, or else the only ones that could
 /// be meant. Numbers are taken for times only if they `may_be_unix`.
 pub(super) fn choose(
-    table: &CsvTable,
+    table: &FileTable,
     source: &SeriesSource,
     groups: &[usize],
     may_be_unix: bool,
@@ -57,7 +57,7 @@ pub(super) fn choose(
 }
 
 /// A count of bytes may be as large as a Unix time, so the column's name must speak of time too.
-fn holds_unix_times(table: &CsvTable, column: usize, given: Option<UnixUnit>) -> bool {
+fn holds_unix_times(table: &FileTable, column: usize, given: Option<UnixUnit>) -> bool {
     const WORDS: [&str; 10] =
         ["at", "clock", "date", "datetime", "ds", "epoch", "t", "time", "ts", "when"];
     let is_of_time = |word: &str| {

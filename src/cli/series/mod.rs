@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::flags::explain;
-use super::table::{Contents, CsvTable, Frame, Reading, Source, is_json};
+use super::table::{Contents, FileTable, Frame, Reading, Source, is_json};
 use super::text::printable;
 use crate::api::{pb, rpc::Status};
 pub(super) use clock::{Clock, Period, UnixUnit};
@@ -65,7 +65,7 @@ pub(super) struct InputSeries {
 
 /// A table, and the places of the columns that are used.
 struct SeriesTable<'a> {
-    table: CsvTable<'a>,
+    table: FileTable<'a>,
     frame: Frame,
     target: usize,
     time: Option<usize>,

@@ -14,7 +14,7 @@ use crate::cli::flags::{explain, in_flags};
 use crate::cli::runs;
 use crate::cli::text::quoted;
 
-pub(in crate::cli) struct CsvColumn {
+pub(in crate::cli) struct FrameColumn {
     /// Its place in the file.
     pub position: usize,
     pub name: String,
@@ -56,7 +56,7 @@ fn codes(groups: &[Group]) -> Vec<i32> {
     codes
 }
 
-impl CsvColumn {
+impl FrameColumn {
     pub fn is_date(&self) -> bool {
         matches!(self.values, Values::Dates(_))
     }
@@ -115,7 +115,7 @@ impl Group {
 
 /// The complete rows of a table. Its own rows count only those.
 pub(in crate::cli) struct Frame {
-    columns: HashMap<usize, CsvColumn>,
+    columns: HashMap<usize, FrameColumn>,
     pub group_name: Option<String>,
     /// In order of first appearance.
     pub groups: Vec<Group>,
@@ -129,7 +129,7 @@ pub(in crate::cli) struct Frame {
 
 impl Frame {
     pub(super) fn new(
-        columns: Vec<CsvColumn>,
+        columns: Vec<FrameColumn>,
         group: Option<Text>,
         clusters: &[Text],
         table_rows: Vec<usize>,
@@ -156,15 +156,15 @@ impl Frame {
     /// One column of `labels`, which are on these `lines` of a LIBSVM file.
     pub fn of_labels(labels: Vec<f64>, lines: &[usize]) -> Self {
         let column =
-            CsvColumn { position: 0, name: "label".to_owned(), values: Values::Numbers(labels) };
+            FrameColumn { position: 0, name: "label".to_owned(), values: Values::Numbers(labels) };
         Self::new(vec![column], None, &[], (0..lines.len()).collect(), lines, Vec::new())
     }
 
-    pub fn column(&self, position: usize) -> &CsvColumn {
+    pub fn column(&self, position: usize) -> &FrameColumn {
         &self.columns[&position]
     }
 
-    pub fn column_mut(&mut self, position: usize) -> Option<&mut CsvColumn> {
+    pub fn column_mut(&mut self, position: usize) -> Option<&mut FrameColumn> {
         self.columns.get_mut(&position)
     }
 

@@ -25,7 +25,7 @@ use cells::{Stored, Text};
 use dates::Compact;
 pub(super) use dates::written as written_date;
 use frame::Values;
-pub(super) use frame::{CsvColumn, Frame, Group};
+pub(super) use frame::{Frame, FrameColumn, Group};
 use header_search::DELIMITERS;
 use layout::{Body, Header};
 use missing::Missing;
@@ -53,7 +53,7 @@ pub(super) enum Reading {
 }
 
 /// A table whose header and rows have been found.
-pub(super) struct CsvTable<'a> {
+pub(super) struct FileTable<'a> {
     source: &'a Source,
     header: Header,
     body: Body,
@@ -64,12 +64,12 @@ pub(super) struct CsvTable<'a> {
 
 impl Source {
     /// Reads the file. Its header is the row that has the `landmark` column, if one is named.
-    pub fn open(&self, landmark: Option<&str>) -> Result<CsvTable<'_>> {
+    pub fn open(&self, landmark: Option<&str>) -> Result<FileTable<'_>> {
         self.table(self.contents()?, landmark)
     }
 
     /// The same, given the file's `contents`.
-    pub fn table(&self, contents: Contents, landmark: Option<&str>) -> Result<CsvTable<'_>> {
+    pub fn table(&self, contents: Contents, landmark: Option<&str>) -> Result<FileTable<'_>> {
         match contents {
             Contents::Text(text) => {
                 ensure!(
@@ -85,17 +85,22 @@ impl Source {
             }
             Contents::Sheet(sheet) => {
                 let table = self.parse(&sheet.text, &[workbook::DELIMITER], landmark)?;
-                Ok(CsvTable { stored: sheet.stored_below(table.header.line), ..table })
+                Ok(FileTable { stored: sheet.stored_below(table.header.line), ..table })
             }
             Contents::Parquet(parquet::ParquetTable { names, body, stored }) => {
                 // It has nulls of its own, so its text NA is a label.
                 let (header, missing) = (Header::of_columns(names), self.missing.keeping_na());
-                Ok(CsvTable { source: self, header, body, stored, missing })
+                Ok(FileTable { source: self, header, body, stored, missing })
             }
         }
     }
 
-    fn parse(&self, text: &str, delimiters: &[u8], landmark: Option<&str>) -> Result<CsvTable<'_>> {
+    fn parse(
+        &self,
+        text: &str,
+        delimiters: &[u8],
+        landmark: Option<&str>,
+    ) -> Result<FileTable<'_>> {
         let mut header = match self.columns.is_empty() {
             true => Header::find(text, delimiters, landmark.unwrap_or_default())?,
             false => Header::given(text, delimiters, &self.columns)?,
@@ -106,7 +111,7 @@ impl Source {
         if header.has_title {
             note(format!("the header is on line {}; the lines above it are not used", header.line));
         }
-        Ok(CsvTable {
+        Ok(FileTable {
             source: self,
             header,
             body,
@@ -124,7 +129,7 @@ fn resolve(known: &[String], list: &str) -> Result<Vec<usize>> {
     }
 }
 
-impl CsvTable<'_> {
+impl FileTable<'_> {
     pub fn names(&self) -> &[String] {
         &self.header.names
     }
@@ -258,7 +263,7 @@ impl CsvTable<'_> {
         let columns = chosen.iter().zip(shown).map(|(&(position, reading), shown)| {
             let values =
                 self.values(&text(position), reading, self.source.decimal.or(shown).or(common))?;
-            Ok(CsvColumn { position, name: self.names()[position].clone(), values })
+            Ok(FrameColumn { position, name: self.names()[position].clone(), values })
         });
         let columns = columns.collect::<Result<_>>()?;
         let (group, clusters) = (group.map(text), clusters.iter().copied().map(text).collect_vec());
@@ -271,7 +276,7 @@ impl CsvTable<'_> {
     }
 
     /// One row of the column at `position`, which has a `cell` that was typed in a flag.
-    pub fn constant(&self, position: usize, cell: &str, reading: Reading) -> Result<CsvColumn> {
+    pub fn constant(&self, position: usize, cell: &str, reading: Reading) -> Result<FrameColumn> {
         ensure!(!cell.is_empty(), "the value is missing");
         let name = self.names()[position].clone();
         let text = Text {
@@ -285,7 +290,7 @@ impl CsvTable<'_> {
         let values = values.map_err(|_| {
             anyhow!("the value must be a plain number such as 1234.5, or a date such as 2024-12-31")
         })?;
-        Ok(CsvColumn { position, name, values })
+        Ok(FrameColumn { position, name, values })
     }
 
     fn values(&self, text: &Text, reading: Reading, mark: Option<cells::Mark>) -> Result<Values> {

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::{CsvTable, Group, Reading};
+use super::{FileTable, Group, Reading};
 use crate::cli::names::folded;
 use crate::cli::text::{note, quoted};
 
 /// Refuses a spreadsheet's closing row of sums, which would otherwise pass for data.
 pub(super) fn refuse_total(
-    table: &CsvTable,
+    table: &FileTable,
     rows: &[usize],
     columns: &[(usize, Reading)],
 ) -> Result<()> {
@@ -57,7 +57,7 @@ impl NaReadings {
     /// What to say of `cell`, if it is the first of its kind in a column of labels.
     pub fn first_in(
         &mut self,
-        table: &CsvTable,
+        table: &FileTable,
         column: usize,
         reading: Reading,
         cell: &str,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::cells::{self, Mark, Text};
-use super::frame::{CsvColumn, Group, Values};
+use super::frame::{FrameColumn, Group, Values};
 use crate::cli::text::{note, quoted};
 use crate::numeric::float_rank;
 
@@ -40,7 +40,7 @@ impl Values {
     }
 }
 
-impl CsvColumn {
+impl FrameColumn {
     /// Replaces each label that is none of the `known` levels by the only one that is the same
     /// number, as 2020 is for 2020.0. Gives the first such label, and its level.
     pub fn respell(&mut self, known: &HashSet<&str>, mark: Option<Mark>) -> Option<[String; 2]> {
