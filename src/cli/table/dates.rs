@@ -1,7 +1,9 @@
 //! Cells to dates, counted in days since 1970.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, bail, ensure};
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 use jiff::{Timestamp, civil, fmt::strtime, tz::Offset};
 
 use super::cells::Text;
@@ -71,23 +73,29 @@ fn month(cell: &str) -> Option<civil::Date> {
     civil::Date::new(parsed.year().filter(|&year| year >= FIRST_YEAR)?, parsed.month()?, 1).ok()
 }
 
+/// Each of the `dates`, with each form of the time of day.
+fn with_times(dates: impl Iterator<Item = impl std::fmt::Display>) -> Vec<String> {
+    dates.flat_map(|date| TIMES.map(|time| format!("{date}{time}"))).collect()
+}
+
 /// Reads dates. The format that worked last is tried first, as a column seldom changes it.
 struct DateReader {
-    formats: Vec<String>,
+    formats: Vec<&'static str>,
 }
 
 impl DateReader {
     fn new(order: Option<Order>) -> Self {
-        let ordered: &[&str] = match order {
+        // The search for a header makes a reader for every cell, so the formats are made only once.
+        static FORMATS: LazyLock<[Vec<String>; 3]> = LazyLock::new(|| {
+            [&PLAIN[..], &DAY_FIRST, &MONTH_FIRST].map(|dates| with_times(dates.iter()))
+        });
+        let [plain, day_first, month_first] = &*FORMATS;
+        let ordered: &[String] = match order {
             None => &[],
-            Some(Order::DayFirst) => &DAY_FIRST,
-            Some(Order::MonthFirst) => &MONTH_FIRST,
+            Some(Order::DayFirst) => day_first,
+            Some(Order::MonthFirst) => month_first,
         };
-        Self {
-            formats: iproduct!(ordered.iter().chain(&PLAIN), TIMES)
-                .map(|(date, time)| format!("{date}{time}"))
-                .collect(),
-        }
+        Self { formats: ordered.iter().chain(plain).map(String::as_str).collect() }
     }
 
     /// The days, and whether the cell names its offset from UTC.
@@ -124,10 +132,11 @@ pub(super) fn may_be_date(cell: &str) -> bool {
 
 /// Whether `cell` would be a date if its year had four digits.
 pub(super) fn has_short_year(cell: &str) -> bool {
-    let numeric = DAY_FIRST.iter().chain(&MONTH_FIRST).map(|format| format.replace("%Y", "%y"));
-    let formats = numeric.chain(SHORT_YEARS.map(str::to_owned)).collect_vec();
-    iproduct!(&formats, TIMES)
-        .any(|(date, time)| strtime::parse(format!("{date}{time}"), cell).is_ok())
+    static FORMATS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let numeric = DAY_FIRST.iter().chain(&MONTH_FIRST).map(|format| format.replace("%Y", "%y"));
+        with_times(numeric.chain(SHORT_YEARS.map(str::to_owned)))
+    });
+    FORMATS.iter().any(|format| strtime::parse(format, cell).is_ok())
 }
 
 /// A `moment` as ISO writes it. It has the time of day unless that is midnight.
@@ -157,7 +166,7 @@ pub(super) fn parse(
         );
         return Ok(text.cells.iter().map(|cell| compact_date(cell).map(since_1970)).collect());
     }
-    // Most columns are plain numbers, and building the formats for each of thousands takes long.
+    // Most columns are plain numbers, and trying every format on each of thousands takes long.
     if first.parse::<f64>().is_ok() || !first.contains(|c: char| c.is_ascii_digit()) {
         return Ok(None);
     }
