@@ -11,6 +11,7 @@ mod libsvm;
 mod losses;
 mod models;
 mod names;
+mod paths;
 mod plot;
 mod predict;
 mod remote;

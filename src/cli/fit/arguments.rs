@@ -1,14 +1,13 @@
 //! The flags of `lossd fit`.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use itertools::Itertools;
 
 use super::task::FitTask;
 use crate::api::pb::{self, fit_request::Estimator};
+use crate::cli::paths::refuse_overwriting;
 use crate::cli::remote::Remote;
 use crate::cli::spec;
 use crate::cli::table::Source;
@@ -288,28 +287,15 @@ impl Arguments {
         flags.find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
-    /// Refuses files to write that would overwrite the input, or each other.
     pub fn check_outputs(&self) -> Result<()> {
-        let outputs = self
-            .plot
-            .iter()
-            .chain(&self.rows)
-            .chain(&self.effects)
-            .chain(&self.draws)
-            .chain(&self.save);
-        let input = fs::canonicalize(&self.source.file).ok();
-        for output in outputs.clone() {
-            ensure!(
-                input.is_none() || fs::canonicalize(output).ok() != input,
-                "{} is the input, and would be overwritten",
-                output.display()
-            );
-        }
-        ensure!(
-            outputs.clone().all_unique(),
-            "two of --plot, --rows, --effects, --draws and --save name the same file"
-        );
-        Ok(())
+        let outputs = [
+            ("--plot", &self.plot),
+            ("--rows", &self.rows),
+            ("--effects", &self.effects),
+            ("--draws", &self.draws),
+            ("--save", &self.save),
+        ];
+        refuse_overwriting(&[("the input", &self.source.file)], &outputs)
     }
 
     /// `options`, asking for each row's results if they are to be written or drawn. A fit that

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::api::pb;
+use crate::cli::paths::refuse_overwriting;
 use crate::cli::remote::Remote;
 use crate::cli::series::{Period, SeriesFile, SeriesSource};
 use crate::cli::spec;
@@ -60,6 +61,13 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    pub fn check_outputs(&self) -> Result<()> {
+        refuse_overwriting(
+            &[("the input", self.source.path())],
+            &[("--rows", &self.rows), ("--plot", &self.plot)],
+        )
+    }
+
     /// A request without its data.
     pub fn options(&self, file: &SeriesFile) -> Result<pb::SmoothRequest> {
         Ok(pb::SmoothRequest {

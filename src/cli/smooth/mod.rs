@@ -21,6 +21,7 @@ struct SmoothedSeries<'a> {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    arguments.check_outputs()?;
     let file = arguments.source.read(&arguments.period)?;
     let options = arguments.options(&file)?;
     file.series.iter().for_each(|series| file.warn_of_infinities(series, 0));

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::state_file::resolved;
 use crate::api::pb;
+use crate::cli::paths::refuse_overwriting;
 use crate::cli::remote::Remote;
 use crate::cli::series::{Period, SeriesFile, SeriesSource};
 
@@ -79,15 +79,10 @@ impl Arguments {
     }
 
     /// Writing a report must destroy neither the state nor the series.
-    pub fn refuse_shared_paths(&self) -> Result<()> {
-        let kept = [("--state", &*self.state), ("the input", self.source.path())];
-        for (flag, path) in [("--rows", &self.rows), ("--plot", &self.plot)] {
-            let Some(Ok(path)) = path.as_deref().map(resolved) else { continue };
-            for (name, other) in kept {
-                let is_same = resolved(other).is_ok_and(|other| other == path);
-                ensure!(!is_same, "{flag} names the same file as {name}");
-            }
-        }
-        Ok(())
+    pub fn check_outputs(&self) -> Result<()> {
+        refuse_overwriting(
+            &[("--state", &self.state), ("the input", self.source.path())],
+            &[("--rows", &self.rows), ("--plot", &self.plot)],
+        )
     }
 }

@@ -33,7 +33,7 @@ struct JudgedSeries<'a> {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<ExitCode> {
-    arguments.refuse_shared_paths()?;
+    arguments.check_outputs()?;
     // cron mails whatever a job prints, so a run that is like the last one says nothing.
     let is_attended = io::stderr().is_terminal() || !arguments.state.exists();
     if !is_attended {

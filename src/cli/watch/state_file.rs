@@ -17,6 +17,7 @@ use tempfile::NamedTempFile;
 use super::seen_points;
 use crate::api::pb;
 use crate::cli::json::{from_message, to_message};
+use crate::cli::paths::resolved;
 use crate::cli::series::{Clock, InputSeries, SeriesFile, UnixUnit};
 use crate::cli::text::{printable, quoted};
 use crate::text_file::decode;
@@ -76,16 +77,6 @@ pub(super) struct StateFile {
 pub(super) struct NextState {
     file: NamedTempFile,
     current: StateFile,
-}
-
-/// The one name of `path`, whatever links lead to it. The file itself may be absent.
-pub(super) fn resolved(path: &Path) -> io::Result<PathBuf> {
-    if path.exists() {
-        return fs::canonicalize(path);
-    }
-    let path = std::path::absolute(path)?;
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
-    Ok(fs::canonicalize(folder)?.join(name))
 }
 
 impl StateFile {

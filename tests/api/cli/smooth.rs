@@ -57,6 +57,20 @@ fn the_columns_are_found_and_the_findings_are_named_by_time_and_line() {
 }
 
 #[test]
+fn an_output_overwrites_neither_the_series_nor_the_other_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let (here, series) = (folder.path().display(), table(rows().into_iter()));
+    fs::write(folder.path().join("in.csv"), &series).unwrap();
+    for (flags, saying) in [
+        (format!("--rows {here}/./in.csv"), "--rows names the same file as the input"),
+        (format!("--rows {here}/out --plot {here}/./out"), "--plot names the same file as --rows"),
+    ] {
+        assert_refused(&format!("smooth {here}/in.csv {flags}"), "", saying);
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("in.csv")).unwrap(), series);
+}
+
+#[test]
 fn a_table_that_is_newest_first_or_has_decimal_commas_gives_the_same() {
     let fitted =
         |table: String| json("smooth - --period 1d", table)[0]["response"]["fitted"].clone();
