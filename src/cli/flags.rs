@@ -46,12 +46,17 @@ pub(super) fn in_flags(message: &str, setting: &str) -> String {
     printable(shown.as_deref().unwrap_or(message))
 }
 
+/// What a `refusal` blames. Its problem has a flag in place of any setting that it names.
+pub(super) fn fault(refusal: &Status) -> pb::Fault {
+    let fault: pb::Fault = refusal.detail().unwrap_or_default();
+    pb::Fault { problem: in_flags(&fault.problem, &refusal.setting().unwrap_or_default()), ..fault }
+}
+
 /// The message of a `refusal`, with flags in place of fields.
 pub(super) fn explain(refusal: &Status) -> String {
-    let fault: pb::Fault = refusal.detail().unwrap_or_default();
-    let setting = &refusal.setting().unwrap_or_default();
-    match flag(&fault.field) {
-        Some(flag) => format!("{} {}", printable(&flag), in_flags(&fault.problem, setting)),
-        None => in_flags(&refusal.message, setting),
+    let pb::Fault { field, problem, .. } = fault(refusal);
+    match flag(&field) {
+        Some(flag) => format!("{} {problem}", printable(&flag)),
+        None => in_flags(&refusal.message, &refusal.setting().unwrap_or_default()),
     }
 }

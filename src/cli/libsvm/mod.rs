@@ -7,7 +7,7 @@ use std::io::Read;
 use anyhow::{Context, Result, bail};
 use serde_derive::{Deserialize, Serialize};
 
-use super::flags::{explain, in_flags};
+use super::flags::{explain, fault};
 use super::table::Source;
 use super::text::note;
 use crate::api::{pb, rpc::Status};
@@ -102,10 +102,9 @@ impl LibsvmFile {
 
     /// The message of a refusal of the rows from `first_row` on, with a line for its index.
     pub fn explain(&self, refusal: &Status, first_row: usize) -> String {
-        let fault: pb::Fault = refusal.detail().unwrap_or_default();
-        let problem = in_flags(&fault.problem, &refusal.setting().unwrap_or_default());
-        let line = fault.index.first().and_then(|&row| self.lines.get(first_row + row as usize));
-        match (fault.field.trim_start_matches("chunk."), line) {
+        let pb::Fault { field, index, problem, .. } = fault(refusal);
+        let line = index.first().and_then(|&row| self.lines.get(first_row + row as usize));
+        match (field.trim_start_matches("chunk."), line) {
             ("target", Some(line)) => format!("line {line}: the label {problem}"),
             ("sparse_features.shape", _) if let Some((highest, line)) = self.highest => {
                 format!("line {line} has the index {highest}, so the file {problem}")

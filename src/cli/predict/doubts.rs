@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::api::{pb, rpc::Status};
 use crate::cli::backend::numbers;
-use crate::cli::flags::in_flags;
+use crate::cli::flags::{fault, in_flags};
 use crate::cli::text::{counted_lines, note};
 use crate::fit::Concern;
 
@@ -68,6 +68,6 @@ impl Doubts {
 /// Whether a request was refused because none of its responses has an inverse. They are all finite,
 /// so nothing else can be wrong with one of them.
 pub(super) fn is_beyond_curve(refusal: &Status) -> bool {
-    let fault: pb::Fault = refusal.detail().unwrap_or_default();
+    let fault = fault(refusal);
     fault.field == "inverse" && !fault.index.is_empty()
 }

@@ -13,6 +13,7 @@ use super::{Arguments, compare, run_cells};
 use crate::api::{pb, rpc::Status};
 use crate::cli::backend::Backend;
 use crate::cli::column_roles::{ColumnRoles, as_factor};
+use crate::cli::flags::fault;
 use crate::cli::models::{Models, feature_count, is_survival, score_scale};
 use crate::cli::table::{FileTable, Frame, Group};
 use crate::cli::text::{note, printable, quoted};
@@ -147,8 +148,7 @@ impl Predictor<'_> {
 
     /// The message of a `refusal` of the request for these `rows`.
     pub fn explain(&self, refusal: &Status, rows: &[usize]) -> String {
-        let fault: pb::Fault = refusal.detail().unwrap_or_default();
-        match self.baseline.as_ref().filter(|_| fault.field == "baseline") {
+        match self.baseline.as_ref().filter(|_| fault(refusal).field == "baseline") {
             Some(baseline) => baseline.explain(refusal, &self.frame, rows),
             None => self.frame.explain(refusal, &self.tensors, rows),
         }

@@ -10,7 +10,7 @@ use super::notes::note_lookalikes;
 use super::place;
 use crate::api::pb::{self, column::Contents};
 use crate::api::rpc::Status;
-use crate::cli::flags::{explain, in_flags};
+use crate::cli::flags::{explain, fault};
 use crate::cli::runs;
 use crate::cli::text::quoted;
 
@@ -198,11 +198,9 @@ impl Frame {
         tensors: &[(&str, &[usize])],
         rows: &[usize],
     ) -> String {
-        let fault: pb::Fault = refusal.detail().unwrap_or_default();
-        let setting = &refusal.setting().unwrap_or_default();
-        let (problem, index) = (in_flags(&fault.problem, setting), |axis| {
-            fault.index.get(axis).map(|&place: &u64| place as usize)
-        });
+        let fault = fault(refusal);
+        let problem = &fault.problem;
+        let index = |axis: usize| fault.index.get(axis).map(|&place| place as usize);
         let line = index(0).and_then(|row| rows.get(row)).map(|&row| self.lines[row]);
         let of_tensor = tensors
             .iter()
