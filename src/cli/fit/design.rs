@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
 use crate::api::pb;
-use crate::cli::table::{FileTable, Frame, Reading};
+use crate::cli::table::{FileTable, Frame, Reading, column_of_numbers};
 use crate::cli::text::quoted;
 use crate::expression::{Function, Syntax};
 use crate::fit::Formula;
@@ -161,13 +161,7 @@ impl FileFormula {
     pub fn table(&self, frame: &Frame, rows: &[usize]) -> pb::Table {
         let used =
             self.used.iter().map(|(name, column, _)| frame.column(*column).message(name, rows));
-        let zeros = || {
-            pb::column::Contents::Numbers(pb::Tensor::raw(&[rows.len()], vec![0_u8; rows.len()]))
-        };
-        let unused = self
-            .unused
-            .iter()
-            .map(|name| pb::Column { name: name.clone(), contents: Some(zeros()) });
+        let unused = self.unused.iter().map(|name| column_of_numbers(name, vec![0_u8; rows.len()]));
         pb::Table { columns: used.chain(unused).collect() }
     }
 }

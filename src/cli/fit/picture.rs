@@ -6,12 +6,12 @@ use super::results::{FittedRow, Results};
 use super::task::FitTask;
 use super::{path_picture, smooth_picture};
 use crate::api::Call;
-use crate::api::pb::{self, column::Contents, variable};
+use crate::api::pb::{self, variable};
 use crate::cli::backend::numbers;
 use crate::cli::column_roles::ColumnRoles;
 use crate::cli::models::{absorbed, without_groups};
 use crate::cli::plot::{self, AxisScale, COLOURS, Outlier, Panel, PlotMark, PlotSeries, Vertex};
-use crate::cli::table::{FrameColumn, Group};
+use crate::cli::table::{FrameColumn, Group, column_of_numbers};
 use crate::fit::Formula;
 use crate::numeric::Context;
 
@@ -158,10 +158,7 @@ impl<'a> PicturedFit<'a> {
                     &scale,
                     points.iter().map(|point| across.number(point.row)).minmax().into_option()?,
                 );
-                let grid = pb::Column {
-                    name: name.to_owned(),
-                    contents: Some(Contents::Numbers(pb::Tensor::raw(&[xs.len()], xs.clone()))),
-                };
+                let grid = column_of_numbers(name, xs.clone());
                 let levels = factors
                     .iter()
                     .map(|(name, column)| column.message(name, &vec![points[0].row; xs.len()]));

@@ -6,12 +6,12 @@ use super::picture::{Named, PicturedFit};
 use super::results::FittedRow;
 use super::task::FitTask;
 use crate::api::Call;
-use crate::api::pb::{self, column::Contents, variable};
+use crate::api::pb::{self, variable};
 use crate::cli::backend::numbers;
 use crate::cli::column_roles::{as_factor, columns_of};
 use crate::cli::models::{is_smooth, score_scale, without_groups};
 use crate::cli::plot::{AxisScale, Panel, PlotMark, PlotSeries, Vertex};
-use crate::cli::table::written_date;
+use crate::cli::table::{column_of_numbers, written_date};
 use crate::cli::text::rounded;
 use crate::loss::Link;
 use crate::numeric::Context;
@@ -197,8 +197,7 @@ impl CurvePainter<'_> {
                         );
                     }
                 };
-                let contents = Some(Contents::Numbers(pb::Tensor::raw(&[xs.len()], values)));
-                Some(pb::Column { name: name.clone(), contents })
+                Some(column_of_numbers(name, values))
             };
             let columns = self.model.formula.as_ref()?.columns.iter().map(column);
             Some(pb::Table { columns: columns.collect::<Option<_>>()? })

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::api::pb;
 use crate::cli::column_roles::ColumnRoles;
-use crate::cli::table::{FileTable, Frame, FrameColumn, Reading};
+use crate::cli::table::{FileTable, Frame, FrameColumn, Reading, column_of_numbers};
 use crate::cli::text::{note, quoted};
 
 /// Some of the models' columns, each with its place in a file.
@@ -60,9 +60,7 @@ impl<'a> NamedColumns<'a> {
         let mut columns = columns.collect_vec();
         if columns.is_empty() {
             // A model of location uses no column, and one is sent only to say how many rows there are.
-            let zeros = pb::Tensor::raw(&[rows.len()], vec![0_u8; rows.len()]);
-            let contents = Some(pb::column::Contents::Numbers(zeros));
-            columns.push(pb::Column { name: "row".to_owned(), contents });
+            columns.push(column_of_numbers("row", vec![0_u8; rows.len()]));
         }
         pb::Table { columns }
     }

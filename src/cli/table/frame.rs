@@ -13,6 +13,7 @@ use crate::api::rpc::Status;
 use crate::cli::flags::{explain, fault};
 use crate::cli::runs;
 use crate::cli::text::quoted;
+use crate::numeric::Element;
 
 pub(in crate::cli) struct FrameColumn {
     /// Its place in the file.
@@ -83,17 +84,18 @@ impl FrameColumn {
 
     /// These `rows` of it as a column of a request's table, with only the levels that they have.
     pub fn message(&self, name: &str, rows: &[usize]) -> pb::Column {
-        let contents = match &self.values {
-            Values::Labels { codes, levels } => {
-                Contents::Labels(runs::labels(rows.iter().map(|&row| codes[row] as usize), levels))
-            }
-            _ => Contents::Numbers(pb::Tensor::raw(
-                &[rows.len()],
-                rows.iter().map(|&row| self.number(row)).collect(),
-            )),
+        let Values::Labels { codes, levels } = &self.values else {
+            return column_of_numbers(name, rows.iter().map(|&row| self.number(row)).collect());
         };
-        pb::Column { name: name.to_owned(), contents: Some(contents) }
+        let labels = runs::labels(rows.iter().map(|&row| codes[row] as usize), levels);
+        pb::Column { name: name.to_owned(), contents: Some(Contents::Labels(labels)) }
     }
+}
+
+/// A column of a request's table.
+pub(in crate::cli) fn column_of_numbers<E: Element>(name: &str, numbers: Vec<E>) -> pb::Column {
+    let contents = Contents::Numbers(pb::Tensor::raw(&[numbers.len()], numbers));
+    pb::Column { name: name.to_owned(), contents: Some(contents) }
 }
 
 /// The rows that share a label, or all rows where there is no grouping column.

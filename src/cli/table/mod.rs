@@ -26,7 +26,7 @@ use cells::{Stored, Text};
 use dates::Compact;
 pub(super) use dates::written as written_date;
 
-pub(super) use frame::{Frame, FrameColumn, Group};
+pub(super) use frame::{Frame, FrameColumn, Group, column_of_numbers};
 use header_search::DELIMITERS;
 use layout::{Body, Header};
 use missing::Missing;
