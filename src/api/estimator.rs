@@ -6,10 +6,10 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::enums::known;
-use super::loss;
+use super::loss::{self, exclusive};
 use super::pb::{self, fit_request, loss::Kind};
 use super::tensor::optional;
-use super::widths::widths;
+use super::widths::{unset_width, widths};
 use crate::error::{Error, Reason, Result};
 use crate::fit::{
     BayesEstimator, BayesFamily, CrossValidation, CurveEstimator, Estimator, Family, Folds,
@@ -42,7 +42,7 @@ impl Chosen {
             Quantile(pb::QuantileEstimator { tau: None, taus }) => {
                 Estimator::Quantiles { taus: taus.as_slice().into() }
             }
-            Quantile(_) => return Err(both("quantile.taus", "tau")),
+            Quantile(_) => return Err(exclusive("quantile.taus", "tau")),
             Penalized(message) => Estimator::Penalized(penalized(message)?),
             Isotonic(isotonic) => Estimator::Isotonic(IsotonicEstimator {
                 loss: match &isotonic.loss {
@@ -126,11 +126,6 @@ impl Chosen {
     }
 }
 
-fn both(field: &str, other: &str) -> Error {
-    let problem = format!("is set together with {other}; give one or the other");
-    Error::new(Reason::InvalidParameter, field, problem)
-}
-
 fn penalized(message: &pb::PenalizedEstimator) -> Result<PenalizedEstimator> {
     let may_follow = message.standardize || message.cross_validation.is_some();
     let (loss, scaled_loss) = loss::with_kind("penalized.loss", &message.loss, |kind| {
@@ -184,7 +179,7 @@ fn cross_validation(message: &pb::CrossValidation) -> Result<CrossValidation> {
         l1_ratio: message.l1_ratio.unwrap_or(1.0),
         penalties: message.penalties.as_slice().into(),
         folds: match (message.folds, optional("fold", message.fold.clone())?) {
-            (Some(_), Some(_)) => return Err(both("fold", "folds")),
+            (Some(_), Some(_)) => return Err(exclusive("fold", "folds")),
             (_, Some(ids)) => Folds::Given(ids),
             (count, None) => Folds::Random(count.map(|count| count as usize)),
         },
@@ -291,11 +286,7 @@ fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {
         })?,
     };
     if has_constants && m.efficiency.is_some() {
-        return Err(Error::new(
-            Reason::InvalidParameter,
-            "m.efficiency",
-            "is set together with the loss's constants; give one or the other",
-        ));
+        return Err(exclusive("m.efficiency", "the loss's constants"));
     }
     let scale = match known("m.scale", "Scale", m.scale)? {
         pb::Scale::Unspecified | pb::Scale::Mad => Scale::Mad,
@@ -328,12 +319,8 @@ fn norm(kind: &Kind, takes: &str) -> Result<Norm> {
 /// No default suits a width that is in the target's own units, so it must be given.
 fn in_target_units(kind: &Kind) -> Result<PointwiseLoss> {
     let loss = loss::pointwise(kind)?;
-    let unset = widths(&mut kind.clone())
-        .iter()
-        .find(|width| width.value.is_none())
-        .map(|width| width.name);
     // A loss that is not convex is refused for that instead.
-    let Some(unset) = unset.filter(|_| loss.is_convex()) else { return Ok(loss) };
+    let Some(unset) = unset_width(kind).filter(|_| loss.is_convex()) else { return Ok(loss) };
     Err(Error::new(
         Reason::MissingField,
         unset,

@@ -1,7 +1,7 @@
 //! A fit as its message.
 
 use super::pb;
-use super::tensor::Form;
+use super::tensor::{Form, indices};
 use crate::fit::{Coefficient, Component, Fit, SubsetSearch, TableSize, TermTest, Warning};
 
 /// A feature's name and its line of the summary, with its part of the formula, as structs.
@@ -80,10 +80,6 @@ pub(super) fn encode(fit: Fit, form: Form) -> pb::FitResponse {
         reply.outlier_scores = diagnostics.outlier_scores.map(|scores| form.column(scores));
     }
     reply
-}
-
-fn indices(rows: Vec<usize>) -> Vec<u32> {
-    rows.into_iter().map(|row| row as u32).collect()
 }
 
 impl From<Warning> for pb::Warning {

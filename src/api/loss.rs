@@ -6,7 +6,7 @@ use itertools::Itertools;
 use prost_reflect::MessageDescriptor;
 
 use super::pb::{self, loss::Kind};
-use super::widths::widths;
+use super::widths::unset_width;
 use crate::error::{Error, Reason, Result};
 use crate::fit::{LinearLoss, Norm};
 use crate::loss::*;
@@ -78,10 +78,10 @@ pub(super) fn composed(
 
 /// No default suits a width that is in the target's own units, so it must be given.
 pub(super) fn with_given_widths(kind: &Kind) -> Result<PointwiseLoss> {
-    match widths(&mut kind.clone()).iter().find(|width| width.value.is_none()) {
-        Some(width) => Err(Error::new(
+    match unset_width(kind) {
+        Some(name) => Err(Error::new(
             Reason::MissingField,
-            width.name,
+            name,
             "is required in a sum, in the target's own units",
         )),
         None => pointwise(kind),
@@ -241,7 +241,7 @@ fn cox(p: &pb::Cox) -> Cox {
     Cox { breslow: p.breslow() }
 }
 
-fn exclusive(field: &str, other: &str) -> Error {
+pub(super) fn exclusive(field: &str, other: &str) -> Error {
     Error::new(
         Reason::InvalidParameter,
         field,

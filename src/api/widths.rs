@@ -16,6 +16,11 @@ pub(super) struct Width<'a> {
     pub deviations: f64,
 }
 
+/// The name of the first width that `kind` leaves unset.
+pub(super) fn unset_width(kind: &Kind) -> Option<&'static str> {
+    widths(&mut kind.clone()).iter().find(|width| width.value.is_none()).map(|width| width.name)
+}
+
 pub(super) fn widths(kind: &mut Kind) -> Vec<Width<'_>> {
     let width = |name, value, deviations| Width { name, value, deviations };
     match kind {
