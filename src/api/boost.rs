@@ -7,7 +7,7 @@ use super::tensor::{Form, optional, required};
 use super::widths::widths;
 use crate::error::{Error, Result};
 use crate::loss::{Batch, Boosted, Calibration, Loss, parameter, residual_scale};
-use crate::numeric::{Cost, Float};
+use crate::numeric::{Context, Cost, Float};
 
 /// From a median absolute residual to the standard deviation of normal errors.
 const MAD_TO_DEVIATION: f64 = 1.4826;
@@ -24,48 +24,60 @@ impl Call for pb::BoostRequest {
             ..Batch::new(required("prediction", self.prediction)?, required("target", self.target)?)
         };
         let as_given = loss::with_kind("loss", &self.loss, boostable)?;
-        let given_scale =
-            self.scale.map(|scale| parameter::positive("scale", scale)).transpose()?;
+        let scale = self.scale.map(|scale| parameter::positive("scale", scale)).transpose()?;
         let count = batch.prediction.len();
-        let cost = Cost {
+        let mut cost = Cost {
             nanoseconds: 150.0 * count as f64,
             bytes: 128.0 * count as f64,
             bytes_a_thread: 1e6_f64.min(64.0 * count as f64),
         };
         if as_given.is_composed() {
-            let cost = cost.beside(as_given.probing_cost(&batch)?);
-            return Ok(Job::new(cost, move |context| {
-                let reply = if batch.prediction.dtype().is_narrow() {
-                    let (boosted, scale) =
-                        as_given.boost_composed::<f32>(&batch, given_scale, context)?;
-                    encode(boosted, scale, form)
-                } else {
-                    let (boosted, scale) =
-                        as_given.boost_composed::<f64>(&batch, given_scale, context)?;
-                    encode(boosted, scale, form)
-                };
-                Ok(Answer::new(reply, [Work::Elements(as_given.name(), count)]))
-            }));
+            cost = cost.beside(as_given.probing_cost(&batch)?);
         }
-        Ok(Job::new(cost, move |context| {
-            let scale = match given_scale {
-                Some(scale) => scale,
-                None if as_given.boosts_by_scale() => residual_scale(&batch, context)?,
-                None => 1.0,
-            };
-            let (loss, calibration) = loss::with_kind("loss", &self.loss, |kind| {
-                calibrated(kind.clone(), &as_given, scale, given_scale.is_none())
-            })?;
-            let reply = match batch.prediction.dtype().is_narrow() {
-                true => {
-                    encode(loss.boost::<f32>(&batch, scale, calibration, context)?, scale, form)
-                }
-                false => {
-                    encode(loss.boost::<f64>(&batch, scale, calibration, context)?, scale, form)
-                }
-            };
-            Ok(Answer::new(reply, [Work::Elements(loss.name(), count)]))
+        let round = BoostRound { batch, message: self.loss, as_given, scale, form };
+        Ok(Job::new(cost, move |context| match round.batch.prediction.dtype().is_narrow() {
+            true => round.answer::<f32>(context),
+            false => round.answer::<f64>(context),
         }))
+    }
+}
+
+/// A request in domain types.
+struct BoostRound {
+    batch: Batch<'static>,
+    /// The loss is built again from its message once the scale is known.
+    message: Option<pb::Loss>,
+    as_given: Loss,
+    scale: Option<f64>,
+    form: Form,
+}
+
+impl BoostRound {
+    fn answer<T: Float>(&self, context: &Context) -> Result<Answer<pb::BoostResponse>> {
+        let Self { batch, as_given, form, .. } = self;
+        let (boosted, scale) = match as_given.is_composed() {
+            true => as_given.boost_composed::<T>(batch, self.scale, context)?,
+            false => self.boost_catalogued(context)?,
+        };
+        let reply = pb::BoostResponse {
+            gradient: Some(form.array(boosted.gradient)),
+            curvature: Some(form.array(boosted.curvature)),
+            scale,
+        };
+        Ok(Answer::new(reply, [Work::Elements(as_given.name(), batch.prediction.len())]))
+    }
+
+    /// Under a loss of the catalogue. It also gives the scale that was used.
+    fn boost_catalogued<T: Float>(&self, context: &Context) -> Result<(Boosted<T>, f64)> {
+        let scale = match self.scale {
+            Some(scale) => scale,
+            None if self.as_given.boosts_by_scale() => residual_scale(&self.batch, context)?,
+            None => 1.0,
+        };
+        let (loss, calibration) = loss::with_kind("loss", &self.message, |kind| {
+            calibrated(kind.clone(), &self.as_given, scale, self.scale.is_none())
+        })?;
+        Ok((loss.boost(&self.batch, scale, calibration, context)?, scale))
     }
 }
 
@@ -104,14 +116,6 @@ fn calibrated(
         None => fill_widths(&mut kind, (MAD_TO_DEVIATION * scale).min(LARGEST_DEVIATION)),
     };
     Ok((loss::any(&kind)?, calibration))
-}
-
-fn encode<T: Float>(boosted: Boosted<T>, scale: f64, form: Form) -> pb::BoostResponse {
-    pb::BoostResponse {
-        gradient: Some(form.array(boosted.gradient)),
-        curvature: Some(form.array(boosted.curvature)),
-        scale,
-    }
 }
 
 /// The quantile that a loss aims at, if it is a robust one with no width in the target's units.
