@@ -1,6 +1,6 @@
 //! Independent requests, answered together. An item that is refused fails alone.
 
-use super::call::{Answer, guarded};
+use super::call::{Answer, Job, guarded};
 use super::rpc;
 use crate::error::Result;
 use crate::numeric::{Context, Cost};
@@ -70,4 +70,41 @@ pub(super) fn answer<I: Sync, R: Send, T: From<Result<R, rpc::Status>>>(
     });
     let results = results.collect();
     Ok(Answer::new(results, work))
+}
+
+/// A request in domain types, any of which a batch's common request may yet supply.
+pub(super) trait RequestParts: Sized {
+    type Request: Default;
+    type Reply: Send + 'static;
+
+    fn new(request: Self::Request) -> Result<Self>;
+
+    /// These parts, with those of `common` wherever they are lacking.
+    fn or(self, common: &Self) -> Self;
+
+    /// The memory that decoding it has taken beyond the message's own bytes.
+    fn decoded_bytes(&self) -> f64;
+
+    /// With the memory that stays once it has run.
+    fn into_job(self) -> Result<(Job<Self::Reply>, f64)>;
+
+    /// The job of a batch of `requests`. `reply` makes its message from their results.
+    fn batch<T, B>(
+        common: Option<Self::Request>,
+        requests: Vec<Self::Request>,
+        reply: fn(Vec<T>) -> B,
+    ) -> Result<Job<B>>
+    where
+        T: From<Result<Self::Reply, rpc::Status>> + 'static,
+        B: 'static,
+    {
+        let common =
+            Self::new(common.unwrap_or_default()).map_err(|error| error.within("common"))?;
+        let jobs = requests.into_iter().map(|request| Self::new(request)?.or(&common).into_job());
+        let items: Vec<_> = jobs.collect();
+        let cost = cost(&items, |(job, held)| Charge { cost: job.cost(), held: *held });
+        Ok(Job::new(cost.plus_bytes(common.decoded_bytes()), move |context| {
+            Ok(answer(&items, context, |(job, _)| job.run(context))?.map(reply))
+        }))
+    }
 }

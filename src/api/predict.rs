@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
-
+use super::batch::RequestParts;
 use super::call::{Answer, Call, Job};
 use super::model::model;
 use super::sparse::sparse_features;
 use super::table::merged;
 use super::tensor::{Form, decoded_bytes, optional};
-use super::{batch, pb, rpc};
+use super::{pb, rpc};
 use crate::error::{Error, Result};
 use crate::fit::{
     DEFAULT_LEVEL, Interval, LevelDifference, Model, ModelSize, Prediction, Query, TableQuery,
@@ -19,7 +18,7 @@ impl Call for pb::PredictRequest {
     type Reply = pb::PredictResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        PredictParts::new(self)?.into_job()
+        Ok(PredictParts::new(self)?.into_job()?.0)
     }
 }
 
@@ -27,18 +26,9 @@ impl Call for pb::PredictBatchRequest {
     type Reply = pb::PredictBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let common = PredictParts::new(self.common.unwrap_or_default())
-            .map_err(|error| error.within("common"))?;
-        let jobs = self
-            .requests
-            .into_iter()
-            .map(|request| PredictParts::new(request)?.or(&common).into_job());
-        let items = jobs.collect_vec();
-        let cost = batch::cost(&items, |job| job.cost().into());
-        Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
-            let answer = batch::answer(&items, context, |job| job.run(context))?;
-            Ok(answer.map(|results| pb::PredictBatchResponse { results }))
-        }))
+        PredictParts::batch(self.common, self.requests, |results| pb::PredictBatchResponse {
+            results,
+        })
     }
 }
 
@@ -49,18 +39,19 @@ impl From<Result<pb::PredictResponse, rpc::Status>> for pb::PredictResult {
     }
 }
 
-/// A request in domain types, any of which a batch's common request may yet supply.
 struct PredictParts {
     model: Option<(Arc<Model>, ModelSize)>,
     /// Its level is the request's own.
     rows: TableQuery<'static>,
     no_intervals: bool,
     form: Option<Form>,
-    /// The memory that decoding it has taken beyond the message's own bytes.
     decoded: f64,
 }
 
-impl PredictParts {
+impl RequestParts for PredictParts {
+    type Request = pb::PredictRequest;
+    type Reply = pb::PredictResponse;
+
     fn new(request: pb::PredictRequest) -> Result<Self> {
         let pb::PredictRequest {
             model: stored,
@@ -110,7 +101,6 @@ impl PredictParts {
         })
     }
 
-    /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
         let (
             TableQuery { query, table, sparse_features, offset, inverse, baseline, compare },
@@ -144,19 +134,23 @@ impl PredictParts {
         }
     }
 
-    fn into_job(self) -> Result<Job<pb::PredictResponse>> {
+    fn decoded_bytes(&self) -> f64 {
+        self.decoded
+    }
+
+    fn into_job(self) -> Result<(Job<pb::PredictResponse>, f64)> {
         let Self { mut rows, no_intervals, decoded, .. } = self;
         let ((model, size), form) =
             (self.model.ok_or_else(|| Error::missing("model"))?, self.form.unwrap_or(Form::Listed));
         rows.query.level = (!no_intervals).then_some(rows.query.level.unwrap_or(DEFAULT_LEVEL));
         let cost = size.cost(&rows);
         // The results are encoded into a copy.
-        Ok(Job::new(cost.plus_bytes(decoded + cost.bytes), move |context| {
-            Ok(Answer::new(
-                encode(model.predict_rows(&rows, context)?, model.named_scores(), form),
-                [],
-            ))
-        }))
+        let cost = cost.plus_bytes(decoded + cost.bytes);
+        let job = Job::new(cost, move |context| {
+            let prediction = model.predict_rows(&rows, context)?;
+            Ok(Answer::new(encode(prediction, model.named_scores(), form), []))
+        });
+        Ok((job, cost.bytes))
     }
 }
 

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
-
-use super::batch::{self, Charge};
+use super::batch::RequestParts;
 use super::call::{Answer, Call, Job};
 use super::enums::known;
 use super::tensor::{Form, decoded_bytes, indices, optional};
@@ -25,18 +23,9 @@ impl Call for pb::SmoothBatchRequest {
     type Reply = pb::SmoothBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let common = SmoothParts::new(self.common.unwrap_or_default())
-            .map_err(|error| error.within("common"))?;
-        let jobs = self
-            .requests
-            .into_iter()
-            .map(|request| SmoothParts::new(request)?.or(&common).into_job());
-        let items = jobs.collect_vec();
-        let cost = batch::cost(&items, |(job, held)| Charge { cost: job.cost(), held: *held });
-        Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
-            let answer = batch::answer(&items, context, |(job, _)| job.run(context))?;
-            Ok(answer.map(|results| pb::SmoothBatchResponse { results }))
-        }))
+        SmoothParts::batch(self.common, self.requests, |results| pb::SmoothBatchResponse {
+            results,
+        })
     }
 }
 
@@ -47,15 +36,16 @@ impl From<Result<pb::SmoothResponse, rpc::Status>> for pb::SmoothResult {
     }
 }
 
-/// A request in domain types, any of which a batch's common request may yet supply.
 struct SmoothParts {
     smoothing: Smoothing,
     form: Option<Form>,
-    /// The memory that decoding it has taken beyond the message's own bytes.
     decoded: f64,
 }
 
-impl SmoothParts {
+impl RequestParts for SmoothParts {
+    type Request = pb::SmoothRequest;
+    type Reply = pb::SmoothResponse;
+
     fn new(request: pb::SmoothRequest) -> Result<Self> {
         let pb::SmoothRequest {
             series,
@@ -99,7 +89,6 @@ impl SmoothParts {
         Ok(Self { smoothing, form, decoded })
     }
 
-    /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
         let (own, theirs) = (self.smoothing, common.smoothing.clone());
         // An item's word on seasons, for or against, replaces all that `common` says of them.
@@ -126,7 +115,10 @@ impl SmoothParts {
         Self { smoothing, form: self.form.or(common.form), decoded: self.decoded }
     }
 
-    /// With the memory that stays once it has run.
+    fn decoded_bytes(&self) -> f64 {
+        self.decoded
+    }
+
     fn into_job(self) -> Result<(Job<pb::SmoothResponse>, f64)> {
         let Self { smoothing, form, decoded } = self;
         let (cost, held) = smoothing.cost()?;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::batch::{self, Charge};
+use super::batch::RequestParts;
 use super::call::{Answer, Call, Job};
 use super::enums::known;
 use super::tensor::{Form, decoded_bytes, indices, optional};
@@ -22,18 +22,7 @@ impl Call for pb::WatchBatchRequest {
     type Reply = pb::WatchBatchResponse;
 
     fn prepare(self) -> Result<Job<Self::Reply>> {
-        let common = WatchParts::new(self.common.unwrap_or_default())
-            .map_err(|error| error.within("common"))?;
-        let jobs = self
-            .requests
-            .into_iter()
-            .map(|request| WatchParts::new(request)?.or(&common).into_job());
-        let items = jobs.collect_vec();
-        let cost = batch::cost(&items, |(job, held)| Charge { cost: job.cost(), held: *held });
-        Ok(Job::new(cost.plus_bytes(common.decoded), move |context| {
-            let answer = batch::answer(&items, context, |(job, _)| job.run(context))?;
-            Ok(answer.map(|results| pb::WatchBatchResponse { results }))
-        }))
+        WatchParts::batch(self.common, self.requests, |results| pb::WatchBatchResponse { results })
     }
 }
 
@@ -44,17 +33,18 @@ impl From<Result<pb::WatchResponse, rpc::Status>> for pb::WatchResult {
     }
 }
 
-/// A request in domain types, any of which a batch's common request may yet supply.
 struct WatchParts {
     /// Without its `side`, since `direction` can also say that both sides were asked for.
     watching: Watching,
     direction: pb::Direction,
     form: Option<Form>,
-    /// The memory that decoding it has taken beyond the message's own bytes.
     decoded: f64,
 }
 
-impl WatchParts {
+impl RequestParts for WatchParts {
+    type Request = pb::WatchRequest;
+    type Reply = pb::WatchResponse;
+
     fn new(request: pb::WatchRequest) -> Result<Self> {
         let pb::WatchRequest { series, time, seasons, state, direction, min_change, sensitivity } =
             request;
@@ -83,7 +73,6 @@ impl WatchParts {
         Ok(Self { watching, direction: known("direction", "Direction", direction)?, form, decoded })
     }
 
-    /// These parts, with those of `common` wherever they are lacking.
     fn or(self, common: &Self) -> Self {
         let (item, shared) = (self.watching, common.watching.clone());
         let watching = Watching {
@@ -102,7 +91,10 @@ impl WatchParts {
         Self { watching, direction, form: self.form.or(common.form), decoded: self.decoded }
     }
 
-    /// With the memory that stays once it has run.
+    fn decoded_bytes(&self) -> f64 {
+        self.decoded
+    }
+
     fn into_job(self) -> Result<(Job<pb::WatchResponse>, f64)> {
         let Self { mut watching, direction, form, decoded } = self;
         watching.side = match direction {
