@@ -22,7 +22,7 @@ const CHAINS: [&[(char, Operator)]; 3] = [
 
 /// The two sides of `text`.
 pub fn formula(text: &str) -> Result<(Expr, Expr)> {
-    let mut parser = Parser::new(text)?;
+    let mut parser = Parser::new(text, |_| true)?;
     if parser.next_is('~') || !parser.tokens.clone().any(|(token, _)| token == Lexeme::Sign('~')) {
         let problem = "has no response; write it as response ~ terms, such as y ~ x";
         return Err(Error::new(Reason::InvalidParameter, "formula", problem));
@@ -36,18 +36,18 @@ pub fn formula(text: &str) -> Result<(Expr, Expr)> {
 impl Expr {
     /// Parses arithmetic as a model stores it.
     pub fn parse(text: &str) -> Result<Self> {
-        let whole = Self::parse_any(text)?;
+        let whole = Self::parse_any(text, |function| function.arity().is_some())?;
         whole.check_arithmetic().map(|()| whole)
     }
 
     /// Parses the right side of a curve's formula.
     pub fn parse_curve(text: &str) -> Result<Self> {
-        let whole = Self::parse_any(text)?;
+        let whole = Self::parse_any(text, |_| true)?;
         whole.check_curve().map(|()| whole)
     }
 
-    fn parse_any(text: &str) -> Result<Self> {
-        let mut parser = Parser::new(text)?;
+    fn parse_any(text: &str, is_offered: fn(Function) -> bool) -> Result<Self> {
+        let mut parser = Parser::new(text, is_offered)?;
         let whole = parser.comparison()?;
         parser.finish().map(|()| whole)
     }
@@ -118,10 +118,12 @@ struct Parser<'a> {
     text: &'a str,
     tokens: Peekable<IntoIter<(Lexeme, Position)>>,
     depth: usize,
+    /// Whether a function is of use in this text, and so may be offered in place of an unknown one.
+    is_offered: fn(Function) -> bool,
 }
 
 impl<'a> Parser<'a> {
-    fn new(text: &'a str) -> Result<Self> {
+    fn new(text: &'a str, is_offered: fn(Function) -> bool) -> Result<Self> {
         let (mut tokens, mut end, mut position) = (Vec::new(), 0, 1);
         while let rest = text[end..].trim_start()
             && !rest.is_empty()
@@ -133,7 +135,7 @@ impl<'a> Parser<'a> {
             tokens.push((token, Position { character: position, bytes: start..end }));
             position += text[start..end].chars().count();
         }
-        Ok(Self { text, tokens: tokens.into_iter().peekable(), depth: 0 })
+        Ok(Self { text, tokens: tokens.into_iter().peekable(), depth: 0, is_offered })
     }
 
     fn next_is(&mut self, sign: char) -> bool {
@@ -262,7 +264,7 @@ impl<'a> Parser<'a> {
             Lexeme::Text(label) => Syntax::Text(label),
             Lexeme::Dot => Syntax::Dot,
             Lexeme::Name(name) if self.take('(').is_some() => {
-                let (function, mut arguments) = (function(&name, &place)?, self.arguments()?);
+                let (function, mut arguments) = (self.function(&name, &place)?, self.arguments()?);
                 for Argument { value, .. } in
                     arguments.iter_mut().filter(|_| function == Function::Combine)
                 {
@@ -281,6 +283,15 @@ impl<'a> Parser<'a> {
         Ok(Expr { kind, place })
     }
 
+    fn function(&self, name: &str, place: &Position) -> Result<Function> {
+        let found = FUNCTIONS.iter().find(|(known, _)| *known == name);
+        found.map(|(_, function)| *function).ok_or_else(|| {
+            let offered = FUNCTIONS.iter().filter(|(_, function)| (self.is_offered)(*function));
+            let advice = suggestion(name, offered.map(|(known, _)| *known));
+            fault(name, place.character, format_args!("which is no known function; {advice}"))
+        })
+    }
+
     /// What stands between a function's parentheses, and the closing one.
     fn arguments(&mut self) -> Result<Vec<Argument>> {
         let mut arguments = Vec::new();
@@ -295,16 +306,4 @@ impl<'a> Parser<'a> {
             }
         }
     }
-}
-
-fn function(name: &str, place: &Position) -> Result<Function> {
-    let found = FUNCTIONS.iter().find(|(known, _)| *known == name);
-    found.map(|(_, function)| *function).ok_or_else(|| {
-        let advice = suggestion(name, FUNCTIONS.iter().map(|(known, _)| *known));
-        fault(
-            name,
-            place.character,
-            format_args!("which is no function that a formula has; {advice}"),
-        )
-    })
 }

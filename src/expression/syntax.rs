@@ -239,8 +239,8 @@ pub fn fault(text: &str, position: usize, why: impl Display) -> Error {
 pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     /// Longer names are no slips of the hand, and would take long to compare.
     const LONGEST: usize = 64;
-    /// A list stops after so many names.
-    const MOST_LISTED: usize = 40;
+    /// A list has room for all the functions, and stops there.
+    const MOST_LISTED: usize = super::function::FUNCTIONS.len();
     let short = known.clone().filter(|known| known.len().max(name.len()) <= LONGEST);
     let distance = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
     match short.map(|known| (distance(known), known)).min_by_key(|&(distance, _)| distance) {

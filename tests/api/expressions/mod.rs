@@ -6,6 +6,7 @@ mod random;
 
 use itertools::Itertools;
 use lossd::Reason;
+use lossd::fit::Formula;
 use lossd::grpc::{Call, pb};
 use lossd::numeric::Context;
 use serde_json::{Value, json};
@@ -46,7 +47,7 @@ fn a_refusal_gives_the_position_and_the_nearest_name() {
         ),
         (
             json!({"text": "r + softpuls(r)"}),
-            "at position 5, which is no function that a formula has; did you mean softplus?",
+            "at position 5, which is no known function; did you mean softplus?",
         ),
         (json!({"text": "r^2", "predictions": ["mu"]}), "there are mu, y"),
         (json!({"text": "0 < r < 1"}), "at position 7, after another comparison"),
@@ -74,6 +75,16 @@ fn a_refusal_gives_the_position_and_the_nearest_name() {
         let (_, problem) = refusal(&request(&json!({"expression": loss}), &[1.0], &[0.0]));
         assert!(problem.starts_with("loss.expression.") && problem.contains(said), "{problem}");
     }
+}
+
+#[test]
+fn an_unknown_function_is_answered_with_all_those_that_its_text_may_call() {
+    let (_, of_loss) = refusal(&request(&written("hypergeometric(r)"), &[1.0], &[0.0]));
+    assert!(of_loss.contains("softplus") && !of_loss.contains("relevel"), "{of_loss}");
+    let (_, of_near_miss) = refusal(&request(&written("polly(r)"), &[1.0], &[0.0]));
+    assert!(!of_near_miss.contains("poly"), "{of_near_miss}");
+    let of_formula = Formula::parse("y ~ hypergeometric(x)").unwrap_err().to_string();
+    assert!(of_formula.contains("relevel") && of_formula.contains("peak"), "{of_formula}");
 }
 
 #[test]
