@@ -79,7 +79,7 @@ impl<'a> Minimiser<'a> {
         let is_written =
             matches!(datafit, Datafit::Pointwise(loss) if loss.composition().is_some());
         let has_gap = !is_written && (penalty.has_l1() || penalty.has_l2());
-        let minimum = self.either(
+        let minimum = self.by_quicker_solver(
             penalty,
             tolerance.map_or(Goal::default_for(datafit), Goal::within),
             iterations,
@@ -111,17 +111,18 @@ impl<'a> Minimiser<'a> {
         // A smooth lasso's gap shrinks with its gradient, and its objective's excess with the square.
         let is_loose = !must_prove && self.datafit.is_smooth() && !penalty.has_l2();
         let goal = Goal::within(if is_loose { tolerance.sqrt() } else { tolerance });
-        let minimum = self.either(penalty, goal, iterations, |this, loss, iterations| {
-            let new = || {
-                PathSolver::new(this.problem, loss, LAST_STEP * tolerance.sqrt())
-                    .starting_at(this.start.clone())
-            };
-            let mut direct = this.direct.take().unwrap_or_else(new);
-            let coefficients = direct.minimise(penalty, iterations)?;
-            this.start.clone_from(&coefficients);
-            this.direct = Some(direct);
-            Ok(Minimum { coefficients, gap: None })
-        })?;
+        let minimum =
+            self.by_quicker_solver(penalty, goal, iterations, |this, loss, iterations| {
+                let new = || {
+                    PathSolver::new(this.problem, loss, LAST_STEP * tolerance.sqrt())
+                        .starting_at(this.start.clone())
+                };
+                let mut direct = this.direct.take().unwrap_or_else(new);
+                let coefficients = direct.minimise(penalty, iterations)?;
+                this.start.clone_from(&coefficients);
+                this.direct = Some(direct);
+                Ok(Minimum { coefficients, gap: None })
+            })?;
         Ok(minimum.coefficients)
     }
 
@@ -144,47 +145,64 @@ impl<'a> Minimiser<'a> {
         Ok(lasso.multiple_to_hold(&solver.gradient()?))
     }
 
-    fn either(
+    /// The minimum by the iterative solver or by `direct`, whichever proves quicker.
+    fn by_quicker_solver(
         &mut self,
         penalty: &Penalty,
         goal: Goal,
         iterations: &mut Iterations,
         direct: impl FnOnce(&mut Self, &'a PointwiseLoss, &mut Iterations) -> Result<Minimum>,
     ) -> Result<Minimum> {
-        if let Datafit::Pointwise(loss) = self.datafit {
-            let objective = Objective { problem: self.problem, loss, penalty };
-            let (design, times) = (&self.problem.design, DirectTime::new(objective));
-            let in_use = self.in_use();
-            // A lasso's support is known only on a path, and from scratch may reach the number of rows.
-            let is_known = in_use > usize::from(self.problem.standardization.intercept);
-            let expected =
-                times.at(if is_known { in_use.max(LEAST_SUPPORT) } else { design.rows() });
-            let is_narrow = !design.is_sparse() && design.rows().min(design.columns()) < LEAST_SIDE;
-            let is_suited = expected < self.quick || is_narrow || loss.composition().is_some();
-            let has_penalty = penalty.has_l1() || penalty.has_l2();
-            if has_penalty && !(is_suited && times.at(in_use).is_finite()) {
-                if self.iterative.is_none() {
-                    refuse_one_sided(objective)?;
-                }
-                if let (Ending::Done, minimum) =
-                    self.iterate(penalty, goal, &|in_use| times.at(in_use), iterations)?
-                {
-                    return Ok(minimum);
-                }
-                // The next penalties of a path would be no easier.
-                self.quick = (RETRY * times.at(self.in_use().max(LEAST_SUPPORT))).min(f64::MAX);
+        // The direct solvers take only a loss of one score.
+        let Datafit::Pointwise(loss) = self.datafit else {
+            return self.iterate_to_end(penalty, goal, iterations);
+        };
+        let objective = Objective { problem: self.problem, loss, penalty };
+        let (times, has_penalty) =
+            (DirectTime::new(objective), penalty.has_l1() || penalty.has_l2());
+        if has_penalty && !self.should_start_directly(&times) {
+            if self.iterative.is_none() {
+                refuse_one_sided(objective)?;
             }
-            if !has_penalty || times.at(self.in_use()).is_finite() {
-                let (_memory, iterative) =
-                    (design.context().claim(times.unforeseen_numbers)?, self.iterative.take());
-                match direct(self, loss, iterations) {
-                    Err(error) if has_penalty && error.reason() == Reason::LimitExceeded => {
-                        self.iterative = iterative
-                    }
-                    outcome => return outcome,
+            if let (Ending::Done, minimum) =
+                self.iterate(penalty, goal, &|in_use| times.at(in_use), iterations)?
+            {
+                return Ok(minimum);
+            }
+            // The next penalties of a path would be no easier.
+            self.quick = (RETRY * times.at(self.in_use().max(LEAST_SUPPORT))).min(f64::MAX);
+        }
+        if !has_penalty || times.at(self.in_use()).is_finite() {
+            let _memory = self.problem.design.context().claim(times.unforeseen_numbers)?;
+            let iterative = self.iterative.take();
+            match direct(self, loss, iterations) {
+                Err(error) if has_penalty && error.reason() == Reason::LimitExceeded => {
+                    self.iterative = iterative
                 }
+                outcome => return outcome,
             }
         }
+        self.iterate_to_end(penalty, goal, iterations)
+    }
+
+    /// Whether a direct solve is possible, and so suited that an iterative one is not worth a try.
+    fn should_start_directly(&self, times: &DirectTime<'_>) -> bool {
+        let (design, in_use) = (&self.problem.design, self.in_use());
+        // A lasso's support is known only on a path, and from scratch may reach the number of rows.
+        let is_known = in_use > usize::from(self.problem.standardization.intercept);
+        let expected = times.at(if is_known { in_use.max(LEAST_SUPPORT) } else { design.rows() });
+        let is_narrow = !design.is_sparse() && design.rows().min(design.columns()) < LEAST_SIDE;
+        let is_written = times.objective.loss.composition().is_some();
+        (expected < self.quick || is_narrow || is_written) && times.at(in_use).is_finite()
+    }
+
+    /// For where there is no direct solve to give way to.
+    fn iterate_to_end(
+        &mut self,
+        penalty: &Penalty,
+        goal: Goal,
+        iterations: &mut Iterations,
+    ) -> Result<Minimum> {
         let (ending, minimum) = self.iterate(penalty, goal, &|_| f64::INFINITY, iterations)?;
         if ending == Ending::Unfinished {
             iterations.give_up(
@@ -194,6 +212,7 @@ impl<'a> Minimiser<'a> {
         Ok(minimum)
     }
 
+    /// How many coefficients are not 0.
     fn in_use(&self) -> usize {
         self.start.iter().filter(|&&b| b != 0.0).count()
     }

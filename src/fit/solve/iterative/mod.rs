@@ -150,6 +150,7 @@ impl<'a> IterativeSolver<'a> {
         let has_branches = loss.composition().is_some_and(|composition| composition.has_branches);
         let scale = objective.scale_of_scores(&self.coefficients)?;
         let mut ending = Ending::Done;
+        // A smooth loss is solved once, under a window of no width.
         for divisor in if has_branches { &WINDOWS[..] } else { &[f64::INFINITY] } {
             (self.point, solve.goal) = (None, goal.at_least(WINDOW_GAP / divisor));
             let terms = &mut PointwiseTerms { problem, loss: loss.blurred(scale / divisor) };

@@ -1,4 +1,7 @@
 //! Newton's method with inexact steps and a line search (Lin, Weng and Keerthi 2008).
+//!
+//! It does not run on `solve/newton.rs`. That driver forms and reuses a hessian, and stops on the size of a
+//! step. This one never forms a hessian, stops on a duality gap, and may change the loss between steps.
 
 use itertools::{Itertools, izip};
 
