@@ -199,19 +199,9 @@ impl<'a> ConvexTerms<'a> {
     /// Whether steps have settled, and the Karush-Kuhn-Tucker conditions certify the minimum.
     fn has_converged(&mut self, step: &NewtonStep, at: &SecondOrder<'_, Self>) -> Result<bool> {
         let SecondOrder { rows, gradient, last_size, .. } = *at;
-        let (settled, tolerance) =
-            (self.has_settled(step, rows, last_size), BALANCE * self.tolerance);
-        // At a kink the secant curvature has no bound, and would excuse any imbalance as rounding.
-        let undamped = (self.objective.loss.composition())
-            .map(|_| Derivatives::at(self.objective, &self.fitted, 0.0));
-        let balanced = (settled || self.steps >= MANY_STEPS)
-            && undamped.as_ref().unwrap_or(rows).balance(
-                self.objective,
-                &self.coefficients,
-                &self.fitted,
-                gradient,
-                tolerance,
-            )?;
+        let settled = self.has_settled(step, rows, last_size);
+        let balanced =
+            (settled || self.steps >= MANY_STEPS) && self.slopes_balance(rows, gradient)?;
         if balanced {
             let problem = self.objective.problem;
             self.separation.check_faded(
@@ -222,6 +212,16 @@ impl<'a> ConvexTerms<'a> {
         }
         self.balanced_steps = if balanced { self.balanced_steps + 1 } else { 0 };
         Ok(balanced && settled || self.balanced_steps == MANY_STEPS)
+    }
+
+    /// Whether what is left of the `gradient` is within the tolerance, or is rounding.
+    fn slopes_balance(&self, rows: &Derivatives, gradient: &[f64]) -> Result<bool> {
+        // A written loss may have a kink. Damping lends a row there a curvature with no bound, which would
+        // excuse any imbalance as rounding. So such a loss is judged without damping.
+        let is_written = self.objective.loss.composition().is_some();
+        let undamped = is_written.then(|| Derivatives::at(self.objective, &self.fitted, 0.0));
+        let (rows, tolerance) = (undamped.as_ref().unwrap_or(rows), BALANCE * self.tolerance);
+        rows.balance(self.objective, &self.coefficients, &self.fitted, gradient, tolerance)
     }
 
     /// The objective's slope at the fraction `t` of `step`.
