@@ -3,7 +3,7 @@
 
 use itertools::{Itertools, izip};
 
-use super::{CrossProducts, MixedFit, MixedRound, MixedSystem, NANOSECONDS_A_ROW, TermTraces};
+use super::{CrossProducts, MixedFit, MixedRound, MixedSystem, TermTraces};
 use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::solve::Iterations;
@@ -84,10 +84,7 @@ impl MixedFit {
         curvatures: &[f64],
     ) -> Result<(MixedSystem, Vec<f64>)> {
         let design = &problem.design;
-        problem.context().add_time(
-            CrossProducts::nanoseconds(&self.columns, design)
-                + NANOSECONDS_A_ROW * design.rows() as f64,
-        )?;
+        self.announce_round(problem)?;
         let products = CrossProducts::new(
             &self.columns,
             design,

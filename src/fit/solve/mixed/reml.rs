@@ -10,7 +10,8 @@ use faer::Mat;
 use itertools::{Itertools, izip};
 
 use super::elimination::SelectedInverse;
-use super::{CrossProducts, LevelColumns, MixedSystem, Relaxation};
+use super::scale::Relaxation;
+use super::{CrossProducts, LevelColumns, MixedSystem};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::numeric::linear_algebra::{Cholesky, dot};

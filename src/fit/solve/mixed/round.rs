@@ -11,6 +11,19 @@ use crate::loss::Link;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::dot;
 
+/// The equations that a round steps by.
+pub(super) struct RoundEquations {
+    pub system: MixedSystem,
+    /// Each unknown's.
+    pub ridges: Vec<f64>,
+    /// The diagonal of the levels' equations, their ridges included.
+    pub diagonal: Vec<f64>,
+    /// Each row's, times its weight.
+    pub curvatures: Buffer<f64>,
+    /// See [`MixedFit::drifts`].
+    pub drifts: Option<Vec<f64>>,
+}
+
 pub struct MixedRound {
     pub system: MixedSystem,
     /// The diagonal of the levels' equations, their ridges included.
@@ -28,21 +41,21 @@ pub struct MixedRound {
 }
 
 impl MixedFit {
-    /// What the `rows` show, once the `system` of these `curvatures` has been solved.
+    /// What the `rows` show, once the `equations` have been solved.
     pub(super) fn survey(
         &mut self,
         problem: &Problem,
         (loss, rows): (&ScoreLoss<'_>, &RowDerivatives),
-        (system, diagonal, curvatures): (MixedSystem, Vec<f64>, &[f64]),
-        drifts: Option<&[f64]>,
+        equations: RoundEquations,
         is_standardized: bool,
     ) -> Result<MixedRound> {
+        let RoundEquations { system, diagonal, curvatures, drifts, .. } = equations;
         let (traces, terms) =
             (TermTraces::new(&self.terms, &self.columns, &system)?, &self.columns.terms);
         let (count, free) = (problem.count * loss.shares.iter().sum::<f64>(), self.free_count());
         let degrees = free + traces.degrees.iter().sum::<f64>();
         let (weights, mean_left) = (
-            LevelWeights { problem, curvatures, diagonal: &diagonal },
+            LevelWeights { problem, curvatures: &curvatures, diagonal: &diagonal },
             (1.0 - degrees / count).max(LEAST_LEFT),
         );
         let is_uneven = is_standardized || !self.terms.is_empty() && !loss.is_quadratic();
@@ -80,7 +93,7 @@ impl MixedFit {
                 (&self.columns, &system),
                 &self.unknowns,
                 known,
-                drifts,
+                drifts.as_deref(),
             )
         });
         let restricted = restricted.transpose()?;

@@ -35,6 +35,11 @@ impl MixedScale {
         matches!(self.rule, ScaleRule::Fixed(_))
     }
 
+    /// Whether it needs the variance of each residual.
+    pub(super) fn is_standardized(self) -> bool {
+        !self.is_fixed() && self.residuals == ScaledResiduals::Standardized
+    }
+
     /// That of the residuals of `scores`, which have these `variances`.
     pub fn measure(
         self,
