@@ -126,12 +126,9 @@ pub fn describe(
         degrees_of_freedom,
         levels: Some(group.effects.len()),
     });
-    let residual = sigma.filter(|_| !model.groups.is_empty()).map(|deviation| Component {
-        term: "residual".to_owned(),
-        deviation,
-        degrees_of_freedom: left_over,
-        levels: None,
-    });
+    let residual = sigma
+        .filter(|_| !model.groups.is_empty())
+        .map(|deviation| Component::residual(deviation, left_over));
     let components = of_terms.chain(residual).collect();
 
     let parameters = lines.split_off(density.coefficients());

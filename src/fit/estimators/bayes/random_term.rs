@@ -14,6 +14,7 @@ use itertools::{Itertools, izip};
 use crate::error::Result;
 use crate::fit::data::Rows;
 use crate::fit::design::too_wild;
+use crate::fit::solve::mixed::is_nested;
 
 /// What a term holds for each row, with what recentring it takes.
 pub const WORDS_A_ROW: usize = 8;
@@ -97,11 +98,9 @@ impl RandomTerm {
     }
 
     fn is_nested_in(&self, outer: &Self) -> bool {
-        let mut homes = vec![None; self.effects.len()];
         !self.has_slope
             && !outer.has_slope
-            && izip!(self.levels(), outer.levels())
-                .all(|(own, home)| *homes[own].get_or_insert(home) == home)
+            && is_nested(&self.codes, self.effects.len(), &outer.codes)
     }
 
     /// Each row's level.

@@ -36,6 +36,12 @@ pub struct Component {
     pub levels: Option<usize>,
 }
 
+impl Component {
+    pub(in crate::fit) fn residual(deviation: f64, degrees_of_freedom: f64) -> Self {
+        Self { term: "residual".to_owned(), deviation, degrees_of_freedom, levels: None }
+    }
+}
+
 impl GroupedProblem {
     /// The random groups, each with its place among all groups. They are the first variance terms.
     pub(super) fn random_groups<'a>(
@@ -123,12 +129,9 @@ impl GroupedProblem {
             }));
         }
         let left = self.problem.residual_degrees().max(0.0);
-        let residual = noise.filter(|_| !found.is_empty()).map(|deviation| Component {
-            term: "residual".to_owned(),
-            deviation,
-            degrees_of_freedom: left,
-            levels: None,
-        });
+        let residual = noise
+            .filter(|_| !found.is_empty())
+            .map(|deviation| Component::residual(deviation, left));
         let in_order = found
             .into_iter()
             .sorted_by_key(|(position, _)| *position)

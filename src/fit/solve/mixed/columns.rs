@@ -63,10 +63,15 @@ impl LevelTerm {
 
     /// Whether all the rows of each of its levels have one code of `outer`.
     pub fn is_nested_in(&self, outer: &[u32]) -> bool {
-        let mut parents = vec![None; self.places.len()];
-        izip!(&self.codes, outer)
-            .all(|(&code, &parent)| *parents[code as usize].get_or_insert(parent) == parent)
+        is_nested(&self.codes, self.places.len(), outer)
     }
+}
+
+/// Whether all the rows that share a code of `inner`, which has so many `levels`, have one code of `outer`.
+pub fn is_nested(inner: &[u32], levels: usize, outer: &[u32]) -> bool {
+    let mut parents = vec![None; levels];
+    izip!(inner, outer)
+        .all(|(&code, &parent)| *parents[code as usize].get_or_insert(parent) == parent)
 }
 
 /// Where each row's levels of two terms are linked.

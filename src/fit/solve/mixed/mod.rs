@@ -16,7 +16,7 @@ mod score_loss;
 mod system;
 mod wild_levels;
 
-pub use columns::{LevelColumns, LevelTerm};
+pub use columns::{LevelColumns, LevelTerm, is_nested};
 pub use exact::EXACT_WITHIN;
 use laplace::Tilt;
 pub use leverage::LevelWeights;
