@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::{ColRef, Mat};
 use itertools::{Itertools, izip};
 
-use super::predict::NewRows;
+use super::new_rows::NewRows;
 use super::scores::ErrorRoot;
 use super::{Interval, Model, Posterior, Prediction, Query, central_interval};
 use crate::error::Result;

@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 
 use super::effects::RowEffects;
 use super::{Interval, Model, Prediction, TableQuery};
-use crate::error::{Error, Reason, Result, refuse_if};
+use crate::error::{Error, Reason, Result};
 use crate::fit::data::Table;
 use crate::numeric::distributions::t_quantile;
 use crate::numeric::{Context, chunks};
@@ -134,19 +134,5 @@ impl Model {
             warnings,
             ..Prediction::default()
         })
-    }
-}
-
-impl TableQuery<'_> {
-    /// Refuses all that a difference, which the field `mode` asks for, has no use for.
-    pub(super) fn require_table_alone(&self, mode: &str) -> Result<()> {
-        let given = [
-            ("features", self.query.features.is_some()),
-            ("sparse_features", self.sparse_features.is_some()),
-            ("precision", self.query.precision.is_some()),
-            ("offset", self.offset.is_some()),
-        ];
-        let problem = format!("is set together with {mode}, which takes only a table");
-        given.into_iter().try_for_each(|(field, is_set)| refuse_if(is_set, field, &problem))
     }
 }

@@ -5,10 +5,12 @@ mod credible;
 mod difference;
 mod effects;
 mod inverse;
+mod new_rows;
 mod noise;
 mod pairwise;
 mod posterior;
 mod predict;
+mod query;
 mod scores;
 mod size;
 
@@ -17,7 +19,8 @@ pub use noise::{NoiseAt, VarianceFunction};
 pub use pairwise::LevelDifference;
 pub use posterior::Posterior;
 pub(super) use posterior::central_interval;
-pub use predict::{Interval, Prediction, Query, TableQuery};
+pub use predict::{Interval, Prediction};
+pub use query::{Query, TableQuery};
 pub(crate) use size::ModelSize;
 
 use faer::Mat;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use faer::{Mat, MatRef};
 use itertools::{Itertools, izip};
 
-use super::predict::FeatureSource;
+use super::new_rows::FeatureSource;
 use super::{Model, ModelKind, Prediction, TableQuery};
 use crate::error::{Error, Reason, Result, listed, quoted, refuse_if};
 use crate::fit::data::Table;
