@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 use itertools::{Itertools, izip};
 
+use super::curve_basis::CurveBasis;
 use super::grouping::GroupTerm;
-use super::recipe::{CurveBasis, Recipe, Wanted};
+use super::recipe::{Recipe, Wanted};
 use super::terms::Terms;
 use super::{Basis, Encoding, Expansion, Formula, Interned, Part, Variable};
 use crate::error::{Error, Reason, Result, excerpt, listed, quoted};

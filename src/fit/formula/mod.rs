@@ -3,6 +3,7 @@
 mod arithmetic;
 mod basis;
 mod binding;
+mod curve_basis;
 mod encoding;
 mod expansion;
 mod factor;
