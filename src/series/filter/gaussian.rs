@@ -2,8 +2,6 @@
 //!
 //! The backward pass takes the steps in reverse, and does each again from the state that was kept before it.
 
-use itertools::izip;
-
 use super::FilterMethod;
 use super::density::Density;
 use super::evaluator::{Evaluator, Extras, Gradient, TimeStep};
@@ -27,8 +25,6 @@ pub struct GaussianFilter<'a> {
 struct Stage<'a> {
     transform: Box<dyn Transform + 'a>,
     noise: NoiseCovariance<'a>,
-    /// For each equation, false where its channel has a gap.
-    is_present: Vec<bool>,
     joint: Joint,
     adjoint: Adjoint,
 }
@@ -65,7 +61,6 @@ impl<'a> Stage<'a> {
             joint: Joint::new(channels, states, transform.height() + size, by_points, isa),
             adjoint: Adjoint::zeros(channels + states),
             noise: NoiseCovariance::new(model, covariance, size, pullback, isa),
-            is_present: vec![true; size],
             transform,
         }
     }
@@ -79,10 +74,8 @@ impl<'a> Stage<'a> {
         before: &GaussianState,
         after: &mut GaussianState,
     ) -> Result<f64> {
-        izip!(&mut self.is_present, observations)
-            .for_each(|(is_present, value)| *is_present = !value.is_nan());
-        self.noise.find_root(step, &self.is_present)?;
-        self.transform.apply(step, &self.is_present, before, &mut self.joint)?;
+        self.noise.find_root(step, observations)?;
+        self.transform.apply(step, &self.noise.is_present, before, &mut self.joint)?;
         let (height, root) = (self.transform.height(), &self.noise.root);
         for variable in 0..self.joint.mean.len() {
             let rows =

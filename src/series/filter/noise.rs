@@ -15,8 +15,10 @@ pub struct NoiseCovariance<'a> {
     by_entries: Mat<f64>,
     /// The lower Cholesky factor, with no variance where a channel has a gap.
     pub root: Mat<f64>,
-    /// The channels that `root` was found for in this pass. It holds until they or the inputs change.
-    found_for: Vec<bool>,
+    /// False for each channel that has a gap at the step of `root`.
+    pub is_present: Vec<bool>,
+    /// Whether `root` was found in this pass. It then holds until the gaps or the inputs change.
+    is_found: bool,
 }
 
 impl<'a> NoiseCovariance<'a> {
@@ -33,29 +35,35 @@ impl<'a> NoiseCovariance<'a> {
             entries: vec![0.0; equations.outputs.len()],
             by_entries: Mat::zeros(1, equations.outputs.len()),
             root: Mat::zeros(size, size),
-            found_for: Vec::new(),
+            is_present: vec![true; size],
+            is_found: false,
         }
     }
 
     /// Call this when the parameters change.
     pub fn forget(&mut self) {
-        self.found_for.clear();
+        self.is_found = false;
     }
 
-    pub fn find_root(&mut self, step: TimeStep<'_>, is_present: &[bool]) -> Result<()> {
-        if !self.evaluator.uses_inputs() && self.found_for == is_present {
+    /// Marks the gaps among the step's `observations`, and finds the root. The states' own noise has none.
+    pub fn find_root(&mut self, step: TimeStep<'_>, observations: &[f64]) -> Result<()> {
+        for (is_present, value) in self.is_present.iter_mut().zip(observations) {
+            let was_present = std::mem::replace(is_present, !value.is_nan());
+            self.is_found &= was_present == *is_present;
+        }
+        if self.is_found && !self.evaluator.uses_inputs() {
             return Ok(());
         }
         self.forget();
         let (count, size) = (self.entries.len(), self.root.nrows());
         let is_needed = |place| {
             let (row, column) = cell_of(place, count, size);
-            is_present[row] && is_present[column]
+            self.is_present[row] && self.is_present[column]
         };
         self.evaluator.evaluate_at(step, &[], is_needed, &mut self.entries)?;
         from_entries(&self.entries, &mut self.root);
         square_root(&mut self.root).map_err(|fault| self.refuse(step, &fault))?;
-        self.found_for.extend(is_present);
+        self.is_found = true;
         Ok(())
     }
 

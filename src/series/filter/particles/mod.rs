@@ -4,7 +4,7 @@ mod backward;
 
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, Par};
-use itertools::izip;
+use itertools::{Itertools, izip};
 use rand::RngExt;
 
 use super::evaluator::{Evaluator, Extras, TimeStep};
@@ -39,7 +39,6 @@ pub struct ParticleFilter<'a> {
     parents: Mat<f64>,
     /// Each particle's predictions of the channels, and then its standardised residuals.
     residuals: Mat<f64>,
-    is_present: Vec<bool>,
     /// The observation noise's root, with a pivot of 1 in a gap.
     whitener: Mat<f64>,
 }
@@ -81,7 +80,6 @@ impl<'a> ParticleFilter<'a> {
             draws: Mat::zeros(count, states),
             parents: Mat::zeros(count, states),
             residuals: Mat::zeros(count, channels),
-            is_present: vec![true; channels],
             whitener: Mat::zeros(channels, channels),
         }
     }
@@ -102,7 +100,7 @@ impl<'a> ParticleFilter<'a> {
                     .for_each(|(parent, &place)| *parent = last[place as usize]),
             }
         }
-        self.process_noise.find_root(step, &vec![true; last.ncols()])
+        self.process_noise.find_root(step, &[])
     }
 
     /// Writes each particle's predictions to `residuals`, and returns the step's observations.
@@ -112,15 +110,13 @@ impl<'a> ParticleFilter<'a> {
         step: TimeStep<'_>,
         particles: &Mat<f64>,
     ) -> Result<&'p [f64]> {
-        let channels = self.is_present.len();
+        let channels = self.model.channels();
         let observations = &pass.series[step.index * channels..][..channels];
-        izip!(&mut self.is_present, observations)
-            .for_each(|(is_present, value)| *is_present = !value.is_nan());
-        self.observation_noise.find_root(step, &self.is_present)?;
+        self.observation_noise.find_root(step, observations)?;
         self.observation.evaluate(
             step,
             particles,
-            |place| self.is_present[place],
+            |place| self.observation_noise.is_present[place],
             &mut self.residuals,
         )?;
         Ok(observations)
@@ -152,7 +148,8 @@ impl<'a> ParticleFilter<'a> {
     /// Multiplies the `weights` and their logarithms by the observations' density, and returns the step's loss.
     fn weigh(&self, pass: &FilterPass<'_>, log_weights: &mut [f64], weights: &mut Vec<f64>) -> f64 {
         let mut loss = 0.0;
-        for channel in (0..self.is_present.len()).filter(|&channel| self.is_present[channel]) {
+        for channel in self.observation_noise.is_present.iter().positions(|&is_present| is_present)
+        {
             loss += self.whitener[(channel, channel)].ln() + pass.density.log_normaliser;
             for (log_weight, &residual) in
                 izip!(&mut *log_weights, self.residuals.col_as_slice(channel))
