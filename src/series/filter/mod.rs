@@ -199,14 +199,7 @@ impl FilterProblem {
     /// Estimates what is to be estimated, and filters the series.
     pub fn solve(&self, context: &Context) -> Result<Filtered> {
         let (request, pullback, isa) = (&self.request, self.is_differentiated(), context.isa());
-        let series: Vec<f64> = request.series.to_vec(0..request.series.len());
-        if let Some(place) = series.iter().position(|value| value.is_infinite()) {
-            return Err(request.series.refuse(
-                "series",
-                place,
-                "it must be finite, or NaN for a gap",
-            ));
-        }
+        let series = super::values_with_gaps(&request.series)?;
         let observed = series.iter().filter(|value| !value.is_nan()).count();
         let threshold = request.outlier_threshold.unwrap_or_else(|| self.usual_threshold(observed));
         let vector = request.vector.as_ref().map(|own| finite_values("vector", own)).transpose()?;

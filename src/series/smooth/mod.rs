@@ -220,11 +220,7 @@ impl Smoothing {
     }
 
     pub fn solve(&self, context: &Context) -> Result<Smoothed> {
-        let series = self.series()?;
-        let values: Vec<f64> = series.to_vec(0..series.len());
-        if let Some(place) = values.iter().position(|value| value.is_infinite()) {
-            return Err(series.refuse("series", place, "it must be finite, or NaN for a gap"));
-        }
+        let values = super::values_with_gaps(self.series()?)?;
         let mut result = match &self.system {
             Some(system) => system.smooth(self, &values, context),
             None => self.decompose(values, context),

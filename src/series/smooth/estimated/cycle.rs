@@ -115,7 +115,7 @@ impl Cycle {
         self.add_to(&mut deviations, 1.0);
         self.add_to(seasonal, -1.0);
 
-        let kept = points.weights.iter().positions(|&weight| weight > 0.0).collect_vec();
+        let kept = points.kept_places().collect_vec();
         let mut halves = [0, 1].map(|_| SlotSums::new(self.profile.values.len()));
         for &point in &kept {
             let (is_odd, slot) = self.locate(point);

@@ -34,7 +34,7 @@ pub fn judge(fit: &TrendFit, points: &Points<'_>, cycles: &[Cycle]) -> (NoiseSco
 
     let mut weights = vec![0.0; points.values.len()];
     points.observed().iter().for_each(|&point| weights[point] = f64::from(!scores.is_far(point)));
-    let kept = points.weights.iter().positions(|&weight| weight > 0.0).collect_vec();
+    let kept = points.kept_places().collect_vec();
     for (order, &point) in kept.iter().enumerate() {
         // A wild point raises its neighbours' scores too, so only the worst of them goes.
         let neighbours = &kept[order.saturating_sub(1)..kept.len().min(order + 2)];

@@ -108,6 +108,11 @@ impl Points<'_> {
         izip!(&self.values, part).map(|(value, part)| value - part).collect()
     }
 
+    /// The places of the points that have weight.
+    pub fn kept_places(&self) -> impl Iterator<Item = usize> {
+        self.weights.iter().positions(|&weight| weight > 0.0)
+    }
+
     /// The points that have weight, with these `values`.
     pub fn kept(&self, values: &[f64]) -> Vec<KeptPoint> {
         let (mut kept, mut time) = (Vec::with_capacity(self.observed().len()), 0.0);
@@ -131,7 +136,7 @@ impl Points<'_> {
 
     /// Runs a `smoother` on these `values`, from the level of the first one that is kept.
     pub fn smooth(&self, smoother: &Smoother, values: &[f64], scale: f64) -> Pass<TrendPath> {
-        let first = self.weights.iter().position(|&weight| weight > 0.0).unwrap_or_default();
+        let first = self.kept_places().next().unwrap_or_default();
         smoother.smooth(values, TrendState::level(values[first]), scale)
     }
 }

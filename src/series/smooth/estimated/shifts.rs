@@ -75,7 +75,7 @@ fn usual_move(points: &Points<'_>, fit: &TrendFit) -> f64 {
 /// The suspects that are at least the `usual_move`, and outscore their neighbours. The highest come first.
 fn peaks(points: &Points<'_>, fit: &TrendFit, usual_move: f64) -> Vec<usize> {
     let score = |point: usize| fit.diagnosis.jump_scores[point].abs();
-    let kept = points.weights.iter().positions(|&weight| weight > 0.0).tuple_windows();
+    let kept = points.kept_places().tuple_windows();
     let peaks = kept.filter_map(|(before, point, after)| {
         let is_peak = score(point) > score(before).max(SUSPECT) && score(point) >= score(after);
         // An event in a nearby cycle echoes in the drift, and what undoes that is no jump of the series.
