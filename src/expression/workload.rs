@@ -30,8 +30,10 @@ impl Workload {
     /// Of compiling them with two derivatives by some of so many `inputs`, and of the registers.
     pub fn with_two_derivatives(self, inputs: usize) -> Cost {
         /// A function and its derivatives have up to so many nodes, and any other part a few.
-        const NODES: [f64; 2] = [60.0, 12.0];
-        let nodes = NODES[0] * self.operations as f64 + NODES[1] * (self.parts + inputs) as f64;
+        const NODES_A_FUNCTION: f64 = 60.0;
+        const NODES_A_PART: f64 = 12.0;
+        let nodes =
+            NODES_A_FUNCTION * self.operations as f64 + NODES_A_PART * (self.parts + inputs) as f64;
         Cost {
             nanoseconds: 50.0 * nodes,
             bytes: 300.0 * nodes,

@@ -14,7 +14,8 @@ use crate::loss::parameter;
 /// The hessian takes two passes for each parameter, and has their number squared.
 const MAX_ESTIMATED: usize = 64;
 /// A search gives up after so many passes over the series, and so many more for each parameter.
-const MOST_PASSES: [usize; 2] = [3_000, 200];
+const MOST_PASSES: usize = 3_000;
+const PASSES_A_PARAMETER: usize = 200;
 /// The outliers rarely change after the second fit, and then only by a point at the threshold.
 const MOST_REFITS: usize = 6;
 /// A parameter is tried at minus this fraction of its start, to see whether it may be negative.
@@ -157,7 +158,7 @@ impl Estimation<'_> {
         let (mut parameters, mut passes) = (self.pass.parameters.to_vec(), 0);
         let mut loss = |values: &[f64]| {
             passes += 1;
-            if passes > MOST_PASSES[0] + MOST_PASSES[1] * places.len() {
+            if passes > MOST_PASSES + PASSES_A_PARAMETER * places.len() {
                 return Ok(None);
             }
             self.pass.context.add_time(self.nanoseconds)?;
