@@ -88,8 +88,8 @@ impl Completion {
         self.shape.iter().copied().fold(self.max_rank.unwrap_or(DEFAULT_MAX_RANK), usize::min)
     }
 
-    pub fn cost(&self) -> Result<Cost> {
-        let ([rows, columns], count) = (self.sides()?, self.values.len());
+    /// Refuses settings that are out of range, or that do not go together.
+    fn check_settings(&self) -> Result<()> {
         require_positive([
             ("penalty", self.penalty),
             ("delta", self.delta),
@@ -130,7 +130,12 @@ impl Completion {
         refuse_any(
             [("step", is_given && self.step.is_some())],
             "it serves only to choose penalty and delta",
-        )?;
+        )
+    }
+
+    /// Refuses lists of cells that differ in length, or that are too short.
+    fn check_cells(&self) -> Result<()> {
+        let (count, is_given) = (self.values.len(), self.penalty.is_some());
         let queries = self.queries[0].as_ref().map_or(0, Tensor::len);
         let lists = [
             ("values", Some(&self.values), count),
@@ -158,9 +163,17 @@ impl Completion {
                 format!("has {count} cells; at least {least} are needed{advice}"),
             ));
         }
+        Ok(())
+    }
 
+    pub fn cost(&self) -> Result<Cost> {
+        let [rows, columns] = self.sides()?;
+        self.check_settings()?;
+        self.check_cells()?;
+        let (queries, is_given) =
+            (self.queries[0].as_ref().map_or(0, Tensor::len), self.penalty.is_some());
         let (count, lines, most) =
-            (count as f64, (rows + columns) as f64, self.most_components() as f64);
+            (self.values.len() as f64, (rows + columns) as f64, self.most_components() as f64);
         // The rank that most fits stay below, and the sweeps that one takes.
         let (rank, sweeps) = (most.min(16.0), if is_given { 30.0 } else { 400.0 });
         // Choosing also holds the cells in the caller's units, and the best fit so far with its effects.
