@@ -10,11 +10,12 @@ use super::notes::note_lookalikes;
 use super::place;
 use crate::api::pb::{self, column::Contents};
 use crate::api::rpc::Status;
-use crate::cli::flags::{explain, in_flags};
+use crate::cli::flags::{explain, fault};
 use crate::cli::runs;
 use crate::cli::text::quoted;
+use crate::numeric::Element;
 
-pub(in crate::cli) struct CsvColumn {
+pub(in crate::cli) struct FrameColumn {
     /// Its place in the file.
     pub position: usize,
     pub name: String,
@@ -56,7 +57,7 @@ fn codes(groups: &[Group]) -> Vec<i32> {
     codes
 }
 
-impl CsvColumn {
+impl FrameColumn {
     pub fn is_date(&self) -> bool {
         matches!(self.values, Values::Dates(_))
     }
@@ -83,17 +84,18 @@ impl CsvColumn {
 
     /// These `rows` of it as a column of a request's table, with only the levels that they have.
     pub fn message(&self, name: &str, rows: &[usize]) -> pb::Column {
-        let contents = match &self.values {
-            Values::Labels { codes, levels } => {
-                Contents::Labels(runs::labels(rows.iter().map(|&row| codes[row] as usize), levels))
-            }
-            _ => Contents::Numbers(pb::Tensor::raw(
-                &[rows.len()],
-                rows.iter().map(|&row| self.number(row)).collect(),
-            )),
+        let Values::Labels { codes, levels } = &self.values else {
+            return column_of_numbers(name, rows.iter().map(|&row| self.number(row)).collect());
         };
-        pb::Column { name: name.to_owned(), contents: Some(contents) }
+        let labels = runs::labels(rows.iter().map(|&row| codes[row] as usize), levels);
+        pb::Column { name: name.to_owned(), contents: Some(Contents::Labels(labels)) }
     }
+}
+
+/// A column of a request's table.
+pub(in crate::cli) fn column_of_numbers<E: Element>(name: &str, numbers: Vec<E>) -> pb::Column {
+    let contents = Contents::Numbers(pb::Tensor::raw(&[numbers.len()], numbers));
+    pb::Column { name: name.to_owned(), contents: Some(contents) }
 }
 
 /// The rows that share a label, or all rows where there is no grouping column.
@@ -115,7 +117,7 @@ impl Group {
 
 /// The complete rows of a table. Its own rows count only those.
 pub(in crate::cli) struct Frame {
-    columns: HashMap<usize, CsvColumn>,
+    columns: HashMap<usize, FrameColumn>,
     pub group_name: Option<String>,
     /// In order of first appearance.
     pub groups: Vec<Group>,
@@ -129,7 +131,7 @@ pub(in crate::cli) struct Frame {
 
 impl Frame {
     pub(super) fn new(
-        columns: Vec<CsvColumn>,
+        columns: Vec<FrameColumn>,
         group: Option<Text>,
         clusters: &[Text],
         table_rows: Vec<usize>,
@@ -156,15 +158,15 @@ impl Frame {
     /// One column of `labels`, which are on these `lines` of a LIBSVM file.
     pub fn of_labels(labels: Vec<f64>, lines: &[usize]) -> Self {
         let column =
-            CsvColumn { position: 0, name: "label".to_owned(), values: Values::Numbers(labels) };
+            FrameColumn { position: 0, name: "label".to_owned(), values: Values::Numbers(labels) };
         Self::new(vec![column], None, &[], (0..lines.len()).collect(), lines, Vec::new())
     }
 
-    pub fn column(&self, position: usize) -> &CsvColumn {
+    pub fn column(&self, position: usize) -> &FrameColumn {
         &self.columns[&position]
     }
 
-    pub fn column_mut(&mut self, position: usize) -> Option<&mut CsvColumn> {
+    pub fn column_mut(&mut self, position: usize) -> Option<&mut FrameColumn> {
         self.columns.get_mut(&position)
     }
 
@@ -198,11 +200,9 @@ impl Frame {
         tensors: &[(&str, &[usize])],
         rows: &[usize],
     ) -> String {
-        let fault: pb::Fault = refusal.detail().unwrap_or_default();
-        let setting = &refusal.setting().unwrap_or_default();
-        let (problem, index) = (in_flags(&fault.problem, setting), |axis| {
-            fault.index.get(axis).map(|&place: &u64| place as usize)
-        });
+        let fault = fault(refusal);
+        let problem = &fault.problem;
+        let index = |axis: usize| fault.index.get(axis).map(|&place| place as usize);
         let line = index(0).and_then(|row| rows.get(row)).map(|&row| self.lines[row]);
         let of_tensor = tensors
             .iter()
