@@ -24,6 +24,7 @@ SECTIONS = {
     "written": [ALL],
     "pytorch": [ALL],
     "growth": [ALL],
+    "interfaces": [ALL],
     "formulas": [ALL],
     "transport": [ALL],
     "stream": [ALL],
