@@ -125,8 +125,8 @@ impl ScaleBlock {
         let mut residuals = rows.iter().map(|row| (row.residual, row.weight)).collect_vec();
         // A tail's quantile may sit on outliers, so the shift goes no farther than the median agrees.
         let median = weighted_quantile(&mut residuals, 0.5);
-        let shift =
-            weighted_quantile(&mut residuals, 1.0 - tau).clamp(median.min(0.0), median.max(0.0));
+        let at_tau = if tau == 0.5 { median } else { weighted_quantile(&mut residuals, 1.0 - tau) };
+        let shift = at_tau.clamp(median.min(0.0), median.max(0.0));
         // Near its place a block has no shift, so that it settles where the loss itself is least.
         match about(shift).unwrap_or(0.0) {
             scale if shift.abs() > scale => Self { rows: range, shift, scale },

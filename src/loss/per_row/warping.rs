@@ -145,13 +145,11 @@ impl<'a> Alignment<'a> {
                     ((least - far_side) * sharpness).exp_negative(),
                     ((least - runner_up) * sharpness).exp_negative(),
                 );
-                let rest = far_odds + near_odds;
-                let total =
-                    R::load(simd, &costs[row - start..]) + rest.ln_1p().mul_add(-self.gamma, least);
+                let (log, largest) = (far_odds + near_odds).ln_1p_and_slope();
+                let total = R::load(simd, &costs[row - start..]) + log.mul_add(-self.gamma, least);
                 total.min(WALL).store(&mut next[row + 1..][..R::LANES]);
                 if !self.weights[0].is_empty() {
-                    let (largest, across_wins, above_wins) =
-                        ((rest + 1.0).recip(), across.lt(side), above.le(left));
+                    let (across_wins, above_wins) = (across.lt(side), above.le(left));
                     let (near, far) =
                         (R::select(across_wins, near_odds, 1.0) * largest, far_odds * largest);
                     let transitions = [
@@ -166,7 +164,7 @@ impl<'a> Alignment<'a> {
                 }
             }
             (next[start], next[end + 1], older[0]) = (WALL, WALL, WALL);
-            front.0.rotate_left(1);
+            front.step_forward();
         }
         let value = front.0[1][self.first.steps];
         self.value = if value < WALL { value } else { f64::INFINITY };
@@ -244,7 +242,7 @@ impl<'a> Alignment<'a> {
                 izip!(&mut *next, first, second, first_move, second_move)
                     .for_each(|(total, a, b, da, db)| *total += 2.0 * (a - b) * (da - db));
             }
-            front.0.rotate_left(1);
+            front.step_forward();
         }
         changes
     }
@@ -266,10 +264,19 @@ impl<'a> Alignment<'a> {
 }
 
 impl Front {
+    /// Makes the oldest diagonal the newest. Swaps are quicker than a rotation, which shows under a narrow band.
+    #[inline(always)]
+    fn step_forward(&mut self) {
+        self.0.swap(0, 1);
+        self.0.swap(1, 2);
+    }
+
     /// Clears the newest diagonal, which is done, and makes it the oldest.
+    #[inline(always)]
     fn step_back(&mut self, diagonal: &Diagonal) {
         self.0[2][diagonal.rows.start..diagonal.rows.end + 2].fill(0.0);
-        self.0.rotate_right(1);
+        self.0.swap(1, 2);
+        self.0.swap(0, 1);
     }
 }
 

@@ -76,6 +76,7 @@ struct StoredJets<'a, const OF_LABELS: bool>([&'a [u8]; 3]);
 impl<const OF_LABELS: bool> JetSource for StoredJets<'_, OF_LABELS> {
     const VARIABLE: LossVariable =
         if OF_LABELS { LossVariable::Margin } else { LossVariable::Residual };
+    const IS_SHORT: bool = true;
 
     #[inline(always)]
     fn next<R: Real>(&mut self, prediction: R, _: R) -> Jet<R> {

@@ -1,6 +1,6 @@
 //! Generalisations of the Huber loss: by a shape parameter, and by a link.
 
-use super::{Asymptote, Jet, LossVariable, PARABOLIC, Pointwise, ScalarLoss};
+use super::{Asymptote, FAR_SQUARE, Jet, LossVariable, PARABOLIC, Pointwise, ScalarLoss};
 use crate::error::Result;
 use crate::loss::domain::Domain;
 use crate::loss::parameter::{are_moderate, finite, positive};
@@ -21,11 +21,40 @@ impl Barron {
     pub fn new(alpha: f64, c: f64) -> Result<Self> {
         Ok(Self { alpha: finite("alpha", alpha)?, c: positive("c", c)? })
     }
+
+    fn b(&self) -> f64 {
+        (self.alpha - 2.0).abs()
+    }
+
+    /// From `log`, which is ln(1 + z).
+    #[inline(always)]
+    fn value<R: Real>(&self, log: R) -> R {
+        if self.alpha.abs() < NEGLIGIBLE_ALPHA {
+            return log;
+        }
+        (log * (0.5 * self.alpha)).exp_m1() * (self.b() / self.alpha)
+    }
+
+    /// The loss where z is beyond [`FAR_SQUARE`], from logarithms.
+    #[inline(always)]
+    fn far<R: Real>(&self, residual: R) -> Jet<R> {
+        let (Self { alpha, c }, root) = (*self, self.b().sqrt());
+        let log = (residual.abs().ln() - (c.ln() + root.ln())) * 2.0;
+        let cotangent = (residual.abs() / c * root.recip()).recip();
+        let growth = (log * (0.5 * (alpha - 1.0))).exp();
+        let bend = cotangent.square() + (alpha - 1.0);
+        Jet {
+            value: self.value(log),
+            slope: growth * (residual.sign() * (root / c)),
+            curvature: growth * (cotangent * c.recip()) * (bend * c.recip()),
+        }
+    }
 }
 
 impl ScalarLoss for Barron {
     const NAME: &'static str = "barron";
     const VARIABLE: LossVariable = LossVariable::Residual;
+    const IS_SHORT: bool = false;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -39,30 +68,23 @@ impl ScalarLoss for Barron {
                 curvature: scaled.splat(1.0 / c / c),
             };
         }
-        // With z = (r/c)²/b: `log` is ln(1 + z), and the cosine and sine are those of atan(sqrt z).
-        let b = (alpha - 2.0).abs();
-        let tangent = scaled * b.sqrt().recip();
-        let z = tangent.square();
-        let (mut log, mut cosine) = (z.ln_1p(), (z + 1.0).sqrt().recip());
-        let mut sine = tangent * cosine;
-        let far = z.gt(1e30);
-        if far.any() {
-            log = R::select(far, (residual.abs().ln() - (c.ln() + 0.5 * b.ln())) * 2.0, log);
-            cosine = R::select(far, tangent.abs().recip(), cosine);
-            sine = R::select(far, residual.sign(), sine);
-        }
-        let value = if alpha.abs() < NEGLIGIBLE_ALPHA {
-            log
+        // With z = (r/c)²/b, the loss is b/alpha (power - 1), where power = (1 + z)^(alpha/2).
+        let z = (scaled * self.b().sqrt().recip()).square();
+        let (log, inverse) = z.ln_1p_and_slope();
+        let (value, power) = if alpha == 1.0 {
+            let root = (z + 1.0).sqrt();
+            (z / (root + 1.0), root)
         } else {
-            (log * (0.5 * alpha)).exp_m1() * (b / alpha)
+            (self.value(log), (log * (0.5 * alpha)).exp())
         };
-        let growth = (log * (0.5 * (alpha - 1.0))).exp();
-        let bend = sine.square().mul_add(alpha - 1.0, cosine.square());
-        Jet {
+        let (weight, bend) = (inverse * c.recip(), (z * inverse).mul_add(alpha - 1.0, inverse));
+        let near = Jet {
             value: R::select((z * alpha.abs().max(1.0)).lt(PARABOLIC), parabola, value),
-            slope: growth * (sine * (b.sqrt() / c)),
-            curvature: growth * (cosine * c.recip()) * (bend * c.recip()),
-        }
+            slope: power * (scaled * weight),
+            curvature: power * weight * (bend * c.recip()),
+        };
+        let is_far = z.gt(FAR_SQUARE);
+        if is_far.any() { Jet::select(is_far, self.far(residual), near) } else { near }
     }
 
     fn asymptote(&self) -> Option<Asymptote> {

@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::loss::parameter::{are_moderate, non_negative, positive};
 use crate::numeric::{Elementary, Real};
 
-/// Keeps log-cosh from dividing by 0 in the lanes that are far out, whose quotient is not used.
-const LEAST_TAIL: f64 = 1e-20;
+/// Below this, cosh r is under sqrt 2.
+const ASINH_1: f64 = 0.881_373_587_019_543;
 
 #[inline(always)]
 pub(super) fn huber<R: Real>(residual: R, delta: f64) -> Jet<R> {
@@ -216,17 +216,21 @@ pub struct LogCosh;
 impl ScalarLoss for LogCosh {
     const NAME: &'static str = "log_cosh";
     const VARIABLE: LossVariable = LossVariable::Residual;
+    const IS_SHORT: bool = false;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         let size = residual.abs();
-        let (tail, tail_m1) = ((-size).exp(), (-size).exp_m1());
-        // cosh r - 1, which keeps its accuracy near 0.
-        let excess = tail_m1.square() / (tail * 2.0).max(LEAST_TAIL);
-        let sigmoid = tail.mul_add(tail, 1.0).recip();
+        let (tail, tail_m1) = ((-size).exp_negative(), (-size).exp_m1_negative());
+        let (square, sum, is_near) = (tail.square(), tail + 1.0, size.lt(ASINH_1));
+        // Near 0 the loss is 2 atanh(tanh²(r/2)), in which nothing cancels. Further out it is
+        // |r| - ln 2 + ln(1 + tail²), and that logarithm is such an atanh too.
+        let ratio = R::select(is_near, tail_m1.square(), square)
+            / R::select(is_near, sum.square(), square + 2.0);
+        let sigmoid = (square + 1.0).recip();
         Jet {
-            value: R::select(size.lt(20.0), excess.ln_1p(), size - LN_2),
-            slope: (tail_m1 * (tail + 1.0) * sigmoid).copysign(residual),
+            value: ratio.twice_atanh() + R::select(is_near, 0.0, size - LN_2),
+            slope: (tail_m1 * sum * sigmoid).copysign(residual),
             curvature: (tail * 2.0 * sigmoid).square(),
         }
     }
@@ -257,19 +261,20 @@ impl LaplaceKl {
 impl ScalarLoss for LaplaceKl {
     const NAME: &'static str = "laplace_kl";
     const VARIABLE: LossVariable = LossVariable::Residual;
+    const IS_SHORT: bool = false;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         let size = residual.abs();
         let scaled = size / self.alpha;
-        let tail_m1 = (-scaled).exp_m1();
+        let tail_m1 = (-scaled).exp_m1_negative();
         // Near 0 the terms cancel to second order, so take that order from the series.
         let near = size * scaled * (-scaled).exp_remainder();
         let value = R::select(scaled.lt(R::NEAR_ZERO), near, tail_m1.mul_add(self.alpha, size));
         let jet = Jet {
             value,
             slope: tail_m1.copysign(residual),
-            curvature: (-scaled).exp() * self.alpha.recip(),
+            curvature: (-scaled).exp_negative() * self.alpha.recip(),
         };
         jet.times(residual.splat(self.beta.recip()))
     }

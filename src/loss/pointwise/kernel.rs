@@ -76,12 +76,15 @@ impl Tally {
 /// Where a pass gets the loss at each vector of samples, in order.
 pub(super) trait JetSource {
     const VARIABLE: LossVariable;
+    /// See [`Pointwise::IS_SHORT`].
+    const IS_SHORT: bool;
 
     fn next<R: Real>(&mut self, prediction: R, target: R) -> Jet<R>;
 }
 
 impl<L: Pointwise> JetSource for L {
     const VARIABLE: LossVariable = <L as Pointwise>::VARIABLE;
+    const IS_SHORT: bool = <L as Pointwise>::IS_SHORT;
 
     #[inline(always)]
     fn next<R: Real>(&mut self, prediction: R, target: R) -> Jet<R> {
@@ -97,8 +100,7 @@ pub(super) fn pass<R: Real, L: JetSource>(
 ) -> Tally {
     // A short formula in `f32` is bound by the loop around it, so the usual case gets a copy of that
     // without the tests for what is absent, and narrow enough for the registers of AVX2.
-    let is_short =
-        const { size_of::<R::Scalar>() == 4 && !matches!(L::VARIABLE, LossVariable::Both { .. }) };
+    let is_short = const { size_of::<R::Scalar>() == 4 && L::IS_SHORT };
     if is_short && span.weight.is_empty() && span.vector.is_empty() && span.values.is_empty() {
         return each_vector::<Pair<R::Single>, L>(
             simd,

@@ -86,7 +86,7 @@ impl Pointwise for BinaryCrossEntropy {
         // With a target of one half the two terms cancel near a logit of 0, where the slope is tanh(x/2).
         let balanced = positive.eq(negative);
         if balanced.any() {
-            let tanh = (-logit.abs()).exp_m1() * odds.positive.max(odds.negative);
+            let tanh = (-logit.abs()).exp_m1_negative() * odds.positive.max(odds.negative);
             slope = R::select(balanced, positive * tanh.copysign(logit), slope);
         }
         Jet {
@@ -174,7 +174,12 @@ impl Pointwise for BinaryFocal {
         let odds = Odds::of(logit * sign);
         let (right, wrong, log_loss) = (odds.positive, odds.negative, odds.positive_log_loss);
         let class_weight = R::select(label.gt(0.0), self.positive_weight, self.negative_weight);
-        let focus = (odds.negative_log_loss * -gamma).exp_negative() * class_weight;
+        let focus = if gamma == 2.0 {
+            wrong.square()
+        } else {
+            (odds.negative_log_loss * -gamma).exp_negative()
+        };
+        let focus = focus * class_weight;
         let focal_slope = right * log_loss * gamma;
         Jet {
             value: focus * log_loss,
@@ -200,6 +205,7 @@ pub struct Exponential;
 impl ScalarLoss for Exponential {
     const NAME: &'static str = "exponential";
     const VARIABLE: LossVariable = LossVariable::Margin;
+    const IS_SHORT: bool = false;
     const LINK: Link = Link::HalfLogit;
 
     #[inline(always)]

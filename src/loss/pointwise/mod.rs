@@ -60,6 +60,15 @@ pub struct Jet<R> {
 
 impl<R: Real> Jet<R> {
     #[inline(always)]
+    fn select(mask: R::Mask, set: Self, clear: Self) -> Self {
+        Self {
+            value: R::select(mask, set.value, clear.value),
+            slope: R::select(mask, set.slope, clear.slope),
+            curvature: R::select(mask, set.curvature, clear.curvature),
+        }
+    }
+
+    #[inline(always)]
     fn times(self, factor: R) -> Self {
         Self {
             value: self.value * factor,
@@ -102,6 +111,9 @@ pub trait Pointwise: Copy + Debug + Send + Sync + 'static {
     const NAME: &'static str;
     const VARIABLE: LossVariable;
     const LINK: Link = Link::Identity;
+    /// Whether its formula is a few steps, with no exponential or logarithm. A longer one runs on more
+    /// vectors at once.
+    const IS_SHORT: bool = false;
 
     /// The loss and its derivatives by the prediction. Must be `#[inline(always)]`.
     fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R>;
@@ -139,6 +151,8 @@ pub trait ScalarLoss: Copy + Debug + Send + Sync + 'static {
     const NAME: &'static str;
     const VARIABLE: LossVariable;
     const LINK: Link = Link::Identity;
+    /// See [`Pointwise::IS_SHORT`].
+    const IS_SHORT: bool = true;
 
     /// The loss and its derivatives by the variable. Must be `#[inline(always)]`.
     fn jet<R: Real>(&self, variable: R) -> Jet<R>;
@@ -170,6 +184,7 @@ impl<L: ScalarLoss> Pointwise for L {
     const NAME: &'static str = <L as ScalarLoss>::NAME;
     const VARIABLE: LossVariable = <L as ScalarLoss>::VARIABLE;
     const LINK: Link = <L as ScalarLoss>::LINK;
+    const IS_SHORT: bool = <L as ScalarLoss>::IS_SHORT;
 
     #[inline(always)]
     fn at<R: Real>(&self, prediction: R, target: R) -> Jet<R> {
@@ -220,3 +235,5 @@ fn label_sign<R: Real>(label: R) -> R {
 
 /// Below this square of a scaled residual, a smooth loss equals its parabola to the last bit.
 const PARABOLIC: f64 = 1e-18;
+/// Beyond this one, adding 1 is lost in rounding, and the square may soon overflow a float32.
+const FAR_SQUARE: f64 = 1e30;

@@ -1,7 +1,7 @@
 //! Losses whose slope, psi, falls back towards 0 for large residuals.
 
 use super::huber::huber;
-use super::{Jet, LossVariable, PARABOLIC, ScalarLoss};
+use super::{FAR_SQUARE, Jet, LossVariable, PARABOLIC, ScalarLoss};
 use crate::error::{Error, Number, Result};
 use crate::loss::parameter::{are_moderate, positive};
 use crate::numeric::{Elementary, Mask, Real};
@@ -139,30 +139,33 @@ impl Cauchy {
 impl ScalarLoss for Cauchy {
     const NAME: &'static str = "cauchy";
     const VARIABLE: LossVariable = LossVariable::Residual;
+    const IS_SHORT: bool = false;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
         let c = self.c;
         let square = (residual / c).square();
-        let weight = (square + 1.0).recip();
-        let mut jet = Jet {
+        let (log, weight) = square.ln_1p_and_slope();
+        let near = Jet {
             value: R::select(
                 square.lt(PARABOLIC),
                 residual * (residual * 0.5),
-                square.ln_1p() * (0.5 * c) * c,
+                log * (0.5 * c) * c,
             ),
             slope: residual * weight,
             curvature: weight * weight.mul_add(2.0, -1.0),
         };
-        // Out here the 1 is lost in rounding, and the square may have overflowed.
-        let far = square.gt(1e30);
-        if far.any() {
-            let ratio = residual.splat(c) / residual;
-            jet.value = R::select(far, (residual.abs().ln() - c.ln()) * c * c, jet.value);
-            jet.slope = R::select(far, ratio * c, jet.slope);
-            jet.curvature = R::select(far, -ratio.square(), jet.curvature);
+        let is_far = square.gt(FAR_SQUARE);
+        if !is_far.any() {
+            return near;
         }
-        jet
+        let ratio = residual.splat(c) / residual;
+        let far = Jet {
+            value: (residual.abs().ln() - c.ln()) * c * c,
+            slope: ratio * c,
+            curvature: -ratio.square(),
+        };
+        Jet::select(is_far, far, near)
     }
 
     fn is_convex(&self) -> bool {
@@ -190,6 +193,7 @@ impl Welsch {
 impl ScalarLoss for Welsch {
     const NAME: &'static str = "welsch";
     const VARIABLE: LossVariable = LossVariable::Residual;
+    const IS_SHORT: bool = false;
 
     #[inline(always)]
     fn jet<R: Real>(&self, residual: R) -> Jet<R> {
@@ -197,12 +201,12 @@ impl ScalarLoss for Welsch {
         // Beyond 40 c the exponential is 0 in any type.
         let clipped = residual.clamp(-40.0 * c, 40.0 * c);
         let square = (clipped / c).square();
-        let weight = (-square).exp();
+        let weight = (-square).exp_negative();
         Jet {
             value: R::select(
                 square.lt(PARABOLIC),
                 clipped * (clipped * 0.5),
-                (-square).exp_m1() * (-0.5 * c) * c,
+                (-square).exp_m1_negative() * (-0.5 * c) * c,
             ),
             slope: clipped * weight,
             curvature: weight * square.mul_add(-2.0, 1.0),

@@ -10,6 +10,10 @@ use crate::numeric::{Float, Mask, Real};
 const LN_2_HIGH: f64 = 0.693_145_751_953_125;
 const LN_2_LOW: f64 = 1.428_606_820_309_417_3e-6;
 
+/// For e^x with x <= 0, one power of two is enough if it is lifted by so many doublings, clear of the
+/// subnormals, and lowered after.
+const NEGATIVE_LIFT: f64 = 80.0;
+
 /// 1/2!, 1/3!, ...
 const EXP_SERIES: [f64; 12] = {
     let mut terms = [0.5; 12];
@@ -48,10 +52,16 @@ pub trait Elementary: Real {
     /// e^x for x <= 0, within 1.5 ulp, in fewer steps than [`Elementary::exp`].
     #[inline(always)]
     fn exp_negative(self) -> Self {
-        // One power of two is enough if it is lifted clear of the subnormals, and lowered after.
-        const LIFT: f64 = 80.0;
-        let (fraction, _, power) = reduce(self.max(-reach::<Self>()), LIFT);
-        fraction.mul_add(power, power) * (-LIFT).exp2()
+        let (fraction, _, power) = reduce(self.max(-reach::<Self>()), NEGATIVE_LIFT);
+        fraction.mul_add(power, power) * (-NEGATIVE_LIFT).exp2()
+    }
+
+    /// e^x - 1 for x <= 0, within 2.5 ulp. Beside [`Elementary::exp_negative`] it takes three more steps.
+    #[inline(always)]
+    fn exp_m1_negative(self) -> Self {
+        let (fraction, _, lifted) = reduce(self.max(-reach::<Self>()), NEGATIVE_LIFT);
+        let power = lifted * (-NEGATIVE_LIFT).exp2();
+        power.mul_add(fraction, power - 1.0)
     }
 
     /// e^x - 1, within 2.5 ulp.
@@ -84,6 +94,22 @@ pub trait Elementary: Real {
         let (fraction, exponent) = lifted.split_exponent();
         let exponent = exponent - Self::select(subnormal, f64::from(LIFT), 0.0);
         with_limits(self, logarithm(fraction - 1.0, exponent))
+    }
+
+    /// ln(1 + x) within 2 ulp, and 1 / (1 + x), for a finite x >= 0.
+    #[inline(always)]
+    fn ln_1p_and_slope(self) -> (Self, Self) {
+        let sum = self + 1.0;
+        let ((fraction, exponent), slope) = (sum.split_exponent(), sum.recip());
+        let lost_in_rounding = self - (sum - 1.0);
+        (lost_in_rounding.mul_add(slope, logarithm(fraction - 1.0, exponent)), slope)
+    }
+
+    /// ln((1 + x) / (1 - x)) for x in [0, 3 - sqrt 8], within 1.5 ulp. It needs no division.
+    #[inline(always)]
+    fn twice_atanh(self) -> Self {
+        let square = self.square();
+        (self * square).mul_add(atanh_series(square), self + self)
     }
 
     /// ln(1 + x) for x >= -1, within 2 ulp.
@@ -166,13 +192,18 @@ fn scale<R: Real>(x: R, exponent: R) -> R {
 fn logarithm<R: Real>(offset: R, exponent: R) -> R {
     let ratio = offset / (offset + 2.0);
     let square = ratio.square();
-    let series = if is_single::<R>() {
+    let small = ratio.mul_add(square.mul_add(atanh_series(square), -offset), exponent * LN_2_LOW);
+    exponent.mul_add(LN_2_HIGH, small + offset)
+}
+
+/// (2 atanh(s) - 2s) / s³, from the `square` of s.
+#[inline(always)]
+fn atanh_series<R: Real>(square: R) -> R {
+    if is_single::<R>() {
         polynomial(square, &ATANH_SERIES[..4])
     } else {
         polynomial(square, &ATANH_SERIES)
-    };
-    let small = ratio.mul_add(square.mul_add(series, -offset), exponent * LN_2_LOW);
-    exponent.mul_add(LN_2_HIGH, small + offset)
+    }
 }
 
 /// Gives the logarithms of 0 and infinity their limits.

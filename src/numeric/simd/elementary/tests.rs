@@ -11,9 +11,12 @@ enum Tested {
     Exp,
     ExpNegative,
     ExpM1,
+    ExpM1Negative,
     Ln,
     Ln1p,
     Ln1pUnit,
+    Ln1pAndSlope,
+    TwiceAtanh,
 }
 use Tested::*;
 
@@ -22,28 +25,31 @@ const PRECISION: usize = 128;
 impl Tested {
     fn bound(self) -> f64 {
         match self {
-            Exp | ExpNegative | Ln => 1.5,
-            Ln1p | Ln1pUnit => 2.0,
-            ExpM1 => 2.5,
+            Exp | ExpNegative | Ln | TwiceAtanh => 1.5,
+            Ln1p | Ln1pUnit | Ln1pAndSlope => 2.0,
+            ExpM1 | ExpM1Negative => 2.5,
         }
     }
 
     fn takes(self, x: f64) -> bool {
         match self {
             Exp | ExpM1 => x.abs() < 800.0,
-            ExpNegative => (-800.0..=0.0).contains(&x),
+            ExpNegative | ExpM1Negative => (-800.0..=0.0).contains(&x),
             Ln => x > 0.0,
             Ln1p => x > -1.0,
             Ln1pUnit => (0.0..=1.0).contains(&x),
+            Ln1pAndSlope => x >= 0.0,
+            TwiceAtanh => (0.0..=3.0 - 8_f64.sqrt()).contains(&x),
         }
     }
 
     fn in_double(self, x: f64) -> f64 {
         match self {
             Exp | ExpNegative => x.exp(),
-            ExpM1 => x.exp_m1(),
+            ExpM1 | ExpM1Negative => x.exp_m1(),
+            TwiceAtanh => 2.0 * x.atanh(),
             Ln => x.ln(),
-            Ln1p | Ln1pUnit => x.ln_1p(),
+            Ln1p | Ln1pUnit | Ln1pAndSlope => x.ln_1p(),
         }
     }
 
@@ -51,11 +57,17 @@ impl Tested {
         let (big, one) = (widen(x), widen(1.0));
         match self {
             // The next term, x^2/2, is below a thousandth of an ulp.
-            ExpM1 | Ln1p | Ln1pUnit if x.abs() < 1e-19 => big,
+            ExpM1 | ExpM1Negative | Ln1p | Ln1pUnit | Ln1pAndSlope if x.abs() < 1e-19 => big,
             Exp | ExpNegative => big.exp(PRECISION, ToEven, constants),
-            ExpM1 => big.exp(2 * PRECISION, ToEven, constants).sub(&one, PRECISION, ToEven),
+            TwiceAtanh if x < 1e-19 => widen(2.0 * x),
+            TwiceAtanh => {
+                big.atanh(PRECISION, ToEven, constants).mul(&widen(2.0), PRECISION, ToEven)
+            }
+            ExpM1 | ExpM1Negative => {
+                big.exp(2 * PRECISION, ToEven, constants).sub(&one, PRECISION, ToEven)
+            }
             Ln => big.ln(PRECISION, ToEven, constants),
-            Ln1p | Ln1pUnit => {
+            Ln1p | Ln1pUnit | Ln1pAndSlope => {
                 big.add(&one, 2 * PRECISION, ToEven).ln(PRECISION, ToEven, constants)
             }
         }
@@ -80,6 +92,9 @@ impl Tested {
                 Ln => x.ln(),
                 Ln1p => x.ln_1p(),
                 Ln1pUnit => x.ln_1p_unit(),
+                ExpM1Negative => x.exp_m1_negative(),
+                Ln1pAndSlope => x.ln_1p_and_slope().0,
+                TwiceAtanh => x.twice_atanh(),
             };
             y.store(chunk);
         }
@@ -101,7 +116,8 @@ fn ulp<T: Float>(x: f64) -> f64 {
     binade * 0.5_f64.powi(T::FRACTION_BITS as i32)
 }
 
-const FUNCTIONS: [Tested; 6] = [Exp, ExpNegative, ExpM1, Ln, Ln1p, Ln1pUnit];
+const FUNCTIONS: [Tested; 9] =
+    [Exp, ExpNegative, ExpM1, ExpM1Negative, Ln, Ln1p, Ln1pUnit, Ln1pAndSlope, TwiceAtanh];
 
 #[test]
 fn float32_stays_within_its_bounds_over_every_binade() {
