@@ -29,7 +29,7 @@ pub(crate) use order_statistics::{
 };
 pub(crate) use simd::elementary::Elementary;
 pub use simd::isa::Isa;
-pub(crate) use simd::isa::{Token, dispatch, dispatch_interleaved};
+pub(crate) use simd::isa::{Token, dispatch, dispatch_interleaved, prefetch};
 pub use simd::lanes::Float;
 pub(crate) use simd::lanes::{F32s, F64s, WIDEST};
 pub(crate) use simd::pair::Pair;

@@ -163,10 +163,10 @@ impl DenseFeatures<'_> {
         }
     }
 
-    /// These ascending rows of the matrix as row-major float64, in place where they already are so.
+    /// These rows of the matrix as row-major float64, in place where they already are so.
     pub fn matrix_bytes<'s>(&'s self, rows: &[usize], scratch: &'s mut Vec<f64>) -> &'s [u8] {
         let width = self.matrix_width();
-        if width == 0 || rows[rows.len() - 1] - rows[0] == rows.len() - 1 {
+        if width == 0 || rows.is_sorted_by(|above, below| above + 1 == *below) {
             return self.matrix.bytes_as(rows[0] * width..(rows[0] + rows.len()) * width, scratch);
         }
         filled(rows, width, scratch, |row, out| self.matrix.copy_to(row * width, out))

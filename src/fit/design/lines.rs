@@ -45,14 +45,12 @@ impl Design {
             let (length, mut entries) =
                 (self.columns(), Buffer::stale(self.padded_rows() * self.columns()));
             let outs = entries.chunks_mut(self.panels.panel_height() * length.max(1));
-            self.context().map(
-                self.panels.among(0..self.padded_rows()).zip(outs),
-                |((rows, panel), out)| {
-                    MatMut::from_row_major_slice_mut(out, rows.len(), length)
-                        .copy_from(MatRef::from_column_major_slice(panel, rows.len(), length));
-                    Ok(())
-                },
-            )?;
+            self.context().map(self.panels.all().zip(outs), |(rows, out)| {
+                let mut reader = self.panels.reader();
+                let panel = MatRef::from_column_major_slice(reader.read(&rows), rows.len(), length);
+                MatMut::from_row_major_slice_mut(out, rows.len(), length).copy_from(panel);
+                Ok(())
+            })?;
             return Ok(DesignLines { storage: LineStorage::Dense { entries, length }, _memory });
         };
         let mut rows = Compressed::with_capacity(self.rows(), self.entries());
@@ -73,8 +71,10 @@ impl Design {
         }
         let (length, mut entries) =
             (self.padded_rows(), Buffer::stale(self.padded_rows() * self.columns()));
-        for (rows, panel) in self.panels.among(0..length) {
+        let mut reader = self.panels.reader();
+        for rows in self.panels.all() {
             self.context().proceed()?;
+            let panel = reader.read(&rows);
             izip!(entries.chunks_exact_mut(length), panel.chunks_exact(rows.len()))
                 .for_each(|(column, part)| column[rows.clone()].copy_from_slice(part));
         }

@@ -118,13 +118,30 @@ impl Design {
     /// Gives `visit` some rows of one column at a time.
     pub fn visit_column(&self, column: usize, mut visit: impl FnMut(Range<usize>, &[f64])) {
         match self.home(column) {
-            Ok(place) => {
-                for (rows, panel) in self.panels.among(0..self.padded_rows()) {
-                    visit(rows.clone(), &panel[place * rows.len()..][..rows.len()]);
-                }
-            }
+            Ok(place) => self.panels.visit_column(place, visit),
             Err(_) => visit(0..self.padded_rows(), &self.column(column)),
         }
+    }
+
+    /// Gives `visit` some rows of a column at a time, with that column's place, in one reading of the matrix.
+    pub fn visit_columns(&self, mut visit: impl FnMut(Range<usize>, usize, &[f64])) {
+        if self.coded.is_some() {
+            for column in 0..self.columns() {
+                self.visit_column(column, |rows, entries| visit(rows, column, entries));
+            }
+            return;
+        }
+        let mut reader = self.panels.reader();
+        for rows in self.panels.all() {
+            for (column, entries) in reader.read(&rows).chunks_exact(rows.len()).enumerate() {
+                visit(rows.clone(), column, entries);
+            }
+        }
+    }
+
+    /// This matrix as a copy of its own, for a solver that reads one column at a time.
+    pub fn hold(&mut self) -> Result<()> {
+        self.panels.hold().map(drop)
     }
 
     /// The matrix of these rows alone.

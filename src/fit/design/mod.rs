@@ -11,6 +11,7 @@ mod problem;
 mod products;
 mod rank;
 mod rows_by_code;
+mod sent;
 mod sparse;
 mod standardization;
 

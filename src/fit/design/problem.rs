@@ -4,13 +4,15 @@ use std::borrow::Cow;
 
 use itertools::{Itertools, izip};
 
+use super::panels::Panels;
+use super::sent::SentRows;
 use super::{Axis, Design, Leverage, Noise, Standardization, rank, sparse};
 use crate::error::{Error, Reason, Result};
 use crate::fit::data::{Coded, Entry, Rows};
 use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
 use crate::loss::PointwiseLoss;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade, dot};
-use crate::numeric::{Buffer, Compressed, Context, chunks, dispatch, median};
+use crate::numeric::{Buffer, Compressed, Context, median};
 
 /// Vectors with an entry for each row have the design's padded length, with weight 0 in the padding.
 pub struct Problem {
@@ -281,35 +283,14 @@ fn working_design(
         let coded = sparse::working_rows(matrix, rows, (standardization, used), roots, context)?;
         return Ok(Design::build(rows.kept.len(), 0, context, |_, _| ())?.beside(Some(coded)));
     }
-    let (given, first) = (rows.data.dense_features(), usize::from(standardization.intercept));
+    let given = rows.data.dense_features();
     let coded = given.and_then(|features| features.coded.as_deref());
     let axes: Cow<'_, [Axis]> = match coded {
         Some(coded) => coded.dense.iter().map(|&column| standardization.features[column]).collect(),
         None => standardization.features[..].into(),
     };
-    let width = axes.len();
-    let dense = Design::build(rows.kept.len(), first + width, context, |range, columns| {
-        let (mut scratch, kept) = (Vec::new(), &rows.kept[range.clone()]);
-        let cells = given.map_or(&[][..], |own| own.matrix_bytes(kept, &mut scratch)).as_chunks().0;
-        let mut columns = columns.collect_vec();
-        let (constant, features) = columns.split_at_mut(first);
-        constant.iter_mut().for_each(|out| out.fill(1.0));
-        for rows in chunks(range.len(), ROWS_A_BLOCK) {
-            let cells = &cells[rows.start * width..rows.end * width];
-            dispatch!(context.isa(), _simd => {
-                for (feature, out, &axis) in izip!(0.., &mut *features, &*axes) {
-                    read_column(cells, width, feature, axis, &mut out[rows.clone()]);
-                }
-            });
-        }
-        for out in columns {
-            for (entry, root) in
-                out.iter_mut().zip(roots.map_or(&[][..], |all| &all[range.clone()]))
-            {
-                *entry = (*entry * root).clamp(-LARGEST, LARGEST);
-            }
-        }
-    })?;
+    let sent = SentRows::new(given, &rows.kept, (standardization.intercept, &axes), roots);
+    let dense = Design { panels: Panels::of(&sent, context)?, coded: None };
     Ok(dense.beside(coded.map(|coded| working_codes(coded, &rows.kept, standardization, roots))))
 }
 
@@ -333,18 +314,6 @@ fn working_codes(
     }
     let dense = (0..first).chain(coded.dense.iter().map(|column| column + first)).collect();
     Coded { columns: coded.columns + first, dense, rows }
-}
-
-/// So many of the caller's rows stay in the nearest cache while each of their columns is read.
-const ROWS_A_BLOCK: usize = 64;
-
-/// Writes one column of the row-major `cells` in working units.
-#[inline(always)]
-fn read_column(cells: &[[u8; 8]], width: usize, column: usize, axis: Axis, out: &mut [f64]) {
-    let factor = axis.unit.recip();
-    for (out, row) in out.iter_mut().zip(cells.chunks_exact(width)) {
-        *out = ((f64::from_le_bytes(row[column]) - axis.center) * factor).clamp(-LARGEST, LARGEST);
-    }
 }
 
 /// Working values stop here, which is as far from the bulk as infinity for every purpose of a fit.

@@ -51,9 +51,10 @@ impl Products<'_> {
         let tasks = chunks(design.padded_rows(), height).zip(scores.chunks_mut(height * outputs));
         design.context().map(tasks, |(task, scores)| {
             let outs = scores.chunks_mut(design.panels.panel_height() * outputs);
-            for ((rows, panel), out) in design.panels.among(task).zip(outs) {
+            let mut reader = design.panels.reader();
+            for (rows, out) in design.panels.among(task).zip(outs) {
                 design.context().proceed()?;
-                self.write_scores(rows, panel, &coefficients, out);
+                self.write_scores(rows.clone(), reader.read(&rows), &coefficients, out);
             }
             Ok(())
         })?;
@@ -130,9 +131,10 @@ impl Products<'_> {
                     dense: vec![0.0; design.panels.columns() * outputs],
                 };
                 let mut scratch = vec![0.0; design.panels.panel_height().min(task.len()) * outputs];
-                let mut total = 0.0;
-                for (rows, panel) in design.panels.among(task) {
+                let (mut total, mut reader) = (0.0, design.panels.reader());
+                for rows in design.panels.among(task) {
                     design.context().proceed()?;
+                    let panel = reader.read(&rows);
                     let by_row = &mut scratch[..rows.len() * outputs];
                     total += write(rows.clone(), panel, by_row);
                     self.add_sums(rows, panel, by_row, &mut sums);

@@ -117,6 +117,7 @@ impl Reweighted<'_> {
             }
         };
         let weights = problem.by_row(weights, &problem.weights, |weight, own| weight * own);
+        drop(convex);
         // A rejected row's square may overflow.
         let squares = |values: &[f64]| {
             sum_pairs(
@@ -129,6 +130,7 @@ impl Reweighted<'_> {
             let constant = problem.design.column(0);
             let weighted = problem.by_row(&weights, &constant, |weight, one| weight * one);
             let mean = dot(&weighted, &problem.target) / dot(&weighted, &constant);
+            drop(weighted);
             squares(&problem.by_row(&problem.target, &constant, |y, one| y - mean * one))
         } else {
             squares(&problem.target)

@@ -1,6 +1,7 @@
 //! The large-sample covariances that R and statsmodels print.
 
 use faer::{Col, Mat};
+use itertools::izip;
 
 use super::Covariance;
 use super::sandwich::clipped_root;
@@ -72,12 +73,14 @@ pub fn scale_term(
     let chi = Chi::at(&initial.standardized(problem), problem.context().isa());
     let chi_slope = dot(&chi.rates, counts);
     let chi_variance = sum_pairs(&chi.values, shares, |chi, count| count * (chi * chi - 0.25));
-    let moment = |left: &[f64], right: &[f64]| -> Result<Col<f64>> {
-        let products = problem.by_row(left, right, |left, right| left * right);
-        Ok(problem.design.transposed_times(&products)?.into_iter().collect())
-    };
-    let v = moment(&influence.psi, &problem.by_row(&chi.values, shares, |chi, count| count * chi))?;
-    let counted = problem.by_row(&solution.standardized(problem), counts, |u, count| count * u);
-    let a = moment(&influence.curvatures, &counted)? / chi_slope;
+    // Both moments take over the memory of chi, as this is where a fit holds the most.
+    let Chi { values: mut with_chi, rates: mut with_u } = chi;
+    izip!(&mut *with_chi, &**shares, &influence.psi)
+        .for_each(|(chi, count, psi)| *chi = psi * (count * *chi));
+    let standardized = solution.standardized(problem);
+    izip!(&mut *with_u, &standardized, counts, &influence.curvatures)
+        .for_each(|(out, u, count, curvature)| *out = curvature * (count * u));
+    let v = Col::from_iter(problem.design.transposed_times(&with_chi)?);
+    let a = Col::from_iter(problem.design.transposed_times(&with_u)?) / chi_slope;
     Ok((&a * chi_variance - &v) * a.transpose() - &a * v.transpose())
 }

@@ -86,8 +86,8 @@ pub fn irls_weight(u: f64, psi: f64, curvature: f64) -> f64 {
 }
 
 /// psi(u) / u times each row's own weight.
-pub fn irls_weights(standardized: &[f64], jets: &Jets) -> Vec<f64> {
-    izip!(standardized, &jets.slopes, &jets.curvatures)
-        .map(|(&u, &slope, &curvature)| irls_weight(u, slope, curvature))
-        .collect()
+pub fn irls_weights(standardized: &[f64], jets: &Jets) -> Buffer<f64> {
+    let weights = izip!(standardized, &jets.slopes, &jets.curvatures)
+        .map(|(&u, &slope, &curvature)| irls_weight(u, slope, curvature));
+    Buffer::collect(standardized.len(), weights)
 }

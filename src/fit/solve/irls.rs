@@ -408,8 +408,8 @@ fn mad_gradient(problem: &Problem, residuals: &[f64]) -> Vec<f64> {
     gradient
 }
 
-fn blended_curvatures(standardized: &[f64], jets: &Jets) -> Vec<f64> {
-    izip!(standardized, &jets.slopes, &jets.curvatures)
-        .map(|(&u, &slope, &curvature)| curvature + TRACE * irls_weight(u, slope, curvature))
-        .collect()
+fn blended_curvatures(standardized: &[f64], jets: &Jets) -> Buffer<f64> {
+    let blended = izip!(standardized, &jets.slopes, &jets.curvatures)
+        .map(|(&u, &slope, &curvature)| curvature + TRACE * irls_weight(u, slope, curvature));
+    Buffer::collect(standardized.len(), blended)
 }

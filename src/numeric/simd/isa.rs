@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::{Fallback, Level};
+use fearless_simd::{Fallback, Level, Simd};
 
 /// An instruction set that this machine has.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +55,23 @@ impl Isa {
             Token::Neon(_) => "NEON",
             Token::Portable(_) => "portable",
         }
+    }
+}
+
+/// Starts to bring a byte into the cache, where the set has a way to. It is a hint, so any `place` will do.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(crate) fn prefetch(simd: impl Simd, bytes: &[u8], place: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = simd.level().as_avx2() {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn hint(avx2: Avx2, byte: *const u8) {
+                _mm_prefetch::<_MM_HINT_T0>(byte.cast());
+            }
+        );
+        hint(avx2, bytes.as_ptr().wrapping_add(place));
     }
 }
 

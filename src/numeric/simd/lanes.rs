@@ -236,3 +236,12 @@ fn add_halves<S: Simd>(vector: S::f32s) -> S::f64s {
 
 lanes!(F32s(f32s), Mask32s(mask32s), f32, add_halves::<S>);
 lanes!(F64s(f64s), Mask64s(mask64s), f64, std::convert::identity);
+
+impl<S: Simd> F64s<S> {
+    /// The lanes of the two in turn, as two vectors.
+    #[inline(always)]
+    pub fn interleave(self, other: Self) -> (Self, Self) {
+        let (low, high) = self.0.interleave(other.0);
+        (Self(low), Self(high))
+    }
+}

@@ -103,6 +103,18 @@ impl<'a> Tensor<'a> {
         Ok(Self { shape, dtype, bytes, steps: None })
     }
 
+    /// This tensor for any lifetime, if it keeps its own bytes alive.
+    pub(crate) fn to_shared(&self) -> Option<Tensor<'static>> {
+        let Storage::Shared(bytes) = &self.bytes else { return None };
+        let (shape, steps) = (self.shape.clone(), self.steps.clone());
+        Some(Tensor { shape, dtype: self.dtype, bytes: Storage::Shared(bytes.clone()), steps })
+    }
+
+    /// Its bytes, if they are float64 in row-major order.
+    pub(crate) fn as_float64(&self) -> Option<&[u8]> {
+        (self.dtype == Dtype::Float64 && self.steps.is_none()).then_some(&self.bytes)
+    }
+
     /// The length of each axis. There is at least one.
     pub fn shape(&self) -> &[usize] {
         &self.shape

@@ -293,7 +293,7 @@ impl Linear {
         let scatter = Scatter::new(regression, &fitted, &at.residuals, &hat, scale, threshold);
         let noise = scatter.and_then(|scatter| scatter.noise(floored.floor * unit));
         let Some(noise) = noise else { return Ok(None) };
-        let scores = izip!(&at.residuals, &fitted).map(|(r, &value)| r / noise.deviation(value));
+        let scores = izip!(&*at.residuals, &fitted).map(|(r, &value)| r / noise.deviation(value));
         *outliers = Outliers::beyond(&scores.collect_vec(), 1.0, outliers.threshold);
         if let Some(known) = known {
             // An end's noise has fewer degrees of freedom than the intervals, so it is raised to match.

@@ -3,6 +3,8 @@
 //! A curve's Jacobian can be too ill-conditioned for normal equations. And a fit of a few dozen rows
 //! factors hundreds of them, where a blocked QR would spend most of its time on setting up.
 
+use itertools::{Itertools, izip};
+
 use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// R of the QR factorisation of some columns, with Q' times a right-hand side.
@@ -43,6 +45,20 @@ impl Triangle {
             }
         }
         Self::new(&mut stacked, size)
+    }
+
+    /// That of its rows and those `below` together. In each, the columns are over their lengths, and the
+    /// joint lengths are returned too.
+    pub fn joined(&self, lengths: &[f64], below: &Self, theirs: &[f64]) -> (Self, Vec<f64>) {
+        let joint = izip!(lengths, theirs).map(|(ours, theirs)| ours.hypot(*theirs)).collect_vec();
+        let mut stacked = Vec::with_capacity(2 * self.entries.len());
+        for j in 0..=self.size {
+            for (part, lengths) in [(self, lengths), (below, theirs)] {
+                let share = lengths.get(j).zip(joint.get(j)).map_or(1.0, |(part, all)| part / all);
+                stacked.extend(part.column(j).iter().map(|entry| entry * share));
+            }
+        }
+        (Self::new(&mut stacked, self.size), joint)
     }
 
     pub fn column(&self, j: usize) -> &[f64] {

@@ -128,7 +128,7 @@ impl<'a> LevenbergMarquardt<'a> {
     fn fit_the_rest(&mut self, noise: f64) -> Result<()> {
         let (regression, weights) = (self.regression, self.regression.row_weights());
         let mean_size = |at: &CurvePoint| -> f64 {
-            izip!(&at.residuals, weights.values).map(|(residual, own)| own * residual.abs()).sum()
+            izip!(&*at.residuals, weights.values).map(|(residual, own)| own * residual.abs()).sum()
         };
         while mean_size(&self.at) > noise {
             let mut wider = Self { scale: mean_size(&self.at), ..self.clone() };
@@ -299,7 +299,7 @@ impl<'a> LevenbergMarquardt<'a> {
             return Ok(Some(plain));
         }
         // The rows keep the weights that they have here, as a bad step makes all of them look wild.
-        let psi = izip!(&plain.0.residuals, &here.weights)
+        let psi = izip!(&*plain.0.residuals, &here.weights)
             .map(|(residual, weight)| residual / self.scale * weight)
             .collect();
         let reweighted = Losses {

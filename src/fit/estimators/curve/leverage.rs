@@ -25,7 +25,7 @@ impl Hat {
     pub fn new(regression: &Regression<'_>, at: &CurvePoint, parameters: &[usize]) -> Self {
         let (rows, weights) = (at.residuals.len(), regression.row_weights().values);
         let factors = izip!(weights, &regression.roots).map(|(own, root)| own.sqrt() * root);
-        let (mut basis, lengths) = at.unit_columns(parameters, &factors.collect_vec());
+        let (mut basis, lengths) = at.unit_columns(parameters, 0..rows, &factors.collect_vec());
         let triangle = Triangle::new(&mut basis, parameters.len());
         let mut leverages = vec![0.0; rows];
         for column in basis.chunks_exact(rows) {

@@ -68,6 +68,7 @@ pub fn profiles(
 
     let t = t_quantile(DEFAULT_LEVEL, degrees);
     let walk = ProfileWalk { regression, minimum, least: losses.mean, rise: t * t * unit / 2.0 };
+    drop(losses);
     let profile = |j: usize| {
         let error = dot(&root[j], &root[j]).sqrt();
         let ran_away = regression.bounds[j].holds(at.parameters[j]) == Some(false);

@@ -1,6 +1,8 @@
 //! A curve with its rows: its residuals at any parameters, and their linear approximation.
 
 use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
 
 use itertools::{Itertools, izip};
 
@@ -43,14 +45,14 @@ pub struct Regression<'a> {
     scratch: RefCell<Scratch>,
 }
 
-/// The curve at some parameters.
+/// The curve at some parameters. Its copies share their vectors.
 #[derive(Clone)]
 pub struct CurvePoint {
     pub parameters: Vec<f64>,
     /// Fitted minus target, times the root of the row's precision.
-    pub residuals: Vec<f64>,
+    pub residuals: Rc<Vec<f64>>,
     /// Column-major, and not multiplied by those roots.
-    pub jacobian: Vec<f64>,
+    jacobian: Rc<Vec<f64>>,
 }
 
 /// A loss at each residual over a scale, u.
@@ -146,7 +148,7 @@ impl<'a> Regression<'a> {
         }
         izip!(&mut residuals, &self.target, &self.roots)
             .for_each(|(value, y, root)| *value = (*value - y) * root);
-        Ok(CurvePoint { parameters, residuals, jacobian })
+        Ok(CurvePoint { parameters, residuals: residuals.into(), jacobian: jacobian.into() })
     }
 
     /// The size of a typical residual that rounding alone explains.
@@ -208,36 +210,40 @@ impl<'a> Regression<'a> {
         free: &[usize],
         blend: f64,
     ) -> (Triangle, Vec<f64>) {
-        let rows = self.target.len();
-        let (mut factors, mut right) = (vec![0.0; rows], vec![0.0; rows]);
-        for (factor, right, psi, curvature, weight, own, root) in izip!(
-            &mut factors,
-            &mut right,
-            &losses.psi,
-            &losses.curvatures,
-            &losses.weights,
-            &self.weights,
-            &self.roots
-        ) {
-            let weighing = (curvature.max(blend * weight) * own).sqrt();
-            (*factor, *right) =
-                (weighing * root, if weighing > 0.0 { -psi * own / weighing } else { 0.0 });
-        }
-        let (mut matrix, lengths) = point.unit_columns(free, &factors);
-        matrix[rows * free.len()..].copy_from_slice(&right);
-        (Triangle::new(&mut matrix, free.len()), lengths)
+        // A run of rows stays in the cache while it is factored, and leaves only a small triangle.
+        let runs = chunks(self.target.len(), RUN).map(|run| {
+            let (mut factors, mut right) = (vec![0.0; run.len()], vec![0.0; run.len()]);
+            for (factor, right, row) in izip!(&mut factors, &mut right, run.clone()) {
+                let (own, psi) = (self.weights[row], losses.psi[row]);
+                let weighing =
+                    (losses.curvatures[row].max(blend * losses.weights[row]) * own).sqrt();
+                *factor = weighing * self.roots[row];
+                *right = if weighing > 0.0 { -psi * own / weighing } else { 0.0 };
+            }
+            let (mut matrix, lengths) = point.unit_columns(free, run.clone(), &factors);
+            matrix[run.len() * free.len()..].copy_from_slice(&right);
+            (Triangle::new(&mut matrix, free.len()), lengths)
+        });
+        runs.reduce(|(above, its_lengths), (below, lengths)| {
+            above.joined(&its_lengths, &below, &lengths)
+        })
+        .expect("a fit has rows")
     }
 }
 
 impl CurvePoint {
-    /// The columns of these `parameters`, with each row times its factor, and a column of zeros after
-    /// them. Each is over its length, which is returned too.
-    pub fn unit_columns(&self, parameters: &[usize], factors: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        let rows = self.residuals.len();
-        let mut matrix = vec![0.0; rows * (parameters.len() + 1)];
+    /// The columns of these `parameters` at some `rows`, with each row times its factor, and a column of
+    /// zeros after them. Each is over its length, which is returned too.
+    pub fn unit_columns(
+        &self,
+        parameters: &[usize],
+        rows: Range<usize>,
+        factors: &[f64],
+    ) -> (Vec<f64>, Vec<f64>) {
+        let mut matrix = vec![0.0; rows.len() * (parameters.len() + 1)];
         let lengths =
-            izip!(matrix.chunks_exact_mut(rows), parameters).map(|(column, &parameter)| {
-                izip!(&mut *column, self.column(parameter), factors)
+            izip!(matrix.chunks_exact_mut(rows.len()), parameters).map(|(column, &parameter)| {
+                izip!(&mut *column, &self.column(parameter)[rows.clone()], factors)
                     .for_each(|(entry, x, factor)| *entry = x * factor);
                 // By the largest entry first, as the squares may be beyond float64.
                 let largest =

@@ -53,7 +53,7 @@ pub(super) fn fit(
     mut model: Classical<'_>,
     iterations: &mut Iterations,
 ) -> Result<Found> {
-    let everyone = vec![1.0; task.targets.len()];
+    let everyone = || vec![1.0; task.targets.len()];
     let trimmed = match without_outliers(task, &mut model, iterations) {
         Ok(trimmed) => trimmed,
         // The rows that are left may have no minimum, as when they are all 0, while all of them have one.
@@ -70,8 +70,8 @@ pub(super) fn fit(
     let Trimmed { point, says, dispersion, iterations: taken } = match trimmed {
         Some(trimmed) => trimmed,
         None => {
-            let start = model.start(&everyone)?;
-            refit(&mut model, everyone.clone(), &start, iterations).map_err(without_penalty)?
+            let start = model.start(&everyone())?;
+            refit(&mut model, everyone(), &start, iterations).map_err(without_penalty)?
         }
     };
     iterations.absorb(&taken);
@@ -81,7 +81,7 @@ pub(super) fn fit(
     let consequence = "The fit still estimates the mean, and its default errors allow for that";
     let overdispersion =
         task.overdispersion(model.problem, ratio, consequence).filter(|_| !model.has_precision());
-    let shift = shift_of_mean(task, &says, [model.mean(&says), model.mean(&everyone)]);
+    let shift = shift_of_mean(task, &says, [model.mean(&says), model.mean(&everyone())]);
     Ok(Found {
         coefficients: point.coefficients,
         covariance,
@@ -99,10 +99,13 @@ fn without_outliers(
     model: &mut Classical<'_>,
     iterations: &Iterations,
 ) -> Result<Option<Trimmed>> {
-    let (start, says) = robust_start(task, model)?;
-    let dispersion = model.judge(&start, &says)?;
-    let says = (0..says.len()).map(|row| f64::from(dispersion.is_within(row))).collect_vec();
-    let mut trimmed = refit(model, says, &start, iterations)?;
+    let mut trimmed = {
+        let (start, mut says) = robust_start(task, model)?;
+        let dispersion = model.judge(&start, &says)?;
+        izip!(0.., &mut says).for_each(|(row, say)| *say = dispersion.is_within(row).into());
+        drop(dispersion);
+        refit(model, says, &start, iterations)?
+    };
     // A row stays out only if the fit to the others rejects it too. That fit follows the mean, which
     // in a long tail lies above the start.
     for _ in 0..MOST_REFITS {
@@ -111,6 +114,7 @@ fn without_outliers(
         if says == trimmed.says {
             break;
         }
+        drop((trimmed.says, trimmed.dispersion));
         trimmed = refit(model, says, &trimmed.point, iterations)?;
     }
     let left_out = 1.0 - dot(&trimmed.says, &model.problem.weights);
@@ -168,19 +172,20 @@ fn robust_start(task: &GlmTask<'_>, model: &mut Classical<'_>) -> Result<(GlmPoi
 /// 0 for each row that is far out in some feature, and 1 for the others.
 fn near_rows(problem: &Problem) -> Vec<f64> {
     let design = &problem.design;
-    let mut near = vec![1.0; design.rows()];
-    for column in 0..design.columns() {
+    let fences = (0..design.columns()).map(|column| {
         let sample = spread_sample(design.rows(), SAMPLE)
             .map(|row| (design.get(row, column), problem.weights[row]));
         let mut sample = sample.collect_vec();
         let [low, high] = [0.1, 0.9].map(|fraction| weighted_quantile(&mut sample, fraction));
         // A column that is mostly one value, such as a rare level's, has no scale to be far by.
-        if high > low {
-            let within = low - FENCE * (high - low)..=high + FENCE * (high - low);
-            izip!(&mut near, &design.column(column))
-                .for_each(|(near, x)| *near *= f64::from(within.contains(x)));
-        }
-    }
+        let reach = if high > low { FENCE * (high - low) } else { f64::INFINITY };
+        low - reach..=high + reach
+    });
+    let (fences, mut near) = (fences.collect_vec(), vec![1.0; design.rows()]);
+    design.visit_columns(|rows, column, entries| {
+        izip!(&mut near[rows.start..], entries)
+            .for_each(|(near, x)| *near *= f64::from(fences[column].contains(x)));
+    });
     near
 }
 

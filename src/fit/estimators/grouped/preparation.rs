@@ -79,6 +79,7 @@ impl GroupedProblem {
             standardization = standardization.with_target_unscaled(is_of_residual);
         }
         let mut problem = Problem::new(rows, standardization, roots.as_deref(), context)?;
+        problem.design.hold()?;
         problem.residual_unit *= root_unit;
         let seen = inspect(&problem, roots.as_deref())?;
 

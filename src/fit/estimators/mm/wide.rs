@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::fit::design::Problem;
 use crate::fit::robust::{Chi, irls_weights, plane_through};
 use crate::fit::solve::Iterate;
-use crate::numeric::chunks;
+use crate::numeric::{Buffer, chunks};
 
 /// The random starts. Beyond `FULL_WIDTH` coefficients next to none is free of outliers, so there
 /// are only as many as take the same time.
@@ -129,11 +129,11 @@ impl WideSearch<'_> {
     }
 
     /// Each row's weight in a step of IRLS from `start`.
-    fn irls_weights(&self, start: &Iterate) -> Vec<f64> {
+    fn irls_weights(&self, start: &Iterate) -> Buffer<f64> {
         let standardized = start.standardized(self.problem);
         let jets = self.problem.jets(Chi::loss(), &standardized, &self.zeros);
         let mut weights = irls_weights(&standardized, &jets);
-        for (weight, trace, u) in izip!(&mut weights, &self.rows.traces, &standardized) {
+        for (weight, trace, u) in izip!(&mut *weights, &self.rows.traces, &standardized) {
             *weight += trace / u.abs().max(1.0);
         }
         weights

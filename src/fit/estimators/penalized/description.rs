@@ -47,11 +47,11 @@ fn robust_weights(objective: Objective<'_>, residuals: &[f64]) -> Option<Buffer<
     }
     let jets = problem.jets(loss, residuals, &vec![0.0; residuals.len()]);
     let mut weights = irls_weights(residuals, &jets);
-    izip!(&mut weights, &problem.weights)
+    izip!(&mut *weights, &problem.weights)
         .for_each(|(weight, own)| *weight /= own.max(f64::MIN_POSITIVE));
     let heaviest = weights.iter().copied().fold(0.0, f64::max);
     weights.iter_mut().for_each(|weight| *weight = (*weight / heaviest).min(1.0) + 0.0);
-    Some(weights.into())
+    Some(weights)
 }
 
 /// The scale of the residuals and, unless the fit is free to pass through every row, the outliers.

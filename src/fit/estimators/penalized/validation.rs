@@ -252,6 +252,7 @@ impl CrossValidation {
         let (training, test) = (part(&places)?, part(held_out)?);
         let roots = roots.map(|roots| places.iter().map(|&place| roots[place]).collect_vec());
         let spreads = deviations(&training, roots.as_deref())?;
+        drop((places, roots));
 
         let (mut losses, mut planes) = (Vec::new(), Vec::new());
         let mut solver = Minimiser::for_path(&training, datafit);
