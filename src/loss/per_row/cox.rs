@@ -26,7 +26,7 @@ impl RowLoss for Cox {
             "a time and an event for each subject",
         )?;
         let plan = Plan::new(self.name(), batch, Domain::Logit, Target::Values(Domain::Any), 120.0);
-        Ok(Plan { scratch_bytes: 240.0 * subjects as f64, ..plan })
+        Ok(Plan { scratch_bytes: 270.0 * subjects as f64, ..plan })
     }
 
     fn run(&self, rows: &SampleRows<'_, f64>, output: &mut Output<'_, f64>) -> Result<()> {

@@ -17,6 +17,7 @@ mod glm;
 mod grouped;
 mod invariance;
 mod isotonic;
+mod large;
 mod m;
 mod mm;
 mod offsets;

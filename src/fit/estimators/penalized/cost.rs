@@ -1,6 +1,6 @@
 //! What a penalised fit will take.
 
-use super::PenalizedEstimator;
+use super::{LinearLoss, PenalizedEstimator};
 use crate::fit::estimators::cost::DesignSize;
 use crate::fit::estimators::{Footprint, TableSize};
 use crate::fit::limits::MAX_COEFFICIENTS;
@@ -28,6 +28,8 @@ impl PenalizedEstimator {
         /// takes while the used ones are found.
         const ENTRY_BYTES: f64 = 24.0;
         const DECLARED_BYTES: f64 = 24.0;
+        /// A line search of Cox's loss holds three cohorts, beside the subjects in their order.
+        const COHORT_BYTES: f64 = 376.0;
         let (rows, width, outputs) =
             (size.rows as f64, size.features as f64 + 1.0, size.outputs as f64);
         let (entries, entry_bytes) = match size.entries {
@@ -47,6 +49,8 @@ impl PenalizedEstimator {
                 + 8.0 * (VECTORS * (outputs + 1.0) * (rows + 32.0 + columns) + squares),
             bytes_a_thread: 0.0,
         };
+        let is_cox = matches!(self.loss, LinearLoss::Cox(_));
+        let one = one.plus_bytes(if is_cox { COHORT_BYTES * rows } else { 0.0 });
         let shape = DesignSize { rows, columns: entries / rows.max(1.0) };
         self.cost_of_all(shape, one, one)
     }

@@ -6,6 +6,7 @@
 use itertools::{Itertools, izip};
 use ndarray::ArrayView2;
 
+use super::conjugate_gradients::Preconditioner;
 use super::curvature::ScoreHessian;
 use super::newton::{Step, StepModel};
 use super::{IterativeSolver, conjugate_gradients};
@@ -306,7 +307,7 @@ impl WorkingSet<'_> {
         let entries = lines.map(|line| line.entries()).sum();
         conjugate_gradients::solve(
             downhill,
-            diagonal.iter().copied(),
+            &Preconditioner::diagonal(diagonal.iter().copied()),
             (forcing, conjugate_gradients::MOST_STEPS),
             |_, _| false,
             entries,

@@ -13,6 +13,7 @@ mod gap;
 mod lasso;
 mod newton;
 mod piecewise;
+mod preconditioner;
 mod softmax;
 mod terms;
 #[cfg(test)]

@@ -5,6 +5,7 @@
 
 use itertools::{Itertools, izip};
 
+use super::preconditioner::preconditioner;
 use super::terms::{Local, MeanLoss};
 use super::{Ending, IterativeSolver, Solve, conjugate_gradients, lasso};
 use crate::error::Result;
@@ -30,11 +31,6 @@ const SHORT_STEP: f64 = 0.3;
 const FULL_STEP: f64 = 0.7;
 const DAMPING_GAIN: f64 = 0.03;
 const DAMPING_DECAY: f64 = 0.1;
-/// The preconditioner has this fraction of the loss's diagonal. All of it would scatter the many
-/// eigenvalues that a ridge holds equal (Hsia, Chiang and Lin 2018).
-const DIAGONAL_SHARE: f64 = 0.01;
-/// It has less if there are more than this many columns for each curved row.
-const WIDE: usize = 2;
 /// An unpenalised fit has settled if one of so many more steps, with this forcing and damping, moves no
 /// score by `SETTLED`. A score that is running away moves by about 1 in each.
 const SETTLING_STEPS: usize = 5;
@@ -207,22 +203,10 @@ impl IterativeSolver<'_> {
             .map_or((whole, &point.local.curvature), |few| (&few.design, &few.curvature));
         // One preconditioner for all classes keeps their coefficients summing to 0.
         let diagonal = curvature.mean_diagonal(outputs);
-        let curved = diagonal.iter().filter(|&&entry| entry > 0.0).count();
-
         let ridges = izip!(&penalty.l2, &self.mean_squares)
             .map(|(l2, square)| l2 + damping * square)
             .collect_vec();
-        let owns = design.gram_diagonal(&diagonal)?;
-        // With few rows, nearly every eigenvalue is the ridge's, and the others are about trace / rows.
-        let trace: f64 = izip!(&owns, &penalty.l2)
-            .filter(|column| *column.1 > 0.0)
-            .map(|(own, l2)| own / l2)
-            .sum();
-        let is_wide = design.columns() > WIDE * curved && trace.is_normal();
-        let share =
-            if is_wide { DIAGONAL_SHARE.min(curved as f64 / trace) } else { DIAGONAL_SHARE };
-        let preconditioner = izip!(owns, &ridges)
-            .flat_map(|(own, ridge)| std::iter::repeat_n(ridge + share * own, outputs));
+        let preconditioner = &preconditioner(design, outputs, diagonal, penalty, &ridges)?;
         let downhill = izip!(&point.gradient, &self.coefficients, penalty.weights(outputs))
             .map(|(slope, b, (_, l2))| -(slope + l2 * b));
         let (entries, mut products) = ((design.entries() + design.columns()) * outputs, 1);

@@ -14,7 +14,7 @@ use super::LevelColumns;
 use crate::error::{Error, Reason, Result};
 use crate::fit::design::too_wild;
 use crate::fit::robust::PIECE;
-use crate::fit::solve::iterative::conjugate_gradients;
+use crate::fit::solve::iterative::conjugate_gradients::{self, Preconditioner};
 use crate::numeric::Claim;
 use crate::numeric::linear_algebra::Cholesky;
 
@@ -181,7 +181,7 @@ impl Elimination {
         };
         let effects = conjugate_gradients::solve(
             left,
-            reduced.iter().copied(),
+            &Preconditioner::diagonal(reduced.iter().copied()),
             (accuracy, most),
             |_, _| false,
             0,

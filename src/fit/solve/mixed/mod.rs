@@ -112,14 +112,14 @@ impl MixedFit {
         ridges
     }
 
-    fn times(&self, design: &Design, unknowns: &[f64]) -> Result<Buffer<f64>> {
+    pub fn times(&self, design: &Design, unknowns: &[f64]) -> Result<Buffer<f64>> {
         let (effects, coefficients) = unknowns.split_at(self.columns.count());
         let mut scores = design.times(coefficients)?;
         self.columns.add_times(&mut scores, effects);
         Ok(scores)
     }
 
-    fn transposed_times(&self, design: &Design, by_row: &[f64]) -> Result<Vec<f64>> {
+    pub fn transposed_times(&self, design: &Design, by_row: &[f64]) -> Result<Vec<f64>> {
         let mut sums = self.columns.transposed_times(by_row);
         sums.extend(design.transposed_times(by_row)?);
         Ok(sums)
@@ -147,7 +147,7 @@ impl MixedFit {
     }
 
     /// Announces the time of one round's sums and factorisation.
-    fn announce_round(&self, problem: &Problem) -> Result<()> {
+    pub fn announce_round(&self, problem: &Problem) -> Result<()> {
         let design = &problem.design;
         problem.context().add_time(
             CrossProducts::nanoseconds(&self.columns, design)

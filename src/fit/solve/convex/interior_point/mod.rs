@@ -4,6 +4,7 @@
 //! the minimum the weighted slopes balance the ridge, and each slope is at a bound unless x'b = c.
 //! An l1 penalty is one more kink on each coefficient.
 
+mod centring;
 mod system;
 mod term;
 
@@ -14,7 +15,7 @@ use crate::error::Result;
 use crate::fit::design::{Problem, too_wild};
 use crate::fit::solve::{Iterate, Iterations};
 use crate::loss::pointwise::{Kink, Kinks};
-use crate::numeric::linear_algebra::add_scaled;
+use crate::numeric::linear_algebra::{Cholesky, add_scaled};
 use crate::numeric::median;
 use crate::numeric::slices::total;
 use system::NewtonSystem;
@@ -41,6 +42,9 @@ const MOST_LIFT: f64 = 1e15;
 /// An iterate is stuck at a bound after this many steps that went less than `SHORT_STEP` of the way.
 const MOST_SHORT_STEPS: u32 = 6;
 const SHORT_STEP: f64 = 0.05;
+/// An iterate is crawling after this many steps that went less than `SLOW_STEP` of the way.
+const MOST_SLOW_STEPS: u32 = 4;
+const SLOW_STEP: f64 = 0.25;
 /// A descent that has not ended after this many steps is going in circles.
 const MOST_STEPS: u32 = 120;
 /// A start must be about as far from the bounds as the solution is from it. A stuck iterate shows
@@ -146,7 +150,7 @@ impl QuadraticProgram<'_> {
         let first_gap = at.complementarity();
         // What is left of the first imbalance of the slopes, in exact arithmetic.
         let mut imbalance = 1.0;
-        let (mut short_steps, mut setbacks) = (0, 0);
+        let (mut short_steps, mut slow_steps, mut setbacks) = (0, 0, 0);
         let (mut certified, mut refine) = (None, false);
         for _ in 0..MOST_STEPS {
             let values = self.values(&at.coefficients)?;
@@ -176,6 +180,13 @@ impl QuadraticProgram<'_> {
             let lengths = self.step(at, &residuals, gap, total_weight, least_aim, refine)?;
             imbalance *= 1.0 - lengths.1;
             short_steps = if lengths.0.min(lengths.1) < SHORT_STEP { short_steps + 1 } else { 0 };
+            slow_steps = if lengths.0.min(lengths.1) < SLOW_STEP { slow_steps + 1 } else { 0 };
+            if slow_steps == MOST_SLOW_STEPS
+                && let Some(centred) =
+                    self.centred(at, total_weight, gradient_bounds, iterations)?
+            {
+                (*at, imbalance, short_steps, slow_steps) = (centred, 0.0, 0, 0);
+            }
         }
         Ok(certified.map(|certified| *at = certified).is_some())
     }
@@ -245,12 +256,15 @@ impl QuadraticProgram<'_> {
         let (rows, penalties) =
             at.terms.split_at(at.terms.partition_point(|term| term.place < first));
         let mut distances = rows.iter().map(|term| term.above.max(term.below)).collect_vec();
-        let typical = median(&mut distances) + self.problem.noise(&at.coefficients).arithmetic;
+        let noise = self.problem.noise(&at.coefficients).arithmetic;
+        let typical = median(&mut distances) + noise;
         let held = penalties.iter().map(|term| {
             let column = term.place - first;
-            let rate =
-                (gradient_bounds[column] / typical).max(self.penalty.l2[column] / term.weight);
-            (column, rate * at.coefficients[column].abs(), term.upper_slack.min(term.lower_slack))
+            let size = at.coefficients[column].abs();
+            // Where most rows tie on their kinks, rounding is all that their distances hold.
+            let to_rows = (gradient_bounds[column] * size - noise).max(0.0) / typical;
+            let to_ridge = self.penalty.l2[column] * size / term.weight;
+            (column, to_rows.max(to_ridge), term.upper_slack.min(term.lower_slack))
         });
         held.collect()
     }
@@ -287,12 +301,9 @@ impl QuadraticProgram<'_> {
         least_aim: f64,
         refine: bool,
     ) -> Result<(f64, f64)> {
-        let (design, PrimalDual { terms, coefficients }) = (&self.problem.design, at);
+        let PrimalDual { terms, coefficients } = at;
         let barrier_weights = terms.iter().map(KinkTerm::barrier_weight).collect_vec();
-        let sums = self.gather(terms, barrier_weights.iter().copied());
-        let (rows, penalties) = sums.split_at(design.padded_rows());
-        let diagonal = izip!(penalties, &self.penalty.l2).map(|(l1, l2)| l1 + l2).collect_vec();
-        let factor = design.factor(rows, &diagonal)?.ok_or_else(too_wild)?;
+        let factor = self.factor(terms, &barrier_weights)?.ok_or_else(too_wild)?;
         let system = NewtonSystem {
             program: self,
             terms,
@@ -326,6 +337,14 @@ impl QuadraticProgram<'_> {
         izip!(terms, &changes).for_each(|(term, change)| *term = term.moved(change, lengths));
         add_scaled(coefficients, lengths.0, &step);
         Ok(lengths)
+    }
+
+    /// That of the normal equations, in which the terms have these `barrier_weights`.
+    fn factor(&self, terms: &[KinkTerm], barrier_weights: &[f64]) -> Result<Option<Cholesky>> {
+        let sums = self.gather(terms, barrier_weights.iter().copied());
+        let (rows, penalties) = sums.split_at(self.problem.design.padded_rows());
+        let diagonal = izip!(penalties, &self.penalty.l2).map(|(l1, l2)| l1 + l2).collect_vec();
+        self.problem.design.factor(rows, &diagonal)
     }
 
     /// The value at each place.
