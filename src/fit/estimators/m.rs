@@ -84,7 +84,7 @@ impl Procedure for MEstimator {
         .estimate(options, |influence| {
             Ok(asymptotic::huber(problem, influence, floored.solution.scale))
         })?;
-        let mean = mean_effect::warning(rows.data, problem, &estimate.model, &floored.solution)?;
+        let mean = mean_effect::warning(rows, problem, &estimate.model, &floored.solution)?;
         estimate.warnings.extend(mean);
         Ok(estimate)
     }

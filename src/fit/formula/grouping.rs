@@ -224,7 +224,12 @@ impl GroupRows {
         let mut found = Vec::new();
         for &(field, table) in tables {
             let mut read = || {
-                table.require_complete(grouping.columns(), context.isa())?;
+                table.require_complete(grouping.columns(), context.isa()).map_err(|error| {
+                    match is_random && grouping.slope.is_none() {
+                        true => error.adding("To predict for the population, give it a new level"),
+                        false => error,
+                    }
+                })?;
                 let mut all_codes = Vec::new();
                 for (factor, known) in izip!(factors, &mut labels) {
                     let interned = Interned::with_limit(

@@ -58,14 +58,13 @@ impl Model {
     ) -> impl Fn(f64, f64, f64) -> f64 {
         let noise = self.as_curve().and_then(|curve| curve.noise);
         let uneven = noise.map(|noise| noise.reach(level));
-        let degrees = match uneven {
-            Some(_) => known.degrees_of_freedom,
-            None => known.error_degrees_of_freedom,
-        };
-        let (t, even) = (t_quantile(level, degrees), known.error_scale);
+        // The model's own error may rest on far fewer degrees of freedom than the noise, as on a few groups.
+        let [own, of_noise] = [known.degrees_of_freedom, known.error_degrees_of_freedom]
+            .map(|degrees| t_quantile(level, degrees));
+        let (widening, even) = ((own / of_noise).max(1.0), known.error_scale);
         move |response, error, root| match &uneven {
-            Some(reach) => (t * error).hypot(reach(response) / root),
-            None => t * error.hypot(even / root),
+            Some(reach) => (own * error).hypot(reach(response) / root),
+            None => of_noise * (widening * error).hypot(even / root),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `mm` and `m` on targets that are skewed, tied or mostly zeros, and on splines.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rand::RngExt;
 use serde_json::json;
 
@@ -32,6 +32,22 @@ fn a_mean_that_moves_the_other_way_is_reported_with_both_figures() {
         let figures = words.filter_map(|word| word.parse().ok()).collect_vec();
         assert_close(&figures, &[parameters(&reply)[1], mean_effect(&y)], 1e-3, 0.0, &settings);
         assert!(reply.estimand.contains("typical row"));
+    }
+}
+
+#[test]
+fn a_mean_that_differs_is_reported_beside_groups_too() {
+    // Each site has as many rows of both arms, so it takes nothing from the difference of their means.
+    let (arm, site) = (arms(6_000), (0..6_000).map(|row| f64::from(row / 200)).collect_vec());
+    let y = izip!(normals(&mut seeded(1), 6_000), &arm, &site)
+        .map(|(z, arm, site)| site + (3.0 - 0.2 * arm + (1.0 + 0.3 * arm) * z).exp())
+        .collect_vec();
+    for formula in ["y ~ arm | site", "y ~ arm + (1 | site)"] {
+        let reply = fit_formula(formula, &[("y", &y), ("arm", &arm), ("site", &site)], &json!({}));
+        let warning = reply.warnings.iter().find(|warning| warning.reason == "MEAN_DIFFERS");
+        let words = warning.expect(formula).message.split([' ', ',']);
+        let figures = words.filter_map(|word| word.parse().ok()).collect_vec();
+        assert_close(&figures[1..], &[mean_effect(&y)], 1e-3, 0.0, formula);
     }
 }
 

@@ -52,7 +52,7 @@ impl GroupedProblem {
     /// The estimate under a loss of the residual. `noise` measures the errors, with this efficiency.
     /// The `solution` has the scale that the loss was taken at, unless it is in the target's units.
     pub fn describe_reweighted(
-        mut self,
+        &mut self,
         task: &GroupedTask<'_>,
         loss: &PointwiseLoss,
         (noise, efficiency): (MixedScale, f64),
@@ -136,7 +136,7 @@ impl GroupedProblem {
 
     /// The model and its errors, which it has if there are `terms`. `noise` is the residual's component.
     pub fn describe(
-        mut self,
+        &mut self,
         task: &GroupedTask<'_>,
         terms: Option<ScoreTerms>,
         errors: Errors,

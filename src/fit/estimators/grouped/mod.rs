@@ -6,6 +6,7 @@ mod covariance;
 mod default_clusters;
 mod description;
 mod effects;
+mod mean_gap;
 mod preparation;
 mod robust;
 mod set_aside;

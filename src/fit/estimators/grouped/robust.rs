@@ -110,6 +110,7 @@ fn solve(
     let mut estimate =
         grouped.describe_reweighted(task, loss, (noise, efficiency), Some(floored.solution))?;
     estimate.warnings.splice(..0, floored.warning);
+    estimate.warnings.extend(grouped.doubt_of_mean(task, &estimate.model)?);
     Ok(estimate)
 }
 

@@ -121,7 +121,7 @@ impl Procedure for MmEstimator {
                 break;
             }
         }
-        let mean = mean_effect::warning(rows.data, problem, &estimate.model, solution)?;
+        let mean = mean_effect::warning(rows, problem, &estimate.model, solution)?;
         estimate.warnings.extend(mean);
         context.proceed()?;
         Ok(estimate)

@@ -192,3 +192,14 @@ fn the_band_of_nested_and_of_crossed_effects_covers() {
         assert_coverage(hits, 1_000, is_nested);
     }
 }
+
+#[test]
+fn a_new_observation_of_a_new_level_is_less_certain_than_its_mean() {
+    let (sites, noise) = ((0..40).map(|row| row / 10).collect_vec(), normals(&mut seeded(1), 40));
+    let y = izip!(&sites, noise).map(|(&site, z)| 5.0 * f64::from(site) + z).collect_vec();
+    let columns = [numbers_named("y", &y), labels_named("site", &sites)];
+    let reply = fit(&request("y ~ (1 | site)", &columns, &json!({})));
+    let found = predict(&of_rows(&reply, &[labels_named("site", ["new"])]));
+    let [mean, observation] = [found.confidence, found.prediction].map(|both| ends(&both)[0]);
+    assert!(observation[0] < mean[0] && mean[1] < observation[1], "{mean:?}, {observation:?}");
+}
