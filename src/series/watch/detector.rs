@@ -67,6 +67,11 @@ impl Detector {
         self.head.pace.last_time()
     }
 
+    /// See [`Pace::has_leapt_over`].
+    pub fn has_leapt_over(&self, time: f64) -> bool {
+        self.head.pace.has_leapt_over(time)
+    }
+
     fn step_to(&self, time: f64, sensitivity: f64) -> Stride {
         let longest = self.cycles.last().map_or(0.0, |cycle| cycle.head.period);
         self.head.pace.step_to(time, longest, sensitivity)

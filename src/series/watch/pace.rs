@@ -8,6 +8,8 @@ pub const WARMUP: usize = 16;
 const STEP_CHANGE: f64 = 1.01;
 /// After missing more steps than this, means start again, as the series may have moved on.
 const LONG_GAP: f64 = 16.0;
+/// A leap is so many times the span of all the points, had they no gaps. A history that is sent again is shorter.
+const LEAP: f64 = 10.0;
 /// Ranges remember at least this many points, and this many cycles of the longest season.
 const MEMORY: f64 = 4096.0;
 const MEMORY_CYCLES: f64 = 4.0;
@@ -55,6 +57,14 @@ impl Pace {
 
     pub fn last_time(&self) -> Option<f64> {
         (self.count > 0.0).then_some(self.last_time)
+    }
+
+    /// Whether `time` is further before the last point than all the points together span, and yet after
+    /// the first. The last point has then leapt over it.
+    pub fn has_leapt_over(&self, time: f64) -> bool {
+        self.step > 0.0
+            && time >= self.first_time
+            && self.last_time - time > LEAP * self.count * self.step
     }
 
     pub fn step_to(&self, time: f64, longest_period: f64, sensitivity: f64) -> Stride {

@@ -127,7 +127,7 @@ impl State {
     pub fn times(&mut self, given: Option<Vec<f64>>, count: usize) -> Result<Vec<f64>> {
         let first = self.numbered;
         let (reason, problem) = match given {
-            Some(times) if count == 0 || first == 0 => return Ok(times),
+            Some(times) if count == 0 || first == 0 => return self.unless_leapt_over(times),
             None if count == 0 || first > 0 || self.detector.last_time().is_none() => {
                 self.numbered = first.saturating_add(count as u64);
                 return Ok((0..count).map(|place| first as f64 + place as f64).collect());
@@ -136,6 +136,22 @@ impl State {
             None => (Reason::MissingField, "is required, since state was learnt with times"),
         };
         Err(Error::new(reason, "time", problem).adding(START_AGAIN))
+    }
+
+    /// After one point from a wrong clock, all later ones would be skipped, and nothing would ever alarm.
+    fn unless_leapt_over(&self, times: Vec<f64>) -> Result<Vec<f64>> {
+        let newest = times.iter().copied().reduce(f64::max);
+        match newest.zip(self.detector.last_time()) {
+            Some((newest, last)) if self.detector.has_leapt_over(newest) => {
+                let problem = format!(
+                    "ends at {}, far before the state's last_time, {}. That may have come from a wrong clock; if so, send an earlier state or none",
+                    Number(newest),
+                    Number(last)
+                );
+                Err(Error::new(Reason::InvalidValue, "time", problem))
+            }
+            _ => Ok(times),
+        }
     }
 
     pub fn seal(&self) -> Sealed {

@@ -260,3 +260,13 @@ fn a_batch_fills_its_items_from_common_and_fails_item_by_item() {
     alone.set_direction(pb::Direction::Both);
     assert_eq!(third.outcome, Some(Outcome::Response(answer(&alone))));
 }
+
+#[test]
+fn a_point_from_a_wrong_clock_cannot_silence_the_later_ones() {
+    let series = &eventful()[..200];
+    let sound = answer(&timed(&hours(0..200), going_on(&None, series))).state;
+    let replayed = answer(&timed(&hours(0..1), going_on(&sound, &series[..1])));
+    assert_eq!(replayed.skipped, [0]);
+    let leapt = answer(&timed(&[1e9], going_on(&sound, &[1.0]))).state;
+    assert_refused(&timed(&[200.0], going_on(&leapt, &[1.0])), Reason::InvalidValue, "time");
+}
