@@ -295,6 +295,20 @@ fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {
     Ok(MEstimator { norm, scale, efficiency: m.efficiency })
 }
 
+/// Whether `m` takes a loss of this kind.
+#[cfg(feature = "cli")]
+pub(crate) fn is_norm(kind: &Kind) -> bool {
+    matches!(
+        kind,
+        Kind::Huber(_)
+            | Kind::PseudoHuber(_)
+            | Kind::TukeyBiweight(_)
+            | Kind::Hampel(_)
+            | Kind::Cauchy(_)
+            | Kind::Welsch(_)
+    )
+}
+
 /// `takes` begins the sentence that lists the losses.
 fn norm(kind: &Kind, takes: &str) -> Result<Norm> {
     Ok(match kind {

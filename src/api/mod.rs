@@ -54,6 +54,8 @@ pub use catalogue::catalogue;
 #[cfg(feature = "cli")]
 pub(crate) use comments::Comment;
 pub use dispatch::{Dispatch, Reply, TensorField, dispatch};
+#[cfg(feature = "cli")]
+pub(crate) use estimator::is_norm;
 pub use inspect::{decode, decode_charged, decode_pieces};
 
 /// The messages of `google.rpc`, in which refusals are reported.

@@ -95,6 +95,10 @@ fn token(rest: &str, position: usize) -> Result<(Lexeme, usize)> {
             let name = &rest[..span(0, continues_name)];
             Ok((if name == "." { Lexeme::Dot } else { Lexeme::Name(name.to_owned()) }, name.len()))
         }
+        '&' => {
+            let why = "which has no meaning in a formula. For both of two tests, multiply them. A name that holds it needs backticks";
+            Err(fault("&", position, why))
+        }
         _ => {
             let why = "which has no meaning in a formula. A name that holds it needs backticks";
             Err(fault(&first.to_string(), position, why))

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::task::FitTask;
+use crate::api::is_norm;
 use crate::api::pb::{self, fit_request::Estimator};
 use crate::cli::paths::refuse_overwriting;
 use crate::cli::remote::Remote;
@@ -207,8 +208,11 @@ impl Arguments {
             None if of_curve || formula.is_some_and(Formula::is_named_curve) => {
                 Estimator::Curve(Default::default())
             }
-            None if self.loss.is_some() => Estimator::M(Default::default()),
-            None => Estimator::Mm(Default::default()),
+            None => match self.loss.as_ref().and_then(|loss| loss.kind.as_ref()) {
+                Some(kind) if is_norm(kind) => Estimator::M(Default::default()),
+                Some(_) => Estimator::Penalized(Default::default()),
+                None => Estimator::Mm(Default::default()),
+            },
         };
         match &mut estimator {
             Estimator::M(pb::MEstimator { loss, .. })

@@ -1,6 +1,6 @@
 //! Choosing the row that is a table's header, and with it the delimiter.
 
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, iproduct, izip};
 
 use super::cells::is_number;
 use super::dates::{has_short_year, may_be_date};
@@ -129,9 +129,15 @@ impl HeaderCandidate {
                 names[0] = "#".to_owned();
             }
         }
-        // A title may have the word too, but then so has the header below it.
+        // A title may have the word too, but then so has the header below it. In the same column of
+        // another row, the word is one of that column's labels.
         let is_title = below.is_some_and(|below| {
-            has(&names_of(below, false), landmark) && below.width() >= names.len()
+            let cells = names_of(below, false);
+            let is_label = cells.len() == names.len()
+                && cells != names
+                && izip!(names.chunks(1), cells.chunks(1))
+                    .any(|(name, cell)| has(name, landmark) && has(cell, landmark));
+            has(&cells, landmark) && below.width() >= names.len() && !is_label
         });
         // A number that is found below a row of the same width is a cell, not a name.
         let follows_data =

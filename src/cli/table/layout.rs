@@ -1,7 +1,6 @@
 //! Where a table's header and rows are.
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
 use itertools::Itertools;
 
 use super::cells::is_number;
@@ -22,8 +21,10 @@ pub(super) struct Header {
 
 /// The cells below the header.
 pub(super) struct Body {
-    cells: StringRecord,
-    /// Where each row starts among `cells`, and where the last ends.
+    text: String,
+    /// Where each cell starts in `text`, and where the last ends.
+    bounds: Vec<usize>,
+    /// Where each row starts among the cells, and where the last ends.
     starts: Vec<usize>,
     /// Each row's line in the file.
     pub lines: Vec<usize>,
@@ -31,19 +32,26 @@ pub(super) struct Body {
 
 impl Body {
     pub fn new() -> Self {
-        Self { cells: StringRecord::new(), starts: vec![0], lines: Vec::new() }
+        Self { text: String::new(), bounds: vec![0], starts: vec![0], lines: Vec::new() }
     }
 
     pub fn push<'a>(&mut self, line: usize, cells: impl Iterator<Item = &'a str>) {
-        self.cells.extend(cells);
-        self.starts.push(self.cells.len());
+        for cell in cells {
+            self.text.push_str(cell);
+            self.bounds.push(self.text.len());
+        }
+        self.starts.push(self.bounds.len() - 1);
         self.lines.push(line);
     }
 
     /// Empty beyond the row's end, as spreadsheets leave such cells out.
     pub fn cell(&self, row: usize, column: usize) -> &str {
         let place = self.starts[row] + column;
-        if place < self.starts[row + 1] { &self.cells[place] } else { "" }
+        if place < self.starts[row + 1] {
+            &self.text[self.bounds[place]..self.bounds[place + 1]]
+        } else {
+            ""
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Cutting text into rows of cells.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{ReaderBuilder, StringRecord};
 use itertools::Itertools;
 
 /// Stands for any run of spaces and tabs.
@@ -32,7 +32,11 @@ impl Row {
 }
 
 pub(super) fn line_breaks(text: &str) -> usize {
-    text.bytes().filter(|byte| b"\r\n".contains(byte)).count() - text.matches("\r\n").count()
+    let count = |wanted| text.bytes().filter(|&byte| byte == wanted).count();
+    match count(b'\r') {
+        0 => count(b'\n'),
+        returns => returns + count(b'\n') - text.matches("\r\n").count(),
+    }
 }
 
 /// The rows of `text` from the byte `from` on, which starts a line.
@@ -45,22 +49,23 @@ pub(super) fn rows(
     let mut reader = ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
-        .trim(Trim::All)
         .delimiter(delimiter)
         .from_reader(text.as_bytes());
+    let mut record = StringRecord::new();
     let all = std::iter::from_fn(move || {
-        let (rest, mut cells) = (&text[reader.position().byte() as usize..], StringRecord::new());
+        let rest = &text[reader.position().byte() as usize..];
         // The parser's own count stands before the empty lines that it passes over.
         let start = text.len() - rest.trim_start_matches(['\r', '\n']).len();
         (line, counted) = (line + line_breaks(&text[counted..start]), start);
-        let read = reader.read_record(&mut cells).map(|more| {
+        let read = reader.read_record(&mut record).map(|more| {
             let raw = text.get(start..reader.position().byte() as usize).unwrap_or_default().trim();
-            if delimiter == SPACES {
-                cells = cells
-                    .iter()
-                    .flat_map(|cell| cell.split('\t'))
-                    .filter(|cell| !cell.is_empty())
-                    .collect();
+            let mut cells = StringRecord::with_capacity(record.as_slice().len(), record.len());
+            let trimmed = record.iter().map(str::trim);
+            match delimiter {
+                SPACES => cells.extend(
+                    trimmed.flat_map(|cell| cell.split('\t')).filter(|cell| !cell.is_empty()),
+                ),
+                _ => cells.extend(trimmed),
             }
             let padded_width = cells.len();
             cells.truncate(
@@ -71,7 +76,7 @@ pub(super) fn rows(
                 cells,
                 padded_width,
                 starts_with_quote: raw.starts_with('"'),
-                unclosed_quote: raw.contains(['\r', '\n']) && raw.matches('"').count() % 2 == 1,
+                unclosed_quote: raw.matches('"').count() % 2 == 1 && raw.contains(['\r', '\n']),
             })
         });
         read.transpose()

@@ -163,3 +163,9 @@ fn json_keeps_a_label_whole_but_has_none_of_its_control_characters_bare() {
         assert!(parsed.to_string().contains(&serde_json::json!(label).to_string()), "{command}");
     }
 }
+
+#[test]
+fn a_loss_that_m_does_not_take_is_fitted_by_penalized() {
+    let fit = json("fit - --target y --loss squared_error", "x,y\n0,0\n1,3\n2,0\n3,7\n");
+    assert_close(&terms(&fit["fits"][0], "estimate"), &[-0.2, 1.8], 1e-9, 0.0, "least squares");
+}

@@ -221,3 +221,13 @@ fn a_series_with_no_header_never_loses_its_first_row() {
     assert!(lossd("smooth - --target 0", "0\n1\n3\n2\n4\n6\n5\n").succeeded);
     assert_refused("smooth -", "day,y\n3/1/24,1\n3/2/24,2\n", "a year of two digits");
 }
+
+#[test]
+fn a_label_that_is_its_columns_name_does_not_make_a_header() {
+    let rows = "y,1\nn,2\ny,3\nn,1\ny,5\nn,4\n";
+    let slope = |name| {
+        let command = format!("fit - --formula {name}~x --family binomial");
+        terms(&json(&command, format!("{name},x\n{rows}"))["fits"][0], "estimate")
+    };
+    assert_eq!(slope("y"), slope("sick"));
+}
