@@ -286,6 +286,25 @@ def test_chunks_of_a_boost_keep_each_output_apart(client, rng, monkeypatch):
     assert_allclose(np.abs(boosted.gradient / boosted.curvature) / [1, 1e-6], 1.5 * 0.6745, 0.2)
 
 
+def test_a_boost_in_chunks_is_like_one_in_a_message_on_sorted_rows(client, rng, monkeypatch):
+    target = rng.standard_normal(40_000) * np.repeat([1, 100], 20_000)
+    whole = client.boost("huber", 0 * target, target)
+    monkeypatch.setattr(lossd._wire.chunks, "CHUNK_BYTES", 200_000)
+    # The median size of 10,000 of these rows is uncertain by about a twentieth.
+    assert_allclose(client.boost("huber", 0 * target, target).gradient, whole.gradient, 0.2)
+    target[31_234] = np.nan
+    with pytest.raises(lossd.InvalidRequest, match=r"target\[31234\]"):
+        client.boost("huber", np.zeros(40_000), target)
+
+
+def test_cross_validation_refuses_to_leave_features_unstandardised(client, rng):
+    x, y = rng.standard_normal((2, 50))
+    with pytest.raises(lossd.InvalidRequest, match="always standardises"):
+        client.fit(
+            x, y, "penalized", loss="squared_error", cross_validation=True, standardize=False
+        )
+
+
 def test_a_token_leaves_loopback_unencrypted_only_when_that_is_asked_for(
     guarded_address, monkeypatch
 ):

@@ -171,6 +171,9 @@ def fit_message(
         settings["taus"] = listed("taus", settings["taus"])
     if (validation := settings.pop("cross_validation", False)) is not False:
         settings["cross_validation"] = cross_validation_message(validation, rest)
+        # The message cannot tell False from unset.
+        if settings.get("standardize") is False:
+            raise invalid("standardize", "is False, but cross_validation always standardises")
     loss = loss or (
         "huber" if estimator == "m" or (estimator == "curve" and "delta" in rest) else None
     )

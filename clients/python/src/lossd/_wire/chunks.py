@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -98,6 +99,10 @@ class Chunks:
         """Where in the caller's arrays a run's sample is."""
         return tuple(map(int, np.unravel_index(run.start + index, self.samples)))
 
+    def joined(self, parts: list[Array]) -> Array:
+        """From an array for each run, one in the shape of the first tensor."""
+        return np.concatenate(parts).reshape(self.shape)
+
     def requests(self, head: Any, shared: Tensors | None = None) -> Iterable[Pieces]:
         """`head` and the `shared` tensors with each run."""
         requests = (encode(head, tensors | (shared or {})) for tensors in self)
@@ -123,3 +128,38 @@ class Chunks:
         else:
             return
         blame(error, fault)
+
+
+@lru_cache(maxsize=1)
+def deal(cuts: tuple[int, ...]) -> Array:
+    """A fixed random order of the samples, which ascends between the `cuts` to be quick to read."""
+    order = np.random.default_rng(0).permutation(cuts[-1])
+    for start, stop in pairwise(cuts):
+        order[start:stop].sort()
+    return order
+
+
+class DealtChunks(Chunks):
+    """Each run is a random part of the samples, so that it is like the whole in any order."""
+
+    def __init__(self, tensors: Tensors, pointwise: bool) -> None:
+        super().__init__(tensors, pointwise)
+        self.order = deal((0, *(run.stop for run in self.runs))) if len(self.runs) > 1 else None
+
+    def __iter__(self) -> Iterator[dict[str, Array]]:
+        for run in self.runs:
+            samples = run if self.order is None else self.order[run]
+            yield {name: array[samples] for name, array in self.tensors.items()}
+
+    def place(self, run: slice, index: int) -> tuple[int, ...]:
+        if self.order is None:
+            return super().place(run, index)
+        return super().place(slice(0, None), self.order[run][index])
+
+    def joined(self, parts: list[Array]) -> Array:
+        if self.order is None:
+            return super().joined(parts)
+        whole = np.empty((self.count, *parts[0].shape[1:]), parts[0].dtype)
+        for run, part in zip(self.runs, parts, strict=True):
+            whole[self.order[run]] = part
+        return whole.reshape(self.shape)

@@ -10,7 +10,7 @@ from .._results import Boosted, Sums
 from .._tensors import Array
 from ..v1.fit_service_pb2 import LinearObjectiveResponse
 from ..v1.loss_service_pb2 import BoostResponse, ProximalResponse
-from .chunks import Chunks
+from .chunks import Chunks, DealtChunks
 from .exchange import Exchange
 from .framing import Decoded, decode
 from .labels import chunks_for
@@ -19,11 +19,13 @@ from .labels import chunks_for
 def boost(catalogue: Catalogue, request: Request) -> Exchange[Boosted]:
     head, tensors = request
     prediction: Array = tensors["prediction"]
-    if catalogue.is_regression(head.loss) and prediction.size > len(prediction):
+    if catalogue.is_regression(head.loss):
         # Whole rows travel together, as each output has scales of its own.
-        if tensors.get("weight", prediction).shape == (prediction.size,):
+        has_outputs = prediction.size > len(prediction)
+        if has_outputs and tensors.get("weight", prediction).shape == (prediction.size,):
             tensors["weight"] = tensors["weight"].reshape(prediction.shape)
-        chunks = Chunks(tensors, pointwise=False)
+        # Each chunk finds its scales from its own rows.
+        chunks: Chunks = DealtChunks(tensors, pointwise=not has_outputs)
     else:
         chunks = chunks_for(catalogue, head.loss, tensors)
 
@@ -47,7 +49,7 @@ def proximal(catalogue: Catalogue, request: Request) -> Exchange[Array]:
 
 
 def joined(parts: list[Decoded], name: str, chunks: Chunks) -> Array:
-    return np.concatenate([arrays[name] for _, arrays in parts]).reshape(chunks.shape)
+    return chunks.joined([arrays[name] for _, arrays in parts])
 
 
 def linear_objective(request: Request) -> Exchange[Sums]:
