@@ -1,6 +1,7 @@
 """Every pointwise loss against the floor of reading two arrays and writing two."""
 
 import re
+import statistics
 import subprocess
 from collections.abc import Iterator
 from typing import Any
@@ -10,11 +11,16 @@ import numpy as np
 import lossd
 
 from .calls import evaluation
-from .programs import programs, serving, time_natively
+from .programs import native, programs, serving, time_natively
 from .timing import duration, expect
 
-HEADER = "| loss | float32 | over the floor | float64 | over the floor |\n|---" + "|--:" * 4 + "|"
-ELEMENTS, MOST_FLOORS = 4_000_000, 8
+DTYPES = ("float32", "float64")
+ISAS = [name for name in native("isas") if name != "portable"] or ["portable"]
+COLUMNS = [(isa, dtype) for isa in ISAS for dtype in DTYPES]
+HEADER = (
+    "| loss | " + " | ".join(map(", ".join, COLUMNS)) + " |\n|---" + "|--:" * len(COLUMNS) + "|"
+)
+ELEMENTS, ROUNDS, MOST_FLOORS = 4_000_000, 9, 4
 
 
 def check_inlining() -> None:
@@ -34,26 +40,26 @@ def run() -> Iterator[str]:
     scores, other = 2 * np.random.default_rng(0).standard_normal((2, ELEMENTS))
     labels, sizes = other > 0, np.abs(other) + 0.1
 
-    def times(command: str, name: str, *arrays: np.ndarray, **parameters: Any) -> list[float]:
-        requests = (
-            evaluation(name, *(array.astype(dtype) for array in arrays), **parameters)
-            for dtype in ("float32", "float64")
-        )
-        return [min(time_natively(command, request, 15)[0].values()) for request in requests]
+    def row(title: str, name: str, *arrays: np.ndarray, **parameters: Any) -> str:
+        ratios = []
+        for isa, dtype in COLUMNS:
+            request = evaluation(name, *(array.astype(dtype) for array in arrays), **parameters)
+            ratios.append(time_natively("kernel", request, ROUNDS, isa)[0]["lossd"] / floors[dtype])
+        expect(title, max(ratios) <= MOST_FLOORS, f"{MOST_FLOORS} floors")
+        return f"| {title} | {' | '.join(f'{ratio:.1f}' for ratio in ratios)} |"
 
-    floors = times("floor", "huber", scores, other)
+    def floor(dtype: str) -> float:
+        request = evaluation("huber", scores.astype(dtype), other.astype(dtype))
+        return time_natively("floor", request, ROUNDS)[0]["floor"]
 
-    def row(title: str, seconds: list[float]) -> str:
-        pairs = [(time, time / floor) for time, floor in zip(seconds, floors, strict=True)]
-        expect(title, all(ratio <= MOST_FLOORS for _, ratio in pairs), f"{MOST_FLOORS} floors")
-        cells = (f"{duration(time)} | {ratio:.1f}" for time, ratio in pairs)
-        return f"| {title} | {' | '.join(cells)} |"
-
-    yield row("the floor", floors)
+    floors = {dtype: statistics.median(floor(dtype) for _ in range(3)) for dtype in DTYPES}
+    yield f"| the floor | {' | '.join(duration(floors[dtype]) for _, dtype in COLUMNS)} |"
     for loss in losses:
         prediction = np.abs(scores) if "above -1" in loss.prediction else scores
         target = labels if loss.target.startswith("labels") else sizes
-        yield row(f"`{loss.name}`", times("kernel", loss.name, prediction, target))
+        yield row(f"`{loss.name}`", loss.name, prediction, target)
+    # Their default parameters have closed forms.
+    yield row("`barron`, alpha -0.5", "barron", scores, sizes, alpha=-0.5)
+    yield row("`binary_focal`, gamma 1.5", "binary_focal", scores, labels, gamma=1.5)
     name, probabilities = "binary_cross_entropy", 1 / (1 + np.exp(-scores))
-    seconds = times("kernel", name, probabilities, labels, from_probabilities=True)
-    yield row(f"`{name}` from probabilities", seconds)
+    yield row(f"`{name}` from probabilities", name, probabilities, labels, from_probabilities=True)

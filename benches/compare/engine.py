@@ -7,7 +7,7 @@ import torch
 
 import lossd
 
-from .fit_cases import FEATURES, ROWS
+from .fit_cases import ESTIMATORS, FEATURES, ROWS, table
 from .fit_peers import by_huber_regressor, in_r, large_fit
 from .pointwise_peers import check_answer, in_pytorch, logits_and_labels
 from .timing import Row, in_turns, median_time
@@ -39,9 +39,18 @@ def small_loss(client: lossd.Client) -> Row:
     return Row("Huber loss and gradient, 16 elements", ours, "PyTorch", theirs, 1)
 
 
+def beside_gram(client: lossd.Client, name: str, most_products: float) -> Row:
+    x, y = table(name, ROWS, FEATURES)
+    fit = partial(client.fit, x, y, **ESTIMATORS[name])
+    ours, gram = in_turns(partial(median_time, fit), partial(median_time, lambda: x.T @ x))
+    return Row(f"{name}, {ROWS:,} by {FEATURES}", ours, "NumPy's X'X", gram, 1 / most_products)
+
+
 def run() -> Iterator[Row]:
     client, shape = lossd.Client.local(), (ROWS, FEATURES)
     yield large_loss(client)
     yield small_loss(client)
     yield large_fit(client, "Huber", shape, "HuberRegressor", by_huber_regressor, 20)
     yield large_fit(client, "MM", shape, "lmrob", partial(in_r, "lmrob"), 100)
+    yield beside_gram(client, "Huber", 4)
+    yield beside_gram(client, "MM", 10)

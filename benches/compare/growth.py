@@ -16,7 +16,7 @@ HEADER = (
     "| fit | time at ten times the rows | at ten times the features | peak memory over data |\n"
     "|---|--:|--:|--:|"
 )
-MOST_BY_ROWS, MOST_BY_FEATURES, MOST_MEMORY = 13, 20, 3
+MOST_BY_ROWS, MOST_BY_FEATURES, MOST_MEMORY = 13, 20, 2
 
 
 def saturating(rows: int, _features: int) -> tuple[Array, Array]:

@@ -27,7 +27,13 @@ CHARTED = {
 
 
 # These rows measure an overhead or a growth, and compare with no library.
-YARDSTICKS = ("only moving the bytes", "raw TCP", "an empty tonic handler", "ten such calls")
+YARDSTICKS = (
+    "only moving the bytes",
+    "raw TCP",
+    "an empty tonic handler",
+    "ten such calls",
+    "NumPy's X'X",
+)
 
 
 def block(name: str) -> re.Pattern[str]:

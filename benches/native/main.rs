@@ -9,10 +9,10 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Parser;
 use lossd::grpc::{Call, Client, pb::EvaluateRequest};
-use lossd::numeric::Context;
+use lossd::numeric::{Context, Isa};
 use prost::Message;
 use rayon::prelude::*;
 use serde_json::json;
@@ -24,7 +24,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 enum Command {
     /// Times an encoded request in process, and replaces the file with the reply
-    Kernel { request: PathBuf, rounds: usize },
+    Kernel { request: PathBuf, rounds: usize, isa: Option<String> },
+    /// Lists this machine's vector instruction sets, the widest first
+    Isas,
     /// Times reading the request's two arrays and writing two more: the least that a loss can take
     Floor { request: PathBuf, rounds: usize },
     /// Serves `Evaluate` with a handler that does nothing
@@ -45,7 +47,8 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let seconds = match Command::parse() {
-        Command::Kernel { request, rounds } => kernel(&request, rounds)?,
+        Command::Kernel { request, rounds, isa } => kernel(&request, rounds, isa.as_deref())?,
+        Command::Isas => Isa::available().iter().map(|isa| isa.name()).collect(),
         Command::Floor { request, rounds } => floor(&read(&request)?, rounds),
         Command::Empty => return empty::serve(),
         Command::Load { address, rate, seconds } => load::mixed(&address, rate, seconds)?,
@@ -61,8 +64,10 @@ fn read(path: &Path) -> Result<EvaluateRequest> {
     Ok(EvaluateRequest::decode(bytes::Bytes::from(std::fs::read(path)?))?)
 }
 
-fn kernel(path: &Path, rounds: usize) -> Result<serde_json::Value> {
-    let (request, context) = (read(path)?, Context::default());
+fn kernel(path: &Path, rounds: usize, isa: Option<&str>) -> Result<serde_json::Value> {
+    let found = Isa::available().iter().find(|known| isa.is_none_or(|name| known.name() == name));
+    let isa = *found.ok_or_else(|| anyhow!("this machine lacks that instruction set"))?;
+    let (request, context) = (read(path)?, Context::default().with_isa(isa));
     let time = |_| {
         let start = Instant::now();
         black_box(request.answer(&context)?);
