@@ -27,7 +27,7 @@ import (
 )
 
 // Version is the release of this package.
-const Version = "0.2.0"
+const Version = "0.3.0"
 
 const (
 	defaultAddress = "127.0.0.1:50051"

@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.lossd</groupId>
   <artifactId>lossd</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <name>lossd</name>
   <description>The Java client of lossd: batched losses with exact derivatives, and robust regression</description>
   <licenses>

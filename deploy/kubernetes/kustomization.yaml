@@ -4,4 +4,4 @@ labels:
   - pairs: { app.kubernetes.io/name: lossd }
 resources: [deployment.yaml, service.yaml, autoscaler.yaml, disruption-budget.yaml, network-policy.yaml]
 images:
-  - { name: lossd, newTag: 0.2.0 }
+  - { name: lossd, newTag: 0.3.0 }

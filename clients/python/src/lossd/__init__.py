@@ -32,7 +32,7 @@ from ._warnings import FitWarning
 from .v1.model_pb2 import Model
 from .v1.watch_pb2 import WatchState
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AsyncClient",
