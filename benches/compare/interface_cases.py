@@ -189,7 +189,7 @@ CASES = [
     Case("`EvaluateBatch`", on(evaluations, lossd.Client.evaluate_batch), 100_000),
     Case("`EvaluateStream`", on(evaluations, lambda c, e: list(c.evaluate_stream(e))), 100_000),
     Case("`Boost`", on(pairs, lambda client, both: client.boost("huber", *both))),
-    Case("`Proximal`", on(pairs, lambda client, both: client.proximal("log_cosh", *both, step=1))),
+    Case("`Proximal`", on(pairs, lambda c, both: c.proximal("log_cosh", both[0], both[1], 1.0))),
     Case("`mm`", fitting("y ~ ...")),
     Case("`m`", fitting("y ~ ...", "--estimator m", estimator="m")),
     Case("`quantile`", fitting("y ~ ...", "--estimator quantile", estimator="quantile")),
