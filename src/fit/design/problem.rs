@@ -166,6 +166,13 @@ impl Problem {
         self.design.context()
     }
 
+    /// Whether it has so many rows for each column that its objectives are smooth, and a sample's are like them.
+    pub fn is_tall(&self) -> bool {
+        const LEAST_ROWS: usize = 20_000;
+        const ROWS_A_COLUMN: usize = 1_000;
+        self.design.rows() >= LEAST_ROWS.max(ROWS_A_COLUMN * self.design.columns())
+    }
+
     pub fn row_weights(&self) -> RowWeights<'_> {
         RowWeights {
             values: &self.weights,

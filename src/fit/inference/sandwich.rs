@@ -54,6 +54,11 @@ impl Sandwich<'_> {
             * sum_pairs(&influence.weights, &problem.weights, |weight, own| {
                 own * (2.0 * weight).min(1.0)
             });
+        // First, so that its vectors are gone before the others are made.
+        let of_scale = self.initial.filter(|_| matches!(self.dependence, Dependence::None));
+        let of_scale = of_scale
+            .map(|initial| scale_term(problem, influence, solution, initial))
+            .transpose()?;
         let Some(bread) = self.bread()?.filter(|_| accepted > columns) else { return Ok(None) };
         let whitening = invert_upper(bread.factor.lower().transpose());
 
@@ -87,9 +92,7 @@ impl Sandwich<'_> {
 
         let Meat { matrix: mut meat, degrees_of_freedom, between_clusters } =
             self.dependence.meat(problem, &bread, &influence.psi, &scores, lent)?;
-        if let (Dependence::None, Some(initial)) = (self.dependence, self.initial) {
-            meat += scale_term(problem, influence, solution, initial)?;
-        }
+        of_scale.into_iter().for_each(|term| meat += term);
         // Clipped where the bread is the identity, so that the columns' units play no part.
         let Some(root) = clipped_root(whitened(&meat, &whitening)) else { return Ok(None) };
         let rejection =

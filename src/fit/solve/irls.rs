@@ -21,6 +21,7 @@ use crate::fit::robust::{
 use crate::loss::PointwiseLoss;
 use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled};
+use crate::numeric::slices::every;
 
 /// The equations hold when Newton's step on them is less than this many scales.
 const TOLERANCE: f64 = 1e-9;
@@ -32,6 +33,11 @@ const LOOSEST: f64 = 100.0;
 const SHRINKING_FAST: f64 = 0.01;
 /// IRLS has chosen its solution when it moves by less than this many scales.
 const IN_SIGHT: f64 = 1e-3;
+/// On a tall table at a fixed scale, it has done so once no row moves by this many.
+const IN_SIGHT_IF_TALL: f64 = 0.2;
+/// An S-estimate is wanted for its scale, whose error is the square of the coefficients'. On a tall table,
+/// where a step gains more than a digit, this is its tolerance.
+const S_TOLERANCE_IF_TALL: f64 = 1e-4;
 /// By then IRLS is creeping, and Newton's method takes over wherever it is.
 const MOST_REWEIGHTINGS: usize = 200;
 /// Below this the MAD is so uneven that a convex loss can have several solutions too.
@@ -163,8 +169,12 @@ impl IrlsSolver<'_> {
 
     /// Convergence can be asked for no more closely than residuals can be computed.
     fn tolerance(&self) -> f64 {
-        TOLERANCE * (self.problem.design.rows() as f64 / ROWS_A_TOLERANCE).clamp(1.0, LOOSEST)
-            + self.problem.noise(&self.at.coefficients).arithmetic / self.at.scale
+        let rows = self.problem.design.rows() as f64;
+        let wanted = match self.rule {
+            ScaleRule::Bisquare { .. } if self.problem.is_tall() => S_TOLERANCE_IF_TALL,
+            _ => TOLERANCE * (rows / ROWS_A_TOLERANCE).clamp(1.0, LOOSEST),
+        };
+        wanted + self.problem.noise(&self.at.coefficients).arithmetic / self.at.scale
     }
 
     fn jets(&self) -> (Buffer<f64>, Jets) {
@@ -187,7 +197,10 @@ impl IrlsSolver<'_> {
             let (step, before) = (self.irls_step(&standardized, &jets)?, self.at.scale);
             self.advance(&step, 1.0);
             self.at.scale = self.residual_scale()?;
-            if step.decrement().max((self.at.scale / before - 1.0).abs()) < IN_SIGHT {
+            let is_gentle = self.problem.is_tall()
+                && self.at.scale == before
+                && every(&step.scores, |by| by.abs() < IN_SIGHT_IF_TALL);
+            if is_gentle || step.decrement().max((self.at.scale / before - 1.0).abs()) < IN_SIGHT {
                 break;
             }
         }

@@ -88,3 +88,31 @@ fn a_curve_on_many_runs_of_rows_is_that_of_the_same_rows_with_counts() {
         );
     assert_close(&long.coefficients, &short.coefficients, 1e-6, 1e-6, "parameters");
 }
+
+#[test]
+fn mm_on_a_tall_table_is_that_of_its_distinct_rows_with_counts() {
+    let (distinct, repeats, width, rng) = (700, 30, 14, &mut seeded(4));
+    let (mut cells, mut y) = (normals(rng, distinct * width), normals(rng, distinct));
+    for (place, row, y) in izip!(0.., cells.chunks_mut(width), &mut y) {
+        *y += row.iter().sum::<f64>();
+        // A tenth of the rows are leverage points, so far off that no other plane comes close.
+        if place % 10 == 0 {
+            (row[0], *y) = (row[0] + 8.0, *y - 30.0);
+        }
+    }
+    let (long_cells, long_y) = (cells.repeat(repeats), y.repeat(repeats));
+    let counts = vec![repeats as f64; distinct];
+    let per_row = PerRow { weight: Some(counts[..].into()), ..PerRow::default() };
+    let matrix = |cells| {
+        let cells: &[f64] = cells;
+        ArrayView2::from_shape([cells.len() / width, width], cells).unwrap()
+    };
+    let [long, short] = [
+        Data::new(matrix(&long_cells), &long_y[..]),
+        Data { per_row, ..Data::new(matrix(&cells), &y[..]) },
+    ]
+    .map(|data| fit(&data, &Estimator::Mm, &Options::default(), &Context::default()).unwrap());
+    assert_close(&long.model.coefficients, &vec![1.0; width], 0.2, 0.0, "the true slopes");
+    assert_close(&long.model.coefficients, &short.model.coefficients, 1e-6, 0.0, "slopes");
+    assert_close(&long.standard_errors, &short.standard_errors, 1e-5, 0.0, "errors");
+}

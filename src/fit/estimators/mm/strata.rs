@@ -35,6 +35,10 @@ impl Strata {
         Self(rare.sorted_by_key(|cell| (cell.rows.len(), usize::MAX - cell.coefficients)).collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The cells that have slopes of their own.
     pub fn with_slopes(&self) -> impl Iterator<Item = &Stratum> {
         self.0.iter().filter(|cell| cell.coefficients > 1)

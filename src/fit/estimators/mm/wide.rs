@@ -21,6 +21,9 @@ const MOST_STARTS: usize = 500;
 const FULL_WIDTH: usize = 24;
 /// Random starts that share one generator, as one parallel task.
 const STARTS_A_TASK: usize = 50;
+/// On a sample with no cells, random starts are judged on every other row, if that leaves so many for each
+/// column. The best are then refined on the whole sample.
+const JUDGING_ROWS_A_COLUMN: usize = 20;
 /// How many of the best starts are refined until they settle.
 const SHORTLIST: usize = 12;
 /// A round tries this many exchanges, or fewer if that would take more than `ROUND_WORK` times n p².
@@ -42,7 +45,10 @@ pub fn minima(
     let tries = (ROUND_WORK / (design.rows() * design.columns().pow(2))).min(TRIES_A_ROUND);
     let patience = if exchanging { TRIES_IN_VAIN.div_ceil(tries.max(1)) } else { 0 };
     let (strata, zeros) = (strata.ordered_by(&ranks), vec![0.0; design.padded_rows()]);
-    let search = &mut WideSearch { problem, rows, strata, zeros, tries, rng };
+    let may_thin = !exchanging
+        && strata.is_empty()
+        && design.rows() >= 2 * JUDGING_ROWS_A_COLUMN * design.columns();
+    let search = &mut WideSearch { problem, rows, strata, zeros, tries, may_thin, rng };
     Schedule { with_halves: true, patience }.minima(problem, search)
 }
 
@@ -53,6 +59,8 @@ struct WideSearch<'a> {
     zeros: Vec<f64>,
     /// The exchanges in a round.
     tries: usize,
+    /// Whether half of the rows will do to judge a random start.
+    may_thin: bool,
     rng: &'a mut Xoshiro256PlusPlus,
 }
 
@@ -68,6 +76,9 @@ impl Starts for WideSearch<'_> {
     }
 
     fn random(&mut self) -> Result<Vec<Iterate>> {
+        if self.may_thin {
+            return self.random_on_half();
+        }
         let (context, columns) = (self.problem.context(), self.problem.design.columns());
         let starts =
             (MOST_STARTS * (FULL_WIDTH * FULL_WIDTH) / (columns * columns)).clamp(10, MOST_STARTS);
@@ -111,6 +122,25 @@ impl Starts for WideSearch<'_> {
 }
 
 impl WideSearch<'_> {
+    /// [`Starts::random`] on every other row, with the scales that those starts have on all.
+    fn random_on_half(&mut self) -> Result<Vec<Iterate>> {
+        let places = self.rows.order.iter().step_by(2).copied().collect_vec();
+        let share: f64 = places.iter().map(|&row| self.problem.weights[row]).sum();
+        let weights = places.iter().map(|&row| self.problem.weights[row] / share).collect();
+        let problem = &self.problem.select_rows(&places, weights)?;
+        let mut half = WideSearch {
+            problem,
+            rows: OrderedRows::new(problem),
+            strata: self.strata.within(&places),
+            zeros: vec![0.0; problem.design.padded_rows()],
+            tries: 0,
+            may_thin: false,
+            rng: self.rng,
+        };
+        let found = half.random()?.into_iter();
+        found.flat_map(|start| self.scored(start.coefficients, start.scale).transpose()).collect()
+    }
+
     /// `start` with a few random rows taken in or left out, after a few steps of IRLS.
     fn exchanged(&self, start: &Iterate, seed: u64) -> Result<Option<Iterate>> {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);

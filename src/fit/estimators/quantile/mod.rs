@@ -347,8 +347,9 @@ fn touching(problem: &Problem, solution: &Iterate) -> f64 {
 /// An interior-point method stops just short of the rows that the plane passes through. This closes the gap.
 fn onto_vertex(problem: &Problem, solution: Iterate) -> Result<Iterate> {
     let gap = touching(problem, &solution);
+    let residuals = &solution.residuals;
     let touched =
-        solution.residuals.iter().map(|residual| f64::from(residual.abs() <= gap)).collect_vec();
+        problem.by_row(residuals, residuals, |residual, _| (residual.abs() <= gap).into());
     let Some(coefficients) = solution.refitted(problem, &touched)? else { return Ok(solution) };
     let exact = Iterate::new(problem, coefficients, ScaleRule::Mad, 0.0)?;
     let stayed = izip!(&exact.residuals, &solution.residuals)
@@ -362,11 +363,15 @@ fn null_loss(problem: &Problem, loss: &PointwiseLoss, tau: f64) -> f64 {
     let mut fitted = problem.design.column(0);
     let mut level = 0.0;
     if problem.standardization.intercept {
-        let rows = izip!(&problem.target, &fitted, &problem.weights).take(problem.design.rows());
-        let sign = fitted[0].signum();
-        let mut pairs =
-            rows.map(|(y, one, weight)| (y / one * sign, weight * one.abs())).collect_vec();
-        level = weighted_quantile(&mut pairs, tau) * sign;
+        let (sign, ones) = (fitted[0].signum(), &fitted[..problem.design.rows()]);
+        let levels = izip!(&problem.target, ones).map(|(y, one)| y / one * sign);
+        level = sign
+            * if ones.iter().all_equal() {
+                problem.row_weights().quantile(levels, tau)
+            } else {
+                let weights = izip!(ones, &problem.weights).map(|(one, weight)| weight * one.abs());
+                weighted_quantile(&mut levels.zip(weights).collect_vec(), tau)
+            };
     }
     fitted.iter_mut().for_each(|one| *one *= level);
     problem.jets(loss, &fitted, &problem.target).mean
