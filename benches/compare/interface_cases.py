@@ -34,7 +34,7 @@ class Case:
 
     name: str
     job: Callable[[int], Job]
-    large: int = 1_000_000
+    large: int = 500_000
     small: int = 200
 
 

@@ -2,8 +2,9 @@
 
 import subprocess
 import tempfile
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +20,15 @@ HEADER = (
 )
 # Ten times the data leave the caches, so linear growth shows as somewhat more than 10.
 MOST_GROWTH = 15
-SECONDS = 0.2
+SECONDS, SLOW = 0.2, 1
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """A slow call is timed once, as warming up is lost in it."""
+    start = time.perf_counter()
+    work()
+    first = time.perf_counter() - start
+    return first if first > SLOW else median_time(work, SECONDS)
 
 
 def by_command(job: Job) -> str:
@@ -38,7 +47,7 @@ def by_command(job: Job) -> str:
             if not done.stdout:
                 raise RuntimeError(done.stderr.decode())
 
-        return duration(median_time(command, SECONDS))
+        return duration(seconds(command))
 
 
 def run() -> Iterator[str]:
@@ -48,10 +57,9 @@ def run() -> Iterator[str]:
         for case in CASES:
             jobs = case.job(case.small), case.job(case.large)
             small, large = (
-                [median_time(partial(job.work, client), SECONDS) for client in clients]
-                for job in jobs
+                [seconds(partial(job.work, client)) for client in clients] for job in jobs
             )
-            tenth = median_time(partial(case.job(case.large // 10).work, clients[0]), SECONDS)
+            tenth = seconds(partial(case.job(case.large // 10).work, clients[0]))
             expect(case.name, large[0] <= MOST_GROWTH * tenth, f"{MOST_GROWTH} at ten times")
             cells = [*map(duration, small), by_command(jobs[0]), f"{case.large:,}"]
             cells += [*map(duration, large), by_command(jobs[1]), f"{large[0] / tenth:.3g}"]
