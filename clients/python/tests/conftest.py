@@ -3,6 +3,7 @@
 The engine, from bindings/python, must be installed.
 """
 
+import importlib
 import os
 import re
 import subprocess
@@ -67,3 +68,22 @@ def default_backend(client, address, monkeypatch):
 def guarded_address(serve):
     """Of a server whose token is "secret"."""
     return serve(LOSSD_TOKEN="secret")
+
+
+@pytest.fixture
+def engine_calls(monkeypatch):
+    """The losses that lossd has answered, in turn."""
+    calls = []
+    kernel_type = importlib.import_module("lossd.torch._kernel").Kernel
+
+    def counted(evaluate):
+        def method(kernel, *arguments, **keywords):
+            reply = evaluate(kernel, *arguments, **keywords)
+            calls.append(kernel.loss)
+            return reply
+
+        return method
+
+    for name in ["evaluate", "evaluate_stacked"]:
+        monkeypatch.setattr(kernel_type, name, counted(getattr(kernel_type, name)))
+    return calls
