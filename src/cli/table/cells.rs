@@ -1,9 +1,9 @@
 //! Cells to numbers: decimal marks, groups of thousands, and booleans.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use super::{dates, elapsed, place};
+use super::{dates, elapsed, map_rows, place};
 use crate::cli::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -49,11 +49,25 @@ fn is_like_number(cell: &str) -> bool {
         .starts_with(|c: char| c.is_ascii_digit())
 }
 
+/// Whether fewer than half of `cells` are like numbers. It reads no more of them than settles that.
+fn are_mostly_words(cells: &[&str]) -> bool {
+    let half = cells.len().div_ceil(2);
+    cells.iter().filter(|cell| is_like_number(cell)).take(half).count() < half
+}
+
 fn boolean(cell: &str) -> Option<f64> {
     ["false", "true"]
         .iter()
         .position(|word| cell.eq_ignore_ascii_case(word))
         .map(|value| value as f64)
+}
+
+/// The mark of the first of `cells` that is a number under one mark only.
+pub(super) fn shown_mark<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Mark> {
+    cells.filter(|cell| cell.contains(['.', ','])).find_map(|cell| {
+        let marks = [Mark::Point, Mark::Comma].into_iter();
+        marks.filter(|&mark| number(cell, mark).is_some()).exactly_one().ok()
+    })
 }
 
 /// What a file's own types say of a column.
@@ -87,16 +101,13 @@ impl Text<'_> {
     /// Whether it is made of words. A few stray ones among numbers do not make it so, however often
     /// they come: most of its rows, and most of its distinct cells, must be words.
     pub fn holds_labels(&self) -> bool {
-        let is_mostly_words = |cells: &[&str]| {
-            2 * cells.iter().filter(|cell| is_like_number(cell)).count() < cells.len()
-        };
         let Some(first) = self.cells.first() else { return false };
         let is_worded = match self.stored {
             // Few writers give dates a type.
             Stored::Text => !dates::may_be_date(first) && !elapsed::is_elapsed(first),
             _ => {
-                is_mostly_words(&self.cells)
-                    && is_mostly_words(&self.cells.iter().copied().unique().collect_vec())
+                are_mostly_words(&self.cells)
+                    && are_mostly_words(&self.cells.iter().copied().unique().collect_vec())
                     && !dates::is_date(first)
             }
         };
@@ -109,20 +120,6 @@ impl Text<'_> {
 
     pub fn booleans(&self) -> Option<Vec<f64>> {
         self.cells.iter().map(|cell| boolean(cell)).collect()
-    }
-
-    /// The mark of the first cell that is a number under one mark only.
-    pub fn shown_mark(&self) -> Option<Mark> {
-        if self.stored == Stored::Numbers {
-            return None;
-        }
-        self.cells.iter().filter(|cell| cell.contains(['.', ','])).find_map(|cell| {
-            [Mark::Point, Mark::Comma]
-                .into_iter()
-                .filter(|&mark| number(cell, mark).is_some())
-                .exactly_one()
-                .ok()
-        })
     }
 
     /// That of a column of typed numbers, among which only a cell of text can have a comma.
@@ -194,10 +191,13 @@ impl Text<'_> {
             ),
         }
         };
-        let parsed = self.each().enumerate().map(|(row, (cell, subject))| {
-            number(cell, mark).with_context(|| format!("{} {}", subject(), problem(row, cell)))
-        });
-        parsed.collect()
+        let numbers =
+            map_rows(self.cells.len(), |row| number(self.cells[row], mark).unwrap_or(f64::NAN));
+        if let Some(row) = numbers.iter().position(|number| number.is_nan()) {
+            let cell = self.cells[row];
+            bail!("{}: {} {}", place(self.lines[row], self.name), quoted(cell), problem(row, cell));
+        }
+        Ok(numbers)
     }
 }
 

@@ -18,6 +18,7 @@ mod workbook;
 
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::libsvm::is_libsvm;
 use super::names;
@@ -156,7 +157,7 @@ impl FileTable<'_> {
     fn reason_to_leave_out(&self, column: usize) -> Option<&'static str> {
         match (0..self.lines().len()).map(|row| self.cell(row, column)).all_equal_value() {
             Ok("") => Some("is empty"),
-            Ok(_) if self.text(column, 0..1, &[]).holds_labels() => Some("has only one label"),
+            Ok(_) if self.text(column, &[0], &[]).holds_labels() => Some("has only one label"),
             _ if !self.names_rows(column) => None,
             _ if self.present(column).has_numbers_as_text() => {
                 Some("has numbers that are stored as text")
@@ -201,9 +202,9 @@ impl FileTable<'_> {
 
     /// The cells of `column` that are not missing, without their lines.
     fn present(&self, column: usize) -> Text<'_> {
-        let rows =
-            (0..self.lines().len()).filter(|&row| !self.missing.covers(self.cell(row, column)));
-        self.text(column, rows, &[])
+        let cell = |row| Some(self.cell(row, column)).filter(|cell| !self.missing.covers(cell));
+        let cells = map_rows(self.lines().len(), cell).into_iter().flatten().collect();
+        Text { cells, ..self.text(column, &[], &[]) }
     }
 
     /// The first column that has a word of its own for most rows.
@@ -211,18 +212,27 @@ impl FileTable<'_> {
         (0..self.names().len()).find(|&column| self.has_distinct_words(column))
     }
 
-    fn text<'t>(
-        &'t self,
-        column: usize,
-        rows: impl Iterator<Item = usize>,
-        lines: &'t [usize],
-    ) -> Text<'t> {
+    fn text<'t>(&'t self, column: usize, rows: &[usize], lines: &'t [usize]) -> Text<'t> {
         Text {
             name: &self.names()[column],
-            cells: rows.map(|row| self.cell(row, column)).collect(),
+            cells: map_rows(rows.len(), |place| self.cell(rows[place], column)),
             lines,
-            stored: self.stored.get(column).copied().unwrap_or_default(),
+            stored: self.stored(column),
         }
+    }
+
+    fn stored(&self, column: usize) -> Stored {
+        self.stored.get(column).copied().unwrap_or_default()
+    }
+}
+
+/// `work` on each of so many rows, on all cores if they are many.
+fn map_rows<T: Send>(count: usize, work: impl Fn(usize) -> T + Send + Sync) -> Vec<T> {
+    /// Fewer are done sooner than a thread wakes.
+    const ROWS_A_TASK: usize = 1 << 13;
+    match count < 2 * ROWS_A_TASK {
+        true => (0..count).map(work).collect(),
+        false => (0..count).into_par_iter().with_min_len(ROWS_A_TASK).map(work).collect(),
     }
 }
 

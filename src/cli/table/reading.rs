@@ -1,12 +1,12 @@
 //! Reading a table's chosen columns as numbers, dates or labels.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::cells::{self, Stored, Text};
 use super::dates::{self, Compact};
 use super::frame::{Frame, FrameColumn, Values};
-use super::{FileTable, elapsed, notes, place};
+use super::{FileTable, elapsed, map_rows, notes, place};
 use crate::cli::text::{counted_lines, note, quoted};
 
 /// What a column may hold.
@@ -41,11 +41,15 @@ impl FileTable<'_> {
         let (rows, skipped) = self.complete_rows(&all)?;
         notes::refuse_total(self, &rows, &all)?;
         let lines = rows.iter().map(|&row| self.lines()[row]).collect_vec();
-        let text = |column| self.text(column, rows.iter().copied(), &lines);
+        let text = |column| self.text(column, &rows, &lines);
 
         // A column's decimal mark is the one given, else what its own cells show, else what the
         // other columns' show, else what goes with the delimiter.
-        let shown = chosen.iter().map(|&(column, _)| text(column).shown_mark()).collect_vec();
+        let shown = chosen.iter().map(|&(column, _)| match self.stored(column) {
+            Stored::Numbers => None,
+            _ => cells::shown_mark(rows.iter().map(|&row| self.cell(row, column))),
+        });
+        let shown = shown.collect_vec();
         let common = shown.iter().flatten().copied().all_equal_value().ok();
         let columns = chosen.iter().zip(shown).map(|(&(position, reading), shown)| {
             let values =
@@ -72,7 +76,11 @@ impl FileTable<'_> {
             lines: &[self.header.line],
             stored: Stored::Untyped,
         };
-        let values = self.values(&text, reading, self.source.decimal.or(text.shown_mark()));
+        let values = self.values(
+            &text,
+            reading,
+            self.source.decimal.or(cells::shown_mark([cell].into_iter())),
+        );
         // The reader's own message would blame a line of the file.
         let values = values.map_err(|_| {
             anyhow!("the value must be a plain number such as 1234.5, or a date such as 2024-12-31")
@@ -132,10 +140,13 @@ impl FileTable<'_> {
     fn complete_rows(&self, columns: &[(usize, Reading)]) -> Result<(Vec<usize>, Vec<usize>)> {
         let (missing, mut rows, mut skipped) = (&self.missing, Vec::new(), Vec::new());
         let mut doubts = notes::NaReadings::default();
-        for (row, &line) in self.lines().iter().enumerate() {
-            let Some(&(column, reading)) = columns.iter().find(|(column, reading)| {
+        let first_gap = |row| {
+            columns.iter().find(|(column, reading)| {
                 *reading != Reading::WithGaps && missing.covers(self.cell(row, *column))
-            }) else {
+            })
+        };
+        for (row, &line, gap) in izip!(0.., self.lines(), map_rows(self.lines().len(), first_gap)) {
+            let Some(&(column, reading)) = gap else {
                 rows.push(row);
                 continue;
             };

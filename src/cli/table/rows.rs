@@ -2,6 +2,7 @@
 
 use csv::{ReaderBuilder, StringRecord};
 use itertools::Itertools;
+use memchr::memchr2_iter;
 
 /// Stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
@@ -32,11 +33,9 @@ impl Row {
 }
 
 pub(super) fn line_breaks(text: &str) -> usize {
-    let count = |wanted| text.bytes().filter(|&byte| byte == wanted).count();
-    match count(b'\r') {
-        0 => count(b'\n'),
-        returns => returns + count(b'\n') - text.matches("\r\n").count(),
-    }
+    let bytes = text.as_bytes();
+    let is_break = |&place: &usize| !bytes[place..].starts_with(b"\r\n");
+    memchr2_iter(b'\r', b'\n', bytes).filter(is_break).count()
 }
 
 /// The rows of `text` from the byte `from` on, which starts a line.
@@ -76,7 +75,9 @@ pub(super) fn rows(
                 cells,
                 padded_width,
                 starts_with_quote: raw.starts_with('"'),
-                unclosed_quote: raw.matches('"').count() % 2 == 1 && raw.contains(['\r', '\n']),
+                unclosed_quote: raw.contains('"')
+                    && raw.matches('"').count() % 2 == 1
+                    && raw.contains(['\r', '\n']),
             })
         });
         read.transpose()

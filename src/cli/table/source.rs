@@ -198,8 +198,8 @@ impl Source {
 
     fn text(&self, bytes: &[u8]) -> Result<String> {
         let (text, encoding, malformed) = self.encoding.decode(bytes);
-        if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER)
-        {
+        let replaced = malformed.then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten();
+        if let Some(at) = text.find('\0').into_iter().chain(replaced).min() {
             bail!(
                 "line {} is not {} text; save the table as UTF-8 CSV, or name its encoding, as in --encoding windows-1252",
                 line_breaks(&text[..at]) + 1,
