@@ -298,20 +298,19 @@ fn m_estimator(m: &pb::MEstimator) -> Result<MEstimator> {
 /// Whether `m` takes a loss of this kind.
 #[cfg(feature = "cli")]
 pub(crate) fn is_norm(kind: &Kind) -> bool {
-    matches!(
-        kind,
-        Kind::Huber(_)
-            | Kind::PseudoHuber(_)
-            | Kind::TukeyBiweight(_)
-            | Kind::Hampel(_)
-            | Kind::Cauchy(_)
-            | Kind::Welsch(_)
-    )
+    !matches!(as_norm(kind), Ok(None))
 }
 
 /// `takes` begins the sentence that lists the losses.
 fn norm(kind: &Kind, takes: &str) -> Result<Norm> {
-    Ok(match kind {
+    as_norm(kind)?.ok_or_else(|| {
+        let names = "huber, pseudo_huber, tukey_biweight, hampel, cauchy or welsch";
+        Error::unsuitable(&format!("{takes} {names}"))
+    })
+}
+
+fn as_norm(kind: &Kind) -> Result<Option<Norm>> {
+    Ok(Some(match kind {
         Kind::Huber(p) => Norm::Huber(Huber::new(p.delta.unwrap_or(Norm::HUBER_DELTA))?),
         Kind::PseudoHuber(p) => {
             Norm::PseudoHuber(PseudoHuber::new(p.delta.unwrap_or(Norm::PSEUDO_HUBER_DELTA))?)
@@ -322,12 +321,8 @@ fn norm(kind: &Kind, takes: &str) -> Result<Norm> {
         Kind::Hampel(p) => Norm::Hampel(loss::hampel(p)?),
         Kind::Cauchy(p) => Norm::Cauchy(Cauchy::new(p.c.unwrap_or(Norm::CAUCHY_C))?),
         Kind::Welsch(p) => Norm::Welsch(Welsch::new(p.c.unwrap_or(Norm::WELSCH_C))?),
-        _ => {
-            return Err(Error::unsuitable(&format!(
-                "{takes} huber, pseudo_huber, tukey_biweight, hampel, cauchy or welsch"
-            )));
-        }
-    })
+        _ => return Ok(None),
+    }))
 }
 
 /// No default suits a width that is in the target's own units, so it must be given.
