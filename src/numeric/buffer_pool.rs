@@ -1,7 +1,7 @@
 //! Large buffers, kept for the next job. Faulting in a fresh one costs as much as a cheap loss.
 
 use std::any::Any;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, RangeInclusive};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -10,6 +10,8 @@ use super::Element;
 
 /// Below this many bytes, a fresh buffer is as cheap as the lock.
 const SMALLEST: usize = 1 << 17;
+/// A buffer serves a job that it is too large for by up to one part in so many.
+const SLACK_DIVISOR: usize = 8;
 static MOST_BYTES_KEPT: AtomicUsize = AtomicUsize::new(DEFAULT_POOL_BYTES);
 
 /// The most that the pool of buffers keeps, unless [`limit_spare_bytes`] lowers it.
@@ -33,12 +35,19 @@ struct Spare {
 }
 
 impl Pool {
-    /// The newest buffer with room for `bytes`, and little more.
+    /// The newest buffer with room for `bytes`, and little more. Failing that, it frees one that is a little
+    /// too small, whose jobs a fresh one will serve too.
     fn take<E: Element>(&mut self, bytes: usize) -> Option<Vec<E>> {
-        let sizes = bytes..=bytes + bytes / 8;
-        let suits = |spare: &Spare| sizes.contains(&spare.bytes) && spare.buffer.is::<Vec<E>>();
-        let place = self.0.iter().rposition(suits)?;
-        self.0.remove(place).buffer.downcast().ok().map(|buffer| *buffer)
+        let mut newest_of = |sizes: RangeInclusive<usize>| {
+            let suits = |spare: &Spare| sizes.contains(&spare.bytes) && spare.buffer.is::<Vec<E>>();
+            let place = self.0.iter().rposition(suits)?;
+            self.0.remove(place).buffer.downcast().ok().map(|buffer| *buffer)
+        };
+        let found = newest_of(bytes..=bytes + bytes / SLACK_DIVISOR);
+        if found.is_none() {
+            drop(newest_of(bytes - bytes / (SLACK_DIVISOR + 1)..=bytes));
+        }
+        found
     }
 
     /// Keeps `buffer`, and frees those that are too old by `now` or bring it over `most` bytes.
@@ -106,6 +115,16 @@ impl<E: Element> Buffer<E> {
         Self(buffer)
     }
 
+    pub fn filled(length: usize, element: E) -> Self {
+        Self::collect(length, std::iter::repeat_n(element, length))
+    }
+
+    /// These elements, and then zeros up to `length`.
+    pub fn padded(mut self, length: usize) -> Self {
+        self.0.resize(length, E::zeroed());
+        self
+    }
+
     pub fn into_vec(mut self) -> Vec<E> {
         std::mem::take(&mut self.0)
     }
@@ -146,6 +165,15 @@ impl<'a, E: Element> IntoIterator for &'a Buffer<E> {
     }
 }
 
+impl<'a, E: Element> IntoIterator for &'a mut Buffer<E> {
+    type Item = &'a mut E;
+    type IntoIter = std::slice::IterMut<'a, E>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter_mut()
+    }
+}
+
 impl<E: Element> AsRef<[u8]> for Buffer<E> {
     fn as_ref(&self) -> &[u8] {
         bytemuck::cast_slice(self)
@@ -180,6 +208,16 @@ mod tests {
             pool.keep(buffer, start + wait, 1_000);
             assert_eq!(sizes(&pool), vec![100; left]);
         }
+    }
+
+    #[test]
+    fn a_buffer_that_is_a_little_too_small_makes_way_for_a_fresh_one() {
+        let (mut pool, now) = (Pool(Vec::new()), Instant::now());
+        for bytes in [95, 50, 200] {
+            pool.keep(vec![0_u8; bytes], now, 1_000);
+        }
+        assert!(pool.take::<u8>(100).is_none());
+        assert_eq!(sizes(&pool), [50, 200]);
     }
 
     #[test]

@@ -130,12 +130,18 @@ impl<'a> Rows<'a> {
 
     /// The kept rows' entries of a column of the table.
     pub fn gather(&self, column: &Tensor<'_>) -> Vec<f64> {
-        let all = column.to_vec(0..column.len());
-        if self.kept.len() == all.len() {
-            all
-        } else {
-            self.kept.iter().map(|&row| all[row]).collect()
+        let mut entries = vec![0.0; self.kept.len()];
+        self.gather_into(column, &mut entries);
+        entries
+    }
+
+    /// As [`Rows::gather`], into `out`.
+    pub fn gather_into(&self, column: &Tensor<'_>, out: &mut [f64]) {
+        if self.kept.len() == column.len() {
+            return column.copy_to(0, out);
         }
+        let all = column.to_vec(0..column.len());
+        out.iter_mut().zip(&self.kept).for_each(|(out, &row)| *out = all[row]);
     }
 
     /// The root of each kept row's precision, which the row is multiplied by.

@@ -44,11 +44,15 @@ impl Design {
         let Some(coded) = &self.coded else {
             let (length, mut entries) =
                 (self.columns(), Buffer::stale(self.padded_rows() * self.columns()));
-            let outs = entries.chunks_mut(self.panels.panel_height() * length.max(1));
-            self.context().map(self.panels.all().zip(outs), |(rows, out)| {
+            let outs = entries.chunks_mut(self.panels.task_height() * length.max(1));
+            self.context().map(self.panels.tasks().zip(outs), |(task, out)| {
                 let mut reader = self.panels.reader();
-                let panel = MatRef::from_column_major_slice(reader.read(&rows), rows.len(), length);
-                MatMut::from_row_major_slice_mut(out, rows.len(), length).copy_from(panel);
+                let outs = out.chunks_mut(self.panels.panel_height() * length.max(1));
+                for (rows, out) in self.panels.among(task).zip(outs) {
+                    let height = rows.len();
+                    let panel = MatRef::from_column_major_slice(reader.read(&rows), height, length);
+                    MatMut::from_row_major_slice_mut(out, height, length).copy_from(panel);
+                }
                 Ok(())
             })?;
             return Ok(DesignLines { storage: LineStorage::Dense { entries, length }, _memory });

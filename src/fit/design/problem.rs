@@ -12,17 +12,17 @@ use crate::fit::data::{Coded, Entry, Rows};
 use crate::fit::robust::{Jets, PIECE, RowWeights, ScaleRule};
 use crate::loss::PointwiseLoss;
 use crate::numeric::linear_algebra::{Cholesky, add_scaled, binade, dot};
-use crate::numeric::{Buffer, Compressed, Context, median};
+use crate::numeric::{Buffer, Compressed, Context, WIDEST, median};
 
 /// Vectors with an entry for each row have the design's padded length, with weight 0 in the padding.
 pub struct Problem {
     pub design: Design,
     pub standardization: Standardization,
-    pub target: Vec<f64>,
+    pub target: Buffer<f64>,
     /// Added to each score, under a loss that is not a function of the residual.
     pub offset: Option<Vec<f64>>,
     /// The weights sum to 1, so weighted sums are means.
-    pub weights: Vec<f64>,
+    pub weights: Buffer<f64>,
     pub weights_are_equal: bool,
     /// The number of observations.
     pub count: f64,
@@ -68,34 +68,51 @@ impl Problem {
 
     /// The problem on these rows alone, with these weights.
     pub fn select_rows(&self, rows: &[usize], weights: Vec<f64>) -> Result<Self> {
-        self.select_rows_in(rows, weights, self.context())
+        self.select_rows_in(rows, weights.into(), self.context())
     }
 
-    /// As [`Problem::select_rows`], for a problem that is solved in another `context`.
-    pub fn select_rows_in(
+    /// The problem of a table that has only these rows, to be solved in `context`.
+    pub fn part(&self, rows: &[usize], context: &Context) -> Result<Self> {
+        let share = self.weight_of(rows);
+        let weights = with_room(rows.iter().map(|&row| self.weights[row] / share));
+        Ok(Self { count: self.count * share, ..self.select_rows_in(rows, weights, context)? })
+    }
+
+    /// The fraction of the weight that these rows have.
+    pub fn weight_of(&self, rows: &[usize]) -> f64 {
+        rows.iter().map(|&row| self.weights[row]).sum()
+    }
+
+    fn select_rows_in(
         &self,
         rows: &[usize],
-        mut weights: Vec<f64>,
+        weights: Buffer<f64>,
         context: &Context,
     ) -> Result<Self> {
         let design = self.design.select_rows(rows, context)?;
-        let mut target: Vec<f64> = rows.iter().map(|&row| self.target[row]).collect();
-        let weights_are_equal = weights.iter().all(|&weight| weight == weights[0]);
-        target.resize(design.padded_rows(), 0.0);
-        weights.resize(design.padded_rows(), 0.0);
-        let offset = self.offset.as_ref().map(|offset| {
-            rows.iter().map(|&row| offset[row]).pad_using(design.padded_rows(), |_| 0.0).collect()
-        });
-        Ok(Self {
+        let select = |all: &[f64]| with_room(rows.iter().map(|&row| all[row]));
+        let offset =
+            self.offset.as_deref().map(|own| select(own).padded(design.padded_rows()).into_vec());
+        Ok(Self { offset, ..self.with_rows(design, select(&self.target), weights) })
+    }
+
+    /// The same columns, on other rows that have no offset.
+    pub(super) fn with_rows(
+        &self,
+        design: Design,
+        target: Buffer<f64>,
+        weights: Buffer<f64>,
+    ) -> Self {
+        Self {
+            weights_are_equal: weights.iter().all(|&weight| weight == weights[0]),
+            target: target.padded(design.padded_rows()),
+            weights: weights.padded(design.padded_rows()),
             design,
-            offset,
+            offset: None,
             standardization: self.standardization.clone(),
-            target,
-            weights,
-            weights_are_equal,
             gram: None,
             ..*self
-        })
+        }
     }
 
     /// The problem on these columns alone, which start with the intercept if there is one.
@@ -125,20 +142,21 @@ impl Problem {
     ) -> Result<Self> {
         let data = rows.data;
         let design = working_design(rows, &standardization, roots, context)?;
-        let mut target = rows.gather(&rows.target);
         let (center, factor) = (standardization.target.center, standardization.target.unit.recip());
+        let mut target = Buffer::stale(design.padded_rows());
+        rows.gather_into(&rows.target, &mut target[..design.rows()]);
         target.iter_mut().for_each(|value| *value = (*value - center) * factor);
+        target[design.rows()..].fill(0.0);
         target.iter_mut().zip(roots.unwrap_or_default()).for_each(|(value, root)| *value *= root);
         target.iter_mut().for_each(|value| *value = value.clamp(-LARGEST, LARGEST));
         let weights_are_equal = data.per_row.weight.as_ref().is_none_or(|weight| {
             rows.kept.iter().all(|&row| weight.get(row) == weight.get(rows.kept[0]))
         });
-        let mut weights = match rows.counts() {
-            Some(counts) => counts.into_iter().map(|count| count / rows.count).collect(),
-            None => vec![rows.count.recip(); target.len()],
+        let weights = match rows.counts() {
+            Some(counts) => with_room(counts.into_iter().map(|count| count / rows.count)),
+            None => with_room(std::iter::repeat_n(rows.count.recip(), design.rows())),
         };
-        target.resize(design.padded_rows(), 0.0);
-        weights.resize(design.padded_rows(), 0.0);
+        let weights = weights.padded(design.padded_rows());
         let offset = rows.offset.map(|offset| {
             let offset = rows.gather(offset);
             // The intercept takes up the offset's middle, so that a solver starts near the scores.
@@ -276,8 +294,18 @@ impl Problem {
 
     /// `loss` at each of `predictions` against `targets`.
     pub fn jets(&self, loss: &PointwiseLoss, predictions: &[f64], targets: &[f64]) -> Jets {
-        Jets::new(loss, predictions, targets, self.row_weights())
+        Jets::new(loss, predictions, Some(targets), self.row_weights())
     }
+
+    /// `loss` at each of `residuals`.
+    pub fn residual_jets(&self, loss: &PointwiseLoss, residuals: &[f64]) -> Jets {
+        Jets::new(loss, residuals, None, self.row_weights())
+    }
+}
+
+/// A vector of `values` that padding will not move.
+fn with_room(values: impl ExactSizeIterator<Item = f64>) -> Buffer<f64> {
+    Buffer::collect(values.len().next_multiple_of(WIDEST), values)
 }
 
 fn working_design(

@@ -92,6 +92,7 @@ impl Dependence {
     }
 
     /// The meat, from each row's score and the weighted variance that it is `lent` besides.
+    /// Only serial errors need `psi`, the scores on one scale.
     pub(super) fn meat(
         &self,
         problem: &Problem,

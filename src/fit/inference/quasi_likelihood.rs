@@ -62,23 +62,33 @@ impl ScoreEquations<'_> {
             };
             *leverage = share.min(1.0);
         }
-        let standardized = problem.by_row(self.scores, self.variances, |score, variance| {
-            if variance > 0.0 { score / variance.sqrt() } else { 0.0 }
-        });
         let is_clustered = matches!(dependence, Dependence::Clusters(_));
+        // Each row's leverage gives way to the variance that the row is lent.
         let (scores, lent) = if is_clustered {
             // A row that the fit passes through shows no variance, and is lent what is expected of it.
-            let hidden = problem
-                .by_row(&leverages, self.variances, |leverage, variance| leverage * variance);
-            (self.scores.to_vec().into(), weighted(problem, &hidden, &problem.variance_weights()))
+            izip!(&mut *leverages, self.variances).for_each(|(own, variance)| *own *= variance);
+            (None, weighted(problem, &leverages, &problem.variance_weights()))
         } else {
             // MacKinnon and White's (1985) HC2.
             let corrected =
                 |score: f64, leverage: f64| score / (1.0 - leverage.min(MOST_LEVERAGE)).sqrt();
-            (problem.by_row(self.scores, &leverages, corrected), vec![0.0; leverages.len()].into())
+            let scores = problem.by_row(self.scores, &leverages, corrected);
+            leverages.fill(0.0);
+            (Some(scores), leverages)
         };
-        let Meat { matrix, degrees_of_freedom, .. } =
-            dependence.meat(problem, &bread, &standardized, &scores, lent)?;
+        let standardized = || {
+            problem.by_row(self.scores, self.variances, |score, variance| {
+                if variance > 0.0 { score / variance.sqrt() } else { 0.0 }
+            })
+        };
+        let standardized = matches!(dependence, Dependence::Serial).then(standardized);
+        let Meat { matrix, degrees_of_freedom, .. } = dependence.meat(
+            problem,
+            &bread,
+            &standardized.unwrap_or_default(),
+            scores.as_deref().unwrap_or(self.scores),
+            lent,
+        )?;
 
         let root = if is_clustered {
             clipped_root(whitened(&with_bias(matrix), &whitening))

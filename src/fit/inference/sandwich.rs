@@ -19,7 +19,7 @@ use crate::numeric::linear_algebra::{
     Cholesky, dot, invert_upper, outer_square, upper_times, whitened,
 };
 use crate::numeric::slices::sum_pairs;
-use crate::numeric::{Buffer, chunks};
+use crate::numeric::{Buffer, chunks, dispatch};
 
 /// The variance of rounding to a step of 1. A floor under the scale is taken for such a step.
 const ROUNDING_VARIANCE: f64 = 1.0 / 12.0;
@@ -77,7 +77,7 @@ impl Sandwich<'_> {
             let [curvatures, weights, blended, own] =
                 [&*influence.curvatures, &influence.weights, &bread.curvatures, &problem.weights]
                     .map(|all| &all[rows.clone()]);
-            for (lent, score, curvature, weight, blended, own) in
+            dispatch!(problem.context().isa(), _simd => for (lent, score, curvature, weight, blended, own) in
                 izip!(lent, scores, curvatures, weights, blended, own)
             {
                 let say = problem.say(*own);
@@ -87,7 +87,7 @@ impl Sandwich<'_> {
                 *lent = blended * (blended / own.max(f64::MIN_POSITIVE)) * leverage * pooled
                     + own * weight * weight * rounding;
                 *lent *= say;
-            }
+            });
         });
 
         let Meat { matrix: mut meat, degrees_of_freedom, between_clusters } =

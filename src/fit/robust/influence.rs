@@ -2,7 +2,7 @@
 
 use itertools::izip;
 
-use super::{PIECE, RowWeights};
+use super::{PIECE, RowWeights, targets_of};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::linear_algebra::dot;
@@ -22,7 +22,7 @@ impl Jets {
     pub fn new(
         loss: &PointwiseLoss,
         predictions: &[f64],
-        targets: &[f64],
+        targets: Option<&[f64]>,
         weights: RowWeights<'_>,
     ) -> Self {
         let [mut slopes, mut curvatures] = [(); 2].map(|()| Buffer::stale(predictions.len()));
@@ -33,7 +33,7 @@ impl Jets {
         );
         let sums = weights.context.map_to_end(pieces, |(rows, gradient, hessian)| {
             let weight = bytemuck::cast_slice(&weights.values[rows.clone()]);
-            let samples = Span::new(&predictions[rows.clone()], &targets[rows]);
+            let samples = Span::new(&predictions[rows.clone()], targets_of(targets, rows));
             loss.run(weights.context.isa(), Span { weight, gradient, hessian, ..samples }).sum
         });
         Self { mean: sums.iter().sum(), slopes, curvatures }
@@ -62,12 +62,12 @@ impl Influence {
             own.values.chunks(PIECE)
         );
         let sums = own.context.map_to_end(pieces, |(u, psi, curvatures, counts)| {
-            let (zeros, mut values) = (vec![0.0; u.len()], vec![0.0; u.len()]);
+            let mut values = Buffer::stale(u.len());
             let span = Span {
                 values: &mut values,
                 gradient: psi,
                 hessian: curvatures,
-                ..Span::new(u, &zeros)
+                ..Span::new(u, targets_of(None, 0..u.len()))
             };
             loss.run(own.context.isa(), span);
             izip!(u, &*psi, &*curvatures).for_each(|(u, &psi, &curvature)| {

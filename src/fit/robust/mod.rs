@@ -14,4 +14,4 @@ pub use plain::{FALSE_ALARMS, huber, mad, median_of};
 pub use psi::{Moments, Norm};
 pub use scale::{BREAKDOWN_C, Chi, NORMAL_MAD, ScaleRule};
 pub use subsampling::{WeightedDraw, plane_through};
-pub use weights::{PIECE, RowWeights};
+pub use weights::{PIECE, RowWeights, targets_of};

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
-use super::{PIECE, RowWeights};
+use super::{PIECE, RowWeights, targets_of};
 use crate::loss::pointwise::{Bisquare, Span};
 use crate::loss::{PointwiseLoss, TukeyBiweight};
-use crate::numeric::{Buffer, F64s, Isa, Real, chunks, dispatch};
+use crate::numeric::{Buffer, F64s, Isa, Real, chunks, dispatch, median};
 
 /// The median of |z| for a standard normal z.
 pub const NORMAL_MAD: f64 = 0.674_489_750_196_081_7;
@@ -73,8 +73,7 @@ impl MScale<'_> {
     /// The mean is concave in 1/s², so once s is too large Newton's method closes in from that side.
     fn solve(&self, wanted: f64, guess: f64) -> f64 {
         let context = self.weights.context;
-        let mut scale =
-            if guess > 0.0 { guess } else { self.weights.mad(self.residuals) }.max(self.noise);
+        let mut scale = if guess > 0.0 { guess } else { self.rough_mad() }.max(self.noise);
         let mut leap: f64 = 4.0;
         for _ in 0..MOST_STEPS {
             let parts = context.map_to_end(
@@ -97,6 +96,17 @@ impl MScale<'_> {
             }
         }
         scale
+    }
+
+    /// A start for the search, from a sample of many rows unless that shows nothing.
+    fn rough_mad(&self) -> f64 {
+        const SAMPLE: usize = 512;
+        let Self { weights, residuals, .. } = *self;
+        let of_sample = (weights.are_equal && weights.rows > PIECE).then(|| {
+            let sample = residuals[..weights.rows].iter().step_by(weights.rows / SAMPLE);
+            median(&mut sample.map(|residual| residual.abs()).collect_vec()) / NORMAL_MAD
+        });
+        of_sample.filter(|&mad| mad > self.noise).unwrap_or_else(|| weights.mad(residuals))
     }
 
     /// The mean, its derivative by ln(1/s²), and the weight of the residuals above the noise.
@@ -142,9 +152,12 @@ impl Chi {
 
     pub fn at(standardized: &[f64], isa: Isa) -> Self {
         let [mut values, mut rates] = [(); 2].map(|()| Buffer::stale(standardized.len()));
-        let zeros = vec![0.0; standardized.len()];
-        let samples = Span::new(standardized, &zeros);
-        Self::loss().run(isa, Span { values: &mut values, gradient: &mut rates, ..samples });
+        let pieces =
+            izip!(standardized.chunks(PIECE), values.chunks_mut(PIECE), rates.chunks_mut(PIECE));
+        for (u, values, gradient) in pieces {
+            let samples = Span::new(u, targets_of(None, 0..u.len()));
+            Self::loss().run(isa, Span { values, gradient, ..samples });
+        }
         // Tukey's loss rises to c²/6.
         let factor = 6.0 / BREAKDOWN_C.powi(2);
         for (value, rate, u) in izip!(&mut *values, &mut *rates, standardized) {

@@ -1,5 +1,6 @@
 //! Elemental subsamples: random rows, and the plane through as few of them as determine one.
 
+use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A row whose own part is less than this fraction of its size is determined by the earlier ones.
@@ -7,16 +8,17 @@ const DEPENDENT: f64 = 1e-8;
 
 /// Picks rows in proportion to their weights, which sum to 1.
 pub struct WeightedDraw {
-    running_sums: Vec<f64>,
+    running_sums: Buffer<f64>,
 }
 
 impl WeightedDraw {
-    pub fn new(weights: impl Iterator<Item = f64>) -> Self {
+    pub fn new(weights: impl ExactSizeIterator<Item = f64>) -> Self {
+        let count = weights.len();
         let running_sums = weights.scan(0.0, |sum, weight| {
             *sum += weight;
             Some(*sum)
         });
-        Self { running_sums: running_sums.collect() }
+        Self { running_sums: Buffer::collect(count, running_sums) }
     }
 
     /// The row at which the running weight passes `fraction`.

@@ -1,10 +1,18 @@
 //! How much each row counts, and the order statistics that follow.
 
+use std::ops::Range;
+
 use super::NORMAL_MAD;
 use crate::numeric::{Buffer, Context, plain_quantile, weighted_quantile};
 
 /// The rows in one parallel task, for work on slices. A shorter one is not worth a thread.
 pub const PIECE: usize = 1 << 14;
+
+/// The `targets` of some `rows`, at most a [`PIECE`]. With none they are zeros, for a loss that is given residuals.
+pub fn targets_of(targets: Option<&[f64]>, rows: Range<usize>) -> &[f64] {
+    static ZEROS: [f64; PIECE] = [0.0; PIECE];
+    targets.map_or_else(|| &ZEROS[..rows.len()], |targets| &targets[rows.clone()])
+}
 
 /// The weights of some rows, with the context that sums over them run in.
 #[derive(Clone, Copy)]

@@ -87,15 +87,7 @@ pub fn solve(
     iterations: &mut Iterations,
 ) -> Result<Iterate> {
     let at = Iterate { scale: 0.0, ..Iterate::unscaled(problem, start)? };
-    let mut solver = IrlsSolver {
-        problem,
-        loss,
-        rule,
-        floor,
-        zeros: vec![0.0; at.residuals.len()],
-        at,
-        travelled: 0.0,
-    };
+    let mut solver = IrlsSolver { problem, loss, rule, floor, at, travelled: 0.0 };
     solver.at.scale = solver.residual_scale()?;
     let path_matters = match rule {
         ScaleRule::Mad => !loss.is_convex() || problem.design.rows() < FEW_ROWS,
@@ -132,7 +124,6 @@ struct IrlsSolver<'a> {
     loss: &'a PointwiseLoss,
     rule: ScaleRule,
     floor: f64,
-    zeros: Vec<f64>,
     at: Iterate,
     /// How far the residuals have been moved since they were last computed afresh.
     travelled: f64,
@@ -179,7 +170,7 @@ impl IrlsSolver<'_> {
 
     fn jets(&self) -> (Buffer<f64>, Jets) {
         let standardized = self.at.standardized(self.problem);
-        let jets = self.problem.jets(self.loss, &standardized, &self.zeros);
+        let jets = self.problem.residual_jets(self.loss, &standardized);
         (standardized, jets)
     }
 
@@ -259,7 +250,7 @@ impl IrlsSolver<'_> {
             loss: self.loss,
             start: standardized,
             direction: &step.scores,
-            targets: &self.zeros,
+            targets: None,
         };
         let longest = if self.loss.is_convex() { f64::MAX } else { LONGEST_STEP };
         let mut last_value = None;

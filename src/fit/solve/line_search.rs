@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::fit::robust::{PIECE, RowWeights};
+use crate::fit::robust::{PIECE, RowWeights, targets_of};
 use crate::loss::PointwiseLoss;
 use crate::loss::pointwise::Span;
 use crate::numeric::chunks;
@@ -26,7 +26,8 @@ pub struct Line<'a> {
     pub loss: &'a PointwiseLoss,
     pub start: &'a [f64],
     pub direction: &'a [f64],
-    pub targets: &'a [f64],
+    /// `None` if `start` holds residuals.
+    pub targets: Option<&'a [f64]>,
 }
 
 impl Line<'_> {
@@ -57,7 +58,11 @@ impl Line<'_> {
                 *point = start + t * step;
             }
             let weight = bytemuck::cast_slice(&self.weights.values[rows.clone()]);
-            let span = Span { weight, gradient: slopes, ..Span::new(point, &self.targets[rows]) };
+            let span = Span {
+                weight,
+                gradient: slopes,
+                ..Span::new(point, targets_of(self.targets, rows))
+            };
             value += self.loss.run(self.weights.context.isa(), span).sum;
             slope += dot(slopes, direction);
         }

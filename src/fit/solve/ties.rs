@@ -15,7 +15,7 @@ use crate::fit::options::Options;
 use crate::fit::robust::NORMAL_MAD;
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::slices::sum_pairs;
-use crate::numeric::{median, weighted_quantile};
+use crate::numeric::{Buffer, median, weighted_quantile};
 
 /// Targets that differ by this many roundings, as 0.1 + 0.2 and 0.3 do, are one value.
 const SAME_VALUE: f64 = 8.0 * f64::EPSILON;
@@ -118,7 +118,8 @@ pub fn untied_size(
     residuals: &[f64],
     scale: f64,
 ) -> Option<f64> {
-    let targets = rows.gather(&rows.target);
+    let mut targets = Buffer::stale(rows.kept.len());
+    rows.gather_into(&rows.target, &mut targets);
     let size_beside = |is_tied: &dyn Fn(usize) -> bool| {
         let others = (0..targets.len()).filter(|&row| !is_tied(row));
         let mut others = others.map(|row| (residuals[row].abs(), rows.count_of(row))).collect_vec();

@@ -116,3 +116,26 @@ fn mm_on_a_tall_table_is_that_of_its_distinct_rows_with_counts() {
     assert_close(&long.model.coefficients, &short.model.coefficients, 1e-6, 0.0, "slopes");
     assert_close(&long.standard_errors, &short.standard_errors, 1e-5, 0.0, "errors");
 }
+
+#[test]
+fn mm_on_a_sample_follows_both_of_two_minima_that_are_nearly_as_good() {
+    let (distinct, repeats, width) = (700, 30, 14);
+    let counts = vec![repeats as f64; distinct];
+    let misses = (0..12).filter(|&seed| {
+        let rng = &mut seeded(seed);
+        let (mut cells, mut y) = (normals(rng, distinct * width), normals(rng, distinct));
+        izip!(cells.chunks(width), &mut y).for_each(|(row, y)| *y += row.iter().sum::<f64>());
+        // With a sixth of the first feature wrong, a plane that ignores it has about the same scale.
+        cells.iter_mut().step_by(6 * width).for_each(|x| *x += 15.0);
+        let scale = |cells: &[f64], y: &[f64], weight: Option<&[f64]>| {
+            let features = ArrayView2::from_shape([y.len(), width], cells).unwrap();
+            let per_row = PerRow { weight: weight.map(Into::into), ..PerRow::default() };
+            let data = Data { per_row, ..Data::new(features, y) };
+            fit(&data, &Estimator::Mm, &Options::default(), &Context::default()).unwrap().scale
+        };
+        // The short table is searched whole, and has the same minima.
+        scale(&cells.repeat(repeats), &y.repeat(repeats), None)
+            > 1.001 * scale(&cells, &y, Some(&counts))
+    });
+    assert_eq!(misses.collect_vec(), [0; 0]);
+}

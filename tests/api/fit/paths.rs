@@ -151,3 +151,40 @@ fn a_column_that_is_constant_but_for_rounding_changes_nothing() {
         }
     }
 }
+
+#[test]
+fn the_held_out_squared_error_of_a_tall_table_is_that_of_fitting_each_fold_alone() {
+    let (count, folds, penalties) = (900, 3, [2.0, 0.3, 0.01]);
+    let plain = sparse(7, count, 5);
+    let (mut rare, mut wild) = (plain.clone(), plain.clone());
+    // Without the first fold, this column is all zeros.
+    izip!(0.., &mut rare.rows).for_each(|(row, x)| x[4] = f64::from(row % 300 == 0));
+    (wild.rows[1][0], wild.target[1]) = (1e7, 2e7);
+    let weights = (0..count).map(|row| 1.0 + (row % 5) as f64).collect_vec();
+    let ids = (0..count).map(|row| row % folds).collect_vec();
+    for (table, no_intercept) in [(&plain, false), (&plain, true), (&rare, false), (&wild, false)] {
+        let fitted = |settings: &Value, rows: &[usize]| {
+            let part = table.select(rows.iter().copied());
+            let weight = column(&rows.iter().map(|&row| weights[row]).collect_vec());
+            fit(&lossd::grpc::pb::FitRequest { weight, no_intercept, ..part.request(settings) })
+        };
+        let held_out = |penalty: f64, fold: usize| -> f64 {
+            let settings =
+                json!({"loss": {"squared_error": {}}, "standardize": true, "l1": penalty});
+            let (inside, outside): (Vec<_>, Vec<_>) = (0..count).partition(|&row| ids[row] == fold);
+            let model = fitted(&json!({"penalized": settings}), &outside).model.unwrap();
+            let error = |row: usize| {
+                let terms = izip!(&model.coefficients, &table.rows[row]).map(|(b, x)| b * x);
+                model.intercept + terms.sum::<f64>() - table.target[row]
+            };
+            inside.into_iter().map(|row| weights[row] * error(row).powi(2)).sum()
+        };
+        let wanted = penalties.map(|penalty| {
+            (0..folds).map(|fold| held_out(penalty, fold)).sum::<f64>()
+                / weights.iter().sum::<f64>()
+        });
+        let settings = json!({"penalties": penalties, "fold": {"values": ids}});
+        let path = fitted(&validated("squared_error", settings), &(0..count).collect_vec()).path;
+        assert_close(&path.unwrap().validation_loss, &wanted, 1e-6, 0.0, no_intercept);
+    }
+}

@@ -44,7 +44,7 @@ impl Likelihood {
             problem.count
         };
         let mut weights = problem.weights.iter().map(|share| share * count).collect_vec();
-        let mut targets = std::mem::take(&mut problem.target);
+        let mut targets = std::mem::take(&mut problem.target).into_vec();
         let mut precisions =
             rows.data.per_row.precision.as_ref().map_or(Vec::new(), |all| rows.gather(all));
         if let Some((successes, trials)) = family.counts(rows)? {

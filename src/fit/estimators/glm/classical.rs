@@ -15,6 +15,7 @@ use crate::fit::solve::Iterations;
 use crate::fit::solve::convex::{Objective, Penalty};
 use crate::fit::solve::mixed::{DispersionRule, MixedFit, MixedScale, ScoreLoss};
 use crate::numeric::linear_algebra::{Cholesky, dot};
+use crate::numeric::slices::sum_pairs;
 use crate::numeric::{Buffer, chunks};
 
 /// A row that the fit did not see in full is judged at the nearer end of its prediction's 95% interval.
@@ -124,7 +125,7 @@ impl<'a> Classical<'a> {
     pub fn settle(
         &mut self,
         says: &[f64],
-        start: &GlmPoint,
+        start: &[f64],
         iterations: &mut Iterations,
     ) -> Result<GlmPoint> {
         match self.solve_mixed(says, MixedFit::fit_resisting_levels, iterations)? {
@@ -158,7 +159,7 @@ impl<'a> Classical<'a> {
     pub fn solve(
         &mut self,
         says: &[f64],
-        start: &GlmPoint,
+        start: &[f64],
         iterations: &mut Iterations,
     ) -> Result<GlmPoint> {
         if let Some(point) = self.solve_mixed(says, MixedFit::fit, iterations)? {
@@ -169,7 +170,7 @@ impl<'a> Classical<'a> {
             .filter(|total| total.is_normal())
             .ok_or_else(too_wild)?;
         weights.iter_mut().for_each(|weight| *weight /= total);
-        let (loss, coefficients) = (&self.task.family.loss(), start.coefficients.clone());
+        let (loss, coefficients) = (&self.task.family.loss(), start.to_vec());
         let minimise = |problem: &Problem| -> Result<_> {
             let penalty = &Penalty::new(&problem.standardization, 0.0, 0.0);
             let objective = Objective { problem, loss, penalty };
@@ -179,10 +180,13 @@ impl<'a> Classical<'a> {
         let (objective, coefficients) = if says.contains(&0.0) {
             // A far row's mean may overflow, so a weight of 0 is not enough to leave it out.
             let rows = says.iter().positions(|&say| say > 0.0).collect_vec();
-            let weights = rows.iter().map(|&row| weights[row]).collect();
-            minimise(&self.problem.select_rows(&rows, weights)?)?
+            rows.iter().enumerate().for_each(|(place, &row)| weights[place] = weights[row]);
+            weights.truncate(rows.len());
+            let kept = self.problem.select_rows(&rows, weights)?;
+            drop(rows);
+            minimise(&kept)?
         } else {
-            let own = std::mem::replace(&mut self.problem.weights, weights);
+            let own = std::mem::replace(&mut self.problem.weights, weights.into());
             let were_equal = std::mem::take(&mut self.problem.weights_are_equal);
             let found = minimise(self.problem);
             (self.problem.weights, self.problem.weights_are_equal) = (own, were_equal);
@@ -258,6 +262,7 @@ impl<'a> Classical<'a> {
         let needs_scale = is_partial || task.family == Family::Gamma || self.roots.is_some();
         let deviances = needs_scale.then(|| self.deviances(&point.predictors));
         let scale = deviances.as_ref().map_or(1.0, |deviances| self.scale(deviances));
+        let deviances = deviances.filter(|_| task.family == Family::Gamma);
         let mut predictors = point.predictors.clone();
         if is_partial {
             let norms = self.score_variances(point, says)?;
@@ -275,7 +280,7 @@ impl<'a> Classical<'a> {
                 }
             }
         }
-        let Some(deviances) = deviances.filter(|_| task.family == Family::Gamma) else {
+        let Some(deviances) = deviances else {
             return Dispersion::of_counts(task, problem, &|row| {
                 self.count(row, predictors[row], scale * scale)
             });
@@ -308,6 +313,7 @@ impl<'a> Classical<'a> {
             0.0 => 1.0,
             share => dot(&squares, &varying) / share * kept / degrees.max(1.0),
         };
+        drop((varying, squares));
         if self.mixed.is_some() {
             return Ok((None, pearson));
         }
@@ -341,6 +347,6 @@ impl<'a> Classical<'a> {
     pub fn mean(&self, says: &[f64]) -> f64 {
         let weights = self.weighted(says, |row| self.precision(row));
         let total: f64 = weights.iter().sum();
-        dot(&weights.iter().map(|weight| weight / total).collect_vec(), &self.problem.target)
+        sum_pairs(&weights, &self.problem.target, |weight, target| weight / total * target)
     }
 }

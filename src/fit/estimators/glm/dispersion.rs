@@ -28,9 +28,9 @@ pub struct Dispersion {
     /// squared coefficient of variation.
     pub ratio: f64,
     /// Each row's variance over its family's, by a blend of the two fits.
-    pub inflations: Vec<f64>,
+    pub inflations: Buffer<f64>,
     /// Each row's residual, on the scale of a standard normal with about the same tail.
-    pub scores: Vec<f64>,
+    pub scores: Buffer<f64>,
     /// Rows whose scores are beyond it took no part.
     pub threshold: f64,
 }
@@ -50,55 +50,54 @@ impl Dispersion {
         count: &(dyn Fn(usize) -> Count + Sync),
     ) -> Result<Self> {
         let (rows, threshold) = (task.targets.len(), task.threshold);
-        let pieces =
-            problem.context().map(chunks(rows, PIECE), |rows| Ok(rows.map(count).collect_vec()))?;
-        let count = |row: usize| pieces[row / PIECE][row % PIECE];
         // Successes share one chance, which varies (Williams 1982). One trial cannot be overdispersed.
-        let size = |row: usize| match task.family {
+        let size = |row: usize, count: Count| match task.family {
             Family::Binomial => task.trials[row] - 1.0,
-            _ => count(row).mean,
+            _ => count.mean,
         };
-        let sizes = (0..rows).map(size).collect_vec();
         let both = |excess: Excess, size: f64| {
             [if size > 0.0 { excess.constant } else { 0.0 }, excess.rate * size]
         };
 
-        let (mut excess, mut scores, mut ratio) = (Excess::default(), vec![0.0; rows], 1.0);
+        let (mut excess, mut scores, mut ratio) = (Excess::default(), Buffer::stale(rows), 1.0);
+        let (mut sizes, mut squares) = (Buffer::stale(rows), Buffer::stale(rows));
         for _ in 0..MOST_ROUNDS {
-            problem.context().map(
-                chunks(rows, PIECE).zip(scores.chunks_mut(PIECE)),
-                |(rows, scores)| {
-                    for (row, score) in rows.zip(scores) {
-                        let [constant, proportional] = both(excess, sizes[row]);
-                        *score =
-                            count_score(count(row), task.trials[row], constant.max(proportional));
-                    }
-                    Ok(())
-                },
-            )?;
-            let (mut weight, mut squares, mut total_size) = (0.0, 0.0, 0.0);
+            let [of_scores, of_sizes, of_squares] =
+                [&mut scores, &mut sizes, &mut squares].map(|all| all.chunks_mut(PIECE));
+            let pieces = izip!(chunks(rows, PIECE), of_scores, of_sizes, of_squares);
+            problem.context().map(pieces, |(rows, scores, sizes, squares)| {
+                for (row, score, own_size, square) in izip!(rows, scores, sizes, squares) {
+                    let count = count(row);
+                    *own_size = size(row, count);
+                    *square = (count.observed - count.mean).powi(2) / count.variance();
+                    let [constant, proportional] = both(excess, *own_size);
+                    *score = count_score(count, task.trials[row], constant.max(proportional));
+                }
+                Ok(())
+            })?;
+            let (mut weight, mut total_square, mut total_size) = (0.0, 0.0, 0.0);
             // The nearer half is always taken in, however far it is.
             let reach = threshold
                 .max(problem.row_weights().quantile(scores.iter().map(|score| score.abs()), 0.5));
-            for (score, count, size, own) in
-                izip!(&scores, pieces.iter().flatten(), &sizes, &problem.weights)
-            {
+            for (score, square, size, own) in izip!(&scores, &squares, &sizes, &problem.weights) {
                 if score.abs() <= reach && *size > 0.0 {
                     (weight, total_size) = (weight + own, total_size + own * size);
-                    squares += own * (count.observed - count.mean).powi(2) / count.variance();
+                    total_square += own * square;
                 }
             }
             if weight == 0.0 {
                 break;
             }
-            ratio = squares / weight * problem.count / problem.residual_degrees();
+            ratio = total_square / weight * problem.count / problem.residual_degrees();
             if ratio - 1.0 <= excess.constant + SETTLED * ratio {
                 break;
             }
             excess = Excess { constant: ratio - 1.0, rate: (ratio - 1.0) * weight / total_size };
         }
-        let inflations =
-            sizes.iter().map(|&size| 1.0 + both(excess, size).iter().sum::<f64>() / 2.0).collect();
+        let mut inflations = sizes;
+        for own in &mut *inflations {
+            *own = 1.0 + both(excess, *own).iter().sum::<f64>() / 2.0;
+        }
         Ok(Self { ratio, inflations, scores, threshold })
     }
 
@@ -136,8 +135,8 @@ impl Dispersion {
         };
         Self {
             ratio: deviation * deviation,
-            inflations: vec![1.0; ratios.len()],
-            scores: ratios.iter().enumerate().map(score).collect(),
+            inflations: Buffer::filled(ratios.len(), 1.0),
+            scores: Buffer::collect(ratios.len(), ratios.iter().enumerate().map(score)),
             threshold: task.threshold,
         }
     }
@@ -148,7 +147,7 @@ impl Dispersion {
 
     pub fn outliers(&self, threshold: f64) -> Outliers {
         let rows = self.scores.iter().positions(|score| score.abs() > threshold).collect();
-        Outliers { rows, threshold, scores: Some(Buffer::from(self.scores.clone())) }
+        Outliers { rows, threshold, scores: Some(self.scores.clone()) }
     }
 }
 

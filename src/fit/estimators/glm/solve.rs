@@ -100,7 +100,7 @@ pub fn start(
     } else {
         let nudge = if family == Family::Poisson { 0.5 } else { 0.0 };
         izip!(&mut problem.target, targets).for_each(|(own, target)| *own = (target + nudge).ln());
-        problem.target = problem.without_offset(&problem.target).into_owned();
+        problem.target = problem.without_offset(&problem.target).into_owned().into();
         start = problem.least_squares()?;
         let fitted = problem.scores(&start)?;
         for (own, target, fitted) in izip!(&mut problem.target, targets, &fitted) {

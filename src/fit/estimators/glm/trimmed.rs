@@ -16,7 +16,7 @@ use crate::fit::solve::Iterations;
 use crate::fit::solve::ties::Spread;
 use crate::fit::warning::{Concern, Warning};
 use crate::numeric::linear_algebra::dot;
-use crate::numeric::weighted_quantile;
+use crate::numeric::{Buffer, weighted_quantile};
 
 /// Beside an exact fit, two rows that are left out are still wild values.
 const LEFT_OUT: Spread = Spread { rows: 2.5, ..SPREAD };
@@ -53,7 +53,7 @@ pub(super) fn fit(
     mut model: Classical<'_>,
     iterations: &mut Iterations,
 ) -> Result<Found> {
-    let everyone = || vec![1.0; task.targets.len()];
+    let everyone = || Buffer::filled(task.targets.len(), 1.0).into_vec();
     let trimmed = match without_outliers(task, &mut model, iterations) {
         Ok(trimmed) => trimmed,
         // The rows that are left may have no minimum, as when they are all 0, while all of them have one.
@@ -70,7 +70,7 @@ pub(super) fn fit(
     let Trimmed { point, says, dispersion, iterations: taken } = match trimmed {
         Some(trimmed) => trimmed,
         None => {
-            let start = model.start(&everyone())?;
+            let start = model.start(&everyone())?.coefficients;
             refit(&mut model, everyone(), &start, iterations).map_err(without_penalty)?
         }
     };
@@ -103,19 +103,20 @@ fn without_outliers(
         let (start, mut says) = robust_start(task, model)?;
         let dispersion = model.judge(&start, &says)?;
         izip!(0.., &mut says).for_each(|(row, say)| *say = dispersion.is_within(row).into());
-        drop(dispersion);
-        refit(model, says, &start, iterations)?
+        drop((dispersion, start.predictors));
+        refit(model, says, &start.coefficients, iterations)?
     };
     // A row stays out only if the fit to the others rejects it too. That fit follows the mean, which
     // in a long tail lies above the start.
     for _ in 0..MOST_REFITS {
         let within = |(row, say): (usize, &f64)| say.max(trimmed.dispersion.is_within(row).into());
-        let says = trimmed.says.iter().enumerate().map(within).collect_vec();
+        let says = trimmed.says.iter().enumerate().map(within);
+        let says = Buffer::collect(says.len(), says).into_vec();
         if says == trimmed.says {
             break;
         }
-        drop((trimmed.says, trimmed.dispersion));
-        trimmed = refit(model, says, &trimmed.point, iterations)?;
+        drop((trimmed.says, trimmed.dispersion, trimmed.point.predictors));
+        trimmed = refit(model, says, &trimmed.point.coefficients, iterations)?;
     }
     let left_out = 1.0 - dot(&trimmed.says, &model.problem.weights);
     // Where most amounts tie, the others are their spread. One wild value beside an exact curve is not.
@@ -129,7 +130,7 @@ fn without_outliers(
 fn refit(
     model: &mut Classical<'_>,
     says: Vec<f64>,
-    start: &GlmPoint,
+    start: &[f64],
     iterations: &Iterations,
 ) -> Result<Trimmed> {
     let mut iterations = iterations.sibling();
@@ -146,7 +147,7 @@ fn robust_start(task: &GlmTask<'_>, model: &mut Classical<'_>) -> Result<(GlmPoi
         model.start(&near)
     })?;
     if task.family == Family::Binomial {
-        point = model.solve(&near, &point, &mut Iterations::tentative(&context))?;
+        point = model.solve(&near, &point.coefficients, &mut Iterations::tentative(&context))?;
         // A 0 or a 1 has a bounded pull already. With less say for the surprising ones, a rare event
         // would soon have none.
         if task.trials.iter().all(|&trials| trials == 1.0) {
@@ -159,7 +160,9 @@ fn robust_start(task: &GlmTask<'_>, model: &mut Classical<'_>) -> Result<(GlmPoi
         for (say, near, deviance) in izip!(&mut says, &near, &deviances) {
             *say = near * (CLIP * scale / deviance).powi(2).min(1.0);
         }
-        point = model.solve(&says, &point, &mut Iterations::inner(STEPS_A_ROUND, &context))?;
+        drop(point.predictors);
+        let steps = &mut Iterations::inner(STEPS_A_ROUND, &context);
+        point = model.solve(&says, &point.coefficients, steps)?;
         let before = std::mem::replace(&mut deviances, model.deviances(&point.predictors));
         let mut moves = izip!(&says, &before, &deviances).filter(|(say, ..)| **say > 0.0);
         if moves.all(|(_, old, new)| (new - old).abs() <= SETTLED * (CLIP * scale).max(*new)) {

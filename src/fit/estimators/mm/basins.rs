@@ -10,8 +10,10 @@ use crate::fit::solve::Iterate;
 pub const SETTLED: f64 = 1e-5;
 /// Starts whose scales agree to this fraction are the same one.
 const SAME_SCALE: f64 = 1e-9;
-/// On a sample, starts are in one basin if nine in ten residuals agree within this many scales.
+/// On a sample, starts are in one basin if their residuals agree within this many scales, but for
+/// the fraction `MAY_DISAGREE` of the rows.
 const SAME_BASIN_SAMPLED: f64 = 1.4;
+const MAY_DISAGREE: f64 = 0.1;
 /// On all the rows, they are if every residual that either accepts agrees within this many.
 const SAME_BASIN: f64 = 0.25;
 
@@ -24,30 +26,28 @@ pub fn distinct(
 ) -> Vec<Iterate> {
     let mut distinct: Vec<Iterate> = Vec::new();
     for start in starts {
-        let differs = |other: &Iterate| {
-            let distances = izip!(&start.residuals, &other.residuals).map(|(a, b)| (a - b).abs());
-            match sampled {
-                // On a sample, starts that end close together are one basin seen through noise.
-                true => {
-                    problem.row_weights().quantile(distances, 0.9)
-                        > SAME_BASIN_SAMPLED * other.scale
-                }
-                // A row that one of them rejects may be anywhere, so only the others count.
-                false => {
-                    izip!(distances, &start.residuals, &other.residuals).any(|(distance, a, b)| {
-                        distance > SAME_BASIN * other.scale
-                            && a.abs().min(b.abs()) < BREAKDOWN_C * other.scale
-                    })
-                }
-            }
-        };
         if distinct.first().is_none_or(|best| start.scale < margin * best.scale)
-            && distinct.iter().all(differs)
+            && distinct.iter().all(|other| are_apart(problem, &start, other, sampled))
         {
             distinct.push(start);
         }
     }
     distinct
+}
+
+/// Whether `start` is in another basin than a `better` one.
+pub fn are_apart(problem: &Problem, start: &Iterate, better: &Iterate, sampled: bool) -> bool {
+    let distances = izip!(&start.residuals, &better.residuals).map(|(a, b)| (a - b).abs());
+    if sampled {
+        // On a sample, starts that end close together are one basin seen through noise.
+        let is_far = |distance: f64| f64::from(distance > SAME_BASIN_SAMPLED * better.scale);
+        let far = izip!(distances, &problem.weights).map(|(distance, own)| own * is_far(distance));
+        return far.sum::<f64>() > MAY_DISAGREE;
+    }
+    // A row that one of them rejects may be anywhere, so only the others count.
+    izip!(distances, &start.residuals, &better.residuals).any(|(distance, a, b)| {
+        distance > SAME_BASIN * better.scale && a.abs().min(b.abs()) < BREAKDOWN_C * better.scale
+    })
 }
 
 /// The `count` of least scale, in order and without repeats.

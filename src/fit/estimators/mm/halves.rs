@@ -53,7 +53,7 @@ pub fn cuts(problem: &Problem) -> Vec<Vec<f64>> {
     }
     columns.truncate(MOST_COLUMNS_CUT.min(2_000 / design.columns()).max(2));
     let lines =
-        columns.into_iter().chain(standardize(problem.target.clone())).map(|(values, _)| values);
+        columns.into_iter().chain(standardize(problem.target.to_vec())).map(|(values, _)| values);
     let mut cuts = vec![
         vec![0.0; design.rows()],
         distances.iter().map(|distance| -distance).collect(),

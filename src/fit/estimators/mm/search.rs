@@ -51,9 +51,9 @@ pub fn promising_starts(problem: &Problem, strata: &Strata, seed: u64) -> Result
     let is_sampled = sample.is_some();
 
     let found = if narrow::suits(problem) {
-        narrow::minima(problem, !is_sampled, &mut rng)?
+        narrow::minima(problem, is_sampled, &mut rng)?
     } else {
-        wide::minima(problem, strata, !is_sampled, &mut rng)?
+        wide::minima(problem, strata, is_sampled, &mut rng)?
     };
     let mut found = distinct(problem, found, SAMPLE_MARGIN, is_sampled);
     found.truncate(FINALISTS);

@@ -15,6 +15,7 @@ use crate::fit::design::Problem;
 /// A sample holds this many of a cell's rows for each of its coefficients, or all that there are.
 const ROWS_A_COEFFICIENT: usize = 12;
 
+#[derive(Default)]
 pub struct Strata(Vec<Stratum>);
 
 pub struct Stratum {
@@ -60,9 +61,8 @@ impl Strata {
             {
                 continue;
             }
-            let weight = |rows: &[usize]| rows.iter().map(|&row| problem.weights[row]).sum::<f64>();
             let chosen = rows.sample(rng, wanted).copied().collect_vec();
-            let factor = weight(rows) / weight(&chosen);
+            let factor = problem.weight_of(rows) / problem.weight_of(&chosen);
             sample.retain(|row, _| rows.binary_search(row).is_err());
             sample.extend(chosen.into_iter().map(|row| (row, factor * problem.weights[row])));
             room -= wanted;

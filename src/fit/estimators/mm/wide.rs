@@ -4,7 +4,7 @@ use itertools::{Itertools, izip};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::basins::{SETTLED, best, distinct};
+use super::basins::{SETTLED, are_apart, best, distinct};
 use super::halves;
 use super::ordered_rows::OrderedRows;
 use super::schedule::{FORCE, LEFT_OUT, MARGIN, MOST_EXCHANGED, POOL, Schedule, Starts};
@@ -19,8 +19,12 @@ use crate::numeric::{Buffer, chunks};
 /// are only as many as take the same time.
 const MOST_STARTS: usize = 500;
 const FULL_WIDTH: usize = 24;
-/// Random starts that share one generator, as one parallel task.
+/// Random starts that share one generator, as one parallel task, and how many of them it keeps.
 const STARTS_A_TASK: usize = 50;
+const KEPT_A_TASK: usize = 4;
+/// A sample has rows enough to show a plane that passes through an outlier, so there only the best one
+/// in so many gets a step of IRLS.
+const PLANES_A_STEPPED: usize = 3;
 /// On a sample with no cells, random starts are judged on every other row, if that leaves so many for each
 /// column. The best are then refined on the whole sample.
 const JUDGING_ROWS_A_COLUMN: usize = 20;
@@ -32,23 +36,23 @@ const ROUND_WORK: usize = 30_000_000;
 /// Exchanging ends after this many tries that found nothing better.
 const TRIES_IN_VAIN: usize = 576;
 
-/// The best minima, in order. With `exchanging`, it goes on from them to their neighbours.
+/// The best minima, in order. Unless the table `is_sampled`, it goes on from them to their neighbours.
 pub fn minima(
     problem: &Problem,
     strata: &Strata,
-    exchanging: bool,
+    is_sampled: bool,
     rng: &mut Xoshiro256PlusPlus,
 ) -> Result<Vec<Iterate>> {
     let (design, rows) = (&problem.design, OrderedRows::new(problem));
     let mut ranks = vec![0; rows.order.len()];
     rows.order.iter().enumerate().for_each(|(rank, &row)| ranks[row] = rank);
     let tries = (ROUND_WORK / (design.rows() * design.columns().pow(2))).min(TRIES_A_ROUND);
-    let patience = if exchanging { TRIES_IN_VAIN.div_ceil(tries.max(1)) } else { 0 };
-    let (strata, zeros) = (strata.ordered_by(&ranks), vec![0.0; design.padded_rows()]);
-    let may_thin = !exchanging
+    let patience = if is_sampled { 0 } else { TRIES_IN_VAIN.div_ceil(tries.max(1)) };
+    let strata = strata.ordered_by(&ranks);
+    let may_thin = is_sampled
         && strata.is_empty()
         && design.rows() >= 2 * JUDGING_ROWS_A_COLUMN * design.columns();
-    let search = &mut WideSearch { problem, rows, strata, zeros, tries, may_thin, rng };
+    let search = &mut WideSearch { problem, rows, strata, tries, may_thin, is_sampled, rng };
     Schedule { with_halves: true, patience }.minima(problem, search)
 }
 
@@ -56,10 +60,10 @@ struct WideSearch<'a> {
     problem: &'a Problem,
     rows: OrderedRows,
     strata: Strata,
-    zeros: Vec<f64>,
     /// The exchanges in a round.
     tries: usize,
-    /// Whether half of the rows will do to judge a random start.
+    /// Whether the rows are a sample of the table's, and whether half of them will do to judge a random start.
+    is_sampled: bool,
     may_thin: bool,
     rng: &'a mut Xoshiro256PlusPlus,
 }
@@ -96,7 +100,8 @@ impl Starts for WideSearch<'_> {
     fn settle(&mut self, starts: Vec<Iterate>, mut known: Vec<Iterate>) -> Result<Vec<Iterate>> {
         let steps = if self.problem.design.columns() > 50 { 8 } else { 40 };
         let follow = |start| self.reweighted(start, steps);
-        known.extend(best(self.problem.context().map(best(starts, SHORTLIST), follow)?, SHORTLIST));
+        let shortlist = self.shortlist(starts);
+        known.extend(best(self.problem.context().map(shortlist, follow)?, SHORTLIST));
         known.sort_by(|a, b| a.scale.total_cmp(&b.scale));
         Ok(known)
     }
@@ -122,19 +127,34 @@ impl Starts for WideSearch<'_> {
 }
 
 impl WideSearch<'_> {
+    /// The starts that are worth following. A sample's scales may rank two basins wrongly, so there each
+    /// basin has a place before any has two.
+    fn shortlist(&self, starts: Vec<Iterate>) -> Vec<Iterate> {
+        if !self.is_sampled {
+            return best(starts, SHORTLIST);
+        }
+        let (mut firsts, mut others) = (Vec::<Iterate>::new(), Vec::new());
+        for start in best(starts, usize::MAX) {
+            let is_new = |first| are_apart(self.problem, &start, first, true);
+            let has_place = firsts.len() < SHORTLIST && firsts.iter().all(is_new);
+            if has_place { firsts.push(start) } else { others.push(start) }
+        }
+        firsts.into_iter().chain(others).take(SHORTLIST).collect()
+    }
+
     /// [`Starts::random`] on every other row, with the scales that those starts have on all.
     fn random_on_half(&mut self) -> Result<Vec<Iterate>> {
         let places = self.rows.order.iter().step_by(2).copied().collect_vec();
-        let share: f64 = places.iter().map(|&row| self.problem.weights[row]).sum();
-        let weights = places.iter().map(|&row| self.problem.weights[row] / share).collect();
-        let problem = &self.problem.select_rows(&places, weights)?;
+        let half = self.problem.part(&places, self.problem.context())?;
+        // The scale's equation stays that of the whole table.
+        let problem = &Problem { count: self.problem.count, ..half };
         let mut half = WideSearch {
             problem,
             rows: OrderedRows::new(problem),
-            strata: self.strata.within(&places),
-            zeros: vec![0.0; problem.design.padded_rows()],
+            strata: Strata::default(),
             tries: 0,
             may_thin: false,
+            is_sampled: true,
             rng: self.rng,
         };
         let found = half.random()?.into_iter();
@@ -161,7 +181,7 @@ impl WideSearch<'_> {
     /// Each row's weight in a step of IRLS from `start`.
     fn irls_weights(&self, start: &Iterate) -> Buffer<f64> {
         let standardized = start.standardized(self.problem);
-        let jets = self.problem.jets(Chi::loss(), &standardized, &self.zeros);
+        let jets = self.problem.residual_jets(Chi::loss(), &standardized);
         let mut weights = irls_weights(&standardized, &jets);
         for (weight, trace, u) in izip!(&mut *weights, &self.rows.traces, &standardized) {
             *weight += trace / u.abs().max(1.0);
@@ -198,19 +218,20 @@ impl WideSearch<'_> {
             let of_cells = self.strata.draw(&mut rng);
             let drawn =
                 (0..3 * columns).map(|_| self.rows.draw(&mut rng)).chain(of_cells).chain(sweep);
-            let plane = plane_through(
-                columns,
-                drawn.map(|row| (self.rows.features(row), self.problem.target[row])),
-            );
+            let drawn = drawn.map(|row| (self.rows.features(row), self.problem.target[row]));
+            let plane = plane_through(columns, drawn);
             let Some(start) = self.scored(plane, guess)? else { continue };
-            let start = self.reweighted(start, if rows <= 200 { 2 } else { 1 })?;
             guess = 2.0 * if guess > 0.0 { start.scale.min(guess) } else { start.scale };
             found.push(start);
             if guess == 0.0 {
                 break;
             }
         }
-        Ok(best(found, 4))
+        let stepped =
+            if self.is_sampled { (count / PLANES_A_STEPPED).max(KEPT_A_TASK) } else { count };
+        let steps = if rows <= 200 { 2 } else { 1 };
+        let found = best(found, stepped).into_iter().map(|start| self.reweighted(start, steps));
+        Ok(best(found.try_collect()?, KEPT_A_TASK))
     }
 
     /// Least squares on the half of the rows that are lowest in `order`, then a few robust steps.

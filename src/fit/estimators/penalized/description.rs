@@ -45,7 +45,7 @@ fn robust_weights(objective: Objective<'_>, residuals: &[f64]) -> Option<Buffer<
     if !loss.is_smooth_and_convex() {
         return None;
     }
-    let jets = problem.jets(loss, residuals, &vec![0.0; residuals.len()]);
+    let jets = problem.residual_jets(loss, residuals);
     let mut weights = irls_weights(residuals, &jets);
     izip!(&mut *weights, &problem.weights)
         .for_each(|(weight, own)| *weight /= own.max(f64::MIN_POSITIVE));
@@ -88,7 +88,7 @@ pub fn add_errors(
 ) -> Result<()> {
     let Objective { problem, loss, .. } = objective;
     let (fitted, rows) = (problem.scores(coefficients)?, problem.design.rows());
-    let [mut scores, mut curvatures] = [(); 2].map(|()| vec![0.0; fitted.len()]);
+    let [mut scores, mut curvatures] = [(); 2].map(|()| Buffer::filled(fitted.len(), 0.0));
     let samples = Span::new(&fitted[..rows], &problem.target[..rows]);
     loss.run(
         problem.context().isa(),
@@ -114,12 +114,6 @@ pub fn add_errors(
     let mean_square = sum_pairs(&scores, &problem.weights, |score, own| own * score * score);
     let dispersion =
         if is_likelihood { 1.0 } else { mean_square / curvature * problem.count / degrees };
-    let variances = &problem.by_row(&curvatures, &curvatures, |own, _| own * dispersion);
-    let equations = ScoreEquations { problem, scores: &scores, curvatures: &curvatures, variances };
-    let covariance = match asymptotic {
-        true => equations.modelled(None, if is_likelihood { NORMAL_DEGREES } else { degrees })?,
-        false => equations.covariance(dependence)?,
-    };
     let errors = estimate.assessment.as_ref().map_or(Errors::UNKNOWN, |assessment| {
         let residuals = izip!(&fitted, &problem.target).map(|(fitted, target)| target - fitted);
         Errors {
@@ -133,6 +127,13 @@ pub fn add_errors(
             efficiency: Errors::MAD_EFFICIENCY,
         }
     });
+    drop(fitted);
+    let variances = &problem.by_row(&curvatures, &curvatures, |own, _| own * dispersion);
+    let equations = ScoreEquations { problem, scores: &scores, curvatures: &curvatures, variances };
+    let covariance = match asymptotic {
+        true => equations.modelled(None, if is_likelihood { NORMAL_DEGREES } else { degrees })?,
+        false => equations.covariance(dependence)?,
+    };
     let why_not = "too few rows lie where the loss is curved";
     let (model, no_errors) = model_with_errors(problem, coefficients, covariance, errors, why_not);
     (estimate.model.uncertainty, estimate.evidence) =

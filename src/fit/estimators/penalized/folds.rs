@@ -1,6 +1,6 @@
 //! Which rows are held out together.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -59,11 +59,16 @@ impl Folds {
                     return Err(Error::parameter("folds", count as f64, allowed));
                 }
                 places.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-                places.sort_by_key(|&place| stratum(rows.target.get(rows.kept[place])));
-                let fold = |first| {
-                    places.iter().skip(first).step_by(count).copied().sorted().collect_vec()
-                };
-                ("folds", (0..count).map(fold).collect_vec())
+                let strata = rows.gather(&rows.target).into_iter().map(stratum).collect_vec();
+                if !strata.iter().all_equal() {
+                    places.sort_by_key(|&place| strata[place]);
+                }
+                let mut fold_of = strata;
+                izip!(places, (0..count).cycle()).for_each(|(place, fold)| fold_of[place] = fold);
+                let room = fold_of.len().div_ceil(count);
+                let mut folds = (0..count).map(|_| Vec::with_capacity(room)).collect_vec();
+                fold_of.iter().enumerate().for_each(|(place, &fold)| folds[fold].push(place));
+                ("folds", folds)
             }
             Self::Given(given) => {
                 let id = |&row: &usize| {

@@ -7,6 +7,7 @@ mod grouped;
 mod hazards;
 mod loss;
 mod path;
+mod split;
 mod standardized;
 mod validation;
 

@@ -1,11 +1,13 @@
 //! Penalties and widths that follow the data's own units.
 
+use std::borrow::Cow;
+
 use itertools::izip;
 
 use super::description::assess;
 use crate::error::Result;
 use crate::fit::data::Rows;
-use crate::fit::design::{Axis, Problem};
+use crate::fit::design::{Axis, Problem, Standardization};
 use crate::fit::options::Options;
 use crate::fit::robust::Norm;
 use crate::fit::solve::convex::{Objective, Penalty};
@@ -41,14 +43,24 @@ pub fn plain_units(rows: &Rows<'_>, problem: &Problem) -> Vec<f64> {
 /// the rows were multiplied by for their precision.
 pub fn deviations(problem: &Problem, roots: Option<&[f64]>) -> Result<Vec<f64>> {
     let over_roots = |power| {
-        let mut weights = problem.weights.clone();
-        izip!(&mut weights, roots.unwrap_or_default())
-            .for_each(|(weight, root)| *weight /= root.powi(power));
+        let mut weights = Cow::Borrowed(&problem.weights[..]);
+        if let Some(roots) = roots {
+            izip!(weights.to_mut(), roots).for_each(|(weight, root)| *weight /= root.powi(power));
+        }
         weights
     };
     let means = problem.design.transposed_times(&over_roots(1))?;
     let squares = problem.design.gram_diagonal(&over_roots(2))?;
-    let has_intercept = problem.standardization.intercept;
+    Ok(deviations_from(&problem.standardization, means, squares))
+}
+
+/// [`deviations`], from the mean and the mean square of each column.
+pub fn deviations_from(
+    standardization: &Standardization,
+    means: Vec<f64>,
+    squares: Vec<f64>,
+) -> Vec<f64> {
+    let has_intercept = standardization.intercept;
     let deviation = |(column, axis, mean, square): (usize, Axis, f64, f64)| match (square
         - mean * mean)
         .max(0.0)
@@ -67,7 +79,7 @@ pub fn deviations(problem: &Problem, roots: Option<&[f64]>) -> Result<Vec<f64>> 
         _ if has_intercept || square == 0.0 => 1.0,
         _ => 0.0,
     };
-    Ok(izip!(0.., problem.standardization.axes(), means, squares).map(deviation).collect())
+    izip!(0.., standardization.axes(), means, squares).map(deviation).collect()
 }
 
 /// A robust scale of the errors, in the target's units: that of a Huber fit whose width follows it.

@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 use ndarray::Array2;
 
 use super::loss::model_of;
+use super::split::FoldSplitter;
 use super::standardized::deviations;
 use super::{Folds, Path};
 use crate::error::{Error, Reason, Result};
@@ -151,31 +152,26 @@ impl CrossValidation {
             rows.data.sparse_features().is_some(),
         );
 
+        let splitter = &FoldSplitter::new(problem, datafit, roots.as_deref(), &folds)?;
         // The fits to all rows are needed only for their coefficients.
-        let all_rows = (reported > 0).then_some(&[][..]);
-        let tasks = all_rows.into_iter().chain(folds.iter().map(Vec::as_slice)).collect_vec();
-        let mut findings = problem.context().map(tasks, |held_out| {
-            let gap = match held_out.is_empty() {
-                true if tolerance.is_some() || datafit.is_smooth() => {
+        let all_rows = (reported > 0).then_some(None);
+        let tasks = all_rows.into_iter().chain((0..folds.len()).map(Some)).collect_vec();
+        let mut findings = problem.context().map(tasks, |fold| {
+            let gap = match fold {
+                None if tolerance.is_some() || datafit.is_smooth() => {
                     (tolerance.unwrap_or(REPORTED_GAP), tolerance.is_some())
                 }
                 _ => (tolerance.unwrap_or(FOLD_GAP), false),
             };
-            self.follow(
-                (problem, datafit),
-                roots.as_deref(),
-                held_out,
-                &penalties,
-                gap,
-                iterations.sibling(),
-            )
+            self.follow((splitter, datafit), fold, &penalties, gap, iterations.sibling())
         })?;
         findings.iter().for_each(|(.., own)| iterations.absorb(own));
         let planes = all_rows.map_or(Vec::new(), |_| findings.remove(0).1);
 
-        let shares = folds.iter().map(|fold| weight_of(problem, fold)).collect_vec();
         let over_folds = |term: &dyn Fn(&[f64]) -> f64| -> f64 {
-            izip!(&findings, &shares).map(|((losses, ..), share)| share * term(losses)).sum()
+            izip!(&findings, &splitter.shares)
+                .map(|((losses, ..), share)| share * term(losses))
+                .sum()
         };
         let means =
             (0..penalties.len()).map(|place| over_folds(&|losses| losses[place])).collect_vec();
@@ -230,56 +226,33 @@ impl CrossValidation {
         Ok((0..DEFAULT_PENALTIES).map(|step| first * last.powf(step as f64 / steps)).collect())
     }
 
-    /// Fits each of `penalties` in turn to the rows that are not `held_out`, on this thread alone.
+    /// Fits each of `penalties` in turn to the rows outside `fold`, on this thread alone.
     fn follow(
         &self,
-        (whole, datafit): (&Problem, Datafit<'_>),
-        roots: Option<&[f64]>,
-        held_out: &[usize],
+        (splitter, datafit): (&FoldSplitter<'_>, Datafit<'_>),
+        fold: Option<usize>,
         penalties: &[f64],
         gap: (f64, bool),
         mut iterations: Iterations,
     ) -> Result<Findings> {
-        let part = |places: &[usize]| {
-            let (share, context) = (weight_of(whole, places), whole.context().clone().serial());
-            let weights = places.iter().map(|&place| whole.weights[place] / share).collect();
-            let part = whole.select_rows_in(places, weights, &context)?;
-            Ok::<_, Error>(Problem { count: whole.count * share, ..part })
-        };
-        let places = (0..whole.design.rows())
-            .filter(|place| held_out.binary_search(place).is_err())
-            .collect_vec();
-        let (training, test) = (part(&places)?, part(held_out)?);
-        let roots = roots.map(|roots| places.iter().map(|&place| roots[place]).collect_vec());
-        let spreads = deviations(&training, roots.as_deref())?;
-        drop((places, roots));
-
+        let split = splitter.split(fold)?;
         let (mut losses, mut planes) = (Vec::new(), Vec::new());
-        let mut solver = Minimiser::for_path(&training, datafit);
+        let mut solver = Minimiser::for_path(&split.training, datafit);
         for &penalty in penalties {
+            let penalty = &self.penalty(&split.deviations, penalty);
             let mut own = iterations.sibling();
-            let plane = solver.follow(&self.penalty(&spreads, penalty), gap, &mut own).map_err(
-                |error| match error.reason() {
+            let plane =
+                solver.follow(penalty, gap, &mut own).map_err(|error| match error.reason() {
                     Reason::NoMinimum => error
                         .adding("That is so of the rows that are left when one fold is held out"),
                     _ => error,
-                },
-            )?;
+                })?;
             iterations.absorb(&own);
-            let total = |part: &Problem| Ok::<_, Error>(datafit.value(part, &plane)? * part.count);
-            match datafit {
-                _ if held_out.is_empty() => planes.push(plane),
-                // A few rows' own partial likelihood says little (Verweij and van Houwelingen 1993).
-                Datafit::Cox(_) => {
-                    losses.push(((total(whole)? - total(&training)?) / test.count).min(WORST_LOSS))
-                }
-                _ => losses.push(datafit.value(&test, &plane)?.min(WORST_LOSS)),
+            match splitter.held_out_loss(&split, &plane)? {
+                Some(loss) => losses.push(loss.min(WORST_LOSS)),
+                None => planes.push(plane),
             }
         }
         Ok((losses, planes, iterations))
     }
-}
-
-fn weight_of(problem: &Problem, places: &[usize]) -> f64 {
-    places.iter().map(|&place| problem.weights[place]).sum()
 }

@@ -133,7 +133,14 @@ fn several(
         };
         let mut own = iterations.sibling();
         let solution = planes.vertex(taus[place], start, &mut own)?;
-        estimates.push(planes.describe(rows, taus[place], &solution, options, own.converged())?);
+        let mut estimate =
+            planes.describe(rows, taus[place], &solution, options, own.converged())?;
+        if place != middle && !options.diagnostics {
+            // Nothing reports these, and each quantile's would be held to the end.
+            let outliers = estimate.assessment.as_mut().and_then(|own| own.outliers.as_mut());
+            outliers.into_iter().for_each(|outliers| outliers.scores = None);
+        }
+        estimates.push(estimate);
         iterations.absorb(&own);
         found[place] = solution.coefficients;
     }

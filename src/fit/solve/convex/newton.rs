@@ -232,7 +232,7 @@ impl<'a> ConvexTerms<'a> {
             loss,
             start: &self.fitted,
             direction: &step.fitted,
-            targets: &problem.target,
+            targets: Some(&problem.target),
         };
         let ridge = izip!(&penalty.l2, &self.coefficients, &step.coefficients)
             .map(|(l2, b, change)| l2 * (b + t * change) * change);

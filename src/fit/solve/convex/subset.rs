@@ -4,11 +4,10 @@ use itertools::{Itertools, izip};
 
 use super::{Objective, separation};
 use crate::error::{Reason, Result};
-use crate::fit::design::{Design, Problem};
+use crate::fit::design::{Problem, SecondMoments};
 use crate::fit::robust::Jets;
 use crate::fit::solve::{Iterate, Iterations};
 use crate::numeric::Buffer;
-use crate::numeric::linear_algebra::{Cholesky, dot};
 
 /// Objectives within this fraction of each other are equal, as far as the solvers converge.
 const EQUAL: f64 = 1e-11;
@@ -43,11 +42,11 @@ pub fn best_subset(
 ) -> Result<(Iterate, SubsetSearch)> {
     separation::refuse_one_sided(objective)?;
     let (design, fixed) = (&objective.problem.design, objective.fixed_columns());
-    let lengths = (0..design.columns()).map(|column| {
-        let (column, weights) = (design.column(column), &objective.problem.weights);
-        let mean = if fixed.is_empty() { 0.0 } else { dot(&column, weights) };
-        izip!(&column, weights).map(|(x, weight)| weight * (x - mean).powi(2)).sum::<f64>().sqrt()
-    });
+    let weights = &objective.problem.weights;
+    let means =
+        if fixed.is_empty() { objective.origin() } else { design.transposed_times(weights)? };
+    let lengths = izip!(design.gram_diagonal(weights)?, means)
+        .map(|(square, mean)| (square - mean * mean).max(0.0).sqrt());
     let condensed = condensed(objective)?;
     let searched =
         Objective { problem: condensed.as_ref().unwrap_or(objective.problem), ..objective };
@@ -68,11 +67,8 @@ pub fn best_subset(
     Ok((minimum, if proven { SubsetSearch::Exact } else { SubsetSearch::Local }))
 }
 
-/// Under the squared error, a problem of one row more than the columns that has the same objective.
-/// Its rows are those of the factor of the Gram matrix, with the target as one more column.
+/// Under the squared error, a problem of few rows that has the same objective.
 fn condensed(Objective { problem, loss, .. }: Objective<'_>) -> Result<Option<Problem>> {
-    /// With pivots of this fraction of their diagonal, the objective keeps more digits than `EQUAL` has.
-    const SOUND: f64 = 1e-4;
     /// With fewer rows for each column, little is saved.
     const LEAST_ROWS_A_COLUMN: usize = 4;
     let (design, columns) = (&problem.design, problem.design.columns());
@@ -83,34 +79,7 @@ fn condensed(Objective { problem, loss, .. }: Objective<'_>) -> Result<Option<Pr
     {
         return Ok(None);
     }
-    let weighted = problem.by_row(&problem.target, &problem.weights, |target, own| target * own);
-    let mut moments = design.transposed_times(&weighted)?;
-    moments.push(dot(&weighted, &problem.target));
-    let mut gram = design.gram(&problem.weights)?;
-    gram.resize_with(columns + 1, columns + 1, |i, j| moments[i.min(j)]);
-    let Some(factor) = Cholesky::new(gram.as_ref(), SOUND) else { return Ok(None) };
-
-    // The rows weigh 1 / count each, which their entries make up for.
-    let count = columns + 1;
-    let entry = |row: usize, column: usize| factor.lower()[(column, row)] * (count as f64).sqrt();
-    let design = Design::build(count, columns, problem.context(), |rows, outs| {
-        for (column, out) in outs.enumerate() {
-            izip!(out, rows.clone()).for_each(|(out, row)| *out = entry(row, column));
-        }
-    })?;
-    let padded = |value: &dyn Fn(usize) -> f64| {
-        (0..count).map(value).pad_using(design.padded_rows(), |_| 0.0).collect()
-    };
-    Ok(Some(Problem {
-        target: padded(&|row| entry(row, columns)),
-        weights: padded(&|_| (count as f64).recip()),
-        weights_are_equal: true,
-        design,
-        standardization: problem.standardization.clone(),
-        offset: None,
-        gram: None,
-        ..*problem
-    }))
+    SecondMoments::of(problem)?.condensed(problem, problem.context())
 }
 
 #[derive(Clone)]

@@ -55,7 +55,7 @@ pub struct RowDerivatives {
 
 impl<'a> ScoreLoss<'a> {
     pub fn new(loss: &'a PointwiseLoss, problem: &'a Problem) -> Self {
-        let shares = Cow::from(&problem.weights);
+        let shares = Cow::from(&*problem.weights);
         let (targets, context) = (&problem.target, problem.context());
         Self {
             loss,

@@ -73,17 +73,17 @@ pub fn suits(problem: &Problem) -> bool {
         && is_tame(&problem.design.row_sizes())
 }
 
-/// The best minima, in order. With `exchanging`, it goes on from them to their neighbours.
+/// The best minima, in order. Unless the table `is_sampled`, it goes on from them to their neighbours.
 pub fn minima(
     problem: &Problem,
-    exchanging: bool,
+    is_sampled: bool,
     rng: &mut Xoshiro256PlusPlus,
 ) -> Result<Vec<Iterate>> {
     let rows = OrderedRows::new(problem);
     let table = LaneTable::new(problem, &rows);
     let effort = effort(problem.design.rows(), problem.design.columns());
     let with_halves = problem.design.columns() > FEW_COLUMNS;
-    let schedule = Schedule { with_halves, patience: if exchanging { PATIENCE } else { 0 } };
+    let schedule = Schedule { with_halves, patience: if is_sampled { 0 } else { PATIENCE } };
     let found = dispatch_interleaved!(problem.context().isa(), simd, R of f64 => {
         let irls = Irls::<R>::new(simd, &table);
         schedule.minima(problem, &mut NarrowSearch { problem, effort, table: &table, irls, rng })
