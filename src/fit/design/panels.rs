@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use faer::MatRef;
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 
 use super::aligned::Aligned;
 use super::kernels::combine_columns;
@@ -178,19 +178,20 @@ impl Panels {
     }
 
     pub fn get(&self, row: usize, column: usize) -> f64 {
-        if let Some(sent) = &self.sent {
-            return sent.get(row, column);
-        }
-        let (first, stride) = self.place(row);
-        self.held[first + column * stride]
+        self.reader_of_row(row)(column)
     }
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
-        if let Some(sent) = &self.sent {
-            return Either::Left((0..self.columns).map(move |column| sent.get(row, column)));
+        (0..self.columns).map(self.reader_of_row(row))
+    }
+
+    /// Gives the entry of `row` in any column. One closure for both kinds keeps a loop over it inlined.
+    fn reader_of_row(&self, row: usize) -> impl Fn(usize) -> f64 {
+        let (held, (first, stride)) = (&*self.held, self.place(row));
+        move |column| match &self.sent {
+            None => held[first + column * stride],
+            Some(sent) => sent.get(row, column),
         }
-        let (first, stride) = self.place(row);
-        Either::Right((0..self.columns).map(move |column| self.held[first + column * stride]))
     }
 
     /// Gives `visit` some rows of one column at a time.

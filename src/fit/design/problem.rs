@@ -67,8 +67,12 @@ impl Problem {
     }
 
     /// The problem on these rows alone, with these weights.
-    pub fn select_rows(&self, rows: &[usize], weights: Vec<f64>) -> Result<Self> {
-        self.select_rows_in(rows, weights.into(), self.context())
+    pub fn select_rows(
+        &self,
+        rows: &[usize],
+        weights: impl ExactSizeIterator<Item = f64>,
+    ) -> Result<Self> {
+        self.select_rows_in(rows, with_room(weights), self.context())
     }
 
     /// The problem of a table that has only these rows, to be solved in `context`.

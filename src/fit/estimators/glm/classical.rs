@@ -165,7 +165,7 @@ impl<'a> Classical<'a> {
         if let Some(point) = self.solve_mixed(says, MixedFit::fit, iterations)? {
             return Ok(point);
         }
-        let mut weights = self.weighted(says, |row| self.precision(row)).into_vec();
+        let mut weights = self.weighted(says, |row| self.precision(row));
         let total = Some(weights.iter().sum::<f64>())
             .filter(|total| total.is_normal())
             .ok_or_else(too_wild)?;
@@ -180,13 +180,11 @@ impl<'a> Classical<'a> {
         let (objective, coefficients) = if says.contains(&0.0) {
             // A far row's mean may overflow, so a weight of 0 is not enough to leave it out.
             let rows = says.iter().positions(|&say| say > 0.0).collect_vec();
-            rows.iter().enumerate().for_each(|(place, &row)| weights[place] = weights[row]);
-            weights.truncate(rows.len());
-            let kept = self.problem.select_rows(&rows, weights)?;
-            drop(rows);
+            let kept = self.problem.select_rows(&rows, rows.iter().map(|&row| weights[row]))?;
+            drop((rows, weights));
             minimise(&kept)?
         } else {
-            let own = std::mem::replace(&mut self.problem.weights, weights.into());
+            let own = std::mem::replace(&mut self.problem.weights, weights);
             let were_equal = std::mem::take(&mut self.problem.weights_are_equal);
             let found = minimise(self.problem);
             (self.problem.weights, self.problem.weights_are_equal) = (own, were_equal);

@@ -15,6 +15,7 @@ use super::strata::{Strata, Stratum};
 use crate::fit::design::Problem;
 use crate::fit::robust::BREAKDOWN_C;
 use crate::fit::solve::Iterate;
+use crate::numeric::Buffer;
 use crate::numeric::linear_algebra::{add_scaled, dot};
 
 /// A cell is searched if this fraction of its weight is rejected. Of normal errors, an eighth is.
@@ -25,6 +26,8 @@ const SUBSAMPLES: usize = 64;
 const MOST_PROJECTIONS: usize = 30;
 /// A projection that keeps all but this fraction of the square has moved no other row.
 const CONFINED: f64 = 1e-9;
+/// A row that is read alone takes about as long as so many in a product with the whole design.
+const ROW_BY_ROW: usize = 16;
 
 /// A change of the coefficients, and how it changes the residuals of one cell.
 struct CellMove {
@@ -40,30 +43,23 @@ pub fn improve(problem: &Problem, strata: &Strata, solution: &Iterate) -> Option
         let Some(step) = SlopeCell::new(problem, stratum, at).search(scale) else { continue };
         let at = moved.get_or_insert_with(|| solution.clone());
         add_scaled(&mut at.coefficients, 1.0, &step.coefficients);
-        for &row in &stratum.rows {
-            at.residuals[row] += effect(problem, row, &step.coefficients);
-        }
+        izip!(&stratum.rows, step.effects).for_each(|(&row, effect)| at.residuals[row] += effect);
     }
     moved.map(|moved| moved.coefficients)
 }
 
-fn effect(problem: &Problem, row: usize, coefficients: &[f64]) -> f64 {
-    coefficients.iter().zip(problem.design.row(row)).map(|(step, x)| step * x).sum()
-}
-
-/// The rows of a cell, in the order of their residuals so that the table's order does not decide.
+/// The rows of a cell, in the table's order.
 struct SlopeCell<'a> {
     problem: &'a Problem,
-    rows: Vec<usize>,
+    rows: &'a [usize],
     residuals: Vec<f64>,
     weights: Vec<f64>,
     coefficients: usize,
 }
 
 impl<'a> SlopeCell<'a> {
-    fn new(problem: &'a Problem, stratum: &Stratum, at: &Iterate) -> Self {
-        let by_residual = |a: &usize, b: &usize| at.residuals[*a].total_cmp(&at.residuals[*b]);
-        let rows = stratum.rows.iter().copied().sorted_unstable_by(by_residual).collect_vec();
+    fn new(problem: &'a Problem, stratum: &'a Stratum, at: &Iterate) -> Self {
+        let rows = &stratum.rows;
         let (residuals, weights) =
             rows.iter().map(|&row| (at.residuals[row], problem.weights[row])).unzip();
         Self { problem, rows, residuals, weights, coefficients: stratum.coefficients }
@@ -77,8 +73,10 @@ impl<'a> SlopeCell<'a> {
             return None;
         }
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-        let own = Some(self.own_directions(&mut rng)).filter(|own| !own.is_empty())?;
-        let places = (0..self.rows.len()).collect_vec();
+        // Random draws go by the residuals' order, so that the table's does not decide.
+        let by_residual = |a: &usize, b: &usize| self.residuals[*a].total_cmp(&self.residuals[*b]);
+        let places = (0..self.rows.len()).sorted_unstable_by(by_residual).collect_vec();
+        let own = Some(self.own_directions(&places, &mut rng)).filter(|own| !own.is_empty())?;
         let loss = |residuals: &[f64]| loss_of(self.problem, residuals, &self.weights, scale);
         let tries = (0..SUBSAMPLES).filter_map(|_| {
             let chosen = places.sample(&mut rng, own.len()).copied().collect_vec();
@@ -108,14 +106,44 @@ impl<'a> SlopeCell<'a> {
 
     /// An orthonormal basis of the directions that move no row outside the cell. They are the
     /// eigenvectors of the cell's block of the hat matrix for the eigenvalue 1, by power iteration.
-    fn own_directions(&self, rng: &mut Xoshiro256PlusPlus) -> Vec<CellMove> {
+    fn own_directions(&self, places: &[usize], rng: &mut Xoshiro256PlusPlus) -> Vec<CellMove> {
         let mut own = Vec::new();
         while own.len() < self.coefficients.min(self.rows.len()) {
-            let start = self.rows.iter().map(|_| rng.random_range(-1.0..1.0)).collect();
+            let mut start = vec![0.0; places.len()];
+            places.iter().for_each(|&place| start[place] = rng.random_range(-1.0..1.0));
             let Some(next) = self.own_direction(start, &own) else { break };
             own.push(next);
         }
         own
+    }
+
+    /// Whether a product with the whole design is quicker than one with its rows, taken one by one.
+    fn is_large(&self) -> bool {
+        ROW_BY_ROW * self.rows.len() > self.problem.design.rows()
+    }
+
+    /// X' v over its rows. `None` if the fit was cancelled.
+    fn moments(&self, pulls: impl Iterator<Item = f64>) -> Option<Vec<f64>> {
+        let design = &self.problem.design;
+        if self.is_large() {
+            let mut all = Buffer::filled(design.padded_rows(), 0.0);
+            izip!(self.rows, pulls).for_each(|(&row, pull)| all[row] = pull);
+            return design.transposed_times(&all).ok();
+        }
+        let mut moments = vec![0.0; design.columns()];
+        izip!(self.rows, pulls).for_each(|(&row, pull)| design.add_row(&mut moments, pull, row));
+        Some(moments)
+    }
+
+    /// X b at its rows. `None` if the fit was cancelled.
+    fn effects(&self, coefficients: &[f64]) -> Option<Vec<f64>> {
+        let design = &self.problem.design;
+        let all = self.is_large().then(|| design.times(coefficients)).transpose().ok()?;
+        let of_row = |&row: &usize| match &all {
+            Some(all) => all[row],
+            None => izip!(coefficients, design.row(row)).map(|(step, x)| step * x).sum(),
+        };
+        Some(self.rows.iter().map(of_row).collect())
     }
 
     fn own_direction(&self, mut effects: Vec<f64>, found: &[CellMove]) -> Option<CellMove> {
@@ -128,13 +156,10 @@ impl<'a> SlopeCell<'a> {
                 add_scaled(&mut effects, -along, &known.effects);
             }
             let length = inner(&effects, &effects).sqrt();
-            let mut moments = vec![0.0; self.problem.design.columns()];
-            for (&row, effect, weight) in izip!(&self.rows, &effects, &self.weights) {
-                self.problem.design.add_row(&mut moments, weight * effect / length, row);
-            }
+            let pulls = izip!(&effects, &self.weights).map(|(effect, own)| own * effect / length);
+            let moments = self.moments(pulls)?;
             let coefficients = self.problem.gram.as_ref()?.solve(moments.clone());
-            effects =
-                self.rows.iter().map(|&row| effect(self.problem, row, &coefficients)).collect();
+            effects = self.effects(&coefficients)?;
             if (dot(&coefficients, &moments) - 1.0).abs() < CONFINED {
                 return Some(CellMove { coefficients, effects });
             }

@@ -73,5 +73,5 @@ fn sample_rows(
         draws.dedup_with_count().map(|(count, row)| (row, count as f64 / size as f64)).collect();
     strata.top_up(&mut sample, problem, rng);
     let (rows, weights): (Vec<usize>, Vec<f64>) = sample.into_iter().unzip();
-    Ok((problem.select_rows(&rows, weights)?, strata.within(&rows)))
+    Ok((problem.select_rows(&rows, weights.into_iter())?, strata.within(&rows)))
 }

@@ -120,7 +120,7 @@ impl<'a> Densities<'a> {
 
     fn with_equations<T>(&self, scores: &[f64], work: impl FnOnce(ScoreEquations<'_>) -> T) -> T {
         let (curvatures, variances) =
-            (&self.values(), &vec![self.score_variance(); self.gaps.len()]);
+            (&self.values(), &Buffer::filled(self.gaps.len(), self.score_variance()));
         work(ScoreEquations { problem: self.problem, scores, curvatures, variances })
     }
 

@@ -174,8 +174,7 @@ impl Screen<'_> {
         let Objective { problem, penalty, .. } = self.objective;
         let mut held = slopes.clone();
         chosen.iter().for_each(|&row| held[row] = 0.0);
-        let few = problem
-            .select_rows(chosen, chosen.iter().map(|&row| problem.weights[row]).collect())?;
+        let few = problem.select_rows(chosen, chosen.iter().map(|&row| problem.weights[row]))?;
         let linear_term = &problem.design.transposed_times(&held)?;
         let program = QuadraticProgram { problem: &few, kinks: self.kinks, penalty, linear_term };
         let iterations = &mut Iterations::inner(MOST_ITERATIONS, problem.context());
