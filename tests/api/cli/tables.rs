@@ -46,6 +46,20 @@ fn every_way_of_saving_gives_the_same_fit_and_the_outliers_own_line() {
 }
 
 #[test]
+fn a_table_that_is_read_on_several_threads_keeps_its_order_and_blames_its_first_fault() {
+    let rows = (0..40_000).map(|x| format!("{x},{}\n", if x == 30_000 { 7 } else { 2 * x + 1 }));
+    let clean = format!("durée,prix\n{}", rows.collect::<String>());
+    let fit = &json(FIT, &clean)["fits"][0];
+    assert_close(&terms(fit, "estimate"), &[1.0, 2.0], 1e-9, 0.0, "the line");
+    assert_eq!(fit["outlier_lines"], json!([30_002]));
+    for (cell, saying) in [("ask", "\"ask\" is not"), ("", "the value is missing")] {
+        let text = clean.replace(",39001\n", &format!(",{cell}\n"));
+        let text = text.replace(",40003\n", &format!(",{cell}\n"));
+        assert_refused(FIT, text, &format!("line 19502, column \"prix\": {saying}"));
+    }
+}
+
+#[test]
 fn what_is_in_doubt_is_refused_by_line_and_column() {
     for (text, saying) in [
         (CLEAN.replace("1004.5", ""), "line 4, column \"prix\": the value is missing"),

@@ -12,12 +12,13 @@ const RARE_ROWS: usize = 40;
 
 /// Each site has a line of its own in `x`, and three of each rare site's rows are far above it.
 fn assert_follows_the_good_rows(formula: &str, x: &[f64], rng: &mut Rng) {
-    let sites =
-        (0..ROWS).map(|row| if row < RARE_ROWS { row / 10 } else { 4 + row / 2 % 2 }).collect_vec();
-    let (lines, noise) = (normals(rng, 12), normals(rng, ROWS));
+    let sites = (0..x.len())
+        .map(|row| if row < RARE_ROWS { row / 10 } else { 4 + row / 2 % 2 })
+        .collect_vec();
+    let (lines, noise) = (normals(rng, 12), normals(rng, x.len()));
     let truth = |row: usize| 20.0 * lines[sites[row]] + 10.0 * lines[6 + sites[row]] * x[row];
     let is_outlier = |row: usize| row < RARE_ROWS && row % 10 < 3;
-    let y = (0..ROWS).map(|row| {
+    let y = (0..x.len()).map(|row| {
         truth(row) + 0.3 * noise[row] + f64::from(is_outlier(row)) * rng.random_range(30.0..90.0)
     });
     let columns =
@@ -33,8 +34,11 @@ fn assert_follows_the_good_rows(formula: &str, x: &[f64], rng: &mut Rng) {
 #[test]
 fn a_rare_level_gets_its_own_slope_right() {
     for (seed, formula) in (0..6).zip(["y ~ site * x", "y ~ site / x"].iter().cycle()) {
-        let mut rng = seeded(seed);
-        assert_follows_the_good_rows(formula, &normals(&mut rng, ROWS), &mut rng);
+        // In the short table a rare site is a large part of the rows, and is searched by other products.
+        for rows in [ROWS, 140] {
+            let mut rng = seeded(seed);
+            assert_follows_the_good_rows(formula, &normals(&mut rng, rows), &mut rng);
+        }
     }
 }
 
