@@ -135,4 +135,3 @@ def run() -> Iterator[str]:
     expect("the geometric mean", large >= MEAN_TARGET, f"{MEAN_TARGET}")
     yield f"| geometric mean | | | {small:.2f} | | | {large:.2f} |"
     yield from language_model()
-    yield f"\nThese are against PyTorch {torch.__version__}."
